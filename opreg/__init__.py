@@ -1,0 +1,55 @@
+"""Typed tensor operations, dispatched through a worker thread to a software model of a Tenstorrent tile device."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from opreg.alias import install
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import Operation, register_operation, register_operation_with_auto_launch_op
+from opreg.device import MeshKernel, Patch
+from opreg.errors import ArgumentTypeError, CardLimitError, CardLimitWarning, ContractError, OpError, OutOfMemoryError
+from opreg.launch import launch_op, pending, view
+from opreg.tensor import Tensor, TensorSpec
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentTypeError",
+    "CardLimitError",
+    "CardLimitWarning",
+    "ContractError",
+    "MeshKernel",
+    "OpError",
+    "Operation",
+    "OutOfMemoryError",
+    "Patch",
+    "Tensor",
+    "TensorSpec",
+    "cached_rule",
+    "card_limit",
+    "install",
+    "launch_op",
+    "pending",
+    "register_operation",
+    "register_operation_with_auto_launch_op",
+    "testing",
+    "ttnn",
+    "view",
+]
+
+# The op library loads on first use, which keeps `import opreg` quick.
+if TYPE_CHECKING:
+    from opreg import testing, ttnn
+else:
+    _SUBMODULES = ("testing", "ttnn")
+    _HOMES = {}
+
+    def __getattr__(name):
+        if name in _SUBMODULES:
+            return import_module(f"opreg.{name}")
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name]), name)
+        raise AttributeError(f"module 'opreg' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

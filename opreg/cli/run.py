@@ -1,0 +1,74 @@
+"""Run a script or a module, with opreg as its `ttnn`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import runpy
+import sys
+from importlib.util import find_spec
+
+from opreg.alias import install
+from opreg.config import CONFIG, PACKAGE, parse_mesh_shape
+from opreg.device import CHIPS
+from opreg.launch import lifetime
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (script.py | -m module) [args ...]"
+    add = parser.add_argument
+    add("--arch", choices=CHIPS, default=CONFIG.arch, help="the chip to model (default: %(default)s)")
+    add(
+        "--mesh", type=parse_mesh_shape, default="1x1", metavar="ROWSxCOLS", help="the devices that the machine reports"
+    )
+    add("--synchronous", action="store_true", help="run all work on the caller's thread, for a debugger")
+    add("--lenient", action="store_true", help="warn of a limit of the card, and compute the answer anyway")
+    add("--exact", action="store_true", help="multiply at full precision, whatever the math fidelity")
+    add("--no-compute", action="store_true", help="run only specs and the allocator, to see whether a model fits")
+    add("-m", dest="module", action="store_true", help="run a module, as `python -m` does")
+    add("program", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+
+
+def main(options: argparse.Namespace) -> int:
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        options.parser.error("give a script, or -m and a module")
+    CONFIG.arch, CONFIG.mesh_shape, CONFIG.compute = options.arch, options.mesh, not options.no_compute
+    CONFIG.synchronous, CONFIG.lenient, CONFIG.exact = options.synchronous, options.lenient, options.exact
+    install()
+    sys.argv = program
+    sys.path.insert(0, os.getcwd() if options.module else os.path.dirname(os.path.realpath(program[0])))
+    if not (_is_module(program[0]) if options.module else os.path.exists(program[0])):
+        options.parser.error(f"there is no {'module' if options.module else 'file'} {program[0]!r}")
+    status = _run(program[0], options.module)
+    unread = lifetime.report_unread_errors()
+    return status or int(unread)
+
+
+def _is_module(name: str) -> bool:
+    try:
+        return find_spec(name) is not None
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        return False
+
+
+def _run(target: str, is_module: bool) -> int:
+    try:
+        if is_module:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(target, run_name="__main__")
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return request.code or 0
+        print(request.code, file=sys.stderr)
+        return 1
+    except Exception as error:
+        trace = error.__traceback__
+        while trace and trace.tb_frame.f_code.co_filename.startswith((PACKAGE, "<frozen runpy")):
+            trace = trace.tb_next  # start where Python itself would
+        sys.excepthook(type(error), error.with_traceback(trace), trace)
+        return 1
+    return 0

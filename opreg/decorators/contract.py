@@ -1,0 +1,54 @@
+"""Holding values to forms: an op's results, and its arguments when a call has gone wrong."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from opreg.decorators.rules import Form
+from opreg.launch import pending
+from opreg.launch.kernels import type_name
+from opreg.tensor import Tensor
+
+_NUMBERS: dict[type | None, type] = {int: numbers.Integral, float: numbers.Real}
+
+
+def mismatch(form: Form, value: Any, path: str = "") -> str | None:
+    """Where and how `value` departs from `form`, if it does."""
+    kind = form.kind
+    if kind == "tensor":
+        fits = isinstance(value, Tensor)
+    elif kind == "none":
+        fits = value is None
+    elif kind == "union":
+        fits = any(mismatch(part, value) is None for part in form.parts)
+    elif kind in ("value", "opaque"):
+        fits = _is_instance(value, form.cls)
+    elif fits := _is_instance(value, list if kind == "list" else form.cls or tuple):
+        if kind == "tuple" and len(value) != len(form.parts):
+            return f"{len(value)} outputs{path and ' in slot ' + path} where {form} has {len(form.parts)}"
+        for slot, item in enumerate(value):
+            if found := mismatch(form.parts[slot if kind == "tuple" else 0], item, f"{path}.{slot}".lstrip(".")):
+                return found
+    return None if fits else f"{type_name(value)}{path and ' in output slot ' + path} where {form} is required"
+
+
+def _is_instance(value: Any, cls: type | None) -> bool:
+    try:
+        return cls is None or isinstance(value, _NUMBERS.get(cls, cls))
+    except TypeError:  # a protocol or a TypedDict, which only a type checker can test
+        return True
+
+
+def slots_of(result: Any) -> Sequence[Tensor | None]:
+    """The outputs of a result that has a slotted form."""
+    return result if isinstance(result, list | tuple) else (result,)
+
+
+def all_pending(form: Form) -> Any:
+    """The result of a static form before the body has run."""
+    if form.kind == "tensor":
+        return pending()
+    outputs = [pending() for _ in form.parts]
+    return tuple(outputs) if form.cls is None else form.cls(*outputs)

@@ -1,0 +1,256 @@
+"""A registered op, and the path of every call to one."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
+from typing import Any, Protocol
+
+from numpy import ndarray
+
+from opreg.config import PACKAGE
+from opreg.decorators import hints, registry, rules
+from opreg.decorators.contract import all_pending, mismatch, slots_of
+from opreg.errors import ArgumentTypeError, ContractError, OpError
+from opreg.launch import map_tensors, tensors_in
+from opreg.launch.bodies import check_kept, home_of, is_unsettled, launch_body
+from opreg.launch.calls import Call, drop_locals, failure_behind, thread
+from opreg.launch.kernels import type_name
+from opreg.tensor import Tensor
+from opreg.tensor.tensor import UnsettledTensor
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+Proceed = Callable[[Args, Kwargs], Any]
+
+
+class Observer(Protocol):
+    """Wraps every op call, nested ones too, on the thread that makes it. `proceed` makes the call."""
+
+    def __call__(self, operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed, /) -> Any: ...
+
+
+observers: list[Observer] = []  # outermost first
+
+# Arguments of these types may change after the call, or may hold a tensor whose spec is not known yet.
+_DELICATE = frozenset({list, tuple, dict, set, bytearray, ndarray, UnsettledTensor})
+_QUEUE_KEYWORDS = frozenset({"queue_id", "cq_id"})
+_TENSOR_METHODS = Tensor.is_sharded.__code__.co_filename
+_new_tuple = tuple.__new__
+
+
+class Operation:
+    """A function with a name in the registry and a contract. Making one registers it; the decorators do just that.
+
+    Attributes:
+        name: Such as `"ttnn.add"`.
+        body: The function as it was written.
+        contract: Its return annotation, as a `Form`.
+        auto_launched: Whether the body runs on the worker.
+        hook: What tells the caller of an auto-launched op which outputs there are.
+        golden: An independent reference on host arrays.
+        pure: Whether a call that writes to no tensor may be merged with an equal one, moved or dropped.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        body: Callable[..., Any],
+        *,
+        auto_launched: bool = False,
+        hook: Callable[..., Any] | None = None,
+        golden: Callable[..., Any] | None = None,
+        pure: bool = False,
+    ) -> None:
+        if fault := rules.name_fault(name):
+            raise ContractError(fault)
+        for role, given in (("op", body), (rules.HOOK, hook), ("golden", golden)):
+            if not callable(given) and (given is not None or role == "op"):
+                raise ContractError(f"{name}: {role} must be a function, got {type_name(given)}")
+        functools.update_wrapper(self, body, updated=())
+        self.name = self.__name__ = self.python_fully_qualified_name = name
+        self.body, self.auto_launched, self.hook, self.golden, self.pure = body, auto_launched, hook, golden, pure
+        self.signature = inspect.signature(body)
+
+        definer = _defining_frame(self)
+        scope = {} if definer.f_code.co_name == "<module>" else definer.f_locals
+        try:
+            self.contract = self._read_contract(scope)
+            registry.add(self, registry.Origin.of(body, definer))
+        except ContractError as error:
+            raise ContractError(f"{name}: {error}") from None
+        self._returns_tensor = self.contract == rules.TENSOR
+        self._call_shape = functools.lru_cache(maxsize=64)(self._bind) if auto_launched else self._bind
+
+    def _read_contract(self, scope: Mapping[str, Any]) -> rules.Form:
+        described = hints.describe(self.body, self.signature, scope)
+        hook = None if self.hook is None else hints.describe(self.hook, inspect.signature(self.hook), scope)
+        faults = list(rules.faults(described, auto=self.auto_launched, hook=hook))
+        if faults or described.returns is None:
+            raise ContractError("; ".join(faults))
+        return described.returns
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        parent = thread.call
+        frame = sys._getframe(1)
+        if frame.f_code.co_filename.startswith(PACKAGE):
+            frame = _calling_frame(frame, parent)
+        thread.call = _new_tuple(Call, (self.name, frame.f_code, frame.f_lasti, parent))
+        try:
+            if (
+                observers
+                or self.auto_launched
+                or not _DELICATE.isdisjoint(map(type, args))
+                or (
+                    kwargs
+                    and not (_DELICATE.isdisjoint(map(type, kwargs.values())) and _QUEUE_KEYWORDS.isdisjoint(kwargs))
+                )
+            ):
+                return self._observe(0, *self._snapshot(args, kwargs))
+            result = self.body(*args, **kwargs)
+            return result if self._returns_tensor and type(result) is Tensor else self._checked(result)
+        except (OpError, AttributeError, TypeError) as error:
+            blamed = self._blame(error, args, kwargs)
+            if isinstance(blamed, OpError):
+                drop_locals(error)
+                del args, kwargs
+            if blamed is error:
+                raise
+            raise blamed from error
+        finally:
+            thread.call = parent
+            blamed = None  # type: ignore[assignment]  # or the error and this frame would form a cycle
+
+    def _snapshot(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        for keyword in _QUEUE_KEYWORDS.intersection(kwargs):  # TT-NN takes these on every op
+            if kwargs[keyword] not in (None, 0, 1):
+                raise OpError(f"{keyword} must be 0 or 1, got {kwargs[keyword]!r}")
+            if keyword not in self.signature.parameters:
+                del kwargs[keyword]
+        return map_tensors(_same, args), map_tensors(_same, kwargs)
+
+    def _observe(self, depth: int, args: Args, kwargs: Kwargs) -> Any:
+        for observer in observers[depth : depth + 1]:
+            return observer(self, args, kwargs, functools.partial(self._observe, depth + 1))
+        if self.auto_launched:
+            return self._launch(args, kwargs)
+        if self.pure and self.contract.is_static and any(map(is_unsettled, tensors_in((args, kwargs)))):
+            return self._launch(args, kwargs)  # rather than wait for the spec, follow it to the worker
+        return self.run_body(*args, **kwargs)
+
+    def run_body(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the body on this thread, and hold its result to the annotation."""
+        return self._checked(self.body(*args, **kwargs))
+
+    def promise(self, args: Args, kwargs: Kwargs) -> Any:
+        """The result of an auto-launched call, as it is known before the body runs."""
+        more_args, more_kwargs, tensors = self._call_shape(len(args), tuple(kwargs))
+        for key, name in tensors:
+            value = args[key] if isinstance(key, int) else kwargs[key]
+            if not isinstance(value, Tensor):
+                raise ArgumentTypeError(f"{name} must be a ttnn.Tensor, got {type_name(value)}")
+        if self.hook is None:
+            return all_pending(self.contract)
+        return self._checked(self.hook(*args, *more_args, **kwargs, **more_kwargs), "hook")
+
+    def _launch(self, args: Args, kwargs: Kwargs) -> Any:
+        promised = self.promise(args, kwargs)
+        device = home_of(args, kwargs)
+        if device is not None:
+            launch_body(self._body_slots, args, kwargs, slots_of(promised), device)
+            return promised
+        result = self.run_body(*args, **kwargs)
+        check_kept([None if each is None else each._storage for each in slots_of(promised)], slots_of(result))
+        return result
+
+    def _body_slots(self, /, *args: Any, **kwargs: Any) -> Sequence[Tensor | None]:
+        return slots_of(self.run_body(*args, **kwargs))
+
+    def _checked(self, result: Any, source: str = "body") -> Any:
+        if found := mismatch(self.contract, result):
+            raise ContractError(f"the {source} returned {found}; the op is annotated `-> {self.contract}`")
+        return result
+
+    def _bind(self, count: int, keywords: tuple[str, ...]) -> tuple[Args, Kwargs, list[tuple[int | str, str]]]:
+        """For calls of one shape: the defaults that they leave out, and the arguments that must be tensors."""
+        try:
+            given = self.signature.bind(*range(count), **{keyword: keyword for keyword in keywords}).arguments
+        except TypeError as error:
+            raise ArgumentTypeError(f"{error}; the parameters are {', '.join(self.signature.parameters)}") from None
+        parameters = self.signature.parameters.values()
+        omitted = [each for each in parameters if each.name not in given and each.default is not each.empty]
+        tensors = [
+            (key, name)
+            for name, key in given.items()
+            if isinstance(key, int | str) and self._parameter_form(name) == rules.TENSOR
+        ]
+        return (
+            tuple(each.default for each in omitted if each.kind is each.POSITIONAL_ONLY),
+            {each.name: each.default for each in omitted if each.kind is not each.POSITIONAL_ONLY},
+            tensors,
+        )
+
+    def _parameter_form(self, name: str) -> rules.Form | None:
+        try:
+            return hints.form_of(self.signature.parameters[name].annotation, hints.globals_of(self.body), {})
+        except Exception:  # only the return annotation has to be readable at run time
+            return None
+
+    def _blame(self, error: Exception, args: Args, kwargs: Kwargs) -> Exception:
+        """What to raise for `error`. Arguments are compared with annotations only now, so good calls pay nothing."""
+        if failure_behind(error) is not None:
+            return error
+        if not isinstance(error, OpError):
+            error = self._argument_error(args, kwargs) or error
+        if isinstance(error, OpError) and not str(error).startswith(f"{self.name}: "):
+            error.args = (f"{self.name}: {error}",)
+        return error
+
+    def _argument_error(self, args: Args, kwargs: Kwargs) -> ArgumentTypeError | None:
+        try:
+            self._bind(len(args), tuple(kwargs))
+        except ArgumentTypeError as error:
+            return error
+        for name, value in self.signature.bind(*args, **kwargs).arguments.items():
+            form, parameter = self._parameter_form(name), self.signature.parameters[name]
+            if (
+                form
+                and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+                and mismatch(form, value)
+            ):
+                return ArgumentTypeError(
+                    f"{name} must be {str(form).replace('Tensor', 'ttnn.Tensor', 1)}, got {type_name(value)}"
+                )
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return registry.find, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"<operation {self.name}>"
+
+
+def _same(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def _calling_frame(frame: FrameType, parent: Call | None) -> FrameType:
+    """The line to blame for a call made from inside opreg: the program's, unless another op's body made it."""
+    skipped = PACKAGE if parent is None else _TENSOR_METHODS
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(skipped):
+        frame = frame.f_back
+    return frame
+
+
+def _defining_frame(operation: Operation) -> FrameType:
+    """The frame that is making `operation`, past the decorators and any subclass's `__init__`."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and (
+        frame.f_globals.get("__package__") == __package__
+        or (frame.f_code.co_name == "__init__" and frame.f_locals.get("self") is operation)
+    ):
+        frame = frame.f_back
+    return frame

@@ -1,0 +1,139 @@
+"""What makes an op's definition sound, stated once for the runtime and for the mypy plugin.
+
+Each of them describes a definition in the terms below, and gets back its faults in words.
+"""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import attrs
+
+NAMESPACES = ("ttnn", "ttir")
+HOOK = "create_async_output_tensors"
+
+
+@attrs.frozen
+class Form:
+    """A return annotation, reduced to what a contract cares about.
+
+    The kinds: a `tensor`; `none`; a `value` with no tensor in it; a `tuple` of fixed `parts`; a `list`, or a `variadic`
+    tuple, of one part; a `union` of parts; and `opaque`, which is anything that may hide a tensor or says nothing.
+    """
+
+    kind: Literal["tensor", "none", "value", "tuple", "list", "variadic", "union", "opaque"]
+    parts: tuple[Form, ...] = ()
+    name: str = ""  # of a value, of an opaque type, or of a NamedTuple
+    cls: type | None = attrs.field(default=None, eq=False)  # for checks at run time
+
+    def __str__(self) -> str:
+        inner = list(map(str, self.parts))
+        spellings = {
+            "tensor": "Tensor",
+            "none": "None",
+            "tuple": f"tuple[{', '.join(inner) or '()'}]",
+            "list": f"list[{''.join(inner)}]",
+            "variadic": f"tuple[{''.join(inner)}, ...]",
+            "union": " | ".join(inner),
+        }
+        return self.name or spellings[self.kind]
+
+    def walk(self) -> Iterator[Form]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def is_slotted(self) -> bool:
+        """Whether this is one output slot or a flat sequence of them: a row of the contract table."""
+        slots = self.parts if self.kind in ("tuple", "list", "variadic") else (self,)
+        return bool(slots) and all(slot in (TENSOR, OPTIONAL_TENSOR) for slot in slots)
+
+    @property
+    def is_static(self) -> bool:
+        """Whether the annotation alone says which outputs there are."""
+        return self == TENSOR or (self.kind == "tuple" and set(self.parts) == {TENSOR})
+
+
+TENSOR = Form("tensor")
+NONE = Form("none")
+
+
+def union(*options: Form) -> Form:
+    """The union in a canonical order, so that equal types have equal forms."""
+    flat = {part for option in options for part in (option.parts if option.kind == "union" else (option,))}
+    parts = tuple(sorted(flat, key=lambda part: (part == NONE, str(part))))
+    return parts[0] if len(parts) == 1 else Form("union", parts)
+
+
+OPTIONAL_TENSOR = union(TENSOR, NONE)
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Literal["positional-only", "positional", "*", "keyword-only", "**"]
+    annotated: bool
+
+
+class Function(NamedTuple):
+    parameters: tuple[Parameter, ...]
+    returns: Form | None  # None: not annotated
+
+
+def name_fault(name: object) -> str | None:
+    root, *rest = name.split(".") if isinstance(name, str) else [""]
+    if root in NAMESPACES and rest and all(map(_is_public_name, rest)):
+        return None
+    return f'the name {name!r} is malformed: write "ttnn." and public Python names joined by dots, as in "ttnn.my.op"'
+
+
+def clash(name: str, taken: str) -> str | None:
+    """Why `name` cannot be registered beside the op `taken`, if it cannot."""
+    if name == taken:
+        return f"the name {name!r} is already registered: choose another"
+    if name.startswith(f"{taken}.") or taken.startswith(f"{name}."):
+        return f"the name {name!r} clashes with {taken!r}, since an op cannot also be a namespace: choose another"
+    return None
+
+
+def faults(op: Function, *, auto: bool = False, hook: Function | None = None) -> Iterator[str]:
+    """Everything wrong with a definition, each with its remedy."""
+    for parameter in op.parameters:
+        if not parameter.annotated:
+            yield f"parameter {parameter.name!r} has no annotation: annotate it, as in `{parameter.name}: Tensor`"
+    if op.returns is None:
+        yield "the return annotation is missing: it is the op's contract, so add one, as in `-> Tensor`"
+    elif any(part.kind == "opaque" for part in op.returns.walk()) or (auto and not op.returns.is_slotted):
+        others = "; for anything else use register_operation" if auto else ", None, or a type with no tensor in it"
+        yield (
+            f"the return type {op.returns} is unsupported: use Tensor, Tensor | None, "
+            f"a tuple, NamedTuple or list of those{others}"
+        )
+    elif auto and hook is None and not op.returns.is_static:
+        unknown = "which outputs exist" if OPTIONAL_TENSOR in op.returns.walk() else "how many outputs there are"
+        yield (
+            f"the hook is missing: {op.returns} does not say {unknown}, "
+            f"so pass {HOOK}=, a function of the op's arguments that returns pending() or None for each"
+        )
+    elif hook is not None and hook.returns not in (None, op.returns):
+        yield f"the hook returns {hook.returns} and the op returns {op.returns}: give {HOOK} the op's return type"
+    if hook is not None and _listed(hook) != _listed(op):
+        yield f"the hook takes ({_listed(hook)}) and the op takes ({_listed(op)}): give {HOOK} the op's parameters"
+
+
+def _is_public_name(word: str) -> bool:
+    return word.isidentifier() and not keyword.iskeyword(word) and not word.startswith("_")
+
+
+def _listed(function: Function) -> str:
+    words, last = [], ""
+    for name, kind, _ in function.parameters:
+        if last == "positional-only" != kind:
+            words.append("/")
+        if kind == "keyword-only" and last not in ("keyword-only", "*"):
+            words.append("*")
+        words.append(kind + name if "*" in kind else name)
+        last = kind
+    return ", ".join(words + ["/"] * (last == "positional-only"))

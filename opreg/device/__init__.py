@@ -1,0 +1,7 @@
+"""The card: chips, memory, kernel execution and meshes."""
+
+from opreg.device.chips import CHIPS, Arch, Chip
+from opreg.device.executor import Kernel, MeshKernel, Patch, Program
+from opreg.device.mesh import MeshDevice
+
+__all__ = ["CHIPS", "Arch", "Chip", "Kernel", "MeshDevice", "MeshKernel", "Patch", "Program"]

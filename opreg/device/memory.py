@@ -1,0 +1,87 @@
+"""A mesh's DRAM and L1: how much a tensor takes, and who holds what."""
+
+from __future__ import annotations
+
+import functools
+
+from opreg.device.allocator import Allocator
+from opreg.device.chips import Chip
+from opreg.errors import OpError, OutOfMemoryError
+from opreg.tensor import BufferType, TensorSpec, round_up
+from opreg.tensor.storage import Storage
+
+
+class Memory:
+    """The allocators of one mesh. Every device in it has the same addresses. The queue's lock guards it."""
+
+    def __init__(self, chip: Chip, l1_small_size: int = 0, trace_region_size: int = 0, worker_l1_size: int = 0) -> None:
+        self.chip = chip
+        unit = chip.dram_alignment
+        l1_size = worker_l1_size or chip.l1_allocatable
+        if not 0 <= l1_small_size <= l1_size <= chip.l1_size:
+            raise OpError(
+                f"l1_small_size {l1_small_size} and worker_l1_size {l1_size} must satisfy "
+                f"0 <= l1_small_size <= worker_l1_size <= {chip.l1_size}"
+            )
+        if not 0 <= trace_region_size <= chip.dram_allocatable:
+            raise OpError(f"trace_region_size must be from 0 to {chip.dram_allocatable}, got {trace_region_size}")
+        dram_end = unit + chip.dram_allocatable
+        trace_start = dram_end - round_up(trace_region_size, unit)
+        small_start = chip.l1_size - round_up(l1_small_size, unit)
+        dram = functools.partial(Allocator, banks=chip.dram_banks, page_alignment=unit)
+        l1 = functools.partial(Allocator, banks=chip.grid.x * chip.grid.y, page_alignment=chip.l1_alignment)
+        self.allocators = {
+            BufferType.DRAM: dram(unit, trace_start, from_top=False),
+            BufferType.TRACE: dram(trace_start, dram_end, from_top=True),
+            BufferType.L1: l1(round_up(chip.l1_size - l1_size, unit), small_start, from_top=True),
+            BufferType.L1_SMALL: l1(small_start, chip.l1_size, from_top=True),
+        }
+        self.live: dict[Storage, Allocator] = {}
+        self.footprint = functools.lru_cache(maxsize=4096)(self._footprint)
+
+    def _footprint(self, spec: TensorSpec) -> tuple[Allocator, int]:
+        """The memory that a tensor goes in, and the bytes that it takes in each bank."""
+        config = spec.memory_config
+        allocator = self.allocators[config.buffer_type]
+        pages = -(-spec.num_pages // allocator.banks)
+        if config.is_sharded() and config.shard_spec and spec.num_pages:
+            shard, grid = config.shard_spec, self.chip.grid
+            last = shard.grid.bounding_box().end
+            if config.buffer_type is not BufferType.DRAM and (last.x >= grid.x or last.y >= grid.y):
+                raise OpError(f"the shard grid reaches core ({last.x}, {last.y}), and the chip has {grid.x}×{grid.y}")
+            pages = (shard.height // spec.page_shape[0]) * (shard.width // spec.page_shape[1])
+        size = pages * round_up(spec.page_bytes, allocator.page_alignment)
+        return allocator, round_up(size, self.chip.dram_alignment)
+
+    def allocate(self, storage: Storage) -> bool:
+        """Give `storage` an address, and say whether there was room."""
+        allocator, size = self.footprint(storage.spec)
+        if size:
+            address = allocator.take(size)
+            if address is None:
+                return False
+            storage.address, storage.size = address, size
+            self.live[storage] = allocator
+        return True
+
+    def free(self, storage: Storage) -> None:
+        allocator = self.live.pop(storage, None)
+        if allocator is not None:
+            allocator.give_back(storage.address, storage.size)
+
+    def holders(self, buffer_type: BufferType) -> list[Storage]:
+        return [storage for storage, allocator in self.live.items() if allocator is self.allocators[buffer_type]]
+
+    def out_of_memory(self, spec: TensorSpec) -> OutOfMemoryError:
+        allocator, size = self.footprint(spec)
+        kind = spec.memory_config.buffer_type
+        holders = sorted(self.holders(kind), key=lambda storage: -storage.size)
+        lines = [
+            f"Out of Memory: {spec} needs {size:,} bytes in each of the {allocator.banks} {kind.name} banks. "
+            f"A bank has {allocator.free:,} of {allocator.capacity:,} bytes free, "
+            f"and its largest free block is {allocator.largest_free:,} bytes."
+        ]
+        if holders:
+            lines.append(f"The largest of the {len(holders)} tensors there, in bytes per bank:")
+            lines += [f"  {each.size:>13,}  {each.spec}  from {each.call or 'no op'}" for each in holders[:5]]
+        return OutOfMemoryError("\n".join(lines))

@@ -1,0 +1,27 @@
+"""The errors and warnings that opreg raises."""
+
+__all__ = ["ArgumentTypeError", "CardLimitError", "CardLimitWarning", "ContractError", "OpError", "OutOfMemoryError"]
+
+
+class OpError(RuntimeError):
+    """A call was refused, or its work failed. The op's name is added as the error leaves the op."""
+
+
+class ContractError(OpError):
+    """An op's definition or result breaks its contract: the fault of the op's author."""
+
+
+class ArgumentTypeError(OpError, TypeError):
+    """The arguments do not fit the op's signature. TT-NN raises `TypeError` for these."""
+
+
+class OutOfMemoryError(OpError):
+    """The card's DRAM or L1 has no room for a tensor."""
+
+
+class CardLimitError(OpError):
+    """The call has a well-defined answer, but TT-NN 0.71.2 refuses it."""
+
+
+class CardLimitWarning(UserWarning):
+    """What a `CardLimitError` becomes in lenient mode."""

@@ -1,0 +1,21 @@
+"""Time: the worker, the order of allocations, pending tensors and deferred errors."""
+
+from opreg.launch.arguments import map_tensors, tensors_in
+from opreg.launch.bodies import pending
+from opreg.launch.buffers import allocate, download, host_tensor, read, release, upload, view
+from opreg.launch.kernels import device_of, launch_op
+
+__all__ = [
+    "allocate",
+    "device_of",
+    "download",
+    "host_tensor",
+    "launch_op",
+    "map_tensors",
+    "pending",
+    "read",
+    "release",
+    "tensors_in",
+    "upload",
+    "view",
+]

@@ -1,0 +1,110 @@
+"""What can be done to a tensor's buffer without a kernel: allocate, view, write, read and free it."""
+
+from __future__ import annotations
+
+import functools
+
+from opreg.config import CONFIG, warn_caller
+from opreg.device import MeshDevice
+from opreg.errors import OpError
+from opreg.launch.calls import thread
+from opreg.launch.kernels import device_of, note_write, own
+from opreg.launch.tasks import Launch
+from opreg.tensor import Spread, Tensor, TensorSpec, Values, spread_of
+from opreg.tensor.storage import Spoiled, Storage, shard
+from opreg.tensor.tensor import wrap
+
+
+def host_tensor(spec: TensorSpec, values: Values | None, spread: Spread | None = None) -> Tensor:
+    """A host tensor that holds `values`, which come from `quantize` or `read`. `None` reads as zeros."""
+    storage = Storage(spec, None, spread)
+    storage.value = values
+    return wrap(storage)
+
+
+def allocate(spec: TensorSpec, device: MeshDevice, spread: Spread | None = None) -> Tensor:
+    """A device tensor that nothing has written. It reads as zeros, and takes no host memory."""
+    tensor = own(Storage(spec, device_of([], device), spread, None, thread.call))
+    device.queue.launch(Launch(device, None, (), (tensor._storage,), thread.call, 0))
+    return tensor
+
+
+def view(tensor: Tensor, spec: TensorSpec | None = None, *, spread: Spread | None = None) -> Tensor:
+    """A tensor that shares the memory of `tensor`: writing or deallocating one does the same to the other.
+
+    `spec` gives the same elements another shape, and `spread` narrows the view to some devices of a mesh.
+    """
+    old, storage = tensor.spec, tensor._storage
+    spec = spec or old
+    if (spec.volume, spec.dtype) != (old.volume, old.dtype):
+        raise OpError(f"a view must keep the dtype and the number of elements: {old} cannot be viewed as {spec}")
+    new = storage.view(spec, spread or storage.spread)
+    if storage.device is not None:
+        memory = device_of([tensor]).memory
+        (place, size), (had_place, had_size) = memory.footprint(spec), memory.footprint(old)
+        if place is not had_place or size > had_size:
+            raise OpError(f"a view must fit in the memory that it shares: {old} cannot be viewed as {spec}")
+        storage.device.queue.share(new)
+    return own(new)
+
+
+def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None) -> Tensor:
+    """Copy a host tensor to `device`: into `out`, or into a new tensor with `spec`."""
+    device_of([] if out is None else [out], device)
+    source = Storage(host.spec, None, host._storage.spread)
+    spread, values = source.spread, host._storage.load() if CONFIG.compute else None
+    if isinstance(values, Spoiled):
+        raise values.error()
+    if spread is not None and len(spread.coords) == len(device.coords) == 1:
+        values = None if values is None else shard(values, spread.coords[0])
+        spread = source.spread = None
+    elif spread is not None and not set(spread.coords) <= set(device.coords):
+        raise OpError(f"the tensor was distributed over a mesh of shape {list(spread.mesh_shape)}, not over {device}")
+    source.value = values
+    result = own(Storage(spec, device, spread, None, thread.call)) if out is None else out
+    sources, size = ([source], spec.host_bytes) if CONFIG.compute else ([], 0)
+    task = Launch(device, None, sources, (result._storage,), thread.call, size)
+    task.coords = None if spread is None else spread.coords
+    if out is not None:
+        task.fresh = ()
+        note_write(out._storage, spread)
+    device.queue.launch(task)
+    return result
+
+
+def read(tensor: Tensor) -> Values:
+    """The tensor's values, once the work queued so far is done. This is where a worker's error is raised."""
+    storage = tensor._storage
+    queue = None if storage.device is None else device_of([tensor]).queue
+    if queue is not None and storage.device is not None:
+        queue.wait(storage.device)
+    values = storage.load()
+    if isinstance(values, Spoiled):
+        raise values.error() if queue is None else queue.report(values)
+    if not CONFIG.compute:
+        _warn_of_zeros()
+    return values
+
+
+def download(tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Copy a device tensor to the host: into `out`, or into a new tensor."""
+    values, spread, device = read(tensor), spread_of(tensor), tensor.device()
+    if spread is None and len(device.coords) > 1:
+        spread = Spread.replicated(device.shape)
+    if out is None:
+        return host_tensor(tensor.spec, values, spread)
+    out._storage.spread = spread
+    out._storage.store(values)
+    return out
+
+
+def release(tensor: Tensor, force: bool = True) -> None:
+    """Free a device tensor's memory. Without `force`, memory that another tensor shares is left alone."""
+    storage = tensor._storage
+    if storage.device is not None and tensor.is_allocated():
+        storage.device.queue.deallocate(storage, storage.device, force)
+
+
+@functools.cache
+def _warn_of_zeros() -> None:
+    warn_caller("no values are computed or kept in no-compute mode, so every read gives zeros", UserWarning)

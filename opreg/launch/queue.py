@@ -1,0 +1,269 @@
+"""Program order for one mesh: when memory is taken and given back, and when errors surface.
+
+Memory is normally allocated at the call. An auto-launched body allocates on the worker, though, so from such a call
+until the program next waits, the queue is *deferring*: allocations and frees travel to the worker with the rest of
+the work. Either way they happen in the order that the program made them.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import os
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from opreg.errors import OpError
+from opreg.launch.calls import Failure, thread
+from opreg.launch.tasks import Launch, fail
+from opreg.launch.worker import Chore, Task, Worker
+from opreg.tensor import TensorSpec
+from opreg.tensor.storage import FREED, Promise, Spoiled, Storage
+
+if TYPE_CHECKING:
+    from opreg.device import MeshDevice
+
+# Where the size of RAM is unknown the system does not overcommit either, and NumPy raises MemoryError by itself.
+HOST_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 if hasattr(os, "sysconf") else 1 << 62
+
+
+def check_fits_host(size: int) -> None:
+    if size > HOST_LIMIT:
+        raise OpError(
+            f"the values need {size / 2**30:,.1f} GiB of host memory, and the limit is half of this machine's, "
+            f"{HOST_LIMIT / 2**30:,.1f} GiB; `opreg run --no-compute` plans a model without holding its values"
+        )
+
+
+class Queue:
+    """The worker of a mesh and its submeshes, and the bookkeeping that keeps it in step with the program."""
+
+    def __init__(self, name: str) -> None:
+        self.lock = threading.RLock()
+        self.devices: list[MeshDevice] = []
+        self.drops: deque[Storage] = deque()  # of the program's tensors; a finaliser only appends here
+        self.body_drops: deque[Storage] = deque()  # of tensors that bodies on the worker hold
+        self.stamp = 0  # counts deferred tasks
+        self.settled = 0  # the last of them that the program has waited for
+        self.failures: dict[Failure, None] = {}  # not yet raised, oldest first
+        self.worker = Worker(self, name)
+
+    # Work
+
+    def launch(self, task: Launch) -> None:
+        if thread.queue is self:
+            self._launch_in_place(task)
+            return
+        with self.lock:
+            if task.device.closed:
+                task.device.check_open()
+            if self.stamp > self.settled:
+                finish = self.defer(Chore(functools.partial(self._launch_late, task)), task.bytes)
+            else:
+                self._allocate(task, self.drops)
+                finish = self.worker.submit(task, task.bytes)
+        if finish is not None:
+            finish()
+
+    def defer(self, task: Task, size: int) -> Callable[[], object] | None:
+        """Queue a task that allocates, as `Worker.submit` does. The lock must be held."""
+        self._send_drops()
+        self.stamp += 1
+        return self.worker.submit(task, size)
+
+    def _launch_late(self, task: Launch) -> None:
+        try:
+            with self.lock:
+                self._allocate(task, self.body_drops)
+        except BaseException as error:
+            fail(error, task.call, task.targets, task.device)
+        else:
+            task.run()
+
+    def _launch_in_place(self, task: Launch) -> None:
+        with self.lock:
+            self._allocate(task, self.body_drops)
+        try:
+            task.compute()
+        except Exception as error:
+            failure = fail(error, task.call, task.targets, task.device)
+        else:
+            return
+        if failure.call is task.call:
+            self.failures.pop(failure, None)  # it is the body's to handle now
+        raise failure.error()
+
+    # Waiting
+
+    def wait(self, device: MeshDevice) -> None:
+        """Return when everything queued so far is done, and the allocators have caught up with the program."""
+        if thread.queue is self:
+            with self.lock:
+                self._collect(self.body_drops)
+            return
+        with self.lock:
+            device.check_open()
+            if self.stamp > self.settled:
+                self._send_drops()
+            stamp, fence = self.stamp, self.worker.fence()
+        fence.wait()
+        with self.lock:
+            self.settled = max(self.settled, stamp)
+            self._catch_up()
+
+    def settle(self, device: MeshDevice) -> None:
+        """Bring the allocators up to date with the program, which needs a wait only while deferring."""
+        if self.stamp > self.settled or thread.queue is self:
+            self.wait(device)
+        else:
+            with self.lock:
+                device.check_open()
+                self._catch_up()
+
+    def spec_of(self, storage: Storage) -> TensorSpec:
+        """The spec of a pending tensor."""
+        if storage.device is not None and isinstance(storage, Promise) and storage.stamp > self.settled:
+            self.wait(storage.device)
+        if storage.base is None and isinstance(storage.value, Spoiled):
+            raise self.report(storage.value)
+        return storage.spec
+
+    def address_of(self, storage: Storage) -> int:
+        if storage.device is not None:
+            self.settle(storage.device)
+        root = storage.root
+        if not self.is_allocated(storage):
+            raise FREED.error()
+        if isinstance(root.value, Spoiled) and not root.size:
+            raise self.report(root.value)
+        return root.address
+
+    # Errors
+
+    def record(self, failure: Failure) -> None:
+        if not failure.reported:
+            self.failures[failure] = None
+
+    def report(self, spoiled: Spoiled) -> OpError:
+        """The error to raise for reading a spoiled tensor. Synchronising will not raise it again."""
+        if isinstance(spoiled, Failure) and thread.queue is not self:
+            spoiled.reported = True
+            self.failures.pop(spoiled, None)
+        return spoiled.error()
+
+    def raise_failures(self) -> None:
+        """Raise the oldest error that no read has raised, with the others in its message."""
+        if thread.queue is self:
+            return
+        with self.lock:
+            errors = [self.report(failure) for failure in list(self.failures)]
+        if errors:
+            others = Counter(map(str, errors[1:]))
+            lines = [f"Also{f' ({count} times)' * (count > 1)}: {text}" for text, count in others.items()]
+            errors[0].args = ("\n".join([str(errors[0]), *lines]),)
+            raise errors[0]
+
+    # Memory
+
+    def is_allocated(self, storage: Storage) -> bool:
+        return storage.root.value is not FREED if thread.queue is self else not storage.is_released()
+
+    def share(self, storage: Storage) -> None:
+        """Count a new view among the owners of its base."""
+        if storage.base is not None:
+            with self.lock:
+                storage.base.owners += 1
+
+    def deallocate(self, storage: Storage, device: MeshDevice, force: bool) -> None:
+        if not force:
+            self.settle(device)
+            if any(link.owners > 1 for link in _chain(storage)):
+                return
+        with self.lock:
+            if device.closed and thread.queue is not self:
+                return
+            _release(storage)
+            if thread.queue is self:
+                self._discard(storage, device)
+                return
+            if self.stamp > self.settled:
+                self.stamp += 1
+            else:
+                device.memory.free(storage.root)
+            self.worker.put(Chore(functools.partial(self._discard, storage, device)))
+
+    def _discard(self, storage: Storage, device: MeshDevice) -> None:
+        _release(storage)
+        with self.lock:
+            device.memory.free(storage.root)
+        storage.root.value = FREED
+
+    def _allocate(self, task: Launch, drops: deque[Storage]) -> None:
+        if drops:
+            self._collect(drops)
+        memory = task.device.memory
+        try:
+            for target in task.fresh:
+                if not memory.allocate(target):
+                    self._collect_garbage(drops)
+                    if not memory.allocate(target):
+                        raise memory.out_of_memory(target.spec)
+            if task.bytes > HOST_LIMIT:
+                check_fits_host(task.bytes)
+            if task.program is not None:
+                task.program.admit(memory)
+        except BaseException:
+            for target in task.fresh:
+                memory.free(target)
+            raise
+
+    def _collect_garbage(self, drops: deque[Storage]) -> None:
+        """Free tensors that only reference cycles hold."""
+        known = len(self.drops)
+        gc.collect()
+        if drops is not self.drops:
+            # The program may be further on than the worker: take only what was just found, and is already allocated.
+            for storage in list(self.drops)[known:]:
+                if storage.size and storage.owners == 1:
+                    self.drops.remove(storage)
+                    drops.append(storage)
+        self._collect(self.body_drops)
+        self._collect(drops)
+
+    def _catch_up(self) -> None:
+        if self.stamp == self.settled:
+            self._collect(self.body_drops)
+            self._collect(self.drops)
+
+    def _send_drops(self) -> None:
+        if self.drops:
+            dropped = [self.drops.popleft() for _ in range(len(self.drops))]
+            self.stamp += 1
+            self.worker.put(Chore(functools.partial(self._receive_drops, dropped)))
+
+    def _receive_drops(self, dropped: Sequence[Storage]) -> None:
+        with self.lock:
+            self.body_drops.extend(dropped)
+            self._collect(self.body_drops)
+
+    @staticmethod
+    def _collect(drops: deque[Storage]) -> None:
+        while drops:
+            storage = drops.popleft()
+            storage.owners -= 1
+            if not storage.owners:
+                if storage.base is not None:
+                    drops.append(storage.base)
+                elif storage.device is not None:
+                    storage.device.memory.free(storage)
+
+
+def _chain(storage: Storage) -> list[Storage]:
+    return [storage] if storage.base is None else [storage, *_chain(storage.base)]
+
+
+def _release(storage: Storage) -> None:
+    for link in _chain(storage):
+        link.released, link.plain = True, None

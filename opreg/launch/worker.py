@@ -1,0 +1,131 @@
+"""One thread that runs tasks in order."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from opreg.config import CONFIG
+from opreg.launch.calls import thread
+
+if TYPE_CHECKING:
+    from opreg.launch.queue import Queue
+
+# A caller that fills a batch waits for the batch before it, so at most two are queued and the worker never idles.
+BATCH_TASKS = 1024
+BATCH_BYTES = 128 << 20
+
+
+class Task(Protocol):
+    def run(self) -> None:
+        """Do the work. A task keeps its errors; it never raises them."""
+
+
+class Chore:
+    """Bookkeeping that must happen in order."""
+
+    def __init__(self, run: Callable[[], None]) -> None:
+        self.run = run
+
+
+class Fence:
+    """Opens when the worker reaches it."""
+
+    __slots__ = ("_shut",)
+
+    def __init__(self) -> None:
+        self._shut = threading.Lock()
+        self._shut.acquire()
+
+    def run(self) -> None:
+        self._shut.release()
+
+    def wait(self, seconds: float = float("inf")) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self._shut.acquire(timeout=0.1):  # Windows notices Ctrl-C only between waits
+            if time.monotonic() > deadline:
+                return False
+        return True
+
+
+class Turn:
+    """Synchronous mode: the worker stands still at a task's place in the order while the caller runs it."""
+
+    def __init__(self, task: Task, queue: Queue) -> None:
+        self._task: Task | None = task
+        self._queue = queue
+        self._reached, self._over = Fence(), Fence()
+
+    def run(self) -> None:
+        self._reached.run()
+        self._over.wait()
+        if self._task is not None:  # the caller was interrupted before its turn came
+            self._task.run()
+
+    def take(self) -> None:
+        outer = thread.queue
+        try:
+            self._reached.wait()
+            thread.queue = self._queue
+            with np.errstate(all="ignore"):
+                next(self._step())
+        finally:
+            thread.queue = outer
+            self._over.run()
+
+    def _step(self) -> Iterator[None]:
+        # A suspended generator has no caller, so a stored traceback cannot reach the program's frames through it.
+        task, self._task = self._task, None
+        if task is not None:
+            task.run()
+        yield
+
+
+class Worker:
+    """A bounded first-in, first-out queue and its thread. The owner's lock must be held to put anything."""
+
+    def __init__(self, queue: Queue, name: str) -> None:
+        self._queue = queue
+        self._tasks: SimpleQueue[Task | None] = SimpleQueue()
+        self._count = self._bytes = 0
+        self._last_batch: Fence | None = None
+        self.put = self._tasks.put
+        threading.Thread(target=self._serve, name=name, daemon=True).start()
+
+    def submit(self, task: Task, size: int) -> Callable[[], object] | None:
+        """Queue a call's work. The caller must call the result, if there is one, once it has let go of the lock."""
+        if CONFIG.synchronous:
+            turn = Turn(task, self._queue)
+            self.put(turn)
+            return turn.take
+        self.put(task)
+        self._count += 1
+        self._bytes += size
+        if self._count < BATCH_TASKS and self._bytes < BATCH_BYTES:
+            return None
+        before = self._last_batch
+        self._last_batch = self.fence()
+        return None if before is None else before.wait
+
+    def fence(self) -> Fence:
+        fence = Fence()
+        self.put(fence)
+        self._count = self._bytes = 0
+        self._last_batch = None
+        return fence
+
+    def stop(self) -> None:
+        self.put(None)
+
+    def _serve(self) -> None:
+        thread.queue = self._queue
+        np.seterr(all="ignore")  # the card gives infinities and NaNs without a word
+        get = self._tasks.get
+        while (task := get()) is not None:
+            task.run()
+            del task  # or its arrays would live until the next one comes

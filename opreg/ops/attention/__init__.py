@@ -1,0 +1,3 @@
+"""Attention, embeddings and KV caches."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Gradients, and the moreh training ops."""
+
+__all__: list[str] = []

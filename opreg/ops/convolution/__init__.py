@@ -1,0 +1,3 @@
+"""Convolution, pooling and resampling, on NHWC tensors."""
+
+__all__: list[str] = []

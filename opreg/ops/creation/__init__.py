@@ -1,0 +1,3 @@
+"""Ops that make tensors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Elementwise ops."""
+
+__all__: list[str] = []

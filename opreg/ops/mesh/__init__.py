@@ -1,0 +1,3 @@
+"""Distributing tensors over a mesh, and collectives."""
+
+__all__: list[str] = []

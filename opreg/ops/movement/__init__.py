@@ -1,0 +1,3 @@
+"""Ops that rearrange elements."""
+
+__all__: list[str] = []

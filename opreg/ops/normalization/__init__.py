@@ -1,0 +1,3 @@
+"""Softmax and the norms."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Reductions, scans and sorting."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Sharding a tensor over the cores of one chip."""
+
+__all__: list[str] = []

@@ -1,0 +1,70 @@
+"""Values: dtypes, layouts, memory configs, specs, tensors and what is behind them."""
+
+from opreg.tensor.cores import CoreCoord, CoreGrid, CoreRange, CoreRangeSet
+from opreg.tensor.dtypes import FLOATS, INTEGERS, Array, DataType, Enum, Layout
+from opreg.tensor.formats import quantize
+from opreg.tensor.memory_config import (
+    DRAM_MEMORY_CONFIG,
+    L1_BLOCK_SHARDED_MEMORY_CONFIG,
+    L1_HEIGHT_SHARDED_MEMORY_CONFIG,
+    L1_MEMORY_CONFIG,
+    L1_WIDTH_SHARDED_MEMORY_CONFIG,
+    BufferType,
+    MemoryConfig,
+    ShardOrientation,
+    ShardSpec,
+    TensorMemoryLayout,
+)
+from opreg.tensor.shape import TILE_SIZE, Shape, Tile, integers, round_up
+from opreg.tensor.spec import TensorSpec
+from opreg.tensor.storage import Shards, StorageType, Values
+from opreg.tensor.tensor import Tensor, spread_of
+from opreg.tensor.topology import (
+    MeshCoordinate,
+    MeshShape,
+    PlacementReplicate,
+    PlacementShard,
+    Spread,
+    TensorTopology,
+)
+
+__all__ = [
+    "DRAM_MEMORY_CONFIG",
+    "FLOATS",
+    "INTEGERS",
+    "L1_BLOCK_SHARDED_MEMORY_CONFIG",
+    "L1_HEIGHT_SHARDED_MEMORY_CONFIG",
+    "L1_MEMORY_CONFIG",
+    "L1_WIDTH_SHARDED_MEMORY_CONFIG",
+    "TILE_SIZE",
+    "Array",
+    "BufferType",
+    "CoreCoord",
+    "CoreGrid",
+    "CoreRange",
+    "CoreRangeSet",
+    "DataType",
+    "Enum",
+    "Layout",
+    "MemoryConfig",
+    "MeshCoordinate",
+    "MeshShape",
+    "PlacementReplicate",
+    "PlacementShard",
+    "Shape",
+    "ShardOrientation",
+    "ShardSpec",
+    "Shards",
+    "Spread",
+    "StorageType",
+    "Tensor",
+    "TensorMemoryLayout",
+    "TensorSpec",
+    "TensorTopology",
+    "Tile",
+    "Values",
+    "integers",
+    "quantize",
+    "round_up",
+    "spread_of",
+]

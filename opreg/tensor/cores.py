@@ -1,0 +1,100 @@
+"""Cores of a chip's grid, and sets of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from opreg.errors import OpError
+
+
+@attrs.frozen
+class CoreCoord:
+    """One core, or the size of a grid."""
+
+    x: int
+    y: int
+
+    def __iter__(self) -> Iterator[int]:
+        return iter((self.x, self.y))
+
+
+def as_core(core: CoreCoord | Iterable[int]) -> CoreCoord:
+    """TT-NN takes an `(x, y)` pair wherever it takes a core."""
+    return core if isinstance(core, CoreCoord) else CoreCoord(*core)
+
+
+@attrs.frozen(kw_only=True)
+class CoreGrid:
+    """A rectangle of cores that starts at the origin."""
+
+    x: int
+    y: int
+
+    @property
+    def num_cores(self) -> int:
+        return self.x * self.y
+
+
+@attrs.frozen
+class CoreRange:
+    """A rectangle of cores, both corners included."""
+
+    start: CoreCoord = attrs.field(converter=as_core)
+    end: CoreCoord = attrs.field(converter=as_core)
+
+    def __attrs_post_init__(self) -> None:
+        if not (0 <= self.start.x <= self.end.x and 0 <= self.start.y <= self.end.y):
+            raise OpError(f"a core range must start at or before its end, got {self.start} to {self.end}")
+
+    def grid_size(self) -> CoreCoord:
+        return CoreCoord(self.end.x - self.start.x + 1, self.end.y - self.start.y + 1)
+
+    def cores(self, row_wise: bool = True) -> list[CoreCoord]:
+        xs, ys = range(self.start.x, self.end.x + 1), range(self.start.y, self.end.y + 1)
+        return [CoreCoord(x, y) for y in ys for x in xs] if row_wise else [CoreCoord(x, y) for x in xs for y in ys]
+
+    def contains(self, other: CoreCoord | CoreRange | CoreRangeSet) -> bool:
+        return CoreRangeSet([self]).contains(other)
+
+
+def _ordered(ranges: Iterable[CoreRange]) -> tuple[CoreRange, ...]:
+    if isinstance(ranges, set | frozenset):
+        return tuple(sorted(ranges, key=lambda each: (each.start.y, each.start.x)))
+    return tuple(ranges)
+
+
+@attrs.frozen(cache_hash=True)
+class CoreRangeSet:
+    """Rectangles of cores that do not overlap."""
+
+    core_ranges: tuple[CoreRange, ...] = attrs.field(converter=_ordered)
+
+    def __attrs_post_init__(self) -> None:
+        if len(set(self.cores())) != self.num_cores():
+            raise OpError(f"the ranges of a CoreRangeSet must not overlap, got {self.core_ranges}")
+
+    def ranges(self) -> list[CoreRange]:
+        return list(self.core_ranges)
+
+    def cores(self, row_wise: bool = True) -> list[CoreCoord]:
+        return [core for each in self.core_ranges for core in each.cores(row_wise)]
+
+    def num_cores(self) -> int:
+        return sum(x * y for x, y in map(CoreRange.grid_size, self.core_ranges))
+
+    def size(self) -> int:
+        return len(self.core_ranges)
+
+    def empty(self) -> bool:
+        return not self.core_ranges
+
+    def bounding_box(self) -> CoreRange:
+        if self.empty():
+            raise OpError("an empty CoreRangeSet has no bounding box")
+        xs, ys = zip(*(corner for each in self.core_ranges for corner in (each.start, each.end)), strict=True)
+        return CoreRange(CoreCoord(min(xs), min(ys)), CoreCoord(max(xs), max(ys)))
+
+    def contains(self, other: CoreCoord | CoreRange | CoreRangeSet) -> bool:
+        return set(self.cores()).issuperset([other] if isinstance(other, CoreCoord) else other.cores())

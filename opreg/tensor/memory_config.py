@@ -1,0 +1,98 @@
+"""Where on the card a tensor lives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import attrs
+
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.tensor.cores import CoreRangeSet
+from opreg.tensor.dtypes import Enum
+from opreg.tensor.shape import integers
+
+
+class BufferType(Enum):
+    """One of the card's memories."""
+
+    DRAM = 0
+    L1 = 1
+    L1_SMALL = 3
+    TRACE = 4
+
+
+class TensorMemoryLayout(Enum):
+    """How pages are spread over a memory's banks."""
+
+    INTERLEAVED = 0
+    HEIGHT_SHARDED = 2
+    WIDTH_SHARDED = 3
+    BLOCK_SHARDED = 4
+
+
+class ShardOrientation(Enum):
+    """The order in which shards are dealt to cores."""
+
+    ROW_MAJOR = 0
+    COL_MAJOR = 1
+
+
+@attrs.frozen(init=False)
+class ShardSpec:
+    """The cores that hold a tensor, and the height and width of the part on each."""
+
+    grid: CoreRangeSet
+    height: int
+    width: int
+    orientation: ShardOrientation
+
+    def __init__(self, grid: CoreRangeSet, shard_shape: Iterable[int], shard_orientation: ShardOrientation) -> None:
+        sides = integers(shard_shape, "shard_shape")
+        if not isinstance(grid, CoreRangeSet) or not isinstance(shard_orientation, ShardOrientation) or len(sides) != 2:
+            raise ArgumentTypeError(
+                "ShardSpec takes a CoreRangeSet, a height and width, and a ShardOrientation, "
+                f"got {grid!r}, {list(sides)} and {shard_orientation!r}"
+            )
+        if min(sides) < 0:
+            raise OpError(f"shard_shape must not be negative, got {list(sides)}")
+        self.__attrs_init__(grid, *sides, shard_orientation)
+
+    @property
+    def shape(self) -> list[int]:
+        return [self.height, self.width]
+
+    def num_cores(self) -> int:
+        return self.grid.num_cores()
+
+
+@attrs.frozen(cache_hash=True)
+class MemoryConfig:
+    """A memory and a way to spread over it. An op fills in a sharded config that has no `shard_spec`."""
+
+    memory_layout: TensorMemoryLayout = TensorMemoryLayout.INTERLEAVED
+    buffer_type: BufferType = BufferType.DRAM
+    shard_spec: ShardSpec | None = None
+
+    def __attrs_post_init__(self) -> None:
+        kinds = (TensorMemoryLayout, BufferType, ShardSpec | None)
+        if not all(map(isinstance, (self.memory_layout, self.buffer_type, self.shard_spec), kinds)):
+            raise ArgumentTypeError(
+                f"MemoryConfig takes a TensorMemoryLayout, a BufferType and a ShardSpec, got {self}"
+            )
+
+    @property
+    def interleaved(self) -> bool:
+        return self.memory_layout is TensorMemoryLayout.INTERLEAVED
+
+    def is_sharded(self) -> bool:
+        return self.memory_layout is not TensorMemoryLayout.INTERLEAVED
+
+    def with_shard_spec(self, shard_spec: ShardSpec | None) -> MemoryConfig:
+        return attrs.evolve(self, shard_spec=shard_spec)
+
+
+DRAM_MEMORY_CONFIG = MemoryConfig()
+L1_MEMORY_CONFIG = MemoryConfig(buffer_type=BufferType.L1)
+L1_HEIGHT_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.HEIGHT_SHARDED, BufferType.L1)
+L1_WIDTH_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.WIDTH_SHARDED, BufferType.L1)
+L1_BLOCK_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.BLOCK_SHARDED, BufferType.L1)

@@ -1,0 +1,61 @@
+"""How a shape is padded and cut into pages and shards."""
+
+from __future__ import annotations
+
+import math
+
+from opreg.errors import OpError
+from opreg.tensor.dtypes import Layout
+from opreg.tensor.memory_config import MemoryConfig, ShardOrientation, TensorMemoryLayout
+from opreg.tensor.shape import Tile, round_up
+
+
+def padded(dims: tuple[int, ...], layout: Layout, tile: Tile, config: MemoryConfig) -> tuple[int, ...]:
+    """The smallest shape that holds `dims` in whole pages."""
+    if layout is Layout.TILE:
+        *batch, height, width = (1,) * (2 - len(dims)) + dims
+        return (*batch, round_up(height, tile.height), round_up(width, tile.width))
+    *batch, width = dims or (1,)
+    shard = config.shard_spec if config.is_sharded() else None
+    return (*batch, round_up(width, shard.width) if shard and shard.width else width)
+
+
+def flattened(padded_dims: tuple[int, ...]) -> tuple[int, int]:
+    """The height and width of the matrix that the card stores."""
+    return math.prod(padded_dims[:-1]), padded_dims[-1]
+
+
+def page_shape(width: int, layout: Layout, tile: Tile, config: MemoryConfig) -> tuple[int, int]:
+    if layout is Layout.TILE:
+        return tile.height, tile.width
+    return 1, config.shard_spec.width if config.is_sharded() and config.shard_spec else width
+
+
+def check_shards(height: int, width: int, layout: Layout, tile: Tile, config: MemoryConfig) -> None:
+    """Refuse a shard spec that cannot hold a matrix of this size."""
+    shard, kind = config.shard_spec, config.memory_layout
+    if shard is None:
+        raise OpError(f"memory_config is {kind.name} and needs a shard_spec")
+    if layout is Layout.TILE and (shard.height % tile.height or shard.width % tile.width):
+        raise OpError(f"in tile layout a shard must be whole {tile.height}×{tile.width} tiles, got {shard.shape}")
+    if not shard.height or not shard.width:
+        raise OpError(f"a shard must not be empty, got shard shape {shard.shape}")
+    if kind is TensorMemoryLayout.HEIGHT_SHARDED and shard.width != width:
+        raise OpError(f"a height shard must be as wide as the padded tensor, {width}, got {shard.shape}")
+    if kind is TensorMemoryLayout.WIDTH_SHARDED and shard.height != height:
+        raise OpError(f"a width shard must be as high as the padded tensor, {height}, got {shard.shape}")
+    down, across = -(-height // shard.height), -(-width // shard.width)
+    if kind is TensorMemoryLayout.BLOCK_SHARDED:
+        columns, rows = shard.grid.bounding_box().grid_size()
+        if shard.orientation is ShardOrientation.COL_MAJOR:
+            columns, rows = rows, columns
+        if down > rows or across > columns:
+            raise OpError(
+                f"{height}×{width} in shards of {shard.shape} needs {down}×{across} cores, "
+                f"and the grid has {rows}×{columns} in {shard.orientation.name} order"
+            )
+    elif down * across > shard.num_cores():
+        raise OpError(
+            f"{height}×{width} in shards of {shard.shape} needs {down * across} cores, "
+            f"and the grid has {shard.num_cores()}"
+        )

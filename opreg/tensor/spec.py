@@ -1,0 +1,164 @@
+"""Everything about a tensor but its values."""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any, NoReturn, SupportsIndex, TypeVar
+
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.tensor import paging
+from opreg.tensor.dtypes import DataType, Layout
+from opreg.tensor.memory_config import BufferType, MemoryConfig, ShardSpec, TensorMemoryLayout
+from opreg.tensor.shape import DEFAULT_TILE, MAX_RANK, Shape, Tile, integers
+
+T = TypeVar("T")
+Dims = tuple[int, ...]
+
+
+class TensorSpec:
+    """A shape, dtype, layout and memory config.
+
+    Equal specs are one object, so comparing or hashing one costs no more than a pointer does. After the layout come
+    a `MemoryConfig`, or its parts as TT-NN takes them, and a `Tile`, in any order or by keyword. `padded_shape` is
+    for tensors padded further than their layout needs.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "dims",
+        "dtype",
+        "host_bytes",
+        "layout",
+        "memory_config",
+        "num_pages",
+        "padded_shape",
+        "page_bytes",
+        "page_shape",
+        "shape",
+        "tile",
+        "volume",
+    )
+
+    shape: Shape
+    dims: Dims  # `shape` as a plain tuple
+    padded_shape: Shape
+    dtype: DataType
+    layout: Layout
+    memory_config: MemoryConfig
+    tile: Tile
+    volume: int  # logical elements
+    page_shape: tuple[int, int]
+    page_bytes: int
+    num_pages: int
+    host_bytes: int
+
+    def __new__(
+        cls,
+        shape: Iterable[SupportsIndex],
+        dtype: DataType,
+        layout: Layout,
+        *parts: MemoryConfig | TensorMemoryLayout | ShardSpec | BufferType | Tile | None,
+        memory_config: MemoryConfig | None = None,
+        memory_layout: TensorMemoryLayout = TensorMemoryLayout.INTERLEAVED,
+        shard_spec: ShardSpec | None = None,
+        buffer_type: BufferType = BufferType.DRAM,
+        tile: Tile | None = None,
+        padded_shape: Iterable[SupportsIndex] | None = None,
+    ) -> TensorSpec:
+        given: dict[type, object] = {type(part): part for part in parts if part is not None}
+
+        def take(kind: type[T], default: T | None) -> Any:
+            return given.pop(kind, default)
+
+        config = take(MemoryConfig, memory_config)
+        if config is None:
+            config = MemoryConfig(
+                take(TensorMemoryLayout, memory_layout), take(BufferType, buffer_type), take(ShardSpec, shard_spec)
+            )
+        tile = take(Tile, tile)
+        if given:
+            raise ArgumentTypeError(f"TensorSpec takes a memory config or its parts, and a tile, got {parts}")
+        padding = None if padded_shape is None else integers(padded_shape, "padded_shape")
+        return _spec(integers(shape, "shape"), dtype, layout, config, tile or DEFAULT_TILE, padding)
+
+    def replace(
+        self,
+        *,
+        shape: Iterable[SupportsIndex] | None = None,
+        dtype: DataType | None = None,
+        layout: Layout | None = None,
+        memory_config: MemoryConfig | None = None,
+        tile: Tile | None = None,
+        padded_shape: Iterable[SupportsIndex] | None = None,
+    ) -> TensorSpec:
+        """This spec with some fields changed, and the least padding unless told. `None` keeps a field."""
+        return _spec(
+            self.dims if shape is None else integers(shape, "shape"),
+            self.dtype if dtype is None else dtype,
+            self.layout if layout is None else layout,
+            self.memory_config if memory_config is None else memory_config,
+            self.tile if tile is None else tile,
+            None if padded_shape is None else integers(padded_shape, "padded_shape"),
+        )
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a TensorSpec is immutable; use replace()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _spec, (self.dims, self.dtype, self.layout, self.memory_config, self.tile, tuple(self.padded_shape))
+
+    def __str__(self) -> str:
+        config = self.memory_config
+        words = [str(list(self.dims)), self.dtype.label, self.layout.name, config.buffer_type.name]
+        if config.is_sharded() and config.shard_spec:
+            words += [config.memory_layout.name, str(config.shard_spec.shape)]
+        return " ".join(words)
+
+    def __repr__(self) -> str:
+        return f"TensorSpec({self})"
+
+
+_interned: weakref.WeakValueDictionary[tuple[object, ...], TensorSpec] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
+
+
+@functools.lru_cache(maxsize=4096)
+def _spec(
+    dims: Dims, dtype: DataType, layout: Layout, config: MemoryConfig, tile: Tile, padding: Dims | None
+) -> TensorSpec:
+    fields = {"dtype": dtype, "layout": layout, "memory_config": config, "tile": tile}
+    for (name, value), kind in zip(fields.items(), (DataType, Layout, MemoryConfig, Tile), strict=True):
+        if not isinstance(value, kind):
+            raise ArgumentTypeError(f"{name} must be a ttnn.{kind.__name__}, got {value!r}")
+    if len(dims) > MAX_RANK or min(dims, default=0) < 0:
+        raise OpError(f"a shape has at most {MAX_RANK} dimensions and none is negative, got {list(dims)}")
+    if dtype.is_block_float and layout is not Layout.TILE:
+        raise OpError(f"dtype {dtype.label} needs TILE layout, got {layout.name}")
+    if layout is not Layout.TILE:
+        fields["tile"] = tile = DEFAULT_TILE
+    padded = paging.padded(dims if padding is None else padding, layout, tile, config)
+    if len(padded) < len(dims) or any(have < need for have, need in zip(padded[::-1], dims[::-1], strict=False)):
+        raise OpError(f"padded shape {list(padded)} is smaller than shape {list(dims)}")
+    height, width = paging.flattened(padded)
+    if config.is_sharded():
+        paging.check_shards(height, width, layout, tile, config)
+    page = paging.page_shape(width, layout, tile, config)
+    derived = {
+        "dims": dims,
+        "shape": Shape(dims),
+        "padded_shape": Shape(padded),
+        "volume": math.prod(dims),
+        "host_bytes": math.prod(dims) * dtype.numpy.itemsize,
+        "page_shape": page,
+        "page_bytes": tile.get_tile_size(dtype) if layout is Layout.TILE else page[1] * dtype.bits // 8,
+        "num_pages": height * width // (page[0] * page[1]) if width else 0,
+    }
+    spec = object.__new__(TensorSpec)
+    for name, value in (fields | derived).items():
+        object.__setattr__(spec, name, value)
+    with _interning:
+        return _interned.setdefault((dims, padded, *fields.values()), spec)

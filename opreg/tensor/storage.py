@@ -1,0 +1,140 @@
+"""What is behind a tensor: its values and, on a device, its allocation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias
+
+import numpy as np
+
+from opreg.errors import OpError
+from opreg.tensor.dtypes import Array, Enum
+from opreg.tensor.topology import MeshCoordinate, Spread, listed
+
+if TYPE_CHECKING:
+    from opreg.device import MeshDevice
+    from opreg.launch.calls import Call
+    from opreg.tensor.spec import TensorSpec
+
+
+class StorageType(Enum):
+    HOST = 0
+    DEVICE = 1
+
+
+class Shards(dict[MeshCoordinate, Array]):
+    """One array per device. Devices with equal values may share an array."""
+
+    def __missing__(self, coord: MeshCoordinate) -> NoReturn:
+        raise OpError(f"the tensor has no buffer for device {tuple(coord)}; it is on devices {listed(self)}")
+
+
+class Spoiled:
+    """Stands where values would be, and says why there are none."""
+
+    def error(self) -> OpError:
+        return OpError("the tensor, or the one it is a view of, has been deallocated")
+
+
+FREED: Final = Spoiled()
+
+# A single array stands for the same values on every device. Arrays are C-contiguous and read-only, so tensors, queued
+# work and the host share them freely.
+Values: TypeAlias = Array | Shards
+
+
+class Storage:
+    """The part of a tensor that queued work refers to, so that the tensor itself can be dropped, and freed, at once.
+
+    A root has the values and the allocation. A view has a `base`, and sees the root's values through its own shape
+    and spread. On a device `value` belongs to the worker, while `owners`, `address` and `size` belong to the queue's
+    lock.
+    """
+
+    __slots__ = ("address", "base", "call", "device", "owners", "plain", "released", "size", "spec", "spread", "value")
+
+    def __init__(
+        self,
+        spec: TensorSpec,
+        device: MeshDevice | None,
+        spread: Spread | None = None,
+        base: Storage | None = None,
+        call: Call | None = None,
+    ) -> None:
+        self.spec = spec
+        self.device = device
+        self.spread = spread
+        self.base = base
+        self.call = call  # the call that made it
+        self.plain = device if spread is None and base is None else None  # one comparison clears an ordinary input
+        self.value: Values | Spoiled | None = None  # None: never written, which reads as zeros
+        self.owners = 1  # its tensor and its views
+        self.released = False  # the program has deallocated it, though the worker may not have got that far
+        self.address = 0
+        self.size = 0  # bytes held in each bank
+
+    @property
+    def root(self) -> Storage:
+        storage = self
+        while storage.base is not None:
+            storage = storage.base
+        return storage
+
+    @property
+    def coords(self) -> tuple[MeshCoordinate, ...]:
+        if self.spread is not None:
+            return self.spread.coords
+        return (MeshCoordinate(0, 0),) if self.device is None else self.device.coords
+
+    def is_released(self) -> bool:
+        return self.released or (self.base is not None and self.base.is_released())
+
+    def view(self, spec: TensorSpec, spread: Spread | None) -> Storage:
+        """A view of this storage. The caller counts it among the owners of its base."""
+        return Storage(spec, self.device, spread, self.base or self, self.call)
+
+    def load(self) -> Values | Spoiled:
+        """The values, in this storage's shape."""
+        if self.base is None and self.value is not None:
+            return self.value
+        value = self.root.value
+        if value is None:
+            value = np.zeros(self.spec.dims, self.spec.dtype.numpy)
+            value.setflags(write=False)
+        if isinstance(value, Shards):
+            value = Shards({coord: value[coord] for coord in self.coords})
+        return value if isinstance(value, Spoiled) else reshaped(value, self.spec.dims)
+
+    def store(self, value: Values | Spoiled, coords: tuple[MeshCoordinate, ...] | None = None) -> None:
+        """Replace the values, on the devices `coords` or on all that this storage is on."""
+        root = self.root
+        if root.value is FREED:
+            return
+        if not isinstance(value, Spoiled):
+            value, coords = reshaped(value, root.spec.dims), coords or self.coords
+            if len(coords) < len(root.coords):
+                others = root.load()
+                if isinstance(others, Spoiled):
+                    return
+                value = Shards({each: shard(value if each in coords else others, each) for each in root.coords})
+        root.value = value
+
+
+class Promise(Storage):
+    """The storage of a `pending()` tensor: it becomes a view of what the body returns."""
+
+    __slots__ = ("stamp",)
+    stamp: int  # its call's place among the queue's deferred work
+
+    def view(self, spec: TensorSpec, spread: Spread | None) -> Storage:
+        return Storage(spec, self.device, spread, self, self.call)  # only the worker may look at a promise's base
+
+
+def shard(values: Values, coord: MeshCoordinate) -> Array:
+    return values[coord] if isinstance(values, Shards) else values
+
+
+def reshaped(values: Values, dims: tuple[int, ...]) -> Values:
+    if not isinstance(values, Shards):
+        return values if values.shape == dims else values.reshape(dims)
+    distinct = {id(array): array if array.shape == dims else array.reshape(dims) for array in values.values()}
+    return Shards({coord: distinct[id(array)] for coord, array in values.items()})

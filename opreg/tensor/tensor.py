@@ -1,0 +1,253 @@
+"""The tensor that programs hold."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+from opreg.errors import OpError
+from opreg.tensor.dtypes import Array, DataType, Layout
+from opreg.tensor.memory_config import MemoryConfig
+from opreg.tensor.seam import ttnn
+from opreg.tensor.shape import Shape, Tile
+from opreg.tensor.spec import TensorSpec
+from opreg.tensor.storage import Storage, StorageType
+from opreg.tensor.topology import MeshShape, Spread, TensorTopology
+
+if TYPE_CHECKING:
+    import torch
+
+    from opreg.device import MeshDevice
+
+
+def _operator(name: str) -> Any:
+    def method(self: Tensor, other: object) -> Any:
+        if type(other) is not Tensor and not isinstance(other, Tensor | Real):
+            return NotImplemented
+        return getattr(ttnn, name)(self, other)
+
+    return method
+
+
+class Tensor:
+    """Values with a spec, on the host or on a device. Dropping the last reference frees its device memory.
+
+    `Tensor(array, dtype, ...)` and `Tensor(values, shape, dtype, layout, ...)` take TT-NN's constructor arguments.
+    """
+
+    __slots__ = ("__weakref__", "_drops", "_storage", "spec")
+
+    spec: TensorSpec
+    _storage: Storage
+    _drops: deque[Storage] | None  # where its queue hears that it is gone
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
+        return cast(Tensor, ttnn._construct_tensor(*args, **kwargs))
+
+    def __del__(self) -> None:
+        if self._drops is not None:
+            self._drops.append(self._storage)
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def padded_shape(self) -> Shape:
+        return self.spec.padded_shape
+
+    @property
+    def dtype(self) -> DataType:
+        return self.spec.dtype
+
+    @property
+    def layout(self) -> Layout:
+        return self.spec.layout
+
+    @property
+    def tile(self) -> Tile:
+        return self.spec.tile
+
+    def get_dtype(self) -> DataType:
+        return self.spec.dtype
+
+    def get_layout(self) -> Layout:
+        return self.spec.layout
+
+    def get_tile(self) -> Tile:
+        return self.spec.tile
+
+    def memory_config(self) -> MemoryConfig:
+        return self.spec.memory_config
+
+    def is_sharded(self) -> bool:
+        return self._storage.device is not None and self.spec.memory_config.is_sharded()
+
+    def volume(self) -> int:
+        """The number of elements, padding included."""
+        return math.prod(self.spec.padded_shape)
+
+    def logical_volume(self) -> int:
+        return self.spec.volume
+
+    def element_size(self) -> int:
+        if self.dtype.is_block_float:
+            raise OpError(f"{self.dtype.label} has no element size, because 16 elements share an exponent")
+        return self.dtype.bits // 8
+
+    def device(self) -> MeshDevice:
+        """The tensor's device. A host tensor gives `None`, as in TT-NN; the type leaves that out for ops' sake."""
+        return cast("MeshDevice", self._storage.device)
+
+    def storage_type(self) -> StorageType:
+        return StorageType.HOST if self._storage.device is None else StorageType.DEVICE
+
+    def tensor_topology(self) -> TensorTopology:
+        device = self._storage.device
+        return (spread_of(self) or Spread.replicated(device.shape if device else MeshShape(1, 1))).topology
+
+    def is_allocated(self) -> bool:
+        device = self._storage.device
+        return device is None or (not device.closed and device.queue.is_allocated(self._storage))
+
+    def buffer_address(self) -> int:
+        device = self._storage.device
+        if device is None:
+            raise OpError("buffer_address needs a device tensor, got a host tensor")
+        return device.queue.address_of(self._storage)
+
+    def buffer_page_size(self) -> int:
+        return self.spec.page_bytes
+
+    def buffer_num_pages(self) -> int:
+        return self.spec.num_pages
+
+    def deallocate(self, force: bool = False) -> None:
+        """Free the device memory. Without `force`, memory shared with another tensor is left alone."""
+        ttnn.deallocate(self, force)
+
+    def cpu(self, blocking: bool = True, cq_id: int | None = None) -> Tensor:
+        return cast(Tensor, ttnn.from_device(self, blocking, cq_id=cq_id))
+
+    def to(
+        self, target: MeshDevice | Layout, mem_config: MemoryConfig | None = None, cq_id: int | None = None
+    ) -> Tensor:
+        """This tensor on a device, or in a layout."""
+        if isinstance(target, Layout):
+            return cast(Tensor, ttnn.to_layout(self, target))
+        return cast(Tensor, ttnn.to_device(self, target, mem_config, cq_id=cq_id))
+
+    def to_torch(self, mesh_composer: object = None) -> torch.Tensor:
+        return ttnn.to_torch(self, mesh_composer=mesh_composer)
+
+    def to_numpy(self, mesh_composer: object = None) -> Array:
+        """A copy of the values. Every float dtype comes back as float32."""
+        return cast(Array, ttnn.to_numpy(self, mesh_composer=mesh_composer))
+
+    def to_list(self) -> Any:
+        return self.to_numpy().tolist()
+
+    def item(self) -> float:
+        if self.spec.volume != 1:
+            raise OpError(f"item needs a tensor of one element, got shape {list(self.shape)}")
+        return cast(float, self.to_numpy().item())
+
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        return cast(Tensor, ttnn.reshape(self, shape[0] if shape and isinstance(shape[0], Sequence) else shape))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        values = self.to_numpy()
+        return values if dtype is None else values.astype(dtype)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return cast(Tensor, ttnn._index_tensor(self, index))
+
+    def __neg__(self) -> Tensor:
+        return cast(Tensor, ttnn.neg(self))
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return cast(Tensor, ttnn.matmul(self, other))
+
+    def __abs__(self) -> Tensor:
+        return cast(Tensor, ttnn.abs(self))
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: Tensor | float) -> Tensor: ...
+        def __sub__(self, other: Tensor | float) -> Tensor: ...
+        def __mul__(self, other: Tensor | float) -> Tensor: ...
+        def __truediv__(self, other: Tensor | float) -> Tensor: ...
+        def __pow__(self, other: Tensor | float) -> Tensor: ...
+        def __radd__(self, other: float) -> Tensor: ...
+        def __rsub__(self, other: float) -> Tensor: ...
+        def __rmul__(self, other: float) -> Tensor: ...
+        def __rtruediv__(self, other: float) -> Tensor: ...
+        def __eq__(self, other: Tensor | float) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: Tensor | float) -> Tensor: ...  # type: ignore[override]
+        def __lt__(self, other: Tensor | float) -> Tensor: ...
+        def __le__(self, other: Tensor | float) -> Tensor: ...
+        def __gt__(self, other: Tensor | float) -> Tensor: ...
+        def __ge__(self, other: Tensor | float) -> Tensor: ...
+
+    else:
+        __add__ = __radd__ = _operator("add")
+        __mul__ = __rmul__ = _operator("multiply")
+        __sub__, __rsub__ = _operator("subtract"), _operator("rsub")
+        __truediv__, __rtruediv__ = _operator("divide"), _operator("rdiv")
+        __pow__ = _operator("pow")
+        __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_operator, ("eq", "ne", "lt", "le", "gt", "ge"))
+
+    __hash__ = object.__hash__
+    __array_ufunc__ = None  # so that `np.float32(2) * tensor` comes to `__rmul__`
+
+    def __copy__(self) -> Tensor:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        if self._storage.device is not None:
+            return cast(Tensor, ttnn.clone(self))
+        storage = Storage(self.spec, None, self._storage.spread)
+        storage.value = self._storage.load()
+        return wrap(storage)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a ttnn.Tensor cannot be pickled; use ttnn.dump_tensor")
+
+    def __repr__(self) -> str:
+        return cast(str, ttnn._describe_tensor(self))
+
+
+class UnsettledTensor(Tensor):
+    """A pending tensor whose spec only the worker knows. Asking for the spec waits, and makes it a plain `Tensor`."""
+
+    __slots__ = ()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name != "spec":
+                raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+            device = self._storage.device
+            if device is None:
+                raise self._storage.value.error()
+            self.spec = device.queue.spec_of(self._storage)
+            self.__class__ = Tensor
+            return self.spec
+
+
+def wrap(storage: Storage, drops: deque[Storage] | None = None) -> Tensor:
+    """The tensor that owns `storage`."""
+    tensor = object.__new__(Tensor)
+    tensor._drops = drops
+    tensor._storage = storage
+    tensor.spec = storage.spec
+    return tensor
+
+
+def spread_of(tensor: Tensor) -> Spread | None:
+    """The devices that hold `tensor`, or `None` if it is whole on the host or on every device of its mesh."""
+    _ = tensor.spec  # a pending tensor learns its spread with its spec
+    return tensor._storage.spread

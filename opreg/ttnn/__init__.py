@@ -1,0 +1,31 @@
+"""TT-NN's Python API, on opreg's software device."""
+
+import typing as _typing
+
+from opreg.config import CONFIG as CONFIG
+from opreg.config import manage_config as manage_config
+from opreg.decorators.introspection import *
+from opreg.ops.attention import *
+from opreg.ops.backward import *
+from opreg.ops.convolution import *
+from opreg.ops.creation import *
+from opreg.ops.devices import *
+from opreg.ops.eltwise import *
+from opreg.ops.host import *
+from opreg.ops.mesh import *
+from opreg.ops.movement import *
+from opreg.ops.normalization import *
+from opreg.ops.products import *
+from opreg.ops.reduction import *
+from opreg.ops.sharding import *
+from opreg.ttnn import experimental as experimental
+from opreg.ttnn import transformer as transformer
+from opreg.ttnn import types as types
+from opreg.ttnn.types import *
+
+# Hidden from type checkers, so that to them a misspelt op is an error.
+if not _typing.TYPE_CHECKING:
+    from opreg.decorators.namespace import lookup as _lookup
+
+    __all__ = [name for name in globals() if not name.startswith("_")]
+    __getattr__, __dir__ = _lookup("ttnn", globals())

@@ -1,0 +1,89 @@
+"""TT-NN's types and constants, which are also at the top of `ttnn`."""
+
+from opreg.device import Arch, MeshDevice
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    L1_BLOCK_SHARDED_MEMORY_CONFIG,
+    L1_HEIGHT_SHARDED_MEMORY_CONFIG,
+    L1_MEMORY_CONFIG,
+    L1_WIDTH_SHARDED_MEMORY_CONFIG,
+    TILE_SIZE,
+    BufferType,
+    CoreCoord,
+    CoreGrid,
+    CoreRange,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MemoryConfig,
+    MeshCoordinate,
+    MeshShape,
+    PlacementReplicate,
+    PlacementShard,
+    Shape,
+    ShardOrientation,
+    ShardSpec,
+    StorageType,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    TensorTopology,
+    Tile,
+)
+
+__all__ = [
+    "DRAM_MEMORY_CONFIG",
+    "L1_BLOCK_SHARDED_MEMORY_CONFIG",
+    "L1_HEIGHT_SHARDED_MEMORY_CONFIG",
+    "L1_MEMORY_CONFIG",
+    "L1_WIDTH_SHARDED_MEMORY_CONFIG",
+    "ROW_MAJOR_LAYOUT",
+    "TILE_LAYOUT",
+    "TILE_SIZE",
+    "Arch",
+    "BufferType",
+    "CoreCoord",
+    "CoreGrid",
+    "CoreRange",
+    "CoreRangeSet",
+    "DataType",
+    "Device",
+    "Layout",
+    "MemoryConfig",
+    "MeshCoordinate",
+    "MeshDevice",
+    "MeshShape",
+    "PlacementReplicate",
+    "PlacementShard",
+    "Shape",
+    "ShardOrientation",
+    "ShardSpec",
+    "StorageType",
+    "Tensor",
+    "TensorMemoryLayout",
+    "TensorSpec",
+    "TensorTopology",
+    "Tile",
+    "bfloat4_b",
+    "bfloat8_b",
+    "bfloat16",
+    "float32",
+    "int32",
+    "uint8",
+    "uint16",
+    "uint32",
+]
+
+bfloat16 = DataType.BFLOAT16
+float32 = DataType.FLOAT32
+bfloat8_b = DataType.BFLOAT8_B
+bfloat4_b = DataType.BFLOAT4_B
+int32 = DataType.INT32
+uint32 = DataType.UINT32
+uint16 = DataType.UINT16
+uint8 = DataType.UINT8
+
+ROW_MAJOR_LAYOUT = Layout.ROW_MAJOR
+TILE_LAYOUT = Layout.TILE
+
+Device = MeshDevice

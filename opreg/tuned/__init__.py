@@ -1,0 +1,17 @@
+"""Compiled loops. Each takes flat or 2-D C-contiguous arrays, writes into an array it is given, and frees the GIL.
+
+Importing Numba takes longer than importing the rest of opreg, so reach a module as `tuned.rounding`, which loads it
+on first use, rather than importing it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from opreg.tuned import rounding as rounding
+else:
+
+    def __getattr__(name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return import_module(f"{__name__}.{name}")

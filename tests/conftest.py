@@ -1,0 +1,18 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from opreg.decorators import registry
+
+settings.register_profile(
+    "quick", max_examples=40, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def forget_ops_that_a_test_registers():
+    before = set(registry.operations)
+    yield
+    for name in set(registry.operations) - before:
+        if not registry.origins[name].is_built_in:
+            registry.remove(name)
