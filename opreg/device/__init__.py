@@ -3,5 +3,6 @@
 from opreg.device.chips import CHIPS, Arch, Chip
 from opreg.device.executor import Kernel, MeshKernel, Patch, Program
 from opreg.device.mesh import MeshDevice
+from opreg.device.subdevices import SubDeviceId
 
-__all__ = ["CHIPS", "Arch", "Chip", "Kernel", "MeshDevice", "MeshKernel", "Patch", "Program"]
+__all__ = ["CHIPS", "Arch", "Chip", "Kernel", "MeshDevice", "MeshKernel", "Patch", "Program", "SubDeviceId"]

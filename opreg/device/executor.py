@@ -14,7 +14,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from opreg.errors import ContractError
-from opreg.tensor import Array, Spread, TensorSpec, quantize
+from opreg.tensor import Array, DataType, Spread, TensorSpec, quantize
 from opreg.tensor.formats import cast, round_in_place
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ def _references(box: list[Any]) -> int:
 
 # What `getrefcount` says of an object that only one local name refers to.
 _ALONE = _references([object()])
+_BFLOAT16 = DataType.BFLOAT16
+_set_writable: Callable[[Array, bool], None] = ndarray.setflags  # type: ignore[assignment]  # quicker than by keyword
 
 
 def conform(box: list[Any], spec: TensorSpec, slot: int, rounded: bool) -> Array:
@@ -83,28 +85,21 @@ def conform(box: list[Any], spec: TensorSpec, slot: int, rounded: bool) -> Array
         raise ContractError(
             f"the kernel returned shape {list(array.shape)} for output {slot}, whose spec has shape {list(spec.dims)}"
         )
-    dtype, flags, base = spec.dtype, array.flags, array.base
-    usable, writable = array.dtype is dtype.numpy and flags.c_contiguous, flags.writeable
-    del flags  # it refers to the array
-    exact = not dtype.is_block_float and (rounded or dtype.bits == 32 or not dtype.is_float)
-    owned = base is None or (type(base) is ndarray and base.base is None)
-    if usable and owned and exact and not writable and (base is None or not base.flags.writeable):
-        return array
-    if (
-        usable
-        and owned
-        and writable
-        and getrefcount(array) == _ALONE
-        and (base is None or getrefcount(base) == _ALONE + 1)
-    ):
-        if base is not None:
-            base.setflags(write=False)
-    else:
-        exact = exact and (array.dtype is dtype.numpy or dtype.bits == 32 or not dtype.is_float)
-        array = cast(array, dtype)
-    if not exact:
+    dtype, base = spec.dtype, array.base
+    if array.dtype is not dtype.numpy:
+        array, rounded = cast(array, dtype), False
+    elif not array.flags.c_contiguous or not (base is None or (type(base) is ndarray and base.base is None)):
+        array = array.copy()
+    elif not array.flags.writeable:
+        if dtype.is_block_float or (dtype is _BFLOAT16 and not rounded) or (base is not None and base.flags.writeable):
+            array = array.copy()
+    elif getrefcount(array) != _ALONE or (base is not None and getrefcount(base) != _ALONE + 1):
+        array = array.copy()
+    elif base is not None:
+        _set_writable(base, False)
+    if dtype.is_block_float or not rounded:
         round_in_place(array, dtype)
-    array.setflags(write=False)
+    _set_writable(array, False)
     return array
 
 

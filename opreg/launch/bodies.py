@@ -116,7 +116,6 @@ class _Body:
         if storage.device is None:
             return tensor
         view = storage.view(storage.spec, storage.spread)
-        self.device.queue.share(view)
         borrowed = wrap(view, self.device.queue.body_drops)
         if type(tensor) is UnsettledTensor:
             borrowed.__class__ = UnsettledTensor
@@ -147,23 +146,24 @@ class _Body:
 
     def _adopt(self, results: Slots) -> None:
         check_kept(self.outputs, results)
-        pairs = [
-            (output, result._storage) for output, result in zip(self.outputs, results, strict=True) if output and result
-        ]
-        for output, result in pairs:
-            slot = self.outputs.index(output)
+        kept = []
+        for slot, (output, tensor) in enumerate(zip(self.outputs, results, strict=True)):
+            if output is None or tensor is None:
+                continue
+            result = tensor._storage
+            root = result.root
             if result.device is not self.device:
                 raise ContractError(
-                    f"output slot {slot} must be on {self.device}, got one on {result.device or 'the host'}"
+                    f"output slot {slot} must be on {self.device}, not on {result.device or 'the host'}"
                 )
-            if result.root.value is FREED:
+            if root.value is FREED:
                 raise ContractError(f"output slot {slot} was deallocated before the body returned it")
-            if output not in self.promises and output.root is not result.root:
+            if output in self.promises:
+                kept.append((output, result, root))
+            elif output.root is not root:
                 raise ContractError(f"output slot {slot} is not the existing tensor that the hook promised")
-        with self.device.queue.lock:
-            for output, result in pairs:
-                if output in self.promises:
-                    if output.spec is None:
-                        output.spec, output.spread = result.spec, result.spread
-                    output.base = result.root
-                    output.base.owners += 1
+        for output, result, root in kept:
+            if output.spec is None:
+                output.spec, output.spread = result.spec, result.spread
+            output.base = root
+            root.owners += 1

@@ -38,14 +38,12 @@ def view(tensor: Tensor, spec: TensorSpec | None = None, *, spread: Spread | Non
     spec = spec or old
     if (spec.volume, spec.dtype) != (old.volume, old.dtype):
         raise OpError(f"a view must keep the dtype and the number of elements: {old} cannot be viewed as {spec}")
-    new = storage.view(spec, spread or storage.spread)
     if storage.device is not None:
         memory = device_of([tensor]).memory
         (place, size), (had_place, had_size) = memory.footprint(spec), memory.footprint(old)
         if place is not had_place or size > had_size:
             raise OpError(f"a view must fit in the memory that it shares: {old} cannot be viewed as {spec}")
-        storage.device.queue.share(new)
-    return own(new)
+    return own(storage.view(spec, spread or storage.spread))
 
 
 def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None) -> Tensor:

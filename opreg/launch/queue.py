@@ -3,6 +3,9 @@
 Memory is normally allocated at the call. An auto-launched body allocates on the worker, though, so from such a call
 until the program next waits, the queue is *deferring*: allocations and frees travel to the worker with the rest of
 the work. Either way they happen in the order that the program made them.
+
+So the allocators belong to the worker while the queue is deferring, and otherwise to whoever holds the lock. The worker
+stays off the lock because two threads that alternate on both a lock and the GIL switch on every call.
 """
 
 from __future__ import annotations
@@ -12,7 +15,8 @@ import gc
 import os
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from opreg.errors import OpError
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
 
 # Where the size of RAM is unknown the system does not overcommit either, and NumPy raises MemoryError by itself.
 HOST_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 if hasattr(os, "sysconf") else 1 << 62
+_NOTHING = nullcontext()
 
 
 def check_fits_host(size: int) -> None:
@@ -75,15 +80,14 @@ class Queue:
 
     def _launch_late(self, task: Launch) -> None:
         try:
-            with self.lock:
-                self._allocate(task, self.body_drops)
+            self._allocate(task, self.body_drops)
         except BaseException as error:
             fail(error, task.call, task.targets, task.device)
         else:
             task.run()
 
     def _launch_in_place(self, task: Launch) -> None:
-        with self.lock:
+        with self._allocators():
             self._allocate(task, self.body_drops)
         try:
             task.compute()
@@ -100,7 +104,7 @@ class Queue:
     def wait(self, device: MeshDevice) -> None:
         """Return when everything queued so far is done, and the allocators have caught up with the program."""
         if thread.queue is self:
-            with self.lock:
+            with self._allocators():
                 self._collect(self.body_drops)
             return
         with self.lock:
@@ -170,24 +174,23 @@ class Queue:
     def is_allocated(self, storage: Storage) -> bool:
         return storage.root.value is not FREED if thread.queue is self else not storage.is_released()
 
-    def share(self, storage: Storage) -> None:
-        """Count a new view among the owners of its base."""
-        if storage.base is not None:
-            with self.lock:
-                storage.base.owners += 1
+    def _allocators(self) -> AbstractContextManager[object]:
+        """What work on the worker must hold to allocate. Only a kernel that calls ops can find it is not deferring."""
+        return _NOTHING if self.stamp > self.settled else self.lock
 
     def deallocate(self, storage: Storage, device: MeshDevice, force: bool) -> None:
         if not force:
             self.settle(device)
             if any(link.owners > 1 for link in _chain(storage)):
                 return
+        if thread.queue is self:
+            with self._allocators():
+                self._discard(storage, device)
+            return
         with self.lock:
-            if device.closed and thread.queue is not self:
+            if device.closed:
                 return
             _release(storage)
-            if thread.queue is self:
-                self._discard(storage, device)
-                return
             if self.stamp > self.settled:
                 self.stamp += 1
             else:
@@ -196,8 +199,7 @@ class Queue:
 
     def _discard(self, storage: Storage, device: MeshDevice) -> None:
         _release(storage)
-        with self.lock:
-            device.memory.free(storage.root)
+        device.memory.free(storage.root)
         storage.root.value = FREED
 
     def _allocate(self, task: Launch, drops: deque[Storage]) -> None:
@@ -225,10 +227,11 @@ class Queue:
         gc.collect()
         if drops is not self.drops:
             # The program may be further on than the worker: take only what was just found, and is already allocated.
-            for storage in list(self.drops)[known:]:
-                if storage.size and storage.owners == 1:
-                    self.drops.remove(storage)
-                    drops.append(storage)
+            with self.lock:
+                for storage in list(self.drops)[known:]:
+                    if storage.size and storage.owners == 1:
+                        self.drops.remove(storage)
+                        drops.append(storage)
         self._collect(self.body_drops)
         self._collect(drops)
 
@@ -239,14 +242,9 @@ class Queue:
 
     def _send_drops(self) -> None:
         if self.drops:
-            dropped = [self.drops.popleft() for _ in range(len(self.drops))]
+            dropped = deque([self.drops.popleft() for _ in range(len(self.drops))])
             self.stamp += 1
-            self.worker.put(Chore(functools.partial(self._receive_drops, dropped)))
-
-    def _receive_drops(self, dropped: Sequence[Storage]) -> None:
-        with self.lock:
-            self.body_drops.extend(dropped)
-            self._collect(self.body_drops)
+            self.worker.put(Chore(functools.partial(self._collect, dropped)))
 
     @staticmethod
     def _collect(drops: deque[Storage]) -> None:

@@ -16,9 +16,10 @@ from opreg.launch.calls import thread
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
 
-# A caller that fills a batch waits for the batch before it, so at most two are queued and the worker never idles.
-BATCH_TASKS = 1024
-BATCH_BYTES = 128 << 20
+# A caller that reaches a bound waits for the whole queue. Letting it go on sooner would only have the two threads
+# fight for the GIL, which NumPy gives up in every kernel.
+MAX_TASKS = 2048
+MAX_BYTES = 512 << 20
 
 
 class Task(Protocol):
@@ -93,7 +94,6 @@ class Worker:
         self._queue = queue
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
         self._count = self._bytes = 0
-        self._last_batch: Fence | None = None
         self.put = self._tasks.put
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
@@ -106,17 +106,12 @@ class Worker:
         self.put(task)
         self._count += 1
         self._bytes += size
-        if self._count < BATCH_TASKS and self._bytes < BATCH_BYTES:
-            return None
-        before = self._last_batch
-        self._last_batch = self.fence()
-        return None if before is None else before.wait
+        return None if self._count < MAX_TASKS and self._bytes < MAX_BYTES else self.fence().wait
 
     def fence(self) -> Fence:
         fence = Fence()
         self.put(fence)
         self._count = self._bytes = 0
-        self._last_batch = None
         return fence
 
     def stop(self) -> None:

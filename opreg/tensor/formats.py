@@ -9,6 +9,8 @@ from opreg import tuned
 from opreg.errors import OpError
 from opreg.tensor.dtypes import Array, DataType
 
+_BFLOAT16 = DataType.BFLOAT16  # an enum's members are slow to look up
+
 
 def cast(values: Array, dtype: DataType) -> Array:
     """A new C-contiguous array of the NumPy type that holds `dtype`. Floats truncate to integers, which wrap."""
@@ -24,7 +26,7 @@ def cast(values: Array, dtype: DataType) -> Array:
 
 def round_in_place(values: Array, dtype: DataType) -> None:
     """Round a C-contiguous array, already of the right NumPy type, to values that `dtype` has."""
-    if dtype is DataType.BFLOAT16:
+    if dtype is _BFLOAT16:
         tuned.rounding.round_bfloat16(values.ravel())
     elif dtype.is_block_float and values.size:
         tuned.rounding.round_block_float(values.reshape(-1, values.shape[-1] if values.ndim else 1), dtype.bits - 1)

@@ -46,8 +46,7 @@ class Storage:
     """The part of a tensor that queued work refers to, so that the tensor itself can be dropped, and freed, at once.
 
     A root has the values and the allocation. A view has a `base`, and sees the root's values through its own shape
-    and spread. On a device `value` belongs to the worker, while `owners`, `address` and `size` belong to the queue's
-    lock.
+    and spread. On a device `value` belongs to the worker, and the queue says who may touch the allocation.
     """
 
     __slots__ = ("address", "base", "call", "device", "owners", "plain", "released", "size", "spec", "spread", "value")
@@ -89,14 +88,17 @@ class Storage:
         return self.released or (self.base is not None and self.base.is_released())
 
     def view(self, spec: TensorSpec, spread: Spread | None) -> Storage:
-        """A view of this storage. The caller counts it among the owners of its base."""
-        return Storage(spec, self.device, spread, self.base or self, self.call)
+        base = self if type(self) is Promise else self.base or self  # only the worker may look at a promise's base
+        base.owners += 1
+        return Storage(spec, self.device, spread, base, self.call)
 
     def load(self) -> Values | Spoiled:
         """The values, in this storage's shape."""
         if self.base is None and self.value is not None:
             return self.value
         value = self.root.value
+        if type(value) is np.ndarray and value.shape == self.spec.dims:
+            return value
         if value is None:
             value = np.zeros(self.spec.dims, self.spec.dtype.numpy)
             value.setflags(write=False)
@@ -106,6 +108,9 @@ class Storage:
 
     def store(self, value: Values | Spoiled, coords: tuple[MeshCoordinate, ...] | None = None) -> None:
         """Replace the values, on the devices `coords` or on all that this storage is on."""
+        if self.plain is not None and coords is None and type(value) is np.ndarray and value.shape == self.spec.dims:
+            self.value = value
+            return
         root = self.root
         if root.value is FREED:
             return
@@ -124,9 +129,6 @@ class Promise(Storage):
 
     __slots__ = ("stamp",)
     stamp: int  # its call's place among the queue's deferred work
-
-    def view(self, spec: TensorSpec, spread: Spread | None) -> Storage:
-        return Storage(spec, self.device, spread, self, self.call)  # only the worker may look at a promise's base
 
 
 def shard(values: Values, coord: MeshCoordinate) -> Array:

@@ -7,6 +7,7 @@ from opreg.config import manage_config as manage_config
 from opreg.decorators.introspection import *
 from opreg.ops.attention import *
 from opreg.ops.backward import *
+from opreg.ops.compute_config import *
 from opreg.ops.convolution import *
 from opreg.ops.creation import *
 from opreg.ops.devices import *

@@ -1,6 +1,13 @@
 """TT-NN's types and constants, which are also at the top of `ttnn`."""
 
-from opreg.device import Arch, MeshDevice
+from opreg.device import Arch, MeshDevice, SubDeviceId
+from opreg.ops.compute_config import (
+    BlackholeComputeKernelConfig,
+    DeviceComputeKernelConfig,
+    MathFidelity,
+    ThrottleLevel,
+    WormholeComputeKernelConfig,
+)
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     L1_BLOCK_SHARDED_MEMORY_CONFIG,
@@ -41,6 +48,7 @@ __all__ = [
     "TILE_LAYOUT",
     "TILE_SIZE",
     "Arch",
+    "BlackholeComputeKernelConfig",
     "BufferType",
     "CoreCoord",
     "CoreGrid",
@@ -48,7 +56,9 @@ __all__ = [
     "CoreRangeSet",
     "DataType",
     "Device",
+    "DeviceComputeKernelConfig",
     "Layout",
+    "MathFidelity",
     "MemoryConfig",
     "MeshCoordinate",
     "MeshDevice",
@@ -59,11 +69,14 @@ __all__ = [
     "ShardOrientation",
     "ShardSpec",
     "StorageType",
+    "SubDeviceId",
     "Tensor",
     "TensorMemoryLayout",
     "TensorSpec",
     "TensorTopology",
+    "ThrottleLevel",
     "Tile",
+    "WormholeComputeKernelConfig",
     "bfloat4_b",
     "bfloat8_b",
     "bfloat16",

@@ -104,17 +104,17 @@ def test_views_share_their_sources_fate(kit):
         other.to_numpy()
 
 
-@pytest.mark.parametrize("bound", ["BATCH_TASKS", "BATCH_BYTES"])
+@pytest.mark.parametrize("bound", ["MAX_TASKS", "MAX_BYTES"])
 def test_a_caller_waits_when_the_queue_is_full(kit, monkeypatch, bound):
     x, calls, blocked = kit.full(1), [], threading.Event()
     ttnn.synchronize_device(kit.device)
-    monkeypatch.setattr(worker, bound, 10 if bound == "BATCH_TASKS" else 10 * 4096)
+    monkeypatch.setattr(worker, bound, 10 if bound == "MAX_TASKS" else 10 * 4096)
     wait = worker.Fence.wait
     monkeypatch.setattr(worker.Fence, "wait", lambda fence: blocked.set() or wait(fence))
     kit.hold()
     caller = threading.Thread(target=lambda: [calls.append(kit.plus(x, x)) for _ in range(100)])
     caller.start()
-    assert blocked.wait(30) and len(calls) < 20
+    assert blocked.wait(30) and len(calls) < 10
     kit.gate.set()
     caller.join()
     assert kit.value(calls[99]) == 2
