@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opreg.tuned import rounding as rounding
+    from opreg.tuned import threads as threads
 else:
 
     def __getattr__(name):

@@ -1,0 +1,45 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opreg import ttnn
+from opreg.device.allocator import Allocator
+
+
+@pytest.mark.parametrize("from_top", [False, True])
+@given(st.lists(st.one_of(st.integers(1, 30), st.integers(-10, -1)), max_size=60))
+def test_first_fit_matches_a_map_of_every_byte(from_top, steps):
+    allocator = Allocator(0, 100, banks=1, page_alignment=1, from_top=from_top)
+    memory, held = bytearray(100), []
+    for step in steps:
+        if step > 0:
+            expected = (memory.rfind if from_top else memory.find)(bytes(step))
+            assert allocator.take(step) == (None if expected < 0 else expected)
+            if expected >= 0:
+                memory[expected : expected + step] = b"x" * step
+                held.append((expected, step))
+        elif held:
+            address, size = held.pop(step % len(held))
+            allocator.give_back(address, size)
+            memory[address : address + size] = bytes(size)
+        assert allocator.free == memory.count(0)
+        assert allocator.largest_free == max(map(len, memory.split(b"x")))
+
+
+@pytest.mark.parametrize(
+    ("arch", "dram", "l1"), [("wormhole", [32, 64], [1499104, 1499072]), ("blackhole", [64, 128], [1572800, 1572736])]
+)
+def test_each_chip_gives_the_real_librarys_addresses(arch, dram, l1):
+    with ttnn.manage_config("arch", arch):
+        device = ttnn.open_device(device_id=0)
+    for place, addresses in ((ttnn.BufferType.DRAM, dram), (ttnn.BufferType.L1, l1)):
+        spec = ttnn.TensorSpec([1, 2], ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT, place)
+        tensors = [ttnn.allocate_tensor_on_device(spec, device) for _ in range(2)]
+        assert [tensor.buffer_address() for tensor in tensors] == addresses
+    ttnn.close_device(device)
+
+
+@pytest.mark.parametrize("device_params", [{"l1_small_size": 32768}], indirect=True)
+def test_small_l1_is_taken_from_the_top_of_l1(device):
+    spec = ttnn.TensorSpec([32, 32], ttnn.float32, ttnn.TILE_LAYOUT, ttnn.BufferType.L1)
+    assert ttnn.allocate_tensor_on_device(spec, device).buffer_address() == 1462272
