@@ -1,3 +1,5 @@
-"""Matrix products."""
+"""Matrix products, in the card's arithmetic."""
 
-__all__: list[str] = []
+from opreg.ops.products.matmul import linear, matmul
+
+__all__ = ["linear", "matmul"]
