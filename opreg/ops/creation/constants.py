@@ -1,0 +1,196 @@
+"""Tensors that hold one value, or nothing yet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.device import MeshDevice
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import allocate, launch_op
+from opreg.launch.kernels import type_name
+from opreg.ops import checks
+from opreg.ops.creation.placement import create, new_spec
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+
+MOREH_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32)
+
+
+def check_number(name: str, value: object) -> None:
+    if not isinstance(value, Real):
+        raise ArgumentTypeError(f"{name} must be a number, got {type_name(value)}")
+
+
+def _filled(
+    spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None = None, like: Sequence[Tensor] = ()
+) -> Tensor:
+    check_number("fill_value", value)
+    if out is not None:
+        if out.spec.dims != spec.dims:
+            raise OpError(f"optional_tensor has shape {list(out.shape)}, and the result has shape {list(spec.dims)}")
+        spec, device = out.spec, device or out.device()
+
+    def kernel(*_: Array) -> Array:
+        return np.full(spec.dims, quantize(value, spec.dtype))
+
+    if out is None and not like:
+        return create(kernel, spec, device, rounded=True)
+    return launch_op(kernel, like, spec, device=device, out=out, rounded=True)
+
+
+def _spec_like(
+    tensor: Tensor, dtype: DataType | None, layout: Layout | None, memory_config: MemoryConfig | None
+) -> TensorSpec:
+    return checks.output_spec(tensor.spec, memory_config, dtype=dtype, layout=layout)
+
+
+def _filled_like(
+    tensor: Tensor, spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None = None
+) -> Tensor:
+    home = tensor.device()
+    # The model is an operand, though its values go unread, so that the result is spread over a mesh as it is.
+    return _filled(spec, value, device or home, out, [tensor] if home is not None and device in (None, home) else [])
+
+
+@register_operation("ttnn.full", golden=lambda shape, fill_value: np.full(tuple(shape), fill_value), pure=True)
+def full(
+    shape: Sequence[int],
+    fill_value: float,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+    optional_tensor: Tensor | None = None,
+) -> Tensor:
+    """A tensor of `fill_value`: bfloat16, row-major and on the host unless told. `optional_tensor` is overwritten."""
+    return _filled(new_spec(shape, dtype, layout, memory_config), fill_value, device, optional_tensor)
+
+
+@register_operation("ttnn.zeros", golden=lambda shape: np.zeros(tuple(shape)), pure=True)
+def zeros(
+    shape: Sequence[int],
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """A tensor of zeros: bfloat16, row-major and on the host unless told."""
+    return _filled(new_spec(shape, dtype, layout, memory_config), 0, device)
+
+
+@register_operation("ttnn.ones", golden=lambda shape: np.ones(tuple(shape)), pure=True)
+def ones(
+    shape: Sequence[int],
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """A tensor of ones: bfloat16, row-major and on the host unless told."""
+    return _filled(new_spec(shape, dtype, layout, memory_config), 1, device)
+
+
+@register_operation("ttnn.full_like", golden=lambda tensor, fill_value: np.full(tensor.shape, fill_value), pure=True)
+def full_like(
+    tensor: Tensor,
+    fill_value: float,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+    optional_tensor: Tensor | None = None,
+) -> Tensor:
+    """A tensor of `fill_value` that takes after `tensor` wherever it is not told otherwise."""
+    return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), fill_value, device, optional_tensor)
+
+
+@register_operation("ttnn.zeros_like", golden=lambda tensor: np.zeros(tensor.shape), pure=True)
+def zeros_like(
+    tensor: Tensor,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+    optional_tensor: Tensor | None = None,
+) -> Tensor:
+    """A tensor of zeros that takes after `tensor` wherever it is not told otherwise."""
+    return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), 0, device, optional_tensor)
+
+
+@register_operation("ttnn.ones_like", golden=lambda tensor: np.ones(tensor.shape), pure=True)
+def ones_like(
+    tensor: Tensor,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+    optional_tensor: Tensor | None = None,
+) -> Tensor:
+    """A tensor of ones that takes after `tensor` wherever it is not told otherwise."""
+    return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), 1, device, optional_tensor)
+
+
+@register_operation("ttnn.empty")
+def empty(
+    shape: Sequence[int],
+    dtype: DataType = DataType.BFLOAT16,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig = DRAM_MEMORY_CONFIG,
+) -> Tensor:
+    """A tensor on `device` that nothing has written. It reads as zeros here, and as anything on a card."""
+    if device is None:
+        raise ArgumentTypeError("device is required, and none was given")
+    return allocate(new_spec(shape, dtype, layout, memory_config), device)
+
+
+@register_operation("ttnn.empty_like")
+def empty_like(
+    tensor: Tensor,
+    *,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """An unwritten device tensor that takes after `tensor` wherever it is not told otherwise."""
+    return allocate(_spec_like(tensor, dtype, layout, memory_config), device or tensor.device())
+
+
+def _check_moreh_full(spec: TensorSpec) -> TensorSpec:
+    checks.require_dtype("the result", spec, MOREH_DTYPES)
+    if len(spec.dims) < 2:
+        card_limit(f"the result has shape {list(spec.dims)}; the card takes rank 2 or more")
+    return spec
+
+
+@register_operation("ttnn.moreh_full", golden=lambda shape, fill_value: np.full(tuple(shape), fill_value), pure=True)
+def moreh_full(
+    shape: Sequence[int],
+    fill_value: float,
+    device: MeshDevice,
+    *,
+    dtype: DataType = DataType.BFLOAT16,
+    layout: Layout = Layout.TILE,
+    memory_config: MemoryConfig = DRAM_MEMORY_CONFIG,
+) -> Tensor:
+    """A device tensor of `fill_value`."""
+    return _filled(_check_moreh_full(new_spec(shape, dtype, layout, memory_config)), fill_value, device)
+
+
+@register_operation(
+    "ttnn.moreh_full_like", golden=lambda input, fill_value: np.full(input.shape, fill_value), pure=True
+)
+def moreh_full_like(
+    input: Tensor,
+    fill_value: float,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """A device tensor of `fill_value` that takes after `input` wherever it is not told otherwise."""
+    return _filled(_check_moreh_full(_spec_like(input, dtype, layout, memory_config)), fill_value, None, like=[input])

@@ -1,0 +1,35 @@
+"""Where a new tensor goes, and in what form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from opreg.config import CONFIG
+from opreg.device import MeshDevice
+from opreg.launch import host_tensor, launch_op
+from opreg.launch.queue import check_fits_host
+from opreg.ops import checks
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+
+
+def new_spec(
+    shape: Sequence[int], dtype: DataType | None, layout: Layout | None, memory_config: MemoryConfig | None
+) -> TensorSpec:
+    """A spec with TT-NN's defaults: bfloat16, in DRAM, and row-major if the dtype can be."""
+    checks.hint("dtype", dtype, DataType)
+    dtype = dtype or DataType.BFLOAT16
+    layout = layout or (Layout.TILE if dtype.is_block_float else Layout.ROW_MAJOR)
+    return TensorSpec(shape, dtype, layout, memory_config=memory_config)
+
+
+def create(
+    kernel: Callable[[], Array], spec: TensorSpec, device: MeshDevice | None, *, rounded: bool = False
+) -> Tensor:
+    """The tensor that `kernel` makes: launched on `device`, or with no device made on the host at once."""
+    if device is not None:
+        return launch_op(kernel, [], spec, device=device, rounded=rounded)
+    spec = spec.replace(memory_config=DRAM_MEMORY_CONFIG)
+    if not CONFIG.compute:
+        return host_tensor(spec, None)
+    check_fits_host(spec.host_bytes)
+    return host_tensor(spec, quantize(kernel(), spec.dtype))

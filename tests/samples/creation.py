@@ -1,0 +1,25 @@
+from opreg import ttnn
+from tests.samples import call
+
+ROWS = ttnn.ROW_MAJOR_LAYOUT
+TILE = ttnn.TILE_LAYOUT
+
+SAMPLES = {
+    "ttnn.full": [
+        lambda t: call([3, 33], 1.3, device=t.device),
+        lambda t: call((), -7, ttnn.int32),
+        lambda t: call([3, 33], 1.3, optional_tensor=t(3, 33, dtype=ttnn.bfloat8_b)),
+    ],
+    "ttnn.zeros": [lambda t: call([0, 3], ttnn.uint8, TILE, t.device)],
+    "ttnn.ones": [lambda t: call(ttnn.Shape([3, 33]), ttnn.bfloat4_b, device=t.device)],
+    "ttnn.full_like": [lambda t: call(t(3, 33), 0.1), lambda t: call(t(3, 33, host=True), 2)],
+    "ttnn.zeros_like": [lambda t: call(t(3, 33), optional_tensor=t(3, 33))],
+    "ttnn.ones_like": [lambda t: call(t(3, 33), ttnn.int32, ROWS)],
+    "ttnn.empty": [lambda t: call([3, 33], device=t.device)],
+    "ttnn.empty_like": [lambda t: call(t(3, 33))],
+    "ttnn.moreh_full": [lambda t: call([3, 33], 0.1, t.device)],
+    "ttnn.moreh_full_like": [lambda t: call(t(3, 33, dtype=ttnn.int32), -4)],
+    "ttnn.arange": [lambda t: call(5), lambda t: call(40, -3, -7, dtype=ttnn.int32, device=t.device, layout=TILE)],
+    "ttnn.moreh_arange": [lambda t: call(-1, 4.2, 0.5, t.device), lambda t: call(0, 5, 1, t.device, untilize_out=True)],
+    "ttnn.from_buffer": [lambda t: call([0.1, 2, 3, 4], [2, 2], ttnn.bfloat16, t.device, TILE)],
+}
