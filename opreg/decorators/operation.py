@@ -109,7 +109,7 @@ class Operation:
                     and not (_DELICATE.isdisjoint(map(type, kwargs.values())) and _QUEUE_KEYWORDS.isdisjoint(kwargs))
                 )
             ):
-                return self._observe(0, *self._snapshot(args, kwargs))
+                return self.dispatch(tuple(observers), *self._snapshot(args, kwargs))
             result = self.body(*args, **kwargs)
             return result if self._returns_tensor and type(result) is Tensor else self._checked(result)
         except (OpError, AttributeError, TypeError) as error:
@@ -132,9 +132,10 @@ class Operation:
                 del kwargs[keyword]
         return map_tensors(_same, args), map_tensors(_same, kwargs)
 
-    def _observe(self, depth: int, args: Args, kwargs: Kwargs) -> Any:
-        for observer in observers[depth : depth + 1]:
-            return observer(self, args, kwargs, functools.partial(self._observe, depth + 1))
+    def dispatch(self, through: Sequence[Observer], args: Args, kwargs: Kwargs) -> Any:
+        """Make the call that `thread.call` describes, inside the observers `through`."""
+        if through:
+            return through[0](self, args, kwargs, functools.partial(self.dispatch, through[1:]))
         if self.auto_launched:
             return self._launch(args, kwargs)
         if self.pure and self.contract.is_static and any(map(is_unsettled, tensors_in((args, kwargs)))):

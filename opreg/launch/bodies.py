@@ -10,6 +10,7 @@ from opreg.errors import ArgumentTypeError, ContractError, OpError
 from opreg.launch.arguments import map_tensors, tensors_in
 from opreg.launch.calls import thread
 from opreg.launch.kernels import device_of, type_name
+from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import fail
 from opreg.tensor import Tensor, TensorSpec
 from opreg.tensor.storage import FREED, Promise, Spoiled, Storage
@@ -56,7 +57,7 @@ def home_of(args: Sequence[Any], kwargs: dict[str, Any]) -> MeshDevice | None:
     values = [*args, *kwargs.values()]
     tensors = [tensor for tensor in tensors_in(values) if tensor._storage.device is not None]
     device = device_of(tensors) if tensors else next((each for each in values if isinstance(each, MeshDevice)), None)
-    return None if device is None or thread.queue is device.queue else device
+    return None if device is None or thread.queue is device.queue or (taps and tap_of(device)) else device
 
 
 def check_kept(promised: Sequence[Storage | None], results: Slots) -> None:

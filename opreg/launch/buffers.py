@@ -9,6 +9,7 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch.calls import thread
 from opreg.launch.kernels import device_of, note_write, own
+from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
 from opreg.tensor import Spread, Tensor, TensorSpec, Values, spread_of
 from opreg.tensor.storage import Spoiled, Storage, shard
@@ -43,7 +44,10 @@ def view(tensor: Tensor, spec: TensorSpec | None = None, *, spread: Spread | Non
         (place, size), (had_place, had_size) = memory.footprint(spec), memory.footprint(old)
         if place is not had_place or size > had_size:
             raise OpError(f"a view must fit in the memory that it shares: {old} cannot be viewed as {spec}")
-    return own(storage.view(spec, spread or storage.spread))
+    result = own(storage.view(spec, spread or storage.spread))
+    if taps and (tap := tap_of(storage.device)):
+        tap.view(storage, result._storage)
+    return result
 
 
 def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None) -> Tensor:
@@ -73,6 +77,8 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
 def read(tensor: Tensor) -> Values:
     """The tensor's values, once the work queued so far is done. This is where a worker's error is raised."""
     storage = tensor._storage
+    if taps and (tap := tap_of(storage.device)):
+        tap.read(storage)
     queue = None if storage.device is None else device_of([tensor]).queue
     if queue is not None and storage.device is not None:
         queue.wait(storage.device)
@@ -99,7 +105,9 @@ def download(tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
 def release(tensor: Tensor, force: bool = True) -> None:
     """Free a device tensor's memory. Without `force`, memory that another tensor shares is left alone."""
     storage = tensor._storage
-    if storage.device is not None and tensor.is_allocated():
+    if storage.device is None or not tensor.is_allocated():
+        return
+    if not taps or (tap := tap_of(storage.device)) is None or tap.release(storage, force):
         storage.device.queue.deallocate(storage, storage.device, force)
 
 

@@ -19,8 +19,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from opreg.errors import OpError
+from opreg.errors import OpError, OutOfMemoryError
 from opreg.launch.calls import Failure, thread
+from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, fail
 from opreg.launch.worker import Chore, Task, Worker
 from opreg.tensor import TensorSpec
@@ -58,6 +59,10 @@ class Queue:
     # Work
 
     def launch(self, task: Launch) -> None:
+        if taps and (tap := tap_of(task.device)):
+            if (instead := tap.launch(task)) is None:
+                return
+            task = instead
         if thread.queue is self:
             self._launch_in_place(task)
             return
@@ -215,7 +220,11 @@ class Queue:
             if task.bytes > HOST_LIMIT:
                 check_fits_host(task.bytes)
             if task.program is not None:
-                task.program.admit(memory)
+                try:
+                    task.program.admit(memory)
+                except OutOfMemoryError:
+                    self._collect_garbage(drops)
+                    task.program.admit(memory)
         except BaseException:
             for target in task.fresh:
                 memory.free(target)
