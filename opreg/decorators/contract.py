@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import contains
 from typing import Any
 
-from opreg.decorators.rules import Form
+from opreg.decorators.rules import TENSOR, Form
 from opreg.launch import pending
 from opreg.launch.kernels import type_name
 from opreg.tensor import Tensor
+from opreg.tensor.tensor import UnsettledTensor
 
 _NUMBERS: dict[type | None, type] = {int: numbers.Integral, float: numbers.Real}
 
@@ -34,6 +36,26 @@ def mismatch(form: Form, value: Any, path: str = "") -> str | None:
     return None if fits else f"{type_name(value)}{path and ' in output slot ' + path} where {form} is required"
 
 
+def quick_check(form: Form) -> Callable[[Any], bool]:
+    """A test that passes the usual results of `form` in a few steps, and never a wrong one."""
+    if not form.is_slotted:
+        return lambda value: value is None and form.kind == "none"
+    if form.kind not in ("tuple", "list", "variadic"):
+        types = _slot_types(form)
+        return lambda value: type(value) in types
+    kind: Any = list if form.kind == "list" else form.cls or tuple
+    slots = [_slot_types(part) for part in form.parts]
+    if form.kind == "tuple":
+        return lambda value: (
+            type(value) is kind and len(value) == len(slots) and all(map(contains, slots, map(type, value)))
+        )
+    return lambda value: type(value) is kind and slots[0].issuperset(map(type, value))
+
+
+def _slot_types(slot: Form) -> frozenset[type]:
+    return frozenset({Tensor, UnsettledTensor} | (set() if slot == TENSOR else {type(None)}))
+
+
 def _is_instance(value: Any, cls: type | None) -> bool:
     try:
         return cls is None or isinstance(value, _NUMBERS.get(cls, cls))
@@ -43,7 +65,7 @@ def _is_instance(value: Any, cls: type | None) -> bool:
 
 def slots_of(result: Any) -> Sequence[Tensor | None]:
     """The outputs of a result that has a slotted form."""
-    return result if isinstance(result, list | tuple) else (result,)
+    return result if isinstance(result, (list, tuple)) else (result,)
 
 
 def all_pending(form: Form) -> Any:

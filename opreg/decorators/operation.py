@@ -13,10 +13,10 @@ from numpy import ndarray
 
 from opreg.config import PACKAGE
 from opreg.decorators import hints, registry, rules
-from opreg.decorators.contract import all_pending, mismatch, slots_of
+from opreg.decorators.contract import all_pending, mismatch, quick_check, slots_of
 from opreg.errors import ArgumentTypeError, ContractError, OpError
 from opreg.launch import map_tensors, tensors_in
-from opreg.launch.bodies import check_kept, home_of, is_unsettled, launch_body
+from opreg.launch.bodies import Body, check_kept, home_of, is_unsettled
 from opreg.launch.calls import Call, drop_locals, failure_behind, thread
 from opreg.launch.kernels import type_name
 from opreg.tensor import Tensor
@@ -83,6 +83,7 @@ class Operation:
         except ContractError as error:
             raise ContractError(f"{name}: {error}") from None
         self._returns_tensor = self.contract == rules.TENSOR
+        self._is_usual = quick_check(self.contract)
         self._call_shape = functools.lru_cache(maxsize=64)(self._bind) if auto_launched else self._bind
 
     def _read_contract(self, scope: Mapping[str, Any]) -> rules.Form:
@@ -100,6 +101,8 @@ class Operation:
             frame = _calling_frame(frame, parent)
         thread.call = _new_tuple(Call, (self.name, frame.f_code, frame.f_lasti, parent))
         try:
+            if self.auto_launched and not observers and _QUEUE_KEYWORDS.isdisjoint(kwargs):
+                return self._launch(args, kwargs)
             if (
                 observers
                 or self.auto_launched
@@ -161,17 +164,18 @@ class Operation:
         promised = self.promise(args, kwargs)
         device = home_of(args, kwargs)
         if device is not None:
-            launch_body(self._body_slots, args, kwargs, slots_of(promised), device)
+            Body(self._body_slots, device).launch(args, kwargs, slots_of(promised))
             return promised
+        args, kwargs = map_tensors(_same, (args, kwargs))
         result = self.run_body(*args, **kwargs)
         check_kept([None if each is None else each._storage for each in slots_of(promised)], slots_of(result))
         return result
 
     def _body_slots(self, /, *args: Any, **kwargs: Any) -> Sequence[Tensor | None]:
-        return slots_of(self.run_body(*args, **kwargs))
+        return slots_of(self._checked(self.body(*args, **kwargs)))
 
     def _checked(self, result: Any, source: str = "body") -> Any:
-        if found := mismatch(self.contract, result):
+        if not self._is_usual(result) and (found := mismatch(self.contract, result)):
             raise ContractError(f"the {source} returned {found}; the op is annotated `-> {self.contract}`")
         return result
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from typing import ClassVar
 
 from opreg.device.allocator import Allocator
 from opreg.device.chips import Chip
@@ -12,7 +14,10 @@ from opreg.tensor.storage import Storage
 
 
 class Memory:
-    """The allocators of one mesh. Every device in it has the same addresses. The queue's lock guards it."""
+    """The allocators of one mesh. Every device in it has the same addresses. The queue guards it."""
+
+    # Each is told of every storage that is "allocated", "freed" or "refused".
+    watchers: ClassVar[list[Callable[[str, Memory, Storage], None]]] = []
 
     def __init__(self, chip: Chip, l1_small_size: int = 0, trace_region_size: int = 0, worker_l1_size: int = 0) -> None:
         self.chip = chip
@@ -62,17 +67,27 @@ class Memory:
                 return False
             storage.address, storage.size = address, size
             self.live[storage] = allocator
+            if self.watchers:
+                self._tell("allocated", storage)
         return True
 
     def free(self, storage: Storage) -> None:
         allocator = self.live.pop(storage, None)
         if allocator is not None:
             allocator.give_back(storage.address, storage.size)
+            if self.watchers:
+                self._tell("freed", storage)
+
+    def _tell(self, event: str, storage: Storage) -> None:
+        for watcher in self.watchers:
+            watcher(event, self, storage)
 
     def holders(self, buffer_type: BufferType) -> list[Storage]:
         return [storage for storage, allocator in self.live.items() if allocator is self.allocators[buffer_type]]
 
-    def out_of_memory(self, spec: TensorSpec) -> OutOfMemoryError:
+    def out_of_memory(self, refused: Storage) -> OutOfMemoryError:
+        self._tell("refused", refused)
+        spec = refused.spec
         allocator, size = self.footprint(spec)
         kind = spec.memory_config.buffer_type
         holders = sorted(self.holders(kind), key=lambda storage: -storage.size)

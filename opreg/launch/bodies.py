@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, ContractError, OpError
 from opreg.launch.arguments import map_tensors, tensors_in
 from opreg.launch.calls import thread
 from opreg.launch.kernels import device_of, type_name
+from opreg.launch.queue import collect
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import fail
-from opreg.tensor import Tensor, TensorSpec
+from opreg.tensor import Spread, Tensor, TensorSpec
 from opreg.tensor.storage import FREED, Promise, Spoiled, Storage
 from opreg.tensor.tensor import UnsettledTensor, wrap
 from opreg.tensor.topology import joint_spread
@@ -35,7 +37,7 @@ def pending(spec: TensorSpec | None = None) -> Tensor:
     """
     if spec is not None and not isinstance(spec, TensorSpec):
         raise ArgumentTypeError(f"pending takes a TensorSpec or nothing, got {type_name(spec)}")
-    promise = Promise(cast(TensorSpec, spec), None)
+    promise = Promise(spec, None)  # type: ignore[arg-type]  # the worker fills in a missing spec
     promise.value = _UNCLAIMED
     if spec is not None:
         return wrap(promise)
@@ -54,9 +56,11 @@ def is_unsettled(tensor: Tensor) -> bool:
 
 def home_of(args: Sequence[Any], kwargs: dict[str, Any]) -> MeshDevice | None:
     """The device whose worker should run a body with these arguments, or `None` to run it here."""
-    values = [*args, *kwargs.values()]
-    tensors = [tensor for tensor in tensors_in(values) if tensor._storage.device is not None]
-    device = device_of(tensors) if tensors else next((each for each in values if isinstance(each, MeshDevice)), None)
+    device = args[0]._storage.device if args and isinstance(args[0], Tensor) else None
+    if device is None:
+        values = [*args, *kwargs.values()]
+        devices = [tensor._storage.device for tensor in tensors_in(values)] + values
+        device = next((each for each in devices if isinstance(each, MeshDevice)), None)
     return None if device is None or thread.queue is device.queue or (taps and tap_of(device)) else device
 
 
@@ -64,7 +68,8 @@ def check_kept(promised: Sequence[Storage | None], results: Slots) -> None:
     """Hold a body's results to what its hook said they would be."""
     if len(results) != len(promised):
         raise ContractError(f"the body returned {len(results)} outputs, and its hook promised {len(promised)}")
-    for slot, (promise, result) in enumerate(zip(promised, results, strict=True)):
+    for slot, promise in enumerate(promised):
+        result = results[slot]
         if promise is None or result is None:
             if promise is not None or result is not None:
                 got, wanted = ("None", "a tensor") if result is None else ("a tensor", "None")
@@ -75,90 +80,108 @@ def check_kept(promised: Sequence[Storage | None], results: Slots) -> None:
             )
 
 
-def launch_body(
-    body: Callable[..., Slots], args: Sequence[Any], kwargs: dict[str, Any], promised: Slots, device: MeshDevice
-) -> None:
-    """Queue `body(*args, **kwargs)`. Each pending tensor in `promised` becomes the result in its slot."""
-    queue = device.queue
-    task = _Body(body, device, promised)
-    with queue.lock:
-        device.check_open()
-        task.arguments = map_tensors(task.borrow, args), map_tensors(task.borrow, kwargs)
-        known = [tensor._storage for tensor in task.borrowed if type(tensor) is Tensor]
-        spread = joint_spread(storage.spread for storage in known) if len(device.coords) > 1 else None
-        mine = [tensor for tensor in promised if tensor is not None and tensor._storage.value is _UNCLAIMED]
-        for tensor in mine:
-            promise = tensor._storage
-            promise.device, promise.spread, promise.call, promise.value = device, spread, task.call, None
-            tensor._drops = queue.drops
-            task.promises.append(promise)
-        finish = queue.defer(task, sum(storage.spec.host_bytes for storage in known))
-        for promise in task.promises:
-            cast(Promise, promise).stamp = queue.stamp
-    if finish is not None:
-        finish()
+class Body:
+    """The task of an auto-launched call: each pending tensor that the caller has becomes the result in its slot."""
 
+    __slots__ = ("args", "borrowed", "bytes", "call", "device", "dropped", "function", "kwargs", "outputs", "promises")
+    dropped: deque[Storage]  # what the program dropped before this call; the queue sets it
 
-class _Body:
-    """The task of an auto-launched call."""
-
-    def __init__(self, body: Callable[..., Slots], device: MeshDevice, promised: Slots) -> None:
-        self.body = body
+    def __init__(self, function: Callable[..., Slots], device: MeshDevice) -> None:
+        self.function = function
         self.device = device
         self.call = thread.call
-        self.outputs = [None if tensor is None else tensor._storage for tensor in promised]
-        self.promises: list[Storage] = []  # the outputs that are not the caller's own tensors
         self.borrowed: list[Tensor] = []
-        self.arguments: tuple[Sequence[Any], dict[str, Any]] = (), {}
+        self.bytes = 0
+        self.outputs: list[Storage | None] = []
+        self.promises: list[Storage] = []  # the outputs that are not the caller's own tensors
 
-    def borrow(self, tensor: Tensor) -> Tensor:
-        """A view for the body to use, so that the program's own tensor is dropped when the program drops it."""
+    def launch(self, args: Sequence[Any], kwargs: dict[str, Any], promised: Slots) -> None:
+        device, borrow = self.device, self._borrow
+        queue = device.queue
+        with queue.lock:
+            try:
+                self.args = [borrow(each) if isinstance(each, Tensor) else map_tensors(borrow, each) for each in args]
+                self.kwargs = map_tensors(borrow, kwargs) if kwargs else kwargs
+                device.check_open()
+                spread = self._spread() if len(device.coords) > 1 else None
+            except OpError:
+                self._return_borrowed()
+                device_of([each for each in tensors_in((args, kwargs)) if each._storage.device is not None], device)
+                raise
+            for tensor in promised:
+                output = None if tensor is None else tensor._storage
+                self.outputs.append(output)
+                if tensor is not None and type(output) is Promise and output.value is _UNCLAIMED:
+                    output.device, output.spread, output.call, output.value = device, spread, self.call, None
+                    output.plain = device if len(device.coords) == 1 else None
+                    output.stamp = queue.stamp + 1
+                    tensor._drops = queue.drops
+                    self.promises.append(output)
+            finish = queue.defer(self, self.bytes)
+        if finish is not None:
+            finish()
+
+    def _borrow(self, tensor: Tensor) -> Tensor:
+        """A twin for the body to use, so that the program's own tensor is dropped when the program drops it."""
         storage = tensor._storage
-        if storage.device is None:
-            return tensor
-        view = storage.view(storage.spec, storage.spread)
-        borrowed = wrap(view, self.device.queue.body_drops)
-        if type(tensor) is UnsettledTensor:
-            borrowed.__class__ = UnsettledTensor
-        self.borrowed.append(borrowed)
-        return borrowed
+        if storage.plain is not self.device:
+            if storage.device is None:
+                return tensor
+            device_of([tensor], self.device)
+        storage.owners += 1
+        twin = object.__new__(type(tensor))
+        twin._drops, twin._storage = self.device.queue.body_drops, storage
+        if type(twin) is Tensor:
+            twin.spec = tensor.spec
+            self.bytes += twin.spec.host_bytes
+        self.borrowed.append(twin)
+        return twin
+
+    def _return_borrowed(self) -> None:
+        for twin in self.borrowed:
+            twin._drops = None
+            twin._storage.owners -= 1
+
+    def _spread(self) -> Spread | None:
+        return joint_spread(twin._storage.spread for twin in self.borrowed if type(twin) is Tensor)
 
     def run(self) -> None:
         outer, thread.call = thread.call, self.call
         try:
+            collect(self.dropped)
             self._adopt(self._results())
         except BaseException as error:
             fail(error, self.call, [output for output in self.outputs if output is not None], self.device)
         finally:
             thread.call = outer
-            self.arguments, self.borrowed = ((), {}), []
+            del self.args, self.kwargs, self.borrowed
 
     def _results(self) -> Slots:
-        for tensor in self.borrowed:
-            view = tensor._storage
-            if isinstance(value := view.root.value, Spoiled):
+        for twin in self.borrowed:
+            storage = twin._storage
+            value = (storage if storage.base is None else storage.root).value
+            if isinstance(value, Spoiled):
                 raise value.error()
-            if type(tensor) is UnsettledTensor and view.base is not None:
-                tensor.spec = view.spec = view.base.spec
-                view.spread = view.base.spread
-                tensor.__class__ = Tensor  # type: ignore[assignment]
-        args, kwargs = self.arguments
-        return self.body(*args, **kwargs)
+            if type(twin) is UnsettledTensor:
+                twin.spec = storage.spec
+                twin.__class__ = Tensor  # type: ignore[assignment]
+        return self.function(*self.args, **self.kwargs)
 
     def _adopt(self, results: Slots) -> None:
         check_kept(self.outputs, results)
         kept = []
-        for slot, (output, tensor) in enumerate(zip(self.outputs, results, strict=True)):
+        for slot, output in enumerate(self.outputs):
+            tensor = results[slot]
             if output is None or tensor is None:
                 continue
-            result = tensor._storage
-            root = result.root
-            if result.device is not self.device:
-                raise ContractError(
-                    f"output slot {slot} must be on {self.device}, not on {result.device or 'the host'}"
-                )
-            if root.value is FREED:
-                raise ContractError(f"output slot {slot} was deallocated before the body returned it")
+            result = root = tensor._storage
+            if result.plain is not self.device or result.base is not None:
+                root = result.root
+                if result.device is not self.device:
+                    place = result.device or "the host"
+                    raise ContractError(f"output slot {slot} must be on {self.device}, not on {place}")
+                if root.value is FREED:
+                    raise ContractError(f"output slot {slot} was deallocated before the body returned it")
             if output in self.promises:
                 kept.append((output, result, root))
             elif output.root is not root:
@@ -166,5 +189,7 @@ class _Body:
         for output, result, root in kept:
             if output.spec is None:
                 output.spec, output.spread = result.spec, result.spread
+            if root.owners > 1:
+                output.plain = None  # another tensor can deallocate it
             output.base = root
             root.owners += 1

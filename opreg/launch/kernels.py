@@ -79,7 +79,7 @@ def launch_op(
         for tensor in inputs:
             source = tensor._storage
             sources.append(source)
-            if source.plain is not device:
+            if source.plain is not device and not _is_plain_view(source, device):
                 plain = False
     except (AttributeError, IndexError, TypeError):
         plain = False
@@ -93,6 +93,11 @@ def launch_op(
         queue.launch(task if CONFIG.compute else _hollow(task))
         return result
     return _launch(kernel, inputs, specs, device, out, rounded, call)
+
+
+def _is_plain_view(storage: Storage, device: MeshDevice | None) -> bool:
+    base = storage.base
+    return base is not None and base.plain is device and storage.spread is None and not storage.released
 
 
 def _launch(

@@ -17,7 +17,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from opreg.errors import OpError, OutOfMemoryError
 from opreg.launch.calls import Failure, thread
@@ -70,30 +70,25 @@ class Queue:
             if task.device.closed:
                 task.device.check_open()
             if self.stamp > self.settled:
-                finish = self.defer(Chore(functools.partial(self._launch_late, task)), task.bytes)
+                finish = self.defer(_LateLaunch(task), task.bytes)
             else:
-                self._allocate(task, self.drops)
+                self.allocate(task, self.drops)
                 finish = self.worker.submit(task, task.bytes)
         if finish is not None:
             finish()
 
-    def defer(self, task: Task, size: int) -> Callable[[], object] | None:
+    def defer(self, task: Deferred, size: int) -> Callable[[], object] | None:
         """Queue a task that allocates, as `Worker.submit` does. The lock must be held."""
-        self._send_drops()
+        task.dropped = self._take_drops()
         self.stamp += 1
         return self.worker.submit(task, size)
 
-    def _launch_late(self, task: Launch) -> None:
-        try:
-            self._allocate(task, self.body_drops)
-        except BaseException as error:
-            fail(error, task.call, task.targets, task.device)
-        else:
-            task.run()
-
     def _launch_in_place(self, task: Launch) -> None:
-        with self._allocators():
-            self._allocate(task, self.body_drops)
+        if self.stamp > self.settled:
+            self.allocate(task, self.body_drops)
+        else:
+            with self.lock:
+                self.allocate(task, self.body_drops)
         try:
             task.compute()
         except Exception as error:
@@ -110,12 +105,13 @@ class Queue:
         """Return when everything queued so far is done, and the allocators have caught up with the program."""
         if thread.queue is self:
             with self._allocators():
-                self._collect(self.body_drops)
+                collect(self.body_drops)
             return
         with self.lock:
             device.check_open()
-            if self.stamp > self.settled:
-                self._send_drops()
+            if self.stamp > self.settled and self.drops:
+                self.stamp += 1
+                self.worker.put(Chore(functools.partial(collect, self._take_drops())))
             stamp, fence = self.stamp, self.worker.fence()
         fence.wait()
         with self.lock:
@@ -207,16 +203,16 @@ class Queue:
         device.memory.free(storage.root)
         storage.root.value = FREED
 
-    def _allocate(self, task: Launch, drops: deque[Storage]) -> None:
+    def allocate(self, task: Launch, drops: deque[Storage]) -> None:
         if drops:
-            self._collect(drops)
+            collect(drops)
         memory = task.device.memory
         try:
             for target in task.fresh:
                 if not memory.allocate(target):
                     self._collect_garbage(drops)
                     if not memory.allocate(target):
-                        raise memory.out_of_memory(target.spec)
+                        raise memory.out_of_memory(target)
             if task.bytes > HOST_LIMIT:
                 check_fits_host(task.bytes)
             if task.program is not None:
@@ -241,30 +237,56 @@ class Queue:
                     if storage.size and storage.owners == 1:
                         self.drops.remove(storage)
                         drops.append(storage)
-        self._collect(self.body_drops)
-        self._collect(drops)
+        collect(self.body_drops)
+        collect(drops)
 
     def _catch_up(self) -> None:
         if self.stamp == self.settled:
-            self._collect(self.body_drops)
-            self._collect(self.drops)
+            collect(self.body_drops)
+            collect(self.drops)
 
-    def _send_drops(self) -> None:
-        if self.drops:
-            dropped = deque([self.drops.popleft() for _ in range(len(self.drops))])
-            self.stamp += 1
-            self.worker.put(Chore(functools.partial(self._collect, dropped)))
+    def _take_drops(self) -> deque[Storage]:
+        taken: deque[Storage] = deque()
+        while self.drops:
+            taken.append(self.drops.popleft())
+        return taken
 
-    @staticmethod
-    def _collect(drops: deque[Storage]) -> None:
-        while drops:
-            storage = drops.popleft()
-            storage.owners -= 1
-            if not storage.owners:
-                if storage.base is not None:
-                    drops.append(storage.base)
-                elif storage.device is not None:
-                    storage.device.memory.free(storage)
+
+class Deferred(Task, Protocol):
+    """A task that allocates on the worker. It must first `collect` what the program dropped before it."""
+
+    dropped: deque[Storage]
+
+
+class _LateLaunch:
+    """A launch made while the queue is deferring."""
+
+    dropped: deque[Storage]
+
+    def __init__(self, task: Launch) -> None:
+        self.task, self.call = task, task.call
+
+    def run(self) -> None:
+        task, queue = self.task, self.task.device.queue
+        try:
+            collect(self.dropped)
+            queue.allocate(task, queue.body_drops)
+        except BaseException as error:
+            fail(error, task.call, task.targets, task.device)
+        else:
+            task.run()
+
+
+def collect(drops: deque[Storage]) -> None:
+    """Free what the tensors in `drops` were the last owners of."""
+    while drops:
+        storage = drops.popleft()
+        storage.owners -= 1
+        if not storage.owners:
+            if storage.base is not None:
+                drops.append(storage.base)
+            elif storage.device is not None:
+                storage.device.memory.free(storage)
 
 
 def _chain(storage: Storage) -> list[Storage]:

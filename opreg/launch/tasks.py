@@ -69,13 +69,14 @@ class Launch:
         values: list[Any] = []
         uniform = True
         for source in self.sources:
-            value = source.load()
+            value = source.value
             if type(value) is not ndarray:
+                value = source.load()
                 if isinstance(value, Spoiled):
                     raise value.error()
-                uniform = False
+                uniform = uniform and type(value) is ndarray
             values.append(value)
-        value = None  # type: ignore[assignment]  # a patch is applied in place only to an array that nothing else holds
+        value = None  # a patch is applied in place only to an array that nothing else holds
         kernel = self.kernel
         if kernel is None:
             results = values
@@ -87,7 +88,11 @@ class Launch:
             target = self.targets[0]
             box = [kernel(*values)]
             if type(box[0]) is not Patch:
-                target.store(conform(box, target.spec, 0, self.rounded), self.coords)
+                array = conform(box, target.spec, 0, self.rounded)
+                if target.plain is not None and self.fresh is self.targets:
+                    target.value = array
+                else:
+                    target.store(array, self.coords)
                 return
             results = box
         else:

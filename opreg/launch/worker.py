@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from opreg.config import CONFIG
-from opreg.launch.calls import thread
+from opreg.launch.calls import Call, thread
 
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 # fight for the GIL, which NumPy gives up in every kernel.
 MAX_TASKS = 2048
 MAX_BYTES = 512 << 20
+
+# Each is given the call that a task belongs to, and a function that runs the task.
+watchers: list[Callable[[Call, Callable[[], None]], None]] = []
 
 
 class Task(Protocol):
@@ -60,6 +64,7 @@ class Turn:
     def __init__(self, task: Task, queue: Queue) -> None:
         self._task: Task | None = task
         self._queue = queue
+        self.call = getattr(task, "call", None)
         self._reached, self._over = Fence(), Fence()
 
     def run(self) -> None:
@@ -122,5 +127,14 @@ class Worker:
         np.seterr(all="ignore")  # the card gives infinities and NaNs without a word
         get = self._tasks.get
         while (task := get()) is not None:
-            task.run()
+            if watchers and (call := getattr(task, "call", None)) is not None:
+                _run_watched(call, task.run)
+            else:
+                task.run()
             del task  # or its arrays would live until the next one comes
+
+
+def _run_watched(call: Call, run: Callable[[], None]) -> None:
+    for watcher in watchers:
+        run = functools.partial(watcher, call, run)
+    run()

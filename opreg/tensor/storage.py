@@ -66,7 +66,7 @@ class Storage:
         self.call = call  # the call that made it
         self.plain = device if spread is None and base is None else None  # one comparison clears an ordinary input
         self.value: Values | Spoiled | None = None  # None: never written, which reads as zeros
-        self.owners = 1  # its tensor and its views
+        self.owners = 1  # its tensors and its views
         self.released = False  # the program has deallocated it, though the worker may not have got that far
         self.address = 0
         self.size = 0  # bytes held in each bank
@@ -108,9 +108,6 @@ class Storage:
 
     def store(self, value: Values | Spoiled, coords: tuple[MeshCoordinate, ...] | None = None) -> None:
         """Replace the values, on the devices `coords` or on all that this storage is on."""
-        if self.plain is not None and coords is None and type(value) is np.ndarray and value.shape == self.spec.dims:
-            self.value = value
-            return
         root = self.root
         if root.value is FREED:
             return
