@@ -5,8 +5,12 @@ from __future__ import annotations
 import argparse
 import os
 import runpy
+import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
+from pathlib import Path
 
 from opreg.alias import install
 from opreg.config import CONFIG, PACKAGE, parse_mesh_shape
@@ -25,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lenient", action="store_true", help="warn of a limit of the card, and compute the answer anyway")
     add("--exact", action="store_true", help="multiply at full precision, whatever the math fidelity")
     add("--no-compute", action="store_true", help="run only specs and the allocator, to see whether a model fits")
+    add("--report", type=_writable, metavar="OUT.html", help="write a page that shows the use of L1 and DRAM")
+    add("--profile", type=_writable, metavar="OUT.json", help="write a Perfetto trace of host time")
     add("-m", dest="module", action="store_true", help="run a module, as `python -m` does")
     add("program", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
 
@@ -40,9 +46,39 @@ def main(options: argparse.Namespace) -> int:
     sys.path.insert(0, os.getcwd() if options.module else os.path.dirname(os.path.realpath(program[0])))
     if not (_is_module(program[0]) if options.module else os.path.exists(program[0])):
         options.parser.error(f"there is no {'module' if options.module else 'file'} {program[0]!r}")
-    status = _run(program[0], options.module)
-    unread = lifetime.report_unread_errors()
+    outputs = [path for path in (options.report, options.profile) if path is not None]
+    if len({*outputs, Path(program[0]).resolve()}) <= len(outputs):
+        options.parser.error("--report, --profile and the program must be different files")
+    with _recording(options, shlex.join(program)) if outputs else nullcontext(list[Exception]()) as errors:
+        status = _run(program[0], options.module, errors)
+        unread = lifetime.report_unread_errors()
     return status or int(unread)
+
+
+def _writable(text: str) -> Path:
+    """Refuse a path now, rather than after a long run."""
+    path = Path(text).resolve()  # the program may change folder
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file that can be written")
+    if path.suffix == ".py":
+        raise argparse.ArgumentTypeError(f"{text!r} is Python source; name the file to write, and then the program")
+    return path
+
+
+@contextmanager
+def _recording(options: argparse.Namespace, title: str) -> Iterator[list[Exception]]:
+    """Write the report and the profile however the block ends. It adds the program's error to the list."""
+    from opreg.observe import profile, recording, report
+
+    errors: list[Exception] = []
+    with recording.record(keep_spans=options.profile is not None) as recorded:
+        try:
+            yield errors
+        finally:
+            if options.report:
+                options.report.write_text(report.render(recorded, title, *errors), "utf-8", "backslashreplace")
+            if options.profile:
+                options.profile.write_text(profile.render(recorded), "utf-8")
 
 
 def _is_module(name: str) -> bool:
@@ -54,7 +90,7 @@ def _is_module(name: str) -> bool:
         return False
 
 
-def _run(target: str, is_module: bool) -> int:
+def _run(target: str, is_module: bool, errors: list[Exception]) -> int:
     try:
         if is_module:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
@@ -66,6 +102,7 @@ def _run(target: str, is_module: bool) -> int:
         print(request.code, file=sys.stderr)
         return 1
     except Exception as error:
+        errors.append(error)
         trace = error.__traceback__
         while trace and trace.tb_frame.f_code.co_filename.startswith((PACKAGE, "<frozen runpy")):
             trace = trace.tb_next  # start where Python itself would

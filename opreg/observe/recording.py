@@ -1,0 +1,203 @@
+"""Recording a run: its op calls, the worker's time, and every change in device memory."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import attrs
+
+from opreg.decorators import Operation
+from opreg.decorators.operation import Args, Kwargs, Proceed, observers
+from opreg.device.allocator import Allocator
+from opreg.device.memory import Memory
+from opreg.launch import worker
+from opreg.launch.calls import Call, thread
+from opreg.tensor import BufferType, TensorSpec
+from opreg.tensor.storage import Storage
+
+MAX_POINTS = 1200  # of a memory's history; past that, neighbours are merged
+MAX_SPANS = 1_000_000
+
+
+class Block(NamedTuple):
+    """A tensor's place in memory, with nothing that would keep its values alive."""
+
+    spec: TensorSpec
+    address: int
+    size: int  # in each bank
+    call: Call | None
+
+
+class Point(NamedTuple):
+    step: int  # op calls so far
+    used: int
+    stranded: int  # free, but outside the largest free block
+
+
+class Span(NamedTuple):
+    call: Call
+    thread: str
+    start: float
+    end: float
+
+
+@attrs.define
+class OpTotals:
+    """All the calls of one op from one line."""
+
+    call: Call
+    calls: int = 0
+    caller_seconds: float = 0.0
+    worker_seconds: float = 0.0
+    allocated: int = 0
+    padding: int = 0
+    largest: TensorSpec | None = None
+
+
+def stored_bytes(spec: TensorSpec) -> int:
+    return spec.num_pages * spec.page_bytes
+
+
+def padding_bytes(spec: TensorSpec) -> int:
+    """The stored bytes that hold no element of the tensor."""
+    lanes = spec.num_pages * spec.page_shape[0] * spec.page_shape[1]
+    return stored_bytes(spec) * (lanes - spec.volume) // lanes if lanes else 0
+
+
+class History:
+    """One memory of one device across the run. Sizes are bytes in each bank."""
+
+    def __init__(self, device: str, kind: BufferType, allocator: Allocator) -> None:
+        self.device, self.kind, self.allocator = device, kind, allocator
+        self.points: list[Point] = []
+        self.peak = Point(0, 0, 0)
+        self.refused: Block | None = None  # the last request that did not fit
+        self.at_refusal: list[Block] = []
+        self._live: dict[int, Block] = {}
+        self._at_peak: list[Block] | None = None  # None: the peak is now
+        self._changes, self._stride = 0, 1
+
+    @property
+    def at_peak(self) -> list[Block]:
+        return list(self._live.values()) if self._at_peak is None else self._at_peak
+
+    def allocated(self, block: Block, step: int) -> None:
+        self._live[block.address] = block
+        if (point := self._sample(step)).used > self.peak.used:
+            self.peak, self._at_peak = point, None
+
+    def freed(self, block: Block, step: int) -> None:
+        self._at_peak = self.at_peak
+        self._live.pop(block.address, None)
+        self._sample(step)
+
+    def refuse(self, block: Block) -> None:
+        self.refused, self.at_refusal = block, list(self._live.values())
+
+    def _sample(self, step: int) -> Point:
+        free = self.allocator.free
+        point = Point(step, self.allocator.capacity - free, free - self.allocator.largest_free)
+        if self._changes % self._stride:
+            self.points[-1] = _higher(self.points[-1], point)
+        else:
+            if len(self.points) == MAX_POINTS:
+                self.points = list(map(_higher, self.points[::2], self.points[1::2]))
+                self._stride *= 2
+            self.points.append(point)
+        self._changes += 1
+        return point
+
+
+def _higher(one: Point, other: Point) -> Point:
+    return one if one.used > other.used else other
+
+
+class Recording:
+    """What `record()` collects. Its size is bounded however long the run is."""
+
+    def __init__(self, keep_spans: bool) -> None:
+        self.start = perf_counter()
+        self.steps = 0
+        self.ops: dict[tuple[str, object, int], OpTotals] = {}
+        self.memories: dict[Allocator, History] = {}
+        self.spans: list[Span] = []
+        self.spans_lost = 0
+        self._keep_spans = keep_spans
+        self._lock = threading.RLock()
+
+    def on_call(self, operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
+        call, start = thread.call, perf_counter()
+        is_outermost = call is not None and call.parent is None
+        self.steps += is_outermost
+        try:
+            return proceed(args, kwargs)
+        finally:
+            if call is not None:
+                seconds = self._span(call, start)
+                if is_outermost:
+                    totals = self._totals(call)
+                    totals.calls += 1
+                    totals.caller_seconds += seconds
+
+    def on_task(self, call: Call, run: Callable[[], None]) -> None:
+        start = perf_counter()
+        run()
+        self._totals(call).worker_seconds += self._span(call, start)
+
+    def on_memory(self, event: str, memory: Memory, storage: Storage) -> None:
+        spec = storage.spec
+        allocator, size = memory.footprint(spec)
+        block = Block(spec, storage.address, size, storage.call)
+        with self._lock:
+            if allocator not in self.memories:
+                self.memories[allocator] = History(str(storage.device), spec.memory_config.buffer_type, allocator)
+            history = self.memories[allocator]
+            if event == "refused":
+                history.refuse(block)
+            elif event == "freed":
+                history.freed(block, self.steps)
+            else:
+                history.allocated(block, self.steps)
+                self._charge(block)
+
+    def _charge(self, block: Block) -> None:
+        if block.call is not None:
+            totals = self._totals(block.call)
+            totals.allocated += stored_bytes(block.spec)
+            totals.padding += padding_bytes(block.spec)
+            totals.largest = max(totals.largest or block.spec, block.spec, key=stored_bytes)
+
+    def _totals(self, call: Call) -> OpTotals:
+        call = call.outermost
+        key = call.name, call.code, call.offset
+        return self.ops.get(key) or self.ops.setdefault(key, OpTotals(call))
+
+    def _span(self, call: Call, start: float) -> float:
+        end = perf_counter()
+        if len(self.spans) >= MAX_SPANS:
+            self.spans_lost += 1
+        elif self._keep_spans:
+            self.spans.append(Span(call, threading.current_thread().name, start, end))
+        return end - start
+
+
+@contextmanager
+def record(*, keep_spans: bool = False) -> Iterator[Recording]:
+    """Record every device until the block ends. `keep_spans` also keeps the time of each call, for a profile."""
+    recording = Recording(keep_spans)
+    seams: list[tuple[list[Any], Any]] = [
+        (observers, recording.on_call),
+        (worker.watchers, recording.on_task),
+        (Memory.watchers, recording.on_memory),
+    ]
+    for watchers, watcher in seams:
+        watchers.append(watcher)
+    try:
+        yield recording
+    finally:
+        for watchers, watcher in seams:
+            watchers.remove(watcher)

@@ -1,0 +1,171 @@
+"""A recording as one self-contained page."""
+
+from __future__ import annotations
+
+import linecache
+import os
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from opreg.config import CONFIG
+from opreg.launch.calls import Call
+from opreg.observe.recording import Block, History, Recording, padding_bytes, stored_bytes
+from opreg.tensor import BufferType
+
+WIDTH, HEIGHT = 1000, 150  # of a chart, in its own units
+
+
+def render(recording: Recording, program: str, error: BaseException | None = None) -> str:
+    """The page for a run of `program` that ended with `error`, or well."""
+    histories = sorted(recording.memories.values(), key=lambda each: (each.refused is None, each.kind.value))
+    outcome = "" if error is None else f"<pre class=error>{escape(f'{type(error).__name__}: {error}')}</pre>"
+    page = Template(files("opreg.observe").joinpath("report.html").read_text(encoding="utf-8"))
+    return page.substitute(
+        program=escape(program),
+        summary=f"{recording.steps:,} op calls on {escape(CONFIG.arch)}{'' if CONFIG.compute else ', not computed'}",
+        outcome=outcome,
+        memories="".join(_memory(history, recording.steps) for history in histories) or "<p>No device memory was used.",
+        ops=_ops(recording),
+    )
+
+
+def _memory(history: History, steps: int) -> str:
+    allocator, peak = history.allocator, history.peak
+    bank = "bank" if history.kind in (BufferType.DRAM, BufferType.TRACE) else "core"
+    blocks = history.at_peak
+    stored, padding = (sum(measure(block.spec) for block in blocks) for measure in (stored_bytes, padding_bytes))
+    free = allocator.capacity - peak.used
+    figures = [
+        (_share(peak.used, allocator.capacity), f"peak: {_size(peak.used)} of {_size(allocator.capacity)} per {bank}"),
+        (f"{len(blocks):,}", f"tensors alive at the peak, op call {peak.step:,}"),
+        (_size(padding), f"lost to tile padding at the peak, {_share(padding, stored)} of what is stored"),
+        (_share(peak.stranded, free), f"fragmentation at the peak; largest free block {_size(free - peak.stranded)}"),
+    ]
+    parts = [
+        f"<h2>{history.kind.name} <small>{escape(history.device)}, {allocator.banks} {bank}s a chip</small></h2>",
+        "<div class=figures>",
+        *(f"<div><b>{value}</b>{label}</div>" for value, label in figures),
+        "</div>",
+        _chart(history, steps, bank),
+    ]
+    if history.refused is not None:
+        request = history.refused
+        parts.append(
+            f"<h3 class=refused>Out of memory: {_origin(request.call)} asked for {_size(request.size)} per {bank}, "
+            f"for {escape(str(request.spec))}</h3>"
+        )
+        parts.append(_blocks("Alive at that moment", history, history.at_refusal, bank))
+    if history.refused is None or history.at_refusal != blocks:
+        parts.append(_blocks("Alive at the peak", history, blocks, bank))
+    return f"<section>{''.join(parts)}</section>"
+
+
+def _chart(history: History, steps: int, bank: str) -> str:
+    top = max((point.used + point.stranded for point in history.points), default=0) or 1
+
+    def x(step: int) -> float:
+        return round(WIDTH * step / max(steps, 1), 1)
+
+    def area(kind: str, levels: Iterable[int]) -> str:
+        moves = "".join(
+            f"H{x(point.step)}V{HEIGHT * (1 - level / top):.1f}"
+            for point, level in zip(history.points, levels, strict=True)
+        )
+        return f'<path class={kind} d="M0 {HEIGHT}{moves}H{WIDTH}V{HEIGHT}Z"/>'
+
+    return (
+        f"<div class=axis><span>{_size(top)} per {bank}</span><span><i class=used></i>in use "
+        "<i class=stranded></i>free, but cut off from the largest free block <i class=peak></i>peak</span></div>"
+        f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" preserveAspectRatio=none class=chart role=img aria-label="Memory in use">'
+        f"{area('stranded', (point.used + point.stranded for point in history.points))}"
+        f"{area('used', (point.used for point in history.points))}"
+        f'<path class=peak d="M{x(history.peak.step)} 0V{HEIGHT}"/></svg>'
+        f"<div class=axis><span>0</span><span>op calls</span><span>{steps:,}</span></div>"
+    )
+
+
+def _blocks(title: str, history: History, blocks: Sequence[Block], bank: str) -> str:
+    start, scale = history.allocator.start, WIDTH / (history.allocator.capacity or 1)
+    boxes = "".join(
+        f'<rect x="{(block.address - start) * scale:.2f}" width="{block.size * scale:.2f}" height="1" '
+        f"class=shade{place % 2}><title>{escape(str(block.spec))}</title></rect>"
+        for place, block in enumerate(sorted(blocks, key=lambda block: block.address))
+    )
+    rows = [
+        [
+            _text(str(block.spec)),
+            _number(block.size, _size(block.size)),
+            _number(padding_bytes(block.spec), _size(padding_bytes(block.spec))),
+            _number(block.address, f"{block.address:#x}"),
+            _text(block.call.outermost.name if block.call else ""),
+            _source(block.call),
+        ]
+        for block in sorted(blocks, key=lambda block: -block.size)
+    ]
+    return (
+        f"<h3>{title} <small>by address</small></h3>"
+        f'<svg viewBox="0 0 {WIDTH} 1" preserveAspectRatio=none class=map role=img aria-label="Address map">'
+        f"{boxes}</svg>" + _table(["Tensor", f"#Per {bank}", "#Padding", "#Address", "Made by", "Source"], rows)
+    )
+
+
+def _ops(recording: Recording) -> str:
+    rows = [
+        [
+            _text(totals.call.name),
+            _number(totals.calls, f"{totals.calls:,}"),
+            _number(totals.caller_seconds, f"{totals.caller_seconds * 1e3:,.2f}"),
+            _number(totals.worker_seconds, f"{totals.worker_seconds * 1e3:,.2f}"),
+            _number(totals.allocated, _size(totals.allocated)),
+            _number(totals.padding, _size(totals.padding)),
+            _text(str(totals.largest or "")),
+            _source(totals.call),
+        ]
+        for totals in sorted(recording.ops.copy().values(), key=lambda totals: -totals.allocated)
+    ]
+    headings = ["Op", "#Calls", "#Caller, host ms", "#Worker, host ms", "#Allocated", "#Padding", "Largest", "Source"]
+    return _table(headings, rows)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A heading that starts with # stands over numbers."""
+    head = "".join(f"<th{' class=n' * (each[0] == '#')}><button>{each.lstrip('#')}</button>" for each in headings)
+    body = "".join(f"<tr>{''.join(row)}" for row in rows)
+    return f"<div class=scroll><table><thead><tr>{head}<tbody>{body}</table></div>"
+
+
+def _text(text: str) -> str:
+    return f"<td>{escape(text)}"
+
+
+def _number(value: float, text: str) -> str:
+    return f'<td class=n data-value="{value}">{text}'
+
+
+def _origin(call: Call | None) -> str:
+    if call is None:
+        return "the program"
+    call = call.outermost
+    return escape(f"{call.name} at {os.path.basename(call.site)}")
+
+
+def _source(call: Call | None) -> str:
+    if call is None:
+        return "<td>"
+    call = call.outermost
+    code = linecache.getline(call.code.co_filename, call.line).strip()
+    return f'<td title="{escape(call.site)}">{escape(os.path.basename(call.site))} <code>{escape(code)}</code>'
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024 or unit == "GiB":
+            break
+        count /= 1024
+    return f"{count:,.0f} B" if unit == "B" else f"{count:,.1f} {unit}"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}" if whole else "0%"
