@@ -1,0 +1,5 @@
+"""What this package adds to `ttnn.experimental`."""
+
+from opreg.ops.creation.random import dropout
+
+__all__ = ["dropout"]

@@ -1,0 +1,241 @@
+"""Random tensors.
+
+A seed fixes a call's values. A call with no seed draws from its device's stream, which `manual_seed` restarts. Only
+kernels touch that stream, and they run in program order, so neither kind of call depends on the worker's timing.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.device import MeshDevice, MeshKernel
+from opreg.errors import OpError
+from opreg.launch import device_of, launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.creation.constants import check_number
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Shards,
+    Tensor,
+    TensorSpec,
+    integers,
+)
+
+Source: TypeAlias = "Callable[[], np.random.Generator]"
+
+_FLOATS = (DataType.BFLOAT16, DataType.FLOAT32)
+_KEEP_SEED = 2**32 - 1
+_USERS = 32
+
+# Each stream is in a list of its own, so that a queued kernel sees a restart that was queued before it.
+_streams: weakref.WeakKeyDictionary[MeshDevice, list[np.random.Generator]] = weakref.WeakKeyDictionary()
+
+
+def _stream(device: MeshDevice) -> list[np.random.Generator]:
+    return _streams.get(device) or _streams.setdefault(device, [np.random.default_rng()])
+
+
+def _checked_seed(seed: int) -> int:
+    (seed,) = integers([seed], "[seed]")
+    if not 0 <= seed < 2**32:
+        raise OpError(f"a seed must be from 0 to {2**32 - 1}, got {seed}")
+    return seed
+
+
+def random_source(device: MeshDevice, seed: int | None) -> Source:
+    """What a kernel calls for its generator: one made from `seed`, or with `None` the device's stream."""
+    if seed is None:
+        stream = _stream(device_of([], device))
+        return lambda: stream[0]
+    seed = _checked_seed(seed)
+    return lambda: np.random.default_rng(seed)
+
+
+def _uniform_kernel(source: Source, spec: TensorSpec, low: float, high: float) -> Callable[..., Array]:
+    check_number("the lower bound", low)
+    check_number("the upper bound", high)
+    if not low < high:
+        raise OpError(f"the lower bound must be below the upper bound, got {low} and {high}")
+
+    def kernel(*_: Array) -> Array:
+        values = np.asarray(low + (high - low) * source().random(spec.dims))
+        return _rounded_down(values, spec.dtype, low)
+
+    return kernel
+
+
+def _rounded_down(values: Array, dtype: DataType, low: float) -> Array:
+    """`values` on the dtype's grid. Rounding to nearest would reach the upper bound, which is left out."""
+    if not dtype.is_float:
+        return np.asarray(np.maximum(np.floor(values), np.ceil(low)))
+    bits = 24 if dtype is DataType.FLOAT32 else 8 if dtype is DataType.BFLOAT16 else dtype.bits - 1
+    step = np.ldexp(1.0, np.frexp(values)[1] - bits)
+    floor = np.floor(values / step) * step
+    return np.asarray(np.where(floor < low, floor + step, floor))
+
+
+@register_operation("ttnn.rand")
+def rand(
+    shape: Sequence[int],
+    device: MeshDevice,
+    *,
+    dtype: DataType = DataType.BFLOAT16,
+    layout: Layout = Layout.TILE,
+    memory_config: MemoryConfig = DRAM_MEMORY_CONFIG,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: int = 0,
+) -> Tensor:
+    """Uniform values from `low` up to but not including `high`. A `seed` of 0 is no seed."""
+    if dtype is DataType.UINT8:
+        card_limit("dtype is uint8; the card takes every other dtype")
+    if layout is Layout.ROW_MAJOR and dtype.is_block_float:
+        dtype = DataType.BFLOAT16  # as untilizing gives
+    spec = TensorSpec(shape, dtype, layout, memory_config=memory_config)
+    return launch_op(_uniform_kernel(random_source(device, seed or None), spec, low, high), [], spec, device=device)
+
+
+@register_operation("ttnn.randn")
+def randn(
+    shape: Sequence[int],
+    device: MeshDevice,
+    *,
+    dtype: DataType = DataType.BFLOAT16,
+    layout: Layout = Layout.TILE,
+    memory_config: MemoryConfig = DRAM_MEMORY_CONFIG,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    seed: int | None = None,
+) -> Tensor:
+    """Standard normal values. `compute_kernel_config` is a speed hint."""
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    spec = TensorSpec(shape, dtype, layout, memory_config=memory_config)
+    checks.require_dtype("the result", spec, _FLOATS)
+    source = random_source(device, seed)
+    return launch_op(lambda: source().standard_normal(spec.dims, np.float32), [], spec, device=device)
+
+
+def _check_input(input: Tensor, compute_kernel_config: DeviceComputeKernelConfig | None) -> None:
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    checks.require_dtype("input", input.spec, _FLOATS)
+    checks.require_layout("input", input.spec, Layout.TILE)
+
+
+@register_operation("ttnn.uniform")
+def uniform(
+    input: Tensor,
+    from_: float = 0.0,
+    to: float = 1.0,
+    seed: int = 0,
+    *,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """Overwrite `input` with uniform values from `from_` up to but not including `to`, and return it.
+
+    A `seed` of 0 is no seed. `memory_config` and `compute_kernel_config` are speed hints.
+    """
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    _check_input(input, compute_kernel_config)
+    kernel = _uniform_kernel(random_source(device_of([input]), seed or None), input.spec, from_, to)
+    return launch_op(kernel, [input], input.spec, out=input)
+
+
+@register_operation("ttnn.bernoulli")
+def bernoulli(
+    input: Tensor,
+    seed: int = 0,
+    *,
+    output: Tensor | None = None,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """1 with the probability that each element of `input` gives, and else 0, in float32 unless told.
+
+    A `seed` of 0 is no seed. `compute_kernel_config` is a speed hint.
+    """
+    _check_input(input, compute_kernel_config)
+    spec = checks.output_spec(input.spec, memory_config, dtype=dtype or DataType.FLOAT32)
+    if output is not None:
+        _check_input(output, None)
+        spec = spec.replace(dtype=output.dtype)
+    source = random_source(device_of([input]), seed or None)
+    return launch_op(lambda chance: source().random(chance.shape) < chance, [input], spec, out=output)
+
+
+@register_operation("ttnn.experimental.dropout", pure=True)
+def dropout(
+    input_tensor: Tensor,
+    probability: float,
+    scale: float,
+    seed: int,
+    *,
+    use_per_device_seed: bool = True,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Zero each element with `probability`, and multiply the others by `scale`.
+
+    The seed alone picks the elements, so the same call on a gradient is the backward pass. With `use_per_device_seed`,
+    each device of a mesh adds its id to the seed.
+    """
+    check_number("probability", probability)
+    check_number("scale", scale)
+    checks.require_dtype("input_tensor", input_tensor.spec, [DataType.BFLOAT16])
+    if not input_tensor.is_sharded():
+        checks.require_layout("input_tensor", input_tensor.spec, Layout.TILE)
+    seed, device = _checked_seed(seed), device_of([input_tensor])
+    offsets = dict(zip(device.coords, device.ids, strict=True)) if use_per_device_seed else {}
+
+    def drop(x: Array, offset: int) -> Array:
+        return np.where(np.random.default_rng(seed + offset).random(x.shape) < probability, 0, x * np.float32(scale))
+
+    kernel = MeshKernel(lambda xs: Shards({coord: drop(x, offsets.get(coord, 0)) for coord, x in xs.items()}))
+    spec = checks.output_spec(input_tensor.spec, memory_config or DRAM_MEMORY_CONFIG)
+    return launch_op(kernel, [input_tensor], spec, out=output_tensor)
+
+
+@register_operation("ttnn.manual_seed")
+def manual_seed(
+    seeds: int | Tensor = 0,
+    *,
+    device: MeshDevice | None = None,
+    user_ids: int | Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """Restart the stream that unseeded calls on the device draw from. A seed of 2³² − 1 leaves it as it is.
+
+    A card has a stream for each user. Here a device has one, which all the seeds and user ids start together.
+    `sub_core_grids` is a speed hint, and the tensor that is returned means nothing.
+    """
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    tensors = {name: each for name, each in (("seeds", seeds), ("user_ids", user_ids)) if isinstance(each, Tensor)}
+    for name, tensor in tensors.items():
+        checks.require_dtype(name, tensor.spec, [DataType.UINT32])
+        checks.require_layout(name, tensor.spec, Layout.ROW_MAJOR)
+    if len(volumes := {tensor.spec.volume for tensor in tensors.values()}) > 1:
+        raise OpError(f"seeds and user_ids must have as many elements as each other, got {sorted(volumes)}")
+    if not isinstance(user_ids, Tensor | None) and user_ids not in range(_USERS):
+        raise OpError(f"user_ids must be from 0 to {_USERS - 1}, got {user_ids}")
+    numbers = [_checked_seed(each) for each in (seeds, user_ids) if not isinstance(each, Tensor | None)]
+    device, seeded_by_tensor = device_of(list(tensors.values()), device), "seeds" in tensors
+    stream = _stream(device)
+
+    def kernel(*arrays: Array) -> Array:
+        if np.any((arrays[0] if seeded_by_tensor else numbers[0]) != _KEEP_SEED):
+            stream[0] = np.random.default_rng([*numbers, *(int(each) for array in arrays for each in array.flat)])
+        return np.zeros(1, np.uint32)
+
+    return launch_op(kernel, list(tensors.values()), TensorSpec([1], DataType.UINT32, Layout.ROW_MAJOR), device=device)
