@@ -15,6 +15,7 @@ from opreg.ops.eltwise import *
 from opreg.ops.host import *
 from opreg.ops.mesh import *
 from opreg.ops.movement import *
+from opreg.ops.movement.slicing import index_tensor as _index_tensor  # noqa: F401
 from opreg.ops.normalization import *
 from opreg.ops.products import *
 from opreg.ops.reduction import *

@@ -1,3 +1,17 @@
-"""Sharding a tensor over the cores of one chip."""
+"""Dividing a tensor among cores."""
 
-__all__: list[str] = []
+from opreg.ops.sharding.configs import (
+    ShardStrategy,
+    create_sharded_memory_config,
+    create_sharded_memory_config_,
+    get_memory_config,
+    is_sharded,
+)
+
+__all__ = [
+    "ShardStrategy",
+    "create_sharded_memory_config",
+    "create_sharded_memory_config_",
+    "get_memory_config",
+    "is_sharded",
+]

@@ -1,0 +1,114 @@
+"""Copies of a tensor, and moves between memories."""
+
+from __future__ import annotations
+
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError
+from opreg.launch import launch_op, view
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.movement.moving import carry_out, either, require_convertible, unchanged
+from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+
+COPIED = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
+
+
+def launch_copy(tensor: Tensor, spec: TensorSpec, out: Tensor | None = None) -> Tensor:
+    return launch_op(unchanged, [tensor], spec, out=out, rounded=spec.dtype is tensor.spec.dtype)
+
+
+def converted(tensor: Array, dtype: DataType | None = None) -> Array:
+    """The golden of every copy. Floats are left for the comparison to round."""
+    return tensor if dtype is None or dtype.is_float else quantize(tensor, dtype)
+
+
+@cached_rule
+def _clone_spec(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
+    require_convertible(spec, dtype)
+    result = checks.output_spec(spec, memory_config, dtype=dtype)
+    old, new = spec.memory_config, result.memory_config
+    if (old.is_sharded() or new.is_sharded()) and old != new:
+        card_limit("a sharded tensor is cloned to or from the same shards only; ttnn.to_memory_config changes them")
+    return result
+
+
+@register_operation("ttnn.clone", golden=converted, pure=True)
+def clone(
+    input: Tensor,
+    *,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """A copy in new memory. `compute_kernel_config` is a speed hint."""
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    return launch_copy(input, _clone_spec(input.spec, dtype, memory_config))
+
+
+@cached_rule
+def _copy_spec(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None) -> TensorSpec:
+    require_convertible(spec, dtype)
+    result = checks.output_spec(spec, memory_config, dtype=dtype)
+    if not (spec.memory_config.is_sharded() or memory_config.is_sharded()):
+        checks.require_dtype("the input", spec, COPIED)
+    return result
+
+
+@register_operation("ttnn.to_memory_config", golden=converted, pure=True)
+def to_memory_config(
+    tensor: Tensor, memory_config: MemoryConfig, dtype: DataType | None = None, output_tensor: Tensor | None = None
+) -> Tensor:
+    """Copy a device tensor to another memory, or shard it another way, converting to `dtype` as it goes.
+
+    A tensor that is there already gives a view and, as in TT-NN, keeps its dtype.
+    """
+    if not isinstance(memory_config, MemoryConfig):
+        raise ArgumentTypeError(f"memory_config must be a ttnn.MemoryConfig, got {memory_config!r}")
+    if output_tensor is not None:
+        dtype = dtype or output_tensor.dtype
+    elif tensor.spec.memory_config == memory_config:
+        return view(tensor)
+    return launch_copy(tensor, _copy_spec(tensor.spec, memory_config, dtype), output_tensor)
+
+
+@register_operation("ttnn.copy", golden=lambda input_a: input_a)
+def copy(input_a: Tensor, input_b: Tensor) -> Tensor:
+    """Overwrite `input_b` with `input_a`, in the dtype of `input_b`, and return it."""
+    return launch_copy(input_a, _copy_spec(input_a.spec, input_b.memory_config(), input_b.dtype), input_b)
+
+
+def _assign_golden(input_tensor: Array | None, input_a: Array, dtype: DataType | None) -> Array:
+    return converted(input_a if input_tensor is None else input_tensor, dtype)
+
+
+@register_operation("ttnn.assign", golden=_assign_golden, pure=True)
+def assign(
+    input_tensor: Tensor | None = None,
+    input_b: Tensor | None = None,
+    *,
+    input_a: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Copy a tensor: over `input_b` or `output_tensor`, or into a new one in `memory_config`."""
+    source, out = either("input_tensor", input_tensor, input_a), either("output_tensor", output_tensor, input_b)
+    config = memory_config if out is None else out.memory_config()
+    if source is None or config is None:
+        raise ArgumentTypeError("the arguments are an input tensor, and a tensor to overwrite or a memory_config")
+    return launch_copy(source, _copy_spec(source.spec, config, dtype or (out or source).dtype), out)
+
+
+@register_operation("ttnn.to_dtype", golden=converted, pure=True)
+def to_dtype(tensor: Tensor, dtype: DataType) -> Tensor:
+    """A host tensor in another dtype. `ttnn.typecast` converts on a device."""
+    spec = tensor.spec
+    if not isinstance(dtype, DataType):
+        raise ArgumentTypeError(f"dtype must be a ttnn.DataType, got {dtype!r}")
+    if tensor.device() is not None:
+        card_limit("tensor is on a device, and must be a host tensor; ttnn.typecast converts on a device")
+    result = spec.replace(dtype=dtype, layout=Layout.TILE if dtype.is_block_float else None)
+    if result.layout is not spec.layout and result.padded_shape != spec.padded_shape:
+        card_limit(f"{dtype.label} needs tiles, and shape {list(spec.dims)} is not whole tiles; use ttnn.to_layout")
+    return carry_out((result, unchanged), tensor)

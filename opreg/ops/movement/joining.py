@@ -1,0 +1,248 @@
+"""Joining a tensor to others, or to a constant. Empty inputs are settled here, so no kernel or graph meets one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import device_of, launch_op, view
+from opreg.ops import checks
+from opreg.ops.creation import full
+from opreg.ops.movement.copies import clone, to_memory_config
+from opreg.ops.movement.layouts import require_fillable, to_layout
+from opreg.ops.movement.moving import RETILED, Dims, carry_out, either, keeping_shards, retiled_dtype, row_dtype
+from opreg.ops.movement.reshaping import unsqueeze
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
+    Array,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    integers,
+    quantize,
+)
+
+
+def _settle_empty(
+    tensors: Sequence[Tensor], result: TensorSpec, axis: int | None, fill: float = 0, groups: int = 1
+) -> Tensor:
+    """The checked `result` of joining `tensors`, some empty, along `axis`; or with no axis, of padding one."""
+    config = result.memory_config
+    if axis is None or 0 in result.dims[:axis] + result.dims[axis + 1 :]:
+        return full(result.dims, fill, result.dtype, result.layout, tensors[0].device(), config)
+    kept = [tensor for tensor in tensors if tensor.spec.volume] or [tensors[0]]
+    kept = [tensor if tensor.layout is result.layout else to_layout(tensor, result.layout) for tensor in kept]
+    if len(kept) == 1:
+        return clone(kept[0], dtype=result.dtype, memory_config=config)
+    return concat(kept, axis, memory_config=config, groups=groups)
+
+
+def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layout]:
+    """The dtype and layout of a concat. The card joins whole tiles as they are, and anything else as rows."""
+    tiled = [spec for spec in specs if spec.layout is Layout.TILE]
+    rows = [spec for spec in specs if spec.layout is not Layout.TILE]
+    has_padding = any(spec.padded_shape[axis] != spec.dims[axis] for spec in tiled)
+    if has_padding and rows:
+        card_limit("tensors with padding along dim must all be in TILE layout; ttnn.to_layout gives it")
+    fit_tiles = all(len(spec.dims) > 1 and not any(size % TILE_SIZE for size in spec.dims[-2:]) for spec in rows)
+    layout = Layout.TILE if tiled and fit_tiles else Layout.ROW_MAJOR
+    as_rows = has_padding or layout is Layout.ROW_MAJOR
+    if len({row_dtype(spec.dtype) if as_rows and spec.dtype in RETILED else spec.dtype for spec in specs}) > 1:
+        raise OpError(f"tensors must have one dtype, got {', '.join(spec.dtype.label for spec in specs)}")
+    if has_padding:
+        retiled_dtype(tiled[0], "joining along a padded dim")
+    return row_dtype(specs[0].dtype) if as_rows else specs[0].dtype, layout
+
+
+def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) -> None:
+    kinds = {spec.memory_config.memory_layout for spec in specs} | {config.memory_layout}
+    if kinds == {TensorMemoryLayout.INTERLEAVED}:
+        return
+    from_end = axis - len(specs[0].dims)
+    joined = {-1: TensorMemoryLayout.HEIGHT_SHARDED, -2: TensorMemoryLayout.WIDTH_SHARDED}.get(from_end)
+    grids = {each.shard_spec.grid for each in (config, *(spec.memory_config for spec in specs)) if each.shard_spec}
+    if kinds != {joined} or len(grids) > 1 or (from_end == -2 and len(specs) == 2):
+        card_limit(
+            "the card joins height shards along the last dim, and three or more width shards along the one before; "
+            "all tensors and memory_config must be sharded in that way on one grid, or all interleaved"
+        )
+
+
+@cached_rule
+def _concat_rule(
+    specs: tuple[TensorSpec, ...], dim: int, memory_config: MemoryConfig | None, groups: int
+) -> tuple[TensorSpec, Callable[..., Array] | None]:
+    """The result, and its kernel unless an input is empty."""
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    first, config = specs[0].dims, memory_config or DRAM_MEMORY_CONFIG
+    axis = checks.axis(dim, len(first))
+    before, after = first[:axis], first[axis + 1 :]
+    for place, spec in enumerate(specs):
+        if len(spec.dims) != len(first) or (spec.dims[:axis], spec.dims[axis + 1 :]) != (before, after):
+            raise OpError(
+                f"tensors must have the same shape but for dim {dim}: "
+                f"tensor 0 is {list(first)}, and tensor {place} is {list(spec.dims)}"
+            )
+    sizes = [spec.dims[axis] for spec in specs]
+    if operator.index(groups) < 1 or any(size % groups for size in sizes):
+        raise OpError(f"groups must be positive and divide each size along dim, {sizes}; got {groups}")
+    dtype, layout = _joint_form(specs, axis)
+    _check_shards(specs, axis, config)
+    dims = (*before, sum(sizes), *after)
+    result = checks.output_spec(specs[0], config, shape=dims, dtype=dtype, layout=layout)
+    if not all(spec.volume for spec in specs):
+        return result, None
+    if groups == 1:
+        return result, lambda *parts: np.concatenate(parts, axis)
+    grouped = (*before, groups, -1, *after)
+    return result, lambda *parts: np.concatenate([part.reshape(grouped) for part in parts], axis + 1).reshape(dims)
+
+
+def _concat_golden(tensors: Sequence[Array], dim: int, groups: int) -> Array:
+    pieces = zip(*(np.split(tensor, groups, dim) for tensor in tensors), strict=True)
+    return np.concatenate([piece for group in pieces for piece in group], dim)
+
+
+def _check_list(name: str, tensors: Sequence[Tensor]) -> None:
+    if not isinstance(tensors, list | tuple):
+        raise ArgumentTypeError(f"{name} must be a list of tensors, got {type(tensors).__name__}")
+    if not tensors:
+        raise OpError(f"{name} must hold at least one tensor, got none")
+    device_of(tensors)
+
+
+@register_operation("ttnn.concat", golden=_concat_golden, pure=True)
+def concat(
+    tensors: Sequence[Tensor],
+    dim: int = 0,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    groups: int = 1,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """Join tensors along `dim`, in DRAM unless told. One tensor that is there already gives a view.
+
+    With `groups`, each tensor is cut into that many parts along `dim`, and the result has every first part, then every
+    second, and so on. bfloat8_b with padding along `dim` gives bfloat16. `sub_core_grids` is a speed hint.
+    """
+    _check_list("tensors", tensors)
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    if output_tensor is not None:
+        card_limit("output_tensor must be None")
+    elif len(tensors) == 1:
+        checks.axis(dim, tensors[0].shape.rank)
+        config = memory_config or DRAM_MEMORY_CONFIG
+        return view(tensors[0]) if tensors[0].memory_config() == config else to_memory_config(tensors[0], config)
+    result, kernel = _concat_rule(tuple([tensor.spec for tensor in tensors]), dim, memory_config, groups)
+    if kernel is not None:
+        return launch_op(kernel, tensors, result, out=output_tensor, rounded=True)
+    settled = _settle_empty(tensors, result, dim % len(result.dims), groups=groups)
+    return settled if output_tensor is None else to_memory_config(settled, result.memory_config, None, output_tensor)
+
+
+@register_operation("ttnn.stack", golden=lambda input_tensors, dim: np.stack(input_tensors, dim), pure=True)
+def stack(input_tensors: Sequence[Tensor], dim: int) -> Tensor:
+    """Join tensors of one shape along a new dimension, in DRAM."""
+    _check_list("input_tensors", input_tensors)
+    if len(shapes := {tensor.spec.dims: None for tensor in input_tensors}) > 1:
+        raise OpError(f"input_tensors must have one shape, got {' and '.join(str(list(each)) for each in shapes)}")
+    return concat([unsqueeze(tensor, dim) for tensor in input_tensors], dim)
+
+
+def _widths(dims: Dims, padding: Any, start: Any) -> tuple[Dims, ...]:
+    """How much goes before and after each dimension, from either of the forms that `pad` takes."""
+    if start is not None:
+        shape, start = integers(padding, "output_padded_shape"), integers(start, "input_tensor_start")
+        if not len(shape) == len(start) == len(dims):
+            raise OpError(f"output_padded_shape and input_tensor_start must have the input's rank, {len(dims)}")
+        padding = [(at, total - at - size) for at, total, size in zip(start, shape, dims, strict=True)]
+    if not isinstance(padding, Sequence):
+        raise ArgumentTypeError(f"padding must be a list of (before, after) pairs, got {padding!r}")
+    widths = tuple(integers(pair, "each entry of padding") for pair in padding)
+    if len(widths) > len(dims) or any(len(pair) != 2 or min(pair) < 0 for pair in widths):
+        raise OpError(f"padding must be at most {len(dims)} (before, after) pairs, none negative; got {list(widths)}")
+    return ((0, 0),) * (len(dims) - len(widths)) + widths
+
+
+@cached_rule
+def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig | None, on_host: bool) -> TensorSpec:
+    dims = tuple(before + size + after for size, (before, after) in zip(spec.dims, widths, strict=True))
+    if on_host:
+        return checks.output_spec(spec, DRAM_MEMORY_CONFIG, shape=dims)
+    if len(dims) > 4 and dims[:-3] != spec.dims[:-3]:
+        card_limit(f"above rank 4 the card pads only the last three dimensions, got padding {list(widths)}")
+    if spec.layout is Layout.TILE and any(before for before, _ in widths):
+        card_limit(f"in TILE layout the card pads only at the end of a dimension, got padding {list(widths)}")
+    require_fillable("input_tensor", spec)
+    if spec.layout is not Layout.TILE or any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
+        checks.require_dtype("input_tensor", spec, RETILED)
+        if spec.layout is Layout.TILE and len(dims) == 1:
+            card_limit(f"the card pads a tiled vector only within its last tile, to {spec.padded_shape[-1]} here")
+    shards = spec.memory_config.shard_spec
+    if config is None and shards is not None and dims[-1] != spec.dims[-1]:
+        config = MemoryConfig(TensorMemoryLayout.HEIGHT_SHARDED, spec.memory_config.buffer_type)
+    return keeping_shards(spec, config, dims)
+
+
+def _pad_golden(
+    input_tensor: Array, padding: Any, input_tensor_start: Any, value: Any, output_padded_shape: Any
+) -> Array:
+    if isinstance(input_tensor_start, Sequence):
+        room = np.subtract(tuple(padding or output_padded_shape), input_tensor.shape)
+        padding = list(zip(input_tensor_start, room - input_tensor_start, strict=True))
+    widths = [(0, 0)] * (input_tensor.ndim - len(padding)) + list(padding)
+    return np.pad(input_tensor, widths, constant_values=input_tensor_start if value is None else value)
+
+
+@register_operation("ttnn.pad", golden=_pad_golden, pure=True)
+def pad(
+    input_tensor: Tensor,
+    padding: Sequence[Sequence[int]] | Sequence[int] | None = None,
+    input_tensor_start: Sequence[int] | float | None = None,
+    value: float | None = None,
+    *,
+    output_padded_shape: Sequence[int] | None = None,
+    use_multicore: bool = True,
+    memory_config: MemoryConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """Surround a tensor with `value`. Padding by nothing gives a view, whatever `memory_config` is.
+
+    `pad(x, padding, value)` takes a `(before, after)` pair for each of the last dimensions.
+    `pad(x, output_padded_shape, input_tensor_start, value)` places `x` in a larger shape.
+    `use_multicore` and `sub_core_grids` are speed hints.
+    """
+    checks.hint("use_multicore", use_multicore, bool)
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    fill, start = (input_tensor_start, None) if value is None else (value, input_tensor_start)
+    if not isinstance(fill, Real):
+        raise ArgumentTypeError(f"value must be a number, got {fill!r}")
+    spec, on_host = input_tensor.spec, input_tensor.device() is None
+    widths = _widths(spec.dims, either("padding", padding, output_padded_shape), start)
+    if not any(map(any, widths)):
+        return view(input_tensor)
+    if not on_host:
+        device_of([input_tensor])
+    result = _pad_rule(spec, widths, memory_config, on_host)
+    if not spec.volume:
+        return _settle_empty([input_tensor], result, None, fill)
+
+    def kernel(values: Array) -> Array:
+        padded = np.full(result.dims, quantize(fill, row_dtype(result.dtype)))
+        padded[tuple(slice(at, at + size) for (at, _), size in zip(widths, spec.dims, strict=True))] = values
+        return padded
+
+    return carry_out((result, kernel), input_tensor)

@@ -1,0 +1,99 @@
+"""What the ops that move elements share: plans that run on a device or the host, and the card's limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from opreg.config import CONFIG, card_limit
+from opreg.errors import OpError
+from opreg.launch import host_tensor, launch_op, read, view
+from opreg.ops import checks
+from opreg.tensor import Array, DataType, Layout, MemoryConfig, Shards, Tensor, TensorSpec, quantize, spread_of
+
+T = TypeVar("T")
+Dims: TypeAlias = tuple[int, ...]
+Mover: TypeAlias = Callable[[Array], Array]
+Plan: TypeAlias = tuple[TensorSpec, Mover | None]  # the result, and its kernel unless it is a view
+
+# What the card can untilize and tilize again. bfloat8_b comes out of that as bfloat16.
+RETILED = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32, DataType.UINT16)
+
+
+def unchanged(values: Array) -> Array:
+    return values
+
+
+def carry_out(plan: Plan, tensor: Tensor, out: Tensor | None = None) -> Tensor:
+    """Make the view or run the kernel of a plan: on the tensor's device, or for a host tensor at once."""
+    spec, kernel = plan
+    if kernel is None and out is None:
+        return view(tensor, spec)
+    kernel = kernel or unchanged
+    if tensor.device() is not None or out is not None:
+        return launch_op(kernel, [tensor], spec, out=out, rounded=spec.dtype is tensor.spec.dtype)
+    values = read(tensor) if CONFIG.compute else None
+    if isinstance(values, Shards):
+        values = Shards({coord: quantize(kernel(array), spec.dtype) for coord, array in values.items()})
+    elif values is not None:
+        values = quantize(kernel(values), spec.dtype)
+    return host_tensor(spec, values, spread_of(tensor))
+
+
+def copy_plan(spec: TensorSpec, result: TensorSpec) -> Plan:
+    """The plan for a result with the input's values in their order: a view, unless it is wanted somewhere else."""
+    if result.memory_config == spec.memory_config:
+        return result, None
+    return result, lambda values: values.reshape(result.dims)
+
+
+def resized(values: Array, dims: Dims) -> Array:
+    """`values` cut or extended to `dims`. This is how padding, which holds no values, comes to read as zeros."""
+    values = values.reshape((1,) * (len(dims) - values.ndim) + values.shape)
+    index: tuple[Any, ...] = (*(0,) * (values.ndim - len(dims)), *map(slice, dims), ...)
+    values = values[index]
+    if values.shape == dims:
+        return values
+    result = np.zeros(dims, values.dtype)
+    result[tuple(map(slice, values.shape))] = values
+    return result
+
+
+def row_dtype(dtype: DataType) -> DataType:
+    """The dtype of a tensor once it is in row-major layout."""
+    return DataType.BFLOAT16 if dtype.is_block_float else dtype
+
+
+def retiled_dtype(spec: TensorSpec, why: str) -> DataType:
+    """The dtype that comes of work which the card cannot do on whole tiles, and does on rows."""
+    if spec.layout is Layout.TILE:
+        checks.require_dtype(f"{why} goes through row-major layout, and the input", spec, RETILED)
+    return DataType.BFLOAT16 if spec.dtype is DataType.BFLOAT8_B else spec.dtype
+
+
+def require_convertible(spec: TensorSpec, dtype: DataType | None) -> None:
+    checks.hint("dtype", dtype, DataType)
+    if dtype not in (None, spec.dtype):
+        checks.require_layout("a tensor whose dtype changes", spec, Layout.TILE)
+
+
+def keeping_shards(
+    spec: TensorSpec, memory_config: MemoryConfig | None, shape: Sequence[int], dtype: DataType | None = None
+) -> TensorSpec:
+    """The output spec of an op that hands on its input's shard spec as it is, whether or not the result fits it."""
+    if memory_config is None and spec.memory_config.is_sharded():
+        try:
+            return spec.replace(shape=shape, dtype=dtype)
+        except OpError as error:
+            card_limit(f"with no memory_config the result takes the input's shard spec, but {error}")
+    return checks.output_spec(spec, memory_config, shape=shape, dtype=dtype)
+
+
+def either(name: str, *spellings: T | None) -> T | None:
+    """The argument that TT-NN's overloads of one op know by several names."""
+    given = [each for each in spellings if each is not None]
+    if len(given) > 1:
+        raise OpError(f"{name} was given twice, under two of its names")
+    return given[0] if given else None

@@ -1,0 +1,130 @@
+"""Reordering axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+
+import numpy as np
+
+from opreg import tuned
+from opreg.config import cached_rule
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.launch import device_of, launch_op, view
+from opreg.ops import checks
+from opreg.ops.movement.moving import Dims, Mover, Plan, copy_plan, keeping_shards
+from opreg.tensor import L1_MEMORY_CONFIG, Array, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec, integers
+
+BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
+
+
+def _merged(dims: Dims, order: Dims) -> tuple[Dims, Dims]:
+    """The same move on the fewest axes: none of size 1, and neighbours that stay neighbours as one."""
+    kept = [axis for axis, size in enumerate(dims) if size != 1]
+    runs: list[list[int]] = []
+    for axis in (axis for axis in order if axis in kept):
+        if runs and kept.index(axis) == kept.index(runs[-1][-1]) + 1:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    ordered = sorted(runs)
+    return tuple(math.prod(dims[axis] for axis in run) for run in ordered), tuple(map(ordered.index, runs))
+
+
+def _kernel(spec: TensorSpec, order: Dims, result: Dims) -> Mover:
+    """NumPy copies whole rows well. Swapping the last axis with another strides, and needs the blocked loop."""
+    dims, moves = _merged(spec.dims, order)
+    moved = [axis for axis, source in enumerate(moves) if axis != source]
+    if len(moved) != 2 or moved[1] != len(dims) - 1 or spec.volume < BLOCKED_FROM or spec.dtype.numpy.itemsize != 4:
+        return lambda values: values.transpose(order)
+    axis = moved[0]
+    batch, rows, between, columns = math.prod(dims[:axis]), dims[axis], math.prod(dims[axis + 1 : -1]), dims[-1]
+
+    def swap(values: Array) -> Array:
+        out = np.empty(result, values.dtype)
+        source = values.view(np.uint32).reshape(batch, rows, between, columns)
+        tuned.movement.transpose(source, out.view(np.uint32).reshape(batch, columns, between, rows))
+        return out
+
+    return swap
+
+
+def _moves_no_page(spec: TensorSpec, order: Dims) -> bool:
+    moved = [axis for axis, source in enumerate(order) if axis != source]
+    if spec.layout is Layout.TILE and moved and moved[-1] >= len(order) - 2:
+        return False
+    return all(spec.dims[axis] == 1 for axis in moved)
+
+
+def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None) -> Plan:
+    dims, config = tuple(spec.dims[axis] for axis in order), spec.memory_config
+    if _moves_no_page(spec, order):
+        return copy_plan(spec, spec if memory_config is None else checks.output_spec(spec, memory_config))
+    moved = [axis - len(order) for axis, source in enumerate(order) if axis != source]
+    if moved not in ([-2, -1], [-3, -2]):
+        return keeping_shards(spec, memory_config, dims), _kernel(spec, order, dims)
+    cuts_rows = config.memory_layout in (TensorMemoryLayout.WIDTH_SHARDED, TensorMemoryLayout.BLOCK_SHARDED)
+    if cuts_rows and spec.layout is Layout.ROW_MAJOR:
+        memory_config = memory_config or L1_MEMORY_CONFIG
+    return checks.output_spec(spec, memory_config, shape=dims), _kernel(spec, order, dims)
+
+
+@cached_rule
+def _permute_plan(spec: TensorSpec, dims: Dims, memory_config: MemoryConfig | None, pad_value: float | None) -> Plan:
+    checks.hint("pad_value", pad_value, Real)
+    rank = len(spec.dims)
+    order = tuple(checks.axis(dim, rank, "an entry of dims") for dim in dims) if len(dims) == rank else None
+    if order is None or len(set(order)) != rank:
+        raise OpError(f"dims must name each of the input's {rank} dimensions once, got {list(dims)}")
+    return _plan(spec, order, memory_config)
+
+
+@cached_rule
+def _transpose_plan(
+    spec: TensorSpec, dim1: int, dim2: int, memory_config: MemoryConfig | None, pad_value: float | None
+) -> Plan:
+    checks.hint("pad_value", pad_value, Real)
+    order = list(range(len(spec.dims)))
+    first, second = checks.axis(dim1, len(order), "dim1"), checks.axis(dim2, len(order), "dim2")
+    order[first], order[second] = second, first
+    return _plan(spec, tuple(order), memory_config)
+
+
+def _run(plan: Plan, tensor: Tensor) -> Tensor:
+    spec, kernel = plan
+    if kernel is not None:
+        return launch_op(kernel, [tensor], spec, rounded=True)
+    device_of([tensor])
+    return view(tensor, spec)
+
+
+@register_operation("ttnn.permute", golden=lambda input_tensor, dims: np.transpose(input_tensor, dims), pure=True)
+def permute(
+    input_tensor: Tensor,
+    dims: Sequence[int],
+    pad_value: float | None = 0.0,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """Reorder the axes: axis `i` of the result is axis `dims[i]` of the input. If nothing moves, it is a view.
+
+    `pad_value` is a speed hint, since padding holds no values.
+    """
+    return _run(_permute_plan(input_tensor.spec, integers(dims, "dims"), memory_config, pad_value), input_tensor)
+
+
+@register_operation(
+    "ttnn.transpose", golden=lambda input_tensor, dim1, dim2: np.swapaxes(input_tensor, dim1, dim2), pure=True
+)
+def transpose(
+    input_tensor: Tensor,
+    dim1: int,
+    dim2: int,
+    pad_value: float | None = 0.0,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """Swap two axes. If nothing moves, it is a view. `pad_value` is a speed hint, since padding holds no values."""
+    return _run(_transpose_plan(input_tensor.spec, dim1, dim2, memory_config, pad_value), input_tensor)

@@ -1,0 +1,192 @@
+"""Another shape for the same elements."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from opreg import launch
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.ops import checks
+from opreg.ops.movement.moving import Dims, Plan, carry_out, either, resized
+from opreg.tensor import Array, CoreRangeSet, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec, integers
+
+RESHAPED = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32)
+
+
+class TileReshapeMapMode(Enum):
+    """Whether a card keeps the page map of a tiled reshape between calls."""
+
+    CACHE = 0
+    RECREATE = 1
+
+
+def inferred(spec: TensorSpec, shape: Dims) -> Dims:
+    """`shape` with its -1 worked out, if it holds as many elements as `spec`."""
+    known = math.prod(size for size in shape if size != -1)
+    if shape.count(-1) > 1 or min(shape, default=0) < -1 or (-1 in shape and not known):
+        raise OpError(f"shape is {list(shape)}; one size may be -1 if none is 0, and no other may be negative")
+    dims = tuple(spec.volume // known if size == -1 else size for size in shape)
+    if math.prod(dims) != spec.volume:
+        raise OpError(f"shape {list(shape)} cannot hold the {spec.volume} elements of shape {list(spec.dims)}")
+    return dims
+
+
+def keeps_pages(spec: TensorSpec, dims: Dims) -> bool:
+    """Whether every page of `spec` holds the same elements under the shape `dims`."""
+    (height, width), (new_height, new_width) = (1, 1, *spec.dims)[-2:], (1, 1, *dims)[-2:]
+    unit = spec.page_shape[0]
+    return width == new_width and (height == new_height or height % unit == new_height % unit == 0)
+
+
+@cached_rule
+def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | None, on_host: bool) -> Plan:
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    dims, old = inferred(spec, shape), spec.memory_config
+    if dims == spec.dims:
+        return spec, None
+    new = memory_config or old
+    stays = (new.is_sharded(), new.buffer_type) == (old.is_sharded(), old.buffer_type)
+    if keeps_pages(spec, dims) and (stays or on_host):
+        padding = spec.padded_shape[-2:] if spec.dims[-2:] == dims[-2:] and len(dims) > 1 else None
+        return spec.replace(shape=dims, padded_shape=padding and (*dims[:-2], *padding)), None
+    if not spec.volume:
+        return checks.output_spec(spec, shape=dims), None
+    if not on_host:
+        checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
+    return checks.output_spec(spec, memory_config, shape=dims), lambda values: values.reshape(dims)
+
+
+@cached_rule
+def _padded_reshape_plan(
+    spec: TensorSpec, shape: Dims, padded: Dims, config: MemoryConfig | None, on_host: bool
+) -> Plan:
+    if math.prod(shape) == spec.volume:
+        result, kernel = _reshape_plan(spec, shape, config, on_host)
+        result = result.replace(padded_shape=padded)
+        grows = math.prod(result.padded_shape) > math.prod(spec.padded_shape)
+        return result, (lambda values: values.reshape(shape)) if grows else kernel
+    result, stored = spec.replace(shape=shape, padded_shape=padded), tuple(spec.padded_shape)
+    if result.padded_shape[-1] != stored[-1] or math.prod(result.padded_shape) > math.prod(stored):
+        raise OpError(
+            f"to change the number of elements, padded_shape must have the rows of the input's, {list(stored)}, "
+            f"and no more of them; got {list(padded)}"
+        )
+    if shape[-1:] != spec.dims[-1:]:
+        checks.require_layout("a tensor whose rows are cut", spec, Layout.TILE)
+    whole = tuple(result.padded_shape)
+
+    def kernel_through_padding(values: Array) -> Array:
+        return resized(resized(values, stored).ravel()[: math.prod(whole)].reshape(whole), shape)
+
+    return result, kernel_through_padding
+
+
+def _reshape_golden(input_tensor: Array, shape: Any, padded_shape: Any, logical_shape: Any) -> Array:
+    shape = tuple(logical_shape if shape is None else shape)
+    if padded_shape is None or math.prod(shape) == input_tensor.size:
+        return input_tensor.reshape(shape)
+    matrix = np.atleast_2d(input_tensor)
+    ends = [0] * (matrix.ndim - 2) + [-size % 32 for size in matrix.shape[-2:]]
+    return np.resize(np.pad(matrix, [(0, end) for end in ends]), tuple(padded_shape))[tuple(map(slice, shape))]
+
+
+@register_operation("ttnn.reshape", golden=_reshape_golden, pure=True)
+def reshape(
+    input_tensor: Tensor,
+    shape: Sequence[int] | None = None,
+    padded_shape: Sequence[int] | None = None,
+    *,
+    logical_shape: Sequence[int] | None = None,
+    memory_config: MemoryConfig | None = None,
+    pad_value: float | None = None,
+    reshape_tile_mode: TileReshapeMapMode | None = None,
+    recreate_mapping_tensor: TileReshapeMapMode | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """The same elements in `shape`, where one size may be -1. It is a view if no page changes, and otherwise a copy.
+
+    With `padded_shape`, `shape` may take in padding, which reads as zeros, or leave elements out. The shape that a
+    tensor already has gives a view whatever `memory_config` is. `pad_value` and the keywords after it are speed hints.
+    """
+    if logical_shape is not None or pad_value or reshape_tile_mode or recreate_mapping_tensor or sub_core_grids:
+        shape = either("shape", shape, logical_shape)
+        checks.hint("pad_value", pad_value, Real)
+        checks.hint("reshape_tile_mode", reshape_tile_mode or recreate_mapping_tensor, TileReshapeMapMode)
+        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    if shape is None:
+        raise ArgumentTypeError("shape is missing")
+    spec, dims, on_host = input_tensor.spec, integers(shape, "shape"), input_tensor.device() is None
+    if padded_shape is None:
+        return carry_out(_reshape_plan(spec, dims, memory_config, on_host), input_tensor)
+    padded = integers(padded_shape, "padded_shape")
+    return carry_out(_padded_reshape_plan(spec, dims, padded, memory_config, on_host), input_tensor)
+
+
+@register_operation("ttnn.view", golden=lambda input_tensor, shape: input_tensor.reshape(tuple(shape)), pure=True)
+def view(input_tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """A reshape that is refused unless it can share the input's memory."""
+    spec = input_tensor.spec
+    dims = inferred(spec, integers(shape, "shape"))
+    if not keeps_pages(spec, dims):
+        raise OpError(
+            f"shape {list(dims)} is not a view of {spec}: the last dimension must stay, and in tile layout the one "
+            "before it must stay or be whole tiles on both sides; ttnn.reshape copies"
+        )
+    return launch.view(input_tensor, spec.replace(shape=dims))
+
+
+@register_operation(
+    "ttnn.reshape_on_device", golden=lambda input_tensor, W, Z, Y, X: input_tensor.reshape(W, Z, Y, X), pure=True
+)
+def reshape_on_device(
+    input_tensor: Tensor, W: int, Z: int, Y: int, X: int, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """`reshape` of a device tensor to `[W, Z, Y, X]`."""
+    launch.device_of([input_tensor])
+    spec = input_tensor.spec
+    if not keeps_pages(spec, inferred(spec, integers((W, Z, Y, X), "the shape"))):
+        checks.require_dtype("a tensor whose pages change", spec, (DataType.BFLOAT16, DataType.FLOAT32))
+    return reshape(input_tensor, (W, Z, Y, X), memory_config=memory_config)
+
+
+def _squeeze_golden(input_tensor: Array, dim: Any) -> Array:
+    if dim is None or not input_tensor.ndim:
+        return input_tensor.squeeze()
+    return input_tensor.squeeze(tuple(axis for axis in np.ravel(dim) if input_tensor.shape[axis] == 1))
+
+
+@register_operation("ttnn.squeeze", golden=_squeeze_golden, pure=True)
+def squeeze(input_tensor: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """Drop those of the dimensions `dim`, or of all, that have size 1. It is a view where `reshape` gives one."""
+    dims = input_tensor.spec.dims
+    named = range(len(dims)) if dim is None else dim if isinstance(dim, Sequence) else [dim]
+    axes = {checks.axis(each, max(len(dims), 1)) for each in integers(named, "dim")}
+    if len(axes) < len(named):
+        raise OpError(f"dim is {list(named)}, and no dimension may be named twice")
+    return reshape(input_tensor, [size for axis, size in enumerate(dims) if size != 1 or axis not in axes])
+
+
+@register_operation("ttnn.unsqueeze", golden=lambda input_tensor, dim: np.expand_dims(input_tensor, dim), pure=True)
+def unsqueeze(input_tensor: Tensor, dim: int) -> Tensor:
+    """Add a dimension of size 1 at `dim`. It is a view where `reshape` gives one."""
+    dims = input_tensor.spec.dims
+    if not -len(dims) - 1 <= operator.index(dim) <= len(dims):
+        raise OpError(f"dim is {dim}, and a rank-{len(dims)} tensor takes from {-len(dims) - 1} to {len(dims)}")
+    axis = dim % (len(dims) + 1)
+    return reshape(input_tensor, (*dims[:axis], 1, *dims[axis:]))
+
+
+@register_operation("ttnn.unsqueeze_to_4D", golden=lambda tensor: np.array(tensor, ndmin=4), pure=True)
+def unsqueeze_to_4D(tensor: Tensor) -> Tensor:
+    """A view with leading dimensions of size 1, up to rank 4."""
+    if tensor.shape.rank > 4:
+        card_limit(f"tensor has rank {tensor.shape.rank}; the card takes at most 4")
+    return reshape(tensor, tensor.shape.to_rank(4))

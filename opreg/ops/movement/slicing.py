@@ -1,0 +1,222 @@
+"""Parts of a tensor."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import operator
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import launch_op, read
+from opreg.launch.kernels import type_name
+from opreg.ops import checks
+from opreg.ops.movement.moving import Dims, Plan, carry_out, copy_plan, either, resized, retiled_dtype
+from opreg.ops.movement.reshaping import reshape
+from opreg.tensor import (
+    Array,
+    CoreRangeSet,
+    DataType,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    integers,
+)
+from opreg.tensor.storage import shard
+
+Bounds = Sequence[int] | Tensor
+
+
+class OutOfRangeError(OpError, IndexError):
+    """An index is outside its dimension. Being an `IndexError` also ends iteration over a tensor."""
+
+
+def _range(spec: TensorSpec, axis: int, start: int, end: int, step: int) -> range:
+    size, room = spec.dims[axis], spec.padded_shape[axis - len(spec.dims)]
+    if step < 1:
+        raise OpError(f"each step must be positive, got {step} for dimension {axis}")
+    first, last = start + size * (start < 0), end + size * (end < 0)
+    if 0 <= first <= last and (last <= room or first == last):
+        return range(first, last, step)
+    card_limit(f"{start}:{end} is not a range within dimension {axis}, of size {size}")
+    return range(size)[start:end:step]
+
+
+def sliced_dtype(spec: TensorSpec, starts: Sequence[int], strided: bool = False) -> DataType:
+    """The dtype of a slice. The card cuts tiles only along their edges, and otherwise works on rows."""
+    if strided and spec.dtype is DataType.BFLOAT8_B:
+        card_limit("the card does not slice bfloat8_b in steps")
+    if strided or len(starts) == 1 or any(map(operator.mod, starts[-2:], spec.page_shape)):
+        return retiled_dtype(spec, "a slice that cuts through tiles")
+    return spec.dtype
+
+
+@cached_rule
+def _slice_plan(spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, config: MemoryConfig | None) -> Plan:
+    rank = len(spec.dims)
+    steps = (1,) * rank if steps is None else steps
+    if not rank == len(starts) == len(ends) == len(steps):
+        raise OpError(
+            f"the starts, ends and steps must each have the input's rank, {rank}; "
+            f"got {list(starts)}, {list(ends)} and {list(steps)}"
+        )
+    ranges = [_range(spec, axis, *bounds) for axis, bounds in enumerate(zip(starts, ends, steps, strict=True))]
+    dims, strided = tuple(map(len, ranges)), max(steps, default=1) > 1
+    if not strided and ranges == list(map(range, spec.dims)):
+        return copy_plan(spec, spec if config is None else checks.output_spec(spec, config))
+    if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
+        card_limit("a slice of a block-sharded tensor needs a memory_config")
+    dtype = spec.dtype if 0 in dims else sliced_dtype(spec, [each.start for each in ranges], strided)
+    result = checks.output_spec(spec, config, shape=dims, dtype=dtype)
+    index = tuple(builtins.slice(each.start, each.stop, each.step) for each in ranges)
+    if any(each.stop > size for each, size in zip(ranges, spec.dims, strict=True)):
+        return result, lambda values: resized(values[index], dims).copy()
+    return result, lambda values: values[index].copy()  # a view would keep all of the input's values alive
+
+
+def _slice_from_device(
+    tensor: Tensor, starts: Tensor, dim: int, parts: int, config: MemoryConfig | None, out: Tensor | None
+) -> Tensor:
+    """One of `parts` equal slices along `dim`. Its shape is known, so where it starts is left to the kernel."""
+    spec = tensor.spec
+    axis = checks.axis(dim, len(spec.dims), "slice_dim")
+    if parts < 1 or spec.dims[axis] % parts:
+        raise OpError(f"num_devices must divide the size of slice_dim, {spec.dims[axis]}; got {parts}")
+    dims = (*spec.dims[:axis], spec.dims[axis] // parts, *spec.dims[axis + 1 :])
+
+    def kernel(values: Array, first: Array) -> Array:
+        return values.take(int(first[axis]) + np.arange(dims[axis]), axis)
+
+    return launch_op(kernel, [tensor, starts], checks.output_spec(spec, config, shape=dims), out=out, rounded=True)
+
+
+def _listed(bounds: Bounds, name: str) -> Dims:
+    return integers(shard(read(bounds), bounds._storage.coords[0]) if isinstance(bounds, Tensor) else bounds, name)
+
+
+def _slice_golden(input_tensor: Array, slice_start: Any, slice_end: Any, slice_step: Any, **names: Any) -> Array:
+    starts, ends = names.get("starts", slice_start), names.get("ends", slice_end)
+    steps = names.get("steps", slice_step) or [1] * len(starts)
+    beyond = [(0, max(int(end) - size, 0)) for end, size in zip(ends, input_tensor.shape, strict=True)]
+    values = np.pad(input_tensor, beyond) if beyond else input_tensor
+    return values[tuple(map(builtins.slice, starts, ends, steps))]
+
+
+@register_operation("ttnn.slice", golden=_slice_golden, pure=True)
+def slice(
+    input_tensor: Tensor,
+    slice_start: Sequence[int] | Tensor | None = None,
+    slice_end: Sequence[int] | Tensor | None = None,
+    slice_step: Sequence[int] | None = None,
+    *,
+    starts: Sequence[int] | Tensor | None = None,
+    ends: Sequence[int] | Tensor | None = None,
+    steps: Sequence[int] | None = None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    pad_value: float | None = None,
+    slice_dim: int | None = None,
+    num_devices: int | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """A copy of `input_tensor[start:end:step, ...]`, with one of each per dimension. The whole tensor is a view.
+
+    An end may reach into tile padding, which reads as zeros. bfloat8_b that is not cut along the edges of tiles gives
+    bfloat16. Bounds that are tensors are waited for, unless `slice_dim` and `num_devices` say that the result is one of
+    that many equal parts. `pad_value` and `sub_core_grids` are speed hints.
+    """
+    if starts is not None or ends is not None or steps is not None or pad_value or sub_core_grids:
+        slice_start, slice_end = either("starts", slice_start, starts), either("ends", slice_end, ends)
+        slice_step = either("steps", slice_step, steps)
+        checks.hint("pad_value", pad_value, Real)
+        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    if slice_start is None or slice_end is None:
+        raise ArgumentTypeError("slice_start and slice_end are both needed")
+    if slice_dim is not None or num_devices is not None:
+        if slice_dim is None or num_devices is None or not isinstance(slice_start, Tensor) or slice_step is not None:
+            raise OpError("slice_dim and num_devices go together, with bounds that are tensors and no steps")
+        return _slice_from_device(input_tensor, slice_start, slice_dim, num_devices, memory_config, output_tensor)
+    bounds = _listed(slice_start, "slice_start"), _listed(slice_end, "slice_end")
+    strides = None if slice_step is None else integers(slice_step, "slice_step")
+    return carry_out(_slice_plan(input_tensor.spec, *bounds, strides, memory_config), input_tensor, output_tensor)
+
+
+def index_tensor(tensor: Tensor, index: Any) -> Tensor:
+    """`tensor[index]`: a slice, and then a reshape that drops each dimension indexed by an integer."""
+    dims = tensor.spec.dims
+    parts = list(index) if isinstance(index, tuple) else [index]
+    gaps = [place for place, part in enumerate(parts) if part is ...]
+    missing = len(dims) - len(parts) + len(gaps)
+    if len(gaps) > 1 or missing < 0:
+        raise OutOfRangeError(f"a rank-{len(dims)} tensor takes {len(dims)} indices and one ellipsis at most")
+    gap = gaps[0] if gaps else len(parts)
+    parts[gap : gap + 1] = [builtins.slice(None)] * missing
+    starts, ends, steps, kept = [], [], [], []
+    for axis, (part, size) in enumerate(zip(parts, dims, strict=True)):
+        if isinstance(part, builtins.slice):
+            kept.append(axis)
+        elif not isinstance(part, int | np.integer):
+            raise ArgumentTypeError(f"a tensor is indexed by integers, slices and an ellipsis, got {type_name(part)}")
+        elif -size <= part < size:
+            part = builtins.slice(part % size, part % size + 1)
+        else:
+            raise OutOfRangeError(f"index {part} is out of range for dimension {axis}, of size {size}")
+        starts.append(0 if part.start is None else part.start)
+        ends.append(size if part.stop is None else part.stop)
+        steps.append(1 if part.step is None else part.step)
+    result = slice(tensor, starts, ends, steps)
+    return result if len(kept) == len(dims) else reshape(result, [result.shape[axis] for axis in kept])
+
+
+def slice_along(tensor: Tensor, axis: int, start: int, end: int, memory_config: MemoryConfig | None = None) -> Tensor:
+    starts, ends = [0] * tensor.shape.rank, list(tensor.shape)
+    starts[axis], ends[axis] = start, end
+    return slice(tensor, starts, ends, memory_config=memory_config)
+
+
+def _split_golden(input_tensor: Array, split_size: Any, dim: int) -> list[Array]:
+    size = input_tensor.shape[dim]
+    cuts = np.cumsum(split_size)[:-1] if isinstance(split_size, Sequence) else range(split_size, size, split_size)
+    return np.split(input_tensor, list(cuts), dim) if size else []
+
+
+@register_operation("ttnn.split", golden=_split_golden, pure=True)
+def split(
+    input_tensor: Tensor, split_size: int | Sequence[int], dim: int = 0, *, memory_config: MemoryConfig | None = None
+) -> list[Tensor]:
+    """Consecutive slices along `dim`, each of `split_size` or of the sizes listed. The last may be shorter."""
+    axis = checks.axis(dim, input_tensor.shape.rank)
+    size, config = input_tensor.shape[axis], input_tensor.memory_config()
+    sizes = integers(split_size if isinstance(split_size, Sequence) else [split_size], "split_size")
+    if min(sizes, default=0) < 1:
+        raise OpError(f"split_size must be positive, got {split_size}")
+    if not isinstance(split_size, Sequence):
+        sizes *= -(-size // split_size)
+    if sum(sizes) < size:
+        raise OpError(f"split_size must add up to the size of dim {dim}, {size}; got {list(sizes)}")
+    if memory_config is None and config.is_sharded():
+        memory_config = config
+    cuts = [min(cut, size) for cut in itertools.accumulate(sizes, initial=0)]
+    return [slice_along(input_tensor, axis, start, end, memory_config) for start, end in itertools.pairwise(cuts)]
+
+
+def _chunk_golden(input_tensor: Array, chunks: int, dim: int) -> list[Array]:
+    return _split_golden(input_tensor, max(-(-input_tensor.shape[dim] // chunks), 1), dim)
+
+
+@register_operation("ttnn.chunk", golden=_chunk_golden, pure=True)
+def chunk(input_tensor: Tensor, chunks: int, dim: int) -> list[Tensor]:
+    """At most `chunks` slices along `dim`, all of one size but the last."""
+    axis = checks.axis(dim, input_tensor.shape.rank)
+    if operator.index(chunks) < 1:
+        raise OpError(f"chunks must be positive, got {chunks}")
+    size = input_tensor.shape[axis]
+    each = max(-(-size // chunks), 1)
+    return [slice_along(input_tensor, axis, start, min(start + each, size)) for start in range(0, size, each)]

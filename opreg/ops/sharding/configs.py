@@ -1,0 +1,107 @@
+"""Building and reading sharded memory configs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.tensor import (
+    TILE_SIZE,
+    BufferType,
+    CoreCoord,
+    CoreGrid,
+    CoreRange,
+    CoreRangeSet,
+    Enum,
+    MemoryConfig,
+    ShardOrientation,
+    ShardSpec,
+    Tensor,
+    TensorMemoryLayout,
+    integers,
+    round_up,
+)
+
+
+class ShardStrategy(Enum):
+    """Which sides of a tensor are divided among cores."""
+
+    HEIGHT = 1
+    WIDTH = 2
+    BLOCK = 3
+
+
+def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet, name: str) -> CoreRangeSet:
+    if isinstance(grid, CoreGrid | CoreCoord):
+        return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(grid.x - 1, grid.y - 1))])
+    if not isinstance(grid, CoreRangeSet):
+        raise ArgumentTypeError(f"{name} must be a grid size or a ttnn.CoreRangeSet, got {grid!r}")
+    return grid
+
+
+def _kind(strategy: ShardStrategy | TensorMemoryLayout) -> TensorMemoryLayout:
+    if isinstance(strategy, ShardStrategy):
+        return TensorMemoryLayout[f"{strategy.name}_SHARDED"]
+    if not isinstance(strategy, TensorMemoryLayout) or strategy is TensorMemoryLayout.INTERLEAVED:
+        raise ArgumentTypeError(f"strategy must be a ttnn.ShardStrategy, got {strategy!r}")
+    return strategy
+
+
+def _cuts(kind: TensorMemoryLayout, grid: CoreRangeSet, orientation: ShardOrientation) -> tuple[int, int]:
+    """Into how many parts the height and the width are divided."""
+    if kind is not TensorMemoryLayout.BLOCK_SHARDED:
+        return (grid.num_cores(), 1) if kind is TensorMemoryLayout.HEIGHT_SHARDED else (1, grid.num_cores())
+    across, down = grid.bounding_box().grid_size()
+    return (down, across) if orientation is ShardOrientation.ROW_MAJOR else (across, down)
+
+
+def create_sharded_memory_config(
+    shape: Sequence[int],
+    core_grid: CoreGrid | CoreRangeSet,
+    strategy: ShardStrategy,
+    orientation: ShardOrientation | None = None,
+    use_height_and_width_as_shard_shape: bool = False,
+) -> MemoryConfig:
+    """An L1 config that divides a tensor of `shape` exactly among `core_grid`.
+
+    With `use_height_and_width_as_shard_shape`, the last two sizes are one shard's: swapped, in column-major order.
+    """
+    if isinstance(core_grid, CoreRangeSet) and not use_height_and_width_as_shard_shape:
+        raise OpError("with a CoreRangeSet, shape must be the shard's, and use_height_and_width_as_shard_shape set")
+    orientation = orientation or ShardOrientation.ROW_MAJOR
+    return create_sharded_memory_config_(shape, core_grid, strategy, orientation, use_height_and_width_as_shard_shape)
+
+
+def create_sharded_memory_config_(
+    shape: Sequence[int],
+    core_grid: CoreGrid | CoreRangeSet,
+    strategy: ShardStrategy | TensorMemoryLayout,
+    orientation: ShardOrientation,
+    use_height_and_width_as_shard_shape: bool = False,
+    tile_layout: bool = False,
+) -> MemoryConfig:
+    """`create_sharded_memory_config` for any set of cores. `tile_layout` rounds the shards up to whole tiles."""
+    dims, grid, kind = integers(shape, "shape"), as_core_set(core_grid, "core_grid"), _kind(strategy)
+    if len(dims) < 2:
+        raise OpError(f"shape must have a height and a width, got {list(dims)}")
+    if use_height_and_width_as_shard_shape:
+        sides = dims[-2:] if orientation is ShardOrientation.ROW_MAJOR else (dims[-1], dims[-2])
+    else:
+        height, width = math.prod(dims[:-1]), dims[-1]
+        down, across = _cuts(kind, grid, orientation)
+        if not tile_layout and (height % down or width % across):
+            raise OpError(f"{height}×{width} does not divide into {down}×{across} equal shards")
+        sides = -(-height // down), -(-width // across)
+        if tile_layout:
+            sides = tuple(round_up(side, TILE_SIZE) for side in sides)
+    return MemoryConfig(kind, BufferType.L1, ShardSpec(grid, sides, orientation))
+
+
+def get_memory_config(tensor: Tensor, /) -> MemoryConfig | None:
+    """A device tensor's memory config, or `None` for a host tensor."""
+    return None if tensor.device() is None else tensor.memory_config()
+
+
+def is_sharded(tensor: Tensor) -> bool:
+    return tensor.is_sharded()

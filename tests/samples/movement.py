@@ -1,0 +1,56 @@
+from opreg import ttnn
+from tests.samples import call
+
+ROWS = {"layout": ttnn.ROW_MAJOR_LAYOUT}
+L1 = ttnn.L1_MEMORY_CONFIG
+
+SAMPLES = {
+    "ttnn.reshape": [
+        lambda t: call(t(2, 3, 33), (-1, 11)),
+        lambda t: call(t(2, 32, 33), ttnn.Shape([64, 33])),
+        lambda t: call(t(2, 3, 33, host=True), [6, 33]),
+        lambda t: call(t(2, 32, 64), ttnn.Shape([2, 7, 60]), ttnn.Shape([2, 32, 64])),
+        lambda t: call(t(2, 7, 33), logical_shape=[64, 64], padded_shape=[64, 64]),
+    ],
+    "ttnn.view": [lambda t: call(t(2, 32, 5), (-1, 5))],
+    "ttnn.reshape_on_device": [lambda t: call(t(1, 2, 32, 64), 1, 1, -1, 32)],
+    "ttnn.squeeze": [lambda t: call(t(1, 3, 1)), lambda t: call(t(1, 3, 1), [0, 1]), lambda t: call(t(), 0)],
+    "ttnn.unsqueeze": [lambda t: call(t(3, 33), -1), lambda t: call(t(), 0)],
+    "ttnn.unsqueeze_to_4D": [lambda t: call(t(33))],
+    "ttnn.permute": [lambda t: call(t(2, 3, 5, 33), (3, 0, 2, 1)), lambda t: call(t(2, 9, 9, 33), (0, 3, 1, 2))],
+    "ttnn.transpose": [lambda t: call(t(3, 50, 33), -1, -2), lambda t: call(t(3, 5, 7, dtype=ttnn.int32), 0, 1)],
+    "ttnn.concat": [
+        lambda t: call([t(3, 33), t(3, 0), t(3, 5)], -1),
+        lambda t: call([t(2, 0), t(3, 0)]),
+        lambda t: call([t(3, 8, **ROWS), t(3, 4, **ROWS)], 1, groups=2),
+    ],
+    "ttnn.stack": [lambda t: call([t(3, 33), t(3, 33)], 1)],
+    "ttnn.pad": [
+        lambda t: call(t(3, 33), [(0, 2), (0, 40)], 1.5),
+        lambda t: call(t(2, 3, 5, **ROWS), [(1, 2)], value=-0.1),
+        lambda t: call(t(3, 5, **ROWS), [6, 8], [1, 2], 7),
+        lambda t: call(t(0, 5), [(0, 2), (0, 0)], 3),
+    ],
+    "ttnn.slice": [
+        lambda t: call(t(5, 33), [1, -9], [4, 33], [2, 3]),
+        lambda t: call(t(5, 33), starts=[0, 0], ends=[32, 40], steps=[1, 1]),
+        lambda t: call(t(5, 33), [0, 1], [2, 4], output_tensor=t(2, 3)),
+    ],
+    "ttnn.split": [lambda t: call(t(5, 33), 2), lambda t: call(t(5, 33), [1, 32], -1)],
+    "ttnn.chunk": [lambda t: call(t(5, 33), 4, 0)],
+    "ttnn.clone": [lambda t: call(t(3, 33)), lambda t: call(t(3, 33, dtype=ttnn.float32), dtype=ttnn.bfloat16)],
+    "ttnn.to_memory_config": [lambda t: call(t(3, 33), L1, ttnn.int32)],
+    "ttnn.copy": [lambda t: call(t(3, 33), t(3, 33, dtype=ttnn.float32))],
+    "ttnn.assign": [lambda t: call(t(3, 33), t(3, 33)), lambda t: call(t(3, 33), memory_config=L1)],
+    "ttnn.to_dtype": [lambda t: call(t(3, 33, host=True), ttnn.int32)],
+    "ttnn.to_layout": [
+        lambda t: call(t(3, 33, dtype=ttnn.bfloat8_b), ttnn.ROW_MAJOR_LAYOUT),
+        lambda t: call(t(3, 33, host=True, **ROWS), ttnn.TILE_LAYOUT),
+    ],
+    "ttnn.tilize": [lambda t: call(t(32, 64, **ROWS), dtype=ttnn.bfloat8_b)],
+    "ttnn.tilize_with_val_padding": [lambda t: call(t(3, 33, **ROWS), [64, 64], 1.0)],
+    "ttnn.tilize_with_zero_padding": [lambda t: call(t(3, 33, **ROWS))],
+    "ttnn.untilize": [lambda t: call(t(3, 33))],
+    "ttnn.untilize_with_unpadding": [lambda t: call(t(3, 33), [7, 9])],
+    "ttnn.fill_implicit_tile_padding": [lambda t: call(t(3, 33), 9.0)],
+}
