@@ -21,6 +21,7 @@ from opreg.ops.products import *
 from opreg.ops.reduction import *
 from opreg.ops.sharding import *
 from opreg.ttnn import experimental as experimental
+from opreg.ttnn import kv_cache as kv_cache
 from opreg.ttnn import transformer as transformer
 from opreg.ttnn import types as types
 from opreg.ttnn.types import *

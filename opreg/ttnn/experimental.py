@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from opreg.ops.attention.experimental import *
 from opreg.ops.creation.experimental import *
 
 if not _typing.TYPE_CHECKING:

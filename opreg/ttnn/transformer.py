@@ -2,6 +2,8 @@
 
 import typing as _typing
 
+from opreg.ops.attention.transformer import *
+
 if not _typing.TYPE_CHECKING:
     from opreg.decorators.namespace import lookup as _lookup
 

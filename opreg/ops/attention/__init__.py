@@ -1,3 +1,7 @@
-"""Attention, embeddings and KV caches."""
+"""Attention, and what surrounds it in a transformer: embeddings, heads, rotary positions and caches."""
 
-__all__: list[str] = []
+from opreg.ops.attention.caches import fill_cache, update_cache
+from opreg.ops.attention.embedding import EmbeddingsType, embedding
+from opreg.ops.attention.scores import SDPAProgramConfig
+
+__all__ = ["EmbeddingsType", "SDPAProgramConfig", "embedding", "fill_cache", "update_cache"]

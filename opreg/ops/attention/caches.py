@@ -1,0 +1,144 @@
+"""Writing keys and values into a cache of [users, heads, tokens, head size]. Only the part written is touched."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import register_operation
+from opreg.device import Patch
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.attention.heads import require_rank
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import Array, Layout, Tensor, TensorSpec, round_up
+from opreg.tensor.shape import TILE_SIZE
+
+
+def check_cache(cache: TensorSpec, new: TensorSpec, *axes: str) -> None:
+    """What every write asks of a cache, and of an input whose dimensions are `axes`."""
+    require_rank("the cache", cache, "users or blocks", "heads", "tokens", "head size")
+    require_rank("the input", new, *axes)
+    heads = new.dims[axes.index("heads")]
+    is_padded = axes[2] == "heads" and heads > cache.dims[1]  # heads that are rows come padded to a tile
+    if new.dims[3] != cache.dims[3] or (heads != cache.dims[1] and not is_padded):
+        raise OpError(f"the input has {heads} heads of {new.dims[3]}, and the cache {cache.dims[1]} of {cache.dims[3]}")
+    checks.require_layout("the cache", cache, Layout.TILE)
+    checks.require_layout("the input", new, Layout.TILE)
+
+
+def index_below(name: str, index: int, limit: int, what: str) -> int:
+    index = operator.index(index)
+    if not 0 <= index < limit:
+        raise OpError(f"{name} is {index}, and the cache has {limit} {what}")
+    return index
+
+
+@cached_rule
+def _check_fill(cache: TensorSpec, new: TensorSpec) -> None:
+    check_cache(cache, new, "1", "heads", "tokens", "head size")
+    checks.require_dtype("beside this cache, the input", new, [cache.dtype])
+
+
+def _fill(cache: Tensor, new: Tensor, user: int, start: int = 0) -> Tensor:
+    _check_fill(cache.spec, new.spec)
+    (users, _, length, _), stop = cache.spec.dims, start + new.spec.dims[2]
+    if not 0 <= start <= stop <= length:
+        raise OpError(f"the input fills tokens {start} to {stop}, and the cache has {length}")
+    index = index_below("the batch index", user, users, "users"), slice(None), slice(start, stop)
+    return launch_op(lambda values: Patch(index, values[0]), [new], cache.spec, out=cache)
+
+
+def _fill_golden(cache: Array, new: Array, user: int, update_idx: int = 0) -> Any:
+    cache[user, :, update_idx:][:, : new.shape[2]] = new[0]
+    return cache
+
+
+@register_operation("ttnn.fill_cache", golden=_fill_golden)
+def fill_cache(cache_tensor: Tensor, input_tensor: Tensor, batch_idx: int, *, update_idx: int = 0) -> Tensor:
+    """Write [1, heads, tokens, head size] into the cache of user `batch_idx`, from token `update_idx` on."""
+    return _fill(cache_tensor, input_tensor, batch_idx, update_idx)
+
+
+@register_operation("ttnn.kv_cache.fill_cache_for_user_", golden=_fill_golden)
+def fill_cache_for_user_(cache: Tensor, input: Tensor, batch_index: int) -> Tensor:
+    """Write [1, heads, tokens, head size] at the start of the cache of user `batch_index`."""
+    return _fill(cache, input, batch_index)
+
+
+@cached_rule
+def _users_updated(cache: TensorSpec, new: TensorSpec, offset: int) -> int:
+    check_cache(cache, new, "1", "heads", "users", "head size")
+    users = cache.dims[0]
+    if not 0 <= offset < new.dims[2] or users > new.padded_shape[2]:
+        raise OpError(f"the input has {new.dims[2]} users, and the cache needs {users} from batch_offset {offset} on")
+    if offset and offset + users > TILE_SIZE:
+        card_limit(f"batch_offset is {offset} and the cache has {users} users; the card takes a sum of at most 32")
+    return min(users, new.dims[2] - offset)
+
+
+def _update(cache: Tensor, new: Tensor, token: int, offset: int, compute_kernel_config: object) -> Tensor:
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    users = _users_updated(cache.spec, new.spec, offset)
+    index = slice(users), slice(None), index_below("the update index", token, cache.spec.dims[2], "tokens")
+
+    def kernel(values: Array) -> Patch:
+        return Patch(index, values[0, :, offset : offset + users].swapaxes(0, 1))
+
+    return launch_op(kernel, [new], cache.spec, out=cache)
+
+
+def _update_golden(cache: Array, new: Array, token: int, batch_offset: int) -> Any:
+    for user, row in zip(cache, range(batch_offset, new.shape[2]), strict=False):
+        user[:, token] = new[0, :, row]
+    return cache
+
+
+@register_operation("ttnn.update_cache", golden=_update_golden)
+def update_cache(
+    cache: Tensor,
+    input: Tensor,
+    update_idx: int,
+    *,
+    batch_offset: int = 0,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """Write one token for every user at `update_idx`, from [1, heads, users, head size].
+
+    The cache's first user is the input's row `batch_offset`. `compute_kernel_config` is a speed hint.
+    """
+    return _update(cache, input, update_idx, batch_offset, compute_kernel_config)
+
+
+@register_operation("ttnn.kv_cache.update_cache_for_token_", golden=_update_golden)
+def update_cache_for_token_(
+    cache: Tensor,
+    input: Tensor,
+    update_index: int,
+    batch_offset: int = 0,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`ttnn.update_cache`, with other names for its arguments."""
+    return _update(cache, input, update_index, batch_offset, compute_kernel_config)
+
+
+def _zero_golden(cache: Array, start_token: int, end_token: int) -> Any:
+    for tile in range(0, end_token, TILE_SIZE):
+        if tile + TILE_SIZE > start_token:
+            cache[:, :, tile : tile + TILE_SIZE] = 0
+    return cache
+
+
+@register_operation("ttnn.kv_cache.zero_cache_range", golden=_zero_golden)
+def zero_cache_range(cache: Tensor, start_token: int, end_token: int) -> Tensor:
+    """Zero the tokens from `start_token` up to `end_token`, widened to whole tiles."""
+    require_rank("cache", cache.spec, "users", "heads", "tokens", "head size")
+    checks.require_layout("cache", cache.spec, Layout.TILE)
+    if not 0 <= start_token < end_token <= cache.padded_shape[2]:
+        raise OpError(
+            f"the range is {start_token} to {end_token}, and must hold some of the cache's {cache.shape[2]} tokens"
+        )
+    index = slice(None), slice(None), slice(start_token - start_token % TILE_SIZE, round_up(end_token, TILE_SIZE))
+    return launch_op(lambda: Patch(index, 0), [], cache.spec, out=cache)

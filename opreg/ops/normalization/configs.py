@@ -1,0 +1,92 @@
+"""How softmax and the norms are laid out on the card's cores. No field changes a value."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import attrs
+
+from opreg.config import card_limit
+from opreg.tensor import CoreCoord, ShardSpec, TensorSpec
+from opreg.tensor.shape import TILE_SIZE
+
+
+def grid_size(size: CoreCoord | tuple[int, int] | list[int]) -> CoreCoord:
+    return size if isinstance(size, CoreCoord) else CoreCoord(*size)
+
+
+class SoftmaxProgramConfig:
+    """The base of the softmax program configs."""
+
+    __slots__ = ()
+
+
+@attrs.frozen
+class SoftmaxDefaultProgramConfig(SoftmaxProgramConfig):
+    """Lets the op choose."""
+
+
+@attrs.define(kw_only=True)
+class SoftmaxShardedMultiCoreProgramConfig(SoftmaxProgramConfig):
+    """For a sharded input. The block is a shard's size in tiles. Programs change `block_w` between calls."""
+
+    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=grid_size)
+    subblock_w: int
+    block_h: int
+    block_w: int
+
+
+@attrs.define(kw_only=True)
+class LayerNormDefaultProgramConfig:
+    """For an interleaved input."""
+
+    legacy_reduction: bool = False
+    legacy_rsqrt: bool = False
+    use_welford: bool = False
+
+
+@attrs.define(kw_only=True)
+class LayerNormShardedMultiCoreProgramConfig:
+    """For a sharded input. The block is a shard's size in tiles, and `inplace` writes the result over the input."""
+
+    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=grid_size)
+    subblock_w: int
+    block_h: int
+    block_w: int
+    inplace: bool
+    legacy_reduction: bool = False
+    legacy_rsqrt: bool = False
+    use_welford: bool = False
+
+
+LayerNormProgramConfig: TypeAlias = LayerNormDefaultProgramConfig | LayerNormShardedMultiCoreProgramConfig
+
+
+def create_layernorm_program_config(
+    shard_spec: ShardSpec | None = None, tile_height: int = TILE_SIZE, tile_width: int = TILE_SIZE
+) -> LayerNormProgramConfig:
+    """The program config that suits an input with these shards, or with none."""
+    if shard_spec is None:
+        return LayerNormDefaultProgramConfig()
+    return LayerNormShardedMultiCoreProgramConfig(
+        compute_with_storage_grid_size=shard_spec.grid.bounding_box().grid_size(),
+        subblock_w=1,
+        block_h=shard_spec.height // tile_height,
+        block_w=shard_spec.width // tile_width,
+        inplace=False,
+    )
+
+
+def check_blocks(
+    config: SoftmaxShardedMultiCoreProgramConfig | LayerNormShardedMultiCoreProgramConfig, spec: TensorSpec
+) -> None:
+    """A sharded program config must describe the input's shards."""
+    shard = spec.memory_config.shard_spec
+    if shard is None:
+        card_limit("program_config is for a sharded input, and input_tensor is interleaved")
+    elif [config.block_h * spec.tile.height, config.block_w * spec.tile.width] != shard.shape:
+        card_limit(
+            f"program_config has blocks of {config.block_h} × {config.block_w} tiles, and the shards are {shard.shape}"
+        )
+    if config.subblock_w < 1 or config.block_w % config.subblock_w:
+        card_limit(f"program_config has subblock_w {config.subblock_w}, which must divide block_w {config.block_w}")

@@ -1,0 +1,212 @@
+"""Layer norm and RMS norm."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opreg import tuned
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import register_operation
+from opreg.device import Kernel
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.normalization.configs import LayerNormProgramConfig, LayerNormShardedMultiCoreProgramConfig, check_blocks
+from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.ops.reduction.generic import MATH_FLOATS
+from opreg.tensor import (
+    Array,
+    CoreGrid,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
+from opreg.tensor.shape import TILE_SIZE
+
+
+def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None) -> None:
+    """A weight or bias is one row of tiles, or row-major and cut into rows of 32."""
+    width = spec.dims[-1] if spec.dims else 1
+    for name, each in (("weight", weight), ("bias", bias)):
+        if each is None:
+            continue
+        shape, last = list(each.dims), each.padded_shape[-1]
+        if each.layout is Layout.TILE:
+            if (shape or [1])[-1] != width or not each.volume:
+                raise OpError(f"{name} has shape {shape}, and its last dimension must be the input's, {width}")
+            if each.padded_shape[-2] != each.tile.height:
+                card_limit(f"{name} has shape {shape}; the card takes one row of tiles")
+        else:
+            if not width <= each.volume <= round_up(width, TILE_SIZE):
+                raise OpError(
+                    f"{name} has shape {shape}, and needs one element for each of the input's {width} columns"
+                )
+            if last != TILE_SIZE:
+                card_limit(
+                    f"{name} is ROW_MAJOR with shape {shape}; the card takes [{-(-width // TILE_SIZE)}, 32], or tiles"
+                )
+            checks.require_dtype(name, each, (DataType.BFLOAT16, DataType.FLOAT32))
+    if weight and bias:
+        checks.require_layout("beside this weight, bias", bias, weight.layout)
+
+
+def check_rows(spec: TensorSpec, residual: TensorSpec | None) -> None:
+    """What every norm over the last dimension asks of its input and residual."""
+    checks.require_dtype("input_tensor", spec, MATH_FLOATS)
+    if spec.memory_config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED:
+        card_limit("input_tensor is HEIGHT_SHARDED; the card takes it interleaved, or sharded by width or block")
+    if residual is not None:
+        if residual.dims != spec.dims:
+            raise OpError(f"residual_input_tensor has shape {list(residual.dims)}, and the input {list(spec.dims)}")
+        checks.require_layout("residual_input_tensor", residual, Layout.TILE)
+        if residual.padded_shape != spec.padded_shape:
+            card_limit(
+                f"residual_input_tensor is padded to {residual.padded_shape}, and the input to {spec.padded_shape}"
+            )
+        if spec.memory_config.is_sharded() and residual.memory_config != spec.memory_config:
+            card_limit(f"residual_input_tensor is {residual}; the card takes it sharded as the input is, {spec}")
+
+
+def _row(values: Array | None, width: int, default: float) -> Array:
+    """A weight or bias as a read-only row, so that the loop is compiled once."""
+    row = (
+        np.full(width, default, np.float32) if values is None else values.ravel()[:width].astype(np.float32, copy=False)
+    )
+    row.setflags(write=False)
+    return row
+
+
+@cached_rule
+def _plan(
+    centre: bool,
+    spec: TensorSpec,
+    weight: TensorSpec | None,
+    bias: TensorSpec | None,
+    residual: TensorSpec | None,
+    epsilon: float,
+    memory_config: MemoryConfig | None,
+) -> tuple[Kernel, TensorSpec]:
+    if centre and not spec.dims:
+        raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
+    width, output = spec.dims[-1] if spec.dims else 1, checks.output_spec(spec, memory_config)
+    if not spec.volume:
+        return lambda values, *others: values, output
+    if spec.dims:
+        if not centre or width % TILE_SIZE or spec.memory_config.is_sharded():
+            checks.require_layout("input_tensor", spec, Layout.TILE)
+        if (
+            spec.memory_config.is_sharded()
+            and output.memory_config.memory_layout is not spec.memory_config.memory_layout
+        ):
+            card_limit(f"the output is {output}; the card shards it in the same way as the input, {spec}")
+    check_rows(spec, residual)
+    check_affine(spec, weight, bias)
+    narrow, epsilon = spec.dtype is DataType.BFLOAT16, float(epsilon)
+
+    def kernel(values: Array, *others: Array) -> Array:
+        gamma, beta, added = spread_out(others, weight, bias, residual)
+        gamma, beta = _row(gamma, width, 1), _row(beta, width, 0)
+        rows = np.asarray(values if added is None else values + added, np.float32).reshape(-1, width)
+        rows.setflags(write=False)
+        result = np.empty(values.shape, np.float32)
+        out, loop = result.reshape(-1, width), tuned.normalization.normalize
+        tuned.threads.split(
+            lambda i, j: loop(rows[i:j], gamma, beta, epsilon, centre, out[i:j], narrow), len(rows), rows.size
+        )
+        return result
+
+    return kernel, output
+
+
+def writes_in_place(x: Tensor, program_config: LayerNormProgramConfig | None, compute_kernel_config: object) -> bool:
+    """Check the configs of a norm, and say whether they ask for the result in place of the input."""
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    checks.hint("program_config", program_config, LayerNormProgramConfig)
+    if type(program_config) is not LayerNormShardedMultiCoreProgramConfig:
+        return False
+    check_blocks(program_config, x.spec)
+    return program_config.inplace
+
+
+def _normalize(
+    centre: bool,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    epsilon: float,
+    memory_config: MemoryConfig | None,
+    in_place: bool,
+) -> Tensor:
+    kernel, spec = _plan(centre, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), epsilon, memory_config)
+    return launch_op(kernel, present(x, weight, bias, residual), spec, out=x if in_place else None, rounded=True)
+
+
+def affine_golden(values: Array, weight: Array | None, bias: Array | None) -> Any:
+    width = values.shape[-1]
+    return values * (1 if weight is None else weight.flat[:width]) + (0 if bias is None else bias.flat[:width])
+
+
+def _rms_golden(
+    input_tensor: Array, *, epsilon: float, weight: Array | None, bias: Array | None,
+    residual_input_tensor: Array | None, eps: float | None = None, centre: bool = False,
+) -> Any:  # fmt: skip
+    x = np.atleast_1d(input_tensor).astype(np.float64) + (0 if residual_input_tensor is None else residual_input_tensor)
+    x -= x.mean(-1, keepdims=True) if centre else 0
+    scaled = x / np.sqrt((x * x).mean(-1, keepdims=True) + (epsilon if eps is None else eps))
+    return affine_golden(scaled, weight, bias).reshape(input_tensor.shape)
+
+
+@register_operation("ttnn.layer_norm", golden=partial(_rms_golden, centre=True), pure=True)
+def layer_norm(
+    input_tensor: Tensor,
+    *,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    residual_input_tensor: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: LayerNormProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    recip_tensor: Tensor | None = None,
+    core_grid: CoreGrid | None = None,
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
+
+    `program_config` (but for its `inplace`), `compute_kernel_config`, `recip_tensor` and `core_grid` are speed hints.
+    """
+    checks.hint("recip_tensor", recip_tensor, Tensor)
+    checks.hint("core_grid", core_grid, CoreGrid)
+    in_place = writes_in_place(input_tensor, program_config, compute_kernel_config)
+    return _normalize(True, input_tensor, weight, bias, residual_input_tensor, epsilon, memory_config, in_place)
+
+
+@register_operation("ttnn.rms_norm", golden=_rms_golden, pure=True)
+def rms_norm(
+    input_tensor: Tensor,
+    *,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    residual_input_tensor: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: LayerNormProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """`x / sqrt(mean(x²) + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
+
+    `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
+    hints.
+    """
+    in_place = writes_in_place(input_tensor, program_config, compute_kernel_config)
+    epsilon = epsilon if eps is None else eps
+    return _normalize(False, input_tensor, weight, bias, residual_input_tensor, epsilon, memory_config, in_place)

@@ -1,0 +1,188 @@
+"""Reductions over any set of dimensions: sum, mean, max, min, var and std."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from opreg.config import cached_rule
+from opreg.decorators import register_operation
+from opreg.device import Kernel
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.shape import integers
+
+Dim: TypeAlias = int | Sequence[int] | None
+Axes: TypeAlias = tuple[int, ...]
+Reduce: TypeAlias = Callable[[Array, Axes], Any]
+
+MATH_FLOATS = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
+_SUMMABLE = (*MATH_FLOATS, DataType.UINT32)
+
+
+def listed(dim: Dim) -> Axes:
+    """`dim` as a tuple, which is empty for every dimension."""
+    if dim is None:
+        return ()
+    return (dim,) if type(dim) is int else integers(dim if isinstance(dim, Sequence) else [dim], "dim")
+
+
+def axes_of(dims: Axes, rank: int) -> Axes:
+    """The dimensions that `dims` names, from the front. As in PyTorch, a scalar takes 0 and -1."""
+    axes = sorted(checks.axis(dim, rank or 1) for dim in dims)
+    if len(set(axes)) < len(axes):
+        raise OpError(f"dim is {list(dims)}, which names a dimension twice")
+    return tuple(axes if dims and rank else range(rank))
+
+
+def reduced_shape(spec: TensorSpec, axes: Axes, keepdim: bool) -> Axes:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(spec.dims) if keepdim or axis not in axes)
+
+
+def require_elements(spec: TensorSpec, axes: Axes) -> None:
+    for axis in axes:
+        if not spec.dims[axis]:
+            raise OpError(f"dimension {axis} of shape {list(spec.dims)} is empty, so it has no extreme")
+
+
+def _sum(values: Array, axes: Axes) -> Any:
+    return np.add.reduce(values, axes, np.float64 if values.dtype.kind == "f" else np.int64, keepdims=True)
+
+
+def _mean(values: Array, axes: Axes) -> Any:
+    return np.divide(_sum(values, axes), math.prod(values.shape[axis] for axis in axes))
+
+
+def variance(values: Array, axes: Axes, correction: bool = False) -> Any:
+    count = math.prod(values.shape[axis] for axis in axes)
+    return np.divide(_sum(np.square(values - _mean(values, axes)), axes), count - correction if count else 0)
+
+
+def deviation(values: Array, axes: Axes, correction: bool = False) -> Any:
+    return np.sqrt(variance(values, axes, correction))
+
+
+_EXTREMES = _max, _min = np.maximum.reduce, np.minimum.reduce
+
+
+@cached_rule
+def plan(
+    reduce: Reduce,
+    dtypes: tuple[DataType, ...],
+    spec: TensorSpec,
+    dims: Axes,
+    keepdim: bool,
+    memory_config: MemoryConfig | None,
+    scalar: float = 1.0,
+) -> tuple[Kernel, TensorSpec]:
+    """The kernel and the output spec of a reduction."""
+    axes = axes_of(dims, len(spec.dims))
+    shape, scalar = reduced_shape(spec, axes, keepdim), operator.mul(scalar, 1.0)
+    if reduce in _EXTREMES:
+        require_elements(spec, axes)
+    on_card = bool(spec.volume and spec.dims)  # TT-NN answers for the others without running a reduction
+    if on_card:
+        checks.require_dtype("input_tensor", spec, dtypes)
+
+    def kernel(values: Array) -> Array:
+        return np.asarray(reduce(values if scalar == 1 else values * np.float64(scalar), axes)).reshape(shape)
+
+    return kernel, checks.output_spec(spec, memory_config, shape=shape, layout=Layout.TILE if on_card else None)
+
+
+def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:
+    def golden(input_tensor: Array, dim: Dim, keepdim: bool, scalar: float, correction: bool | None) -> Any:
+        axis = None if dim is None or not input_tensor.ndim else tuple(np.ravel(dim)) or None
+        options = {"ddof": int(bool(correction))} if reference in (np.var, np.std) else {}
+        result = reference(input_tensor.astype(np.float64) * scalar, axis, keepdims=keepdim, **options)
+        return result if input_tensor.dtype.kind == "f" else result.astype(np.int64).astype(input_tensor.dtype)
+
+    return golden
+
+
+class Reduction(Protocol):
+    def __call__(
+        self, input_tensor: Tensor, dim: Dim = None, keepdim: bool = False, *,
+        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+        scalar: float = 1.0, correction: bool | None = None, sub_core_grids: CoreRangeSet | None = None,
+    ) -> Tensor: ...  # fmt: skip
+
+
+class Dispersion(Protocol):
+    def __call__(
+        self, input_tensor: Tensor, dim: Dim = None, keepdim: bool = False, *,
+        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+        scalar: float = 1.0, correction: bool = True, sub_core_grids: CoreRangeSet | None = None,
+        use_legacy: bool = False,
+    ) -> Tensor: ...  # fmt: skip
+
+
+def _reduction(name: str, noun: str, reduce: Reduce, reference: Callable[..., Any]) -> Reduction:
+    def body(
+        input_tensor: Tensor,
+        dim: Dim = None,
+        keepdim: bool = False,
+        *,
+        memory_config: MemoryConfig | None = None,
+        compute_kernel_config: DeviceComputeKernelConfig | None = None,
+        scalar: float = 1.0,
+        correction: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+    ) -> Tensor:
+        checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+        checks.hint("correction", correction, bool)
+        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+        kernel, spec = plan(reduce, _SUMMABLE, input_tensor.spec, listed(dim), keepdim, memory_config, scalar)
+        return launch_op(kernel, [input_tensor], spec)
+
+    body.__doc__ = f"""The {noun} of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+
+    `compute_kernel_config` and `sub_core_grids` are speed hints. `correction` has no effect, as in TT-NN.
+    """
+    return register_operation(f"ttnn.{name}", golden=_golden(reference), pure=True)(body)
+
+
+def _dispersion(name: str, noun: str, reduce: Callable[..., Any], reference: Callable[..., Any]) -> Dispersion:
+    corrected = partial(reduce, correction=True)
+
+    def body(
+        input_tensor: Tensor,
+        dim: Dim = None,
+        keepdim: bool = False,
+        *,
+        memory_config: MemoryConfig | None = None,
+        compute_kernel_config: DeviceComputeKernelConfig | None = None,
+        scalar: float = 1.0,
+        correction: bool = True,
+        sub_core_grids: CoreRangeSet | None = None,
+        use_legacy: bool = False,
+    ) -> Tensor:
+        checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+        checks.hint("use_legacy", use_legacy, bool)
+        chosen = corrected if correction else reduce
+        kernel, spec = plan(chosen, MATH_FLOATS, input_tensor.spec, listed(dim), keepdim, memory_config, scalar)
+        return launch_op(kernel, [input_tensor], spec)
+
+    body.__doc__ = f"""The {noun} of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+
+    `correction` divides by one less than the count. `compute_kernel_config`, `sub_core_grids` and `use_legacy` are
+    speed hints.
+    """
+    return register_operation(f"ttnn.{name}", golden=_golden(reference), pure=True)(body)
+
+
+sum = _reduction("sum", "sum", _sum, np.sum)
+mean = _reduction("mean", "mean", _mean, np.mean)
+max = _reduction("max", "maximum", _max, np.max)
+min = _reduction("min", "minimum", _min, np.min)
+var = _dispersion("var", "variance", variance, np.var)
+std = _dispersion("std", "standard deviation", deviation, np.std)
