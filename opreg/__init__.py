@@ -18,6 +18,9 @@ __all__ = [
     "CardLimitError",
     "CardLimitWarning",
     "ContractError",
+    "Eltwise",
+    "EltwiseBinary",
+    "EltwiseUnary",
     "MeshKernel",
     "OpError",
     "Operation",
@@ -40,9 +43,15 @@ __all__ = [
 # The op library loads on first use, which keeps `import opreg` quick.
 if TYPE_CHECKING:
     from opreg import testing, ttnn
+    from opreg.ops.eltwise.builders import EltwiseBinary, EltwiseUnary
+    from opreg.ops.eltwise.interface import Eltwise
 else:
     _SUBMODULES = ("testing", "ttnn")
-    _HOMES = {}
+    _HOMES = {
+        "Eltwise": "opreg.ops.eltwise.interface",
+        "EltwiseBinary": "opreg.ops.eltwise.builders",
+        "EltwiseUnary": "opreg.ops.eltwise.builders",
+    }
 
     def __getattr__(name):
         if name in _SUBMODULES:

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opreg.tuned import attention as attention
+    from opreg.tuned import elementwise as elementwise
     from opreg.tuned import movement as movement
     from opreg.tuned import normalization as normalization
     from opreg.tuned import products as products
     from opreg.tuned import rounding as rounding
+    from opreg.tuned import special as special
     from opreg.tuned import threads as threads
 else:
 

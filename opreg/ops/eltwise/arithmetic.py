@@ -1,0 +1,307 @@
+"""Addition, subtraction, multiplication, division and powers, with the card's limits on every binary op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.device import Chip, SubDeviceId
+from opreg.errors import OpError
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import placement
+from opreg.ops.eltwise import references as ref
+from opreg.ops.eltwise.activations import ActivationLike, fused_activation, number, with_parameters
+from opreg.ops.eltwise.builders import EltwiseBinary, with_activations
+from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.mapping import Activation
+from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+
+
+class CardBinary(EltwiseBinary):
+    """A binary op as the card has it."""
+
+    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
+        super().verify(operands, output)
+        placement.require_low_rank_broadcast(operands)
+        if output is not None and placement.joint_layout(operands) is Layout.ROW_MAJOR:
+            card_limit("the operands are in ROW_MAJOR layout; the card writes into an existing tensor only from TILE")
+        for operand, shard in placement.sharded_among(operands):
+            if operand.layout is Layout.ROW_MAJOR and (shard.height % TILE_SIZE or shard.width % TILE_SIZE):
+                card_limit(f"a ROW_MAJOR operand has shards of {shard.shape}; the card takes shards of whole tiles")
+
+    def result_spec(
+        self,
+        operands: Sequence[TensorSpec],
+        like: TensorSpec,
+        dtype: DataType | None,
+        memory_config: MemoryConfig | None,
+        chip: Chip | None,
+    ) -> TensorSpec:
+        sharded = placement.sharded_among(operands)
+        if sharded and memory_config and memory_config.is_sharded() and memory_config.shard_spec is None:
+            memory_config = sharded[0][0].memory_config.with_shard_spec(None)  # whichever kind was asked for
+        return super().result_spec(operands, like, dtype, memory_config, chip)
+
+
+class Add(CardBinary):
+    """`alpha`, `fused_activations` and `output_dtype` are from other releases of TT-NN."""
+
+    def call(
+        self,
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        dtype: DataType | None = None,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+        alpha: float = 1,
+        fused_activations: ActivationLike = None,
+        output_dtype: DataType | None = None,
+    ) -> Tensor:
+        """`use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        return self.combine(
+            input_tensor_a, input_tensor_b, dtype or output_dtype, memory_config, output_tensor,
+            (input_tensor_a_activations, input_tensor_b_activations, activations or fused_activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+            None if alpha == 1 else scaled_sum(number(alpha, "alpha")),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+        __call__ = call
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def scaled_sum(alpha: float) -> f.Formula:
+    def formula(a: Array, b: Array) -> Any:
+        return a + alpha * np.asarray(b, np.int64 if f.are_integers(a, b, alpha) else np.float64)
+
+    return formula
+
+
+class Multiply(CardBinary):
+    """`input_tensor_a_activation` is from another release of TT-NN."""
+
+    def call(
+        self,
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        fast_and_approximate_mode: bool = False,
+        dtype: DataType | None = None,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+        input_tensor_a_activation: ActivationLike = None,
+    ) -> Tensor:
+        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        if fast_and_approximate_mode is not False:
+            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        return self.combine(
+            input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
+            (input_tensor_a_activations or input_tensor_a_activation, input_tensor_b_activations, activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+        __call__ = call
+
+
+class Divide(CardBinary):
+    """`accurate_mode` is from another release of TT-NN."""
+
+    def call(
+        self,
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        fast_and_approximate_mode: bool = False,
+        rounding_mode: str | None = None,
+        dtype: DataType | None = None,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+        accurate_mode: bool | None = None,
+    ) -> Tensor:
+        """Both modes, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        checks.hint("accurate_mode", accurate_mode, bool)
+        if rounding_mode is None and dtype is None and output_tensor is None:
+            dtype = quotient_dtype(input_tensor_a, input_tensor_b)
+        return self.combine(
+            input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
+            (input_tensor_a_activations, input_tensor_b_activations, activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+            division(rounding_mode),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+        __call__ = call
+
+
+def quotient_dtype(a: Tensor, b: Tensor | float) -> DataType | None:
+    """True division of int32 gives float32."""
+    both = a.dtype is DataType.INT32 and (not isinstance(b, Tensor) or b.dtype is DataType.INT32)
+    return DataType.FLOAT32 if both else None
+
+
+def _floor_quotient(a: Array, b: Array) -> Any:
+    return a // b if f.are_integers(a, b) else np.floor(np.divide(a, b))
+
+
+def _truncated_quotient(a: Array, b: Array) -> Any:
+    return (a - np.fmod(a, b)) // b if f.are_integers(a, b) else np.trunc(np.divide(a, b))
+
+
+def division(rounding_mode: str | None) -> f.Formula:
+    if rounding_mode not in (None, "floor", "trunc"):
+        raise OpError(f'rounding_mode must be None, "floor" or "trunc", got {rounding_mode!r}')
+    return np.divide if rounding_mode is None else _floor_quotient if rounding_mode == "floor" else _truncated_quotient
+
+
+class InPlace(Eltwise):
+    """A binary op that writes its result into its first operand."""
+
+    def __init__(self, name: str, op: EltwiseBinary) -> None:
+        self.op = op
+        super().__init__(name, self.call, golden=op.golden, pure=False, doc=f"`{op.name}`, in place.")
+
+    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
+        self.op.verify(operands, output or operands[0])
+
+    def call(
+        self,
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        fast_and_approximate_mode: bool = False,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+    ) -> Tensor:
+        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        return self.op.combine(
+            input_tensor_a, input_tensor_b, None, None, input_tensor_a,
+            (input_tensor_a_activations, input_tensor_b_activations, activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+        __call__ = call
+
+
+add = Add("ttnn.add", np.add, golden=lambda a, b, alpha=1: a + b * alpha, doc="a + alpha * b.")
+subtract = sub = CardBinary("ttnn.subtract", np.subtract, golden=lambda a, b: a - b, doc="a - b.")
+rsub = CardBinary("ttnn.rsub", f.swapped(np.subtract), golden=lambda a, b: b - a, doc="b - a.")
+multiply = mul = Multiply("ttnn.multiply", np.multiply, golden=lambda a, b: a * b, doc="a * b.")
+div = Divide(
+    "ttnn.div", np.divide, golden=ref.divide, doc='a / b, or a whole number by `rounding_mode` "floor" or "trunc".'
+)
+divide = Divide("ttnn.divide", np.divide, golden=ref.divide, doc="Another name for `ttnn.div`.")
+
+add_ = InPlace("ttnn.add_", add)
+subtract_ = sub_ = InPlace("ttnn.subtract_", subtract)
+rsub_ = InPlace("ttnn.rsub_", rsub)
+multiply_ = mul_ = InPlace("ttnn.multiply_", multiply)
+divide_ = div_ = InPlace("ttnn.divide_", divide)
+
+
+@eltwise("ttnn.addalpha", golden=lambda a, b, alpha: a + ref.exact(b) * alpha)
+def addalpha(
+    op: Eltwise,
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    alpha: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """a + alpha * b."""
+    operands = tensors(input_tensor_a, input_tensor_b)
+    return op.launch(scaled_sum(number(alpha, "alpha")), operands, memory_config, output_tensor)
+
+
+@eltwise("ttnn.subalpha", golden=lambda a, b, alpha: a - ref.exact(b) * alpha)
+def subalpha(
+    op: Eltwise,
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    alpha: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """a - alpha * b."""
+    operands = tensors(input_tensor_a, input_tensor_b)
+    return op.launch(scaled_sum(-number(alpha, "alpha")), operands, memory_config, output_tensor)
+
+
+@eltwise("ttnn.floor_div", golden=lambda a, b: ref.divide(a, b, "floor"))
+def floor_div(
+    op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """floor(a / b)."""
+    dtype = None
+    if isinstance(input_tensor_b, Tensor):
+        placement.require_tiles_unless_sharded([input_tensor_a.spec, input_tensor_b.spec])
+        dtype = quotient_dtype(input_tensor_a, input_tensor_b)
+    return op.launch(_floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
+
+
+@eltwise("ttnn.div_no_nan", golden=lambda a, b: ref.divide(a, np.where(np.equal(b, 0), np.inf, b)))
+def div_no_nan(
+    op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """a / b, or 0 where b is 0."""
+    dtype = quotient_dtype(input_tensor_a, input_tensor_b) if isinstance(input_tensor_b, Tensor) else None
+    operands = [*tensors(input_tensor_a), input_tensor_b]
+    return op.launch(lambda a, b: np.where(b == 0, 0, a / b), operands, memory_config, dtype=dtype)
+
+
+@eltwise("ttnn.pow", golden=with_activations(lambda base, exponent: ref.exact(base) ** exponent))
+def pow(
+    op: Eltwise,
+    input_tensor: Tensor | float,
+    exponent: Tensor | float,
+    *,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    activations: ActivationLike = None,
+    input_tensor_a_activations: ActivationLike = None,
+    input_tensor_b_activations: ActivationLike = None,
+) -> Tensor:
+    """`input_tensor ** exponent`. Either may be a number."""
+    on_a, on_b, after = map(fused_activation, (input_tensor_a_activations, input_tensor_b_activations, activations))
+    if isinstance(input_tensor, Tensor) and not isinstance(exponent, Tensor) and not on_b:
+        chain = Activation(on_a + with_parameters(f.power, exponent=exponent) + after)
+        return op.map(chain, input_tensor, memory_config, output_tensor, dtype=dtype)
+
+    def formula(base: Array, power: Array) -> Any:
+        return after.unrounded(f.power(on_a.unrounded(base), on_b.unrounded(power)))
+
+    return op.launch(formula, [input_tensor, exponent], memory_config, output_tensor, dtype=dtype)

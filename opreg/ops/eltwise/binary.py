@@ -1,0 +1,190 @@
+"""Comparisons, logical and bitwise ops, and the other functions of two operands."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import placement
+from opreg.ops.eltwise import references as ref
+from opreg.ops.eltwise.activations import number
+from opreg.ops.eltwise.arithmetic import CardBinary, InPlace
+from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.mapping import NARROW
+from opreg.ops.eltwise.parametric import leaky_relu
+from opreg.ops.eltwise.references import exact
+from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
+
+_INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
+
+eq = CardBinary("ttnn.eq", np.equal, golden=ref.comparison(operator.eq), doc="a == b, as 1 or 0.")
+ne = CardBinary("ttnn.ne", np.not_equal, golden=ref.comparison(operator.ne), doc="a != b, as 1 or 0.")
+gt = CardBinary("ttnn.gt", np.greater, golden=ref.comparison(operator.gt), doc="a > b, as 1 or 0.")
+ge = CardBinary("ttnn.ge", np.greater_equal, golden=ref.comparison(operator.ge), doc="a >= b, as 1 or 0.")
+lt = CardBinary("ttnn.lt", np.less, golden=ref.comparison(operator.lt), doc="a < b, as 1 or 0.")
+le = CardBinary("ttnn.le", np.less_equal, golden=ref.comparison(operator.le), doc="a <= b, as 1 or 0.")
+maximum = CardBinary("ttnn.maximum", np.maximum, golden=lambda a, b: np.where(a < b, b, exact(a)), doc="The larger.")
+minimum = CardBinary("ttnn.minimum", np.minimum, golden=lambda a, b: np.where(a > b, b, exact(a)), doc="The smaller.")
+
+logical_and = CardBinary("ttnn.logical_and", np.logical_and, golden=lambda a, b: (a != 0) & (b != 0), doc="a and b.")
+logical_or = CardBinary("ttnn.logical_or", np.logical_or, golden=lambda a, b: (a != 0) | (b != 0), doc="a or b.")
+logical_xor = CardBinary("ttnn.logical_xor", np.logical_xor, golden=lambda a, b: (a != 0) ^ (b != 0), doc="a xor b.")
+
+squared_difference = CardBinary(
+    "ttnn.squared_difference",
+    lambda a, b: np.square(a - b),
+    golden=lambda a, b: (exact(a) - b) ** 2,
+    doc="(a - b) ** 2.",
+)
+bias_gelu = CardBinary(
+    "ttnn.bias_gelu", f.wide(lambda a, b: f.gelu(a + b)), golden=lambda a, b: ref.gelu(exact(a) + b), doc="gelu(a + b)."
+)
+ldexp = CardBinary("ttnn.ldexp", lambda a, b: a * f.exp2(b), golden=lambda a, b: a * 2 ** exact(b), doc="a * 2 ** b.")
+logaddexp = CardBinary("ttnn.logaddexp", f.wide(np.logaddexp), golden=np.logaddexp, doc="log(e ** a + e ** b).")
+logaddexp2 = CardBinary("ttnn.logaddexp2", f.wide(np.logaddexp2), golden=np.logaddexp2, doc="log2(2 ** a + 2 ** b).")
+xlogy = CardBinary(
+    "ttnn.xlogy",
+    lambda a, b: np.where((a == 0) & (b == b), 0, a * f.log(b)),
+    golden=lambda a, b: a * np.log(np.where(a == 0, 1, exact(b))),
+    doc="a * log(b), or 0 where a is 0.",
+)
+atan2 = CardBinary("ttnn.atan2", f.wide(np.arctan2), golden=np.arctan2, doc="The angle of the point (x=b, y=a).")
+hypot = CardBinary("ttnn.hypot", f.wide(np.hypot), golden=np.hypot, doc="sqrt(a * a + b * b).")
+fmod = CardBinary("ttnn.fmod", np.fmod, doc="What is left of a after dividing by b, with the sign of a.")
+
+
+def _signed_if_tensors(a: TensorSpec, b: TensorSpec) -> None:
+    if b.dims and a.dtype not in (*FLOATS, _INT32):
+        card_limit(f"the operands have dtype {a.dtype.label}; the card divides two tensors of a float dtype or int32")
+
+
+remainder = CardBinary(
+    "ttnn.remainder",
+    np.remainder,
+    verify=_signed_if_tensors,
+    doc="What is left of a after dividing by b, with the sign of b.",
+)
+
+
+class OnBits(CardBinary):
+    """An op on whole numbers of one dtype."""
+
+    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
+        super().verify(operands, output)
+        if len({each.dtype for each in operands}) > 1:
+            card_limit(f"the dtypes are {' and '.join(each.dtype.label for each in operands)}; the card takes just one")
+
+    def combine(self, a: Tensor, b: Tensor | float, *arguments: Any, **keywords: Any) -> Tensor:
+        if not isinstance(b, Tensor) and not isinstance(number(b, "input_tensor_b"), int):
+            raise ArgumentTypeError(f"input_tensor_b must be a ttnn.Tensor or an int, got {b!r}")
+        return super().combine(a, b, *arguments, **keywords)
+
+
+def _on_bits(name: str, function: f.Formula, doc: str, *dtypes: DataType) -> OnBits:
+    return OnBits(name, f.on_bits(function), dtypes=dtypes or (_INT32, _UINT32, _UINT16), golden=function, doc=doc)
+
+
+def _shift_in_zeros(a: Array, b: Array) -> Any:
+    return ((a.astype(np.int64) & 0xFFFFFFFF) >> b).astype(a.dtype)
+
+
+bitwise_and = _on_bits("ttnn.bitwise_and", np.bitwise_and, "a & b.")
+bitwise_or = _on_bits("ttnn.bitwise_or", np.bitwise_or, "a | b.")
+bitwise_xor = _on_bits("ttnn.bitwise_xor", np.bitwise_xor, "a ^ b.")
+bitwise_left_shift = _on_bits("ttnn.bitwise_left_shift", np.left_shift, "a << b.")
+bitwise_right_shift = _on_bits("ttnn.bitwise_right_shift", np.right_shift, "a >> b, keeping the sign.")
+logical_left_shift = _on_bits("ttnn.logical_left_shift", np.left_shift, "a << b.")
+logical_right_shift = _on_bits("ttnn.logical_right_shift", _shift_in_zeros, "a >> b, with zeros.", _INT32, _UINT32)
+gcd = _on_bits("ttnn.gcd", np.gcd, "The greatest common divisor.", _INT32)
+lcm = _on_bits("ttnn.lcm", np.lcm, "The least common multiple.", _INT32)
+
+eq_ = InPlace("ttnn.eq_", eq)
+ne_ = InPlace("ttnn.ne_", ne)
+gt_ = InPlace("ttnn.gt_", gt)
+ge_ = InPlace("ttnn.ge_", ge)
+lt_ = InPlace("ttnn.lt_", lt)
+le_ = InPlace("ttnn.le_", le)
+logical_and_ = InPlace("ttnn.logical_and_", logical_and)
+logical_or_ = InPlace("ttnn.logical_or_", logical_or)
+logical_xor_ = InPlace("ttnn.logical_xor_", logical_xor)
+squared_difference_ = InPlace("ttnn.squared_difference_", squared_difference)
+bias_gelu_ = InPlace("ttnn.bias_gelu_", bias_gelu)
+ldexp_ = InPlace("ttnn.ldexp_", ldexp)
+logaddexp_ = InPlace("ttnn.logaddexp_", logaddexp)
+logaddexp2_ = InPlace("ttnn.logaddexp2_", logaddexp2)
+
+
+@eltwise("ttnn.nextafter", verify=lambda *specs: placement.require_tiles_unless_sharded(specs), golden=np.nextafter)
+def nextafter(
+    op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """The value of the dtype that is next to a, towards b."""
+    formula = _next_bfloat16 if input_tensor_a.dtype in NARROW else np.nextafter
+    if not input_tensor_a.dtype.is_float:
+        formula = _next_integer
+    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config)
+
+
+def _next_bfloat16(a: Array, b: Array) -> Any:
+    near = np.asarray(np.nextafter(a, b.astype(np.float32)))
+    bits = near.view(np.uint32) + np.where(np.abs(near) > np.abs(a), np.uint32(0xFFFF), np.uint32(0))
+    return np.asarray(bits & np.uint32(0xFFFF0000)).view(np.float32)
+
+
+def _next_integer(a: Array, b: Array) -> Any:
+    return a.astype(np.int64) + (b > a) - (b < a)
+
+
+@eltwise("ttnn.isclose", golden=lambda a, b, rtol, atol, equal_nan: np.isclose(exact(a), b, rtol, atol, equal_nan))
+def isclose(
+    op: Eltwise,
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """1 where `|a - b| <= atol + rtol * |b|`, and 0 elsewhere."""
+    rtol, atol, equal_nan = number(rtol, "rtol"), number(atol, "atol"), bool(equal_nan)
+
+    def formula(a: Array, b: Array) -> Any:
+        near = np.isfinite(b) & (np.abs(exact(a) - b) <= atol + rtol * np.abs(exact(b)))
+        return near | (a == b) | (equal_nan & np.isnan(a) & np.isnan(b))
+
+    dtype = DataType.FLOAT32 if input_tensor_a.dtype in (_INT32, _UINT32) else None
+    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, dtype=dtype)
+
+
+def _prelu_golden(x: Array, weight: Any) -> Any:
+    slopes = np.reshape(weight, (-1,) + (1,) * (x.ndim - 2)) if np.size(weight) > 1 else np.ravel(weight)[0]
+    return np.maximum(x, 0) + slopes * np.minimum(exact(x), 0)
+
+
+@register_operation("ttnn.prelu", golden=_prelu_golden, pure=True)
+def prelu(
+    input_tensor_a: Tensor, weight: Tensor | float | Sequence[float], *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """x, or `weight * x` where x is negative. A tensor of weights has one for each index of dimension 1."""
+    if isinstance(weight, Sequence):
+        if len(weight) != 1:
+            raise OpError(f"a list of weights must hold one number, got {len(weight)}")
+        weight = weight[0]
+    if not isinstance(weight, Tensor):
+        return leaky_relu(input_tensor_a, weight, memory_config=memory_config)
+    dims = input_tensor_a.spec.dims
+    if len(dims) < 2 or weight.spec.volume != dims[1]:
+        raise OpError(f"weight needs one value per index of dimension 1 of {list(dims)}, got {list(weight.shape)}")
+    channels = (dims[1],) + (1,) * (len(dims) - 2)
+    spec = checks.output_spec(input_tensor_a.spec, memory_config)
+    return launch_op(lambda x, slopes: f.leaky_relu(x, slopes.reshape(channels)), [input_tensor_a, weight], spec)

@@ -1,0 +1,221 @@
+"""Ops of one or two operands, each made from a name and a NumPy function."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from opreg import tuned
+from opreg.config import cached_rule
+from opreg.device import Chip, Kernel, SubDeviceId
+from opreg.errors import ContractError
+from opreg.launch import launch_op
+from opreg.launch.kernels import type_name
+from opreg.ops import checks
+from opreg.ops.eltwise import placement
+from opreg.ops.eltwise.activations import ActivationLike, fused_activation
+from opreg.ops.eltwise.formulas import Formula
+from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, scalar, verified_spec
+from opreg.ops.eltwise.mapping import NARROW, Activation
+from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.spec import Dims
+
+
+class EltwiseUnary(Eltwise):
+    """Register `function` of one array as an op: `cube = EltwiseUnary("ttnn.my.cube", lambda x: x**3)`.
+
+    The function gets what a kernel does, and may return any real or boolean NumPy type. It must treat each element on
+    its own, because on bfloat16 it may be run once on all 65,536 values and looked up from then on. It is also the
+    default golden. The keywords are those of `Eltwise`.
+    """
+
+    def __init__(self, name: str, function: Callable[[Array], Any], **options: Unpack[Options]) -> None:
+        self.function = _checked(name, function)
+        self._activation = Activation.of(functools.partial(function))  # hashable, whatever `function` is
+        options["golden"] = options.get("golden") or function
+        options["doc"] = f"{options.get('doc') or 'An elementwise function.'}\n\n{self.call.__doc__}"
+        super().__init__(name, self.call, **options)
+
+    def call(
+        self,
+        input_tensor: Tensor,
+        *,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+    ) -> Tensor:
+        """`sub_core_grids` is a speed hint."""
+        return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+
+    if TYPE_CHECKING:
+        __call__ = call
+
+
+class EltwiseBinary(Eltwise):
+    """Register `function` of two arrays as an op: `hypot = EltwiseBinary("ttnn.my.hypot", np.hypot)`.
+
+    The function gets what a kernel does, in shapes that broadcast, and a NumPy number for a scalar second operand. It
+    may return any real or boolean NumPy type, and is also the default golden. The keywords are those of `Eltwise`.
+    """
+
+    def __init__(self, name: str, function: Callable[[Array, Array], Any], **options: Unpack[Options]) -> None:
+        self.function = _checked(name, function)
+        self._compares = function in _COMPARISONS
+        options["golden"] = with_activations(options.get("golden") or function)
+        options["doc"] = f"{options.get('doc') or 'An elementwise function.'}\n\n{self.call.__doc__}"
+        super().__init__(name, self.call, **options)
+
+    def call(
+        self,
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        dtype: DataType | None = None,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+    ) -> Tensor:
+        """`use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        return self.combine(
+            input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
+            (input_tensor_a_activations, input_tensor_b_activations, activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+        __call__ = call
+
+    def combine(
+        self,
+        a: Tensor,
+        b: Tensor | float,
+        dtype: DataType | None,
+        memory_config: MemoryConfig | None,
+        output_tensor: Tensor | None,
+        activations: tuple[ActivationLike, ActivationLike, ActivationLike] = (None, None, None),
+        hints: tuple[object, object, object] = (None, None, None),
+        function: Formula | None = None,
+    ) -> Tensor:
+        """Verify a call and queue it. `activations` are for `a`, `b` and the result; `function` replaces the op's."""
+        if hints != _UNSET:
+            for (name, kind), value in zip(_HINTS.items(), hints, strict=True):
+                checks.hint(name, value, kind)
+        fused = None if activations == _UNSET else tuple(map(fused_activation, activations))
+        output = None if output_tensor is None else output_tensor.spec
+        chip = None if memory_config is None else chip_of(a)
+        if isinstance(b, Tensor):
+            kernel, spec, rounded = _plan(self, function, a.spec, b.spec, dtype, memory_config, output, chip, fused)
+            return launch_op(kernel, (a, b), spec, out=output_tensor, rounded=rounded)
+        kernel, spec, rounded = _plan(self, function, a.spec, None, dtype, memory_config, output, chip, fused)
+        value = scalar(b, a.spec.dtype)
+        if self._compares and a.spec.dtype in NARROW:
+            value = scalar(_nearest_bfloat16(float(value)), a.spec.dtype)  # or no element would equal 0.1
+        kernel = functools.partial(_with_scalar, kernel, value)
+        return launch_op(kernel, (a,), spec, out=output_tensor, rounded=rounded)
+
+
+def with_activations(reference: Formula) -> Formula:
+    """The golden of a binary op, from one that knows nothing of fused activations."""
+
+    def golden(a: Array, b: Array, **given: Any) -> Any:
+        def activated(x: Any, *keywords: str) -> Any:
+            activation = fused_activation([given.get(keyword) for keyword in keywords])
+            return activation.unrounded(np.asarray(x)) if activation else x
+
+        a = activated(a, "input_tensor_a_activations", "input_tensor_a_activation")
+        b = activated(b, "input_tensor_b_activations")
+        options = {keyword: given[keyword] for keyword in ("alpha", "rounding_mode") if keyword in given}
+        return activated(reference(a, b, **options), "activations", "fused_activations")
+
+    return golden
+
+
+_FLOAT32 = np.dtype(np.float32)
+_WORTH_SHARING = 1 << 17
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_UNSET = (None, None, None)
+_HINTS = {"use_legacy": bool, "sub_core_grids": CoreRangeSet, "sub_device_id": SubDeviceId}
+
+
+def _checked(name: str, function: Formula) -> Formula:
+    if not callable(function):
+        raise ContractError(f"{name}: function must be a function of NumPy arrays, got {type_name(function)}")
+    return function
+
+
+@cached_rule
+def _plan(
+    op: EltwiseBinary,
+    function: Formula | None,
+    a: TensorSpec,
+    b: TensorSpec | None,
+    dtype: DataType | None,
+    memory_config: MemoryConfig | None,
+    output: TensorSpec | None,
+    chip: Chip | None,
+    fused: tuple[Activation, ...] | None,
+) -> tuple[Kernel, TensorSpec, bool]:
+    """The kernel of a binary call, the spec that it writes, and whether it rounds. `b` is `None` for a scalar."""
+    spec = verified_spec(op, (a, b), a, dtype, memory_config, output, chip)
+    function = op.function if function is None else function
+    loop = _one_pass(function, a, b, spec)
+    if fused is None or not any(fused):
+        return loop or functools.partial(evaluate, function, [None, None], spec), spec, loop is not None
+    (on_a, on_b, after), inner, b_dtype = fused, loop or function, (b or a).dtype
+
+    def activated(x: Array, y: Array) -> Any:
+        result = np.asarray(inner(on_a(x, a.dtype), on_b(np.asarray(y), b_dtype)))
+        return after(result.astype(spec.dtype.numpy) if result.dtype == bool else result, spec.dtype)
+
+    return functools.partial(evaluate, activated, [None, None], spec), spec, loop is not None
+
+
+def _one_pass(function: Formula, a: TensorSpec, b: TensorSpec | None, spec: TensorSpec) -> Kernel | None:
+    """A compiled kernel, if this is plain arithmetic into bfloat16 and `b` is a scalar, a row or the shape of `a`."""
+    row = () if b is None else placement.without_leading_ones(b.dims)
+    if not (
+        function in (np.add, np.subtract, np.multiply, np.divide)
+        and spec.dtype in NARROW
+        and a.dtype.is_float
+        and (b or a).dtype.is_float
+        and a.volume == spec.volume > 0
+        and a.dims[len(a.dims) - len(row) :] == row
+    ):
+        return None
+    return functools.partial(_combine if spec.volume < _WORTH_SHARING else _combine_shared, function, spec.dims)
+
+
+def _combine(function: Formula, dims: Dims, a: Array, b: Array) -> Array:
+    out, loops = np.empty(dims, _FLOAT32), tuned.elementwise
+    loops.combine(loops.OPERATORS[function], a.ravel(), b.ravel(), out.ravel())
+    return out
+
+
+def _combine_shared(function: Formula, dims: Dims, a: Array, b: Array) -> Array:
+    out, loops = np.empty(dims, _FLOAT32), tuned.elementwise
+    left, right, flat, unit = a.ravel(), b.ravel(), out.ravel(), 1 if b.size == a.size else b.size
+
+    def part(start: int, stop: int) -> None:
+        span = slice(start * unit, stop * unit)
+        loops.combine(loops.OPERATORS[function], left[span], right[span] if b.size == a.size else right, flat[span])
+
+    tuned.threads.split(part, a.size // unit, a.size)
+    return out
+
+
+def _with_scalar(kernel: Kernel, value: Any, x: Array) -> Any:
+    return kernel(x, value)
+
+
+def _nearest_bfloat16(value: float) -> float:
+    fraction, exponent = math.frexp(value)
+    return round(fraction * 256) * 2.0 ** (exponent - 8) if abs(value) < 2.0**128 else value

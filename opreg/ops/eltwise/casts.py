@@ -1,0 +1,126 @@
+"""From one dtype to another: by value, or by bits."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.unary import BUT_UINT8
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
+
+
+def _target(dtype: object) -> DataType:
+    if not isinstance(dtype, DataType):
+        raise ArgumentTypeError(f"dtype must be a ttnn.DataType, got {dtype!r}")
+    return dtype
+
+
+def _saturated(dtype: DataType, x: Array) -> Array:
+    """Floats as integers. C leaves those out of range undefined; the card gives the nearest that fits."""
+    limits = np.iinfo(dtype.numpy)
+    return np.asarray(np.clip(np.nan_to_num(x.astype(np.float64)), limits.min, limits.max)).astype(dtype.numpy)
+
+
+def _convert(op: Eltwise, x: Tensor, dtype: DataType, memory_config: MemoryConfig | None, out: Tensor | None) -> Tensor:
+    if dtype.is_block_float:
+        checks.require_layout(f"the input, which is to become {dtype.label},", x.spec, Layout.TILE)
+    saturates = x.dtype.is_float and not dtype.is_float
+    formula = functools.partial(_saturated, dtype) if saturates else f.identity
+    return op.launch(formula, tensors(x), memory_config, out, dtype=dtype)
+
+
+def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None = None) -> Any:
+    target = _target(output_dtype or dtype)
+    if target.is_float or x.dtype.kind != "f":
+        return x.astype(target.numpy)
+    return np.trunc(x.astype(np.float64)).clip(np.iinfo(target.numpy).min, np.iinfo(target.numpy).max)
+
+
+@eltwise("ttnn.typecast", golden=_cast_golden)
+def typecast(
+    op: Eltwise,
+    input_tensor: Tensor,
+    dtype: DataType | None = None,
+    output_dtype: DataType | None = None,
+    *,
+    input_dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """The values as `dtype`. A float becomes an integer by truncation, or the nearest that fits; integers wrap.
+
+    Given two dtypes, the first must be that of the input. `sub_core_grids` is a speed hint.
+    """
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    if output_dtype is not None:
+        input_dtype, dtype = input_dtype or dtype, output_dtype
+    if input_dtype not in (None, input_tensor.dtype):
+        raise OpError(f"input_dtype is {_target(input_dtype).label}, and the input has {input_tensor.dtype.label}")
+    config = memory_config if output_tensor is None else output_tensor.memory_config()
+    if config is not None:
+        kind = input_tensor.memory_config().memory_layout
+        if config.memory_layout is not kind:
+            card_limit(f"the input is {kind.name} and the result {config.memory_layout.name}; the card keeps the kind")
+        elif config.is_sharded() and config.shard_spec is None:
+            card_limit("memory_config is sharded and has no shard_spec; the card needs one")
+    return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor)
+
+
+@eltwise("ttnn.experimental.typecast", dtypes=BUT_UINT8, golden=_cast_golden)
+def experimental_typecast(
+    op: Eltwise,
+    input_tensor: Tensor,
+    dtype: DataType,
+    memory_config: MemoryConfig | None = None,
+    optional_output_tensor: Tensor | None = None,
+) -> Tensor:
+    """As `ttnn.typecast`, for tiles."""
+    if _target(dtype) is not input_tensor.dtype:
+        checks.require_layout("the input", input_tensor.spec, Layout.TILE)
+    return _convert(op, input_tensor, dtype, memory_config, optional_output_tensor)
+
+
+def _reinterpret(source: DataType, target: DataType, x: Array) -> Array:
+    if source is DataType.BFLOAT16:
+        x = np.asarray(x.view(np.uint32) >> 16).astype(np.uint16)
+    if target is DataType.BFLOAT16:
+        x = np.asarray(x.astype(np.uint32) << 16)
+    return x.view(target.numpy)
+
+
+def _bitcast_golden(x: Array, dtype: DataType) -> Any:
+    import ml_dtypes
+
+    narrow = np.dtype(ml_dtypes.bfloat16)
+    source = x.astype(narrow) if x.dtype == np.float32 and dtype.bits == 16 else x
+    return np.frombuffer(source.tobytes(), narrow if dtype is DataType.BFLOAT16 else dtype.numpy).reshape(x.shape)
+
+
+@eltwise("ttnn.bitcast", golden=_bitcast_golden)
+def bitcast(
+    op: Eltwise,
+    input_tensor: Tensor,
+    dtype: DataType,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """The same bits, read as another dtype of the same width. `sub_core_grids` is a speed hint."""
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    source = input_tensor.dtype
+    if source.bits != _target(dtype).bits or source.is_block_float or dtype.is_block_float:
+        raise OpError(
+            f"{source.label} cannot be read as {dtype.label}: both must have one width and no shared exponent"
+        )
+    formula = functools.partial(_reinterpret, source, dtype)
+    return op.launch(formula, tensors(input_tensor), memory_config, output_tensor, dtype=dtype)

@@ -1,0 +1,251 @@
+"""What the unary ops and the fused activations compute, as functions of an array and some numbers.
+
+Those marked `wide` work in float64, so that their result is rounded only once. The others are exact as they are, on
+integers too.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opreg.ops.eltwise import special
+from opreg.tensor import Array
+
+Formula: TypeAlias = Callable[..., Any]
+
+
+def wide(formula: Formula) -> Formula:
+    """`formula` with its first operand as float64, which also holds every 32-bit integer."""
+
+    def widened(x: Array, *others: Any) -> Any:
+        return formula(np.asarray(x, np.float64), *others)
+
+    return functools.update_wrapper(widened, formula, assigned=("__name__",), updated=())
+
+
+def parameters_of(formula: Formula) -> tuple[int, int]:
+    """The fewest and the most numbers that `formula` takes after its array."""
+    formula = inspect.unwrap(formula)
+    if isinstance(formula, np.ufunc):
+        return formula.nin - 1, formula.nin - 1
+    after = list(inspect.signature(formula).parameters.values())[1:]
+    return sum(each.default is each.empty for each in after), len(after)
+
+
+def are_integers(*operands: Any) -> bool:
+    return all(np.asarray(each).dtype.kind in "iu" for each in operands)
+
+
+exp, exp2, expm1 = wide(np.exp), wide(np.exp2), wide(np.expm1)
+log, log2, log10, log1p = wide(np.log), wide(np.log2), wide(np.log10), wide(np.log1p)
+sin, cos, tan = wide(np.sin), wide(np.cos), wide(np.tan)
+asin, acos, atan = wide(np.arcsin), wide(np.arccos), wide(np.arctan)
+sinh, cosh, tanh = wide(np.sinh), wide(np.cosh), wide(np.tanh)
+asinh, acosh, atanh = wide(np.arcsinh), wide(np.arccosh), wide(np.arctanh)
+sqrt, cbrt, reciprocal = wide(np.sqrt), wide(np.cbrt), wide(np.reciprocal)
+erf, erfc, erfinv, lgamma = special.erf, special.erfc, wide(special.erfinv), special.lgamma
+
+
+@wide
+def rsqrt(x: Array) -> Any:
+    return 1 / np.sqrt(x)
+
+
+@wide
+def i0(x: Array) -> Any:
+    return special.bessel(x, 0)
+
+
+@wide
+def i1(x: Array) -> Any:
+    return special.bessel(x, 1)
+
+
+@wide
+def digamma(x: Array) -> Any:
+    return special.polygamma(x, 0)
+
+
+@wide
+def polygamma(x: Array, k: float) -> Any:
+    return special.polygamma(x, int(k))
+
+
+@wide
+def logit(x: Array, eps: float = -1.0) -> Any:
+    if eps >= 0:
+        x = clamp(x, *sorted([eps, 1 - eps]))
+    return np.log(x / (1 - x))
+
+
+def identity(x: Array) -> Any:
+    return x
+
+
+def fill(x: Array, value: float) -> Any:
+    return np.full(x.shape, value)
+
+
+def frac(x: Array) -> Any:
+    return x - np.trunc(x)
+
+
+@wide
+def round_to(x: Array, decimals: float = 0) -> Any:
+    return np.round(x, int(max(-50, min(decimals, 100))))  # beyond these, every float32 rounds to zero or to itself
+
+
+def bitwise_not(x: Array) -> Any:
+    return ~x if are_integers(x) else (~x.astype(np.float32).view(np.uint32)).view(np.float32)
+
+
+def on_bits(operator: Formula) -> Formula:
+    """`operator` for operands that may hold whole numbers as floats, as an activation's parameter does."""
+    return lambda a, b: operator(
+        *(each if are_integers(each) else np.asarray(each).astype(np.int64) for each in (a, b))
+    )
+
+
+def against_zero(comparison: np.ufunc) -> Formula:
+    return lambda x: comparison(x, 0)
+
+
+def swapped(formula: Formula) -> Formula:
+    return lambda a, b: formula(b, a)
+
+
+def power(base: Array, exponent: Any) -> Any:
+    if not are_integers(base, exponent):
+        return np.power(np.asarray(base, np.float64), exponent)
+    base, exponent = np.asarray(base, np.int64), np.asarray(exponent, np.int64)
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, base ** np.abs(exponent))
+
+
+def relu(x: Array) -> Any:
+    return np.maximum(x, 0)
+
+
+def relu_max(x: Array, upper_limit: float) -> Any:
+    return np.maximum(np.minimum(x, upper_limit), 0)
+
+
+def relu6(x: Array) -> Any:
+    return relu_max(x, 6)
+
+
+def clamp(x: Array, low: Any = -np.inf, high: Any = np.inf) -> Any:
+    return np.minimum(np.maximum(x, low), high)
+
+
+def hardtanh(x: Array, min_val: float = -1, max_val: float = 1) -> Any:
+    return clamp(x, min_val, max_val)
+
+
+def leaky_relu(x: Array, slope: Any) -> Any:
+    return np.where(x < 0, x * slope, x)
+
+
+def threshold(x: Array, limit: float, value: float) -> Any:
+    return np.where(x <= limit, value, x)
+
+
+def choose(x: Array, if_true: Any, if_false: Any) -> Any:
+    return np.where(x != 0, if_true, if_false)
+
+
+def hardshrink(x: Array, lambd: float = 0.5) -> Any:
+    return np.where(np.abs(x) <= lambd, 0, x)
+
+
+@wide
+def softshrink(x: Array, lambd: float = 0.5) -> Any:
+    return np.where(np.abs(x) <= lambd, 0, x - np.copysign(lambd, x))
+
+
+@wide
+def tanhshrink(x: Array) -> Any:
+    return np.where(np.abs(x) < 1e-3, x**3 * (1 / 3 - 2 / 15 * x * x), x - np.tanh(x))
+
+
+@wide
+def sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+@wide
+def log_sigmoid(x: Array) -> Any:
+    return -np.logaddexp(0, -x)
+
+
+@wide
+def hardsigmoid(x: Array) -> Any:
+    return clamp(x + 3, 0, 6) / 6
+
+
+@wide
+def softsign(x: Array) -> Any:
+    return x / (1 + np.abs(x))
+
+
+@wide
+def softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Any:
+    return np.where(x * beta > threshold, x, np.logaddexp(0, x * beta) / beta)
+
+
+@wide
+def gelu(x: Array) -> Any:
+    return x / 2 * erfc(x * -math.sqrt(0.5))
+
+
+@wide
+def silu(x: Array) -> Any:
+    return x / (1 + np.exp(-x))
+
+
+@wide
+def hardswish(x: Array) -> Any:
+    return x * hardsigmoid(x)
+
+
+@wide
+def mish(x: Array) -> Any:
+    return x * np.tanh(np.logaddexp(0, x))
+
+
+@wide
+def hardmish(x: Array) -> Any:
+    return x * clamp(x / 2 + 1, 0, 1)
+
+
+@wide
+def elu(x: Array, alpha: float = 1.0) -> Any:
+    return np.where(x > 0, x, alpha * np.expm1(x))
+
+
+@wide
+def celu(x: Array, alpha: float = 1.0) -> Any:
+    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+
+
+@wide
+def selu(x: Array, scale: float = 1.0507, alpha: float = 1.67326) -> Any:
+    return scale * elu(x, alpha)
+
+
+@wide
+def xielu(x: Array, alpha_p: float = 0.8, alpha_n: float = 0.8) -> Any:
+    return x / 2 + np.where(x > 0, alpha_p * x * x, alpha_n * (np.expm1(np.minimum(x, -1e-6)) - x))
+
+
+@wide
+def horner(x: Array, *coefficients: float) -> Any:
+    total = np.full_like(x, coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total

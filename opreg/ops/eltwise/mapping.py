@@ -1,0 +1,94 @@
+"""Applying a function of one element to an array: directly, or from a table of every bfloat16."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opreg import tuned
+from opreg.ops.eltwise.formulas import Formula
+from opreg.tensor import Array, DataType, quantize
+
+NARROW = frozenset({DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B})  # every value is a bfloat16
+_FLOAT32 = DataType.FLOAT32
+_ENTRIES = 1 << 16
+_TILE = 32 * 32
+
+
+class _Step(NamedTuple):
+    formula: Formula
+    parameters: tuple[float, ...]
+    spelling: str  # tells 1 from 1.0, and 0.0 from -0.0
+
+
+class Activation(tuple[_Step, ...]):
+    """Functions of one element, applied in turn. It is hashable, and false when there is none."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(formula: Formula, *parameters: float) -> Activation:
+        return Activation([_Step(formula, parameters, repr(parameters))])
+
+    def __call__(self, x: Array, dtype: DataType = _FLOAT32) -> Array:
+        """The result for `x`, to be stored as `dtype`.
+
+        For bfloat16 and the block floats, `x` is first rounded to bfloat16, as the card's registers round it, and so
+        is the result. That is many times faster, and gives the bits that a separate op would.
+        """
+        if not self:
+            return x
+        if dtype not in NARROW:
+            result = self.unrounded(x)
+            return result.astype(np.float32, copy=False) if x.dtype == np.float32 else result
+        table = _table_of(self).after(x.size) if x.size > _TILE else None
+        if table is None:
+            return to_bfloat16(self.unrounded(quantize(x, DataType.BFLOAT16)))
+        out = np.empty(x.shape, np.float32)
+        values, flat, loop = x.astype(np.float32, copy=False).ravel(), out.ravel(), tuned.elementwise.look_up
+        values.setflags(write=False)  # so that one compiled version serves every caller
+        tuned.threads.split(lambda i, j: loop(table, values[i:j], flat[i:j]), x.size, x.size)
+        return out
+
+    def unrounded(self, x: Array) -> Array:
+        """The result, in whatever NumPy type the functions give."""
+        for formula, parameters, _ in self:
+            if parameters and x.dtype.kind in "iu":
+                x = x.astype(np.int64)  # a parameter may be negative, or too large for the dtype
+            result = np.asarray(formula(x, *parameters))
+            x = result.astype(x.dtype) if result.dtype == bool else result
+        return x
+
+
+class _Table:
+    """An activation's result for every bfloat16, made once as many elements as that have been asked for."""
+
+    def __init__(self, activation: Activation) -> None:
+        self.activation = activation
+        self.asked = 0
+        self.entries: Array | None = None
+
+    def after(self, count: int) -> Array | None:
+        before, self.asked = self.asked, self.asked + count
+        if before < _ENTRIES <= self.asked:
+            every = (np.arange(_ENTRIES, dtype=np.uint32) << 16).view(np.float32)
+            # A user's function may refuse values that its tensors never hold. It then goes without a table.
+            with contextlib.suppress(Exception):
+                self.entries = to_bfloat16(self.activation.unrounded(every)).reshape(_ENTRIES)
+        return self.entries
+
+
+_table_of = functools.lru_cache(maxsize=64)(_Table)  # 256 KiB each
+
+
+def to_bfloat16(values: Any) -> Array:
+    """The nearest bfloat16 to each value, as float32."""
+    values = np.asarray(values)
+    if values.dtype != np.float64:
+        return quantize(values, DataType.BFLOAT16)
+    out = np.empty(values.shape, np.float32)
+    tuned.elementwise.narrow(values.ravel(), out.ravel())
+    return out

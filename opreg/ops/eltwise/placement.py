@@ -1,0 +1,89 @@
+"""The shape of an elementwise result, and where on the card it goes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from opreg.config import card_limit
+from opreg.device import Chip
+from opreg.errors import OpError
+from opreg.ops import checks
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    CoreCoord,
+    CoreRange,
+    CoreRangeSet,
+    Layout,
+    MemoryConfig,
+    ShardSpec,
+    TensorSpec,
+    round_up,
+)
+from opreg.tensor.spec import Dims
+
+
+def broadcast(operands: Sequence[TensorSpec]) -> Dims:
+    """The shape that all of `operands` stretch to."""
+    sizes = [set(axis) - {1} for axis in zip_longest(*(each.dims[::-1] for each in operands), fillvalue=1)]
+    for place, distinct in enumerate(sizes, 1):
+        if len(distinct) > 1:
+            raise OpError(
+                f"shapes {' and '.join(str(list(each.dims)) for each in operands if each.dims)} do not broadcast: "
+                f"dimension {-place} has sizes {sorted(distinct)}, and each must be the same or 1"
+            )
+    return tuple(max(distinct, default=1) for distinct in reversed(sizes))
+
+
+def without_leading_ones(dims: Dims) -> Dims:
+    return dims[next((axis for axis, size in enumerate(dims) if size != 1), len(dims)) :]
+
+
+def joint_layout(operands: Sequence[TensorSpec]) -> Layout:
+    return Layout.TILE if any(each.layout is Layout.TILE for each in operands) else Layout.ROW_MAJOR
+
+
+def sharded_among(operands: Sequence[TensorSpec]) -> list[tuple[TensorSpec, ShardSpec]]:
+    configs = [(each, each.memory_config) for each in operands]
+    return [(each, config.shard_spec) for each, config in configs if config.is_sharded() and config.shard_spec]
+
+
+def require_low_rank_broadcast(operands: Sequence[TensorSpec]) -> None:
+    if len({without_leading_ones(each.dims[:-6]) for each in operands if each.dims}) > 1:
+        shapes = " and ".join(str(list(each.dims)) for each in operands if each.dims)
+        card_limit(f"shapes {shapes} differ before their last six dimensions; the card broadcasts only those six")
+
+
+def require_tiles_unless_sharded(operands: Sequence[TensorSpec]) -> None:
+    for place, operand in enumerate(operands):
+        if not operand.memory_config.is_sharded():
+            checks.require_layout(f"operand {place}", operand, Layout.TILE)
+
+
+def placed(
+    result: TensorSpec, operands: Sequence[TensorSpec], asked: MemoryConfig | None, chip: Chip | None
+) -> TensorSpec:
+    """`result` in the memory asked for, or else sharded like the operand that is on most cores, if any is sharded."""
+    if asked is not None and (not asked.is_sharded() or asked.shard_spec is not None):
+        return result.replace(memory_config=asked)
+    sharded = sharded_among(operands)
+    if sharded:
+        source, shard = sharded[0] if asked else max(sharded, key=lambda pair: pair[1].num_cores())
+        config = (asked or source.memory_config).with_shard_spec(_stretched(shard, source, result))
+        return result.replace(memory_config=config)
+    if asked is None or chip is None:
+        return result
+    grid = CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(chip.grid.x - 1, chip.grid.y - 1))])
+    return result.replace(memory_config=asked.with_shard_spec(checks.even_shards(result, asked.memory_layout, grid)))
+
+
+def _stretched(shard: ShardSpec, source: TensorSpec, result: TensorSpec) -> ShardSpec:
+    """A shard of `source`, grown by as much as broadcasting or tiling grows the tensor."""
+    old, new = source.replace(memory_config=DRAM_MEMORY_CONFIG).padded_shape, result.padded_shape
+    if (old, source.layout) == (new, result.layout):
+        return shard
+    units = result.page_shape if result.layout is Layout.TILE else (1, 1)
+    sides = zip(shard.shape, (math.prod(old[:-1]), old[-1]), (math.prod(new[:-1]), new[-1]), units, strict=True)
+    shape = [round_up(max(-(-side * after // max(before, 1)), 1), unit) for side, before, after, unit in sides]
+    return ShardSpec(shard.grid, shape, shard.orientation)

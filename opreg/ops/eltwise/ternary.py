@@ -1,0 +1,197 @@
+"""Ops of three operands."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.errors import OpError
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import placement
+from opreg.ops.eltwise.activations import number, with_parameters
+from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors
+from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.eltwise.references import exact
+from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
+
+_WORDS = (DataType.INT32, DataType.UINT32)
+
+
+def _three_tensors(*operands: TensorSpec) -> None:
+    """The limits of the card's kernel for three tensors."""
+    placement.require_tiles_unless_sharded(operands)
+    placement.require_low_rank_broadcast(operands)
+
+
+def _one_dtype(*operands: TensorSpec) -> None:
+    _three_tensors(*operands)
+    if len({each.dtype for each in operands}) > 1:
+        card_limit(f"the dtypes are {', '.join(each.dtype.label for each in operands)}; the card takes just one")
+
+
+@eltwise(
+    "ttnn.where",
+    verify=lambda *operands: placement.require_low_rank_broadcast(operands),
+    golden=lambda predicate, a, b: np.select([predicate != 0], [exact(a)], exact(b)),
+)
+def where(
+    op: Eltwise,
+    predicate: Tensor,
+    true_value: Tensor | float,
+    false_value: Tensor | float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """`true_value` where `predicate` is not 0, and `false_value` elsewhere. `sub_core_grids` is a speed hint."""
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    values = [each for each in (true_value, false_value) if isinstance(each, Tensor)]
+    if not values:
+        dtype = DataType.FLOAT32 if predicate.dtype in _WORDS and output_tensor is None else None
+        choice = with_parameters(f.choose, true_value=true_value, false_value=false_value)
+        return op.map(choice, predicate, memory_config, output_tensor, dtype=dtype)
+    if len(values) == 2:
+        placement.require_tiles_unless_sharded([each.spec for each in (predicate, *values)])
+    operands = [*tensors(predicate), true_value, false_value]
+    return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0])
+
+
+@eltwise("ttnn.lerp", golden=lambda start, end, weight: (1 - exact(weight)) * start + exact(weight) * end)
+def lerp(
+    op: Eltwise,
+    input: Tensor,
+    end: Tensor,
+    weight: Tensor | float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """`input + weight * (end - input)`."""
+    operands = [*tensors(input, end), weight]
+    if input.dtype.is_float:
+        _three_tensors(*(each.spec for each in operands if isinstance(each, Tensor)))
+    return op.launch(_lerp, operands, memory_config, output_tensor)
+
+
+@f.wide
+def _lerp(start: Array, end: Array, weight: Array) -> Any:
+    return start + weight * (end - start)
+
+
+def _multiply_add(a: Array, b: Array, c: Array, value: float = 1) -> Any:
+    """a + value * b * c, which for integers wraps exactly."""
+    return a + value * np.asarray(b, np.int64 if f.are_integers(a, b, c, value) else np.float64) * c
+
+
+@eltwise(
+    "ttnn.addcmul",
+    dtypes=(DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.FLOAT32, *_WORDS),
+    verify=_one_dtype,
+    golden=lambda a, b, c, value: exact(b) * c * value + a,
+)
+def addcmul(
+    op: Eltwise,
+    input_a: Tensor,
+    input_b: Tensor,
+    input_c: Tensor,
+    *,
+    value: float = 1.0,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """a + value * b * c."""
+    formula = functools.partial(_multiply_add, value=scalar(value, input_a.dtype))
+    return op.launch(formula, tensors(input_a, input_b, input_c), memory_config, output_tensor)
+
+
+@eltwise(
+    "ttnn.addcdiv",
+    dtypes=[dtype for dtype in DataType if dtype is not DataType.INT32],
+    verify=_three_tensors,
+    golden=lambda a, b, c, value: exact(b) / c * value + a,
+)
+def addcdiv(
+    op: Eltwise,
+    input_a: Tensor,
+    input_b: Tensor,
+    input_c: Tensor,
+    *,
+    value: float = 1.0,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """a + value * b / c."""
+    scale, operands = np.float64(number(value, "value")), tensors(input_a, input_b, input_c)
+    return op.launch(lambda a, b, c: a + scale * b / c, operands, memory_config, output_tensor)
+
+
+@eltwise("ttnn.mac", golden=lambda a, b, c: exact(a) * b + c)
+def mac(
+    op: Eltwise,
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor | float,
+    input_tensor_c: Tensor | float,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """a * b + c."""
+    operands = [*tensors(input_tensor_a), input_tensor_b, input_tensor_c]
+    return op.launch(lambda a, b, c: _multiply_add(c, a, b), operands, memory_config)
+
+
+def _clamp_golden(x: Array, low: Any, high: Any) -> Any:
+    return np.clip(exact(x), low, high)
+
+
+@eltwise("ttnn.clamp", golden=_clamp_golden)
+def clamp(
+    op: Eltwise,
+    input_tensor: Tensor,
+    min: Tensor | float | None = None,
+    max: Tensor | float | None = None,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """x, kept between `min` and `max`, of which one may be left out. int32 with a float bound gives float32."""
+    return _clamp(op, input_tensor, min, max, memory_config, output_tensor, whole=int)
+
+
+@eltwise("ttnn.clip", golden=_clamp_golden)
+def clip(
+    op: Eltwise,
+    input_tensor: Tensor,
+    min: Tensor | float | None = None,
+    max: Tensor | float | None = None,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """As `clamp`, but every number counts as a float."""
+    return _clamp(op, input_tensor, min, max, memory_config, None, whole=())
+
+
+def _clamp(
+    op: Eltwise,
+    x: Tensor,
+    low: Tensor | float | None,
+    high: Tensor | float | None,
+    memory_config: MemoryConfig | None,
+    output_tensor: Tensor | None,
+    whole: type | tuple[()],
+) -> Tensor:
+    bounds = [bound for bound in (low, high) if bound is not None]
+    if not bounds:
+        raise OpError("min and max are both None; at least one must be given")
+    formula = f.clamp if len(bounds) == 2 else np.minimum if low is None else np.maximum
+    if any(isinstance(bound, Tensor) for bound in bounds):
+        placement.require_tiles_unless_sharded([each.spec for each in (x, *bounds) if isinstance(each, Tensor)])
+        return op.launch(formula, [*tensors(x), *bounds], memory_config, output_tensor)
+    numbers = [number(bound, "a bound") for bound in bounds]
+    widens = x.dtype is DataType.INT32 and output_tensor is None and not all(isinstance(n, whole) for n in numbers)
+    dtype = DataType.FLOAT32 if widens else None
+    return op.map(Activation.of(formula, *numbers), x, memory_config, output_tensor, dtype=dtype)

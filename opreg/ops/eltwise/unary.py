@@ -1,0 +1,129 @@
+"""Ops of one tensor and nothing else."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import references as ref
+from opreg.ops.eltwise.builders import EltwiseUnary
+from opreg.ops.eltwise.references import exact
+from opreg.tensor import CoreRangeSet, DataType, MemoryConfig, Tensor
+
+BUT_UINT8 = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
+
+
+class Approximable(EltwiseUnary):
+    """A function that the card also has a rougher form of."""
+
+    def call(
+        self,
+        input_tensor: Tensor,
+        *,
+        fast_and_approximate_mode: bool = False,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+    ) -> Tensor:
+        """`fast_and_approximate_mode` and `sub_core_grids` are speed hints."""
+        checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+
+    if TYPE_CHECKING:
+        __call__ = call
+
+
+identity = EltwiseUnary("ttnn.identity", f.identity, golden=lambda x: +x, doc="A copy.")
+abs = EltwiseUnary("ttnn.abs", np.abs, golden=lambda x: np.where(x < 0, -x, x), doc="The absolute value.")
+neg = EltwiseUnary("ttnn.neg", np.negative, golden=lambda x: 0 - x, doc="-x.")
+sign = EltwiseUnary("ttnn.sign", np.sign, doc="-1, 0 or 1, as x is negative, zero or positive.")
+signbit = EltwiseUnary("ttnn.signbit", np.signbit, doc="1 where the sign bit is set, as in -0.0, and 0 elsewhere.")
+square = EltwiseUnary("ttnn.square", np.square, golden=lambda x: x * x, doc="x * x.")
+reciprocal = EltwiseUnary("ttnn.reciprocal", f.reciprocal, golden=lambda x: 1 / x, doc="1 / x.")
+sqrt = Approximable("ttnn.sqrt", f.sqrt, golden=np.sqrt, doc="The square root.")
+rsqrt = Approximable("ttnn.rsqrt", f.rsqrt, golden=lambda x: np.sqrt(x) ** -1, doc="1 / sqrt(x).")
+cbrt = EltwiseUnary("ttnn.cbrt", f.cbrt, golden=np.cbrt, doc="The cube root.")
+
+floor = EltwiseUnary("ttnn.floor", np.floor, doc="The nearest whole number below.")
+ceil = EltwiseUnary("ttnn.ceil", np.ceil, doc="The nearest whole number above.")
+trunc = EltwiseUnary("ttnn.trunc", np.trunc, doc="The nearest whole number towards zero.")
+frac = EltwiseUnary("ttnn.frac", f.frac, golden=lambda x: np.fmod(x, 1), doc="x - trunc(x).")
+
+exp = Approximable("ttnn.exp", f.exp, golden=np.exp, doc="e ** x.")
+exp2 = EltwiseUnary("ttnn.exp2", f.exp2, golden=np.exp2, doc="2 ** x.")
+expm1 = EltwiseUnary("ttnn.expm1", f.expm1, golden=np.expm1, doc="e ** x - 1.")
+log = Approximable("ttnn.log", f.log, golden=np.log, doc="The natural logarithm.")
+log2 = Approximable("ttnn.log2", f.log2, golden=np.log2, doc="The logarithm to base 2.")
+log10 = Approximable("ttnn.log10", f.log10, golden=np.log10, doc="The logarithm to base 10.")
+log1p = Approximable("ttnn.log1p", f.log1p, golden=np.log1p, doc="log(1 + x).")
+
+sin = EltwiseUnary("ttnn.sin", f.sin, golden=np.sin, doc="The sine.")
+cos = EltwiseUnary("ttnn.cos", f.cos, golden=np.cos, doc="The cosine.")
+tan = EltwiseUnary("ttnn.tan", f.tan, golden=np.tan, doc="The tangent.")
+asin = EltwiseUnary("ttnn.asin", f.asin, golden=np.arcsin, doc="The inverse sine.")
+acos = EltwiseUnary("ttnn.acos", f.acos, golden=np.arccos, doc="The inverse cosine.")
+atan = EltwiseUnary("ttnn.atan", f.atan, golden=np.arctan, doc="The inverse tangent.")
+sinh = EltwiseUnary("ttnn.sinh", f.sinh, golden=np.sinh, doc="The hyperbolic sine.")
+cosh = EltwiseUnary("ttnn.cosh", f.cosh, golden=np.cosh, doc="The hyperbolic cosine.")
+tanh = Approximable("ttnn.tanh", f.tanh, golden=np.tanh, doc="The hyperbolic tangent.")
+asinh = EltwiseUnary("ttnn.asinh", f.asinh, golden=np.arcsinh, doc="The inverse hyperbolic sine.")
+acosh = EltwiseUnary("ttnn.acosh", f.acosh, golden=np.arccosh, doc="The inverse hyperbolic cosine.")
+atanh = EltwiseUnary("ttnn.atanh", f.atanh, golden=np.arctanh, doc="The inverse hyperbolic tangent.")
+deg2rad = EltwiseUnary("ttnn.deg2rad", f.wide(np.deg2rad), golden=lambda x: x * (np.pi / 180), doc="To radians.")
+rad2deg = EltwiseUnary("ttnn.rad2deg", f.wide(np.rad2deg), golden=lambda x: x * (180 / np.pi), doc="To degrees.")
+
+erf = Approximable("ttnn.erf", f.erf, golden=ref.erf, doc="The error function.")
+erfc = EltwiseUnary("ttnn.erfc", f.erfc, golden=ref.erfc, doc="1 - erf(x).")
+erfinv = EltwiseUnary("ttnn.erfinv", f.erfinv, golden=ref.erfinv, doc="The inverse of erf.")
+i0 = EltwiseUnary("ttnn.i0", f.i0, golden=lambda x: ref.bessel(x, 0), doc="The modified Bessel function of order 0.")
+i1 = EltwiseUnary("ttnn.i1", f.i1, golden=lambda x: ref.bessel(x, 1), doc="The modified Bessel function of order 1.")
+digamma = EltwiseUnary("ttnn.digamma", f.digamma, golden=ref.polygamma, doc="The derivative of lgamma.")
+lgamma = EltwiseUnary(
+    "ttnn.lgamma", f.lgamma, dtypes=(DataType.BFLOAT16, DataType.FLOAT32), golden=ref.lgamma, doc="log |gamma(x)|."
+)
+multigammaln = EltwiseUnary(
+    "ttnn.multigammaln",
+    f.wide(lambda x: sum(f.lgamma(x - step / 2) for step in range(4)) + 3 * np.log(np.pi)),
+    golden=lambda x: np.log(np.pi**3) + np.sum([ref.lgamma(exact(x) - half) for half in (0, 0.5, 1, 1.5)], axis=0),
+    doc="The logarithm of the multivariate gamma function of dimension 4.",
+)
+
+relu = EltwiseUnary("ttnn.relu", f.relu, golden=lambda x: np.where(x < 0, 0, x), doc="max(x, 0).")
+relu6 = EltwiseUnary("ttnn.relu6", f.relu6, golden=lambda x: np.clip(x, 0, 6), doc="x, kept between 0 and 6.")
+gelu = Approximable("ttnn.gelu", f.gelu, golden=ref.gelu, doc="x times the normal distribution function of x.")
+silu = EltwiseUnary("ttnn.silu", f.silu, golden=lambda x: x * ref.sigmoid(x), doc="x * sigmoid(x).")
+swish = EltwiseUnary("ttnn.swish", f.silu, golden=silu.golden, doc="x * sigmoid(x).")
+mish = Approximable("ttnn.mish", f.mish, golden=lambda x: x * np.tanh(ref.softplus(x)), doc="x * tanh(softplus(x)).")
+softsign = EltwiseUnary("ttnn.softsign", f.softsign, golden=lambda x: x / (1 + np.fabs(x)), doc="x / (1 + |x|).")
+tanhshrink = EltwiseUnary("ttnn.tanhshrink", f.tanhshrink, golden=lambda x: x - np.tanh(exact(x)), doc="x - tanh(x).")
+log_sigmoid = EltwiseUnary(
+    "ttnn.log_sigmoid", f.log_sigmoid, golden=lambda x: -ref.softplus(-exact(x)), doc="log(sigmoid(x))."
+)
+hardsigmoid = EltwiseUnary(
+    "ttnn.hardsigmoid", f.hardsigmoid, golden=lambda x: np.interp(x, [-3, 3], [0, 1]), doc="clamp(x / 6 + 0.5, 0, 1)."
+)
+hardswish = EltwiseUnary(
+    "ttnn.hardswish", f.hardswish, golden=lambda x: x * np.interp(x, [-3, 3], [0, 1]), doc="x * hardsigmoid(x)."
+)
+hardmish = EltwiseUnary(
+    "ttnn.hardmish", f.hardmish, golden=lambda x: x * np.interp(x, [-2, 0], [0, 1]), doc="x * clamp(x / 2 + 1, 0, 1)."
+)
+
+eqz = EltwiseUnary("ttnn.eqz", f.against_zero(np.equal), golden=lambda x: x == 0, doc="x == 0, as 1 or 0.")
+nez = EltwiseUnary("ttnn.nez", f.against_zero(np.not_equal), golden=lambda x: x != 0, doc="x != 0, as 1 or 0.")
+gtz = EltwiseUnary("ttnn.gtz", f.against_zero(np.greater), golden=lambda x: x > 0, doc="x > 0, as 1 or 0.")
+gez = EltwiseUnary("ttnn.gez", f.against_zero(np.greater_equal), golden=lambda x: x >= 0, doc="x >= 0, as 1 or 0.")
+ltz = EltwiseUnary("ttnn.ltz", f.against_zero(np.less), golden=lambda x: x < 0, doc="x < 0, as 1 or 0.")
+lez = EltwiseUnary("ttnn.lez", f.against_zero(np.less_equal), golden=lambda x: x <= 0, doc="x <= 0, as 1 or 0.")
+isnan = EltwiseUnary("ttnn.isnan", np.isnan, golden=lambda x: x != x, doc="1 where x is NaN, and 0 elsewhere.")
+isinf = EltwiseUnary("ttnn.isinf", np.isinf, doc="1 where x is infinite, and 0 elsewhere.")
+isfinite = EltwiseUnary("ttnn.isfinite", np.isfinite, doc="1 where x is neither infinite nor NaN, and 0 elsewhere.")
+isposinf = EltwiseUnary("ttnn.isposinf", lambda x: np.isposinf(x), doc="1 where x is +inf, and 0 elsewhere.")
+isneginf = EltwiseUnary("ttnn.isneginf", lambda x: np.isneginf(x), doc="1 where x is -inf, and 0 elsewhere.")
+logical_not = EltwiseUnary(
+    "ttnn.logical_not", np.logical_not, dtypes=BUT_UINT8, golden=lambda x: x == 0, doc="x == 0, as 1 or 0."
+)
+bitwise_not = EltwiseUnary("ttnn.bitwise_not", f.bitwise_not, doc="Every bit of x flipped.")

@@ -1,0 +1,56 @@
+"""Elementwise loops that round to bfloat16 as they store, and so pass over memory once."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opreg.tuned.jit import bits_of, float_of, jit
+from opreg.tuned.rounding import U32, bfloat16
+
+Floats: TypeAlias = NDArray[np.float32]
+
+ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
+OPERATORS: dict[object, int] = {np.add: ADD, np.subtract: SUBTRACT, np.multiply: MULTIPLY, np.divide: DIVIDE}
+
+
+@jit
+def _apply(operator: int, a: Any, b: Any) -> Any:
+    if operator == ADD:
+        return bfloat16(a + b)
+    if operator == SUBTRACT:
+        return bfloat16(a - b)
+    return bfloat16(a * b if operator == MULTIPLY else a / b)
+
+
+@jit
+def combine(operator: int, a: Floats, b: Floats, out: Floats) -> None:
+    """One of `OPERATORS` on flat arrays. A shorter `b` is repeated, as a broadcast row or a scalar is."""
+    if b.size == 1:
+        scalar = b[0]
+        for i in range(a.size):
+            out[i] = _apply(operator, a[i], scalar)
+        return
+    for start in range(0, a.size, b.size):
+        row, target = a[start : start + b.size], out[start : start + b.size]
+        for i in range(row.size):
+            target[i] = _apply(operator, row[i], b[i])
+
+
+@jit
+def look_up(table: Floats, values: Floats, out: Floats) -> None:
+    """For each of the flat `values`, the entry of `table` at the bits of the nearest bfloat16."""
+    for i in range(values.size):
+        out[i] = table[bits_of(bfloat16(values[i])) >> U32(16)]
+
+
+@jit
+def narrow(values: NDArray[np.float64], out: Floats) -> None:
+    """Round a flat float64 array to bfloat16 once. Going by way of float32 could make a tie of what was none."""
+    for i in range(values.size):
+        exact = values[i]
+        near = np.float32(exact)
+        bits = bits_of(near)
+        if bits & U32(0xFFFF) == U32(0x8000) and near != exact:
+            bits = U32(bits + U32(1)) if abs(exact) > abs(near) else U32(bits - U32(1))
+        out[i] = bfloat16(float_of(bits))
