@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -30,6 +31,11 @@ def _forget_rules(config: Config, field: object, value: bool) -> bool:
     return value
 
 
+def _switch_comparison(config: Config, field: object, value: bool) -> bool:
+    import_module("opreg.observe.comparison").switch(value)  # late-bound: observers are built on top of the settings
+    return value
+
+
 @attrs.define
 class Config:
     """The settings behind `ttnn.CONFIG`. `opreg run` has a flag for each of the first six."""
@@ -40,6 +46,11 @@ class Config:
     lenient: bool = attrs.field(default=False, on_setattr=_forget_rules)  # the card's limits only warn
     exact: bool = attrs.field(default=False, on_setattr=_forget_rules)  # products ignore math fidelity
     compute: bool = True  # when false, only specs and the allocator run
+
+    # Comparison mode, which `opreg run --compare` turns on: each op's result is held to its golden.
+    enable_comparison_mode: bool = attrs.field(default=False, on_setattr=_switch_comparison)
+    comparison_mode_should_raise_exception: bool = False  # or else warn
+    comparison_mode_pcc: float | None = None  # if set, results are judged by this least correlation alone
 
     # TT-NN's own settings, which programs read and set. They steer logs and caches that opreg does not have.
     cache_path: Path = Path(os.path.expanduser("~/.cache/ttnn"))

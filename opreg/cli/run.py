@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-compute", action="store_true", help="run only specs and the allocator, to see whether a model fits")
     add("--report", type=_writable, metavar="OUT.html", help="write a page that shows the use of L1 and DRAM")
     add("--profile", type=_writable, metavar="OUT.json", help="write a Perfetto trace of host time")
+    add("--compare", action="store_true", help="stop at the first op whose result strays from its golden")
     add("-m", dest="module", action="store_true", help="run a module, as `python -m` does")
     add("program", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
 
@@ -41,6 +42,10 @@ def main(options: argparse.Namespace) -> int:
         options.parser.error("give a script, or -m and a module")
     CONFIG.arch, CONFIG.mesh_shape, CONFIG.compute = options.arch, options.mesh, not options.no_compute
     CONFIG.synchronous, CONFIG.lenient, CONFIG.exact = options.synchronous, options.lenient, options.exact
+    if options.compare:
+        if options.no_compute:
+            options.parser.error("--compare needs values, and --no-compute has none")
+        CONFIG.enable_comparison_mode = CONFIG.comparison_mode_should_raise_exception = True
     install()
     sys.argv = program
     sys.path.insert(0, os.getcwd() if options.module else os.path.dirname(os.path.realpath(program[0])))

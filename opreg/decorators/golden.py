@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-import inspect
+from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 
 from opreg.decorators.operation import Args, Kwargs, Operation
-from opreg.errors import OpError
+from opreg.errors import ArgumentTypeError, OpError
+
+
+def golden_of(operation: Operation) -> Callable[..., Any]:
+    if operation.golden is None:
+        raise OpError(f"{operation.name} has no golden; register it with golden=")
+    return operation.golden
 
 
 def run_golden(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
@@ -17,31 +24,39 @@ def run_golden(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
     A golden declares only what it needs. Each parameter gets the op's argument of that name or, if there is none and
     it has no default, the one in its position.
     """
-    golden = operation.golden
-    if golden is None:
-        raise OpError(f"{operation.name} has no golden; register it with golden=")
+    golden, ordered = golden_of(operation), list(operation.signature.parameters)
+    kwargs = {key: value for key, value in kwargs.items() if key in ordered or key not in ("queue_id", "cq_id")}
     bound = operation.signature.bind_partial(*args, **kwargs)
     given = dict(bound.arguments)
     bound.apply_defaults()
-    named, ordered = bound.arguments, list(operation.signature.parameters)
+    named = bound.arguments
     positional: list[Any] = []
     keywords: Kwargs = {}
-    if isinstance(golden, np.ufunc):
-        positional = [named[name] for name in ordered[: golden.nin]]
-    else:
-        used = set()
-        for place, parameter in enumerate(inspect.signature(golden).parameters.values()):
-            name, default = parameter.name, parameter.default
-            if parameter.kind is parameter.VAR_POSITIONAL:
-                positional += bound.args[place:]
-                used.update(ordered[: len(bound.args)])
-            elif parameter.kind is parameter.VAR_KEYWORD:
-                keywords |= {key: value for key, value in given.items() if key not in used}
-            elif parameter.kind is parameter.KEYWORD_ONLY:
-                keywords |= {name: named[name]} if name in named else {}
-            else:
-                name = ordered[place] if name not in named and default is parameter.empty else name
-                positional.append(named.get(name, default))
-            used.add(name)
+    used = set()
+    for place, parameter in enumerate(_parameters(golden)):
+        name, default = parameter.name, parameter.default
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            positional += bound.args[place:]
+            used.update(ordered[: len(bound.args)])
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            keywords |= {key: value for key, value in given.items() if key not in used}
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            keywords |= {name: named[name]} if name in named else {}
+        else:
+            if name not in ordered and default is parameter.empty and place < len(ordered):
+                name = ordered[place]
+            if name not in named and default is parameter.empty:
+                raise ArgumentTypeError(f"the golden of {operation.name} needs {name!r}, which the call does not give")
+            positional.append(named.get(name, default))
+        used.add(name)
     with np.errstate(all="ignore"):
         return golden(*positional, **keywords)
+
+
+def _parameters(golden: Callable[..., Any]) -> list[Parameter]:
+    if isinstance(golden, np.ufunc):
+        return [Parameter(f"_{place}", Parameter.POSITIONAL_ONLY) for place in range(golden.nin)]
+    try:
+        return list(signature(golden).parameters.values())
+    except ValueError:  # a function written in C
+        return [Parameter("operands", Parameter.VAR_POSITIONAL)]

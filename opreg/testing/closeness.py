@@ -72,28 +72,38 @@ def _dtype_of(value: Any) -> DataType:
     return DataType.BFLOAT16 if kind.itemsize == 2 else DataType.FLOAT32
 
 
-def _elementwise(got: Array, want: Array, dtype: DataType, rtol: float | None, atol: float | None) -> str | None:
-    if got.shape != want.shape:
-        return f"got shape {list(got.shape)}, expected {list(want.shape)}"
-    default_rtol, default_atol = TOLERANCES.get(dtype, (0.0, 0.0))
-    rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
+def excess(got: Array, want: Array, dtype: DataType, rtol: float | None = None, atol: float | None = None) -> Array:
+    """By how much each element's error passes its tolerance: zero where it is close."""
+    rtol, atol = _tolerances(dtype, rtol, atol)
     with np.errstate(all="ignore"):
         got, want = got.astype(np.float64), want.astype(np.float64)
         want = np.where(np.isinf(got), want.astype(np.float32), want)  # an overflow is right where float32 overflows
         scale = _largest_of_block(np.abs(want)) if dtype.is_block_float else np.abs(want)
-        error = np.abs(got - want)
-        close = (got == want) | (np.isnan(got) & np.isnan(want)) | (np.isfinite(want) & (error <= atol + rtol * scale))
-    if close.all():
+        over = np.nan_to_num(np.abs(got - want) - (atol + rtol * scale), nan=np.inf, posinf=np.inf, neginf=0)
+    return np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, np.maximum(over, 0))
+
+
+def _tolerances(dtype: DataType, rtol: float | None, atol: float | None) -> tuple[float, float]:
+    default_rtol, default_atol = TOLERANCES.get(dtype, (0.0, 0.0))
+    return default_rtol if rtol is None else rtol, default_atol if atol is None else atol
+
+
+def _elementwise(got: Array, want: Array, dtype: DataType, rtol: float | None, atol: float | None) -> str | None:
+    if got.shape != want.shape:
+        return f"got shape {list(got.shape)}, expected {list(want.shape)}"
+    over = excess(got, want, dtype, rtol, atol)
+    if not over.any():
         return None
-    worst = np.unravel_index(np.argmax(np.where(close, -1, np.nan_to_num(error, nan=np.inf))), got.shape)
+    worst = np.unravel_index(np.argmax(over), got.shape)
+    rtol, atol = _tolerances(dtype, rtol, atol)
     return (
-        f"{np.count_nonzero(~close)} of {close.size} elements differ by more than rtol={rtol:g}, atol={atol:g}; "
-        f"the worst is at {list(map(int, worst))}: got {got[worst]:.9g}, expected {want[worst]:.9g}"
+        f"{np.count_nonzero(over)} of {over.size} elements differ by more than rtol={rtol:g}, atol={atol:g}; "
+        f"the worst is at {list(map(int, worst))}: got {float(got[worst]):.10g}, expected {float(want[worst]):.10g}"
     )
 
 
 def _largest_of_block(magnitudes: Array) -> Array:
     if not magnitudes.ndim or not magnitudes.size:
         return magnitudes
-    width = magnitudes.shape[-1]
-    return np.asarray(np.fmax.reduceat(magnitudes, range(0, width, 16), axis=-1).repeat(16, axis=-1)[..., :width])
+    width, magnitudes = magnitudes.shape[-1], np.where(np.isfinite(magnitudes), magnitudes, 0)
+    return np.asarray(np.maximum.reduceat(magnitudes, range(0, width, 16), -1).repeat(16, -1)[..., :width])

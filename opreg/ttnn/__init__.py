@@ -5,6 +5,8 @@ import typing as _typing
 from opreg.config import CONFIG as CONFIG
 from opreg.config import manage_config as manage_config
 from opreg.decorators.introspection import *
+from opreg.observe.goldens import *
+from opreg.observe.hooks import *
 from opreg.ops.attention import *
 from opreg.ops.backward import *
 from opreg.ops.compute_config import *

@@ -1,0 +1,178 @@
+"""Comparison mode: hold each op's result to the golden of the inputs that it was really given.
+
+No fixed tolerance suits both an elementwise op and a low-fidelity product whose terms cancel. So a result that fails
+`assert_close` gets a second test: the golden runs again on inputs shaken by the precision that the call worked at, and
+the result strays only if it is further from the golden than those runs are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opreg.config import CONFIG, warn_caller
+from opreg.decorators.golden import run_golden
+from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, observers
+from opreg.errors import OpError
+from opreg.launch import host_tensor, map_tensors, read, tensors_in
+from opreg.launch.calls import Call, failure_behind, thread
+from opreg.tensor import Array, DataType, MeshCoordinate, Tensor, spread_of
+from opreg.tensor.storage import shard
+from opreg.testing.closeness import difference, excess
+
+__all__ = ["ComparisonError", "ComparisonWarning"]
+
+# The relative error of a value stored in each format, and of an operand at the lowest math fidelity.
+_STEPS = {DataType.FLOAT32: 2**-18, DataType.BFLOAT16: 2**-7, DataType.BFLOAT8_B: 2**-5, DataType.BFLOAT4_B: 2**-2}
+_LOW_FIDELITY = 2**-4
+_MATRIX_FAMILIES = tuple(f"opreg.ops.{family}" for family in ("attention", "backward", "convolution", "products"))
+
+
+class ComparisonError(OpError):
+    """An op's result strays from its golden."""
+
+
+class ComparisonWarning(UserWarning):
+    """An op's result strays from its golden, or the golden itself failed."""
+
+
+def switch(on: bool) -> None:
+    """Follow `CONFIG.enable_comparison_mode`."""
+    if on and _observe not in observers:
+        observers.append(_observe)
+    elif not on and _observe in observers:
+        observers.remove(_observe)
+
+
+_steps: dict[int, float] = {}  # for each call being compared, by id: the coarsest precision of the work inside it
+
+
+def _observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
+    call = thread.call
+    if call is None or not CONFIG.compute:
+        return proceed(args, kwargs)
+    inputs = None if operation.golden is None else _on_host((args, kwargs))
+    if inputs is not None:
+        _steps[id(call)] = _own_step(operation, args, kwargs)
+    try:
+        result = proceed(args, kwargs)
+        outputs = None if inputs is None or not tensors_in(result) else _on_host(result)
+    finally:
+        step = _steps.pop(id(call), None) or _own_step(operation, args, kwargs)
+    outer, stored = call.parent, [_STEPS.get(tensor.dtype, 0) for tensor in tensors_in(result)]
+    while outer is not None:  # this result is an intermediate value of each call around it
+        if id(outer) in _steps:
+            _steps[id(outer)] = max(_steps[id(outer)], step, *stored)
+        outer = outer.parent
+    if inputs is not None and outputs is not None and (found := _verdict(operation, inputs, outputs, step)):
+        message = f"{operation.name}: the result strays from the golden in {_place(call)}: {found}"
+        if CONFIG.comparison_mode_should_raise_exception:
+            raise ComparisonError(message)
+        warn_caller(message, ComparisonWarning)
+    return result
+
+
+def _place(call: Call) -> str:
+    import linecache
+
+    outermost = call.outermost
+    source = linecache.getline(outermost.code.co_filename, outermost.line).strip()
+    return f"{call}{source and f', `{source}`'}"
+
+
+def _on_host(value: Any) -> Any:
+    """`value` with its tensors as they are now, or `None` if one cannot be read, which is for the op to refuse."""
+    try:
+        return map_tensors(lambda tensor: host_tensor(tensor.spec, read(tensor), spread_of(tensor)), value)
+    except OpError as error:
+        if failure_behind(error) is not None:
+            raise
+        return None
+
+
+def _own_step(operation: Operation, args: Args, kwargs: Kwargs) -> float:
+    parameters = operation.signature.parameters
+    multiplies = "compute_kernel_config" in parameters and operation.body.__module__.startswith(_MATRIX_FAMILIES)
+    given = {name: each.default for name, each in parameters.items()}
+    given |= dict(zip(parameters, args, strict=False)) | kwargs
+    approximates = any("approx" in name and value is True for name, value in given.items())
+    return _LOW_FIDELITY if approximates or (multiplies and not CONFIG.exact) else _STEPS[DataType.FLOAT32]
+
+
+def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, step: float) -> str | None:
+    spreads = [spread for tensor in tensors_in(outputs) if (spread := spread_of(tensor))]
+    if spreads and not any(map(spread_of, tensors_in(inputs))):
+        return None  # the op deals values out to devices, which a golden of one device cannot
+    for coord in spreads[0].coords if spreads else [None]:
+        try:
+            found = _verdict_on(coord, operation, inputs, outputs, step)
+        except Exception as error:
+            warn_caller(f"{operation.name} was not compared, since its golden raised {error!r}", ComparisonWarning)
+            return None
+        if found:
+            return found if coord is None else f"device {tuple(coord)}: {found}"
+    return None
+
+
+def _verdict_on(
+    coord: MeshCoordinate | Any, operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, step: float
+) -> str | None:
+    def golden(change: Callable[[Array], Array]) -> list[tuple[Tensor, Any]]:
+        def operand(tensor: Tensor) -> Array:
+            array = shard(read(tensor), coord)
+            return np.asarray(change(array), array.dtype) if tensor.dtype.is_float else array.copy()
+
+        with np.errstate(all="ignore"):
+            return list(_paired(outputs, run_golden(operation, *map_tensors(operand, inputs))))
+
+    expected = golden(np.copy)
+    for slot, (tensor, want) in enumerate(expected):
+        got, want = shard(read(tensor), coord), np.asarray(want)
+        found = difference(got, want, dtype=tensor.dtype)
+        if found and got.shape == want.shape:
+            if (least := CONFIG.comparison_mode_pcc) is not None:
+                pcc = _correlation(got, want)
+                found = None if pcc >= least else f"the correlation is {pcc:.6f}, below {least}; {found}"
+            else:
+                others = (golden(shake)[slot][1] for shake in _shakes(step, 3 if got.size > 1024 else 16))
+                found = None if _is_explained(excess(got, want, tensor.dtype), want, others) else found
+        if found:
+            return found if len(expected) == 1 else f"output {slot}: {found}"
+    return None
+
+
+def _paired(outputs: Any, expected: Any) -> Iterator[tuple[Tensor, Any]]:
+    """Each output tensor with what the golden gave in its slot."""
+    if isinstance(outputs, Tensor):
+        if expected is not None:
+            yield outputs, expected
+    elif isinstance(outputs, list | tuple):
+        for output, each in zip(outputs, expected if isinstance(expected, list | tuple) else [expected], strict=False):
+            yield from _paired(output, each)
+
+
+def _shakes(step: float, count: int) -> Iterator[Callable[[Array], Array]]:
+    random = np.random.default_rng(0)
+    yield lambda array: array * (1 - step / 2)  # truncation errs one way
+    for _ in range(count):
+        yield lambda array: array * (1 + step * (2 * random.integers(0, 2, array.shape, np.int8) - 1))
+
+
+def _is_explained(errors: Array, want: Array, others: Iterator[Any]) -> bool:
+    """Whether `errors` are no larger, in all and at their worst, than the distance from `want` to one of `others`."""
+    total = worst = 0.0
+    with np.errstate(all="ignore"):
+        for other in others:
+            moved = np.nan_to_num(np.abs(np.asarray(other, np.float64) - want), nan=0, posinf=0)
+            total, worst = max(total, float(np.linalg.norm(moved))), max(worst, float(moved.max()))
+            if np.linalg.norm(errors) <= total and errors.max() <= 2 * worst:
+                return True
+    return False
+
+
+def _correlation(got: Array, want: Array) -> float:
+    with np.errstate(all="ignore"):
+        pair = np.nan_to_num([got.ravel(), want.ravel()], posinf=0, neginf=0)
+        return float(np.nan_to_num(np.corrcoef(pair)[0, 1])) if got.size > 1 else 0.0
