@@ -3,6 +3,18 @@
 from opreg.device.chips import CHIPS, Arch, Chip
 from opreg.device.executor import Kernel, MeshKernel, Patch, Program
 from opreg.device.mesh import MeshDevice
-from opreg.device.subdevices import SubDeviceId
+from opreg.device.subdevices import SubDevice, SubDeviceId, SubDeviceManagerId
 
-__all__ = ["CHIPS", "Arch", "Chip", "Kernel", "MeshDevice", "MeshKernel", "Patch", "Program", "SubDeviceId"]
+__all__ = [
+    "CHIPS",
+    "Arch",
+    "Chip",
+    "Kernel",
+    "MeshDevice",
+    "MeshKernel",
+    "Patch",
+    "Program",
+    "SubDevice",
+    "SubDeviceId",
+    "SubDeviceManagerId",
+]

@@ -11,7 +11,7 @@ from opreg.launch.calls import thread
 from opreg.launch.kernels import device_of, note_write, own
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
-from opreg.tensor import Spread, Tensor, TensorSpec, Values, spread_of
+from opreg.tensor import Shards, Spread, Tensor, TensorSpec, Values, spread_of
 from opreg.tensor.storage import Spoiled, Storage, shard
 from opreg.tensor.tensor import wrap
 
@@ -62,6 +62,9 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
         spread = source.spread = None
     elif spread is not None and not set(spread.coords) <= set(device.coords):
         raise OpError(f"the tensor was distributed over a mesh of shape {list(spread.mesh_shape)}, not over {device}")
+    elif spread is not None:
+        whole = spread == Spread.replicated(device.shape) and not isinstance(values, Shards)
+        spread = None if whole else Spread(device.shape, spread.coords, spread.topology)  # no spread is quicker
     source.value = values
     result = own(Storage(spec, device, spread, None, thread.call)) if out is None else out
     sources, size = ([source], spec.host_bytes) if CONFIG.compute else ([], 0)

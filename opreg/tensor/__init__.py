@@ -18,9 +18,10 @@ from opreg.tensor.memory_config import (
 from opreg.tensor.shape import TILE_SIZE, Shape, Tile, integers, round_up
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.storage import Shards, StorageType, Values
-from opreg.tensor.tensor import Tensor, spread_of
+from opreg.tensor.tensor import Tensor, coords_of, spread_of
 from opreg.tensor.topology import (
     MeshCoordinate,
+    MeshCoordinateRange,
     MeshShape,
     PlacementReplicate,
     PlacementShard,
@@ -48,6 +49,7 @@ __all__ = [
     "Layout",
     "MemoryConfig",
     "MeshCoordinate",
+    "MeshCoordinateRange",
     "MeshShape",
     "PlacementReplicate",
     "PlacementShard",
@@ -63,6 +65,7 @@ __all__ = [
     "TensorTopology",
     "Tile",
     "Values",
+    "coords_of",
     "integers",
     "quantize",
     "round_up",

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias
 
 import numpy as np
 
 from opreg.errors import OpError
 from opreg.tensor.dtypes import Array, Enum
-from opreg.tensor.topology import MeshCoordinate, Spread, listed
+from opreg.tensor.topology import MeshCoordinate, Spread, missing
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
@@ -25,7 +26,7 @@ class Shards(dict[MeshCoordinate, Array]):
     """One array per device. Devices with equal values may share an array."""
 
     def __missing__(self, coord: MeshCoordinate) -> NoReturn:
-        raise OpError(f"the tensor has no buffer for device {tuple(coord)}; it is on devices {listed(self)}")
+        raise missing("buffer", coord, self)
 
 
 class Spoiled:
@@ -132,8 +133,16 @@ def shard(values: Values, coord: MeshCoordinate) -> Array:
     return values[coord] if isinstance(values, Shards) else values
 
 
+def map_shards(function: Callable[[Array], Array], values: Values) -> Values:
+    """`function` of each device's array. Devices that shared an array share its result."""
+    if not isinstance(values, Shards):
+        return function(values)
+    distinct = {id(array): array for array in values.values()}
+    results = {key: function(array) for key, array in distinct.items()}
+    return Shards({coord: results[id(array)] for coord, array in values.items()})
+
+
 def reshaped(values: Values, dims: tuple[int, ...]) -> Values:
     if not isinstance(values, Shards):
         return values if values.shape == dims else values.reshape(dims)
-    distinct = {id(array): array if array.shape == dims else array.reshape(dims) for array in values.values()}
-    return Shards({coord: distinct[id(array)] for coord, array in values.items()})
+    return map_shards(lambda array: array if array.shape == dims else array.reshape(dims), values)

@@ -9,13 +9,14 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from opreg.errors import OpError
+from opreg.tensor.cores import CoreCoord
 from opreg.tensor.dtypes import Array, DataType, Layout
 from opreg.tensor.memory_config import MemoryConfig
 from opreg.tensor.seam import ttnn
-from opreg.tensor.shape import Shape, Tile
+from opreg.tensor.shape import Shape, Tile, round_up
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.storage import Storage, StorageType
-from opreg.tensor.topology import MeshShape, Spread, TensorTopology
+from opreg.tensor.topology import MeshCoordinate, MeshShape, Spread, TensorTopology, missing
 
 if TYPE_CHECKING:
     import torch
@@ -109,6 +110,31 @@ class Tensor:
         device = self._storage.device
         return (spread_of(self) or Spread.replicated(device.shape if device else MeshShape(1, 1))).topology
 
+    def devices(self) -> list[MeshDevice]:
+        return [] if self._storage.device is None else [self._storage.device]
+
+    def buffer_on(self, device: Sequence[int] | int) -> Tensor:
+        """What one device of a mesh holds, by coordinate or id. On a mesh it shares this tensor's memory."""
+        return cast(Tensor, ttnn._device_tensor(self, self._locate("buffer", device)))
+
+    def spec_on(self, device: Sequence[int] | int) -> TensorSpec:
+        """The spec of what one device of a mesh holds, by coordinate or id."""
+        self._locate("spec", device)
+        return self.spec
+
+    def _locate(self, what: str, device: Sequence[int] | int) -> MeshCoordinate:
+        mesh, held = self._storage.device, coords_of(self)
+        if isinstance(device, Sequence):
+            if tuple(device) not in held:
+                raise missing(what, device, held)
+            return MeshCoordinate(device)
+        if mesh is None:
+            raise OpError(f"a host tensor's {what} is found by mesh coordinate, got device id {device!r}")
+        places = {mesh.get_device_id(coord): coord for coord in held}
+        if device not in places:
+            raise OpError(f"the tensor has no {what} for device {device!r}; it is on devices {list(places)}")
+        return places[device]
+
     def is_allocated(self) -> bool:
         device = self._storage.device
         return device is None or (not device.closed and device.queue.is_allocated(self._storage))
@@ -121,6 +147,12 @@ class Tensor:
 
     def buffer_page_size(self) -> int:
         return self.spec.page_bytes
+
+    def buffer_aligned_page_size(self) -> int:
+        device = self._storage.device
+        if device is None:
+            raise OpError("buffer_aligned_page_size needs a device tensor, got a host tensor")
+        return round_up(self.spec.page_bytes, device.memory.footprint(self.spec)[0].page_alignment)
 
     def buffer_num_pages(self) -> int:
         return self.spec.num_pages
@@ -137,11 +169,34 @@ class Tensor:
     ) -> Tensor:
         """This tensor on a device, or in a layout."""
         if isinstance(target, Layout):
-            return cast(Tensor, ttnn.to_layout(self, target))
+            change = ttnn._padding.with_layout if self._storage.device is None else ttnn.to_layout
+            return cast(Tensor, change(self, target))
         return cast(Tensor, ttnn.to_device(self, target, mem_config, cq_id=cq_id))
 
     def to_torch(self, mesh_composer: object = None) -> torch.Tensor:
         return ttnn.to_torch(self, mesh_composer=mesh_composer)
+
+    def to_torch_with_padded_shape(self) -> torch.Tensor:
+        """The values with their padding, which is zero unless it was set on the host."""
+        return ttnn.to_torch(ttnn._padding.with_padding_shown(self.cpu()))
+
+    def pad(self, output_shape: Sequence[int], start: Sequence[int], pad_value: float, /) -> Tensor:
+        """This host tensor with `output_shape` as its padded shape, and its elements placed from `start`."""
+        return cast(Tensor, ttnn._padding.pad(self, output_shape, start, pad_value))
+
+    def unpad(self, start: Sequence[int], end: Sequence[int], /) -> Tensor:
+        """The part of this host tensor's padded shape from `start` up to `end`."""
+        return cast(Tensor, ttnn._padding.unpad(self, start, end))
+
+    def pad_to_tile(self, pad_value: float, /) -> Tensor:
+        return cast(Tensor, ttnn._padding.pad_to_tile(self, pad_value))
+
+    def unpad_from_tile(self, output_shape: Sequence[int], /) -> Tensor:
+        return cast(Tensor, ttnn._padding.unpad_from_tile(self, output_shape))
+
+    def extract_shard(self, core: CoreCoord | int) -> Tensor:
+        """A host copy of what one core holds of a sharded tensor. An integer counts cores in shard order."""
+        return cast(Tensor, ttnn._padding.extract_shard(self, core))
 
     def to_numpy(self, mesh_composer: object = None) -> Array:
         """A copy of the values. Every float dtype comes back as float32."""
@@ -251,3 +306,9 @@ def spread_of(tensor: Tensor) -> Spread | None:
     """The devices that hold `tensor`, or `None` if it is whole on the host or on every device of its mesh."""
     _ = tensor.spec  # a pending tensor learns its spread with its spec
     return tensor._storage.spread
+
+
+def coords_of(tensor: Tensor) -> tuple[MeshCoordinate, ...]:
+    """The place of each device that holds `tensor`. A whole host tensor is at (0, 0)."""
+    spread = spread_of(tensor)
+    return tensor._storage.coords if spread is None else spread.coords

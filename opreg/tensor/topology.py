@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import attrs
@@ -43,6 +43,28 @@ class MeshShape(_MeshIndex):
     def coordinates(self) -> tuple[MeshCoordinate, ...]:
         """Every place in the mesh, in row-major order."""
         return tuple(map(MeshCoordinate, itertools.product(*map(range, self))))
+
+    def contains(self, place: Sequence[int]) -> bool:
+        return len(place) == len(self) and all(0 <= index < size for index, size in zip(place, self, strict=True))
+
+
+@attrs.frozen(init=False)
+class MeshCoordinateRange:
+    """A box of devices, both corners included: `(start, end)`, or `(shape)` for a whole mesh."""
+
+    start: MeshCoordinate
+    end: MeshCoordinate
+
+    def __init__(self, start: MeshCoordinate | MeshShape, end: MeshCoordinate | None = None) -> None:
+        if end is None:
+            start, end = MeshCoordinate([0] * len(start)), MeshCoordinate(size - 1 for size in start)
+        if len(start) != len(end) or any(low > high for low, high in zip(start, end, strict=True)):
+            raise OpError(f"a mesh range must start at or before its end, got {tuple(start)} to {tuple(end)}")
+        self.__attrs_init__(MeshCoordinate(start), MeshCoordinate(end))
+
+    def __iter__(self) -> Iterator[MeshCoordinate]:
+        axes = (range(low, high + 1) for low, high in zip(self.start, self.end, strict=True))
+        return map(MeshCoordinate, itertools.product(*axes))
 
 
 @attrs.frozen
@@ -92,8 +114,12 @@ class Spread:
 
     @staticmethod
     def replicated(mesh_shape: MeshShape) -> Spread:
-        coords = mesh_shape.coordinates()
-        return Spread(mesh_shape, coords, TensorTopology(MeshShape(len(coords)), [PlacementReplicate()], coords))
+        return Spread.along_line(mesh_shape, mesh_shape.coordinates(), PlacementReplicate())
+
+    @staticmethod
+    def along_line(mesh_shape: MeshShape, coords: tuple[MeshCoordinate, ...], placement: Placement) -> Spread:
+        """A tensor that is divided in one way among `coords`, whatever rows and columns they are in."""
+        return Spread(mesh_shape, coords, TensorTopology(MeshShape(len(coords)), [placement], coords))
 
     @property
     def is_sharded(self) -> bool:
@@ -102,6 +128,11 @@ class Spread:
 
 def listed(coords: Iterable[MeshCoordinate]) -> str:
     return ", ".join(str(tuple(coord)) for coord in coords)
+
+
+def missing(what: str, coord: Sequence[int], held: Iterable[MeshCoordinate]) -> OpError:
+    """The error for asking a tensor on the devices `held` for its "buffer" or "spec" on another."""
+    return OpError(f"the tensor has no {what} for device {tuple(coord)}; it is on devices {listed(held)}")
 
 
 def joint_spread(spreads: Iterable[Spread | None]) -> Spread | None:
@@ -114,6 +145,9 @@ def joint_spread(spreads: Iterable[Spread | None]) -> Spread | None:
         return lead
     shared = tuple(coord for coord in lead.coords if all(coord in spread.coords for spread in given))
     if not shared:
-        places = "; ".join(f"one is on {listed(spread.coords)}" for spread in given)
-        raise OpError(f"no device has a buffer of every tensor: {places}")
+        other = next(spread for spread in given if lead.coords[0] not in spread.coords)
+        miss = missing("buffer", lead.coords[0], other.coords)
+        raise OpError(
+            f"no device holds every tensor of the call: one is on {listed(lead.coords)}, and of another, {miss}"
+        )
     return attrs.evolve(lead, coords=shared)

@@ -22,6 +22,10 @@ from opreg.ops.normalization import *
 from opreg.ops.products import *
 from opreg.ops.reduction import *
 from opreg.ops.sharding import *
+from opreg.ttnn import cluster as cluster
+from opreg.ttnn import core as core
+from opreg.ttnn import device as device
+from opreg.ttnn import distributed as distributed
 from opreg.ttnn import experimental as experimental
 from opreg.ttnn import kv_cache as kv_cache
 from opreg.ttnn import transformer as transformer

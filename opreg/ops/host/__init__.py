@@ -1,14 +1,43 @@
-"""Between arrays, host tensors and device tensors."""
+"""Between arrays, files, host tensors and device tensors."""
 
+from opreg.ops.host import padding as _padding
+from opreg.ops.host.conversion import construct_tensor as _construct_tensor
 from opreg.ops.host.conversion import from_numpy, from_torch, to_numpy, to_torch
-from opreg.ops.host.transfer import allocate_tensor_on_device, deallocate, from_device, to_device
+from opreg.ops.host.padding import pad_to_tile_shape
+from opreg.ops.host.printing import describe_tensor as _describe_tensor
+from opreg.ops.host.printing import set_printoptions
+from opreg.ops.host.transfer import (
+    DEVICE_STORAGE_TYPE,
+    allocate_tensor_on_device,
+    allocate_tensor_on_host,
+    copy_device_to_host_tensor,
+    copy_host_to_device_tensor,
+    deallocate,
+    from_device,
+    has_storage_type_of,
+    has_tile_padding,
+    is_tensor_storage_on_device,
+    to_device,
+)
 
 __all__ = [
+    "DEVICE_STORAGE_TYPE",
+    "_construct_tensor",
+    "_describe_tensor",
+    "_padding",
     "allocate_tensor_on_device",
+    "allocate_tensor_on_host",
+    "copy_device_to_host_tensor",
+    "copy_host_to_device_tensor",
     "deallocate",
     "from_device",
     "from_numpy",
     "from_torch",
+    "has_storage_type_of",
+    "has_tile_padding",
+    "is_tensor_storage_on_device",
+    "pad_to_tile_shape",
+    "set_printoptions",
     "to_device",
     "to_numpy",
     "to_torch",

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,16 +16,36 @@ from opreg.config import CONFIG
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import download, host_tensor, read, upload
+from opreg.launch import download, host_tensor, read, upload, view
 from opreg.launch.kernels import type_name
 from opreg.launch.queue import check_fits_host
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile, quantize, spread_of
+from opreg.ops import checks
+from opreg.ops.host.padding import filled, padded_tensor
+from opreg.ops.mesh.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
+from opreg.tensor import (
+    Array,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Shape,
+    Tensor,
+    TensorSpec,
+    Tile,
+    coords_of,
+    integers,
+    quantize,
+    spread_of,
+)
 from opreg.tensor.storage import shard
+from opreg.tensor.topology import listed
 
 if TYPE_CHECKING:
     import torch
     from torch import Tensor as TorchTensor
+
+    TensorIfGiven = Tensor  # only `None` gives `None`, and no other caller should have to rule that out
 else:
+    TensorIfGiven = Tensor | None
 
     class _Torch(type):
         def __instancecheck__(cls, value):
@@ -59,10 +84,21 @@ def as_array(source: Any) -> Array:
     import ml_dtypes
     import torch
 
+    if source.is_meta:
+        raise OpError("tensor is on PyTorch's meta device and has no values; only no-compute mode can take it")
     source = source.detach().cpu().resolve_neg()
     if source.dtype is torch.bfloat16:
         return np.asarray(source.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     return np.asarray(source.numpy())
+
+
+def _source_dtype(tensor: Any) -> DataType:
+    if not is_torch(tensor) and not isinstance(tensor, np.ndarray | np.generic):
+        raise ArgumentTypeError(f"tensor must be a torch.Tensor or a NumPy array, got {type_name(tensor)}")
+    source_type = str(tensor.dtype).removeprefix("torch.")
+    if source_type not in _NATURAL:
+        raise OpError(f"tensor has dtype {source_type}; the types that convert are {', '.join(_NATURAL)}")
+    return _NATURAL[source_type]
 
 
 @register_operation("ttnn.from_torch")
@@ -72,56 +108,170 @@ def from_torch(
     *,
     spec: TensorSpec | None = None,
     tile: Tile | None = None,
+    pad_value: float | None = None,
     layout: Layout | None = None,
     device: MeshDevice | None = None,
     memory_config: MemoryConfig | None = None,
-) -> Tensor:
-    """Copy a PyTorch tensor or a NumPy array into a new tensor, on the host or on `device`."""
-    if not is_torch(tensor) and not isinstance(tensor, np.ndarray | np.generic):
-        raise ArgumentTypeError(f"tensor must be a torch.Tensor or a NumPy array, got {type_name(tensor)}")
-    source_type = str(tensor.dtype).removeprefix("torch.")
-    if source_type not in _NATURAL:
-        raise OpError(f"tensor has dtype {source_type}; the types that convert are {', '.join(_NATURAL)}")
-    if spec is None:
-        dtype = dtype or _NATURAL[source_type]
-        layout = layout or (Layout.TILE if dtype.is_block_float else Layout.ROW_MAJOR)
-        spec = TensorSpec(tensor.shape, dtype, layout, memory_config=memory_config, tile=tile)
-    elif any(each is not None for each in (dtype, layout, memory_config, tile)) or spec.dims != tuple(tensor.shape):
-        raise OpError(
-            f"spec must have the tensor's shape, {list(tensor.shape)}, "
-            "and stands in for dtype, layout, memory_config and tile"
-        )
+    mesh_mapper: TensorToMesh | None = None,
+    cq_id: int | None = None,
+    preserve_nan_values: bool = False,
+    col_tilize: bool = False,
+    enable_bfloat_opt: bool = False,
+) -> TensorIfGiven:
+    """Copy a PyTorch tensor or a NumPy array into a new tensor, on the host or on `device`. `None` gives `None`.
+
+    `mesh_mapper` divides it among the devices of a mesh; without one each gets all of it. `col_tilize` transposes the
+    last two dimensions of a block float first. NaNs are always kept, so `preserve_nan_values` is a speed hint, as is
+    `enable_bfloat_opt`.
+    """
+    if tensor is None:
+        return cast(Tensor, None)
+    natural, dims, spread = _source_dtype(tensor), tuple(tensor.shape), None
+    mapper = mesh_mapper or default_mapper.get()
+    checks.hint("mesh_mapper", mapper, TensorToMesh)
+    checks.hint("dtype", dtype, DataType)
+    checks.hint("pad_value", pad_value, Real)
+    if col_tilize:
+        if dtype is None or not dtype.is_block_float or len(dims) < 2:
+            raise OpError(f"col_tilize needs a block float dtype and rank 2 or more, got {dtype} and rank {len(dims)}")
+        dims = (*dims[:-2], dims[-1], dims[-2])
+    if spec is not None:
+        if any(each is not None for each in (dtype, layout, memory_config, tile)) or spec.dims != dims:
+            raise OpError(
+                f"spec must have the tensor's shape, {list(dims)}, "
+                "and stands in for dtype, layout, memory_config and tile"
+            )
+        dtype, layout, memory_config, tile = spec.dtype, spec.layout, spec.memory_config, spec.tile
+    if mapper is not None:
+        dims, spread = mapper.divide(dims)
+    dtype = dtype or natural
+    layout = layout or (Layout.TILE if dtype.is_block_float else Layout.ROW_MAJOR)
+    if spec is None or spec.dims != dims:
+        spec = TensorSpec(dims, dtype, layout, memory_config=memory_config, tile=tile)
+
+    # On a device only a block float can tell what its padding was.
+    padded = bool(pad_value) and spec.padded_shape != dims and (device is None or dtype.is_block_float)
     values = None
     if CONFIG.compute:
-        check_fits_host(spec.host_bytes)
-        values = quantize(as_array(tensor), spec.dtype)
-    host = host_tensor(spec, values)
+        check_fits_host(math.prod(tensor.shape) * dtype.numpy.itemsize)
+        array = as_array(tensor).swapaxes(-1, -2) if col_tilize else as_array(tensor)
+        hold = partial(filled, spec=spec, pad_value=pad_value or 0) if padded else partial(quantize, dtype=dtype)
+        values = hold(array) if mapper is None else mapper.split(array, hold)
+    host = (padded_tensor if padded else host_tensor)(spec, values, spread)
     return host if device is None else upload(host, device, spec)
 
 
 from_numpy = from_torch
 
 
-def _gathered(tensor: Tensor) -> Array:
-    host = tensor if tensor.device() is None else download(tensor)
-    spread = spread_of(host)
-    if spread is not None and len(spread.coords) > 1:
+def _gathered(tensor: Tensor, composer: MeshToTensor | None) -> Array:
+    """All of a tensor's values. The array is read-only unless it is new."""
+    composer = composer or default_composer.get()
+    checks.hint("mesh_composer", composer, MeshToTensor)
+    coords = coords_of(tensor)
+    if composer is not None:
+        host = tensor if tensor.device() is None else download(tensor)
+        return composer.join(read(host), spread_of(host))
+    values = read(tensor)
+    if len(coords) > 1:
         raise OpError(
-            f"the tensor has a shard on each of {len(spread.coords)} devices; pass mesh_composer to join them"
+            f"the tensor has a shard on each of {len(coords)} devices, {listed(coords)}, and no mesh_composer; "
+            "pass one to join them, or read one of ttnn.get_device_tensors"
         )
-    return shard(read(host), host._storage.coords[0])
+    return shard(values, coords[0])
 
 
-@register_operation("ttnn.to_numpy", golden=lambda tensor: tensor)
-def to_numpy(tensor: Tensor, *, mesh_composer: None = None) -> Array:
+@register_operation("ttnn.to_numpy")
+def to_numpy(tensor: Tensor, *, mesh_composer: MeshToTensor | None = None) -> Array:
     """Copy a tensor's values into a NumPy array. Every float dtype comes back as float32."""
-    return _gathered(tensor).copy()
+    return np.array(_gathered(tensor, mesh_composer))
 
 
-@register_operation("ttnn.to_torch", golden=lambda tensor: tensor)
-def to_torch(tensor: Tensor, dtype: torch.dtype | None = None, *, mesh_composer: None = None) -> TorchTensor:
-    """Copy a tensor's values into a PyTorch tensor. Block floats come back as float32."""
+@register_operation("ttnn.to_torch")
+def to_torch(
+    tensor: Tensor,
+    dtype: torch.dtype | None = None,
+    *,
+    torch_rank: int | None = None,
+    mesh_composer: MeshToTensor | None = None,
+    device: MeshDevice | None = None,
+    cq_id: int | None = None,
+) -> TorchTensor:
+    """Copy a tensor's values into a PyTorch tensor. Block floats come back as float32.
+
+    `torch_rank` drops leading dimensions of 1 until the rank is no more than that. `device` is a speed hint.
+    """
     import torch
 
-    result = torch.from_numpy(_gathered(tensor).copy())
-    return result.to(dtype or (torch.bfloat16 if tensor.dtype is DataType.BFLOAT16 else result.dtype))
+    checks.hint("device", device, MeshDevice)
+    array = _gathered(tensor, mesh_composer)
+    if torch_rank is not None and torch_rank < array.ndim:
+        array = array.reshape(Shape(array.shape).to_rank(torch_rank))
+    if dtype is None and tensor.dtype is DataType.BFLOAT16:
+        dtype = torch.bfloat16
+    return torch.tensor(array, dtype=dtype, device="cpu")
+
+
+def _from_array(
+    tensor: Any,
+    data_type: DataType | None = None,
+    device: MeshDevice | None = None,
+    layout: Layout | None = None,
+    mem_config: MemoryConfig | None = None,
+    tile: Tile | None = None,
+    cq_id: int | None = None,
+    pad_value: float | None = None,
+    mesh_mapper: TensorToMesh | None = None,
+    preserve_nan_values: bool = False,
+    col_tilize: bool = False,
+    enable_bfloat_opt: bool = False,
+) -> Tensor:
+    return from_torch(
+        tensor, data_type, device=device, layout=layout, memory_config=mem_config, tile=tile, cq_id=cq_id,
+        pad_value=pad_value, mesh_mapper=mesh_mapper, preserve_nan_values=preserve_nan_values, col_tilize=col_tilize,
+        enable_bfloat_opt=enable_bfloat_opt,
+    )  # fmt: skip
+
+
+def _from_list(
+    data: Sequence[float],
+    shape: Sequence[int],
+    data_type: DataType,
+    layout: Layout,
+    *rest: MeshDevice | MemoryConfig | Tile | float | None,
+    device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+    tile: Tile | None = None,
+    pad_value: float = 0,
+) -> Tensor:
+    for each in rest:  # TT-NN has a constructor for each run of these
+        match each:
+            case MeshDevice():
+                device = each
+            case MemoryConfig():
+                memory_config = each
+            case Tile():
+                tile = each
+            case _:
+                pad_value = pad_value if each is None else each
+    dims, values = integers(shape, "shape"), np.asarray(data)
+    if values.shape != (math.prod(dims),) or min(dims, default=0) < 0:
+        raise OpError(f"ttnn.Tensor: shape {list(dims)} needs a flat list of {math.prod(dims)}, got {values.shape}")
+    return _from_array(values.reshape(dims), data_type, device, layout, memory_config, tile, pad_value=pad_value)
+
+
+def construct_tensor(*args: Any, **kwargs: Any) -> Tensor:
+    """`ttnn.Tensor(...)`: from another tensor, from an array, or from a flat list and a shape."""
+    if len(args) == 1 and isinstance(args[0], Tensor) and not kwargs:
+        return view(args[0])
+    is_flat = "data" in kwargs or "shape" in kwargs or (len(args) > 1 and isinstance(args[1], Sequence))
+    form: Callable[..., Tensor] = _from_list if is_flat else _from_array
+    try:
+        source = inspect.signature(form).bind(*args, **kwargs).args[0]
+    except TypeError as error:
+        raise ArgumentTypeError(
+            f"ttnn.Tensor takes (array, data_type, device, ...) or (data, shape, data_type, layout, ...): {error}"
+        ) from None
+    if source is None:
+        raise ArgumentTypeError("ttnn.Tensor needs an array or a list of values, got None")
+    return form(*args, **kwargs)

@@ -4,11 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from opreg import launch
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError
+from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import allocate, device_of, download, release, upload
-from opreg.tensor import DRAM_MEMORY_CONFIG, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops import checks
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Spread,
+    StorageType,
+    Tensor,
+    TensorSpec,
+    coords_of,
+    spread_of,
+)
+from opreg.tensor.topology import missing
 
 
 @register_operation("ttnn.to_device", golden=lambda tensor: tensor)
@@ -17,7 +31,9 @@ def to_device(tensor: Tensor, device: MeshDevice, memory_config: MemoryConfig | 
     if tensor.device() is not None:
         device_of([tensor], device)
         return tensor
-    return upload(tensor, device, tensor.spec.replace(memory_config=memory_config or DRAM_MEMORY_CONFIG))
+    spec = tensor.spec
+    extra = None if spec is spec.replace() else spec.padded_shape  # padding that `Tensor.pad` added is kept
+    return upload(tensor, device, spec.replace(memory_config=memory_config or DRAM_MEMORY_CONFIG, padded_shape=extra))
 
 
 @register_operation("ttnn.from_device", golden=lambda tensor: tensor)
@@ -32,17 +48,94 @@ def deallocate(tensor: Tensor, force: bool = True) -> None:
     release(tensor, force)
 
 
+def _spec_and_device(
+    shape: TensorSpec | Sequence[int] | None,
+    dtype: DataType | MeshDevice | None,
+    layout: Layout | None,
+    device: MeshDevice | None,
+    memory_config: MemoryConfig | None,
+) -> tuple[TensorSpec, MeshDevice]:
+    if isinstance(shape, TensorSpec):
+        return shape, device_of([], dtype if isinstance(dtype, MeshDevice) else device)
+    if shape is None or not isinstance(dtype, DataType) or layout is None:
+        raise ArgumentTypeError("the arguments are a spec and a device, or a shape, a dtype, a layout and a device")
+    return TensorSpec(shape, dtype, layout, memory_config=memory_config), device_of([], device)
+
+
 @register_operation("ttnn.allocate_tensor_on_device")
 def allocate_tensor_on_device(
-    shape: TensorSpec | Sequence[int],
+    shape: TensorSpec | Sequence[int] | None = None,
     dtype: DataType | MeshDevice | None = None,
     layout: Layout | None = None,
     mesh_device: MeshDevice | None = None,
     memory_config: MemoryConfig | None = None,
+    *,
+    tensor_spec: TensorSpec | None = None,
 ) -> Tensor:
-    """An unwritten device tensor, from `(spec, mesh_device)` or from a spec's parts. It reads as zeros."""
-    if isinstance(shape, TensorSpec):
-        return allocate(shape, device_of([], dtype if isinstance(dtype, MeshDevice) else mesh_device))
-    if not isinstance(dtype, DataType) or layout is None:
-        raise ArgumentTypeError("a shape must be followed by a dtype, a layout and a device")
-    return allocate(TensorSpec(shape, dtype, layout, memory_config=memory_config), device_of([], mesh_device))
+    """An unwritten device tensor, from `(tensor_spec, mesh_device)` or from a spec's parts. It reads as zeros."""
+    return allocate(*_spec_and_device(tensor_spec or shape, dtype, layout, mesh_device, memory_config))
+
+
+@register_operation("ttnn.allocate_tensor_on_host")
+def allocate_tensor_on_host(
+    shape: TensorSpec | Sequence[int] | None = None,
+    dtype: DataType | MeshDevice | None = None,
+    layout: Layout | None = None,
+    mesh_device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+    *,
+    tensor_spec: TensorSpec | None = None,
+) -> Tensor:
+    """An unwritten host tensor with a shard for each device of the mesh. It reads as zeros."""
+    spec, device = _spec_and_device(tensor_spec or shape, dtype, layout, mesh_device, memory_config)
+    return launch.host_tensor(spec, None, Spread.replicated(device.shape) if len(device.coords) > 1 else None)
+
+
+def _check_copy(host: Tensor, on_device: Tensor) -> MeshDevice:
+    if host.device() is not None:
+        raise OpError(f"host_tensor must be on the host, and is on {host.device()}")
+    if on_device.device() is None:
+        raise OpError("device_tensor is a host tensor, and a device tensor is needed")
+    if len({(each.shape, each.dtype, each.layout, each.tile) for each in (host, on_device)}) > 1:
+        raise OpError(
+            f"the tensors must agree in shape, dtype, layout and tile: host_tensor is {host.spec}, "
+            f"and device_tensor is {on_device.spec}"
+        )
+    return device_of([on_device])
+
+
+@register_operation("ttnn.copy_host_to_device_tensor")
+def copy_host_to_device_tensor(host_tensor: Tensor, device_tensor: Tensor, cq_id: int | None = None) -> None:
+    """Overwrite a device tensor, which keeps its address. A whole host tensor goes to each of its devices."""
+    device, spread = _check_copy(host_tensor, device_tensor), spread_of(host_tensor)
+    for coord in spread.coords if spread is not None and len(device.coords) > 1 else ():
+        if coord not in coords_of(device_tensor):
+            raise missing("buffer", coord, coords_of(device_tensor))
+    upload(host_tensor, device, device_tensor.spec, out=device_tensor)
+
+
+@register_operation("ttnn.copy_device_to_host_tensor")
+def copy_device_to_host_tensor(
+    device_tensor: Tensor, host_tensor: Tensor, blocking: bool = True, cq_id: int | None = None
+) -> None:
+    """Overwrite a host tensor. This always waits; `blocking` is a speed hint."""
+    _check_copy(host_tensor, device_tensor)
+    download(device_tensor, out=host_tensor)
+
+
+DEVICE_STORAGE_TYPE = StorageType.DEVICE
+
+
+def has_storage_type_of(tensor: Tensor, storage_type: StorageType) -> bool:
+    return tensor.storage_type() is storage_type
+
+
+def is_tensor_storage_on_device(tensor: Tensor) -> bool:
+    return has_storage_type_of(tensor, StorageType.DEVICE)
+
+
+def has_tile_padding(tensor: Tensor, *, dim: int | None = None) -> bool:
+    """Whether either of the last two dimensions is padded, or the dimension `dim`."""
+    rank = len(tensor.shape)
+    back = range(-min(rank, 2), 0) if dim is None else [checks.axis(dim, rank) - rank]
+    return any(tensor.shape[each] != tensor.padded_shape[each] for each in back)

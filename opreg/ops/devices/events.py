@@ -1,0 +1,97 @@
+"""Events and global semaphores. One queue keeps all work in program order, so neither has anything to hold back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opreg.device import MeshDevice, SubDeviceId
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import allocate, device_of, lifetime
+from opreg.launch.kernels import type_name
+from opreg.ops import checks
+from opreg.ops.devices.settings import check_queue
+from opreg.tensor import (
+    BufferType,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MeshCoordinateRange,
+    ShardOrientation,
+    ShardSpec,
+    TensorMemoryLayout,
+    TensorSpec,
+)
+
+
+class MeshEvent(NamedTuple):
+    """A place in a mesh's queue."""
+
+    device: MeshDevice
+    device_range: MeshCoordinateRange
+
+
+def record_event(
+    mesh_device: MeshDevice,
+    cq_id: int | None = None,
+    sub_device_ids: Sequence[SubDeviceId] = (),
+    device_range: MeshCoordinateRange | None = None,
+) -> MeshEvent:
+    """Mark the work queued so far."""
+    device_of([], mesh_device).check_open()
+    check_queue(cq_id)
+    mesh_device.sub_devices.check(sub_device_ids)
+    checks.hint("device_range", device_range, MeshCoordinateRange)
+    if device_range is not None and not mesh_device.shape.contains(device_range.end):
+        raise OpError(f"ttnn.record_event: device_range ends at {tuple(device_range.end)}, outside {mesh_device}")
+    return MeshEvent(mesh_device, device_range or MeshCoordinateRange(mesh_device.shape))
+
+
+def _device_of(event: MeshEvent | None) -> MeshDevice:
+    if not isinstance(event, MeshEvent):
+        raise ArgumentTypeError(f"mesh_event must come from ttnn.record_event, got {type_name(event)}")
+    event.device.check_open()
+    return event.device
+
+
+def wait_for_event(cq_id: int | None = None, mesh_event: MeshEvent | None = None) -> None:
+    """Have later work wait for the event, as it always does here. The program itself does not wait."""
+    check_queue(cq_id)
+    _device_of(mesh_event)
+
+
+def event_synchronize(mesh_event: MeshEvent) -> None:
+    """Wait for the event and the rest of the queue, and raise any error that no read has raised."""
+    lifetime.synchronize(_device_of(mesh_event))
+
+
+class GlobalSemaphore:
+    """A word in the L1 of some cores, which a card's collectives count with. It holds its memory until dropped."""
+
+    def __init__(self, device: MeshDevice, cores: CoreRangeSet, value: int, buffer_type: BufferType) -> None:
+        shard = ShardSpec(cores, [1, 1], ShardOrientation.ROW_MAJOR)
+        place = TensorMemoryLayout.HEIGHT_SHARDED, buffer_type, shard
+        self.value = _word(value)
+        self.buffer = allocate(TensorSpec([cores.num_cores(), 1], DataType.UINT32, Layout.ROW_MAJOR, *place), device)
+
+
+def _word(value: int) -> int:
+    if not isinstance(value, int) or not 0 <= value < 1 << 32:
+        raise OpError(f"a semaphore's value is an integer from 0 to 2**32 - 1, got {value!r}")
+    return value
+
+
+def create_global_semaphore(
+    mesh_device: MeshDevice, cores: CoreRangeSet, initial_value: int, buffer_type: BufferType = BufferType.L1
+) -> GlobalSemaphore:
+    if buffer_type not in (BufferType.L1, BufferType.L1_SMALL):
+        raise OpError(f"ttnn.create_global_semaphore: buffer_type must be L1 or L1_SMALL, got {buffer_type!r}")
+    return GlobalSemaphore(mesh_device, cores, initial_value, buffer_type)
+
+
+def get_global_semaphore_address(global_semaphore: GlobalSemaphore) -> int:
+    return global_semaphore.buffer.buffer_address()
+
+
+def reset_global_semaphore_value(global_semaphore: GlobalSemaphore, reset_value: int) -> None:
+    global_semaphore.value = _word(reset_value)

@@ -1,0 +1,187 @@
+"""Host tensors whose padding has values, and the `Tensor` methods that set and read it.
+
+Only these methods and tensor files ever see padding. It is dropped when a tensor goes to a device.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from opreg.errors import OpError
+from opreg.launch import host_tensor, read
+from opreg.ops.mesh.shards import host_values
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
+    Array,
+    CoreCoord,
+    DataType,
+    Layout,
+    Shape,
+    ShardOrientation,
+    Spread,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    Values,
+    integers,
+    quantize,
+    round_up,
+    spread_of,
+)
+from opreg.tensor.storage import Storage, map_shards
+from opreg.tensor.tensor import wrap
+
+
+class _Padded(Storage):
+    __slots__ = ("logical", "whole")
+    whole: Values  # in the padded shape
+    logical: Values  # the values that `whole` goes with; a copy into the tensor replaces them
+
+
+def _window(start: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(slice(low, low + size) for low, size in zip(start, sizes, strict=True))
+
+
+def _frozen(array: Array) -> Array:
+    array = array.copy()
+    array.setflags(write=False)
+    return array
+
+
+def embedded(array: Array, shape: Sequence[int], fill: float = 0, start: Sequence[int] | None = None) -> Array:
+    """`array` inside a larger one of `fill`."""
+    whole = np.full(shape, fill, array.dtype)
+    sizes = Shape(array.shape).to_rank(len(shape))
+    whole[_window(start or [0] * len(shape), sizes)] = array.reshape(sizes)
+    return whole
+
+
+def cropped(whole: Array, spec: TensorSpec) -> Array:
+    """A read-only copy of the logical elements of an array of the padded shape."""
+    return _frozen(whole[_window([0] * whole.ndim, spec.shape.to_rank(whole.ndim))].reshape(spec.dims))
+
+
+def filled(array: Array, spec: TensorSpec, pad_value: float) -> Array:
+    """`array` in the padded shape and dtype of `spec`. A block float's padding shares exponents with its elements."""
+    exact = quantize(array, DataType.FLOAT32 if spec.dtype.is_float else spec.dtype)
+    fill = pad_value if spec.dtype.is_float else quantize(pad_value, spec.dtype).item()
+    return quantize(embedded(exact, spec.padded_shape, fill), spec.dtype)
+
+
+def padded_tensor(spec: TensorSpec, whole: Values | None, spread: Spread | None) -> Tensor:
+    """A host tensor from values of its padded shape."""
+    if whole is None:
+        return host_tensor(spec, None, spread)
+    storage = _Padded(spec, None, spread)
+    storage.whole = whole
+    storage.value = storage.logical = map_shards(lambda array: cropped(array, spec), whole)
+    return wrap(storage)
+
+
+def padded_values(tensor: Tensor) -> Values:
+    """A host tensor's values in its padded shape."""
+    storage, values, shape = tensor._storage, read(tensor), tensor.padded_shape
+    if isinstance(storage, _Padded) and storage.logical is values:
+        return storage.whole
+    return values if shape == tensor.shape else map_shards(lambda array: embedded(array, shape), values)
+
+
+def _check_on_host(method: str, tensor: Tensor) -> None:
+    if tensor.device() is not None:
+        raise OpError(f"Tensor.{method} needs a host tensor, got one on {tensor.device()}; Tensor.cpu moves it")
+
+
+def pad(tensor: Tensor, output_shape: Sequence[int], start: Sequence[int], pad_value: float) -> Tensor:
+    _check_on_host("pad", tensor)
+    if tensor.layout is not Layout.ROW_MAJOR:
+        return tensor  # TT-NN pads only rows
+    shape, start = integers(output_shape, "output_shape"), integers(start, "start")
+    have = tensor.padded_shape.to_rank(max(len(shape), len(tensor.padded_shape)))
+    fits = len(have) == len(shape) == len(start) and all(map(operator.le, map(operator.add, start, have), shape))
+    if not fits or min(start, default=0) < 0:
+        raise OpError(f"Tensor.pad: shape {list(have)} from {list(start)} does not fit in {list(shape)}")
+    fill = quantize(pad_value, tensor.dtype).item()
+    whole = None
+    if host_values(tensor) is not None:
+        whole = map_shards(lambda array: embedded(array, shape, fill, start), padded_values(tensor))
+    return padded_tensor(tensor.spec.replace(padded_shape=shape), whole, spread_of(tensor))
+
+
+def pad_to_tile_shape(unpadded_shape: Sequence[int]) -> list[int]:
+    """A shape with its last two dimensions rounded up to whole tiles."""
+    dims = integers(unpadded_shape, "unpadded_shape")
+    return [*dims[:-2], *(round_up(size, TILE_SIZE) for size in dims[-2:])]
+
+
+def pad_to_tile(tensor: Tensor, pad_value: float) -> Tensor:
+    shape = pad_to_tile_shape(tensor.padded_shape.to_rank(max(len(tensor.padded_shape), 2)))
+    return pad(tensor, shape, [0] * len(shape), pad_value)
+
+
+def _part(tensor: Tensor, start: Sequence[int], sizes: Sequence[int]) -> Tensor:
+    values = None
+    if host_values(tensor) is not None:
+        values = map_shards(lambda array: _frozen(array[_window(start, sizes)]), padded_values(tensor))
+    return host_tensor(tensor.spec.replace(shape=sizes, memory_config=DRAM_MEMORY_CONFIG), values, spread_of(tensor))
+
+
+def unpad(tensor: Tensor, start: Sequence[int], end: Sequence[int]) -> Tensor:
+    _check_on_host("unpad", tensor)
+    if tensor.layout is not Layout.ROW_MAJOR:
+        raise OpError(f"Tensor.unpad needs ROW_MAJOR layout, got {tensor.layout.name}")
+    start, end, have = integers(start, "start"), integers(end, "end"), tensor.padded_shape
+    ranges = zip(start, end, have, strict=False)
+    if not len(start) == len(end) == len(have) or not all(0 <= low <= high <= size for low, high, size in ranges):
+        raise OpError(f"Tensor.unpad: {list(start)} up to {list(end)} is not a part of padded shape {list(have)}")
+    return _part(tensor, start, list(map(operator.sub, end, start)))
+
+
+def unpad_from_tile(tensor: Tensor, output_shape: Sequence[int]) -> Tensor:
+    shape, rank = Shape(output_shape), len(tensor.padded_shape)
+    end = shape.to_rank(rank)
+    if pad_to_tile_shape(end) != pad_to_tile_shape(tensor.padded_shape):
+        raise OpError(f"Tensor.unpad_from_tile: {list(shape)} does not pad to {list(tensor.padded_shape)}")
+    return unpad(tensor, [0] * rank, end)
+
+
+def with_padding_shown(tensor: Tensor) -> Tensor:
+    return _part(tensor, [0] * len(tensor.padded_shape), tensor.padded_shape)
+
+
+def with_layout(tensor: Tensor, layout: Layout) -> Tensor:
+    """`Tensor.to(layout)` on the host. Block floats have only tiles, so they stay as they are."""
+    if layout is tensor.layout or tensor.dtype.is_block_float:
+        return tensor
+    spec, storage = tensor.spec.replace(layout=layout), tensor._storage
+    if layout is Layout.TILE and isinstance(storage, _Padded):
+        spec = spec.replace(padded_shape=tensor.padded_shape)
+        if spec.padded_shape == tensor.padded_shape:
+            return padded_tensor(spec, padded_values(tensor), storage.spread)
+    return host_tensor(spec, host_values(tensor), storage.spread)
+
+
+def extract_shard(tensor: Tensor, core: CoreCoord | int) -> Tensor:
+    config = tensor.memory_config()
+    shard = config.shard_spec
+    if not tensor.is_sharded() or shard is None:
+        raise OpError(f"Tensor.extract_shard needs a sharded device tensor, got {tensor.spec}")
+    row_wise = shard.orientation is ShardOrientation.ROW_MAJOR
+    cores = shard.grid.cores(row_wise)
+    if core not in (cores if isinstance(core, CoreCoord) else range(len(cores))):
+        raise OpError(f"Tensor.extract_shard: {core} is not one of the tensor's {len(cores)} cores")
+    number, width = cores.index(core) if isinstance(core, CoreCoord) else core, tensor.padded_shape[-1]
+    across = len(cores) if config.memory_layout is TensorMemoryLayout.WIDTH_SHARDED else 1
+    if config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
+        columns, rows = shard.grid.bounding_box().grid_size()
+        across = columns if row_wise else rows
+    start = number // across * shard.height, number % across * shard.width
+    shape, host = (1, 1, *shard.shape), tensor.cpu()
+    values = map_shards(
+        lambda array: _frozen(embedded(array.reshape(-1, width)[_window(start, shard.shape)], shape)),
+        padded_values(host),
+    )
+    return host_tensor(tensor.spec.replace(shape=shape, memory_config=DRAM_MEMORY_CONFIG), values, spread_of(host))

@@ -1,0 +1,117 @@
+"""Taking a mesh tensor apart, and putting one together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from opreg.config import CONFIG
+from opreg.decorators import register_operation
+from opreg.device import MeshDevice
+from opreg.errors import OpError
+from opreg.launch import device_of, download, host_tensor, read, upload, view
+from opreg.ops import checks
+from opreg.ops.mesh.mappers import MeshToTensor, TensorToMesh
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    MeshCoordinate,
+    MeshShape,
+    PlacementShard,
+    Shards,
+    Spread,
+    Tensor,
+    Values,
+    coords_of,
+    quantize,
+    spread_of,
+)
+from opreg.tensor.storage import shard
+from opreg.tensor.topology import listed
+
+
+def host_values(tensor: Tensor) -> Values | None:
+    """A host tensor's values, to make another from. In no-compute mode there are none to carry."""
+    return read(tensor) if CONFIG.compute else None
+
+
+def device_tensor(tensor: Tensor, coord: MeshCoordinate) -> Tensor:
+    """What the device at `coord` holds: a view on a mesh, and an ordinary host tensor on the host."""
+    device = tensor.device()
+    if device is None:
+        values = host_values(tensor)
+        return host_tensor(tensor.spec, None if values is None else shard(values, coord))
+    if len(device.coords) == 1:
+        return view(tensor)
+    return view(tensor, spread=attrs.evolve(spread_of(tensor) or Spread.replicated(device.shape), coords=(coord,)))
+
+
+@register_operation("ttnn.get_device_tensors")
+def get_device_tensors(tensor: Tensor) -> list[Tensor]:
+    """One tensor for each device that holds a part, in row order. On a mesh they share the memory of `tensor`."""
+    return [device_tensor(tensor, coord) for coord in coords_of(tensor)]
+
+
+@register_operation("ttnn.combine_device_tensors")
+def combine_device_tensors(tensors: Sequence[Tensor]) -> Tensor:
+    """One view of several results of `get_device_tensors` on one tensor."""
+    device = device_of(tensors)
+    coords = sorted(coord for tensor in tensors for coord in coords_of(tensor))
+    device.queue.settle(device)  # only then is it known whose memory a pending tensor has
+    for place, tensor in enumerate(tensors):
+        if tensor._storage.root is not tensors[0]._storage.root or tensor.spec is not tensors[0].spec:
+            raise OpError(f"tensors[{place}] and tensors[0] are parts of different tensors")
+    if len(set(coords)) != len(coords):
+        raise OpError(f"each device may appear once, got {listed(coords)}")
+    spread = Spread.along_line(device.shape, tuple(coords), PlacementShard(0))
+    return view(tensors[0], spread=spread if len(device.coords) > 1 else None)
+
+
+def _whole_on_host(name: str, tensor: Tensor) -> Array | None:
+    if tensor.device() is not None or len(coords_of(tensor)) > 1:
+        where = tensor.device() or f"the host, in {len(coords_of(tensor))} shards"
+        raise OpError(f"{name} must be one whole tensor on the host, and is on {where}")
+    values = host_values(tensor)
+    return None if values is None else shard(values, coords_of(tensor)[0])
+
+
+@register_operation("ttnn.from_host_shards")
+def from_host_shards(tensors: Sequence[Tensor], mesh_shape: Sequence[int]) -> Tensor:
+    """A host tensor for a mesh of `mesh_shape`, from one host tensor for each device, in row order."""
+    shape = MeshShape(mesh_shape)
+    coords = shape.coordinates()
+    if len(tensors) != len(coords) or not coords:
+        raise OpError(f"mesh_shape {list(shape)} needs {len(coords)} tensors, got {len(tensors)}")
+    shards = Shards()
+    for place, (coord, tensor) in enumerate(zip(coords, tensors, strict=True)):
+        values = _whole_on_host(f"tensors[{place}]", tensor)
+        if tensor.spec is not tensors[0].spec:
+            raise OpError(f"every shard must have one spec: tensors[{place}] is {tensor.spec}, not {tensors[0].spec}")
+        if values is not None:
+            shards[coord] = values
+    return host_tensor(tensors[0].spec, shards or None, Spread.along_line(shape, coords, PlacementShard(0)))
+
+
+@register_operation("ttnn.distribute_tensor")
+def distribute_tensor(tensor: Tensor, mapper: TensorToMesh, mesh_device: MeshDevice | None = None) -> Tensor:
+    """Divide a whole host tensor as `mapper` says, and move it to `mesh_device` if there is one."""
+    checks.hint("mapper", mapper, TensorToMesh)
+    whole = _whole_on_host("tensor", tensor)
+    dims, spread = mapper.divide(tensor.spec.dims)
+    spec = tensor.spec.replace(shape=dims, memory_config=DRAM_MEMORY_CONFIG)
+    values = None
+    if whole is not None:
+        values = mapper.split(whole, lambda part: quantize(part, spec.dtype))
+    host = host_tensor(spec, values, spread)
+    return host if mesh_device is None else upload(host, mesh_device, spec)
+
+
+@register_operation("ttnn.aggregate_tensor")
+def aggregate_tensor(tensor: Tensor, composer: MeshToTensor) -> Tensor:
+    """Join a tensor's shards into one whole host tensor."""
+    checks.hint("composer", composer, MeshToTensor)
+    host = tensor if tensor.device() is None else download(tensor)
+    joined = composer.join(read(host), spread_of(host))
+    spec = host.spec.replace(shape=joined.shape, memory_config=DRAM_MEMORY_CONFIG)
+    return host_tensor(spec, quantize(joined, spec.dtype))

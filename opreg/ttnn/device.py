@@ -1,0 +1,82 @@
+"""The names under `ttnn.device`."""
+
+from opreg.device import Arch, SubDevice, SubDeviceId, SubDeviceManagerId
+from opreg.device import MeshDevice as Device
+from opreg.ops.compute_config import init_device_compute_kernel_config
+from opreg.ops.devices.machine import (
+    GetNumAvailableDevices,
+    GetNumPCIeDevices,
+    GetPCIeDeviceID,
+    get_dram_alignment,
+    get_l1_alignment,
+    get_max_worker_l1_unreserved_size,
+    is_blackhole,
+    is_wormhole_b0,
+)
+from opreg.ops.devices.opening import (
+    DEFAULT_L1_SMALL_SIZE,
+    DEFAULT_TRACE_REGION_SIZE,
+    CloseDevice,
+    CloseDevices,
+    CreateDevice,
+    CreateDevices,
+    GetDefaultDevice,
+    SetDefaultDevice,
+    close_device,
+    manage_device,
+    open_device,
+    synchronize_device,
+)
+from opreg.ops.devices.reports import (
+    ReadDeviceProfiler,
+    dump_device_memory_state,
+    get_allocator_base_address,
+    get_memory_view,
+)
+from opreg.ops.devices.settings import (
+    DispatchCoreAxis,
+    DispatchCoreConfig,
+    DispatchCoreType,
+    get_default_dispatch_core_axis,
+    get_default_dispatch_core_type,
+)
+from opreg.ops.host.padding import pad_to_tile_shape
+
+__all__ = [
+    "DEFAULT_L1_SMALL_SIZE",
+    "DEFAULT_TRACE_REGION_SIZE",
+    "Arch",
+    "CloseDevice",
+    "CloseDevices",
+    "CreateDevice",
+    "CreateDevices",
+    "Device",
+    "DispatchCoreAxis",
+    "DispatchCoreConfig",
+    "DispatchCoreType",
+    "GetDefaultDevice",
+    "GetNumAvailableDevices",
+    "GetNumPCIeDevices",
+    "GetPCIeDeviceID",
+    "ReadDeviceProfiler",
+    "SetDefaultDevice",
+    "SubDevice",
+    "SubDeviceId",
+    "SubDeviceManagerId",
+    "close_device",
+    "dump_device_memory_state",
+    "get_allocator_base_address",
+    "get_default_dispatch_core_axis",
+    "get_default_dispatch_core_type",
+    "get_dram_alignment",
+    "get_l1_alignment",
+    "get_max_worker_l1_unreserved_size",
+    "get_memory_view",
+    "init_device_compute_kernel_config",
+    "is_blackhole",
+    "is_wormhole_b0",
+    "manage_device",
+    "open_device",
+    "pad_to_tile_shape",
+    "synchronize_device",
+]
