@@ -1,5 +1,25 @@
 """Matrix products, in the card's arithmetic."""
 
+from opreg.ops.products.experimental import MinimalMatmulConfig
 from opreg.ops.products.matmul import linear, matmul
+from opreg.ops.products.program_configs import (
+    MatmulMultiCoreReuseMultiCast1DProgramConfig,
+    MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig,
+    MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig,
+    MatmulMultiCoreReuseMultiCastProgramConfig,
+    MatmulMultiCoreReuseProgramConfig,
+)
+from opreg.ops.products.variants import addmm, sparse_matmul
 
-__all__ = ["linear", "matmul"]
+__all__ = [
+    "MatmulMultiCoreReuseMultiCast1DProgramConfig",
+    "MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig",
+    "MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig",
+    "MatmulMultiCoreReuseMultiCastProgramConfig",
+    "MatmulMultiCoreReuseProgramConfig",
+    "MinimalMatmulConfig",
+    "addmm",
+    "linear",
+    "matmul",
+    "sparse_matmul",
+]

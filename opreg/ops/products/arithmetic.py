@@ -14,13 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opreg import tuned
 from opreg.config import CONFIG
 from opreg.ops.checks import hint
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.products.weights import derived
+from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.products.weights import derived, is_stored
 from opreg.tensor import Array, DataType
+from opreg.tensor.formats import round_in_place
 
 ALL_BITS = 23
+FEW_ROWS, LARGE_WEIGHT = 8, 1 << 18  # where a product waits on memory, and a 16-bit copy of the weight beats BLAS
+_BFLOAT16 = DataType.BFLOAT16
 _MANTISSA_BITS = {DataType.BFLOAT16: 7, DataType.BFLOAT8_B: 6, DataType.BFLOAT4_B: 2}
 
 # The mantissa bits of the left and right operand that the first phase reads, and that all four do.
@@ -55,12 +60,12 @@ class Arithmetic(NamedTuple):
         left, right = self.bits()
         a = truncated(a, left)
         if self.fidelity is not MathFidelity.HiFi3 or _effective(_FIRST_LEFT, self.left) == ALL_BITS:
-            return _product(a, b, right)
+            return _product(a, b, right, self.right)
         high = truncated(a, _FIRST_LEFT)
-        result = _product(high, b, right)
+        result = _product(high, b, right, self.right)
         # An infinity is all in the first product; here it would meet a zero and make NaN.
         with np.errstate(invalid="ignore"):
-            rest = _product(a - high, b, _effective(_FIRST_RIGHT, self.right))
+            rest = _product(a - high, b, _effective(_FIRST_RIGHT, self.right), self.right)
         return np.asarray(np.add(result, rest, out=result, where=np.isfinite(result)))
 
 
@@ -71,13 +76,29 @@ def card_arithmetic(
     fidelity: MathFidelity = MathFidelity.HiFi2,
     fp32_dest_acc_en: bool = False,
 ) -> Arithmetic:
-    """The arithmetic that a call asks for. The last two arguments are the op's defaults, for when `config` is `None`."""
+    """The arithmetic that a call asks for. The last two arguments are the op's defaults."""
     if config is not None:
         hint("compute_kernel_config", config, DeviceComputeKernelConfig)
         fp32_dest_acc_en = bool(config.fp32_dest_acc_en)
         if config.math_fidelity is not MathFidelity.Invalid:
             fidelity = config.math_fidelity
     return Arithmetic(None if CONFIG.exact else fidelity, fp32_dest_acc_en, left, right)
+
+
+def finished(product: Array, bias: Array | None, activation: Activation, dtype: DataType) -> Array:
+    """`activation(product + bias)`, reusing the memory of `product`. Launch it with `rounded=True`."""
+    if bias is not None and dtype is _BFLOAT16 and product.ndim and bias.size == product.shape[-1] > 0:
+        bias = bias.astype(np.float32, copy=False)
+        if bias.shape[-1:] == product.shape[-1:] and product.flags.c_contiguous:
+            rows, row = product.reshape(-1, bias.size), bias.reshape(-1)
+            tuned.threads.split(lambda i, j: tuned.products.add_bias_bfloat16(rows[i:j], row), len(rows), rows.size)
+            return activation(product, dtype)
+    if bias is not None:
+        product = np.add(product, bias, dtype=np.float32)
+    product = np.asarray(activation(product, dtype), order="C")
+    if dtype is _BFLOAT16 and not activation:
+        round_in_place(product, dtype)
+    return product
 
 
 def truncated(values: Array, bits: int) -> Array:
@@ -95,13 +116,17 @@ def _effective(bits: int, dtype: DataType) -> int:
     return bits if bits < _MANTISSA_BITS.get(dtype, ALL_BITS) else ALL_BITS
 
 
-def _product(a: Array, b: Array, bits: int) -> Array:
-    """`a @ truncated(b, bits)`."""
+def _product(a: Array, b: Array, bits: int, dtype: DataType) -> Array:
+    """`a @ truncated(b, bits)`, where `b` holds values of `dtype`."""
     if b.ndim < 2 or a.ndim < 2 or math.prod(b.shape[:-2]) != 1:
         return np.asarray(np.matmul(a, truncated(b, bits)))
     # One matrix on the right, most likely a weight: the whole batch is one BLAS call.
     shape = (*(1,) * (b.ndim - a.ndim), *a.shape[:-1], b.shape[-1])
     rows, matrix = a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b.reshape(b.shape[-2:])
+    is_narrow = bits <= 7 or dtype in _MANTISSA_BITS
+    if len(rows) <= FEW_ROWS and matrix.size >= LARGE_WEIGHT and is_narrow and is_stored(matrix):
+        pairs = derived(matrix, tuned.products.as_pairs, _mask(bits))
+        return tuned.products.multiply_by_pairs(rows, pairs, shape[-1]).reshape(shape)
     if bits != ALL_BITS:
         matrix = derived(matrix, truncated, bits)
     return np.asarray(rows @ matrix).reshape(shape)

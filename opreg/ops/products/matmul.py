@@ -2,74 +2,235 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
-from opreg.device import Arch
-from opreg.errors import OpError
+from opreg.device import Arch, Chip, SubDeviceId
+from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op
-from opreg.ops.checks import require_dtype, require_layout
+from opreg.ops.checks import hint, require_dtype, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.products.arithmetic import Arithmetic, card_arithmetic
-from opreg.tensor import FLOATS, Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.eltwise.activations import ActivationLike, fused_activation
+from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.products.arithmetic import Arithmetic, card_arithmetic, finished
+from opreg.ops.products.division import Division, Problem, division_of, place_output
+from opreg.ops.products.program_configs import ProgramConfig
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    FLOATS,
+    Array,
+    CoreCoord,
+    CoreGrid,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    Tile,
+)
+from opreg.tensor.spec import Dims
+
+
+class Request(NamedTuple):
+    """A call's keywords, in a form that can key a cache."""
+
+    transpose_a: bool
+    transpose_b: bool
+    memory_config: MemoryConfig | None
+    dtype: DataType | None
+    division: Division | None
+    activation: Activation  # the keyword
+    fused: Activation  # the program config's
+    core_grid: CoreCoord | None
+    output_tile: Tile | None
+    out: TensorSpec | None
 
 
 class Product(NamedTuple):
+    """A matmul that has passed its checks."""
+
+    spec: TensorSpec
     arithmetic: Arithmetic
     transpose_a: bool
     transpose_b: bool
-    dtype: DataType
+    activation: Activation
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        return self.arithmetic.multiply(a.mT if self.transpose_a else a, b.mT if self.transpose_b else b)
 
     def run(self, a: Array, b: Array, bias: Array | None = None) -> Array:
-        result = self.arithmetic.multiply(a.mT if self.transpose_a else a, b.mT if self.transpose_b else b)
-        if bias is not None:
-            result += bias.reshape(-1)
-        return result
+        return finished(self.multiply(a, b), bias, self.activation, self.spec.dtype).reshape(self.spec.dims)
+
+
+def plan(
+    inputs: Sequence[Tensor],
+    transpose_a: bool,
+    transpose_b: bool,
+    memory_config: MemoryConfig | None,
+    dtype: DataType | None,
+    program_config: ProgramConfig | None,
+    activation: ActivationLike,
+    compute_kernel_config: DeviceComputeKernelConfig | None,
+    core_grid: CoreGrid | None,
+    output_tile: Tile | None,
+    out: Tensor | None,
+) -> Product:
+    """Check a product of the first two `inputs`, plus the third if there is one."""
+    chip = device_of(inputs if out is None else [*inputs, out]).chip
+    a, b = inputs[0].spec, inputs[1].spec
+    hint("memory_config", memory_config, MemoryConfig)
+    hint("dtype", dtype, DataType)
+    hint("core_grid", core_grid, CoreGrid)
+    hint("output_tile", output_tile, Tile)
+    request = Request(
+        bool(transpose_a),
+        bool(transpose_b),
+        memory_config,
+        dtype,
+        None if program_config is None else division_of(program_config),
+        fused_activation(activation),
+        fused_activation(getattr(program_config, "fused_activation", None)),
+        None if core_grid is None else CoreCoord(core_grid.x, core_grid.y),
+        output_tile,
+        None if out is None else out.spec,
+    )
+    asked = None
+    if compute_kernel_config is not None:
+        asked = card_arithmetic(compute_kernel_config, a.dtype, b.dtype, _default_fidelity(a, b, request, chip))
+    return _rule(a, b, inputs[2].spec if len(inputs) > 2 else None, request, asked, chip)
+
+
+def _default_fidelity(a: TensorSpec, b: TensorSpec, request: Request, chip: Chip) -> MathFidelity:
+    if a.dtype is b.dtype is DataType.FLOAT32:
+        return MathFidelity.HiFi3 if chip.arch is Arch.WORMHOLE_B0 else MathFidelity.HiFi4
+    if request.division or request.core_grid or (a.dtype.is_block_float and b.dtype.is_block_float):
+        return MathFidelity.LoFi
+    return MathFidelity.HiFi2
 
 
 @cached_rule
 def _rule(
-    a: TensorSpec, b: TensorSpec, ta: bool, tb: bool, memory_config: MemoryConfig | None, dtype: DataType | None
-) -> TensorSpec:
+    a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, request: Request, arithmetic: Arithmetic | None, chip: Chip
+) -> Product:
+    left = _oriented("input_tensor_a", a, request.transpose_a)
+    right = _oriented("input_tensor_b", b, request.transpose_b)
+    shape = product_shape(left, right)
+    if a.volume and b.volume:  # the card runs nothing for an empty product
+        _check_operands(a, b, request)
+    if bias is not None:
+        shape = _with_bias(shape, a, b, bias, request)
+    if request.core_grid and min(request.core_grid) < 1:
+        raise OpError(f"core_grid must have a core, got x={request.core_grid.x}, y={request.core_grid.y}")
+    if request.core_grid and request.division:
+        card_limit("core_grid and program_config were both given, and the card takes one")
+
+    out, division = request.out, request.division
+    dtype = request.dtype or (out or a).dtype
+    fidelity = _default_fidelity(a, b, request, chip)
+    arithmetic = arithmetic or card_arithmetic(None, a.dtype, b.dtype, fidelity, dtype is DataType.FLOAT32)
+    layout = Layout.ROW_MAJOR if division and division.untilize_out else Layout.TILE
+    spec = TensorSpec(shape, dtype, layout, tile=request.output_tile or Tile((a.tile.height, b.tile.width)))
+    memory = request.memory_config or (out.memory_config if out else DRAM_MEMORY_CONFIG)
+    if a.volume and b.volume:
+        (m, k), n = (1, *left)[-2:], right[-1] if len(right) > 1 else 1
+        tiles = -(-m // a.tile.height), -(-k // a.tile.width), -(-n // b.tile.width)
+        batch, batched_b = math.prod(np.broadcast_shapes(left[:-2], right[:-2])), math.prod(right[:-2]) > 1
+        problem = Problem(a, b, spec, memory, batch, *tiles, batched_b, arithmetic.fp32_dest_acc_en, chip)
+        spec = place_output(problem, division, request.core_grid)
+    else:
+        spec = spec.replace(memory_config=MemoryConfig(buffer_type=memory.buffer_type))
+    if out is not None:
+        _check_output(out, spec, request)
+    activation = Activation(request.fused + request.activation)
+    return Product(out or spec, arithmetic, request.transpose_a, request.transpose_b, activation)
+
+
+def _oriented(name: str, spec: TensorSpec, transpose: bool) -> Dims:
+    dims = spec.dims
+    if len(dims) < 1 + transpose:
+        raise OpError(f"{name} has shape {list(dims)}, and needs rank {'2 to be transposed' if transpose else '1'}")
+    return (*dims[:-2], dims[-1], dims[-2]) if transpose else dims
+
+
+def product_shape(left: Dims, right: Dims) -> Dims:
+    """The shape of `left @ right`, by NumPy's rule."""
+    operands = f"{list(left)} @ {list(right)}"
+    depth = right[-2:][0]
+    if left[-1] != depth:
+        raise OpError(f"the inner sizes must be equal, got {left[-1]} and {depth} in {operands}")
+    try:
+        batch = np.broadcast_shapes(left[:-2], right[:-2])
+    except ValueError:
+        raise OpError(f"the batch dimensions do not match in {operands}") from None
+    return (*batch, *left[-2:-1], *right[1:][-1:])
+
+
+def _check_operands(a: TensorSpec, b: TensorSpec, request: Request) -> None:
     require_layout("input_tensor_a", a, Layout.TILE)
     require_layout("input_tensor_b", b, Layout.TILE)
     require_dtype("input_tensor_a", a, FLOATS)
-    m, k = a.dims[:-3:-1] if ta else a.dims[-2:]
-    k2, n = b.dims[:-3:-1] if tb else b.dims[-2:]
-    if k != k2:
-        raise OpError(f"the inner sizes must be equal, got {k} and {k2}")
-    if a.dims[:-2] != b.dims[:-2] and set(b.dims[:-2]) - {1}:
-        card_limit("the batch dimensions must be equal, or all 1 in input_tensor_b")
-    shape = (*np.broadcast_shapes(a.dims[:-2], b.dims[:-2]), m, n)
-    return TensorSpec(shape, dtype or a.dtype, Layout.TILE, memory_config)
+    ours, theirs = a.dims[:-2], b.dims[:-2]
+    batched_b = math.prod(theirs) > 1
+    reused = len(ours) == len(theirs) == 2 and ours == (theirs[0], 1) and not request.core_grid
+    if batched_b and ours != theirs and not reused:
+        card_limit(
+            f"the batch dimensions are {list(ours)} and {list(theirs)}; "
+            "the card needs them equal, or all 1 in input_tensor_b"
+        )
+    if request.core_grid and len(b.dims) == 1:
+        card_limit("input_tensor_b is a vector, and with core_grid the card needs a matrix")
+    if request.activation and a.memory_config.is_sharded():
+        card_limit("with a sharded input_tensor_a, activation must be given as the program config's fused_activation")
+    if request.activation and request.core_grid and batched_b:
+        card_limit("activation cannot be fused when core_grid is given and input_tensor_b has a batch")
 
 
-def _golden(a: Array, b: Array, *, bias: Array | None = None, transpose_a: bool, transpose_b: bool) -> Array:
-    product = (a.mT if transpose_a else a).astype(np.float64) @ (b.mT if transpose_b else b)
-    return np.asarray(product if bias is None else product + bias.reshape(-1))
+def _with_bias(shape: Dims, a: TensorSpec, b: TensorSpec, bias: TensorSpec, request: Request) -> Dims:
+    try:
+        total = np.broadcast_shapes(shape, bias.dims)
+    except ValueError:
+        raise OpError(f"bias has shape {list(bias.dims)}, which does not broadcast with {list(shape)}") from None
+    # Otherwise the card adds the bias as a separate op, which can broadcast a column.
+    in_dram = {a.memory_config, b.memory_config, request.memory_config} <= {DRAM_MEMORY_CONFIG, None}
+    is_fused = (in_dram or request.core_grid or request.division) and math.prod(b.dims[:-2]) == 1
+    is_row = bias.layout is Layout.TILE and math.prod(bias.padded_shape[:-1]) == bias.tile.height
+    if is_fused and is_row and a.volume and b.volume and len(b.dims) > 1 and (1, *bias.dims)[-1] < shape[-1]:
+        card_limit(f"bias has shape {list(bias.dims)}, and the card needs it as wide as the product, {shape[-1]}")
+    return total
 
 
-def _launch(
-    inputs: list[Tensor],
-    ta: bool,
-    tb: bool,
-    memory_config: MemoryConfig | None,
-    dtype: DataType | None,
-    config: DeviceComputeKernelConfig | None,
-    core_grid: CoreGrid | None,
-) -> Tensor:
-    a, b = inputs[0].spec, inputs[1].spec
-    spec = _rule(a, b, ta, tb, memory_config, dtype)
-    fidelity = (
-        MathFidelity.LoFi if core_grid or (a.dtype.is_block_float and b.dtype.is_block_float) else MathFidelity.HiFi2
-    )
-    if a.dtype is b.dtype is DataType.FLOAT32:
-        fidelity = MathFidelity.HiFi3 if device_of(inputs).arch() is Arch.WORMHOLE_B0 else MathFidelity.HiFi4
-    arithmetic = card_arithmetic(config, a.dtype, b.dtype, fidelity, spec.dtype is DataType.FLOAT32)
-    return launch_op(Product(arithmetic, ta, tb, spec.dtype).run, inputs, spec)
+def _check_output(out: TensorSpec, result: TensorSpec, request: Request) -> None:
+    rank = max(len(out.dims), len(result.dims))
+    if out.shape.to_rank(rank) != result.shape.to_rank(rank) or out.dtype is not result.dtype:
+        raise OpError(f"optional_output_tensor is {out}, and the result is {result}")
+    if request.memory_config not in (None, DRAM_MEMORY_CONFIG) and result.memory_config != out.memory_config:
+        raise OpError(f"optional_output_tensor is {out}, and memory_config asks for {result}")
+
+
+def check_hints(global_cb: object, sub_device_id: SubDeviceId | None) -> None:
+    hint("sub_device_id", sub_device_id, SubDeviceId)
+    if global_cb is not None:
+        raise ArgumentTypeError("global_cb must be None, because opreg has no global circular buffers")
+
+
+def _golden(
+    a: Array,
+    b: Array,
+    *,
+    bias: Array | None = None,
+    transpose_a: bool,
+    transpose_b: bool,
+    program_config: ProgramConfig | None,
+    activation: ActivationLike,
+) -> Array:
+    result = np.asarray((a.mT if transpose_a else a).astype(np.float64) @ (b.mT if transpose_b else b))
+    result = result if bias is None else result + bias
+    return fused_activation([getattr(program_config, "fused_activation", None), activation]).unrounded(result)
 
 
 @register_operation("ttnn.matmul", golden=_golden, pure=True)
@@ -81,19 +242,27 @@ def matmul(
     transpose_b: bool = False,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
+    output_tile: Tile | None = None,
+    optional_output_tensor: Tensor | None = None,
+    global_cb: None = None,
+    sub_device_id: SubDeviceId | None = None,
 ) -> Tensor:
-    """The matrix product."""
-    return _launch(
-        [input_tensor_a, input_tensor_b],
-        transpose_a,
-        transpose_b,
-        memory_config,
-        dtype,
-        compute_kernel_config,
-        core_grid,
-    )
+    """The matrix product, in the card's arithmetic. The result is in DRAM and has the first operand's dtype.
+
+    The default fidelity is HiFi2. It is LoFi with `program_config`, `core_grid` or two block-float operands, and for
+    two float32 operands it is HiFi3 on Wormhole and HiFi4 on Blackhole. `sub_device_id` is a speed hint.
+    """
+    check_hints(global_cb, sub_device_id)
+    inputs, out = [input_tensor_a, input_tensor_b], optional_output_tensor
+    product = plan(
+        inputs, transpose_a, transpose_b, memory_config, dtype, program_config,
+        activation, compute_kernel_config, core_grid, output_tile, out,
+    )  # fmt: skip
+    return launch_op(product.run, inputs, product.spec, out=out, rounded=True)
 
 
 @register_operation("ttnn.linear", golden=_golden, pure=True)
@@ -106,9 +275,22 @@ def linear(
     transpose_b: bool = False,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
+    output_tile: Tile | None = None,
+    optional_output_tensor: Tensor | None = None,
+    global_cb: None = None,
+    sub_device_id: SubDeviceId | None = None,
 ) -> Tensor:
-    """The matrix product, plus `bias`."""
-    inputs = [input_tensor_a, input_tensor_b] if bias is None else [input_tensor_a, input_tensor_b, bias]
-    return _launch(inputs, transpose_a, transpose_b, memory_config, dtype, compute_kernel_config, core_grid)
+    """`activation(a @ b + bias)`, with the defaults of `ttnn.matmul`. `sub_device_id` is a speed hint."""
+    check_hints(global_cb, sub_device_id)
+    inputs, out = [input_tensor_a, input_tensor_b], optional_output_tensor
+    if bias is not None:
+        inputs.append(bias)
+    product = plan(
+        inputs, transpose_a, transpose_b, memory_config, dtype, program_config,
+        activation, compute_kernel_config, core_grid, output_tile, out,
+    )  # fmt: skip
+    return launch_op(product.run, inputs, product.spec, out=out, rounded=True)

@@ -1,0 +1,278 @@
+"""How the card divides a matmul among its cores: what it refuses, and how it shards the output."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from opreg.config import card_limit
+from opreg.device import Chip
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch.kernels import type_name
+from opreg.ops.checks import even_shards
+from opreg.ops.products import program_configs as configs
+from opreg.tensor import (
+    BufferType,
+    CoreCoord,
+    CoreRange,
+    CoreRangeSet,
+    MemoryConfig,
+    ShardOrientation,
+    ShardSpec,
+    TensorMemoryLayout,
+    TensorSpec,
+    integers,
+)
+
+HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
+WIDTH = TensorMemoryLayout.WIDTH_SHARDED
+BLOCK = TensorMemoryLayout.BLOCK_SHARDED
+
+Scheme = Literal["batches", "blocks", "rows", "columns", "ring", "dram columns", "dram batches"]
+_NATURAL: dict[Scheme, TensorMemoryLayout] = {
+    "batches": HEIGHT,
+    "blocks": BLOCK,
+    "rows": HEIGHT,
+    "columns": WIDTH,
+    "ring": WIDTH,
+    "dram columns": WIDTH,
+    "dram batches": HEIGHT,
+}
+
+
+class Division(NamedTuple):
+    """A program config as it was at the call, or the one that the card would choose. Sizes are in tiles."""
+
+    scheme: Scheme  # what each core gets
+    grid: CoreCoord | None  # None: the whole chip
+    per_core: tuple[int, ...]
+    in0_block_w: int = 1
+    block: tuple[int, ...] = (1, 1)
+    subblock: tuple[int, ...] = (1, 1)
+    fuse_batch: bool = True
+    transposed: bool = False
+    untilize_out: bool = False
+
+
+class Problem(NamedTuple):
+    """A matmul's operands, and its sizes in tiles. `m` is for one matrix of the batch."""
+
+    a: TensorSpec
+    b: TensorSpec
+    out: TensorSpec  # interleaved, so far
+    memory: MemoryConfig
+    batch: int
+    m: int
+    k: int
+    n: int
+    batched_b: bool
+    fp32_dest_acc_en: bool
+    chip: Chip
+
+
+def division_of(config: configs.ProgramConfig) -> Division:
+    if not isinstance(config, configs.ProgramConfig):
+        raise ArgumentTypeError(f"program_config must be a matmul program config or None, got {type_name(config)}")
+    per_core, depth = (config.per_core_M, config.per_core_N), config.in0_block_w
+    if isinstance(config, configs.MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig):
+        return Division("dram columns", None, per_core, depth)
+    if isinstance(config, configs.MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig):
+        return Division("dram batches", None, per_core, depth)
+    grid, subblock = config.compute_with_storage_grid_size, (config.out_subblock_h, config.out_subblock_w)
+    if isinstance(config, configs.MatmulMultiCoreReuseProgramConfig):
+        return Division("batches", grid, per_core, depth, per_core, subblock)
+    block = (config.out_block_h or 0, config.out_block_w or 0)
+    if isinstance(config, configs.MatmulMultiCoreReuseMultiCastProgramConfig):
+        return Division("blocks", grid, per_core, depth, block, subblock, config.fuse_batch, config.transpose_mcast)
+    scheme: Scheme = "ring" if config.gather_in0 else "columns" if config.mcast_in0 else "rows"
+    return Division(scheme, grid, per_core, depth, block, subblock, config.fuse_batch, False, config.untilize_out)
+
+
+def place_output(problem: Problem, given: Division | None, core_grid: CoreCoord | None) -> TensorSpec:
+    """The output's spec, once the call has passed the card's checks."""
+    memory, out = problem.memory, problem.out
+    if given is None and not (memory.is_sharded() or _shard(problem.a) or _shard(problem.b)):
+        return out.replace(memory_config=memory)
+    division = given or _chosen(problem, core_grid)
+    grid = division.grid or problem.chip.grid
+    fault = (given and _size_fault(problem, given, grid)) or _sharding_fault(problem, division)
+    if not fault and memory.is_sharded():
+        try:
+            return out.replace(memory_config=memory.with_shard_spec(_output_shards(problem, division, grid)))
+        except OpError as error:
+            fault = f"per_core_M and per_core_N of {list(division.per_core)} do not suit memory_config: {error}"
+    if fault:
+        card_limit(fault)
+    if memory.is_sharded() and memory.shard_spec is None:
+        memory = memory.with_shard_spec(even_shards(out, memory.memory_layout, rectangle(*problem.chip.grid)))
+    return out.replace(memory_config=memory)
+
+
+def rectangle(x: int, y: int) -> CoreRangeSet:
+    return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(x - 1, y - 1))])
+
+
+def first_cores(count: int, grid: CoreCoord, row_wise: bool = True) -> CoreRangeSet:
+    """The first `count` cores of `grid`, row by row or column by column."""
+    if count > grid.x * grid.y:
+        raise OpError(f"{count} cores are needed, and the grid has {grid.x}×{grid.y}")
+    length = grid.x if row_wise else grid.y
+    full, rest = divmod(count, length)
+    corners = [((0, 0), (length - 1, full - 1))] * (full > 0) + [((0, full), (rest - 1, full))] * (rest > 0)
+    step = 1 if row_wise else -1
+    return CoreRangeSet([CoreRange(start[::step], end[::step]) for start, end in corners])
+
+
+def _shard(spec: TensorSpec) -> ShardSpec | None:
+    return spec.memory_config.shard_spec if spec.memory_config.is_sharded() else None
+
+
+def _tiles(shard: ShardSpec, spec: TensorSpec) -> tuple[int, int]:
+    return shard.height // spec.tile.height, shard.width // spec.tile.width
+
+
+def _chosen(problem: Problem, core_grid: CoreCoord | None) -> Division:
+    """The division for a call with no program config."""
+    m, n, shard = problem.batch * problem.m, problem.n, _shard(problem.a)
+    grid = core_grid or (shard.grid.bounding_box().grid_size() if shard else problem.chip.grid)
+    cores = shard.num_cores() if shard and not core_grid else grid.x * grid.y
+    kind = (problem.a.memory_config if shard else problem.memory).memory_layout
+    if problem.batched_b and (shard or core_grid or kind is HEIGHT):
+        rows = _tiles(shard, problem.a)[0] if shard else problem.m
+        return Division("batches", grid, (rows, n), problem.k)
+    if kind is BLOCK and shard:
+        transposed = shard.orientation is ShardOrientation.COL_MAJOR
+        rows, depth = _tiles(shard, problem.a)
+        across = -(-problem.k // depth) if core_grid else grid.y if transposed else grid.x
+        return Division("blocks", grid, (rows, -(-n // across)), transposed=transposed)
+    if kind is BLOCK and core_grid:
+        return Division("blocks", grid, (-(-m // grid.y), -(-n // grid.x)))
+    if kind is BLOCK:
+        side = 8 if problem.fp32_dest_acc_en else 16
+        return Division("blocks", grid, (max(side, -(-m // grid.y)), max(side, -(-n // grid.x))))
+    if kind is HEIGHT:
+        return Division("rows", grid, (_tiles(shard, problem.a)[0] if shard and not core_grid else -(-m // cores), n))
+    return Division("columns", grid, (m, -(-n // cores)))
+
+
+def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | None:
+    """What is wrong with a program config's numbers, if anything."""
+    scheme, depth, chip = division.scheme, division.in0_block_w, problem.chip
+    sizes = integers((depth, *division.per_core, *division.block, *division.subblock, *grid), "program_config")
+    if min(sizes) < 1:
+        raise OpError("every size in program_config must be at least 1")
+    (rows, columns), (block_h, block_w), (sub_h, sub_w) = division.per_core, division.block, division.subblock
+    if scheme == "ring":  # its cores are those of the shards, and it pads K and N to suit them
+        return None
+    if grid.x > chip.grid.x or grid.y > chip.grid.y:
+        return f"compute_with_storage_grid_size is {grid.x}×{grid.y}, and the chip has {chip.grid.x}×{chip.grid.y}"
+    if problem.k % depth:
+        return f"in0_block_w is {depth}, and must divide the inner size of {problem.k} tiles"
+    if rows % block_h or columns % block_w or block_h % sub_h or block_w % sub_w:
+        return (
+            f"the output subblock {[sub_h, sub_w]} must divide the output block {[block_h, block_w]}, "
+            f"and that must divide per_core_M and per_core_N, {[rows, columns]}"
+        )
+    registers = (4 if problem.fp32_dest_acc_en else 8) * 32 // problem.out.tile.height
+    if sub_h * sub_w > registers:
+        return f"out_subblock_h × out_subblock_w is {sub_h * sub_w}, and a core holds {registers} tiles"
+    if scheme.startswith("dram"):
+        return None
+    if problem.memory.is_sharded() and ((sub_w != columns and sub_h != 1) or (block_w != columns and block_h != 1)):
+        return "a sharded output needs subblocks and blocks that are per_core_N wide or 1 high"
+    if scheme == "batches":
+        if columns != problem.n:
+            return f"per_core_N is {columns}, and must be the output's width of {problem.n} tiles"
+        if problem.m % rows and (rows % problem.m or problem.batch * problem.m % rows):
+            return f"per_core_M is {rows}, and must divide a matrix's {problem.m} tiles or be whole matrices"
+        return None
+    if problem.batched_b and division.fuse_batch:
+        return "fuse_batch needs an input_tensor_b with no batch"
+    m = problem.m * (problem.batch if division.fuse_batch else 1)
+    down, across = -(-m // rows), -(-problem.n // columns)
+    if scheme == "blocks":
+        fits = (down <= grid.x and across <= grid.y) if division.transposed else (down <= grid.y and across <= grid.x)
+    else:
+        fits = down * across <= grid.x * grid.y and (scheme == "rows" or down == 1)
+    if not fits:
+        return (
+            f"per_core_M and per_core_N of {[rows, columns]} cut {m}×{problem.n} tiles into {down}×{across} blocks, "
+            f"which do not go onto a grid of x={grid.x}, y={grid.y} as {scheme}"
+        )
+    # Only the buffers that every such program has, so that this never refuses what the card takes.
+    copies = 2 if problem.k > depth else 1
+    needed = (
+        (0 if _shard(problem.a) else block_h * depth * copies * problem.a.page_bytes)
+        + (0 if _shard(problem.b) else block_w * depth * copies * problem.b.page_bytes)
+        + block_h * block_w * problem.out.page_bytes
+    )
+    if needed > chip.l1_allocatable:
+        return f"the program's circular buffers need {needed:,} bytes of each core's {chip.l1_allocatable:,} in L1"
+    return None
+
+
+def _sharding_fault(problem: Problem, division: Division) -> str | None:
+    """What is wrong with the way the tensors are sharded, if anything."""
+    scheme, natural = division.scheme, _NATURAL[division.scheme]
+    a, b, out = problem.a.memory_config, problem.b.memory_config, problem.memory
+    shard, (rows, columns) = _shard(problem.a), division.per_core
+    if scheme.startswith("dram") or scheme == "ring":
+        needed = {"input_tensor_a": a, "memory_config": out} | ({} if scheme == "ring" else {"input_tensor_b": b})
+        for name, config in needed.items():
+            if config.memory_layout is not natural:
+                return f"{name} is {config.memory_layout.name}, and this program_config needs {natural.name}"
+        if scheme != "dram columns":
+            return None
+        if problem.batch * problem.m != 1:
+            return f"a DRAM-sharded matmul takes one tile of rows, got {problem.batch * problem.m}"
+    elif b.is_sharded():
+        allowed = {"batches": (HEIGHT, BLOCK), "blocks": (WIDTH, HEIGHT), "columns": (WIDTH,)}.get(scheme, ())
+        if b.memory_layout not in allowed:
+            return f"input_tensor_b is {b.memory_layout.name}, which a matmul divided into {scheme} cannot read"
+        if b.memory_layout is WIDTH and b.buffer_type is BufferType.L1 and b.shard_spec:
+            width = _tiles(b.shard_spec, problem.b)[1]
+            if width != columns:
+                return f"input_tensor_b's shards are {width} tiles wide, and per_core_N is {columns}"
+    if out.is_sharded() and out.memory_layout is not natural and scheme != "batches":
+        grid = out.shard_spec.grid.bounding_box().grid_size() if out.shard_spec else None
+        in_line = grid is not None and (grid.y if scheme == "columns" else grid.x) == 1
+        if not (out.memory_layout is BLOCK and in_line):
+            return f"memory_config is {out.memory_layout.name}, and a matmul divided into {scheme} gives {natural.name}"
+    if shard is None:
+        return None
+    height, width = _tiles(shard, problem.a)
+    if a.memory_layout is not natural and (scheme, a.memory_layout) not in (("blocks", HEIGHT), ("batches", BLOCK)):
+        return f"input_tensor_a is {a.memory_layout.name}, and a matmul divided into {scheme} reads {natural.name}"
+    if out.is_sharded() and a.memory_layout is not out.memory_layout and (scheme, a.memory_layout) != ("blocks", HEIGHT):
+        return f"input_tensor_a is {a.memory_layout.name}, and a sharded output must be too, got {out.memory_layout.name}"
+    if not division.fuse_batch:
+        return "a sharded input_tensor_a needs fuse_batch"
+    if height != rows:
+        return f"input_tensor_a's shards are {height} tiles high, and per_core_M is {rows}"
+    whole = scheme == "batches" or (scheme, a.memory_layout) == ("blocks", HEIGHT)
+    if width % division.in0_block_w or (whole and width != division.in0_block_w):
+        verb = "equal" if whole else "divide"
+        return f"in0_block_w is {division.in0_block_w}, and must {verb} the {width}-tile width of input_tensor_a's shards"
+    if scheme == "blocks" and division.transposed != (shard.orientation is ShardOrientation.COL_MAJOR):
+        return f"transpose_mcast is {division.transposed}, and input_tensor_a is sharded {shard.orientation.name}"
+    if scheme in ("rows", "columns") and shard.orientation is not ShardOrientation.ROW_MAJOR:
+        return f"input_tensor_a is sharded COL_MAJOR, and a matmul divided into {scheme} reads ROW_MAJOR"
+    return None
+
+
+def _output_shards(problem: Problem, division: Division, grid: CoreCoord) -> ShardSpec:
+    given, scheme, (rows, columns) = problem.memory.shard_spec, division.scheme, division.per_core
+    if given is not None and scheme in ("ring", "dram batches"):
+        return given
+    down, across = -(-problem.batch * problem.m // rows), -(-problem.n // columns)
+    source = _shard(problem.a) or _shard(problem.b)
+    if scheme == "blocks":
+        row_wise = not division.transposed
+        cores = rectangle(across, down) if row_wise else rectangle(down, across)
+        if not rectangle(*problem.chip.grid).contains(cores):
+            raise OpError(f"{down}×{across} cores are more than the chip has")
+    else:
+        row_wise = scheme != "batches" or (source is not None and source.orientation is ShardOrientation.ROW_MAJOR)
+        cores = first_cores(down * across, grid, row_wise)
+    tile = problem.out.tile
+    orientation = ShardOrientation.ROW_MAJOR if row_wise else ShardOrientation.COL_MAJOR
+    return ShardSpec(cores, (rows * tile.height, columns * tile.width), orientation)
