@@ -10,6 +10,7 @@ one ordinary product of operands with their low bits cleared, or two for HiFi3, 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,16 +57,20 @@ class Arithmetic(NamedTuple):
 
     def multiply(self, a: Array, b: Array) -> Array:
         """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view: BLAS reads it so."""
+        return self.phases(lambda a, b, bits: masked_product(a, b, bits, self.right), a, b)
+
+    def phases(self, product: Callable[[Array, Array, int], Array], a: Array, b: Array) -> Array:
+        """Any product in this arithmetic. `product(a, b, bits)` gets `a` masked, and must keep `bits` of `b`."""
         a, b = a.astype(np.float32, copy=False), b.astype(np.float32, copy=False)
         left, right = self.bits()
         a = truncated(a, left)
         if self.fidelity is not MathFidelity.HiFi3 or _effective(_FIRST_LEFT, self.left) == ALL_BITS:
-            return _product(a, b, right, self.right)
+            return product(a, b, right)
         high = truncated(a, _FIRST_LEFT)
-        result = _product(high, b, right, self.right)
-        # An infinity is all in the first product; here it would meet a zero and make NaN.
+        result = product(high, b, right)
+        # An infinity is all in the first product; in the second it would meet a zero and make NaN.
         with np.errstate(invalid="ignore"):
-            rest = _product(a - high, b, _effective(_FIRST_RIGHT, self.right), self.right)
+            rest = product(a - high, b, _effective(_FIRST_RIGHT, self.right))
         return np.asarray(np.add(result, rest, out=result, where=np.isfinite(result)))
 
 
@@ -116,7 +121,7 @@ def _effective(bits: int, dtype: DataType) -> int:
     return bits if bits < _MANTISSA_BITS.get(dtype, ALL_BITS) else ALL_BITS
 
 
-def _product(a: Array, b: Array, bits: int, dtype: DataType) -> Array:
+def masked_product(a: Array, b: Array, bits: int, dtype: DataType) -> Array:
     """`a @ truncated(b, bits)`, where `b` holds values of `dtype`."""
     if b.ndim < 2 or a.ndim < 2 or math.prod(b.shape[:-2]) != 1:
         return np.asarray(np.matmul(a, truncated(b, bits)))

@@ -1,0 +1,77 @@
+"""The configs of convolutions and pools. Programs change their fields, so ops read them at the call."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import attrs
+
+from opreg.ops.checks import hint
+from opreg.ops.eltwise.activations import ActivationLike
+from opreg.tensor import CoreRangeSet, DataType, Enum, Layout, TensorMemoryLayout
+
+
+class PaddingMode(Enum):
+    """What a convolution reads outside the image."""
+
+    Zeros = 0
+    Replicate = 1
+
+
+def _typed(kind: type, default: Any = None) -> Any:
+    return attrs.field(default=default, validator=lambda config, field, value: hint(field.name, value, kind))
+
+
+@attrs.define(kw_only=True)
+class Conv2dConfig:
+    """How a convolution runs. `Conv1dConfig` is the same class."""
+
+    weights_dtype: DataType | None = _typed(DataType)  # None: that of the weight given
+    activation: ActivationLike = None
+    deallocate_activation: bool = False  # free an input that is in L1
+    output_layout: Layout = _typed(Layout, Layout.TILE)
+    padding_mode: PaddingMode = _typed(PaddingMode, PaddingMode.Zeros)
+    config_tensors_in_dram: bool = False  # otherwise the device needs an l1_small_size
+
+    # How the output is sharded.
+    shard_layout: TensorMemoryLayout | None = _typed(TensorMemoryLayout)
+    reshard_if_not_optimal: bool = False
+    override_sharding_config: bool = False
+    override_output_sharding_config: bool = False
+    core_grid: CoreRangeSet | None = _typed(CoreRangeSet)
+    transpose_shards: bool = False
+    act_block_h_override: int = _typed(int, 0)
+
+    # Speed hints.
+    act_block_w_div: int = _typed(int, 1)
+    reallocate_halo_output: bool = True
+    enable_act_double_buffer: bool = False
+    enable_weights_double_buffer: bool = False
+    full_inner_dim: bool = False
+    enable_kernel_stride_folding: bool | None = None
+    enable_activation_reuse: bool = False
+    force_split_reader: bool | None = None
+
+
+class SliceType(Enum):
+    L1Full = 0
+    DRAMSliceHeight = 1
+    DRAMSliceWidth = 2
+
+
+@attrs.define(kw_only=True)
+class Op2DSliceConfig:
+    """Whether an op runs whole in L1, or in slices with its output in DRAM. With 0 slices the card picks a number."""
+
+    SliceTypeEnum: ClassVar[type[SliceType]] = SliceType
+
+    slice_type: SliceType = _typed(SliceType, attrs.NOTHING)
+    num_slices: int = _typed(int, 0)
+
+
+Conv1dConfig = Conv2dConfig
+Conv2dSliceConfig = Op2DSliceConfig
+Conv2dL1Full = Op2DL1Full = SliceType.L1Full
+Conv2dDRAMSliceHeight = Op2DDRAMSliceHeight = SliceType.DRAMSliceHeight
+Conv2dDRAMSliceWidth = Op2DDRAMSliceWidth = SliceType.DRAMSliceWidth
+Conv2dL1FullSliceConfig = Op2DL1FullSliceConfig = Op2DSliceConfig(slice_type=SliceType.L1Full)

@@ -1,0 +1,148 @@
+"""A window that slides over NHWC images: the geometry that convolutions and pools share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from opreg.errors import OpError
+from opreg.tensor import Array, TensorSpec, integers
+
+
+def get_conv_output_dim(input: int, window: int, stride: int = 1, pad: int = 0, dilation: int = 1) -> int:
+    """How many places a window takes along one axis."""
+    return (input + 2 * pad - dilation * (window - 1) - 1) // stride + 1
+
+
+class Axis(NamedTuple):
+    """The window's path along the height or the width."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int  # padding; if negative, the image is cropped
+    after: int
+    spread: int = 1  # the distance that the pixels are first moved apart to, for a transposed convolution
+
+    @property
+    def reach(self) -> int:
+        return self.dilation * (self.kernel - 1) + 1
+
+    @property
+    def padded(self) -> int:
+        return self.before + (self.size - 1) * self.spread + 1 + self.after
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return (self.padded - self.reach) // self.stride + 1
+
+    def transposed(self, output_padding: int) -> Axis:
+        """The plain convolution, with a mirrored kernel, that is the transpose of this one."""
+        edge = self.reach - 1
+        after = edge - self.after + output_padding
+        return self._replace(stride=1, spread=self.stride, before=edge - self.before, after=after)
+
+    def rounded_up(self) -> Axis:
+        """Padded further for `ceil_mode`: a last window may hang over the end, if it starts before the padding."""
+        count = -(-(self.padded - self.reach) // self.stride) + 1
+        count -= (count - 1) * self.stride >= self.before + self.size
+        return self._replace(after=self.after + max((count - 1) * self.stride + self.reach - self.padded, 0))
+
+
+class Window(NamedTuple):
+    batch: int
+    channels: int
+    down: Axis
+    across: Axis
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        return self.down.count, self.across.count
+
+    @property
+    def positions(self) -> int:
+        return self.batch * self.down.count * self.across.count
+
+    @property
+    def taps(self) -> int:
+        return self.down.kernel * self.across.kernel
+
+    def check(self, spec: TensorSpec) -> None:
+        """Refuse an input that is not these images, or a window that does not fit in them."""
+        image = [self.batch, self.down.size, self.across.size, self.channels]
+        rows, wanted = math.prod(spec.dims[:-1]), math.prod(image[:-1])
+        is_flat = len(spec.dims) > 1 and rows == spec.dims[-2]  # rows past the last pixel are then padding
+        if len(spec.dims) < 3 or not (rows == wanted or (is_flat and rows > wanted)):
+            raise OpError(
+                f"input_tensor has shape {list(spec.dims)}, and the arguments describe NHWC images of {image}, "
+                f"which may be flattened to {[1, 1, wanted, self.channels]}"
+            )
+        if min(self.output_size) < 1:
+            reach, padded = [self.down.reach, self.across.reach], [self.down.padded, self.across.padded]
+            raise OpError(f"the kernel spans {reach}, which is more than the padded image, {padded}")
+
+    def images(self, values: Array) -> Array:
+        """A tensor's values as NHWC. Models pad channels for the card, so extra ones go and missing ones are zero."""
+        pixels = self.batch * self.down.size * self.across.size
+        rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])[:pixels, : self.channels]
+        if rows.shape[1] < self.channels:
+            rows = np.pad(rows, [(0, 0), (0, self.channels - rows.shape[1])])
+        return rows.reshape(self.batch, self.down.size, self.across.size, self.channels)
+
+    def pad(self, images: Array, fill: float | None = 0) -> Array:
+        """The images as the window sees them. A `fill` of `None` repeats the edge."""
+        down, across = self.down, self.across
+        if (down.before, down.after, down.spread, across.before, across.after, across.spread) == (0, 0, 1) * 2:
+            return images
+        top, bottom, left, right = (max(each, 0) for each in (down.before, down.after, across.before, across.after))
+        if fill is None:
+            return np.pad(images, [(0, 0), (top, bottom), (left, right), (0, 0)], "edge")
+        height, width = (down.size - 1) * down.spread + 1, (across.size - 1) * across.spread + 1
+        shape = len(images), top + height + bottom, left + width + right, images.shape[3]
+        canvas = np.full(shape, fill, images.dtype)
+        canvas[:, top : top + height : down.spread, left : left + width : across.spread] = images
+        return canvas[:, top - down.before :, left - across.before :][:, : down.padded, : across.padded]
+
+    def patches(self, padded: Array) -> Array:
+        """A view with the axes: image, output row, output column, kernel row, kernel column, channel."""
+        down, across, (image, row, column, channel) = self.down, self.across, padded.strides
+        shape = len(padded), down.count, across.count, down.kernel, across.kernel, padded.shape[3]
+        steps = row * down.stride, column * across.stride, row * down.dilation, column * across.dilation
+        return as_strided(padded, shape, (image, *steps, channel), writeable=False)
+
+    def each_tap(self, padded: Array) -> Iterator[Array]:
+        """For each place in the kernel, what it reads at every output position."""
+        patches = self.patches(padded)
+        return (patches[:, :, :, i, j] for i, j in np.ndindex(self.down.kernel, self.across.kernel))
+
+
+def pair(value: Sequence[int], name: str, least: int = 1) -> tuple[int, ...]:
+    numbers = integers(value, name)
+    if len(numbers) != 2 or min(numbers) < least:
+        raise OpError(f"{name} must be a height and a width, each at least {least}, got {list(numbers)}")
+    return numbers
+
+
+def window_of(
+    image: Sequence[int],
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+) -> Window:
+    """The window of a call. `image` is NHWC, and `padding` is (height, width) or (top, bottom, left, right)."""
+    batch, height, width, channels = sizes = integers(image, "the batch size, height, width and channels")
+    if min(sizes) < 1:
+        raise OpError(f"the batch size, height, width and channels must each be at least 1, got {list(sizes)}")
+    pads = integers(padding, "padding")
+    if len(pads) not in (2, 4) or min(pads) < 0:
+        raise OpError(f"padding must be (height, width) or (top, bottom, left, right), none negative, got {list(pads)}")
+    top, bottom, left, right = pads if len(pads) == 4 else (pads[0], pads[0], pads[1], pads[1])
+    kernel, step, gap = pair(kernel_size, "kernel_size"), pair(stride, "stride"), pair(dilation, "dilation")
+    down, across = Axis(height, kernel[0], step[0], gap[0], top, bottom), Axis(width, kernel[1], step[1], gap[1], left, right)
+    return Window(batch, channels, down, across)
