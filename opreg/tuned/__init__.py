@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opreg.tuned import attention as attention
+    from opreg.tuned import convolution as convolution
     from opreg.tuned import elementwise as elementwise
     from opreg.tuned import movement as movement
     from opreg.tuned import normalization as normalization

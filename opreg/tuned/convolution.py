@@ -30,6 +30,9 @@ def _depthwise_lines(
             total[:] = 0
             for i in range(taps.shape[0]):
                 for j in range(taps.shape[1]):
-                    pixel, tap = padded[image, y * stride[0] + i * dilation[0], x * stride[1] + j * dilation[1]], taps[i, j]
+                    pixel, tap = (
+                        padded[image, y * stride[0] + i * dilation[0], x * stride[1] + j * dilation[1]],
+                        taps[i, j],
+                    )
                     for channel in range(total.size):
                         total[channel] += pixel[channel] * tap[channel]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import attrs
@@ -18,32 +19,34 @@ class PaddingMode(Enum):
     Replicate = 1
 
 
-def _typed(kind: type, default: Any = None) -> Any:
-    return attrs.field(default=default, validator=lambda config, field, value: hint(field.name, value, kind))
+def _is(kind: type) -> Callable[[Any, Any, Any], None]:
+    return lambda config, field, value: hint(field.name, value, kind)
 
 
 @attrs.define(kw_only=True)
 class Conv2dConfig:
     """How a convolution runs. `Conv1dConfig` is the same class."""
 
-    weights_dtype: DataType | None = _typed(DataType)  # None: that of the weight given
+    weights_dtype: DataType | None = attrs.field(
+        default=None, validator=_is(DataType)
+    )  # None: that of the weight given
     activation: ActivationLike = None
     deallocate_activation: bool = False  # free an input that is in L1
-    output_layout: Layout = _typed(Layout, Layout.TILE)
-    padding_mode: PaddingMode = _typed(PaddingMode, PaddingMode.Zeros)
+    output_layout: Layout = attrs.field(default=Layout.TILE, validator=_is(Layout))
+    padding_mode: PaddingMode = attrs.field(default=PaddingMode.Zeros, validator=_is(PaddingMode))
     config_tensors_in_dram: bool = False  # otherwise the device needs an l1_small_size
 
     # How the output is sharded.
-    shard_layout: TensorMemoryLayout | None = _typed(TensorMemoryLayout)
+    shard_layout: TensorMemoryLayout | None = attrs.field(default=None, validator=_is(TensorMemoryLayout))
     reshard_if_not_optimal: bool = False
     override_sharding_config: bool = False
     override_output_sharding_config: bool = False
-    core_grid: CoreRangeSet | None = _typed(CoreRangeSet)
+    core_grid: CoreRangeSet | None = attrs.field(default=None, validator=_is(CoreRangeSet))
     transpose_shards: bool = False
-    act_block_h_override: int = _typed(int, 0)
+    act_block_h_override: int = attrs.field(default=0, validator=_is(int))
 
     # Speed hints.
-    act_block_w_div: int = _typed(int, 1)
+    act_block_w_div: int = attrs.field(default=1, validator=_is(int))
     reallocate_halo_output: bool = True
     enable_act_double_buffer: bool = False
     enable_weights_double_buffer: bool = False
@@ -65,8 +68,8 @@ class Op2DSliceConfig:
 
     SliceTypeEnum: ClassVar[type[SliceType]] = SliceType
 
-    slice_type: SliceType = _typed(SliceType, attrs.NOTHING)
-    num_slices: int = _typed(int, 0)
+    slice_type: SliceType = attrs.field(validator=_is(SliceType))
+    num_slices: int = attrs.field(default=0, validator=_is(int))
 
 
 Conv1dConfig = Conv2dConfig

@@ -34,7 +34,9 @@ class Convolution(NamedTuple):
         if self.groups == window.channels == width > 1:
             out = np.empty((window.batch, *window.output_size, width), np.float32)
             taps = truncated(weight, bits).reshape(down.kernel, across.kernel, width)
-            tuned.convolution.depthwise(padded, taps, (down.stride, across.stride), (down.dilation, across.dilation), out)
+            tuned.convolution.depthwise(
+                padded, taps, (down.stride, across.stride), (down.dilation, across.dilation), out
+            )
             return out.reshape(-1, width)
         patches = window.patches(padded)
         lines = max(MOST_UNFOLDED // patches[0, 0].size, 1)

@@ -90,7 +90,9 @@ def _plan(
         require_dtype("input_tensor", source, FLOATS)
         dtype = source.dtype if source.dtype is DataType.FLOAT32 else wanted.dtype
         memory = wanted.memory_config or MemoryConfig(buffer_type=source.memory_config.buffer_type)
-        return output_spec(source, memory, shape=(1, 1, window.batch, window.channels), dtype=dtype, layout=wanted.layout)
+        return output_spec(
+            source, memory, shape=(1, 1, window.batch, window.channels), dtype=dtype, layout=wanted.layout
+        )
     spec = _output_spec(source, window, wanted, sliced, device.chip)
     if not tables_in_dram:
         require_l1_small(device, "")
@@ -213,7 +215,9 @@ def avg_pool2d(
 
     def kernel(values: Array) -> Array:
         down, across = (
-            _covered(axis, 0, plain.padded) if count_include_pad else _covered(axis, axis.before, axis.before + axis.size)
+            _covered(axis, 0, plain.padded)
+            if count_include_pad
+            else _covered(axis, axis.before, axis.before + axis.size)
             for axis, plain in ((window.down, given.down), (window.across, given.across))
         )
         sums = window.patches(window.pad(window.images(values))).sum(axis=(3, 4), dtype=np.float32)

@@ -47,7 +47,7 @@ def _operands(call: dict[str, Any], transposed: bool) -> tuple[Array, Array]:
 
 def _mixed(pixels: Array, tap: Array) -> Array:
     grouped = pixels.reshape(*pixels.shape[:3], tap.shape[1], -1)
-    return np.einsum("nhwgi,igo->nhwgo", grouped, tap, optimize=True).reshape(*pixels.shape[:3], -1)
+    return np.asarray(np.einsum("nhwgi,igo->nhwgo", grouped, tap, optimize=True)).reshape(*pixels.shape[:3], -1)
 
 
 def _returned(call: dict[str, Any], out: Array, weight: Array, size: object) -> Any:
@@ -128,7 +128,9 @@ def max_pool_golden(**call: Any) -> Array | list[Array]:
     largest = np.nanmax(windows, axis=(-2, -1), keepdims=True)
     if not call.get("return_indices"):
         return _flat(largest[..., 0, 0])
-    places = _windows(call, padding, np.nan, np.arange(images[0, ..., 0].size, dtype=float).reshape(1, *images.shape[1:3], 1))
+    places = _windows(
+        call, padding, np.nan, np.arange(images[0, ..., 0].size, dtype=float).reshape(1, *images.shape[1:3], 1)
+    )
     return [_flat(largest[..., 0, 0]), _flat(np.where(windows == largest, places, np.inf).min(axis=(-2, -1)))]
 
 

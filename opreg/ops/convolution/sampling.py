@@ -144,13 +144,17 @@ def grid_sample(
         raise OpError("use_precomputed_grid must be False, because opreg reads only grids of coordinates")
     batch, height, width, channels = source.dims
     if len(points.dims) != 4 or points.dims[0] != batch or points.dims[3] % 2 or not height * width:
-        raise OpError(f"grid has shape {list(points.dims)}, and must be [{batch}, H, W, 2K] for images that have pixels")
+        raise OpError(
+            f"grid has shape {list(points.dims)}, and must be [{batch}, H, W, 2K] for images that have pixels"
+        )
     for name, each in ("input_tensor", source), ("grid", points):
         require_layout(name, each, Layout.ROW_MAJOR)
         require_dtype(name, each, [DataType.BFLOAT16, DataType.FLOAT32])
     _require_whole_tiles_of_channels(source)
     _, rows, columns, count = *points.dims[:3], points.dims[3] // 2
-    shape = (batch, rows, columns, count * channels) if batch_output_channels else (batch, rows, columns * count, channels)
+    shape = (
+        (batch, rows, columns, count * channels) if batch_output_channels else (batch, rows, columns * count, channels)
+    )
     spec = output_spec(points, memory_config, shape=shape, dtype=source.dtype, layout=Layout.ROW_MAJOR)
 
     def neighbours(coordinates: Array, size: int) -> list[tuple[Array, Array]]:
@@ -160,7 +164,10 @@ def grid_sample(
         below = np.rint(places) if mode == "nearest" else np.floor(places)
         pairs = [(below, 1)] if mode == "nearest" else [(below, below + 1 - places), (below + 1, places - below)]
         return [
-            (np.clip(index, 0, size - 1).astype(np.intp), np.where((index >= 0) & (index < size), weight, np.float32(0)))
+            (
+                np.clip(index, 0, size - 1).astype(np.intp),
+                np.where((index >= 0) & (index < size), weight, np.float32(0)),
+            )
             for index, weight in pairs
         ]
 

@@ -65,7 +65,9 @@ class Filters(NamedTuple):
         return matrix.reshape(self.dims)
 
 
-def filters_of(window: Window, out_channels: int, groups: int, transposed: bool = False, mirror: bool = False) -> Filters:
+def filters_of(
+    window: Window, out_channels: int, groups: int, transposed: bool = False, mirror: bool = False
+) -> Filters:
     out_channels, groups = integers((out_channels, groups), "out_channels and groups")
     if min(out_channels, groups) < 1 or window.channels % groups or out_channels % groups:
         raise OpError(
@@ -116,7 +118,9 @@ def prepared_bias(bias: Tensor, out_channels: int, device: MeshDevice, dtype: Da
         return bias
     require_dtype("bias_tensor", spec, FLOATS)
     result = TensorSpec(dims, dtype or spec.dtype, Layout.TILE)
-    return launch_op(lambda values: values.reshape(dims), [on_device("bias_tensor", bias, device)], result, device=device)
+    return launch_op(
+        lambda values: values.reshape(dims), [on_device("bias_tensor", bias, device)], result, device=device
+    )
 
 
 def _weights_dtype(conv_config: Conv2dConfig | None, *hints: object) -> DataType | None:
@@ -143,7 +147,7 @@ def _require_format(given: str, allowed: str) -> None:
 
 
 def _weights_golden(weight_tensor: Array) -> Array:
-    return np.einsum("oihw->hwio", weight_tensor).reshape(1, 1, -1, len(weight_tensor))
+    return np.moveaxis(weight_tensor, (0, 1), (3, 2)).reshape(1, 1, -1, len(weight_tensor))
 
 
 def _transposed_weights_golden(weight_tensor: Array, *, groups: int, mirror_kernel: bool) -> Array:
@@ -152,34 +156,131 @@ def _transposed_weights_golden(weight_tensor: Array, *, groups: int, mirror_kern
 
 
 @register_operation("ttnn.prepare_conv_weights", golden=_weights_golden, pure=True)
-def prepare_conv_weights(*, weight_tensor: Tensor, input_memory_config: MemoryConfig, input_layout: Layout, weights_format: str, in_channels: int, out_channels: int, batch_size: int, input_height: int, input_width: int, kernel_size: Sequence[int], stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int], has_bias: bool, groups: int, device: MeshDevice, input_dtype: DataType, output_dtype: DataType | None = None, conv_config: Conv2dConfig | None = None, compute_config: DeviceComputeKernelConfig | None = None, slice_config: Op2DSliceConfig | None = None) -> Tensor:
+def prepare_conv_weights(
+    *,
+    weight_tensor: Tensor,
+    input_memory_config: MemoryConfig,
+    input_layout: Layout,
+    weights_format: str,
+    in_channels: int,
+    out_channels: int,
+    batch_size: int,
+    input_height: int,
+    input_width: int,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    has_bias: bool,
+    groups: int,
+    device: MeshDevice,
+    input_dtype: DataType,
+    output_dtype: DataType | None = None,
+    conv_config: Conv2dConfig | None = None,
+    compute_config: DeviceComputeKernelConfig | None = None,
+    slice_config: Op2DSliceConfig | None = None,
+) -> Tensor:
     """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
-    dtype = _weights_dtype(conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, slice_config)
+    dtype = _weights_dtype(
+        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, slice_config
+    )
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
     _require_format(weights_format, "OIHW")
     return prepared_weight(weight_tensor, filters_of(window, out_channels, groups), device, dtype)
 
 
 @register_operation("ttnn.prepare_conv_bias", golden=lambda bias_tensor: bias_tensor, pure=True)
-def prepare_conv_bias(*, bias_tensor: Tensor, input_memory_config: MemoryConfig, input_layout: Layout, in_channels: int, out_channels: int, batch_size: int, input_height: int, input_width: int, kernel_size: Sequence[int], stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int], groups: int, device: MeshDevice, input_dtype: DataType, output_dtype: DataType | None = None, conv_config: Conv2dConfig | None = None, compute_config: DeviceComputeKernelConfig | None = None, slice_config: Op2DSliceConfig | None = None) -> Tensor:
+def prepare_conv_bias(
+    *,
+    bias_tensor: Tensor,
+    input_memory_config: MemoryConfig,
+    input_layout: Layout,
+    in_channels: int,
+    out_channels: int,
+    batch_size: int,
+    input_height: int,
+    input_width: int,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    device: MeshDevice,
+    input_dtype: DataType,
+    output_dtype: DataType | None = None,
+    conv_config: Conv2dConfig | None = None,
+    compute_config: DeviceComputeKernelConfig | None = None,
+    slice_config: Op2DSliceConfig | None = None,
+) -> Tensor:
     """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
-    dtype = _weights_dtype(conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, slice_config)
+    dtype = _weights_dtype(
+        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, slice_config
+    )
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
     return prepared_bias(bias_tensor, filters_of(window, out_channels, groups).out_channels, device, dtype)
 
 
 @register_operation("ttnn.prepare_conv_transpose2d_weights", golden=_transposed_weights_golden, pure=True)
-def prepare_conv_transpose2d_weights(*, weight_tensor: Tensor, input_memory_config: MemoryConfig, input_layout: Layout, weights_format: str, in_channels: int, out_channels: int, batch_size: int, input_height: int, input_width: int, kernel_size: Sequence[int], stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int], has_bias: bool, groups: int, device: MeshDevice, input_dtype: DataType, output_dtype: DataType | None = None, conv_config: Conv2dConfig | None = None, compute_config: DeviceComputeKernelConfig | None = None, dram_slice_config: Op2DSliceConfig | None = None, mirror_kernel: bool = True) -> Tensor:
+def prepare_conv_transpose2d_weights(
+    *,
+    weight_tensor: Tensor,
+    input_memory_config: MemoryConfig,
+    input_layout: Layout,
+    weights_format: str,
+    in_channels: int,
+    out_channels: int,
+    batch_size: int,
+    input_height: int,
+    input_width: int,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    has_bias: bool,
+    groups: int,
+    device: MeshDevice,
+    input_dtype: DataType,
+    output_dtype: DataType | None = None,
+    conv_config: Conv2dConfig | None = None,
+    compute_config: DeviceComputeKernelConfig | None = None,
+    dram_slice_config: Op2DSliceConfig | None = None,
+    mirror_kernel: bool = True,
+) -> Tensor:
     """An IOHW weight on the device, as `conv_transpose2d` reads it. See `prepare_conv_weights`."""
-    dtype = _weights_dtype(conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, dram_slice_config)
+    dtype = _weights_dtype(
+        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, dram_slice_config
+    )
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
     _require_format(weights_format, "IOHW")
     return prepared_weight(weight_tensor, filters_of(window, out_channels, groups, True, mirror_kernel), device, dtype)
 
 
 @register_operation("ttnn.prepare_conv_transpose2d_bias", golden=lambda bias_tensor: bias_tensor, pure=True)
-def prepare_conv_transpose2d_bias(*, bias_tensor: Tensor, input_memory_config: MemoryConfig, input_layout: Layout, in_channels: int, out_channels: int, batch_size: int, input_height: int, input_width: int, kernel_size: Sequence[int], stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int], groups: int, device: MeshDevice, input_dtype: DataType, output_dtype: DataType | None = None, conv_config: Conv2dConfig | None = None, compute_config: DeviceComputeKernelConfig | None = None, dram_slice_config: Op2DSliceConfig | None = None) -> Tensor:
+def prepare_conv_transpose2d_bias(
+    *,
+    bias_tensor: Tensor,
+    input_memory_config: MemoryConfig,
+    input_layout: Layout,
+    in_channels: int,
+    out_channels: int,
+    batch_size: int,
+    input_height: int,
+    input_width: int,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    device: MeshDevice,
+    input_dtype: DataType,
+    output_dtype: DataType | None = None,
+    conv_config: Conv2dConfig | None = None,
+    compute_config: DeviceComputeKernelConfig | None = None,
+    dram_slice_config: Op2DSliceConfig | None = None,
+) -> Tensor:
     """A bias on the device, as `conv_transpose2d` reads it. See `prepare_conv_bias`."""
-    dtype = _weights_dtype(conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, dram_slice_config)
+    dtype = _weights_dtype(
+        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, dram_slice_config
+    )
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
     return prepared_bias(bias_tensor, filters_of(window, out_channels, groups).out_channels, device, dtype)

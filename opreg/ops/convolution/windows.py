@@ -144,5 +144,8 @@ def window_of(
         raise OpError(f"padding must be (height, width) or (top, bottom, left, right), none negative, got {list(pads)}")
     top, bottom, left, right = pads if len(pads) == 4 else (pads[0], pads[0], pads[1], pads[1])
     kernel, step, gap = pair(kernel_size, "kernel_size"), pair(stride, "stride"), pair(dilation, "dilation")
-    down, across = Axis(height, kernel[0], step[0], gap[0], top, bottom), Axis(width, kernel[1], step[1], gap[1], left, right)
+    down, across = (
+        Axis(height, kernel[0], step[0], gap[0], top, bottom),
+        Axis(width, kernel[1], step[1], gap[1], left, right),
+    )
     return Window(batch, channels, down, across)

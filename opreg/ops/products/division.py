@@ -95,6 +95,8 @@ def place_output(problem: Problem, given: Division | None, core_grid: CoreCoord 
     division = given or _chosen(problem, core_grid)
     grid = division.grid or problem.chip.grid
     fault = (given and _size_fault(problem, given, grid)) or _sharding_fault(problem, division)
+    if not (given or core_grid or problem.batched_b) and _shard(problem.a) and _shard(problem.b):
+        fault = "both operands are sharded, so the card needs a program_config"
     if not fault and memory.is_sharded():
         try:
             return out.replace(memory_config=memory.with_shard_spec(_output_shards(problem, division, grid)))
@@ -139,6 +141,9 @@ def _chosen(problem: Problem, core_grid: CoreCoord | None) -> Division:
     if problem.batched_b and (shard or core_grid or kind is HEIGHT):
         rows = _tiles(shard, problem.a)[0] if shard else problem.m
         return Division("batches", grid, (rows, n), problem.k)
+    if core_grid and not shard:  # the shapes decide, and the output's layout must then agree
+        is_narrow = 1 in (problem.m, problem.k, n) or max(m, n) // min(m, n) > 8
+        kind = BLOCK if not is_narrow else HEIGHT if m > n else WIDTH
     if kind is BLOCK and shard:
         transposed = shard.orientation is ShardOrientation.COL_MAJOR
         rows, depth = _tiles(shard, problem.a)
@@ -149,9 +154,12 @@ def _chosen(problem: Problem, core_grid: CoreCoord | None) -> Division:
     if kind is BLOCK:
         side = 8 if problem.fp32_dest_acc_en else 16
         return Division("blocks", grid, (max(side, -(-m // grid.y)), max(side, -(-n // grid.x))))
+    fuse_batch = bool(shard or core_grid)
+    m = m if fuse_batch else problem.m
     if kind is HEIGHT:
-        return Division("rows", grid, (_tiles(shard, problem.a)[0] if shard and not core_grid else -(-m // cores), n))
-    return Division("columns", grid, (m, -(-n // cores)))
+        rows = _tiles(shard, problem.a)[0] if shard and not core_grid else -(-m // cores)
+        return Division("rows", grid, (rows, n), fuse_batch=fuse_batch)
+    return Division("columns", grid, (m, -(-n // cores)), fuse_batch=fuse_batch)
 
 
 def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | None:
@@ -189,7 +197,8 @@ def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | 
         return "fuse_batch needs an input_tensor_b with no batch"
     m = problem.m * (problem.batch if division.fuse_batch else 1)
     down, across = -(-m // rows), -(-problem.n // columns)
-    if scheme == "blocks":
+    if scheme == "blocks":  # the card lets these spill over the config's grid
+        grid = chip.grid
         fits = (down <= grid.x and across <= grid.y) if division.transposed else (down <= grid.y and across <= grid.x)
     else:
         fits = down * across <= grid.x * grid.y and (scheme == "rows" or down == 1)
@@ -242,8 +251,14 @@ def _sharding_fault(problem: Problem, division: Division) -> str | None:
     height, width = _tiles(shard, problem.a)
     if a.memory_layout is not natural and (scheme, a.memory_layout) not in (("blocks", HEIGHT), ("batches", BLOCK)):
         return f"input_tensor_a is {a.memory_layout.name}, and a matmul divided into {scheme} reads {natural.name}"
-    if out.is_sharded() and a.memory_layout is not out.memory_layout and (scheme, a.memory_layout) != ("blocks", HEIGHT):
-        return f"input_tensor_a is {a.memory_layout.name}, and a sharded output must be too, got {out.memory_layout.name}"
+    if (
+        out.is_sharded()
+        and a.memory_layout is not out.memory_layout
+        and (scheme, a.memory_layout) != ("blocks", HEIGHT)
+    ):
+        return (
+            f"input_tensor_a is {a.memory_layout.name}, and a sharded output must be too, got {out.memory_layout.name}"
+        )
     if not division.fuse_batch:
         return "a sharded input_tensor_a needs fuse_batch"
     if height != rows:
@@ -251,7 +266,9 @@ def _sharding_fault(problem: Problem, division: Division) -> str | None:
     whole = scheme == "batches" or (scheme, a.memory_layout) == ("blocks", HEIGHT)
     if width % division.in0_block_w or (whole and width != division.in0_block_w):
         verb = "equal" if whole else "divide"
-        return f"in0_block_w is {division.in0_block_w}, and must {verb} the {width}-tile width of input_tensor_a's shards"
+        return (
+            f"in0_block_w is {division.in0_block_w}, and must {verb} the {width}-tile width of input_tensor_a's shards"
+        )
     if scheme == "blocks" and division.transposed != (shard.orientation is ShardOrientation.COL_MAJOR):
         return f"transpose_mcast is {division.transposed}, and input_tensor_a is sharded {shard.orientation.name}"
     if scheme in ("rows", "columns") and shard.orientation is not ShardOrientation.ROW_MAJOR:
@@ -263,7 +280,8 @@ def _output_shards(problem: Problem, division: Division, grid: CoreCoord) -> Sha
     given, scheme, (rows, columns) = problem.memory.shard_spec, division.scheme, division.per_core
     if given is not None and scheme in ("ring", "dram batches"):
         return given
-    down, across = -(-problem.batch * problem.m // rows), -(-problem.n // columns)
+    m = problem.m * (problem.batch if division.fuse_batch else 1)
+    down, across = -(-m // rows), -(-problem.n // columns)
     source = _shard(problem.a) or _shard(problem.b)
     if scheme == "blocks":
         row_wise = not division.transposed

@@ -120,6 +120,8 @@ def _rule(
     left = _oriented("input_tensor_a", a, request.transpose_a)
     right = _oriented("input_tensor_b", b, request.transpose_b)
     shape = product_shape(left, right)
+    if set(b.dims[: max(len(b.dims) - max(len(a.dims), 2), 0)]) - {1}:
+        card_limit(f"input_tensor_b has shape {list(b.dims)}, with a batch that input_tensor_a, {list(a.dims)}, lacks")
     if a.volume and b.volume:  # the card runs nothing for an empty product
         _check_operands(a, b, request)
     if bias is not None:
@@ -184,8 +186,8 @@ def _check_operands(a: TensorSpec, b: TensorSpec, request: Request) -> None:
         )
     if request.core_grid and len(b.dims) == 1:
         card_limit("input_tensor_b is a vector, and with core_grid the card needs a matrix")
-    if request.activation and a.memory_config.is_sharded():
-        card_limit("with a sharded input_tensor_a, activation must be given as the program config's fused_activation")
+    if request.activation and (a.memory_config.is_sharded() or b.memory_config.is_sharded()):
+        card_limit("with a sharded operand, activation must be given as the program config's fused_activation")
     if request.activation and request.core_grid and batched_b:
         card_limit("activation cannot be fused when core_grid is given and input_tensor_b has a batch")
 

@@ -66,10 +66,14 @@ def addmm(
     if not alpha:
         card_limit("alpha is 0, and the card takes any other number")
     shape, term = product.spec.dims, input_tensor.spec.dims if beta else ()
-    if len(term) > len(shape) or any(size not in (1, full) for size, full in zip(term[::-1], shape[::-1], strict=False)):
+    if len(term) > len(shape) or any(
+        size not in (1, full) for size, full in zip(term[::-1], shape[::-1], strict=False)
+    ):
         raise OpError(f"input_tensor has shape {list(term)}, and the product has shape {list(shape)}")
     if beta and (term != shape or len(shape) != 2):
-        card_limit(f"input_tensor has shape {list(term)}; the card takes a matrix of the product's shape, {list(shape)}")
+        card_limit(
+            f"input_tensor has shape {list(term)}; the card takes a matrix of the product's shape, {list(shape)}"
+        )
 
     def kernel(a: Array, b: Array, added: Array | None = None) -> Array:
         scaled = product.multiply(a, b).reshape(shape) * np.float32(alpha)
@@ -140,9 +144,9 @@ def sparse_matmul(
     def kernel(rows: Array, experts: Array, marks: Array) -> Array:
         result, used = np.zeros(shape, np.float32), marks.reshape(shape[:-2]) != 0
         rows = np.broadcast_to(rows.reshape(left), (*shape[:-1], left[-1]))
-        for place in np.flatnonzero(used.any(axis=tuple(range(used.ndim - 1)))):
-            index = (*np.nonzero(used[..., place]), place)
-            result[index] = arithmetic.multiply(rows[index], experts[0, place % experts.shape[1]])
+        for place, expert in enumerate(np.broadcast_to(experts[0], (shape[-3], *experts.shape[2:]))):
+            if (chosen := used[..., place]).any():
+                result[..., place, :, :][chosen] = arithmetic.multiply(rows[..., place, :, :][chosen], expert)
         return result
 
     return launch_op(kernel, inputs, spec, out=optional_output_tensor)
