@@ -14,7 +14,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch.kernels import type_name
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise.mapping import Activation
-from opreg.tensor import Enum
+from opreg.tensor import DataType, Enum
 
 
 class UnaryOpType(Enum):
@@ -99,7 +99,7 @@ class UnaryOpType(Enum):
     UNARY_GE = 69, np.greater_equal
     UNARY_LE = 70, np.less_equal
     TILED_PROD = 71, None
-    TYPECAST = 72, None
+    TYPECAST = 72, f.typecast
     BITCAST = 73, None
     BITWISE_XOR = 74, f.on_bits(np.bitwise_xor)
     BITWISE_NOT = 75, f.bitwise_not
@@ -212,6 +212,8 @@ def _single(activation: str | UnaryOpType | UnaryWithParam) -> Activation:
     fewest, most = f.parameters_of(formula)
     if not fewest <= len(params) <= most + _MODE_FLAGS:
         raise OpError(f"the activation {name} takes {most} parameter{'s' * (most != 1)}, got {len(params)}")
+    if formula is f.typecast and params[1] not in [dtype.value for dtype in DataType]:
+        raise OpError(f"the parameters of TYPECAST must be the `value` of two DataTypes, got {list(params)}")
     return Activation.of(formula, *params[:most])
 
 

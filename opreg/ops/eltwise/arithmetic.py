@@ -25,6 +25,8 @@ from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, Memor
 class CardBinary(EltwiseBinary):
     """A binary op as the card has it."""
 
+    follows_shards = True  # whether a sharded second operand makes the result sharded
+
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
         super().verify(operands, output)
         placement.require_low_rank_broadcast(operands)
@@ -43,6 +45,8 @@ class CardBinary(EltwiseBinary):
         chip: Chip | None,
     ) -> TensorSpec:
         sharded = placement.sharded_among(operands)
+        if memory_config is None and not self.follows_shards:
+            memory_config = placement.unless_sharded(like)
         if sharded and memory_config and memory_config.is_sharded() and memory_config.shard_spec is None:
             memory_config = sharded[0][0].memory_config.with_shard_spec(None)  # whichever kind was asked for
         return super().result_spec(operands, like, dtype, memory_config, chip)
@@ -267,7 +271,7 @@ def floor_div(
     """floor(a / b)."""
     dtype = None
     if isinstance(input_tensor_b, Tensor):
-        placement.require_tiles_unless_sharded([input_tensor_a.spec, input_tensor_b.spec])
+        placement.require_tiles_first(input_tensor_a.spec)
         dtype = quotient_dtype(input_tensor_a, input_tensor_b)
     return op.launch(_floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
 

@@ -20,11 +20,18 @@ from opreg.ops.eltwise.activations import number
 from opreg.ops.eltwise.arithmetic import CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.mapping import NARROW
-from opreg.ops.eltwise.parametric import leaky_relu
+from opreg.ops.eltwise.rectifiers import leaky_relu
 from opreg.ops.eltwise.references import exact
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
 
 _INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
+
+
+class Unmoved(CardBinary):
+    """An op whose result stays in the first operand's memory."""
+
+    follows_shards = False
+
 
 eq = CardBinary("ttnn.eq", np.equal, golden=ref.comparison(operator.eq), doc="a == b, as 1 or 0.")
 ne = CardBinary("ttnn.ne", np.not_equal, golden=ref.comparison(operator.ne), doc="a != b, as 1 or 0.")
@@ -32,8 +39,8 @@ gt = CardBinary("ttnn.gt", np.greater, golden=ref.comparison(operator.gt), doc="
 ge = CardBinary("ttnn.ge", np.greater_equal, golden=ref.comparison(operator.ge), doc="a >= b, as 1 or 0.")
 lt = CardBinary("ttnn.lt", np.less, golden=ref.comparison(operator.lt), doc="a < b, as 1 or 0.")
 le = CardBinary("ttnn.le", np.less_equal, golden=ref.comparison(operator.le), doc="a <= b, as 1 or 0.")
-maximum = CardBinary("ttnn.maximum", np.maximum, golden=lambda a, b: np.where(a < b, b, exact(a)), doc="The larger.")
-minimum = CardBinary("ttnn.minimum", np.minimum, golden=lambda a, b: np.where(a > b, b, exact(a)), doc="The smaller.")
+maximum = Unmoved("ttnn.maximum", np.maximum, golden=lambda a, b: np.where(a < b, b, exact(a)), doc="The larger.")
+minimum = Unmoved("ttnn.minimum", np.minimum, golden=lambda a, b: np.where(a > b, b, exact(a)), doc="The smaller.")
 
 logical_and = CardBinary("ttnn.logical_and", np.logical_and, golden=lambda a, b: (a != 0) & (b != 0), doc="a and b.")
 logical_or = CardBinary("ttnn.logical_or", np.logical_or, golden=lambda a, b: (a != 0) | (b != 0), doc="a or b.")
@@ -67,7 +74,7 @@ def _signed_if_tensors(a: TensorSpec, b: TensorSpec) -> None:
         card_limit(f"the operands have dtype {a.dtype.label}; the card divides two tensors of a float dtype or int32")
 
 
-remainder = CardBinary(
+remainder = Unmoved(
     "ttnn.remainder",
     np.remainder,
     verify=_signed_if_tensors,
@@ -123,7 +130,7 @@ logaddexp_ = InPlace("ttnn.logaddexp_", logaddexp)
 logaddexp2_ = InPlace("ttnn.logaddexp2_", logaddexp2)
 
 
-@eltwise("ttnn.nextafter", verify=lambda *specs: placement.require_tiles_unless_sharded(specs), golden=np.nextafter)
+@eltwise("ttnn.nextafter", verify=placement.require_tiles_first, golden=np.nextafter)
 def nextafter(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -185,6 +192,7 @@ def prelu(
     dims = input_tensor_a.spec.dims
     if len(dims) < 2 or weight.spec.volume != dims[1]:
         raise OpError(f"weight needs one value per index of dimension 1 of {list(dims)}, got {list(weight.shape)}")
+    placement.require_tiles_first(input_tensor_a.spec)
     channels = (dims[1],) + (1,) * (len(dims) - 2)
     spec = checks.output_spec(input_tensor_a.spec, memory_config)
     return launch_op(lambda x, slopes: f.leaky_relu(x, slopes.reshape(channels)), [input_tensor_a, weight], spec)

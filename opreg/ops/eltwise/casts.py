@@ -22,18 +22,10 @@ def _target(dtype: object) -> DataType:
     return dtype
 
 
-def _saturated(dtype: DataType, x: Array) -> Array:
-    """Floats as integers. C leaves those out of range undefined; the card gives the nearest that fits."""
-    limits = np.iinfo(dtype.numpy)
-    return np.asarray(np.clip(np.nan_to_num(x.astype(np.float64)), limits.min, limits.max)).astype(dtype.numpy)
-
-
 def _convert(op: Eltwise, x: Tensor, dtype: DataType, memory_config: MemoryConfig | None, out: Tensor | None) -> Tensor:
     if dtype.is_block_float:
         checks.require_layout(f"the input, which is to become {dtype.label},", x.spec, Layout.TILE)
-    saturates = x.dtype.is_float and not dtype.is_float
-    formula = functools.partial(_saturated, dtype) if saturates else f.identity
-    return op.launch(formula, tensors(x), memory_config, out, dtype=dtype)
+    return op.launch(functools.partial(f.convert, dtype=dtype), tensors(x), memory_config, out, dtype=dtype)
 
 
 def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None = None) -> Any:

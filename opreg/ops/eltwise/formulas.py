@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opreg.ops.eltwise import special
-from opreg.tensor import Array
+from opreg.tensor import Array, DataType, quantize
 
 Formula: TypeAlias = Callable[..., Any]
 
@@ -90,6 +90,20 @@ def identity(x: Array) -> Any:
 
 def fill(x: Array, value: float) -> Any:
     return np.full(x.shape, value)
+
+
+def convert(x: Array, dtype: DataType) -> Array:
+    """x in the NumPy type of `dtype`. C leaves a float that no integer holds undefined; the card gives the nearest."""
+    if x.dtype.kind == "f" and not dtype.is_float:
+        limits = np.iinfo(dtype.numpy)
+        x = np.asarray(np.clip(np.nan_to_num(x.astype(np.float64)), limits.min, limits.max))
+    return x.astype(dtype.numpy, copy=False)
+
+
+def typecast(x: Array, source: float, target: float) -> Any:
+    """Blocks are rounded only when the result is stored, since an element on its own has none."""
+    dtype = DataType(int(target))
+    return quantize(x, dtype) if dtype is DataType.BFLOAT16 else convert(x, dtype)
 
 
 def frac(x: Array) -> Any:

@@ -1,4 +1,4 @@
-"""Ops of one tensor and some numbers. `sub_core_grids` is a speed hint on all of them."""
+"""Other ops of one tensor and some numbers. `sub_core_grids` is a speed hint on all of them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from opreg.config import card_limit
 from opreg.errors import OpError
-from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation, with_parameters
@@ -18,292 +17,10 @@ from opreg.ops.eltwise.arithmetic import division
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.references import exact
 from opreg.ops.eltwise.unary import BUT_UINT8
-from opreg.tensor import Array, CoreRangeSet, DataType, Enum, Layout, MemoryConfig, Tensor
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
 
-
-class SigmoidMode(Enum):
-    """The card's three sigmoids. All are exact here."""
-
-    FastApproximate = 0
-    AccurateWithFastExp = 1
-    Accurate = 2
-
-
-_SIGMOID = with_parameters(f.sigmoid)
 _RPOW = f.swapped(f.power)
 _RDIV = {mode: f.swapped(division(mode)) for mode in (None, "floor", "trunc")}
-
-
-@eltwise("ttnn.sigmoid", golden=ref.sigmoid)
-def sigmoid(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    vector_mode: int = 4,
-    mode: SigmoidMode = SigmoidMode.Accurate,
-    fast_and_approximate_mode: bool = False,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """1 / (1 + e ** -x). `vector_mode`, `mode` and `fast_and_approximate_mode` are speed hints."""
-    if vector_mode not in (2, 4):
-        raise OpError(f"vector_mode must be 2 (columns) or 4 (rows and columns), got {vector_mode!r}")
-    checks.hint("mode", mode, SigmoidMode)
-    checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    return op.map(_SIGMOID, input_tensor, memory_config, output_tensor, sub_core_grids)
-
-
-@eltwise("ttnn.sigmoid_accurate", golden=ref.sigmoid)
-def sigmoid_accurate(
-    op: Eltwise,
-    input_tensor: Tensor,
-    fast_and_approximate_mode: bool = False,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """1 / (1 + e ** -x). `fast_and_approximate_mode` is a speed hint."""
-    checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    return op.map(_SIGMOID, input_tensor, memory_config, output_tensor, sub_core_grids)
-
-
-@eltwise("ttnn.leaky_relu", golden=lambda x, slope: np.maximum(x, 0) + slope * np.minimum(exact(x), 0))
-def leaky_relu(
-    op: Eltwise,
-    input_tensor: Tensor,
-    negative_slope: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x, or `negative_slope * x` where x is negative."""
-    return op.map(
-        with_parameters(f.leaky_relu, negative_slope=negative_slope),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
-
-
-@eltwise("ttnn.relu_max", golden=lambda x, limit: np.clip(exact(x), 0, max(limit, 0)))
-def relu_max(
-    op: Eltwise,
-    input_tensor: Tensor,
-    upper_limit: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """relu(min(x, upper_limit))."""
-    return op.map(
-        with_parameters(f.relu_max, upper_limit=upper_limit), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
-
-
-@eltwise("ttnn.relu_min", golden=lambda x, limit: np.clip(exact(x), limit, None))
-def relu_min(
-    op: Eltwise,
-    input_tensor: Tensor,
-    lower_limit: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """max(x, lower_limit)."""
-    return op.map(
-        with_parameters(np.maximum, lower_limit=lower_limit), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
-
-
-@eltwise("ttnn.elu", golden=lambda x, alpha: np.maximum(x, 0) + alpha * (np.exp(np.minimum(exact(x), 0)) - 1))
-def elu(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    alpha: float = 1.0,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x, or `alpha * (e ** x - 1)` where x is negative."""
-    return op.map(with_parameters(f.elu, alpha=alpha), input_tensor, memory_config, output_tensor, sub_core_grids)
-
-
-@eltwise("ttnn.celu", golden=lambda x, alpha: np.maximum(x, 0) + np.minimum(alpha * (np.exp(exact(x) / alpha) - 1), 0))
-def celu(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    alpha: float = 1.0,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x, or `alpha * (e ** (x / alpha) - 1)` where x is negative."""
-    return op.map(with_parameters(f.celu, alpha=alpha), input_tensor, memory_config, output_tensor, sub_core_grids)
-
-
-@eltwise("ttnn.selu", golden=lambda x, scale, alpha: scale * np.where(x < 0, alpha * (np.exp(exact(x)) - 1), x))
-def selu(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    scale: float = 1.0507,
-    alpha: float = 1.67326,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """`scale * elu(x, alpha)`."""
-    return op.map(
-        with_parameters(f.selu, scale=scale, alpha=alpha), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
-
-
-@eltwise(
-    "ttnn.xielu",
-    golden=lambda x, alpha_p, alpha_n: np.where(
-        x > 0, (alpha_p * exact(x) + 0.5) * x, alpha_n * (np.exp(np.minimum(exact(x), -1e-6)) - 1) + (0.5 - alpha_n) * x
-    ),
-)
-def xielu(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    alpha_p: float = 0.8,
-    alpha_n: float = 0.8,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x / 2, plus `alpha_p * x ** 2` where x is positive and `alpha_n * (e ** x - 1 - x)` elsewhere."""
-    return op.map(
-        with_parameters(f.xielu, alpha_p=alpha_p, alpha_n=alpha_n),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
-
-
-@eltwise(
-    "ttnn.softplus",
-    golden=lambda x, beta, threshold: np.where(beta * x > threshold, x, ref.softplus(beta * exact(x)) / beta),
-)
-def softplus(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    beta: float = 1.0,
-    threshold: float = 20.0,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """`log(1 + e ** (beta * x)) / beta`, or x where `beta * x` is above `threshold`."""
-    return op.map(
-        with_parameters(f.softplus, beta=beta, threshold=threshold),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
-
-
-@eltwise("ttnn.hardtanh", golden=lambda x, min_val, max_val: np.clip(exact(x), min_val, max_val))
-def hardtanh(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    min_val: float = -1.0,
-    max_val: float = 1.0,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x, kept between `min_val` and `max_val`."""
-    return op.map(
-        with_parameters(f.hardtanh, min_val=min_val, max_val=max_val),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
-
-
-@eltwise("ttnn.hardshrink", golden=lambda x, lambd: x * ((x > lambd) | (x < -lambd)))
-def hardshrink(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    lambd: float = 0.5,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x, or 0 where it is within `lambd` of zero."""
-    return op.map(
-        with_parameters(f.hardshrink, lambd=lambd), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
-
-
-@eltwise("ttnn.softshrink", golden=lambda x, lambd: x - np.clip(exact(x), -lambd, lambd))
-def softshrink(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    lambd: float = 0.5,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x, moved towards zero by up to `lambd`."""
-    return op.map(
-        with_parameters(f.softshrink, lambd=lambd), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
-
-
-@eltwise("ttnn.threshold", golden=lambda x, threshold, value: np.where(x > threshold, exact(x), value))
-def threshold(
-    op: Eltwise,
-    input_tensor: Tensor,
-    threshold: float,
-    value: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """x where it is above `threshold`, and `value` elsewhere."""
-    return op.map(
-        with_parameters(f.threshold, threshold=threshold, value=value),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
-
-
-@eltwise("ttnn.heaviside", golden=lambda x, value: np.where(x == 0, value, x > 0))
-def heaviside(
-    op: Eltwise,
-    input_tensor: Tensor,
-    value: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """0, `value` or 1, as x is negative, zero or positive."""
-    return op.map(
-        with_parameters(np.heaviside, value=value), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
 
 
 @eltwise(
@@ -404,8 +121,8 @@ def polygamma(op: Eltwise, input_tensor: Tensor, k: int, *, memory_config: Memor
     """The `k`-th derivative of digamma."""
     if not 0 <= operator.index(k) <= 100:
         raise OpError(f"k must be from 0 to 100, got {k}")
-    if not 1 <= k <= 10:
-        card_limit(f"k is {k}; the card takes 1 to 10")
+    if not 1 <= k <= 11:
+        card_limit(f"k is {k}; the card takes 1 to 11")
     return op.map(with_parameters(f.polygamma, k=k), input_tensor, memory_config)
 
 
@@ -430,11 +147,12 @@ def unary_chain(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Several `UnaryWithParam` in turn, with no rounding between them."""
+    """Several `UnaryWithParam` in turn, with no rounding between them. The last `TYPECAST` sets the dtype."""
     chain = fused_activation(ops_chain)
     if not chain:
         raise OpError("ops_chain must hold at least one UnaryWithParam, got none")
-    return op.map(chain, input_tensor, memory_config, output_tensor, sub_core_grids)
+    casts = [DataType(int(step.parameters[1])) for step in chain if step.formula is f.typecast]
+    return op.map(chain, input_tensor, memory_config, output_tensor, sub_core_grids, casts[-1] if casts else None)
 
 
 @eltwise("ttnn.logical_not_", dtypes=BUT_UINT8, golden=lambda x: x == 0, pure=False)
@@ -454,6 +172,8 @@ def plus_one(
     op: Eltwise, input_tensor: Tensor, sub_core_grids: CoreRangeSet | None = None, skip_negative_entries: bool = False
 ) -> Tensor:
     """Add 1 in place. `skip_negative_entries` leaves those that are, or would become, negative as an int32."""
+    if len(input_tensor.shape) > 4:
+        card_limit(f"the input has shape {list(input_tensor.shape)}; the card takes at most rank 4")
     step = with_parameters(_count_up if skip_negative_entries else np.add, step=1)
     return op.map(step, input_tensor, None, input_tensor, sub_core_grids)
 

@@ -55,10 +55,15 @@ def require_low_rank_broadcast(operands: Sequence[TensorSpec]) -> None:
         card_limit(f"shapes {shapes} differ before their last six dimensions; the card broadcasts only those six")
 
 
-def require_tiles_unless_sharded(operands: Sequence[TensorSpec]) -> None:
-    for place, operand in enumerate(operands):
-        if not operand.memory_config.is_sharded():
-            checks.require_layout(f"operand {place}", operand, Layout.TILE)
+def require_tiles_first(*operands: TensorSpec) -> None:
+    """The card's kernel for three tensors, which some ops of two are built on, looks only at the first one's layout."""
+    if not operands[0].memory_config.is_sharded():
+        checks.require_layout("the first operand", operands[0], Layout.TILE)
+
+
+def unless_sharded(spec: TensorSpec) -> MemoryConfig | None:
+    """The default memory config of an op whose result stays with one operand even if another is sharded."""
+    return None if spec.memory_config.is_sharded() else spec.memory_config
 
 
 def placed(

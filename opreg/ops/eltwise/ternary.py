@@ -16,14 +16,14 @@ from opreg.ops.eltwise.activations import number, with_parameters
 from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors
 from opreg.ops.eltwise.mapping import Activation
 from opreg.ops.eltwise.references import exact
-from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 _WORDS = (DataType.INT32, DataType.UINT32)
 
 
 def _three_tensors(*operands: TensorSpec) -> None:
     """The limits of the card's kernel for three tensors."""
-    placement.require_tiles_unless_sharded(operands)
+    placement.require_tiles_first(*operands)
     placement.require_low_rank_broadcast(operands)
 
 
@@ -55,9 +55,13 @@ def where(
         dtype = DataType.FLOAT32 if predicate.dtype in _WORDS and output_tensor is None else None
         choice = with_parameters(f.choose, true_value=true_value, false_value=false_value)
         return op.map(choice, predicate, memory_config, output_tensor, dtype=dtype)
-    if len(values) == 2:
-        placement.require_tiles_unless_sharded([each.spec for each in (predicate, *values)])
     operands = [*tensors(predicate), true_value, false_value]
+    if len(values) == 1:
+        memory_config = memory_config or placement.unless_sharded(values[0].spec)
+    else:
+        placement.require_tiles_first(predicate.spec)
+        if not any(each.is_sharded() for each in values):
+            memory_config = memory_config or placement.unless_sharded(predicate.spec)
     return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0])
 
 
@@ -73,9 +77,9 @@ def lerp(
 ) -> Tensor:
     """`input + weight * (end - input)`."""
     operands = [*tensors(input, end), weight]
-    if input.dtype.is_float:
+    if input.dtype is not DataType.INT32:
         _three_tensors(*(each.spec for each in operands if isinstance(each, Tensor)))
-    return op.launch(_lerp, operands, memory_config, output_tensor)
+    return op.launch(_lerp, operands, memory_config or placement.unless_sharded(input.spec), output_tensor)
 
 
 @f.wide
@@ -189,7 +193,10 @@ def _clamp(
         raise OpError("min and max are both None; at least one must be given")
     formula = f.clamp if len(bounds) == 2 else np.minimum if low is None else np.maximum
     if any(isinstance(bound, Tensor) for bound in bounds):
-        placement.require_tiles_unless_sharded([each.spec for each in (x, *bounds) if isinstance(each, Tensor)])
+        specs = [each.spec for each in (x, *bounds) if isinstance(each, Tensor)]
+        if placement.joint_layout(specs) is Layout.ROW_MAJOR:
+            placement.require_tiles_first(*specs)
+        memory_config = memory_config or placement.unless_sharded(x.spec)
         return op.launch(formula, [*tensors(x), *bounds], memory_config, output_tensor)
     numbers = [number(bound, "a bound") for bound in bounds]
     widens = x.dtype is DataType.INT32 and output_tensor is None and not all(isinstance(n, whole) for n in numbers)

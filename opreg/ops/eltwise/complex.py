@@ -1,0 +1,93 @@
+"""Complex numbers, held as two tensors."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError
+from opreg.launch.kernels import type_name
+from opreg.ops import checks
+from opreg.ops.eltwise import arithmetic, binary, unary
+from opreg.ops.eltwise.interface import tensors
+from opreg.tensor import MemoryConfig, Tensor
+
+
+class ComplexTensor(NamedTuple):
+    """What `ttnn.complex_tensor` makes."""
+
+    real: Tensor
+    imag: Tensor
+
+    def deallocate(self) -> None:
+        self.real.deallocate()
+        self.imag.deallocate()
+
+
+def _checked(value: object, memory_config: MemoryConfig | None) -> ComplexTensor:
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    if not isinstance(value, ComplexTensor):
+        raise ArgumentTypeError(f"input_tensor must come from ttnn.complex_tensor, got {type_name(value)}")
+    return value
+
+
+def _joined(z: Any) -> Any:
+    return z.real + 1j * z.imag.astype(np.float64)
+
+
+def _parted(z: Any) -> Any:
+    return z.real, z.imag
+
+
+@register_operation("ttnn.complex_tensor", golden=lambda real, imag: (real, imag))
+def complex_tensor(real: Tensor, imag: Tensor) -> ComplexTensor:
+    """The two tensors as one, with no copy."""
+    return ComplexTensor(*tensors(real, imag))
+
+
+@register_operation("ttnn.real", golden=lambda z: _joined(z).real)
+def real(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The real part itself, wherever it is: as in TT-NN, `memory_config` does not move it."""
+    return _checked(input_tensor, memory_config).real
+
+
+@register_operation("ttnn.imag", golden=lambda z: _joined(z).imag)
+def imag(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The imaginary part itself, wherever it is: as in TT-NN, `memory_config` does not move it."""
+    return _checked(input_tensor, memory_config).imag
+
+
+@register_operation("ttnn.is_real", golden=lambda z: np.isreal(_joined(z)), pure=True)
+def is_real(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """1 where the imaginary part is 0, and 0 elsewhere."""
+    return unary.eqz(_checked(input_tensor, memory_config).imag, memory_config=memory_config)
+
+
+@register_operation("ttnn.is_imag", golden=lambda z: np.isreal(_joined(z) * 1j), pure=True)
+def is_imag(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """1 where the real part is 0, and 0 elsewhere."""
+    return unary.eqz(_checked(input_tensor, memory_config).real, memory_config=memory_config)
+
+
+@register_operation("ttnn.angle", golden=lambda z: np.angle(_joined(z)), pure=True)
+def angle(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The angle from the real axis, in radians."""
+    z = _checked(input_tensor, memory_config)
+    return binary.atan2(z.imag, z.real, memory_config=memory_config)
+
+
+@register_operation("ttnn.conj", golden=lambda z: _parted(np.conj(_joined(z))))
+def conj(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
+    """The conjugate, which shares the real part."""
+    z = _checked(input_tensor, memory_config)
+    return ComplexTensor(z.real, unary.neg(z.imag, memory_config=memory_config))
+
+
+@register_operation("ttnn.polar", golden=lambda z: _parted(z.real * np.exp(1j * z.imag)), pure=True)
+def polar(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
+    """The numbers whose radius and angle are the input's two parts."""
+    radius, turn = _checked(input_tensor, memory_config)
+    sides = (side(turn, memory_config=memory_config) for side in (unary.cos, unary.sin))
+    return ComplexTensor(*(arithmetic.multiply(radius, side, memory_config=memory_config) for side in sides))

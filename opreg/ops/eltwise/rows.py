@@ -1,0 +1,201 @@
+"""Ops that work element by element, but to which an element's place matters."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import references as ref
+from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.mapping import Activation
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    FLOATS,
+    TILE_SIZE,
+    Array,
+    CoreRangeSet,
+    Enum,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+)
+
+
+class Gated(Protocol):
+    def __call__(self, input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor: ...
+
+
+def _gated(name: str, gate: f.Formula, reference: Callable[[Array], Any]) -> Gated:
+    activation = Activation.of(gate)
+
+    def golden(x: Array, dim: int) -> Any:
+        half = x.shape[dim] // 2
+        return x.take(range(half), dim) * reference(x.take(range(half, 2 * half), dim))
+
+    def body(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
+        source = input_tensor.spec
+        shape, axis = list(source.dims), checks.axis(dim, len(source.dims))
+        if shape[axis] % 2:
+            raise OpError(f"dimension {dim} of {shape} must have an even size, to be split in two")
+        if len(shape) != 4 or source.padded_shape[axis] % (2 * TILE_SIZE):
+            card_limit(f"the input has shape {shape}; the card takes rank 4, and splits it into whole tiles")
+        shape[axis] //= 2
+
+        def kernel(x: Array) -> Any:
+            values, gates = np.split(x, 2, axis)
+            return values * activation(gates, source.dtype)
+
+        return launch_op(kernel, [input_tensor], checks.output_spec(source, memory_config, shape=shape))
+
+    body.__doc__ = f"The first half of the input along `dim`, times {gate.__name__} of the second half."
+    return register_operation(name, golden=golden, pure=True)(body)
+
+
+glu = _gated("ttnn.glu", f.sigmoid, ref.sigmoid)
+reglu = _gated("ttnn.reglu", f.relu, lambda x: x * (x > 0))
+geglu = _gated("ttnn.geglu", f.gelu, ref.gelu)
+swiglu = _gated("ttnn.swiglu", f.silu, lambda x: x * ref.sigmoid(x))
+
+
+def _triangle(tensor: Tensor, keeps: np.ufunc, diagonal: int, memory_config: MemoryConfig | None) -> Tensor:
+    """Keep the elements for which `keeps(column - row, diagonal)`. A vector counts as one row."""
+    diagonal = operator.index(diagonal)
+
+    def kernel(x: Array) -> Any:
+        height, width = np.atleast_2d(x).shape[-2:]
+        kept = keeps(np.arange(width) - np.arange(height)[:, None], diagonal)
+        return np.where(kept.reshape(x.shape[-2:]), x, 0)
+
+    spec = checks.output_spec(tensor.spec, memory_config, layout=Layout.TILE)
+    return launch_op(kernel, [tensor], spec, rounded=True)
+
+
+@register_operation(
+    "ttnn.tril", golden=lambda x, diagonal: np.tril(np.atleast_2d(x), diagonal).reshape(x.shape), pure=True
+)
+def tril(input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Each matrix with zeros above its `diagonal`, in tile layout."""
+    return _triangle(input_tensor, np.less_equal, diagonal, memory_config)
+
+
+@register_operation(
+    "ttnn.triu", golden=lambda x, diagonal: np.triu(np.atleast_2d(x), diagonal).reshape(x.shape), pure=True
+)
+def triu(input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Each matrix with zeros below its `diagonal`, in tile layout."""
+    return _triangle(input_tensor, np.greater_equal, diagonal, memory_config)
+
+
+def _even_rows(x: TensorSpec) -> None:
+    if not x.dims or x.dims[-1] % 2:
+        raise OpError(f"the last dimension must hold pairs of real and imaginary parts, got shape {list(x.dims)}")
+
+
+@eltwise("ttnn.alt_complex_rotate90", verify=_even_rows, golden=lambda x: (ref.exact(x).view(complex) * 1j).view(float))
+def alt_complex_rotate90(
+    op: Eltwise,
+    input_tensor: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """Each pair (a, b) of neighbours in a row becomes (-b, a). `sub_core_grids` is a speed hint."""
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    return op.launch(
+        lambda x: np.stack([-x[..., 1::2], x[..., ::2]], axis=-1).reshape(x.shape),
+        [input_tensor],
+        memory_config,
+        output_tensor,
+    )
+
+
+@register_operation("ttnn.outer", golden=lambda a, b: np.outer(ref.exact(a), b)[None, None], pure=True)
+def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM."""
+    a, b = input_tensor_a.spec, input_tensor_b.spec
+    for name, spec in (("input_tensor_a", a), ("input_tensor_b", b)):
+        if sum(size != 1 for size in spec.dims) > 1:
+            raise OpError(f"{name} must be a vector, with every dimension but one of size 1, got {list(spec.dims)}")
+        if len(spec.dims) != 4:
+            card_limit(f"{name} has shape {list(spec.dims)}; the card takes rank 4")
+        checks.require_dtype(name, spec, FLOATS)
+    shape = (1, 1, a.volume, b.volume)
+    spec = checks.output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, layout=Layout.TILE)
+    return launch_op(lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), [input_tensor_a, input_tensor_b], spec)
+
+
+class BcastOpMath(Enum):
+    """What `bcast` computes."""
+
+    ADD = 0
+    SUB = 1
+    MUL = 2
+
+
+class BcastOpDim(Enum):
+    """What `bcast` stretches its second operand along: the height, the width or both."""
+
+    H = 0
+    W = 1
+    HW = 2
+
+
+def _bcast_golden(a: Array, b: Array, math_op: BcastOpMath, dim: BcastOpDim) -> Any:
+    b = np.atleast_2d(ref.exact(b))
+    b = b.take([0], -2) if "H" in dim.name else b
+    b = b.take([0], -1) if "W" in dim.name else b
+    b = b.reshape(*(a.shape[:-2] if math.prod(b.shape[:-2]) > 1 else ()), *b.shape[-2:])
+    return {"ADD": a + b, "SUB": a - b, "MUL": a * b}[math_op.name].reshape(a.shape)
+
+
+@register_operation("ttnn.bcast", golden=_bcast_golden, pure=True)
+def bcast(
+    input_a: Tensor,
+    input_b: Tensor,
+    math_op: BcastOpMath,
+    dim: BcastOpDim,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Combine each matrix of `input_a` with the first row (H), column (W) or element (HW) of a matrix of `input_b`."""
+    if not isinstance(math_op, BcastOpMath) or not isinstance(dim, BcastOpDim):
+        raise ArgumentTypeError(f"math_op and dim must be a BcastOpMath and a BcastOpDim, got {math_op!r} and {dim!r}")
+    a, b = input_a.spec, input_b.spec
+    checks.require_dtype("input_a", a, FLOATS)
+    checks.require_dtype("input_b", b, FLOATS)
+    if dim is BcastOpDim.H and a.memory_config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED:
+        card_limit("input_a is HEIGHT_SHARDED; the card broadcasts along H only over other memory layouts")
+    matrices, others = ((math.prod(each.dims[:-2]), *(1, 1, *each.dims)[-2:]) for each in (a, b))
+    stretched = (False, "H" in dim.name, "W" in dim.name)
+    for place, (size, other, stretches) in enumerate(zip(matrices, others, stretched, strict=True)):
+        if not (other > 0 if stretches else other in (1, size)):
+            raise OpError(f"input_b of shape {list(b.dims)} does not broadcast along {dim.name} over {list(a.dims)}")
+        if other > TILE_SIZE if stretches else place and other != size > TILE_SIZE:
+            card_limit(
+                f"input_b has shape {list(b.dims)}; the card takes one tile along {dim.name}, the rest as in input_a"
+            )
+    function = {BcastOpMath.ADD: np.add, BcastOpMath.SUB: np.subtract, BcastOpMath.MUL: np.multiply}[math_op]
+    first = tuple(slice(1 if stretches else None) for stretches in stretched)
+
+    def kernel(x: Array, y: Array) -> Any:
+        return function(x.reshape(matrices), y.reshape(others)[first]).reshape(x.shape)
+
+    if output_tensor is None:
+        spec = checks.output_spec(a, memory_config, layout=Layout.TILE)
+    else:
+        spec = checks.output_spec(a, output_tensor.memory_config(), dtype=output_tensor.dtype, layout=Layout.TILE)
+    return launch_op(kernel, [input_a, input_b], spec, out=output_tensor)
