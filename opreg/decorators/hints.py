@@ -9,12 +9,13 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from opreg.decorators.rules import NONE, TENSOR, Form, Function, Parameter, union
+from opreg.decorators.rules import NONE, TENSOR, Form, Function, Parameter, union, unreadable
 from opreg.errors import ContractError
 from opreg.tensor import Tensor
 
 _KINDS: tuple[Any, ...] = ("positional-only", "positional", "*", "keyword-only", "**")  # in the order of inspect's
 _SILENT = (Any, object, list, tuple, dict, set, frozenset)
+_UNREADABLE = (NameError, AttributeError, SyntaxError, TypeError, RecursionError)
 
 
 def describe(function: Callable[..., Any], signature: inspect.Signature, scope: Mapping[str, Any]) -> Function:
@@ -23,16 +24,23 @@ def describe(function: Callable[..., Any], signature: inspect.Signature, scope: 
         Parameter(each.name, _KINDS[each.kind], each.annotation is not each.empty)
         for each in signature.parameters.values()
     )
+
+    def takes(place: int) -> Form | None:
+        parameter = signature.parameters[parameters[place].name]
+        try:
+            return form_of(parameter.annotation, globals_of(function), scope) if parameters[place].annotated else None
+        except _UNREADABLE:  # only the return annotation has to be readable at run time
+            return None
+
     annotation = signature.return_annotation
     if annotation is signature.empty:
-        return Function(parameters, None)
+        return Function(parameters, None, takes)
+    if inspect.iscoroutinefunction(function):
+        return Function(parameters, Form("opaque", (), "Coroutine"), takes)
     try:
-        return Function(parameters, form_of(annotation, globals_of(function), scope))
-    except (NameError, AttributeError, SyntaxError, TypeError, RecursionError) as error:
-        raise ContractError(
-            f"the return annotation {annotation!r} cannot be read at run time ({error}): "
-            "define or import its names before the op, outside `if TYPE_CHECKING`"
-        ) from None
+        return Function(parameters, form_of(annotation, globals_of(function), scope), takes)
+    except _UNREADABLE as error:
+        raise ContractError(unreadable(str(error))) from None
 
 
 def globals_of(function: Callable[..., Any]) -> dict[str, Any]:

@@ -13,11 +13,14 @@ def lookup(prefix: str, names: dict[str, Any]) -> tuple[Callable[[str], Any], Ca
     """The `__getattr__` and `__dir__` of the module that stands for `prefix`, whose globals are `names`."""
 
     def members() -> list[str]:
+        registry.load_packages()
         under = (name[len(prefix) + 1 :] for name in list(registry.operations) if name.startswith(f"{prefix}."))
         return sorted({*names, *(name.partition(".")[0] for name in under)})
 
     def member(word: str) -> Any:
         name = f"{prefix}.{word}"
+        if name not in registry.operations and name not in registry.namespaces and not word.startswith("_"):
+            registry.load_packages()
         if name in registry.operations:
             return registry.operations[name]
         if name in registry.namespaces:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
 from importlib import import_module
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from opreg.config import warn_caller
 from opreg.decorators import rules
 from opreg.errors import ContractError, OpError
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
     from opreg.decorators.operation import Operation
+
+ENTRY_POINTS = "opreg.operations"
 
 
 class Origin(NamedTuple):
@@ -43,13 +49,14 @@ operations: dict[str, Operation] = {}
 origins: dict[str, Origin] = {}
 namespaces: Counter[str] = Counter()  # each with the number of ops under it
 _lock = threading.Lock()
+_loading = threading.RLock()
+_packages_loaded = False
 
 
 def add(operation: Operation, origin: Origin) -> None:
     name = operation.name
     prefixes = [name[:end] for end, letter in enumerate(name) if letter == "."]
-    if not origin.is_built_in:
-        _check_not_reserved(name)
+    is_reserved = not origin.is_built_in and _is_reserved(name)
     with _lock:
         if name in operations and not origin.repeats(origins[name]):
             raise ContractError(f"{rules.clash(name, name)} (it was defined in {origins[name].module})")
@@ -57,6 +64,8 @@ def add(operation: Operation, origin: Origin) -> None:
             if fault := rules.clash(name, other):
                 raise ContractError(fault)
         if name not in operations:
+            if is_reserved:
+                raise ContractError(rules.reserved(name))
             namespaces.update(prefixes)
         operations[name], origins[name] = operation, origin
 
@@ -74,19 +83,49 @@ def remove(name: str) -> None:
 def find(name: str) -> Operation:
     import_module(f"opreg.{name.partition('.')[0]}")
     if name not in operations:
+        load_packages()
+    if name not in operations:
         raise OpError(f"no op is registered as {name!r}")
     return operations[name]
 
 
-def _check_not_reserved(name: str) -> None:
-    """Refuse a name that the library uses for something else, such as `ttnn.Tensor` or the alias `ttnn.mul`."""
+def load_packages() -> None:
+    """Register the ops of installed packages, once. Finding them is slow, so it waits until a name is missed."""
+    global _packages_loaded
+    with _loading:
+        if _packages_loaded:
+            return
+        _packages_loaded = True  # first, because a package may itself miss a name
+        from importlib.metadata import entry_points
+
+        faults = list(filter(None, map(_load, sorted(entry_points(group=ENTRY_POINTS), key=lambda each: each.name))))
+    for fault in faults:  # last, in case warnings are errors
+        warn_caller(fault, RuntimeWarning)
+
+
+def _load(entry: EntryPoint) -> str | None:
+    """Import what `entry` names, and call it if it is a plain function. Returns what went wrong."""
+    before = set(operations)
+    try:
+        if isinstance(target := entry.load(), FunctionType):
+            target()
+    except (Exception, SystemExit) as error:
+        for name in set(operations) - before:
+            if origins[name].module not in sys.modules:  # its module was left half run
+                remove(name)
+        package = f" of {entry.dist.name}" if entry.dist else ""
+        return f"the entry point `{entry.name} = {entry.value}`{package} failed, so its ops are missing: {error!r}"
+    return None
+
+
+def _is_reserved(name: str) -> bool:
+    """Whether the library uses the name for something else, such as `ttnn.Tensor` or the alias `ttnn.mul`."""
     root, *words = name.split(".")
     module = import_module(f"opreg.{root}")
     for word in words:
         if word not in vars(module):
-            return
+            return False
         module = vars(module)[word]
         if not hasattr(module, "__spec__"):
             break
-    if name not in operations:
-        raise ContractError(f"the name {name!r} is already taken by a part of {root}: choose another")
+    return True

@@ -6,13 +6,14 @@ Each of them describes a definition in the terms below, and gets back its faults
 from __future__ import annotations
 
 import keyword
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 import attrs
 
 NAMESPACES = ("ttnn", "ttir")
 HOOK = "create_async_output_tensors"
+_SCALARS = {"bool": {"bool"}, "int": {"bool", "int"}, "float": {"bool", "int", "float"}, "str": {"str"}}  # and subtypes
 
 
 @attrs.frozen
@@ -80,6 +81,7 @@ class Parameter(NamedTuple):
 class Function(NamedTuple):
     parameters: tuple[Parameter, ...]
     returns: Form | None  # None: not annotated
+    takes: Callable[[int], Form | None] = lambda place: None  # the form of a parameter, if that is known
 
 
 def name_fault(name: object) -> str | None:
@@ -119,8 +121,52 @@ def faults(op: Function, *, auto: bool = False, hook: Function | None = None) ->
         )
     elif hook is not None and hook.returns not in (None, op.returns):
         yield f"the hook returns {hook.returns} and the op returns {op.returns}: give {HOOK} the op's return type"
-    if hook is not None and _listed(hook) != _listed(op):
+    if hook is not None:
+        yield from _parameter_faults(op, hook)
+
+
+def reserved(name: str) -> str:
+    return f"the name {name!r} is already taken by a part of {name.partition('.')[0]}: choose another"
+
+
+def unreadable(reason: str) -> str:
+    return (
+        f"the return annotation cannot be read at run time ({reason}): "
+        "define or import its names before the op, outside `if TYPE_CHECKING`"
+    )
+
+
+def _parameter_faults(op: Function, hook: Function) -> Iterator[str]:
+    if _calling_convention(hook) != _calling_convention(op):
         yield f"the hook takes ({_listed(hook)}) and the op takes ({_listed(op)}): give {HOOK} the op's parameters"
+        return
+    for place, parameter in enumerate(op.parameters):
+        wanted, given = hook.takes(place), op.takes(place)
+        if wanted is not None and given is not None and not _may_accept(wanted, given):
+            yield (
+                f"the hook takes {parameter.name!r} as {wanted} and the op takes it as {given}: "
+                f"give {HOOK} the op's parameters"
+            )
+
+
+def _calling_convention(function: Function) -> list[tuple[str, str]]:
+    return [(name if kind in ("positional", "keyword-only") else "", kind) for name, kind, _ in function.parameters]
+
+
+def _may_accept(wanted: Form, given: Form) -> bool:
+    """False only if some value of the form `given` is certainly not of the form `wanted`."""
+    if given.kind == "union":
+        return all(_may_accept(wanted, part) for part in given.parts)
+    if wanted.kind == "union":
+        return any(_may_accept(part, given) for part in wanted.parts)
+    if any(form.kind == "opaque" or (form.kind == "value" and form.name not in _SCALARS) for form in (wanted, given)):
+        return True  # it may be a protocol, a base class or a subclass
+    if wanted.kind == given.kind == "value":
+        return given.name in _SCALARS[wanted.name]
+    if (wanted.kind, given.kind) == ("variadic", "tuple"):
+        return all(_may_accept(wanted.parts[0], part) for part in given.parts)
+    alike = (wanted.kind, len(wanted.parts)) == (given.kind, len(given.parts))
+    return alike and all(map(_may_accept, wanted.parts, given.parts))
 
 
 def _is_public_name(word: str) -> bool:
