@@ -28,6 +28,7 @@ from opreg.ttnn import device as device
 from opreg.ttnn import distributed as distributed
 from opreg.ttnn import experimental as experimental
 from opreg.ttnn import kv_cache as kv_cache
+from opreg.ttnn import operations as operations
 from opreg.ttnn import transformer as transformer
 from opreg.ttnn import types as types
 from opreg.ttnn.types import *

@@ -1,0 +1,140 @@
+"""Softmax, softmin and log-softmax, and their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.backward.gradients import require_shape
+from opreg.ops.backward.moreh.operands import NARROW_FLOATS, check_operands, result_spec, unsigned_axis
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import Array, DataType, Enum, MemoryConfig, Tensor
+
+
+class SoftmaxOp(Enum):
+    SOFTMAX = 0
+    SOFTMIN = 1
+    LOGSOFTMAX = 2
+
+
+class Strategy(Enum):
+    """How the card divides the work: whether a line fits in L1, and whether it runs across, down or through tiles."""
+
+    NONE = 0
+    SMALL_W = 1
+    SMALL_H = 2
+    LARGE_W = 3
+    LARGE_H = 4
+    LARGE_C = 5
+
+
+class Forward(Protocol):
+    def __call__(
+        self, input_tensor: Tensor, dim: int,
+        *, output_tensor: Tensor | None = None, op: SoftmaxOp = ..., strategy: Strategy = Strategy.NONE,
+        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    ) -> Tensor: ...  # fmt: skip
+
+
+class Backward(Protocol):
+    def __call__(
+        self, output_tensor: Tensor, output_grad_tensor: Tensor, dim: int,
+        *, input_grad_tensor: Tensor | None = None, op: SoftmaxOp = ..., strategy: Strategy = Strategy.NONE,
+        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    ) -> Tensor: ...  # fmt: skip
+
+
+def _log_softmax(x: Array, axis: int) -> Array:
+    shifted = np.subtract(x, x.max(axis, keepdims=True, initial=-np.inf), dtype=np.float64)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+
+
+def _softmax_gradient(y: Array, g: Array, axis: int) -> Array:
+    return np.asarray(y * (g - (g * y).sum(axis, np.float64, keepdims=True)))
+
+
+_FORWARD: dict[SoftmaxOp, Callable[[Array, int], Array]] = {
+    SoftmaxOp.SOFTMAX: lambda x, axis: np.exp(_log_softmax(x, axis)),
+    SoftmaxOp.SOFTMIN: lambda x, axis: np.exp(_log_softmax(-x, axis)),
+    SoftmaxOp.LOGSOFTMAX: _log_softmax,
+}
+_BACKWARD: dict[SoftmaxOp, Callable[[Array, Array, int], Array]] = {
+    SoftmaxOp.SOFTMAX: _softmax_gradient,
+    SoftmaxOp.SOFTMIN: lambda y, g, axis: -_softmax_gradient(y, g, axis),
+    SoftmaxOp.LOGSOFTMAX: lambda y, g, axis: g - np.exp(y) * g.sum(axis, np.float64, keepdims=True),
+}
+
+
+def _forward_golden(x: Array, dim: int, op: SoftmaxOp) -> Array:
+    x = x.astype(np.float64) * (-1 if op is SoftmaxOp.SOFTMIN else 1)
+    logs = x - np.logaddexp.reduce(x, dim, keepdims=True)
+    return np.asarray(logs if op is SoftmaxOp.LOGSOFTMAX else np.exp(logs))
+
+
+def _backward_golden(y: Array, g: Array, dim: int, op: SoftmaxOp) -> Array:
+    y, g = (np.moveaxis(each, dim, -1).astype(np.float64) for each in (y, g))
+    chances, weighted = (np.exp(y), g) if op is SoftmaxOp.LOGSOFTMAX else (y, g * y)
+    result = weighted - np.einsum("...i,...j->...i", chances, weighted, optimize=True)
+    return np.asarray(np.moveaxis(-result if op is SoftmaxOp.SOFTMIN else result, -1, dim))
+
+
+def _checked_axis(tensor: Tensor, dim: int, op: SoftmaxOp, strategy: Strategy) -> int:
+    checks.hint("op", op, SoftmaxOp)
+    checks.hint("strategy", strategy, Strategy)
+    rank = len(tensor.shape)
+    axis = unsigned_axis(dim, rank)
+    direction = {1: "W", 2: "H"}.get(rank - axis, "C")
+    if strategy is not Strategy.NONE and not strategy.name.endswith(direction):
+        card_limit(f"strategy is {strategy.name}; for dimension {axis} the card takes one that ends in _{direction}")
+    return axis
+
+
+def _forward(kind: SoftmaxOp) -> Forward:
+    @register_operation(f"ttnn.moreh_{kind.name.lower()}", golden=_forward_golden, pure=True)
+    def forward(
+        input_tensor: Tensor, dim: int,
+        *, output_tensor: Tensor | None = None, op: SoftmaxOp = kind, strategy: Strategy = Strategy.NONE,
+        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    ) -> Tensor:  # fmt: skip
+        """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+        tensors = {"input_tensor": input_tensor, "output_tensor": output_tensor}
+        check_operands(tensors, compute_kernel_config, (*NARROW_FLOATS, DataType.FLOAT32))
+        axis, function = _checked_axis(input_tensor, dim, op, strategy), _FORWARD[op]
+        spec = result_spec("output_tensor", output_tensor, input_tensor.spec, memory_config)
+        return launch_op(lambda x: function(x, axis).reshape(spec.dims), [input_tensor], spec, out=output_tensor)
+
+    return forward
+
+
+def _backward(kind: SoftmaxOp) -> Backward:
+    @register_operation(f"ttnn.moreh_{kind.name.lower()}_backward", golden=_backward_golden, pure=True)
+    def backward(
+        output_tensor: Tensor, output_grad_tensor: Tensor, dim: int,
+        *, input_grad_tensor: Tensor | None = None, op: SoftmaxOp = kind, strategy: Strategy = Strategy.NONE,
+        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    ) -> Tensor:  # fmt: skip
+        """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+        inputs = {"output_tensor": output_tensor, "output_grad_tensor": output_grad_tensor}
+        check_operands({**inputs, "input_grad_tensor": input_grad_tensor}, compute_kernel_config, NARROW_FLOATS)
+        require_shape("output_grad_tensor", output_grad_tensor, output_tensor.spec.dims)
+        axis, function = _checked_axis(output_tensor, dim, op, strategy), _BACKWARD[op]
+        spec = result_spec("input_grad_tensor", input_grad_tensor, output_tensor.spec, memory_config)
+        return launch_op(
+            lambda y, g: function(y, g, axis).reshape(spec.dims), list(inputs.values()), spec, out=input_grad_tensor
+        )
+
+    return backward
+
+
+moreh_softmax = _forward(SoftmaxOp.SOFTMAX)
+moreh_softmin = _forward(SoftmaxOp.SOFTMIN)
+moreh_logsoftmax = _forward(SoftmaxOp.LOGSOFTMAX)
+moreh_softmax_backward = _backward(SoftmaxOp.SOFTMAX)
+moreh_softmin_backward = _backward(SoftmaxOp.SOFTMIN)
+moreh_logsoftmax_backward = _backward(SoftmaxOp.LOGSOFTMAX)
