@@ -26,6 +26,7 @@ def check_operation(
     *args: Any,
     check_rtol: float | None = None,
     check_atol: float | None = None,
+    check_inputs: bool = True,
     **kwargs: Any,
 ) -> None:
     """Call an op on copies of these arguments, and raise `AssertionError` or the op's own error unless all is well.
@@ -34,7 +35,8 @@ def check_operation(
     are close to the golden's if there is one, that inputs which are not returned are unchanged, and that no device
     memory is left behind. An op whose name ends in `_`, or that returns `None`, may change its inputs.
 
-    `check_rtol` and `check_atol` replace the tolerances of `assert_close`.
+    `check_rtol` and `check_atol` replace the tolerances of `assert_close`. `check_inputs=False` is for an op that is
+    meant to free its input.
     """
     __tracebackhide__ = True
     if not isinstance(operation, Operation):
@@ -54,7 +56,7 @@ def check_operation(
     before = _allocated(devices)
     with manage_config("synchronous", False):
         result, changed = _run(operation, args, kwargs, hosts, devices)
-    require(changed, "an input was changed")
+    require(changed if check_inputs else None, "an input was changed")
     if _allocated(devices) - before:
         gc.collect()
     leaked = _allocated(devices) - before
