@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import attrs
 
 from opreg.errors import OpError
+from opreg.tensor.shape import integers
 
 
-@attrs.frozen
+@attrs.frozen(init=False)
 class CoreCoord:
     """One core, or the size of a grid."""
 
     x: int
     y: int
+
+    def __init__(self, x: int | Iterable[int], y: int | None = None) -> None:
+        self.__attrs_init__(*integers(x if y is None else (x, y), "a core"))  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[int]:
         return iter((self.x, self.y))
@@ -22,7 +27,7 @@ class CoreCoord:
 
 def as_core(core: CoreCoord | Iterable[int]) -> CoreCoord:
     """TT-NN takes an `(x, y)` pair wherever it takes a core."""
-    return core if isinstance(core, CoreCoord) else CoreCoord(*core)
+    return core if isinstance(core, CoreCoord) else CoreCoord(core)
 
 
 @attrs.frozen(kw_only=True)
@@ -58,10 +63,25 @@ class CoreRange:
     def contains(self, other: CoreCoord | CoreRange | CoreRangeSet) -> bool:
         return CoreRangeSet([self]).contains(other)
 
+    def without(self, hole: CoreRange) -> list[CoreRange]:
+        """What is left of, right of, above and below `hole`."""
+        (left, top), (right, bottom) = self.start, self.end
+        x0, y0 = max(left, hole.start.x), max(top, hole.start.y)
+        x1, y1 = min(right, hole.end.x), min(bottom, hole.end.y)
+        if x0 > x1 or y0 > y1:
+            return [self]
+        boxes = (
+            (left, top, x0 - 1, bottom),
+            (x1 + 1, top, right, bottom),
+            (x0, top, x1, y0 - 1),
+            (x0, y1 + 1, x1, bottom),
+        )
+        return [CoreRange(box[:2], box[2:]) for box in boxes if box[0] <= box[2] and box[1] <= box[3]]
+
 
 def _ordered(ranges: Iterable[CoreRange]) -> tuple[CoreRange, ...]:
     if isinstance(ranges, set | frozenset):
-        return tuple(sorted(ranges, key=lambda each: (each.start.y, each.start.x)))
+        return tuple(sorted(ranges, key=lambda each: (each.start.x, each.start.y)))
     return tuple(ranges)
 
 
@@ -98,3 +118,19 @@ class CoreRangeSet:
 
     def contains(self, other: CoreCoord | CoreRange | CoreRangeSet) -> bool:
         return set(self.cores()).issuperset([other] if isinstance(other, CoreCoord) else other.cores())
+
+    def merge(self, other: CoreRangeSet) -> CoreRangeSet:
+        """The cores of both sets, as the longest runs in each row, stacked where they line up."""
+        cores = {(core.x, core.y) for core in (*self.cores(), *other.cores())}
+        tops: dict[tuple[int, int, int], int] = {}  # by a rectangle's left, right and bottom
+        for left, y in sorted(core for core in cores if (core[0] - 1, core[1]) not in cores):
+            right = next(x for x in itertools.count(left) if (x + 1, y) not in cores)
+            tops[left, right, y] = tops.pop((left, right, y - 1), y)
+        return CoreRangeSet({CoreRange((left, top), (right, bottom)) for (left, right, bottom), top in tops.items()})
+
+    def subtract(self, other: CoreRangeSet) -> CoreRangeSet:
+        """The cores of this set that are not in `other`."""
+        left = self.ranges()
+        for hole in other.core_ranges:
+            left = [piece for each in left for piece in each.without(hole)]
+        return CoreRangeSet(left)

@@ -46,6 +46,8 @@ def check_shards(height: int, width: int, layout: Layout, tile: Tile, config: Me
         raise OpError(f"a width shard must be as high as the padded tensor, {height}, got {shard.shape}")
     down, across = -(-height // shard.height), -(-width // shard.width)
     if kind is TensorMemoryLayout.BLOCK_SHARDED:
+        if shard.grid.size() != 1:
+            raise OpError(f"block sharding needs a grid of one rectangle, got {shard.grid.size()} ranges")
         columns, rows = shard.grid.bounding_box().grid_size()
         if shard.orientation is ShardOrientation.COL_MAJOR:
             columns, rows = rows, columns

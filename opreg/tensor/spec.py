@@ -138,6 +138,7 @@ def _spec(
         raise OpError(f"a shape has at most {MAX_RANK} dimensions and none is negative, got {list(dims)}")
     if dtype.is_block_float and layout is not Layout.TILE:
         raise OpError(f"dtype {dtype.label} needs TILE layout, got {layout.name}")
+    fields["memory_config"] = config = config.copy(sealed=True)
     if layout is not Layout.TILE:
         fields["tile"] = tile = DEFAULT_TILE
     padded = paging.padded(dims if padding is None else padding, layout, tile, config)

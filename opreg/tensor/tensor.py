@@ -82,7 +82,7 @@ class Tensor:
         return self.spec.tile
 
     def memory_config(self) -> MemoryConfig:
-        return self.spec.memory_config
+        return self.spec.memory_config.copy()
 
     def is_sharded(self) -> bool:
         return self._storage.device is not None and self.spec.memory_config.is_sharded()
