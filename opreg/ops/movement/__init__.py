@@ -1,6 +1,8 @@
 """Ops that rearrange elements."""
 
-from opreg.ops.movement.copies import assign, clone, copy, to_dtype, to_memory_config
+from opreg.ops.movement.copies import assign, clone, copy, move, reallocate, to_dtype, to_memory_config
+from opreg.ops.movement.folding import fold
+from opreg.ops.movement.gathering import gather, indexed_fill, nonzero, scatter, scatter_add, tosa_gather, tosa_scatter
 from opreg.ops.movement.joining import concat, pad, stack
 from opreg.ops.movement.layouts import (
     fill_implicit_tile_padding,
@@ -13,6 +15,7 @@ from opreg.ops.movement.layouts import (
     untilize_with_unpadding,
 )
 from opreg.ops.movement.permuting import permute, transpose
+from opreg.ops.movement.repeating import expand, repeat, repeat_interleave, roll
 from opreg.ops.movement.reshaping import (
     TileReshapeMapMode,
     reshape,
@@ -22,7 +25,7 @@ from opreg.ops.movement.reshaping import (
     unsqueeze_to_4D,
     view,
 )
-from opreg.ops.movement.slicing import chunk, slice, split
+from opreg.ops.movement.slicing import chunk, narrow, slice, split
 
 __all__ = [
     "TileReshapeMapMode",
@@ -31,12 +34,25 @@ __all__ = [
     "clone",
     "concat",
     "copy",
+    "expand",
     "fill_implicit_tile_padding",
+    "fold",
+    "gather",
+    "indexed_fill",
+    "move",
+    "narrow",
+    "nonzero",
     "pad",
     "pad_to_tile_shape",
     "permute",
+    "reallocate",
+    "repeat",
+    "repeat_interleave",
     "reshape",
     "reshape_on_device",
+    "roll",
+    "scatter",
+    "scatter_add",
     "slice",
     "split",
     "squeeze",
@@ -47,6 +63,8 @@ __all__ = [
     "to_dtype",
     "to_layout",
     "to_memory_config",
+    "tosa_gather",
+    "tosa_scatter",
     "transpose",
     "unsqueeze",
     "unsqueeze_to_4D",

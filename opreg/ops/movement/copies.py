@@ -5,11 +5,21 @@ from __future__ import annotations
 from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError
-from opreg.launch import launch_op, view
+from opreg.launch import launch_op, release, view
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.movement.moving import carry_out, either, require_convertible, unchanged
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    BufferType,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    quantize,
+)
 
 COPIED = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
 
@@ -112,3 +122,30 @@ def to_dtype(tensor: Tensor, dtype: DataType) -> Tensor:
     if result.layout is not spec.layout and result.padded_shape != spec.padded_shape:
         card_limit(f"{dtype.label} needs tiles, and shape {list(spec.dims)} is not whole tiles; use ttnn.to_layout")
     return carry_out((result, unchanged), tensor)
+
+
+def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:
+    """The card frees the input before it allocates the result, so the values wait in DRAM between the two."""
+    spec = tensor.spec
+    result = checks.output_spec(spec, memory_config)
+    if spec.memory_config.is_sharded() and not result.memory_config.is_sharded():
+        card_limit("a sharded tensor moves only to a sharded memory_config; ttnn.to_memory_config goes anywhere")
+    waiting = launch_copy(tensor, spec.replace(memory_config=DRAM_MEMORY_CONFIG))
+    from_dram = spec.memory_config.buffer_type is BufferType.DRAM
+    is_placed = result is waiting.spec and (not from_dram or waiting.buffer_address() < tensor.buffer_address())
+    release(tensor, force=False)
+    if tensor.is_allocated():
+        return view(tensor)
+    return waiting if is_placed else launch_copy(waiting, result)
+
+
+@register_operation("ttnn.move", golden=lambda input_tensor: input_tensor)
+def move(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Free a tensor, and give its values in the first place that then has room. One that has a view stays put."""
+    return _moved(input_tensor, memory_config)
+
+
+@register_operation("ttnn.reallocate", golden=lambda tensor: tensor)
+def reallocate(tensor: Tensor, memory_config: MemoryConfig | None = None) -> Tensor:
+    """`move`, as programs call it to close the gaps in a memory."""
+    return _moved(tensor, memory_config)

@@ -21,7 +21,6 @@ from opreg.ops.movement.moving import RETILED, Dims, carry_out, either, keeping_
 from opreg.ops.movement.reshaping import unsqueeze
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
-    TILE_SIZE,
     Array,
     CoreRangeSet,
     DataType,
@@ -53,17 +52,15 @@ def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layou
     """The dtype and layout of a concat. The card joins whole tiles as they are, and anything else as rows."""
     tiled = [spec for spec in specs if spec.layout is Layout.TILE]
     rows = [spec for spec in specs if spec.layout is not Layout.TILE]
-    has_padding = any(spec.padded_shape[axis] != spec.dims[axis] for spec in tiled)
+    has_padding = any(len(spec.dims) == 1 or spec.padded_shape[axis] != spec.dims[axis] for spec in tiled)
     if has_padding and rows:
         card_limit("tensors with padding along dim must all be in TILE layout; ttnn.to_layout gives it")
-    fit_tiles = all(len(spec.dims) > 1 and not any(size % TILE_SIZE for size in spec.dims[-2:]) for spec in rows)
-    layout = Layout.TILE if tiled and fit_tiles else Layout.ROW_MAJOR
-    as_rows = has_padding or layout is Layout.ROW_MAJOR
+    as_rows = has_padding or bool(rows)
     if len({row_dtype(spec.dtype) if as_rows and spec.dtype in RETILED else spec.dtype for spec in specs}) > 1:
         raise OpError(f"tensors must have one dtype, got {', '.join(spec.dtype.label for spec in specs)}")
     if has_padding:
         retiled_dtype(tiled[0], "joining along a padded dim")
-    return row_dtype(specs[0].dtype) if as_rows else specs[0].dtype, layout
+    return row_dtype(specs[0].dtype) if as_rows else specs[0].dtype, (rows or tiled)[0].layout
 
 
 def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) -> None:
@@ -194,7 +191,8 @@ def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig |
     shards = spec.memory_config.shard_spec
     if config is None and shards is not None and dims[-1] != spec.dims[-1]:
         config = MemoryConfig(TensorMemoryLayout.HEIGHT_SHARDED, spec.memory_config.buffer_type)
-    return keeping_shards(spec, config, dims)
+    widens = spec.dtype is DataType.BFLOAT8_B and len(dims) > 3 and spec.padded_shape != spec.dims
+    return keeping_shards(spec, config, dims, DataType.BFLOAT16 if widens else None)
 
 
 def _pad_golden(
@@ -223,7 +221,7 @@ def pad(
 
     `pad(x, padding, value)` takes a `(before, after)` pair for each of the last dimensions.
     `pad(x, output_padded_shape, input_tensor_start, value)` places `x` in a larger shape.
-    `use_multicore` and `sub_core_grids` are speed hints.
+    Above rank 3, bfloat8_b with tile padding gives bfloat16. `use_multicore` and `sub_core_grids` are speed hints.
     """
     checks.hint("use_multicore", use_multicore, bool)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)

@@ -64,7 +64,12 @@ def _layout_plan(
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
         result = _in_layout(spec, layout, row_dtype(spec.dtype), None)
         return result, None if result.dtype is spec.dtype else unchanged
-    return _tiled(spec, dtype, memory_config) if layout is Layout.TILE else _untiled(spec, memory_config), unchanged
+    if layout is Layout.TILE:
+        return _tiled(spec, dtype, memory_config), unchanged
+    if dtype in (None, spec.dtype) or spec.padded_shape == spec.dims:
+        return _untiled(spec, memory_config), unchanged
+    card_limit(f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes")
+    return _in_layout(spec, layout, dtype, memory_config), unchanged
 
 
 @register_operation("ttnn.to_layout", golden=lambda tensor: tensor, pure=True)

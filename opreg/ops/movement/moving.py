@@ -9,7 +9,7 @@ import numpy as np
 
 from opreg.config import CONFIG, card_limit
 from opreg.errors import OpError
-from opreg.launch import host_tensor, launch_op, read, view
+from opreg.launch import device_of, host_tensor, launch_op, read, view
 from opreg.ops import checks
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Shards, Tensor, TensorSpec, quantize, spread_of
 
@@ -42,6 +42,15 @@ def carry_out(plan: Plan, tensor: Tensor, out: Tensor | None = None) -> Tensor:
     return host_tensor(spec, values, spread_of(tensor))
 
 
+def carry_out_on_device(plan: Plan, tensor: Tensor) -> Tensor:
+    """`carry_out` for an op that keeps the dtype, and refuses host tensors."""
+    spec, kernel = plan
+    if kernel is not None:
+        return launch_op(kernel, [tensor], spec, rounded=True)
+    device_of([tensor])
+    return view(tensor, spec)
+
+
 def copy_plan(spec: TensorSpec, result: TensorSpec) -> Plan:
     """The plan for a result with the input's values in their order: a view, unless it is wanted somewhere else."""
     if result.memory_config == spec.memory_config:
@@ -53,11 +62,11 @@ def resized(values: Array, dims: Dims) -> Array:
     """`values` cut or extended to `dims`. This is how padding, which holds no values, comes to read as zeros."""
     values = values.reshape((1,) * (len(dims) - values.ndim) + values.shape)
     index: tuple[Any, ...] = (*(0,) * (values.ndim - len(dims)), *map(slice, dims), ...)
-    values = values[index]
-    if values.shape == dims:
-        return values
+    kept: Array = values[index]
+    if kept.shape == dims:
+        return kept
     result = np.zeros(dims, values.dtype)
-    result[tuple(map(slice, values.shape))] = values
+    result[tuple(map(slice, kept.shape))] = kept
     return result
 
 

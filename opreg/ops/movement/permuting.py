@@ -9,13 +9,22 @@ from numbers import Real
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule
+from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op, view
 from opreg.ops import checks
-from opreg.ops.movement.moving import Dims, Mover, Plan, copy_plan, keeping_shards
-from opreg.tensor import L1_MEMORY_CONFIG, Array, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec, integers
+from opreg.ops.movement.moving import Dims, Mover, Plan, carry_out_on_device, copy_plan, keeping_shards, unchanged
+from opreg.tensor import (
+    L1_MEMORY_CONFIG,
+    Array,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    integers,
+)
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
 
@@ -89,15 +98,11 @@ def _transpose_plan(
     order = list(range(len(spec.dims)))
     first, second = checks.axis(dim1, len(order), "dim1"), checks.axis(dim2, len(order), "dim2")
     order[first], order[second] = second, first
-    return _plan(spec, tuple(order), memory_config)
-
-
-def _run(plan: Plan, tensor: Tensor) -> Tensor:
-    spec, kernel = plan
-    if kernel is not None:
-        return launch_op(kernel, [tensor], spec, rounded=True)
-    device_of([tensor])
-    return view(tensor, spec)
+    if len(order) == 1 and spec.layout is Layout.TILE:
+        card_limit("the card does not transpose a tiled tensor of rank 1")
+    result, kernel = _plan(spec, tuple(order), memory_config)
+    is_converted = spec.dtype is DataType.BFLOAT8_B  # to bfloat16 and back, on the card, so it is never a view
+    return result, kernel or (unchanged if is_converted else None)
 
 
 @register_operation("ttnn.permute", golden=lambda input_tensor, dims: np.transpose(input_tensor, dims), pure=True)
@@ -112,7 +117,9 @@ def permute(
 
     `pad_value` is a speed hint, since padding holds no values.
     """
-    return _run(_permute_plan(input_tensor.spec, integers(dims, "dims"), memory_config, pad_value), input_tensor)
+    return carry_out_on_device(
+        _permute_plan(input_tensor.spec, integers(dims, "dims"), memory_config, pad_value), input_tensor
+    )
 
 
 @register_operation(
@@ -127,4 +134,4 @@ def transpose(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """Swap two axes. If nothing moves, it is a view. `pad_value` is a speed hint, since padding holds no values."""
-    return _run(_transpose_plan(input_tensor.spec, dim1, dim2, memory_config, pad_value), input_tensor)
+    return carry_out_on_device(_transpose_plan(input_tensor.spec, dim1, dim2, memory_config, pad_value), input_tensor)

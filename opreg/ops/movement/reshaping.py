@@ -50,7 +50,7 @@ def keeps_pages(spec: TensorSpec, dims: Dims) -> bool:
 def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | None, on_host: bool) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
     dims, old = inferred(spec, shape), spec.memory_config
-    if dims == spec.dims:
+    if dims == spec.dims and (memory_config is None or dims == spec.padded_shape):
         return spec, None
     new = memory_config or old
     stays = (new.is_sharded(), new.buffer_type) == (old.is_sharded(), old.buffer_type)
@@ -113,8 +113,8 @@ def reshape(
 ) -> Tensor:
     """The same elements in `shape`, where one size may be -1. It is a view if no page changes, and otherwise a copy.
 
-    With `padded_shape`, `shape` may take in padding, which reads as zeros, or leave elements out. The shape that a
-    tensor already has gives a view whatever `memory_config` is. `pad_value` and the keywords after it are speed hints.
+    With `padded_shape`, `shape` may leave elements out, or take in padding as zeros. As in TT-NN, an unpadded
+    tensor's own shape gives a view whatever `memory_config` is. `pad_value` and the keywords after it are speed hints.
     """
     if logical_shape is not None or pad_value or reshape_tile_mode or recreate_mapping_tensor or sub_core_grids:
         shape = either("shape", shape, logical_shape)

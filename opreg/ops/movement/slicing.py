@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 from numbers import Real
@@ -14,15 +15,17 @@ import numpy as np
 from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import launch_op, read
+from opreg.launch import device_of, launch_op, read
 from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.movement.moving import Dims, Plan, carry_out, copy_plan, either, resized, retiled_dtype
 from opreg.ops.movement.reshaping import reshape
 from opreg.tensor import (
     Array,
+    BufferType,
     CoreRangeSet,
     DataType,
+    Layout,
     MemoryConfig,
     Tensor,
     TensorMemoryLayout,
@@ -220,3 +223,35 @@ def chunk(input_tensor: Tensor, chunks: int, dim: int) -> list[Tensor]:
     size = input_tensor.shape[axis]
     each = max(-(-size // chunks), 1)
     return [slice_along(input_tensor, axis, start, min(start + each, size)) for start in range(0, size, each)]
+
+
+@register_operation(
+    "ttnn.narrow",
+    golden=lambda input_tensor, dim, start, length: input_tensor.take(np.arange(start, start + length), dim),
+    pure=True,
+)
+def narrow(input_tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """`length` slices along `dim`, from `start`. The card shares the input's memory; this is a copy."""
+    spec, config = input_tensor.spec, input_tensor.spec.memory_config
+    axis, banks = checks.axis(dim, len(spec.dims)), device_of([input_tensor]).memory.chip.dram_banks
+    size = spec.dims[axis]
+    first = start % size if -size <= start < size else size
+    if not 0 < length <= size - first:
+        raise OpError(f"start {start} and length {length} must give a part of dim {dim}, of size {size}")
+    if length < size:
+        unit = (*(1,) * len(spec.dims), *spec.page_shape)[axis - len(spec.dims)]
+        if spec.layout is Layout.TILE and (first % unit or length % unit):
+            card_limit(f"start and length must be whole tiles of {unit}, got {start} and {length}")
+        first_page = first * spec.num_pages // spec.padded_shape[axis - len(spec.dims)]
+        is_one_run = math.prod(spec.dims[:axis]) == 1 and axis < len(spec.dims) - 1
+        if not config.is_sharded() and (
+            config.buffer_type is not BufferType.DRAM or not is_one_run or first_page % banks
+        ):
+            card_limit(
+                "the card narrows an interleaved tensor only in DRAM, to one run of pages that starts in the first of "
+                f"its {banks} banks; ttnn.slice takes any part"
+            )
+    keeps_shards = config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED and axis < len(spec.dims) - 1
+    return slice_along(
+        input_tensor, axis, first, first + length, config if keeps_shards else config.with_shard_spec(None)
+    )

@@ -7,11 +7,35 @@ from opreg.ops.sharding.configs import (
     get_memory_config,
     is_sharded,
 )
+from opreg.ops.sharding.cores import (
+    corerange_to_cores,
+    grid_to_cores,
+    num_cores_to_corerangeset,
+    num_cores_to_corerangeset_in_subcoregrids,
+    split_work_to_cores,
+)
+from opreg.ops.sharding.resharding import (
+    interleaved_to_sharded,
+    interleaved_to_sharded_partial,
+    reshard,
+    sharded_to_interleaved,
+    sharded_to_interleaved_partial,
+)
 
 __all__ = [
     "ShardStrategy",
+    "corerange_to_cores",
     "create_sharded_memory_config",
     "create_sharded_memory_config_",
     "get_memory_config",
+    "grid_to_cores",
+    "interleaved_to_sharded",
+    "interleaved_to_sharded_partial",
     "is_sharded",
+    "num_cores_to_corerangeset",
+    "num_cores_to_corerangeset_in_subcoregrids",
+    "reshard",
+    "sharded_to_interleaved",
+    "sharded_to_interleaved_partial",
+    "split_work_to_cores",
 ]

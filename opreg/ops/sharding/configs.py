@@ -32,7 +32,10 @@ class ShardStrategy(Enum):
     BLOCK = 3
 
 
-def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet, name: str) -> CoreRangeSet:
+def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet | Sequence[int], name: str) -> CoreRangeSet:
+    """A set of cores as it is, or all the cores of a grid of this size."""
+    if isinstance(grid, Sequence) and len(grid) == 2:
+        grid = CoreCoord(*integers(grid, name))
     if isinstance(grid, CoreGrid | CoreCoord):
         return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(grid.x - 1, grid.y - 1))])
     if not isinstance(grid, CoreRangeSet):
@@ -69,8 +72,13 @@ def create_sharded_memory_config(
     """
     if isinstance(core_grid, CoreRangeSet) and not use_height_and_width_as_shard_shape:
         raise OpError("with a CoreRangeSet, shape must be the shard's, and use_height_and_width_as_shard_shape set")
-    orientation = orientation or ShardOrientation.ROW_MAJOR
-    return create_sharded_memory_config_(shape, core_grid, strategy, orientation, use_height_and_width_as_shard_shape)
+    order = orientation or ShardOrientation.ROW_MAJOR
+    config = create_sharded_memory_config_(shape, core_grid, strategy, order, use_height_and_width_as_shard_shape)
+    height, width = math.prod(shape[:-1]), shape[-1]
+    down, across = _cuts(config.memory_layout, as_core_set(core_grid, "core_grid"), order)
+    if not use_height_and_width_as_shard_shape and (height % down or width % across):
+        raise OpError(f"shape {list(shape)} is {height}×{width}, which does not divide into {down}×{across} shards")
+    return config
 
 
 def create_sharded_memory_config_(
@@ -81,21 +89,23 @@ def create_sharded_memory_config_(
     use_height_and_width_as_shard_shape: bool = False,
     tile_layout: bool = False,
 ) -> MemoryConfig:
-    """`create_sharded_memory_config` for any set of cores. `tile_layout` rounds the shards up to whole tiles."""
+    """`create_sharded_memory_config` for any set of cores, and for a shape that does not divide exactly.
+
+    `tile_layout` makes blocks whole tiles high, and refuses a shard with no side of whole tiles.
+    """
     dims, grid, kind = integers(shape, "shape"), as_core_set(core_grid, "core_grid"), _kind(strategy)
     if len(dims) < 2:
         raise OpError(f"shape must have a height and a width, got {list(dims)}")
     if use_height_and_width_as_shard_shape:
-        sides = dims[-2:] if orientation is ShardOrientation.ROW_MAJOR else (dims[-1], dims[-2])
+        height, width = dims[-2:] if orientation is ShardOrientation.ROW_MAJOR else (dims[-1], dims[-2])
     else:
-        height, width = math.prod(dims[:-1]), dims[-1]
         down, across = _cuts(kind, grid, orientation)
-        if not tile_layout and (height % down or width % across):
-            raise OpError(f"{height}×{width} does not divide into {down}×{across} equal shards")
-        sides = -(-height // down), -(-width // across)
-        if tile_layout:
-            sides = tuple(round_up(side, TILE_SIZE) for side in sides)
-    return MemoryConfig(kind, BufferType.L1, ShardSpec(grid, sides, orientation))
+        height, width = -(-math.prod(dims[:-1]) // down), -(-dims[-1] // across)
+        if tile_layout and kind is TensorMemoryLayout.BLOCK_SHARDED:
+            height = round_up(height, TILE_SIZE)
+    if tile_layout and height % TILE_SIZE and width % TILE_SIZE:
+        raise OpError(f"with tile_layout a shard must have a side of whole tiles, got {height}×{width}")
+    return MemoryConfig(kind, BufferType.L1, ShardSpec(grid, (height, width), orientation))
 
 
 def get_memory_config(tensor: Tensor, /) -> MemoryConfig | None:

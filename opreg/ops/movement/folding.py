@@ -1,0 +1,92 @@
+"""From the pixels of an image to its channels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.movement.moving import RETILED, Dims, resized, row_dtype
+from opreg.tensor import (
+    L1_MEMORY_CONFIG,
+    Array,
+    BufferType,
+    CoreRangeSet,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    integers,
+)
+
+
+def _margins(padding: Dims) -> list[tuple[int, int]]:
+    """The zeros before and after each dimension of an NHWC image."""
+    if len(padding) not in (2, 4, 6) or min(padding) < 0:
+        raise OpError(f"padding must be 2, 4 or 6 sizes, none negative; got {list(padding)}")
+    sides = (padding[0], padding[0], padding[1], padding[1]) if len(padding) == 2 else padding
+    return [(0, 0), *zip(sides[::2], sides[1::2], strict=True), (0, 0)][:4]
+
+
+def _fold_golden(input: Array, stride_h: int, stride_w: int, use_transpose_as_fold: bool, padding: Dims) -> Array:
+    image = np.pad(np.moveaxis(input, 1, 3) if use_transpose_as_fold else input, _margins(tuple(padding)))
+    phases = itertools.product(range(stride_h), range(stride_w))
+    return np.concatenate([image[:, row::stride_h, column::stride_w] for row, column in phases], -1)
+
+
+@register_operation("ttnn.fold", golden=_fold_golden, pure=True)
+def fold(
+    input: Tensor,
+    stride_h: int,
+    stride_w: int,
+    use_transpose_as_fold: bool = False,
+    output_shape: Sequence[int] | None = None,
+    padding: Sequence[int] = (0, 0),
+    grid_size: CoreRangeSet | None = None,
+    override_memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """Pad an NHWC image with zeros, and move each block of `stride_h` by `stride_w` pixels into the channels of one.
+
+    The result is row-major. `padding` is `(h, w)`, or `(top, bottom, left, right)` with or without the channels' front
+    and back. A row-major input in L1 gives `[1, 1, pixels, channels]`. With `use_transpose_as_fold` the input is NCHW,
+    and the result is in L1, cut to `output_shape`, and sharded over `grid_size` if the input is sharded.
+    """
+    spec, config = input.spec, input.spec.memory_config
+    checks.hint("grid_size", grid_size, CoreRangeSet)
+    if len(spec.dims) != 4:
+        raise OpError(f"input must have rank 4, got shape {list(spec.dims)}")
+    order, margins = (0, 2, 3, 1) if use_transpose_as_fold else (0, 1, 2, 3), _margins(integers(padding, "padding"))
+    batch, height, width, channels = (spec.dims[axis] + sum(ends) for axis, ends in zip(order, margins, strict=True))
+    if min(stride_h, stride_w) < 1 or height % stride_h or width % stride_w:
+        raise OpError(f"the strides must divide the padded image, {height}×{width}; got {stride_h}×{stride_w}")
+    if spec.layout is Layout.TILE:
+        checks.require_dtype("input", spec, RETILED)
+    if config.is_sharded() and config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED:
+        card_limit(f"input is {config.memory_layout.name}; the card takes it interleaved or HEIGHT_SHARDED")
+    blocks = (batch, height // stride_h, stride_h, width // stride_w, stride_w, channels)
+    folded: Dims = (batch, height // stride_h, width // stride_w, stride_h * stride_w * channels)
+    dims = folded
+    if use_transpose_as_fold:
+        dims = folded if output_shape is None else integers(output_shape, "output_shape")
+        config = config if config.is_sharded() else L1_MEMORY_CONFIG
+    elif config.is_sharded() or (config.buffer_type is BufferType.L1 and spec.layout is Layout.ROW_MAJOR):
+        folded = dims = (1, 1, math.prod(folded[:3]), folded[3])
+    result = spec.replace(
+        shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR, memory_config=L1_MEMORY_CONFIG
+    )
+    if config.shard_spec is not None:
+        grid, orientation = grid_size or config.shard_spec.grid, config.shard_spec.orientation
+        config = config.with_shard_spec(checks.even_shards(result, config.memory_layout, grid, orientation))
+
+    def kernel(values: Array) -> Array:
+        image = np.pad(values.transpose(order), margins)
+        return resized(image.reshape(blocks).swapaxes(2, 3).reshape(folded), dims)
+
+    return launch_op(kernel, [input], result.replace(memory_config=override_memory_config or config), rounded=True)

@@ -1,0 +1,275 @@
+"""Reading and writing the elements that an index tensor names. An index out of range is an error of the worker."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.movement.layouts import require_fillable
+from opreg.ops.movement.moving import retiled_dtype
+from opreg.ops.movement.reshaping import RESHAPED
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+
+WORDS = (DataType.INT32, DataType.UINT32)
+LONGEST_INTEGER_ROW = 256  # that the card can scatter in a tiled tensor of 32-bit integers
+REDUCTIONS = {"add": np.add, "multiply": np.multiply}
+
+
+def _positions(index: Array, size: int) -> Array:
+    positions = index.astype(np.intp)
+    if positions.size and not 0 <= positions.min() <= positions.max() < size:
+        raise IndexError(f"indices must be from 0 to {size - 1}, got {positions.min()} to {positions.max()}")
+    return positions
+
+
+def _addresses(index: Array, axis: int, size: int) -> tuple[Array, ...]:
+    """Each element's own coordinates, with the one along `axis` replaced by its value."""
+    grid = np.indices(index.shape, sparse=True)
+    return (*grid[:axis], _positions(index, size), *grid[axis + 1 :])
+
+
+def _require_integers(name: str, index: TensorSpec) -> None:
+    if index.dtype.is_float:
+        raise OpError(f"{name} must have an integer dtype, got {index.dtype.label}")
+
+
+def _require_within(index: TensorSpec, name: str, spec: TensorSpec, but: int | None = None) -> None:
+    if len(index.dims) != len(spec.dims) or any(
+        size > room for axis, (size, room) in enumerate(zip(index.dims, spec.dims, strict=True)) if axis != but
+    ):
+        raise OpError(
+            f"index must have the rank of {name} and be no larger{'' if but is None else ', but along dim'}: "
+            f"got {list(index.dims)} and {list(spec.dims)}"
+        )
+
+
+def _check_gather(source: TensorSpec, index: TensorSpec) -> None:
+    _require_integers("index", index)
+    checks.require_dtype("index", index, (DataType.UINT32, DataType.UINT16))
+    checks.require_layout("input", source, Layout.TILE)
+    checks.require_layout("index", index, Layout.TILE)
+    require_fillable("index", index)
+
+
+def _gather_golden(input: Array, dim: int, index: Array) -> Array:
+    corner = [slice(size) for size in index.shape]
+    corner[dim] = slice(None)
+    return np.take_along_axis(input[tuple(corner)], index.astype(int), dim)
+
+
+@register_operation("ttnn.gather", golden=_gather_golden, pure=True)
+def gather(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    *,
+    sparse_grad: bool = False,
+    memory_config: MemoryConfig | None = None,
+    out: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """The elements along `dim` that `index` names, in the shape of `index`. `sub_core_grids` is a speed hint."""
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    if sparse_grad:
+        card_limit("sparse_grad must be False")
+    spec = input.spec
+    axis = checks.axis(dim, len(spec.dims))
+    _require_within(index.spec, "input", spec, but=axis)
+    _check_gather(spec, index.spec)
+    like = spec if axis == len(spec.dims) - 1 else index.spec
+    result = checks.output_spec(like, memory_config, shape=index.shape, dtype=spec.dtype, layout=spec.layout)
+
+    def kernel(values: Array, named: Array) -> Array:
+        return values[_addresses(named, axis, spec.dims[axis])]
+
+    return launch_op(kernel, [input, index], result, out=out, rounded=True)
+
+
+def _scattered_spec(target: TensorSpec, source: TensorSpec, memory_config: MemoryConfig | None) -> TensorSpec:
+    dtype = retiled_dtype(target, "a scatter")
+    if retiled_dtype(source, "a scatter") is not dtype:
+        raise OpError(f"input and src must have one dtype, got {target.dtype.label} and {source.dtype.label}")
+    return checks.output_spec(target, memory_config, dtype=dtype)
+
+
+def _scatter_golden(input: Array, dim: int, index: Array, src: Array, reduce: str | None = None) -> Array:
+    result = input.astype(np.float64)
+    for place in np.ndindex(index.shape):
+        target = list(place)
+        target[dim] = index[place]
+        old, new = result[tuple(target)], src[place]
+        result[tuple(target)] = {None: new, "add": old + new, "multiply": old * new}[reduce]
+    return result
+
+
+@register_operation("ttnn.scatter", golden=_scatter_golden, pure=True)
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    reduce: str | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """A copy of `input` with each element of `src` put where `index` says along `dim`. The last write to a place wins.
+
+    `reduce` is "add" or "multiply" to combine with what is there instead. `sub_core_grids` is a speed hint.
+    """
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    if reduce is not None and reduce not in REDUCTIONS:
+        raise OpError(f"reduce must be 'add', 'multiply' or None, got {reduce!r}")
+    axis = checks.axis(dim, input.shape.rank)
+    _require_integers("index", index.spec)
+    _require_within(index.spec, "input", input.spec, but=axis)
+    _require_within(index.spec, "src", src.spec)
+    for name, spec in (("input", input.spec), ("index", index.spec), ("src", src.spec)):
+        checks.require_interleaved(name, spec)
+        too_long = spec.dtype in WORDS and spec.dims[axis] > LONGEST_INTEGER_ROW
+        if spec.layout is Layout.TILE and (spec.dtype is DataType.FLOAT32 or too_long):
+            card_limit(
+                f"{name} is {spec}; the card takes float32, and more than {LONGEST_INTEGER_ROW} 32-bit integers "
+                "along dim, in ROW_MAJOR layout only"
+            )
+
+    def kernel(values: Array, named: Array, source: Array) -> Array:
+        result, places = values.copy(), _addresses(named, axis, values.shape[axis])
+        written = source[tuple(map(slice, named.shape))]
+        if reduce is None:
+            result[places] = written
+        else:
+            REDUCTIONS[reduce].at(result, places, written)
+        return result
+
+    result = _scattered_spec(input.spec, src.spec, memory_config)
+    return launch_op(kernel, [input, index, src], result, rounded=reduce is None)
+
+
+@register_operation(
+    "ttnn.scatter_add", golden=lambda input, dim, index, src: _scatter_golden(input, dim, index, src, "add"), pure=True
+)
+def scatter_add(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """`scatter` that adds each element of `src` to what is there. `sub_core_grids` is a speed hint."""
+    return scatter(input, dim, index, src, memory_config=memory_config, reduce="add", sub_core_grids=sub_core_grids)
+
+
+def _tosa_rows(source: TensorSpec, index: TensorSpec) -> tuple[int, int, int]:
+    """The shape of the rows that `index` names."""
+    if len(source.dims) != 3 or len(index.dims) != 2 or source.dims[0] != index.dims[0]:
+        raise OpError(f"input must be [N, K, C] and index [N, W], got {list(source.dims)} and {list(index.dims)}")
+    checks.require_dtype("index", index, RESHAPED)
+    return index.dims[0], index.dims[1], source.dims[2]
+
+
+def _row_addresses(index: Array, rows: int) -> tuple[Array, Array]:
+    return np.arange(len(index))[:, None], _positions(index, rows)
+
+
+@register_operation(
+    "ttnn.tosa_gather", golden=lambda input, index: np.take_along_axis(input, index[..., None], 1), pure=True
+)
+def tosa_gather(input: Tensor, index: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """`result[n, w] = input[n, index[n, w]]`, for `input` of shape `[N, K, C]`."""
+    dims = _tosa_rows(input.spec, index.spec)
+    _check_gather(input.spec, index.spec)
+    result = checks.output_spec(index.spec, memory_config, shape=dims, dtype=input.dtype)
+    return launch_op(lambda x, named: x[_row_addresses(named, x.shape[1])], [input, index], result, rounded=True)
+
+
+def _tosa_scatter_golden(input: Array, index: Array, src: Array) -> Array:
+    return _scatter_golden(input, 1, np.broadcast_to(index[..., None].astype(int), src.shape), src)
+
+
+@register_operation("ttnn.tosa_scatter", golden=_tosa_scatter_golden, pure=True)
+def tosa_scatter(input: Tensor, index: Tensor, src: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """A copy of `input`, of shape `[N, K, C]`, with `result[n, index[n, w]] = src[n, w]`."""
+    dims = _tosa_rows(input.spec, index.spec)
+    if src.spec.dims != dims:
+        raise OpError(f"src must have shape {list(dims)}, got {list(src.shape)}")
+
+    def kernel(values: Array, named: Array, source: Array) -> Array:
+        result = values.copy()
+        result[_row_addresses(named, values.shape[1])] = source
+        return result
+
+    return launch_op(kernel, [input, index, src], _scattered_spec(input.spec, src.spec, memory_config), rounded=True)
+
+
+def _indexed_fill_golden(batch_id: Array, input_tensor_a: Array, input_tensor_b: Array, dim: int) -> Array:
+    slices = list(np.moveaxis(input_tensor_a, dim, 0))
+    for place, new in zip(batch_id.ravel(), np.moveaxis(input_tensor_b, dim, 0), strict=True):
+        slices[place] = new
+    return np.stack(slices, dim)
+
+
+@register_operation("ttnn.indexed_fill", golden=_indexed_fill_golden, pure=True)
+def indexed_fill(
+    batch_id: Tensor,
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dim: int = 0,
+) -> Tensor:
+    """A copy of `input_tensor_a` in which slice `batch_id[i]` along `dim` is slice `i` of `input_tensor_b`."""
+    ids, target, source = batch_id.spec, input_tensor_a.spec, input_tensor_b.spec
+    axis = checks.axis(dim, len(target.dims))
+    _require_integers("batch_id", ids)
+    checks.require_dtype("batch_id", ids, WORDS)
+    if ids.padded_shape[-1] != ids.volume:
+        card_limit(f"batch_id must be one row with no padding, got {ids}")
+    dims = (*target.dims[:axis], ids.volume, *target.dims[axis + 1 :])
+    if (source.dims, source.dtype) != (dims, target.dtype):
+        raise OpError(f"input_tensor_b must be {list(dims)} {target.dtype.label}, got {source}")
+    checks.require_layout("input_tensor_b", source, target.layout)
+
+    def kernel(named: Array, values: Array, new: Array) -> Array:
+        result = values.copy()
+        result.swapaxes(0, axis)[_positions(named.ravel(), values.shape[axis])] = new.swapaxes(0, axis)
+        return result
+
+    result = checks.output_spec(target, memory_config)
+    return launch_op(kernel, [batch_id, input_tensor_a, input_tensor_b], result, rounded=True)
+
+
+def _nonzero_golden(input_tensor: Array) -> list[Array]:
+    found = [place for place, value in enumerate(input_tensor.flat) if value]
+    rest = [0] * (input_tensor.size - len(found))
+    return [np.array([len(found)] + [0] * 7, ndmin=4), np.array(found + rest, ndmin=4)]
+
+
+@register_operation("ttnn.nonzero", golden=_nonzero_golden, pure=True)
+def nonzero(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
+    """How many elements of a `[1, 1, 1, X]` tensor are not zero, and where they are.
+
+    The shapes do not depend on values: the count is the first of 8 elements, and the indices are the first of `X`.
+    """
+    spec = input_tensor.spec
+    if spec.padded_shape[:-1] != (1, 1, 1):
+        card_limit(f"input_tensor must be [1, 1, 1, X] in ROW_MAJOR layout, got {spec}")
+    shapes = [(1, 1, 1, 8), (1, 1, 1, spec.volume)]
+
+    def kernel(values: Array) -> list[Array]:
+        found = np.flatnonzero(values)
+        count, places = (np.zeros(shape, np.uint32) for shape in shapes)
+        count.flat[0], places.flat[: found.size] = found.size, found
+        return [count, places]
+
+    specs = [
+        checks.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=Layout.ROW_MAJOR)
+        for shape in shapes
+    ]
+    return launch_op(kernel, [input_tensor], specs)

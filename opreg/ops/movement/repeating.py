@@ -1,0 +1,120 @@
+"""Results in which elements recur, or come round again."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from opreg.config import cached_rule, card_limit
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.launch import device_of, view
+from opreg.ops import checks
+from opreg.ops.movement.joining import concat
+from opreg.ops.movement.moving import RETILED, Dims, Plan, carry_out_on_device, keeping_shards
+from opreg.ops.movement.reshaping import reshape
+from opreg.ops.movement.slicing import slice_along
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, MemoryConfig, Tensor, TensorSpec, integers
+
+
+@cached_rule
+def _repeat_plan(spec: TensorSpec, counts: Dims, memory_config: MemoryConfig | None) -> Plan:
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    if min(counts, default=0) < 0:
+        raise OpError(f"repeat_dims must not be negative, got {list(counts)}")
+    if not spec.dims:
+        card_limit("the card does not repeat a tensor of rank 0")
+    rank = max(len(counts), len(spec.dims))
+    sizes, counts = spec.shape.to_rank(rank), (1,) * (rank - len(counts)) + counts
+    dims = tuple(map(operator.mul, sizes, counts))
+    if all(count == 1 for count in counts):
+        return spec.replace(shape=dims), None
+    if 0 in counts and spec.volume:
+        card_limit(f"the card repeats a tensor at least once, got {list(counts)}")
+    checks.require_dtype("input_tensor", spec, RETILED)
+    return keeping_shards(spec, memory_config, dims), lambda values: np.tile(values, counts)
+
+
+def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
+    result = np.array(input_tensor, ndmin=len(repeat_dims))
+    for axis in range(-len(repeat_dims), 0):
+        result = result.take(np.arange(result.shape[axis] * repeat_dims[axis]), axis, mode="wrap")
+    return result
+
+
+@register_operation("ttnn.repeat", golden=_repeat_golden, pure=True)
+def repeat(input_tensor: Tensor, repeat_dims: Sequence[int], *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Copies of the whole tensor, side by side: `repeat_dims` counts them along the last dimensions.
+
+    One copy in all is a view, whatever `memory_config` is.
+    """
+    plan = _repeat_plan(input_tensor.spec, integers(repeat_dims, "repeat_dims"), memory_config)
+    return carry_out_on_device(plan, input_tensor)
+
+
+def expansion(spec: TensorSpec, shape: Sequence[int]) -> Dims:
+    """How often each dimension is repeated to broadcast `spec` to `shape`, in which -1 keeps a size."""
+    wanted = integers(shape, "output_shape")
+    new = len(wanted) - len(spec.dims)
+    pairs = list(zip((1,) * new + spec.dims, wanted, strict=False))
+    if new < 0 or -1 in wanted[:new] or any(size != 1 and want not in (size, -1) for size, want in pairs):
+        raise OpError(f"shape {list(spec.dims)} does not broadcast to {list(wanted)}: only a size of 1 can grow")
+    return tuple(1 if want in (size, -1) else want for size, want in pairs)
+
+
+def _expand_golden(input_tensor: Array, output_shape: Sequence[int]) -> Array:
+    return input_tensor + np.zeros([1 if size == -1 else size for size in output_shape], input_tensor.dtype)
+
+
+@register_operation("ttnn.expand", golden=_expand_golden, pure=True)
+def expand(input_tensor: Tensor, output_shape: Sequence[int], *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """A copy broadcast to `output_shape`, in which -1 keeps a size. The shape that it has already gives a view."""
+    return repeat(input_tensor, expansion(input_tensor.spec, output_shape), memory_config=memory_config)
+
+
+@cached_rule
+def _interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_config: MemoryConfig | None) -> Plan:
+    axis, last = checks.axis(dim, len(spec.dims)), len(spec.dims) - 1
+    if operator.index(repeats) < 0:
+        raise OpError(f"repeats must not be negative, got {repeats}")
+    if repeats == 1:
+        return spec, None
+    if not repeats or not last:
+        card_limit(f"the card needs rank 2 or more and at least one repeat, got rank {last + 1} and {repeats}")
+    checks.require_interleaved("input_tensor", spec)
+    if memory_config is None and spec.dtype is DataType.BFLOAT16 and axis != last:
+        memory_config = DRAM_MEMORY_CONFIG
+    dims = (*spec.dims[:axis], spec.dims[axis] * repeats, *spec.dims[axis + 1 :])
+    return checks.output_spec(spec, memory_config, shape=dims), lambda values: values.repeat(repeats, axis)
+
+
+def _interleave_golden(input_tensor: Array, repeats: int, dim: int) -> Array:
+    return input_tensor.take(np.arange(input_tensor.shape[dim] * repeats) // max(repeats, 1), dim)
+
+
+@register_operation("ttnn.repeat_interleave", golden=_interleave_golden, pure=True)
+def repeat_interleave(
+    input_tensor: Tensor, repeats: int, dim: int, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """Each slice along `dim`, `repeats` times in a row. Once gives a view, whatever `memory_config` is."""
+    return carry_out_on_device(_interleave_plan(input_tensor.spec, repeats, dim, memory_config), input_tensor)
+
+
+@register_operation("ttnn.roll", golden=lambda input_tensor, shifts, dim: np.roll(input_tensor, shifts, dim), pure=True)
+def roll(input_tensor: Tensor, shifts: int | Sequence[int], dim: int | Sequence[int] | None = None) -> Tensor:
+    """Shift elements along each `dim`, or with none along the flattened tensor. Those that fall off come round."""
+    device_of([input_tensor])
+    if dim is None:
+        return reshape(roll(reshape(input_tensor, (1, input_tensor.spec.volume)), shifts, 1), input_tensor.shape)
+    steps = integers(shifts if isinstance(shifts, Sequence) else [shifts], "shifts")
+    dims = integers(dim if isinstance(dim, Sequence) else [dim], "dim")
+    if len(steps) != len(dims):
+        raise OpError(f"shifts and dim must be equally long, got {list(steps)} and {list(dims)}")
+    result = input_tensor
+    for step, axis in zip(steps, [checks.axis(each, input_tensor.shape.rank) for each in dims], strict=True):
+        size = result.shape[axis]
+        if size and (cut := -step % size):
+            result = concat([slice_along(result, axis, cut, size), slice_along(result, axis, 0, cut)], axis)
+    return view(result) if result is input_tensor else result

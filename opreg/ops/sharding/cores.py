@@ -1,0 +1,83 @@
+"""Choosing cores from a grid."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, overload
+
+from opreg.errors import OpError
+from opreg.ops.sharding.configs import as_core_set
+from opreg.tensor import CoreCoord, CoreRange, CoreRangeSet
+from opreg.tensor.cores import as_core
+
+
+def _rectangles(box: CoreRange, start: int, stop: int, row_wise: bool) -> Iterator[CoreRange]:
+    """Cores `start` to `stop` of `box`: the end of one line, whole lines, and the beginning of another."""
+    cores, line = box.cores(row_wise), box.grid_size().x if row_wise else box.grid_size().y
+    head = min(start + -start % line, stop)
+    for first, end in itertools.pairwise((start, head, max(stop - stop % line, head), stop)):
+        if first < end:
+            yield CoreRange(cores[first], cores[end - 1])
+
+
+def _take(grid: CoreRangeSet, start: int, count: int, row_wise: bool) -> CoreRangeSet:
+    """`count` cores of `grid`, after its first `start`."""
+    if not 0 <= count <= grid.num_cores() - start:
+        raise OpError(f"{count} cores were asked for, and the grid has {grid.num_cores() - start} to give")
+    taken: list[CoreRange] = []
+    for box in grid.ranges():
+        size = len(box.cores())
+        taken += _rectangles(box, min(max(start, 0), size), min(max(start + count, 0), size), row_wise)
+        start -= size
+    return CoreRangeSet(taken)
+
+
+def num_cores_to_corerangeset(target_num_cores: int, grid_size: CoreCoord, row_wise: bool = False) -> CoreRangeSet:
+    """The first cores of a grid, column by column or row by row."""
+    return _take(as_core_set(grid_size, "grid_size"), 0, target_num_cores, row_wise)
+
+
+def num_cores_to_corerangeset_in_subcoregrids(
+    start_core: CoreCoord, target_num_cores: int, sub_core_grids: CoreRangeSet, row_wise: bool = False
+) -> CoreRangeSet:
+    """Cores of `sub_core_grids`, from `start_core` on, taking its ranges in turn."""
+    cores, first = sub_core_grids.cores(row_wise), as_core(start_core)
+    if first not in cores:
+        raise OpError(f"start_core must be in sub_core_grids, and {first} is not")
+    return _take(sub_core_grids, cores.index(first), target_num_cores, row_wise)
+
+
+def corerange_to_cores(
+    core_range_set: CoreRangeSet, max_cores: int | None = None, row_wise: bool = False
+) -> list[CoreCoord]:
+    """The cores of each range in turn, up to `max_cores`."""
+    return core_range_set.cores(row_wise)[:max_cores]
+
+
+@overload
+def grid_to_cores(num_cores: int, grid_size_x: int, grid_size_y: int, /, row_wise: bool = False) -> list[CoreCoord]: ...
+@overload
+def grid_to_cores(start: CoreCoord, end: CoreCoord, /, row_wise: bool = False) -> list[CoreCoord]: ...
+def grid_to_cores(first: Any, second: Any, third: Any = False, /, row_wise: bool = False) -> list[CoreCoord]:  # type: ignore[misc]
+    """The first `num_cores` of a grid, or all from `start` to `end`."""
+    if not isinstance(first, int):
+        return CoreRange(first, second).cores(row_wise or third)
+    return _take(as_core_set(CoreCoord(second, third), "the grid"), 0, first, row_wise).cores(row_wise)
+
+
+def split_work_to_cores(
+    grid_size: CoreCoord | CoreRangeSet, units_to_divide: int, row_wise: bool = False
+) -> tuple[int, CoreRangeSet, CoreRangeSet, CoreRangeSet, int, int]:
+    """Deal units of work out as evenly as can be.
+
+    Returns the number of cores used, those cores, the group of them that gets more, the group that gets one unit
+    fewer, and the units that a core of each group gets.
+    """
+    grid = as_core_set(grid_size, "grid_size")
+    count = min(units_to_divide, grid.num_cores())
+    used = _take(grid, 0, count, row_wise)
+    each, spare = divmod(units_to_divide, max(count, 1))
+    if not spare:
+        return count, used, used, CoreRangeSet([]), each, 0
+    return count, used, _take(grid, 0, spare, row_wise), _take(grid, spare, count - spare, row_wise), each + 1, each

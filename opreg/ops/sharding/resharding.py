@@ -1,0 +1,222 @@
+"""Into shards, out of them, and from one way of sharding to another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.device import Patch
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import launch_op, view
+from opreg.ops import checks
+from opreg.ops.movement.copies import converted, launch_copy
+from opreg.ops.movement.moving import either, require_convertible, resized
+from opreg.ops.sharding.configs import as_core_set
+from opreg.ops.sharding.cores import num_cores_to_corerangeset
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    BufferType,
+    CoreCoord,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MemoryConfig,
+    ShardOrientation,
+    ShardSpec,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+)
+
+L1_ALIGNMENT = 16  # bytes, on every chip
+
+
+def _config_on(
+    grid: CoreCoord | CoreRangeSet,
+    matrix: tuple[int, int],
+    shard_shape: Sequence[int],
+    scheme: TensorMemoryLayout,
+    orientation: ShardOrientation,
+) -> MemoryConfig:
+    """Shards on a set of cores, or on as many cores of a grid of that size as `matrix` needs."""
+    shards = ShardSpec(as_core_set(grid, "grid"), shard_shape, orientation)
+    if not isinstance(grid, CoreRangeSet) and shards.height and shards.width:
+        count = -(-matrix[0] // shards.height) * -(-matrix[1] // shards.width)
+        shards.grid = num_cores_to_corerangeset(count, grid, orientation is ShardOrientation.ROW_MAJOR)
+    return MemoryConfig(scheme, BufferType.L1, shards)
+
+
+def _matrix(spec: TensorSpec) -> tuple[int, int]:
+    return math.prod(spec.padded_shape[:-1]), spec.padded_shape[-1]
+
+
+def _require_sharded(name: str, config: MemoryConfig) -> None:
+    checks.hint(name, config, MemoryConfig)
+    if not config.is_sharded():
+        card_limit(f"{name} is interleaved, and must be sharded; ttnn.to_memory_config takes either")
+
+
+def _require_aligned(sharded: TensorSpec) -> None:
+    if sharded.page_bytes % L1_ALIGNMENT:
+        card_limit(f"a row of a shard must be a multiple of {L1_ALIGNMENT} bytes, got {sharded.page_bytes}")
+
+
+def _to_sharded_golden(input_tensor: Array, shard_shape: object, output_dtype: DataType | None) -> Array:
+    return converted(input_tensor, shard_shape if isinstance(shard_shape, DataType) else output_dtype)
+
+
+@register_operation("ttnn.interleaved_to_sharded", golden=_to_sharded_golden, pure=True)
+def interleaved_to_sharded(
+    input_tensor: Tensor,
+    grid: MemoryConfig | CoreCoord | CoreRangeSet | None = None,
+    shard_shape: Sequence[int] | DataType | None = None,
+    shard_scheme: TensorMemoryLayout | None = None,
+    shard_orientation: ShardOrientation | None = None,
+    output_dtype: DataType | None = None,
+    *,
+    sharded_memory_config: MemoryConfig | None = None,
+    keep_l1_aligned: bool = False,
+    preallocated_output: Tensor | None = None,
+) -> Tensor:
+    """A sharded copy: `(x, sharded_memory_config, output_dtype)`, or `(x, grid, shard_shape, shard_scheme, ...)`.
+
+    `keep_l1_aligned` is a speed hint.
+    """
+    checks.hint("keep_l1_aligned", keep_l1_aligned, bool)
+    spec, target = input_tensor.spec, either("sharded_memory_config", grid, sharded_memory_config)
+    if isinstance(target, MemoryConfig) and not isinstance(shard_shape, Sequence):
+        config, output_dtype = target, either("output_dtype", shard_shape, output_dtype)
+    elif (
+        isinstance(shard_shape, Sequence)
+        and shard_scheme
+        and shard_orientation
+        and not isinstance(target, MemoryConfig | None)
+    ):
+        config = _config_on(target, _matrix(spec), shard_shape, shard_scheme, shard_orientation)
+    else:
+        raise ArgumentTypeError("a memory config is needed, or a grid, shard_shape, shard_scheme and shard_orientation")
+    checks.require_interleaved("input_tensor", spec)
+    _require_sharded("sharded_memory_config", config)
+    require_convertible(spec, output_dtype)
+    result = spec.replace(dtype=output_dtype, memory_config=config)
+    _require_aligned(result)
+    return launch_copy(input_tensor, result, preallocated_output)
+
+
+@register_operation(
+    "ttnn.sharded_to_interleaved",
+    golden=lambda input_tensor, output_dtype: converted(input_tensor, output_dtype),
+    pure=True,
+)
+def sharded_to_interleaved(
+    input_tensor: Tensor, memory_config: MemoryConfig | None = None, output_dtype: DataType | None = None
+) -> Tensor:
+    """An interleaved copy, in DRAM unless told. As in TT-NN, an interleaved input gives a view whatever is asked."""
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    spec, config = input_tensor.spec, memory_config or DRAM_MEMORY_CONFIG
+    if not spec.memory_config.is_sharded():
+        return view(input_tensor)
+    if config.is_sharded():
+        card_limit("memory_config is sharded, and must be interleaved; ttnn.reshard goes between shards")
+    if config.buffer_type is not BufferType.DRAM:
+        _require_aligned(spec)
+    require_convertible(spec, output_dtype)
+    return launch_copy(input_tensor, checks.output_spec(spec, config, dtype=output_dtype))
+
+
+@register_operation("ttnn.reshard", golden=lambda input_tensor: input_tensor, pure=True)
+def reshard(input_tensor: Tensor, output_memory_config: MemoryConfig, output_tensor: Tensor | None = None) -> Tensor:
+    """A copy of a sharded tensor, in other shards."""
+    _require_sharded("input_tensor", input_tensor.spec.memory_config)
+    _require_sharded("output_memory_config", output_memory_config)
+    return launch_copy(input_tensor, checks.output_spec(input_tensor.spec, output_memory_config), output_tensor)
+
+
+def _band(spec: TensorSpec, num_slices: int, slice_index: int) -> slice:
+    """Which of the rows that the card stores, padding included, one slice has."""
+    checks.require_layout("a tensor that is sharded in slices", spec, Layout.TILE)
+    height, _ = _matrix(spec)
+    if not 0 <= slice_index < num_slices or height % num_slices:
+        raise OpError(
+            f"num_slices must divide the tensor's {height} padded rows, and slice_index be below it; "
+            f"got {num_slices} and {slice_index}"
+        )
+    return slice(height // num_slices * slice_index, height // num_slices * (slice_index + 1))
+
+
+def _to_sharded_partial_golden(input_tensor: Array, num_slices: int, slice_index: int) -> Array:
+    whole = np.pad(
+        input_tensor, [(0, 0)] * (input_tensor.ndim - 2) + [(0, -size % 32) for size in input_tensor.shape[-2:]]
+    )
+    return whole.reshape(num_slices, 1, 1, -1, whole.shape[-1])[slice_index, ..., : input_tensor.shape[-1]]
+
+
+@register_operation("ttnn.interleaved_to_sharded_partial", golden=_to_sharded_partial_golden, pure=True)
+def interleaved_to_sharded_partial(
+    input_tensor: Tensor,
+    grid: CoreCoord | CoreRangeSet,
+    shard_shape: Sequence[int],
+    num_slices: int,
+    slice_index: int,
+    shard_scheme: TensorMemoryLayout,
+    shard_orientation: ShardOrientation,
+    *,
+    output_dtype: DataType | None = None,
+) -> Tensor:
+    """One of `num_slices` equal bands of a tiled tensor's rows, as a sharded `[1, 1, rows, width]`."""
+    spec = input_tensor.spec
+    checks.require_interleaved("input_tensor", spec)
+    band, width = _band(spec, num_slices, slice_index), (1, *spec.dims)[-1]
+    dims, stored = (1, 1, band.stop - band.start, width), (*spec.padded_shape[:-1], width)
+    config = _config_on(grid, (dims[2], spec.padded_shape[-1]), shard_shape, shard_scheme, shard_orientation)
+    result = spec.replace(shape=dims, dtype=output_dtype, memory_config=config)
+    return launch_op(
+        lambda values: resized(values, stored).reshape(1, 1, -1, width)[:, :, band], [input_tensor], result
+    )
+
+
+def _to_interleaved_partial_golden(
+    input_tensor: Array, cache_tensor: Array, num_slices: int, slice_index: int
+) -> Array:
+    *_, height, width = cache_tensor.shape
+    whole = np.pad(cache_tensor.reshape(-1, height, width), [(0, 0), (0, -height % 32), (0, 0)])
+    whole.reshape(num_slices, -1, width)[slice_index] = input_tensor.reshape(-1, width)
+    return whole[:, :height].reshape(cache_tensor.shape)
+
+
+@register_operation("ttnn.sharded_to_interleaved_partial", golden=_to_interleaved_partial_golden)
+def sharded_to_interleaved_partial(
+    input_tensor: Tensor,
+    cache_tensor: Tensor,
+    num_slices: int,
+    slice_index: int,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_dtype: DataType | None = None,
+) -> Tensor:
+    """Write a sharded tensor over one of `num_slices` equal bands of the rows of `cache_tensor`, and return that.
+
+    The cache has its own memory and dtype, so `memory_config` and `output_dtype` are speed hints.
+    """
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    checks.hint("output_dtype", output_dtype, DataType)
+    source, cache = input_tensor.spec, cache_tensor.spec
+    _require_sharded("input_tensor", source.memory_config)
+    checks.require_interleaved("cache_tensor", cache)
+    band = _band(cache, num_slices, slice_index)
+    if len(cache.dims) < 2 or _matrix(source) != (band.stop - band.start, cache.padded_shape[-1]):
+        raise OpError(f"input_tensor must be one of {num_slices} bands of the rows of {cache}, got {source}")
+    width = cache.dims[-1]
+
+    def kernel(values: Array) -> Patch:
+        rows = resized(values, (*source.padded_shape[:-1], width)).reshape(-1, width)
+        places = np.unravel_index(np.arange(band.start, band.stop), tuple(cache.padded_shape[:-1]))
+        is_logical = places[-1] < cache.dims[-2]
+        return Patch(tuple(axis[is_logical] for axis in places), rows[is_logical])
+
+    return launch_op(kernel, [input_tensor], cache, out=cache_tensor)

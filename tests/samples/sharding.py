@@ -1,0 +1,22 @@
+from opreg import ttnn
+from tests.samples import call
+
+BY_HEIGHT = ttnn.TensorMemoryLayout.HEIGHT_SHARDED, ttnn.ShardOrientation.ROW_MAJOR
+
+
+def shards(strategy, shape=(128, 64), y=1, x=2):
+    return ttnn.create_sharded_memory_config(shape, ttnn.CoreGrid(y=y, x=x), ttnn.ShardStrategy[strategy])
+
+
+SAMPLES = {
+    "ttnn.interleaved_to_sharded": [
+        lambda t: call(t(128, 64), shards("WIDTH"), ttnn.float32),
+        lambda t: call(t(100, 64), (8, 8), [32, 64], *BY_HEIGHT),
+    ],
+    "ttnn.sharded_to_interleaved": [lambda t: call(t(128, 64, memory_config=shards("BLOCK")), ttnn.L1_MEMORY_CONFIG)],
+    "ttnn.reshard": [lambda t: call(t(128, 64, memory_config=shards("HEIGHT")), shards("WIDTH"))],
+    "ttnn.interleaved_to_sharded_partial": [lambda t: call(t(1, 2, 40, 33), (8, 8), [32, 64], 2, 1, *BY_HEIGHT)],
+    "ttnn.sharded_to_interleaved_partial": [
+        lambda t: call(t(1, 1, 128, 64, memory_config=shards("HEIGHT")), t(2, 2, 40, 64), 2, 1)
+    ],
+}
