@@ -1,12 +1,20 @@
 """The names under `ttnn.core`."""
 
 from opreg.ops.devices.settings import get_current_command_queue_id_for_thread
+from opreg.ops.host.padding import divup, roundup
 from opreg.ops.host.printing import set_printoptions
 from opreg.ops.host.transfer import (
     DEVICE_STORAGE_TYPE,
     has_storage_type_of,
     has_tile_padding,
     is_tensor_storage_on_device,
+)
+from opreg.ops.sharding import (
+    ShardStrategy,
+    create_sharded_memory_config,
+    create_sharded_memory_config_,
+    get_memory_config,
+    is_sharded,
 )
 from opreg.tensor import BufferType, MemoryConfig, ShardOrientation, TensorMemoryLayout
 
@@ -15,10 +23,17 @@ __all__ = [
     "BufferType",
     "MemoryConfig",
     "ShardOrientation",
+    "ShardStrategy",
     "TensorMemoryLayout",
+    "create_sharded_memory_config",
+    "create_sharded_memory_config_",
+    "divup",
     "get_current_command_queue_id_for_thread",
+    "get_memory_config",
     "has_storage_type_of",
     "has_tile_padding",
+    "is_sharded",
     "is_tensor_storage_on_device",
+    "roundup",
     "set_printoptions",
 ]

@@ -3,6 +3,7 @@
 from opreg.ops.host import padding as _padding
 from opreg.ops.host.conversion import construct_tensor as _construct_tensor
 from opreg.ops.host.conversion import from_numpy, from_torch, to_numpy, to_torch
+from opreg.ops.host.files import DumpTensorMode, as_tensor, dump_tensor, load_tensor
 from opreg.ops.host.padding import pad_to_tile_shape
 from opreg.ops.host.printing import describe_tensor as _describe_tensor
 from opreg.ops.host.printing import set_printoptions
@@ -22,20 +23,24 @@ from opreg.ops.host.transfer import (
 
 __all__ = [
     "DEVICE_STORAGE_TYPE",
+    "DumpTensorMode",
     "_construct_tensor",
     "_describe_tensor",
     "_padding",
     "allocate_tensor_on_device",
     "allocate_tensor_on_host",
+    "as_tensor",
     "copy_device_to_host_tensor",
     "copy_host_to_device_tensor",
     "deallocate",
+    "dump_tensor",
     "from_device",
     "from_numpy",
     "from_torch",
     "has_storage_type_of",
     "has_tile_padding",
     "is_tensor_storage_on_device",
+    "load_tensor",
     "pad_to_tile_shape",
     "set_printoptions",
     "to_device",

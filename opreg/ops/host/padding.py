@@ -111,6 +111,16 @@ def pad(tensor: Tensor, output_shape: Sequence[int], start: Sequence[int], pad_v
     return padded_tensor(tensor.spec.replace(padded_shape=shape), whole, spread_of(tensor))
 
 
+def divup(a: int, b: int) -> int:
+    """`a / b`, rounded up."""
+    return -(-a // b)
+
+
+def roundup(a: int, b: int) -> int:
+    """The least multiple of `b` that is not below `a`."""
+    return round_up(a, b)
+
+
 def pad_to_tile_shape(unpadded_shape: Sequence[int]) -> list[int]:
     """A shape with its last two dimensions rounded up to whole tiles."""
     dims = integers(unpadded_shape, "unpadded_shape")

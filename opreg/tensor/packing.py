@@ -1,0 +1,105 @@
+"""A tensor's bytes as the card stores them: rows, or tiles of faces, with block floats' exponents first."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from opreg.tensor.dtypes import Array, DataType, Layout
+from opreg.tensor.formats import quantize
+from opreg.tensor.shape import Tile
+from opreg.tensor.spec import TensorSpec
+
+_BLOCK = 16  # elements that share an exponent
+_BIAS = 127
+
+
+def packed_size(spec: TensorSpec) -> int:
+    return spec.num_pages * spec.page_bytes
+
+
+def pack(padded: Array, spec: TensorSpec) -> Array:
+    """The bytes of an array of the padded shape."""
+    if not padded.size:
+        return np.empty(0, np.uint8)
+    if spec.layout is Layout.TILE:
+        sizes, order = _tiling(spec)
+        padded = padded.reshape(sizes).transpose(order)
+    flat, dtype = padded.ravel(), spec.dtype
+    if dtype.is_block_float:
+        return _pack_blocks(flat, dtype, spec.tile)
+    if dtype is DataType.BFLOAT16:
+        flat = flat.view(np.uint32) >> 16
+    return flat.astype(_stored_type(dtype), copy=False).view(np.uint8)
+
+
+def unpack(data: bytes, spec: TensorSpec) -> Array:
+    """An array of the padded shape, from `packed_size(spec)` bytes."""
+    dtype = spec.dtype
+    if not data:
+        return np.empty(spec.padded_shape, dtype.numpy)
+    if dtype.is_block_float:
+        flat = _unpack_blocks(np.frombuffer(data, np.uint8), dtype, spec.tile)
+    elif dtype is DataType.BFLOAT16:
+        flat = np.left_shift(np.frombuffer(data, "<u2"), 16, dtype=np.uint32).view(np.float32)
+    else:
+        flat = np.frombuffer(data, _stored_type(dtype)).astype(dtype.numpy, copy=False)
+    if spec.layout is Layout.TILE:
+        sizes, order = _tiling(spec)
+        flat = flat.reshape([sizes[axis] for axis in order]).transpose(np.argsort(order))
+    return flat.reshape(spec.padded_shape)
+
+
+def _stored_type(dtype: DataType) -> np.dtype[np.generic]:
+    return np.dtype("<u2") if dtype is DataType.BFLOAT16 else dtype.numpy.newbyteorder("<")
+
+
+def _tiling(spec: TensorSpec) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The padded matrix as (tiles, faces, rows) by (tiles, faces, columns), and the order that those are stored in."""
+    tile = spec.tile
+    rows, columns = tile.face_shape
+    sizes = (-1, tile.height // rows, rows, spec.padded_shape[-1] // tile.width, tile.width // columns, columns)
+    return sizes, (0, 3, 4, 1, 5, 2) if tile.transposed else (0, 3, 1, 4, 2, 5)
+
+
+def _sections(dtype: DataType, tile: Tile) -> tuple[int, int]:
+    """How many exponents a tile has, and where its signs and magnitudes start."""
+    count = tile.height * tile.width
+    return count // _BLOCK, tile.get_tile_size(dtype) - count * dtype.bits // 8
+
+
+def _pack_blocks(flat: Array, dtype: DataType, tile: Tile) -> Array:
+    bits, (count, start) = dtype.bits - 1, _sections(dtype, tile)
+    blocks = quantize(flat.reshape(-1, _BLOCK), dtype)  # a transposed tile groups other elements than a row does
+    sizes = np.abs(blocks)
+    exponents = (sizes.view(np.int32).max(axis=1) >> 23)[:, None]
+    leading = 1 << bits - 1
+    with np.errstate(invalid="ignore"):
+        scaled = np.nan_to_num(np.ldexp(sizes, _BIAS + bits - 1 - exponents), False, leading * 1.5, leading)
+    codes = scaled.astype(np.uint8) | np.signbit(blocks).view(np.uint8) << bits
+    if dtype is DataType.BFLOAT4_B:
+        codes = codes[:, ::2] | codes[:, 1::2] << 4
+    tiles = np.zeros((len(blocks) // count, tile.get_tile_size(dtype)), np.uint8)
+    tiles[:, :count] = exponents.reshape(len(tiles), -1)
+    tiles[:, start:] = codes.reshape(len(tiles), -1)
+    return tiles.ravel()
+
+
+def _unpack_blocks(data: Array, dtype: DataType, tile: Tile) -> Array:
+    count, start = _sections(dtype, tile)
+    tiles = data.reshape(-1, tile.get_tile_size(dtype))
+    codes = tiles[:, start:]
+    if dtype is DataType.BFLOAT4_B:
+        codes = np.stack([codes & 0xF, codes >> 4], axis=-1)
+    index = tiles[:, :count, None].astype(np.uint16) << dtype.bits | codes.reshape(len(tiles), count, _BLOCK)
+    return _block_values(dtype.bits - 1)[index.ravel()]
+
+
+@functools.cache
+def _block_values(bits: int) -> Array:
+    """The value of every exponent, sign and magnitude, in that order."""
+    with np.errstate(over="ignore"):
+        sizes = np.ldexp(np.arange(1 << bits, dtype=np.float32), np.arange(256)[:, None] - _BIAS - (bits - 1))
+    sizes[-1, (1 << bits - 1) + 1 :] = np.nan  # past infinity
+    return np.ravel(np.stack([sizes, -sizes], axis=1))
