@@ -63,6 +63,8 @@ class Queue:
             if (instead := tap.launch(task)) is None:
                 return
             task = instead
+        if task.device.programs is not None and task.kernel is not None and task.call is not None:
+            task.device.programs.note(task.call.name, task.sources, task.targets)
         if thread.queue is self:
             self._launch_in_place(task)
             return
