@@ -93,7 +93,7 @@ def _unpack_blocks(data: Array, dtype: DataType, tile: Tile) -> Array:
     if dtype is DataType.BFLOAT4_B:
         codes = np.stack([codes & 0xF, codes >> 4], axis=-1)
     index = tiles[:, :count, None].astype(np.uint16) << dtype.bits | codes.reshape(len(tiles), count, _BLOCK)
-    return _block_values(dtype.bits - 1)[index.ravel()]
+    return _block_values(dtype.bits - 1).take(index.ravel())
 
 
 @functools.cache
@@ -102,4 +102,4 @@ def _block_values(bits: int) -> Array:
     with np.errstate(over="ignore"):
         sizes = np.ldexp(np.arange(1 << bits, dtype=np.float32), np.arange(256)[:, None] - _BIAS - (bits - 1))
     sizes[-1, (1 << bits - 1) + 1 :] = np.nan  # past infinity
-    return np.ravel(np.stack([sizes, -sizes], axis=1))
+    return np.stack([sizes, -sizes], axis=1).ravel()

@@ -5,6 +5,7 @@ import typing as _typing
 from opreg.ops.attention.experimental import *
 from opreg.ops.creation.experimental import *
 from opreg.ops.eltwise.experimental import *
+from opreg.ops.mesh.experimental import *
 from opreg.ops.movement.experimental import *
 from opreg.ops.products.experimental import *
 

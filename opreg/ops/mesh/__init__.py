@@ -1,5 +1,16 @@
 """Distributing tensors over a mesh, and collectives."""
 
+from opreg.ops.mesh.collectives import (
+    Topology,
+    all_broadcast,
+    all_gather,
+    all_reduce,
+    broadcast,
+    mesh_partition,
+    point_to_point,
+    reduce_scatter,
+)
+from opreg.ops.mesh.experimental import ReduceType
 from opreg.ops.mesh.mappers import (
     ConcatMesh2dToTensor,
     ConcatMeshToTensor,
@@ -39,13 +50,19 @@ __all__ = [
     "MeshCoordinateRange",
     "MeshMapperConfig",
     "MeshToTensor",
+    "ReduceType",
     "ReplicateTensorToMesh",
     "ReplicateTensorToMeshWrapper",
     "ShardTensor2dMesh",
     "ShardTensorToMesh",
     "TensorToMesh",
+    "Topology",
     "_device_tensor",
     "aggregate_tensor",
+    "all_broadcast",
+    "all_gather",
+    "all_reduce",
+    "broadcast",
     "combine_device_tensors",
     "concat_mesh_to_tensor_composer",
     "create_mesh_composer",
@@ -54,6 +71,9 @@ __all__ = [
     "distribute_tensor",
     "from_host_shards",
     "get_device_tensors",
+    "mesh_partition",
+    "point_to_point",
+    "reduce_scatter",
     "replicate_tensor_to_mesh_mapper",
     "shard_tensor_to_mesh_mapper",
 ]
