@@ -36,17 +36,18 @@ __all__ = [
     "register_operation",
     "register_operation_with_auto_launch_op",
     "testing",
+    "tiles",
     "ttnn",
     "view",
 ]
 
 # The op library loads on first use, which keeps `import opreg` quick.
 if TYPE_CHECKING:
-    from opreg import testing, ttnn
+    from opreg import testing, tiles, ttnn
     from opreg.ops.eltwise.builders import EltwiseBinary, EltwiseUnary
     from opreg.ops.eltwise.interface import Eltwise
 else:
-    _SUBMODULES = ("testing", "ttnn")
+    _SUBMODULES = ("testing", "tiles", "ttnn")
     _HOMES = {
         "Eltwise": "opreg.ops.eltwise.interface",
         "EltwiseBinary": "opreg.ops.eltwise.builders",

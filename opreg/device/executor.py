@@ -52,7 +52,7 @@ class Program(abc.ABC):
 
     @abc.abstractmethod
     def bind(self, device: MeshDevice, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> Kernel:
-        """Check the program against a call, on the caller's thread, and give the kernel that runs it."""
+        """Check the program against a call, on the caller's thread, and give a kernel that lists its outputs."""
 
     @abc.abstractmethod
     def admit(self, memory: Memory) -> None:

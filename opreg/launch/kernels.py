@@ -129,6 +129,7 @@ def _launch(
     program = kernel if isinstance(kernel, Program) else None
     if isinstance(kernel, Program):
         kernel = kernel.bind(device, [tensor.spec for tensor in inputs], [target.spec for target in targets])
+        kernel = _in_form(kernel, None if isinstance(specs, TensorSpec) else wanted)
     elif not callable(kernel) and not isinstance(kernel, MeshKernel):
         raise ContractError(f"launch_op takes a function or a program as its kernel, got {type(kernel).__name__}")
 
@@ -142,6 +143,16 @@ def _launch(
     task.program = program
     device.queue.launch(task if CONFIG.compute else _hollow(task))
     return results[0] if isinstance(specs, TensorSpec) else like(specs, results)
+
+
+def _in_form(kernel: Kernel, specs: Sequence[TensorSpec | None] | None) -> Kernel:
+    """A program's kernel lists the outputs that exist. This one returns them in the form of `specs`, or else alone."""
+
+    def formed(*arrays: Any) -> Any:
+        results = iter(kernel(*arrays))
+        return next(results) if specs is None else [None if spec is None else next(results) for spec in specs]
+
+    return formed
 
 
 def _output(

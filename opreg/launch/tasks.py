@@ -132,7 +132,7 @@ class Launch:
                     done[key] = self._apply(kernel, arrays)
                 except Exception as error:
                     number = self.device.ids[self.device.coords.index(coord)]
-                    error.__dict__["where"] = f" on device {number} at {tuple(coord)}"
+                    error.__dict__["where"] = f"{error.__dict__.get('where', '')} on device {number} at {tuple(coord)}"
                     raise
             for result, array in zip(results, done[key], strict=True):
                 result[coord] = array

@@ -1,0 +1,171 @@
+"""One core of a tile program: its circular buffers, its view of the tensors, and the scheduler of its stages."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opreg.device.tile_tensors import TILE, Sink, Source, TileGrid, TileIndex
+from opreg.errors import ContractError
+from opreg.tensor import Array, CoreCoord, DataType, quantize
+
+Stage: TypeAlias = Callable[["Core"], Coroutine[Any, Any, None]]
+
+
+class _Wait(NamedTuple):
+    """What a stage gives the scheduler when it cannot go on."""
+
+    buffer: Buffer
+    tiles: int
+    for_room: bool
+
+    def is_over(self) -> bool:
+        return self.tiles <= (self.buffer.capacity - len(self.buffer) if self.for_room else len(self.buffer))
+
+    def __str__(self) -> str:
+        buffer, tiles = self.buffer, f"{self.tiles} tile{'s' * (self.tiles != 1)}"
+        state = f"holds {len(buffer)} of {buffer.capacity}"
+        never = " and can never take so many" * (self.tiles > buffer.capacity)
+        return f"{'room for ' * self.for_room}{tiles} in buffer {buffer.name!r}, which {state}{never}"
+
+
+@types.coroutine
+def _until(wait: _Wait) -> Generator[_Wait, None, None]:
+    if not wait.is_over():
+        yield wait
+
+
+class Buffer:
+    """A bounded queue of tiles in one core's L1."""
+
+    def __init__(self, name: str, capacity: int, dtype: DataType) -> None:
+        self.name, self.capacity = name, capacity
+        # Rounding to a block float here would let padding set the exponent of real values beside it.
+        self._dtype = DataType.BFLOAT16 if dtype.is_block_float else dtype
+        self._tiles: deque[Array] = deque()
+
+    def __len__(self) -> int:
+        return len(self._tiles)
+
+    async def push(self, *tiles: ArrayLike) -> None:
+        """Wait until there is room for all of `tiles`, and add them, rounded to the buffer's dtype."""
+        held = [quantize(_one_tile(tile, f"buffer {self.name!r}"), self._dtype) for tile in tiles]
+        await _until(_Wait(self, len(held), for_room=True))
+        self._tiles.extend(held)
+
+    async def front(self, count: int) -> list[Array]:
+        """Wait for `count` tiles, and look at them. They keep their room until `release`."""
+        await _until(_Wait(self, count, for_room=False))
+        return list(self._tiles)[:count]
+
+    def release(self, count: int) -> None:
+        """Free the room of the `count` oldest tiles."""
+        if not 0 <= count <= len(self):
+            raise ContractError(f"buffer {self.name!r} holds {len(self)} tiles, so {count} cannot be released")
+        for _ in range(count):
+            self._tiles.popleft()
+
+    async def pop(self) -> Array:
+        """Wait for one tile, and take it."""
+        await _until(_Wait(self, 1, for_room=False))
+        return self._tiles.popleft()
+
+
+class Core:
+    """What a stage is given. `core["name"]` is one of its circular buffers.
+
+    Attributes:
+        coord: Its place in the grid.
+        work: The units of work that fall to it.
+        inputs: How each input is cut into tiles; `outputs` likewise.
+    """
+
+    def __init__(
+        self, coord: CoreCoord, work: range, buffers: Sequence[Buffer], sources: Sequence[Source], sinks: Sequence[Sink]
+    ) -> None:
+        self.coord, self.work = coord, work
+        self.inputs: tuple[TileGrid, ...] = tuple(source.grid for source in sources)
+        self.outputs: tuple[TileGrid, ...] = tuple(sink.grid for sink in sinks)
+        self._buffers = {buffer.name: buffer for buffer in buffers}
+        self._sources, self._sinks = sources, sinks
+        self._stage = ""
+        self._unfilled: dict[str, None] = {}  # the tiles that it read with poison in them
+
+    def __str__(self) -> str:
+        return f"core ({self.coord.x}, {self.coord.y})"
+
+    def __getitem__(self, name: str) -> Buffer:
+        if name not in self._buffers:
+            raise ContractError(f"there is no buffer {name!r}; the program has {list(self._buffers)}")
+        return self._buffers[name]
+
+    def read(self, tensor: int, tile: TileIndex, *, fill: float | None = None) -> Array:
+        """A tile of input number `tensor`. Its padding lanes hold `fill`, or else poison."""
+        source = self._sources[self._reach("input", tensor, len(self._sources))]
+        index = source.grid.locate(tile, f"input {tensor}")
+        if fill is None and source.grid.is_padded(index):
+            self._unfilled[f"tile {index} of input {tensor}"] = None
+        return source.tile(index, fill)
+
+    def write(self, tensor: int, tile: TileIndex, values: ArrayLike) -> None:
+        """Store a tile of output number `tensor`. Its padding lanes are dropped."""
+        sink = self._sinks[self._reach("output", tensor, len(self._sinks))]
+        index = sink.grid.locate(tile, f"output {tensor}")
+        if index in sink.writers:
+            raise ContractError(f"tile {index} of output {tensor} is written twice, first by {sink.writers[index]}")
+        sink.store(index, _one_tile(values, f"output {tensor}"))
+        sink.writers[index] = self
+
+    def _reach(self, role: str, tensor: int, count: int) -> int:
+        if self._stage == "compute":
+            raise ContractError(f"the compute stage cannot reach {role} {tensor}: pass tiles through a circular buffer")
+        if not 0 <= operator.index(tensor) < count:
+            raise ContractError(f"{role} {tensor} is out of range: the call has {count} {role}s")
+        return tensor
+
+
+def run(core: Core, stages: Mapping[str, Stage]) -> None:
+    """Give each stage in turn the core until it must wait, so every run takes the same steps."""
+    running = {name: stage(core) for name, stage in stages.items()}
+    waits: dict[str, _Wait] = {}
+    try:
+        while running:
+            ready = [name for name in running if name not in waits or waits[name].is_over()]
+            if not ready:
+                states = [f"{name} waits for {waits[name]}" for name in running]
+                states += [f"{name} is done" for name in stages if name not in running]
+                raise ContractError(f"deadlock on {core}: {'; '.join(states)}")
+            core._stage = name = ready[0]
+            if (wait := _resume(running[name], core)) is None:
+                del running[name]
+            else:
+                waits[name] = wait
+    finally:
+        for coroutine in running.values():
+            coroutine.close()
+
+
+def _resume(stage: Coroutine[Any, Any, None], core: Core) -> _Wait | None:
+    try:
+        wait = stage.send(None)
+        if not isinstance(wait, _Wait):
+            raise ContractError("a stage can await only the methods of circular buffers")
+    except StopIteration:
+        return None
+    except Exception as error:
+        error.__dict__["where"] = f" in the {core._stage} stage of {core}"  # for the worker's report of it
+        raise
+    return wait
+
+
+def _one_tile(values: ArrayLike, place: str) -> Array:
+    array = np.asarray(values)
+    if array.shape != (TILE, TILE):
+        raise ContractError(f"{place} takes tiles of shape [{TILE}, {TILE}], got {list(array.shape)}")
+    return array

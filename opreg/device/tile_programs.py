@@ -1,0 +1,173 @@
+"""Kernels written the way that the card runs them, and the checks that a card does not make."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from opreg.device.executor import Kernel, Program
+from opreg.device.tile_cores import Buffer, Core, Stage, run
+from opreg.device.tile_tensors import POISONS, TILE, Sink, Source
+from opreg.errors import ContractError, OpError, OutOfMemoryError
+from opreg.tensor import Array, BufferType, CoreCoord, CoreGrid, CoreRange, CoreRangeSet, DataType, Layout, TensorSpec
+from opreg.tensor.shape import DEFAULT_TILE
+
+if TYPE_CHECKING:
+    from opreg.device.chips import Chip
+    from opreg.device.memory import Memory
+    from opreg.device.mesh import MeshDevice
+
+
+@attrs.frozen
+class CircularBuffer:
+    """Room for `tiles` tiles of `dtype` in the L1 of each core."""
+
+    tiles: int
+    dtype: DataType
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.tiles, int) or self.tiles < 1 or not isinstance(self.dtype, DataType):
+            raise ContractError(f"a circular buffer takes a count of 1 or more and a ttnn dtype, got {self}")
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.tiles * DEFAULT_TILE.get_tile_size(self.dtype)
+
+
+@attrs.frozen(eq=False)
+class TileProgram(Program):
+    """A kernel for `launch_op`: three `async def` stages that each core runs, each a function of the `Core`.
+
+    Args:
+        reader: Reads tiles of the inputs into circular buffers.
+        compute: Turns tiles in buffers into tiles in buffers. It cannot reach the tensors, and may be `None`.
+        writer: Writes each tile of the outputs, once.
+        work: How many units of work there are. Each core gets a run of them, as `core.work`.
+        buffers: The circular buffers of each core, by name.
+        grid: The cores to use; by default, all.
+    """
+
+    reader: Stage
+    compute: Stage | None
+    writer: Stage
+    work: int = attrs.field(kw_only=True)
+    buffers: Mapping[str, CircularBuffer] = attrs.field(kw_only=True)
+    grid: CoreGrid | CoreRange | CoreRangeSet | None = attrs.field(kw_only=True, default=None)
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "buffers", dict(self.buffers))  # a call takes its arguments as they were
+        for name, stage in self._stages.items():
+            if not inspect.iscoroutinefunction(stage):
+                raise ContractError(f"the {name} stage must be an `async def` function of the core, got {stage!r}")
+        for name, buffer in self.buffers.items():
+            if not isinstance(buffer, CircularBuffer):
+                raise ContractError(f"buffer {name!r} must be a CircularBuffer, got {buffer!r}")
+        if not isinstance(self.work, int) or self.work < 0:
+            raise ContractError(f"work must be a count of 0 or more, got {self.work!r}")
+
+    @property
+    def _stages(self) -> dict[str, Stage]:
+        middle = {} if self.compute is None else {"compute": self.compute}
+        return {"reader": self.reader, **middle, "writer": self.writer}
+
+    def bind(self, device: MeshDevice, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> Kernel:
+        for role, specs in (("input", inputs), ("output", outputs)):
+            for place, spec in enumerate(specs):
+                if spec.layout is not Layout.TILE or spec.tile != DEFAULT_TILE:
+                    raise OpError(f"a tile program needs {TILE}×{TILE} TILE layout, and {role} {place} is {spec}")
+        return functools.partial(self._kernel, split_work(self.work, self._cores(device.chip)), inputs, outputs)
+
+    def admit(self, memory: Memory) -> None:
+        """Buffers are stacked up from the bottom of L1, and tensors down from the top."""
+        l1, core = memory.allocators[BufferType.L1], self._cores(memory.chip)[0]
+        lowest = min(memory.holders(BufferType.L1), key=lambda storage: storage.address, default=None)
+        end, total = l1.start, sum(buffer.size for buffer in self.buffers.values())
+        for name, buffer in self.buffers.items():
+            end += buffer.size
+            where = f"on core ({core.x}, {core.y}), circular buffer {name!r} ends at address {end:,}"
+            if total > l1.capacity and end > l1.end:
+                raise OutOfMemoryError(
+                    f"{where} and overflows L1: the buffers take {total:,} bytes, and a core has {l1.capacity:,}"
+                )
+            if total <= l1.capacity and lowest is not None and end > lowest.address:
+                raise OutOfMemoryError(
+                    f"{where} and collides with the L1 tensor at {lowest.address:,}, {lowest.spec} from "
+                    f"{lowest.call or 'no op'}: shrink the buffers, which take {total:,} bytes, or move the tensor"
+                )
+
+    def _cores(self, chip: Chip) -> list[CoreCoord]:
+        grid = CoreGrid(x=chip.grid.x, y=chip.grid.y) if self.grid is None else self.grid
+        if isinstance(grid, CoreGrid):
+            grid = CoreRange(CoreCoord(0, 0), CoreCoord(grid.x - 1, grid.y - 1))
+        if not isinstance(grid, CoreRange | CoreRangeSet) or not (cores := grid.cores()):
+            raise ContractError(f"grid must be a CoreGrid, CoreRange or CoreRangeSet with a core in it, got {grid!r}")
+        for x, y in cores:
+            if x >= chip.grid.x or y >= chip.grid.y:
+                raise OpError(f"the program's grid has core ({x}, {y}), and the chip has {chip.grid.x}×{chip.grid.y}")
+        return cores
+
+    def _kernel(
+        self,
+        shares: dict[CoreCoord, range],
+        inputs: Sequence[TensorSpec],
+        outputs: Sequence[TensorSpec],
+        *arrays: Array,
+    ) -> list[Array]:
+        def attempt(poison: int) -> tuple[list[Core], list[Sink]]:
+            sources = [Source(spec, array, poison) for spec, array in zip(inputs, arrays, strict=True)]
+            cores, sinks = [], [Sink(spec) for spec in outputs]
+            for coord, work in shares.items():
+                buffers = [Buffer(name, each.tiles, each.dtype) for name, each in self.buffers.items()]
+                cores.append(Core(coord, work, buffers, sources, sinks))
+                with np.errstate(all="ignore"):
+                    run(cores[-1], self._stages)
+            _check_written(sinks, cores)
+            return cores, sinks
+
+        cores, sinks = attempt(0)
+        if any(core._unfilled for core in cores):
+            for poison in range(1, POISONS):
+                _check_same(sinks, attempt(poison)[1])
+        return [sink.array for sink in sinks]
+
+
+def split_work(count: int, cores: Sequence[CoreCoord]) -> dict[CoreCoord, range]:
+    """Deal `count` units to `cores` in runs. The first cores get one more if they must, and idle ones are left out."""
+    each, extra = divmod(count, len(cores))
+    starts = [place * each + min(place, extra) for place in range(len(cores) + 1)]
+    return {core: range(*ends) for core, ends in zip(cores, itertools.pairwise(starts), strict=True) if range(*ends)}
+
+
+def _check_written(sinks: Sequence[Sink], cores: Sequence[Core]) -> None:
+    for number, sink in enumerate(sinks):
+        if len(sink.writers) < sink.grid.count:
+            missing = [place for place in sink.grid if place not in sink.writers]
+            ran = "no core had work" if not cores else f"only {cores[0]} ran"
+            ran = f"{len(cores)} cores ran, from {cores[0]} to {cores[-1]}" if len(cores) > 1 else ran
+            raise ContractError(
+                f"tile {missing[0]} of output {number} is never written: "
+                f"{len(missing)} of its {sink.grid.count} tiles are missing, and {ran}"
+            )
+
+
+def _check_same(sinks: Sequence[Sink], others: Sequence[Sink]) -> None:
+    """A result that changes with the poison depends on padding."""
+    for number, (sink, other) in enumerate(zip(sinks, others, strict=True)):
+        if np.array_equal(sink.array, other.array, equal_nan=True):
+            continue
+        for place, core in sink.writers.items():
+            one, another = (sink.grid.window(each.array, place) for each in (sink, other))
+            if not np.array_equal(one, another, equal_nan=True):
+                unfilled = list(core._unfilled)
+                raise ContractError(
+                    f"padding leaks into tile {place} of output {number} on {core}, which read the padding of "
+                    f"{', '.join(unfilled[:3]) or 'no tile itself'}{' and more' * (len(unfilled) > 3)}: "
+                    "pass fill= to read, with a value that leaves the result alone"
+                )
