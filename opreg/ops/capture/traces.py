@@ -1,0 +1,168 @@
+"""Capturing, executing and releasing a trace."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+
+import attrs
+
+from opreg.config import card_limit
+from opreg.device import MeshDevice
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import device_of
+from opreg.launch.calls import thread
+from opreg.launch.kernels import type_name
+from opreg.launch.scripts import Replay, Script
+from opreg.launch.taps import tap_of, taps
+from opreg.launch.tasks import Launch
+from opreg.tensor.storage import Storage
+
+
+@attrs.frozen
+class MeshTraceId:
+    """Names a trace."""
+
+    value: int
+
+    def __int__(self) -> int:
+        return self.value
+
+
+class Capture:
+    """The tap of a capture in progress. As on a card, calls allocate their outputs, and their kernels do not run."""
+
+    def __init__(self, device: MeshDevice) -> None:
+        self.device = device
+        self.launches: list[Launch] = []
+
+    def claims(self, device: MeshDevice | None) -> bool:
+        return device is self.device and not device.closed and thread.queue is not device.queue
+
+    def launch(self, task: Launch) -> Launch:
+        if task.kernel is None and task.sources:
+            card_limit("a host tensor is written to the device during a trace capture; write it before, or after")
+        if task.kernel is not None or task.sources:
+            self.launches.append(task)
+        allocation = copy.copy(task)
+        allocation.kernel, allocation.sources, allocation.targets = None, (), task.fresh
+        return allocation
+
+    def view(self, source: Storage, view: Storage) -> None:
+        pass
+
+    def read(self, storage: Storage) -> None:
+        raise OpError(
+            "a device tensor cannot be read during a trace capture, because no kernel runs until execute_trace"
+        )
+
+    def release(self, storage: Storage, force: bool) -> bool:
+        return True
+
+
+class Trace:
+    """Captured launches, and the buffers that they share with the program."""
+
+    def __init__(self, device: MeshDevice, launches: list[Launch]) -> None:
+        self.device = device
+        self._results = {target for launch in launches for target in launch.fresh}
+        roots = dict.fromkeys(each.root for launch in launches for each in (*launch.sources, *launch.targets))
+        self._shared = [root for root in roots if root.device and (root not in self._results or _is_held(root))]
+        self._script = Script(launches, self._shared)
+
+    def replay(self) -> Replay:
+        buffers = [root if _is_held(root) else self._successor(root) for root in self._shared]
+        return Replay(self.device, self._script, buffers)
+
+    def _successor(self, root: Storage) -> Storage:
+        """What the trace finds where a freed buffer was. Programs put a new input in an old one's place."""
+        if root in self._results:
+            return Storage(root.spec, root.device, root.spread)
+        for storage in list(self.device.memory.live):
+            if storage.address == root.address and storage.spec is root.spec and storage not in self._results:
+                return storage
+        if root.released:
+            raise OpError(
+                f"the trace uses a tensor ({root.spec}, from {root.call or 'no op'}) that has been deallocated, "
+                f"and no tensor with that spec has taken its address, {root.address}"
+            )
+        return root
+
+
+def _is_held(root: Storage) -> bool:
+    return root.owners > 0 and not root.released
+
+
+_traces: dict[MeshTraceId, Capture | Trace] = {}
+_numbers = itertools.count()
+
+
+def _check(device: MeshDevice, cq_id: int | None) -> None:
+    device_of([], device).check_open()
+    if cq_id not in (None, 0, 1):
+        raise OpError(f"cq_id must be 0 or 1, got {cq_id!r}")
+
+
+def _find(device: MeshDevice, trace_id: MeshTraceId, cq_id: int | None = None) -> Capture | Trace:
+    _check(device, cq_id)
+    if not isinstance(trace_id, MeshTraceId):
+        raise ArgumentTypeError(f"trace_id must be what begin_trace_capture returned, got {type_name(trace_id)}")
+    if trace_id not in _traces or _traces[trace_id].device is not device:
+        raise OpError(f"{device} has no trace {int(trace_id)}: it was released, or captured on another device")
+    return _traces[trace_id]
+
+
+def _forget(trace_id: MeshTraceId) -> None:
+    if isinstance(capture := _traces.pop(trace_id), Capture):
+        taps.remove(capture)
+
+
+def _require_no_tap(device: MeshDevice) -> None:
+    if (tap := tap_of(device)) is not None:
+        doing = "a trace capture is in progress on the device" if isinstance(tap, Capture) else "opreg.trace is running"
+        raise OpError(f"{doing}, and traces do not nest")
+
+
+def begin_trace_capture(mesh_device: MeshDevice, *, cq_id: int | None = None) -> MeshTraceId:
+    """Start to record the kernels launched on a device, in place of running them."""
+    _check(mesh_device, cq_id)
+    _require_no_tap(mesh_device)
+    mesh_device.queue.wait(mesh_device)
+    for trace_id in [trace_id for trace_id, trace in _traces.items() if trace.device.closed]:
+        _forget(trace_id)
+    trace_id = MeshTraceId(next(_numbers))
+    _traces[trace_id] = capture = Capture(mesh_device)
+    taps.append(capture)
+    return trace_id
+
+
+def end_trace_capture(mesh_device: MeshDevice, trace_id: MeshTraceId, *, cq_id: int | None = None) -> None:
+    """Stop recording. Tensors made during the capture get their values from `execute_trace`."""
+    capture = _find(mesh_device, trace_id, cq_id)
+    if not isinstance(capture, Capture):
+        raise OpError(f"the capture of trace {int(trace_id)} has already ended")
+    _forget(trace_id)
+    mesh_device.queue.wait(mesh_device)
+    _traces[trace_id] = Trace(mesh_device, capture.launches)
+
+
+def execute_trace(
+    mesh_device: MeshDevice, trace_id: MeshTraceId, *, cq_id: int | None = None, blocking: bool = True
+) -> None:
+    """Run the captured kernels on the buffers that they were captured with, and whatever those hold now."""
+    trace = _find(mesh_device, trace_id, cq_id)
+    if not isinstance(trace, Trace):
+        raise OpError(f"trace {int(trace_id)} is still being captured; call end_trace_capture first")
+    _require_no_tap(mesh_device)
+    queue = mesh_device.queue
+    queue.settle(mesh_device)
+    queue.launch(trace.replay())
+    if blocking:
+        queue.wait(mesh_device)
+        queue.raise_failures()
+
+
+def release_trace(mesh_device: MeshDevice, trace_id: MeshTraceId) -> None:
+    """Forget a trace. Executions that are already queued still run."""
+    _find(mesh_device, trace_id)
+    _forget(trace_id)
