@@ -21,6 +21,7 @@ __all__ = [
     "Eltwise",
     "EltwiseBinary",
     "EltwiseUnary",
+    "Graph",
     "MeshKernel",
     "OpError",
     "Operation",
@@ -30,6 +31,9 @@ __all__ = [
     "TensorSpec",
     "cached_rule",
     "card_limit",
+    "compile",
+    "deprecated",
+    "graph",
     "install",
     "launch_op",
     "pending",
@@ -37,18 +41,26 @@ __all__ = [
     "register_operation_with_auto_launch_op",
     "testing",
     "tiles",
+    "trace",
+    "ttir",
     "ttnn",
     "view",
 ]
 
 # The op library loads on first use, which keeps `import opreg` quick.
 if TYPE_CHECKING:
-    from opreg import testing, tiles, ttnn
+    from opreg import graph, testing, tiles, ttir, ttnn
+    from opreg.decorators.deprecation import deprecated
+    from opreg.graph import Graph, compile, trace
     from opreg.ops.eltwise.builders import EltwiseBinary, EltwiseUnary
     from opreg.ops.eltwise.interface import Eltwise
 else:
-    _SUBMODULES = ("testing", "tiles", "ttnn")
+    _SUBMODULES = ("graph", "testing", "tiles", "ttir", "ttnn")
     _HOMES = {
+        "Graph": "opreg.graph",
+        "compile": "opreg.graph",
+        "deprecated": "opreg.decorators.deprecation",
+        "trace": "opreg.graph",
         "Eltwise": "opreg.ops.eltwise.interface",
         "EltwiseBinary": "opreg.ops.eltwise.builders",
         "EltwiseUnary": "opreg.ops.eltwise.builders",

@@ -9,6 +9,7 @@ from opreg.observe.goldens import *
 from opreg.observe.hooks import *
 from opreg.ops.attention import *
 from opreg.ops.backward import *
+from opreg.ops.capture import *
 from opreg.ops.compute_config import *
 from opreg.ops.convolution import *
 from opreg.ops.creation import *
@@ -29,6 +30,7 @@ from opreg.ttnn import distributed as distributed
 from opreg.ttnn import experimental as experimental
 from opreg.ttnn import kv_cache as kv_cache
 from opreg.ttnn import operations as operations
+from opreg.ttnn import tracer as tracer
 from opreg.ttnn import transformer as transformer
 from opreg.ttnn import types as types
 from opreg.ttnn.types import *

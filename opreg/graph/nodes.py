@@ -1,0 +1,127 @@
+"""What a graph is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from opreg.decorators import Operation, registry
+from opreg.decorators.operation import Args, Kwargs, observers
+from opreg.device import MeshDevice
+from opreg.errors import OpError
+from opreg.graph.trees import map_leaves
+from opreg.launch.calls import Call, failure_behind, thread
+from opreg.tensor import DataType, Layout, Shape, Spread, Tensor, TensorSpec
+
+
+@attrs.frozen(eq=False, repr=False)
+class Value:
+    """A tensor in a graph: all that is known of it without running anything."""
+
+    spec: TensorSpec
+    device: MeshDevice | None
+    spread: Spread | None = None
+
+    @staticmethod
+    def of(tensor: Tensor) -> Value:
+        return Value(tensor.spec, tensor._storage.device, tensor._storage.spread)
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> DataType:
+        return self.spec.dtype
+
+    @property
+    def layout(self) -> Layout:
+        return self.spec.layout
+
+    def describes(self, tensor: Tensor) -> bool:
+        return tensor.spec is self.spec and tensor._storage.device is self.device
+
+    def __repr__(self) -> str:
+        return f"{self.spec} on {self.device or 'the host'}"
+
+
+@attrs.frozen(eq=False, repr=False)
+class Node:
+    """One call of a registered op, with a `Value` in place of each tensor.
+
+    Attributes:
+        inputs: The tensor operands, flat.
+        result: What the call returns, in the form of the op's contract.
+        outputs: The values in `result` that are not operands.
+        bases: For each output that is a view, the operand or earlier output whose memory it shares.
+        writes: The operands that it changes.
+        frees: The operands that it deallocates.
+        opaque: It uses a tensor that is not an operand, such as a weight that its body closes over.
+    """
+
+    operation: Operation
+    args: Args
+    kwargs: Kwargs
+    call: Call
+    inputs: tuple[Value, ...]
+    result: Any
+    outputs: tuple[Value, ...]
+    bases: tuple[Value | None, ...]
+    writes: tuple[Value, ...] = ()
+    frees: tuple[Value, ...] = ()
+    opaque: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.operation.name
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it may be merged with an equal call, or dropped."""
+        return self.operation.pure and not (self.writes or self.frees or self.opaque)
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """Each argument by its parameter's name, defaults included."""
+        bound = self.operation.signature.bind(*self.args, **self.kwargs)
+        bound.apply_defaults()
+        return bound.arguments
+
+    def using(self, replacements: Mapping[Value, Value]) -> Node:
+        """This call on other operands."""
+        if not any(value in replacements for value in self.inputs):
+            return self
+        fields = self.args, self.kwargs, self.inputs, self.result, self.bases, self.writes, self.frees
+        args, kwargs, inputs, result, bases, writes, frees = substitute(replacements, fields)
+        return Node(
+            self.operation, args, kwargs, self.call, inputs, result, self.outputs, bases, writes, frees, self.opaque
+        )
+
+    def run(self, tensor_of: Callable[[Value], Tensor]) -> Any:
+        """Make the call, as if from the line that was traced."""
+        outer, thread.call = thread.call, self.call
+        try:
+            args, kwargs = map_leaves(Value, tensor_of, (self.args, self.kwargs))
+            return self.operation.dispatch(tuple(observers), args, kwargs)
+        except OpError as error:
+            if failure_behind(error) is None:
+                error.args = (f"{self.call}: {error}",)
+            raise
+        finally:
+            thread.call = outer
+            args = kwargs = None  # or a traceback would keep the operands allocated
+
+    def __repr__(self) -> str:
+        return f"<node {self.call}>"
+
+
+def is_repeatable(operation: Operation) -> bool:
+    """Whether equal calls launch equal work. A built-in op keeps any state in its kernels; a user's op may not."""
+    origin = registry.origins.get(operation.name)
+    return operation.pure or (origin is not None and origin.is_built_in)
+
+
+def substitute(replacements: Mapping[Value, Value], tree: Any) -> Any:
+    return map_leaves(Value, lambda value: replacements.get(value, value), tree)

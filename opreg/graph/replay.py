@@ -1,0 +1,168 @@
+"""Running a graph: call by call, or as one task whose launches were recorded once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from opreg.config import CONFIG
+from opreg.device import MeshDevice, Program
+from opreg.device.memory import Memory
+from opreg.errors import OpError
+from opreg.graph.nodes import Node, Value, is_repeatable
+from opreg.graph.tracer import Tracer
+from opreg.graph.trees import leaves
+from opreg.launch import release, view
+from opreg.launch.kernels import note_write, own
+from opreg.launch.scripts import Replay, Script
+from opreg.tensor import Spread, Tensor, TensorSpec
+from opreg.tensor.storage import Storage
+
+if TYPE_CHECKING:
+    from opreg.graph.graph import Graph
+
+MAX_OUTCOMES = 16  # states of the allocators that a plan remembers
+
+
+def interpret(graph: Graph, given: Sequence[Tensor]) -> list[Tensor]:
+    """Call each op in turn on the inputs and constants `given`, dropping each tensor after its last use."""
+    tensors = dict(zip(graph.given, given, strict=True))
+    try:
+        for node, finished in zip(graph.nodes, graph.last_uses, strict=True):
+            tensors.update(_outputs(node, node.run(tensors.__getitem__)))
+            for value in finished:
+                del tensors[value]
+        return [tensors[value] for value in graph.outputs]
+    finally:
+        tensors.clear()  # or a traceback would keep them allocated
+
+
+def _outputs(node: Node, result: Any) -> Iterator[tuple[Value, Tensor]]:
+    expected, got = leaves(Value, node.result), leaves(Tensor, result)
+    if len(expected) != len(got) or not all(map(Value.describes, expected, got)):
+        raise OpError(f"{node.call}: the op returned {list(map(Value.of, got))}, and the graph expects {expected}")
+    return ((value, tensor) for value, tensor in zip(expected, got, strict=True) if value in node.outputs)
+
+
+def _launches_repeat(node: Node) -> bool:
+    on_device = all(value.device is not None for value in (*node.inputs, *node.outputs))
+    return on_device and not node.opaque and is_repeatable(node.operation)
+
+
+class _Output(NamedTuple):
+    port: int
+    view: tuple[TensorSpec, Spread | None] | None
+
+
+class _Outcome(NamedTuple):
+    """What a run leaves in the allocators."""
+
+    edges: list[list[int]]
+    places: list[tuple[int, int, Any]]  # the address, size and allocator of each new buffer
+
+
+def plan(graph: Graph, given: Sequence[Tensor]) -> Plan | None:
+    """The graph as one task, if its launches are all on one device and the same at every run."""
+    # With nothing to compute, a launch does not say what it reads, so how long its operands live would be unknown.
+    if not CONFIG.compute or not all(map(_launches_repeat, graph.nodes)):
+        return None
+    with Tracer(lowering=True) as tracer:
+        try:
+            stand_ins = [tracer.stand_in(Value.of(tensor)) for tensor in given]
+            outputs = [tensor._storage for tensor in interpret(graph, stand_ins)]
+            ports = [tensor._storage for tensor in stand_ins]
+            # Whether an unforced free of an input happens depends on who else holds the input at the time.
+            unsure = any(root in ports and not force for root, force, _ in tracer.releases)
+            devices = {launch.device for launch in tracer.launches}
+            if unsure or len(devices) != 1 or any(root.device not in devices for root, _, _ in tracer.releases):
+                return None
+            return Plan(devices.pop(), tracer, ports, outputs)
+        finally:
+            tracer.disown()
+
+
+class Plan:
+    """A graph's launches as a script, and the allocations that they make."""
+
+    def __init__(self, device: MeshDevice, tracer: Tracer, given: list[Storage], outputs: list[Storage]) -> None:
+        places = {root: place for place, root in enumerate(dict.fromkeys([*given, *(each.root for each in outputs)]))}
+        ports = list(places)
+        self._device = device
+        self._script = Script(tracer.launches, ports)
+        self._new = [(root.spec, root.spread, root.call) for root in ports[len(given) :]]
+        self._written = [(place, ports[place].spread) for place in self._script.written if place < len(given)]
+        self._outputs = [
+            _Output(places[each.root], None if each.base is None else (each.spec, each.spread)) for each in outputs
+        ]
+        self._freed: dict[int, list[int]] = {}  # ports, by the number of launches before they are freed
+        for root, _, position in tracer.releases:
+            if root in places:
+                self._freed.setdefault(position, []).append(places[root])
+        self._outcomes: dict[object, _Outcome] = {}
+
+    def __call__(self, given: Sequence[Tensor]) -> list[Tensor]:
+        device = self._device
+        new = [Storage(spec, device, spread, None, call) for spec, spread, call in self._new]
+        tensors = [*given, *map(own, new)]
+        buffers = [tensor._storage for tensor in tensors]
+        task = Replay(device, self._script, buffers)
+        task.targets = [*new, *(buffers[place] for place, _ in self._written)]
+        freed: list[int] = []
+        task.program = cast(Program, SimpleNamespace(admit=functools.partial(self._place, buffers, new, freed)))
+        try:
+            device.queue.launch(task)
+            freed = [place for places in self._freed.values() for place in places]
+            for place, spread in self._written:
+                note_write(buffers[place], spread)
+            return [
+                tensors[port] if part is None else view(tensors[port], part[0], spread=part[1])
+                for port, part in self._outputs
+            ]
+        finally:
+            for place in freed:
+                release(tensors[place])
+
+    def _place(self, buffers: list[Storage], new: list[Storage], freed: list[int], memory: Memory) -> None:
+        """Take and give back memory as the calls would. The outcome follows from the free ranges, so it is kept."""
+        if self._freed or memory.watchers:
+            self._allocate(buffers, freed, memory)
+            return
+        allocators = memory.allocators.values()
+        state = tuple([tuple(allocator.edges) for allocator in allocators])
+        if (outcome := self._outcomes.get(state)) is None:
+            self._allocate(buffers, freed, memory)
+            if len(self._outcomes) == MAX_OUTCOMES:
+                self._outcomes.clear()
+            places = [(each.address, each.size, memory.live.get(each)) for each in new]
+            self._outcomes[state] = _Outcome([allocator.edges[:] for allocator in allocators], places)
+            return
+        for allocator, edges in zip(allocators, outcome.edges, strict=True):
+            allocator.edges[:] = edges
+        for storage, (address, size, allocator) in zip(new, outcome.places, strict=True):
+            if size:
+                storage.address, storage.size, memory.live[storage] = address, size, allocator
+
+    def _allocate(self, buffers: list[Storage], freed: list[int], memory: Memory) -> None:
+        real = dict(zip(self._script.ports, buffers, strict=True))
+        for position, step in enumerate(self._script.steps):
+            for place in self._freed.get(position, ()):
+                memory.free(buffers[place].root)
+                freed.append(place)
+            launch = step.launch
+            try:
+                for target in launch.fresh:
+                    if not memory.allocate(real.get(target, target)):
+                        raise memory.out_of_memory(target)
+                if launch.program is not None:
+                    launch.program.admit(memory)
+            except BaseException as error:
+                for earlier in self._script.steps[: position + 1]:
+                    for target in earlier.launch.fresh:
+                        memory.free(real.get(target, target))
+                if isinstance(error, OpError):
+                    error.args = (f"{launch.call}: {error}",)
+                raise
+            for scratch in step.finished:
+                memory.free(scratch)

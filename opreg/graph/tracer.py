@@ -1,0 +1,258 @@
+"""Running op bodies on tensors that have no memory, and noting what they would launch."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self, cast
+
+from opreg.decorators import Operation
+from opreg.decorators.deprecation import Deprecated
+from opreg.decorators.operation import Args, Kwargs, Proceed, observers
+from opreg.device import MeshDevice
+from opreg.errors import OpError
+from opreg.graph.nodes import Node, Value, is_repeatable
+from opreg.graph.trees import leaves, map_leaves, snapshot
+from opreg.launch import device_of
+from opreg.launch.calls import Call, thread
+from opreg.launch.kernels import own
+from opreg.launch.taps import tap_of, taps
+from opreg.launch.tasks import Launch
+from opreg.tensor import Tensor
+from opreg.tensor.storage import Spoiled, Storage
+
+Effect = Literal["use", "write", "free"]
+
+
+class _Traced(Spoiled):
+    def error(self) -> OpError:
+        return OpError(
+            "the tensor was made while tracing, so it has no memory and no values; "
+            "return it from the traced function, and run the graph to get it"
+        )
+
+
+_TRACED = _Traced()
+_GIVEN = -1  # the birth of a tensor that no op made
+
+
+def is_tracing() -> bool:
+    return bool(taps) and isinstance(tap_of(None), Tracer)
+
+
+class Tracer:
+    """While entered, takes all that this thread does to tensors, and keeps it as nodes and as launches.
+
+    A node is a call that itself launches, views or frees, and it takes in any calls that it makes. So is a call of a
+    `ttir` op, unless it is deprecated or this is `lowering`. Every other call is seen through.
+    """
+
+    def __init__(self, *, lowering: bool = False) -> None:
+        self.nodes: list[Node] = []
+        self.launches: list[Launch] = []
+        self.releases: list[tuple[Storage, bool, int]] = []  # each with `force` and the number of launches before it
+        self.constants: dict[Value, Tensor] = {}
+        self._lowering = lowering
+        self._thread = threading.get_ident()
+        self._births: dict[Storage, int] = {}  # of every traced storage, as a place in `_effects`
+        self._values: dict[Storage, Value] = {}
+        self._stand_ins: dict[Storage, Tensor] = {}  # for the real tensors that were met
+        self._effects: list[tuple[Effect, Storage]] = []
+        self._acted: bool | None = None  # whether the innermost call has done anything itself; None outside any
+
+    def __enter__(self) -> Self:
+        taps.append(self)
+        observers.insert(0, self._observe)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        observers.remove(self._observe)
+        taps.remove(self)
+
+    def disown(self) -> None:
+        """Make any traced tensor that the program has kept refuse every use."""
+        for storage in self._births:
+            storage.device = storage.plain = None
+            storage.value = _TRACED
+
+    # Tensors and values
+
+    def stand_in(self, value: Value) -> Tensor:
+        """A traced tensor for a value that is given from outside."""
+        storage = Storage(value.spec, value.device, value.spread)
+        self._adopt(storage, _GIVEN)
+        self._values[storage] = value
+        return own(storage)
+
+    def value_of(self, tensor: Tensor) -> Value:
+        storage = self._traced(tensor)._storage
+        if storage not in self._values:
+            self._values[storage] = Value(storage.spec, storage.device, storage.spread)
+        return self._values[storage]
+
+    def _traced(self, tensor: Tensor) -> Tensor:
+        """The tensor that bodies see. A real one on a device has a stand-in, so that tracing leaves it untouched."""
+        storage = tensor._storage
+        if storage in self._births:
+            return tensor
+        if storage not in self._stand_ins:
+            if storage.device is not None:
+                device_of([tensor])
+            elif isinstance(storage.value, Spoiled):
+                raise storage.value.error()
+            value = Value.of(tensor)
+            self.constants[value] = tensor
+            if storage.device is None:
+                self._values[storage] = value
+            self._stand_ins[storage] = tensor if storage.device is None else self.stand_in(value)
+        return self._stand_ins[storage]
+
+    def _adopt(self, storage: Storage, birth: int) -> None:
+        self._births[storage] = birth
+        if storage.device is not None:
+            storage.value = _TRACED
+
+    # The tap
+
+    def claims(self, device: MeshDevice | None) -> bool:
+        return threading.get_ident() == self._thread
+
+    def launch(self, task: Launch) -> None:
+        self._act("launches a kernel")
+        task.device.check_open()
+        for target in task.fresh:
+            self._adopt(target, len(self._effects))
+        self._effects += [("use", source) for source in task.sources if source.device is not None]
+        self._effects += [("use" if target in task.fresh else "write", target) for target in task.targets]
+        self.launches.append(task)
+
+    def view(self, source: Storage, view: Storage) -> None:
+        if source.device is None and source not in self._births:
+            return
+        self._act("makes a view")
+        if source in self._births:
+            self._adopt(view, len(self._effects))
+        self._effects.append(("use", source))
+
+    def read(self, storage: Storage) -> None:
+        if storage.device is not None or storage in self._births:
+            raise OpError(
+                f"the values of a tensor ({storage.spec}) cannot be read while tracing, because no kernel runs; "
+                "return the tensor, and read it after running the graph"
+            )
+
+    def release(self, storage: Storage, force: bool) -> bool:
+        root = storage.root
+        if not force and root in self._births and storage.device is not None:
+            storage.device.queue.settle(storage.device)  # which counts the views that are gone
+            if root.owners > 1:
+                return False
+        self._act("frees memory")
+        self._effects.append(("free", storage))
+        self.releases.append((root, force, len(self.launches)))
+        if root in self._births:
+            root.released, root.plain = True, None
+        return False
+
+    def _act(self, what: str) -> None:
+        if self._acted is None:
+            raise OpError(f"code that {what} outside any op cannot be traced; put it under opreg.register_operation")
+        self._acted = True
+
+    # The observer
+
+    def _observe(self, operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
+        if tap_of(None) is not self:
+            return proceed(args, kwargs)
+        operands: dict[Storage, Value] = {}
+        inputs: list[Value] = []
+
+        def operand(tensor: Tensor) -> Value:
+            inputs.append(value := self.value_of(tensor))
+            operands[self._traced(tensor)._storage] = value
+            return value
+
+        kept_args, kept_kwargs = map_leaves(Tensor, operand, (args, kwargs))
+        first_node, first_effect = len(self.nodes), len(self._effects)
+        outer, self._acted = self._acted, False
+        try:
+            result = operation.dispatch((), *map_leaves(Tensor, self._traced, (args, kwargs)))
+            whole = operation.name.startswith("ttir.") and not (self._lowering or isinstance(operation, Deprecated))
+            # An op that launches nothing and returns nothing is there for some effect on the host, such as a log.
+            unseen = result is None and len(self.nodes) == first_node and not is_repeatable(operation)
+            if not (self._acted or whole or unseen):
+                return result
+            if whole and operation.pure and isinstance(result, Tensor) and result._storage in operands:
+                result = self._renamed(result, first_effect)
+        finally:
+            self._acted = outer
+        kept = tuple(map(snapshot, kept_args)), {name: snapshot(each) for name, each in kept_kwargs.items()}
+        self.nodes[first_node:] = [self._node(operation, *kept, tuple(inputs), operands, result, first_effect)]
+        return result
+
+    def _renamed(self, operand: Tensor, start: int) -> Tensor:
+        """A view of an operand that an op gave back untouched, so that the op's node has an output."""
+        if any(effect != "use" for effect, _ in self._effects[start:]):
+            return operand
+        storage = operand._storage.view(operand.spec, operand._storage.spread)
+        self._adopt(storage, len(self._effects))
+        self._effects.append(("use", operand._storage))
+        return own(storage)
+
+    def _node(
+        self,
+        operation: Operation,
+        args: Args,
+        kwargs: Kwargs,
+        inputs: tuple[Value, ...],
+        operands: dict[Storage, Value],
+        result: Any,
+        start: int,
+    ) -> Node:
+        owners = {storage.root: value for storage, value in reversed(operands.items())}
+        changed: dict[Effect, dict[Value, None]] = {"use": {}, "write": {}, "free": {}}
+        opaque = False
+        for effect, storage in self._effects[start:]:
+            root = storage.root
+            if root in owners:
+                changed[effect][operands.get(storage) or owners[root]] = None
+            elif self._births.get(root, _GIVEN) < start:
+                if root in self._births and self._values.get(root) not in self.constants:
+                    raise OpError(
+                        f"its body uses a traced tensor ({storage.spec}) that is not among its arguments; "
+                        "pass it as one, or in a list, tuple, dict or dataclass"
+                    )
+                opaque = True
+        bases: dict[Value, Value | None] = {}
+        for tensor in leaves(Tensor, result):
+            storage = tensor._storage
+            if storage not in self._births and storage.device is not None:  # a view of a tensor that it closes over
+                self._values[storage], self._stand_ins[storage] = Value.of(tensor), tensor
+            elif self._births.get(storage, _GIVEN) < start:
+                continue
+            value = self.value_of(tensor)
+            bases.setdefault(value, owners.get(storage.root))
+            owners.setdefault(storage.root, value)
+        return Node(
+            operation,
+            args,
+            kwargs,
+            cast(Call, thread.call),
+            inputs,
+            map_leaves(Tensor, self.value_of, result),
+            tuple(bases),
+            tuple(bases.values()),
+            tuple(changed["write"]),
+            tuple(changed["free"]),
+            opaque,
+        )
+
+
+def record(function: Callable[..., Any], inputs: Sequence[Value], *, lowering: bool = False) -> tuple[Tracer, Any]:
+    """Trace `function` on one tensor per input. Its result comes back with a `Value` in place of each tensor."""
+    with Tracer(lowering=lowering) as tracer:
+        try:
+            tensors = {value: tracer.stand_in(value) for value in dict.fromkeys(inputs)}
+            return tracer, map_leaves(Tensor, tracer.value_of, function(*[tensors[value] for value in inputs]))
+        finally:
+            tracer.disown()
