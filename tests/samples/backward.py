@@ -10,6 +10,10 @@ def elementwise(case):
     return lambda t: call(*(t(3, 33) for _ in range(case.tensors + 1)), *case.args, **case.kwargs)
 
 
+def pair(t):
+    return ttnn.complex_tensor(t(3, 33), t(3, 33))
+
+
 def targets(t, *shape):
     return t(*shape, dtype=ttnn.int32, high=5)
 
@@ -32,9 +36,14 @@ SAMPLES = {
     "ttnn.composite_example_multiple_return": [lambda t: call(t(3, 33)), lambda t: call(t(0, 3), False)],
     "ttnn.mul_bw": [lambda t: call(t(3), t(3), t(3), are_required_outputs=[False, True], other_grad=t(3))],
     "ttnn.where_bw": [lambda t: call(t(3), t.of([1, 0, -2]), t(3), t(3), are_required_outputs=[False, True])],
+    **{f"ttnn.{name}_bw": [lambda t: call(t(3, 33), pair(t))] for name in ("real", "imag", "angle")},
+    **{f"ttnn.{name}_bw": [lambda t: call(pair(t), pair(t))] for name in ("conj", "polar")},
     "ttnn.concat_bw": [lambda t: call(t(1, 5, 3, 3), t(1, 2, 3, 3), t(1, 3, 3, 3), 1)],
     "ttnn.repeat_bw": [lambda t: call(t(4, 3, 3, 33), t(2, 1, 3, 33), [2, 3, 1, 1])],
-    "ttnn.prod_bw": [lambda t: call(t(1, 1), t(2, 3)), lambda t: call(t(2, 1), t.of([[0, 2], [3, 4]]), dim=1)],
+    "ttnn.prod_bw": [
+        lambda t: call(t(1, 1), t(2, 3)),
+        lambda t: call(t(1, 1, 2, 1), t.of([[[[0, 2], [3, 4]]]]), dim=3),
+    ],
     "ttnn.embedding_bw": [lambda t: call(t(2, 32, dtype=ttnn.uint32, high=9, layout=ROWS), t(9, 33), t(1, 1, 64, 33))],
     "ttnn.moreh_matmul": [
         lambda t: call(t(2, 1, 3, 33), t(4, 33, 7), bias=t(1, 7)),

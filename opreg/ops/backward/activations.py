@@ -19,21 +19,25 @@ def logistic(x: Array) -> Array:
 
 
 relu_bw = of_unary("relu", lambda g, x: np.where(x <= 0, 0, g))
-relu6_bw = of_unary("relu6", lambda g, x: np.where((x <= 0) | (x >= 6), 0, g))
-selu_bw = of_unary("selu", lambda g, x: _SELU_SCALE * np.where(x <= 0, g * _SELU_ALPHA * np.exp(x), g))
+relu6_bw = of_unary("relu6", lambda g, x: np.where((x <= 0) | (x >= 6), 0, g), tiled=True)
+selu_bw = of_unary("selu", lambda g, x: _SELU_SCALE * np.where(x <= 0, g * _SELU_ALPHA * np.exp(x), g), tiled=True)
 sigmoid_bw = of_unary("sigmoid", lambda g, x: g * logistic(x) * logistic(-x))
 log_sigmoid_bw = of_unary("log_sigmoid", lambda g, x: g * logistic(-x))
-silu_bw = of_unary_into("silu", lambda g, x: g * logistic(x) * (1 + x * logistic(-x)))
+silu_bw = of_unary_into("silu", lambda g, x: g * logistic(x) * (1 + x * logistic(-x)), tiled=True)
 softsign_bw = of_unary("softsign", lambda g, x: g / (1 + abs(x)) ** 2)
 tanhshrink_bw = of_unary("tanhshrink", lambda g, x: g * np.tanh(x) ** 2)
 hardsigmoid_bw = of_unary("hardsigmoid", lambda g, x: np.where(abs(x) < 3, g / 6, 0))
-hardswish_bw = of_unary("hardswish", lambda g, x: np.where(x <= -3, 0, np.where(x < 3, g * (x / 3 + 0.5), g)))
+hardswish_bw = of_unary(
+    "hardswish", lambda g, x: np.where(x <= -3, 0, np.where(x < 3, g * (x / 3 + 0.5), g)), tiled=True
+)
 
-_ELU = Derivative(lambda g, x, alpha: np.where(x <= 0, g * alpha * np.exp(x), g))
-_CELU = Derivative(lambda g, x, alpha: np.where(x <= 0, g * np.exp(x / alpha), g))
-_LEAKY_RELU = Derivative(lambda g, x, negative_slope: np.where(x > 0, g, g * negative_slope))
+_ELU = Derivative(lambda g, x, alpha: np.where(x <= 0, g * alpha * np.exp(x), g), tiled=True)
+_CELU = Derivative(lambda g, x, alpha: np.where(x <= 0, g * np.exp(x / alpha), g), tiled=True)
+_LEAKY_RELU = Derivative(lambda g, x, negative_slope: np.where(x > 0, g, g * negative_slope), tiled=True)
 _SHRINK = Derivative(lambda g, x, lambd: np.where(abs(x) <= lambd, 0, g))
-_SOFTPLUS = Derivative(lambda g, x, beta, threshold: np.where(x * beta > threshold, g, g * logistic(x * beta)))
+_SOFTPLUS = Derivative(
+    lambda g, x, beta, threshold: np.where(x * beta > threshold, g, g * logistic(x * beta)), tiled=True
+)
 _HARDTANH = Derivative(lambda g, x, min, max: np.where((x <= min) | (x >= max), 0, g))
 _THRESHOLD = Derivative(lambda g, x, min, max: np.where(x <= min, 0, g))
 _CLAMP = Derivative(lambda g, x, min, max: np.where((min is None or x >= min) & (max is None or x <= max), g, 0))

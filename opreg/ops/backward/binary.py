@@ -48,16 +48,17 @@ atan2_bw = of_binary(
     "atan2", lambda g, a, b: g * _over_squared_norm(b, a, b), lambda g, a, b: g * _over_squared_norm(-a, a, b)
 )
 xlogy_bw = of_binary(
-    "xlogy", lambda g, a, b: np.where((a == 0) & (b <= 0), 0, g * np.log(b)), lambda g, a, b: g * a / b
+    "xlogy", lambda g, a, b: np.where((a == 0) & (b <= 0), 0, g * np.log(b)), lambda g, a, b: g * a / b, tiled=True
 )
 
 _RSUB = Derivative(lambda g, a, b: -g, lambda g, a, b: g)
 _ASSIGN = Derivative(lambda g, a, b: g, lambda g, a, b: g)
-_ADDALPHA = Derivative(lambda g, a, b, alpha: g, lambda g, a, b, alpha: g * alpha)
-_SUBALPHA = Derivative(lambda g, a, b, alpha: g, lambda g, a, b, alpha: -g * alpha)
+_ADDALPHA = Derivative(lambda g, a, b, alpha: g, lambda g, a, b, alpha: g * alpha, tiled=True)
+_SUBALPHA = Derivative(lambda g, a, b, alpha: g, lambda g, a, b, alpha: -g * alpha, tiled=True)
 _DIV = Derivative(
     lambda g, a, b, rounding_mode: 0.0 if rounding_mode else g / b,
     lambda g, a, b, rounding_mode: 0.0 if rounding_mode else -g * (a / b / b),
+    tiled=True,
 )
 
 

@@ -30,10 +30,13 @@ class Derivative:
 
     An op that takes preallocated gradients allocates a missing one like its operand, before it computes. Any other op,
     and one that is `never_like_operands`, gives gradients that take after the result's gradient.
+
+    The card refuses a call of a `tiled` op whose tensors are all row-major.
     """
 
-    def __init__(self, *partials: Partial | None, never_like_operands: bool = False) -> None:
+    def __init__(self, *partials: Partial | None, tiled: bool = False, never_like_operands: bool = False) -> None:
         self.partials = partials
+        self.tiled = tiled
         self.never_like_operands = never_like_operands
 
     def _differentiable(self, operands: Sequence[object], kind: type) -> list[tuple[int, Partial]]:
@@ -64,7 +67,7 @@ class Derivative:
             flags = required_flags(required, sum(map(bool, self.partials)))[: len(places)]
         like_operands = out is not None and not self.never_like_operands
         results = [
-            _gradient_spec(grad.spec, specs, place, memory_config, like_operands) if flag else None
+            _gradient_spec(grad.spec, specs, place, memory_config, like_operands, self.tiled) if flag else None
             for place, flag in zip(places, flags, strict=True)
         ]
         if out is None:
@@ -136,17 +139,18 @@ def _gradient_spec(
     place: int,
     memory_config: MemoryConfig | None,
     like_operand: bool,
+    tiled: bool,
 ) -> TensorSpec:
     """The card sums no broadcast: it refuses one, or gives the broadcast shape for the caller to sum."""
     given = [grad, *filter(None, operands)]
     shape, like = broadcast(*(spec.dims for spec in given)), operands[place] or grad
     rows_only = all(spec.layout is Layout.ROW_MAJOR for spec in given)
+    if rows_only and tiled:
+        card_limit("every tensor is in ROW_MAJOR layout; the card takes TILE, which ttnn.to_layout gives")
     if not like_operand:
         return checks.output_spec(grad, memory_config, shape=shape, layout=None if rows_only else Layout.TILE)
     if like.dims != shape:
         card_limit(f"operand {place} has shape {list(like.dims)}; the card takes only the full shape, {list(shape)}")
-    if rows_only:
-        card_limit("every tensor is in ROW_MAJOR layout; the card takes TILE, which ttnn.to_layout gives")
     return checks.output_spec(like, memory_config)
 
 

@@ -51,8 +51,8 @@ def backward(name: str, derivative: Derivative, doc: str | None = None) -> Calla
     return register
 
 
-def of_unary(name: str, partial: Partial) -> UnaryBackward:
-    derivative = Derivative(partial)
+def of_unary(name: str, partial: Partial, *, tiled: bool = False) -> UnaryBackward:
+    derivative = Derivative(partial, tiled=tiled)
 
     @backward(name, derivative, f"The gradient of `{name}` with respect to its input, in a list.")
     def op(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
@@ -61,8 +61,8 @@ def of_unary(name: str, partial: Partial) -> UnaryBackward:
     return op
 
 
-def of_unary_into(name: str, partial: Partial) -> UnaryBackwardInto:
-    derivative = Derivative(partial)
+def of_unary_into(name: str, partial: Partial, *, tiled: bool = False) -> UnaryBackwardInto:
+    derivative = Derivative(partial, tiled=tiled)
 
     @backward(name, derivative, f"The gradient of `{name}`, in a list. It is written into `input_grad`, if given.")
     def op(
@@ -74,8 +74,10 @@ def of_unary_into(name: str, partial: Partial) -> UnaryBackwardInto:
     return op
 
 
-def of_binary(name: str, of_a: Partial, of_b: Partial, *, takes_number: bool = False) -> BinaryBackward:
-    derivative = Derivative(of_a, of_b)
+def of_binary(
+    name: str, of_a: Partial, of_b: Partial, *, tiled: bool = False, takes_number: bool = False
+) -> BinaryBackward:
+    derivative = Derivative(of_a, of_b, tiled=tiled)
     note = " The second may be a number, which has no gradient." * takes_number
 
     @backward(name, derivative, f"The gradients of `{name}` with respect to its two operands.{note}")
@@ -92,7 +94,7 @@ def of_binary(name: str, of_a: Partial, of_b: Partial, *, takes_number: bool = F
 
 
 def of_binary_into(name: str, of_a: Partial, of_b: Partial) -> BinaryBackwardInto:
-    derivative = Derivative(of_a, of_b)
+    derivative = Derivative(of_a, of_b, tiled=True)
     doc = (
         f"The gradients of `{name}`, with `None` for one that is not required, and none for an operand that is a "
         "number. They are written into `input_grad` and `other_grad`, if given."

@@ -64,7 +64,7 @@ def composite_example_multiple_return(
 
 # 3. The number of slots depends on an argument too, and the caller may supply the memory.
 
-_PRODUCT = Derivative(lambda g, a, b: g * b, lambda g, a, b: g * a)
+_PRODUCT = Derivative(lambda g, a, b: g * b, lambda g, a, b: g * a, tiled=True)
 
 
 def _promised(specs: Sequence[TensorSpec | None], preallocated: Sequence[Tensor | None]) -> list[Tensor | None]:

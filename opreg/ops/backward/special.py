@@ -31,7 +31,7 @@ def _gelu_slope(x: Array, approximate: str) -> Array:
 
 
 erfinv_bw = of_unary(
-    "erfinv", lambda g, x: g * math.sqrt(math.pi) / 2 * np.exp(special.erfinv(x.astype(np.float64)) ** 2)
+    "erfinv", lambda g, x: g * math.sqrt(math.pi) / 2 * np.exp(special.erfinv(x.astype(np.float64)) ** 2), tiled=True
 )
 i0_bw = of_unary("i0", lambda g, x: g * special.bessel(x.astype(np.float64), 1))
 lgamma_bw = of_unary("lgamma", lambda g, x: g * _polygamma(x, 0))
@@ -41,8 +41,8 @@ multigammaln_bw = of_unary(
 )
 
 _POLYGAMMA = Derivative(lambda g, x, n: g * _polygamma(x, int(n) + 1))
-_GELU = Derivative(lambda g, x, approximate: g * _gelu_slope(x, approximate))
-_BIAS_GELU = Derivative(*[lambda g, a, b, approximate: g * _gelu_slope(a + b, approximate)] * 2)
+_GELU = Derivative(lambda g, x, approximate: g * _gelu_slope(x, approximate), tiled=True)
+_BIAS_GELU = Derivative(*[lambda g, a, b, approximate: g * _gelu_slope(a + b, approximate)] * 2, tiled=True)
 
 
 @backward("polygamma", _POLYGAMMA)

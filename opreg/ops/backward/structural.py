@@ -108,6 +108,9 @@ def prod_bw(
         given = (*given[:axis], 1, *given[axis:])
     if not grad_tensor.spec.volume if axis is None else broadcast(given, dims) != dims:
         raise OpError(f"grad_tensor has shape {list(grad_tensor.shape)}, which no product of shape {list(dims)} has")
+    checks.require_dtype("input_tensor", input_tensor.spec, [DataType.BFLOAT16])
+    if axis is not None:
+        _require_rank_4("input_tensor", input_tensor)
 
     def kernel(g: Array, x: Array) -> list[Array]:
         if axis is None:

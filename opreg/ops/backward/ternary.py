@@ -19,6 +19,7 @@ _ADDCDIV = Derivative(
     lambda g, a, b, c, alpha: g,
     lambda g, a, b, c, alpha: g * (alpha / c),
     lambda g, a, b, c, alpha: -g * (alpha * b / c / c),
+    tiled=True,
 )
 _LERP = Derivative(lambda g, a, b, c: g * (1 - c), lambda g, a, b, c: g * c, lambda g, a, b, c: g * (b - a))
 _WHERE = Derivative(

@@ -38,7 +38,8 @@ def test_gradients_match_autograd_on_every_edge_and_between(device, case, dtype)
 
 def test_the_table_has_every_elementwise_backward_op():
     registered = {name.removesuffix("_bw") for name in ttnn.__all__ if name.endswith("_bw")}
-    assert registered - {case.name for case in CASES} == {"concat", "embedding", "prod", "repeat"}
+    tested_elsewhere = {"concat", "embedding", "prod", "repeat", "real", "imag", "angle", "conj", "polar"}
+    assert registered == {case.name for case in CASES} | tested_elsewhere
 
 
 @pytest.mark.parametrize("flags", [(True, False), (False, True)])

@@ -26,10 +26,10 @@ def test_repeat_bw_sums_the_copies(device, counts):
     assert_close(ttnn.repeat_bw(grad, x, counts), autograd(lambda x: x.repeat(counts), grad.to_numpy(), x.to_numpy()))
 
 
-@pytest.mark.parametrize(("dim", "shape"), [(None, ()), (0, (1, 3)), (-1, (3, 1)), (1, (3,))])
+@pytest.mark.parametrize(("dim", "shape"), [(None, ()), (2, (1, 1, 1, 3)), (-1, (1, 1, 3, 1)), (3, (1, 1, 3))])
 def test_prod_bw_is_right_where_a_factor_is_zero(device, dim, shape):
     make = Maker(device)
-    x, grad = make.of([[2, 0, 3], [1.5, 4, -1], [5, 2, 1]]), make(*shape)
+    x, grad = make.of([[[[2, 0, 3], [1.5, 4, -1], [5, 2, 1]]]]), make(*shape)
     forward = torch.prod if dim is None else lambda x: x.prod(dim).reshape(shape)
     assert_close(ttnn.prod_bw(grad, x, dim=dim), autograd(forward, grad.to_numpy(), x.to_numpy()))
 

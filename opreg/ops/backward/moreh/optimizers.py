@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -185,6 +186,9 @@ def moreh_clip_grad_norm(
         raise OpError(f"inputs must be a list of one tensor or more, got {type(inputs).__name__}")
     named = {f"inputs[{place}]": tensor for place, tensor in enumerate(inputs)}
     check_operands({**named, "total_norm": total_norm}, compute_kernel_config)
+    for name, tensor in named.items():
+        if len(tensor.shape) < 4:
+            card_limit(f"{name} has shape {list(tensor.shape)}; the card takes rank 4 or more")
     spec = result_spec("total_norm", total_norm, inputs[0].spec, memory_config, (1, 1))
 
     def kernel(*grads: Array) -> list[Array]:

@@ -143,7 +143,7 @@ def _spread(
     grad: Tensor, shape: Dims, dim: Dim, input_grad: Tensor | None, memory_config: MemoryConfig | None, *, mean: bool
 ) -> Tensor:
     """Give each element the gradient of the sum or mean that it went into."""
-    axes = _axes(dim, len(shape), unsigned_axis)
+    axes = _axes(dim, len(shape))
     kept, count = _reduced(shape, axes), math.prod(shape[axis] for axis in axes) if mean else 1
     _check_reduced("output_grad", grad, kept)
     spec = result_spec("input_grad", input_grad, grad.spec, memory_config, shape)
@@ -214,7 +214,7 @@ def moreh_norm_backward(
     check_number("p", p)
     tensors = {"input": input, "output": output, "output_grad": output_grad}
     check_operands({**tensors, "input_grad": input_grad}, compute_kernel_config)
-    axes = _axes(dim, len(input.shape), unsigned_axis)
+    axes = _axes(dim, len(input.shape))
     kept = _reduced(input.spec.dims, axes)
     require_fit("output", output, kept)
     require_fit("output_grad", output_grad, kept)
