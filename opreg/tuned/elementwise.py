@@ -40,8 +40,12 @@ def combine(operator: int, a: Floats, b: Floats, out: Floats) -> None:
 @jit
 def look_up(table: Floats, values: Floats, out: Floats) -> None:
     """For each of the flat `values`, the entry of `table` at the bits of the nearest bfloat16."""
-    for i in range(values.size):
-        out[i] = table[bits_of(bfloat16(values[i])) >> U32(16)]
+    for start in range(0, values.size, 1024):  # two passes over what is in cache, so that the first is vectorised
+        block, target = values[start : start + 1024], out[start : start + 1024]
+        for i in range(block.size):
+            target[i] = bfloat16(block[i])
+        for i in range(block.size):
+            target[i] = table[bits_of(target[i]) >> U32(16)]
 
 
 @jit

@@ -27,6 +27,13 @@ from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSp
 _INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
 
 
+class OfTensors(CardBinary):
+    """An op whose second operand cannot be a number."""
+
+    def combine(self, a: Tensor, b: Any, *arguments: Any, **keywords: Any) -> Tensor:
+        return super().combine(a, tensors(b)[0], *arguments, **keywords)
+
+
 class Unmoved(CardBinary):
     """An op whose result stays in the first operand's memory."""
 
@@ -64,8 +71,8 @@ xlogy = CardBinary(
     golden=lambda a, b: a * np.log(np.where(a == 0, 1, exact(b))),
     doc="a * log(b), or 0 where a is 0.",
 )
-atan2 = CardBinary("ttnn.atan2", f.wide(np.arctan2), golden=np.arctan2, doc="The angle of the point (x=b, y=a).")
-hypot = CardBinary("ttnn.hypot", f.wide(np.hypot), golden=np.hypot, doc="sqrt(a * a + b * b).")
+atan2 = OfTensors("ttnn.atan2", f.wide(np.arctan2), golden=np.arctan2, doc="The angle of the point (x=b, y=a).")
+hypot = OfTensors("ttnn.hypot", f.wide(np.hypot), golden=np.hypot, doc="sqrt(a * a + b * b).")
 fmod = CardBinary("ttnn.fmod", np.fmod, doc="What is left of a after dividing by b, with the sign of a.")
 
 

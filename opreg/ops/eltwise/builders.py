@@ -20,7 +20,7 @@ from opreg.ops.eltwise import placement
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation
 from opreg.ops.eltwise.formulas import Formula
 from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, scalar, verified_spec
-from opreg.ops.eltwise.mapping import NARROW, Activation
+from opreg.ops.eltwise.mapping import NARROW, WORTH_SHARING, Activation
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.spec import Dims
 
@@ -140,7 +140,6 @@ def with_activations(reference: Formula) -> Formula:
 
 
 _FLOAT32 = np.dtype(np.float32)
-_WORTH_SHARING = 1 << 17
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _UNSET = (None, None, None)
 _HINTS = {"use_legacy": bool, "sub_core_grids": CoreRangeSet, "sub_device_id": SubDeviceId}
@@ -191,7 +190,7 @@ def _one_pass(function: Formula, a: TensorSpec, b: TensorSpec | None, spec: Tens
         and a.dims[len(a.dims) - len(row) :] == row
     ):
         return None
-    return functools.partial(_combine if spec.volume < _WORTH_SHARING else _combine_shared, function, spec.dims)
+    return functools.partial(_combine if spec.volume < WORTH_SHARING else _combine_shared, function, spec.dims)
 
 
 def _combine(function: Formula, dims: Dims, a: Array, b: Array) -> Array:

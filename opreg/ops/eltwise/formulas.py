@@ -14,17 +14,30 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opreg import tuned
 from opreg.ops.eltwise import special
 from opreg.tensor import Array, DataType, quantize
 
 Formula: TypeAlias = Callable[..., Any]
+_BLOCK = 1 << 13  # elements: a formula's temporaries then stay in cache
 
 
 def wide(formula: Formula) -> Formula:
     """`formula` with its first operand as float64, which also holds every 32-bit integer."""
 
     def widened(x: Array, *others: Any) -> Any:
-        return formula(np.asarray(x, np.float64), *others)
+        if np.size(x) <= 2 * _BLOCK or any(map(np.ndim, others)):
+            return formula(np.asarray(x, np.float64), *others)
+        out = np.empty(x.shape)
+        values, flat = x.ravel(), out.ravel()
+
+        def blocks(start: int, stop: int) -> None:
+            with np.errstate(all="ignore"):  # each thread has its own
+                for first in range(start * _BLOCK, stop * _BLOCK, _BLOCK):
+                    flat[first : first + _BLOCK] = formula(values[first : first + _BLOCK].astype(np.float64), *others)
+
+        tuned.threads.split(blocks, -(-x.size // _BLOCK), x.size)
+        return out
 
     return functools.update_wrapper(widened, formula, assigned=("__name__",), updated=())
 
@@ -49,7 +62,7 @@ asin, acos, atan = wide(np.arcsin), wide(np.arccos), wide(np.arctan)
 sinh, cosh, tanh = wide(np.sinh), wide(np.cosh), wide(np.tanh)
 asinh, acosh, atanh = wide(np.arcsinh), wide(np.arccosh), wide(np.arctanh)
 sqrt, cbrt, reciprocal = wide(np.sqrt), wide(np.cbrt), wide(np.reciprocal)
-erf, erfc, erfinv, lgamma = special.erf, special.erfc, wide(special.erfinv), special.lgamma
+erf, erfc, erfinv, lgamma = map(wide, (special.erf, special.erfc, special.erfinv, special.lgamma))
 
 
 @wide
@@ -214,7 +227,7 @@ def softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Any:
 
 @wide
 def gelu(x: Array) -> Any:
-    return x / 2 * erfc(x * -math.sqrt(0.5))
+    return x / 2 * special.erfc(x * -math.sqrt(0.5))
 
 
 @wide

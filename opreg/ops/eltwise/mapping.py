@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -13,9 +12,10 @@ from opreg.ops.eltwise.formulas import Formula
 from opreg.tensor import Array, DataType, quantize
 
 NARROW = frozenset({DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B})  # every value is a bfloat16
+WORTH_SHARING = 1 << 17  # elements, among the host's cores
 _FLOAT32 = DataType.FLOAT32
 _ENTRIES = 1 << 16
-_TILE = 32 * 32
+_SAMPLE = slice(0xC080, 0x3E00, -515)  # some ordinary values, and a few extreme ones
 
 
 class _Step(NamedTuple):
@@ -44,13 +44,15 @@ class Activation(tuple[_Step, ...]):
         if dtype not in NARROW:
             result = self.unrounded(x)
             return result.astype(np.float32, copy=False) if x.dtype == np.float32 else result
-        table = _table_of(self).after(x.size) if x.size > _TILE else None
+        table = _table_of(self).after(x.size)
         if table is None:
             return to_bfloat16(self.unrounded(quantize(x, DataType.BFLOAT16)))
         out = np.empty(x.shape, np.float32)
         values, flat, loop = x.astype(np.float32, copy=False).ravel(), out.ravel(), tuned.elementwise.look_up
-        values.setflags(write=False)  # so that one compiled version serves every caller
-        tuned.threads.split(lambda i, j: loop(table, values[i:j], flat[i:j]), x.size, x.size)
+        if x.size < WORTH_SHARING:
+            loop(table, values, flat)
+        else:
+            tuned.threads.split(lambda i, j: loop(table, values[i:j], flat[i:j]), x.size, x.size)
         return out
 
     def unrounded(self, x: Array) -> Array:
@@ -74,11 +76,18 @@ class _Table:
     def after(self, count: int) -> Array | None:
         before, self.asked = self.asked, self.asked + count
         if before < _ENTRIES <= self.asked:
-            every = (np.arange(_ENTRIES, dtype=np.uint32) << 16).view(np.float32)
-            # A user's function may refuse values that its tensors never hold. It then goes without a table.
-            with contextlib.suppress(Exception):
-                self.entries = to_bfloat16(self.activation.unrounded(every)).reshape(_ENTRIES)
+            self.entries = self._tabulate()
         return self.entries
+
+    def _tabulate(self) -> Array | None:
+        """A user's function goes without a table if it refuses some values, or looks at more than one at a time."""
+        every = (np.arange(_ENTRIES, dtype=np.uint32) << 16).view(np.float32)
+        every.setflags(write=False)
+        try:
+            entries, sample = (to_bfloat16(self.activation.unrounded(x)) for x in (every, every[_SAMPLE].copy()))
+        except Exception:
+            return None
+        return entries if entries.shape == every.shape and np.array_equal(entries[_SAMPLE], sample, True) else None
 
 
 _table_of = functools.lru_cache(maxsize=64)(_Table)  # 256 KiB each

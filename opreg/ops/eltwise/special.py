@@ -14,9 +14,8 @@ _SHIFT = 12  # how far a recurrence moves an argument before an asymptotic serie
 
 
 def _from_c(function: int, x: Array) -> Array:
-    values, out = np.array(x, np.float64, order="C").reshape(-1), np.empty(np.shape(x))
-    flat, loop = out.reshape(-1), tuned.special.evaluate
-    tuned.threads.split(lambda i, j: loop(function, values[i:j], flat[i:j]), flat.size, 8 * flat.size)
+    out = np.empty(np.shape(x))
+    tuned.special.evaluate(function, np.array(x, np.float64).ravel(), out.ravel())
     return out
 
 
@@ -60,7 +59,7 @@ def polygamma(x: Array, order: int) -> Array:
     scale, sign = math.factorial(order), (-1) ** (order + 1)
     positive = np.where(x < 0, 1 - x, x)
     z = positive + _SHIFT
-    total = scale * (sum((positive + k) ** (-order - 1.0) for k in range(_SHIFT)) + z ** (-order - 1.0) / 2)
+    total = scale * (sum((positive - k) ** (-order - 1.0) for k in range(0, -_SHIFT, -1)) + z ** (-order - 1.0) / 2)
     total = total + (math.factorial(order - 1) * z ** -float(order) if order else -np.log(z))
     for k, number in enumerate(_BERNOULLI, 1):
         total = total + number * math.factorial(2 * k + order - 1) / math.factorial(2 * k) * z ** (-2.0 * k - order)
