@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 
 from opreg import __version__
-from opreg.cli import run
+from opreg.cli import check, ops, run, stubs
 
 __all__ = ["main"]
 
-_COMMANDS = [run]
+_COMMANDS = [run, check, ops, stubs]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,228 @@
+# Written by `opreg stubs`. Run it again rather than edit this file.
+# isort: skip_file
+"""The ops under `ttnn.experimental`."""
+
+from collections.abc import Collection
+from collections.abc import Sequence
+from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.eltwise import activations
+from opreg.ops.mesh.experimental import Semaphores
+from opreg.ttnn import CoreRangeSet
+from opreg.ttnn import DataType
+from opreg.ttnn import DeviceComputeKernelConfig
+from opreg.ttnn import MemoryConfig
+from opreg.ttnn import MeshCoordinate
+from opreg.ttnn import MeshDevice
+from opreg.ttnn import MinimalMatmulConfig
+from opreg.ttnn import ReduceType
+from opreg.ttnn import SubDeviceId
+from opreg.ttnn import Tensor
+from opreg.ttnn import Topology
+from typing import Any
+
+def all_gather_async(
+    input_tensor: Tensor,
+    *args: Any,
+    dim: int | None = None,
+    multi_device_global_semaphore: Semaphores = None,
+    persistent_output_buffer: Tensor | None = None,
+    persistent_output_tensor: Tensor | None = None,
+    cluster_axis: int | None = None,
+    mesh_device: MeshDevice | None = None,
+    topology: Topology | None = None,
+    num_links: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    use_optimal_ccl_for_llama: bool = False,
+    use_broadcast: bool = False,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    chunks_per_sync: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """`ttnn.all_gather`, into the persistent buffer if there is one. Semaphores are speed hints, like its own.
+
+    By position: `(dim, semaphore)`, `(persistent_output_buffer, dim, semaphore)` or
+    `(dim, cluster_axis, mesh_device, topology, semaphore)`.
+    """
+
+def all_reduce_async(
+    input_tensor: Tensor,
+    *args: Any,
+    buffer_tensor: Tensor | None = None,
+    num_devices: int | None = None,
+    cluster_axis: int | None = None,
+    mesh_device: MeshDevice | None = None,
+    multi_device_global_semaphore: Semaphores = None,
+    barrier_semaphores: Semaphores = None,
+    rs_global_semaphores: Semaphores = None,
+    ag_global_semaphores: Semaphores = None,
+    math_op: ReduceType | None = None,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    topology: Topology | None = ...,
+    num_links: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    use_noc1_only: bool = False,
+    use_optimal_ccl_for_llama: bool = False,
+) -> Tensor:
+    """`ttnn.all_reduce`, in `dtype`. `buffer_tensor`, semaphores and the `use_` flags are speed hints, like its own.
+
+    By position: `(buffer_tensor, cluster_axis, mesh_device, semaphore)`, or `(num_devices)` or
+    `(cluster_axis, mesh_device)` followed by the barrier, scatter and gather semaphores and `math_op`.
+    """
+
+def all_to_all_async_generic(
+    input_tensor: Tensor,
+    in_dim: int,
+    out_dim: int,
+    *,
+    persistent_output_buffer: Tensor | None = None,
+    num_links: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    topology: Topology | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    cluster_axis: int | None = None,
+) -> Tensor:
+    """Turn a tensor that a group shares along `in_dim` into one that it shares along `out_dim`.
+
+    `subdevice_id`, `num_links` and `topology` are speed hints.
+    """
+
+def broadcast_to(
+    input: Tensor,
+    output_shape: Sequence[int],
+    *,
+    memory_config: MemoryConfig | None = None,
+    output: Tensor | None = None,
+) -> Tensor:
+    """A copy of a tiled tensor, broadcast to `output_shape`."""
+
+def dropout(
+    input_tensor: Tensor,
+    probability: float,
+    scale: float,
+    seed: int,
+    *,
+    use_per_device_seed: bool = True,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Zero each element with `probability`, and multiply the others by `scale`.
+
+    The seed alone picks the elements, so the same call on a gradient is the backward pass. With `use_per_device_seed`,
+    each device of a mesh adds its id to the seed.
+    """
+
+def minimal_matmul(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    *,
+    bias_tensor: Tensor | None = None,
+    fused_activation: activations.ActivationLike = None,
+    config: MinimalMatmulConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`fused_activation(input_tensor @ weight_tensor + bias_tensor)`, for one weight matrix and one row of bias.
+
+    The defaults are HiFi2 with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
+    """
+
+def paged_fill_cache(
+    cache_tensor: Tensor,
+    input_tensor: Tensor,
+    page_table: Tensor,
+    *,
+    batch_idx_tensor: Tensor | None = None,
+    batch_idx: int = 0,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    mesh_coords: Collection[MeshCoordinate] | None = None,
+    block_size: int | None = None,
+) -> Tensor:
+    """Write [1, heads, tokens, head size] into the blocks in row `batch_idx` of `page_table`; a block of -1 is skipped.
+
+    `batch_idx_tensor` replaces `batch_idx`. `mesh_coords` limits the write to some devices. `compute_kernel_config` is
+    a speed hint.
+    """
+
+def paged_fused_update_cache(
+    cache_tensor1: Tensor,
+    input_tensor1: Tensor,
+    cache_tensor2: Tensor,
+    input_tensor2: Tensor,
+    *,
+    update_idxs: Sequence[int] = ...,
+    update_idxs_tensor: Tensor | None = None,
+    share_cache: bool | None = None,
+    page_table: Tensor | None = None,
+    batch_offset: int = 0,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    mesh_coords: Collection[MeshCoordinate] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`paged_update_cache` on two caches, the keys' and the values', at the same positions."""
+
+def paged_update_cache(
+    cache_tensor: Tensor,
+    input_tensor: Tensor,
+    *,
+    update_idxs: Sequence[int] = ...,
+    update_idxs_tensor: Tensor | None = None,
+    share_cache: bool | None = None,
+    page_table: Tensor | None = None,
+    batch_offset: int = 0,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    mesh_coords: Collection[MeshCoordinate] | None = None,
+    block_size: int | None = None,
+) -> Tensor:
+    """Write each user's token from [1, users, heads, head size] at that user's position; -1 skips the user.
+
+    The cache is [users, heads, tokens, head size], or blocks that `page_table` deals out. `mesh_coords` limits the
+    write to some devices. `compute_kernel_config` is a speed hint.
+    """
+
+def reduce_scatter_minimal_async(
+    input_tensor: Tensor,
+    persistent_output_buffers: Sequence[Tensor] | None = None,
+    dim: int | None = None,
+    multi_device_global_semaphore: Semaphores = None,
+    *,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    num_links: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    intermediate_memory_config: MemoryConfig | None = None,
+    topology: Topology | None = ...,
+    subdevice_id: SubDeviceId | None = None,
+    cluster_axis: int | None = None,
+    chunks_per_sync: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output."""
+
+def slice_write(
+    input_tensor: Tensor, output_tensor: Tensor, start: Sequence[int], end: Sequence[int], step: Sequence[int]
+) -> Tensor:
+    """`output_tensor[start:end:step, ...] = input_tensor`, with one of each per dimension. Returns `output_tensor`."""
+
+def typecast(
+    input_tensor: Tensor,
+    dtype: DataType,
+    memory_config: MemoryConfig | None = None,
+    optional_output_tensor: Tensor | None = None,
+) -> Tensor:
+    """As `ttnn.typecast`, for tiles."""
+
+def view(
+    input_tensor: Tensor,
+    N: Sequence[int] | int | None = None,
+    C: int | None = None,
+    H: int | None = None,
+    W: int | None = None,
+    *,
+    shape: Sequence[int] | None = None,
+) -> Tensor:
+    """The input's memory under another shape, given as one sequence or as four sizes. The last dimension may change."""

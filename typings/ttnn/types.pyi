@@ -1,0 +1,50 @@
+# Written by `opreg stubs`. Run it again rather than edit this file.
+# isort: skip_file
+"""TT-NN's types and constants, which are also at the top of `ttnn`."""
+
+from opreg.ttnn.types import Arch as Arch
+from opreg.ttnn.types import BlackholeComputeKernelConfig as BlackholeComputeKernelConfig
+from opreg.ttnn.types import BufferType as BufferType
+from opreg.ttnn.types import CoreCoord as CoreCoord
+from opreg.ttnn.types import CoreGrid as CoreGrid
+from opreg.ttnn.types import CoreRange as CoreRange
+from opreg.ttnn.types import CoreRangeSet as CoreRangeSet
+from opreg.ttnn.types import DRAM_MEMORY_CONFIG as DRAM_MEMORY_CONFIG
+from opreg.ttnn.types import DataType as DataType
+from opreg.ttnn.types import Device as Device
+from opreg.ttnn.types import DeviceComputeKernelConfig as DeviceComputeKernelConfig
+from opreg.ttnn.types import L1_BLOCK_SHARDED_MEMORY_CONFIG as L1_BLOCK_SHARDED_MEMORY_CONFIG
+from opreg.ttnn.types import L1_HEIGHT_SHARDED_MEMORY_CONFIG as L1_HEIGHT_SHARDED_MEMORY_CONFIG
+from opreg.ttnn.types import L1_MEMORY_CONFIG as L1_MEMORY_CONFIG
+from opreg.ttnn.types import L1_WIDTH_SHARDED_MEMORY_CONFIG as L1_WIDTH_SHARDED_MEMORY_CONFIG
+from opreg.ttnn.types import Layout as Layout
+from opreg.ttnn.types import MathFidelity as MathFidelity
+from opreg.ttnn.types import MemoryConfig as MemoryConfig
+from opreg.ttnn.types import MeshCoordinate as MeshCoordinate
+from opreg.ttnn.types import MeshDevice as MeshDevice
+from opreg.ttnn.types import MeshShape as MeshShape
+from opreg.ttnn.types import PlacementReplicate as PlacementReplicate
+from opreg.ttnn.types import PlacementShard as PlacementShard
+from opreg.ttnn.types import ROW_MAJOR_LAYOUT as ROW_MAJOR_LAYOUT
+from opreg.ttnn.types import Shape as Shape
+from opreg.ttnn.types import ShardOrientation as ShardOrientation
+from opreg.ttnn.types import ShardSpec as ShardSpec
+from opreg.ttnn.types import StorageType as StorageType
+from opreg.ttnn.types import SubDeviceId as SubDeviceId
+from opreg.ttnn.types import TILE_LAYOUT as TILE_LAYOUT
+from opreg.ttnn.types import TILE_SIZE as TILE_SIZE
+from opreg.ttnn.types import Tensor as Tensor
+from opreg.ttnn.types import TensorMemoryLayout as TensorMemoryLayout
+from opreg.ttnn.types import TensorSpec as TensorSpec
+from opreg.ttnn.types import TensorTopology as TensorTopology
+from opreg.ttnn.types import ThrottleLevel as ThrottleLevel
+from opreg.ttnn.types import Tile as Tile
+from opreg.ttnn.types import WormholeComputeKernelConfig as WormholeComputeKernelConfig
+from opreg.ttnn.types import bfloat16 as bfloat16
+from opreg.ttnn.types import bfloat4_b as bfloat4_b
+from opreg.ttnn.types import bfloat8_b as bfloat8_b
+from opreg.ttnn.types import float32 as float32
+from opreg.ttnn.types import int32 as int32
+from opreg.ttnn.types import uint16 as uint16
+from opreg.ttnn.types import uint32 as uint32
+from opreg.ttnn.types import uint8 as uint8
