@@ -78,8 +78,9 @@ def _cores(source: TensorSpec, window: Window, size: Size, asked: Sharding, grid
     def l1_needed(candidate: Cores) -> int:
         """Roughly, in elements: the output shard, a block of the weight, and blocks of unfolded input."""
         height, width = candidate.shard_shape(size, _TILE)
-        parts = cores_for(candidate.kind, (1, window.channels), (1, 32 if candidate.kind is WIDTH else 16), grid)
-        channels = round_up(-(-window.channels // parts.cuts()[1]), 32 if candidate.kind is WIDTH else 8)
+        unit = TILE_SIZE if candidate.kind is WIDTH or source.layout is Layout.TILE else 8
+        parts = cores_for(candidate.kind, (1, window.channels), (1, max(unit, 16)), grid)
+        channels = round_up(-(-window.channels // parts.cuts()[1]), unit)
         depth = round_up(channels * (window.taps if candidate.kind is WIDTH else window.across.kernel), TILE_SIZE)
         return 2 * height * width + depth * (width + 3 * TILE_SIZE)
 
@@ -101,13 +102,13 @@ def _output_spec(
     require_dtype("input_tensor", source, _INPUT_DTYPES)
     size, is_matmul = (window.positions, out_channels), _is_matmul(window)
     spec = TensorSpec((1, 1, *size), dtype or source.dtype, Layout.TILE)
+    if layout is Layout.ROW_MAJOR and spec.dtype.is_block_float and not is_matmul:
+        raise OpError(f"conv_config.output_layout is ROW_MAJOR, which dtype {spec.dtype.label} cannot have")
     if sliced is None:
         sliced = source.memory_config.buffer_type is BufferType.DRAM
     if sliced and not is_matmul:
         return spec
     if layout is Layout.ROW_MAJOR and not is_matmul:
-        if spec.dtype.is_block_float:
-            raise OpError(f"conv_config.output_layout is ROW_MAJOR, which dtype {spec.dtype.label} cannot have")
         spec = spec.replace(layout=layout)
     if memory_config is not None and (memory_config.shard_spec or not memory_config.is_sharded()):
         return spec.replace(memory_config=memory_config)
@@ -156,7 +157,7 @@ def _convolve(
     spec = _output_spec(
         source, window, filters.out_channels, dtype, config.output_layout, memory_config, sliced, asked, grid
     )
-    if not (config.config_tensors_in_dram or _is_matmul(window) or _may_fold(window, config)):
+    if not (config.config_tensors_in_dram or _is_matmul(window) or _may_fold(source, window, config)):
         require_l1_small(device, ", or set conv_config.config_tensors_in_dram")
 
     weight = prepared_weight(weight, filters, device, config.weights_dtype)
@@ -170,10 +171,11 @@ def _convolve(
     return result, (weight, bias)
 
 
-def _may_fold(window: Window, config: Conv2dConfig) -> bool:
+def _may_fold(source: TensorSpec, window: Window, config: Conv2dConfig) -> bool:
     """Whether the windows do not overlap, so that the card can make a matmul of the call."""
     tiled = all(axis.kernel == axis.stride for axis in (window.down, window.across))
-    return tiled and config.enable_kernel_stride_folding is not False
+    wanted = config.enable_kernel_stride_folding
+    return tiled and (source.memory_config.buffer_type is BufferType.DRAM if wanted is None else wanted)
 
 
 def _returned(

@@ -64,15 +64,17 @@ def _output_spec(source: TensorSpec, window: Window, wanted: Wanted, sliced: boo
     if memory is not None and (memory.shard_spec or not memory.is_sharded()):
         return spec.replace(memory_config=memory)
     unit = _TILE if wanted.layout is Layout.TILE else (1, 16)
+    across = TILE_SIZE if source.layout is Layout.TILE else unit[1]
     kind = memory.memory_layout if memory else wanted.scheme
     if held and kind in (None, held.kind):
         cores = held
     elif kind:
-        cores = cores_for(kind, size, unit, chip.grid)
+        cores = cores_for(kind, size, (unit[0], across), chip.grid)
     else:
-        choices = [cores_for(each, size, _TILE, chip.grid) for each in (WIDTH, HEIGHT, BLOCK)]
+        order = (HEIGHT,) if size[1] <= TILE_SIZE <= size[0] else (WIDTH, HEIGHT, BLOCK)
+        choices = [cores_for(each, size, _TILE, chip.grid) for each in order]
         kind = min(choices, key=lambda each: math.prod(each.shard_shape(size, _TILE))).kind
-        cores = cores_for(kind, size, (unit[0], TILE_SIZE) if kind is BLOCK else unit, chip.grid)
+        cores = cores_for(kind, size, (unit[0], TILE_SIZE if kind is BLOCK else across), chip.grid)
     return spec.replace(memory_config=cores.memory_config(size, unit))
 
 

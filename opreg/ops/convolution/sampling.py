@@ -13,7 +13,7 @@ from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
 from opreg.ops.checks import hint, output_spec, require_dtype, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.convolution.placement import Cores, cores_for
+from opreg.ops.convolution.placement import Cores, cores_for, require_l1_small
 from opreg.ops.eltwise.activations import number
 from opreg.ops.products.division import HEIGHT, WIDTH
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
@@ -72,7 +72,7 @@ def upsample(
 
     `compute_kernel_config` is a speed hint.
     """
-    chip, source = device_of([input_tensor]).chip, input_tensor.spec
+    device, source = device_of([input_tensor]), input_tensor.spec
     hint("memory_config", memory_config, MemoryConfig)
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     _check(source, mode)
@@ -84,6 +84,7 @@ def upsample(
         card_limit(f"input_tensor has shape {list(source.dims)} in TILE layout, where the card needs whole tiles")
     if mode == "bilinear":
         require_dtype("input_tensor", source, [DataType.BFLOAT16])
+        require_l1_small(device, "")
         _require_whole_tiles_of_channels(source)
 
     batch, height, width, channels = source.dims
@@ -95,7 +96,7 @@ def upsample(
             rows = 1 if cores.kind is WIDTH else math.ceil(shard.height * down * across)
             memory_config = cores.memory_config(size, (rows, shard.width))
         elif mode == "bilinear" and source.volume:
-            cores = cores_for(HEIGHT, (batch * height * width, channels), (1, 1), chip.grid)
+            cores = cores_for(HEIGHT, (batch * height * width, channels), (1, 1), device.chip.grid)
             memory_config = cores.memory_config(size, (math.ceil(down * across), 1))
     dtype = DataType.BFLOAT16 if source.dtype.is_block_float else source.dtype
     spec = output_spec(source, memory_config, shape=shape, dtype=dtype, layout=Layout.ROW_MAJOR)

@@ -171,8 +171,6 @@ def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | 
     (rows, columns), (block_h, block_w), (sub_h, sub_w) = division.per_core, division.block, division.subblock
     if scheme == "ring":  # its cores are those of the shards, and it pads K and N to suit them
         return None
-    if grid.x > chip.grid.x or grid.y > chip.grid.y:
-        return f"compute_with_storage_grid_size is {grid.x}×{grid.y}, and the chip has {chip.grid.x}×{chip.grid.y}"
     if problem.k % depth:
         return f"in0_block_w is {depth}, and must divide the inner size of {problem.k} tiles"
     if rows % block_h or columns % block_w or block_h % sub_h or block_w % sub_w:
@@ -202,20 +200,12 @@ def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | 
         fits = (down <= grid.x and across <= grid.y) if division.transposed else (down <= grid.y and across <= grid.x)
     else:
         fits = down * across <= grid.x * grid.y and (scheme == "rows" or down == 1)
+        fits = fits and rectangle(*chip.grid).contains(first_cores(down * across, grid))
     if not fits:
         return (
             f"per_core_M and per_core_N of {[rows, columns]} cut {m}×{problem.n} tiles into {down}×{across} blocks, "
             f"which do not go onto a grid of x={grid.x}, y={grid.y} as {scheme}"
         )
-    # Only the buffers that every such program has, so that this never refuses what the card takes.
-    copies = 2 if problem.k > depth else 1
-    needed = (
-        (0 if _shard(problem.a) else block_h * depth * copies * problem.a.page_bytes)
-        + (0 if _shard(problem.b) else block_w * depth * copies * problem.b.page_bytes)
-        + block_h * block_w * problem.out.page_bytes
-    )
-    if needed > chip.l1_allocatable:
-        return f"the program's circular buffers need {needed:,} bytes of each core's {chip.l1_allocatable:,} in L1"
     return None
 
 
@@ -238,6 +228,8 @@ def _sharding_fault(problem: Problem, division: Division) -> str | None:
         if b.memory_layout not in allowed:
             return f"input_tensor_b is {b.memory_layout.name}, which a matmul divided into {scheme} cannot read"
         if b.memory_layout is WIDTH and b.buffer_type is BufferType.L1 and b.shard_spec:
+            if a.memory_layout is BLOCK:
+                return "input_tensor_b is WIDTH_SHARDED in L1, so input_tensor_a must not be BLOCK_SHARDED"
             width = _tiles(b.shard_spec, problem.b)[1]
             if width != columns:
                 return f"input_tensor_b's shards are {width} tiles wide, and per_core_N is {columns}"
@@ -280,7 +272,7 @@ def _output_shards(problem: Problem, division: Division, grid: CoreCoord) -> Sha
     given, scheme, (rows, columns) = problem.memory.shard_spec, division.scheme, division.per_core
     if given is not None and scheme in ("ring", "dram batches"):
         return given
-    m = problem.m * (problem.batch if division.fuse_batch else 1)
+    m = problem.m * (problem.batch if division.fuse_batch or scheme == "blocks" else 1)
     down, across = -(-m // rows), -(-problem.n // columns)
     source = _shard(problem.a) or _shard(problem.b)
     if scheme == "blocks":

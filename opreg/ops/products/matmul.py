@@ -178,7 +178,7 @@ def _check_operands(a: TensorSpec, b: TensorSpec, request: Request) -> None:
     require_dtype("input_tensor_a", a, FLOATS)
     ours, theirs = a.dims[:-2], b.dims[:-2]
     batched_b = math.prod(theirs) > 1
-    reused = len(ours) == len(theirs) == 2 and ours == (theirs[0], 1) and not request.core_grid
+    reused = len(ours) == len(theirs) == 2 and ours == (theirs[0], 1) and _is_cut_into_rows(a, b, request)
     if batched_b and ours != theirs and not reused:
         card_limit(
             f"the batch dimensions are {list(ours)} and {list(theirs)}; "
@@ -192,14 +192,25 @@ def _check_operands(a: TensorSpec, b: TensorSpec, request: Request) -> None:
         card_limit("activation cannot be fused when core_grid is given and input_tensor_b has a batch")
 
 
+def _all_in_dram(a: TensorSpec, b: TensorSpec, request: Request) -> bool:
+    return {a.memory_config, b.memory_config, request.memory_config} <= {DRAM_MEMORY_CONFIG, None}
+
+
+def _is_cut_into_rows(a: TensorSpec, b: TensorSpec, request: Request) -> bool:
+    """Whether each core keeps rows of `a`, which lets it use them for several matrices of `b`."""
+    if request.division or request.core_grid:
+        return request.division is not None and request.division.scheme == "rows"
+    m, n = a.padded_shape[-2 + request.transpose_a], b.padded_shape[-1 - request.transpose_b]
+    return m // n > 8 or (n == b.tile.width and _all_in_dram(a, b, request))
+
+
 def _with_bias(shape: Dims, a: TensorSpec, b: TensorSpec, bias: TensorSpec, request: Request) -> Dims:
     try:
         total = np.broadcast_shapes(shape, bias.dims)
     except ValueError:
         raise OpError(f"bias has shape {list(bias.dims)}, which does not broadcast with {list(shape)}") from None
     # Otherwise the card adds the bias as a separate op, which can broadcast a column.
-    in_dram = {a.memory_config, b.memory_config, request.memory_config} <= {DRAM_MEMORY_CONFIG, None}
-    is_fused = (in_dram or request.core_grid or request.division) and math.prod(b.dims[:-2]) == 1
+    is_fused = (_all_in_dram(a, b, request) or request.core_grid or request.division) and math.prod(b.dims[:-2]) == 1
     is_row = bias.layout is Layout.TILE and math.prod(bias.padded_shape[:-1]) == bias.tile.height
     if is_fused and is_row and a.volume and b.volume and len(b.dims) > 1 and (1, *bias.dims)[-1] < shape[-1]:
         card_limit(f"bias has shape {list(bias.dims)}, and the card needs it as wide as the product, {shape[-1]}")

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch.nn.functional as F
+import ttnn
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opreg import CardLimitError, CardLimitWarning, OpError
+from opreg.testing import assert_close, check_operation
+from tests.ops.convolution.layouts import ROWS, flat, nchw
+
+
+def pairs(most):
+    return st.tuples(st.integers(1, most), st.integers(1, most))
+
+
+@given(pairs(4), pairs(3), pairs(2), st.booleans(), st.booleans())
+def test_max_pool2d_matches_pytorch_with_its_indices(t, kernel, stride, dilation, padded, ceil_mode):
+    x = t.of(t.random.integers(-4, 0, (2, 9, 8, 3)), **ROWS)  # below any zero padding, and full of ties
+    window = kernel, stride, [each // 2 * padded for each in kernel], dilation, ceil_mode
+    got = ttnn.max_pool2d(x, *x.shape, *window, return_indices=True)
+    assert_close(got, [flat(each) for each in F.max_pool2d(nchw(x), *window, return_indices=True)], rtol=0, atol=0)
+    check_operation(ttnn.max_pool2d, x, *x.shape, *window, return_indices=True)
+
+
+@given(pairs(4), pairs(3), st.booleans(), st.booleans(), st.booleans(), st.sampled_from([None, 5]))
+def test_avg_pool2d_matches_pytorch(t, kernel, stride, padded, ceil_mode, count_include_pad, divisor):
+    x = t(2, 9, 8, 3)
+    window = kernel, stride, [each // 2 * padded for each in kernel], ceil_mode, count_include_pad, divisor
+    assert_close(ttnn.avg_pool2d(x, *x.shape, *window), flat(F.avg_pool2d(nchw(x), *window)))
+    check_operation(ttnn.avg_pool2d, x, *x.shape, *window)
+
+
+@pytest.mark.parametrize("name", ["adaptive_avg_pool2d", "adaptive_max_pool2d"])
+def test_adaptive_pools_match_pytorch(t, name):
+    x, ours, theirs = t(2, 16, 7, 3, **ROWS), getattr(ttnn, name), getattr(F, name)
+    for size in (1, 1), (3, 2), (16, 7):
+        assert_close(ours(x, *x.shape, size), flat(theirs(nchw(x), size)))
+    with pytest.raises(CardLimitError, match="all but the ends"):
+        ours(x, *x.shape, (6, 9))
+    with ttnn.manage_config("lenient", True), pytest.warns(CardLimitWarning):
+        assert_close(ours(x, *x.shape, (6, 9)), flat(theirs(nchw(x), (6, 9))))
+
+
+def test_global_avg_pool2d_gives_no_weight_to_padding(t):
+    assert ttnn.global_avg_pool2d(t.of(np.arange(8).reshape(2, 1, 2, 2))).to_list() == [[[[1, 2]]], [[[5, 6]]]]
+
+
+def test_a_pool_too_large_for_l1_goes_through_dram(device):
+    with ttnn.manage_config("compute", False):
+        x = ttnn.allocate_tensor_on_device([1, 1024, 1024, 64], ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT, device)
+        got = ttnn.max_pool2d(x, *x.shape, (3, 3), (2, 2), (1, 1), (1, 1))
+    assert (got.shape, got.memory_config()) == ([1, 512, 512, 64], ttnn.DRAM_MEMORY_CONFIG)
+
+
+def test_a_window_with_no_pixel_is_refused(t):
+    with pytest.raises(OpError, match="no pixel"):
+        ttnn.max_pool2d(t(1, 4, 4, 1), 1, 4, 4, 1, (2, 2), (1, 1), (2, 0), (1, 1))
