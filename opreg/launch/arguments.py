@@ -27,7 +27,12 @@ def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
         return {key: map_tensors(function, item) for key, item in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map_tensors(function, item) for item in value)
-    if kind is MemoryConfig or kind is set or kind is bytearray or (kind is ndarray and value.flags.writeable and CONFIG.compute):
+    if (
+        kind is MemoryConfig
+        or kind is set
+        or kind is bytearray
+        or (kind is ndarray and value.flags.writeable and CONFIG.compute)
+    ):
         return value.copy()
     return value
 
