@@ -58,7 +58,8 @@ class DeviceComputeKernelConfig:
             raise ArgumentTypeError(f"math_fidelity must be a ttnn.MathFidelity, got {value!r}")
 
 
-WormholeComputeKernelConfig = BlackholeComputeKernelConfig = DeviceComputeKernelConfig
+WormholeComputeKernelConfig = DeviceComputeKernelConfig
+BlackholeComputeKernelConfig = DeviceComputeKernelConfig
 
 
 def init_device_compute_kernel_config(

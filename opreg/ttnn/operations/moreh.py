@@ -4,8 +4,10 @@ from opreg.ops import backward as _backward
 from opreg.ops import creation as _creation
 from opreg.ops.backward.moreh import softmax as _softmax
 
-SoftmaxOp = SoftmaxBackwardOp = _softmax.SoftmaxOp
-SoftmaxOpParallelizationStrategy = SoftmaxBackwardOpParallelizationStrategy = _softmax.Strategy
+SoftmaxOp = _softmax.SoftmaxOp
+SoftmaxBackwardOp = _softmax.SoftmaxOp
+SoftmaxOpParallelizationStrategy = _softmax.Strategy
+SoftmaxBackwardOpParallelizationStrategy = _softmax.Strategy
 
 abs = _backward.moreh_abs_pow
 arange = _creation.moreh_arange
