@@ -20,6 +20,7 @@ from opreg.launch import device_of, launch_op
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
+from opreg.ops.mesh.mappers import MeshMapperConfig, create_mesh_mapper
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -97,14 +98,29 @@ def rand(
     low: float = 0.0,
     high: float = 1.0,
     seed: int = 0,
+    mesh_mapper: MeshMapperConfig | None = None,
 ) -> Tensor:
-    """Uniform values from `low` up to but not including `high`. A `seed` of 0 is no seed."""
+    """Uniform values from `low` up to but not including `high`. A `seed` of 0 is no seed.
+
+    On a mesh every device gets the same values, unless `mesh_mapper` divides a tensor of `shape` among them.
+    """
+    checks.hint("mesh_mapper", mesh_mapper, MeshMapperConfig)
     if dtype is DataType.UINT8:
         card_limit("dtype is uint8; the card takes every other dtype")
     if layout is Layout.ROW_MAJOR and dtype.is_block_float:
         dtype = DataType.BFLOAT16  # as untilizing gives
     spec = TensorSpec(shape, dtype, layout, memory_config=memory_config)
-    return launch_op(_uniform_kernel(random_source(device, seed or None), spec, low, high), [], spec, device=device)
+    draw = _uniform_kernel(random_source(device, seed or None), spec, low, high)
+    if mesh_mapper is None:
+        return launch_op(draw, [], spec, device=device)
+    mapper = create_mesh_mapper(device, mesh_mapper)
+    part, spread = mapper.divide(spec.dims)
+
+    def divided() -> Shards:
+        values = mapper.split(draw(), np.asarray)
+        return values if isinstance(values, Shards) else Shards(dict.fromkeys(device.coords, values))
+
+    return launch_op(MeshKernel(divided, spread), [], spec.replace(shape=part), device=device)
 
 
 @register_operation("ttnn.randn")

@@ -63,3 +63,21 @@ def test_dropout_scales_what_it_keeps_and_repeats_its_mask(device):
 def test_bad_arguments_raise_at_the_call(device, options):
     with pytest.raises(OpError, match=r"ttnn\.rand: "):
         ttnn.rand([4], device, **options)
+
+
+@pytest.mark.parametrize("mesh_device", [(1, 2)], indirect=True)
+def test_a_mesh_mapper_divides_the_tensor_that_one_device_would_get(mesh_device):
+    config = ttnn.MeshMapperConfig([ttnn.PlacementReplicate(), ttnn.PlacementShard(0)])
+    divided, whole = (ttnn.rand([4, 8], mesh_device, seed=1, mesh_mapper=each) for each in (config, None))
+    assert divided.shape == [2, 8]
+    joined = divided.to_numpy(ttnn.ConcatMeshToTensor(mesh_device, 0))
+    assert np.array_equal(joined, ttnn.get_device_tensors(whole)[1].to_numpy())
+
+
+@pytest.mark.parametrize("mesh_device", [(1, 2)], indirect=True)
+@pytest.mark.parametrize("per_device", [False, True])
+def test_dropout_differs_between_devices_only_if_asked(mesh_device, per_device):
+    ones = ttnn.ones([32, 32], layout=ttnn.TILE_LAYOUT, device=mesh_device)
+    dropped = ttnn.experimental.dropout(ones, 0.5, 2.0, 1, use_per_device_seed=per_device)
+    first, second = (each.to_list() for each in ttnn.get_device_tensors(dropped))
+    assert (first != second) is per_device
