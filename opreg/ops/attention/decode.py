@@ -15,7 +15,7 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.attention.heads import require_rank
-from opreg.ops.attention.pages import check_block_size, check_page_table, gather, unpaged_golden
+from opreg.ops.attention.pages import check_block_size, check_page_table, unpaged_golden
 from opreg.ops.attention.scores import (
     NARROW_FLOATS,
     Attention,
@@ -111,7 +111,7 @@ def _plan(
         raise OpError(f"attention_sink has shape {list(sink.dims)}, and must be [{heads}, 32]")
     if window is not None and window < 0:
         raise OpError(f"sliding_window_size is {window}, and must not be negative")
-    attention = Attention.of(q, arithmetic, scale)
+    attention = Attention.of(output, heads, size, arithmetic, scale)
 
     def kernel(places: Sequence[int], query: Array, keys: Array, values: Array, *others: Array) -> Array:
         pages, held, masks, sinks = spread_out(others, table, positions, mask, sink)
@@ -120,23 +120,10 @@ def _plan(
         elif held is not None:
             places = held.ravel().astype(np.int32).tolist()
             _check_positions(places, users, length)
-        sinks, out = attention.sinks(sinks, heads), np.zeros(output.dims, np.float32)
-        for user, place in enumerate(places[:users]):
-            start, stop = max(place + 1 - window, 0) if window else 0, place + 1
-            if pages is None:
-                seen = 0 if share_cache else user, slice(None), slice(start, stop)
-                key, value = keys[seen], values[seen]
-            else:
-                key, value = gather(keys, pages[user], start, stop), gather(values, pages[user], start, stop)
-            added = None
-            if masks is not None:
-                by_user = masks.reshape(-1, masks.shape[2], 1, length)
-                added = by_user[user % len(by_user), :heads, :, start:stop]
-            spans = np.array([[0, stop - start]], np.intp)
-            out[0, user] = attention.block(query[0, user, :, None], key, value[..., :value_size], spans, added, sinks)[
-                :, 0
-            ]
-        return out
+        spans = [[[max(place + 1 - window, 0) if window else 0, place + 1]] for place in places[:users]]
+        masks = None if masks is None else masks.reshape(-1, masks.shape[2], 1, length)
+        query = query.reshape(users, heads, 1, size)
+        return attention(query, keys, values, np.array(spans, np.intp), masks, sinks, pages).reshape(output.dims)
 
     return kernel, output, length
 

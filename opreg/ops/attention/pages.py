@@ -40,12 +40,12 @@ def blocks_of(pages: Array, places: Array, shape: tuple[int, ...]) -> Array:
     return blocks
 
 
-def gather(cache: Array, pages: Array, start: int, stop: int) -> Array:
-    """One user's tokens from `start` to `stop`, as [heads, tokens, head size]. No other block is read."""
-    _, heads, block, size = cache.shape
-    blocks = blocks_of(pages, np.arange(start // block, -(-stop // block)), cache.shape)
-    tokens = cache[blocks, np.arange(heads)[:, None]].reshape(heads, len(blocks) * block, size)
-    return tokens[:, start % block : start % block + stop - start]
+def checked_pages(table: Array, spans: Array, shape: tuple[int, ...]) -> Array:
+    """The page table, once every entry that `spans` reach is known to name a block. The rest may hold anything."""
+    for user, pages in enumerate(table):
+        span = spans[user % len(spans)]
+        blocks_of(pages, np.arange(span.min() // shape[2], -(-span.max() // shape[2])), shape)
+    return table.astype(np.intp)
 
 
 def unpaged_golden(cache: Array, table: Array) -> Any:

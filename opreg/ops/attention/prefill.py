@@ -86,11 +86,13 @@ def _plan(
             raise OpError(f"attention_sink has shape {list(sink.dims)}, and must be [1, {heads}, 1, 1]")
         check_operand("attention_sink", sink)
         require_dram("attention_sink", sink)
-    attention = Attention.of(q, arithmetic, scale)
+    attention = Attention.of(output, heads, q.dims[3], arithmetic, scale)
 
     def kernel(query: Array, key: Array, value: Array, *others: Array) -> Array:
-        spans = spans_of(np.arange(queries), keys, is_causal, window)
-        return attention.batches(query, key, value, spans, *spread_out(others, mask, sink))
+        added, sinks = spread_out(others, mask, sink)
+        if added is not None and (added.ndim < 4 or added.shape[3] != keys):
+            added = np.array(np.broadcast_to(added, (*q.dims[:3], keys)))
+        return attention(query, key, value, spans_of(np.arange(queries)[None], keys, is_causal, window), added, sinks)
 
     return kernel, output
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -14,15 +14,15 @@ from opreg.config import card_limit
 from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.ops.attention.heads import require_rank
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.attention.pages import checked_pages
+from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.normalization.configs import grid_size
-from opreg.ops.products.arithmetic import Arithmetic, card_arithmetic
-from opreg.tensor import Array, BufferType, CoreCoord, CoreRangeSet, DataType, Layout, TensorSpec
+from opreg.ops.products.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
+from opreg.tensor import Array, BufferType, CoreCoord, CoreRangeSet, DataType, Layout, TensorSpec, quantize
 from opreg.tensor.shape import TILE_SIZE
 
 NARROW_FLOATS = (DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B)
-BLOCK_QUERIES = 256  # causal attention skips the keys that a whole block cannot see
-BLOCK_SCORES = 1 << 17  # about what stays in a core's cache between the two products
+FEW_QUERIES = 4  # for one key head: with fewer, packing its keys costs more than it saves
 
 
 @attrs.define(kw_only=True)
@@ -72,75 +72,94 @@ def check_keys(k: TensorSpec, v: TensorSpec, heads: int, size: int) -> None:
         raise OpError(f"input_tensor_k has {k.dims[1]} heads, which must divide the {heads} of input_tensor_q")
 
 
+def _frozen(values: Array) -> Array:
+    """Float32 and read-only, as a float tensor's values are, so that each loop is compiled once."""
+    if values.dtype.kind != "f" or values.flags.writeable:
+        values = values.astype(np.float32, order="C")
+        values.setflags(write=False)
+    return values
+
+
+_NO_MASK = _frozen(np.empty((1, 1, 1, 0)))
+
+
 class Attention(NamedTuple):
-    """The settings of one call."""
+    """The settings of one call. Calling it does the work, on the worker."""
 
     arithmetic: Arithmetic
     scale: float
+    value_size: int  # how much of each value is read
     narrow: bool  # the output is bfloat16
+    no_sinks: Array
 
     @classmethod
-    def of(cls, q: TensorSpec, arithmetic: Arithmetic, scale: float | None) -> Attention:
-        scale = 1 / math.sqrt(q.dims[-1] or 1) if scale is None else float(scale)
-        return cls(arithmetic, scale, q.dtype is DataType.BFLOAT16)
+    def of(cls, output: TensorSpec, heads: int, size: int, arithmetic: Arithmetic, scale: float | None) -> Attention:
+        scale = 1 / math.sqrt(size or 1) if scale is None else float(scale)
+        return cls(
+            arithmetic, scale, output.dims[3], output.dtype is DataType.BFLOAT16, np.full(heads, -np.inf, np.float32)
+        )
 
-    def block(self, q: Array, k: Array, v: Array, spans: Array, mask: Array | None, sinks: Array) -> Array:
-        """Attention of q [heads, queries, size] on k and v [key heads, keys, size].
-
-        Query `i` sees the keys in `range(*spans[i])`. `mask` broadcasts to the scores, and `sinks` has one per head.
-        """
-        (heads, queries, size), (groups, keys, _) = q.shape, k.shape
-        rows, scale = heads * queries, self.scale
-        # The heads that share a key head are stacked, so that their keys are read once.
-        scores = self.arithmetic.multiply(q.reshape(groups, rows // groups, size), k.swapaxes(1, 2))
-        if mask is not None:
-            by_head = scores.reshape(heads, queries, keys)
-            by_head *= np.float32(scale)
-            by_head += mask
-            scale = 1.0
-        totals = np.empty(rows, np.float32)
-        tuned.attention.weigh(scores.reshape(rows, keys), scale, spans, sinks, totals)
-        result = self.arithmetic.multiply(scores, v)
-        tuned.attention.average(result.reshape(rows, v.shape[2]), totals, self.narrow)
-        return result.reshape(heads, queries, v.shape[2])
-
-    def sinks(self, given: Array | None, heads: int) -> Array:
-        """One logit per head. TT-NN scales a sink as it does a score."""
-        if given is None:
-            return np.full(heads, -np.inf, np.float32)
-        return np.asarray(given.reshape(-1, given.shape[-1])[:heads, 0] * self.scale, np.float32)
-
-    def batches(
-        self, q: Array, k: Array, v: Array, spans: Array, mask: Array | None = None, sink: Array | None = None
-    ) -> Array:
-        """`block` for operands with a batch dimension, in pieces that fit the cache, on all of the host's cores."""
-        (batch, heads, queries, _), (_, groups, keys, _) = q.shape, k.shape
-        out = np.empty((batch, heads, queries, v.shape[3]), np.float32)
-        if not out.size:
-            return out
-        sharing, sinks = heads // groups, self.sinks(sink, heads)
-        masks = None if mask is None else np.broadcast_to(mask, (batch, heads, queries, keys))
-        step = max(BLOCK_SCORES // max(sharing * min(queries, BLOCK_QUERIES) * keys, 1), 1)
-        step = -(-groups // -(-groups // step))
-        pieces = list(itertools.product(range(batch), range(0, groups, step), range(0, queries, BLOCK_QUERIES)))
-
-        def run(start: int, stop: int) -> None:
-            for user, group, query in pieces[start:stop]:
-                rows = slice(query, query + BLOCK_QUERIES)
-                first, last = spans[rows, 0].min(), spans[rows, 1].max()
-                asking = user, slice(group * sharing, (group + step) * sharing), rows
-                seen = user, slice(group, group + step), slice(first, last)
-                added = None if masks is None else masks[asking][..., first:last]
-                out[asking] = self.block(q[asking], k[seen], v[seen], spans[rows] - first, added, sinks[asking[1]])
-
-        tuned.threads.split(run, len(pieces), batch * heads * queries * keys)
+    def __call__(
+        self, q: Array, k: Array, v: Array, spans: Array,
+        mask: Array | None = None, sink: Array | None = None, table: Array | None = None,
+    ) -> Array:  # fmt: skip
+        """Attention on operands as `opreg.tuned.attention` describes them. With no page table, a block is a user."""
+        (users, heads, queries, size), (_, groups, block, _) = q.shape, k.shape
+        if not (users and heads and queries and block):
+            return np.zeros((users, heads, queries, self.value_size), np.float32)
+        pages = _own_blocks(users, len(k)) if table is None else checked_pages(table[:users], spans, k.shape)
+        # TT-NN scales a sink as it does a score.
+        sinks = (
+            self.no_sinks
+            if sink is None
+            else (sink.reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
+        )
+        operands = _frozen(q), _frozen(k), _frozen(v), pages, spans, _NO_MASK if mask is None else _frozen(mask), sinks
+        if self.arithmetic.fidelity is MathFidelity.HiFi3:  # the one fidelity that is not a single masked product
+            return self.by_products(*operands)
+        out = np.empty((users, heads, queries, self.value_size), np.float32)
+        few = heads // groups * queries < FEW_QUERIES
+        loop = tuned.attention.attend_by_rows if few else tuned.attention.attend_by_patches
+        run = functools.partial(loop, *operands, self.scale, *_operand_masks(self.arithmetic), self.narrow, out)
+        keys = int(spans[0, -1, 1])
+        tuned.threads.split(run, users * groups, users * heads * keys * (size // 2 if few else queries * 4))
         return out
+
+    def by_products(self, q: Array, k: Array, v: Array, pages: Array, spans: Array, mask: Array, sinks: Array) -> Array:
+        """The same, a head at a time through the arithmetic's own products. The tuned loops are held to this."""
+        out = np.empty((*q.shape[:3], self.value_size), np.float32)
+        for user, head in np.ndindex(q.shape[:2]):
+            span, block = spans[user % len(spans)], k.shape[2]
+            tokens = np.arange(span.min(), span.max())
+            seen = pages[user, tokens // block], head * k.shape[1] // q.shape[1], tokens % block
+            scores = self.arithmetic.multiply(q[user, head], k[seen].T) * np.float32(self.scale)
+            if mask.size:
+                scores += mask[user % mask.shape[0], head % mask.shape[1]][:, tokens]
+            scores[(tokens < span[:, :1]) | (tokens >= span[:, 1:])] = -np.inf
+            top = np.nan_to_num(scores.max(1, keepdims=True, initial=float(sinks[head])), neginf=0)
+            weights = np.exp(scores - top)
+            total = weights.sum(1, keepdims=True) + np.exp(sinks[head] - top)
+            mixed = self.arithmetic.multiply(quantize(weights, DataType.BFLOAT16), v[seen][:, : self.value_size])
+            out[user, head] = mixed / np.where(total == 0, 1, total)
+        return quantize(out, DataType.BFLOAT16) if self.narrow else out
+
+
+@functools.lru_cache(maxsize=64)
+def _own_blocks(users: int, blocks: int) -> Array:
+    """The page table of a cache that has a block for each user, or one for all."""
+    return np.arange(users, dtype=np.intp).reshape(users, 1) % blocks
+
+
+@functools.cache
+def _operand_masks(arithmetic: Arithmetic) -> tuple[int, int]:
+    left, right = ((1 << 32) - (1 << ALL_BITS - bits) for bits in arithmetic.bits())
+    return left, right
 
 
 def spans_of(positions: Array, keys: int, causal: bool, window: int | None) -> Array:
-    """The first key that a query at each position sees, and the one after its last."""
+    """For positions of [users or 1, queries], the first key that each sees, and the one after its last."""
     before, after = (keys + positions, keys) if not window else (window - 1, 0) if causal else (window // 2,) * 2
-    return np.stack([positions - before, positions + 1 + (0 if causal else after)], 1).clip(0, keys)
+    return np.stack([positions - before, positions + 1 + (0 if causal else after)], -1).clip(0, keys)
 
 
 def attention_golden(
