@@ -8,6 +8,7 @@ from opreg.ops.eltwise.experimental import *
 from opreg.ops.mesh.experimental import *
 from opreg.ops.movement.experimental import *
 from opreg.ops.products.experimental import *
+from opreg.ops.reduction.experimental import *
 
 if not _typing.TYPE_CHECKING:
     from opreg.decorators.namespace import lookup as _lookup

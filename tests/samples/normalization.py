@@ -1,5 +1,6 @@
 from opreg import ttnn
 from tests.samples import call
+from tests.samples.attention import sharded
 
 RM = ttnn.ROW_MAJOR_LAYOUT
 NORMS = [
@@ -8,12 +9,46 @@ NORMS = [
     lambda t: call(t(3, 64, dtype=ttnn.float32), weight=t(1, 1, 2, 32, layout=RM)),
     lambda t: call(t(3, 64, dtype=ttnn.bfloat8_b), bias=t(64)),
 ]
+SUMMARIES = [lambda t: call(t(1, 2, 5, 40), residual_input_tensor=t(1, 2, 5, 40))]
+FINISHES = [lambda t: call(t(1, 2, 5, 64), t(1, 2, 5, 128, low=5, high=9), weight=t(2, 32, layout=RM), epsilon=0.1)]
 
 SAMPLES = {
     "ttnn.softmax": [
         lambda t: call(t(3, 33)),
         lambda t: call(t(3, 5, 33, dtype=ttnn.float32), 0),
         lambda t: call(t(3, 0)),
+    ],
+    "ttnn.softmax_in_place": [lambda t: call(t(2, 1, 3, 33))],
+    "ttnn.scale_mask_softmax": [
+        lambda t: call(t(2, 3, 5, 40), 0.5, t(2, 1, 1, 40)),
+        lambda t: call(t(2, 3, 64, 40), -2.0, t(2, 1, 32, 40)),
+    ],
+    "ttnn.scale_mask_softmax_in_place": [
+        lambda t: call(t(2, 3, 5, 64), 0.5, t(2, 1, 2, 32, layout=RM)),
+        lambda t: call(t(2, 3, 5, 5), 0.5, t(2, 1, 5, 5), is_causal_mask=True),
+    ],
+    "ttnn.scale_causal_mask_hw_dims_softmax_in_place": [
+        lambda t: call(t(1, 1, 64, 32, memory_config=sharded(2, [32, 32])), 0.5, t(1, 1, 32, 32))
+    ],
+    "ttnn.layer_norm_pre_all_gather": SUMMARIES,
+    "ttnn.rms_norm_pre_all_gather": SUMMARIES,
+    "ttnn.layer_norm_post_all_gather": FINISHES,
+    "ttnn.rms_norm_post_all_gather": FINISHES,
+    "ttnn.batch_norm": [
+        lambda t: call(t(2, 3, 5, 7), training=True, weight=t(1, 3, 1, 1)),
+        lambda t: call(
+            t(2, 3, 5, 7), running_mean=t(1, 3, 1, 1), running_var=t(1, 3, 1, 1, low=0.1), bias=t(1, 3, 1, 1)
+        ),
+    ],
+    "ttnn.normalize_hw": [lambda t: call(t(2, 3, 5, 7))],
+    "ttnn.normalize_global": [lambda t: call(t(2, 3, 5, 7, layout=RM))],
+    "ttnn.group_norm": [
+        lambda t: call(t(2, 1, 32, 64), num_groups=4, inplace=False, weight=t(1, 1, 2, 32, layout=RM)),
+        lambda t: call(
+            t(1, 1, 32, 80, layout=RM, memory_config=sharded(2, [32, 40], "BLOCK")),
+            num_groups=4,
+            bias=t(1, 1, 4, 32, layout=RM),
+        ),
     ],
     "ttnn.layer_norm": NORMS,
     "ttnn.rms_norm": [*NORMS, lambda t: call(t(3, 33), eps=0.5), lambda t: call(t())],

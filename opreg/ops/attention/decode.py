@@ -24,7 +24,9 @@ from opreg.ops.attention.scores import (
     attention_golden,
     check_keys,
     check_operand,
+    check_window,
     require_dram,
+    value_size_of,
 )
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.operands import present, spec_of, spread_out
@@ -89,11 +91,7 @@ def _plan(
     require_rank("input_tensor_q", q, "1", "users", "heads", "head size")
     _, users, heads, size = q.dims
     check_keys(k, v, heads, size)
-    if value_size is None and v.dims[3] != size:
-        card_limit(f"input_tensor_v has head size {v.dims[3]}; the card takes that of the keys, {size}")
-    if value_size is not None and not 0 < value_size <= v.dims[3]:
-        raise OpError(f"head_dim_v is {value_size}, and must be from 1 to {v.dims[3]}")
-    value_size = value_size or v.dims[3]
+    value_size = value_size_of(v, size, value_size)
     output = checks.output_spec(q, memory_config or DRAM_MEMORY_CONFIG, shape=(1, users, heads, value_size))
     _check_operands(q, k, v, output)
     length = k.dims[2]
@@ -109,8 +107,7 @@ def _plan(
         raise OpError(f"cur_pos_tensor has shape {list(positions.dims)}, and there are {users} users")
     if sink and (len(sink.dims) != 2 or sink.dims[0] < heads):
         raise OpError(f"attention_sink has shape {list(sink.dims)}, and must be [{heads}, 32]")
-    if window is not None and window < 0:
-        raise OpError(f"sliding_window_size is {window}, and must not be negative")
+    check_window(window)
     attention = Attention.of(output, heads, size, arithmetic, scale)
 
     def kernel(places: Sequence[int], query: Array, keys: Array, values: Array, *others: Array) -> Array:

@@ -49,7 +49,6 @@ def head_size_of(fused: TensorSpec, kv: TensorSpec | None, heads: int, kv_heads:
         raise OpError(
             f"the key and value input has shape {list(kv.dims)}, and {kv_heads} heads of each need {list(wanted)}"
         )
-    require_whole_tiles(size)
     return size
 
 
@@ -92,13 +91,11 @@ def plan_split(
     return kernel, (query, key, value)
 
 
-def split_golden(
-    fused: Array, kv: Array | None, heads: int, kv_heads: int | None, transpose: bool, grouped: bool
-) -> Any:
-    """A golden sees no shards, so `grouped` goes by the output's memory config, which is sharded if the input is."""
+def split_golden(fused: Array, kv: Array | None, heads: int, kv_heads: int | None, transpose: bool, groups: int) -> Any:
+    """A golden sees no shards, so it goes by the output's memory config. `groups` is True for one per key head."""
     kv_heads = heads if kv_heads is None else kv_heads
     runs = [
-        each.reshape(len(each), each.shape[-2], kv_heads if grouped else 1, -1)
+        each.reshape(len(each), each.shape[-2], kv_heads if groups is True else groups or 1, -1)
         for each in (fused, kv)
         if each is not None
     ]
@@ -125,6 +122,7 @@ def _plan_split(
     config: MemoryConfig | None,
 ) -> tuple[Kernel, Specs]:
     require_rank("input_tensor", fused, "batch", "sequence", "width")
+    require_whole_tiles(head_size_of(fused, kv, heads, kv_heads))
     return plan_split(
         fused, kv, heads, kv_heads, transpose_key, config, kv_heads if is_sharded(fused.memory_config) else 1
     )
@@ -167,7 +165,8 @@ def plan_join(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -
     require_rank("input_tensor", spec, "batch", "heads", "sequence", "head size")
     check_tiles("input_tensor", spec)
     batch, heads, length, size = spec.dims
-    require_whole_tiles(size)
+    if rank == 3:
+        require_whole_tiles(size)
     shape = (batch, *(1,) * (rank - 3), length, heads * size)
     return lambda values: values.swapaxes(1, 2).reshape(shape), checks.output_spec(spec, memory_config, shape=shape)
 

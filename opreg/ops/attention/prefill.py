@@ -20,8 +20,10 @@ from opreg.ops.attention.scores import (
     attention_golden,
     check_keys,
     check_operand,
+    check_window,
     require_dram,
     spans_of,
+    value_size_of,
 )
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.operands import present, spec_of, spread_out
@@ -30,7 +32,12 @@ from opreg.tensor import DRAM_MEMORY_CONFIG, Array, MemoryConfig, Tensor, Tensor
 
 
 def check_prefill(
-    q: TensorSpec, k: TensorSpec, v: TensorSpec, memory_config: MemoryConfig | None, paged: bool = False
+    q: TensorSpec,
+    k: TensorSpec,
+    v: TensorSpec,
+    memory_config: MemoryConfig | None,
+    value_size: int | None = None,
+    paged: bool = False,
 ) -> TensorSpec:
     """Check the operands, and give the output's spec."""
     require_rank("input_tensor_q", q, "batch", "heads", "sequence", "head size")
@@ -42,9 +49,9 @@ def check_prefill(
     for name, spec in zip("qkv", (q, k, v), strict=True):
         checks.require_interleaved(f"input_tensor_{name}", spec)
     require_whole_tiles(size)
-    if v.dims[3] != size:
-        card_limit(f"input_tensor_v has head size {v.dims[3]}; the card takes that of the keys, {size}")
-    return checks.output_spec(q, memory_config or DRAM_MEMORY_CONFIG, shape=(*q.dims[:3], v.dims[3]))
+    return checks.output_spec(
+        q, memory_config or DRAM_MEMORY_CONFIG, shape=(*q.dims[:3], value_size_of(v, size, value_size))
+    )
 
 
 def _check_mask(mask: TensorSpec, scores: tuple[int, ...], is_causal: bool) -> None:
@@ -70,15 +77,15 @@ def _plan(
     is_causal: bool,
     scale: float | None,
     window: int | None,
+    value_size: int | None,
     arithmetic: Arithmetic,
     memory_config: MemoryConfig | None,
 ) -> tuple[Kernel, TensorSpec]:
-    output = check_prefill(q, k, v, memory_config)
+    output = check_prefill(q, k, v, memory_config, value_size)
     (_, heads, queries, _), keys = q.dims, k.dims[2]
     if is_causal and queries != keys:
         card_limit(f"there are {queries} queries and {keys} keys; with is_causal the card takes as many of each")
-    if window is not None and window < 0:
-        raise OpError(f"sliding_window_size is {window}, and must not be negative")
+    check_window(window)
     if mask:
         _check_mask(mask, (*q.dims[:3], keys), is_causal)
     if sink:
@@ -97,7 +104,14 @@ def _plan(
     return kernel, output
 
 
-def _golden(
+def prefill(operands: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None], *settings: Any) -> Tensor:
+    """Launch a prefill. `operands` and `settings` are the arguments of `_plan`, in order."""
+    q, k, v, mask, sink = operands
+    kernel, spec = _plan(q.spec, k.spec, v.spec, spec_of(mask), spec_of(sink), *settings)
+    return launch_op(kernel, present(*operands), spec, rounded=True)
+
+
+def prefill_golden(
     q: Array, k: Array, v: Array, *, attn_mask: Array | None, is_causal: bool, scale: float | None,
     sliding_window_size: int | None = None, attention_sink: Array | None = None,
 ) -> Any:  # fmt: skip
@@ -108,7 +122,7 @@ def _golden(
     return attention_golden(q, k, v, scale, hidden, attn_mask, attention_sink)
 
 
-@register_operation("ttnn.transformer.scaled_dot_product_attention", golden=_golden, pure=True)
+@register_operation("ttnn.transformer.scaled_dot_product_attention", golden=prefill_golden, pure=True)
 def scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -129,8 +143,6 @@ def scaled_dot_product_attention(
     centred on it if not. `attention_sink`, of [1, heads, 1, 1], is one more score for each head, scaled like the rest,
     that has no value. The products run at HiFi2 unless told. `program_config` is a speed hint.
     """
-    q, k, v = input_tensor_q, input_tensor_k, input_tensor_v
-    specs = q.spec, k.spec, v.spec, spec_of(attn_mask), spec_of(attention_sink)
+    operands = input_tensor_q, input_tensor_k, input_tensor_v, attn_mask, attention_sink
     arithmetic = arithmetic_of(program_config, compute_kernel_config)
-    kernel, spec = _plan(*specs, is_causal, scale, sliding_window_size, arithmetic, memory_config)
-    return launch_op(kernel, present(q, k, v, attn_mask, attention_sink), spec, rounded=True)
+    return prefill(operands, is_causal, scale, sliding_window_size, None, arithmetic, memory_config)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import attrs
@@ -16,20 +17,20 @@ from opreg.ops import checks
 from opreg.ops.attention.heads import require_rank
 from opreg.ops.attention.pages import checked_pages
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.normalization.configs import grid_size
 from opreg.ops.products.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
 from opreg.tensor import Array, BufferType, CoreCoord, CoreRangeSet, DataType, Layout, TensorSpec, quantize
+from opreg.tensor.cores import as_core
 from opreg.tensor.shape import TILE_SIZE
 
 NARROW_FLOATS = (DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B)
-FEW_QUERIES = 4  # for one key head: with fewer, packing its keys costs more than it saves
+FEW_QUERIES = 6  # for one key head: with fewer, packing its keys costs more than it saves
 
 
 @attrs.define(kw_only=True)
 class SDPAProgramConfig:
     """How attention is cut into chunks and spread over cores. Every field is a speed hint."""
 
-    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=grid_size)
+    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=as_core)
     sub_core_grids: CoreRangeSet | None = None
     q_chunk_size: int
     k_chunk_size: int
@@ -81,6 +82,22 @@ def _frozen(values: Array) -> Array:
 
 
 _NO_MASK = _frozen(np.empty((1, 1, 1, 0)))
+
+
+def value_size_of(v: TensorSpec, size: int, head_dim_v: int | None) -> int:
+    """How much of each value is read. It may differ from `size` only in latent attention, which gives `head_dim_v`."""
+    if head_dim_v is None:
+        if v.dims[3] != size:
+            card_limit(f"input_tensor_v has head size {v.dims[3]}; the card takes that of the keys, {size}")
+        return v.dims[3]
+    if not 0 < head_dim_v <= v.dims[3]:
+        raise OpError(f"head_dim_v is {head_dim_v}, and must be from 1 to {v.dims[3]}")
+    return head_dim_v
+
+
+def check_window(window: int | None) -> None:
+    if window is not None and operator.index(window) < 0:
+        raise OpError(f"sliding_window_size is {window}, and must not be negative")
 
 
 class Attention(NamedTuple):

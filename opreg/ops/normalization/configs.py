@@ -7,12 +7,11 @@ from typing import TypeAlias
 import attrs
 
 from opreg.config import card_limit
+from opreg.device import Arch
+from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity, init_device_compute_kernel_config
 from opreg.tensor import CoreCoord, ShardSpec, TensorSpec
+from opreg.tensor.cores import as_core
 from opreg.tensor.shape import TILE_SIZE
-
-
-def grid_size(size: CoreCoord | tuple[int, int] | list[int]) -> CoreCoord:
-    return size if isinstance(size, CoreCoord) else CoreCoord(*size)
 
 
 class SoftmaxProgramConfig:
@@ -30,7 +29,7 @@ class SoftmaxDefaultProgramConfig(SoftmaxProgramConfig):
 class SoftmaxShardedMultiCoreProgramConfig(SoftmaxProgramConfig):
     """For a sharded input. The block is a shard's size in tiles. Programs change `block_w` between calls."""
 
-    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=grid_size)
+    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=as_core)
     subblock_w: int
     block_h: int
     block_w: int
@@ -49,7 +48,7 @@ class LayerNormDefaultProgramConfig:
 class LayerNormShardedMultiCoreProgramConfig:
     """For a sharded input. The block is a shard's size in tiles, and `inplace` writes the result over the input."""
 
-    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=grid_size)
+    compute_with_storage_grid_size: CoreCoord = attrs.field(converter=as_core)
     subblock_w: int
     block_h: int
     block_w: int
@@ -90,3 +89,13 @@ def check_blocks(
         )
     if config.subblock_w < 1 or config.block_w % config.subblock_w:
         card_limit(f"program_config has subblock_w {config.subblock_w}, which must divide block_w {config.block_w}")
+
+
+def layernorm_default_compute_config(arch: Arch) -> DeviceComputeKernelConfig:
+    return init_device_compute_kernel_config(
+        arch, None, MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True
+    )
+
+
+def rmsnorm_default_compute_config(arch: Arch) -> DeviceComputeKernelConfig:
+    return init_device_compute_kernel_config(arch, None, MathFidelity.HiFi4)

@@ -75,7 +75,7 @@ def check_rows(spec: TensorSpec, residual: TensorSpec | None) -> None:
             card_limit(f"residual_input_tensor is {residual}; the card takes it sharded as the input is, {spec}")
 
 
-def _row(values: Array | None, width: int, default: float) -> Array:
+def affine_row(values: Array | None, width: int, default: float) -> Array:
     """A weight or bias as a read-only row, so that the loop is compiled once."""
     row = (
         np.full(width, default, np.float32) if values is None else values.ravel()[:width].astype(np.float32, copy=False)
@@ -113,7 +113,7 @@ def _plan(
 
     def kernel(values: Array, *others: Array) -> Array:
         gamma, beta, added = spread_out(others, weight, bias, residual)
-        gamma, beta = _row(gamma, width, 1), _row(beta, width, 0)
+        gamma, beta = affine_row(gamma, width, 1), affine_row(beta, width, 0)
         rows = np.asarray(values if added is None else values + added, np.float32).reshape(-1, width)
         rows.setflags(write=False)
         result = np.empty(values.shape, np.float32)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule
+from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
+from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.normalization.configs import SoftmaxProgramConfig, SoftmaxShardedMultiCoreProgramConfig, check_blocks
+from opreg.ops.normalization.operands import present, spec_of
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.shape import TILE_SIZE
 
 
 def _softmax_rows(values: Array, narrow: bool, scale: float = 1.0, mask: Array | None = None) -> Array:
@@ -80,3 +85,185 @@ def softmax(
 def _check_hints(compute_kernel_config: object, numeric_stable: object) -> None:
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     checks.hint("numeric_stable", numeric_stable, bool)
+
+
+def _rows_of_mask(mask: Array, shape: tuple[int, ...], causal: bool) -> Array:
+    """The mask as rows that broadcast to `shape`."""
+    if mask.shape[-1] != shape[-1]:  # row-major, and cut into rows of 32
+        mask = mask.reshape(*mask.shape[:-2], 1, -1)[..., : shape[-1]]
+    mask = mask.reshape((1,) * (len(shape) - mask.ndim) + mask.shape[-len(shape) :])
+    if len(shape) < 2:
+        return mask
+    if not causal and mask.shape[-2] <= TILE_SIZE:  # the card repeats the first row; the others are padding
+        return mask[..., :1, :]
+    return mask.take(np.arange(shape[-2]) % mask.shape[-2], -2)
+
+
+def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool) -> None:
+    shape, given = spec.dims, mask.dims
+    described = f"the mask has shape {list(given)} for an input of {list(shape)}"
+    if not given or not mask.volume:
+        raise OpError(f"{described}, and must have at least one row")
+    rows = (1, *given)[-2]
+    is_cut = mask.layout is Layout.ROW_MAJOR and given[-1] == TILE_SIZE and rows * TILE_SIZE == spec.padded_shape[-1]
+    leading = itertools.zip_longest(given[-3::-1], shape[-3::-1], fillvalue=1)
+    if (given[-1] != shape[-1] and not is_cut) or any(size not in (1, full) for size, full in leading):
+        raise OpError(f"{described}, to which it does not broadcast")
+    if not is_cut and (causal or rows > TILE_SIZE) and (1, *shape)[-2] % rows:
+        raise OpError(f"{described}, whose rows its own do not divide")
+    if mask.layout is Layout.ROW_MAJOR and not is_cut:
+        card_limit(f"{described}; in ROW_MAJOR layout the card takes a row cut into rows of {TILE_SIZE}")
+    if not in_place and (given[-1] != shape[-1] or rows not in (1, TILE_SIZE)):
+        card_limit(f"{described}; unless in place, the card takes 1 or {TILE_SIZE} rows as wide as the input")
+    if mask.memory_config.is_sharded():
+        if mask.padded_shape != spec.padded_shape:
+            card_limit(f"{described}; when it is sharded, the card takes equal shapes")
+    elif any(size != 1 for size in given[1:-2]):
+        card_limit(f"{described}; the card takes one mask for all heads")
+
+
+@cached_rule
+def _plan_masked(
+    spec: TensorSpec,
+    scale: float | None,
+    mask: TensorSpec | None,
+    causal: bool,
+    in_place: bool,
+    one_for_all: bool,
+    memory_config: MemoryConfig | None,
+) -> tuple[Kernel, TensorSpec]:
+    checks.axis(-1, len(spec.dims))
+    _check_input(spec)
+    if mask and spec.volume:
+        _check_mask(spec, mask, causal, in_place)
+        if not one_for_all and mask.padded_shape[0] != spec.padded_shape[0]:
+            card_limit(
+                f"the mask has shape {list(mask.dims)}; the card takes one for each of the batch of {spec.dims[0]}"
+            )
+    factor, narrow = 1.0 if scale is None else float(scale), spec.dtype is DataType.BFLOAT16
+
+    def kernel(values: Array, added: Array | None = None) -> Array:
+        rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, causal)
+        return _softmax_rows(values, narrow, factor, rows)
+
+    return kernel, checks.output_spec(spec, memory_config)
+
+
+def masked_softmax(
+    x: Tensor,
+    scale: float | None,
+    mask: Tensor | None,
+    causal: bool,
+    *,
+    in_place: bool,
+    program_config: SoftmaxProgramConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    one_for_all: bool = False,
+) -> Tensor:
+    """Launch `softmax(x * scale + mask)`. `one_for_all` says that the card needs no mask for each of the batch."""
+    checks.hint("program_config", program_config, SoftmaxProgramConfig)
+    if isinstance(program_config, SoftmaxShardedMultiCoreProgramConfig):
+        check_blocks(program_config, x.spec)
+    kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, one_for_all, memory_config)
+    return launch_op(kernel, present(x, mask), spec, out=x if in_place else None, rounded=True)
+
+
+def require_mask(scale: float | None, mask: Tensor | None) -> None:
+    if scale is not None and mask is None:
+        card_limit("there is a scale and no mask; the card scales only when it also masks")
+
+
+def masked_golden(x: Array, scale: float | None, mask: Array | None, is_causal_mask: bool = True) -> Any:
+    scores = x.astype(np.float64) * (1 if scale is None else scale)
+    if mask is not None:
+        if mask.shape[-1] != x.shape[-1]:
+            mask = mask.reshape(*mask.shape[:-2], 1, -1)[..., : x.shape[-1]]
+        mask = np.atleast_2d(mask)
+        is_padded = not is_causal_mask and mask.shape[-2] <= TILE_SIZE
+        scores = scores + (mask[..., :1, :] if is_padded else np.tile(mask, (x.shape[-2] // mask.shape[-2], 1)))
+    return softmax_golden(scores).reshape(x.shape)
+
+
+@register_operation("ttnn.softmax_in_place", golden=softmax_golden)
+def softmax_in_place(
+    input_tensor: Tensor,
+    dim: int = -1,
+    *,
+    program_config: SoftmaxProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = True,
+) -> Tensor:
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. The keywords are speed hints."""
+    _check_hints(compute_kernel_config, numeric_stable)
+    rank = len(input_tensor.shape)
+    axis = checks.axis(dim, rank)
+    if (axis, rank) != (3, 4):
+        card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
+    if axis == rank - 1:
+        return masked_softmax(input_tensor, None, None, False, in_place=True, program_config=program_config)
+    kernel, spec = _plan(input_tensor.spec, dim, None)
+    return launch_op(kernel, [input_tensor], spec, out=input_tensor, rounded=True)
+
+
+@register_operation("ttnn.scale_mask_softmax", golden=masked_golden, pure=True)
+def scale_mask_softmax(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    memory_config: MemoryConfig | None = None,
+    is_causal_mask: bool = False,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = True,
+) -> Tensor:
+    """`softmax(input_tensor * scale + mask)` along the last dimension.
+
+    Of a mask that is one tile high, only the first row counts unless `is_causal_mask`. `compute_kernel_config` and
+    `numeric_stable` are speed hints.
+    """
+    _check_hints(compute_kernel_config, numeric_stable)
+    require_mask(scale, mask)
+    return masked_softmax(input_tensor, scale, mask, is_causal_mask, in_place=False, memory_config=memory_config)
+
+
+@register_operation("ttnn.scale_mask_softmax_in_place", golden=masked_golden)
+def scale_mask_softmax_in_place(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    program_config: SoftmaxProgramConfig | None = None,
+    is_causal_mask: bool = False,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = False,
+) -> Tensor:
+    """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
+
+    `program_config`, `compute_kernel_config` and `numeric_stable` are speed hints.
+    """
+    _check_hints(compute_kernel_config, numeric_stable)
+    require_mask(scale, mask)
+    return masked_softmax(input_tensor, scale, mask, is_causal_mask, in_place=True, program_config=program_config)
+
+
+@register_operation("ttnn.scale_causal_mask_hw_dims_softmax_in_place", golden=masked_golden)
+def scale_causal_mask_hw_dims_softmax_in_place(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    program_config: SoftmaxProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = False,
+) -> Tensor:
+    """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
+
+    The keywords are speed hints.
+    """
+    _check_hints(compute_kernel_config, numeric_stable)
+    require_mask(scale, mask)
+    if not input_tensor.is_sharded():
+        card_limit("input_tensor is interleaved; the card takes it sharded")
+    return masked_softmax(
+        input_tensor, scale, mask, True, in_place=True, program_config=program_config, one_for_all=True
+    )

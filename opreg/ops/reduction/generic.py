@@ -53,17 +53,22 @@ def require_elements(spec: TensorSpec, axes: Axes) -> None:
             raise OpError(f"dimension {axis} of shape {list(spec.dims)} is empty, so it has no extreme")
 
 
-def _sum(values: Array, axes: Axes) -> Any:
-    return np.add.reduce(values, axes, np.float64 if values.dtype.kind == "f" else np.int64, keepdims=True)
+def wide(values: Array) -> type[np.generic]:
+    """The type to accumulate in: long sums of floats stay accurate, and those of 32-bit integers exact."""
+    return np.float64 if values.dtype.kind == "f" else np.int64
 
 
-def _mean(values: Array, axes: Axes) -> Any:
-    return np.divide(_sum(values, axes), math.prod(values.shape[axis] for axis in axes))
+def total(values: Array, axes: Axes) -> Any:
+    return np.add.reduce(values, axes, wide(values), keepdims=True)
+
+
+def average(values: Array, axes: Axes) -> Any:
+    return np.divide(total(values, axes), math.prod(values.shape[axis] for axis in axes))
 
 
 def variance(values: Array, axes: Axes, correction: bool = False) -> Any:
     count = math.prod(values.shape[axis] for axis in axes)
-    return np.divide(_sum(np.square(values - _mean(values, axes)), axes), count - correction if count else 0)
+    return np.divide(total(np.square(values - average(values, axes)), axes), count - correction if count else 0)
 
 
 def deviation(values: Array, axes: Axes, correction: bool = False) -> Any:
@@ -180,8 +185,8 @@ def _dispersion(name: str, noun: str, reduce: Callable[..., Any], reference: Cal
     return register_operation(f"ttnn.{name}", golden=_golden(reference), pure=True)(body)
 
 
-sum = _reduction("sum", "sum", _sum, np.sum)
-mean = _reduction("mean", "mean", _mean, np.mean)
+sum = _reduction("sum", "sum", total, np.sum)
+mean = _reduction("mean", "mean", average, np.mean)
 max = _reduction("max", "maximum", _max, np.max)
 min = _reduction("min", "minimum", _min, np.min)
 var = _dispersion("var", "variance", variance, np.var)

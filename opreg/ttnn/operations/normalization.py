@@ -1,9 +1,5 @@
-"""The names for normalisation that TT-NN also keeps at this path."""
+"""The helpers that TT-NN programs reach as `ttnn.operations.normalization`."""
 
-from opreg.ops.normalization import (
-    LayerNormDefaultProgramConfig,
-    LayerNormShardedMultiCoreProgramConfig,
-    create_layernorm_program_config,
-)
-
-__all__ = ["LayerNormDefaultProgramConfig", "LayerNormShardedMultiCoreProgramConfig", "create_layernorm_program_config"]
+from opreg.ops.normalization import *
+from opreg.ops.normalization.preparation import dram_group_norm_virtual_columns as dram_group_norm_virtual_columns
+from opreg.ops.normalization.preparation import find_max_tile_span as find_max_tile_span

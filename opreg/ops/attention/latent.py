@@ -1,0 +1,136 @@
+"""Multi-head latent attention, in which a value is the first `head_dim_v` columns of its key unless given apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from opreg.decorators import register_operation
+from opreg.errors import ArgumentTypeError
+from opreg.ops.attention.decode import decode, decode_golden
+from opreg.ops.attention.prefill import prefill, prefill_golden
+from opreg.ops.attention.scores import SDPAProgramConfig, arithmetic_of
+from opreg.ops.attention.variants import attend_to_chunk, chunk_golden
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import Array, MemoryConfig, Tensor
+
+
+def _prefill_golden(
+    q: Array,
+    k: Array,
+    head_dim_v: Any,
+    input_tensor_v: Any,
+    attn_mask: Array | None,
+    is_causal: bool,
+    scale: float | None,
+) -> Any:
+    given = input_tensor_v if head_dim_v is None else head_dim_v
+    v = k[..., :given] if isinstance(given, int) else given
+    return prefill_golden(q, k, v, attn_mask=attn_mask, is_causal=is_causal, scale=scale)
+
+
+@register_operation("ttnn.transformer.flash_mla_prefill", golden=_prefill_golden, pure=True)
+def flash_mla_prefill(
+    input_tensor_q: Tensor,
+    input_tensor_k: Tensor,
+    head_dim_v: int | Tensor | None = None,
+    *,
+    input_tensor_v: Tensor | None = None,
+    attn_mask: Tensor | None = None,
+    is_causal: bool = True,
+    scale: float | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: SDPAProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`scaled_dot_product_attention` with narrower values: the third argument is their head size, or the values.
+
+    `program_config` is a speed hint.
+    """
+    given = input_tensor_v if head_dim_v is None else head_dim_v
+    if given is None or (head_dim_v is not None and input_tensor_v is not None):
+        raise ArgumentTypeError("exactly one of head_dim_v and input_tensor_v must be given")
+    v, size = (given, given.shape[-1]) if isinstance(given, Tensor) else (input_tensor_k, given)
+    arithmetic = arithmetic_of(program_config, compute_kernel_config)
+    return prefill(
+        (input_tensor_q, input_tensor_k, v, attn_mask, None), is_causal, scale, None, size, arithmetic, memory_config
+    )
+
+
+@register_operation("ttnn.transformer.chunked_flash_mla_prefill", golden=chunk_golden, pure=True)
+def chunked_flash_mla_prefill(
+    input_tensor_q: Tensor,
+    input_tensor_k: Tensor,
+    head_dim_v: int,
+    page_table_tensor: Tensor,
+    chunk_start_idx: int,
+    *,
+    scale: float | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: SDPAProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`chunked_scaled_dot_product_attention` with values read from the keys. `program_config` is a speed hint."""
+    operands = input_tensor_q, input_tensor_k, input_tensor_k, page_table_tensor, chunk_start_idx, None
+    return attend_to_chunk(
+        *operands, scale, head_dim_v, arithmetic_of(program_config, compute_kernel_config), memory_config
+    )
+
+
+@register_operation("ttnn.transformer.flash_multi_latent_attention_decode", golden=decode_golden, pure=True)
+def flash_multi_latent_attention_decode(
+    input_tensor_q: Tensor,
+    input_tensor_k: Tensor,
+    input_tensor_v: Tensor | None = None,
+    head_dim_v: int = 0,
+    *,
+    is_causal: bool = True,
+    attn_mask: Tensor | None = None,
+    cur_pos: Sequence[int] = (),
+    cur_pos_tensor: Tensor | None = None,
+    attention_sink: Tensor | None = None,
+    scale: float | None = None,
+    sliding_window_size: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: SDPAProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
+    operands = (
+        input_tensor_q,
+        input_tensor_k,
+        input_tensor_v or input_tensor_k,
+        None,
+        cur_pos_tensor,
+        attn_mask,
+        attention_sink,
+    )
+    arithmetic = arithmetic_of(program_config, compute_kernel_config)
+    return decode(operands, cur_pos, is_causal, scale, sliding_window_size, None, head_dim_v, arithmetic, memory_config)
+
+
+@register_operation("ttnn.transformer.paged_flash_multi_latent_attention_decode", golden=decode_golden, pure=True)
+def paged_flash_multi_latent_attention_decode(
+    input_tensor_q: Tensor,
+    input_tensor_k: Tensor,
+    input_tensor_v: Tensor | None = None,
+    head_dim_v: int = 0,
+    page_table_tensor: Tensor | None = None,
+    *,
+    is_causal: bool = True,
+    attn_mask: Tensor | None = None,
+    cur_pos_tensor: Tensor | None = None,
+    attention_sink: Tensor | None = None,
+    scale: float | None = None,
+    sliding_window_size: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: SDPAProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`paged_scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
+    if page_table_tensor is None:
+        raise ArgumentTypeError("page_table_tensor is missing")
+    values = input_tensor_v or input_tensor_k
+    operands = input_tensor_q, input_tensor_k, values, page_table_tensor, cur_pos_tensor, attn_mask, attention_sink
+    arithmetic = arithmetic_of(program_config, compute_kernel_config)
+    return decode(operands, (), is_causal, scale, sliding_window_size, None, head_dim_v, arithmetic, memory_config)

@@ -1,0 +1,62 @@
+"""The softmax of attention scores, for models that compute the two products themselves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.ops import checks
+from opreg.ops.normalization.configs import SoftmaxProgramConfig
+from opreg.ops.normalization.softmax import masked_golden, masked_softmax
+from opreg.tensor import Array, MemoryConfig, Tensor
+
+
+def _scale(head_size: int | None) -> float | None:
+    if head_size is not None and head_size < 1:
+        raise OpError(f"head_size is {head_size}, and must be positive")
+    return None if head_size is None else float(head_size**-0.5)
+
+
+def _golden(tensor: Array, head_size: int | None, attention_mask: Array | None, causal_mask: bool) -> Any:
+    return masked_golden(tensor, (head_size or 1) ** -0.5, attention_mask, causal_mask)
+
+
+@register_operation("ttnn.transformer.attention_softmax", golden=_golden, pure=True)
+def attention_softmax(
+    tensor: Tensor,
+    *,
+    head_size: int | None = None,
+    attention_mask: Tensor | None = None,
+    program_config: SoftmaxProgramConfig | None = None,
+    causal_mask: bool = False,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """`softmax(tensor / sqrt(head_size) + attention_mask)`, with a mask as `ttnn.scale_mask_softmax` takes it.
+
+    `program_config` is a speed hint.
+    """
+    checks.hint("program_config", program_config, SoftmaxProgramConfig)
+    return masked_softmax(
+        tensor, _scale(head_size), attention_mask, causal_mask, in_place=False, memory_config=memory_config
+    )
+
+
+@register_operation("ttnn.transformer.attention_softmax_", golden=_golden)
+def attention_softmax_(
+    tensor: Tensor,
+    *,
+    head_size: int | None = None,
+    attention_mask: Tensor | None = None,
+    program_config: SoftmaxProgramConfig | None = None,
+    causal_mask: bool = False,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """`attention_softmax` in place of its input. `program_config` and `memory_config` are speed hints."""
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    if attention_mask is None:
+        card_limit("there is no attention_mask, which the card needs in place")
+    return masked_softmax(
+        tensor, _scale(head_size), attention_mask, causal_mask, in_place=True, program_config=program_config
+    )

@@ -1,0 +1,132 @@
+"""Group norm, on images flattened to [N, 1, H × W, C]."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    CoreGrid,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
+from opreg.tensor.shape import TILE_SIZE
+
+
+def _runs(name: str, volume: int, channels: int, likely: int = 1) -> int:
+    """Into how many runs a weight or bias was cut, one for each core, before each was padded to whole tiles."""
+    for runs in (likely, *range(1, channels + 1)):
+        if not channels % runs and volume in (channels, runs * round_up(channels // runs, TILE_SIZE)):
+            return runs
+    raise OpError(
+        f"{name} has {volume} elements, which create_group_norm_weight_bias_rm cannot give for {channels} channels"
+    )
+
+
+def _check_input(spec: TensorSpec, groups: int) -> None:
+    if len(spec.dims) != 4 or groups < 1 or spec.dims[3] % groups:
+        raise OpError(
+            f"input_tensor has shape {list(spec.dims)}, and must be [N, 1, H × W, C] with C in {groups} groups"
+        )
+    if spec.dims[1] != 1 or spec.padded_shape[2] % TILE_SIZE:
+        card_limit(
+            f"input_tensor has shape {list(spec.dims)}; the card takes [N, 1, H × W, C] with H × W in whole tiles"
+        )
+    checks.require_dtype("input_tensor", spec, [DataType.BFLOAT16])
+    if spec.memory_config.memory_layout is TensorMemoryLayout.WIDTH_SHARDED:
+        card_limit("input_tensor is WIDTH_SHARDED; the card takes it interleaved, or sharded by height or block")
+
+
+def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
+    channels = input_tensor.shape[3]
+    groups = np.split(input_tensor.astype(np.float64), num_groups, 3)
+    over: Any = {"axis": (1, 2, 3), "keepdims": True}
+    result = np.concatenate([(x - x.mean(**over)) / np.sqrt(x.var(**over) + epsilon) for x in groups], 3)
+    for apply, given in ((np.multiply, weight), (np.add, bias)):
+        if given is not None:
+            runs = np.split(given.ravel(), _runs("a parameter", given.size, channels))
+            result = apply(result, np.concatenate([run[: channels // len(runs)] for run in runs]))
+    return result
+
+
+@register_operation("ttnn.group_norm", golden=_golden)
+def group_norm(
+    input_tensor: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-12,
+    input_mask: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    reciprocals: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    core_grid: CoreGrid | None = None,
+    inplace: bool = True,
+    output_layout: Layout | None = None,
+    num_out_blocks: int | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    negative_mask: Tensor | None = None,
+    use_welford: bool = False,
+) -> Tensor:
+    """Normalize each image's groups of neighbouring channels, over the input unless `inplace` is False.
+
+    `create_group_norm_weight_bias_rm` lays out the weight and bias. The masks, `reciprocals`, `core_grid`,
+    `num_out_blocks`, `compute_kernel_config` and `use_welford` are speed hints. As in TT-NN, `dtype` has no effect.
+    """
+    checks.hint("reciprocals", reciprocals, Tensor)
+    checks.hint("dtype", dtype, DataType)
+    checks.hint("core_grid", core_grid, CoreGrid)
+    checks.hint("num_out_blocks", num_out_blocks, int)
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    checks.hint("use_welford", use_welford, bool)
+    spec, shard = input_tensor.spec, input_tensor.memory_config().shard_spec
+    _check_input(spec, num_groups)
+    for name, mask in (("input_mask", input_mask), ("negative_mask", negative_mask)):
+        if mask is not None and mask.shape[1:3] != (num_groups, TILE_SIZE):
+            card_limit(
+                f"{name} has shape {list(mask.shape)}; the card takes [1, {num_groups}, {TILE_SIZE}, whole tiles]"
+            )
+    batch, channels = spec.dims[0], spec.dims[3]
+    affine, runs = (spec_of(weight), spec_of(bias)), []
+    for name, each in zip(("weight", "bias"), affine, strict=True):
+        runs.append(_runs(name, each.volume, channels, -(-channels // shard.width) if shard else 1) if each else 1)
+        if each:
+            checks.require_layout(name, each, Layout.ROW_MAJOR)
+    if inplace and (spec.layout is Layout.TILE or output_layout is Layout.TILE):
+        card_limit("inplace is True, its default; the card allows that only with a ROW_MAJOR input and output")
+        inplace = False
+    output = spec if inplace else checks.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, layout=output_layout)
+    if shard and not output.memory_config.is_sharded():
+        card_limit(f"the output is {output}; for a sharded input the card needs inplace or a sharded memory_config")
+
+    def kernel(values: Array, *others: Array) -> Array:
+        pixels = values.reshape(batch, spec.dims[1] * spec.dims[2], channels)
+
+        def group_mean(x: Array) -> Array:
+            totals = x.sum(1, np.float64).reshape(batch, 1, num_groups, channels // num_groups).sum(3)
+            return np.asarray((totals * num_groups / x[:1].size).astype(np.float32).repeat(channels // num_groups, 2))
+
+        result = pixels - group_mean(pixels)
+        result /= np.sqrt(group_mean(result * result) + np.float32(epsilon))
+        for apply, given, count in zip((np.multiply, np.add), spread_out(others, *affine), runs, strict=True):
+            if given is not None:
+                apply(result, given.reshape(count, -1)[:, : channels // count].ravel(), out=result)
+        return np.asarray(result).reshape(spec.dims)
+
+    return launch_op(kernel, present(input_tensor, weight, bias), output, out=input_tensor if inplace else None)

@@ -1,0 +1,95 @@
+"""Reductions with rules of their own: prod, the spread of each image, and the sum over leading dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.reduction.generic import MATH_FLOATS, Axes, axes_of, deviation, listed, plan, total, variance, wide
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor
+
+
+def _product(values: Array, axes: Axes) -> Any:
+    return np.multiply.reduce(values, axes, wide(values))
+
+
+def _prod_golden(input_tensor: Array, dim: Any, keepdim: bool, dims: Sequence[int] | None) -> Any:
+    axis = tuple(dims) if dims else dim if input_tensor.ndim else None
+    return np.prod(input_tensor.astype(np.float64), axis, keepdims=keepdim or bool(dims))
+
+
+@register_operation("ttnn.prod", golden=_prod_golden, pure=True)
+def prod(
+    input_tensor: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dims: Sequence[int] | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """The product over `dim`, or over every dimension.
+
+    In its second form, `prod(x, output_tensor, dims=[0, 1])`, it keeps the dimensions and writes into `output_tensor`.
+    """
+    if isinstance(dim, Tensor):
+        dim, output_tensor = None, dim
+    if dims is not None:
+        if dim is not None or not dims:
+            raise OpError(f"dims is {list(dims)} and dim is {dim}; give dims with at least one dimension, or dim")
+        if not set(dims) <= {0, 1}:
+            card_limit(f"dims is {list(dims)}; the card takes 0 and 1")
+    checks.require_interleaved("input_tensor", input_tensor.spec)
+    axes, keepdim = listed(dim if dims is None else dims), keepdim or dims is not None
+    dtypes = DataType.BFLOAT16, DataType.BFLOAT8_B
+    kernel, spec = plan(_product, dtypes, input_tensor.spec, axes, keepdim, memory_config)
+    spec = spec.replace(dtype=DataType.BFLOAT16) if spec.dtype.is_block_float and spec.volume else spec
+    return launch_op(kernel, [input_tensor], spec, out=output_tensor)
+
+
+@register_operation("ttnn.var_hw", golden=lambda x: np.var(x, (2, 3), np.float64, keepdims=True), pure=True)
+def var_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The variance of each image in [N, C, H, W], with no correction, as [N, C, 1, 1]."""
+    kernel, spec = plan(variance, MATH_FLOATS, input_tensor.spec, (2, 3), True, memory_config)
+    return launch_op(kernel, [input_tensor], spec)
+
+
+@register_operation("ttnn.std_hw", golden=lambda x: np.std(x, (2, 3), np.float64, keepdims=True), pure=True)
+def std_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The standard deviation of each image in [N, C, H, W], with no correction, as [N, C, 1, 1]."""
+    kernel, spec = plan(deviation, MATH_FLOATS, input_tensor.spec, (2, 3), True, memory_config)
+    return launch_op(kernel, [input_tensor], spec)
+
+
+@register_operation(
+    "ttnn.experimental.fast_reduce_nc",
+    golden=lambda input, dims: np.sum(input, tuple(dims), np.float64, keepdims=True),
+    pure=True,
+)
+def fast_reduce_nc(
+    input: Tensor,
+    *,
+    dims: Sequence[int] = (),
+    output: Tensor | None = None,
+    memory_config: MemoryConfig | None = DRAM_MEMORY_CONFIG,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """The sum over `dims`, which are kept. `compute_kernel_config` is a speed hint."""
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    if not dims:
+        raise OpError("dims is empty, and must name at least one dimension")
+    if min(dims) < 0:
+        card_limit(
+            f"dims is {list(dims)}; the card takes {list(axes_of(listed(dims), len(input.shape)))}, from the front"
+        )
+    checks.require_layout("input", input.spec, Layout.TILE)
+    kernel, spec = plan(total, MATH_FLOATS, input.spec, listed(dims), True, memory_config or DRAM_MEMORY_CONFIG)
+    return launch_op(kernel, [input], spec, out=output)
