@@ -23,6 +23,11 @@ def pool(t, *args, **options):
     return call(t(1, 1, 84, 5, **ROWS), 2, 7, 6, 5, *args, **options)
 
 
+def precomputed(t, mode):
+    grid = ttnn.prepare_grid_sample_grid(t(2, 4, 3, 2, dtype=ttnn.float32, **HOST), [2, 3, 5, 32], mode=mode)
+    return call(t(2, 3, 5, 32, **ROWS), ttnn.to_device(grid, t.device), mode=mode, use_precomputed_grid=True)
+
+
 SAMPLES = {
     "ttnn.conv2d": [
         lambda t: conv(t, (8, 4, 3, 2), stride=(2, 1), padding=(1, 0, 2, 1), dilation=(1, 2), conv_config=RELU),
@@ -77,7 +82,10 @@ SAMPLES = {
         lambda t: call(t(2, 3, 5, 7, **ROWS), 1.5),
         lambda t: call(t(2, 3, 5, 32, **ROWS), 3, mode="bilinear"),
     ],
+    "ttnn.prepare_grid_sample_grid": [lambda t: call(t(2, 4, 3, 2, dtype=ttnn.float32, **HOST), [2, 3, 5, 32])],
     "ttnn.grid_sample": [
+        lambda t: precomputed(t, "bilinear"),
+        lambda t: precomputed(t, "nearest"),
         lambda t: call(t(2, 3, 5, 32, **ROWS), t(2, 4, 3, 4, **ROWS), batch_output_channels=True),
         lambda t: call(t(2, 3, 5, 32, **ROWS), t(2, 4, 3, 2, **ROWS), mode="nearest", align_corners=True),
     ],

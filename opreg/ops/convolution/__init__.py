@@ -23,7 +23,7 @@ from opreg.ops.convolution.pooling import (
     global_avg_pool2d,
     max_pool2d,
 )
-from opreg.ops.convolution.sampling import grid_sample, upsample
+from opreg.ops.convolution.sampling import grid_sample, prepare_grid_sample_grid, upsample
 from opreg.ops.convolution.weights import (
     prepare_conv_bias,
     prepare_conv_transpose2d_bias,
@@ -60,5 +60,6 @@ __all__ = [
     "prepare_conv_transpose2d_bias",
     "prepare_conv_transpose2d_weights",
     "prepare_conv_weights",
+    "prepare_grid_sample_grid",
     "upsample",
 ]

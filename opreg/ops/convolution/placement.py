@@ -10,7 +10,8 @@ from opreg.errors import OpError
 from opreg.ops.checks import hint
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
 from opreg.ops.convolution.windows import Window
-from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH, first_cores, rectangle
+from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH, rectangle
+from opreg.ops.sharding.cores import num_cores_to_corerangeset
 from opreg.tensor import (
     BufferType,
     CoreCoord,
@@ -65,7 +66,8 @@ def cores_for(
         return Cores(kind, rectangle(_busy(across, grid.x), _busy(down, grid.y)))
     if kind not in (HEIGHT, WIDTH):
         raise OpError(f"the shard layout must be HEIGHT_SHARDED, WIDTH_SHARDED or BLOCK_SHARDED, got {kind!r}")
-    return Cores(kind, first_cores(_busy(down if kind is HEIGHT else across, grid.x * grid.y), grid))
+    count = _busy(down if kind is HEIGHT else across, grid.x * grid.y)
+    return Cores(kind, num_cores_to_corerangeset(count, grid, row_wise=True))
 
 
 def _busy(units: int, cores: int) -> int:

@@ -10,13 +10,13 @@ import numpy as np
 from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
+from opreg.launch import device_of, host_tensor, launch_op
 from opreg.ops.checks import hint, output_spec, require_dtype, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.convolution.placement import Cores, cores_for, require_l1_small
 from opreg.ops.eltwise.activations import number
 from opreg.ops.products.division import HEIGHT, WIDTH
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 
 def _check(source: TensorSpec, mode: str) -> None:
@@ -108,14 +108,81 @@ def upsample(
     )
 
 
-def _grid_golden(images: Array, grid: Array, *, mode: str, align_corners: bool, batch_output_channels: bool) -> Array:
-    points = grid.reshape(*grid.shape[:2], -1, 2).astype(np.float64)
-    weights = []
-    for axis, size in enumerate(images.shape[2:0:-1]):
-        edge = 0 if align_corners else 0.5
-        places = (points[..., axis, None] + 1) / 2 * (size - 1 + 2 * edge) - edge
-        weights.append(np.maximum(1 - abs((np.rint(places) if mode == "nearest" else places) - np.arange(size)), 0))
-    out = np.einsum("nhwc,nyxw,nyxh->nyxc", images, *weights, optimize=True)
+def _corners(pairs: Array, height: int, width: int, mode: str, align_corners: bool) -> tuple[Array, Array]:
+    """For each point of x and y: the row and column of the first pixel that it reads, and the weight of each."""
+    sizes, pairs = np.array([height, width], np.float32), pairs[..., ::-1].astype(np.float32)
+    places = (pairs + 1) * ((sizes - 1) / 2) if align_corners else ((pairs + 1) * sizes - 1) / 2
+    places = np.clip(np.nan_to_num(places, nan=-2), -(2**15), 2**15 - 1)
+    if mode == "nearest":
+        return np.rint(places).astype(np.int16), np.ones_like(places[..., :1])
+    first = np.floor(places)
+    shares = np.stack([first + 1 - places, places - first], -1)
+    shares *= (first[..., None] >= [0, -1]) & (first[..., None] + [0, 1] < sizes[:, None])
+    return first.astype(np.int16), (shares[..., 0, :, None] * shares[..., 1, None, :]).reshape(*pairs.shape[:-1], 4)
+
+
+def _point_size(mode: str, precomputed: bool) -> int:
+    return 6 if precomputed and mode == "bilinear" else 2
+
+
+def _require_zeros(padding_mode: str) -> None:
+    if padding_mode != "zeros":
+        raise OpError(f"padding_mode must be 'zeros', got {padding_mode!r}")
+
+
+@register_operation("ttnn.prepare_grid_sample_grid", pure=True)
+def prepare_grid_sample_grid(
+    grid: Tensor,
+    input_shape: Sequence[int],
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
+    output_dtype: DataType | None = None,
+) -> Tensor:
+    """On the host, the precomputed form of a float32 `[N, H, W, 2]` grid, for NHWC images of `input_shape`.
+
+    A point becomes a row and a column, each an int16 in the bits of a bfloat16, and for "bilinear" four weights.
+    """
+    hint("grid", grid, Tensor)
+    images, points = TensorSpec(input_shape, DataType.BFLOAT16, Layout.ROW_MAJOR), grid.spec
+    _check(images, mode)
+    _require_zeros(padding_mode)
+    if grid.device() is not None or len(points.dims) != 4 or points.dims[3] != 2:
+        raise OpError(
+            f"grid must be a host tensor of shape [N, H, W, 2], got {points} on {grid.device() or 'the host'}"
+        )
+    if output_dtype not in (None, DataType.BFLOAT16):
+        raise OpError(f"output_dtype must be bfloat16, got {output_dtype}")
+    require_dtype("grid", points, [DataType.FLOAT32])
+    first, weights = _corners(grid.to_numpy(), images.dims[1], images.dims[2], mode, align_corners)
+    words = (first.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    values = np.concatenate([words, quantize(weights, DataType.BFLOAT16)], -1)[..., : _point_size(mode, True)].copy()
+    values.setflags(write=False)
+    return host_tensor(images.replace(shape=values.shape), values)
+
+
+def _grid_golden(
+    images: Array,
+    grid: Array,
+    *,
+    mode: str,
+    align_corners: bool,
+    use_precomputed_grid: bool,
+    batch_output_channels: bool,
+) -> Array:
+    points = grid.reshape(*grid.shape[:2], -1, _point_size(mode, use_precomputed_grid))
+    rows, columns = np.arange(images.shape[1])[:, None], np.arange(images.shape[2])
+    if use_precomputed_grid:
+        y, x = (points[..., axis, None, None].view(np.int32) // 2**16 for axis in (0, 1))
+        shares = np.moveaxis(points[..., 2:, None, None], 3, 0) if mode == "bilinear" else [1]
+        weights = sum(share * (rows == y + i // 2) * (columns == x + i % 2) for i, share in enumerate(shares))
+    else:
+        weights, edge = 1, 0 if align_corners else 0.5
+        for axis, pixels in enumerate((columns, rows)):
+            places = (points[..., axis, None, None].astype(np.float64) + 1) / 2 * (len(pixels) - 1 + 2 * edge) - edge
+            weights = weights * np.maximum(1 - abs((np.rint(places) if mode == "nearest" else places) - pixels), 0)
+    out = np.einsum("nhwc,nyxhw->nyxc", images.astype(np.float64), weights, optimize=True)
     return np.asarray(out.reshape(*grid.shape[:3], -1) if batch_output_channels else out)
 
 
@@ -134,51 +201,37 @@ def grid_sample(
     """Read NHWC images at the points of `grid`, whose last axis holds K pairs of x and y from -1 to 1.
 
     An `[N, H, W, 2K]` grid gives `[N, H, W × K, C]`, or with `batch_output_channels` `[N, H, W, K × C]`. Outside the
-    image there are zeros. A precomputed grid is refused.
+    image there are zeros. With `use_precomputed_grid`, each point is as `prepare_grid_sample_grid` gives it.
     """
     device_of([input_tensor, grid])
-    source, points = input_tensor.spec, grid.spec
+    source, points, size = input_tensor.spec, grid.spec, _point_size(mode, use_precomputed_grid)
     _check(source, mode)
-    if padding_mode != "zeros":
-        raise OpError(f"padding_mode must be 'zeros', got {padding_mode!r}")
-    if use_precomputed_grid:
-        raise OpError("use_precomputed_grid must be False, because opreg reads only grids of coordinates")
+    _require_zeros(padding_mode)
     batch, height, width, channels = source.dims
-    if len(points.dims) != 4 or points.dims[0] != batch or points.dims[3] % 2 or not height * width:
-        raise OpError(
-            f"grid has shape {list(points.dims)}, and must be [{batch}, H, W, 2K] for images that have pixels"
-        )
+    if len(points.dims) != 4 or points.dims[0] != batch or points.dims[3] % size:
+        raise OpError(f"grid has shape {list(points.dims)}, and must be [{batch}, H, W, {size}K]")
+    if not height * width:
+        raise OpError(f"input_tensor has shape {list(source.dims)}, with no pixel to read")
     for name, each in ("input_tensor", source), ("grid", points):
         require_layout(name, each, Layout.ROW_MAJOR)
         require_dtype(name, each, [DataType.BFLOAT16, DataType.FLOAT32])
     _require_whole_tiles_of_channels(source)
-    _, rows, columns, count = *points.dims[:3], points.dims[3] // 2
-    shape = (
-        (batch, rows, columns, count * channels) if batch_output_channels else (batch, rows, columns * count, channels)
-    )
-    spec = output_spec(points, memory_config, shape=shape, dtype=source.dtype, layout=Layout.ROW_MAJOR)
+    rows, columns, count = points.dims[1], points.dims[2], points.dims[3] // size
+    last = (columns, count * channels) if batch_output_channels else (columns * count, channels)
+    spec = output_spec(points, memory_config, shape=(batch, rows, *last), dtype=source.dtype, layout=Layout.ROW_MAJOR)
 
-    def neighbours(coordinates: Array, size: int) -> list[tuple[Array, Array]]:
-        """Along one axis: the index and weight of each pixel that a point reads."""
-        places = (coordinates + 1) * ((size - 1) / 2) if align_corners else ((coordinates + 1) * size - 1) / 2
-        places = np.clip(np.nan_to_num(places, nan=-2), -2, size + 1)
-        below = np.rint(places) if mode == "nearest" else np.floor(places)
-        pairs = [(below, 1)] if mode == "nearest" else [(below, below + 1 - places), (below + 1, places - below)]
-        return [
-            (
-                np.clip(index, 0, size - 1).astype(np.intp),
-                np.where((index >= 0) & (index < size), weight, np.float32(0)),
-            )
-            for index, weight in pairs
-        ]
-
-    def kernel(images: Array, pairs: Array) -> Array:
-        pairs, image = pairs.reshape(batch, rows * columns * count, 2).astype(np.float32), np.arange(batch)[:, None]
-        terms = (
-            images[image, y, x] * (down * across)[..., None]
-            for y, down in neighbours(pairs[..., 1], height)
-            for x, across in neighbours(pairs[..., 0], width)
-        )
-        return np.asarray(sum(terms)).reshape(shape)
+    def kernel(images: Array, given: Array) -> Array:
+        given = given.reshape(batch, rows * columns * count, size)
+        if use_precomputed_grid:
+            first, weights = given[..., :2].view(np.int32) >> 16, given[..., 2:] if size > 2 else np.ones(1, np.float32)
+        else:
+            first, weights = _corners(given, height, width, mode, align_corners)
+        total = np.zeros((*given.shape[:2], channels), np.float32)
+        for corner in range(weights.shape[-1]):
+            y, x = np.moveaxis(first + np.array(divmod(corner, 2)), -1, 0)
+            inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+            pixels = images[np.arange(batch)[:, None], y * inside, x * inside]
+            total += np.where(inside[..., None], pixels * weights[..., corner, None], 0)
+        return total.reshape(spec.dims)
 
     return launch_op(kernel, [input_tensor, grid], spec)

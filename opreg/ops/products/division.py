@@ -10,6 +10,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch.kernels import type_name
 from opreg.ops.checks import even_shards
 from opreg.ops.products import program_configs as configs
+from opreg.ops.sharding.cores import num_cores_to_corerangeset
 from opreg.tensor import (
     BufferType,
     CoreCoord,
@@ -113,17 +114,6 @@ def rectangle(x: int, y: int) -> CoreRangeSet:
     return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(x - 1, y - 1))])
 
 
-def first_cores(count: int, grid: CoreCoord, row_wise: bool = True) -> CoreRangeSet:
-    """The first `count` cores of `grid`, row by row or column by column."""
-    if count > grid.x * grid.y:
-        raise OpError(f"{count} cores are needed, and the grid has {grid.x}×{grid.y}")
-    length = grid.x if row_wise else grid.y
-    full, rest = divmod(count, length)
-    corners = [((0, 0), (length - 1, full - 1))] * (full > 0) + [((0, full), (rest - 1, full))] * (rest > 0)
-    step = 1 if row_wise else -1
-    return CoreRangeSet([CoreRange(start[::step], end[::step]) for start, end in corners])
-
-
 def _shard(spec: TensorSpec) -> ShardSpec | None:
     return spec.memory_config.shard_spec if spec.memory_config.is_sharded() else None
 
@@ -200,7 +190,7 @@ def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | 
         fits = (down <= grid.x and across <= grid.y) if division.transposed else (down <= grid.y and across <= grid.x)
     else:
         fits = down * across <= grid.x * grid.y and (scheme == "rows" or down == 1)
-        fits = fits and rectangle(*chip.grid).contains(first_cores(down * across, grid))
+        fits = fits and rectangle(*chip.grid).contains(num_cores_to_corerangeset(down * across, grid, True))
     if not fits:
         return (
             f"per_core_M and per_core_N of {[rows, columns]} cut {m}×{problem.n} tiles into {down}×{across} blocks, "
@@ -282,7 +272,7 @@ def _output_shards(problem: Problem, division: Division, grid: CoreCoord) -> Sha
             raise OpError(f"{down}×{across} cores are more than the chip has")
     else:
         row_wise = scheme != "batches" or (source is not None and source.orientation is ShardOrientation.ROW_MAJOR)
-        cores = first_cores(down * across, grid, row_wise)
+        cores = num_cores_to_corerangeset(down * across, grid, row_wise)
     tile = problem.out.tile
     orientation = ShardOrientation.ROW_MAJOR if row_wise else ShardOrientation.COL_MAJOR
     return ShardSpec(cores, (rows * tile.height, columns * tile.width), orientation)

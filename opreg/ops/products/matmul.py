@@ -184,6 +184,8 @@ def _check_operands(a: TensorSpec, b: TensorSpec, request: Request) -> None:
             f"the batch dimensions are {list(ours)} and {list(theirs)}; "
             "the card needs them equal, or all 1 in input_tensor_b"
         )
+    if request.output_tile and request.output_tile.height != a.tile.height:
+        card_limit(f"output_tile is {request.output_tile}, and must be as high as input_tensor_a's, {a.tile}")
     if request.core_grid and len(b.dims) == 1:
         card_limit("input_tensor_b is a vector, and with core_grid the card needs a matrix")
     if request.activation and (a.memory_config.is_sharded() or b.memory_config.is_sharded()):

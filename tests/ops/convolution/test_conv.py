@@ -10,6 +10,7 @@ from opreg.ops.convolution import kernel
 from opreg.testing import assert_close
 from tests.ops.convolution.layouts import ROWS, flat, in_torch, nchw
 from tests.ops.products.test_arithmetic import PHASES, phase_by_phase
+from tests.samples import Maker
 
 small, pads = st.integers(1, 3), st.integers(0, 2)
 pairs = st.tuples(small, small)
@@ -121,3 +122,16 @@ def test_the_card_needs_somewhere_for_its_tables(t):
     with pytest.raises(CardLimitError, match="l1_small_size"):
         convolve(x, weight)
     assert convolve(x, weight, conv_config=ttnn.Conv2dConfig(config_tensors_in_dram=True)).shape == [1, 1, 9, 6]
+
+
+def test_each_device_of_a_mesh_convolves_its_own_images():
+    with ttnn.manage_config("mesh_shape", (1, 2)):
+        mesh = ttnn.open_mesh_device(ttnn.MeshShape(1, 2), l1_small_size=1024)
+    try:
+        t = Maker(mesh)
+        x = t.of(np.arange(8).reshape(2, 2, 2, 1), mesh_mapper=ttnn.ShardTensorToMesh(mesh, 0), **ROWS)
+        weight = t.of(np.ones((1, 1, 2, 2)), host=True, mesh_mapper=ttnn.ReplicateTensorToMesh(mesh), **ROWS)
+        got = convolve(x, weight, bias_tensor=t.of([[[[1]]]], host=True, **ROWS))
+        assert got.to_numpy(ttnn.ConcatMeshToTensor(mesh, 0)).ravel().tolist() == [7, 23]
+    finally:
+        ttnn.close_mesh_device(mesh)

@@ -28,3 +28,17 @@ def test_grid_sample_matches_pytorch(t, mode, align_corners):
     x, grid = t(2, 5, 7, 32, **ROWS), t(2, 6, 4, 2, low=-1.3, high=1.3, **ROWS)
     expected = F.grid_sample(nchw(x), in_torch(grid), mode=mode, align_corners=align_corners)
     assert_close(ttnn.grid_sample(x, grid, mode=mode, align_corners=align_corners), expected.permute(0, 2, 3, 1))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+def test_a_precomputed_grid_reads_the_same_points(t, mode):
+    x, grid = t(2, 5, 7, 32, **ROWS), t(2, 6, 4, 2, dtype=ttnn.float32, host=True, **ROWS)
+    prepared = ttnn.to_device(ttnn.prepare_grid_sample_grid(grid, x.shape, mode=mode), t.device)
+    expected = F.grid_sample(nchw(x), in_torch(grid), mode=mode, align_corners=False).permute(0, 2, 3, 1)
+    assert_close(ttnn.grid_sample(x, prepared, mode=mode, use_precomputed_grid=True), expected, atol=0.01)
+
+
+def test_a_precomputed_grid_has_the_bits_that_ttnn_gives(t):
+    grid = t.of([[[[0.1, -0.95], [1, 0.5], [-3, 9]]]], ttnn.float32, host=True, **ROWS)
+    words = ttnn.prepare_grid_sample_grid(grid, [1, 8, 4, 32]).to_numpy().view("int32") >> 16
+    assert words[0, 0].tolist() == [[-1, 1, 0, 0, 15959, 16123], [5, 3, 16000, 0, 16000, 0], [39, -5, 0, 0, 0, 0]]
