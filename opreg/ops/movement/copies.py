@@ -62,6 +62,7 @@ def _copy_spec(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | 
     result = checks.output_spec(spec, memory_config, dtype=dtype)
     if not (spec.memory_config.is_sharded() or memory_config.is_sharded()):
         checks.require_dtype("the input", spec, COPIED)
+        checks.require_dtype("the result", result, COPIED)
     return result
 
 

@@ -9,8 +9,7 @@ from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
-from opreg.ops.movement.layouts import require_fillable
-from opreg.ops.movement.moving import retiled_dtype
+from opreg.ops.movement.moving import filled_dtype, retiled_dtype
 from opreg.ops.movement.reshaping import RESHAPED
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
@@ -52,7 +51,6 @@ def _check_gather(source: TensorSpec, index: TensorSpec) -> None:
     checks.require_dtype("index", index, (DataType.UINT32, DataType.UINT16))
     checks.require_layout("input", source, Layout.TILE)
     checks.require_layout("index", index, Layout.TILE)
-    require_fillable("index", index)
 
 
 def _gather_golden(input: Array, dim: int, index: Array) -> Array:
@@ -80,8 +78,13 @@ def gather(
     axis = checks.axis(dim, len(spec.dims))
     _require_within(index.spec, "input", spec, but=axis)
     _check_gather(spec, index.spec)
-    like = spec if axis == len(spec.dims) - 1 else index.spec
-    result = checks.output_spec(like, memory_config, shape=index.shape, dtype=spec.dtype, layout=spec.layout)
+    if len(spec.dims) == 1 and spec.volume > 1:
+        card_limit("the card does not gather from a tensor of rank 1")
+    # The card gathers along rows, so it swaps `dim` with the last dimension, and back.
+    like, swapped = spec if axis == len(spec.dims) - 1 else index.spec, list(spec.dims)
+    swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
+    dtype = filled_dtype("input", TensorSpec(swapped, spec.dtype, spec.layout))
+    result = checks.output_spec(like, memory_config, shape=index.shape, dtype=dtype, layout=spec.layout)
 
     def kernel(values: Array, named: Array) -> Array:
         return values[_addresses(named, axis, spec.dims[axis])]

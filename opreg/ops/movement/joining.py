@@ -15,12 +15,22 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op, view
 from opreg.ops import checks
 from opreg.ops.creation import full
+from opreg.ops.movement import shards
 from opreg.ops.movement.copies import clone, to_memory_config
-from opreg.ops.movement.layouts import require_fillable, to_layout
-from opreg.ops.movement.moving import RETILED, Dims, carry_out, either, keeping_shards, retiled_dtype, row_dtype
+from opreg.ops.movement.layouts import to_layout
+from opreg.ops.movement.moving import (
+    RETILED,
+    Dims,
+    carry_out,
+    either,
+    filled_dtype,
+    retiled_dtype,
+    row_dtype,
+)
 from opreg.ops.movement.reshaping import unsqueeze
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
     Array,
     CoreRangeSet,
     DataType,
@@ -55,12 +65,14 @@ def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layou
     has_padding = any(len(spec.dims) == 1 or spec.padded_shape[axis] != spec.dims[axis] for spec in tiled)
     if has_padding and rows:
         card_limit("tensors with padding along dim must all be in TILE layout; ttnn.to_layout gives it")
-    as_rows = has_padding or bool(rows)
+    fit_tiles = not any(size % TILE_SIZE for spec in rows for size in (1, *spec.dims)[-2:])
+    layout = specs[0].layout if fit_tiles else Layout.ROW_MAJOR
+    as_rows = has_padding or layout is Layout.ROW_MAJOR
     if len({row_dtype(spec.dtype) if as_rows and spec.dtype in RETILED else spec.dtype for spec in specs}) > 1:
         raise OpError(f"tensors must have one dtype, got {', '.join(spec.dtype.label for spec in specs)}")
     if has_padding:
         retiled_dtype(tiled[0], "joining along a padded dim")
-    return row_dtype(specs[0].dtype) if as_rows else specs[0].dtype, (rows or tiled)[0].layout
+    return row_dtype(specs[0].dtype) if as_rows else specs[0].dtype, layout
 
 
 def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) -> None:
@@ -183,16 +195,12 @@ def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig |
         card_limit(f"above rank 4 the card pads only the last three dimensions, got padding {list(widths)}")
     if spec.layout is Layout.TILE and any(before for before, _ in widths):
         card_limit(f"in TILE layout the card pads only at the end of a dimension, got padding {list(widths)}")
-    require_fillable("input_tensor", spec)
+    dtype = filled_dtype("input_tensor", spec)
     if spec.layout is not Layout.TILE or any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
         checks.require_dtype("input_tensor", spec, RETILED)
         if spec.layout is Layout.TILE and len(dims) == 1:
             card_limit(f"the card pads a tiled vector only within its last tile, to {spec.padded_shape[-1]} here")
-    shards = spec.memory_config.shard_spec
-    if config is None and shards is not None and dims[-1] != spec.dims[-1]:
-        config = MemoryConfig(TensorMemoryLayout.HEIGHT_SHARDED, spec.memory_config.buffer_type)
-    widens = spec.dtype is DataType.BFLOAT8_B and len(dims) > 3 and spec.padded_shape != spec.dims
-    return keeping_shards(spec, config, dims, DataType.BFLOAT16 if widens else None)
+    return shards.output_spec(shards.widened, spec, config, shape=dims, dtype=dtype)
 
 
 def _pad_golden(

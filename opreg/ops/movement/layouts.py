@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 from collections.abc import Sequence
 from numbers import Real
@@ -15,8 +14,9 @@ from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op, view
 from opreg.ops import checks
+from opreg.ops.movement import shards
 from opreg.ops.movement.copies import converted, launch_copy
-from opreg.ops.movement.moving import RETILED, Plan, carry_out, resized, row_dtype, unchanged
+from opreg.ops.movement.moving import RETILED, Plan, carry_out, filled_dtype, resized, row_dtype, unchanged
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -34,19 +34,11 @@ from opreg.tensor import (
 def _tiled(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
     if spec.volume:
         checks.require_dtype("a tensor to tilize", spec, RETILED)
-    return _in_layout(spec, Layout.TILE, dtype, memory_config)
+    return shards.output_spec(shards.kept, spec, memory_config, dtype=dtype, layout=Layout.TILE)
 
 
-def _untiled(spec: TensorSpec, memory_config: MemoryConfig | None) -> TensorSpec:
-    return _in_layout(spec, Layout.ROW_MAJOR, row_dtype(spec.dtype), memory_config)
-
-
-def _in_layout(spec: TensorSpec, layout: Layout, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
-    """The input's shards are kept where they suit the new layout."""
-    if config is None and spec.memory_config.is_sharded():
-        with contextlib.suppress(OpError):
-            return spec.replace(dtype=dtype, layout=layout)
-    return checks.output_spec(spec, config, dtype=dtype, layout=layout)
+def _untiled(spec: TensorSpec, memory_config: MemoryConfig | None, rule: shards.Rule = shards.untilized) -> TensorSpec:
+    return shards.output_spec(rule, spec, memory_config, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR)
 
 
 @cached_rule
@@ -62,14 +54,14 @@ def _layout_plan(
     if on_host:
         if spec.dtype.is_block_float:
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
-        result = _in_layout(spec, layout, row_dtype(spec.dtype), None)
+        result = checks.output_spec(spec, dtype=row_dtype(spec.dtype), layout=layout)
         return result, None if result.dtype is spec.dtype else unchanged
     if layout is Layout.TILE:
         return _tiled(spec, dtype, memory_config), unchanged
     if dtype in (None, spec.dtype) or spec.padded_shape == spec.dims:
         return _untiled(spec, memory_config), unchanged
     card_limit(f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes")
-    return _in_layout(spec, layout, dtype, memory_config), unchanged
+    return checks.output_spec(spec, memory_config, dtype=dtype, layout=layout), unchanged
 
 
 @register_operation("ttnn.to_layout", golden=lambda tensor: tensor, pure=True)
@@ -141,7 +133,7 @@ def tilize_with_val_padding(
     device_of([input_tensor])
     if spec.layout is Layout.TILE:
         return view(input_tensor)
-    if any(size % TILE_SIZE for size in padded[-2:]):
+    if any(size % TILE_SIZE for size in (1, *padded)[-2:]):
         raise OpError(f"output_tensor_shape must be whole tiles, got {list(padded)}")
     return launch_copy(input_tensor, _tiled(spec, dtype, memory_config).replace(padded_shape=padded))
 
@@ -173,10 +165,14 @@ def untilize(
     use_multicore: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Rows from a tiled device tensor. `use_multicore` and `sub_core_grids` are speed hints."""
+    """Rows from a tiled tensor, still padded if interleaved. `use_multicore` and `sub_core_grids` are speed hints."""
     _check_hints(use_multicore, sub_core_grids)
-    checks.require_layout("input_tensor", input_tensor.spec, Layout.TILE)
-    return launch_copy(input_tensor, _untiled(input_tensor.spec, memory_config))
+    spec = input_tensor.spec
+    checks.require_layout("input_tensor", spec, Layout.TILE)
+    result = _untiled(spec, memory_config, shards.kept)
+    return launch_copy(
+        input_tensor, result if result.memory_config.is_sharded() else result.replace(padded_shape=spec.padded_shape)
+    )
 
 
 def _unpadding_golden(input_tensor: Array, output_tensor_end: Sequence[int]) -> Array:
@@ -205,7 +201,9 @@ def untilize_with_unpadding(
             f"output_tensor_end must be an index into padded shape {list(spec.padded_shape)}, "
             f"got {list(output_tensor_end)}"
         )
-    result = checks.output_spec(spec, memory_config, shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR)
+    result = shards.output_spec(
+        shards.untilized, spec, memory_config, shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR
+    )
     return launch_op(lambda values: resized(values, dims), [input_tensor], result, rounded=True)
 
 
@@ -213,19 +211,19 @@ def untilize_with_unpadding(
 def fill_implicit_tile_padding(
     input_tensor: Tensor, fill_value: float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
-    """A view of a tiled tensor. Padding holds no values here, so `fill_value` and `memory_config` are speed hints."""
+    """A view of a tiled tensor, or a copy of padded block floats.
+
+    Padding holds no values here, so `fill_value` and `memory_config` are speed hints.
+    """
     checks.hint("fill_value", fill_value, Real)
     checks.hint("memory_config", memory_config, MemoryConfig)
     device_of([input_tensor])
-    checks.require_layout("input_tensor", input_tensor.spec, Layout.TILE)
-    require_fillable("input_tensor", input_tensor.spec)
-    return view(input_tensor)
-
-
-def require_fillable(name: str, spec: TensorSpec) -> None:
-    """Refuse a tensor whose padding the card would have to fill, and cannot."""
-    if spec.dtype is DataType.BFLOAT4_B and spec.padded_shape[-2:] != spec.dims[-2:]:
-        card_limit(f"{name} is bfloat4_b with padding, which the card cannot fill")
+    spec = input_tensor.spec
+    if not any(size % TILE_SIZE for size in (1, 1, *spec.dims)[-2:]):
+        return view(input_tensor)
+    checks.require_layout("input_tensor", spec, Layout.TILE)
+    result = spec.replace(dtype=filled_dtype("input_tensor", spec))
+    return launch_copy(input_tensor, result) if spec.dtype.is_block_float else view(input_tensor)
 
 
 def pad_to_tile_shape(unpadded_shape: Sequence[int]) -> list[int]:

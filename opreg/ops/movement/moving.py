@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -51,11 +51,10 @@ def carry_out_on_device(plan: Plan, tensor: Tensor) -> Tensor:
     return view(tensor, spec)
 
 
-def copy_plan(spec: TensorSpec, result: TensorSpec) -> Plan:
-    """The plan for a result with the input's values in their order: a view, unless it is wanted somewhere else."""
-    if result.memory_config == spec.memory_config:
-        return result, None
-    return result, lambda values: values.reshape(result.dims)
+def copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    """The plan for a call that changes nothing: a view, unless the result is wanted somewhere else."""
+    result = checks.output_spec(spec, memory_config)
+    return (spec, None) if result.memory_config == spec.memory_config else (result, unchanged)
 
 
 def resized(values: Array, dims: Dims) -> Array:
@@ -82,22 +81,19 @@ def retiled_dtype(spec: TensorSpec, why: str) -> DataType:
     return DataType.BFLOAT16 if spec.dtype is DataType.BFLOAT8_B else spec.dtype
 
 
+def filled_dtype(name: str, spec: TensorSpec) -> DataType:
+    """The dtype of a tensor once the card has filled its tile padding, as ops that read padding first do."""
+    if not spec.dtype.is_block_float or spec.padded_shape == spec.dims:
+        return spec.dtype
+    if spec.dtype is DataType.BFLOAT4_B:
+        card_limit(f"{name} is bfloat4_b with tile padding, which the card cannot fill")
+    return DataType.BFLOAT16 if len(spec.dims) > 3 else spec.dtype
+
+
 def require_convertible(spec: TensorSpec, dtype: DataType | None) -> None:
     checks.hint("dtype", dtype, DataType)
     if dtype not in (None, spec.dtype):
         checks.require_layout("a tensor whose dtype changes", spec, Layout.TILE)
-
-
-def keeping_shards(
-    spec: TensorSpec, memory_config: MemoryConfig | None, shape: Sequence[int], dtype: DataType | None = None
-) -> TensorSpec:
-    """The output spec of an op that hands on its input's shard spec as it is, whether or not the result fits it."""
-    if memory_config is None and spec.memory_config.is_sharded():
-        try:
-            return spec.replace(shape=shape, dtype=dtype)
-        except OpError as error:
-            card_limit(f"with no memory_config the result takes the input's shard spec, but {error}")
-    return checks.output_spec(spec, memory_config, shape=shape, dtype=dtype)
 
 
 def either(name: str, *spellings: T | None) -> T | None:

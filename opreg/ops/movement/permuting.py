@@ -13,15 +13,14 @@ from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.ops import checks
-from opreg.ops.movement.moving import Dims, Mover, Plan, carry_out_on_device, copy_plan, keeping_shards, unchanged
+from opreg.ops.movement import shards
+from opreg.ops.movement.moving import Dims, Mover, Plan, carry_out_on_device, copy_plan, unchanged
 from opreg.tensor import (
-    L1_MEMORY_CONFIG,
     Array,
     DataType,
     Layout,
     MemoryConfig,
     Tensor,
-    TensorMemoryLayout,
     TensorSpec,
     integers,
 )
@@ -67,17 +66,14 @@ def _moves_no_page(spec: TensorSpec, order: Dims) -> bool:
     return all(spec.dims[axis] == 1 for axis in moved)
 
 
-def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None) -> Plan:
-    dims, config = tuple(spec.dims[axis] for axis in order), spec.memory_config
+def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, rule: shards.Rule) -> Plan:
     if _moves_no_page(spec, order):
-        return copy_plan(spec, spec if memory_config is None else checks.output_spec(spec, memory_config))
-    moved = [axis - len(order) for axis, source in enumerate(order) if axis != source]
-    if moved not in ([-2, -1], [-3, -2]):
-        return keeping_shards(spec, memory_config, dims), _kernel(spec, order, dims)
-    cuts_rows = config.memory_layout in (TensorMemoryLayout.WIDTH_SHARDED, TensorMemoryLayout.BLOCK_SHARDED)
-    if cuts_rows and spec.layout is Layout.ROW_MAJOR:
-        memory_config = memory_config or L1_MEMORY_CONFIG
-    return checks.output_spec(spec, memory_config, shape=dims), _kernel(spec, order, dims)
+        return copy_plan(spec, memory_config)
+    dims = tuple(spec.dims[axis] for axis in order)
+    moved = tuple(axis - len(order) for axis, source in enumerate(order) if axis != source)
+    if moved in ((-2, -1), (-3, -2)):
+        rule = shards.flipped if -1 in moved else shards.transposed
+    return shards.output_spec(rule, spec, memory_config, shape=dims), _kernel(spec, order, dims)
 
 
 @cached_rule
@@ -87,7 +83,7 @@ def _permute_plan(spec: TensorSpec, dims: Dims, memory_config: MemoryConfig | No
     order = tuple(checks.axis(dim, rank, "an entry of dims") for dim in dims) if len(dims) == rank else None
     if order is None or len(set(order)) != rank:
         raise OpError(f"dims must name each of the input's {rank} dimensions once, got {list(dims)}")
-    return _plan(spec, order, memory_config)
+    return _plan(spec, order, memory_config, shards.kept)
 
 
 @cached_rule
@@ -100,8 +96,11 @@ def _transpose_plan(
     order[first], order[second] = second, first
     if len(order) == 1 and spec.layout is Layout.TILE:
         card_limit("the card does not transpose a tiled tensor of rank 1")
-    result, kernel = _plan(spec, tuple(order), memory_config)
-    is_converted = spec.dtype is DataType.BFLOAT8_B  # to bfloat16 and back, on the card, so it is never a view
+    result, kernel = _plan(
+        spec, tuple(order), memory_config, shards.transposed if abs(first - second) == 1 else shards.kept
+    )
+    # The card converts this to bfloat16 and back, so it is a copy even if nothing moves.
+    is_converted = spec.dtype is DataType.BFLOAT8_B and len(order) <= 4
     return result, kernel or (unchanged if is_converted else None)
 
 

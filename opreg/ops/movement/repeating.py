@@ -12,8 +12,9 @@ from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, view
 from opreg.ops import checks
+from opreg.ops.movement import shards
 from opreg.ops.movement.joining import concat
-from opreg.ops.movement.moving import RETILED, Dims, Plan, carry_out_on_device, keeping_shards
+from opreg.ops.movement.moving import RETILED, Dims, Plan, carry_out_on_device, copy_plan
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.movement.slicing import slice_along
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, MemoryConfig, Tensor, TensorSpec, integers
@@ -34,7 +35,7 @@ def _repeat_plan(spec: TensorSpec, counts: Dims, memory_config: MemoryConfig | N
     if 0 in counts and spec.volume:
         card_limit(f"the card repeats a tensor at least once, got {list(counts)}")
     checks.require_dtype("input_tensor", spec, RETILED)
-    return keeping_shards(spec, memory_config, dims), lambda values: np.tile(values, counts)
+    return shards.output_spec(shards.kept, spec, memory_config, shape=dims), lambda values: np.tile(values, counts)
 
 
 def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
@@ -80,7 +81,7 @@ def _interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_config: Me
     if operator.index(repeats) < 0:
         raise OpError(f"repeats must not be negative, got {repeats}")
     if repeats == 1:
-        return spec, None
+        return copy_plan(spec, memory_config)
     if not repeats or not last:
         card_limit(f"the card needs rank 2 or more and at least one repeat, got rank {last + 1} and {repeats}")
     checks.require_interleaved("input_tensor", spec)
@@ -98,7 +99,7 @@ def _interleave_golden(input_tensor: Array, repeats: int, dim: int) -> Array:
 def repeat_interleave(
     input_tensor: Tensor, repeats: int, dim: int, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
-    """Each slice along `dim`, `repeats` times in a row. Once gives a view, whatever `memory_config` is."""
+    """Each slice along `dim`, `repeats` times in a row. Once gives a view."""
     return carry_out_on_device(_interleave_plan(input_tensor.spec, repeats, dim, memory_config), input_tensor)
 
 

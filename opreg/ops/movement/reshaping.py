@@ -15,6 +15,7 @@ from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops import checks
+from opreg.ops.movement import shards
 from opreg.ops.movement.moving import Dims, Plan, carry_out, either, resized
 from opreg.tensor import Array, CoreRangeSet, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
@@ -61,7 +62,7 @@ def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | N
         return checks.output_spec(spec, shape=dims), None
     if not on_host:
         checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
-    return checks.output_spec(spec, memory_config, shape=dims), lambda values: values.reshape(dims)
+    return shards.output_spec(shards.reshaped, spec, memory_config, shape=dims), lambda values: values.reshape(dims)
 
 
 @cached_rule

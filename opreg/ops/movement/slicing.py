@@ -73,7 +73,7 @@ def _slice_plan(spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, 
     ranges = [_range(spec, axis, *bounds) for axis, bounds in enumerate(zip(starts, ends, steps, strict=True))]
     dims, strided = tuple(map(len, ranges)), max(steps, default=1) > 1
     if not strided and ranges == list(map(range, spec.dims)):
-        return copy_plan(spec, spec if config is None else checks.output_spec(spec, config))
+        return copy_plan(spec, config)
     if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
         card_limit("a slice of a block-sharded tensor needs a memory_config")
     dtype = spec.dtype if 0 in dims else sliced_dtype(spec, [each.start for each in ranges], strided)

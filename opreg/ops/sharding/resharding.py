@@ -32,6 +32,7 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
+from opreg.tensor.paging import flattened
 
 L1_ALIGNMENT = 16  # bytes, on every chip
 
@@ -49,10 +50,6 @@ def _config_on(
         count = -(-matrix[0] // shards.height) * -(-matrix[1] // shards.width)
         shards.grid = num_cores_to_corerangeset(count, grid, orientation is ShardOrientation.ROW_MAJOR)
     return MemoryConfig(scheme, BufferType.L1, shards)
-
-
-def _matrix(spec: TensorSpec) -> tuple[int, int]:
-    return math.prod(spec.padded_shape[:-1]), spec.padded_shape[-1]
 
 
 def _require_sharded(name: str, config: MemoryConfig) -> None:
@@ -97,7 +94,7 @@ def interleaved_to_sharded(
         and shard_orientation
         and not isinstance(target, MemoryConfig | None)
     ):
-        config = _config_on(target, _matrix(spec), shard_shape, shard_scheme, shard_orientation)
+        config = _config_on(target, flattened(spec.padded_shape), shard_shape, shard_scheme, shard_orientation)
     else:
         raise ArgumentTypeError("a memory config is needed, or a grid, shard_shape, shard_scheme and shard_orientation")
     checks.require_interleaved("input_tensor", spec)
@@ -140,7 +137,7 @@ def reshard(input_tensor: Tensor, output_memory_config: MemoryConfig, output_ten
 def _band(spec: TensorSpec, num_slices: int, slice_index: int) -> slice:
     """Which of the rows that the card stores, padding included, one slice has."""
     checks.require_layout("a tensor that is sharded in slices", spec, Layout.TILE)
-    height, _ = _matrix(spec)
+    height, _ = flattened(spec.padded_shape)
     if not 0 <= slice_index < num_slices or height % num_slices:
         raise OpError(
             f"num_slices must divide the tensor's {height} padded rows, and slice_index be below it; "
@@ -209,7 +206,7 @@ def sharded_to_interleaved_partial(
     _require_sharded("input_tensor", source.memory_config)
     checks.require_interleaved("cache_tensor", cache)
     band = _band(cache, num_slices, slice_index)
-    if len(cache.dims) < 2 or _matrix(source) != (band.stop - band.start, cache.padded_shape[-1]):
+    if len(cache.dims) < 2 or flattened(source.padded_shape) != (band.stop - band.start, cache.padded_shape[-1]):
         raise OpError(f"input_tensor must be one of {num_slices} bands of the rows of {cache}, got {source}")
     width = cache.dims[-1]
 

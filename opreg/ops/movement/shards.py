@@ -1,0 +1,123 @@
+"""The shards that the card gives the result of moving a sharded tensor, when no memory config says.
+
+Each rule takes the input's spec and the result's spec as if it were interleaved, and gives the result's own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from opreg.config import card_limit
+from opreg.errors import OpError
+from opreg.ops import checks
+from opreg.tensor import (
+    CoreRange,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MemoryConfig,
+    ShardOrientation,
+    ShardSpec,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
+from opreg.tensor.paging import flattened
+
+HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
+WIDTH = TensorMemoryLayout.WIDTH_SHARDED
+BLOCK = TensorMemoryLayout.BLOCK_SHARDED
+
+Placement: TypeAlias = tuple[TensorMemoryLayout, ShardSpec | None]
+Rule: TypeAlias = Callable[[TensorSpec, ShardSpec, TensorSpec], Placement]
+
+
+def output_spec(
+    rule: Rule,
+    spec: TensorSpec,
+    memory_config: MemoryConfig | None,
+    *,
+    shape: Sequence[int] | None = None,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+) -> TensorSpec:
+    """`checks.output_spec`, with `rule` for a sharded input. The card refuses a result that its rule does not fit."""
+    config = spec.memory_config
+    if memory_config is None and config.is_sharded() and config.shard_spec is not None:
+        plain = spec.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
+        kind, shards = rule(spec, config.shard_spec, plain)
+        try:
+            return plain.replace(memory_config=MemoryConfig(kind, config.buffer_type, shards))
+        except OpError as error:
+            card_limit(f"with no memory_config the result's shards follow from the input's, but {error}")
+    return checks.output_spec(spec, memory_config, shape=shape, dtype=dtype, layout=layout)
+
+
+def _resized(shards: ShardSpec, height: int, width: int) -> ShardSpec:
+    return ShardSpec(shards.grid, (height, width), shards.orientation)
+
+
+def kept(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    return spec.memory_config.memory_layout, shards
+
+
+def untilized(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    """Rows have no padding, so the shards shrink if the tiles had some."""
+    kind, (height, width) = spec.memory_config.memory_layout, flattened(result.padded_shape)
+    if spec.padded_shape == result.padded_shape:
+        return kind, shards
+    if kind is HEIGHT:
+        return kind, _resized(shards, round_up(-(-height // shards.num_cores()), spec.tile.height), width)
+    if kind is WIDTH:
+        return kind, _resized(shards, height, shards.width)
+    card_limit("block shards lose their tile padding only on the way to an interleaved memory_config")
+    return kind, shards
+
+
+def transposed(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    """A shard is stretched as the whole tensor is."""
+    kind = spec.memory_config.memory_layout
+    if kind is not HEIGHT and spec.layout is Layout.ROW_MAJOR:
+        return TensorMemoryLayout.INTERLEAVED, None
+    (height, width), (new_height, new_width) = flattened(spec.padded_shape), flattened(result.padded_shape)
+    down, down_rest = divmod(shards.height * new_height, max(height, 1))
+    across, across_rest = divmod(shards.width * new_width, max(width, 1))
+    units = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
+    if not down * across or down_rest or across_rest or down % units[0] or across % units[1]:
+        return kind, checks.even_shards(result, kind, shards.grid, shards.orientation)
+    return kind, _resized(shards, down, across)
+
+
+def flipped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    """When the last two dimensions swap, each core of one tiled matrix transposes its own shard."""
+    kind = spec.memory_config.memory_layout
+    if kind is BLOCK or spec.layout is not Layout.TILE or any(size != 1 for size in spec.dims[:-2]):
+        return transposed(spec, shards, result)
+    return WIDTH if kind is HEIGHT else HEIGHT, _resized(shards, shards.width, shards.height)
+
+
+def reshaped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    """Even shards. Blocks of tiles give up the rows and columns of cores that would not divide them exactly."""
+    kind, grid, (height, width) = spec.memory_config.memory_layout, shards.grid, flattened(result.padded_shape)
+    if kind is BLOCK and spec.layout is Layout.TILE:
+        tiles = [width // spec.tile.width, height // spec.tile.height]
+        if shards.orientation is ShardOrientation.COL_MAJOR:
+            tiles.reverse()
+        box = grid.bounding_box()
+        ends = [
+            first + max(step for step in range(cores) if count % (step + 1) == 0)
+            for first, cores, count in zip(box.start, box.grid_size(), tiles, strict=True)
+        ]
+        grid = CoreRangeSet([CoreRange(box.start, ends)])
+    even = checks.even_shards(result, kind, grid, shards.orientation)
+    is_one_shard = kind is HEIGHT and spec.layout is Layout.TILE and even.height == height
+    return WIDTH if is_one_shard else kind, even
+
+
+def widened(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    """Padding the last dimension gives height shards, whatever the input's are."""
+    if result.padded_shape[-1] == spec.padded_shape[-1]:
+        return kept(spec, shards, result)
+    height = -(-flattened(result.dims)[0] // shards.num_cores())
+    return HEIGHT, ShardSpec(shards.grid, (height, result.padded_shape[-1]), ShardOrientation.ROW_MAJOR)
