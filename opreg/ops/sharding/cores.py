@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, overload
+from typing import Any
 
 from opreg.errors import OpError
 from opreg.ops.sharding.configs import as_core_set
@@ -55,15 +55,14 @@ def corerange_to_cores(
     return core_range_set.cores(row_wise)[:max_cores]
 
 
-@overload
-def grid_to_cores(num_cores: int, grid_size_x: int, grid_size_y: int, /, row_wise: bool = False) -> list[CoreCoord]: ...
-@overload
-def grid_to_cores(start: CoreCoord, end: CoreCoord, /, row_wise: bool = False) -> list[CoreCoord]: ...
-def grid_to_cores(first: Any, second: Any, third: Any = False, /, row_wise: bool = False) -> list[CoreCoord]:  # type: ignore[misc]
-    """The first `num_cores` of a grid, or all from `start` to `end`."""
-    if not isinstance(first, int):
-        return CoreRange(first, second).cores(row_wise or third)
-    return _take(as_core_set(CoreCoord(second, third), "the grid"), 0, first, row_wise).cores(row_wise)
+def grid_to_cores(*bounds: Any, row_wise: bool = False) -> list[CoreCoord]:
+    """The cores of `(num_cores, grid_size_x, grid_size_y)` or of `(start, end)`, which `row_wise` may follow."""
+    if bounds and isinstance(bounds[-1], bool):
+        bounds, row_wise = bounds[:-1], bounds[-1]
+    if len(bounds) == 2:
+        return CoreRange(*bounds).cores(row_wise)
+    count, *size = bounds
+    return _take(as_core_set(size, "the grid size"), 0, count, row_wise).cores(row_wise)
 
 
 def split_work_to_cores(
