@@ -27,8 +27,10 @@ from opreg.ttnn import cluster as cluster
 from opreg.ttnn import core as core
 from opreg.ttnn import device as device
 from opreg.ttnn import distributed as distributed
+from opreg.ttnn import dot_access as dot_access
 from opreg.ttnn import experimental as experimental
 from opreg.ttnn import kv_cache as kv_cache
+from opreg.ttnn import model_preprocessing as model_preprocessing
 from opreg.ttnn import operations as operations
 from opreg.ttnn import tracer as tracer
 from opreg.ttnn import transformer as transformer

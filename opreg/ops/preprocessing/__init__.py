@@ -1,0 +1,1 @@
+"""Turning a PyTorch model into what TT-NN code reads: `ttnn.model_preprocessing` and `ttnn.dot_access`."""
