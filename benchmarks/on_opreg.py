@@ -1,0 +1,151 @@
+"""The work, in opreg: bfloat16 tensors in tile layout, default math fidelity, every check on."""
+
+from collections.abc import Callable
+
+import numpy as np
+from workloads import (
+    BLOCK,
+    CHAIN,
+    DECODED,
+    GPT2,
+    HEADS,
+    LAYERS,
+    PROMPT,
+    TOKENS,
+    WIDTH,
+    Weights,
+    Work,
+    chain_operands,
+    normal,
+)
+
+import opreg
+from opreg import Tensor, launch_op, pending, ttnn
+
+opreg.install()
+device = ttnn.open_device(device_id=0, l1_small_size=32768)
+
+
+@opreg.register_operation("ttnn.benchmark.plus")
+def plus(a: Tensor, b: Tensor) -> Tensor:
+    return launch_op(np.add, [a, b], a.spec)
+
+
+def wanted_outputs(a: Tensor, b: Tensor, *, wanted: tuple[bool, bool] = (True, False)) -> list[Tensor | None]:
+    return [pending() if flag else None for flag in wanted]
+
+
+@opreg.register_operation_with_auto_launch_op(
+    "ttnn.benchmark.plus_and_minus", create_async_output_tensors=wanted_outputs
+)
+def plus_and_minus(a: Tensor, b: Tensor, *, wanted: tuple[bool, bool] = (True, False)) -> list[Tensor | None]:
+    return [ttnn.add(a, b) if wanted[0] else None, ttnn.subtract(a, b) if wanted[1] else None]
+
+
+def put(values: np.ndarray) -> Tensor:
+    return ttnn.from_torch(np.atleast_2d(values), ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+
+
+def _waited(run: Callable[[], Tensor], units: int = 1) -> Work:
+    def finished() -> Tensor:
+        return ttnn.from_device(run())
+
+    return Work(finished, Tensor.to_numpy, units)
+
+
+def _chain(step: Callable[[Tensor, Tensor], Tensor], length: int = CHAIN) -> Work:
+    start, addend = map(put, chain_operands())
+
+    def run() -> Tensor:
+        x = start
+        for _ in range(length):
+            x = step(x, addend)
+        return x
+
+    return _waited(run, length)
+
+
+def add_chain(length: int = CHAIN) -> Work:
+    return _chain(ttnn.add, length)
+
+
+def user_chain() -> Work:
+    return _chain(plus)
+
+
+def auto_chain() -> Work:
+    return _chain(lambda a, b: plus_and_minus(a, b)[0])
+
+
+def replayed_chain() -> Work:
+    def hundred(x: Tensor, addend: Tensor) -> Tensor:
+        for _ in range(100):
+            x = ttnn.add(x, addend)
+        return x
+
+    return _chain(opreg.compile(hundred), CHAIN // 100)._replace(units=CHAIN)
+
+
+def block(name: str, rows: int = BLOCK[0]) -> Work:
+    x, y = (normal(each, rows, BLOCK[1]) for each in "xy")
+    x, y, weight, bias = put(x), put(y), put(y[0]), put(y[1])
+    run = {
+        "add": lambda: ttnn.add(x, y),
+        "gelu": lambda: ttnn.gelu(x),
+        "softmax": lambda: ttnn.softmax(x, dim=-1),
+        "layer_norm": lambda: ttnn.layer_norm(x, weight=weight, bias=bias, epsilon=1e-5),
+    }
+    return _waited(run[name])
+
+
+def bert(batch: int) -> Work:
+    source = Weights()
+    weights = {name: put(source[name]) for name in source if name.startswith("h.")}
+    tokens = put(normal("x", batch, TOKENS, WIDTH))
+
+    def linear(x: Tensor, name: str) -> Tensor:
+        return ttnn.linear(x, weights[f"{name}.weight"], bias=weights[f"{name}.bias"])
+
+    def norm(x: Tensor, name: str) -> Tensor:
+        return ttnn.layer_norm(x, weight=weights[f"{name}.weight"], bias=weights[f"{name}.bias"], epsilon=1e-5)
+
+    def run() -> Tensor:
+        x = tokens
+        for i in range(LAYERS):
+            qkv = linear(x, f"h.{i}.attn.c_attn")
+            heads = ttnn.transformer.split_query_key_value_and_split_heads(qkv, num_heads=HEADS, transpose_key=False)
+            attended = ttnn.transformer.scaled_dot_product_attention(*heads, is_causal=False)
+            x = norm(x + linear(ttnn.transformer.concatenate_heads(attended), f"h.{i}.attn.c_proj"), f"h.{i}.ln_1")
+            x = norm(x + linear(ttnn.gelu(linear(x, f"h.{i}.mlp.c_fc")), f"h.{i}.mlp.c_proj"), f"h.{i}.ln_2")
+        return x
+
+    return _waited(run)
+
+
+def gpt2_forward() -> Work:
+    import gpt2
+
+    model = gpt2.GPT2(Weights(), GPT2, device)
+    rows = [gpt2.indices(each, device) for each in (PROMPT[:TOKENS], range(TOKENS))]
+    return _waited(lambda: model.logits(model.hidden(*rows)))
+
+
+def gpt2_decode() -> Work:
+    import gpt2
+
+    model = gpt2.GPT2(Weights(), GPT2, device)
+    model(PROMPT[:TOKENS])
+
+    def run() -> Tensor:
+        for place in range(TOKENS, TOKENS + DECODED):
+            logits = ttnn.from_device(model([PROMPT[place]], place))  # each token waits, as sampling must
+        return logits
+
+    return Work(run, Tensor.to_numpy, DECODED)
+
+
+def resnet18() -> Work:
+    import resnet18
+
+    model, image = resnet18.ResNet18(resnet18.random_weights(), device), normal("image", 1, 3, 224, 224)
+    return Work(lambda: model(image), np.asarray)
