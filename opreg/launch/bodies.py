@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, ContractError, OpError
@@ -17,7 +17,7 @@ from opreg.launch.tasks import fail
 from opreg.tensor import Spread, Tensor, TensorSpec
 from opreg.tensor.storage import FREED, Promise, Spoiled, Storage
 from opreg.tensor.tensor import UnsettledTensor, wrap
-from opreg.tensor.topology import joint_spread
+from opreg.tensor.topology import joint_spread, listed
 
 Slots = Sequence[Tensor | None]
 
@@ -114,7 +114,7 @@ class Body:
                 if tensor is not None and type(output) is Promise and output.value is _UNCLAIMED:
                     output.device, output.spread, output.call, output.value = device, spread, self.call, None
                     output.plain = device if len(device.coords) == 1 else None
-                    output.stamp = queue.stamp + 1
+                    output.stamp, output.expected = queue.stamp + 1, spread
                     tensor._drops = queue.drops
                     self.promises.append(output)
             finish = queue.defer(self, self.bytes)
@@ -143,7 +143,13 @@ class Body:
             twin._storage.owners -= 1
 
     def _spread(self) -> Spread | None:
-        return joint_spread(twin._storage.spread for twin in self.borrowed if type(twin) is Tensor)
+        """Where the outputs are expected to be. Where an unsettled input is, is itself only an expectation."""
+        known = joint_spread(twin._storage.spread for twin in self.borrowed if type(twin) is Tensor)
+        unsettled = [cast(Promise, twin._storage) for twin in self.borrowed if type(twin) is not Tensor]
+        try:
+            return joint_spread([known, *(promise.expected for promise in unsettled)])
+        except OpError:
+            return known
 
     def run(self) -> None:
         outer, thread.call = thread.call, self.call
@@ -182,6 +188,11 @@ class Body:
                     raise ContractError(f"output slot {slot} must be on {self.device}, not on {place}")
                 if root.value is FREED:
                     raise ContractError(f"output slot {slot} was deallocated before the body returned it")
+            if result.spread is not None and output.spec is not None and not set(output.coords) <= set(result.coords):
+                raise ContractError(
+                    f"output slot {slot} is on devices {listed(result.coords)}; "
+                    f"a promised spec puts it where the inputs are, on {listed(output.coords)}"
+                )
             if output in self.promises:
                 kept.append((output, result, root))
             elif output.root is not root:

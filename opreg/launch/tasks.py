@@ -67,7 +67,7 @@ class Launch:
 
     def compute(self) -> None:
         values: list[Any] = []
-        uniform = True
+        uniform = self.coords is None or len(self.coords) > 1  # an error on a lone device should name it
         for source in self.sources:
             value = source.value
             if type(value) is not ndarray:

@@ -125,8 +125,9 @@ class Storage:
 class Promise(Storage):
     """The storage of a `pending()` tensor: it becomes a view of what the body returns."""
 
-    __slots__ = ("stamp",)
+    __slots__ = ("expected", "stamp")
     stamp: int  # its call's place among the queue's deferred work
+    expected: Spread | None  # that of its call's inputs; unlike `spread`, the worker never changes it
 
 
 def shard(values: Values, coord: MeshCoordinate) -> Array:
