@@ -165,7 +165,7 @@ from_numpy = from_torch
 
 
 def _gathered(tensor: Tensor, composer: MeshToTensor | None) -> Array:
-    """All of a tensor's values. The array is read-only unless it is new."""
+    """All of a tensor's values, in an array that may be shared."""
     composer = composer or default_composer.get()
     checks.hint("mesh_composer", composer, MeshToTensor)
     coords = coords_of(tensor)

@@ -251,8 +251,10 @@ def mesh_partition(
     """Have the nth device of each group keep the nth slice of its own tensor along `dim`: `all_gather` undone."""
     groups = Groups.of(input_tensor, cluster_axis)
     axis, spec = groups.resized(dim, memory_config, gather=False)
-    if spec.layout is Layout.TILE and groups.size > 1 and axis >= len(spec.dims) - 2 and spec.dims[axis] % TILE_SIZE:
-        card_limit(f"dimension {axis} gives slices of {spec.dims[axis]}; in tile layout the card cuts only whole tiles")
+    if spec.layout is Layout.TILE and groups.size > 1:
+        rank, size = len(spec.dims), spec.dims[axis]
+        if rank == 1 or (axis >= rank - 2 and size % TILE_SIZE):
+            card_limit(f"dimension {axis} gives slices of {size}; the card cuts only whole tiles, of rank 2 or more")
 
     def keep(arrays: list[Array]) -> list[Array]:
         return [np.split(array, len(arrays), axis)[place] for place, array in enumerate(arrays)]

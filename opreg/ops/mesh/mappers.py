@@ -121,13 +121,15 @@ class MeshToTensor:
         self.coords = _places(mesh, shape, len(dims), "dims")
 
     def join(self, values: Values, spread: Spread | None) -> Array:
-        """A new array of the shards side by side. Along a line, devices of the mesh that hold none are left out."""
+        """The shards side by side. Devices that hold none are left out, if the rest are one device or a line."""
         held, mesh = (spread.coords, spread.mesh_shape) if spread else (self.coords[:1], MeshShape(1, 1))
-        absent = [coord for coord in self.coords if coord not in held]
-        for coord in absent:
-            if len(self.dims) > 1 or not mesh.contains(coord) or len(absent) == len(self.coords):
-                raise missing("buffer", coord, held)
         parts = [shard(values, coord) for coord in self.coords if coord in held]
+        may_lack = len(parts) == 1 or (len(parts) > 1 and len(self.dims) == 1)
+        for coord in self.coords:
+            if coord not in held and not (may_lack and mesh.contains(coord)):
+                raise missing("buffer", coord, held)
+        if len(parts) == 1:
+            return parts[0]
         axes = _distinct_axes(self.dims, parts[0].ndim)
         for size, axis in zip(self.shape[::-1], axes[::-1], strict=True):
             parts = [np.concatenate(parts[start : start + size], axis) for start in range(0, len(parts), size)]
