@@ -21,7 +21,9 @@ def test_a_large_transpose_matches_pytorch(device, dims, dtype):
     check(ttnn.transpose(x, *dims), values.transpose(*dims))
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 17, 3, 33), (1, 500, 1, 300), (3, 0, 2, 5)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1, 1), (2, 8, 2, 8), (1, 67, 2, 131), (2, 17, 3, 33), (1, 500, 1, 300), (3, 0, 2, 5)]
+)
 def test_the_blocked_loop_matches_numpy(shape):
     source = np.arange(np.prod(shape), dtype=np.uint32).reshape(shape)
     out = np.zeros(source.swapaxes(1, 3).shape, np.uint32)
