@@ -276,7 +276,7 @@ def floor_div(
     return op.launch(_floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
 
 
-@eltwise("ttnn.div_no_nan", golden=lambda a, b: ref.divide(a, np.where(np.equal(b, 0), np.inf, b)))
+@eltwise("ttnn.div_no_nan", golden=lambda a, b: np.select([np.not_equal(b, 0)], [ref.divide(a, b)]))
 def div_no_nan(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:

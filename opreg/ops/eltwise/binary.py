@@ -46,8 +46,8 @@ gt = CardBinary("ttnn.gt", np.greater, golden=ref.comparison(operator.gt), doc="
 ge = CardBinary("ttnn.ge", np.greater_equal, golden=ref.comparison(operator.ge), doc="a >= b, as 1 or 0.")
 lt = CardBinary("ttnn.lt", np.less, golden=ref.comparison(operator.lt), doc="a < b, as 1 or 0.")
 le = CardBinary("ttnn.le", np.less_equal, golden=ref.comparison(operator.le), doc="a <= b, as 1 or 0.")
-maximum = Unmoved("ttnn.maximum", np.maximum, golden=lambda a, b: np.where(a < b, b, exact(a)), doc="The larger.")
-minimum = Unmoved("ttnn.minimum", np.minimum, golden=lambda a, b: np.where(a > b, b, exact(a)), doc="The smaller.")
+maximum = Unmoved("ttnn.maximum", np.maximum, golden=lambda a, b: np.clip(exact(a), b, None), doc="The larger.")
+minimum = Unmoved("ttnn.minimum", np.minimum, golden=lambda a, b: np.clip(exact(a), None, b), doc="The smaller.")
 
 logical_and = CardBinary("ttnn.logical_and", np.logical_and, golden=lambda a, b: (a != 0) & (b != 0), doc="a and b.")
 logical_or = CardBinary("ttnn.logical_or", np.logical_or, golden=lambda a, b: (a != 0) | (b != 0), doc="a or b.")
@@ -68,7 +68,7 @@ logaddexp2 = CardBinary("ttnn.logaddexp2", f.wide(np.logaddexp2), golden=np.loga
 xlogy = CardBinary(
     "ttnn.xlogy",
     lambda a, b: np.where((a == 0) & (b == b), 0, a * f.log(b)),
-    golden=lambda a, b: a * np.log(np.where(a == 0, 1, exact(b))),
+    golden=lambda a, b: a * np.log(np.where((a == 0) & ~np.isnan(b), 1, exact(b))),
     doc="a * log(b), or 0 where a is 0.",
 )
 atan2 = OfTensors("ttnn.atan2", f.wide(np.arctan2), golden=np.arctan2, doc="The angle of the point (x=b, y=a).")

@@ -267,7 +267,7 @@ def selu(x: Array, scale: float = 1.0507, alpha: float = 1.67326) -> Any:
 
 @wide
 def xielu(x: Array, alpha_p: float = 0.8, alpha_n: float = 0.8) -> Any:
-    return x / 2 + np.where(x > 0, alpha_p * x * x, alpha_n * (np.expm1(np.minimum(x, -1e-6)) - x))
+    return x * np.where(x > 0, 0.5 + alpha_p * x, 0.5 - alpha_n) + (x <= 0) * alpha_n * np.expm1(np.minimum(x, -1e-6))
 
 
 @wide

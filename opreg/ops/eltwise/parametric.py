@@ -23,12 +23,7 @@ _RPOW = f.swapped(f.power)
 _RDIV = {mode: f.swapped(division(mode)) for mode in (None, "floor", "trunc")}
 
 
-@eltwise(
-    "ttnn.logit",
-    golden=lambda x, eps: (
-        2 * np.arctanh(np.clip(2 * exact(x) - 1, *(np.array([-1, 1]) * (abs(1 - 2 * eps) if eps else 2))))
-    ),
-)
+@eltwise("ttnn.logit", golden=ref.logit)
 def logit(
     op: Eltwise,
     input_tensor: Tensor,

@@ -112,7 +112,7 @@ def relu_min(
     )
 
 
-@eltwise("ttnn.elu", golden=lambda x, alpha: np.maximum(x, 0) + alpha * (np.exp(np.minimum(exact(x), 0)) - 1))
+@eltwise("ttnn.elu", golden=lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(exact(x), 0)))
 def elu(
     op: Eltwise,
     input_tensor: Tensor,
@@ -126,7 +126,7 @@ def elu(
     return op.map(with_parameters(f.elu, alpha=alpha), input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
-@eltwise("ttnn.celu", golden=lambda x, alpha: np.maximum(x, 0) + np.minimum(alpha * (np.exp(exact(x) / alpha) - 1), 0))
+@eltwise("ttnn.celu", golden=lambda x, alpha: np.maximum(x, 0) + np.minimum(alpha * np.expm1(exact(x) / alpha), 0))
 def celu(
     op: Eltwise,
     input_tensor: Tensor,
@@ -140,7 +140,7 @@ def celu(
     return op.map(with_parameters(f.celu, alpha=alpha), input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
-@eltwise("ttnn.selu", golden=lambda x, scale, alpha: scale * np.where(x < 0, alpha * (np.exp(exact(x)) - 1), x))
+@eltwise("ttnn.selu", golden=lambda x, scale, alpha: scale * np.where(x < 0, alpha * np.expm1(exact(x)), x))
 def selu(
     op: Eltwise,
     input_tensor: Tensor,

@@ -32,7 +32,8 @@ def erfinv(x: Array) -> Array:
 
     inside = np.abs(x) < 1
     quantiles = _each(NormalDist().inv_cdf, np.where(inside, (exact(x) + 1) / 2, 0.5))
-    return np.where(inside, quantiles / math.sqrt(2), np.arctanh(x))
+    near_zero = exact(x) * math.sqrt(math.pi) / 2  # where adding 1 loses x
+    return np.where(np.abs(x) < 1e-5, near_zero, np.where(inside, quantiles / math.sqrt(2), np.arctanh(x)))
 
 
 def lgamma(x: Array) -> Array:
@@ -40,29 +41,39 @@ def lgamma(x: Array) -> Array:
 
 
 def bessel(x: Array, order: int) -> Array:
-    """By the integral of exp(x cos t) cos(order t)."""
-    angles = (np.arange(128) + 0.5) * math.pi / 128
-    return exact(sum(np.exp(exact(x) * math.cos(angle)) * math.cos(order * angle) for angle in angles) / 128)
+    """By the mean of cosh(x cos t), or of sinh(x cos t) cos t, over a quarter turn."""
+    cosines, function = np.cos((np.arange(64) + 0.5) * math.pi / 128), np.sinh if order else np.cosh
+    return exact(sum(function(exact(x) * cosine) * cosine**order for cosine in cosines) / 64)
 
 
 def polygamma(x: Array, k: int = 0) -> Array:
     """By the defining series, with an integral for its tail."""
     terms, x = 1000, exact(x)
-    head, edge = sum((x + n) ** (-k - 1.0) for n in range(terms)), x + terms - 0.5
+    head, edge = sum((x - n) ** (-k - 1.0) for n in range(0, -terms, -1)), x + terms - 0.5
     tail = (edge**-k / k if k else -np.log(edge)) - (k + 1) / 24 * edge ** (-k - 2.0)
-    return exact((-1) ** (k + 1) * math.factorial(k) * (head + tail))
+    pole = (x < 0) & (x == np.floor(x))
+    return exact((-1) ** (k + 1) * math.factorial(k) * np.where(pole, np.inf if k else np.nan, head + tail))
 
 
 def sigmoid(x: Array) -> Array:
-    return exact((1 + np.tanh(exact(x) / 2)) / 2)
+    return exact(np.exp(-softplus(-exact(x))))
 
 
 def softplus(x: Array) -> Array:
     return exact(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(exact(x)))))
 
 
+def tanhshrink(x: Array) -> Array:
+    return np.where(np.abs(x) < 1e-4, exact(x) ** 3 / 3, x - np.tanh(exact(x)))
+
+
+def logit(x: Array, eps: float | None) -> Array:
+    chance = exact(x) if eps is None else np.clip(exact(x), min(eps, 1 - eps), max(eps, 1 - eps))
+    return exact(np.log(chance) - np.log1p(-chance))
+
+
 def gelu(x: Array) -> Array:
-    return exact(x * (1 + erf(exact(x) / math.sqrt(2))) / 2)
+    return exact(x * erfc(-exact(x) / math.sqrt(2)) / 2)
 
 
 def comparison(holds: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:

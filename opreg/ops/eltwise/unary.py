@@ -98,7 +98,7 @@ silu = EltwiseUnary("ttnn.silu", f.silu, golden=lambda x: x * ref.sigmoid(x), do
 swish = EltwiseUnary("ttnn.swish", f.silu, golden=silu.golden, doc="x * sigmoid(x).")
 mish = Approximable("ttnn.mish", f.mish, golden=lambda x: x * np.tanh(ref.softplus(x)), doc="x * tanh(softplus(x)).")
 softsign = EltwiseUnary("ttnn.softsign", f.softsign, golden=lambda x: x / (1 + np.fabs(x)), doc="x / (1 + |x|).")
-tanhshrink = EltwiseUnary("ttnn.tanhshrink", f.tanhshrink, golden=lambda x: x - np.tanh(exact(x)), doc="x - tanh(x).")
+tanhshrink = EltwiseUnary("ttnn.tanhshrink", f.tanhshrink, golden=ref.tanhshrink, doc="x - tanh(x).")
 log_sigmoid = EltwiseUnary(
     "ttnn.log_sigmoid", f.log_sigmoid, golden=lambda x: -ref.softplus(-exact(x)), doc="log(sigmoid(x))."
 )
