@@ -17,7 +17,7 @@ from opreg.ops.eltwise import placement
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation, number, with_parameters
 from opreg.ops.eltwise.builders import EltwiseBinary, with_activations
-from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors, typed_as
 from opreg.ops.eltwise.mapping import Activation
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
@@ -82,7 +82,9 @@ class Add(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 @functools.lru_cache(maxsize=64, typed=True)
@@ -123,7 +125,9 @@ class Multiply(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 class Divide(CardBinary):
@@ -160,7 +164,9 @@ class Divide(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 def quotient_dtype(a: Tensor, b: Tensor | float) -> DataType | None:
@@ -215,7 +221,9 @@ class InPlace(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 add = Add("ttnn.add", np.add, golden=lambda a, b, alpha=1: a + b * alpha, doc="a + alpha * b.")

@@ -19,7 +19,7 @@ from opreg.ops import checks
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation
 from opreg.ops.eltwise.formulas import Formula
-from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, scalar, verified_spec
+from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, scalar, typed_as, verified_spec
 from opreg.ops.eltwise.mapping import NARROW, WORTH_SHARING, Activation
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.spec import Dims
@@ -52,7 +52,9 @@ class EltwiseUnary(Eltwise):
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 class EltwiseBinary(Eltwise):
@@ -92,7 +94,9 @@ class EltwiseBinary(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
     def combine(
         self,

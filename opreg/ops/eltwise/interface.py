@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Collection, Sequence
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypedDict, Unpack, cast
+from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from opreg.ops.eltwise.mapping import NARROW, Activation, to_bfloat16
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 _OVERFLOW = 2.0**128 - 2.0**103  # the least that float32 rounds to infinity, which NumPy would warn of
 
 
@@ -152,6 +153,11 @@ def eltwise(
         return cast(Callable[P, Tensor], op)
 
     return register
+
+
+def typed_as(method: F) -> Callable[[object], F]:
+    """Show type checkers an op's body as its `__call__`. A real override would cost every call a frame."""
+    return lambda _: method
 
 
 def tensors(*operands: Tensor) -> list[Tensor]:

@@ -10,6 +10,7 @@ from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import EltwiseUnary
+from opreg.ops.eltwise.interface import typed_as
 from opreg.ops.eltwise.references import exact
 from opreg.tensor import CoreRangeSet, DataType, MemoryConfig, Tensor
 
@@ -33,7 +34,9 @@ class Approximable(EltwiseUnary):
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 identity = EltwiseUnary("ttnn.identity", f.identity, golden=lambda x: +x, doc="A copy.")
