@@ -145,7 +145,7 @@ def _rule(
         problem = Problem(a, b, spec, memory, batch, *tiles, batched_b, arithmetic.fp32_dest_acc_en, chip)
         spec = place_output(problem, division, request.core_grid)
     else:
-        layout = Layout.TILE if dtype.is_block_float else a.layout
+        layout = Layout.TILE if dtype.is_block_float or (bias and bias.layout is Layout.TILE) else a.layout
         spec = spec.replace(layout=layout, memory_config=MemoryConfig(buffer_type=memory.buffer_type))
     if out is not None:
         _check_output(out, spec, request)
