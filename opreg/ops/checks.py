@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -19,7 +18,7 @@ from opreg.tensor import (
     ShardSpec,
     TensorMemoryLayout,
     TensorSpec,
-    round_up,
+    paging,
 )
 
 
@@ -86,14 +85,5 @@ def even_shards(
     orientation: ShardOrientation = ShardOrientation.ROW_MAJOR,
 ) -> ShardSpec:
     """The smallest shards of whole pages that spread an interleaved tensor over `grid`."""
-    down, across = grid.num_cores(), 1
-    if kind is TensorMemoryLayout.WIDTH_SHARDED:
-        down, across = across, down
-    elif kind is TensorMemoryLayout.BLOCK_SHARDED:
-        across, down = grid.bounding_box().grid_size()
-        if orientation is ShardOrientation.COL_MAJOR:
-            down, across = across, down
-    height, width = math.prod(spec.padded_shape[:-1]), spec.padded_shape[-1]
-    unit_height, unit_width = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
-    sides = round_up(-(-height // down), unit_height), round_up(-(-width // across), unit_width)
-    return ShardSpec(grid, [max(sides[0], unit_height), max(sides[1], unit_width)], orientation)
+    unit = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
+    return paging.even_shards(spec.padded_shape, unit, kind, grid, orientation)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from opreg.errors import OpError
+from opreg.tensor.cores import CoreRangeSet
 from opreg.tensor.dtypes import Layout
-from opreg.tensor.memory_config import MemoryConfig, ShardOrientation, TensorMemoryLayout
+from opreg.tensor.memory_config import MemoryConfig, ShardOrientation, ShardSpec, TensorMemoryLayout
 from opreg.tensor.shape import Tile, round_up
 
 
@@ -31,6 +32,26 @@ def page_shape(width: int, layout: Layout, tile: Tile, config: MemoryConfig) -> 
     return 1, config.shard_spec.width if config.is_sharded() and config.shard_spec else width
 
 
+def cuts(kind: TensorMemoryLayout, grid: CoreRangeSet, orientation: ShardOrientation) -> tuple[int, int]:
+    """Into how many parts `grid` can divide the height and the width."""
+    if kind is not TensorMemoryLayout.BLOCK_SHARDED:
+        return (1, grid.num_cores()) if kind is TensorMemoryLayout.WIDTH_SHARDED else (grid.num_cores(), 1)
+    across, down = grid.bounding_box().grid_size()
+    return (down, across) if orientation is ShardOrientation.ROW_MAJOR else (across, down)
+
+
+def even_shards(
+    padded_dims: tuple[int, ...],
+    unit: tuple[int, int],
+    kind: TensorMemoryLayout,
+    grid: CoreRangeSet,
+    orientation: ShardOrientation,
+) -> ShardSpec:
+    """The smallest shards, in whole `unit`s, that spread a tensor over `grid`."""
+    sides = zip(flattened(padded_dims), cuts(kind, grid, orientation), unit, strict=True)
+    return ShardSpec(grid, [max(round_up(-(-size // parts), step), step) for size, parts, step in sides], orientation)
+
+
 def check_shards(height: int, width: int, layout: Layout, tile: Tile, config: MemoryConfig) -> None:
     """Refuse a shard spec that cannot hold a matrix of this size."""
     shard, kind = config.shard_spec, config.memory_layout
@@ -48,9 +69,7 @@ def check_shards(height: int, width: int, layout: Layout, tile: Tile, config: Me
     if kind is TensorMemoryLayout.BLOCK_SHARDED:
         if shard.grid.size() != 1:
             raise OpError(f"block sharding needs a grid of one rectangle, got {shard.grid.size()} ranges")
-        columns, rows = shard.grid.bounding_box().grid_size()
-        if shard.orientation is ShardOrientation.COL_MAJOR:
-            columns, rows = rows, columns
+        rows, columns = cuts(kind, shard.grid, shard.orientation)
         if down > rows or across > columns:
             raise OpError(
                 f"{height}×{width} in shards of {shard.shape} needs {down}×{across} cores, "

@@ -11,8 +11,9 @@ from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor import paging
+from opreg.tensor.cores import CoreRangeSet
 from opreg.tensor.dtypes import DataType, Layout
-from opreg.tensor.memory_config import BufferType, MemoryConfig, ShardSpec, TensorMemoryLayout
+from opreg.tensor.memory_config import BufferType, MemoryConfig, ShardOrientation, ShardSpec, TensorMemoryLayout
 from opreg.tensor.shape import DEFAULT_TILE, MAX_RANK, Shape, Tile, integers
 
 T = TypeVar("T")
@@ -104,6 +105,29 @@ class TensorSpec:
             self.tile if tile is None else tile,
             None if padded_shape is None else integers(padded_shape, "padded_shape"),
         )
+
+    def height_sharded(
+        self, grid: CoreRangeSet, orientation: ShardOrientation = ShardOrientation.ROW_MAJOR
+    ) -> TensorSpec:
+        """This spec with its rows spread evenly over `grid`."""
+        return self._sharded(TensorMemoryLayout.HEIGHT_SHARDED, grid, orientation, 1)
+
+    def width_sharded(
+        self, grid: CoreRangeSet, orientation: ShardOrientation = ShardOrientation.ROW_MAJOR
+    ) -> TensorSpec:
+        """This spec with its columns spread evenly over `grid`."""
+        return self._sharded(TensorMemoryLayout.WIDTH_SHARDED, grid, orientation, 1)
+
+    def block_sharded(
+        self, grid: CoreRangeSet, orientation: ShardOrientation = ShardOrientation.ROW_MAJOR
+    ) -> TensorSpec:
+        """This spec in even blocks over `grid`. A row of a block is a multiple of 64 bytes."""
+        return self._sharded(TensorMemoryLayout.BLOCK_SHARDED, grid, orientation, 64 * 8 // self.dtype.bits)
+
+    def _sharded(self, kind: TensorMemoryLayout, grid: CoreRangeSet, order: ShardOrientation, step: int) -> TensorSpec:
+        unit = self.page_shape if self.layout is Layout.TILE else (1, step)
+        shards = paging.even_shards(self.replace(memory_config=MemoryConfig()).padded_shape, unit, kind, grid, order)
+        return self.replace(memory_config=MemoryConfig(kind, self.memory_config.buffer_type, shards))
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a TensorSpec is immutable; use replace()")

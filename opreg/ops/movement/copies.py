@@ -12,7 +12,6 @@ from opreg.ops.movement.moving import carry_out, either, require_convertible, un
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
-    BufferType,
     DataType,
     Layout,
     MemoryConfig,
@@ -131,13 +130,11 @@ def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:
     result = checks.output_spec(spec, memory_config)
     if spec.memory_config.is_sharded() and not result.memory_config.is_sharded():
         card_limit("a sharded tensor moves only to a sharded memory_config; ttnn.to_memory_config goes anywhere")
-    waiting = launch_copy(tensor, spec.replace(memory_config=DRAM_MEMORY_CONFIG))
-    from_dram = spec.memory_config.buffer_type is BufferType.DRAM
-    is_placed = result is waiting.spec and (not from_dram or waiting.buffer_address() < tensor.buffer_address())
+    in_dram = spec.replace(memory_config=DRAM_MEMORY_CONFIG)
+    # The first copy takes the gap that the result may want, so the second is out of its way.
+    waiting = launch_copy(launch_copy(tensor, in_dram), in_dram)
     release(tensor, force=False)
-    if tensor.is_allocated():
-        return view(tensor)
-    return waiting if is_placed else launch_copy(waiting, result)
+    return view(tensor) if tensor.is_allocated() else launch_copy(waiting, result)
 
 
 @register_operation("ttnn.move", golden=lambda input_tensor: input_tensor)

@@ -22,6 +22,7 @@ from opreg.tensor import (
     integers,
     round_up,
 )
+from opreg.tensor.paging import cuts
 
 
 class ShardStrategy(Enum):
@@ -51,14 +52,6 @@ def _kind(strategy: ShardStrategy | TensorMemoryLayout) -> TensorMemoryLayout:
     return strategy
 
 
-def _cuts(kind: TensorMemoryLayout, grid: CoreRangeSet, orientation: ShardOrientation) -> tuple[int, int]:
-    """Into how many parts the height and the width are divided."""
-    if kind is not TensorMemoryLayout.BLOCK_SHARDED:
-        return (grid.num_cores(), 1) if kind is TensorMemoryLayout.HEIGHT_SHARDED else (1, grid.num_cores())
-    across, down = grid.bounding_box().grid_size()
-    return (down, across) if orientation is ShardOrientation.ROW_MAJOR else (across, down)
-
-
 def create_sharded_memory_config(
     shape: Sequence[int],
     core_grid: CoreGrid | CoreRangeSet,
@@ -75,7 +68,7 @@ def create_sharded_memory_config(
     order = orientation or ShardOrientation.ROW_MAJOR
     config = create_sharded_memory_config_(shape, core_grid, strategy, order, use_height_and_width_as_shard_shape)
     height, width = math.prod(shape[:-1]), shape[-1]
-    down, across = _cuts(config.memory_layout, as_core_set(core_grid, "core_grid"), order)
+    down, across = cuts(config.memory_layout, as_core_set(core_grid, "core_grid"), order)
     if not use_height_and_width_as_shard_shape and (height % down or width % across):
         raise OpError(f"shape {list(shape)} is {height}×{width}, which does not divide into {down}×{across} shards")
     return config
@@ -99,7 +92,7 @@ def create_sharded_memory_config_(
     if use_height_and_width_as_shard_shape:
         height, width = dims[-2:] if orientation is ShardOrientation.ROW_MAJOR else (dims[-1], dims[-2])
     else:
-        down, across = _cuts(kind, grid, orientation)
+        down, across = cuts(kind, grid, orientation)
         height, width = -(-math.prod(dims[:-1]) // down), -(-dims[-1] // across)
         if tile_layout and kind is TensorMemoryLayout.BLOCK_SHARDED:
             height = round_up(height, TILE_SIZE)

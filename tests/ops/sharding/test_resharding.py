@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from opreg import OpError, OutOfMemoryError, ttnn
-from tests.ops.movement.tensors import check, ramp
+from tests.ops.movement.tensors import ROWS, TILES, check, ramp
 from tests.samples.sharding import BY_HEIGHT, shards
 
 STRATEGIES = ["HEIGHT", "WIDTH", "BLOCK"]
@@ -64,3 +64,14 @@ def test_assigning_to_a_shard_spec_changes_that_config_alone(t):
     assert ttnn.to_memory_config(t(128, 64), shards("HEIGHT")).spec is before.spec
     with pytest.raises(AttributeError, match="immutable"):
         before.spec.memory_config.shard_spec.shape = [32, 32]
+
+
+@pytest.mark.parametrize(
+    ("layout", "shapes"),
+    [(TILES, [[64, 224], [384, 32], [192, 64]]), (ROWS, [[38, 200], [300, 25], [150, 64]])],
+)
+def test_a_spec_spreads_itself_over_cores(layout, shapes):
+    spec = ttnn.TensorSpec([3, 100, 200], ttnn.bfloat16, layout, buffer_type=ttnn.BufferType.L1)
+    grid = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (3, 1))])
+    methods = spec.height_sharded, spec.width_sharded, spec.block_sharded
+    assert [method(grid).memory_config.shard_spec.shape for method in methods] == shapes
