@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.launch import read
+from opreg.launch import read, tensors_in
 from opreg.ops.host.conversion import as_array
 from opreg.tensor import Array, DataType, Shards, Tensor
 
@@ -38,7 +38,7 @@ def difference(
     """What `assert_close` would say, or `None` if the two are close."""
     if actual is None or expected is None:
         return None if actual is expected else f"got {_presence(actual)}, expected {_presence(expected)}"
-    if isinstance(actual, list | tuple):
+    if isinstance(actual, list | tuple) and not (isinstance(expected, np.ndarray) and not tensors_in(actual)):
         if not isinstance(expected, list | tuple) or len(actual) != len(expected):
             count = len(expected) if isinstance(expected, list | tuple) else "one that is no sequence"
             return f"got {len(actual)} outputs, expected {count}"
