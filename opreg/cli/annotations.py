@@ -119,7 +119,7 @@ def _written(function: Callable[..., Any], module: str) -> dict[str, str]:
     """The source of the annotations that Python has evaluated."""
     line = getattr(getattr(function, "__code__", None), "co_firstlineno", 0)
     for node in _nodes_of(module):
-        if isinstance(node, ast.FunctionDef) and (node.decorator_list or [node])[0].lineno == line:
+        if isinstance(node, ast.FunctionDef) and line in (node.lineno, *(each.lineno for each in node.decorator_list)):
             written = {each.arg: each.annotation for each in ast.walk(node.args) if isinstance(each, ast.arg)}
             return {name: ast.unparse(each) for name, each in (written | {"return": node.returns}).items() if each}
     return {}

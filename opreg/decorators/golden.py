@@ -18,6 +18,12 @@ def golden_of(operation: Operation) -> Callable[..., Any]:
     return operation.golden
 
 
+def without_queue(operation: Operation, kwargs: Kwargs) -> Kwargs:
+    """`kwargs` less the keywords that every op takes without declaring them."""
+    declared = operation.signature.parameters
+    return {key: value for key, value in kwargs.items() if key in declared or key not in ("queue_id", "cq_id")}
+
+
 def run_golden(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
     """The golden's result for arguments that have arrays in place of tensors.
 
@@ -25,8 +31,7 @@ def run_golden(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
     it has no default, the one in its position.
     """
     golden, ordered = golden_of(operation), list(operation.signature.parameters)
-    kwargs = {key: value for key, value in kwargs.items() if key in ordered or key not in ("queue_id", "cq_id")}
-    bound = operation.signature.bind_partial(*args, **kwargs)
+    bound = operation.signature.bind_partial(*args, **without_queue(operation, kwargs))
     given = dict(bound.arguments)
     bound.apply_defaults()
     named = bound.arguments

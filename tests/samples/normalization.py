@@ -46,6 +46,7 @@ SAMPLES = {
         lambda t: call(t(2, 1, 32, 64), num_groups=4, inplace=False, weight=t(1, 1, 2, 32, layout=RM)),
         lambda t: call(
             t(1, 1, 32, 80, layout=RM, memory_config=sharded(2, [32, 40], "BLOCK")),
+            check_inputs=False,
             num_groups=4,
             bias=t(1, 1, 4, 32, layout=RM),
         ),

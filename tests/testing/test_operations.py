@@ -47,7 +47,7 @@ kept, counter = [], itertools.count()
 
 FAULTS = {
     "strays from the golden": lambda x: launch_op(np.abs, [x], x.spec),
-    "an input was changed: tensor operand 0: .* differ": lambda x: ttnn.clone(negate(x, out=x)),
+    "an input was changed: x: .* differ": lambda x: ttnn.clone(negate(x, out=x)),
     "an input was changed: .* deallocated": lambda x: (negate(x), ttnn.deallocate(x))[0],
     "device memory was leaked": lambda x: kept.append(negate(x)) or negate(x),
     "the synchronous result differs": lambda x: ttnn.add(x, next(counter) % 2),

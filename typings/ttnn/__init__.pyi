@@ -8,8 +8,10 @@ from . import cluster as cluster
 from . import core as core
 from . import device as device
 from . import distributed as distributed
+from . import dot_access as dot_access
 from . import experimental as experimental
 from . import kv_cache as kv_cache
+from . import model_preprocessing as model_preprocessing
 from . import operations as operations
 from . import tracer as tracer
 from . import transformer as transformer
@@ -126,6 +128,9 @@ from opreg.ttnn import ShardStrategy as ShardStrategy
 from opreg.ttnn import ShardTensor2dMesh as ShardTensor2dMesh
 from opreg.ttnn import ShardTensorToMesh as ShardTensorToMesh
 from opreg.ttnn import SigmoidMode as SigmoidMode
+from opreg.ttnn import SoftmaxDefaultProgramConfig as SoftmaxDefaultProgramConfig
+from opreg.ttnn import SoftmaxProgramConfig as SoftmaxProgramConfig
+from opreg.ttnn import SoftmaxShardedMultiCoreProgramConfig as SoftmaxShardedMultiCoreProgramConfig
 from opreg.ttnn import StorageType as StorageType
 from opreg.ttnn import SubDevice as SubDevice
 from opreg.ttnn import SubDeviceId as SubDeviceId
@@ -154,13 +159,23 @@ from opreg.ttnn import command_queue as command_queue
 from opreg.ttnn import concat_mesh_to_tensor_composer as concat_mesh_to_tensor_composer
 from opreg.ttnn import corerange_to_cores as corerange_to_cores
 from opreg.ttnn import create_global_semaphore as create_global_semaphore
+from opreg.ttnn import create_group_norm_input_mask as create_group_norm_input_mask
+from opreg.ttnn import create_group_norm_input_negative_mask as create_group_norm_input_negative_mask
+from opreg.ttnn import create_group_norm_reciprocals as create_group_norm_reciprocals
+from opreg.ttnn import create_group_norm_weight_bias_rm as create_group_norm_weight_bias_rm
+from opreg.ttnn import create_layer_norm_reciprocals as create_layer_norm_reciprocals
 from opreg.ttnn import create_layernorm_program_config as create_layernorm_program_config
 from opreg.ttnn import create_mesh_composer as create_mesh_composer
 from opreg.ttnn import create_mesh_device as create_mesh_device
 from opreg.ttnn import create_mesh_mapper as create_mesh_mapper
 from opreg.ttnn import create_sharded_memory_config as create_sharded_memory_config
 from opreg.ttnn import create_sharded_memory_config_ as create_sharded_memory_config_
+from opreg.ttnn import determine_expected_group_norm_dram_grid_size as determine_expected_group_norm_dram_grid_size
+from opreg.ttnn import (
+    determine_expected_group_norm_sharded_config_and_grid_size as determine_expected_group_norm_sharded_config_and_grid_size,  # noqa: E501
+)
 from opreg.ttnn import distribute as distribute
+from opreg.ttnn import dram_group_norm_params_from_torch as dram_group_norm_params_from_torch
 from opreg.ttnn import dump_device_memory_state as dump_device_memory_state
 from opreg.ttnn import end_trace_capture as end_trace_capture
 from opreg.ttnn import event_synchronize as event_synchronize
@@ -175,6 +190,7 @@ from opreg.ttnn import get_dram_alignment as get_dram_alignment
 from opreg.ttnn import get_fabric_config as get_fabric_config
 from opreg.ttnn import get_global_semaphore_address as get_global_semaphore_address
 from opreg.ttnn import get_golden_function as get_golden_function
+from opreg.ttnn import get_group_norm_cores_across_channel as get_group_norm_cores_across_channel
 from opreg.ttnn import get_l1_alignment as get_l1_alignment
 from opreg.ttnn import get_max_worker_l1_unreserved_size as get_max_worker_l1_unreserved_size
 from opreg.ttnn import get_memory_config as get_memory_config
@@ -189,6 +205,7 @@ from opreg.ttnn import init_device_compute_kernel_config as init_device_compute_
 from opreg.ttnn import int32 as int32
 from opreg.ttnn import is_sharded as is_sharded
 from opreg.ttnn import is_tensor_storage_on_device as is_tensor_storage_on_device
+from opreg.ttnn import layernorm_default_compute_config as layernorm_default_compute_config
 from opreg.ttnn import manage_config as manage_config
 from opreg.ttnn import manage_device as manage_device
 from opreg.ttnn import num_cores_to_corerangeset as num_cores_to_corerangeset
@@ -203,6 +220,7 @@ from opreg.ttnn import register_pre_operation_hook as register_pre_operation_hoo
 from opreg.ttnn import release_trace as release_trace
 from opreg.ttnn import replicate_tensor_to_mesh_mapper as replicate_tensor_to_mesh_mapper
 from opreg.ttnn import reset_global_semaphore_value as reset_global_semaphore_value
+from opreg.ttnn import rmsnorm_default_compute_config as rmsnorm_default_compute_config
 from opreg.ttnn import set_fabric_config as set_fabric_config
 from opreg.ttnn import set_printoptions as set_printoptions
 from opreg.ttnn import shard_tensor_to_mesh_mapper as shard_tensor_to_mesh_mapper
@@ -704,6 +722,26 @@ def avg_pool2d(
     `compute_kernel_config` and `reallocate_halo_output` are speed hints.
     """
 
+def batch_norm(
+    input: Tensor,
+    *,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    training: bool = False,
+    eps: float = 1e-05,
+    momentum: float = 0.1,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    output: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + eps) * weight + bias` for each channel. The parameters are [1, C, 1, 1].
+
+    In training the batch's own mean and uncorrected variance are used, and the running ones move towards them by
+    `momentum`, in place. `compute_kernel_config` is a speed hint.
+    """
+
 def bcast(
     input_a: Tensor,
     input_b: Tensor,
@@ -1173,6 +1211,28 @@ def cosh(
 def cosh_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
     """The gradient of `cosh` with respect to its input, in a list."""
 
+def cumprod(
+    input_tensor: Tensor,
+    dim: int,
+    *,
+    dtype: DataType | None = None,
+    reverse_order: bool = False,
+    out: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """The running product along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap."""
+
+def cumsum(
+    input: Tensor,
+    dim: int,
+    *,
+    dtype: DataType | None = None,
+    reverse_order: bool = False,
+    out: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """The running sum along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap."""
+
 def deallocate(tensor: Tensor, force: bool = True) -> None:
     """Free a tensor's device memory. Without `force`, memory shared with another tensor is left alone."""
 
@@ -1333,6 +1393,20 @@ def elu_bw(
     grad_tensor: Tensor, input_tensor: Tensor, *, alpha: float = 1.0, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradient of `elu`, in a list."""
+
+def ema(
+    input_tensor: Tensor,
+    alpha: float,
+    *,
+    out: Tensor | None = None,
+    core_grid: CoreGrid | None = None,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`y[t] = alpha * y[t - 1] + (1 - alpha) * x[t]` along the last dimension of [1, B, C, T], starting from zero.
+
+    `core_grid` and `compute_kernel_config` are speed hints.
+    """
 
 def embedding(
     input_tensor: Tensor,
@@ -1551,7 +1625,10 @@ def fill_cache(cache_tensor: Tensor, input_tensor: Tensor, batch_idx: int, *, up
 def fill_implicit_tile_padding(
     input_tensor: Tensor, fill_value: float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
-    """A view of a tiled tensor. Padding holds no values here, so `fill_value` and `memory_config` are speed hints."""
+    """A view of a tiled tensor, or a copy of padded block floats.
+
+    Padding holds no values here, so `fill_value` and `memory_config` are speed hints.
+    """
 
 def fill_ones_rm(
     N: int, C: int, H: int, W: int, hOnes: int, wOnes: int, any: Tensor, *, memory_config: MemoryConfig | None = None
@@ -1869,7 +1946,32 @@ def grid_sample(
     """Read NHWC images at the points of `grid`, whose last axis holds K pairs of x and y from -1 to 1.
 
     An `[N, H, W, 2K]` grid gives `[N, H, W × K, C]`, or with `batch_output_channels` `[N, H, W, K × C]`. Outside the
-    image there are zeros. A precomputed grid is refused.
+    image there are zeros. With `use_precomputed_grid`, each point is as `prepare_grid_sample_grid` gives it.
+    """
+
+def group_norm(
+    input_tensor: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-12,
+    input_mask: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    reciprocals: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    core_grid: CoreGrid | None = None,
+    inplace: bool = True,
+    output_layout: Layout | None = None,
+    num_out_blocks: int | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    negative_mask: Tensor | None = None,
+    use_welford: bool = False,
+) -> Tensor:
+    """Normalize each image's groups of neighbouring channels, over the input unless `inplace` is False.
+
+    `create_group_norm_weight_bias_rm` lays out the weight and bias. The masks, `reciprocals`, `core_grid`,
+    `num_out_blocks`, `compute_kernel_config` and `use_welford` are speed hints. As in TT-NN, `dtype` has no effect.
     """
 
 def gt(
@@ -2232,6 +2334,38 @@ def layer_norm(
     """`(x - mean) / sqrt(variance + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
     `program_config` (but for its `inplace`), `compute_kernel_config`, `recip_tensor` and `core_grid` are speed hints.
+    """
+
+def layer_norm_post_all_gather(
+    input_tensor: Tensor,
+    stats: Tensor,
+    *,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    program_config: LayerNormProgramConfig | None = None,
+    dtype: DataType | None = None,
+) -> Tensor:
+    """This device's part of a layer norm, given every device's `layer_norm_pre_all_gather` side by side in `stats`.
+
+    `compute_kernel_config` and `program_config` (but for its `inplace`) are speed hints.
+    """
+
+def layer_norm_pre_all_gather(
+    input_tensor: Tensor,
+    *,
+    dtype: DataType = ...,
+    residual_input_tensor: Tensor | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    program_config: LayerNormProgramConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    recip_tensor: Tensor | None = None,
+) -> Tensor:
+    """Each row's sum of squares in column 0, and its sum in column 32, of 64.
+
+    `compute_kernel_config`, `program_config` and `recip_tensor` are speed hints.
     """
 
 def lcm(
@@ -2992,6 +3126,17 @@ def mish(
     `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
     """
 
+def moe(
+    input_tensor: Tensor,
+    expert_mask_tensor: Tensor,
+    topk_mask_tensor: Tensor,
+    k: int = 32,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Expert 0's share of each row: `softmax(topk(input + expert mask, k) + top-k mask)` at its place, or else 0."""
+
 def moreh_abs_pow(
     input: Tensor,
     p: float,
@@ -3714,6 +3859,12 @@ def nonzero(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) 
     The shapes do not depend on values: the count is the first of 8 elements, and the indices are the first of `X`.
     """
 
+def normalize_global(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The whole tensor less its mean, over its corrected standard deviation."""
+
+def normalize_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Each image less its mean, over its corrected standard deviation."""
+
 def ones(
     shape: Sequence[int],
     dtype: DataType | None = None,
@@ -3933,6 +4084,34 @@ def prepare_conv_weights(
 ) -> Tensor:
     """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
 
+def prepare_grid_sample_grid(
+    grid: Tensor,
+    input_shape: Sequence[int],
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
+    output_dtype: DataType | None = None,
+) -> Tensor:
+    """On the host, the precomputed form of a float32 `[N, H, W, 2]` grid, for NHWC images of `input_shape`.
+
+    A point becomes a row and a column, each an int16 in the bits of a bfloat16, and for "bilinear" four weights.
+    """
+
+def prod(
+    input_tensor: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dims: Sequence[int] | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """The product over `dim`, or over every dimension.
+
+    In its second form, `prod(x, output_tensor, dims=[0, 1])`, it keeps the dimensions and writes into `output_tensor`.
+    """
+
 def prod_bw(
     grad_tensor: Tensor, input_tensor: Tensor, *, dim: int | None = None, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
@@ -3978,8 +4157,12 @@ def rand(
     low: float = 0.0,
     high: float = 1.0,
     seed: int = 0,
+    mesh_mapper: MeshMapperConfig | None = None,
 ) -> Tensor:
-    """Uniform values from `low` up to but not including `high`. A `seed` of 0 is no seed."""
+    """Uniform values from `low` up to but not including `high`. A `seed` of 0 is no seed.
+
+    On a mesh every device gets the same values, unless `mesh_mapper` divides a tensor of `shape` among them.
+    """
 
 def randn(
     shape: Sequence[int],
@@ -4161,7 +4344,7 @@ def repeat_bw(
 def repeat_interleave(
     input_tensor: Tensor, repeats: int, dim: int, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
-    """Each slice along `dim`, `repeats` times in a row. Once gives a view, whatever `memory_config` is."""
+    """Each slice along `dim`, `repeats` times in a row. Once gives a view."""
 
 def requantize(
     input_tensor: Tensor,
@@ -4219,6 +4402,39 @@ def rms_norm(
 
     `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
     hints.
+    """
+
+def rms_norm_post_all_gather(
+    input_tensor: Tensor,
+    stats: Tensor,
+    *,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    program_config: LayerNormProgramConfig | None = None,
+    dtype: DataType | None = None,
+    use_2d_core_grid: bool | None = None,
+) -> Tensor:
+    """This device's part of an RMS norm, given every device's `rms_norm_pre_all_gather` side by side in `stats`.
+
+    `compute_kernel_config`, `program_config` (but for its `inplace`) and `use_2d_core_grid` are speed hints.
+    """
+
+def rms_norm_pre_all_gather(
+    input_tensor: Tensor,
+    *,
+    dtype: DataType = ...,
+    residual_input_tensor: Tensor | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    program_config: LayerNormProgramConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    use_2d_core_grid: bool | None = None,
+) -> Tensor:
+    """Each row's sum of squares in column 0 of 32.
+
+    `compute_kernel_config`, `program_config` and `use_2d_core_grid` are speed hints.
     """
 
 def roll(input_tensor: Tensor, shifts: int | Sequence[int], dim: int | Sequence[int] | None = None) -> Tensor:
@@ -4318,6 +4534,68 @@ def rsub_bw(
     other_grad: Tensor | None = None,
 ) -> list[Tensor | None]:
     """The required gradients of `input_tensor_b - input_tensor_a`."""
+
+def sampling(
+    input_values_tensor: Tensor,
+    input_indices_tensor: Tensor,
+    k: Tensor,
+    p: Tensor,
+    temp: Tensor,
+    *,
+    seed: int | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Draw one of `input_indices_tensor` for each of 32 users, from the softmax of that user's row of values × `temp`.
+
+    Only the `k` best count, and of those the fewest that have more than `p` of the probability. With no `seed` the
+    draws come from the stream that `ttnn.manual_seed` starts. `sub_core_grids` is a speed hint.
+    """
+
+def scale_causal_mask_hw_dims_softmax_in_place(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    program_config: SoftmaxProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = False,
+) -> Tensor:
+    """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
+
+    The keywords are speed hints.
+    """
+
+def scale_mask_softmax(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    memory_config: MemoryConfig | None = None,
+    is_causal_mask: bool = False,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = True,
+) -> Tensor:
+    """`softmax(input_tensor * scale + mask)` along the last dimension.
+
+    Of a mask that is one tile high, only the first row counts unless `is_causal_mask`. `compute_kernel_config` and
+    `numeric_stable` are speed hints.
+    """
+
+def scale_mask_softmax_in_place(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    program_config: SoftmaxProgramConfig | None = None,
+    is_causal_mask: bool = False,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = False,
+) -> Tensor:
+    """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
+
+    `program_config`, `compute_kernel_config` and `numeric_stable` are speed hints.
+    """
 
 def scatter(
     input: Tensor,
@@ -4517,6 +4795,16 @@ def softmax(
     `compute_kernel_config` and `numeric_stable` are speed hints: the maximum is always subtracted first.
     """
 
+def softmax_in_place(
+    input_tensor: Tensor,
+    dim: int = -1,
+    *,
+    program_config: SoftmaxProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = True,
+) -> Tensor:
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. The keywords are speed hints."""
+
 def softplus(
     input_tensor: Tensor,
     *,
@@ -4569,6 +4857,20 @@ def softsign_bw(
     grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradient of `softsign` with respect to its input, in a list."""
+
+def sort(
+    input_tensor: Tensor,
+    dim: int = -1,
+    descending: bool = False,
+    stable: bool = False,
+    *,
+    memory_config: MemoryConfig | None = None,
+    out: tuple[Tensor, Tensor] | None = None,
+) -> list[Tensor]:
+    """The values sorted along `dim`, and their indices, which are uint16 up to 32,768 elements and uint32 beyond.
+
+    `stable` is a speed hint: equal values always keep their order.
+    """
 
 def sparse_matmul(
     input_tensor_a: Tensor,
@@ -4701,6 +5003,9 @@ def std(
     `correction` divides by one less than the count. `compute_kernel_config`, `sub_core_grids` and `use_legacy` are
     speed hints.
     """
+
+def std_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The standard deviation of each image in [N, C, H, W], with no correction, as [N, C, 1, 1]."""
 
 def sub(
     input_tensor_a: Tensor,
@@ -4989,6 +5294,24 @@ def to_torch(
     `torch_rank` drops leading dimensions of 1 until the rank is no more than that. `device` is a speed hint.
     """
 
+def topk(
+    input_tensor: Tensor,
+    k: int = 32,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    memory_config: MemoryConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    indices_tensor: Tensor | None = None,
+    output_tensor: tuple[Tensor, Tensor] | None = None,
+) -> list[Tensor]:
+    """The `k` largest or smallest values along `dim`, in order, and their indices, which are uint16 if that is enough.
+
+    `indices_tensor` gives each element a label to return in place of its index. `sorted` and `sub_core_grids` are speed
+    hints.
+    """
+
 def tosa_gather(input: Tensor, index: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """`result[n, w] = input[n, index[n, w]]`, for `input` of shape `[N, K, C]`."""
 
@@ -5078,7 +5401,7 @@ def untilize(
     use_multicore: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Rows from a tiled device tensor. `use_multicore` and `sub_core_grids` are speed hints."""
+    """Rows from a tiled tensor, still padded if interleaved. `use_multicore` and `sub_core_grids` are speed hints."""
 
 def untilize_with_unpadding(
     input_tensor: Tensor,
@@ -5136,6 +5459,9 @@ def var(
     `correction` divides by one less than the count. `compute_kernel_config`, `sub_core_grids` and `use_legacy` are
     speed hints.
     """
+
+def var_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The variance of each image in [N, C, H, W], with no correction, as [N, C, 1, 1]."""
 
 def view(input_tensor: Tensor, shape: Sequence[int]) -> Tensor:
     """A reshape that is refused unless it can share the input's memory."""

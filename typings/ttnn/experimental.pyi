@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.eltwise import activations
 from opreg.ops.mesh.experimental import Semaphores
+from opreg.ttnn import CoreCoord
 from opreg.ttnn import CoreRangeSet
 from opreg.ttnn import DataType
 from opreg.ttnn import DeviceComputeKernelConfig
@@ -99,6 +100,15 @@ def broadcast_to(
 ) -> Tensor:
     """A copy of a tiled tensor, broadcast to `output_shape`."""
 
+def concatenate_heads(
+    input_tensor: Tensor,
+    compute_with_storage_grid_size: CoreCoord,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Join BERT-large's [batch, 16, 384, 64] into [batch, 1, 384, 1024]. The grid size is a speed hint."""
+
 def dropout(
     input_tensor: Tensor,
     probability: float,
@@ -115,6 +125,16 @@ def dropout(
     each device of a mesh adds its id to the seed.
     """
 
+def fast_reduce_nc(
+    input: Tensor,
+    *,
+    dims: Sequence[int] = ...,
+    output: Tensor | None = None,
+    memory_config: MemoryConfig | None = ...,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """The sum over `dims`, which are kept. `compute_kernel_config` is a speed hint."""
+
 def minimal_matmul(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -130,6 +150,57 @@ def minimal_matmul(
 
     The defaults are HiFi2 with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
     """
+
+def nlp_concat_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Join [batch, heads, sequence, head size] into [batch, 1, sequence, heads × head size]."""
+
+def nlp_concat_heads_decode(
+    input_tensor: Tensor,
+    *,
+    num_heads: int,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """Join the first `num_heads` of [1, users, heads, head size] into [1, 1, 32, width], a head to a core.
+
+    Rows past the last user are zero. `sub_core_grids` gives the cores to choose from. As in TT-NN, `memory_config` has
+    no effect.
+    """
+
+def nlp_create_qkv_heads(
+    input: Tensor,
+    input_kv: Tensor | None = None,
+    *,
+    num_heads: int,
+    num_kv_heads: int | None = None,
+    transpose_k_heads: bool = True,
+    memory_config: MemoryConfig | None = None,
+    output_tensors: Sequence[Tensor | None] | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`transformer.split_query_key_value_and_split_heads` for [batch, 1, sequence, width]."""
+
+def nlp_create_qkv_heads_decode(
+    input_tensor: Tensor,
+    *,
+    num_heads: int,
+    num_kv_heads: int | None = None,
+    output_tensors: Sequence[Tensor] | None = None,
+    overlap_qk_coregrid: bool = True,
+    batch_offset: Tensor | None = None,
+    slice_size: int | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Split [1, 1, users, width] into a query, key and value of [1, users, heads, head size], each a user to a core.
+
+    `memory_config` gives only the cores to choose from. Without `overlap_qk_coregrid` the keys of a sharded input go on
+    the cores after the queries'. `batch_offset` and `slice_size` together select some of the users.
+    """
+
+def nlp_create_qkv_heads_falcon7b(
+    input: Tensor, *, memory_config: MemoryConfig | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Split [batch, 1, sequence, 4672] into 71 query heads, a key head and a value head."""
 
 def paged_fill_cache(
     cache_tensor: Tensor,
@@ -203,10 +274,71 @@ def reduce_scatter_minimal_async(
 ) -> Tensor:
     """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output."""
 
+def rotary_embedding(
+    input_tensor: Tensor,
+    cos_cache: Tensor,
+    sin_cache: Tensor,
+    token_index: int | None = None,
+    *,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`x * cos + rotate_half(x) * sin`, with a row of the tables for each token, or row `token_index` for all.
+
+    As in TT-NN, the result's rows are rounded up to a multiple of 32; the new ones are zero. `compute_kernel_config` is
+    a speed hint.
+    """
+
+def rotary_embedding_llama(
+    input_tensor: Tensor,
+    cos_cache: Tensor,
+    sin_cache: Tensor,
+    trans_mat: Tensor,
+    *,
+    is_decode_mode: bool = False,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`x * cos + (x @ trans_mat) * sin`, where the 32 × 32 `trans_mat` acts on each tile of a row.
+
+    The input is [batch, heads, tokens, head size], with a row of the tables for each token. When decoding it is
+    [1, users, heads, head size], with a row for each user. `compute_kernel_config` is a speed hint.
+    """
+
+def rotary_embedding_llama_fused_qk(
+    q_input_tensor: Tensor,
+    k_input_tensor: Tensor,
+    cos_cache: Tensor,
+    sin_cache: Tensor,
+    trans_mat: Tensor,
+    *,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`rotary_embedding_llama` of decoded queries and keys. The tables hold the queries' users, and then the keys'.
+
+    `compute_kernel_config` is a speed hint.
+    """
+
+def rotate_half(input: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The second half of each row negated, and then the first half."""
+
 def slice_write(
     input_tensor: Tensor, output_tensor: Tensor, start: Sequence[int], end: Sequence[int], step: Sequence[int]
 ) -> Tensor:
     """`output_tensor[start:end:step, ...] = input_tensor`, with one of each per dimension. Returns `output_tensor`."""
+
+def split_query_key_value_and_split_heads(
+    input_tensor: Tensor,
+    compute_with_storage_grid_size: CoreCoord,
+    *,
+    memory_config: MemoryConfig | None = None,
+    num_heads: int = 16,
+    output_tensors: Sequence[Tensor | None] | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Split BERT-large's [batch, 1, sequence, 3 × width] into a query, a transposed key and a value.
+
+    Each shard of a sharded input holds its own query, key and value heads in turn. The grid size is a speed hint.
+    """
 
 def typecast(
     input_tensor: Tensor,

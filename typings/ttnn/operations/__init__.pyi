@@ -2,4 +2,11 @@
 # isort: skip_file
 """The module paths under `ttnn.operations` that TT-NN programs use."""
 
+from . import activations as activations
+from . import ccl as ccl
+from . import conv2d as conv2d
+from . import core as core
+from . import matmul as matmul
 from . import moreh as moreh
+from . import normalization as normalization
+from . import transformer as transformer
