@@ -66,11 +66,8 @@ def project(tmp_path_factory):
     operations += [name for name, value in vars(ttnn).items() if name[0] != "_" and hasattr(value, "contract")]
     classes = [name for name in ttnn.__all__ if isinstance(getattr(ttnn, name), type)]
     lines = ["from typing import Any", "args: Any = ()"]
-    for root in ("ttnn", "direct"):
-        for name in sorted(set(operations)):
-            if root == "ttnn" or name.count(".") == 0 or name.split(".")[0] in ("experimental", "transformer"):
-                lines += [f"def _{len(lines)}() -> object:", f"    {root}.{name}(*args, misspelt=1)  # error"]
-                lines += [f"    return {root}.{name}"]
+    names = [f"{root}.{name}" for root in ("ttnn", "direct") for name in sorted(set(operations))]
+    lines += [f"def calls_{place}() -> None: {name}(*args, misspelt=1)  # error" for place, name in enumerate(names)]
     lines += [f"def takes_{place}(value: ttnn.{name}) -> None: ..." for place, name in enumerate(classes)]
     (folder / "caller.py").write_text(CALLER + "\n".join(lines) + "\n")
     return folder
@@ -81,6 +78,7 @@ def assert_errors_are_the_marked_lines(project, errors):
     marked = {("caller.py", number) for number, line in enumerate(lines, 1) if line.endswith("# error")}
     assert [lines[number - 1] for _, number in sorted(marked - set(errors))] == []
     assert {place: message for place, message in errors.items() if place not in marked} == {}
+    assert [message for message in errors.values() if "attribute" in message and "rleu" not in message] == []
 
 
 def test_mypy_sees_every_true_signature_without_the_plugin(project):

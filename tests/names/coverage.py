@@ -1,0 +1,95 @@
+"""How much of TT-NN's API opreg has. `python -m tests.names.coverage` writes docs/operations.md.
+
+`operations.txt` lists the ops that TT-NN 0.71.2 registers, experimental ones aside. `usage.tsv` counts the names and
+keywords that 1,835 files of 12 public repositories use.
+"""
+
+import csv
+import inspect
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from opreg.cli.check import gaps_in
+from opreg.cli.ops import signature_of, with_aliases
+from opreg.cli.uses import Use
+from opreg.decorators import registry
+
+HERE = Path(__file__).parent
+PAGE = HERE.parents[1] / "docs" / "operations.md"
+RUNS_CPP = re.compile(r"generic_op|[Dd]escriptor|RuntimeArgs|AccessorArgs|NOC|DataMovementProcessor")
+
+TTNN_OPERATIONS = (HERE / "operations.txt").read_text().split()
+USAGE = [
+    row
+    for row in csv.DictReader((HERE / "usage.tsv").read_text().splitlines(), delimiter="\t")
+    if not RUNS_CPP.search(row["name"])
+]
+COMMON = [row for row in USAGE if int(row["repos"]) >= 2 or int(row["files"]) >= 20]
+
+
+def missing(names):
+    return [name for name in names if any(gaps_in(Use(name, 0)))]
+
+
+def keywords_of(row):
+    return [each.partition(":")[0] for each in (row["keywords"] or "").split(",") if each]
+
+
+def missing_keywords(rows):
+    """Those of a missing name are missing too."""
+    return [
+        f"{row['name']}({keyword}=)"
+        for row in rows
+        for keyword in keywords_of(row)
+        if any(gaps_in(Use(row["name"], 0, {keyword: 0})))
+    ]
+
+
+def page():
+    families = defaultdict(list)
+    for operation, aliases in with_aliases().items():
+        if (origin := registry.origins[operation.name]).is_built_in:
+            families[origin.module.removeprefix("opreg.").removeprefix("ops.").partition(".")[0]] += [
+                _row(operation, aliases)
+            ]
+    common, every = ([row["name"] for row in rows] for rows in (COMMON, USAGE))
+    measures = {
+        "Ops that TT-NN 0.71.2 registers, experimental ones aside": (len(TTNN_OPERATIONS), missing(TTNN_OPERATIONS)),
+        "Names that 2 or more of the repositories, or 20 or more files, use": (len(common), missing(common)),
+        "Keywords passed to those names": (sum(len(keywords_of(row)) for row in COMMON), missing_keywords(COMMON)),
+        "Names that any of the files uses": (len(every), missing(every)),
+    }
+    lines = [
+        "# Operations",
+        "",
+        "Generated from the registry by `python -m tests.names.coverage`. `opreg ops PATTERN` prints an op's types,",
+        "and `help(ttnn.add)` its whole docstring. `opreg check PATH` lists what your own code uses and opreg lacks.",
+        "",
+        "## Coverage",
+        "",
+        "Use is counted over 1,835 files of 12 public repositories, some written for other releases of TT-NN. Whatever",
+        "runs C++ kernels (`generic_op`, its descriptors and their enums) is left out of those counts.",
+        "",
+        "| What | opreg has | Of |",
+        "|---|---:|---:|",
+        *(f"| {what} | {total - len(gaps)} | {total} |" for what, (total, gaps) in measures.items()),
+    ]
+    for what, (_, gaps) in measures.items():
+        lines += ["", f"**{what}.** Missing: {', '.join(f'`{each[5:]}`' for each in gaps)}."] * bool(gaps)
+    for family, rows in sorted(families.items()):
+        lines += ["", f"## {family.capitalize()}", "", "| Op | Parameters | Returns | Summary |", "|---|---|---|---|"]
+        lines += rows
+    return "\n".join(lines) + "\n"
+
+
+def _row(operation, aliases):
+    summary = " ".join(inspect.cleandoc(operation.__doc__ or "").partition("\n\n")[0].split())
+    names = ", ".join(f"`{name.removeprefix('ttnn.')}`" for name in (operation.name, *aliases))
+    returns = f"`{operation.contract}`{' (auto-launched)' * operation.auto_launched}"
+    cells = [names, f"`{signature_of(operation, annotated=False)}`", returns, summary]
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8", newline="\n")
