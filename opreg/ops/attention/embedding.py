@@ -52,7 +52,7 @@ def _plan(
     if not indices.dims:
         card_limit("input_tensor is a scalar; the card takes indices of rank 1 or more")
     checks.require_dtype("input_tensor", indices, (DataType.UINT32, DataType.BFLOAT16))
-    checks.require_dtype("weight", table, (DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B))
+    checks.require_dtype("weight", table, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     checks.require_interleaved("input_tensor", indices)
     checks.require_interleaved("weight", table)
     layout, stored = layout or table.layout, DataType.BFLOAT16 if table.dtype.is_block_float else table.dtype

@@ -64,7 +64,7 @@ def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Arr
     return result
 
 
-@register_operation("ttnn.group_norm", golden=_golden)
+@register_operation("ttnn.group_norm", golden=_golden, pure=True)
 def group_norm(
     input_tensor: Tensor,
     *,

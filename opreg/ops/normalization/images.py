@@ -40,7 +40,7 @@ def _batch_golden(
     return (x - mean) / np.sqrt(var + eps) * weight + bias
 
 
-@register_operation("ttnn.batch_norm", golden=_batch_golden)
+@register_operation("ttnn.batch_norm", golden=_batch_golden, pure=True)
 def batch_norm(
     input: Tensor,
     *,

@@ -97,10 +97,12 @@ def _plan(
     if centre and not spec.dims:
         raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
     width, output = spec.dims[-1] if spec.dims else 1, checks.output_spec(spec, memory_config)
+    if not centre and spec.dims:
+        checks.require_layout("input_tensor", spec, Layout.TILE)
     if not spec.volume:
         return lambda values, *others: values, output
     if spec.dims:
-        if not centre or width % TILE_SIZE or spec.memory_config.is_sharded():
+        if centre and (width % TILE_SIZE or spec.memory_config.is_sharded()):
             checks.require_layout("input_tensor", spec, Layout.TILE)
         if (
             spec.memory_config.is_sharded()

@@ -18,7 +18,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.configs import SoftmaxProgramConfig, SoftmaxShardedMultiCoreProgramConfig, check_blocks
 from opreg.ops.normalization.operands import present, spec_of
 from opreg.ops.reduction.generic import MATH_FLOATS
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
 
 
@@ -48,6 +48,9 @@ def _check_input(spec: TensorSpec) -> None:
 @cached_rule
 def _plan(spec: TensorSpec, dim: int, memory_config: MemoryConfig | None) -> tuple[Kernel, TensorSpec]:
     axis, narrow = checks.axis(dim, len(spec.dims)), spec.dtype is DataType.BFLOAT16
+    # TT-NN tilizes a row-major input for these two pairs of rank and dimension, and for no others.
+    if spec.volume and (len(spec.dims), axis) in ((4, 3), (3, 1)):
+        spec = checks.output_spec(spec, layout=Layout.TILE)
     _check_input(spec)
 
     def kernel(values: Array) -> Array:
@@ -55,7 +58,7 @@ def _plan(spec: TensorSpec, dim: int, memory_config: MemoryConfig | None) -> tup
             return _softmax_rows(values, narrow)
         return _softmax_rows(values.swapaxes(axis, -1), narrow).swapaxes(axis, -1)
 
-    return kernel, checks.output_spec(spec, memory_config)
+    return kernel, checks.output_spec(spec, memory_config or (None if spec.volume else DRAM_MEMORY_CONFIG))
 
 
 def softmax_golden(input_tensor: Array, dim: int = -1) -> Any:
@@ -201,8 +204,8 @@ def softmax_in_place(
         card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
     if axis == rank - 1:
         return masked_softmax(input_tensor, None, None, False, in_place=True, program_config=program_config)
-    kernel, spec = _plan(input_tensor.spec, dim, None)
-    return launch_op(kernel, [input_tensor], spec, out=input_tensor, rounded=True)
+    kernel, _ = _plan(input_tensor.spec, dim, None)
+    return launch_op(kernel, [input_tensor], input_tensor.spec, out=input_tensor, rounded=True)
 
 
 @register_operation("ttnn.scale_mask_softmax", golden=masked_golden, pure=True)

@@ -53,6 +53,12 @@ def require_elements(spec: TensorSpec, axes: Axes) -> None:
             raise OpError(f"dimension {axis} of shape {list(spec.dims)} is empty, so it has no extreme")
 
 
+def refilled_dtype(spec: TensorSpec) -> DataType:
+    """TT-NN widens bfloat8_b in order to overwrite its padding, and some ops leave their result so."""
+    is_padded = spec.volume != math.prod(spec.padded_shape)
+    return DataType.BFLOAT16 if spec.dtype is DataType.BFLOAT8_B and is_padded else spec.dtype
+
+
 def wide(values: Array) -> type[np.generic]:
     """The type to accumulate in: long sums of floats stay accurate, and those of 32-bit integers exact."""
     return np.float64 if values.dtype.kind == "f" else np.int64
@@ -94,13 +100,19 @@ def plan(
     if reduce in _EXTREMES:
         require_elements(spec, axes)
     on_card = bool(spec.volume and spec.dims)  # TT-NN answers for the others without running a reduction
-    if on_card:
+    is_dispersion = getattr(reduce, "func", reduce) in (variance, deviation)
+    if is_dispersion and spec.volume and spec.volume == math.prod(shape):  # and for the spread of one element
+        on_card = True
+    elif on_card or spec.dtype is DataType.BFLOAT4_B:
         checks.require_dtype("input_tensor", spec, dtypes)
+    dtype = refilled_dtype(spec) if on_card and len(spec.dims) > 3 and not is_dispersion else None
 
     def kernel(values: Array) -> Array:
         return np.asarray(reduce(values if scalar == 1 else values * np.float64(scalar), axes)).reshape(shape)
 
-    return kernel, checks.output_spec(spec, memory_config, shape=shape, layout=Layout.TILE if on_card else None)
+    return kernel, checks.output_spec(
+        spec, memory_config, shape=shape, dtype=dtype, layout=Layout.TILE if on_card else None
+    )
 
 
 def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:

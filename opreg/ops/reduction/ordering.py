@@ -14,7 +14,7 @@ from opreg.device import Kernel
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
-from opreg.ops.reduction.generic import MATH_FLOATS, axes_of, listed, reduced_shape, require_elements
+from opreg.ops.reduction.generic import axes_of, listed, reduced_shape, refilled_dtype, require_elements
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
 
@@ -109,7 +109,8 @@ def _ranked(
         raise OpError(f"k is {count}, and dimension {dim} has {size} elements")
     shape = (*dims[:axis], count, *dims[axis + 1 :]) if given.dims else ()
     index_type = DataType.UINT16 if size <= widest_uint16 else DataType.UINT32
-    values = checks.output_spec(given, memory_config, shape=shape)
+    dtype = refilled_dtype(given) if out is None and given.dims else given.dtype
+    values = checks.output_spec(given, memory_config, shape=shape, dtype=dtype)
     if out is not None:
         if len(out) != 2:
             raise OpError(f"there are {len(out)} preallocated outputs, and must be two: the values and the indices")
@@ -177,9 +178,7 @@ def topk(
         checks.require_dtype("indices_tensor", indices_tensor.spec, (DataType.UINT16, DataType.UINT32))
         inputs.append(indices_tensor)
     # The card counts the padding: it rounds the dimension up to a tile.
-    return _ranked(
-        inputs, k if input_tensor.shape else 1, dim, largest, 2**16 - TILE_SIZE, memory_config, output_tensor
-    )
+    return _ranked(inputs, k, dim, largest, 2**16 - TILE_SIZE, memory_config, output_tensor)
 
 
 @register_operation(
@@ -199,5 +198,7 @@ def sort(
     `stable` is a speed hint: equal values always keep their order.
     """
     checks.hint("stable", stable, bool)
-    _check_ranked(input_tensor.spec, (*MATH_FLOATS, DataType.UINT16))
+    spec = input_tensor.spec
+    if spec.dims != (1,):
+        _check_ranked(spec.replace(dtype=refilled_dtype(spec)), (DataType.BFLOAT16, DataType.FLOAT32, DataType.UINT16))
     return _ranked([input_tensor], None, dim, descending, 2**15, memory_config, out)

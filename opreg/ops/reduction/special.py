@@ -13,7 +13,18 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.reduction.generic import MATH_FLOATS, Axes, axes_of, deviation, listed, plan, total, variance, wide
+from opreg.ops.reduction.generic import (
+    MATH_FLOATS,
+    Axes,
+    axes_of,
+    deviation,
+    listed,
+    plan,
+    refilled_dtype,
+    total,
+    variance,
+    wide,
+)
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor
 
 
@@ -49,9 +60,9 @@ def prod(
             card_limit(f"dims is {list(dims)}; the card takes 0 and 1")
     checks.require_interleaved("input_tensor", input_tensor.spec)
     axes, keepdim = listed(dim if dims is None else dims), keepdim or dims is not None
-    dtypes = DataType.BFLOAT16, DataType.BFLOAT8_B
+    is_widened = len(input_tensor.shape) > 3 and refilled_dtype(input_tensor.spec) is DataType.BFLOAT16
+    dtypes = (input_tensor.dtype if is_widened else DataType.BFLOAT16,)
     kernel, spec = plan(_product, dtypes, input_tensor.spec, axes, keepdim, memory_config)
-    spec = spec.replace(dtype=DataType.BFLOAT16) if spec.dtype.is_block_float and spec.volume else spec
     return launch_op(kernel, [input_tensor], spec, out=output_tensor)
 
 
@@ -92,4 +103,4 @@ def fast_reduce_nc(
         )
     checks.require_layout("input", input.spec, Layout.TILE)
     kernel, spec = plan(total, MATH_FLOATS, input.spec, listed(dims), True, memory_config or DRAM_MEMORY_CONFIG)
-    return launch_op(kernel, [input], spec, out=output)
+    return launch_op(kernel, [input], spec.replace(dtype=input.dtype), out=output)

@@ -1,0 +1,46 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opreg import OpError, ttnn
+from opreg.testing import assert_close
+from tests.samples import Maker
+
+
+@given(st.lists(st.integers(1, 70), min_size=1, max_size=3), st.sampled_from([ttnn.bfloat16, ttnn.float32]), st.data())
+def test_softmax_matches_pytorch_along_any_dimension(device, shape, dtype, data):
+    x, dim = Maker(device)(*shape, dtype=dtype, low=-20, high=20), data.draw(st.integers(-len(shape), len(shape) - 1))
+    assert_close(ttnn.softmax(x, dim), ttnn.to_torch(x).double().softmax(dim), atol=0)
+
+
+@pytest.mark.parametrize("special", [-math.inf, math.inf, math.nan, -math.nan, 3e38, -3e38])
+@pytest.mark.parametrize("width", [1, 3, 100])
+def test_special_values_act_as_in_pytorch_and_stay_in_their_row(device, special, width):
+    x = torch.zeros(2, width)
+    x[0, width // 2] = special
+    assert_close(ttnn.softmax(Maker(device).of(x, ttnn.float32)), x.softmax(-1), atol=0)
+
+
+def test_a_tensor_large_enough_to_be_shared_among_cores_keeps_each_mask_with_its_rows(device):
+    t = Maker(device)
+    x, mask = t(3, 2, 64, 512), t(3, 1, 1, 512)
+    assert_close(
+        ttnn.scale_mask_softmax(x, 0.5, mask), (ttnn.to_torch(x).float() * 0.5 + ttnn.to_torch(mask)).softmax(-1)
+    )
+
+
+def test_a_causal_mask_applies_row_by_row_in_place(device):
+    t = Maker(device)
+    x, mask = t.of(np.zeros((1, 2, 2, 2))), t.of([[[[0, -math.inf], [0, 0]]]])
+    ttnn.transformer.attention_softmax_(x, head_size=4, attention_mask=mask, causal_mask=True)
+    assert x.to_list() == [[[[1, 0], [0.5, 0.5]]] * 2]
+
+
+def test_a_mask_of_another_width_is_refused(device):
+    t = Maker(device)
+    with pytest.raises(OpError, match="does not broadcast"):
+        ttnn.scale_mask_softmax(t(1, 1, 4, 64), 1.0, t(1, 1, 1, 40))

@@ -1,0 +1,41 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opreg import OpError, ttnn
+from opreg.testing import assert_close
+from tests.samples import Maker
+
+AWKWARD = st.sampled_from([0.0, -0.0, 1.0, -1.0, 2.5, math.inf, -math.inf, math.nan, -math.nan])
+
+
+@given(st.lists(AWKWARD, min_size=1, max_size=40), st.booleans(), st.data())
+def test_sort_and_topk_are_stable_with_nan_largest(device, values, descending, data):
+    x, k = Maker(device).of(values), data.draw(st.integers(1, len(values)))
+    expected = torch.tensor(values).sort(descending=descending, stable=True)
+    assert_close(ttnn.sort(x, descending=descending), list(expected))
+    assert_close(ttnn.topk(x, k, largest=descending), [each[:k] for each in expected])
+
+
+def test_indices_widen_when_uint16_cannot_count_them(device):
+    indices = ttnn.topk(Maker(device).of(np.arange(70000) == 69999), 1)[1]
+    assert (indices.dtype, indices.to_list()) == (ttnn.uint32, [69999])
+
+
+def test_k_beyond_the_dimension_is_refused(device):
+    with pytest.raises(OpError, match="k is 8"):
+        ttnn.topk(Maker(device)(3, 7), 8)
+
+
+def test_argmax_takes_the_first_and_tells_large_integers_apart(device):
+    t = Maker(device)
+    x, out = (
+        t.of([2**30, 2**30 + 1, 2**30 + 1], ttnn.int32, ttnn.ROW_MAJOR_LAYOUT),
+        t.of(9, ttnn.uint32, ttnn.ROW_MAJOR_LAYOUT),
+    )
+    ttnn.argmax(x, output_tensor=out)
+    assert out.item() == 1
