@@ -16,17 +16,21 @@ class Allocator:
     def take(self, size: int) -> int | None:
         """The address of `size` bytes, or `None` if no free range is large enough."""
         edges = self.edges
-        for i in range(len(edges) - 2, -1, -2) if self.from_top else range(0, len(edges), 2):
-            low, high = edges[i], edges[i + 1]
-            if high - low == size:
+        count = len(edges)
+        i, step = (count - 2, -2) if self.from_top else (0, 2)
+        while 0 <= i < count:
+            low = edges[i]
+            spare = edges[i + 1] - low - size
+            if spare == 0:
                 del edges[i : i + 2]
                 return low
-            if high - low > size:
+            if spare > 0:
                 if self.from_top:
-                    edges[i + 1] = high - size
-                    return high - size
+                    edges[i + 1] = low + spare
+                    return low + spare
                 edges[i] = low + size
                 return low
+            i += step
         return None
 
     def give_back(self, address: int, size: int) -> None:

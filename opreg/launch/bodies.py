@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
+
+from numpy import ndarray
 
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, ContractError, OpError
@@ -15,7 +16,7 @@ from opreg.launch.queue import collect
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import fail
 from opreg.tensor import Spread, Tensor, TensorSpec
-from opreg.tensor.storage import FREED, Promise, Spoiled, Storage
+from opreg.tensor.storage import FREED, Spoiled, Storage
 from opreg.tensor.tensor import UnsettledTensor, wrap
 from opreg.tensor.topology import joint_spread, listed
 
@@ -37,7 +38,7 @@ def pending(spec: TensorSpec | None = None) -> Tensor:
     """
     if spec is not None and not isinstance(spec, TensorSpec):
         raise ArgumentTypeError(f"pending takes a TensorSpec or nothing, got {type_name(spec)}")
-    promise = Promise(spec, None)  # type: ignore[arg-type]  # the worker fills in a missing spec
+    promise = Storage(spec, None)  # type: ignore[arg-type]  # the worker fills in a missing spec
     promise.value = _UNCLAIMED
     if spec is not None:
         return wrap(promise)
@@ -49,7 +50,7 @@ def pending(spec: TensorSpec | None = None) -> Tensor:
 def is_unsettled(tensor: Tensor) -> bool:
     """Whether asking for the spec would wait, or would raise a worker's error."""
     storage = tensor._storage
-    if type(tensor) is not UnsettledTensor or not isinstance(storage, Promise) or storage.device is None:
+    if type(tensor) is not UnsettledTensor or storage.device is None:
         return False
     return storage.stamp > storage.device.queue.settled or storage.base is None
 
@@ -84,7 +85,8 @@ class Body:
     """The task of an auto-launched call: each pending tensor that the caller has becomes the result in its slot."""
 
     __slots__ = ("args", "borrowed", "bytes", "call", "device", "dropped", "function", "kwargs", "outputs", "promises")
-    dropped: deque[Storage]  # what the program dropped before this call; the queue sets it
+    args: list[Any]
+    dropped: list[Storage]  # what the program dropped before this call; the queue sets it
 
     def __init__(self, function: Callable[..., Slots], device: MeshDevice) -> None:
         self.function = function
@@ -100,9 +102,12 @@ class Body:
         queue = device.queue
         with queue.lock:
             try:
-                self.args = [borrow(each) if isinstance(each, Tensor) else map_tensors(borrow, each) for each in args]
+                self.args = []
+                for each in args:
+                    self.args.append(borrow(each) if isinstance(each, Tensor) else map_tensors(borrow, each))
                 self.kwargs = map_tensors(borrow, kwargs) if kwargs else kwargs
-                device.check_open()
+                if device.closed:
+                    device.check_open()
                 spread = self._spread() if len(device.coords) > 1 else None
             except OpError:
                 self._return_borrowed()
@@ -111,7 +116,7 @@ class Body:
             for tensor in promised:
                 output = None if tensor is None else tensor._storage
                 self.outputs.append(output)
-                if tensor is not None and type(output) is Promise and output.value is _UNCLAIMED:
+                if tensor is not None and output is not None and output.value is _UNCLAIMED:
                     output.device, output.spread, output.call, output.value = device, spread, self.call, None
                     output.plain = device if len(device.coords) == 1 else None
                     output.stamp, output.expected = queue.stamp + 1, spread
@@ -129,11 +134,11 @@ class Body:
                 return tensor
             device_of([tensor], self.device)
         storage.owners += 1
-        twin = object.__new__(type(tensor))
-        twin._drops, twin._storage = self.device.queue.body_drops, storage
-        if type(twin) is Tensor:
-            twin.spec = tensor.spec
-            self.bytes += twin.spec.host_bytes
+        twin = wrap(storage, self.device.queue.body_drops)
+        if type(tensor) is Tensor:
+            self.bytes += tensor.spec.host_bytes
+        else:
+            twin.spec = None  # type: ignore[assignment]  # until the worker gets here
         self.borrowed.append(twin)
         return twin
 
@@ -144,8 +149,8 @@ class Body:
 
     def _spread(self) -> Spread | None:
         """Where the outputs are expected to be. Where an unsettled input is, is itself only an expectation."""
-        known = joint_spread(twin._storage.spread for twin in self.borrowed if type(twin) is Tensor)
-        unsettled = [cast(Promise, twin._storage) for twin in self.borrowed if type(twin) is not Tensor]
+        known = joint_spread(twin._storage.spread for twin in self.borrowed if twin.spec)
+        unsettled = [twin._storage for twin in self.borrowed if not twin.spec]
         try:
             return joint_spread([known, *(promise.expected for promise in unsettled)])
         except OpError:
@@ -154,7 +159,8 @@ class Body:
     def run(self) -> None:
         outer, thread.call = thread.call, self.call
         try:
-            collect(self.dropped)
+            if self.dropped:
+                collect(self.dropped)
             self._adopt(self._results())
         except BaseException as error:
             fail(error, self.call, [output for output in self.outputs if output is not None], self.device)
@@ -165,12 +171,10 @@ class Body:
     def _results(self) -> Slots:
         for twin in self.borrowed:
             storage = twin._storage
-            value = (storage if storage.base is None else storage.root).value
-            if isinstance(value, Spoiled):
+            value = (storage.base or storage).value
+            if type(value) is not ndarray and isinstance(value := storage.root.value, Spoiled):
                 raise value.error()
-            if type(twin) is UnsettledTensor:
-                twin.spec = storage.spec
-                twin.__class__ = Tensor  # type: ignore[assignment]
+            twin.spec = storage.spec
         return self.function(*self.args, **self.kwargs)
 
     def _adopt(self, results: Slots) -> None:

@@ -14,7 +14,7 @@ import functools
 import gc
 import os
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol
@@ -25,7 +25,7 @@ from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, fail
 from opreg.launch.worker import Chore, Task, Worker
 from opreg.tensor import TensorSpec
-from opreg.tensor.storage import FREED, Promise, Spoiled, Storage
+from opreg.tensor.storage import FREED, Spoiled, Storage
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
@@ -49,8 +49,8 @@ class Queue:
     def __init__(self, name: str) -> None:
         self.lock = threading.RLock()
         self.devices: list[MeshDevice] = []
-        self.drops: deque[Storage] = deque()  # of the program's tensors; a finaliser only appends here
-        self.body_drops: deque[Storage] = deque()  # of tensors that bodies on the worker hold
+        self.drops: list[Storage] = []  # of the program's tensors; a finaliser only appends here
+        self.body_drops: list[Storage] = []  # of tensors that bodies on the worker hold
         self.stamp = 0  # counts deferred tasks
         self.settled = 0  # the last of them that the program has waited for
         self.failures: dict[Failure, None] = {}  # not yet raised, oldest first
@@ -131,7 +131,7 @@ class Queue:
 
     def spec_of(self, storage: Storage) -> TensorSpec:
         """The spec of a pending tensor."""
-        if storage.device is not None and isinstance(storage, Promise) and storage.stamp > self.settled:
+        if storage.device is not None and storage.stamp > self.settled:
             self.wait(storage.device)
         if storage.base is None and isinstance(storage.value, Spoiled):
             raise self.report(storage.value)
@@ -205,7 +205,7 @@ class Queue:
         device.memory.free(storage.root)
         storage.root.value = FREED
 
-    def allocate(self, task: Launch, drops: deque[Storage]) -> None:
+    def allocate(self, task: Launch, drops: list[Storage]) -> None:
         if drops:
             collect(drops)
         memory = task.device.memory
@@ -228,14 +228,14 @@ class Queue:
                 memory.free(target)
             raise
 
-    def _collect_garbage(self, drops: deque[Storage]) -> None:
+    def _collect_garbage(self, drops: list[Storage]) -> None:
         """Free tensors that only reference cycles hold."""
         known = len(self.drops)
         gc.collect()
         if drops is not self.drops:
             # The program may be further on than the worker: take only what was just found, and is already allocated.
             with self.lock:
-                for storage in list(self.drops)[known:]:
+                for storage in self.drops[known:]:
                     if storage.size and storage.owners == 1:
                         self.drops.remove(storage)
                         drops.append(storage)
@@ -247,23 +247,22 @@ class Queue:
             collect(self.body_drops)
             collect(self.drops)
 
-    def _take_drops(self) -> deque[Storage]:
-        taken: deque[Storage] = deque()
-        while self.drops:
-            taken.append(self.drops.popleft())
+    def _take_drops(self) -> list[Storage]:
+        taken = self.drops.copy()
+        del self.drops[: len(taken)]  # a finaliser may have added more since
         return taken
 
 
 class Deferred(Task, Protocol):
     """A task that allocates on the worker. It must first `collect` what the program dropped before it."""
 
-    dropped: deque[Storage]
+    dropped: list[Storage]
 
 
 class _LateLaunch:
     """A launch made while the queue is deferring."""
 
-    dropped: deque[Storage]
+    dropped: list[Storage]
 
     def __init__(self, task: Launch) -> None:
         self.task, self.call = task, task.call
@@ -279,10 +278,10 @@ class _LateLaunch:
             task.run()
 
 
-def collect(drops: deque[Storage]) -> None:
+def collect(drops: list[Storage]) -> None:
     """Free what the tensors in `drops` were the last owners of."""
     while drops:
-        storage = drops.popleft()
+        storage = drops.pop()
         storage.owners -= 1
         if not storage.owners:
             if storage.base is not None:

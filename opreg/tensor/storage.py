@@ -48,9 +48,26 @@ class Storage:
 
     A root has the values and the allocation. A view has a `base`, and sees the root's values through its own shape
     and spread. On a device `value` belongs to the worker, and the queue says who may touch the allocation.
+
+    The storage of a `pending()` tensor is a *promise*: the worker makes it a view of what the body returns.
     """
 
-    __slots__ = ("address", "base", "call", "device", "owners", "plain", "released", "size", "spec", "spread", "value")
+    __slots__ = (
+        "address",
+        "base",
+        "call",
+        "device",
+        "expected",
+        "owners",
+        "plain",
+        "released",
+        "size",
+        "spec",
+        "spread",
+        "stamp",
+        "value",
+    )
+    expected: Spread | None  # of a promise: the spread of its call's inputs, which the worker never changes
 
     def __init__(
         self,
@@ -69,6 +86,7 @@ class Storage:
         self.value: Values | Spoiled | None = None  # None: never written, which reads as zeros
         self.owners = 1  # its tensors and its views
         self.released = False  # the program has deallocated it, though the worker may not have got that far
+        self.stamp = 0  # of a promise: its call's place among the queue's deferred work
         self.address = 0
         self.size = 0  # bytes held in each bank
 
@@ -89,7 +107,7 @@ class Storage:
         return self.released or (self.base is not None and self.base.is_released())
 
     def view(self, spec: TensorSpec, spread: Spread | None) -> Storage:
-        base = self if type(self) is Promise else self.base or self  # only the worker may look at a promise's base
+        base = self if self.stamp else self.base or self  # only the worker may look at a promise's base
         base.owners += 1
         return Storage(spec, self.device, spread, base, self.call)
 
@@ -120,14 +138,6 @@ class Storage:
                     return
                 value = Shards({each: shard(value if each in coords else others, each) for each in root.coords})
         root.value = value
-
-
-class Promise(Storage):
-    """The storage of a `pending()` tensor: it becomes a view of what the body returns."""
-
-    __slots__ = ("expected", "stamp")
-    stamp: int  # its call's place among the queue's deferred work
-    expected: Spread | None  # that of its call's inputs; unlike `spread`, the worker never changes it
 
 
 def shard(values: Values, coord: MeshCoordinate) -> Array:

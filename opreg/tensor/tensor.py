@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, cast
@@ -43,7 +42,7 @@ class Tensor:
 
     spec: TensorSpec
     _storage: Storage
-    _drops: deque[Storage] | None  # where its queue hears that it is gone
+    _drops: list[Storage] | None  # where its queue hears that it is gone
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
         return cast(Tensor, ttnn._construct_tensor(*args, **kwargs))
@@ -282,18 +281,18 @@ class UnsettledTensor(Tensor):
 
     if not TYPE_CHECKING:
 
-        def __getattr__(self, name):
-            if name != "spec":
-                raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+        @property
+        def spec(self):
             device = self._storage.device
             if device is None:
                 raise self._storage.value.error()
-            self.spec = device.queue.spec_of(self._storage)
+            spec = device.queue.spec_of(self._storage)
+            Tensor.spec.__set__(self, spec)
             self.__class__ = Tensor
-            return self.spec
+            return spec
 
 
-def wrap(storage: Storage, drops: deque[Storage] | None = None) -> Tensor:
+def wrap(storage: Storage, drops: list[Storage] | None = None) -> Tensor:
     """The tensor that owns `storage`."""
     tensor = object.__new__(Tensor)
     tensor._drops = drops
