@@ -75,7 +75,7 @@ class Graph:
 
     def optimize(self) -> Graph:
         """A graph with the same results, bit for bit, and no needless calls."""
-        return functools.reduce(lambda graph, step: step(graph), passes.PIPELINE, self)
+        return passes.optimize(self)
 
     def lower(self) -> Graph:
         """A graph with `ttnn` calls in place of each `ttir` call."""

@@ -43,6 +43,9 @@ class Value:
     def describes(self, tensor: Tensor) -> bool:
         return tensor.spec is self.spec and tensor._storage.device is self.device
 
+    def is_like(self, other: Value) -> bool:
+        return (self.spec, self.device, self.spread) == (other.spec, other.device, other.spread)
+
     def __repr__(self) -> str:
         return f"{self.spec} on {self.device or 'the host'}"
 
@@ -81,6 +84,13 @@ class Node:
     def is_pure(self) -> bool:
         """Whether it may be merged with an equal call, or dropped."""
         return self.operation.pure and not (self.writes or self.frees or self.opaque)
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether its result is its one operand over again: the same memory, seen in the same way."""
+        gives_view = type(self.result) is Value and len(self.outputs) == 1 and self.bases == self.inputs
+        has_effects = self.writes or self.frees or self.opaque or not is_repeatable(self.operation)
+        return gives_view and not has_effects and self.outputs[0].is_like(self.inputs[0])
 
     @property
     def arguments(self) -> Mapping[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ __all__ = [
     "fold_reshapes",
     "lower",
     "merge_duplicates",
+    "optimize",
 ]
 
 
@@ -146,7 +148,7 @@ def fold(graph: Graph, rules: Sequence[Rewrite] = rewrites.ALL) -> Graph:
 
     def folded(second: Node) -> tuple[list[Node], Value] | None:
         (middle,), (old,) = second.inputs, second.outputs
-        if second.bases[0] is middle and _alike(old, middle):
+        if second.changes_nothing:
             return [], middle
         if middle not in makers:
             return None
@@ -189,13 +191,9 @@ def _joined(rule: Rewrite, first: Node, second: Node, buffers: Buffers) -> tuple
         for node in nodes:
             buffers.define(node)
         fresh = buffers.of(new) is not buffers.of(source)
-        if _alike(old, new) and buffers.may_replace(old, new, alone=alone, fresh=fresh):
+        if old.is_like(new) and buffers.may_replace(old, new, alone=alone, fresh=fresh):
             return nodes, new
     return None
-
-
-def _alike(one: Value, other: Value) -> bool:
-    return (one.spec, one.device, one.spread) == (other.spec, other.device, other.spread)
 
 
 def compose_permutes(graph: Graph) -> Graph:
@@ -213,4 +211,12 @@ def fold_layout_changes(graph: Graph) -> Graph:
     return fold(graph, [rewrites.LAYOUT_CHANGES])
 
 
-PIPELINE: tuple[Callable[[Graph], Graph], ...] = (drop_dead_code, fold, merge_duplicates)
+def optimize(graph: Graph) -> Graph:
+    """Every pass but `lower`."""
+    collecting = gc.isenabled()
+    gc.disable()  # passes leave no cycles, and searching a large graph for them would add half to their time
+    try:
+        return merge_duplicates(fold(drop_dead_code(graph)))
+    finally:
+        if collecting:
+            gc.enable()

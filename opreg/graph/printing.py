@@ -9,6 +9,7 @@ import numpy as np
 
 from opreg.graph.nodes import Node, Value
 from opreg.graph.trees import map_leaves
+from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.host.conversion import is_torch
 from opreg.tensor import BufferType, DataType, Layout, MemoryConfig, TensorSpec
 
@@ -67,6 +68,8 @@ def _shown(argument: Any, names: Names) -> str:
         return f"dense<{'x'.join(map(str, argument.shape))}>"
     if isinstance(argument, MemoryConfig):
         return f"<{_place(argument)}>"
+    if isinstance(argument, DeviceComputeKernelConfig):
+        return f"<{argument.math_fidelity.name}{', fp32' * argument.fp32_dest_acc_en}>"
     return repr(map_leaves(Value, lambda value: names.get(value, _Name("%undefined")), argument))
 
 

@@ -44,7 +44,8 @@ class Tracer:
     """While entered, takes all that this thread does to tensors, and keeps it as nodes and as launches.
 
     A node is a call that itself launches, views or frees, and it takes in any calls that it makes. So is a call of a
-    `ttir` op, unless it is deprecated or this is `lowering`. Every other call is seen through.
+    `ttir` op, unless it is deprecated or this is `lowering`. Every other call is seen through, and so is one
+    that only gives a view just like its operand.
     """
 
     def __init__(self, *, lowering: bool = False) -> None:
@@ -187,7 +188,10 @@ class Tracer:
         finally:
             self._acted = outer
         kept = tuple(map(snapshot, kept_args)), {name: snapshot(each) for name, each in kept_kwargs.items()}
-        self.nodes[first_node:] = [self._node(operation, *kept, tuple(inputs), operands, result, first_effect)]
+        node = self._node(operation, *kept, tuple(inputs), operands, result, first_effect)
+        self.nodes[first_node:] = [node]
+        if not whole and node.changes_nothing:
+            self._values[result._storage] = self.nodes.pop().inputs[0]
         return result
 
     def _renamed(self, operand: Tensor, start: int) -> Tensor:
@@ -224,14 +228,13 @@ class Tracer:
                     )
                 opaque = True
         bases: dict[Value, Value | None] = {}
-        for tensor in leaves(Tensor, result):
-            storage = tensor._storage
+        for storage, tensor in {tensor._storage: tensor for tensor in leaves(Tensor, result)}.items():
             if storage not in self._births and storage.device is not None:  # a view of a tensor that it closes over
-                self._values[storage], self._stand_ins[storage] = Value.of(tensor), tensor
+                self._stand_ins[storage] = tensor
             elif self._births.get(storage, _GIVEN) < start:
                 continue
-            value = self.value_of(tensor)
-            bases.setdefault(value, owners.get(storage.root))
+            value = self._values[storage] = Value.of(tensor)
+            bases[value] = owners.get(storage.root)
             owners.setdefault(storage.root, value)
         return Node(
             operation,

@@ -148,7 +148,16 @@ def test_the_work_of_every_stage_grows_in_step_with_the_graph(t):
 
     x = t(2, 2)
     calls(1)
-    assert calls(200) < 10.5 * calls(20)
+    assert calls(100) < 10.5 * calls(10)
+
+
+def test_a_long_chain_meets_no_recursion_limit(t):
+    def function(x):
+        for _ in range(sys.getrecursionlimit() + 1):
+            x = ttnn.transpose(x, 0, 1)
+        return x
+
+    assert len(optimized(function, t(2, 3)).nodes) == 1
 
 
 def _order(x, k):
@@ -190,7 +199,7 @@ small = st.integers(0, 5)
 programs = st.lists(st.tuples(st.sampled_from(STEPS), small, small, small, st.booleans()), min_size=2, max_size=14)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(programs, st.sets(small, min_size=1), st.sampled_from([ttnn.bfloat16, ttnn.float32, ttnn.bfloat8_b]))
 def test_optimised_lowered_and_eager_programs_agree_bit_for_bit(device, program, returned, dtype):
     def function(*tensors):

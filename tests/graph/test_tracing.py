@@ -215,6 +215,15 @@ def test_an_unforced_deallocation_spares_shared_memory_as_it_does_eagerly(t):
     assert names(opreg.trace(function, t(2, 2))) == ["ttnn.exp", "ttnn.reshape", "ttnn.neg", "ttnn.deallocate"]
 
 
+def test_a_move_that_a_view_prevents_stays_prevented(t):
+    def function(x):
+        y = -x
+        return ttnn.reallocate(ttnn.concat([y])) + y
+
+    x = t.of([1.0])
+    assert opreg.trace(function, x)(x).item() == -2
+
+
 def test_other_threads_go_on_untouched(t):
     x, seen = t.of([3.0]), []
 
@@ -269,6 +278,7 @@ def test_outputs_that_are_views_eagerly_are_views(t):
 
     x = t(2, 3)
     graph = opreg.trace(function, x)
+    assert names(graph) == ["ttir.permute", "ttnn.neg"]
     for each in (graph, graph.optimize(), graph.lower(), graph.lower().optimize()):
         assert [shared(x, output) for output in each(x)] == [True, True, True, True, False]
 
