@@ -137,6 +137,17 @@ class MeshDevice:
     def dram_grid_size(self) -> CoreCoord:
         return CoreCoord(self.chip.dram_banks, 1)
 
+    # What the card's vector unit uses for epsilon, infinity and NaN. Tests written for a card pass them to goldens.
+
+    def sfpu_eps(self) -> float:
+        return 1.1920899822825959e-07
+
+    def sfpu_inf(self) -> float:
+        return 1.7013999693950742e38
+
+    def sfpu_nan(self) -> float:
+        return 7.0039998997052e19
+
     def __repr__(self) -> str:
         if len(self.ids) == 1:
             return f"device {self.ids[0]}"

@@ -93,7 +93,7 @@ def _unpack_blocks(data: Array, dtype: DataType, tile: Tile) -> Array:
     if dtype is DataType.BFLOAT4_B:
         codes = np.stack([codes & 0xF, codes >> 4], axis=-1)
     index = tiles[:, :count, None].astype(np.uint16) << dtype.bits | codes.reshape(len(tiles), count, _BLOCK)
-    return _block_values(dtype.bits - 1).take(index.ravel())
+    return np.asarray(_block_values(dtype.bits - 1)[index.ravel()])
 
 
 @functools.cache

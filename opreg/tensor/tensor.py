@@ -170,7 +170,7 @@ class Tensor:
         if isinstance(target, Layout):
             change = ttnn._padding.with_layout if self._storage.device is None else ttnn.to_layout
             return cast(Tensor, change(self, target))
-        return cast(Tensor, ttnn.to_device(self, target, mem_config, cq_id=cq_id))
+        return cast(Tensor, ttnn.to_device(self, target, mem_config or self.memory_config(), cq_id=cq_id))
 
     def to_torch(self, mesh_composer: object = None) -> torch.Tensor:
         return ttnn.to_torch(self, mesh_composer=mesh_composer)

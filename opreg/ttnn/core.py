@@ -14,7 +14,11 @@ from opreg.ops.sharding import (
     create_sharded_memory_config,
     create_sharded_memory_config_,
     get_memory_config,
+    grid_to_cores,
     is_sharded,
+    num_cores_to_corerangeset,
+    num_cores_to_corerangeset_in_subcoregrids,
+    split_work_to_cores,
 )
 from opreg.tensor import BufferType, MemoryConfig, ShardOrientation, TensorMemoryLayout
 
@@ -30,10 +34,14 @@ __all__ = [
     "divup",
     "get_current_command_queue_id_for_thread",
     "get_memory_config",
+    "grid_to_cores",
     "has_storage_type_of",
     "has_tile_padding",
     "is_sharded",
     "is_tensor_storage_on_device",
+    "num_cores_to_corerangeset",
+    "num_cores_to_corerangeset_in_subcoregrids",
     "roundup",
     "set_printoptions",
+    "split_work_to_cores",
 ]

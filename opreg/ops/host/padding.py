@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opreg.config import card_limit
 from opreg.errors import OpError
 from opreg.launch import host_tensor, read
 from opreg.ops.mesh.shards import host_values
@@ -155,6 +156,8 @@ def unpad_from_tile(tensor: Tensor, output_shape: Sequence[int]) -> Tensor:
     end = shape.to_rank(rank)
     if pad_to_tile_shape(end) != pad_to_tile_shape(tensor.padded_shape):
         raise OpError(f"Tensor.unpad_from_tile: {list(shape)} does not pad to {list(tensor.padded_shape)}")
+    if pad_to_tile_shape(end) != tensor.padded_shape:
+        card_limit(f"Tensor.unpad_from_tile needs a tensor padded to whole tiles, got {list(tensor.padded_shape)}")
     return unpad(tensor, [0] * rank, end)
 
 
@@ -164,9 +167,13 @@ def with_padding_shown(tensor: Tensor) -> Tensor:
 
 def with_layout(tensor: Tensor, layout: Layout) -> Tensor:
     """`Tensor.to(layout)` on the host. Block floats have only tiles, so they stay as they are."""
-    if layout is tensor.layout or tensor.dtype.is_block_float:
+    if layout is tensor.layout:
         return tensor
-    spec, storage = tensor.spec.replace(layout=layout), tensor._storage
+    if tensor.dtype.is_block_float:
+        if tensor.shape != tensor.padded_shape:
+            card_limit(f"Tensor.to: a padded {tensor.dtype.label} tensor cannot lose its tiles, got {tensor.spec}")
+        return tensor
+    spec, storage = tensor.spec.replace(layout=layout, memory_config=DRAM_MEMORY_CONFIG), tensor._storage
     if layout is Layout.TILE and isinstance(storage, _Padded):
         spec = spec.replace(padded_shape=tensor.padded_shape)
         if spec.padded_shape == tensor.padded_shape:

@@ -9,6 +9,7 @@ import numpy as np
 
 from opreg.config import CONFIG
 from opreg.errors import OpError
+from opreg.launch.taps import tap_of
 from opreg.tensor import Array, Shards, Tensor, Values
 from opreg.tensor.storage import FREED, Spoiled, shard
 
@@ -51,6 +52,8 @@ def _values(tensor: Tensor) -> Values | str:
     """The values, or why there are none. A worker's error is shown, and is still raised by the next read or wait."""
     storage = tensor._storage
     device = storage.device
+    if (tap := tap_of(device)) is not None:
+        tap.read(storage)
     if device is not None:
         if device.closed:
             return "<its device is closed>"

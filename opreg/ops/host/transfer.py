@@ -135,7 +135,7 @@ def is_tensor_storage_on_device(tensor: Tensor) -> bool:
 
 
 def has_tile_padding(tensor: Tensor, *, dim: int | None = None) -> bool:
-    """Whether either of the last two dimensions is padded, or the dimension `dim`."""
+    """Whether either of the last two dimensions of a matrix is padded, or the dimension `dim`."""
     rank = len(tensor.shape)
-    back = range(-min(rank, 2), 0) if dim is None else [checks.axis(dim, rank) - rank]
+    back = ([-2, -1] if rank > 1 else []) if dim is None else [checks.axis(dim, rank) - rank]
     return any(tensor.shape[each] != tensor.padded_shape[each] for each in back)

@@ -99,7 +99,7 @@ def distribute_tensor(tensor: Tensor, mapper: TensorToMesh, mesh_device: MeshDev
     checks.hint("mapper", mapper, TensorToMesh)
     whole = _whole_on_host("tensor", tensor)
     dims, spread = mapper.divide(tensor.spec.dims)
-    spec = tensor.spec.replace(shape=dims, memory_config=DRAM_MEMORY_CONFIG)
+    spec = tensor.spec.replace(shape=dims)
     values = None
     if whole is not None:
         values = mapper.split(whole, lambda part: quantize(part, spec.dtype))
@@ -113,5 +113,6 @@ def aggregate_tensor(tensor: Tensor, composer: MeshToTensor) -> Tensor:
     checks.hint("composer", composer, MeshToTensor)
     host = tensor if tensor.device() is None else download(tensor)
     joined = composer.join(read(host), spread_of(host))
-    spec = host.spec.replace(shape=joined.shape, memory_config=DRAM_MEMORY_CONFIG)
+    outgrown = joined.shape != host.spec.dims and host.memory_config().is_sharded()
+    spec = host.spec.replace(shape=joined.shape, memory_config=DRAM_MEMORY_CONFIG if outgrown else None)
     return host_tensor(spec, quantize(joined, spec.dtype))

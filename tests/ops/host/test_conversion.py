@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+import opreg
 from opreg import OpError, Tensor, launch_op, pending, register_operation_with_auto_launch_op, ttnn
 
 TILE, ROWS = ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT
@@ -99,7 +100,7 @@ def test_padding_set_on_the_host_never_reaches_a_result(device):
     padded = ttnn.Tensor(SIX, ttnn.bfloat16).pad_to_tile(float("nan")).to(TILE)
     assert padded.to_torch_with_padded_shape().isnan().sum() == 32 * 32 - 6
     doubled = padded.to(device) * 2
-    assert doubled.cpu().to(ROWS).unpad_from_tile([2, 3]).to_list() == (SIX * 2).tolist()
+    assert doubled.cpu().to(ROWS).pad_to_tile(0).unpad_from_tile([2, 3]).to_list() == (SIX * 2).tolist()
     with pytest.raises(OpError, match="needs a host tensor"):
         doubled.pad_to_tile(0)
 
@@ -136,6 +137,12 @@ def test_repr_shows_values_as_the_print_options_say():
         assert repr(tensor).startswith("ttnn.Tensor(..., shape")
     finally:
         ttnn.set_printoptions(profile="short")
+
+
+def test_repr_of_a_traced_tensor_says_that_it_has_no_values(device):
+    seen = []
+    opreg.trace(lambda x: seen.append(repr(x + x)) or x, ttnn.from_torch(SIX, layout=TILE, device=device))
+    assert "while tracing" in seen[0] and "shape=Shape([2, 3])" in seen[0]
 
 
 def test_repr_never_raises_and_swallows_no_error():

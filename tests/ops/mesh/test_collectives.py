@@ -92,7 +92,7 @@ def test_all_gather_async_takes_each_of_its_forms(mesh):
     ):
         assert mesh.parts(result) == [list(range(8))] * 8
     assert mesh.parts(gather(tensor, 0, 0, mesh.device, ttnn.Topology.Linear, locks))[1] == [1, 5]
-    with pytest.raises(TypeError, match="must come from ttnn.create_global_semaphore"):
+    with pytest.raises(TypeError, match=r"must come from ttnn\.create_global_semaphore"):
         gather(tensor, 0, "lock")
 
 
@@ -127,3 +127,16 @@ def test_all_to_all_moves_the_division_to_another_dimension(mesh):
 def test_bad_arguments_are_refused_at_the_call(mesh, options, message):
     with pytest.raises(OpError, match=f"ttnn.reduce_scatter: .*{message}"):
         ttnn.reduce_scatter(mesh.numbered(), **{"dim": 0} | options)
+
+
+def test_a_captured_collective_replays_on_new_shards():
+    with ttnn.create_mesh_device((1, 2), trace_region_size=1 << 20) as mesh:
+        options = {"layout": ttnn.TILE_LAYOUT, "mesh_mapper": ttnn.ShardTensorToMesh(mesh, 0)}
+        source = ttnn.from_numpy(np.zeros(2, np.float32), device=mesh, **options)
+        ttnn.all_reduce(source * 2)
+        trace = ttnn.begin_trace_capture(mesh, cq_id=0)
+        total = ttnn.all_reduce(source * 2)
+        ttnn.end_trace_capture(mesh, trace, cq_id=0)
+        ttnn.copy_host_to_device_tensor(ttnn.from_numpy(np.float32([3, 4]), **options), source)
+        ttnn.execute_trace(mesh, trace, cq_id=0)
+        assert total.to_numpy(ttnn.ConcatMeshToTensor(mesh, 0)).tolist() == [14, 14]

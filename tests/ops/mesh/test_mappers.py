@@ -126,3 +126,9 @@ def test_copies_between_host_and_mesh_keep_each_shard(mesh):
     assert mesh.items(host) == [0] * 8
     ttnn.copy_device_to_host_tensor(target + 1, host)
     assert mesh.items(host) == list(range(1, 9))
+
+
+def test_host_ops_keep_each_shard(mesh):
+    host = ttnn.from_torch(counting([8, 2]), mesh_mapper=ttnn.ShardTensorToMesh(mesh.device, 0))
+    changed = ttnn.to_dtype(ttnn.to_layout(ttnn.reshape(host, [2, 1]), ttnn.TILE_LAYOUT), ttnn.bfloat16)
+    assert mesh.parts(ttnn.to_device(changed, mesh.device)) == counting([8, 2, 1]).tolist()
