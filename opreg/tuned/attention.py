@@ -109,14 +109,27 @@ def _mask_row(mask: Floats, user: int, head: int, query: int) -> Any:
     return mask[user % mask.shape[0], head % mask.shape[1], query % mask.shape[2]]
 
 
-def _dot(a: Floats, b: Floats, right: int) -> Any:
-    total = F32(0)
-    for i in range(a.size):
-        total += a[i] * _kept(b[i], right)
-    return total
+def _score(query: Floats, keys: Floats, right: int, scores: Floats) -> None:
+    for token in range(len(keys)):
+        total = F32(0)
+        for i in range(query.size):
+            total += query[i] * _kept(keys[token, i], right)
+        scores[token] = total
 
 
-dot = jit(_dot, reassociate=True)
+def _mix(weights: Floats, values: Floats, right: int, result: Floats) -> None:
+    """Add each value times its weight to `result`, four at a time to spare its loads and stores."""
+    for four in range(len(values) // 4):
+        a, b, c, d = weights[4 * four], weights[4 * four + 1], weights[4 * four + 2], weights[4 * four + 3]
+        for i in range(result.size):
+            first = a * _kept(values[4 * four, i], right) + b * _kept(values[4 * four + 1, i], right)
+            result[i] += first + c * _kept(values[4 * four + 2, i], right) + d * _kept(values[4 * four + 3, i], right)
+    for token in range(len(values) // 4 * 4, len(values)):
+        for i in range(result.size):
+            result[i] += weights[token] * _kept(values[token, i], right)
+
+
+score, mix = jit(_score, reassociate=True), jit(_mix, reassociate=True)
 
 
 @jit
@@ -137,18 +150,14 @@ def attend_by_rows(
             for i in range(size):
                 asking[i] = _kept(q[user, head, query, i], left)
             for page in range(first // block, -(-last // block)):
-                keys, base = k[pages[user, page], group], page * block
-                for token in range(max(first, base), min(last, base + block)):
-                    scores[token - first] = dot(asking, keys[token - base], right)
+                begin, end = max(first - page * block, 0), last - page * block
+                score(asking, k[pages[user, page], group][begin:end], right, scores[page * block + begin - first :])
             added = _mask_row(mask, user, head, query)[first:last]
             factor = _weigh(scores, 0, last - first, scale, added, sinks[head], left)
             result[:] = 0
             for page in range(first // block, -(-last // block)):
-                values, base = v[pages[user, page], group], page * block
-                for token in range(max(first, base), min(last, base + block)):
-                    weight, value = scores[token - first], values[token - base]
-                    for i in range(result.size):
-                        result[i] += weight * _kept(value[i], right)
+                begin, end = max(first - page * block, 0), last - page * block
+                mix(scores[page * block + begin - first :], v[pages[user, page], group][begin:end], right, result)
             rescale(result, factor, narrow)
 
 

@@ -39,7 +39,7 @@ def blocks(t):
 
 
 CHUNKS = ttnn.SDPAProgramConfig(compute_with_storage_grid_size=(8, 8), q_chunk_size=32, k_chunk_size=32)
-FILLS = [lambda t: call(t(2, 3, 64, 32), t(1, 3, 5, 32), 1)]
+FILLS = [lambda t: call(t(2, 3, 64, 32), t(1, 3, 5, 32), 1), lambda t: call(t(1, 1, 50, 32), t(1, 1, 64, 32), 0)]
 UPDATES = [
     lambda t: call(t(2, 3, 64, 32, dtype=ttnn.bfloat8_b), t(1, 3, 2, 32), 33),
     lambda t: call(t(2, 3, 64, 32), t(1, 3, 32, 32), 0, batch_offset=7),
@@ -84,6 +84,7 @@ SAMPLES = {
     ],
     "ttnn.experimental.rotary_embedding_llama": [
         lambda t: call(t(2, 2, 5, 64), t(1, 1, 9, 64), t(1, 1, 9, 64), t(1, 1, 32, 32)),
+        lambda t: call(t(1, 2, 9, 32), t(1, 2, 5, 32), t(1, 2, 5, 32), t(1, 1, 32, 32)),
         lambda t: call(token(t), token(t, 2, 1), token(t, 2, 1), token(t, 2, 32), is_decode_mode=True),
     ],
     "ttnn.experimental.rotary_embedding_llama_fused_qk": [

@@ -45,14 +45,14 @@ def _check_fill(cache: TensorSpec, new: TensorSpec) -> None:
 def _fill(cache: Tensor, new: Tensor, user: int, start: int = 0) -> Tensor:
     _check_fill(cache.spec, new.spec)
     (users, _, length, _), stop = cache.spec.dims, start + new.spec.dims[2]
-    if not 0 <= start <= stop <= length:
+    if not 0 <= start <= stop <= cache.padded_shape[2]:
         raise OpError(f"the input fills tokens {start} to {stop}, and the cache has {length}")
     index = index_below("the batch index", user, users, "users"), slice(None), slice(start, stop)
-    return launch_op(lambda values: Patch(index, values[0]), [new], cache.spec, out=cache)
+    return launch_op(lambda values: Patch(index, values[0, :, : max(length - start, 0)]), [new], cache.spec, out=cache)
 
 
 def _fill_golden(cache: Array, new: Array, user: int, update_idx: int = 0) -> Any:
-    cache[user, :, update_idx:][:, : new.shape[2]] = new[0]
+    cache[user, :, update_idx:][:, : new.shape[2]] = new[0, :, : cache.shape[2] - update_idx]
     return cache
 
 

@@ -32,7 +32,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.operands import present, spec_of, spread_out
 from opreg.ops.products.arithmetic import Arithmetic
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, MemoryConfig, Tensor, TensorSpec
-from opreg.tensor.shape import TILE_SIZE, integers
+from opreg.tensor.shape import integers
 
 
 def _check_operands(q: TensorSpec, k: TensorSpec, v: TensorSpec, output: TensorSpec) -> None:
@@ -41,8 +41,6 @@ def _check_operands(q: TensorSpec, k: TensorSpec, v: TensorSpec, output: TensorS
         require_dram("when interleaved, input_tensor_q", q)
     require_dram("input_tensor_k", k)
     require_dram("input_tensor_v", v)
-    if k.dims[2] % TILE_SIZE:
-        card_limit(f"input_tensor_k holds {k.dims[2]} tokens; the card takes a multiple of {TILE_SIZE}")
     if k.dims[1] > 1:
         checks.require_dtype("with several key heads, input_tensor_q", q, [DataType.BFLOAT16])
         checks.require_interleaved("with several key heads, the output", output)
@@ -136,6 +134,8 @@ def decode(
     specs = q.spec, k.spec, v.spec, spec_of(table), spec_of(positions), spec_of(mask), spec_of(sink)
     kernel, spec, length = _plan(*specs, is_causal, *settings)
     places = integers(cur_pos, "cur_pos") if cur_pos else ()
+    if places and min(places) < 0:
+        card_limit(f"cur_pos is {list(places)}; the card takes -1 only in cur_pos_tensor")
     if is_causal and positions is None:
         _check_positions(places, spec.dims[1], length)
     return launch_op(partial(kernel, places), present(*operands), spec, rounded=True)
@@ -185,7 +185,7 @@ def scaled_dot_product_attention_decode(
     With `share_cache` all users read one cache. `program_config` is a speed hint.
     """
     operands = input_tensor_q, input_tensor_k, input_tensor_v, None, cur_pos_tensor, attn_mask, attention_sink
-    arithmetic = arithmetic_of(program_config, compute_kernel_config)
+    arithmetic = arithmetic_of(program_config, compute_kernel_config, input_tensor_k)
     return decode(
         operands, cur_pos, is_causal, scale, sliding_window_size, share_cache, None, arithmetic, memory_config
     )
@@ -223,5 +223,5 @@ def paged_scaled_dot_product_attention_decode(
         attn_mask,
         attention_sink,
     )
-    arithmetic = arithmetic_of(program_config, compute_kernel_config)
+    arithmetic = arithmetic_of(program_config, compute_kernel_config, input_tensor_k)
     return decode(operands, (), is_causal, scale, sliding_window_size, None, None, arithmetic, memory_config)

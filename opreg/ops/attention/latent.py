@@ -105,7 +105,7 @@ def flash_multi_latent_attention_decode(
         attn_mask,
         attention_sink,
     )
-    arithmetic = arithmetic_of(program_config, compute_kernel_config)
+    arithmetic = arithmetic_of(program_config, compute_kernel_config, input_tensor_k)
     return decode(operands, cur_pos, is_causal, scale, sliding_window_size, None, head_dim_v, arithmetic, memory_config)
 
 
@@ -132,5 +132,5 @@ def paged_flash_multi_latent_attention_decode(
         raise ArgumentTypeError("page_table_tensor is missing")
     values = input_tensor_v or input_tensor_k
     operands = input_tensor_q, input_tensor_k, values, page_table_tensor, cur_pos_tensor, attn_mask, attention_sink
-    arithmetic = arithmetic_of(program_config, compute_kernel_config)
+    arithmetic = arithmetic_of(program_config, compute_kernel_config, input_tensor_k)
     return decode(operands, (), is_causal, scale, sliding_window_size, None, head_dim_v, arithmetic, memory_config)

@@ -56,7 +56,7 @@ def _plan_update(
     check_cache(cache, new, "1", "users", "heads", "head size")
     checks.require_dtype("the input", new, (DataType.BFLOAT16, DataType.FLOAT32))
     checks.require_interleaved("the cache", cache)
-    if new.memory_config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED:
+    if new.memory_config.memory_layout in (TensorMemoryLayout.INTERLEAVED, TensorMemoryLayout.WIDTH_SHARDED):
         card_limit(
             f"the input is {new.memory_config.memory_layout.name}; the card takes it HEIGHT_SHARDED, a user to a core"
         )
@@ -169,6 +169,9 @@ def paged_fused_update_cache(
     where = update_idxs, update_idxs_tensor, page_table, share_cache, batch_offset
     first = _update_kernel(cache_tensor1, input_tensor1, *where, compute_kernel_config)
     second = _update_kernel(cache_tensor2, input_tensor2, *where, compute_kernel_config)
+    one, other = (each.memory_config().shard_spec for each in (input_tensor1, input_tensor2))
+    if one and other and not set(one.grid.cores()).isdisjoint(other.grid.cores()):
+        card_limit("input_tensor1 and input_tensor2 share a core; the card takes them on separate cores")
     others = present(update_idxs_tensor, page_table)
     return (
         _write(first, [input_tensor1, *others], cache_tensor1, mesh_coords),

@@ -130,7 +130,7 @@ def _plan_llama(
         )
     index: tuple[slice, slice, slice]
     if first_user is None:
-        fits, index = cos.dims[1] in (1, second) and cos.dims[2] >= rows, np.s_[:, :, :rows]
+        fits, index = cos.dims[1] in (1, second), np.s_[:, :, :rows]
     else:
         fits, index = (
             cos.dims[1] >= first_user + second and cos.dims[2] > 0,
@@ -148,6 +148,9 @@ def _plan_llama(
         checks.require_interleaved("unless decoding, the input", x)
 
     def kernel(values: Array, cosines: Array, sines: Array, turn: Array) -> Array:
+        if not decoding and cos.dims[2] < rows:  # tokens past the tables' end are padding, and give zeros
+            padding = (0, 0), (0, 0), (0, rows - cos.dims[2]), (0, 0)
+            cosines, sines = np.pad(cosines, padding), np.pad(sines, padding)
         turned = values.reshape(-1, TILE_SIZE) @ turn.reshape(-1, TILE_SIZE)[:TILE_SIZE]
         return np.asarray(values * cosines[index] + turned.reshape(values.shape) * sines[index])
 
@@ -156,6 +159,7 @@ def _plan_llama(
 
 def _llama_golden(x: Array, cos: Array, sin: Array, trans_mat: Array, is_decode_mode: bool = True) -> Any:
     whole = np.kron(np.eye(x.shape[3] // TILE_SIZE), trans_mat.reshape(-1, TILE_SIZE)[:TILE_SIZE])
+    cos, sin = (np.pad(each, [(0, 0), (0, 0), (0, x.shape[2]), (0, 0)]) for each in (cos, sin))
     cos, sin = (each[:, : x.shape[1], : 1 if is_decode_mode else x.shape[2]].astype(np.float64) for each in (cos, sin))
     return x * cos + x @ whole * sin
 

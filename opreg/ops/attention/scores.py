@@ -18,7 +18,7 @@ from opreg.ops.attention.heads import require_rank
 from opreg.ops.attention.pages import checked_pages
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.products.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
-from opreg.tensor import Array, BufferType, CoreCoord, CoreRangeSet, DataType, Layout, TensorSpec, quantize
+from opreg.tensor import Array, BufferType, CoreCoord, CoreRangeSet, DataType, Layout, Tensor, TensorSpec, quantize
 from opreg.tensor.cores import as_core
 from opreg.tensor.shape import TILE_SIZE
 
@@ -38,13 +38,19 @@ class SDPAProgramConfig:
     max_cores_per_head_batch: int = 16
 
 
-def arithmetic_of(config: SDPAProgramConfig | None, compute: DeviceComputeKernelConfig | None) -> Arithmetic:
-    """Check a call's two configs, and give the arithmetic of its products. Every operand holds bfloat16 values."""
-    if config is not None:
-        checks.hint("program_config", config, SDPAProgramConfig)
-        if config.q_chunk_size % TILE_SIZE or config.k_chunk_size % TILE_SIZE:
-            sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
-            card_limit(f"program_config has chunk sizes {sizes}; the card takes multiples of {TILE_SIZE}")
+def arithmetic_of(
+    config: SDPAProgramConfig | None, compute: DeviceComputeKernelConfig | None, cache: Tensor | None = None
+) -> Arithmetic:
+    """Check a call's two configs, and give the arithmetic of its products, whose operands all hold bfloat16 values.
+
+    A decode gives its `cache`. It has no chunks of queries, and works out a chunk of keys if that is left at 0.
+    """
+    checks.hint("program_config", config, SDPAProgramConfig)
+    if config and (config.k_chunk_size % TILE_SIZE or (cache is None and config.q_chunk_size % TILE_SIZE)):
+        sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
+        card_limit(f"program_config has chunk sizes {sizes}; the card takes multiples of {TILE_SIZE}")
+    if cache is not None and not (config and config.k_chunk_size) and (0, 0, *cache.spec.dims)[-2] % TILE_SIZE:
+        card_limit(f"input_tensor_k is {list(cache.shape)}; with no k_chunk_size the card takes whole tiles of tokens")
     return card_arithmetic(compute, DataType.BFLOAT16, DataType.BFLOAT16)
 
 

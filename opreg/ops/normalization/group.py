@@ -108,8 +108,8 @@ def group_norm(
         runs.append(_runs(name, each.volume, channels, -(-channels // shard.width) if shard else 1) if each else 1)
         if each:
             checks.require_layout(name, each, Layout.ROW_MAJOR)
-    if inplace and (spec.layout is Layout.TILE or output_layout is Layout.TILE):
-        card_limit("inplace is True, its default; the card allows that only with a ROW_MAJOR input and output")
+    if inplace and (shard is None or Layout.TILE in (spec.layout, output_layout)):
+        card_limit("inplace is True, its default; the card allows that only for a sharded ROW_MAJOR input and output")
         inplace = False
     output = spec if inplace else checks.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, layout=output_layout)
     if shard and not output.memory_config.is_sharded():

@@ -133,6 +133,8 @@ def writes_in_place(x: Tensor, program_config: LayerNormProgramConfig | None, co
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     checks.hint("program_config", program_config, LayerNormProgramConfig)
     if type(program_config) is not LayerNormShardedMultiCoreProgramConfig:
+        if program_config is not None and x.is_sharded():
+            card_limit("program_config is for an interleaved input, and input_tensor is sharded")
         return False
     check_blocks(program_config, x.spec)
     return program_config.inplace

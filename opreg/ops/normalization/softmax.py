@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,11 @@ def _rows_of_mask(mask: Array, shape: tuple[int, ...], causal: bool) -> Array:
     return mask.take(np.arange(shape[-2]) % mask.shape[-2], -2)
 
 
+def _batch(spec: TensorSpec) -> int:
+    """The batch size, once the tensor is raised to rank 4."""
+    return spec.dims[0] if len(spec.dims) > 3 else 1
+
+
 def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool) -> None:
     shape, given = spec.dims, mask.dims
     described = f"the mask has shape {list(given)} for an input of {list(shape)}"
@@ -114,14 +120,14 @@ def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool
         raise OpError(f"{described}, to which it does not broadcast")
     if not is_cut and (causal or rows > TILE_SIZE) and (1, *shape)[-2] % rows:
         raise OpError(f"{described}, whose rows its own do not divide")
-    if mask.layout is Layout.ROW_MAJOR and not is_cut:
+    if in_place and mask.layout is Layout.ROW_MAJOR and not is_cut:
         card_limit(f"{described}; in ROW_MAJOR layout the card takes a row cut into rows of {TILE_SIZE}")
     if not in_place and (given[-1] != shape[-1] or rows not in (1, TILE_SIZE)):
         card_limit(f"{described}; unless in place, the card takes 1 or {TILE_SIZE} rows as wide as the input")
     if mask.memory_config.is_sharded():
         if mask.padded_shape != spec.padded_shape:
             card_limit(f"{described}; when it is sharded, the card takes equal shapes")
-    elif any(size != 1 for size in given[1:-2]):
+    elif math.prod(given[:-2]) != _batch(mask):
         card_limit(f"{described}; the card takes one mask for all heads")
 
 
@@ -132,16 +138,17 @@ def _plan_masked(
     mask: TensorSpec | None,
     causal: bool,
     in_place: bool,
-    one_for_all: bool,
     memory_config: MemoryConfig | None,
 ) -> tuple[Kernel, TensorSpec]:
     checks.axis(-1, len(spec.dims))
+    if spec.volume and not in_place:
+        spec = checks.output_spec(spec, layout=Layout.TILE)
     _check_input(spec)
     if mask and spec.volume:
         _check_mask(spec, mask, causal, in_place)
-        if not one_for_all and mask.padded_shape[0] != spec.padded_shape[0]:
+        if not spec.memory_config.is_sharded() and _batch(mask) != _batch(spec):
             card_limit(
-                f"the mask has shape {list(mask.dims)}; the card takes one for each of the batch of {spec.dims[0]}"
+                f"the mask has shape {list(mask.dims)}; the card takes one for each of the batch of {_batch(spec)}"
             )
     factor, narrow = 1.0 if scale is None else float(scale), spec.dtype is DataType.BFLOAT16
 
@@ -161,13 +168,12 @@ def masked_softmax(
     in_place: bool,
     program_config: SoftmaxProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
-    one_for_all: bool = False,
 ) -> Tensor:
-    """Launch `softmax(x * scale + mask)`. `one_for_all` says that the card needs no mask for each of the batch."""
+    """Launch `softmax(x * scale + mask)`."""
     checks.hint("program_config", program_config, SoftmaxProgramConfig)
     if isinstance(program_config, SoftmaxShardedMultiCoreProgramConfig):
         check_blocks(program_config, x.spec)
-    kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, one_for_all, memory_config)
+    kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, memory_config)
     return launch_op(kernel, present(x, mask), spec, out=x if in_place else None, rounded=True)
 
 
@@ -267,6 +273,4 @@ def scale_causal_mask_hw_dims_softmax_in_place(
     require_mask(scale, mask)
     if not input_tensor.is_sharded():
         card_limit("input_tensor is interleaved; the card takes it sharded")
-    return masked_softmax(
-        input_tensor, scale, mask, True, in_place=True, program_config=program_config, one_for_all=True
-    )
+    return masked_softmax(input_tensor, scale, mask, True, in_place=True, program_config=program_config)
