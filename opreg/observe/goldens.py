@@ -13,7 +13,7 @@ from opreg.decorators.operation import Args, Kwargs, Operation
 from opreg.errors import ArgumentTypeError
 from opreg.launch.kernels import like
 from opreg.ops.host.conversion import as_array, is_torch
-from opreg.tensor import Array, Tensor
+from opreg.tensor import Array, DataType, Tensor, quantize
 
 __all__ = ["get_golden_function"]
 
@@ -24,8 +24,8 @@ _PLACEMENT = ("device", "memory_config", "output_tensor", "optional_output_tenso
 def get_golden_function(operation: Callable[..., Any]) -> Callable[..., Any]:
     """The reference that `operation` is tested against. It takes the op's arguments, with host tensors for tensors.
 
-    PyTorch tensors give PyTorch tensors, and NumPy arrays give arrays, of the inputs' dtype; masks stay boolean and
-    indices are int64. As in TT-NN, keywords that the op does not have, such as `device`, are ignored.
+    PyTorch tensors give PyTorch tensors, and NumPy arrays give arrays, of the inputs' dtype unless the call names one.
+    As in TT-NN, masks are boolean, indices are int64, and keywords that the op lacks, such as `device`, are ignored.
     """
     if not isinstance(operation, Operation):
         raise ArgumentTypeError(f"ttnn.get_golden_function takes a registered op, got {operation!r}")
@@ -46,9 +46,11 @@ def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = _fit(operation, args, kwargs)
     result = run_golden(operation, _map(to_array, args), {key: _map(to_array, each) for key, each in kwargs.items()})
     dtypes = [as_array(each).dtype for each in operands]
+    asked = next((each for each in reversed([*args, *kwargs.values()]) if isinstance(each, DataType)), None)
     convert = _to_torch if any(map(is_torch, operands)) else np.asarray
     return _map(
-        lambda each: convert(_narrowed(each, dtypes)) if isinstance(each, np.ndarray | np.generic) else each, result
+        lambda each: convert(_narrowed(each, dtypes, asked)) if isinstance(each, np.ndarray | np.generic) else each,
+        result,
     )
 
 
@@ -58,8 +60,9 @@ def _fit(operation: Operation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs
     if any(each.kind is each.VAR_POSITIONAL for each in parameters.values()):
         return args, {key: value for key, value in kwargs.items() if key in parameters}
     count = sum(each.kind < each.VAR_POSITIONAL for each in parameters.values())
-    known = {key: value for key, value in kwargs.items() if key in parameters}
-    free = [name for name in list(parameters)[min(count, len(args)) :] if name not in (*known, *_PLACEMENT)]
+    rest = list(parameters)[min(count, len(args)) :]
+    known = {key: value for key, value in kwargs.items() if key in rest or (key in parameters and key != "device")}
+    free = [name for name in rest if name not in (*known, *_PLACEMENT)]
     known |= zip(free, args[count:], strict=False)
     needed = [name for name in free if name not in known and parameters[name].default is parameters[name].empty]
     renamed = [value for key, value in kwargs.items() if key not in (*parameters, *_PLACEMENT)]
@@ -70,13 +73,17 @@ def _map(function: Callable[[Any], Any], value: Any) -> Any:
     return like(value, [_map(function, each) for each in value]) if isinstance(value, list | tuple) else function(value)
 
 
-def _narrowed(result: Array | np.generic, dtypes: list[np.dtype[Any]]) -> Array:
-    """`result` in the widest dtype of its kind among the operands."""
+def _narrowed(result: Array | np.generic, dtypes: list[np.dtype[Any]], asked: DataType | None) -> Array:
+    """`result` in the dtype that the call asked for, or else in the widest of its kind among the operands."""
+    import ml_dtypes
+
     array = np.asarray(result)
     is_integer = array.dtype.kind in "iu"
     alike = [each for each in dtypes if each.kind != "b" and (each.kind in "iu") == is_integer]
     if array.dtype.kind in "bc":
         return array
+    if asked is not None:
+        return quantize(array, asked).astype(ml_dtypes.bfloat16 if asked is DataType.BFLOAT16 else asked.numpy)
     fallback = np.dtype(np.int64 if is_integer else np.float32)
     with np.errstate(all="ignore"):
         return array.astype(max(alike, key=lambda each: each.itemsize, default=fallback), order="C")

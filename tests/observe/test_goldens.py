@@ -23,6 +23,11 @@ def test_torch_tensors_come_back_in_their_dtype(dtype):
     assert torch.equal(result, x + x)
 
 
+def test_a_dtype_that_the_call_names_is_the_one_returned():
+    result = ttnn.get_golden_function(ttnn.typecast)(torch.tensor([1.75]), ttnn.int32)
+    assert (result.dtype, result.tolist()) == (torch.int32, [1])
+
+
 def test_arrays_give_arrays():
     result = ttnn.get_golden_function(ttnn.matmul)(np.eye(2, dtype=np.float32), np.ones((2, 3), np.float32))
     assert (type(result), result.dtype, result.tolist()) == (np.ndarray, np.float32, [[1, 1, 1]] * 2)
