@@ -13,9 +13,13 @@ from opreg.ttnn.core import create_sharded_memory_config_ as create_sharded_memo
 from opreg.ttnn.core import divup as divup
 from opreg.ttnn.core import get_current_command_queue_id_for_thread as get_current_command_queue_id_for_thread
 from opreg.ttnn.core import get_memory_config as get_memory_config
+from opreg.ttnn.core import grid_to_cores as grid_to_cores
 from opreg.ttnn.core import has_storage_type_of as has_storage_type_of
 from opreg.ttnn.core import has_tile_padding as has_tile_padding
 from opreg.ttnn.core import is_sharded as is_sharded
 from opreg.ttnn.core import is_tensor_storage_on_device as is_tensor_storage_on_device
+from opreg.ttnn.core import num_cores_to_corerangeset as num_cores_to_corerangeset
+from opreg.ttnn.core import num_cores_to_corerangeset_in_subcoregrids as num_cores_to_corerangeset_in_subcoregrids
 from opreg.ttnn.core import roundup as roundup
 from opreg.ttnn.core import set_printoptions as set_printoptions
+from opreg.ttnn.core import split_work_to_cores as split_work_to_cores
