@@ -44,11 +44,11 @@ def _exp(x: Any) -> Any:
 exp = jit(_exp, reassociate=True)
 
 
-def _exponentiate(row: Floats, top: Any) -> Any:
-    """Replace each element by `exp(element - top)`, and give their sum."""
+def _exponentiate(row: Floats, top: Any, result: Floats) -> Any:
+    """Store `exp(row - top)`, and give its sum."""
     total = F32(0)
     for j in range(row.size):
-        row[j] = weight = exp(row[j] - top)
+        result[j] = weight = exp(row[j] - top)
         total += weight
     return total
 
@@ -72,17 +72,20 @@ def softmax(
     rows: Floats, scale: float, masks: Floats, mask_of_row: NDArray[np.intp], out: Floats, narrow: bool
 ) -> None:
     """The softmax of each `row * scale + masks[mask_of_row[i]]`. `mask_of_row` is empty if there is no mask."""
-    factor = F32(scale)
+    factor, scores = F32(scale), np.empty(rows.shape[1], np.float32)
     for i in range(rows.shape[0]):
         row, result = rows[i], out[i]
         if mask_of_row.size:
             mask = masks[mask_of_row[i]]
             for j in range(row.size):
-                result[j] = row[j] * factor + mask[j]
-        else:
+                scores[j] = row[j] * factor + mask[j]
+        elif factor != 1:
             for j in range(row.size):
-                result[j] = row[j] * factor
-        rescale(result, F32(1) / exponentiate(result, largest(result)), narrow)
+                scores[j] = row[j] * factor
+        else:
+            rescale(result, F32(1) / exponentiate(row, largest(row), result), narrow)
+            continue
+        rescale(result, F32(1) / exponentiate(scores, largest(scores), result), narrow)
 
 
 def _sums(row: Floats, origin: Any) -> tuple[Any, Any]:
@@ -109,9 +112,9 @@ def normalize(
         origin = drift = F32(0)
         first, second = sums(row, origin)
         if centre:
-            # Measure again from the rough mean: a large one would otherwise swamp the variance.
-            origin = F32(first / width)
-            first, second = sums(row, origin)
+            if not 2 * first * first < second * width:  # the mean would swamp the variance, so measure again from it
+                origin = F32(first / width)
+                first, second = sums(row, origin)
             drift = F32(first / width)
         factor = F32(1 / np.sqrt(max(second / width - drift * drift, 0.0) + epsilon))
         if narrow:

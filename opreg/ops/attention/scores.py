@@ -145,7 +145,7 @@ class Attention(NamedTuple):
         loop = tuned.attention.attend_by_rows if few else tuned.attention.attend_by_patches
         run = functools.partial(loop, *operands, self.scale, *_operand_masks(self.arithmetic), self.narrow, out)
         keys = int(spans[0, -1, 1])
-        tuned.threads.split(run, users * groups, users * heads * keys * (size // 2 if few else queries * 4))
+        tuned.threads.split(run, users * groups, users * heads * keys * (size // 8 if few else queries * 4))
         return out
 
     def by_products(self, q: Array, k: Array, v: Array, pages: Array, spans: Array, mask: Array, sinks: Array) -> Array:
