@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 
-from opreg.config import F, cached_rule
+from opreg.config import cached_rule
 from opreg.decorators import Operation
 from opreg.device import Chip, Kernel
 from opreg.errors import ArgumentTypeError, OpError
@@ -37,11 +37,6 @@ class Options(TypedDict, total=False):
     golden: Callable[..., Any] | None
     pure: bool
     doc: str | None
-
-
-def typed_as(method: F) -> Callable[[object], F]:
-    """Give `__call__` the static type of `method`. Assigning it would not do, as pyright prefers an inherited `def`."""
-    return lambda _: method
 
 
 class Eltwise(Operation):
