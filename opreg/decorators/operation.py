@@ -83,6 +83,7 @@ class Operation:
         except ContractError as error:
             raise ContractError(f"{name}: {error}") from None
         self._returns_tensor = self.contract == rules.TENSOR
+        self._can_follow = pure and self.contract.is_static
         self._is_usual = quick_check(self.contract)
         self._call_shape = functools.lru_cache(maxsize=64)(self._bind) if auto_launched else self._bind
 
@@ -133,7 +134,7 @@ class Operation:
                 raise OpError(f"{keyword} must be 0 or 1, got {kwargs[keyword]!r}")
             if keyword not in self.signature.parameters:
                 del kwargs[keyword]
-        return map_tensors(_same, args), map_tensors(_same, kwargs)
+        return map_tensors(_same, args), kwargs and map_tensors(_same, kwargs)
 
     def dispatch(self, through: Sequence[Observer], args: Args, kwargs: Kwargs) -> Any:
         """Make the call that `thread.call` describes, inside the observers `through`."""
@@ -141,9 +142,9 @@ class Operation:
             return through[0](self, args, kwargs, functools.partial(self.dispatch, through[1:]))
         if self.auto_launched:
             return self._launch(args, kwargs)
-        if self.pure and self.contract.is_static and any(map(is_unsettled, tensors_in((args, kwargs)))):
+        if self._can_follow and any(map(is_unsettled, tensors_in((*args, *kwargs.values())))):
             return self._launch(args, kwargs)  # rather than wait for the spec, follow it to the worker
-        return self.run_body(*args, **kwargs)
+        return self._checked(self.body(*args, **kwargs))
 
     def run_body(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the body on this thread, and hold its result to the annotation."""

@@ -22,7 +22,7 @@ def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
     if isinstance(value, Tensor):
         return function(value)
     if kind is tuple or kind is list:
-        return kind([map_tensors(function, item) for item in value])
+        return kind(value if _ATOMS.issuperset(map(type, value)) else [map_tensors(function, item) for item in value])
     if kind is dict:
         return {key: map_tensors(function, item) for key, item in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_make"):
@@ -41,11 +41,13 @@ def tensors_in(value: Any) -> list[Tensor]:
     """The tensors in `value`, in order."""
     if isinstance(value, Tensor):
         return [value]
-    if type(value) is dict:
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return [tensor for item in value if type(item) not in _ATOMS for tensor in tensors_in(item)]
-    return []
+    found = []
+    for item in value.values() if type(value) is dict else value if isinstance(value, (list, tuple)) else ():
+        if type(item) is Tensor:
+            found.append(item)
+        elif type(item) not in _ATOMS:
+            found += tensors_in(item)
+    return found
 
 
 _ATOMS = frozenset({int, float, bool, str, type(None)})
