@@ -6,7 +6,7 @@ import abc
 import weakref
 from collections.abc import Callable, Sequence
 from sys import getrefcount
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -36,6 +36,7 @@ class Patch:
     more: Sequence[Patch] = ()
 
 
+@final
 @attrs.frozen
 class MeshKernel:
     """A kernel that sees every device at once, as a collective must.
@@ -88,6 +89,8 @@ def conform(box: list[Any], spec: TensorSpec, slot: int, rounded: bool) -> Array
     dtype, base = spec.dtype, array.base
     if array.dtype is not dtype.numpy:
         array, rounded = cast(array, dtype), False
+    elif base is None and array.flags.carray and getrefcount(array) == _ALONE:
+        pass  # the usual case: contiguous, writable and nobody else's
     elif not array.flags.c_contiguous or not (base is None or (type(base) is ndarray and base.base is None)):
         array = array.copy()
     elif not array.flags.writeable:

@@ -19,6 +19,8 @@ from opreg.tensor.topology import joint_spread
 
 AnyKernel = Kernel | Program | MeshKernel
 Outs = Sequence[Tensor | None] | None
+_new = object.__new__
+_SPEC_TYPES = frozenset({TensorSpec, type(None)})
 
 
 @overload
@@ -89,10 +91,12 @@ def launch_op(
         target = Storage(specs, device, None, None, call)
         task = Launch(device, kernel, sources, (target,), call, specs.host_bytes, rounded)
         queue = device.queue
-        result = wrap(target, queue.body_drops if thread.queue is queue else queue.drops)
+        result = _new(Tensor)  # as `own` makes one, without its calls
+        result._drops = queue.body_drops if thread.queue is queue else queue.drops
+        result._storage, result.spec = target, specs
         queue.launch(task if CONFIG.compute else _hollow(task))
         return result
-    return _launch(kernel, inputs, specs, device, out, rounded, call)
+    return _launch(kernel, inputs, specs, device, out, rounded, call, plain and type(device) is MeshDevice)
 
 
 def _is_plain_view(storage: Storage, device: MeshDevice | None) -> bool:
@@ -108,41 +112,58 @@ def _launch(
     out: Tensor | Outs,
     rounded: bool,
     call: Call,
+    plain: bool,
 ) -> Any:
-    """`launch_op` in general: views, meshes, several outputs, existing outputs, and every refusal."""
-    if not isinstance(inputs, list | tuple):
-        raise ContractError(f"launch_op takes its inputs as a list of tensors, got {type(inputs).__name__}")
-    wanted: list[Any] = list(specs) if isinstance(specs, list | tuple) else [specs]
-    if specs is None or not all(spec is None or isinstance(spec, TensorSpec) for spec in wanted):
-        raise ContractError(f"launch_op takes a TensorSpec, or a tuple or list of specs and Nones, got {specs!r}")
-    given: list[Any] = [None] * len(wanted) if out is None else list(out) if isinstance(out, list | tuple) else [out]
-    if len(given) != len(wanted):
-        raise ContractError(f"launch_op needs one `out` entry per spec: got {len(given)} for {len(wanted)}")
-    existing = [tensor for tensor in given if tensor is not None]
-    device = device_of([*inputs, *existing], device)
-    spread = joint_spread(map(spread_of, [*inputs, *existing]))
+    """`launch_op` in general: meshes, several outputs, existing outputs, and every refusal."""
+    wanted, given = _slots(inputs, specs, out)
+    existing = [] if out is None else [tensor for tensor in given if tensor is not None]
+    for tensor in existing:
+        plain = plain and type(tensor) is Tensor and tensor._storage.plain is device
+    spread = None
+    if not plain or device is None:
+        device = device_of([*inputs, *existing], device)
+        spread = joint_spread(map(spread_of, [*inputs, *existing]))
     if isinstance(kernel, MeshKernel) and kernel.spread is not None:
         spread = kernel.spread if len(device.coords) > 1 else None
 
-    results = [_output(spec, tensor, device, spread, call) for spec, tensor in zip(wanted, given, strict=True)]
-    targets = [tensor._storage for tensor in results if tensor is not None]
-    program = kernel if isinstance(kernel, Program) else None
-    if isinstance(kernel, Program):
-        kernel = kernel.bind(device, [tensor.spec for tensor in inputs], [target.spec for target in targets])
+    results: list[Tensor | None] = []
+    fresh: list[Storage] = []
+    targets, size = [], 0
+    for spec, old in zip(wanted, given, strict=True):
+        results.append(result := _output(spec, old, device, spread, call))
+        if result is not None:
+            targets.append(result._storage)
+            size += result.spec.host_bytes
+            if old is None:
+                fresh.append(result._storage)
+    program = None
+    if not callable(kernel) and not isinstance(kernel, MeshKernel):
+        if not isinstance(kernel, Program):
+            raise ContractError(f"launch_op takes a function or a program as its kernel, got {type(kernel).__name__}")
+        program = kernel
+        kernel = program.bind(device, [tensor.spec for tensor in inputs], [target.spec for target in targets])
         kernel = _in_form(kernel, None if isinstance(specs, TensorSpec) else wanted)
-    elif not callable(kernel) and not isinstance(kernel, MeshKernel):
-        raise ContractError(f"launch_op takes a function or a program as its kernel, got {type(kernel).__name__}")
 
-    size = sum(target.spec.host_bytes for target in targets) * (
-        len(spread.coords) if spread and spread.is_sharded else 1
-    )
+    size *= len(spread.coords) if spread and spread.is_sharded else 1
     task = Launch(device, kernel, [tensor._storage for tensor in inputs], targets, call, size, rounded)
-    task.fresh = [new._storage for new, old in zip(results, given, strict=True) if new is not None and old is None]
+    task.fresh, task.program = fresh, program
     task.slots = None if isinstance(specs, TensorSpec) else [spec is not None for spec in wanted]
     task.coords = None if spread is None else spread.coords
-    task.program = program
     device.queue.launch(task if CONFIG.compute else _hollow(task))
     return results[0] if isinstance(specs, TensorSpec) else like(specs, results)
+
+
+def _slots(inputs: object, specs: Any, out: Any) -> tuple[Sequence[TensorSpec | None], Sequence[Tensor | None]]:
+    """The spec of each output, and the tensor given for it."""
+    if not isinstance(inputs, (list, tuple)):
+        raise ContractError(f"launch_op takes its inputs as a list of tensors, got {type(inputs).__name__}")
+    wanted = list(specs) if isinstance(specs, (list, tuple)) else [specs]
+    if specs is None or not _SPEC_TYPES.issuperset(map(type, wanted)):
+        raise ContractError(f"launch_op takes a TensorSpec, or a tuple or list of specs and Nones, got {specs!r}")
+    given = [None] * len(wanted) if out is None else out if isinstance(out, (list, tuple)) else [out]
+    if len(given) != len(wanted):
+        raise ContractError(f"launch_op needs one `out` entry per spec: got {len(given)} for {len(wanted)}")
+    return wanted, given
 
 
 def _in_form(kernel: Kernel, specs: Sequence[TensorSpec | None] | None) -> Kernel:
@@ -162,7 +183,11 @@ def _output(
         return None
     if tensor is None:
         return own(Storage(spec, device, spread, None, call))
-    if (tensor.spec.dims, tensor.dtype, tensor.layout) != (spec.dims, spec.dtype, spec.layout):
+    if tensor.spec is not spec and (tensor.spec.dims, tensor.dtype, tensor.layout) != (
+        spec.dims,
+        spec.dtype,
+        spec.layout,
+    ):
         raise OpError(f"the output tensor is {tensor.spec}, and the result is {spec}")
     note_write(tensor._storage, spread)
     return tensor

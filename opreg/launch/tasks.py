@@ -72,15 +72,16 @@ class Launch:
             value = source.value
             if type(value) is not ndarray:
                 value = source.load()
-                if isinstance(value, Spoiled):
-                    raise value.error()
-                uniform = uniform and type(value) is ndarray
+                if type(value) is not ndarray:
+                    if isinstance(value, Spoiled):
+                        raise value.error()
+                    uniform = False
             values.append(value)
         value = None  # a patch is applied in place only to an array that nothing else holds
         kernel = self.kernel
         if kernel is None:
             results = values
-        elif isinstance(kernel, MeshKernel):
+        elif type(kernel) is MeshKernel:
             results = self._across_devices(kernel.function, values)
         elif not uniform:
             results = self._on_each_device(kernel, values)
@@ -106,7 +107,7 @@ class Launch:
         if self.slots is None:
             return [(0, box)]
         results = box.pop()
-        if not isinstance(results, tuple | list) or len(results) != len(self.slots):
+        if not isinstance(results, (tuple, list)) or len(results) != len(self.slots):
             got = len(results) if isinstance(results, tuple | list) else f"one {type(results).__name__}"
             raise ContractError(f"the kernel must return {len(self.slots)} results, one per spec, got {got}")
         for slot, (result, present) in enumerate(zip(results, self.slots, strict=True)):
@@ -153,8 +154,7 @@ class Launch:
         return results
 
     def _write(self, target: Storage, result: Any) -> None:
-        parts = result.values() if isinstance(result, Shards) else [result]
-        if not any(type(part) is Patch for part in parts):
+        if Patch not in map(type, result.values() if isinstance(result, Shards) else (result,)):
             target.store(result, self.coords)
             return
         if target in self.fresh:

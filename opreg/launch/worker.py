@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 # fight for the GIL, which NumPy gives up in every kernel.
 MAX_TASKS = 2048
 MAX_BYTES = 512 << 20
+# After this many tasks a caller gives the worker a moment to catch up. Small tasks then run while they are in cache,
+# and are gone before the garbage collector moves them to its older generations.
+PAUSE_TASKS, PAUSE_SECONDS = 384, 0.01
 
 # Each is given the call that a task belongs to, and a function that runs the task.
 watchers: list[Callable[[Call, Callable[[], None]], None]] = []
@@ -52,7 +55,7 @@ class Fence:
 
     def wait(self, seconds: float = float("inf")) -> bool:
         deadline = time.monotonic() + seconds
-        while not self._shut.acquire(timeout=0.1):  # Windows notices Ctrl-C only between waits
+        while not self._shut.acquire(timeout=max(0, min(seconds, 0.1))):  # Windows notices Ctrl-C only between waits
             if time.monotonic() > deadline:
                 return False
         return True
@@ -111,7 +114,12 @@ class Worker:
         self.put(task)
         self._count += 1
         self._bytes += size
-        return None if self._count < MAX_TASKS and self._bytes < MAX_BYTES else self.fence().wait
+        if self._count >= MAX_TASKS or self._bytes >= MAX_BYTES:
+            return self.fence().wait
+        if self._count % PAUSE_TASKS:
+            return None
+        self.put(pause := Fence())
+        return functools.partial(pause.wait, PAUSE_SECONDS)
 
     def fence(self) -> Fence:
         fence = Fence()

@@ -113,9 +113,10 @@ class Storage:
 
     def load(self) -> Values | Spoiled:
         """The values, in this storage's shape."""
-        if self.base is None and self.value is not None:
+        base = self.base
+        if base is None and self.value is not None:
             return self.value
-        value = self.root.value
+        value = base.value if base is not None and base.base is None else self.root.value
         if type(value) is np.ndarray and value.shape == self.spec.dims:
             return value
         if value is None:
