@@ -35,7 +35,9 @@ def _filled(
         spec, device = out.spec, device or out.device()
 
     def kernel(*_: Array) -> Array:
-        return np.full(spec.dims, quantize(value, spec.dtype))
+        held = quantize(value, spec.dtype)
+        # Zeros take no host memory until they are written, and most of a KV cache never is.
+        return np.full(spec.dims, held) if held.tobytes().strip(b"\0") else np.zeros(spec.dims, held.dtype)
 
     if out is None and not like:
         return create(kernel, spec, device, rounded=True)

@@ -25,7 +25,9 @@ from opreg.tensor import Array, DataType
 from opreg.tensor.formats import round_in_place
 
 ALL_BITS = 23
-FEW_ROWS, LARGE_WEIGHT = 8, 1 << 18  # where a product waits on memory, and a 16-bit copy of the weight beats BLAS
+# A product of a few rows waits on memory, so a 16-bit copy of a large weight beats BLAS. The very largest, such as a
+# vocabulary's, go without one to keep host memory down.
+FEW_ROWS, LARGE_WEIGHT, HUGE_WEIGHT = 8, 1 << 18, 1 << 24
 _BFLOAT16 = DataType.BFLOAT16
 _MANTISSA_BITS = {DataType.BFLOAT16: 7, DataType.BFLOAT8_B: 6, DataType.BFLOAT4_B: 2}
 
@@ -129,7 +131,7 @@ def masked_product(a: Array, b: Array, bits: int, dtype: DataType) -> Array:
     shape = (*(1,) * (b.ndim - a.ndim), *a.shape[:-1], b.shape[-1])
     rows, matrix = a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b.reshape(b.shape[-2:])
     is_narrow = bits <= 7 or dtype in _MANTISSA_BITS
-    if len(rows) <= FEW_ROWS and matrix.size >= LARGE_WEIGHT and is_narrow and is_stored(matrix):
+    if len(rows) <= FEW_ROWS and LARGE_WEIGHT <= matrix.size <= HUGE_WEIGHT and is_narrow and is_stored(matrix):
         pairs = derived(matrix, tuned.products.as_pairs, _mask(bits))
         return tuned.products.multiply_by_pairs(rows, pairs, shape[-1]).reshape(shape)
     if bits != ALL_BITS:
