@@ -66,7 +66,8 @@ def _chart(history: History, steps: int, bank: str) -> str:
     top = max((point.used + point.stranded for point in history.points), default=0) or 1
 
     def x(step: int) -> float:
-        return round(WIDTH * step / max(steps, 1), 1)
+        """Where op call number `step` begins."""
+        return round(WIDTH * max(step - 1, 0) / max(steps, 1), 1)
 
     def area(kind: str, levels: Iterable[int]) -> str:
         moves = "".join(
@@ -107,7 +108,7 @@ def _blocks(title: str, history: History, blocks: Sequence[Block], bank: str) ->
     return (
         f"<h3>{title} <small>by address</small></h3>"
         f'<svg viewBox="0 0 {WIDTH} 1" preserveAspectRatio=none class=map role=img aria-label="Address map">'
-        f"{boxes}</svg>" + _table(["Tensor", f"#Per {bank}", "#Padding", "#Address", "Made by", "Source"], rows)
+        f"{boxes}</svg>" + _table(["Tensor", f"#Per {bank}", "#Padding, in all", "#Address", "Made by", "Source"], rows)
     )
 
 

@@ -10,17 +10,27 @@ from opreg.tensor import DataType, Layout, Tensor
 
 
 def preprocess_linear_weight(
-    weight: Any, *, dtype: DataType, layout: Layout = Layout.TILE, weights_mesh_mapper: Any = None
+    weight: Any,
+    *,
+    dtype: DataType,
+    layout: Layout = Layout.TILE,
+    weights_mesh_mapper: Any = None,
+    mesh_mapper: Any = None,
 ) -> Tensor:
     """PyTorch's `[out, in]` weight as the `[in, out]` host tensor that `ttnn.linear` takes."""
-    return from_torch(weight.T, dtype, layout=layout, mesh_mapper=weights_mesh_mapper)
+    return from_torch(weight.T, dtype, layout=layout, mesh_mapper=weights_mesh_mapper or mesh_mapper)
 
 
 def preprocess_linear_bias(
-    bias: Any, *, dtype: DataType, layout: Layout = Layout.TILE, weights_mesh_mapper: Any = None
+    bias: Any,
+    *,
+    dtype: DataType,
+    layout: Layout = Layout.TILE,
+    weights_mesh_mapper: Any = None,
+    mesh_mapper: Any = None,
 ) -> Tensor:
     """A bias as a host tensor of one row."""
-    return from_torch(bias.reshape(1, -1), dtype, layout=layout, mesh_mapper=weights_mesh_mapper)
+    return from_torch(bias.reshape(1, -1), dtype, layout=layout, mesh_mapper=weights_mesh_mapper or mesh_mapper)
 
 
 def preprocess_layernorm_parameter(parameter: Any, *, dtype: DataType, layout: Layout = Layout.TILE) -> Tensor:
