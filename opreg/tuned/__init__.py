@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from opreg.tuned import activations as activations
     from opreg.tuned import attention as attention
     from opreg.tuned import convolution as convolution
     from opreg.tuned import elementwise as elementwise

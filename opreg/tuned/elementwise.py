@@ -49,12 +49,16 @@ def look_up(table: Floats, values: Floats, out: Floats) -> None:
 
 
 @jit
+def untied(exact: Any) -> Any:
+    """A float64 as float32, moved one step if it would land on a tie between two bfloat16 values that it is not."""
+    near = np.float32(exact)
+    bits = bits_of(near)
+    moved = U32(bits + U32(1)) if abs(exact) > abs(near) else U32(bits - U32(1))
+    return float_of(moved if (bits & U32(0xFFFF) == U32(0x8000)) & (near != exact) else bits)
+
+
+@jit
 def narrow(values: NDArray[np.float64], out: Floats) -> None:
-    """Round a flat float64 array to bfloat16 once. Going by way of float32 could make a tie of what was none."""
+    """Round a flat float64 array to bfloat16 once."""
     for i in range(values.size):
-        exact = values[i]
-        near = np.float32(exact)
-        bits = bits_of(near)
-        if bits & U32(0xFFFF) == U32(0x8000) and near != exact:
-            bits = U32(bits + U32(1)) if abs(exact) > abs(near) else U32(bits - U32(1))
-        out[i] = bfloat16(float_of(bits))
+        out[i] = bfloat16(untied(values[i]))

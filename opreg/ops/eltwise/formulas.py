@@ -42,6 +42,21 @@ def wide(formula: Formula) -> Formula:
     return functools.update_wrapper(widened, formula, assigned=("__name__",), updated=())
 
 
+def compiled(formula: Formula) -> Formula:
+    """`formula`, but on float32 it is the loop of that name in `tuned.activations`."""
+
+    def chosen(x: Array) -> Any:
+        if x.dtype != np.float32:
+            return formula(x)
+        out = np.empty(x.shape, np.float32)
+        loop, values, flat = getattr(tuned.activations, formula.__name__), x.ravel(), out.ravel()
+        values.setflags(write=False)  # one signature to compile
+        tuned.threads.split(lambda i, j: loop(values[i:j], flat[i:j]), x.size, x.size)
+        return out
+
+    return functools.update_wrapper(chosen, formula, assigned=("__name__",), updated=())
+
+
 def parameters_of(formula: Formula) -> tuple[int, int]:
     """The fewest and the most numbers that `formula` takes after its array."""
     formula = inspect.unwrap(formula)
@@ -59,7 +74,7 @@ exp, exp2, expm1 = wide(np.exp), wide(np.exp2), wide(np.expm1)
 log, log2, log10, log1p = wide(np.log), wide(np.log2), wide(np.log10), wide(np.log1p)
 sin, cos, tan = wide(np.sin), wide(np.cos), wide(np.tan)
 asin, acos, atan = wide(np.arcsin), wide(np.arccos), wide(np.arctan)
-sinh, cosh, tanh = wide(np.sinh), wide(np.cosh), wide(np.tanh)
+sinh, cosh, tanh = wide(np.sinh), wide(np.cosh), compiled(wide(np.tanh))
 asinh, acosh, atanh = wide(np.arcsinh), wide(np.arccosh), wide(np.arctanh)
 sqrt, cbrt, reciprocal = wide(np.sqrt), wide(np.cbrt), wide(np.reciprocal)
 erf, erfc, erfinv, lgamma = map(wide, (special.erf, special.erfc, special.erfinv, special.lgamma))
@@ -200,6 +215,7 @@ def tanhshrink(x: Array) -> Any:
     return np.where(np.abs(x) < 1e-3, x**3 * (1 / 3 - 2 / 15 * x * x), x - np.tanh(x))
 
 
+@compiled
 @wide
 def sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))
@@ -225,11 +241,13 @@ def softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Any:
     return np.where(x * beta > threshold, x, np.logaddexp(0, x * beta) / beta)
 
 
+@compiled
 @wide
 def gelu(x: Array) -> Any:
     return x / 2 * special.erfc(x * -math.sqrt(0.5))
 
 
+@compiled
 @wide
 def silu(x: Array) -> Any:
     return x / (1 + np.exp(-x))
