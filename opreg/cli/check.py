@@ -95,7 +95,9 @@ def _refused(target: Any, keywords: Iterable[str]) -> list[str]:
     if any(each.kind is each.VAR_KEYWORD for each in parameters):
         return []
     taken = [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
-    taken += ["queue_id", "cq_id"] * isinstance(target, Operation)
+    if isinstance(target, Operation):
+        taken += ["queue_id", "cq_id", *target.aliases]
+        taken += [name for overload in target.overloads.values() for name in overload.signature.parameters]
     return [word for word in keywords if word not in taken]
 
 

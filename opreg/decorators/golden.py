@@ -19,8 +19,8 @@ def golden_of(operation: Operation) -> Callable[..., Any]:
 
 
 def without_queue(operation: Operation, kwargs: Kwargs) -> Kwargs:
-    """`kwargs` less the keywords that every op takes without declaring them."""
-    declared = operation.signature.parameters
+    """`kwargs` less the keywords that every op takes without declaring them, and with no aliases."""
+    declared, kwargs = operation.signature.parameters, operation.unaliased(kwargs)
     return {key: value for key, value in kwargs.items() if key in declared or key not in ("queue_id", "cq_id")}
 
 

@@ -53,6 +53,8 @@ class Operation:
         hook: What tells the caller of an auto-launched op which outputs there are.
         golden: An independent reference on host arrays.
         pure: Whether a call that writes to no tensor may be merged with an equal one, moved or dropped.
+        aliases: Other keywords for its parameters, each with the parameter's name.
+        overloads: The ops that take over a call, each by the type of argument that calls for it.
     """
 
     def __init__(
@@ -74,6 +76,9 @@ class Operation:
         self.name = self.__name__ = self.python_fully_qualified_name = name
         self.body, self.auto_launched, self.hook, self.golden, self.pure = body, auto_launched, hook, golden, pure
         self.signature = inspect.signature(body)
+        self.aliases: dict[str, str] = {}
+        self.overloads: dict[type, Operation] = {}
+        self._unusual_keywords, self._unusual_types = _QUEUE_KEYWORDS, _DELICATE  # these take a call off the fast path
 
         definer = _defining_frame(self)
         scope = {} if definer.f_code.co_name == "<module>" else definer.f_locals
@@ -95,6 +100,25 @@ class Operation:
             raise ContractError("; ".join(faults))
         return described.returns
 
+    def add_aliases(self, **aliases: str) -> None:
+        """Let each keyword stand for the parameter that it names: `add_aliases(scalar="other")`."""
+        for alias, name in aliases.items():
+            if alias in self.signature.parameters or name not in self.signature.parameters:
+                raise ContractError(f"{self.name}: an alias is a new name for a parameter, got {alias}={name!r}")
+        self.aliases |= aliases
+        self._unusual_keywords |= frozenset(aliases)
+
+    def add_overload(self, kind: type, operation: Operation) -> None:
+        """Hand to `operation` each call that has an argument of exactly the type `kind`."""
+        self.overloads[kind] = operation
+        self._unusual_types |= {kind}
+
+    def unaliased(self, kwargs: Kwargs) -> Kwargs:
+        renamed = {self.aliases.get(key, key): value for key, value in kwargs.items()}
+        if len(renamed) < len(kwargs):
+            raise ArgumentTypeError(f"two of the keywords {', '.join(kwargs)} are names for one parameter")
+        return renamed
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         parent = thread.call
         frame = sys._getframe(1)
@@ -102,17 +126,31 @@ class Operation:
             frame = _calling_frame(frame, parent)
         thread.call = _new_tuple(Call, (self.name, frame.f_code, frame.f_lasti, parent))
         try:
-            if self.auto_launched and not observers and _QUEUE_KEYWORDS.isdisjoint(kwargs):
+            if (
+                self.auto_launched
+                and not observers
+                and self._unusual_keywords.isdisjoint(kwargs)
+                and (not self.overloads or self.overloads.keys().isdisjoint(map(type, args)))
+            ):
                 return self._launch(args, kwargs)
             if (
                 observers
                 or self.auto_launched
-                or not _DELICATE.isdisjoint(map(type, args))
+                or not self._unusual_types.isdisjoint(map(type, args))
                 or (
                     kwargs
-                    and not (_DELICATE.isdisjoint(map(type, kwargs.values())) and _QUEUE_KEYWORDS.isdisjoint(kwargs))
+                    and not (
+                        self._unusual_types.isdisjoint(map(type, kwargs.values()))
+                        and self._unusual_keywords.isdisjoint(kwargs)
+                    )
                 )
             ):
+                if self.overloads:
+                    for kind in self.overloads.keys() & map(type, (*args, *kwargs.values())):
+                        thread.call = parent
+                        return self.overloads[kind](*args, **kwargs)
+                if self.aliases:
+                    kwargs = self.unaliased(kwargs)
                 return self.dispatch(tuple(observers), *self._snapshot(args, kwargs))
             result = self.body(*args, **kwargs)
             return result if self._returns_tensor and type(result) is Tensor else self._checked(result)

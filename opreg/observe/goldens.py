@@ -12,6 +12,7 @@ from opreg.decorators.golden import golden_of, run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation
 from opreg.errors import ArgumentTypeError
 from opreg.launch.kernels import like
+from opreg.ops.eltwise.complex import ComplexTensor
 from opreg.ops.host.conversion import as_array, is_torch
 from opreg.tensor import Array, DataType, Tensor, quantize
 
@@ -43,9 +44,11 @@ def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:
         array = as_array(value)
         return array.astype(np.float32 if array.dtype.name in ("bfloat16", "float16") else array.dtype)
 
-    args, kwargs = _fit(operation, args, kwargs)
+    if ComplexTensor in operation.overloads and any(map(_is_complex, (*args, *kwargs.values()))):
+        operation = operation.overloads[ComplexTensor]
+    args, kwargs = _fit(operation, args, operation.unaliased(kwargs))
     result = run_golden(operation, _map(to_array, args), {key: _map(to_array, each) for key, each in kwargs.items()})
-    dtypes = [as_array(each).dtype for each in operands]
+    dtypes = [as_array(each).real.dtype for each in operands]
     asked = next((each for each in reversed([*args, *kwargs.values()]) if isinstance(each, DataType)), None)
     convert = _to_torch if any(map(is_torch, operands)) else np.asarray
     return _map(
@@ -69,6 +72,10 @@ def _fit(operation: Operation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs
     return args[:count], known | dict(zip(needed, renamed, strict=False))
 
 
+def _is_complex(value: Any) -> bool:
+    return bool(value.is_complex() if is_torch(value) else isinstance(value, np.ndarray) and value.dtype.kind == "c")
+
+
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
     return like(value, [_map(function, each) for each in value]) if isinstance(value, list | tuple) else function(value)
 
@@ -80,8 +87,10 @@ def _narrowed(result: Array | np.generic, dtypes: list[np.dtype[Any]], asked: Da
     array = np.asarray(result)
     is_integer = array.dtype.kind in "iu"
     alike = [each for each in dtypes if each.kind != "b" and (each.kind in "iu") == is_integer]
-    if array.dtype.kind in "bc":
+    if array.dtype.kind == "b":
         return array
+    if array.dtype.kind == "c":
+        return array.astype(np.complex128 if np.dtype(np.float64) in alike else np.complex64)
     if asked is not None:
         return quantize(array, asked).astype(ml_dtypes.bfloat16 if asked is DataType.BFLOAT16 else asked.numpy)
     fallback = np.dtype(np.int64 if is_integer else np.float32)

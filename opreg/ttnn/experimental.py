@@ -3,6 +3,7 @@
 import typing as _typing
 
 from opreg.ops.attention.experimental import *
+from opreg.ops.backward.experimental import *
 from opreg.ops.creation.experimental import *
 from opreg.ops.eltwise.experimental import *
 from opreg.ops.mesh.experimental import *

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from opreg.decorators.overloads import alias_keywords
 from opreg.errors import OpError
 from opreg.ops.backward.derivative import Derivative
 from opreg.ops.backward.families import backward, of_unary, of_unary_into
@@ -126,3 +127,9 @@ def _clamp_bw(
 
 clamp_bw = backward("clamp", _CLAMP)(_clamp_bw)
 clip_bw = backward("clip", _CLAMP)(_clamp_bw)
+
+# As TT-NN's goldens have them.
+alias_keywords(hardshrink_bw, softshrink_bw, alpha="lambd")
+alias_keywords(leaky_relu_bw, alpha="negative_slope")
+alias_keywords(hardtanh_bw, min_val="min", max_val="max")
+alias_keywords(clamp_bw, clip_bw, a="min", b="max")

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opreg.decorators.overloads import alias_keywords
 from opreg.ops.backward.activations import logistic
 from opreg.ops.backward.derivative import Derivative, require_choice, require_some
 from opreg.ops.backward.families import backward, of_binary, of_binary_into
+from opreg.ops.backward.optional_outputs import mul_bw
 from opreg.ops.backward.unary import LN2, ROUNDING_MODES
 from opreg.tensor import Array, MemoryConfig, Tensor
 
@@ -117,3 +119,9 @@ def assign_bw(
     required, out = require_some(are_required_outputs), {"input_a_grad": input_a_grad, "input_b_grad": input_b_grad}
     other = 0.0 if input_tensor_b is None else input_tensor_b
     return _ASSIGN.launch(grad_tensor, [input_tensor_a, other], memory_config, required, out)
+
+
+alias_keywords(add_bw, sub_bw, mul_bw, div_bw, input_tensor_a="input_tensor", scalar="other_tensor")
+alias_keywords(fmod_bw, remainder_bw, scalar="input_tensor_b")
+alias_keywords(assign_bw, input_tensor="input_tensor_a")
+alias_keywords(div_bw, value="rounding_mode")  # as TT-NN's golden has it

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from opreg.decorators.overloads import alias_keywords
 from opreg.errors import OpError
 from opreg.ops.backward.activations import logistic
 from opreg.ops.backward.derivative import Derivative, require_choice
@@ -41,7 +42,7 @@ multigammaln_bw = of_unary(
 )
 
 _POLYGAMMA = Derivative(lambda g, x, n: g * _polygamma(x, int(n) + 1))
-_GELU = Derivative(lambda g, x, approximate: g * _gelu_slope(x, approximate), tiled=True)
+GELU = Derivative(lambda g, x, approximate: g * _gelu_slope(x, approximate), tiled=True)
 _BIAS_GELU = Derivative(*[lambda g, a, b, approximate: g * _gelu_slope(a + b, approximate)] * 2, tiled=True)
 
 
@@ -55,14 +56,14 @@ def polygamma_bw(
     return _POLYGAMMA.launch(grad_tensor, [input_tensor], memory_config, options=[n])
 
 
-@backward("gelu", _GELU)
+@backward("gelu", GELU)
 def gelu_bw(
     grad_tensor: Tensor, input_tensor: Tensor,
     *, approximate: str = "none", memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
 ) -> list[Tensor]:  # fmt: skip
     """The gradient of `gelu`, exact or by `"tanh"`, in a list. It is written into `input_grad`, if given."""
     require_choice("approximate", approximate, _APPROXIMATIONS)
-    return _GELU.launch(
+    return GELU.launch(
         grad_tensor, [input_tensor], memory_config, out={"input_grad": input_grad}, options=[approximate]
     )
 
@@ -75,3 +76,7 @@ def bias_gelu_bw(
     """The gradients of `gelu(a + b)`: two, or one if the bias `b` is a number."""
     require_choice("approximate", approximate, _APPROXIMATIONS)
     return _BIAS_GELU.launch(grad_tensor, [input_tensor_a, input_tensor_b], memory_config, options=[approximate])
+
+
+alias_keywords(bias_gelu_bw, input_tensor="input_tensor_a", bias="input_tensor_b")
+alias_keywords(bias_gelu_bw, value="approximate")  # as TT-NN's golden has it

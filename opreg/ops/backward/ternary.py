@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opreg.decorators.overloads import alias_keywords
 from opreg.ops.backward.derivative import Derivative
 from opreg.ops.backward.families import backward
 from opreg.tensor import MemoryConfig, Tensor
@@ -64,3 +65,6 @@ def where_bw(
     operands = [input_tensor_a, input_tensor_b, input_tensor_c]
     out = {"input_a_grad": input_a_grad, "input_b_grad": input_b_grad}
     return _WHERE.launch(grad_tensor, operands, memory_config, are_required_outputs, out)
+
+
+alias_keywords(lerp_bw, scalar="input_tensor_c")

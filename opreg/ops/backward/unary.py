@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from opreg.config import card_limit
+from opreg.decorators.overloads import alias_keywords
 from opreg.ops.backward.derivative import Derivative, require_choice
 from opreg.ops.backward.families import backward, of_unary, of_unary_into
 from opreg.tensor import Array, MemoryConfig, Tensor
@@ -123,3 +124,6 @@ def logiteps_bw(
 ) -> list[Tensor]:
     """The gradient of the logit of the input clamped to `[eps, 1 - eps]`, in a list. A negative `eps` is no clamp."""
     return _LOGITEPS.launch(grad_tensor, [input_tensor, eps], memory_config)
+
+
+alias_keywords(logiteps_bw, alpha="eps")  # as TT-NN's golden has it

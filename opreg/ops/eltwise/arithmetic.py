@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opreg.config import card_limit
+from opreg.decorators.golden import golden_of
+from opreg.decorators.overloads import alias_keywords
 from opreg.device import Chip, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops import checks
@@ -138,8 +140,8 @@ class Divide(CardBinary):
         input_tensor_a: Tensor,
         input_tensor_b: Tensor | float,
         *,
+        rounding_mode: str | None = None,  # first, since the golden takes it by position
         fast_and_approximate_mode: bool = False,
-        rounding_mode: str | None = None,
         dtype: DataType | None = None,
         memory_config: MemoryConfig | None = None,
         output_tensor: Tensor | None = None,
@@ -189,12 +191,21 @@ def division(rounding_mode: str | None) -> f.Formula:
     return np.divide if rounding_mode is None else _floor_quotient if rounding_mode == "floor" else _truncated_quotient
 
 
+def _in_first_dtype(op: EltwiseBinary) -> f.Formula:
+    def golden(a: Array, b: Array, **given: Any) -> Any:
+        result = np.asarray(golden_of(op)(a, b, **given))
+        return result.astype(a.dtype) if result.dtype == bool else result
+
+    return golden
+
+
 class InPlace(Eltwise):
     """A binary op that writes its result into its first operand."""
 
     def __init__(self, name: str, op: EltwiseBinary) -> None:
         self.op = op
-        super().__init__(name, self.call, golden=op.golden, pure=False, doc=f"`{op.name}`, in place.")
+        super().__init__(name, self.call, golden=_in_first_dtype(op), pure=False, doc=f"`{op.name}`, in place.")
+        self.add_aliases(input_a="input_tensor_a", input_b="input_tensor_b")
 
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
         self.op.verify(operands, output or operands[0])
@@ -294,7 +305,7 @@ def div_no_nan(
     return op.launch(lambda a, b: np.where(b == 0, 0, a / b), operands, memory_config, dtype=dtype)
 
 
-@eltwise("ttnn.pow", golden=with_activations(lambda base, exponent: ref.exact(base) ** exponent))
+@eltwise("ttnn.pow", golden=with_activations(ref.power))
 def pow(
     op: Eltwise,
     input_tensor: Tensor | float,
@@ -317,3 +328,7 @@ def pow(
         return after.unrounded(f.power(on_a.unrounded(base), on_b.unrounded(power)))
 
     return op.launch(formula, [input_tensor, exponent], memory_config, output_tensor, dtype=dtype)
+
+
+alias_keywords(div, divide, div_no_nan, floor_div, value="input_tensor_b")
+alias_keywords(rsub, input_b="input_tensor_b")

@@ -10,6 +10,7 @@ import numpy as np
 
 from opreg.config import card_limit
 from opreg.decorators import register_operation
+from opreg.decorators.overloads import alias_keywords
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
@@ -21,7 +22,7 @@ from opreg.ops.eltwise.arithmetic import CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.eltwise.rectifiers import leaky_relu
-from opreg.ops.eltwise.references import exact
+from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
 
 _INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
@@ -46,8 +47,8 @@ gt = CardBinary("ttnn.gt", np.greater, golden=ref.comparison(operator.gt), doc="
 ge = CardBinary("ttnn.ge", np.greater_equal, golden=ref.comparison(operator.ge), doc="a >= b, as 1 or 0.")
 lt = CardBinary("ttnn.lt", np.less, golden=ref.comparison(operator.lt), doc="a < b, as 1 or 0.")
 le = CardBinary("ttnn.le", np.less_equal, golden=ref.comparison(operator.le), doc="a <= b, as 1 or 0.")
-maximum = Unmoved("ttnn.maximum", np.maximum, golden=lambda a, b: np.clip(exact(a), b, None), doc="The larger.")
-minimum = Unmoved("ttnn.minimum", np.minimum, golden=lambda a, b: np.clip(exact(a), None, b), doc="The smaller.")
+maximum = Unmoved("ttnn.maximum", np.maximum, golden=lambda a, b: np.clip(widened(a), b, None), doc="The larger.")
+minimum = Unmoved("ttnn.minimum", np.minimum, golden=lambda a, b: np.clip(widened(a), None, b), doc="The smaller.")
 
 logical_and = CardBinary("ttnn.logical_and", np.logical_and, golden=lambda a, b: (a != 0) & (b != 0), doc="a and b.")
 logical_or = CardBinary("ttnn.logical_or", np.logical_or, golden=lambda a, b: (a != 0) | (b != 0), doc="a or b.")
@@ -56,7 +57,7 @@ logical_xor = CardBinary("ttnn.logical_xor", np.logical_xor, golden=lambda a, b:
 squared_difference = CardBinary(
     "ttnn.squared_difference",
     lambda a, b: np.square(a - b),
-    golden=lambda a, b: (exact(a) - b) ** 2,
+    golden=lambda a, b: (widened(a) - b) ** 2,
     doc="(a - b) ** 2.",
 )
 bias_gelu = CardBinary(
@@ -120,6 +121,13 @@ logical_left_shift = _on_bits("ttnn.logical_left_shift", np.left_shift, "a << b.
 logical_right_shift = _on_bits("ttnn.logical_right_shift", _shift_in_zeros, "a >> b, with zeros.", _INT32, _UINT32)
 gcd = _on_bits("ttnn.gcd", np.gcd, "The greatest common divisor.", _INT32)
 lcm = _on_bits("ttnn.lcm", np.lcm, "The least common multiple.", _INT32)
+
+alias_keywords(fmod, remainder, scalar="input_tensor_b")
+alias_keywords(
+    maximum, minimum, bitwise_and, bitwise_or, bitwise_xor,
+    bitwise_left_shift, bitwise_right_shift, logical_left_shift, logical_right_shift,
+    input_b="input_tensor_b",
+)  # fmt: skip
 
 eq_ = InPlace("ttnn.eq_", eq)
 ne_ = InPlace("ttnn.ne_", ne)

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.decorators import register_operation
+from opreg.decorators.overloads import overload_of
 from opreg.errors import ArgumentTypeError
+from opreg.launch import launch_op
 from opreg.launch.kernels import type_name
 from opreg.ops import checks
-from opreg.ops.eltwise import arithmetic, binary, unary
+from opreg.ops.eltwise import arithmetic, binary, placement, unary
 from opreg.ops.eltwise.interface import tensors
-from opreg.tensor import MemoryConfig, Tensor
+from opreg.tensor import Array, MemoryConfig, Tensor
 
 
 class ComplexTensor(NamedTuple):
@@ -37,8 +39,9 @@ def _joined(z: Any) -> Any:
     return z.real + 1j * z.imag.astype(np.float64)
 
 
-def _parted(z: Any) -> Any:
-    return z.real, z.imag
+def _as_given(result: Any, z: Any) -> Any:
+    """`result` in the form of `z`: one complex array, or two parts."""
+    return result if isinstance(z, np.ndarray) else (result.real, result.imag)
 
 
 @register_operation("ttnn.complex_tensor", golden=lambda real, imag: (real, imag))
@@ -78,16 +81,37 @@ def angle(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = N
     return binary.atan2(z.imag, z.real, memory_config=memory_config)
 
 
-@register_operation("ttnn.conj", golden=lambda z: _parted(np.conj(_joined(z))))
+@register_operation("ttnn.conj", golden=lambda z: _as_given(np.conj(_joined(z)), z))
 def conj(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
     """The conjugate, which shares the real part."""
     z = _checked(input_tensor, memory_config)
     return ComplexTensor(z.real, unary.neg(z.imag, memory_config=memory_config))
 
 
-@register_operation("ttnn.polar", golden=lambda z: _parted(z.real * np.exp(1j * z.imag)), pure=True)
+@register_operation("ttnn.polar", golden=lambda z: _as_given(z.real * np.exp(1j * z.imag), z), pure=True)
 def polar(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
     """The numbers whose radius and angle are the input's two parts."""
     radius, turn = _checked(input_tensor, memory_config)
     sides = (side(turn, memory_config=memory_config) for side in (unary.cos, unary.sin))
     return ComplexTensor(*(arithmetic.multiply(radius, side, memory_config=memory_config) for side in sides))
+
+
+@overload_of(unary.abs, ComplexTensor)
+@register_operation("ttnn.complex.abs", golden=lambda z: np.abs(_joined(z)), pure=True)
+def complex_abs(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The distance from the origin, which `ttnn.abs` gives for a complex tensor."""
+    return binary.hypot(*_checked(input_tensor, memory_config), memory_config=memory_config)
+
+
+@overload_of(unary.reciprocal, ComplexTensor)
+@register_operation("ttnn.complex.reciprocal", golden=lambda z: _as_given(1 / _joined(z), z), pure=True)
+def complex_reciprocal(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
+    """1 / z, which `ttnn.reciprocal` gives for a complex tensor."""
+    z = _checked(input_tensor, memory_config)
+
+    def kernel(x: Array, y: Array) -> tuple[Array, Array]:
+        square = np.hypot(x, y, dtype=np.float64) ** 2
+        return x / square, -(y / square)
+
+    spec = checks.output_spec(z.real.spec, memory_config, shape=placement.broadcast([z.real.spec, z.imag.spec]))
+    return ComplexTensor(*launch_op(kernel, list(z), (spec, spec)))

@@ -54,9 +54,10 @@ def _loss(
 
 
 def _golden(power: int) -> Callable[..., Any]:
-    def golden(reference: Array, prediction: Array, reduction: LossReductionMode) -> Any:
+    def golden(reference: Array, prediction: Array, reduction: LossReductionMode | str) -> Any:
+        mode = reduction.upper() if isinstance(reduction, str) else reduction.name  # a string, in TT-NN's tests
         costs = np.abs(prediction - exact(reference)) ** power
-        return costs if reduction.name == "NONE" else np.mean(costs) if reduction.name == "MEAN" else np.sum(costs)
+        return costs if mode == "NONE" else np.mean(costs) if mode == "MEAN" else np.sum(costs)
 
     return golden
 

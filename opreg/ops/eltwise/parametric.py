@@ -63,7 +63,7 @@ def round(
     )
 
 
-@eltwise("ttnn.fill", golden=lambda x, value: np.zeros(x.shape) + value)
+@eltwise("ttnn.fill", golden=lambda x, value: np.full(x.shape, value, np.result_type(ref.widened(x), value)))
 def fill(
     op: Eltwise,
     input_tensor: Tensor,
@@ -150,7 +150,7 @@ def unary_chain(
     return op.map(chain, input_tensor, memory_config, output_tensor, sub_core_grids, casts[-1] if casts else None)
 
 
-@eltwise("ttnn.logical_not_", dtypes=BUT_UINT8, golden=lambda x: x == 0, pure=False)
+@eltwise("ttnn.logical_not_", dtypes=BUT_UINT8, golden=lambda x: (x == 0).astype(x.dtype), pure=False)
 def logical_not_(op: Eltwise, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """`logical_not`, in place."""
     return op.map(with_parameters(np.logical_not), input_tensor, memory_config, input_tensor)

@@ -10,7 +10,7 @@ from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import with_parameters
 from opreg.ops.eltwise.interface import Eltwise, eltwise
-from opreg.ops.eltwise.references import exact
+from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import CoreRangeSet, Enum, MemoryConfig, Tensor
 
 
@@ -60,7 +60,9 @@ def sigmoid_accurate(
     return op.map(_SIGMOID, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
-@eltwise("ttnn.leaky_relu", golden=lambda x, slope: np.maximum(x, 0) + slope * np.minimum(exact(x), 0))
+@eltwise(
+    "ttnn.leaky_relu", golden=lambda x, negative_slope=0.01: np.maximum(x, 0) + negative_slope * np.minimum(exact(x), 0)
+)
 def leaky_relu(
     op: Eltwise,
     input_tensor: Tensor,
@@ -80,7 +82,7 @@ def leaky_relu(
     )
 
 
-@eltwise("ttnn.relu_max", golden=lambda x, limit: np.clip(exact(x), 0, max(limit, 0)))
+@eltwise("ttnn.relu_max", golden=lambda x, limit: np.clip(widened(x), 0, max(limit, 0)))
 def relu_max(
     op: Eltwise,
     input_tensor: Tensor,
@@ -96,7 +98,7 @@ def relu_max(
     )
 
 
-@eltwise("ttnn.relu_min", golden=lambda x, limit: np.clip(exact(x), limit, None))
+@eltwise("ttnn.relu_min", golden=lambda x, limit: np.clip(widened(x), limit, None))
 def relu_min(
     op: Eltwise,
     input_tensor: Tensor,

@@ -15,6 +15,11 @@ def exact(x: Any) -> Array:
     return np.asarray(x, np.float64)
 
 
+def widened(x: Any) -> Array:
+    """As `exact`, but integers stay integers, so that the result is of their kind."""
+    return np.asarray(x, np.int64) if np.asarray(x).dtype.kind in "iu" else exact(x)
+
+
 def _each(function: Callable[[float], float], x: Any) -> Array:
     return exact(np.frompyfunc(function, 1, 1)(exact(x)))
 
@@ -46,13 +51,21 @@ def bessel(x: Array, order: int) -> Array:
     return exact(sum(function(exact(x) * cosine) * cosine**order for cosine in cosines) / 64)
 
 
+def _zeta(x: Array, k: int) -> Array:
+    """The sum of (x + n) ** -(k + 1) over n from 0, for a positive x, with an integral for its tail."""
+    terms = 100
+    head, edge = sum((x + n) ** (-k - 1.0) for n in range(terms)), x + terms - 0.5
+    return exact(head + (edge**-k / k if k else -np.log(edge)) - (k + 1) / 24 * edge ** (-k - 2.0))
+
+
 def polygamma(x: Array, k: int = 0) -> Array:
-    """By the defining series, with an integral for its tail."""
-    terms, x = 1000, exact(x)
-    head, edge = sum((x - n) ** (-k - 1.0) for n in range(0, -terms, -1)), x + terms - 0.5
-    tail = (edge**-k / k if k else -np.log(edge)) - (k + 1) / 24 * edge ** (-k - 2.0)
+    """By the defining series. For a negative x, its terms are those on each side of zero, less those beyond x."""
+    x, sign = exact(x), (-1) ** (k + 1)
+    total = _zeta(np.where(x < 0, x % 1, x), k)
+    if (x < 0).any():
+        total = np.where(x < 0, total + sign * (_zeta(-x % 1, k) - _zeta(1 - x, k)), total)
     pole = (x < 0) & (x == np.floor(x))
-    return exact((-1) ** (k + 1) * math.factorial(k) * np.where(pole, np.inf if k else np.nan, head + tail))
+    return exact(sign * math.factorial(k) * np.where(pole, np.inf if k else np.nan, total))
 
 
 def sigmoid(x: Array) -> Array:
@@ -92,4 +105,15 @@ def comparison(holds: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:
 
 def divide(a: Any, b: Any, rounding_mode: str | None = None) -> Array:
     quotient = exact(a) / exact(b)
-    return quotient if rounding_mode is None else np.floor(quotient) if rounding_mode == "floor" else np.trunc(quotient)
+    if rounding_mode is None:
+        return quotient
+    return _whole_if_integers(np.floor(quotient) if rounding_mode == "floor" else np.trunc(quotient), a, b)
+
+
+def power(base: Any, exponent: Any) -> Array:
+    return _whole_if_integers(exact(base) ** exponent, base, exponent)
+
+
+def _whole_if_integers(result: Array, a: Any, b: Any) -> Array:
+    whole = np.result_type(widened(a), widened(b)).kind == "i" and np.isfinite(result).all()
+    return result.astype(np.int64) if whole else result

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opreg.config import card_limit
+from opreg.decorators.overloads import alias_keywords
 from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
@@ -15,7 +16,7 @@ from opreg.ops.eltwise import placement
 from opreg.ops.eltwise.activations import number, with_parameters
 from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors
 from opreg.ops.eltwise.mapping import Activation
-from opreg.ops.eltwise.references import exact
+from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 _WORDS = (DataType.INT32, DataType.UINT32)
@@ -36,7 +37,7 @@ def _one_dtype(*operands: TensorSpec) -> None:
 @eltwise(
     "ttnn.where",
     verify=lambda *operands: placement.require_low_rank_broadcast(operands),
-    golden=lambda predicate, a, b: np.select([predicate != 0], [exact(a)], exact(b)),
+    golden=lambda predicate, a, b: np.select([predicate != 0], [widened(a)], widened(b)),
 )
 def where(
     op: Eltwise,
@@ -96,7 +97,7 @@ def _multiply_add(a: Array, b: Array, c: Array, value: float = 1) -> Any:
     "ttnn.addcmul",
     dtypes=(DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.FLOAT32, *_WORDS),
     verify=_one_dtype,
-    golden=lambda a, b, c, value: exact(b) * c * value + a,
+    golden=lambda a, b, c, value: widened(b) * c * value + a,
 )
 def addcmul(
     op: Eltwise,
@@ -134,7 +135,7 @@ def addcdiv(
     return op.launch(lambda a, b, c: a + scale * b / c, operands, memory_config, output_tensor)
 
 
-@eltwise("ttnn.mac", golden=lambda a, b, c: exact(a) * b + c)
+@eltwise("ttnn.mac", golden=lambda a, b, c: widened(a) * b + c)
 def mac(
     op: Eltwise,
     input_tensor_a: Tensor,
@@ -149,7 +150,7 @@ def mac(
 
 
 def _clamp_golden(x: Array, low: Any, high: Any) -> Any:
-    return np.clip(exact(x), low, high)
+    return np.clip(widened(x), low, high)
 
 
 @eltwise("ttnn.clamp", golden=_clamp_golden)
@@ -202,3 +203,6 @@ def _clamp(
     widens = x.dtype is DataType.INT32 and output_tensor is None and not all(isinstance(n, whole) for n in numbers)
     dtype = DataType.FLOAT32 if widens else None
     return op.map(Activation.of(formula, *numbers), x, memory_config, output_tensor, dtype=dtype)
+
+
+alias_keywords(mac, value1="input_tensor_b", value2="input_tensor_c")

@@ -1,0 +1,23 @@
+"""What this package adds to `ttnn.experimental`."""
+
+from __future__ import annotations
+
+from opreg.decorators import register_operation
+from opreg.ops.backward.special import GELU
+from opreg.ops.backward.special import gelu_bw as listed_gelu_bw
+from opreg.tensor import MemoryConfig, Tensor
+
+__all__ = ["gelu_bw"]
+
+
+@register_operation(
+    "ttnn.experimental.gelu_bw", golden=lambda g, x, approximate: GELU.golden(g, x, approximate)[0], pure=True
+)
+def gelu_bw(
+    grad_output_tensor: Tensor, input_tensor: Tensor,
+    *, approximate: str = "none", memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """As `ttnn.gelu_bw`, but the gradient is not in a list."""
+    return listed_gelu_bw(
+        grad_output_tensor, input_tensor, approximate=approximate, memory_config=memory_config, input_grad=input_grad
+    )[0]
