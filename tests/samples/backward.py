@@ -36,10 +36,19 @@ SAMPLES = {
     "ttnn.composite_example_multiple_return": [lambda t: call(t(3, 33)), lambda t: call(t(0, 3), False)],
     "ttnn.mul_bw": [lambda t: call(t(3), t(3), t(3), are_required_outputs=[False, True], other_grad=t(3))],
     "ttnn.where_bw": [lambda t: call(t(3), t.of([1, 0, -2]), t(3), t(3), are_required_outputs=[False, True])],
-    **{f"ttnn.{name}_bw": [lambda t: call(t(3, 33), pair(t))] for name in ("real", "imag", "angle", "complex.abs")},
-    **{f"ttnn.{name}_bw": [lambda t: call(pair(t), pair(t))] for name in ("conj", "polar", "complex.reciprocal")},
-    **{f"ttnn.complex.{name}_bw": [lambda t: call(pair(t), pair(t), pair(t), 2.5)] for name in ("add", "sub")},
-    **{f"ttnn.complex.{name}_bw": [lambda t: call(pair(t), pair(t), pair(t))] for name in ("mul", "div")},
+    **{
+        f"ttnn.{name}_bw": [lambda t: call(t(3, 33), pair(t))]
+        for name in ("real", "imag", "angle", "experimental.complex_abs")
+    },
+    **{
+        f"ttnn.{name}_bw": [lambda t: call(pair(t), pair(t))]
+        for name in ("conj", "polar", "experimental.complex_reciprocal")
+    },
+    **{
+        f"ttnn.experimental.complex_{name}_bw": [lambda t: call(pair(t), pair(t), pair(t), 2.5)]
+        for name in ("add", "sub")
+    },
+    **{f"ttnn.experimental.complex_{name}_bw": [lambda t: call(pair(t), pair(t), pair(t))] for name in ("mul", "div")},
     "ttnn.experimental.gelu_bw": [lambda t: call(t(3, 33), t(3, 33), approximate="tanh", input_grad=t(3, 33))],
     "ttnn.concat_bw": [lambda t: call(t(1, 5, 3, 3), t(1, 2, 3, 3), t(1, 3, 3, 3), 1)],
     "ttnn.repeat_bw": [lambda t: call(t(4, 3, 3, 33), t(2, 1, 3, 33), [2, 3, 1, 1])],

@@ -92,7 +92,10 @@ SAMPLES = {
     **each("addcmul addcdiv", triples(value=0.3)),
     **each("lerp mac where", [*triples(), lambda t: call(t(3, 33), t(33), 0.3)]),
     **each("clamp clip", [*unary(-0.5, 1), *unary(max=0.5), *triples()]),
-    **each("real imag is_real is_imag angle conj polar complex.abs complex.reciprocal", [complex_input]),
+    **each(
+        "real imag is_real is_imag angle conj polar experimental.complex_abs experimental.complex_reciprocal",
+        [complex_input],
+    ),
     **each("typecast experimental.typecast", [lambda t, to=to: call(t(3, 33, high=99), to) for to in ttnn.DataType]),
     "ttnn.alt_complex_rotate90": [lambda t: call(t(3, 34))],
     "ttnn.bcast": [

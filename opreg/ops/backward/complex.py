@@ -146,7 +146,9 @@ def polar_bw(
 
 
 @overload_of(abs_bw, ComplexTensor)
-@register_operation("ttnn.complex.abs_bw", golden=_golden(lambda g, z: np.where(z == 0, 0, g * z / abs(z))), pure=True)
+@register_operation(
+    "ttnn.experimental.complex_abs_bw", golden=_golden(lambda g, z: np.where(z == 0, 0, g * z / abs(z))), pure=True
+)
 def complex_abs_bw(
     grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
@@ -167,7 +169,7 @@ def _reciprocal_golden(grad_tensor: Any, input_tensor: Any) -> list[Any]:
 
 
 @overload_of(reciprocal_bw, ComplexTensor)
-@register_operation("ttnn.complex.reciprocal_bw", golden=_reciprocal_golden, pure=True)
+@register_operation("ttnn.experimental.complex_reciprocal_bw", golden=_reciprocal_golden, pure=True)
 def complex_reciprocal_bw(
     grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
@@ -184,7 +186,9 @@ def _of_sum(alpha: float, gx: Array, gy: Array, *operands: Array) -> tuple[Array
 
 
 @overload_of(add_bw, ComplexTensor)
-@register_operation("ttnn.complex.add_bw", golden=_binary_golden(lambda g, a, b, alpha: (g, g * alpha)), pure=True)
+@register_operation(
+    "ttnn.experimental.complex_add_bw", golden=_binary_golden(lambda g, a, b, alpha: (g, g * alpha)), pure=True
+)
 def complex_add_bw(
     grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor, alpha: float,
     *, memory_config: MemoryConfig | None = None,
@@ -195,7 +199,9 @@ def complex_add_bw(
 
 
 @overload_of(sub_bw, ComplexTensor)
-@register_operation("ttnn.complex.sub_bw", golden=_binary_golden(lambda g, a, b, alpha: (g, -g * alpha)), pure=True)
+@register_operation(
+    "ttnn.experimental.complex_sub_bw", golden=_binary_golden(lambda g, a, b, alpha: (g, -g * alpha)), pure=True
+)
 def complex_sub_bw(
     grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor, alpha: float,
     *, memory_config: MemoryConfig | None = None,
@@ -207,7 +213,9 @@ def complex_sub_bw(
 
 @overload_of(mul_bw, ComplexTensor)
 @register_operation(
-    "ttnn.complex.mul_bw", golden=_binary_golden(lambda g, a, b, _: (g * b.conj(), g * a.conj())), pure=True
+    "ttnn.experimental.complex_mul_bw",
+    golden=_binary_golden(lambda g, a, b, _: (g * b.conj(), g * a.conj())),
+    pure=True,
 )
 def complex_mul_bw(
     grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor,
@@ -223,7 +231,9 @@ def complex_mul_bw(
 
 @overload_of(div_bw, ComplexTensor)
 @register_operation(
-    "ttnn.complex.div_bw", golden=_binary_golden(lambda g, a, b, _: (g / b.conj(), -g * np.conj(a / b / b))), pure=True
+    "ttnn.experimental.complex_div_bw",
+    golden=_binary_golden(lambda g, a, b, _: (g / b.conj(), -g * np.conj(a / b / b))),
+    pure=True,
 )
 def complex_div_bw(
     grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor,

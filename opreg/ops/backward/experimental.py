@@ -3,11 +3,27 @@
 from __future__ import annotations
 
 from opreg.decorators import register_operation
+from opreg.ops.backward.complex import (
+    complex_abs_bw,
+    complex_add_bw,
+    complex_div_bw,
+    complex_mul_bw,
+    complex_reciprocal_bw,
+    complex_sub_bw,
+)
 from opreg.ops.backward.special import GELU
 from opreg.ops.backward.special import gelu_bw as listed_gelu_bw
 from opreg.tensor import MemoryConfig, Tensor
 
-__all__ = ["gelu_bw"]
+__all__ = [
+    "complex_abs_bw",
+    "complex_add_bw",
+    "complex_div_bw",
+    "complex_mul_bw",
+    "complex_reciprocal_bw",
+    "complex_sub_bw",
+    "gelu_bw",
+]
 
 
 @register_operation(

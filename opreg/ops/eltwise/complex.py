@@ -97,14 +97,14 @@ def polar(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = N
 
 
 @overload_of(unary.abs, ComplexTensor)
-@register_operation("ttnn.complex.abs", golden=lambda z: np.abs(_joined(z)), pure=True)
+@register_operation("ttnn.experimental.complex_abs", golden=lambda z: np.abs(_joined(z)), pure=True)
 def complex_abs(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The distance from the origin, which `ttnn.abs` gives for a complex tensor."""
     return binary.hypot(*_checked(input_tensor, memory_config), memory_config=memory_config)
 
 
 @overload_of(unary.reciprocal, ComplexTensor)
-@register_operation("ttnn.complex.reciprocal", golden=lambda z: _as_given(1 / _joined(z), z), pure=True)
+@register_operation("ttnn.experimental.complex_reciprocal", golden=lambda z: _as_given(1 / _joined(z), z), pure=True)
 def complex_reciprocal(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
     """1 / z, which `ttnn.reciprocal` gives for a complex tensor."""
     z = _checked(input_tensor, memory_config)

@@ -1,5 +1,6 @@
 """What this package adds to `ttnn.experimental`."""
 
 from opreg.ops.eltwise.casts import experimental_typecast as typecast
+from opreg.ops.eltwise.complex import complex_abs, complex_reciprocal
 
-__all__ = ["typecast"]
+__all__ = ["complex_abs", "complex_reciprocal", "typecast"]
