@@ -6,6 +6,7 @@ from collections.abc import Collection
 from collections.abc import Sequence
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.eltwise import activations
+from opreg.ops.eltwise.complex import ComplexTensor
 from opreg.ops.mesh.experimental import Semaphores
 from opreg.ttnn import CoreCoord
 from opreg.ttnn import CoreRangeSet
@@ -100,6 +101,60 @@ def broadcast_to(
 ) -> Tensor:
     """A copy of a tiled tensor, broadcast to `output_shape`."""
 
+def complex_abs(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The distance from the origin, which `ttnn.abs` gives for a complex tensor."""
+
+def complex_abs_bw(
+    grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
+) -> list[ComplexTensor]:
+    """The gradient of `abs`, which `ttnn.abs_bw` gives for a complex tensor. It is zero at the origin."""
+
+def complex_add_bw(
+    grad_tensor: ComplexTensor,
+    input_tensor_a: ComplexTensor,
+    input_tensor_b: ComplexTensor,
+    alpha: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> list[ComplexTensor]:
+    """The gradients of `a + alpha * b`, which `ttnn.add_bw` gives for complex tensors."""
+
+def complex_div_bw(
+    grad_tensor: ComplexTensor,
+    input_tensor_a: ComplexTensor,
+    input_tensor_b: ComplexTensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> list[ComplexTensor]:
+    """The gradients of `a / b`, which `ttnn.div_bw` gives for complex tensors."""
+
+def complex_mul_bw(
+    grad_tensor: ComplexTensor,
+    input_tensor_a: ComplexTensor,
+    input_tensor_b: ComplexTensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> list[ComplexTensor]:
+    """The gradients of `a * b`, which `ttnn.mul_bw` gives for complex tensors."""
+
+def complex_reciprocal(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
+    """1 / z, which `ttnn.reciprocal` gives for a complex tensor."""
+
+def complex_reciprocal_bw(
+    grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
+) -> list[ComplexTensor]:
+    """The gradient of `1 / z`, which `ttnn.reciprocal_bw` gives for a complex tensor."""
+
+def complex_sub_bw(
+    grad_tensor: ComplexTensor,
+    input_tensor_a: ComplexTensor,
+    input_tensor_b: ComplexTensor,
+    alpha: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> list[ComplexTensor]:
+    """The gradients of `a - alpha * b`, which `ttnn.sub_bw` gives for complex tensors."""
+
 def concatenate_heads(
     input_tensor: Tensor,
     compute_with_storage_grid_size: CoreCoord,
@@ -134,6 +189,16 @@ def fast_reduce_nc(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """The sum over `dims`, which are kept. `compute_kernel_config` is a speed hint."""
+
+def gelu_bw(
+    grad_output_tensor: Tensor,
+    input_tensor: Tensor,
+    *,
+    approximate: str = "none",
+    memory_config: MemoryConfig | None = None,
+    input_grad: Tensor | None = None,
+) -> Tensor:
+    """As `ttnn.gelu_bw`, but the gradient is not in a list."""
 
 def minimal_matmul(
     input_tensor: Tensor,
