@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import opreg
 from opreg import ttnn
 from opreg.decorators.overloads import alias_keywords
 from opreg.errors import ArgumentTypeError, ContractError
@@ -54,6 +55,13 @@ def test_a_parameter_given_under_two_names_is_refused(device):
 def test_an_alias_is_a_new_name_for_a_parameter(aliases):
     with pytest.raises(ContractError, match="an alias is a new name"):
         alias_keywords(ttnn.fmod, **aliases)
+
+
+def test_a_traced_function_may_use_aliases_and_overloads(device):
+    def function(x):
+        return ttnn.abs(ttnn.complex_tensor(ttnn.fmod(x, scalar=4.0), ttnn.div(x, value=1.75)))
+
+    assert read(opreg.compile(function)(Maker(device).of([7.0]))) == [[5]]
 
 
 def complex_operands(device, count):
