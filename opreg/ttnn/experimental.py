@@ -4,6 +4,7 @@ import typing as _typing
 
 from opreg.ops.attention.experimental import *
 from opreg.ops.backward.experimental import *
+from opreg.ops.convolution.volumes import *
 from opreg.ops.creation.experimental import *
 from opreg.ops.eltwise.experimental import *
 from opreg.ops.mesh.experimental import *

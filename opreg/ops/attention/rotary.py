@@ -211,3 +211,39 @@ def rotary_embedding_llama_fused_qk(
     turn_k, k_spec = _plan_llama(k_input_tensor.spec, *tables, q_spec.dims[1], None)
     inputs = [q_input_tensor, k_input_tensor, cos_cache, sin_cache, trans_mat]
     return launch_op(lambda q, k, *rest: (turn_q(q, *rest), turn_k(k, *rest)), inputs, (q_spec, k_spec))
+
+
+def _hf_golden(x: Array, cos: Array, sin: Array) -> Any:
+    return x.astype(np.float64) * cos[:, :, : x.shape[2]] + _half_golden(x) * sin[:, :, : x.shape[2]]
+
+
+@register_operation("ttnn.experimental.rotary_embedding_hf", golden=_hf_golden, pure=True)
+def rotary_embedding_hf(
+    input_tensor: Tensor,
+    cos_cache: Tensor,
+    sin_cache: Tensor,
+    *,
+    is_decode_mode: bool = False,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`x * cos + rotate_half(x) * sin` on [1, heads, tokens, size], or when decoding on [1, users, heads, size].
+
+    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` is a speed hint.
+    """
+    x, table = input_tensor.spec, cos_cache.spec
+    require_rank("input_tensor", x, "batch", "heads", "tokens", "head size")
+    require_rank("cos_cache", table, "1", *(("users", "1") if is_decode_mode else ("1", "positions")), "head size")
+    checks.require_layout("input_tensor", x, Layout.TILE)
+    _check_halves(x, TILE_SIZE)
+    _check_tables(table, sin_cache.spec, x.dims[3])
+    rows = x.dims[2]
+    if table.dims[1] != x.dims[1] if is_decode_mode else table.dims[2] < rows:
+        raise OpError(f"cos_cache has shape {list(table.dims)}, and needs a row for each token of {list(x.dims)}")
+    if is_decode_mode and not x.memory_config.is_sharded():
+        card_limit("input_tensor is interleaved; in decode mode the card takes it sharded")
+    return launch_op(
+        lambda values, cos, sin: values * cos[:, :, :rows] + _halves_turned(values) * sin[:, :, :rows],
+        [input_tensor, cos_cache, sin_cache],
+        checks.output_spec(x, memory_config),
+    )

@@ -24,6 +24,7 @@ from opreg.ops.convolution.pooling import (
     max_pool2d,
 )
 from opreg.ops.convolution.sampling import grid_sample, prepare_grid_sample_grid, upsample
+from opreg.ops.convolution.volumes import Conv3dConfig
 from opreg.ops.convolution.weights import (
     prepare_conv_bias,
     prepare_conv_transpose2d_bias,
@@ -40,6 +41,7 @@ __all__ = [
     "Conv2dL1Full",
     "Conv2dL1FullSliceConfig",
     "Conv2dSliceConfig",
+    "Conv3dConfig",
     "Op2DDRAMSliceHeight",
     "Op2DDRAMSliceWidth",
     "Op2DL1Full",

@@ -14,12 +14,13 @@ from opreg.decorators import register_operation
 from opreg.device import Patch
 from opreg.errors import OpError
 from opreg.ops import checks
+from opreg.ops.movement.channels import convert_to_chw, convert_to_hwc
 from opreg.ops.movement.moving import carry_out, either
 from opreg.ops.movement.repeating import expansion
 from opreg.ops.movement.reshaping import inferred
 from opreg.tensor import Array, Layout, MemoryConfig, Tensor, integers
 
-__all__ = ["broadcast_to", "slice_write", "view"]
+__all__ = ["broadcast_to", "convert_to_chw", "convert_to_hwc", "slice_write", "view"]
 
 
 def _view_golden(input_tensor: Array, N: Any, C: Any, H: Any, W: Any, shape: Any) -> Array:

@@ -16,10 +16,11 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.eltwise import activations
 from opreg.ops.products.arithmetic import card_arithmetic
 from opreg.ops.products.matmul import Product, product_shape
+from opreg.ops.products.per_user import attn_matmul, attn_matmul_from_cache, group_attn_matmul
 from opreg.tensor import FLOATS, Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor
 from opreg.tensor.cores import as_core
 
-__all__ = ["minimal_matmul"]
+__all__ = ["attn_matmul", "attn_matmul_from_cache", "group_attn_matmul", "minimal_matmul"]
 
 
 @attrs.define(kw_only=True)

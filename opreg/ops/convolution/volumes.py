@@ -1,0 +1,215 @@
+"""Convolution in three dimensions, on NDHWC volumes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from opreg.decorators import register_operation
+from opreg.device import MeshDevice
+from opreg.errors import OpError
+from opreg.launch import device_of, launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.host import to_device
+from opreg.ops.products.arithmetic import card_arithmetic
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    FLOATS,
+    TILE_SIZE,
+    Array,
+    CoreCoord,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    integers,
+    round_up,
+)
+from opreg.tensor.cores import as_core
+
+__all__ = ["conv3d", "prepare_conv3d_weights"]
+
+
+@attrs.define(kw_only=True)
+class Conv3dConfig:
+    """How `conv3d` runs. All but `C_in_block`, which the weight was prepared for, and `dilation` are speed hints."""
+
+    weights_dtype: DataType = DataType.BFLOAT16
+    output_layout: Layout = Layout.ROW_MAJOR
+    T_out_block: int = 1
+    W_out_block: int = 1
+    H_out_block: int = 1
+    C_out_block: int = 0
+    C_in_block: int = 0  # 0: all the channels
+    dilation: Sequence[int] = (1, 1, 1)
+    alignment: int = 32
+    compute_with_storage_grid_size: CoreCoord = attrs.field(default=CoreCoord(1, 1), converter=as_core)
+
+
+def _three(values: Sequence[int], name: str, least: int) -> tuple[int, ...]:
+    sizes = integers(values, name)
+    if len(sizes) != 3 or min(sizes) < least:
+        raise OpError(f"{name} must be a depth, a height and a width of at least {least}, got {list(sizes)}")
+    return sizes
+
+
+def _by_tap(weight: Array, groups: int, channels: int) -> Array:
+    """PyTorch's weight as `[taps, channels, outputs]`, with zeros between groups and for padded channels."""
+    outputs, each = weight.shape[:2]
+    dense = np.zeros((math.prod(weight.shape[2:]), channels, outputs), weight.dtype)
+    for group, part in enumerate(np.split(weight.reshape(outputs, each, len(dense)), groups)):
+        dense[:, group * each :, group * len(part) :][:, :each, : len(part)] = part.T
+    return dense
+
+
+def _check_groups(dims: tuple[int, ...], groups: int) -> None:
+    if len(dims) != 5 or groups < 1 or dims[0] % groups:
+        raise OpError(f"weight_tensor must be [O, C / groups, D, H, W] in {groups} equal groups, got {list(dims)}")
+
+
+def _block_size(block: int, channels: int) -> int:
+    if block < 0 or not channels or channels % (block or channels):
+        raise OpError(f"C_in_block is {block}, and must be 0 or divide the {channels} channels")
+    return block or channels
+
+
+def _prepare_golden(*, weight_tensor: Array, groups: int, C_in_block: int, alignment: int) -> Any:
+    outputs, each = weight_tensor.shape[:2]
+    dense = np.einsum("gf,gocn->nfcgo", np.eye(groups), weight_tensor.reshape(groups, outputs // groups, each, -1))
+    dense = np.pad(dense.reshape(-1, groups * each, outputs), [(0, 0), (0, -groups * each % alignment), (0, 0)])
+    return np.concatenate(np.split(dense, dense.shape[1] // C_in_block if C_in_block else 1, 1)).reshape(-1, outputs)
+
+
+@register_operation("ttnn.experimental.prepare_conv3d_weights", golden=_prepare_golden, pure=True)
+def prepare_conv3d_weights(
+    *,
+    weight_tensor: Tensor,
+    groups: int = 1,
+    C_in_block: int = 32,
+    alignment: int = 32,
+    device: MeshDevice | None = None,
+) -> Tensor:
+    """PyTorch's weight as a row-major matrix: for each block of channels, for each tap, a row for each channel."""
+    dims = weight_tensor.spec.dims
+    _check_groups(dims, groups)
+    if alignment < 1:
+        raise OpError(f"alignment must be at least 1, got {alignment}")
+    channels, taps = round_up(dims[1] * groups, alignment), math.prod(dims[2:])
+    block = _block_size(C_in_block, channels)
+    spec = weight_tensor.spec.replace(shape=(taps * channels, dims[0]), layout=Layout.ROW_MAJOR)
+
+    def kernel(weight: Array) -> Array:
+        return _by_tap(weight, groups, channels).reshape(taps, -1, block, dims[0]).swapaxes(0, 1).reshape(spec.dims)
+
+    return launch_op(kernel, [_on(device, weight_tensor)], spec, rounded=True)
+
+
+def _on(device: MeshDevice | None, tensor: Tensor) -> Tensor:
+    return to_device(tensor, device) if device is not None and tensor.device() is None else tensor
+
+
+def _settings(config: Conv3dConfig | None, dilation: Sequence[int], channels: int) -> tuple[int, tuple[int, ...]]:
+    """The block of channels that the weight was prepared for, and the dilation."""
+    if config is None:
+        return (0 if channels % TILE_SIZE else TILE_SIZE), _three(dilation, "dilation", 1)
+    return config.C_in_block, _three(config.dilation if tuple(dilation) == (1, 1, 1) else dilation, "dilation", 1)
+
+
+def _golden(
+    *, input_tensor: Array, weight_tensor: Array, bias_tensor: Array | None, config: Conv3dConfig | None,
+    kernel_size: Any, stride: Any, padding: Any, dilation: Any, padding_mode: str, groups: int,
+) -> Any:  # fmt: skip
+    channels = input_tensor.shape[-1]
+    block, gaps = _settings(config, dilation, channels)
+    if weight_tensor.ndim == 5:
+        weight_tensor = _prepare_golden(
+            weight_tensor=weight_tensor, groups=groups, C_in_block=block, alignment=channels
+        )
+    margins = [(0, 0), *((each, each) for each in padding), (0, 0)]
+    padded = np.pad(input_tensor.astype(np.float64), margins, "constant" if padding_mode == "zeros" else "edge")
+    reach = (np.array(kernel_size) - 1) * gaps + 1
+    windows = np.lib.stride_tricks.sliding_window_view(padded, tuple(reach), (1, 2, 3))
+    windows = windows[tuple(slice(None, None, step) for step in (1, *stride, 1, *gaps))]
+    windows = windows.reshape(*windows.shape[:4], -1, block or channels, math.prod(kernel_size)).mT
+    result = windows.reshape(*windows.shape[:4], -1) @ weight_tensor.reshape(-1, weight_tensor.shape[-1])
+    return result if bias_tensor is None else result + bias_tensor.ravel()[: result.shape[-1]]
+
+
+@register_operation("ttnn.experimental.conv3d", golden=_golden, pure=True)
+def conv3d(
+    *,
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    device: MeshDevice | None = None,
+    bias_tensor: Tensor | None = None,
+    config: Conv3dConfig | None = None,
+    dtype: DataType,
+    output_channels: int,
+    kernel_size: Sequence[int],
+    stride: Sequence[int] = (1, 1, 1),
+    padding: Sequence[int] = (0, 0, 0),
+    dilation: Sequence[int] = (1, 1, 1),
+    padding_mode: str = "zeros",
+    groups: int = 1,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """PyTorch's `conv3d` on row-major `[N, D, H, W, C]`, with its weight or one from `prepare_conv3d_weights`."""
+    home = device_of([input_tensor])
+    source, weight = input_tensor.spec, weight_tensor.spec
+    checks.require_layout("input_tensor", source, Layout.ROW_MAJOR)
+    checks.require_dtype("input_tensor", source, FLOATS)
+    if len(source.dims) != 5:
+        raise OpError(f"input_tensor has shape {list(source.dims)}, and must be [N, D, H, W, C]")
+    if padding_mode not in ("zeros", "replicate"):
+        raise OpError(f"padding_mode must be 'zeros' or 'replicate', got {padding_mode!r}")
+    batch, *volume, channels = source.dims
+    block, gaps = _settings(config, dilation, channels)
+    sides, steps, margins = (
+        _three(kernel_size, "kernel_size", 1),
+        _three(stride, "stride", 1),
+        _three(padding, "padding", 0),
+    )
+    block, taps, is_raw = _block_size(block, channels), math.prod(sides), len(weight.dims) == 5
+    if is_raw:
+        _check_groups(weight.dims, groups)
+        fits = (weight.dims[0], *weight.dims[2:]) == (output_channels, *sides) and weight.dims[1] * groups <= channels
+    else:
+        fits = weight.dims[-2:] == (taps * channels, output_channels) and math.prod(weight.dims[:-2]) == 1
+    if not fits:
+        raise OpError(
+            f"weight_tensor has shape {list(weight.dims)}, which does not take {channels} channels "
+            f"to {output_channels} with kernel_size {list(sides)}"
+        )
+    if bias_tensor is not None and (bias_tensor.shape[-1:] != (output_channels,) or not bias_tensor.spec.volume):
+        raise OpError(f"bias_tensor has shape {list(bias_tensor.shape)}, and must be a row of {output_channels}")
+    spans = [
+        size + 2 * pad - gap * (side - 1) for size, pad, gap, side in zip(volume, margins, gaps, sides, strict=True)
+    ]
+    if min(spans) < 1:
+        raise OpError(f"kernel_size {list(sides)} with dilation {list(gaps)} does not fit in the padded {volume}")
+    shape = (batch, *(-(-span // step) for span, step in zip(spans, steps, strict=True)), output_channels)
+    spec = checks.output_spec(source, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=dtype)
+    arithmetic = card_arithmetic(compute_kernel_config, source.dtype, weight.dtype)
+
+    def kernel(values: Array, weights: Array, bias: Array | None = None) -> Array:
+        if is_raw:
+            matrices = _by_tap(weights, groups, channels)
+        else:
+            matrices = weights.reshape(-1, taps, block, output_channels).swapaxes(0, 1).reshape(taps, channels, -1)
+        around = [(0, 0), *zip(margins, margins, strict=True), (0, 0)]
+        padded = np.pad(values, around, "constant" if padding_mode == "zeros" else "edge")
+        total = np.zeros((math.prod(shape[:-1]), output_channels), np.float32)
+        for tap, matrix in zip(np.ndindex(sides), matrices, strict=True):
+            starts = np.multiply(tap, gaps)
+            seen = padded[:, *map(slice, starts, starts + spans, steps)]
+            total += arithmetic.multiply(np.ascontiguousarray(seen).reshape(-1, channels), matrix)
+        return (total if bias is None else total + bias.ravel()[:output_channels]).reshape(shape)
+
+    operands = [_on(device or home, each) for each in (weight_tensor, bias_tensor) if each is not None]
+    return launch_op(kernel, [input_tensor, *operands], spec)
