@@ -13,10 +13,10 @@ from opreg.decorators.operation import Args, Kwargs, Operation
 from opreg.errors import ArgumentTypeError
 from opreg.launch.kernels import like
 from opreg.ops.eltwise.complex import ComplexTensor
-from opreg.ops.host.conversion import as_array, is_torch
+from opreg.ops.host.conversion import as_array, from_torch, is_torch
 from opreg.tensor import Array, DataType, Tensor, quantize
 
-__all__ = ["get_golden_function"]
+__all__ = ["get_fallback_function", "get_golden_function"]
 
 # These say where an op runs or puts its result, so a value given by position or by another name is never meant for one.
 _PLACEMENT = ("device", "memory_config", "output_tensor", "optional_output_tensor", "sub_core_grids", "queue_id")
@@ -32,6 +32,29 @@ def get_golden_function(operation: Callable[..., Any]) -> Callable[..., Any]:
         raise ArgumentTypeError(f"ttnn.get_golden_function takes a registered op, got {operation!r}")
     golden_of(operation)
     return functools.partial(_call, operation)
+
+
+def get_fallback_function(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """`operation`, computed on the host by its golden. Results take the first tensor's dtype, layout and device."""
+    golden = get_golden_function(operation)
+
+    def fallback(*args: Any, **kwargs: Any) -> Any:
+        tensors: list[Tensor] = []
+        _map(lambda each: tensors.append(each) if isinstance(each, Tensor) else None, [*args, *kwargs.values()])
+        if not tensors:
+            raise ArgumentTypeError("a fallback function needs a ttnn.Tensor among its arguments, and got none")
+        first = tensors[0]
+
+        def to_tensor(result: Any) -> Any:
+            if not isinstance(result, np.ndarray):
+                return result
+            is_index = first.dtype.is_float and result.dtype.kind in "iu"
+            dtype = kwargs.get("dtype") or (DataType.UINT32 if is_index else first.dtype)
+            return from_torch(result, dtype, layout=first.layout, device=first.device())
+
+        return _map(to_tensor, golden(*args, **kwargs))
+
+    return fallback
 
 
 def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:

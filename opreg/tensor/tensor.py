@@ -164,9 +164,17 @@ class Tensor:
         return cast(Tensor, ttnn.from_device(self, blocking, cq_id=cq_id))
 
     def to(
-        self, target: MeshDevice | Layout, mem_config: MemoryConfig | None = None, cq_id: int | None = None
+        self,
+        device: MeshDevice | Layout | None = None,
+        mem_config: MemoryConfig | None = None,
+        cq_id: int | None = None,
+        *,
+        target_layout: Layout | None = None,
     ) -> Tensor:
-        """This tensor on a device, or in a layout."""
+        """This tensor on a device, or in a layout, which may also come first."""
+        if (device is None) == (target_layout is None):
+            raise OpError(f"Tensor.to takes either a device or a layout, got {device!r} and {target_layout!r}")
+        target = target_layout if device is None else device
         if isinstance(target, Layout):
             change = ttnn._padding.with_layout if self._storage.device is None else ttnn.to_layout
             return cast(Tensor, change(self, target))

@@ -15,6 +15,7 @@ from opreg.ops.checks import hint, output_spec, require_dtype, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.convolution.placement import Cores, cores_for, require_l1_small
 from opreg.ops.eltwise.activations import number
+from opreg.ops.movement.shards import unless_inherited
 from opreg.ops.products.division import HEIGHT, WIDTH
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
@@ -90,6 +91,7 @@ def upsample(
     batch, height, width, channels = source.dims
     shape = batch, int(height * down), int(width * across), channels
     size, cores = (math.prod(shape[:3]), channels), Cores.holding(source)
+    memory_config = unless_inherited(source, memory_config)
     if memory_config is None or (memory_config.is_sharded() and memory_config.shard_spec is None):
         shard = source.memory_config.shard_spec
         if cores and shard:

@@ -4,7 +4,7 @@ from opreg.ops.host import padding as _padding
 from opreg.ops.host.conversion import construct_tensor as _construct_tensor
 from opreg.ops.host.conversion import from_numpy, from_torch, to_numpy, to_torch
 from opreg.ops.host.files import DumpTensorMode, as_tensor, dump_tensor, load_tensor
-from opreg.ops.host.padding import pad_to_tile_shape
+from opreg.ops.host.padding import element_size, pad_to_tile_shape, tile_size
 from opreg.ops.host.printing import describe_tensor as _describe_tensor
 from opreg.ops.host.printing import set_printoptions
 from opreg.ops.host.transfer import (
@@ -34,6 +34,7 @@ __all__ = [
     "copy_host_to_device_tensor",
     "deallocate",
     "dump_tensor",
+    "element_size",
     "from_device",
     "from_numpy",
     "from_torch",
@@ -43,6 +44,7 @@ __all__ = [
     "load_tensor",
     "pad_to_tile_shape",
     "set_printoptions",
+    "tile_size",
     "to_device",
     "to_numpy",
     "to_torch",

@@ -27,6 +27,7 @@ from opreg.tensor import (
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    Tile,
     Values,
     integers,
     quantize,
@@ -202,3 +203,15 @@ def extract_shard(tensor: Tensor, core: CoreCoord | int) -> Tensor:
         padded_values(host),
     )
     return host_tensor(tensor.spec.replace(shape=shape, memory_config=DRAM_MEMORY_CONFIG), values, spread_of(host))
+
+
+def element_size(dtype: DataType) -> int:
+    """Bytes per element."""
+    if dtype.is_block_float:
+        raise OpError(f"{dtype.label} has no element size, because 16 elements share an exponent")
+    return dtype.bits // 8
+
+
+def tile_size(dtype: DataType) -> int:
+    """Bytes per 32×32 tile."""
+    return Tile().get_tile_size(dtype)

@@ -200,7 +200,7 @@ def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig |
         checks.require_dtype("input_tensor", spec, RETILED)
         if spec.layout is Layout.TILE and len(dims) == 1:
             card_limit(f"the card pads a tiled vector only within its last tile, to {spec.padded_shape[-1]} here")
-    return shards.output_spec(shards.widened, spec, config, shape=dims, dtype=dtype)
+    return shards.output_spec(shards.widened, spec, shards.unless_inherited(spec, config), shape=dims, dtype=dtype)
 
 
 def _pad_golden(

@@ -201,8 +201,9 @@ def untilize_with_unpadding(
             f"output_tensor_end must be an index into padded shape {list(spec.padded_shape)}, "
             f"got {list(output_tensor_end)}"
         )
+    config = memory_config if dims == spec.dims else shards.unless_inherited(spec, memory_config)
     result = shards.output_spec(
-        shards.untilized, spec, memory_config, shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR
+        shards.untilized, spec, config, shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR
     )
     return launch_op(lambda values: resized(values, dims), [input_tensor], result, rounded=True)
 

@@ -62,7 +62,9 @@ def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | N
         return checks.output_spec(spec, shape=dims), None
     if not on_host:
         checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
-    return shards.output_spec(shards.reshaped, spec, memory_config, shape=dims), lambda values: values.reshape(dims)
+    plain = spec.replace(shape=dims, memory_config=MemoryConfig())
+    config = shards.refitted(plain, shards.unless_inherited(spec, memory_config))
+    return shards.output_spec(shards.reshaped, spec, config, shape=dims), lambda values: values.reshape(dims)
 
 
 @cached_rule

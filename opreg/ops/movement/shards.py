@@ -54,6 +54,22 @@ def output_spec(
     return checks.output_spec(spec, memory_config, shape=shape, dtype=dtype, layout=layout)
 
 
+def unless_inherited(spec: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
+    """Models pass an input's own sharded config to ops that change its shape. The card then works the shards out."""
+    return None if spec.memory_config.is_sharded() and memory_config == spec.memory_config else memory_config
+
+
+def refitted(result: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
+    """`memory_config`, with even shards on its cores if its own cannot hold the interleaved `result`."""
+    if not isinstance(memory_config, MemoryConfig) or (shards := memory_config.shard_spec) is None:
+        return memory_config
+    try:
+        return result.replace(memory_config=memory_config).memory_config
+    except OpError:
+        even = checks.even_shards(result, memory_config.memory_layout, shards.grid, shards.orientation)
+        return memory_config.with_shard_spec(even)
+
+
 def _resized(shards: ShardSpec, height: int, width: int) -> ShardSpec:
     return ShardSpec(shards.grid, (height, width), shards.orientation)
 

@@ -17,6 +17,7 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.movement.shards import unless_inherited
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import integers
 
@@ -111,7 +112,7 @@ def plan(
         return np.asarray(reduce(values if scalar == 1 else values * np.float64(scalar), axes)).reshape(shape)
 
     return kernel, checks.output_spec(
-        spec, memory_config, shape=shape, dtype=dtype, layout=Layout.TILE if on_card else None
+        spec, unless_inherited(spec, memory_config), shape=shape, dtype=dtype, layout=Layout.TILE if on_card else None
     )
 
 
