@@ -52,11 +52,9 @@ def convert_to_chw(input: Tensor, *, dtype: DataType | None = None) -> Tensor:
     return launch_op(lambda values: values.mT.copy(), [input], result)
 
 
-def _hwc_golden(input: Array, *, memory_config: MemoryConfig | None) -> Array:
+def _hwc_golden(input: Array) -> Array:
     rows = np.concatenate([image.T for image in input[0]])
-    shards = memory_config and memory_config.shard_spec
-    extra = shards.width - rows.shape[1] if shards else -rows.shape[1] % _CHANNEL_STEP
-    return np.pad(rows, [(0, 0), (0, extra)])[None, None]
+    return np.pad(rows, [(0, 0), (0, -rows.shape[1] % _CHANNEL_STEP)])[None, None]
 
 
 @register_operation("ttnn.experimental.convert_to_hwc", golden=_hwc_golden, pure=True)
@@ -65,7 +63,7 @@ def convert_to_hwc(
 ) -> Tensor:
     """Width-sharded rows of `[1, N, C, pixels]` as height-sharded rows of `[1, 1, N × pixels, C]`.
 
-    Zeros fill the channels out to a multiple of 8, or to the width of `memory_config`'s shards.
+    Zeros fill the channels out to a multiple of 8.
     """
     spec = input.spec
     shards = _shards(spec, Layout.ROW_MAJOR, _BY_WIDTH)
@@ -74,9 +72,9 @@ def convert_to_hwc(
     if memory_config is None and spec.memory_config.buffer_type is BufferType.DRAM:
         card_limit("input is in DRAM, so the card needs a memory_config for the output")
     config = memory_config or MemoryConfig(_BY_HEIGHT, BufferType.L1, own)
-    width = (config.shard_spec or own).width
-    if one != 1 or width < channels:
-        raise OpError(f"input has shape {list(spec.dims)}, and must be [1, N, C, pixels] with C at most {width}")
+    width = own.width
+    if one != 1:
+        raise OpError(f"input has shape {list(spec.dims)}, and must be [1, N, C, pixels]")
     result = checks.output_spec(spec, config, shape=(1, 1, batch * pixels, width), dtype=dtype)
 
     def kernel(values: Array) -> Array:

@@ -48,8 +48,8 @@ def _launch(
     inner, width = (b.dims[3], rows) if transpose else (rows, b.dims[3])
     if not groups or heads % groups or depth != inner:
         raise OpError(f"{heads} heads that are {depth} wide cannot be shared among {groups} matrices of {inner} rows")
-    if users != TILE_SIZE:
-        card_limit(f"there are {users} users; the card takes {TILE_SIZE}")
+    if users % TILE_SIZE:
+        card_limit(f"there are {users} users; the card takes a multiple of {TILE_SIZE}")
     spec = a.replace(shape=(1, heads, users, width), dtype=dtype, memory_config=DRAM_MEMORY_CONFIG)
     config, cores = memory_config or a.memory_config, as_core(grid)
     if config.is_sharded() and (memory_config is None or config.shard_spec is None):
@@ -134,6 +134,8 @@ def group_attn_matmul(
     optional_output_tensor: Tensor | None = None,
 ) -> Tensor:
     """`attn_matmul` with `[users, groups, K, N]`: a matrix for each run of heads. The result is in DRAM unless told."""
+    if input_tensor_b.shape[:1] != (TILE_SIZE,):
+        card_limit(f"input_tensor_b has shape {list(input_tensor_b.shape)}; the card takes {TILE_SIZE} users")
     return _launch(
         [input_tensor_a, input_tensor_b], None, False, compute_with_storage_grid_size,
         memory_config or DRAM_MEMORY_CONFIG, dtype, compute_kernel_config, optional_output_tensor,

@@ -66,14 +66,20 @@ def grid_to_cores(*bounds: Any, row_wise: bool = False) -> list[CoreCoord]:
 
 
 def split_work_to_cores(
-    grid_size: CoreCoord | CoreRangeSet, units_to_divide: int, row_wise: bool = False
+    grid_size: CoreCoord | CoreRangeSet | None = None,
+    units_to_divide: int | None = None,
+    row_wise: bool = False,
+    *,
+    core_grid: CoreRangeSet | None = None,
 ) -> tuple[int, CoreRangeSet, CoreRangeSet, CoreRangeSet, int, int]:
     """Deal units of work out as evenly as can be.
 
     Returns the number of cores used, those cores, the group of them that gets more, the group that gets one unit
     fewer, and the units that a core of each group gets.
     """
-    grid = as_core_set(grid_size, "grid_size")
+    if units_to_divide is None or (grid_size is None) == (core_grid is None):
+        raise OpError("split_work_to_cores takes units_to_divide, and either grid_size or core_grid")
+    grid = core_grid or as_core_set(grid_size, "grid_size")
     count = min(units_to_divide, grid.num_cores())
     used = _take(grid, 0, count, row_wise)
     each, spare = divmod(units_to_divide, max(count, 1))

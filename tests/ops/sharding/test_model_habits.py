@@ -55,3 +55,8 @@ def test_a_fallback_computes_what_the_card_refuses(t):
 
 def test_dtypes_have_sizes():
     assert (ttnn.element_size(ttnn.bfloat16), ttnn.tile_size(ttnn.bfloat8_b)) == (2, 1088)
+
+
+def test_work_is_split_over_a_core_grid_given_by_name():
+    grid = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (1, 1))])
+    assert ttnn.split_work_to_cores(core_grid=grid, units_to_divide=5)[4:] == (2, 1)
