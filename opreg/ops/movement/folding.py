@@ -11,13 +11,15 @@ import numpy as np
 from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
+from opreg.launch import device_of, launch_op
 from opreg.ops import checks
 from opreg.ops.movement.moving import RETILED, Dims, resized, row_dtype
+from opreg.ops.sharding import num_cores_to_corerangeset
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     Array,
     BufferType,
+    CoreCoord,
     CoreRangeSet,
     Layout,
     MemoryConfig,
@@ -33,6 +35,12 @@ def _margins(padding: Dims) -> list[tuple[int, int]]:
         raise OpError(f"padding must be 2, 4 or 6 sizes, none negative; got {list(padding)}")
     sides = (padding[0], padding[0], padding[1], padding[1]) if len(padding) == 2 else padding
     return [(0, 0), *zip(sides[::2], sides[1::2], strict=True), (0, 0)][:4]
+
+
+def _cores_for_whole_lines(lines: int, grid: CoreCoord) -> CoreRangeSet:
+    """The most cores that can each fold the same number of whole lines of the result."""
+    count = max(cores for cores in range(1, grid.x * grid.y + 1) if lines % cores == 0)
+    return num_cores_to_corerangeset(count, grid, row_wise=True)
 
 
 def _fold_golden(input: Array, stride_h: int, stride_w: int, use_transpose_as_fold: bool, padding: Dims) -> Array:
@@ -83,6 +91,8 @@ def fold(
     )
     if config.shard_spec is not None:
         grid, orientation = grid_size or config.shard_spec.grid, config.shard_spec.orientation
+        if not use_transpose_as_fold and (any(padding) or config.shard_spec.height % (width * stride_h)):
+            grid = _cores_for_whole_lines(blocks[0] * blocks[1], device_of([input]).chip.grid)
         config = config.with_shard_spec(checks.even_shards(result, config.memory_layout, grid, orientation))
 
     def kernel(values: Array) -> Array:

@@ -27,6 +27,13 @@ from opreg.tensor import (
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
 
+# The card moves the channels of a sharded image by swapping neighbouring dimensions, and each swap makes new shards.
+_SWAPS: dict[Dims, tuple[Dims, ...]] = {
+    (0, 2, 3, 1): ((0, 2, 1, 3), (0, 1, 3, 2)),
+    (0, 3, 1, 2): ((0, 1, 3, 2), (0, 2, 1, 3)),
+    (0, 3, 2, 1): ((0, 1, 3, 2), (0, 2, 1, 3), (0, 1, 3, 2)),
+}
+
 
 def _merged(dims: Dims, order: Dims) -> tuple[Dims, Dims]:
     """The same move on the fewest axes: none of size 1, and neighbours that stay neighbours as one."""
@@ -70,6 +77,11 @@ def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, rul
     if _moves_no_page(spec, order):
         return copy_plan(spec, memory_config)
     dims = tuple(spec.dims[axis] for axis in order)
+    if memory_config is None and spec.memory_config.is_sharded() and order in _SWAPS:
+        result = spec
+        for swap in _SWAPS[order]:
+            result, _ = _plan(result, swap, None, rule)
+        return result, _kernel(spec, order, dims)
     moved = tuple(axis - len(order) for axis, source in enumerate(order) if axis != source)
     if moved in ((-2, -1), (-3, -2)):
         rule = shards.flipped if -1 in moved else shards.transposed

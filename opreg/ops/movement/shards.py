@@ -106,9 +106,9 @@ def transposed(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Place
 
 
 def flipped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
-    """When the last two dimensions swap, each core of one tiled matrix transposes its own shard."""
+    """When the last two dimensions swap, each core of one matrix transposes its own shard."""
     kind = spec.memory_config.memory_layout
-    if kind is BLOCK or spec.layout is not Layout.TILE or any(size != 1 for size in spec.dims[:-2]):
+    if kind is BLOCK or (kind is WIDTH and spec.layout is not Layout.TILE) or any(size != 1 for size in spec.dims[:-2]):
         return transposed(spec, shards, result)
     return WIDTH if kind is HEIGHT else HEIGHT, _resized(shards, shards.width, shards.height)
 

@@ -60,3 +60,20 @@ def test_dtypes_have_sizes():
 def test_work_is_split_over_a_core_grid_given_by_name():
     grid = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (1, 1))])
     assert ttnn.split_work_to_cores(core_grid=grid, units_to_divide=5)[4:] == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("layout", "order", "expected"),
+    [(ROWS, (0, 3, 1, 2), [128, 32]), (ROWS, (0, 2, 3, 1), [1024, 4]), (TILES, (0, 3, 1, 2), [1024, 32])],
+)
+def test_a_sharded_image_moves_its_channels(t, layout, order, expected):
+    x = t(2, 4, 32, 64, layout=layout, **shards("HEIGHT", (64, 64), 4))
+    result = ttnn.permute(x, order)
+    assert result.memory_config().shard_spec.shape == expected
+    np.testing.assert_array_equal(result, x.to_numpy().transpose(order))
+
+
+def test_a_padded_fold_gives_each_core_whole_lines(t):
+    result = ttnn.fold(t(2, 8, 16, 8, layout=ROWS, **shards("HEIGHT", (32, 8), 8)), 2, 2, padding=(1, 1))
+    folded = result.memory_config().shard_spec
+    assert (folded.shape, folded.num_cores()) == ([9, 32], 10)
