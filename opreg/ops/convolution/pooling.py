@@ -88,7 +88,7 @@ def _plan(
     window.check(source)
     sliced = is_sliced("dram_slice_config", slices, source, window)
     is_whole = all(axis.kernel == axis.size == axis.padded for axis in (window.down, window.across))
-    if mean and is_whole and not (wanted.scheme or sliced):  # the card runs a reduction
+    if mean and is_whole and not (wanted.scheme or sliced or source.dtype.is_block_float):  # the card runs a reduction
         require_dtype("input_tensor", source, FLOATS)
         dtype = source.dtype if source.dtype is DataType.FLOAT32 else wanted.dtype
         memory = wanted.memory_config or MemoryConfig(buffer_type=source.memory_config.buffer_type)
@@ -202,8 +202,9 @@ def avg_pool2d(
     output_layout: Layout = Layout.ROW_MAJOR,
     config_tensor_in_dram: bool = False,
 ) -> Tensor:
-    """The mean of each window, placed as by `max_pool2d`; a window that is the whole image gives an interleaved result.
+    """The mean of each window, placed as by `max_pool2d`.
 
+    A window that is the whole image gives an interleaved result, unless the input is a block float.
     `compute_kernel_config` and `reallocate_halo_output` are speed hints.
     """
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)

@@ -77,10 +77,12 @@ def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, rul
     if _moves_no_page(spec, order):
         return copy_plan(spec, memory_config)
     dims = tuple(spec.dims[axis] for axis in order)
-    if memory_config is None and spec.memory_config.is_sharded() and order in _SWAPS:
+    missing = 4 - len(order)
+    swaps = _SWAPS.get((*range(missing), *(axis + missing for axis in order)))
+    if swaps and memory_config is None and spec.memory_config.is_sharded():
         result = spec
-        for swap in _SWAPS[order]:
-            result, _ = _plan(result, swap, None, rule)
+        for swap in swaps:
+            result, _ = _plan(result, tuple(axis - missing for axis in swap[missing:]), None, rule)
         return result, _kernel(spec, order, dims)
     moved = tuple(axis - len(order) for axis, source in enumerate(order) if axis != source)
     if moved in ((-2, -1), (-3, -2)):

@@ -77,9 +77,10 @@ def split_work_to_cores(
     Returns the number of cores used, those cores, the group of them that gets more, the group that gets one unit
     fewer, and the units that a core of each group gets.
     """
-    if units_to_divide is None or (grid_size is None) == (core_grid is None):
+    given = [each for each in (grid_size, core_grid) if each is not None]
+    if units_to_divide is None or len(given) != 1:
         raise OpError("split_work_to_cores takes units_to_divide, and either grid_size or core_grid")
-    grid = core_grid or as_core_set(grid_size, "grid_size")
+    grid = as_core_set(given[0], "grid_size")
     count = min(units_to_divide, grid.num_cores())
     used = _take(grid, 0, count, row_wise)
     each, spare = divmod(units_to_divide, max(count, 1))

@@ -77,3 +77,16 @@ def test_a_padded_fold_gives_each_core_whole_lines(t):
     result = ttnn.fold(t(2, 8, 16, 8, layout=ROWS, **shards("HEIGHT", (32, 8), 8)), 2, 2, padding=(1, 1))
     folded = result.memory_config().shard_spec
     assert (folded.shape, folded.num_cores()) == ([9, 32], 10)
+
+
+def test_a_sharded_image_needs_no_batch_to_move_its_channels(t):
+    x = t(4, 64, 64, **shards("HEIGHT", (64, 64), 4))
+    assert ttnn.permute(x, (2, 0, 1)).memory_config().shard_spec.shape == [512, 64]
+
+
+def test_the_last_pool_of_a_resnet_keeps_block_floats_sharded(t):
+    x = t(1, 1, 98, 512, dtype=ttnn.bfloat8_b, **shards("WIDTH", (128, 32), 8, 2))
+    result = ttnn.avg_pool2d(
+        x, 2, 7, 7, 512, (7, 7), (1, 1), (0, 0), dtype=ttnn.bfloat8_b, output_layout=TILES, config_tensor_in_dram=True
+    )
+    assert result.memory_config() == shards("WIDTH", (32, 32), 8, 2)["memory_config"]
