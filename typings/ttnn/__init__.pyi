@@ -48,6 +48,7 @@ from opreg.ttnn import Conv2dDRAMSliceWidth as Conv2dDRAMSliceWidth
 from opreg.ttnn import Conv2dL1Full as Conv2dL1Full
 from opreg.ttnn import Conv2dL1FullSliceConfig as Conv2dL1FullSliceConfig
 from opreg.ttnn import Conv2dSliceConfig as Conv2dSliceConfig
+from opreg.ttnn import Conv3dConfig as Conv3dConfig
 from opreg.ttnn import CoreCoord as CoreCoord
 from opreg.ttnn import CoreGrid as CoreGrid
 from opreg.ttnn import CoreRange as CoreRange
@@ -177,6 +178,7 @@ from opreg.ttnn import (
 from opreg.ttnn import distribute as distribute
 from opreg.ttnn import dram_group_norm_params_from_torch as dram_group_norm_params_from_torch
 from opreg.ttnn import dump_device_memory_state as dump_device_memory_state
+from opreg.ttnn import element_size as element_size
 from opreg.ttnn import end_trace_capture as end_trace_capture
 from opreg.ttnn import event_synchronize as event_synchronize
 from opreg.ttnn import execute_trace as execute_trace
@@ -188,6 +190,7 @@ from opreg.ttnn import get_current_command_queue_id_for_thread as get_current_co
 from opreg.ttnn import get_device_ids as get_device_ids
 from opreg.ttnn import get_dram_alignment as get_dram_alignment
 from opreg.ttnn import get_fabric_config as get_fabric_config
+from opreg.ttnn import get_fallback_function as get_fallback_function
 from opreg.ttnn import get_global_semaphore_address as get_global_semaphore_address
 from opreg.ttnn import get_golden_function as get_golden_function
 from opreg.ttnn import get_group_norm_cores_across_channel as get_group_norm_cores_across_channel
@@ -226,6 +229,7 @@ from opreg.ttnn import set_printoptions as set_printoptions
 from opreg.ttnn import shard_tensor_to_mesh_mapper as shard_tensor_to_mesh_mapper
 from opreg.ttnn import split_work_to_cores as split_work_to_cores
 from opreg.ttnn import synchronize_device as synchronize_device
+from opreg.ttnn import tile_size as tile_size
 from opreg.ttnn import uint16 as uint16
 from opreg.ttnn import uint32 as uint32
 from opreg.ttnn import uint8 as uint8
@@ -717,8 +721,9 @@ def avg_pool2d(
     output_layout: Layout = ...,
     config_tensor_in_dram: bool = False,
 ) -> Tensor:
-    """The mean of each window, placed as by `max_pool2d`; a window that is the whole image gives an interleaved result.
+    """The mean of each window, placed as by `max_pool2d`.
 
+    A window that is the whole image gives an interleaved result, unless the input is a block float.
     `compute_kernel_config` and `reallocate_halo_output` are speed hints.
     """
 

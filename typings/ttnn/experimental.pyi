@@ -4,14 +4,18 @@
 
 from collections.abc import Collection
 from collections.abc import Sequence
+from opreg.ops.attention.model_heads import Heads
+from opreg.ops.attention.model_heads import Outputs
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.eltwise import activations
 from opreg.ops.eltwise.complex import ComplexTensor
 from opreg.ops.mesh.experimental import Semaphores
+from opreg.ttnn import Conv3dConfig
 from opreg.ttnn import CoreCoord
 from opreg.ttnn import CoreRangeSet
 from opreg.ttnn import DataType
 from opreg.ttnn import DeviceComputeKernelConfig
+from opreg.ttnn import MathFidelity
 from opreg.ttnn import MemoryConfig
 from opreg.ttnn import MeshCoordinate
 from opreg.ttnn import MeshDevice
@@ -92,6 +96,32 @@ def all_to_all_async_generic(
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
 
+def attn_matmul(
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    compute_with_storage_grid_size: CoreCoord,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """`[1, heads, users, K]` times each user's `[K, N]` in `[users, 1, K, N]`, which gives `[1, heads, users, N]`."""
+
+def attn_matmul_from_cache(
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    num_tokens: int,
+    transpose_hw: bool,
+    compute_with_storage_grid_size: CoreCoord,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """`attn_matmul` with the first `num_tokens` rows of a cache, rounded up to whole tiles and maybe transposed."""
+
 def broadcast_to(
     input: Tensor,
     output_shape: Sequence[int],
@@ -164,6 +194,60 @@ def concatenate_heads(
 ) -> Tensor:
     """Join BERT-large's [batch, 16, 384, 64] into [batch, 1, 384, 1024]. The grid size is a speed hint."""
 
+def conv3d(
+    *,
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    device: MeshDevice | None = None,
+    bias_tensor: Tensor | None = None,
+    config: Conv3dConfig | None = None,
+    dtype: DataType,
+    output_channels: int,
+    kernel_size: Sequence[int],
+    stride: Sequence[int] = ...,
+    padding: Sequence[int] = ...,
+    dilation: Sequence[int] = ...,
+    padding_mode: str = "zeros",
+    groups: int = 1,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """PyTorch's `conv3d` on row-major `[N, D, H, W, C]`, with its weight or one from `prepare_conv3d_weights`."""
+
+def convert_to_chw(input: Tensor, *, dtype: DataType | None = None) -> Tensor:
+    """Height-sharded tiles of `[1, 1, pixels, C]` as width-sharded rows of `[1, 1, C, pixels]`, on the same cores."""
+
+def convert_to_hwc(
+    input: Tensor, *, memory_config: MemoryConfig | None = None, dtype: DataType | None = None
+) -> Tensor:
+    """Width-sharded rows of `[1, N, C, pixels]` as height-sharded rows of `[1, 1, N × pixels, C]`.
+
+    Zeros fill the channels out to a multiple of 8.
+    """
+
+def create_qkv_heads(
+    input: Tensor,
+    *,
+    num_heads: int,
+    num_kv_heads: int | None = None,
+    transpose_k_heads: bool = True,
+    memory_config: MemoryConfig | None = None,
+    output_tensors: Outputs = None,
+) -> Heads:
+    """Split a sharded [batch, 1, sequence, width] in which each key and value head follows its query heads."""
+
+def create_qkv_heads_from_separate_tensors(
+    input: Tensor,
+    input_kv: Tensor,
+    *,
+    num_heads: int,
+    num_kv_heads: int | None = None,
+    transpose_k_heads: bool = True,
+    memory_config: MemoryConfig | None = None,
+    output_tensors: Outputs = None,
+) -> Heads:
+    """Split sharded queries, and alternating key and value heads whose sequence may have another length."""
+
 def dropout(
     input_tensor: Tensor,
     probability: float,
@@ -199,6 +283,27 @@ def gelu_bw(
     input_grad: Tensor | None = None,
 ) -> Tensor:
     """As `ttnn.gelu_bw`, but the gradient is not in a list."""
+
+def group_attn_matmul(
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    compute_with_storage_grid_size: CoreCoord,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    optional_output_tensor: Tensor | None = None,
+) -> Tensor:
+    """`attn_matmul` with `[users, groups, K, N]`: a matrix for each run of heads. The result is in DRAM unless told."""
+
+def hc_sum_reduce(
+    input: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    math_fidelity: MathFidelity | None = None,
+) -> Tensor:
+    """The sum of each run of 32 along the last dimension. `math_fidelity` is a speed hint."""
 
 def minimal_matmul(
     input_tensor: Tensor,
@@ -267,6 +372,26 @@ def nlp_create_qkv_heads_falcon7b(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Split [batch, 1, sequence, 4672] into 71 query heads, a key head and a value head."""
 
+def nlp_create_qkv_heads_segformer(
+    input: Tensor, *, memory_config: MemoryConfig | None = None, output_tensors: Outputs = None
+) -> Heads:
+    """Split one projection, [batch, 1, sequence, width], into heads of 32. The other two results are zeros."""
+
+def nlp_create_qkv_heads_vit(
+    input: Tensor, *, memory_config: MemoryConfig | None = None, output_tensors: Outputs = None
+) -> Heads:
+    """Split [batch, 1, sequence, 2304] into 12 query heads, 12 key heads and 12 value heads."""
+
+def nlp_kv_cache_load_slice(
+    input_tensor: Tensor,
+    *,
+    seq_len_start: int,
+    seq_len_end: int,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """A run of a cache's tokens, in L1 with each head of each user on its own core. `memory_config` is a speed hint."""
+
 def paged_fill_cache(
     cache_tensor: Tensor,
     input_tensor: Tensor,
@@ -319,6 +444,30 @@ def paged_update_cache(
     write to some devices. `compute_kernel_config` is a speed hint.
     """
 
+def prefix_scan(
+    a: Tensor,
+    bx: Tensor,
+    h_prev: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    math_fidelity: MathFidelity | None = None,
+) -> Tensor:
+    """Each `h[i] = a[i] * h[i - 1] + bx[i]` down the rows, from `h_prev`, which is left holding the last of them.
+
+    `math_fidelity` is a speed hint.
+    """
+
+def prepare_conv3d_weights(
+    *,
+    weight_tensor: Tensor,
+    groups: int = 1,
+    C_in_block: int = 32,
+    alignment: int = 32,
+    device: MeshDevice | None = None,
+) -> Tensor:
+    """PyTorch's weight as a row-major matrix: for each block of channels, for each tap, a row for each channel."""
+
 def reduce_scatter_minimal_async(
     input_tensor: Tensor,
     persistent_output_buffers: Sequence[Tensor] | None = None,
@@ -339,6 +488,19 @@ def reduce_scatter_minimal_async(
 ) -> Tensor:
     """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output."""
 
+def repeat_and_interleave_eltwise_mul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    math_fidelity: MathFidelity | None = None,
+) -> Tensor:
+    """`a * b`, 5120 × 32 wide. If `a` is 32 wide it is repeated, and if `b` is 5120 wide each element is.
+
+    `math_fidelity` is a speed hint.
+    """
+
 def rotary_embedding(
     input_tensor: Tensor,
     cos_cache: Tensor,
@@ -352,6 +514,20 @@ def rotary_embedding(
 
     As in TT-NN, the result's rows are rounded up to a multiple of 32; the new ones are zero. `compute_kernel_config` is
     a speed hint.
+    """
+
+def rotary_embedding_hf(
+    input_tensor: Tensor,
+    cos_cache: Tensor,
+    sin_cache: Tensor,
+    *,
+    is_decode_mode: bool = False,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`x * cos + rotate_half(x) * sin` on [1, heads, tokens, size], or when decoding on [1, users, heads, size].
+
+    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` is a speed hint.
     """
 
 def rotary_embedding_llama(
