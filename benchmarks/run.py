@@ -164,7 +164,8 @@ def main() -> None:
         measure_here(Side(*side), Path(output))
         return
     print(
-        "| Work; peer, if not PyTorch float32 | opreg | Peer | Ratio | Target | PyTorch bfloat16 |\n|---|--:|--:|--:|--:|--:|"
+        "| Work; peer, if not PyTorch float32 | opreg | Peer | Ratio | Target | PyTorch bfloat16 |\n"
+        "|---|--:|--:|--:|--:|--:|"
     )
     with tempfile.TemporaryDirectory() as folder:
         for row in ROWS:

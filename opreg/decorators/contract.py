@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from operator import contains
 from typing import Any
 
-from opreg.decorators.rules import TENSOR, Form
+from opreg.decorators.rules import NONE, TENSOR, Form
+from opreg.errors import ArgumentTypeError
 from opreg.launch import pending
 from opreg.launch.kernels import type_name
 from opreg.tensor import Tensor
@@ -61,6 +62,20 @@ def _is_instance(value: Any, cls: type | None) -> bool:
         return cls is None or isinstance(value, _NUMBERS.get(cls, cls))
     except TypeError:  # a protocol or a TypedDict, which only a type checker can test
         return True
+
+
+def check_tensor_argument(name: str, form: Form, value: Any) -> None:
+    """Refuse an argument that does not hold the tensors that its slotted `form` says. Lists and tuples are alike."""
+    is_sequence = form.kind in ("tuple", "list", "variadic")
+    if is_sequence != isinstance(value, list | tuple):
+        wrong = [value]
+    else:
+        wrong = [each for each in slots_of(value) if not isinstance(each, Tensor)]
+        wrong = [each for each in wrong if each is not None or NONE not in form.walk()]
+    if wrong:
+        raise ArgumentTypeError(
+            f"{name} must be a {str(form).replace('Tensor', 'ttnn.Tensor')}, got {type_name(wrong[0])}"
+        )
 
 
 def slots_of(result: Any) -> Sequence[Tensor | None]:

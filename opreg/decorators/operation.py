@@ -9,16 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any, Protocol
 
-from numpy import ndarray
-
-from opreg.config import PACKAGE
+from opreg.config import CONFIG, PACKAGE
 from opreg.decorators import hints, registry, rules
-from opreg.decorators.contract import all_pending, mismatch, quick_check, slots_of
+from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check, slots_of
 from opreg.errors import ArgumentTypeError, ContractError, OpError
 from opreg.launch import map_tensors, tensors_in
-from opreg.launch.bodies import Body, check_kept, home_of, is_unsettled
+from opreg.launch.arguments import CONTAINERS
+from opreg.launch.bodies import Body, check_kept, has_no_spec, home_of, run_apart
 from opreg.launch.calls import Call, drop_locals, failure_behind, thread
-from opreg.launch.kernels import type_name
+from opreg.launch.kernels import like, type_name
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
 
@@ -36,7 +35,7 @@ class Observer(Protocol):
 observers: list[Observer] = []  # outermost first
 
 # Arguments of these types may change after the call, or may hold a tensor whose spec is not known yet.
-_DELICATE = frozenset({list, tuple, dict, set, bytearray, ndarray, UnsettledTensor})
+_DELICATE = CONTAINERS | {UnsettledTensor}
 _QUEUE_KEYWORDS = frozenset({"queue_id", "cq_id"})
 _TENSOR_METHODS = Tensor.is_sharded.__code__.co_filename
 _new_tuple = tuple.__new__
@@ -78,7 +77,9 @@ class Operation:
         self.signature = inspect.signature(body)
         self.aliases: dict[str, str] = {}
         self.overloads: dict[type, Operation] = {}
-        self._unusual_keywords, self._unusual_types = _QUEUE_KEYWORDS, _DELICATE  # these take a call off the fast path
+        # These take a call off the fast path. An auto-launched call copies its arguments anyway.
+        self._unusual_keywords = _QUEUE_KEYWORDS
+        self._unusual_types = frozenset[type]() if auto_launched else _DELICATE
 
         definer = _defining_frame(self)
         scope = {} if definer.f_code.co_name == "<module>" else definer.f_locals
@@ -88,7 +89,7 @@ class Operation:
         except ContractError as error:
             raise ContractError(f"{name}: {error}") from None
         self._returns_tensor = self.contract == rules.TENSOR
-        self._can_follow = pure and self.contract.is_static
+        self._passes_errors_on = pure and self.contract.is_static
         self._is_usual = quick_check(self.contract)
         self._call_shape = functools.lru_cache(maxsize=64)(self._bind) if auto_launched else self._bind
 
@@ -126,39 +127,24 @@ class Operation:
             frame = _calling_frame(frame, parent)
         thread.call = _new_tuple(Call, (self.name, frame.f_code, frame.f_lasti, parent))
         try:
-            if (
-                self.auto_launched
-                and not observers
-                and self._unusual_keywords.isdisjoint(kwargs)
-                and (not self.overloads or self.overloads.keys().isdisjoint(map(type, args)))
-            ):
+            usual, unusual_types = not observers, self._unusual_types
+            for value in args:
+                if type(value) in unusual_types:
+                    usual = False
+            if kwargs:
+                usual = usual and unusual_types.isdisjoint(map(type, kwargs.values()))
+                usual = usual and self._unusual_keywords.isdisjoint(kwargs)
+            if not usual:
+                return self._call_with_care(args, kwargs, parent)
+            if self.auto_launched:
                 return self._launch(args, kwargs)
-            if (
-                observers
-                or self.auto_launched
-                or not self._unusual_types.isdisjoint(map(type, args))
-                or (
-                    kwargs
-                    and not (
-                        self._unusual_types.isdisjoint(map(type, kwargs.values()))
-                        and self._unusual_keywords.isdisjoint(kwargs)
-                    )
-                )
-            ):
-                if self.overloads:
-                    for kind in self.overloads.keys() & map(type, (*args, *kwargs.values())):
-                        thread.call = parent
-                        return self.overloads[kind](*args, **kwargs)
-                if self.aliases:
-                    kwargs = self.unaliased(kwargs)
-                return self.dispatch(tuple(observers), *self._snapshot(args, kwargs))
             result = self.body(*args, **kwargs)
             return result if self._returns_tensor and type(result) is Tensor else self._checked(result)
-        except (OpError, AttributeError, TypeError) as error:
+        except Exception as error:
             blamed = self._blame(error, args, kwargs)
-            if isinstance(blamed, OpError):
+            if isinstance(blamed, OpError) or not CONFIG.synchronous:  # a debugger wants the locals
                 drop_locals(error)
-                del args, kwargs
+                args, kwargs, value = (), {}, None
             if blamed is error:
                 raise
             raise blamed from error
@@ -166,13 +152,20 @@ class Operation:
             thread.call = parent
             blamed = None  # type: ignore[assignment]  # or the error and this frame would form a cycle
 
-    def _snapshot(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-        for keyword in _QUEUE_KEYWORDS.intersection(kwargs):  # TT-NN takes these on every op
-            if kwargs[keyword] not in (None, 0, 1):
-                raise OpError(f"{keyword} must be 0 or 1, got {kwargs[keyword]!r}")
-            if keyword not in self.signature.parameters:
-                del kwargs[keyword]
-        return map_tensors(_same, args), kwargs and map_tensors(_same, kwargs)
+    def _call_with_care(self, args: Args, kwargs: Kwargs, parent: Call | None) -> Any:
+        """A call that is observed, that uses an alias or an overload, or whose arguments must be copied."""
+        if self.overloads:
+            for kind in self.overloads.keys() & map(type, (*args, *kwargs.values())):
+                thread.call = parent
+                return self.overloads[kind](*args, **kwargs)
+        if kwargs:
+            kwargs = map_tensors(_same, self.unaliased(kwargs))
+            for keyword in _QUEUE_KEYWORDS.intersection(kwargs):  # TT-NN takes these on every op
+                if kwargs[keyword] not in (None, 0, 1):
+                    raise OpError(f"{keyword} must be 0 or 1, got {kwargs[keyword]!r}")
+                if keyword not in self.signature.parameters:
+                    del kwargs[keyword]
+        return self.dispatch(tuple(observers), map_tensors(_same, args), kwargs)
 
     def dispatch(self, through: Sequence[Observer], args: Args, kwargs: Kwargs) -> Any:
         """Make the call that `thread.call` describes, inside the observers `through`."""
@@ -180,21 +173,23 @@ class Operation:
             return through[0](self, args, kwargs, functools.partial(self.dispatch, through[1:]))
         if self.auto_launched:
             return self._launch(args, kwargs)
-        if self._can_follow and any(map(is_unsettled, tensors_in((*args, *kwargs.values())))):
-            return self._launch(args, kwargs)  # rather than wait for the spec, follow it to the worker
-        return self._checked(self.body(*args, **kwargs))
-
-    def run_body(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Run the body on this thread, and hold its result to the annotation."""
+        # An input that failed before it had a spec would stop the body. Let the results carry its error instead, unless
+        # the call has an output to write, which would be left looking sound.
+        if (
+            self._passes_errors_on
+            and any(map(has_no_spec, tensors_in((*args, *kwargs.values()))))
+            and not any("out" in keyword and isinstance(value, Tensor) for keyword, value in kwargs.items())
+        ):
+            return self._launch(args, kwargs)
         return self._checked(self.body(*args, **kwargs))
 
     def promise(self, args: Args, kwargs: Kwargs) -> Any:
         """The result of an auto-launched call, as it is known before the body runs."""
         more_args, more_kwargs, tensors = self._call_shape(len(args), tuple(kwargs))
-        for key, name in tensors:
+        for key, name, form in tensors:
             value = args[key] if isinstance(key, int) else kwargs[key]
-            if not isinstance(value, Tensor):
-                raise ArgumentTypeError(f"{name} must be a ttnn.Tensor, got {type_name(value)}")
+            if type(value) is not Tensor and type(value) is not UnsettledTensor:
+                check_tensor_argument(name, form, value)
         if self.hook is None:
             return all_pending(self.contract)
         return self._checked(self.hook(*args, *more_args, **kwargs, **more_kwargs), "hook")
@@ -206,9 +201,10 @@ class Operation:
             Body(self._body_slots, device).launch(args, kwargs, slots_of(promised))
             return promised
         args, kwargs = map_tensors(_same, (args, kwargs))
-        result = self.run_body(*args, **kwargs)
-        check_kept([None if each is None else each._storage for each in slots_of(promised)], slots_of(result))
-        return result
+        kept = [None if each is None else each._storage for each in slots_of(promised)]
+        results = run_apart(lambda: self._body_slots(*args, **kwargs), kept)
+        check_kept(kept, results)
+        return like(promised, results) if isinstance(promised, list | tuple) else results[0]
 
     def _body_slots(self, /, *args: Any, **kwargs: Any) -> Sequence[Tensor | None]:
         return slots_of(self._checked(self.body(*args, **kwargs)))
@@ -218,8 +214,10 @@ class Operation:
             raise ContractError(f"the {source} returned {found}; the op is annotated `-> {self.contract}`")
         return result
 
-    def _bind(self, count: int, keywords: tuple[str, ...]) -> tuple[Args, Kwargs, list[tuple[int | str, str]]]:
-        """For calls of one shape: the defaults that they leave out, and the arguments that must be tensors."""
+    def _bind(
+        self, count: int, keywords: tuple[str, ...]
+    ) -> tuple[Args, Kwargs, list[tuple[int | str, str, rules.Form]]]:
+        """For calls of one shape: the defaults that they leave out, and the arguments that must hold tensors."""
         try:
             given = self.signature.bind(*range(count), **{keyword: keyword for keyword in keywords}).arguments
         except TypeError as error:
@@ -227,9 +225,9 @@ class Operation:
         parameters = self.signature.parameters.values()
         omitted = [each for each in parameters if each.name not in given and each.default is not each.empty]
         tensors = [
-            (key, name)
+            (key, name, form)
             for name, key in given.items()
-            if isinstance(key, int | str) and self._parameter_form(name) == rules.TENSOR
+            if isinstance(key, int | str) and (form := self._parameter_form(name)) and form.is_slotted
         ]
         return (
             tuple(each.default for each in omitted if each.kind is each.POSITIONAL_ONLY),
@@ -247,7 +245,7 @@ class Operation:
         """What to raise for `error`. Arguments are compared with annotations only now, so good calls pay nothing."""
         if failure_behind(error) is not None:
             return error
-        if not isinstance(error, OpError):
+        if isinstance(error, AttributeError | TypeError) and not isinstance(error, OpError):
             error = self._argument_error(args, kwargs) or error
         if isinstance(error, OpError) and not str(error).startswith(f"{self.name}: "):
             error.args = (f"{self.name}: {error}",)

@@ -35,6 +35,9 @@ class Patch:
     values: ArrayLike
     more: Sequence[Patch] = ()
 
+    def flattened(self) -> list[Patch]:
+        return [self, *(patch for each in self.more for patch in each.flattened())]
+
 
 @final
 @attrs.frozen
@@ -113,7 +116,7 @@ def patched(box: list[Array], first: Patch, spec: TensorSpec) -> Array:
         array = array.copy()
     array.setflags(write=True)
     window = array.reshape(spec.dims)  # the output may be a view
-    for patch in (first, *first.more):
+    for patch in first.flattened():
         if spec.dtype.is_block_float and not _takes_whole_rows(patch.index, window.ndim):
             window[patch.index] = patch.values
             round_in_place(window, spec.dtype)

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy import ndarray
-
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, ContractError, OpError
 from opreg.launch.arguments import map_tensors, tensors_in
 from opreg.launch.calls import thread
-from opreg.launch.kernels import device_of, type_name
+from opreg.launch.kernels import device_of, launch_op, type_name
 from opreg.launch.queue import collect
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import fail
-from opreg.tensor import Spread, Tensor, TensorSpec
+from opreg.tensor import Array, Spread, Tensor, TensorSpec
 from opreg.tensor.storage import FREED, Spoiled, Storage
 from opreg.tensor.tensor import UnsettledTensor, wrap
 from opreg.tensor.topology import joint_spread, listed
@@ -47,12 +45,49 @@ def pending(spec: TensorSpec | None = None) -> Tensor:
     return tensor
 
 
-def is_unsettled(tensor: Tensor) -> bool:
-    """Whether asking for the spec would wait, or would raise a worker's error."""
+def has_no_spec(tensor: Tensor) -> bool:
+    """Wait for a pending tensor's spec, and say whether its call failed before there was one."""
     storage = tensor._storage
     if type(tensor) is not UnsettledTensor or storage.device is None:
         return False
-    return storage.stamp > storage.device.queue.settled or storage.base is None
+    if storage.stamp > storage.device.queue.settled:
+        storage.device.queue.wait(storage.device)
+    return storage.base is None
+
+
+def run_apart(body: Callable[[], Slots], kept: Sequence[Storage | None]) -> Slots:
+    """The results of an auto-launched body, with a copy for each that is not the body's own.
+
+    The caller already holds separate tensors for them, so an input that is handed back, or one result in two slots,
+    must not tie their fates together. A tensor that the body wrote into, or that its hook promised, stays itself.
+    """
+    call, outer = thread.call, thread.written
+    written = thread.written = []
+    try:
+        results = body()
+    finally:
+        thread.written = outer
+        if outer is not None:
+            outer += written
+    seen: list[Storage] = []
+    for slot, tensor in enumerate(results):
+        if tensor is None:
+            continue
+        storage = tensor._storage
+        root = storage if storage.base is None else storage.root
+        maker = root.call
+        while maker is not call and maker is not None:
+            maker = maker.parent
+        if maker is None or root in seen:
+            exempt = [each.root for each in (*written, *kept) if each is not None]
+            if root not in exempt and storage.device is not None and tensor.is_allocated():
+                results = [*results[:slot], launch_op(_same, [tensor], tensor.spec, rounded=True), *results[slot + 1 :]]
+        seen.append(root)
+    return results
+
+
+def _same(values: Array) -> Array:
+    return values
 
 
 def home_of(args: Sequence[Any], kwargs: dict[str, Any]) -> MeshDevice | None:
@@ -81,6 +116,13 @@ def check_kept(promised: Sequence[Storage | None], results: Slots) -> None:
             )
 
 
+def _check_distinct(promised: Slots) -> None:
+    first: dict[Tensor, int] = {}
+    for slot, tensor in enumerate(promised):
+        if tensor is not None and tensor._storage.value is _UNCLAIMED and first.setdefault(tensor, slot) != slot:
+            raise ContractError(f"the hook put one pending() tensor in slots {first[tensor]} and {slot}; make one each")
+
+
 class Body:
     """The task of an auto-launched call: each pending tensor that the caller has becomes the result in its slot."""
 
@@ -99,6 +141,8 @@ class Body:
 
     def launch(self, args: Sequence[Any], kwargs: dict[str, Any], promised: Slots) -> None:
         device, borrow = self.device, self._borrow
+        if len(promised) > 1:
+            _check_distinct(promised)
         queue = device.queue
         with queue.lock:
             try:
@@ -161,7 +205,7 @@ class Body:
         try:
             if self.dropped:
                 collect(self.dropped)
-            self._adopt(self._results())
+            self._adopt(run_apart(self._results, self.outputs))
         except BaseException as error:
             fail(error, self.call, [output for output in self.outputs if output is not None], self.device)
         finally:
@@ -170,11 +214,11 @@ class Body:
 
     def _results(self) -> Slots:
         for twin in self.borrowed:
-            storage = twin._storage
-            value = (storage.base or storage).value
-            if type(value) is not ndarray and isinstance(value := storage.root.value, Spoiled):
-                raise value.error()
-            twin.spec = storage.spec
+            if twin.spec is None:
+                storage = twin._storage
+                if storage.base is None and isinstance(storage.value, Spoiled):
+                    raise storage.value.error()
+                twin.spec = storage.spec
         return self.function(*self.args, **self.kwargs)
 
     def _adopt(self, results: Slots) -> None:

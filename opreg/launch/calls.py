@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from opreg.config import PACKAGE
 from opreg.errors import ContractError, OpError
-from opreg.tensor.storage import Spoiled
+from opreg.tensor import Tensor
+from opreg.tensor.storage import Spoiled, Storage
 
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
@@ -43,6 +44,7 @@ class Call(NamedTuple):
 class _ThreadState(threading.local):
     call: Call | None = None
     queue: Queue | None = None  # the queue whose work this thread is doing
+    written: list[Storage] | None = None  # what the auto-launched body that it is in has written to
 
 
 thread = _ThreadState()
@@ -81,4 +83,6 @@ def drop_locals(error: BaseException) -> None:
     while link is not None and link not in seen:
         seen.append(link)
         traceback.clear_frames(link.__traceback__)
+        if isinstance(link, AttributeError) and isinstance(link.obj, Tensor):
+            link.obj = None
         link = link.__cause__ or link.__context__

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from types import CellType, FunctionType
+from types import FunctionType
 from typing import Any, overload
 
 from opreg.config import CONFIG
 from opreg.device import Kernel, MeshDevice, MeshKernel, Program
 from opreg.errors import ArgumentTypeError, ContractError, OpError
 from opreg.launch.calls import Call, thread
+from opreg.launch.closures import frozen
 from opreg.launch.tasks import Launch
 from opreg.tensor import Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import FREED, Spoiled, Storage
@@ -74,6 +75,8 @@ def launch_op(
     if call is None:
         frame = sys._getframe(1)
         call = Call("launch_op", frame.f_code, frame.f_lasti, None)
+    if type(inputs) is not tuple and not isinstance(inputs, (list, tuple)):
+        raise ContractError(f"launch_op takes its inputs as a list of tensors, got {type(inputs).__name__}")
     try:
         if device is None:
             device = inputs[0]._storage.device
@@ -85,8 +88,8 @@ def launch_op(
                 plain = False
     except (AttributeError, IndexError, TypeError):
         plain = False
-    if type(kernel) is FunctionType and kernel.__closure__:
-        kernel = _without_tensors(kernel)
+    if type(kernel) is FunctionType and (kernel.__closure__ or kernel.__defaults__):
+        kernel = frozen(kernel)
     if plain and out is None and type(specs) is TensorSpec and type(device) is MeshDevice and callable(kernel):
         target = Storage(specs, device, None, None, call)
         task = Launch(device, kernel, sources, (target,), call, specs.host_bytes, rounded)
@@ -115,7 +118,7 @@ def _launch(
     plain: bool,
 ) -> Any:
     """`launch_op` in general: meshes, several outputs, existing outputs, and every refusal."""
-    wanted, given = _slots(inputs, specs, out)
+    wanted, given = _slots(specs, out)
     existing = [] if out is None else [tensor for tensor in given if tensor is not None]
     for tensor in existing:
         plain = plain and type(tensor) is Tensor and tensor._storage.plain is device
@@ -153,10 +156,8 @@ def _launch(
     return results[0] if isinstance(specs, TensorSpec) else like(specs, results)
 
 
-def _slots(inputs: object, specs: Any, out: Any) -> tuple[Sequence[TensorSpec | None], Sequence[Tensor | None]]:
+def _slots(specs: Any, out: Any) -> tuple[Sequence[TensorSpec | None], Sequence[Tensor | None]]:
     """The spec of each output, and the tensor given for it."""
-    if not isinstance(inputs, (list, tuple)):
-        raise ContractError(f"launch_op takes its inputs as a list of tensors, got {type(inputs).__name__}")
     wanted = list(specs) if isinstance(specs, (list, tuple)) else [specs]
     if specs is None or not _SPEC_TYPES.issuperset(map(type, wanted)):
         raise ContractError(f"launch_op takes a TensorSpec, or a tuple or list of specs and Nones, got {specs!r}")
@@ -194,9 +195,12 @@ def _output(
 
 
 def note_write(storage: Storage, spread: Spread | None) -> None:
-    """A tensor that is overwritten on all its devices is now divided as its new values are."""
-    if spread is not None and spread.coords == storage.coords:
-        storage.spread, storage.plain = spread, None
+    """Record a write. A tensor that is overwritten on all its devices is now divided as its new values are."""
+    if thread.written is not None:
+        thread.written.append(storage)
+    for each in (storage, storage.root):
+        if spread is not None and spread.coords == each.coords:
+            each.spread, each.plain = spread, None
 
 
 def _hollow(task: Launch) -> Launch:
@@ -254,23 +258,3 @@ def type_name(value: object) -> str:
     return (
         "None" if value is None else kind.__name__ if module in ("builtins", "opreg") else f"{module}.{kind.__name__}"
     )
-
-
-def _without_tensors(kernel: FunctionType) -> Kernel:
-    """The kernel with each tensor in its closure swapped for one that owns no memory.
-
-    `lambda a: a / x.shape[0]` is natural to write, and would keep `x` allocated for as long as it sat in the queue.
-    """
-    cells = kernel.__closure__ or ()
-    for place, cell in enumerate(cells):
-        try:
-            held = cell.cell_contents
-        except ValueError:  # a name that is not bound yet
-            continue
-        if type(held) is Tensor and held._drops is not None:
-            cells = (*cells[:place], CellType(wrap(held._storage)), *cells[place + 1 :])
-    if cells is kernel.__closure__:
-        return kernel
-    copy = FunctionType(kernel.__code__, kernel.__globals__, kernel.__name__, kernel.__defaults__, cells)
-    copy.__kwdefaults__ = kernel.__kwdefaults__
-    return copy

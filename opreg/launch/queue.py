@@ -74,6 +74,8 @@ class Queue:
             if self.stamp > self.settled:
                 finish = self.defer(_LateLaunch(task), task.bytes)
             else:
+                if self.body_drops:  # of a tensor that a body made and the program kept
+                    collect(self.body_drops)
                 self.allocate(task, self.drops)
                 finish = self.worker.submit(task, task.bytes)
         if finish is not None:

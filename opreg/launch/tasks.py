@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
@@ -184,5 +185,8 @@ def fail(error: BaseException, call: Call | None, outputs: Sequence[Storage], de
     failure = failure_behind(error) or Failure(error, call)
     for output in outputs:
         output.store(failure)
+    # In synchronous mode Ctrl-C, or quitting the debugger, arrives inside a kernel and is meant for the program.
+    if type(error).__name__ in ("KeyboardInterrupt", "BdbQuit") and current_thread() is main_thread():
+        raise error
     device.queue.record(failure)
     return failure

@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from opreg import Tensor, launch_op, register_operation, register_operation_with_auto_launch_op, ttnn
+from opreg import Tensor, launch_op, pending, register_operation, register_operation_with_auto_launch_op, ttnn
 
 
 class Kit:
@@ -28,7 +28,11 @@ class Kit:
         def triple(x: Tensor) -> Tensor:
             return plus(plus(x, x), x)
 
-        self.plus, self.broken, self.triple = plus, broken, triple
+        @register_operation_with_auto_launch_op("ttnn.kit.known", create_async_output_tensors=lambda x: pending(x.spec))
+        def known_triple(x: Tensor) -> Tensor:
+            return triple(x)
+
+        self.plus, self.broken, self.triple, self.known_triple = plus, broken, triple, known_triple
 
     def full(self, value, shape=(32, 32), **options):
         values = np.full(shape, value, np.float32)

@@ -47,8 +47,8 @@ def test_a_named_tuple_comes_back_as_itself(kit, either_mode):
 
     x = kit.full(2)
     result = pair(x)
-    assert type(result) is Pair and result.same.buffer_address() == x.buffer_address()
-    del x
+    assert type(result) is Pair
+    ttnn.deallocate(x)
     assert (kit.value(result.same), kit.value(result.double), kit.allocated()) == (2, 4, 2)
     del result
     assert kit.allocated() == 0
@@ -68,14 +68,14 @@ def test_a_promised_spec_answers_without_waiting(kit):
     assert kit.value(z) == 4
 
 
-def test_pure_ops_follow_an_unknown_spec_to_the_worker_without_waiting(kit):
+def test_auto_launched_calls_chain_without_waiting_for_a_spec(kit):
     x = kit.full(1)
     kit.hold()
-    y = kit.triple(kit.plus(kit.triple(x), x))
+    y = kit.triple(kit.triple(x))
     ttnn.deallocate(x)
     assert not kit.gate.is_set()
     kit.gate.set()
-    assert y.shape == [32, 32] and kit.value(y) == 12
+    assert y.shape == [32, 32] and kit.value(y) == 9
 
 
 def test_the_body_gets_its_lists_as_they_were(kit):
@@ -152,3 +152,48 @@ def test_a_pending_tensor_that_no_hook_returned_cannot_be_used(kit):
         _ = pending().shape
     with pytest.raises(ContractError):
         kit.plus(kit.full(1), pending(kit.full(1).spec))
+
+
+def test_a_plain_op_waits_for_an_unknown_spec_so_that_its_errors_raise_at_the_call(kit):
+    with pytest.raises(OpError, match=r"ttnn\.add: .*broadcast"):
+        ttnn.add(kit.triple(kit.full(1)), kit.full(1, (5, 7)))
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_results_are_independent_of_the_inputs_and_of_each_other(kit, nested):
+    @auto("ttnn.my.three")
+    def three(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        double = kit.plus(x, x)
+        return x, double, double
+
+    @auto("ttnn.my.outer")
+    def outer(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return three(x)
+
+    x = kit.full(1)
+    results = (outer if nested else three)(x)
+    assert len({each.buffer_address() for each in (x, *results)}) == 4
+    assert list(map(kit.value, results)) == [1, 2, 2]
+
+
+def test_a_result_that_the_body_wrote_into_is_the_callers_tensor(kit):
+    @auto("ttnn.my.into")
+    def into(x: Tensor, out: Tensor) -> Tensor:
+        return kit.plus(x, x, out=out)
+
+    out = kit.full(0)
+    assert into(kit.full(4), out).buffer_address() == out.buffer_address()
+    into(kit.broken(kit.full(4)), out)
+    with pytest.raises(OpError, match="boom"):
+        out.to_numpy()
+
+
+def test_one_pending_tensor_cannot_fill_two_slots(kit):
+    @auto("ttnn.my.two", create_async_output_tensors=lambda parts: [pending()] * 2)
+    def two(parts: list[Tensor]) -> list[Tensor]:
+        return parts
+
+    with pytest.raises(ContractError, match="slots 0 and 1"):
+        two([kit.full(1), kit.full(2)])
+    with pytest.raises(TypeError, match=r"parts must be a list\[ttnn\.Tensor\], got str"):
+        two([kit.full(1), "no"])

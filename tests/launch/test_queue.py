@@ -37,7 +37,7 @@ def test_addresses_do_not_depend_on_timing(kit):
             for kind, pick in steps:
                 place = pick % len(live)
                 if kind in ("plus", "triple"):
-                    live.append(kit.plus(live[place], live[place]) if kind == "plus" else kit.triple(live[place]))
+                    live.append(kit.plus(live[place], live[place]) if kind == "plus" else kit.known_triple(live[place]))
                 elif place and kind == "free":
                     ttnn.deallocate(live.pop(place))
                 elif place:

@@ -63,11 +63,14 @@ def minimal_matmul(
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    fuse_swiglu: bool = False,
 ) -> Tensor:
     """`fused_activation(input_tensor @ weight_tensor + bias_tensor)`, for one weight matrix and one row of bias.
 
     The defaults are HiFi2 with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
     """
+    if fuse_swiglu:
+        raise OpError("fuse_swiglu must be False, since TT-NN 0.71.2 has no such fusion; ttnn.swiglu does it apart")
     inputs = [input_tensor, weight_tensor] + ([] if bias_tensor is None else [bias_tensor])
     chip = device_of(inputs).chip
     for name, tensor in zip(("input_tensor", "weight_tensor", "bias_tensor"), inputs, strict=False):
