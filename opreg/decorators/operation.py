@@ -89,6 +89,7 @@ class Operation:
         except ContractError as error:
             raise ContractError(f"{name}: {error}") from None
         self._returns_tensor = self.contract == rules.TENSOR
+        self._returns_slots = self.contract.kind in ("tuple", "list", "variadic")
         self._passes_errors_on = pure and self.contract.is_static
         self._is_usual = quick_check(self.contract)
         self._call_shape = functools.lru_cache(maxsize=64)(self._bind) if auto_launched else self._bind
@@ -192,22 +193,28 @@ class Operation:
                 check_tensor_argument(name, form, value)
         if self.hook is None:
             return all_pending(self.contract)
-        return self._checked(self.hook(*args, *more_args, **kwargs, **more_kwargs), "hook")
+        if more_args or more_kwargs:
+            args, kwargs = args + more_args, kwargs | more_kwargs
+        promised = self.hook(*args, **kwargs)
+        return promised if self._is_usual(promised) else self._checked(promised, "hook")
 
     def _launch(self, args: Args, kwargs: Kwargs) -> Any:
         promised = self.promise(args, kwargs)
         device = home_of(args, kwargs)
         if device is not None:
-            Body(self._body_slots, device).launch(args, kwargs, slots_of(promised))
+            Body(self._body_slots, device).launch(args, kwargs, promised if self._returns_slots else (promised,))
             return promised
         args, kwargs = map_tensors(_same, (args, kwargs))
         kept = [None if each is None else each._storage for each in slots_of(promised)]
-        results = run_apart(lambda: self._body_slots(*args, **kwargs), kept)
+        results = run_apart(lambda: self._body_slots(args, kwargs), kept)
         check_kept(kept, results)
-        return like(promised, results) if isinstance(promised, list | tuple) else results[0]
+        return like(promised, results) if self._returns_slots else results[0]
 
-    def _body_slots(self, /, *args: Any, **kwargs: Any) -> Sequence[Tensor | None]:
-        return slots_of(self._checked(self.body(*args, **kwargs)))
+    def _body_slots(self, args: Args, kwargs: Kwargs) -> Sequence[Tensor | None]:
+        result = self.body(*args, **kwargs)
+        if not self._is_usual(result):
+            self._checked(result)
+        return result if self._returns_slots else (result,)
 
     def _checked(self, result: Any, source: str = "body") -> Any:
         if not self._is_usual(result) and (found := mismatch(self.contract, result)):
@@ -217,13 +224,17 @@ class Operation:
     def _bind(
         self, count: int, keywords: tuple[str, ...]
     ) -> tuple[Args, Kwargs, list[tuple[int | str, str, rules.Form]]]:
-        """For calls of one shape: the defaults that they leave out, and the arguments that must hold tensors."""
+        """For calls of one shape: the defaults that the hook must be told, and the arguments that must hold tensors."""
         try:
             given = self.signature.bind(*range(count), **{keyword: keyword for keyword in keywords}).arguments
         except TypeError as error:
             raise ArgumentTypeError(f"{error}; the parameters are {', '.join(self.signature.parameters)}") from None
         parameters = self.signature.parameters.values()
         omitted = [each for each in parameters if each.name not in given and each.default is not each.empty]
+        if self.hook is not None:
+            own = inspect.signature(self.hook).parameters
+            if all(each.name in own and own[each.name].default is each.default for each in omitted):
+                omitted = []
         tensors = [
             (key, name, form)
             for name, key in given.items()

@@ -27,6 +27,7 @@ class _Unclaimed(Spoiled):
 
 
 _UNCLAIMED = _Unclaimed()
+_new = object.__new__
 
 
 def pending(spec: TensorSpec | None = None) -> Tensor:
@@ -40,7 +41,7 @@ def pending(spec: TensorSpec | None = None) -> Tensor:
     promise.value = _UNCLAIMED
     if spec is not None:
         return wrap(promise)
-    tensor = object.__new__(UnsettledTensor)
+    tensor = _new(UnsettledTensor)
     tensor._drops, tensor._storage = None, promise
     return tensor
 
@@ -56,12 +57,8 @@ def has_no_spec(tensor: Tensor) -> bool:
 
 
 def run_apart(body: Callable[[], Slots], kept: Sequence[Storage | None]) -> Slots:
-    """The results of an auto-launched body, with a copy for each that is not the body's own.
-
-    The caller already holds separate tensors for them, so an input that is handed back, or one result in two slots,
-    must not tie their fates together. A tensor that the body wrote into, or that its hook promised, stays itself.
-    """
-    call, outer = thread.call, thread.written
+    """Run an auto-launched body on this thread, and treat its results as the worker would."""
+    outer = thread.written
     written = thread.written = []
     try:
         results = body()
@@ -69,19 +66,28 @@ def run_apart(body: Callable[[], Slots], kept: Sequence[Storage | None]) -> Slot
         thread.written = outer
         if outer is not None:
             outer += written
+    return _apart(results, [*written, *kept])
+
+
+def _apart(results: Slots, exempt: Sequence[Storage | None]) -> Slots:
+    """A body's results, with a copy for each that is not the body's own.
+
+    The caller already holds separate tensors for them, so an input that is handed back, or one result in two slots,
+    must not tie their fates together. A tensor that the body wrote into, or that its hook promised, is `exempt`.
+    """
+    call, roots = thread.call, [each.root for each in exempt if each is not None]
     seen: list[Storage] = []
     for slot, tensor in enumerate(results):
         if tensor is None:
             continue
         storage = tensor._storage
-        root = storage if storage.base is None else storage.root
+        root = storage.root
         maker = root.call
         while maker is not call and maker is not None:
             maker = maker.parent
-        if maker is None or root in seen:
-            exempt = [each.root for each in (*written, *kept) if each is not None]
-            if root not in exempt and storage.device is not None and tensor.is_allocated():
-                results = [*results[:slot], launch_op(_same, [tensor], tensor.spec, rounded=True), *results[slot + 1 :]]
+        is_shared = (maker is None or root in seen) and root not in roots
+        if is_shared and storage.device is not None and tensor.is_allocated():
+            results = [*results[:slot], launch_op(_same, [tensor], tensor.spec, rounded=True), *results[slot + 1 :]]
         seen.append(root)
     return results
 
@@ -116,33 +122,23 @@ def check_kept(promised: Sequence[Storage | None], results: Slots) -> None:
             )
 
 
-def _check_distinct(promised: Slots) -> None:
-    first: dict[Tensor, int] = {}
-    for slot, tensor in enumerate(promised):
-        if tensor is not None and tensor._storage.value is _UNCLAIMED and first.setdefault(tensor, slot) != slot:
-            raise ContractError(f"the hook put one pending() tensor in slots {first[tensor]} and {slot}; make one each")
-
-
 class Body:
     """The task of an auto-launched call: each pending tensor that the caller has becomes the result in its slot."""
 
-    __slots__ = ("args", "borrowed", "bytes", "call", "device", "dropped", "function", "kwargs", "outputs", "promises")
+    __slots__ = ("args", "borrowed", "bytes", "call", "device", "dropped", "function", "kwargs", "outputs")
     args: list[Any]
     dropped: list[Storage]  # what the program dropped before this call; the queue sets it
 
-    def __init__(self, function: Callable[..., Slots], device: MeshDevice) -> None:
+    def __init__(self, function: Callable[[Any, dict[str, Any]], Slots], device: MeshDevice) -> None:
         self.function = function
         self.device = device
         self.call = thread.call
         self.borrowed: list[Tensor] = []
         self.bytes = 0
         self.outputs: list[Storage | None] = []
-        self.promises: list[Storage] = []  # the outputs that are not the caller's own tensors
 
     def launch(self, args: Sequence[Any], kwargs: dict[str, Any], promised: Slots) -> None:
         device, borrow = self.device, self._borrow
-        if len(promised) > 1:
-            _check_distinct(promised)
         queue = device.queue
         with queue.lock:
             try:
@@ -157,15 +153,21 @@ class Body:
                 self._return_borrowed()
                 device_of([each for each in tensors_in((args, kwargs)) if each._storage.device is not None], device)
                 raise
+            stamp, plain = queue.stamp + 1, device if len(device.coords) == 1 else None
             for tensor in promised:
-                output = None if tensor is None else tensor._storage
+                if tensor is None:
+                    self.outputs.append(None)
+                    continue
+                output = tensor._storage
+                if output.value is _UNCLAIMED:
+                    output.device, output.plain, output.call = device, plain, self.call
+                    output.spread = output.expected = spread
+                    output.value, output.stamp, tensor._drops = None, stamp, queue.drops
+                elif output.stamp == stamp:
+                    self._return_borrowed()
+                    slots = f"{self.outputs.index(output)} and {len(self.outputs)}"
+                    raise ContractError(f"the hook put one pending() tensor in slots {slots}; make one for each")
                 self.outputs.append(output)
-                if tensor is not None and output is not None and output.value is _UNCLAIMED:
-                    output.device, output.spread, output.call, output.value = device, spread, self.call, None
-                    output.plain = device if len(device.coords) == 1 else None
-                    output.stamp, output.expected = queue.stamp + 1, spread
-                    tensor._drops = queue.drops
-                    self.promises.append(output)
             finish = queue.defer(self, self.bytes)
         if finish is not None:
             finish()
@@ -178,8 +180,10 @@ class Body:
                 return tensor
             device_of([tensor], self.device)
         storage.owners += 1
-        twin = wrap(storage, self.device.queue.body_drops)
+        twin = _new(Tensor)
+        twin._drops, twin._storage = self.device.queue.body_drops, storage
         if type(tensor) is Tensor:
+            twin.spec = tensor.spec
             self.bytes += tensor.spec.host_bytes
         else:
             twin.spec = None  # type: ignore[assignment]  # until the worker gets here
@@ -201,25 +205,59 @@ class Body:
             return known
 
     def run(self) -> None:
-        outer, thread.call = thread.call, self.call
+        outer = thread.call, thread.written
+        thread.call, thread.written = self.call, []
         try:
-            if self.dropped:
-                collect(self.dropped)
-            self._adopt(run_apart(self._results, self.outputs))
+            self._run()
         except BaseException as error:
             fail(error, self.call, [output for output in self.outputs if output is not None], self.device)
         finally:
-            thread.call = outer
+            thread.call, thread.written = outer
             del self.args, self.kwargs, self.borrowed
 
-    def _results(self) -> Slots:
+    def _run(self) -> None:
+        """In a frame of its own, so that a traceback keeps none of these tensors."""
+        if self.dropped:
+            collect(self.dropped)
         for twin in self.borrowed:
             if twin.spec is None:
                 storage = twin._storage
                 if storage.base is None and isinstance(storage.value, Spoiled):
                     raise storage.value.error()
                 twin.spec = storage.spec
-        return self.function(*self.args, **self.kwargs)
+        results = self.function(self.args, self.kwargs)
+        if not self._adopt_the_usual(results):
+            self._adopt(_apart(results, [*(thread.written or ()), *self.outputs]))
+
+    def _adopt_the_usual(self, results: Slots) -> bool:
+        """The short way, for when each promise gets a whole tensor of its own from an op that the body called."""
+        call, outputs = self.call, self.outputs
+        if len(results) != len(outputs):
+            return False
+        pairs: dict[Storage, Storage] = {}
+        for slot, output in enumerate(outputs):
+            tensor = results[slot]
+            if output is None or tensor is None:
+                if output is not tensor:  # type: ignore[comparison-overlap]  # both may be None
+                    return False
+                continue
+            result = tensor._storage
+            if not (
+                result.plain is self.device
+                and result.owners == 1
+                and not result.stamp
+                and result.call is not None
+                and result.call.parent is call is output.call
+                and (output.spec is None or output.spec is result.spec)
+                and output.spread is None
+                and result not in pairs
+            ):
+                return False
+            pairs[result] = output
+        for result, output in pairs.items():
+            output.spec, output.base = result.spec, result
+            result.owners += 1
+        return True
 
     def _adopt(self, results: Slots) -> None:
         check_kept(self.outputs, results)
@@ -241,7 +279,7 @@ class Body:
                     f"output slot {slot} is on devices {listed(result.coords)}; "
                     f"a promised spec puts it where the inputs are, on {listed(output.coords)}"
                 )
-            if output in self.promises:
+            if output.stamp and output.call is self.call:  # and not a tensor of the caller's own
                 kept.append((output, result, root))
             elif output.root is not root:
                 raise ContractError(f"output slot {slot} is not the existing tensor that the hook promised")

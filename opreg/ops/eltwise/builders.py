@@ -110,6 +110,10 @@ class EltwiseBinary(Eltwise):
         function: Formula | None = None,
     ) -> Tensor:
         """Verify a call and queue it. `activations` are for `a`, `b` and the result; `function` replaces the op's."""
+        bare = dtype is None and memory_config is None and output_tensor is None and function is None
+        if bare and activations == hints == _UNSET and type(b) is Tensor:
+            kernel, spec, rounded = _usual_plan(self, a.spec, b.spec)
+            return launch_op(kernel, (a, b), spec, rounded=rounded)
         if hints != _UNSET:
             for (name, kind), value in zip(_HINTS.items(), hints, strict=True):
                 checks.hint(name, value, kind)
@@ -153,6 +157,12 @@ def _checked(name: str, function: Formula) -> Formula:
     if not callable(function):
         raise ContractError(f"{name}: function must be a function of NumPy arrays, got {type_name(function)}")
     return function
+
+
+@cached_rule
+def _usual_plan(op: EltwiseBinary, a: TensorSpec, b: TensorSpec) -> tuple[Kernel, TensorSpec, bool]:
+    """`_plan` for two tensors and no options, under a key that is quicker to look up."""
+    return _plan(op, None, a, b, None, None, None, None, None)
 
 
 @cached_rule
