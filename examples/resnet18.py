@@ -2,7 +2,7 @@
 
     opreg run examples/resnet18.py photo.jpg
 
-The weights are timm's `resnet18.a1_in1k`, from the Hugging Face hub or from a folder that has `model.safetensors`.
+The weights are timm's `resnet18.a1_in1k`, from the Hugging Face hub or from a folder that has its files.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import ttnn
+from checkpoint import Checkpoint
 
 MODEL = "timm/resnet18.a1_in1k"
 L1_SMALL_SIZE = 32768  # the card keeps the tables of convolutions and pools there
@@ -97,14 +98,6 @@ class ResNet18:
         return logits.cpu().to_numpy().reshape(len(images), -1)
 
 
-def load_weights(model=MODEL):
-    from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
-
-    name = "model.safetensors"
-    return load_file(Path(model, name) if Path(model).is_dir() else hf_hub_download(model, name))
-
-
 def random_weights(width=64, classes=1000, seed=0):
     """Weights under timm's names, for tests and benchmarks. The defaults give the real sizes."""
     draw, weights = np.random.default_rng(seed), {}
@@ -144,7 +137,7 @@ def main():
     args = parser.parse_args()
     images = np.stack([read_image(path) for path in args.images])
     device = ttnn.open_device(device_id=0, l1_small_size=L1_SMALL_SIZE)
-    logits = ResNet18(load_weights(args.model), device)(images)
+    logits = ResNet18(Checkpoint(args.model), device)(images)
     ttnn.close_device(device)
     for path, row in zip(args.images, logits, strict=True):
         chances = np.exp(row - np.logaddexp.reduce(row))

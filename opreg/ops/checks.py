@@ -16,6 +16,7 @@ from opreg.tensor import (
     MemoryConfig,
     ShardOrientation,
     ShardSpec,
+    Tensor,
     TensorMemoryLayout,
     TensorSpec,
     paging,
@@ -44,6 +45,11 @@ def axis(dim: int, rank: int, name: str = "dim") -> int:
         allowed = f"from {-rank} to {rank - 1}" if rank else "none"
         raise OpError(f"{name} is {dim}, and the dimensions of a rank-{rank} tensor are {allowed}")
     return dim % rank
+
+
+def present(*tensors: Tensor | None) -> list[Tensor]:
+    """The optional operands that were given."""
+    return [tensor for tensor in tensors if tensor is not None]
 
 
 def hint(name: str, value: object, kind: Any) -> None:

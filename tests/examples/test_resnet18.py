@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+import resnet18
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from safetensors.numpy import save_file
-
-from examples import resnet18
 
 pytestmark = pytest.mark.parametrize(
     "device_params", [{"l1_small_size": resnet18.L1_SMALL_SIZE}], indirect=True, ids=[""]
@@ -41,16 +41,17 @@ def test_pretrained_weights_give_pytorchs_logits(device):
     y, x = np.mgrid[:224, :224]
     stripes, checks = np.sin(x / 3 + y / 9), (x // 28 + y // 28) % 2 * 4 - 2
     images = np.stack([[stripes] * 3, [checks] * 3]).astype(np.float32)
-    weights = resnet18.load_weights()
+    weights = resnet18.Checkpoint(resnet18.MODEL)
     logits, expected = resnet18.ResNet18(weights, device)(images), in_pytorch(weights, images)
     np.testing.assert_allclose(logits, expected, atol=0.03 * abs(expected).max())
     assert logits.argmax(1).tolist() == expected.argmax(1).tolist()
 
 
 def test_the_script_classifies_an_image_with_weights_from_a_folder(device_params, tmp_path, monkeypatch, capsys):
-    pytest.importorskip("PIL.Image").radial_gradient("L").resize((300, 200)).save(image := tmp_path / "glow.png")
+    Image.radial_gradient("L").resize((300, 200)).save(image := tmp_path / "glow.png")
     weights = resnet18.random_weights(width=8, classes=10)
     save_file(weights, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text("{}")
     monkeypatch.setattr("sys.argv", ["resnet18.py", str(image), "--model", str(tmp_path)])
     resnet18.main()
     assert f"classes {in_pytorch(weights, resnet18.read_image(image)[None]).argmax()} (" in capsys.readouterr().out

@@ -315,6 +315,7 @@ def minimal_matmul(
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    fuse_swiglu: bool = False,
 ) -> Tensor:
     """`fused_activation(input_tensor @ weight_tensor + bias_tensor)`, for one weight matrix and one row of bias.
 

@@ -28,8 +28,9 @@ from opreg.ops.attention.scores import (
     require_dram,
     value_size_of,
 )
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.products.arithmetic import Arithmetic
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import integers

@@ -25,7 +25,8 @@ from opreg.ops.attention.heads import (
     require_whole_tiles,
     split_golden,
 )
-from opreg.ops.normalization.operands import present, spec_of
+from opreg.ops.checks import present
+from opreg.ops.normalization.operands import spec_of
 from opreg.ops.sharding.configs import as_core_set
 from opreg.tensor import (
     Array,

@@ -12,7 +12,8 @@ from opreg.device import Kernel
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
-from opreg.ops.normalization.operands import present, spec_of
+from opreg.ops.checks import present
+from opreg.ops.normalization.operands import spec_of
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import Array, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import TILE_SIZE

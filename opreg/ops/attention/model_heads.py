@@ -166,6 +166,8 @@ def nlp_kv_cache_load_slice(
     require_rank("input_tensor", cache, "users", "heads", "tokens", "head size")
     check_tiles("input_tensor", cache)
     users, heads, length, size = cache.dims
+    if not cache.volume:
+        raise OpError(f"input_tensor must not be empty, got shape {list(cache.dims)}")
     if not 0 <= seq_len_start < seq_len_end <= length:
         raise OpError(f"tokens {seq_len_start} to {seq_len_end} are not a run of the cache's {length}")
     if seq_len_start % TILE_SIZE or seq_len_end % TILE_SIZE:

@@ -17,8 +17,9 @@ from opreg.launch import launch_op, view
 from opreg.ops import checks
 from opreg.ops.attention.caches import check_cache, index_below
 from opreg.ops.attention.pages import blocks_of, check_block_size, check_indices, check_page_table
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.tensor import Array, DataType, MeshCoordinate, Spread, Tensor, TensorMemoryLayout, TensorSpec, spread_of
 from opreg.tensor.shape import integers
 

@@ -25,8 +25,9 @@ from opreg.ops.attention.scores import (
     spans_of,
     value_size_of,
 )
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.products.arithmetic import Arithmetic
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, MemoryConfig, Tensor, TensorSpec
 

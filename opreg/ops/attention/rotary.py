@@ -72,7 +72,7 @@ def _plan(
     shape = (*x.dims[:-2], round_up(rows, TILE_SIZE), size)
 
     def kernel(positions: slice, values: Array, cosines: Array, sines: Array) -> Array:
-        cosines, sines = cosines.reshape(-1, size)[positions], sines.reshape(-1, size)[positions]
+        cosines, sines = (each.reshape(each.shape[-2:])[positions] for each in (cosines, sines))
         result = np.zeros(shape, np.float32)
         np.add(values * cosines, _halves_turned(values) * sines, out=result[..., :rows, :])
         return result

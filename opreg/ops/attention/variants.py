@@ -16,8 +16,8 @@ from opreg.ops import checks
 from opreg.ops.attention.pages import check_indices, check_page_table, unpaged_golden
 from opreg.ops.attention.prefill import check_prefill
 from opreg.ops.attention.scores import Attention, SDPAProgramConfig, arithmetic_of, attention_golden, spans_of
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import present
 from opreg.ops.products.arithmetic import Arithmetic
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor
 

@@ -97,6 +97,8 @@ def prepare_conv3d_weights(
     """PyTorch's weight as a row-major matrix: for each block of channels, for each tap, a row for each channel."""
     dims = weight_tensor.spec.dims
     _check_groups(dims, groups)
+    if not weight_tensor.spec.volume:
+        raise OpError(f"weight_tensor must not be empty, got shape {list(dims)}")
     if alignment < 1:
         raise OpError(f"alignment must be at least 1, got {alignment}")
     channels, taps = round_up(dims[1] * groups, alignment), math.prod(dims[2:])

@@ -16,10 +16,11 @@ from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.configs import LayerNormProgramConfig, LayerNormShardedMultiCoreProgramConfig
 from opreg.ops.normalization.layer import affine_golden, affine_row, check_affine, check_rows, writes_in_place
-from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.tensor import Array, CoreRange, CoreRangeSet, DataType, Layout, MemoryConfig, ShardSpec, Tensor
 from opreg.tensor.shape import TILE_SIZE
 

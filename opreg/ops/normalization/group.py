@@ -11,8 +11,9 @@ from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,

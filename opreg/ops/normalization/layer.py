@@ -14,9 +14,10 @@ from opreg.device import Kernel
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.configs import LayerNormProgramConfig, LayerNormShardedMultiCoreProgramConfig, check_blocks
-from opreg.ops.normalization.operands import present, spec_of, spread_out
+from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import (
     Array,

@@ -12,10 +12,6 @@ def spec_of(tensor: Tensor | None) -> TensorSpec | None:
     return None if tensor is None else tensor.spec
 
 
-def present(*tensors: Tensor | None) -> list[Tensor]:
-    return [tensor for tensor in tensors if tensor is not None]
-
-
 def spread_out(arrays: Iterable[Array], *specs: TensorSpec | None) -> list[Any]:
     """Undo `present` in a kernel: an array for each spec, and `None` for each that is absent."""
     given = iter(arrays)

@@ -210,7 +210,7 @@ def sharded_to_interleaved_partial(
     width = cache.dims[-1]
 
     def kernel(values: Array) -> Patch:
-        rows = resized(values, (*source.padded_shape[:-1], width)).reshape(-1, width)
+        rows = resized(values, (*source.padded_shape[:-1], width)).reshape(band.stop - band.start, width)
         places = np.unravel_index(np.arange(band.start, band.stop), tuple(cache.padded_shape[:-1]))
         is_logical = places[-1] < cache.dims[-2]
         return Patch(tuple(axis[is_logical] for axis in places), rows[is_logical])

@@ -11,7 +11,8 @@ from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.backward.derivative import require_choice
 from opreg.ops.backward.gradients import Dims
-from opreg.ops.backward.moreh.operands import check_operands, present, require_fit, result_spec
+from opreg.ops.backward.moreh.operands import check_operands, require_fit, result_spec
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
 from opreg.tensor import Array, DataType, MemoryConfig, Tensor

@@ -17,7 +17,8 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.backward.gradients import Dims, only_required, require_shape, required_flags, sum_to
-from opreg.ops.backward.moreh.operands import check_operands, present, require_fit, require_volume, result_spec
+from opreg.ops.backward.moreh.operands import check_operands, require_fit, require_volume, result_spec
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
 from opreg.tensor import Array, MemoryConfig, Tensor, TensorSpec

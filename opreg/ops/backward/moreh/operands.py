@@ -61,9 +61,5 @@ def unsigned_axis(dim: int, rank: int) -> int:
     return axis
 
 
-def present(*tensors: Tensor | None) -> list[Tensor]:
-    return [tensor for tensor in tensors if tensor is not None]
-
-
 def _squeezed(dims: Dims) -> Dims:
     return tuple(size for size in dims if size != 1)

@@ -16,8 +16,9 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.backward.gradients import destination, require_shape
-from opreg.ops.backward.moreh.operands import NARROW_FLOATS, check_operands, present, result_spec
+from opreg.ops.backward.moreh.operands import NARROW_FLOATS, check_operands, result_spec
 from opreg.ops.backward.moreh.reductions import p_norm
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
 from opreg.tensor import Array, MemoryConfig, Tensor

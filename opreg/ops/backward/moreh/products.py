@@ -15,11 +15,11 @@ from opreg.ops.backward.gradients import Dims, broadcast, only_required, require
 from opreg.ops.backward.moreh.operands import (
     NARROW_FLOATS,
     check_operands,
-    present,
     require_fit,
     require_preallocated,
     result_spec,
 )
+from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.products.arithmetic import card_arithmetic
 from opreg.tensor import Array, DataType, MemoryConfig, Tensor, TensorSpec
