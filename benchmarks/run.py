@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -104,9 +103,7 @@ def measure_here(side: Side, output: Path) -> None:
         result = work.run()
         times.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    np.savez(
-        output, seconds=statistics.median(times[1:]) / work.units, bytes=peak, values=work.values(result)[..., :4096, :]
-    )
+    np.savez(output, seconds=min(times[1:]) / work.units, bytes=peak, values=work.values(result)[..., :4096, :])
 
 
 def measure(side: Side, folder: Path) -> dict[str, Any]:
@@ -133,7 +130,7 @@ def compare(row: Row, rounds: int, folder: Path) -> str:
             np.testing.assert_allclose(ours, peers, rtol=0, atol=row.tolerance * np.abs(peers).max(), err_msg=row.title)
         for found, result in zip(figures, results, strict=False):
             found.append(float(result[row.measure]))
-    ours, peers, *beside = map(statistics.median, figures)
+    ours, peers, *beside = map(min if row.measure == "seconds" else max, figures)
     ratio = f"{ours / peers:.2f}×{'' if ours <= row.target * peers else ' (missed)'}"
     cells = [
         row.title,
@@ -155,7 +152,7 @@ def shown(figure: float, row: Row) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the rows whose title has one of these")
-    parser.add_argument("--rounds", type=int, default=3, help="processes for each side (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=4, help="processes for each side (default: %(default)s)")
     parser.add_argument("--no-bfloat16", action="store_true", help="leave out the last column")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
