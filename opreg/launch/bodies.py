@@ -266,14 +266,12 @@ class Body:
             tensor = results[slot]
             if output is None or tensor is None:
                 continue
-            result = root = tensor._storage
-            if result.plain is not self.device or result.base is not None:
-                root = result.root
-                if result.device is not self.device:
-                    place = result.device or "the host"
-                    raise ContractError(f"output slot {slot} must be on {self.device}, not on {place}")
-                if root.value is FREED:
-                    raise ContractError(f"output slot {slot} was deallocated before the body returned it")
+            result, root = tensor._storage, tensor._storage.root
+            if result.device is not self.device:
+                place = result.device or "the host"
+                raise ContractError(f"output slot {slot} must be on {self.device}, not on {place}")
+            if root.value is FREED:
+                raise ContractError(f"output slot {slot} was deallocated before the body returned it")
             if result.spread is not None and output.spec is not None and not set(output.coords) <= set(result.coords):
                 raise ContractError(
                     f"output slot {slot} is on devices {listed(result.coords)}; "

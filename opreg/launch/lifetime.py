@@ -35,10 +35,6 @@ def start(
     return device
 
 
-def open_devices() -> list[MeshDevice]:
-    return [device for queue in list(_running) for device in queue.devices if not device.closed]
-
-
 def synchronize(device: MeshDevice) -> None:
     """Wait for queued work, and raise any error of it that no read has raised."""
     device.queue.wait(device)

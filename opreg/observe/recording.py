@@ -17,6 +17,7 @@ from opreg.device.memory import Memory
 from opreg.launch import worker
 from opreg.launch.calls import Call, thread
 from opreg.tensor import BufferType, TensorSpec
+from opreg.tensor.packing import packed_size
 from opreg.tensor.storage import Storage
 
 MAX_POINTS = 1200  # of a memory's history; past that, neighbours are merged
@@ -58,14 +59,10 @@ class OpTotals:
     largest: TensorSpec | None = None
 
 
-def stored_bytes(spec: TensorSpec) -> int:
-    return spec.num_pages * spec.page_bytes
-
-
 def padding_bytes(spec: TensorSpec) -> int:
     """The stored bytes that hold no element of the tensor."""
     lanes = spec.num_pages * spec.page_shape[0] * spec.page_shape[1]
-    return stored_bytes(spec) * (lanes - spec.volume) // lanes if lanes else 0
+    return packed_size(spec) * (lanes - spec.volume) // lanes if lanes else 0
 
 
 class History:
@@ -167,9 +164,9 @@ class Recording:
     def _charge(self, block: Block) -> None:
         if block.call is not None:
             totals = self._totals(block.call)
-            totals.allocated += stored_bytes(block.spec)
+            totals.allocated += packed_size(block.spec)
             totals.padding += padding_bytes(block.spec)
-            totals.largest = max(totals.largest or block.spec, block.spec, key=stored_bytes)
+            totals.largest = max(totals.largest or block.spec, block.spec, key=packed_size)
 
     def _totals(self, call: Call) -> OpTotals:
         call = call.outermost

@@ -11,8 +11,9 @@ from string import Template
 
 from opreg.config import CONFIG
 from opreg.launch.calls import Call
-from opreg.observe.recording import Block, History, Recording, padding_bytes, stored_bytes
+from opreg.observe.recording import Block, History, Recording, padding_bytes
 from opreg.tensor import BufferType
+from opreg.tensor.packing import packed_size
 
 WIDTH, HEIGHT = 1000, 150  # of a chart, in its own units
 
@@ -35,7 +36,7 @@ def _memory(history: History, steps: int) -> str:
     allocator, peak = history.allocator, history.peak
     bank = "bank" if history.kind in (BufferType.DRAM, BufferType.TRACE) else "core"
     blocks = history.at_peak
-    stored, padding = (sum(measure(block.spec) for block in blocks) for measure in (stored_bytes, padding_bytes))
+    stored, padding = (sum(measure(block.spec) for block in blocks) for measure in (packed_size, padding_bytes))
     free = allocator.capacity - peak.used
     figures = [
         (_share(peak.used, allocator.capacity), f"peak: {_size(peak.used)} of {_size(allocator.capacity)} per {bank}"),

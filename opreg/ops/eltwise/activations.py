@@ -178,7 +178,6 @@ class UnaryWithParam:
         self.__attrs_init__(op_type, tuple(number(each, f"a parameter of {op_type.name}") for each in params))
 
 
-EltwiseUnaryWithParam = UnaryWithParam
 ActivationLike: TypeAlias = str | UnaryOpType | UnaryWithParam | Sequence[Any] | None
 _NONE = Activation()
 _MODE_FLAGS = 2  # after its own parameters, a function may be given these to choose one of the card's approximations

@@ -6,7 +6,6 @@ from opreg.ops.movement.gathering import gather, indexed_fill, nonzero, scatter,
 from opreg.ops.movement.joining import concat, pad, stack
 from opreg.ops.movement.layouts import (
     fill_implicit_tile_padding,
-    pad_to_tile_shape,
     tilize,
     tilize_with_val_padding,
     tilize_with_zero_padding,
@@ -43,7 +42,6 @@ __all__ = [
     "narrow",
     "nonzero",
     "pad",
-    "pad_to_tile_shape",
     "permute",
     "reallocate",
     "repeat",

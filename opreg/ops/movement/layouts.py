@@ -27,7 +27,6 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
     integers,
-    round_up,
 )
 
 
@@ -225,9 +224,3 @@ def fill_implicit_tile_padding(
     checks.require_layout("input_tensor", spec, Layout.TILE)
     result = spec.replace(dtype=filled_dtype("input_tensor", spec))
     return launch_copy(input_tensor, result) if spec.dtype.is_block_float else view(input_tensor)
-
-
-def pad_to_tile_shape(unpadded_shape: Sequence[int]) -> list[int]:
-    """The shape with its last two sizes rounded up to whole tiles."""
-    dims = integers(unpadded_shape, "unpadded_shape")
-    return [*dims[:-2], *(round_up(size, TILE_SIZE) for size in dims[-2:])]

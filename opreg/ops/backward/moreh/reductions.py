@@ -18,6 +18,7 @@ from opreg.ops.backward.moreh.operands import check_operands, require_fit, resul
 from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
+from opreg.ops.reduction.generic import wide
 from opreg.tensor import Array, DataType, MemoryConfig, Tensor, integers
 
 Dim: TypeAlias = int | Sequence[int] | None
@@ -46,10 +47,6 @@ def _check_reduced(name: str, tensor: Tensor | None, dims: Dims) -> None:
         )
 
 
-def _wide(values: Array) -> type[np.generic]:
-    return np.float64 if values.dtype.kind == "f" else np.int64
-
-
 def _reduce(
     reduce: Callable[[Array, Dims], Any], input: Tensor, dim: Dim, keepdim: bool, output: Tensor | None,
     memory_config: MemoryConfig | None,
@@ -69,7 +66,7 @@ def _reduction_golden(reduce: Callable[..., Any]) -> Callable[..., Array]:
     ) -> Array:
         axes = _axes(dim, input.ndim)
         shape = _reduced(input.shape, axes, keepdim)
-        rows = np.moveaxis(input.astype(_wide(input)), axes, range(-len(axes), 0)).reshape(math.prod(shape), -1)
+        rows = np.moveaxis(input.astype(wide(input)), axes, range(-len(axes), 0)).reshape(math.prod(shape), -1)
         return np.reshape(reduce(rows, p, divisor), shape if output is None else output.shape)
 
     return golden
@@ -83,7 +80,7 @@ def moreh_sum(
 ) -> Tensor:  # fmt: skip
     """The sum over `dim`. The last two dimensions are kept even without `keepdim`."""
     check_operands({"input": input, "output": output}, compute_kernel_config, _SUMMABLE)
-    return _reduce(lambda x, axes: x.sum(axes, _wide(x)), input, dim, keepdim, output, memory_config)
+    return _reduce(lambda x, axes: x.sum(axes, wide(x)), input, dim, keepdim, output, memory_config)
 
 
 @register_operation(
@@ -233,10 +230,10 @@ def _scan(name: str, input: Tensor, dim: int, output: Tensor | None, config: Mem
     check_operands({"the input": input, name: output}, None, _SCANNABLE)
     order = (*[slice(None)] * checks.axis(dim, len(input.shape)), slice(None, None, step))
     spec = result_spec(name, output, input.spec, config)
-    return launch_op(lambda x: x[order].cumsum(dim, _wide(x))[order].reshape(spec.dims), [input], spec, out=output)
+    return launch_op(lambda x: x[order].cumsum(dim, wide(x))[order].reshape(spec.dims), [input], spec, out=output)
 
 
-@register_operation("ttnn.moreh_cumsum", golden=lambda x, dim: np.add.accumulate(x, dim, _wide(x)), pure=True)
+@register_operation("ttnn.moreh_cumsum", golden=lambda x, dim: np.add.accumulate(x, dim, wide(x)), pure=True)
 def moreh_cumsum(
     input: Tensor, dim: int, *, output: Tensor | None = None, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -246,7 +243,7 @@ def moreh_cumsum(
 
 @register_operation(
     "ttnn.moreh_cumsum_backward",
-    golden=lambda g, dim: g.sum(dim, _wide(g), keepdims=True) - g.cumsum(dim, _wide(g)) + g,
+    golden=lambda g, dim: g.sum(dim, wide(g), keepdims=True) - g.cumsum(dim, wide(g)) + g,
     pure=True,
 )
 def moreh_cumsum_backward(
