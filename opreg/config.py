@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +18,7 @@ import attrs
 
 from opreg.errors import CardLimitError, CardLimitWarning, OpError
 
-__all__ = ["CONFIG", "Config", "cached_rule", "card_limit", "manage_config"]
+__all__ = ["CONFIG", "Config", "cached_rule", "card_limit", "card_warning", "manage_config"]
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 MAX_DEVICES = 32
@@ -32,18 +34,20 @@ def _forget_rules(config: Config, field: object, value: bool) -> bool:
 
 
 def _switch_comparison(config: Config, field: object, value: bool) -> bool:
-    import_module("opreg.observe.comparison").switch(value)  # late-bound: observers are built on top of the settings
+    if config is CONFIG:
+        import_module("opreg.observe.comparison").switch(value)  # late-bound: observers are built on the settings
     return value
 
 
-@attrs.define
+@attrs.define(init=False)
 class Config:
-    """The settings behind `ttnn.CONFIG`. `opreg run` has a flag for each of the first six."""
+    """The settings behind `ttnn.CONFIG`. `Config(other)` is a copy, which takes effect once assigned to that name."""
 
     arch: str = "wormhole"  # the chip that devices are opened with
     mesh_shape: tuple[int, int] = (1, 1)  # the devices that the machine reports
     synchronous: bool = False  # run all work on the caller's thread
     lenient: bool = attrs.field(default=False, on_setattr=_forget_rules)  # the card's limits only warn
+    strict_card: bool = False  # the card's rules that warn by default raise
     exact: bool = attrs.field(default=False, on_setattr=_forget_rules)  # products ignore math fidelity
     compute: bool = True  # when false, only specs and the allocator run
 
@@ -55,6 +59,7 @@ class Config:
     # TT-NN's own settings, which programs read and set. They steer logs and caches that opreg does not have.
     cache_path: Path = Path(os.path.expanduser("~/.cache/ttnn"))
     model_cache_path: Path = Path(os.path.expanduser("~/.cache/ttnn/models"))
+    tmp_dir: Path = Path("/tmp/ttnn")
     root_report_path: Path = Path("generated/ttnn/reports")
     report_name: str | None = None
     enable_model_cache: bool = False
@@ -64,6 +69,25 @@ class Config:
     enable_graph_report: bool = False
     enable_detailed_buffer_report: bool = False
     enable_detailed_tensor_report: bool = False
+
+    def __init__(self, other: Config | None = None, /) -> None:
+        self.__attrs_init__(**({} if other is None else attrs.asdict(other, recurse=False)))
+
+    def adopt(self, other: Config) -> None:
+        """Take every setting from `other`."""
+        for name, value in attrs.asdict(other, recurse=False).items():
+            if value != getattr(self, name):
+                setattr(self, name, value)
+
+    @property
+    def report_path(self) -> Path | None:
+        """The folder of the log that `report_name` names."""
+        return None if self.report_name is None else Path(self.root_report_path, _folder_name(str(self.report_name)))
+
+
+@functools.lru_cache(maxsize=16)  # so that a log stays in one folder as the minutes pass
+def _folder_name(report_name: str) -> str:
+    return f"{re.sub('[^a-z0-9]+', '_', report_name.lower()).strip('_')[:64]}_{time.strftime('%b%d_%H%M').lower()}"
 
 
 CONFIG = Config()
@@ -97,6 +121,16 @@ def card_limit(message: str) -> None:
     """Refuse a call that only the card cannot do. In lenient mode this warns and returns, so compute the answer."""
     if not CONFIG.lenient:
         raise CardLimitError(f"{message} (a limit of the card; --lenient lifts it)")
+    warn_caller(message, CardLimitWarning)
+
+
+def card_warning(message: str) -> None:
+    """Report a call that a card refuses or misreads, and that goes on to its answer here unless `strict_card` is set.
+
+    Call it in an op's body: inside a `cached_rule`, only the first source line to make the call would be named.
+    """
+    if CONFIG.strict_card:
+        raise CardLimitError(message)
     warn_caller(message, CardLimitWarning)
 
 

@@ -24,4 +24,4 @@ class CardLimitError(OpError):
 
 
 class CardLimitWarning(UserWarning):
-    """What a `CardLimitError` becomes in lenient mode."""
+    """A card would refuse or misread the call, which went on to its answer."""

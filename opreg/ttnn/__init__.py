@@ -1,9 +1,14 @@
 """TT-NN's Python API, on opreg's software device."""
 
+import sys as _sys
 import typing as _typing
+from types import ModuleType as _ModuleType
 
 from opreg.config import CONFIG as CONFIG
+from opreg.config import Config as Config
 from opreg.config import manage_config as manage_config
+from opreg.config_files import *
+from opreg.config_files import load_from_environment as _load_from_environment
 from opreg.decorators.introspection import *
 from opreg.observe.goldens import *
 from opreg.observe.hooks import *
@@ -25,6 +30,7 @@ from opreg.ops.reduction import *
 from opreg.ops.sharding import *
 from opreg.ttnn import cluster as cluster
 from opreg.ttnn import core as core
+from opreg.ttnn import database as database
 from opreg.ttnn import device as device
 from opreg.ttnn import distributed as distributed
 from opreg.ttnn import dot_access as dot_access
@@ -37,9 +43,18 @@ from opreg.ttnn import transformer as transformer
 from opreg.ttnn import types as types
 from opreg.ttnn.types import *
 
+_load_from_environment()
+
 # Hidden from type checkers, so that to them a misspelt op is an error.
 if not _typing.TYPE_CHECKING:
     from opreg.decorators.namespace import lookup as _lookup
 
     __all__ = [name for name in globals() if not name.startswith("_")]
     __getattr__, __dir__ = _lookup("ttnn", globals())
+
+    class _Module(_ModuleType):
+        def __setattr__(self, name, value):
+            # Programs restore saved settings with `ttnn.CONFIG = saved`, and all of opreg holds the one object.
+            CONFIG.adopt(value) if name == "CONFIG" else super().__setattr__(name, value)
+
+    _sys.modules[__name__].__class__ = _Module
