@@ -9,7 +9,7 @@ from typing import ClassVar
 from opreg.device.allocator import Allocator
 from opreg.device.chips import Chip
 from opreg.errors import OpError, OutOfMemoryError
-from opreg.tensor import BufferType, TensorSpec, round_up
+from opreg.tensor import BufferType, TensorSpec, nd_shards, round_up
 from opreg.tensor.storage import Storage
 
 
@@ -49,12 +49,14 @@ class Memory:
         config = spec.memory_config
         allocator = self.allocators[config.buffer_type]
         pages = -(-spec.num_pages // allocator.banks)
-        if config.is_sharded() and config.shard_spec and spec.num_pages:
-            shard, grid = config.shard_spec, self.chip.grid
-            last = shard.grid.bounding_box().end
-            if config.buffer_type is not BufferType.DRAM and (last.x >= grid.x or last.y >= grid.y):
-                raise OpError(f"the shard grid reaches core ({last.x}, {last.y}), and the chip has {grid.x}×{grid.y}")
-            pages = (shard.height // spec.page_shape[0]) * (shard.width // spec.page_shape[1])
+        if config.is_sharded() and (shards := config.nd_shard_spec) and spec.num_pages:
+            if config.shard_spec is None:
+                nd_shards.check_placeable(spec.padded_shape, shards)
+            grid, used = self.chip.grid, nd_shards.cores_with_data(spec.padded_shape, shards)
+            outside = [core for core in used if core.x >= grid.x or core.y >= grid.y]
+            if outside and config.buffer_type is not BufferType.DRAM:
+                raise OpError(f"the shard grid reaches core {tuple(outside[-1])}, and the chip has {grid.x}×{grid.y}")
+            pages = nd_shards.pages_per_core(spec.padded_shape, spec.page_shape, shards)
         size = pages * round_up(spec.page_bytes, allocator.page_alignment)
         return allocator, round_up(size, self.chip.dram_alignment)
 

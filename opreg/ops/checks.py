@@ -7,18 +7,21 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from opreg.config import card_limit
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, CardLimitError, OpError
 from opreg.launch.kernels import type_name
 from opreg.tensor import (
     CoreRangeSet,
     DataType,
     Layout,
     MemoryConfig,
+    NdShardSpec,
+    Shape,
     ShardOrientation,
     ShardSpec,
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    nd_shards,
     paging,
 )
 
@@ -36,6 +39,28 @@ def require_layout(name: str, spec: TensorSpec, layout: Layout) -> None:
 def require_interleaved(name: str, spec: TensorSpec) -> None:
     if spec.memory_config.is_sharded():
         card_limit(f"{name} is {spec.memory_config.memory_layout.name}; the card takes it interleaved")
+
+
+def shard_spec(name: str, of: TensorSpec | MemoryConfig) -> ShardSpec:
+    """The 2-d shards of an operand or a config, for an op that cannot go on without them."""
+    config = of.memory_config if isinstance(of, TensorSpec) else of
+    if not config.is_sharded() or config.shard_spec is None:
+        raise CardLimitError(
+            f"{name} is {config.memory_layout.name} and has no 2-d shard_spec; "
+            "the card takes it height, width or block sharded"
+        )
+    return config.shard_spec
+
+
+def is_nd_sharded(of: TensorSpec | MemoryConfig) -> bool:
+    """Whether there are N-d shards and no 2-d form of them. Only a spec knows if its config has such a form."""
+    config = of.memory_config if isinstance(of, TensorSpec) else of
+    return config.shard_spec is None and config.nd_shard_spec is not None
+
+
+def has_shards(config: MemoryConfig) -> bool:
+    """Whether a config is sharded and says how, in either form, so that an op has nothing to fill in."""
+    return config.is_sharded() and (config.shard_spec or config.nd_shard_spec) is not None
 
 
 def axis(dim: int, rank: int, name: str = "dim") -> int:
@@ -68,20 +93,30 @@ def output_spec(
 ) -> TensorSpec:
     """The spec of a result that takes after `like`, wherever it is not told otherwise.
 
-    If the result is sharded and no shard spec is given, it is spread over the cores that `like` is on.
+    If the result is sharded and no shard spec is given, it is spread over the cores that `like` is on. N-d shards
+    keep their shape, as far as the result's rank and layout let them.
     """
     hint("memory_config", memory_config, MemoryConfig)
-    config = memory_config or like.memory_config
-    if not config.is_sharded() or (memory_config is not None and config.shard_spec is not None):
+    config, old = memory_config or like.memory_config, like.memory_config
+    if not config.is_sharded() or (memory_config is not None and has_shards(config)):
         return like.replace(shape=shape, dtype=dtype, layout=layout, memory_config=config)
     result = like.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
-    source = like.memory_config.shard_spec if like.memory_config.is_sharded() else None
-    if source is None:
-        raise OpError(f"memory_config is {config.memory_layout.name} with no shard_spec, and the input is not sharded")
-    unchanged = (result.dims, result.layout) == (like.dims, like.layout)
-    if not unchanged or config.memory_layout is not like.memory_config.memory_layout:
-        source = even_shards(result, config.memory_layout, source.grid, source.orientation)
-    return result.replace(memory_config=config.with_shard_spec(source))
+    source, kind = old.nd_shard_spec, config.memory_layout
+    if source is None or not old.is_sharded():
+        raise OpError(f"memory_config is {kind.name} with no shard_spec, and the input is not sharded")
+    if kind is TensorMemoryLayout.ND_SHARDED:
+        return result.replace(memory_config=MemoryConfig(config.buffer_type, _nd_shards_like(source, result)))
+    if (result.dims, result.layout) != (like.dims, like.layout) or kind is not old.memory_layout:
+        config = config.with_shard_spec(even_shards(result, kind, source.grid, source.orientation))
+    elif memory_config is not None:
+        config = config.with_shard_spec(old.shard_spec)
+    return result.replace(memory_config=config)
+
+
+def _nd_shards_like(source: NdShardSpec, result: TensorSpec) -> NdShardSpec:
+    shape = Shape(source.shard_shape[-len(result.padded_shape) :])
+    shards = NdShardSpec(shape, source.grid, source.orientation, source.shard_distribution_strategy)
+    return nd_shards.aligned(shards, result.page_shape) if result.layout is Layout.TILE else shards
 
 
 def even_shards(

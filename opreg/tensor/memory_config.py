@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 import attrs
 
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor.cores import CoreRangeSet
 from opreg.tensor.dtypes import Enum
-from opreg.tensor.shape import integers
+from opreg.tensor.shape import Shape, integers
 
 
 class BufferType(Enum):
@@ -28,6 +29,7 @@ class TensorMemoryLayout(Enum):
     HEIGHT_SHARDED = 2
     WIDTH_SHARDED = 3
     BLOCK_SHARDED = 4
+    ND_SHARDED = 5
 
 
 class ShardOrientation(Enum):
@@ -35,6 +37,21 @@ class ShardOrientation(Enum):
 
     ROW_MAJOR = 0
     COL_MAJOR = 1
+
+
+class ShardDistributionStrategy(Enum):
+    """How N-d shards are dealt: to the cores in turn, or one to each core of a rectangle."""
+
+    ROUND_ROBIN_1D = 0
+    GRID_2D = 1
+
+
+class ShardShapeAlignment(Enum):
+    """How far `TensorSpec.sharded` rounds a shard up: not at all, to whole tiles, or also to rows of 64 bytes."""
+
+    NONE = 0
+    REQUIRED = 1
+    RECOMMENDED = 2
 
 
 def _sides(shard_shape: Iterable[int]) -> tuple[int, int]:
@@ -46,8 +63,8 @@ def _sides(shard_shape: Iterable[int]) -> tuple[int, int]:
     return sides[0], sides[1]
 
 
-def _unless_sealed(shards: ShardSpec, field: object, value: object) -> object:
-    if shards._is_sealed:
+def _unless_sealed(shards: ShardSpec | NdShardSpec, field: object, value: object) -> object:
+    if getattr(shards, "_is_sealed", False):
         raise AttributeError("the shard spec of a TensorSpec is immutable; change the one in tensor.memory_config()")
     return value
 
@@ -84,24 +101,85 @@ class ShardSpec:
         return self.grid.num_cores()
 
 
-def _own(shards: ShardSpec | None) -> ShardSpec | None:
-    return ShardSpec(shards.grid, shards.shape, shards.orientation) if isinstance(shards, ShardSpec) else shards
+@attrs.define(unsafe_hash=True, on_setattr=[attrs.setters.convert, _unless_sealed])
+class NdShardSpec:
+    """Shards of any rank, of which a core may hold several. Its fields can be assigned to, like a `ShardSpec`'s."""
 
-
-@attrs.frozen
-class MemoryConfig:
-    """A memory and a way to spread over it. An op fills in a sharded config that has no `shard_spec`."""
-
-    memory_layout: TensorMemoryLayout = TensorMemoryLayout.INTERLEAVED
-    buffer_type: BufferType = BufferType.DRAM
-    shard_spec: ShardSpec | None = attrs.field(default=None, converter=_own)
+    shard_shape: Shape = attrs.field(converter=Shape)
+    grid: CoreRangeSet
+    orientation: ShardOrientation = ShardOrientation.ROW_MAJOR
+    shard_distribution_strategy: ShardDistributionStrategy = ShardDistributionStrategy.ROUND_ROBIN_1D
+    _is_sealed: bool = attrs.field(default=False, init=False, eq=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        kinds = (TensorMemoryLayout, BufferType, ShardSpec | None)
-        if not all(map(isinstance, (self.memory_layout, self.buffer_type, self.shard_spec), kinds)):
+        given = self.grid, self.orientation, self.shard_distribution_strategy
+        if not all(map(isinstance, given, (CoreRangeSet, ShardOrientation, ShardDistributionStrategy))):
             raise ArgumentTypeError(
-                f"MemoryConfig takes a TensorMemoryLayout, a BufferType and a ShardSpec, got {self}"
+                "after its shape, NdShardSpec takes a CoreRangeSet, a ShardOrientation and a "
+                f"ShardDistributionStrategy, got {given}"
             )
+
+    def num_cores(self) -> int:
+        return self.grid.num_cores()
+
+
+_Shards = TypeVar("_Shards", ShardSpec, NdShardSpec)
+
+
+def _own(shards: _Shards | None, sealed: bool) -> _Shards | None:
+    if shards is None:
+        return None
+    copy = object.__new__(type(shards))
+    for name in shards.__slots__:
+        if name != "__weakref__":
+            object.__setattr__(copy, name, sealed if name == "_is_sealed" else getattr(shards, name))
+    return copy
+
+
+@attrs.frozen(init=False)
+class MemoryConfig:
+    """A memory and a way to spread over it: `(memory_layout, buffer_type, shard_spec)`, `(buffer_type, nd_shard_spec)`.
+
+    An op fills in a sharded config that has neither spec. A tensor's config has both wherever the one that was given
+    can be put as the other, and is `ND_SHARDED`, with no `shard_spec`, where it cannot. As in TT-NN, a config made
+    from an N-d spec equals none that was made from a 2-d one.
+    """
+
+    memory_layout: TensorMemoryLayout
+    buffer_type: BufferType
+    shard_spec: ShardSpec | None
+    _given_nd: NdShardSpec | None
+    _derived_nd: NdShardSpec | None = attrs.field(eq=False, repr=False)
+
+    def __init__(
+        self,
+        memory_layout: TensorMemoryLayout | BufferType = TensorMemoryLayout.INTERLEAVED,
+        buffer_type: BufferType | NdShardSpec = BufferType.DRAM,
+        shard_spec: ShardSpec | None = None,
+        *,
+        nd_shard_spec: NdShardSpec | None = None,
+    ) -> None:
+        if isinstance(memory_layout, BufferType):
+            nd_shard_spec = buffer_type if isinstance(buffer_type, NdShardSpec) else nd_shard_spec
+            if nd_shard_spec is not None:
+                memory_layout, buffer_type = TensorMemoryLayout.ND_SHARDED, memory_layout
+        given = memory_layout, buffer_type, shard_spec, nd_shard_spec
+        kinds = TensorMemoryLayout, BufferType, ShardSpec | None, NdShardSpec | None
+        if not all(map(isinstance, given, kinds)) or (shard_spec and nd_shard_spec):
+            raise ArgumentTypeError(
+                "MemoryConfig takes a TensorMemoryLayout, a BufferType and a ShardSpec, or a BufferType and an "
+                f"NdShardSpec, got {[each for each in given if each is not None]}"
+            )
+        kind = TensorMemoryLayout.ND_SHARDED if nd_shard_spec else memory_layout
+        self.__attrs_init__(kind, buffer_type, _own(shard_spec, False), _own(nd_shard_spec, False), None)
+
+    @property
+    def nd_shard_spec(self) -> NdShardSpec | None:
+        return self._given_nd or self._derived_nd
+
+    @property
+    def created_with_nd_shard_spec(self) -> bool:
+        return self._given_nd is not None
 
     @property
     def interleaved(self) -> bool:
@@ -111,13 +189,21 @@ class MemoryConfig:
         return self.memory_layout is not TensorMemoryLayout.INTERLEAVED
 
     def with_shard_spec(self, shard_spec: ShardSpec | None) -> MemoryConfig:
-        return attrs.evolve(self, shard_spec=shard_spec)
+        return MemoryConfig(self.memory_layout, self.buffer_type, shard_spec)
 
     def copy(self, *, sealed: bool = False) -> MemoryConfig:
         """An equal config that no change to this one reaches. A sealed one cannot be changed at all."""
-        config = self if self.shard_spec is None else self.with_shard_spec(self.shard_spec)
-        if config.shard_spec is not None:
-            config.shard_spec._is_sealed = sealed
+        if self.shard_spec is None and self._given_nd is None:
+            return self
+        return self.in_both_forms(self.memory_layout, self.shard_spec, self.nd_shard_spec, sealed=sealed)
+
+    def in_both_forms(
+        self, kind: TensorMemoryLayout, flat: ShardSpec | None, nd: NdShardSpec | None, *, sealed: bool = True
+    ) -> MemoryConfig:
+        """This config as a tensor has it, once its shape has decided what the other form of the shards is."""
+        config, nd = object.__new__(MemoryConfig), _own(nd, sealed)
+        forms = (nd, None) if self._given_nd else (None, nd)
+        config.__attrs_init__(kind, self.buffer_type, _own(flat, sealed), *forms)
         return config
 
 

@@ -17,8 +17,14 @@ def padded(dims: tuple[int, ...], layout: Layout, tile: Tile, config: MemoryConf
         *batch, height, width = (1,) * (2 - len(dims)) + dims
         return (*batch, round_up(height, tile.height), round_up(width, tile.width))
     *batch, width = dims or (1,)
-    shard = config.shard_spec if config.is_sharded() else None
-    return (*batch, round_up(width, shard.width) if shard and shard.width else width)
+    return (*batch, round_up(width, _shard_width(config) or 1))
+
+
+def _shard_width(config: MemoryConfig) -> int:
+    """The width of a shard, or 0 if there is none."""
+    if config.shard_spec and config.is_sharded():
+        return config.shard_spec.width
+    return (0, *config.nd_shard_spec.shard_shape)[-1] if config.nd_shard_spec and config.is_sharded() else 0
 
 
 def flattened(padded_dims: tuple[int, ...]) -> tuple[int, int]:
@@ -29,7 +35,7 @@ def flattened(padded_dims: tuple[int, ...]) -> tuple[int, int]:
 def page_shape(width: int, layout: Layout, tile: Tile, config: MemoryConfig) -> tuple[int, int]:
     if layout is Layout.TILE:
         return tile.height, tile.width
-    return 1, config.shard_spec.width if config.is_sharded() and config.shard_spec else width
+    return 1, _shard_width(config) or width
 
 
 def cuts(kind: TensorMemoryLayout, grid: CoreRangeSet, orientation: ShardOrientation) -> tuple[int, int]:
@@ -75,7 +81,7 @@ def check_shards(height: int, width: int, layout: Layout, tile: Tile, config: Me
                 f"{height}×{width} in shards of {shard.shape} needs {down}×{across} cores, "
                 f"and the grid has {rows}×{columns} in {shard.orientation.name} order"
             )
-    elif down * across > shard.num_cores():
+    elif kind is not TensorMemoryLayout.ND_SHARDED and down * across > shard.num_cores():
         raise OpError(
             f"{height}×{width} in shards of {shard.shape} needs {down * across} cores, "
             f"and the grid has {shard.num_cores()}"

@@ -12,7 +12,9 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor.dtypes import DataType
 
 TILE_SIZE = 32
-MAX_RANK = 8
+MAX_RANK = 32  # what every supported NumPy can broadcast
+
+Dims = tuple[int, ...]
 
 
 def integers(values: Iterable[SupportsIndex], what: str) -> tuple[int, ...]:

@@ -16,7 +16,15 @@ from opreg.config import MAX_DEVICES
 from opreg.errors import OpError
 from opreg.tensor.cores import CoreCoord, CoreRange, CoreRangeSet
 from opreg.tensor.dtypes import DataType, Layout
-from opreg.tensor.memory_config import BufferType, MemoryConfig, ShardOrientation, ShardSpec, TensorMemoryLayout
+from opreg.tensor.memory_config import (
+    BufferType,
+    MemoryConfig,
+    NdShardSpec,
+    ShardDistributionStrategy,
+    ShardOrientation,
+    ShardSpec,
+    TensorMemoryLayout,
+)
 from opreg.tensor.shape import MAX_RANK, Shape, Tile, round_up
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.topology import (
@@ -62,20 +70,20 @@ def write_header(header: Header) -> bytes:
 
 
 def _write_layout(writer: _Writer, spec: TensorSpec) -> int:
-    tile, config, shards = spec.tile, spec.memory_config, None
+    tile, config, shards, nd_shards = spec.tile, spec.memory_config, None, None
     if spec.layout is Layout.TILE:
         sides = writer.table((Uint32Flags, tile.height), (Uint32Flags, tile.width), (BoolFlags, tile.transposed))
         kind, page = _TILES, writer.table(sides)
     else:
         kind, page = _ROWS, writer.table()
-    if (shard := config.shard_spec) is not None:
-        ranges = [
-            writer.table(*(writer.table((Int32Flags, x), (Int32Flags, y)) for x, y in (each.start, each.end)))
-            for each in shard.grid.ranges()
-        ]
-        sizes = (Uint32Flags, shard.height), (Uint32Flags, shard.width)
-        shards = writer.table(writer.table(writer.tables(ranges)), *sizes, (Uint8Flags, shard.orientation.value))
-    memory = writer.table((Uint16Flags, config.memory_layout.value), (Uint16Flags, config.buffer_type.value), shards)
+    if flat := config.shard_spec:
+        sizes = (Uint32Flags, flat.height), (Uint32Flags, flat.width)
+        shards = writer.table(writer.grid(flat.grid), *sizes, (Uint8Flags, flat.orientation.value))
+    if nd := config.nd_shard_spec:
+        order = (Uint8Flags, nd.orientation.value), (Uint8Flags, nd.shard_distribution_strategy.value)
+        nd_shards = writer.table(writer.numbers(nd.shard_shape), writer.grid(nd.grid), *order)
+    place = (Uint16Flags, config.memory_layout.value), (Uint16Flags, config.buffer_type.value)
+    memory = writer.table(*place, shards, nd_shards, (BoolFlags, config.created_with_nd_shard_spec))
     alignment = writer.numbers(_alignment(spec))
     return writer.table((Uint8Flags, spec.dtype.value), (Uint8Flags, kind), page, memory, alignment)
 
@@ -141,18 +149,16 @@ def _read_spec(table: _Reader) -> TensorSpec:
 
 
 def _read_memory_config(table: _Reader) -> MemoryConfig:
-    if table.has(3) and not table.has(2):
-        raise OpError("it is sharded by an N-d shard spec that has no 2-d form, which opreg does not model")
-    shard = None
-    if table.has(2):
-        fields = table.table(2)
-        ranges = [CoreRange(each.table(0).core(), each.table(1).core()) for each in fields.table(0).tables(0, 256)]
-        if not 1 <= sum(math.prod(each.grid_size()) for each in ranges) <= _MAX_CORES:
-            raise OpError(f"its shard grid must have 1 to {_MAX_CORES} cores")
-        sides = fields.scalar(1, Uint32Flags), fields.scalar(2, Uint32Flags)
-        shard = ShardSpec(CoreRangeSet(ranges), sides, ShardOrientation(fields.scalar(3, Uint8Flags)))
-    kind, place = table.scalar(0, Uint16Flags), table.scalar(1, Uint16Flags)
-    return MemoryConfig(TensorMemoryLayout(kind), BufferType(place), shard)
+    kind, place = TensorMemoryLayout(table.scalar(0, Uint16Flags)), BufferType(table.scalar(1, Uint16Flags))
+    if table.has(3) and (table.scalar(4, Uint8Flags) or not table.has(2)):
+        nd = table.table(3)
+        order = ShardOrientation(nd.scalar(2, Uint8Flags)), ShardDistributionStrategy(nd.scalar(3, Uint8Flags))
+        return MemoryConfig(place, NdShardSpec(Shape(nd.numbers(0)), nd.table(1).grid(), *order))
+    if not table.has(2):
+        return MemoryConfig(kind, place)
+    flat = table.table(2)
+    sides, orientation = (flat.scalar(1, Uint32Flags), flat.scalar(2, Uint32Flags)), flat.scalar(3, Uint8Flags)
+    return MemoryConfig(kind, place, ShardSpec(flat.table(0).grid(), sides, ShardOrientation(orientation)))
 
 
 def _read_topology(table: _Reader) -> TensorTopology:
@@ -195,6 +201,13 @@ class _Writer:
     def index(self, values: Sequence[int]) -> int:
         """A mesh shape or coordinate."""
         return self.table(self.numbers(values))
+
+    def grid(self, cores: CoreRangeSet) -> int:
+        ranges = [
+            self.table(*(self.table((Int32Flags, x), (Int32Flags, y)) for x, y in (each.start, each.end)))
+            for each in cores.ranges()
+        ]
+        return self.table(self.tables(ranges))
 
     def shard(self, coord: MeshCoordinate, offset: int, size: int) -> int:
         self.builder.Prep(8, 16)
@@ -242,6 +255,12 @@ class _Reader:
 
     def core(self) -> CoreCoord:
         return CoreCoord(self.scalar(0, Int32Flags), self.scalar(1, Int32Flags))
+
+    def grid(self) -> CoreRangeSet:
+        ranges = [CoreRange(each.table(0).core(), each.table(1).core()) for each in self.tables(0, 256)]
+        if not 1 <= sum(math.prod(each.grid_size()) for each in ranges) <= _MAX_CORES:
+            raise OpError(f"its shard grid must have 1 to {_MAX_CORES} cores")
+        return CoreRangeSet(ranges)
 
     def extent(self) -> tuple[int, int]:
         if self.scalar(0, Uint8Flags) != _INLINE:

@@ -41,7 +41,7 @@ def test_equal_specs_are_one_immutable_object():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (([1] * 9, ttnn.bfloat16, TILE), "at most 8 dimensions"),
+        (([1] * 33, ttnn.bfloat16, TILE), "at most 32 dimensions"),
         (([-1], ttnn.bfloat16, TILE), "none is negative"),
         (([1.5], ttnn.bfloat16, TILE), "sequence of integers"),
         (([32], ttnn.bfloat8_b, ROW_MAJOR), "needs TILE layout"),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Patch
 from opreg.errors import ArgumentTypeError, OpError
@@ -100,6 +100,8 @@ def interleaved_to_sharded(
     _require_sharded("sharded_memory_config", config)
     require_convertible(spec, output_dtype)
     result = spec.replace(dtype=output_dtype, memory_config=config)
+    if checks.is_nd_sharded(result):
+        card_limit("sharded_memory_config has N-d shards with no 2-d form; ttnn.to_memory_config takes those")
     _require_aligned(result)
     return launch_copy(input_tensor, result, preallocated_output)
 
@@ -115,7 +117,9 @@ def sharded_to_interleaved(
     """An interleaved copy, in DRAM unless told. As in TT-NN, an interleaved input gives a view whatever is asked."""
     checks.hint("memory_config", memory_config, MemoryConfig)
     spec, config = input_tensor.spec, memory_config or DRAM_MEMORY_CONFIG
-    if not spec.memory_config.is_sharded():
+    if checks.is_nd_sharded(spec):
+        card_warning("input_tensor has N-d shards with no 2-d form, and stays as it is; ttnn.to_memory_config moves it")
+    if not spec.memory_config.is_sharded() or checks.is_nd_sharded(spec):
         return view(input_tensor)
     if config.is_sharded():
         card_limit("memory_config is sharded, and must be interleaved; ttnn.reshard goes between shards")
