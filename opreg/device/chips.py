@@ -10,6 +10,15 @@ class Arch(Enum):
     BLACKHOLE = 3
 
 
+class NOC(Enum):
+    """One of the two networks between a chip's cores."""
+
+    RISCV_0_default = 0
+    RISCV_1_default = 1
+    NOC_0 = 0
+    NOC_1 = 1
+
+
 @attrs.frozen(eq=False)
 class Chip:
     """A chip's grid and memories, in bytes, as TT-NN 0.71.2 reports them."""
@@ -22,9 +31,20 @@ class Chip:
     dram_banks: int
     dram_allocatable: int  # per bank, starting one alignment unit up
     dram_alignment: int
+    worker_columns: tuple[int, ...]  # the network's address of each column of compute cores
+    worker_rows: tuple[int, ...]
+    dram_readers: tuple[tuple[int, int], ...]  # the compute core nearest to each bank
 
 
 CHIPS = {
-    "wormhole": Chip(Arch.WORMHOLE_B0, CoreCoord(8, 8), 1_499_136, 1_395_392, 16, 12, 1_073_741_792, 32),
-    "blackhole": Chip(Arch.BLACKHOLE, CoreCoord(11, 10), 1_572_864, 1_461_760, 16, 8, 4_278_190_016, 64),
-}
+    "wormhole": Chip(
+        Arch.WORMHOLE_B0, CoreCoord(8, 8), 1_499_136, 1_395_392, 16, 12, 1_073_741_792, 32,
+        worker_columns=tuple(range(18, 26)), worker_rows=tuple(range(18, 26)),
+        dram_readers=((3, 7), (0, 0), (0, 4), (0, 5), (4, 0), (7, 7), (4, 1), (4, 6), (6, 3), (4, 2), (4, 4), (4, 5)),
+    ),
+    "blackhole": Chip(
+        Arch.BLACKHOLE, CoreCoord(11, 10), 1_572_864, 1_461_760, 16, 8, 4_278_190_016, 64,
+        worker_columns=(*range(1, 8), *range(10, 14)), worker_rows=tuple(range(2, 12)),
+        dram_readers=((0, 9), (0, 0), (0, 7), (0, 3), (6, 9), (6, 1), (6, 6), (6, 4)),
+    ),
+}  # fmt: skip

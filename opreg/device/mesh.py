@@ -4,36 +4,46 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, cast, overload
 
-from opreg.device.chips import Arch, Chip
+from opreg.device.chips import NOC, Arch, Chip
+from opreg.device.fabric import FabricNodeId, MeshId
 from opreg.device.memory import Memory
+from opreg.device.programs import ProgramCache
 from opreg.device.subdevices import SubDevice, SubDeviceId, SubDeviceManagerId, SubDeviceManagers
-from opreg.errors import OpError
-from opreg.tensor import CoreCoord, CoreGrid, MeshCoordinate, MeshShape
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.tensor import CoreCoord, CoreGrid, MeshCoordinate, MeshCoordinateRange, MeshShape
 from opreg.tensor.seam import ttnn
-from opreg.tensor.storage import Storage
 
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
 
 
-MAX_PROGRAMS = 1 << 16
+class MeshDeviceView:
+    """The arrangement of a mesh's devices. They are all local, which means on this host."""
 
+    def __init__(self, shape: MeshShape) -> None:
+        self._shape = shape
 
-class ProgramCache:
-    """The programs that a card would compile: one for each op and set of specs. Nothing is compiled here."""
+    def shape(self) -> MeshShape:
+        return self._shape
 
-    def __init__(self) -> None:
-        self.keys: set[tuple[object, ...]] = set()
+    def num_devices(self) -> int:
+        return self._shape.mesh_size()
 
-    def note(self, name: str, sources: Sequence[Storage], targets: Sequence[Storage]) -> None:
-        if len(self.keys) < MAX_PROGRAMS:
-            self.keys.add((name, *[each.spec for each in sources], *[each.spec for each in targets]))
+    def is_local(self, coord: Sequence[int]) -> bool:
+        if not self._shape.contains(coord):
+            raise OpError(f"a mesh of shape {list(self._shape)} has no device at {tuple(coord)}")
+        return True
+
+    def get_local_mesh_coord_range(self) -> MeshCoordinateRange:
+        return MeshCoordinateRange(self._shape)
 
 
 class MeshDevice:
     """Chips that share one queue and one allocator. `ttnn.open_device` and `ttnn.open_mesh_device` make one."""
+
+    shape: MeshShape
 
     def __init__(self, chip: Chip, shape: MeshShape, ids: Sequence[int], memory: Memory, queue: Queue) -> None:
         self.chip = chip
@@ -45,8 +55,8 @@ class MeshDevice:
         self.closed = ""  # why it can no longer be used
         self.submeshes: list[MeshDevice] = []
         self.sub_devices = SubDeviceManagers(chip)
-        self.programs: ProgramCache | None = None  # kept only once the program shows an interest, since it costs time
-        self._caching = True
+        self._programs = ProgramCache(memory)
+        self.programs: ProgramCache | None = self._programs  # `None` while the cache is disabled
 
     def check_open(self) -> None:
         if self.closed:
@@ -68,6 +78,15 @@ class MeshDevice:
         if not self.shape.contains(coord):
             raise OpError(f"{self} has no device at {tuple(coord)}")
         return self.ids[self.coords.index(MeshCoordinate(coord))]
+
+    def get_fabric_node_id(self, coord: Sequence[int]) -> FabricNodeId:
+        return FabricNodeId(MeshId(0), self.get_device_id(coord))
+
+    def get_system_mesh_id(self) -> int:
+        return 0
+
+    def get_view(self) -> MeshDeviceView:
+        return MeshDeviceView(self.shape)
 
     def create_submesh(self, submesh_shape: Sequence[int], offset: Sequence[int] | None = None) -> MeshDevice:
         """A box of these devices as a mesh with its own memory. It shares this mesh's queue, and closes with it."""
@@ -110,22 +129,30 @@ class MeshDevice:
     def reset_sub_device_stall_group(self) -> None:
         self.set_sub_device_stall_group([])
 
+    def quiesce_devices(self) -> None:
+        """Wait for the work of this mesh and its submeshes."""
+        self.queue.wait(self)
+
     def enable_program_cache(self) -> None:
-        self._caching = True
-        self.programs = self.programs or ProgramCache()
+        self.programs = self._programs
 
     def clear_program_cache(self) -> None:
-        self.programs = ProgramCache() if self._caching else None
+        self.queue.settle(self)
+        self._programs.keys.clear()
 
     def disable_and_clear_program_cache(self) -> None:
-        self._caching, self.programs = False, None
+        self.clear_program_cache()
+        self.programs = None
+
+    def set_program_cache_misses_allowed(self, allowed: bool, /) -> None:
+        """With `False`, refuse any call that a card would have to compile a program for."""
+        self.queue.settle(self)
+        self._programs.misses_allowed = allowed
 
     def num_program_cache_entries(self) -> int:
-        """How many programs a card would have compiled since the cache was first enabled, cleared or counted."""
+        """How many programs a card would have cached: one for each op and set of specs."""
         self.queue.settle(self)
-        if self._caching:
-            self.enable_program_cache()
-        return len(self.programs.keys) if self.programs else 0
+        return len(self._programs.keys)
 
     @property
     def core_grid(self) -> CoreGrid:
@@ -136,6 +163,38 @@ class MeshDevice:
 
     def dram_grid_size(self) -> CoreCoord:
         return CoreCoord(self.chip.dram_banks, 1)
+
+    def worker_core_from_logical_core(self, logical_core: CoreCoord) -> CoreCoord:
+        """A compute core's address on the chip's network, which also counts the cores of other kinds."""
+        columns, rows = self.chip.worker_columns, self.chip.worker_rows
+        if logical_core.x >= len(columns) or logical_core.y >= len(rows):
+            raise OpError(f"logical_core is {logical_core}, and the chip has {len(columns)}×{len(rows)} cores")
+        return CoreCoord(columns[logical_core.x], rows[logical_core.y])
+
+    def logical_core_from_worker_core(self, virtual_core: CoreCoord) -> CoreCoord:
+        """`worker_core_from_logical_core`, undone."""
+        columns, rows = self.chip.worker_columns, self.chip.worker_rows
+        if virtual_core.x not in columns or virtual_core.y not in rows:
+            raise OpError(f"virtual_core is {virtual_core}; compute cores are in columns {columns} of rows {rows}")
+        return CoreCoord(columns.index(virtual_core.x), rows.index(virtual_core.y))
+
+    @overload
+    def get_optimal_dram_bank_to_logical_worker_assignment(self, noc: NOC) -> list[CoreCoord]: ...
+    @overload
+    def get_optimal_dram_bank_to_logical_worker_assignment(
+        self, noc: NOC, coord: Sequence[int]
+    ) -> dict[int, CoreCoord]: ...
+    def get_optimal_dram_bank_to_logical_worker_assignment(
+        self, noc: NOC, coord: Sequence[int] | None = None
+    ) -> list[CoreCoord] | dict[int, CoreCoord]:
+        """The compute core nearest to each DRAM bank: as a list, or by bank for the device at `coord`."""
+        if not isinstance(noc, NOC):
+            raise ArgumentTypeError(f"noc must be a ttnn.NOC, got {noc!r}")
+        cores = [CoreCoord(x, y) for x, y in self.chip.dram_readers]
+        if coord is None:
+            return cores
+        self.get_device_id(coord)
+        return dict(enumerate(cores))
 
     # What the card's vector unit uses for epsilon, infinity and NaN. Tests written for a card pass them to goldens.
 

@@ -1,5 +1,5 @@
 """The names under `ttnn.cluster`."""
 
-from opreg.ops.devices.machine import ClusterType, get_cluster_type
+from opreg.ops.devices.machine import ClusterType, get_cluster_type, serialize_cluster_descriptor
 
-__all__ = ["ClusterType", "get_cluster_type"]
+__all__ = ["ClusterType", "get_cluster_type", "serialize_cluster_descriptor"]

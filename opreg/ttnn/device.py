@@ -2,6 +2,7 @@
 
 from opreg.device import Arch, SubDevice, SubDeviceId, SubDeviceManagerId
 from opreg.device import MeshDevice as Device
+from opreg.ops.capture import is_trace_capture_active
 from opreg.ops.compute_config import init_device_compute_kernel_config
 from opreg.ops.devices.machine import (
     GetNumAvailableDevices,
@@ -10,16 +11,20 @@ from opreg.ops.devices.machine import (
     get_dram_alignment,
     get_l1_alignment,
     get_max_worker_l1_unreserved_size,
+    get_optimal_dram_bank_to_logical_worker_assignment,
     is_blackhole,
     is_wormhole_b0,
 )
 from opreg.ops.devices.opening import (
     DEFAULT_L1_SMALL_SIZE,
     DEFAULT_TRACE_REGION_SIZE,
+    DEFAULT_WORKER_L1_SIZE,
+    ClearDefaultDevice,
     CloseDevice,
     CloseDevices,
     CreateDevice,
     CreateDevices,
+    DeallocateBuffers,
     GetDefaultDevice,
     SetDefaultDevice,
     close_device,
@@ -27,6 +32,7 @@ from opreg.ops.devices.opening import (
     open_device,
     synchronize_device,
 )
+from opreg.ops.devices.program_reports import DisableMemoryReports, EnableMemoryReports
 from opreg.ops.devices.reports import (
     ReadDeviceProfiler,
     dump_device_memory_state,
@@ -45,15 +51,20 @@ from opreg.ops.host.padding import pad_to_tile_shape
 __all__ = [
     "DEFAULT_L1_SMALL_SIZE",
     "DEFAULT_TRACE_REGION_SIZE",
+    "DEFAULT_WORKER_L1_SIZE",
     "Arch",
+    "ClearDefaultDevice",
     "CloseDevice",
     "CloseDevices",
     "CreateDevice",
     "CreateDevices",
+    "DeallocateBuffers",
     "Device",
+    "DisableMemoryReports",
     "DispatchCoreAxis",
     "DispatchCoreConfig",
     "DispatchCoreType",
+    "EnableMemoryReports",
     "GetDefaultDevice",
     "GetNumAvailableDevices",
     "GetNumPCIeDevices",
@@ -72,8 +83,10 @@ __all__ = [
     "get_l1_alignment",
     "get_max_worker_l1_unreserved_size",
     "get_memory_view",
+    "get_optimal_dram_bank_to_logical_worker_assignment",
     "init_device_compute_kernel_config",
     "is_blackhole",
+    "is_trace_capture_active",
     "is_wormhole_b0",
     "manage_device",
     "open_device",

@@ -136,6 +136,12 @@ def begin_trace_capture(mesh_device: MeshDevice, *, cq_id: int | None = None) ->
     return trace_id
 
 
+def is_trace_capture_active(device: MeshDevice) -> bool:
+    """Whether a capture has begun on the device and not ended."""
+    device_of([], device).check_open()
+    return any(isinstance(trace, Capture) and trace.device is device for trace in _traces.values())
+
+
 def end_trace_capture(mesh_device: MeshDevice, trace_id: MeshTraceId, *, cq_id: int | None = None) -> None:
     """Stop recording. Tensors made during the capture get their values from `execute_trace`."""
     capture = _find(mesh_device, trace_id, cq_id)

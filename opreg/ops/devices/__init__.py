@@ -1,6 +1,8 @@
 """Opening, closing and asking about devices."""
 
 from opreg.device import SubDevice, SubDeviceManagerId
+from opreg.device.chips import NOC
+from opreg.device.fabric import FabricNodeId, MeshId
 from opreg.ops.devices.events import (
     MeshEvent,
     create_global_semaphore,
@@ -10,10 +12,30 @@ from opreg.ops.devices.events import (
     reset_global_semaphore_value,
     wait_for_event,
 )
+from opreg.ops.devices.hosts import (
+    Rank,
+    Size,
+    SubcontextId,
+    distributed_context_allgather_int,
+    distributed_context_barrier,
+    distributed_context_get_rank,
+    distributed_context_get_size,
+    distributed_context_is_initialized,
+    distributed_context_local_to_world_rank,
+    distributed_context_subcontext_count,
+    distributed_context_subcontext_id,
+    distributed_context_subcontext_size,
+    distributed_context_subcontext_sizes,
+    distributed_context_world_rank,
+    distributed_context_world_size,
+    init_distributed_context,
+    using_distributed_env,
+)
 from opreg.ops.devices.machine import (
     GetNumAvailableDevices,
     GetNumPCIeDevices,
     GetPCIeDeviceID,
+    get_all_fabric_mesh_ids,
     get_arch_name,
     get_device_ids,
     get_dram_alignment,
@@ -21,8 +43,9 @@ from opreg.ops.devices.machine import (
     get_max_worker_l1_unreserved_size,
     get_num_devices,
     get_num_pcie_devices,
+    get_optimal_dram_bank_to_logical_worker_assignment,
     get_pcie_device_ids,
-    using_distributed_env,
+    get_physical_mesh_shapes,
 )
 from opreg.ops.devices.opening import (
     CloseDevice,
@@ -40,6 +63,7 @@ from opreg.ops.devices.opening import (
     synchronize_device,
 )
 from opreg.ops.devices.opening import open_submesh as _open_submesh
+from opreg.ops.devices.prefetcher import create_global_circular_buffer, dram_prefetcher
 from opreg.ops.devices.reports import (
     ReadDeviceProfiler,
     dump_device_memory_state,
@@ -64,6 +88,7 @@ from opreg.ops.devices.settings import (
 )
 
 __all__ = [
+    "NOC",
     "CloseDevice",
     "CloseDevices",
     "CreateDevice",
@@ -73,6 +98,7 @@ __all__ = [
     "DispatchCoreType",
     "FabricConfig",
     "FabricManagerMode",
+    "FabricNodeId",
     "FabricReliabilityMode",
     "FabricRouterConfig",
     "FabricTensixConfig",
@@ -82,19 +108,38 @@ __all__ = [
     "GetNumPCIeDevices",
     "GetPCIeDeviceID",
     "MeshEvent",
+    "MeshId",
     "QueueId",
+    "Rank",
     "ReadDeviceProfiler",
     "SetDefaultDevice",
+    "Size",
     "SubDevice",
     "SubDeviceManagerId",
+    "SubcontextId",
     "_open_submesh",
     "close_device",
     "close_mesh_device",
     "command_queue",
+    "create_global_circular_buffer",
     "create_global_semaphore",
     "create_mesh_device",
+    "distributed_context_allgather_int",
+    "distributed_context_barrier",
+    "distributed_context_get_rank",
+    "distributed_context_get_size",
+    "distributed_context_is_initialized",
+    "distributed_context_local_to_world_rank",
+    "distributed_context_subcontext_count",
+    "distributed_context_subcontext_id",
+    "distributed_context_subcontext_size",
+    "distributed_context_subcontext_sizes",
+    "distributed_context_world_rank",
+    "distributed_context_world_size",
+    "dram_prefetcher",
     "dump_device_memory_state",
     "event_synchronize",
+    "get_all_fabric_mesh_ids",
     "get_allocator_base_address",
     "get_arch_name",
     "get_current_command_queue_id_for_thread",
@@ -107,7 +152,10 @@ __all__ = [
     "get_memory_view",
     "get_num_devices",
     "get_num_pcie_devices",
+    "get_optimal_dram_bank_to_logical_worker_assignment",
     "get_pcie_device_ids",
+    "get_physical_mesh_shapes",
+    "init_distributed_context",
     "manage_device",
     "open_device",
     "open_mesh_device",

@@ -19,6 +19,7 @@ from opreg.tensor import (
     MeshCoordinateRange,
     ShardOrientation,
     ShardSpec,
+    Tensor,
     TensorMemoryLayout,
     TensorSpec,
 )
@@ -69,10 +70,17 @@ class GlobalSemaphore:
     """A word in the L1 of some cores, which a card's collectives count with. It holds its memory until dropped."""
 
     def __init__(self, device: MeshDevice, cores: CoreRangeSet, value: int, buffer_type: BufferType) -> None:
-        shard = ShardSpec(cores, [1, 1], ShardOrientation.ROW_MAJOR)
-        place = TensorMemoryLayout.HEIGHT_SHARDED, buffer_type, shard
         self.value = _word(value)
-        self.buffer = allocate(TensorSpec([cores.num_cores(), 1], DataType.UINT32, Layout.ROW_MAJOR, *place), device)
+        self.buffer = reserve(device, cores, 4, buffer_type)
+
+
+def reserve(device: MeshDevice, cores: CoreRangeSet, size: int, buffer_type: BufferType) -> Tensor:
+    """A tensor that holds `size` bytes at one address in each of `cores`."""
+    if buffer_type not in (BufferType.L1, BufferType.L1_SMALL):
+        raise OpError(f"buffer_type must be L1 or L1_SMALL, got {buffer_type!r}")
+    words = -(-size // 4)
+    place = TensorMemoryLayout.HEIGHT_SHARDED, buffer_type, ShardSpec(cores, [1, words], ShardOrientation.ROW_MAJOR)
+    return allocate(TensorSpec([cores.num_cores(), words], DataType.UINT32, Layout.ROW_MAJOR, *place), device)
 
 
 def _word(value: int) -> int:
@@ -84,8 +92,6 @@ def _word(value: int) -> int:
 def create_global_semaphore(
     mesh_device: MeshDevice, cores: CoreRangeSet, initial_value: int, buffer_type: BufferType = BufferType.L1
 ) -> GlobalSemaphore:
-    if buffer_type not in (BufferType.L1, BufferType.L1_SMALL):
-        raise OpError(f"ttnn.create_global_semaphore: buffer_type must be L1 or L1_SMALL, got {buffer_type!r}")
     return GlobalSemaphore(mesh_device, cores, initial_value, buffer_type)
 
 

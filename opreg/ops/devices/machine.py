@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import math
+import tempfile
+from collections.abc import Sequence
 
 from opreg.config import CONFIG
 from opreg.device import CHIPS, Arch, MeshDevice
-from opreg.tensor import Enum
+from opreg.device.chips import NOC
+from opreg.device.fabric import MeshId
+from opreg.device.mesh import MeshDeviceView
+from opreg.tensor import CoreCoord, Enum, MeshCoordinate, MeshShape
 
 
 class ClusterType(Enum):
@@ -33,6 +38,9 @@ class ClusterType(Enum):
     CUSTOM = 18
 
 
+# Made of n300 cards, each with two chips of which one is on the bus.
+PAIRED = (ClusterType.N300, ClusterType.N300_2x2, ClusterType.T3K)
+
 _PRODUCTS = {
     "wormhole": {1: "N150", 2: "N300", 4: "N300_2x2", 8: "T3K", 32: "GALAXY"},
     "blackhole": {1: "P150", 2: "P150_X2", 4: "P150_X4", 8: "P150_X8", 32: "BLACKHOLE_GALAXY"},
@@ -52,9 +60,7 @@ def get_device_ids() -> list[int]:
 
 
 def get_num_pcie_devices() -> int:
-    """An n300 card has two chips, and only one of them is on the bus."""
-    paired = get_cluster_type() in (ClusterType.N300, ClusterType.N300_2x2, ClusterType.T3K)
-    return get_num_devices() // 2 if paired else get_num_devices()
+    return get_num_devices() // 2 if get_cluster_type() in PAIRED else get_num_devices()
 
 
 def get_pcie_device_ids() -> list[int]:
@@ -69,9 +75,44 @@ GetNumAvailableDevices = get_num_devices
 GetNumPCIeDevices = get_num_pcie_devices
 
 
-def using_distributed_env() -> bool:
-    """Whether the mesh spans several host processes, which opreg's never does."""
-    return False
+class SystemMeshDescriptor(MeshDeviceView):
+    """The arrangement of all the machine's devices, which needs none to be open."""
+
+    def __init__(self) -> None:
+        super().__init__(MeshShape(CONFIG.mesh_shape))
+
+    def local_shape(self) -> MeshShape:
+        return self.shape()
+
+    def all_local(self) -> bool:
+        return True
+
+    def get_device_id(self, coord: Sequence[int]) -> int:
+        self.is_local(coord)
+        return self.shape().coordinates().index(MeshCoordinate(coord))
+
+
+def get_all_fabric_mesh_ids() -> list[MeshId]:
+    return [MeshId(0)]
+
+
+def get_physical_mesh_shapes() -> dict[int, list[int]]:
+    """The shape of each of the machine's meshes, by id."""
+    return {0: list(CONFIG.mesh_shape)}
+
+
+def serialize_cluster_descriptor() -> str:
+    """Write the machine's chips, and those on the bus, to a new YAML file in the temporary folder. Returns its path."""
+    lines = ["arch:", *(f"  {chip}: {get_arch_name()}" for chip in get_device_ids())]
+    lines += ["chips_with_mmio:", *(f"  - {chip}: {chip}" for chip in get_pcie_device_ids())]
+    with tempfile.NamedTemporaryFile("w", prefix="cluster_descriptor_", suffix=".yaml", delete=False) as file:
+        print(*lines, sep="\n", file=file)
+    return file.name
+
+
+def get_optimal_dram_bank_to_logical_worker_assignment(device: MeshDevice, noc: NOC) -> list[CoreCoord]:
+    """The compute core nearest to each DRAM bank."""
+    return device.get_optimal_dram_bank_to_logical_worker_assignment(noc)
 
 
 def get_arch_name() -> str:

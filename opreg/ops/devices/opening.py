@@ -22,6 +22,7 @@ P = ParamSpec("P")
 
 DEFAULT_L1_SMALL_SIZE = 0
 DEFAULT_TRACE_REGION_SIZE = 0
+DEFAULT_WORKER_L1_SIZE = 0
 
 
 def open_mesh_device(
@@ -49,7 +50,7 @@ def open_mesh_device(
     ids = integers(physical_device_ids, "device ids") or tuple(range(count))
     if not physical_device_ids and offset is not None and any(offset):
         machine = MeshShape(CONFIG.mesh_shape)
-        ids = tuple(map(machine.coordinates().index, _box(machine, shape, offset)))
+        ids = tuple(map(machine.coordinates().index, box(machine, shape, offset)))
     if len(ids) != count or len(set(ids)) != count or not all(0 <= each < MAX_DEVICES for each in ids):
         raise OpError(f"shape {list(shape)} needs {count} distinct ids from 0 to {MAX_DEVICES - 1}, got {list(ids)}")
     if CONFIG.arch not in CHIPS:
@@ -59,16 +60,16 @@ def open_mesh_device(
     return lifetime.start(chip, shape, ids, Memory(chip, *sizes))
 
 
-def _box(whole: MeshShape, shape: MeshShape, offset: Sequence[int]) -> list[MeshCoordinate]:
+def box(whole: MeshShape, shape: MeshShape, offset: Sequence[int]) -> list[MeshCoordinate]:
     """The places in `whole` of a mesh of `shape` that starts at `offset`."""
-    box = [MeshCoordinate(map(operator.add, offset, coord)) for coord in shape.coordinates()]
-    if not box or len(offset) != len(shape) or not whole.contains(box[-1]):
+    places = [MeshCoordinate(map(operator.add, offset, coord)) for coord in shape.coordinates()]
+    if not places or len(offset) != len(shape) or not whole.contains(places[-1]):
         raise OpError(f"shape {list(shape)} at offset {tuple(offset)} does not fit in a mesh of shape {list(whole)}")
-    return box
+    return places
 
 
 def open_submesh(parent: MeshDevice, shape: MeshShape, offset: Sequence[int] | None) -> MeshDevice:
-    ids = [parent.get_device_id(coord) for coord in _box(parent.shape, shape, offset or [0] * len(shape))]
+    ids = [parent.get_device_id(coord) for coord in box(parent.shape, shape, offset or [0] * len(shape))]
     chip, regions = parent.chip, parent.memory.allocators
     l1_size = chip.l1_size - regions[BufferType.L1].start
     memory = Memory(chip, regions[BufferType.L1_SMALL].capacity, regions[BufferType.TRACE].capacity, l1_size)
@@ -135,6 +136,13 @@ def synchronize_device(
     lifetime.synchronize(device)
 
 
+def DeallocateBuffers(device: MeshDevice) -> None:
+    """Deallocate every tensor on the device."""
+    device_of([], device).queue.wait(device)
+    for storage in list(device.memory.live):
+        device.queue.deallocate(storage, device, force=True)
+
+
 def close_device(device: MeshDevice) -> None:
     """Finish queued work, close the device and its submeshes, and raise any error that no read has raised."""
     if not isinstance(device, MeshDevice):
@@ -184,6 +192,10 @@ def SetDefaultDevice(device: MeshDevice | None = None) -> None:
     global _default
     checks.hint("device", device, MeshDevice)
     _default = device
+
+
+def ClearDefaultDevice() -> None:
+    SetDefaultDevice(None)
 
 
 def GetDefaultDevice() -> MeshDevice | None:

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from opreg.config import CONFIG
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops import checks
+from opreg.ops.devices.machine import PAIRED, get_cluster_type
 from opreg.tensor import Enum
 
 
@@ -82,8 +83,7 @@ class _ClashError(OpError, ValueError):
 
 
 def get_default_dispatch_core_type() -> DispatchCoreType:
-    rows, columns = CONFIG.mesh_shape
-    linked = CONFIG.arch == "wormhole" and rows * columns in (2, 8)
+    linked = get_cluster_type() in PAIRED
     return DispatchCoreType.ETH if linked else DispatchCoreType.WORKER
 
 

@@ -10,6 +10,7 @@ from opreg.ops.mesh.collectives import (
     point_to_point,
     reduce_scatter,
 )
+from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
 from opreg.ops.mesh.experimental import ReduceType
 from opreg.ops.mesh.mappers import (
     ConcatMesh2dToTensor,
@@ -24,6 +25,7 @@ from opreg.ops.mesh.mappers import (
     ShardTensor2dMesh,
     ShardTensorToMesh,
     TensorToMesh,
+    compute_distribution_to_mesh_mapping,
     concat_mesh_to_tensor_composer,
     create_mesh_composer,
     create_mesh_mapper,
@@ -32,6 +34,7 @@ from opreg.ops.mesh.mappers import (
     shard_tensor_to_mesh_mapper,
 )
 from opreg.ops.mesh.shards import (
+    MeshCoordinateRangeSet,
     aggregate_tensor,
     combine_device_tensors,
     distribute_tensor,
@@ -48,6 +51,7 @@ __all__ = [
     "CppTensorToMesh",
     "MeshComposerConfig",
     "MeshCoordinateRange",
+    "MeshCoordinateRangeSet",
     "MeshMapperConfig",
     "MeshToTensor",
     "ReduceType",
@@ -64,6 +68,7 @@ __all__ = [
     "all_reduce",
     "broadcast",
     "combine_device_tensors",
+    "compute_distribution_to_mesh_mapping",
     "concat_mesh_to_tensor_composer",
     "create_mesh_composer",
     "create_mesh_mapper",
@@ -76,4 +81,7 @@ __all__ = [
     "reduce_scatter",
     "replicate_tensor_to_mesh_mapper",
     "shard_tensor_to_mesh_mapper",
+    "visualize_mesh_device",
+    "visualize_system_mesh",
+    "visualize_tensor",
 ]

@@ -16,6 +16,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of
 from opreg.launch.kernels import type_name
 from opreg.ops import checks
+from opreg.ops.devices.opening import box
 from opreg.tensor import (
     Array,
     MeshCoordinate,
@@ -38,14 +39,20 @@ def _placement(dim: int | None) -> Placement:
     return PlacementReplicate() if dim is None else PlacementShard(*integers([dim], "dims"))
 
 
-def _places(mesh: MeshShape, shape: MeshShape, count: int, what: str) -> tuple[MeshCoordinate, ...]:
-    """The devices that a distribution of `shape` uses: a corner of the mesh if it fits, else the first in row order."""
+def compute_distribution_to_mesh_mapping(distribution_shape: MeshShape, mesh_shape: MeshShape) -> list[MeshCoordinate]:
+    """The devices that a distribution uses: a corner of the mesh if it fits, else the first in row order."""
+    if mesh_shape.contains([size - 1 for size in distribution_shape]):
+        return list(distribution_shape.coordinates())
+    return list(mesh_shape.coordinates()[: distribution_shape.mesh_size()])
+
+
+def _places(mesh: MeshShape, shape: MeshShape, count: int, what: str, offset: Dims) -> tuple[MeshCoordinate, ...]:
+    """The devices of a distribution of `shape` that has `count` placements or dims, and starts at `offset`."""
     if len(shape) != count:
         raise OpError(f"shape {list(shape)} has {len(shape)} axes and needs as many {what}, got {count}")
     if not 1 <= shape.mesh_size() <= mesh.mesh_size():
         raise OpError(f"shape {list(shape)} has {shape.mesh_size()} devices, and the mesh has {mesh.mesh_size()}")
-    fits = mesh.contains([size - 1 for size in shape])
-    return shape.coordinates() if fits else mesh.coordinates()[: shape.mesh_size()]
+    return tuple(box(mesh, shape, offset) if any(offset) else compute_distribution_to_mesh_mapping(shape, mesh))
 
 
 def _distinct_axes(dims: Sequence[int], rank: int) -> list[int]:
@@ -58,9 +65,12 @@ def _distinct_axes(dims: Sequence[int], rank: int) -> list[int]:
 class TensorToMesh:
     """A way to divide a tensor. Pass one as `mesh_mapper`."""
 
-    def __init__(self, mesh: MeshShape, shape: MeshShape, placements: Sequence[Placement]) -> None:
-        self.mesh, self.shape, self.placements = mesh, shape, tuple(placements)
-        self.coords = _places(mesh, shape, len(placements), "placements")
+    def __init__(self, mesh: MeshShape, shape: MeshShape, placements: Sequence[Placement], offset: Dims = ()) -> None:
+        self.mesh, self.shape, self.placements, self.offset = mesh, shape, tuple(placements), offset
+        self.coords = _places(mesh, shape, len(placements), "placements", offset)
+
+    def config(self) -> MeshMapperConfig:
+        return MeshMapperConfig(self.placements, self.shape, mesh_offset_override=self.offset)
 
     def divide(self, dims: Dims) -> tuple[Dims, Spread | None]:
         """The shape of each device's part of a tensor of shape `dims`, and the devices that get one."""
@@ -116,9 +126,9 @@ class TensorToMesh:
 class MeshToTensor:
     """A way to join the shards of a tensor. Pass one as `mesh_composer`."""
 
-    def __init__(self, mesh: MeshShape, shape: MeshShape, dims: Sequence[int]) -> None:
+    def __init__(self, mesh: MeshShape, shape: MeshShape, dims: Sequence[int], offset: Dims = ()) -> None:
         self.shape, self.dims = shape, integers(dims, "dims")
-        self.coords = _places(mesh, shape, len(dims), "dims")
+        self.coords = _places(mesh, shape, len(dims), "dims", offset)
 
     def join(self, values: Values, spread: Spread | None) -> Array:
         """The shards side by side. Devices that hold none are left out, if the rest are one device or a line."""
@@ -153,6 +163,10 @@ class ReplicateTensorToMesh(TensorToMesh):
     def __init__(self, mesh_device: MeshDevice) -> None:
         super().__init__(*_line(mesh_device), [PlacementReplicate()])
 
+    def unwrap(self) -> TensorToMesh:
+        """The same mapping, as `replicate_tensor_to_mesh_mapper` gives it."""
+        return TensorToMesh(self.mesh, self.shape, self.placements)
+
 
 def replicate_tensor_to_mesh_mapper(mesh_device: MeshDevice) -> TensorToMesh:
     """Give every device the whole tensor. Unlike `ReplicateTensorToMesh`, `as_tensor` caches it for this mesh only."""
@@ -183,38 +197,46 @@ def ConcatMesh2dToTensor(mesh_device: MeshDevice, mesh_shape: Sequence[int], dim
 
 
 def _config_arguments(
-    args: Sequence[Any], listed: Any, row_dim: int | None, col_dim: int | None, override: Any
-) -> tuple[Any, MeshShape | None]:
-    """Both configs take a list or two dims, and then a shape, by position or by keyword."""
+    args: Sequence[Any], listed: Any, row_dim: int | None, col_dim: int | None, shape: Any, offset: Sequence[int]
+) -> tuple[Any, MeshShape | None, Dims]:
+    """Both configs take a list or two dims, and then a shape and an offset, by position or by keyword."""
     given = list(args)
     if given and isinstance(given[0], Sequence):
         listed = given.pop(0)
     elif given:
         row_dim = given.pop(0)
         col_dim = given.pop(0) if given else col_dim
-    override = given.pop(0) if given else override
-    if given:
-        raise ArgumentTypeError(f"a mesh config takes a list or two dims, and then a mesh shape, got {tuple(args)}")
-    return [row_dim, col_dim] if listed is None else listed, None if override is None else MeshShape(override)
+    if len(given) > 2:
+        raise ArgumentTypeError(f"a mesh config takes a list or two dims, a mesh shape and an offset, got {args}")
+    shape, offset = *given, *(shape, offset)[len(given) :]
+    return [row_dim, col_dim] if listed is None else listed, None if shape is None else MeshShape(shape), tuple(offset)
 
 
 class MeshMapperConfig:
-    """`(placements, mesh_shape_override)`, or `(row_dim, col_dim, mesh_shape_override)` where `None` replicates."""
+    """`placements`, or `row_dim` and `col_dim` (`None` replicates); then the shape and offset of part of a mesh."""
+
+    placements: list[Placement]
 
     def __init__(
         self,
-        *args: Sequence[Placement] | MeshShape | int | None,
+        *args: Sequence[Placement] | Sequence[int] | int | None,
         placements: Sequence[Placement] | None = None,
         row_dim: int | None = None,
         col_dim: int | None = None,
         mesh_shape_override: Sequence[int] | None = None,
+        mesh_offset_override: Sequence[int] = (),
     ) -> None:
-        given, self.mesh_shape_override = _config_arguments(args, placements, row_dim, col_dim, mesh_shape_override)
+        given, self.mesh_shape_override, self.mesh_offset_override = _config_arguments(
+            args, placements, row_dim, col_dim, mesh_shape_override, mesh_offset_override
+        )
         self.placements = [each if isinstance(each, Placement) else _placement(each) for each in given]
+
+    def __repr__(self) -> str:
+        return f"MeshMapperConfig({self.placements}, {self.mesh_shape_override}, {self.mesh_offset_override})"
 
 
 class MeshComposerConfig:
-    """`(dims, mesh_shape_override)` or `(row_dim, col_dim, mesh_shape_override)`."""
+    """`dims`, or `row_dim` and `col_dim`; then the shape and offset of a part of a mesh."""
 
     def __init__(
         self,
@@ -223,17 +245,36 @@ class MeshComposerConfig:
         row_dim: int | None = None,
         col_dim: int | None = None,
         mesh_shape_override: Sequence[int] | None = None,
+        mesh_offset_override: Sequence[int] = (),
     ) -> None:
-        given, self.mesh_shape_override = _config_arguments(args, dims, row_dim, col_dim, mesh_shape_override)
+        given, self.mesh_shape_override, self.mesh_offset_override = _config_arguments(
+            args, dims, row_dim, col_dim, mesh_shape_override, mesh_offset_override
+        )
         self.dims = integers(given, "dims")
 
+    def __repr__(self) -> str:
+        return f"MeshComposerConfig({list(self.dims)}, {self.mesh_shape_override}, {self.mesh_offset_override})"
 
-def create_mesh_mapper(mesh_device: MeshDevice, config: MeshMapperConfig) -> TensorToMesh:
-    return TensorToMesh(_shape_of(mesh_device), config.mesh_shape_override or mesh_device.shape, config.placements)
+
+def create_mesh_mapper(
+    mesh_device: MeshDevice | MeshShape | None = None,
+    config: MeshMapperConfig | None = None,
+    *,
+    mesh_shape: MeshShape | None = None,
+) -> TensorToMesh:
+    """The mapper that `config` describes, for a mesh or for any mesh of a shape."""
+    mesh = mesh_shape or mesh_device
+    if mesh is None or config is None:
+        raise ArgumentTypeError(
+            f"ttnn.create_mesh_mapper takes a mesh or its shape, and a config; got {mesh}, {config}"
+        )
+    shape = mesh if isinstance(mesh, MeshShape) else _shape_of(mesh)
+    return TensorToMesh(shape, config.mesh_shape_override or shape, config.placements, config.mesh_offset_override)
 
 
 def create_mesh_composer(mesh_device: MeshDevice, config: MeshComposerConfig) -> MeshToTensor:
-    return MeshToTensor(_shape_of(mesh_device), config.mesh_shape_override or mesh_device.shape, config.dims)
+    shape = _shape_of(mesh_device)
+    return MeshToTensor(shape, config.mesh_shape_override or shape, config.dims, config.mesh_offset_override)
 
 
 default_mapper: ContextVar[TensorToMesh | None] = ContextVar("default_mapper", default=None)

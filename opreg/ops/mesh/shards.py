@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -17,6 +17,7 @@ from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
     MeshCoordinate,
+    MeshCoordinateRange,
     MeshShape,
     PlacementShard,
     Shards,
@@ -29,6 +30,22 @@ from opreg.tensor import (
 )
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import listed
+
+
+class MeshCoordinateRangeSet:
+    """The devices in some boxes of a mesh. Iterating gives each once, in row order."""
+
+    def __init__(self, range: MeshCoordinateRange | None = None) -> None:
+        self._coords = set(range or ())
+
+    def merge(self, range: MeshCoordinateRange) -> None:
+        self._coords.update(range)
+
+    def __iter__(self) -> Iterator[MeshCoordinate]:
+        return iter(sorted(self._coords))
+
+    def __repr__(self) -> str:
+        return f"MeshCoordinateRangeSet({listed(self)})"
 
 
 def host_values(tensor: Tensor) -> Values | None:

@@ -1,9 +1,17 @@
-"""The names under `ttnn.distributed`."""
+"""The names under `ttnn.distributed`, which programs also import from this path."""
 
 from opreg.device import MeshDevice
-from opreg.ops.devices.machine import get_device_ids, get_num_devices, get_num_pcie_devices, get_pcie_device_ids
+from opreg.device.mesh import MeshDeviceView
+from opreg.ops.devices.machine import (
+    SystemMeshDescriptor,
+    get_device_ids,
+    get_num_devices,
+    get_num_pcie_devices,
+    get_pcie_device_ids,
+)
 from opreg.ops.devices.opening import close_mesh_device, create_mesh_device, open_mesh_device
 from opreg.ops.devices.settings import DispatchCoreType
+from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
 from opreg.ops.mesh.mappers import (
     ConcatMesh2dToTensor,
     ConcatMeshToTensor,
@@ -21,11 +29,13 @@ __all__ = [
     "ConcatMeshToTensor",
     "DispatchCoreType",
     "MeshDevice",
+    "MeshDeviceView",
     "MeshToTensor",
     "ReplicateTensorToMesh",
     "ReplicateTensorToMeshWrapper",
     "ShardTensor2dMesh",
     "ShardTensorToMesh",
+    "SystemMeshDescriptor",
     "TensorToMesh",
     "close_mesh_device",
     "create_mesh_device",
@@ -35,4 +45,7 @@ __all__ = [
     "get_num_pcie_devices",
     "get_pcie_device_ids",
     "open_mesh_device",
+    "visualize_mesh_device",
+    "visualize_system_mesh",
+    "visualize_tensor",
 ]
