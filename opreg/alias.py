@@ -1,23 +1,30 @@
-"""Making `import ttnn` give opreg."""
+"""Making `import ttnn` give opreg, in this process and in those that `multiprocessing` starts from it."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
+import attrs
+
+from opreg.config import CONFIG, Config
 from opreg.errors import OpError
 
 __all__ = ["install"]
 
 
+@attrs.frozen
 class _Alias:
-    """Finds `ttnn` and each module under it, users' namespaces included, as the very objects under `opreg.ttnn`."""
+    """Finds `package` and each module under it, users' namespaces included, as the very objects under `opreg`."""
+
+    package: str
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.partition(".")[0] != "ttnn" or _module(name) is None:
+        if name.partition(".")[0] != self.package or _module(name) is None:
             return None
         return ModuleSpec(name, self)  # type: ignore[arg-type]
 
@@ -30,19 +37,45 @@ class _Alias:
 
 
 def _module(name: str) -> ModuleType | None:
-    found: object = import_module("opreg.ttnn")
-    for word in name.split(".")[1:]:
+    package, *words = name.split(".")
+    found: object = import_module(f"opreg.{package}")
+    for word in words:
         found = getattr(found, word, None)
     return found if isinstance(found, ModuleType) else None
 
 
-_ALIAS = _Alias()
+class _Inheritance:
+    """Unpickling this gives a new process the alias, and the settings as they were when it was pickled."""
+
+    def __reduce__(self) -> tuple[Callable[[Config], None], tuple[Config]]:
+        return _inherit, (CONFIG,)
+
+
+def _inherit(settings: Config) -> None:
+    install()
+    CONFIG.adopt(settings)
+
+
+def _pass_on_to_children() -> None:
+    """A spawned child unpickles its preparation data before it imports the program, so the alias travels there."""
+    from multiprocessing import forkserver, spawn
+
+    usual = spawn.get_preparation_data
+
+    def get_preparation_data(name: str) -> dict[str, Any]:
+        return usual(name) | {"opreg": _Inheritance()}
+
+    spawn.get_preparation_data = get_preparation_data
+    if vars(forkserver._forkserver)["_preload_modules"] == ["__main__"]:  # type: ignore[attr-defined]
+        forkserver.set_forkserver_preload([])  # the server has no alias, so each child imports the program instead
 
 
 def install() -> None:
-    """Make `import ttnn`, and imports of its submodules, give opreg's for the rest of this process."""
+    """Make `import ttnn`, and imports of its submodules, give opreg's in this process and its children."""
     loaded = sys.modules.get("ttnn")
     if loaded is not None and loaded.__name__ != "opreg.ttnn":
         raise OpError("another ttnn package is already imported; call opreg.install() before `import ttnn`")
-    if _ALIAS not in sys.meta_path:
-        sys.meta_path.insert(0, _ALIAS)
+    if _Alias("ttnn") not in sys.meta_path:
+        sys.meta_path.insert(0, _Alias("ttnn"))
+        sys.meta_path.append(_Alias("tracy"))  # last, since Tenstorrent's own works on opreg and does more
+        _pass_on_to_children()

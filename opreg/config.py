@@ -24,6 +24,7 @@ PACKAGE = os.path.dirname(__file__) + os.sep
 MAX_DEVICES = 32
 F = TypeVar("F", bound=Callable[..., Any])
 
+warned_lines: set[tuple[str, int]] = set()  # the file and line of each `CardLimitWarning` so far
 _rule_resets: list[Callable[[], None]] = []
 
 
@@ -107,16 +108,6 @@ def manage_config(name: str, value: object) -> Iterator[None]:
         setattr(CONFIG, name, before)
 
 
-def parse_mesh_shape(text: str) -> tuple[int, int]:
-    """Read the value of a `--mesh` option."""
-    from argparse import ArgumentTypeError
-
-    rows, _, columns = text.lower().replace("×", "x").partition("x")
-    if not (rows.isdecimal() and columns.isdecimal() and 1 <= int(rows) * int(columns) <= MAX_DEVICES):
-        raise ArgumentTypeError(f"a mesh is ROWSxCOLS, such as 1x8, with 1 to {MAX_DEVICES} devices; got {text!r}")
-    return int(rows), int(columns)
-
-
 def card_limit(message: str) -> None:
     """Refuse a call that only the card cannot do. In lenient mode this warns and returns, so compute the answer."""
     if not CONFIG.lenient:
@@ -139,6 +130,8 @@ def warn_caller(message: str, category: type[Warning]) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
+    if category is CardLimitWarning:
+        warned_lines.add((frame.f_code.co_filename, frame.f_lineno))
     warnings.warn(message, category, stacklevel=level)
 
 

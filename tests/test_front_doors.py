@@ -1,3 +1,5 @@
+import json
+import multiprocessing
 import sys
 import types
 
@@ -63,19 +65,62 @@ def test_importing_opreg_loads_nothing_heavy():
     assert done.stdout == "set()\n"
 
 
-def test_the_pytest_plugin_serves_only_with_its_flag(tmp_path):
-    script(
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_the_alias_and_the_options_reach_children(tmp_path, method):
+    path = script(
         tmp_path,
         """
-        def test_device(device):
-            import ttnn
-            assert device.arch() is ttnn.Arch.BLACKHOLE
+        import multiprocessing, sys, ttnn
 
-        def test_alias():
-            import ttnn
+        def settings():
+            return ttnn.get_arch_name(), ttnn.get_num_devices(), ttnn.CONFIG.compute, ttnn.CONFIG.strict_card
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+                print(*pool.apply_async(settings).get(100))
         """,
-        "test_model.py",
     )
-    assert "2 passed" in python("-m", "pytest", "--opreg", "--arch", "blackhole", cwd=tmp_path).stdout
-    without = python("-m", "pytest", cwd=tmp_path).stdout
-    assert "fixture 'device' not found" in without and "No module named 'ttnn'" in without
+    done = python("-m", "opreg", "run", "--arch=blackhole", "--mesh=1x2", "--no-compute", "--strict-card", path, method)
+    assert done.stdout == "blackhole 2 False True\n", done.stderr
+
+
+def test_signposts_and_zones_are_in_the_profile(tmp_path):
+    path = script(
+        tmp_path,
+        """
+        import ttnn
+        from tracy import Profiler, signpost
+
+        (profiler := Profiler()).enable()
+        signpost(header="start", message="first pass")
+        ttnn.start_tracy_zone("model.py", "layer", 7)
+        ttnn.profiler.tracy_message("inside")
+        print(ttnn.stop_tracy_zone(), profiler.disable(), ttnn.stop_tracy_zone())
+        """,
+    )
+    assert python("-m", "opreg", "run", "--profile", tmp_path / "out.json", path).stdout == "False None True\n"
+    events = [each for each in json.loads((tmp_path / "out.json").read_text())["traceEvents"] if each["ph"] != "M"]
+    assert [(each["name"], each["ph"], each["args"]["detail"]) for each in events[:3]] == [
+        ("start", "i", "first pass"),
+        ("inside", "i", ""),
+        ("layer", "X", "model.py:7"),
+    ]
+    assert events[3]["name"] == "tracy.Profiler" and events[3]["ts"] <= events[0]["ts"]
+
+
+def test_a_run_ends_with_a_count_of_the_lines_that_a_card_would_refuse(tmp_path):
+    path = script(
+        tmp_path, "from opreg.config import card_warning\nfor _ in 'ab': card_warning('x')\ncard_warning('y')"
+    )
+    done = python("-m", "opreg", "run", path)
+    assert (done.returncode, done.stderr.count("CardLimitWarning")) == (0, 2) and "on 2 source lines" in done.stderr
+    assert python("-m", "opreg", "run", "--strict-card", path).stderr.endswith("CardLimitError: x\n")
+
+
+def test_paths_into_the_compiled_module_give_the_public_objects():
+    import ttnn._ttnn.deprecated.operations.primary
+    from ttnn._ttnn.tensor import Tensor
+
+    assert Tensor is ttnn.Tensor and ttnn._ttnn.multi_device.MeshDevice is ttnn.MeshDevice
+    assert ttnn._ttnn.operations.ccl.Topology is ttnn.Topology and ttnn.ttnn.add is ttnn._ttnn.operations.binary.add
+    assert not hasattr(ttnn._ttnn.tensor, "Nothing") and not hasattr(ttnn._ttnn, "program_descriptor")

@@ -18,6 +18,7 @@ from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, observe
 from opreg.errors import OpError
 from opreg.launch import host_tensor, map_tensors, read, tensors_in
 from opreg.launch.calls import Call, failure_behind, thread
+from opreg.observe.correlation import correlation
 from opreg.tensor import Array, DataType, MeshCoordinate, Tensor, spread_of
 from opreg.tensor.storage import shard
 from opreg.testing.closeness import difference, excess
@@ -133,7 +134,7 @@ def _verdict_on(
         found = difference(got, want, dtype=tensor.dtype)
         if found and got.shape == want.shape:
             if (least := CONFIG.comparison_mode_pcc) is not None:
-                pcc = _correlation(got, want)
+                pcc = correlation(got, want, undefined=0.0)
                 found = None if pcc >= least else f"the correlation is {pcc:.6f}, below {least}; {found}"
             else:
                 others = (golden(shake)[slot][1] for shake in _shakes(step, 3 if got.size > 1024 else 16))
@@ -170,9 +171,3 @@ def _is_explained(errors: Array, want: Array, others: Iterator[Any]) -> bool:
             if np.linalg.norm(errors) <= total and errors.max() <= 2 * worst:
                 return True
     return False
-
-
-def _correlation(got: Array, want: Array) -> float:
-    with np.errstate(all="ignore"):
-        pair = np.nan_to_num([got.ravel(), want.ravel()], posinf=0, neginf=0)
-        return float(np.nan_to_num(np.corrcoef(pair)[0, 1])) if got.size > 1 else 0.0

@@ -16,6 +16,7 @@ from opreg.device.allocator import Allocator
 from opreg.device.memory import Memory
 from opreg.launch import worker
 from opreg.launch.calls import Call, thread
+from opreg.observe import marks
 from opreg.tensor import BufferType, TensorSpec
 from opreg.tensor.packing import packed_size
 from opreg.tensor.storage import Storage
@@ -122,6 +123,7 @@ class Recording:
         self.ops: dict[tuple[str, object, int], OpTotals] = {}
         self.memories: dict[Allocator, History] = {}
         self.spans: list[Span] = []
+        self.marks: list[marks.Mark] = []
         self.spans_lost = 0
         self._keep_spans = keep_spans
         self._lock = threading.RLock()
@@ -144,6 +146,10 @@ class Recording:
         start = perf_counter()
         run()
         self._totals(call).worker_seconds += self._span(call, start)
+
+    def on_mark(self, mark: marks.Mark) -> None:
+        if self._keep_spans and len(self.marks) < MAX_SPANS:
+            self.marks.append(mark)
 
     def on_memory(self, event: str, memory: Memory, storage: Storage) -> None:
         spec = storage.spec
@@ -190,6 +196,7 @@ def record(*, keep_spans: bool = False) -> Iterator[Recording]:
         (observers, recording.on_call),
         (worker.watchers, recording.on_task),
         (Memory.watchers, recording.on_memory),
+        (marks.watchers, recording.on_mark),
     ]
     for watchers, watcher in seams:
         watchers.append(watcher)

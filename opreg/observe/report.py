@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
+from urllib.parse import quote
 
 from opreg.config import CONFIG
 from opreg.launch.calls import Call
@@ -22,14 +23,35 @@ def render(recording: Recording, program: str, error: BaseException | None = Non
     """The page for a run of `program` that ended with `error`, or well."""
     histories = sorted(recording.memories.values(), key=lambda each: (each.refused is None, each.kind.value))
     outcome = "" if error is None else f"<pre class=error>{escape(f'{type(error).__name__}: {error}')}</pre>"
-    page = Template(files("opreg.observe").joinpath("report.html").read_text(encoding="utf-8"))
-    return page.substitute(
-        program=escape(program),
-        summary=f"{recording.steps:,} op calls on {escape(CONFIG.arch)}{'' if CONFIG.compute else ', not computed'}",
-        outcome=outcome,
-        memories="".join(_memory(history, recording.steps) for history in histories) or "<p>No device memory was used.",
-        ops=_ops(recording),
+    memories = "".join(_memory(history, recording.steps) for history in histories) or "<p>No device memory was used."
+    ops = (
+        "<section id=ops><h2>Ops <small>by the line that calls them; click a heading to sort</small></h2>"
+        "<p>Times are this host's and say nothing of a card's. A caller's time includes its waits for the worker.</p>"
+        f"{_ops(recording)}</section>"
     )
+    return _page(program, f"{recording.steps:,} op calls", outcome + memories + ops)
+
+
+def peak_share(recording: Recording, kind: BufferType) -> float:
+    """How full that memory became, on the device where it was fullest."""
+    histories = [each for each in recording.memories.values() if each.kind is kind and each.peak.used]
+    return max((each.peak.used / each.allocator.capacity for each in histories), default=0.0)
+
+
+def render_index(title: str, tests: Sequence[tuple[str, str, str, float, float]]) -> str:
+    """The page that leads to many others. A test is its name, link, outcome, and peak shares of L1 and DRAM."""
+    rows = [
+        [f'<td><a href="{quote(link)}">{escape(name)}</a>', _text(outcome), *(_number(x, f"{x:.1%}") for x in peaks)]
+        for name, link, outcome, *peaks in tests
+    ]
+    table = _table(["Test", "Outcome", "#Peak L1", "#Peak DRAM"], rows)
+    return _page(title, f"{len(tests):,} tests", f"<section id=ops>{table}</section>")
+
+
+def _page(title: str, count: str, body: str) -> str:
+    page = Template(files("opreg.observe").joinpath("report.html").read_text(encoding="utf-8"))
+    summary = f"{count} on {CONFIG.arch}{'' if CONFIG.compute else ', not computed'}"
+    return page.substitute(title=escape(title), summary=escape(summary), body=body)
 
 
 def _memory(history: History, steps: int) -> str:

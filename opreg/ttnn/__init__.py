@@ -10,8 +10,10 @@ from opreg.config import manage_config as manage_config
 from opreg.config_files import *
 from opreg.config_files import load_from_environment as _load_from_environment
 from opreg.decorators.introspection import *
+from opreg.observe.correlation import *
 from opreg.observe.goldens import *
 from opreg.observe.hooks import *
+from opreg.observe.marks import *
 from opreg.ops.attention import *
 from opreg.ops.backward import *
 from opreg.ops.capture import *
@@ -38,9 +40,12 @@ from opreg.ttnn import experimental as experimental
 from opreg.ttnn import kv_cache as kv_cache
 from opreg.ttnn import model_preprocessing as model_preprocessing
 from opreg.ttnn import operations as operations
+from opreg.ttnn import profiler as profiler
+from opreg.ttnn import torch_tracer as torch_tracer
 from opreg.ttnn import tracer as tracer
 from opreg.ttnn import transformer as transformer
 from opreg.ttnn import types as types
+from opreg.ttnn._compiled import ROOT as _ttnn  # noqa: F401
 from opreg.ttnn.types import *
 
 _load_from_environment()
@@ -57,4 +62,5 @@ if not _typing.TYPE_CHECKING:
             # Programs restore saved settings with `ttnn.CONFIG = saved`, and all of opreg holds the one object.
             CONFIG.adopt(value) if name == "CONFIG" else super().__setattr__(name, value)
 
-    _sys.modules[__name__].__class__ = _Module
+    ttnn = _sys.modules[__name__]  # TT-NN's module has itself as an attribute, and models go through it
+    ttnn.__class__ = _Module

@@ -1,16 +1,14 @@
-"""Drawing the op calls that eager code makes."""
+"""Tracing the ops and the PyTorch calls that eager code makes."""
 
 import typing as _typing
 
 # The graph package loads on first use, which keeps `import ttnn` quick.
 if _typing.TYPE_CHECKING:
-    from opreg.graph.drawing import *
+    from opreg.observe.tracer import *
 else:
     from importlib import import_module as _import_module
 
-    __all__ = ["disable_tracing", "enable_tracing", "trace", "visualize"]
-
     def __getattr__(name):
-        if name not in __all__:
+        if (name.startswith("_") and name != "__all__") or not hasattr(_import_module("opreg.observe.tracer"), name):
             raise AttributeError(f"ttnn.tracer has no attribute {name!r}")
-        return getattr(_import_module("opreg.graph.drawing"), name)
+        return getattr(_import_module("opreg.observe.tracer"), name)

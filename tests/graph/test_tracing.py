@@ -317,16 +317,3 @@ def test_a_graph_prints_as_text_and_as_graphviz(t):
     ]
     assert graph.to_dot().startswith('digraph "step" {')
     assert 'n0 -> result [label="tensor<2x3xbf16, tile, l1>"];' in graph.to_dot()
-
-
-def test_ttnn_tracer_draws_the_calls_behind_a_result(device, tmp_path):
-    from xml.etree import ElementTree
-
-    with ttnn.tracer.trace():
-        x = ttnn.from_torch(torch.zeros(2, 3), ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
-        ttnn.relu(x)
-        output = ttnn.to_torch(ttnn.exp(x))
-    source = ttnn.tracer.visualize(output, file_name=tmp_path / "calls.svg")
-    labels = [each.text for each in ElementTree.parse(tmp_path / "calls.svg").iterfind("{*}text")]
-    assert labels == [f"{name} [2, 3]" for name in ("input", "ttnn.from_torch", "ttnn.exp", "ttnn.to_torch")]
-    assert (source.count("->"), output.sum(), observers) == (3, 6, [])

@@ -1,0 +1,3 @@
+"""Marks and zones in the profile."""
+
+from opreg.observe.marks import *
