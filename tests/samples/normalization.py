@@ -34,6 +34,15 @@ SAMPLES = {
     "ttnn.rms_norm_pre_all_gather": SUMMARIES,
     "ttnn.layer_norm_post_all_gather": FINISHES,
     "ttnn.rms_norm_post_all_gather": FINISHES,
+    "ttnn.experimental.dit_layernorm_pre_allgather": [lambda t: call(t(1, 2, 5, 40), t(1, 40), check_atol=1e-3)],
+    "ttnn.experimental.dit_layernorm_post_allgather": [
+        lambda t: call(t(1, 2, 5, 40), t(1, 2, 5, 128, low=1), weight=t(2, 1, 40), bias=t(40))
+    ],
+    "ttnn.experimental.wan_fused_rmsnorm_pre_allgather": [lambda t: call(t(1, 1, 5, 40))],
+    "ttnn.experimental.wan_fused_rmsnorm_post_allgather": [
+        lambda t: call(t(1, 1, 5, 64), t(1, 1, 5, 64, low=1), num_heads_per_device=2, weight=t(1, 64))
+    ],
+    "ttnn.experimental.dit_rms_norm_unary_fused": [lambda t: call(t(3, 33), 0.1, t(33), activation="relu")],
     "ttnn.batch_norm": [
         lambda t: call(t(2, 3, 5, 7), training=True, weight=t(1, 3, 1, 1)),
         lambda t: call(

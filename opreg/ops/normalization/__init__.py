@@ -1,5 +1,6 @@
 """Softmax and the norms."""
 
+from opreg.ops.normalization import experimental as experimental
 from opreg.ops.normalization.configs import (
     LayerNormDefaultProgramConfig,
     LayerNormShardedMultiCoreProgramConfig,

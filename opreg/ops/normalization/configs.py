@@ -1,4 +1,4 @@
-"""How softmax and the norms are laid out on the card's cores. No field changes a value."""
+"""How softmax and the norms are laid out on the card's cores."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 import attrs
 
-from opreg.config import card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.device import Arch
+from opreg.ops.checks import hint
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity, init_device_compute_kernel_config
-from opreg.tensor import CoreCoord, ShardSpec, TensorSpec
+from opreg.tensor import CoreCoord, ShardSpec, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 from opreg.tensor.shape import TILE_SIZE
 
@@ -89,6 +90,38 @@ def check_blocks(
         )
     if config.subblock_w < 1 or config.block_w % config.subblock_w:
         card_limit(f"program_config has subblock_w {config.subblock_w}, which must divide block_w {config.block_w}")
+
+
+def check_configs(
+    centre: bool, x: Tensor, config: LayerNormProgramConfig | None, compute_kernel_config: object
+) -> None:
+    """The configs of a layer norm if `centre`, and otherwise of an RMS norm, must suit its input."""
+    hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    hint("program_config", config, LayerNormProgramConfig)
+    shard = x.spec.memory_config.shard_spec
+    if isinstance(config, LayerNormShardedMultiCoreProgramConfig):
+        check_blocks(config, x.spec)
+    elif config is not None and x.is_sharded():
+        card_limit("program_config is for an interleaved input, and input_tensor is sharded")
+    if config is not None and config.use_welford and not centre:
+        card_warning("program_config has use_welford, which the card has for layer norm and not for RMS norm")
+    if shard is not None and (fault := _grid_fault(shard, getattr(config, "compute_with_storage_grid_size", None))):
+        card_warning(fault)
+
+
+@cached_rule
+def _grid_fault(shard: ShardSpec, grid: CoreCoord | None) -> str | None:
+    x, y = shard.grid.bounding_box().grid_size()
+    if x * y != shard.num_cores():
+        return f"input_tensor is sharded over {shard.num_cores()} of {x} × {y} cores; the card takes a full rectangle"
+    if grid is not None and (x > grid.x or y > grid.y):
+        return f"input_tensor is sharded over x={x}, y={y} cores, and program_config has only x={grid.x}, y={grid.y}"
+    return None
+
+
+def require_reciprocals(recip_tensor: Tensor | None) -> None:
+    if recip_tensor is None:
+        card_warning("with use_welford the card needs a recip_tensor, which ttnn.create_layer_norm_reciprocals makes")
 
 
 def layernorm_default_compute_config(arch: Arch) -> DeviceComputeKernelConfig:

@@ -16,7 +16,8 @@ from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.configs import LayerNormProgramConfig, LayerNormShardedMultiCoreProgramConfig, check_blocks
+from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.normalization.configs import LayerNormProgramConfig, check_configs, require_reciprocals
 from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import (
@@ -33,8 +34,8 @@ from opreg.tensor import (
 from opreg.tensor.shape import TILE_SIZE
 
 
-def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None) -> None:
-    """A weight or bias is one row of tiles, or row-major and cut into rows of 32."""
+def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, alike: bool = True) -> None:
+    """A weight or bias is one row of tiles, or row-major and cut into rows of 32; if `alike`, both the same."""
     width = spec.dims[-1] if spec.dims else 1
     for name, each in (("weight", weight), ("bias", bias)):
         if each is None:
@@ -55,7 +56,7 @@ def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec |
                     f"{name} is ROW_MAJOR with shape {shape}; the card takes [{-(-width // TILE_SIZE)}, 32], or tiles"
                 )
             checks.require_dtype(name, each, (DataType.BFLOAT16, DataType.FLOAT32))
-    if weight and bias:
+    if weight and bias and alike:
         checks.require_layout("beside this weight, bias", bias, weight.layout)
 
 
@@ -94,16 +95,18 @@ def _plan(
     residual: TensorSpec | None,
     epsilon: float,
     memory_config: MemoryConfig | None,
+    activation: Activation | None,
 ) -> tuple[Kernel, TensorSpec]:
     if centre and not spec.dims:
         raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
     width, output = spec.dims[-1] if spec.dims else 1, checks.output_spec(spec, memory_config)
-    if not centre and spec.dims:
+    as_rms_norm = not centre and activation is None  # which alone takes no row-major input
+    if as_rms_norm and spec.dims:
         checks.require_layout("input_tensor", spec, Layout.TILE)
     if not spec.volume:
         return lambda values, *others: values, output
     if spec.dims:
-        if centre and (width % TILE_SIZE or spec.memory_config.is_sharded()):
+        if not as_rms_norm and (width % TILE_SIZE or spec.memory_config.is_sharded()):
             checks.require_layout("input_tensor", spec, Layout.TILE)
         if (
             spec.memory_config.is_sharded()
@@ -124,24 +127,12 @@ def _plan(
         tuned.threads.split(
             lambda i, j: loop(rows[i:j], gamma, beta, epsilon, centre, out[i:j], narrow), len(rows), rows.size
         )
-        return result
+        return activation(result, spec.dtype) if activation else result
 
     return kernel, output
 
 
-def writes_in_place(x: Tensor, program_config: LayerNormProgramConfig | None, compute_kernel_config: object) -> bool:
-    """Check the configs of a norm, and say whether they ask for the result in place of the input."""
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    checks.hint("program_config", program_config, LayerNormProgramConfig)
-    if type(program_config) is not LayerNormShardedMultiCoreProgramConfig:
-        if program_config is not None and x.is_sharded():
-            card_limit("program_config is for an interleaved input, and input_tensor is sharded")
-        return False
-    check_blocks(program_config, x.spec)
-    return program_config.inplace
-
-
-def _normalize(
+def normalize(
     centre: bool,
     x: Tensor,
     weight: Tensor | None,
@@ -149,10 +140,17 @@ def _normalize(
     residual: Tensor | None,
     epsilon: float,
     memory_config: MemoryConfig | None,
-    in_place: bool,
+    program_config: LayerNormProgramConfig | None,
+    compute_kernel_config: DeviceComputeKernelConfig | None,
+    activation: Activation | None = None,
 ) -> Tensor:
-    kernel, spec = _plan(centre, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), epsilon, memory_config)
-    return launch_op(kernel, present(x, weight, bias, residual), spec, out=x if in_place else None, rounded=True)
+    """Launch a layer norm if `centre`, and otherwise an RMS norm."""
+    check_configs(centre, x, program_config, compute_kernel_config)
+    kernel, spec = _plan(
+        centre, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), epsilon, memory_config, activation
+    )
+    out = x if getattr(program_config, "inplace", False) else None
+    return launch_op(kernel, present(x, weight, bias, residual), spec, out=out, rounded=True)
 
 
 def affine_golden(values: Array, weight: Array | None, bias: Array | None) -> Any:
@@ -160,7 +158,7 @@ def affine_golden(values: Array, weight: Array | None, bias: Array | None) -> An
     return values * (1 if weight is None else weight.flat[:width]) + (0 if bias is None else bias.flat[:width])
 
 
-def _rms_golden(
+def norm_golden(
     input_tensor: Array, *, epsilon: float, weight: Array | None, bias: Array | None,
     residual_input_tensor: Array | None, eps: float | None = None, centre: bool = False,
 ) -> Any:  # fmt: skip
@@ -170,7 +168,7 @@ def _rms_golden(
     return affine_golden(scaled, weight, bias).reshape(input_tensor.shape)
 
 
-@register_operation("ttnn.layer_norm", golden=partial(_rms_golden, centre=True), pure=True)
+@register_operation("ttnn.layer_norm", golden=partial(norm_golden, centre=True), pure=True)
 def layer_norm(
     input_tensor: Tensor,
     *,
@@ -190,11 +188,15 @@ def layer_norm(
     """
     checks.hint("recip_tensor", recip_tensor, Tensor)
     checks.hint("core_grid", core_grid, CoreGrid)
-    in_place = writes_in_place(input_tensor, program_config, compute_kernel_config)
-    return _normalize(True, input_tensor, weight, bias, residual_input_tensor, epsilon, memory_config, in_place)
+    if getattr(program_config, "use_welford", False):
+        require_reciprocals(recip_tensor)
+    return normalize(
+        True, input_tensor, weight, bias, residual_input_tensor, epsilon,
+        memory_config, program_config, compute_kernel_config,
+    )  # fmt: skip
 
 
-@register_operation("ttnn.rms_norm", golden=_rms_golden, pure=True)
+@register_operation("ttnn.rms_norm", golden=norm_golden, pure=True)
 def rms_norm(
     input_tensor: Tensor,
     *,
@@ -212,6 +214,7 @@ def rms_norm(
     `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
     hints.
     """
-    in_place = writes_in_place(input_tensor, program_config, compute_kernel_config)
-    epsilon = epsilon if eps is None else eps
-    return _normalize(False, input_tensor, weight, bias, residual_input_tensor, epsilon, memory_config, in_place)
+    return normalize(
+        False, input_tensor, weight, bias, residual_input_tensor, epsilon if eps is None else eps,
+        memory_config, program_config, compute_kernel_config,
+    )  # fmt: skip
