@@ -46,19 +46,21 @@ class Memory:
 
     def _footprint(self, spec: TensorSpec) -> tuple[Allocator, int]:
         """The memory that a tensor goes in, and the bytes that it takes in each bank."""
-        config = spec.memory_config
-        allocator = self.allocators[config.buffer_type]
-        pages = -(-spec.num_pages // allocator.banks)
-        if config.is_sharded() and (shards := config.nd_shard_spec) and spec.num_pages:
-            if config.shard_spec is None:
-                nd_shards.check_placeable(spec.padded_shape, shards)
-            grid, used = self.chip.grid, nd_shards.cores_with_data(spec.padded_shape, shards)
-            outside = [core for core in used if core.x >= grid.x or core.y >= grid.y]
-            if outside and config.buffer_type is not BufferType.DRAM:
-                raise OpError(f"the shard grid reaches core {tuple(outside[-1])}, and the chip has {grid.x}×{grid.y}")
-            pages = nd_shards.pages_per_core(spec.padded_shape, spec.page_shape, shards)
-        size = pages * round_up(spec.page_bytes, allocator.page_alignment)
+        allocator = self.allocators[spec.memory_config.buffer_type]
+        size = self.pages_per_bank(spec) * round_up(spec.page_bytes, allocator.page_alignment)
         return allocator, round_up(size, self.chip.dram_alignment)
+
+    def pages_per_bank(self, spec: TensorSpec) -> int:
+        config, shards = spec.memory_config, spec.memory_config.nd_shard_spec
+        if not (config.is_sharded() and shards and spec.num_pages):
+            return -(-spec.num_pages // self.allocators[config.buffer_type].banks)
+        if config.shard_spec is None:
+            nd_shards.check_placeable(spec.padded_shape, shards)
+        grid, used = self.chip.grid, nd_shards.cores_with_data(spec.padded_shape, shards)
+        outside = [core for core in used if core.x >= grid.x or core.y >= grid.y]
+        if outside and config.buffer_type is not BufferType.DRAM:
+            raise OpError(f"the shard grid reaches core {tuple(outside[-1])}, and the chip has {grid.x}×{grid.y}")
+        return nd_shards.pages_per_core(spec.padded_shape, spec.page_shape, shards)
 
     def allocate(self, storage: Storage) -> bool:
         """Give `storage` an address, and say whether there was room."""

@@ -74,7 +74,12 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
         task.fresh = ()
         note_write(out._storage, spread)
     device.queue.launch(task)
-    return result
+    return _with_padding_of(host, result)
+
+
+def _with_padding_of(source: Tensor, copy: Tensor) -> Tensor:
+    copy._storage.root.padding = source._storage.get_padding()
+    return copy
 
 
 def read(tensor: Tensor) -> Values:
@@ -99,10 +104,10 @@ def download(tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     if spread is None and len(device.coords) > 1:
         spread = Spread.replicated(device.shape)
     if out is None:
-        return host_tensor(tensor.spec, values, spread)
+        return _with_padding_of(tensor, host_tensor(tensor.spec, values, spread))
     out._storage.spread = spread
     out._storage.store(values)
-    return out
+    return _with_padding_of(tensor, out)
 
 
 def release(tensor: Tensor, force: bool = True) -> None:

@@ -21,7 +21,7 @@ from opreg.tensor.memory_config import (
 from opreg.tensor.shape import TILE_SIZE, Shape, Tile, integers, round_up
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.storage import Shards, StorageType, Values
-from opreg.tensor.tensor import Tensor, coords_of, spread_of
+from opreg.tensor.tensor import Tensor, coords_of, padding_of, set_padding, spread_of
 from opreg.tensor.topology import (
     MeshCoordinate,
     MeshCoordinateRange,
@@ -73,7 +73,9 @@ __all__ = [
     "Values",
     "coords_of",
     "integers",
+    "padding_of",
     "quantize",
     "round_up",
+    "set_padding",
     "spread_of",
 ]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+
+import numpy as np
 
 from opreg.errors import OpError
 from opreg.tensor.cores import CoreCoord, CoreRange
@@ -35,11 +38,15 @@ def check(shards: NdShardSpec, layout: Layout, tile: Tile) -> None:
         raise OpError(f"in tile layout a shard must be whole {tile.height}×{tile.width} tiles, got {list(shape)}")
 
 
+def _folded(padded: Dims, rank: int) -> Dims:
+    """A shape at the rank of its shards: the dimensions that they lack are folded into the first that they have."""
+    split = max(len(padded) - rank, 0) + 1
+    return Shape((math.prod(padded[:split]), *padded[split:])).to_rank(rank)
+
+
 def counts(padded: Dims, shape: Dims) -> Dims:
-    """The number of shards along each of their dimensions. Those that only the tensor has are folded into the first."""
-    split = max(len(padded) - len(shape), 0) + 1
-    sizes = Shape((math.prod(padded[:split]), *padded[split:])).to_rank(len(shape))
-    return tuple(-(-size // side) for size, side in zip(sizes, shape, strict=True))
+    """The number of shards along each of their dimensions."""
+    return tuple(-(-size // side) for size, side in zip(_folded(padded, len(shape)), shape, strict=True))
 
 
 def cores_with_data(padded: Dims, shards: NdShardSpec) -> list[CoreCoord]:
@@ -118,3 +125,15 @@ def in_both_forms(padded: Dims, config: MemoryConfig) -> MemoryConfig:
     else:
         return config
     return config.in_both_forms(kind, flat, nd)
+
+
+def page_places(padded: Dims, page: tuple[int, int], shards: NdShardSpec) -> Iterator[tuple[CoreCoord, int]]:
+    """For each page of a tensor in turn, the core that holds it and its place among that core's pages."""
+    parts, cores = counts(padded, shards.shard_shape), cores_with_data(padded, shards)
+    unit = Shape(page[-len(parts) :]).to_rank(len(parts))
+    sides = [size // step for size, step in zip(shards.shard_shape, unit, strict=True)]
+    sizes = [size // step for size, step in zip(_folded(padded, len(parts)), unit, strict=True)]
+    outer, inner = np.divmod(np.indices(sizes).reshape(len(sizes), -1), np.array(sides)[:, None])
+    turn, core = np.divmod(np.ravel_multi_index(tuple(outer), parts), len(cores))
+    places = turn * math.prod(sides) + np.ravel_multi_index(tuple(inner), sides)
+    return zip((cores[each] for each in core), places.tolist(), strict=True)

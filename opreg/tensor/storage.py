@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Final, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -43,6 +43,17 @@ FREED: Final = Spoiled()
 Values: TypeAlias = Array | Shards
 
 
+class Padding(NamedTuple):
+    """What lies around a tensor's elements: one number, or anything at all for as long as they are `logical`."""
+
+    fill: float = 0
+    whole: Values | None = None  # in the padded shape
+    logical: Values | None = None
+
+
+NO_PADDING: Final = Padding()
+
+
 class Storage:
     """The part of a tensor that queued work refers to, so that the tensor itself can be dropped, and freed, at once.
 
@@ -59,6 +70,7 @@ class Storage:
         "device",
         "expected",
         "owners",
+        "padding",
         "plain",
         "released",
         "size",
@@ -67,6 +79,7 @@ class Storage:
         "stamp",
         "value",
     )
+    padding: Padding  # of a root, and unset on most
     expected: Spread | None  # of a promise: the spread of its call's inputs, which the worker never changes
 
     def __init__(
@@ -102,6 +115,9 @@ class Storage:
         if self.spread is not None:
             return self.spread.coords
         return (MeshCoordinate(0, 0),) if self.device is None else self.device.coords
+
+    def get_padding(self) -> Padding:
+        return getattr(self.root, "padding", NO_PADDING)
 
     def is_released(self) -> bool:
         return self.released or (self.base is not None and self.base.is_released())

@@ -14,7 +14,7 @@ from opreg.tensor.memory_config import MemoryConfig
 from opreg.tensor.seam import ttnn
 from opreg.tensor.shape import Shape, Tile, round_up
 from opreg.tensor.spec import TensorSpec
-from opreg.tensor.storage import Storage, StorageType
+from opreg.tensor.storage import Padding, Storage, StorageType
 from opreg.tensor.topology import MeshCoordinate, MeshShape, Spread, TensorTopology, missing
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ class Tensor:
         return ttnn.to_torch(self, mesh_composer=mesh_composer)
 
     def to_torch_with_padded_shape(self) -> torch.Tensor:
-        """The values with their padding, which is zero unless it was set on the host."""
+        """The values with their padding, which is zero unless a call has set it."""
         return ttnn.to_torch(ttnn._padding.with_padding_shown(self.cpu()))
 
     def pad(self, output_shape: Sequence[int], start: Sequence[int], pad_value: float, /) -> Tensor:
@@ -313,6 +313,17 @@ def spread_of(tensor: Tensor) -> Spread | None:
     """The devices that hold `tensor`, or `None` if it is whole on the host or on every device of its mesh."""
     _ = tensor.spec  # a pending tensor learns its spread with its spec
     return tensor._storage.spread
+
+
+def padding_of(tensor: Tensor) -> float:
+    """The number in the tensor's padding: zero, unless a call has put another there."""
+    return tensor._storage.get_padding().fill
+
+
+def set_padding(tensor: Tensor, fill: float) -> Tensor:
+    """Note that the padding of `tensor` now holds `fill`, and return it. Kernels never see it."""
+    tensor._storage.root.padding = Padding(fill)
+    return tensor
 
 
 def coords_of(tensor: Tensor) -> tuple[MeshCoordinate, ...]:

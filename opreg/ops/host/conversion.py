@@ -149,8 +149,7 @@ def from_torch(
     if spec is None or spec.dims != dims:
         spec = TensorSpec(dims, dtype, layout, memory_config=memory_config, tile=tile)
 
-    # On a device only a block float can tell what its padding was.
-    padded = bool(pad_value) and spec.padded_shape != dims and (device is None or dtype.is_block_float)
+    padded = bool(pad_value) and spec.padded_shape != dims and dtype.is_block_float  # it shares their exponents
     values = None
     if CONFIG.compute:
         check_fits_host(math.prod(tensor.shape) * dtype.numpy.itemsize)
@@ -158,6 +157,8 @@ def from_torch(
         hold = partial(filled, spec=spec, pad_value=pad_value or 0) if padded else partial(quantize, dtype=dtype)
         values = hold(array) if mapper is None else mapper.split(array, hold)
     host = (padded_tensor if padded else host_tensor)(spec, values, spread)
+    if pad_value:
+        host._storage.padding = host._storage.get_padding()._replace(fill=pad_value)
     return host if device is None else upload(host, device, spec)
 
 

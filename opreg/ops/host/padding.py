@@ -1,6 +1,6 @@
 """Host tensors whose padding has values, and the `Tensor` methods that set and read it.
 
-Only these methods and tensor files ever see padding. It is dropped when a tensor goes to a device.
+Only these methods and tensor files ever see padding: a kernel never does.
 """
 
 from __future__ import annotations
@@ -25,23 +25,18 @@ from opreg.tensor import (
     ShardOrientation,
     Spread,
     Tensor,
-    TensorMemoryLayout,
     TensorSpec,
     Tile,
     Values,
+    coords_of,
     integers,
+    padding_of,
     quantize,
     round_up,
     spread_of,
 )
-from opreg.tensor.storage import Storage, map_shards
-from opreg.tensor.tensor import wrap
-
-
-class _Padded(Storage):
-    __slots__ = ("logical", "whole")
-    whole: Values  # in the padded shape
-    logical: Values  # the values that `whole` goes with; a copy into the tensor replaces them
+from opreg.tensor.paging import cuts
+from opreg.tensor.storage import Padding, map_shards, shard
 
 
 def _window(start: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
@@ -74,22 +69,22 @@ def filled(array: Array, spec: TensorSpec, pad_value: float) -> Array:
     return quantize(embedded(exact, spec.padded_shape, fill), spec.dtype)
 
 
-def padded_tensor(spec: TensorSpec, whole: Values | None, spread: Spread | None) -> Tensor:
-    """A host tensor from values of its padded shape."""
-    if whole is None:
-        return host_tensor(spec, None, spread)
-    storage = _Padded(spec, None, spread)
-    storage.whole = whole
-    storage.value = storage.logical = map_shards(lambda array: cropped(array, spec), whole)
-    return wrap(storage)
+def padded_tensor(spec: TensorSpec, whole: Values | None, spread: Spread | None, fill: float = 0) -> Tensor:
+    """A host tensor from values of its padded shape, which were padded with `fill`."""
+    logical = None if whole is None else map_shards(lambda array: cropped(array, spec), whole)
+    tensor = host_tensor(spec, logical, spread)
+    tensor._storage.padding = Padding(fill, whole, logical)
+    return tensor
 
 
 def padded_values(tensor: Tensor) -> Values:
     """A host tensor's values in its padded shape."""
-    storage, values, shape = tensor._storage, read(tensor), tensor.padded_shape
-    if isinstance(storage, _Padded) and storage.logical is values:
-        return storage.whole
-    return values if shape == tensor.shape else map_shards(lambda array: embedded(array, shape), values)
+    values, (fill, whole, logical), spec = read(tensor), tensor._storage.get_padding(), tensor.spec
+    if whole is not None and logical is values and shard(whole, coords_of(tensor)[0]).shape == spec.padded_shape:
+        return whole
+    if spec.padded_shape == spec.shape:
+        return values
+    return map_shards(lambda array: filled(array, spec, fill) if fill else embedded(array, spec.padded_shape), values)
 
 
 def _check_on_host(method: str, tensor: Tensor) -> None:
@@ -110,7 +105,7 @@ def pad(tensor: Tensor, output_shape: Sequence[int], start: Sequence[int], pad_v
     whole = None
     if host_values(tensor) is not None:
         whole = map_shards(lambda array: embedded(array, shape, fill, start), padded_values(tensor))
-    return padded_tensor(tensor.spec.replace(padded_shape=shape), whole, spread_of(tensor))
+    return padded_tensor(tensor.spec.replace(padded_shape=shape), whole, spread_of(tensor), fill)
 
 
 def divup(a: int, b: int) -> int:
@@ -175,33 +170,26 @@ def with_layout(tensor: Tensor, layout: Layout) -> Tensor:
             card_limit(f"Tensor.to: a padded {tensor.dtype.label} tensor cannot lose its tiles, got {tensor.spec}")
         return tensor
     spec, storage = tensor.spec.replace(layout=layout, memory_config=DRAM_MEMORY_CONFIG), tensor._storage
-    if layout is Layout.TILE and isinstance(storage, _Padded):
+    if layout is Layout.TILE and storage.get_padding().whole is not None:
         spec = spec.replace(padded_shape=tensor.padded_shape)
         if spec.padded_shape == tensor.padded_shape:
-            return padded_tensor(spec, padded_values(tensor), storage.spread)
+            return padded_tensor(spec, padded_values(tensor), storage.spread, padding_of(tensor))
     return host_tensor(spec, host_values(tensor), storage.spread)
 
 
 def extract_shard(tensor: Tensor, core: CoreCoord | int) -> Tensor:
-    config = tensor.memory_config()
-    shard = config.shard_spec
-    if not tensor.is_sharded() or shard is None:
-        raise OpError(f"Tensor.extract_shard needs a sharded device tensor, got {tensor.spec}")
-    row_wise = shard.orientation is ShardOrientation.ROW_MAJOR
-    cores = shard.grid.cores(row_wise)
+    shards = tensor.memory_config().shard_spec
+    if not tensor.is_sharded() or shards is None:
+        raise OpError(f"Tensor.extract_shard needs a device tensor in 2-d shards, got {tensor.spec}")
+    row_wise, kind = shards.orientation is ShardOrientation.ROW_MAJOR, tensor.memory_config().memory_layout
+    cores = shards.grid.cores(row_wise)
     if core not in (cores if isinstance(core, CoreCoord) else range(len(cores))):
         raise OpError(f"Tensor.extract_shard: {core} is not one of the tensor's {len(cores)} cores")
     number, width = cores.index(core) if isinstance(core, CoreCoord) else core, tensor.padded_shape[-1]
-    across = len(cores) if config.memory_layout is TensorMemoryLayout.WIDTH_SHARDED else 1
-    if config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
-        columns, rows = shard.grid.bounding_box().grid_size()
-        across = columns if row_wise else rows
-    start = number // across * shard.height, number % across * shard.width
-    shape, host = (1, 1, *shard.shape), tensor.cpu()
-    values = map_shards(
-        lambda array: _frozen(embedded(array.reshape(-1, width)[_window(start, shard.shape)], shape)),
-        padded_values(host),
-    )
+    row, column = divmod(number, cuts(kind, shards.grid, shards.orientation)[1])
+    window = _window((row * shards.height, column * shards.width), shards.shape)
+    shape, host = (1, 1, *shards.shape), tensor.cpu()
+    values = map_shards(lambda array: _frozen(embedded(array.reshape(-1, width)[window], shape)), padded_values(host))
     return host_tensor(tensor.spec.replace(shape=shape, memory_config=DRAM_MEMORY_CONFIG), values, spread_of(host))
 
 
