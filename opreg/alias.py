@@ -66,7 +66,7 @@ def _pass_on_to_children() -> None:
         return usual(name) | {"opreg": _Inheritance()}
 
     spawn.get_preparation_data = get_preparation_data
-    if vars(forkserver._forkserver)["_preload_modules"] == ["__main__"]:  # type: ignore[attr-defined]
+    if vars(forkserver._forkserver)["_preload_modules"] == ["__main__"]:
         forkserver.set_forkserver_preload([])  # the server has no alias, so each child imports the program instead
 
 

@@ -17,7 +17,7 @@ def correlation(one: Array, other: Array, undefined: float) -> float:
     """Pearson's, with values that are not finite taken as zero. It is `undefined` if either side is constant."""
     with np.errstate(all="ignore"):
         pair = np.nan_to_num(np.array([one.ravel(), other.ravel()], np.float64), posinf=0, neginf=0)
-        return float(np.nan_to_num(np.corrcoef(pair)[0, 1], nan=undefined)) if one.size > 1 else undefined
+        return float(np.nan_to_num(np.corrcoef(*pair)[0, 1], nan=undefined)) if one.size > 1 else undefined
 
 
 def pearson_correlation_coefficient(expected: Any, actual: Any) -> float:

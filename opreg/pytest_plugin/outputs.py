@@ -23,6 +23,7 @@ class Reports:
         self.index, self.folder = (path / "index.html", path) if is_folder else (path, path.with_suffix(""))
         self.folder.mkdir(exist_ok=True)
         self.tests: list[Any] = []
+        self.error: BaseException | None = None  # of the test that is running
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:

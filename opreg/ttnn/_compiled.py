@@ -16,10 +16,14 @@ ternary_backward trace transformer unary unary_backward uniform""".split()  # no
 
 # Where names are looked for, after any public module that shares the view's name.
 _HOMES = ["ttnn", "ttnn.device", "ttnn.distributed", "ttnn.cluster", "ttnn.operations.ccl", "ops.devices.reports"]
+_HOMES += ["ops.devices.events", "ops.devices.prefetcher"]
 _RENAMED = {
     "DumpDeviceMemoryState": "dump_device_memory_state",
     "GetAllocatorBaseAddress": "get_allocator_base_address",
     "GetMemoryView": "get_memory_view",
+    "GlobalSemaphoreArg": "GlobalSemaphore",
+    "global_semaphore": "GlobalSemaphore",
+    "global_circular_buffer": "GlobalCircularBuffer",
     "deallocate_buffers": "DeallocateBuffers",
     "dump_tensor_flatbuffer": "dump_tensor",
     "load_tensor_flatbuffer": "load_tensor",
