@@ -24,13 +24,13 @@ def without_queue(operation: Operation, kwargs: Kwargs) -> Kwargs:
     return {key: value for key, value in kwargs.items() if key in declared or key not in ("queue_id", "cq_id")}
 
 
-def run_golden(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
-    """The golden's result for arguments that have arrays in place of tensors.
+def run_golden(operation: Operation, args: Args, kwargs: Kwargs, golden: Callable[..., Any] | None = None) -> Any:
+    """The result of `golden`, by default the op's, for arguments that have arrays in place of tensors.
 
     A golden declares only what it needs. Each parameter gets the op's argument of that name or, if there is none and
     it has no default, the one in its position.
     """
-    golden, ordered = golden_of(operation), list(operation.signature.parameters)
+    golden, ordered = golden or golden_of(operation), list(operation.signature.parameters)
     bound = operation.signature.bind_partial(*args, **without_queue(operation, kwargs))
     given = dict(bound.arguments)
     bound.apply_defaults()

@@ -6,6 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from types import FrameType
 from typing import Any, Protocol
 
@@ -56,6 +57,11 @@ class Operation:
         overloads: The ops that take over a call, each by the type of argument that calls for it.
     """
 
+    # TT-NN's ops have these. The two functions are what `ttnn.attach_golden_function` was given.
+    is_cpp_operation = False
+    preprocess_golden_function_inputs: Callable[..., Any] | None = None
+    postprocess_golden_function_outputs: Callable[..., Any] | None = None
+
     def __init__(
         self,
         name: str,
@@ -101,6 +107,19 @@ class Operation:
         if faults or described.returns is None:
             raise ContractError("; ".join(faults))
         return described.returns
+
+    @property
+    def is_experimental(self) -> bool:
+        return self.name.startswith("ttnn.experimental.")
+
+    @property
+    def golden_function(self) -> Any:
+        """The golden as `ttnn.get_golden_function` gives it, or `None`. Assign a function of PyTorch tensors to it."""
+        return import_module("opreg.observe.goldens").golden_function_of(self)  # late-bound: it is built on the ops
+
+    @golden_function.setter
+    def golden_function(self, function: Callable[..., Any] | None) -> None:
+        self.golden = import_module("opreg.observe.goldens").as_golden(self, function)
 
     def add_aliases(self, **aliases: str) -> None:
         """Let each keyword stand for the parameter that it names: `add_aliases(scalar="other")`."""
@@ -238,7 +257,7 @@ class Operation:
         tensors = [
             (key, name, form)
             for name, key in given.items()
-            if isinstance(key, int | str) and (form := self._parameter_form(name)) and form.is_slotted
+            if isinstance(key, int | str) and (form := self.parameter_form(name)) and form.is_slotted
         ]
         return (
             tuple(each.default for each in omitted if each.kind is each.POSITIONAL_ONLY),
@@ -246,7 +265,7 @@ class Operation:
             tensors,
         )
 
-    def _parameter_form(self, name: str) -> rules.Form | None:
+    def parameter_form(self, name: str) -> rules.Form | None:
         try:
             return hints.form_of(self.signature.parameters[name].annotation, hints.globals_of(self.body), {})
         except Exception:  # only the return annotation has to be readable at run time
@@ -268,7 +287,7 @@ class Operation:
         except ArgumentTypeError as error:
             return error
         for name, value in self.signature.bind(*args, **kwargs).arguments.items():
-            form, parameter = self._parameter_form(name), self.signature.parameters[name]
+            form, parameter = self.parameter_form(name), self.signature.parameters[name]
             if (
                 form
                 and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)

@@ -2,97 +2,219 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
+from opreg.decorators import registry, rules
 from opreg.decorators.golden import golden_of, run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation
 from opreg.errors import ArgumentTypeError
 from opreg.launch.kernels import like
+from opreg.observe.golden_forms import FORMS, PLAIN, SYNONYMS, GoldenForm
 from opreg.ops.eltwise.complex import ComplexTensor
 from opreg.ops.host.conversion import as_array, from_torch, is_torch
 from opreg.tensor import Array, DataType, Tensor, quantize
 
-__all__ = ["get_fallback_function", "get_golden_function"]
+__all__ = ["attach_golden_function", "get_fallback_function", "get_golden_function"]
+
+Function = Callable[..., Any]
 
 # These say where an op runs or puts its result, so a value given by position or by another name is never meant for one.
 _PLACEMENT = ("device", "memory_config", "output_tensor", "optional_output_tensor", "sub_core_grids", "queue_id")
 
 
-def get_golden_function(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """The reference that `operation` is tested against. It takes the op's arguments, with host tensors for tensors.
+def get_golden_function(operation: Function) -> Function:
+    """The reference that `operation` is tested against. It takes what TT-NN's golden takes, or the op's arguments.
 
     PyTorch tensors give PyTorch tensors, and NumPy arrays give arrays, of the inputs' dtype unless the call names one.
     As in TT-NN, masks are boolean, indices are int64, and keywords that the op lacks, such as `device`, are ignored.
     """
-    if not isinstance(operation, Operation):
-        raise ArgumentTypeError(f"ttnn.get_golden_function takes a registered op, got {operation!r}")
-    golden_of(operation)
-    return functools.partial(_call, operation)
+    operation = _registered(operation, "get_golden_function")
+    return golden_function_of(operation) or golden_of(operation)
 
 
-def get_fallback_function(operation: Callable[..., Any]) -> Callable[..., Any]:
+def attach_golden_function(
+    operation: Function,
+    golden_function: Function | None,
+    *,
+    preprocess_golden_function_inputs: Function | None = None,
+    postprocess_golden_function_outputs: Function | None = None,
+) -> None:
+    """Make a function of PyTorch tensors the golden of `operation`, in comparison mode too.
+
+    The other two serve `get_fallback_function`. One turns `(args, kwargs)` into those of the golden, and the other
+    turns `(result, args, kwargs)` into the op's result.
+    """
+    operation = _registered(operation, "attach_golden_function")
+    operation.golden_function = golden_function
+    operation.preprocess_golden_function_inputs = preprocess_golden_function_inputs
+    operation.postprocess_golden_function_outputs = postprocess_golden_function_outputs
+
+
+def get_fallback_function(operation: Function) -> Function:
     """`operation`, computed on the host by its golden. Results take the first tensor's dtype, layout and device."""
-    golden = get_golden_function(operation)
+    op = _registered(operation, "get_fallback_function")
+    golden = op.golden or golden_of(op)
 
     def fallback(*args: Any, **kwargs: Any) -> Any:
-        tensors: list[Tensor] = []
-        _map(lambda each: tensors.append(each) if isinstance(each, Tensor) else None, [*args, *kwargs.values()])
-        if not tensors:
-            raise ArgumentTypeError("a fallback function needs a ttnn.Tensor among its arguments, and got none")
-        first = tensors[0]
-
-        def to_tensor(result: Any) -> Any:
-            if not isinstance(result, np.ndarray):
-                return result
-            is_index = first.dtype.is_float and result.dtype.kind in "iu"
-            dtype = kwargs.get("dtype") or (DataType.UINT32 if is_index else first.dtype)
-            return from_torch(result, dtype, layout=first.layout, device=first.device())
-
-        return _map(to_tensor, golden(*args, **kwargs))
+        before, after = op.preprocess_golden_function_inputs, op.postprocess_golden_function_outputs
+        if before is not None:
+            given, named = before(args, kwargs)
+            result = get_golden_function(op)(*given, **named)
+        else:
+            result = _call(op, golden, PLAIN, args, kwargs, _to_torch if after else np.asarray)
+        return (after or _on_device)(result, args, kwargs)
 
     return fallback
 
 
-def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:
-    operands: list[Any] = []
+@attrs.frozen
+class _OfTensors:
+    """A golden of arrays, as a function in TT-NN's form."""
 
-    def to_array(value: Any) -> Any:
-        if not (is_torch(value) or isinstance(value, np.ndarray | Tensor)):
-            return value
-        operands.append(value)
-        array = as_array(value)
-        return array.astype(np.float32 if array.dtype.name in ("bfloat16", "float16") else array.dtype)
+    operation: Operation
+    golden: Function
 
-    if ComplexTensor in operation.overloads and any(map(_is_complex, (*args, *kwargs.values()))):
-        operation = operation.overloads[ComplexTensor]
-    args, kwargs = _fit(operation, args, operation.unaliased(kwargs))
-    result = run_golden(operation, _map(to_array, args), {key: _map(to_array, each) for key, each in kwargs.items()})
-    dtypes = [as_array(each).real.dtype for each in operands]
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        operation, golden = self.operation, self.golden
+        form = FORMS.get(operation.name, PLAIN)
+        if ComplexTensor in operation.overloads and any(map(_is_complex, (*args, *kwargs.values()))):
+            return get_golden_function(operation.overloads[ComplexTensor])(*args, **kwargs)
+        if form.same_as and all(each is None or _is_array(each) for each in args):
+            return get_golden_function(registry.find(form.same_as))(*args, **kwargs)
+        arrays = _found(_is_array, args, kwargs)
+        wants_torch = any(map(is_torch, arrays)) if arrays else "torch" in sys.modules
+        return _call(operation, golden, form, args, kwargs, _to_torch if wants_torch else np.asarray)
+
+
+@attrs.frozen
+class _OfArrays:
+    """A function of PyTorch tensors, as a golden of arrays."""
+
+    function: Function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        def convert(value: Any) -> Any:
+            return _map(lambda each: _to_torch(each) if isinstance(each, np.ndarray) else each, value)
+
+        result = self.function(*convert(args), **{key: convert(each) for key, each in kwargs.items()})
+        return _map(_to_array, result)
+
+
+def golden_function_of(operation: Operation) -> Function | None:
+    """What `operation.golden_function` reads."""
+    golden = operation.golden or FORMS.get(operation.name, PLAIN).golden
+    return golden.function if isinstance(golden, _OfArrays) else golden and _OfTensors(operation, golden)
+
+
+def as_golden(operation: Operation, function: Function | None) -> Function | None:
+    """The golden of arrays that an assignment to `operation.golden_function` stands for."""
+    if isinstance(function, _OfTensors) and function.operation is operation:  # the op's own, put back
+        return None if function.golden is FORMS.get(operation.name, PLAIN).golden else function.golden
+    if function is not None and not callable(function):
+        raise ArgumentTypeError(f"the golden of {operation.name} must be a function or None, got {function!r}")
+    return function and _OfArrays(function)
+
+
+def _registered(operation: Function, caller: str) -> Operation:
+    if not isinstance(operation, Operation):
+        raise ArgumentTypeError(f"ttnn.{caller} takes a registered op, got {operation!r}")
+    return operation
+
+
+def _call(
+    operation: Operation, golden: Function, form: GoldenForm, args: Args, kwargs: Kwargs, convert: Function
+) -> Any:
+    args, kwargs = _fit(operation, form, args, _renamed(operation, form, kwargs))
+    placed = dict(zip(operation.signature.parameters, args, strict=False))
+    kwargs = {key: value for key, value in form.defaults.items() if key not in placed} | kwargs
+    given = placed | kwargs
+    result = run_golden(operation, _map(_to_array, args), {key: _map(_to_array, v) for key, v in kwargs.items()}, golden)
+    if form.finish is not None:
+        result = form.finish(result, given)
+
+    operands = _found(_is_array, args, {key: value for key, value in kwargs.items() if key not in _PLACEMENT})
+    deciding = operands if form.like is None else _found(_is_array, (given.get(form.like),), {})
+    dtypes = _dtypes(deciding) + [np.dtype(np.int64)] * form.counts
     asked = next((each for each in reversed([*args, *kwargs.values()]) if isinstance(each, DataType)), None)
-    convert = _to_torch if any(map(is_torch, operands)) else np.asarray
-    return _map(
+    result = _map(
         lambda each: convert(_narrowed(each, dtypes, asked)) if isinstance(each, np.ndarray | np.generic) else each,
         result,
     )
+    if form.in_place and is_torch(target := given[next(iter(operation.signature.parameters))]):
+        target.detach().copy_(result)
+        return target
+    return result
 
 
-def _fit(operation: Operation, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-    """TT-NN's goldens take by position some values that their ops take by keyword, and rename a few others."""
+def _renamed(operation: Operation, form: GoldenForm, kwargs: Kwargs) -> Kwargs:
+    """`kwargs` under the names of the op's parameters, as far as they have such a name."""
+    parameters = operation.signature.parameters
+
+    def name_of(keyword: str) -> str:
+        names = (form.keywords.get(keyword), keyword, operation.aliases.get(keyword), *SYNONYMS.get(keyword, ()))
+        return next((name for name in names if name in parameters), keyword)
+
+    renamed = {name_of(keyword): value for keyword, value in kwargs.items()}
+    if len(renamed) < len(kwargs):
+        raise ArgumentTypeError(f"two of the keywords {', '.join(kwargs)} are names for one parameter")
+    return renamed
+
+
+def _fit(operation: Operation, form: GoldenForm, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """The call as one of the op. Values beyond the op's positional parameters go to its keywords, in their order."""
     parameters = operation.signature.parameters
     if any(each.kind is each.VAR_POSITIONAL for each in parameters.values()):
         return args, {key: value for key, value in kwargs.items() if key in parameters}
+    if 0 < len(args) <= len(form.order) and _suits(operation, form.order, args):
+        args, kwargs = (), dict(zip(form.order, args, strict=False)) | kwargs
     count = sum(each.kind < each.VAR_POSITIONAL for each in parameters.values())
     rest = list(parameters)[min(count, len(args)) :]
     known = {key: value for key, value in kwargs.items() if key in rest or (key in parameters and key != "device")}
     free = [name for name in rest if name not in (*known, *_PLACEMENT)]
     known |= zip(free, args[count:], strict=False)
+    # A required parameter that is still missing takes a keyword of any other name.
     needed = [name for name in free if name not in known and parameters[name].default is parameters[name].empty]
-    renamed = [value for key, value in kwargs.items() if key not in (*parameters, *_PLACEMENT)]
-    return args[:count], known | dict(zip(needed, renamed, strict=False))
+    known |= zip(needed, (value for key, value in kwargs.items() if key not in (*parameters, *_PLACEMENT)), strict=False)
+
+    def or_default(name: str, value: Any) -> Any:  # many of TT-NN's goldens have None where the op has a value
+        default = parameters[name].default
+        return default if value is None and default is not parameters[name].empty else value
+
+    return tuple(map(or_default, parameters, args[:count])), {key: or_default(key, v) for key, v in known.items()}
+
+
+def _suits(operation: Operation, names: Sequence[str], args: Args) -> bool:
+    """Whether the tensors among `args` fall on the parameters that take tensors, and only they do."""
+    for name, value in zip(names, args, strict=False):
+        form = operation.parameter_form(name)
+        if form and value is not None and (rules.TENSOR not in form.walk() if _is_array(value) else form.is_slotted):
+            return False
+    return True
+
+
+def _on_device(result: Any, args: Args, kwargs: Kwargs) -> Any:
+    tensors = _found(lambda each: isinstance(each, Tensor), args, kwargs)
+    if not tensors:
+        raise ArgumentTypeError("a fallback function needs a ttnn.Tensor among its arguments, and got none")
+    first = tensors[0]
+
+    def to_tensor(value: Any) -> Any:
+        if not _is_array(value):
+            return value
+        is_index = first.dtype.is_float and as_array(value).dtype.kind in "iu"
+        dtype = kwargs.get("dtype") or (DataType.UINT32 if is_index else first.dtype)
+        return from_torch(value, dtype, layout=first.layout, device=first.device())
+
+    return _map(to_tensor, result)
+
+
+def _is_array(value: Any) -> bool:
+    return is_torch(value) or isinstance(value, np.ndarray | Tensor)
 
 
 def _is_complex(value: Any) -> bool:
@@ -101,6 +223,26 @@ def _is_complex(value: Any) -> bool:
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
     return like(value, [_map(function, each) for each in value]) if isinstance(value, list | tuple) else function(value)
+
+
+def _found(test: Callable[[Any], bool], args: Args, kwargs: Kwargs) -> list[Any]:
+    leaves: list[Any] = []
+    _map(leaves.append, [*args, *kwargs.values()])
+    return list(filter(test, leaves))
+
+
+def _to_array(value: Any) -> Any:
+    if not _is_array(value):
+        return value
+    array = as_array(value.resolve_conj() if is_torch(value) else value)
+    return array.astype(np.float32 if array.dtype.name in ("bfloat16", "float16") else array.dtype)
+
+
+def _dtypes(operands: Sequence[Any]) -> list[np.dtype[Any]]:
+    """The dtypes that have a say in the result's. As in PyTorch, one of rank 0 has none beside others of its kind."""
+    arrays = [as_array(each.real if _is_complex(each) else each) for each in operands]
+    ranked = {each.dtype.kind in "iub" for each in arrays if each.ndim}
+    return [each.dtype for each in arrays if each.ndim or (each.dtype.kind in "iub") not in ranked]
 
 
 def _narrowed(result: Array | np.generic, dtypes: list[np.dtype[Any]], asked: DataType | None) -> Array:

@@ -59,3 +59,22 @@ def test_what_is_missing_is_named():
         golden_function(lambda x, y: x)(torch.ones(1))
     with pytest.raises(TypeError, match="takes a registered op"):
         ttnn.get_golden_function(print)
+
+
+def test_an_attached_golden_is_returned_compared_and_can_be_put_back(device):
+    x = ttnn.from_torch(torch.ones(32, 32), layout=ttnn.TILE_LAYOUT, device=device)
+    own = ttnn.neg.golden_function
+    ttnn.attach_golden_function(ttnn.neg, doubled := lambda x, **_: 2 * own(x))
+    try:
+        assert ttnn.get_golden_function(ttnn.neg) is doubled
+        assert ttnn.get_fallback_function(ttnn.neg)(x).to_numpy().min() == -2
+        with ttnn.manage_config("enable_comparison_mode", True), pytest.warns(UserWarning, match="strays"):
+            ttnn.neg(x)
+    finally:
+        ttnn.neg.golden_function = own
+    assert ttnn.get_golden_function(ttnn.neg)(np.ones(1)).tolist() == [-1]
+
+
+def test_an_op_says_what_ttnn_ops_say():
+    assert ttnn.deallocate.golden_function is None
+    assert (ttnn.add.is_experimental, ttnn.experimental.typecast.is_experimental) == (False, True)

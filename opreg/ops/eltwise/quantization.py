@@ -79,7 +79,8 @@ def _per_channel(value: Any, x: Array, axis: int | None) -> Array:
 
 
 def _quantize_golden(x: Array, scale: Any, zero_point: Any, axis: int | None) -> Any:
-    return np.round(x / _per_channel(scale, x, axis)) + _per_channel(zero_point, x, axis)
+    steps = np.round(x / _per_channel(scale, x, axis)) + _per_channel(zero_point, x, axis)
+    return steps.clip(-(2**31), 2**31 - 1).astype(np.int32)
 
 
 def _dequantize_golden(x: Array, scale: Any, zero_point: Any, axis: int | None) -> Any:
