@@ -133,7 +133,9 @@ def _call(
     placed = dict(zip(operation.signature.parameters, args, strict=False))
     kwargs = {key: value for key, value in form.defaults.items() if key not in placed} | kwargs
     given = placed | kwargs
-    result = run_golden(operation, _map(_to_array, args), {key: _map(_to_array, v) for key, v in kwargs.items()}, golden)
+    result = run_golden(
+        operation, _map(_to_array, args), {key: _map(_to_array, v) for key, v in kwargs.items()}, golden
+    )
     if form.finish is not None:
         result = form.finish(result, given)
 
@@ -179,7 +181,9 @@ def _fit(operation: Operation, form: GoldenForm, args: Args, kwargs: Kwargs) -> 
     known |= zip(free, args[count:], strict=False)
     # A required parameter that is still missing takes a keyword of any other name.
     needed = [name for name in free if name not in known and parameters[name].default is parameters[name].empty]
-    known |= zip(needed, (value for key, value in kwargs.items() if key not in (*parameters, *_PLACEMENT)), strict=False)
+    known |= zip(
+        needed, (value for key, value in kwargs.items() if key not in (*parameters, *_PLACEMENT)), strict=False
+    )
 
     def or_default(name: str, value: Any) -> Any:  # many of TT-NN's goldens have None where the op has a value
         default = parameters[name].default

@@ -109,7 +109,7 @@ def test_goldens_of_integers_keep_every_bit():
         (golden(ttnn.squared_difference)(a, b), (a - b).square()),
         (golden(ttnn.div)(a, b, "trunc"), a.div(b, rounding_mode="trunc")),
         (golden(ttnn.pow)(b, 3), b**3),
-        (golden(ttnn.gt_)(a, b), (a > b).int()),
+        (golden(ttnn.gt_)(a.clone(), b), (a > b).int()),
     ]:
         torch.testing.assert_close(computed, expected, rtol=0, atol=0)
 
