@@ -34,10 +34,16 @@ def _forget_rules(config: Config, field: object, value: bool) -> bool:
     return value
 
 
-def _switch_comparison(config: Config, field: object, value: bool) -> bool:
-    if config is CONFIG:
-        import_module("opreg.observe.comparison").switch(value)  # late-bound: observers are built on the settings
-    return value
+def _switches(module: str) -> Callable[[Config, object, bool], bool]:
+    """The hook of a setting that puts `module.observe` around every op call."""
+
+    def switch(config: Config, field: object, on: bool) -> bool:
+        if config is CONFIG:  # the imports are late-bound, since observers are built on the settings
+            observe, observers = import_module(module).observe, import_module("opreg.decorators.operation").observers
+            observers[:] = [each for each in observers if each is not observe] + [observe] * bool(on)
+        return on
+
+    return switch
 
 
 @attrs.define(init=False)
@@ -53,23 +59,25 @@ class Config:
     compute: bool = True  # when false, only specs and the allocator run
 
     # Comparison mode, which `opreg run --compare` turns on: each op's result is held to its golden.
-    enable_comparison_mode: bool = attrs.field(default=False, on_setattr=_switch_comparison)
+    enable_comparison_mode: bool = attrs.field(default=False, on_setattr=_switches("opreg.observe.comparison"))
     comparison_mode_should_raise_exception: bool = False  # or else warn
     comparison_mode_pcc: float | None = None  # if set, results are judged by this least correlation alone
 
-    # TT-NN's own settings, which programs read and set. They steer logs and caches that opreg does not have.
+    # The log of `ttnn.database`, which is written if it has a name.
+    enable_logging: bool = attrs.field(default=False, on_setattr=_switches("opreg.ttnn.database"))
+    report_name: str | None = None
+    root_report_path: Path = Path("generated/ttnn/reports")
+    enable_detailed_buffer_report: bool = False  # it also lists each page in L1
+    enable_detailed_tensor_report: bool = False  # it also saves each tensor
+
+    # TT-NN's other settings, which programs read and set. They steer caches and modes that opreg does not have.
     cache_path: Path = Path(os.path.expanduser("~/.cache/ttnn"))
     model_cache_path: Path = Path(os.path.expanduser("~/.cache/ttnn/models"))
     tmp_dir: Path = Path("/tmp/ttnn")
-    root_report_path: Path = Path("generated/ttnn/reports")
-    report_name: str | None = None
     enable_model_cache: bool = False
     enable_fast_runtime_mode: bool = True
     throw_exception_on_fallback: bool = False
-    enable_logging: bool = False
     enable_graph_report: bool = False
-    enable_detailed_buffer_report: bool = False
-    enable_detailed_tensor_report: bool = False
 
     def __init__(self, other: Config | None = None, /) -> None:
         self.__attrs_init__(**({} if other is None else attrs.asdict(other, recurse=False)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from opreg.config import CONFIG, warn_caller
 from opreg.decorators.golden import run_golden
-from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, observers
+from opreg.decorators.operation import Args, Kwargs, Operation, Proceed
 from opreg.errors import OpError
 from opreg.launch import host_tensor, map_tensors, read, tensors_in
 from opreg.launch.calls import Call, failure_behind, thread
@@ -39,18 +39,10 @@ class ComparisonWarning(UserWarning):
     """An op's result strays from its golden, or the golden itself failed."""
 
 
-def switch(on: bool) -> None:
-    """Follow `CONFIG.enable_comparison_mode`."""
-    if on and _observe not in observers:
-        observers.append(_observe)
-    elif not on and _observe in observers:
-        observers.remove(_observe)
-
-
 _steps: dict[int, float] = {}  # for each call being compared, by id: the coarsest precision of the work inside it
 
 
-def _observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
+def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
     call = thread.call
     if call is None or not CONFIG.compute:
         return proceed(args, kwargs)

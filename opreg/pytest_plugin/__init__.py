@@ -31,7 +31,7 @@ def pytest_load_initial_conftests(
     opreg.install()
     root = early_config.rootpath
     if (root / "ttnn" / "tt_lib").is_dir():  # a tt-metal checkout, whose own install puts these on the path
-        sys.path += [str(root), str(root / "ttnn")]
+        sys.path[:] = [str(root), *sys.path, str(root / "ttnn")]
     _add_options(parser, _OF_THE_MACHINE)
     _apply(parser.parse_known_args(args))  # now, since a conftest may ask what the machine has
     try:

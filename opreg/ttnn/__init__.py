@@ -33,6 +33,7 @@ from opreg.ops.sharding import *
 from opreg.ttnn import cluster as cluster
 from opreg.ttnn import core as core
 from opreg.ttnn import database as database
+from opreg.ttnn import decorators as decorators
 from opreg.ttnn import device as device
 from opreg.ttnn import distributed as distributed
 from opreg.ttnn import dot_access as dot_access

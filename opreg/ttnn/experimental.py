@@ -9,6 +9,7 @@ from opreg.ops.creation.experimental import *
 from opreg.ops.eltwise.experimental import *
 from opreg.ops.mesh.experimental import *
 from opreg.ops.movement.experimental import *
+from opreg.ops.normalization.experimental import *
 from opreg.ops.products.experimental import *
 from opreg.ops.reduction.experimental import *
 
