@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 from opreg import CardLimitError, CardLimitWarning, OpError, ttnn
 from opreg.config import CONFIG, card_warning
