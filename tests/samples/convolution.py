@@ -82,6 +82,10 @@ SAMPLES = {
         lambda t: call(t(2, 3, 5, 7, **ROWS), 1.5),
         lambda t: call(t(2, 3, 5, 32, **ROWS), 3, mode="bilinear"),
     ],
+    "ttnn.rotate": [
+        lambda t: call(t(2, 5, 6, 3, **ROWS), 30.0, fill=0.5),
+        lambda t: call(t(2, 5, 6, 3, **ROWS), -100, center=(1.0, 2.5), fill=1.0, interpolation_mode="bilinear"),
+    ],
     "ttnn.prepare_grid_sample_grid": [lambda t: call(t(2, 4, 3, 2, dtype=ttnn.float32, **HOST), [2, 3, 5, 32])],
     "ttnn.grid_sample": [
         lambda t: precomputed(t, "bilinear"),

@@ -14,6 +14,7 @@ from opreg.ops.convolution.configs import (
     Op2DL1FullSliceConfig,
     Op2DSliceConfig,
     PaddingMode,
+    SlidingWindowParallelConfig,
 )
 from opreg.ops.convolution.conv import conv1d, conv2d, conv_transpose2d
 from opreg.ops.convolution.pooling import (
@@ -23,7 +24,8 @@ from opreg.ops.convolution.pooling import (
     global_avg_pool2d,
     max_pool2d,
 )
-from opreg.ops.convolution.sampling import grid_sample, prepare_grid_sample_grid, upsample
+from opreg.ops.convolution.sampling import grid_sample, prepare_grid_sample_grid, rotate
+from opreg.ops.convolution.upsampling import upsample
 from opreg.ops.convolution.volumes import Conv3dConfig
 from opreg.ops.convolution.weights import (
     prepare_conv_bias,
@@ -48,6 +50,7 @@ __all__ = [
     "Op2DL1FullSliceConfig",
     "Op2DSliceConfig",
     "PaddingMode",
+    "SlidingWindowParallelConfig",
     "adaptive_avg_pool2d",
     "adaptive_max_pool2d",
     "avg_pool2d",
@@ -63,5 +66,6 @@ __all__ = [
     "prepare_conv_transpose2d_weights",
     "prepare_conv_weights",
     "prepare_grid_sample_grid",
+    "rotate",
     "upsample",
 ]

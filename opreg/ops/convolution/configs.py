@@ -9,7 +9,7 @@ import attrs
 
 from opreg.ops.checks import hint
 from opreg.ops.eltwise.activations import ActivationLike
-from opreg.tensor import CoreRangeSet, DataType, Enum, Layout, TensorMemoryLayout
+from opreg.tensor import CoreRangeSet, DataType, Enum, Layout, ShardOrientation, TensorMemoryLayout
 
 
 class PaddingMode(Enum):
@@ -36,7 +36,7 @@ class Conv2dConfig:
     padding_mode: PaddingMode = attrs.field(default=PaddingMode.Zeros, validator=_is(PaddingMode))
     config_tensors_in_dram: bool = False  # otherwise the device needs an l1_small_size
 
-    # How the output is sharded.
+    # How the output is sharded. With no `shard_layout`, the card takes the one that needs least L1.
     shard_layout: TensorMemoryLayout | None = attrs.field(default=None, validator=_is(TensorMemoryLayout))
     reshard_if_not_optimal: bool = False
     override_sharding_config: bool = False
@@ -44,15 +44,17 @@ class Conv2dConfig:
     core_grid: CoreRangeSet | None = attrs.field(default=None, validator=_is(CoreRangeSet))
     transpose_shards: bool = False
     act_block_h_override: int = attrs.field(default=0, validator=_is(int))
+    enable_kernel_stride_folding: bool | None = None  # make a matmul of windows that do not overlap
+
+    # These change the L1 that a layout needs, and so only which one is taken.
+    enable_act_double_buffer: bool = False
+    enable_weights_double_buffer: bool = False
+    enable_activation_reuse: bool = False
+    full_inner_dim: bool = False
 
     # Speed hints.
     act_block_w_div: int = attrs.field(default=1, validator=_is(int))
     reallocate_halo_output: bool = True
-    enable_act_double_buffer: bool = False
-    enable_weights_double_buffer: bool = False
-    full_inner_dim: bool = False
-    enable_kernel_stride_folding: bool | None = None
-    enable_activation_reuse: bool = False
     force_split_reader: bool | None = None
 
 
@@ -70,6 +72,15 @@ class Op2DSliceConfig:
 
     slice_type: SliceType = attrs.field(validator=_is(SliceType))
     num_slices: int = attrs.field(default=0, validator=_is(int))
+
+
+@attrs.define(kw_only=True)
+class SlidingWindowParallelConfig:
+    """The cores that share a convolution or a pool. Programs keep one to build memory configs from; no op takes it."""
+
+    grid: CoreRangeSet = attrs.field(validator=_is(CoreRangeSet))
+    shard_scheme: TensorMemoryLayout = attrs.field(validator=_is(TensorMemoryLayout))
+    shard_orientation: ShardOrientation = attrs.field(validator=_is(ShardOrientation))
 
 
 Conv1dConfig = Conv2dConfig

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from opreg.config import card_limit
@@ -13,16 +14,44 @@ from opreg.ops.convolution.windows import Window
 from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH, rectangle
 from opreg.ops.sharding.cores import num_cores_to_corerangeset
 from opreg.tensor import (
+    TILE_SIZE,
     BufferType,
     CoreCoord,
     CoreRangeSet,
+    DataType,
     MemoryConfig,
     ShardOrientation,
     ShardSpec,
     TensorMemoryLayout,
     TensorSpec,
+    Tile,
     round_up,
 )
+
+TILE = TILE_SIZE, TILE_SIZE
+
+
+def tiles(size: int) -> int:
+    return -(-size // TILE_SIZE)
+
+
+def tile_bytes(dtype: DataType) -> int:
+    return Tile(TILE).get_tile_size(dtype)
+
+
+def largest_divisor(number: int, most: int) -> int:
+    return next(each for each in range(most, 0, -1) if number % each == 0)
+
+
+class Room(NamedTuple):
+    """What a device offers an op: its cores, and the bytes of L1 on each."""
+
+    grid: CoreCoord
+    l1: int
+
+    @staticmethod
+    def of(device: MeshDevice) -> Room:
+        return Room(device.chip.grid, device.memory.allocators[BufferType.L1].capacity)
 
 
 class Cores(NamedTuple):
@@ -50,23 +79,44 @@ class Cores(NamedTuple):
         down, across = self.cuts()
         return round_up(-(-size[0] // down), unit[0]), round_up(-(-size[1] // across), unit[1])
 
-    def memory_config(self, size: tuple[int, int], unit: tuple[int, int]) -> MemoryConfig:
-        shard = ShardSpec(self.grid, self.shard_shape(size, unit), self.orientation)
-        return MemoryConfig(self.kind, BufferType.L1, shard)
+    def memory_config(self, size: tuple[int, int], unit: tuple[int, int], trimmed: bool = False) -> MemoryConfig:
+        """Even shards of whole units. If `trimmed`, cores that are left without rows are dropped, as by a matmul."""
+        shape, grid = self.shard_shape(size, unit), self.grid
+        rows, (across, down) = -(-size[0] // shape[0]), grid.bounding_box().grid_size()
+        if trimmed and rows < self.cuts()[0]:
+            if self.kind is HEIGHT:
+                grid = num_cores_to_corerangeset(rows, CoreCoord(across, down), row_wise=True)
+            else:
+                grid = (
+                    rectangle(across, rows) if self.orientation is ShardOrientation.ROW_MAJOR else rectangle(rows, down)
+                )
+        return MemoryConfig(self.kind, BufferType.L1, ShardSpec(grid, shape, self.orientation))
 
 
 def cores_for(
-    kind: TensorMemoryLayout, size: tuple[int, int], unit: tuple[int, int], grid: CoreCoord, transposed: bool = False
+    kind: TensorMemoryLayout,
+    size: tuple[int, int],
+    unit: tuple[int, int],
+    grid: CoreCoord,
+    transposed: bool = False,
+    evenly: int | None = None,
 ) -> Cores:
-    """As many cores as can each be given some whole units of a matrix."""
+    """As many cores as can each be given some whole units of a matrix.
+
+    With `evenly`, the width is cut only into equal parts, and their count divides that number as well.
+    """
     down, across = -(-size[0] // unit[0]), -(-size[1] // unit[1])
+
+    def columns(most: int) -> int:
+        return _busy(across, most) if evenly is None else largest_divisor(math.gcd(across, evenly), most)
+
     if kind is BLOCK and transposed:
-        return Cores(kind, rectangle(_busy(down, grid.x), _busy(across, grid.y)), ShardOrientation.COL_MAJOR)
+        return Cores(kind, rectangle(_busy(down, grid.x), columns(grid.y)), ShardOrientation.COL_MAJOR)
     if kind is BLOCK:
-        return Cores(kind, rectangle(_busy(across, grid.x), _busy(down, grid.y)))
+        return Cores(kind, rectangle(columns(grid.x), _busy(down, grid.y)))
     if kind not in (HEIGHT, WIDTH):
         raise OpError(f"the shard layout must be HEIGHT_SHARDED, WIDTH_SHARDED or BLOCK_SHARDED, got {kind!r}")
-    count = _busy(down if kind is HEIGHT else across, grid.x * grid.y)
+    count = _busy(down, grid.x * grid.y) if kind is HEIGHT else columns(grid.x * grid.y)
     return Cores(kind, num_cores_to_corerangeset(count, grid, row_wise=True))
 
 
@@ -74,17 +124,16 @@ def _busy(units: int, cores: int) -> int:
     return -(-units // -(-units // cores))
 
 
-def is_sliced(name: str, config: Op2DSliceConfig | None, source: TensorSpec, window: Window) -> bool | None:
-    """Whether a call asks to run in slices through DRAM, or `None` if it leaves that to the card."""
+def slices_of(name: str, config: Op2DSliceConfig | None) -> tuple[SliceType, int] | None:
+    """A slice config as it is at the call."""
     hint(name, config, Op2DSliceConfig)
-    if config is None or config.slice_type is SliceType.L1Full:
-        return None if config is None else False
-    if source.memory_config != MemoryConfig():
-        card_limit(f"{name} slices through DRAM, so input_tensor must be interleaved there, got {source}")
-    size = window.output_size[config.slice_type is SliceType.DRAMSliceWidth]
-    if not 0 <= config.num_slices <= size:
-        card_limit(f"{name} has {config.num_slices} slices, and the output has {size} pixels along that axis")
-    return True
+    return None if config is None else (config.slice_type, config.num_slices)
+
+
+def check_slices(name: str, slices: tuple[SliceType, int], window: Window) -> None:
+    size = window.output_size[slices[0] is SliceType.DRAMSliceWidth]
+    if not 0 <= slices[1] <= size:
+        card_limit(f"{name} has {slices[1]} slices, and the output has {size} pixels along that axis")
 
 
 def require_l1_small(device: MeshDevice, remedy: str) -> None:

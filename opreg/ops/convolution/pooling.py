@@ -3,107 +3,57 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
-from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op, release
 from opreg.ops.checks import hint, output_spec, require_dtype
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.convolution.configs import Op2DSliceConfig
-from opreg.ops.convolution.placement import Cores, cores_for, is_sliced, require_l1_small
+from opreg.ops.convolution.placement import Cores, Room, require_l1_small, slices_of
+from opreg.ops.convolution.pool_layout import Pool, Wanted, place_pool
 from opreg.ops.convolution.reference import adaptive_pool_golden, avg_pool_golden, max_pool_golden
 from opreg.ops.convolution.windows import Axis, Window, pair, window_of
-from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     FLOATS,
-    TILE_SIZE,
     Array,
-    BufferType,
     DataType,
     Layout,
     MemoryConfig,
+    ShardOrientation,
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
 )
 
-_NARROW = DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B
-_TILE = TILE_SIZE, TILE_SIZE
 
-
-class Wanted(NamedTuple):
-    """What a call says of its output."""
-
-    memory_config: MemoryConfig | None
-    scheme: TensorMemoryLayout | None
-    dtype: DataType = DataType.BFLOAT16
-    layout: Layout = Layout.ROW_MAJOR
-
-
-@cached_rule
-def _output_spec(source: TensorSpec, window: Window, wanted: Wanted, sliced: bool | None, chip: Chip) -> TensorSpec:
-    require_dtype("input_tensor", source, _NARROW)
-    size = window.positions, window.channels
-    spec, held = TensorSpec((1, 1, *size), wanted.dtype, wanted.layout), Cores.holding(source)
-    require_dtype("the output", spec, _NARROW)
-    if held and wanted.scheme:
-        card_limit("applied_shard_scheme was given, and the card takes it only for an input that is not sharded")
-    if sliced is None and source.memory_config.buffer_type is BufferType.DRAM:
-        # The card needs the input twice in L1, as it is and with its halo, beside the output.
-        sliced = 2 * (2 * source.volume + spec.volume) > chip.l1_allocatable * chip.grid.x * chip.grid.y
-    if sliced:
-        return spec.replace(shape=(window.batch, *window.output_size, window.channels))
-    memory = wanted.memory_config
-    if memory is not None and (memory.shard_spec or not memory.is_sharded()):
-        return spec.replace(memory_config=memory)
-    unit = _TILE if wanted.layout is Layout.TILE else (1, 16)
-    across = TILE_SIZE if source.layout is Layout.TILE else unit[1]
-    kind = memory.memory_layout if memory else wanted.scheme
-    if held and kind in (None, held.kind):
-        cores = held
-    elif kind:
-        cores = cores_for(kind, size, (unit[0], across), chip.grid)
-    else:
-        order = (HEIGHT,) if size[1] <= TILE_SIZE <= size[0] else (WIDTH, HEIGHT, BLOCK)
-        choices = [cores_for(each, size, _TILE, chip.grid) for each in order]
-        kind = min(choices, key=lambda each: math.prod(each.shard_shape(size, _TILE))).kind
-        cores = cores_for(kind, size, (unit[0], TILE_SIZE if kind is BLOCK else across), chip.grid)
-    return spec.replace(memory_config=cores.memory_config(size, unit))
-
-
-def _plan(
-    tensor: Tensor, window: Window, wanted: Wanted, slices: Op2DSliceConfig | None, tables_in_dram: bool, mean: bool
-) -> TensorSpec:
+def _plan(tensor: Tensor, pool: Pool, wanted: Wanted, slice_config: Op2DSliceConfig | None) -> tuple[TensorSpec, bool]:
+    """The output's spec, and whether `deallocate_input` reaches `tensor`, rather than a sharded copy or nothing."""
     device, source = device_of([tensor]), tensor.spec
     kinds = MemoryConfig, TensorMemoryLayout, DataType, Layout
     for checked in zip(("memory_config", "applied_shard_scheme", "dtype", "output_layout"), wanted, kinds, strict=True):
         hint(*checked)
-    window.check(source)
-    sliced = is_sliced("dram_slice_config", slices, source, window)
-    is_whole = all(axis.kernel == axis.size == axis.padded for axis in (window.down, window.across))
-    if mean and is_whole and not (wanted.scheme or sliced or source.dtype.is_block_float):  # the card runs a reduction
-        require_dtype("input_tensor", source, FLOATS)
-        dtype = source.dtype if source.dtype is DataType.FLOAT32 else wanted.dtype
-        memory = wanted.memory_config or MemoryConfig(buffer_type=source.memory_config.buffer_type)
-        return output_spec(
-            source, memory, shape=(1, 1, window.batch, window.channels), dtype=dtype, layout=wanted.layout
-        )
-    spec = _output_spec(source, window, wanted, sliced, device.chip)
-    if not tables_in_dram:
+    is_plane = source.dims == (pool.window.down.size, pool.window.across.size) and pool.window.channels == 1
+    if not is_plane:
+        pool.window.check(source)
+    slices = slices_of("dram_slice_config", slice_config)
+    spec, needs_tables = place_pool(source, pool, wanted, slices, Room.of(device))
+    held = Cores.holding(source) if needs_tables else None
+    if held and held.orientation is ShardOrientation.COL_MAJOR:
+        card_warning("input_tensor is sharded in COL_MAJOR order; the card pools ROW_MAJOR shards")
+    if needs_tables and not pool.tables_in_dram:
         require_l1_small(device, "")
-    return spec
+    return spec, held is not None
 
 
 def _launch(kernel: Callable[[Array], Any], tensor: Tensor, specs: Any, deallocate: bool) -> Any:
     result = launch_op(kernel, [tensor], specs)
-    if deallocate and tensor.memory_config().buffer_type is not BufferType.DRAM:
+    if deallocate:
         release(tensor)
     return result
 
@@ -150,7 +100,9 @@ def max_pool2d(
     window = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, dilation)
     window = _with_ceil_mode(window, ceil_mode)
     wanted = Wanted(memory_config, applied_shard_scheme, dtype, output_layout)
-    spec = _plan(input_tensor, window, wanted, dram_slice_config, config_tensor_in_dram, False)
+    spec, frees = _plan(
+        input_tensor, Pool(window, config_tensor_in_dram, indexed=return_indices), wanted, dram_slice_config
+    )
 
     def taps(values: Array) -> list[Array]:
         return list(window.each_tap(window.pad(window.images(values).astype(np.float32, copy=False), -np.inf)))
@@ -168,7 +120,7 @@ def max_pool2d(
 
     index_type = DataType.UINT16 if input_h * input_w < 1 << 16 else DataType.UINT32
     kernel, specs = (with_places, [spec, spec.replace(dtype=index_type)]) if return_indices else (largest, spec)
-    result: Tensor | list[Tensor] = _launch(kernel, input_tensor, specs, deallocate_input)
+    result: Tensor | list[Tensor] = _launch(kernel, input_tensor, specs, deallocate_input and frees)
     return result
 
 
@@ -214,7 +166,9 @@ def avg_pool2d(
     given = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, (1, 1))
     window = _with_ceil_mode(given, ceil_mode)
     wanted = Wanted(memory_config, applied_shard_scheme, dtype, output_layout)
-    spec = _plan(input_tensor, window, wanted, dram_slice_config, config_tensor_in_dram, True)
+    is_uneven = window != given or (window.is_padded and not count_include_pad)
+    pool = Pool(window, config_tensor_in_dram, mean=True, uneven=is_uneven and not divisor_override)
+    spec, frees = _plan(input_tensor, pool, wanted, dram_slice_config)
 
     def kernel(values: Array) -> Array:
         down, across = (
@@ -226,7 +180,7 @@ def avg_pool2d(
         sums = window.patches(window.pad(window.images(values))).sum(axis=(3, 4), dtype=np.float32)
         return np.asarray(sums / (divisor_override or np.outer(down, across)[..., None])).reshape(spec.dims)
 
-    result: Tensor = _launch(kernel, input_tensor, spec, deallocate_input)
+    result: Tensor = _launch(kernel, input_tensor, spec, deallocate_input and frees)
     return result
 
 
@@ -264,6 +218,17 @@ def _bins(size: int, count: int) -> list[slice]:
     return [slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
 
 
+def _even(axis: Axis, bins: list[slice]) -> Axis:
+    """The sliding window that comes nearest to `bins`, which decides where the card puts the output."""
+    first, last = bins[0].stop, axis.size - bins[-1].start
+    kernel = max(each.stop - each.start for each in bins)
+    stride = max((axis.size + kernel - first - last) // max(len(bins) - 1, 1), 1)
+    before = kernel - first
+    return axis._replace(
+        kernel=kernel, stride=stride, before=before, after=(len(bins) - 1) * stride + kernel - before - axis.size
+    )
+
+
 def _adaptive(
     reduce: Callable[..., Any],
     tensor: Tensor,
@@ -279,19 +244,17 @@ def _adaptive(
         lengths = [each.stop - each.start for each in bins]
         if len(set(lengths[1:-1])) > 1:
             card_limit(f"output_size makes windows of sizes {lengths}; the card needs all but the ends to be equal")
-    # One window with as many places, for the output's spec.
-    down, across = (
-        axis._replace(kernel=axis.size - count + 1) if count <= axis.size else axis._replace(after=count - axis.size)
-        for axis, count in zip((whole.down, whole.across), counts, strict=True)
+    window = whole._replace(down=_even(whole.down, rows), across=_even(whole.across, columns))
+    spec, frees = _plan(
+        tensor, Pool(window, mean=reduce is np.mean, uneven=reduce is np.mean and window.is_padded), wanted, slices
     )
-    spec = _plan(tensor, whole._replace(down=down, across=across), wanted, slices, False, reduce is np.mean)
 
     def kernel(values: Array) -> Array:
         images = whole.images(values)
         images = np.stack([reduce(images[:, each], axis=1) for each in rows], 1)
         return np.stack([reduce(images[:, :, each], axis=2) for each in columns], 2).reshape(spec.dims)
 
-    result: Tensor = _launch(kernel, tensor, spec, deallocate)
+    result: Tensor = _launch(kernel, tensor, spec, deallocate and frees)
     return result
 
 

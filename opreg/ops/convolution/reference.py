@@ -26,12 +26,13 @@ def _fitted(values: Array, shape: Sequence[int]) -> Array:
 
 
 def _as_images(values: Array, *shape: int) -> Array:
-    return _fitted(values.reshape(-1, values.shape[-1]), (int(np.prod(shape[:3])), shape[3])).reshape(shape)
+    width = shape[3] if values.size == math.prod(shape) else values.shape[-1]
+    return _fitted(values.reshape(-1, width), (int(np.prod(shape[:3])), shape[3])).reshape(shape)
 
 
 def _operands(call: dict[str, Any], transposed: bool) -> tuple[Array, Array]:
     """The images, and the weight as [row, column, input channel, group, output channel]."""
-    groups, inputs, outputs = call.get("groups", 1), call["in_channels"], call["out_channels"]
+    groups, inputs, outputs = call.get("groups") or 1, call["in_channels"], call["out_channels"]
     images = _as_images(call["input_tensor"], call["batch_size"], call["input_height"], call["input_width"], inputs)
     weight, kernel = call["weight_tensor"], tuple(call["kernel_size"])
     if weight.shape == (1, 1, np.prod(kernel) * inputs // groups, outputs):  # prepared, so mirrored if transposed

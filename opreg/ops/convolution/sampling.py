@@ -1,4 +1,4 @@
-"""Reading NHWC images at other places: `upsample` and `grid_sample`."""
+"""Reading NHWC images at other places: `grid_sample` and `rotate`."""
 
 from __future__ import annotations
 
@@ -7,120 +7,91 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, host_tensor, launch_op
-from opreg.ops.checks import hint, output_spec, require_dtype, require_layout
+from opreg.ops.checks import has_shards, hint, output_spec, require_dtype, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.convolution.placement import Cores, cores_for, require_l1_small
+from opreg.ops.convolution.placement import Cores
 from opreg.ops.eltwise.activations import number
-from opreg.ops.movement.shards import unless_inherited
-from opreg.ops.products.division import HEIGHT, WIDTH
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.ops.products.division import HEIGHT
+from opreg.ops.sharding.cores import split_work_to_cores
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    CoreCoord,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    quantize,
+)
+
+_DTYPES = DataType.BFLOAT16, DataType.FLOAT32
+_MOST_BLENDED = 8 * TILE_SIZE  # the channels of a pixel that the card can blend at once
+_ONE = 1 << 16  # the card turns coordinates in fixed point
 
 
-def _check(source: TensorSpec, mode: str) -> None:
+def check_images(source: TensorSpec, name: str, mode: str) -> None:
     if len(source.dims) != 4:
         raise OpError(f"input_tensor has shape {list(source.dims)}, and must be NHWC")
     if mode not in ("nearest", "bilinear"):
-        raise OpError(f"mode must be 'nearest' or 'bilinear', got {mode!r}")
+        raise OpError(f"{name} must be 'nearest' or 'bilinear', got {mode!r}")
 
 
-def _require_whole_tiles_of_channels(source: TensorSpec) -> None:
+def require_whole_tiles_of_channels(source: TensorSpec) -> None:
     if source.padded_shape[-1] % TILE_SIZE:
         card_limit(f"input_tensor has {source.dims[-1]} channels, and the card needs a multiple of {TILE_SIZE}")
 
 
-def _scales(scale_factor: float | Sequence[float]) -> list[float]:
-    given = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * 2
-    scales = [number(each, "scale_factor") for each in given]
-    if len(scales) != 2 or not all(0 < each < math.inf for each in scales):
-        raise OpError(f"scale_factor must be one positive number, or one each for height and width, got {scale_factor}")
-    return scales
-
-
-def _stretched(images: Array, axis: int, scale: float, mode: str) -> Array:
-    size = images.shape[axis]
-    places = np.arange(int(size * scale))
-    if mode == "nearest":
-        return images.take((places / scale).astype(np.intp), axis, mode="clip")
-    centres = np.maximum((places + 0.5) / scale - 0.5, 0)
-    below = centres.astype(np.intp)
-    share = (centres - below).astype(np.float32).reshape(-1, *[1] * (3 - axis))
-    return np.asarray(images.take(below, axis) * (1 - share) + images.take(below + 1, axis, mode="clip") * share)
-
-
-def _upsample_golden(images: Array, scale_factor: float | Sequence[float], *, mode: str) -> Array:
-    matrices = []
-    for size, scale in zip(images.shape[1:3], np.broadcast_to(scale_factor, 2), strict=True):
-        old, new = np.arange(size), np.arange(math.floor(size * scale))[:, None]
-        hats = np.maximum(1 - abs(np.clip((new + 0.5) / scale - 0.5, 0, size - 1) - old), 0)
-        matrices.append(hats if mode == "bilinear" else 1.0 * (np.floor(new / scale) == old))
-    return np.asarray(np.einsum("nhwc,yh,xw->nyxc", images, *matrices, optimize=True))
-
-
-@register_operation("ttnn.upsample", golden=_upsample_golden, pure=True)
-def upsample(
-    input_tensor: Tensor,
-    scale_factor: float | Sequence[float],
-    *,
-    mode: str = "nearest",
-    memory_config: MemoryConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-) -> Tensor:
-    """Scale the height and width of NHWC images, as PyTorch's `interpolate` does. The result is row-major.
-
-    `compute_kernel_config` is a speed hint.
-    """
-    device, source = device_of([input_tensor]), input_tensor.spec
-    hint("memory_config", memory_config, MemoryConfig)
-    hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    _check(source, mode)
-    down, across = _scales(scale_factor)
-    is_tiled = source.layout is Layout.TILE
-    if (down % 1 or across % 1) and (is_tiled or mode == "bilinear"):
-        card_limit(f"scale_factor is {scale_factor}; the card takes a fraction only for 'nearest' in ROW_MAJOR layout")
-    if is_tiled and source.padded_shape != source.shape:
-        card_limit(f"input_tensor has shape {list(source.dims)} in TILE layout, where the card needs whole tiles")
-    if mode == "bilinear":
-        require_dtype("input_tensor", source, [DataType.BFLOAT16])
-        require_l1_small(device, "")
-        _require_whole_tiles_of_channels(source)
-
-    batch, height, width, channels = source.dims
-    shape = batch, int(height * down), int(width * across), channels
-    size, cores = (math.prod(shape[:3]), channels), Cores.holding(source)
-    memory_config = unless_inherited(source, memory_config)
-    if memory_config is None or (memory_config.is_sharded() and memory_config.shard_spec is None):
-        shard = source.memory_config.shard_spec
-        if cores and shard:
-            rows = 1 if cores.kind is WIDTH else math.ceil(shard.height * down * across)
-            memory_config = cores.memory_config(size, (rows, shard.width))
-        elif mode == "bilinear" and source.volume:
-            cores = cores_for(HEIGHT, (batch * height * width, channels), (1, 1), device.chip.grid)
-            memory_config = cores.memory_config(size, (math.ceil(down * across), 1))
-    dtype = DataType.BFLOAT16 if source.dtype.is_block_float else source.dtype
-    spec = output_spec(source, memory_config, shape=shape, dtype=dtype, layout=Layout.ROW_MAJOR)
-    return launch_op(
-        lambda images: _stretched(_stretched(images, 2, across, mode), 1, down, mode),
-        [input_tensor],
-        spec,
-        rounded=mode == "nearest",
-    )
-
-
-def _corners(pairs: Array, height: int, width: int, mode: str, align_corners: bool) -> tuple[Array, Array]:
-    """For each point of x and y: the row and column of the first pixel that it reads, and the weight of each."""
+def _places(pairs: Array, height: int, width: int, align_corners: bool) -> Array:
+    """Points of x and y from -1 to 1, as a row and a column in pixels."""
     sizes, pairs = np.array([height, width], np.float32), pairs[..., ::-1].astype(np.float32)
     places = (pairs + 1) * ((sizes - 1) / 2) if align_corners else ((pairs + 1) * sizes - 1) / 2
-    places = np.clip(np.nan_to_num(places, nan=-2), -(2**15), 2**15 - 1)
+    return np.asarray(np.clip(np.nan_to_num(places, nan=-2), -(2**15), 2**15 - 1))
+
+
+def _corners(places: Array, mode: str) -> tuple[Array, Array]:
+    """For each place: the row and column of the first pixel that it reads, and the weight of each that it does."""
     if mode == "nearest":
-        return np.rint(places).astype(np.int16), np.ones_like(places[..., :1])
+        return np.floor(places + 0.5).astype(np.int32), np.ones(1, np.float32)
     first = np.floor(places)
-    shares = np.stack([first + 1 - places, places - first], -1)
-    shares *= (first[..., None] >= [0, -1]) & (first[..., None] + [0, 1] < sizes[:, None])
-    return first.astype(np.int16), (shares[..., 0, :, None] * shares[..., 1, None, :]).reshape(*pairs.shape[:-1], 4)
+    shares = np.stack([first + 1 - places, places - first], -1).astype(np.float32)
+    return first.astype(np.int32), (shares[..., 0, :, None] * shares[..., 1, None, :]).reshape(*places.shape[:-1], 4)
+
+
+def _neighbours(first: Array, corner: int, height: int, width: int) -> tuple[Array, Array, Array]:
+    """The row and column of one of the four pixels from `first`, and whether it is in the image."""
+    y, x = np.moveaxis(first + np.array(divmod(corner, 2)), -1, 0)
+    return y, x, (y >= 0) & (y < height) & (x >= 0) & (x < width)
+
+
+def _blended(images: Array, first: Array, weights: Array, fill: float = 0) -> Array:
+    """`[N, points, C]`: the weighted pixels from `first`, with `fill` for those outside the image."""
+
+    def term(corner: int) -> Array:
+        y, x, inside = _neighbours(first, corner, *images.shape[1:3])
+        pixels = images[np.arange(len(images))[:, None], y * inside, x * inside]
+        return np.asarray(np.where(inside[..., None], pixels, np.float32(fill)) * weights[..., corner, None])
+
+    return np.asarray(sum(map(term, range(1, weights.shape[-1])), term(0)))
+
+
+def _read(images: Array, y: Array, x: Array, mode: str, fill: float = 0) -> Array:
+    """For goldens: each image at its `[N, H, W]` places, in float64."""
+    framed = np.pad(images.astype(np.float64), [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=fill)
+
+    def pixels(row: Array, column: Array) -> Array:
+        row, column = np.clip(row, -1, images.shape[1]).astype(int), np.clip(column, -1, images.shape[2]).astype(int)
+        return np.asarray(framed[np.arange(len(images))[:, None, None], row + 1, column + 1])
+
+    if mode == "nearest":
+        return pixels(y, x)
+    around = [(np.floor(y) + i, np.floor(x) + j) for i, j in np.ndindex(2, 2)]
+    return np.asarray(sum(pixels(i, j) * ((1 - abs(y - i)) * (1 - abs(x - j)))[..., None] for i, j in around))
 
 
 def _point_size(mode: str, precomputed: bool) -> int:
@@ -148,7 +119,7 @@ def prepare_grid_sample_grid(
     """
     hint("grid", grid, Tensor)
     images, points = TensorSpec(input_shape, DataType.BFLOAT16, Layout.ROW_MAJOR), grid.spec
-    _check(images, mode)
+    check_images(images, "mode", mode)
     _require_zeros(padding_mode)
     if grid.device() is not None or len(points.dims) != 4 or points.dims[3] != 2:
         raise OpError(
@@ -157,9 +128,13 @@ def prepare_grid_sample_grid(
     if output_dtype not in (None, DataType.BFLOAT16):
         raise OpError(f"output_dtype must be bfloat16, got {output_dtype}")
     require_dtype("grid", points, [DataType.FLOAT32])
-    first, weights = _corners(grid.to_numpy(), images.dims[1], images.dims[2], mode, align_corners)
-    words = (first.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    values = np.concatenate([words, quantize(weights, DataType.BFLOAT16)], -1)[..., : _point_size(mode, True)].copy()
+    height, width = images.dims[1:3]
+    first, weights = _corners(_places(grid.to_numpy(), height, width, align_corners), mode)
+    inside = np.stack([_neighbours(first, corner, height, width)[2] for corner in range(weights.shape[-1])], -1)
+    first = np.where(inside, first, -1) if mode == "nearest" else first
+    words = (first << 16).view(np.float32)
+    weights = quantize(weights * inside, DataType.BFLOAT16)
+    values = np.concatenate([words, weights], -1)[..., : _point_size(mode, True)].copy()
     values.setflags(write=False)
     return host_tensor(images.replace(shape=values.shape), values)
 
@@ -174,18 +149,30 @@ def _grid_golden(
     batch_output_channels: bool,
 ) -> Array:
     points = grid.reshape(*grid.shape[:2], -1, _point_size(mode, use_precomputed_grid))
-    rows, columns = np.arange(images.shape[1])[:, None], np.arange(images.shape[2])
     if use_precomputed_grid:
-        y, x = (points[..., axis, None, None].view(np.int32) // 2**16 for axis in (0, 1))
-        shares = np.moveaxis(points[..., 2:, None, None], 3, 0) if mode == "bilinear" else [1]
-        weights = sum(share * (rows == y + i // 2) * (columns == x + i % 2) for i, share in enumerate(shares))
+        y, x = (points[..., axis].astype(np.float32).view(np.int32) // 2**16 for axis in (0, 1))
+        shares = np.moveaxis(points[..., 2:, None], 3, 0) if mode == "bilinear" else [1]
+        out = np.asarray(sum(share * _read(images, y + i // 2, x + i % 2, "nearest") for i, share in enumerate(shares)))
     else:
-        weights, edge = 1, 0 if align_corners else 0.5
-        for axis, pixels in enumerate((columns, rows)):
-            places = (points[..., axis, None, None].astype(np.float64) + 1) / 2 * (len(pixels) - 1 + 2 * edge) - edge
-            weights = weights * np.maximum(1 - abs((np.rint(places) if mode == "nearest" else places) - pixels), 0)
-    out = np.einsum("nhwc,nyxhw->nyxc", images.astype(np.float64), weights, optimize=True)
+        edge = 0 if align_corners else 0.5
+        places = (points.astype(np.float64) + 1) / 2 * (np.array(images.shape[2:0:-1]) - 1 + 2 * edge) - edge
+        x, y = np.moveaxis(np.rint(places) if mode == "nearest" else places, -1, 0)
+        out = _read(images, y, x, mode)
     return np.asarray(out.reshape(*grid.shape[:3], -1) if batch_output_channels else out)
+
+
+def _sampled_memory(
+    points: TensorSpec, size: tuple[int, int], wanted: MemoryConfig | None, mode: str, grid: CoreCoord
+) -> MemoryConfig | None:
+    """Where `size` pixels and channels go. Only "bilinear" from an interleaved grid can write an interleaved result."""
+    cores, shard, count = Cores.holding(points), points.memory_config.shard_spec, math.prod(points.dims[:3])
+    if not count or (wanted and has_shards(wanted) and not cores):
+        return wanted
+    if cores and shard and cores.kind is HEIGHT:
+        return cores.memory_config(size, (shard.height * size[0] // count, 1))
+    if (wanted and wanted.is_sharded()) or mode == "nearest":
+        return Cores(HEIGHT, split_work_to_cores(grid, count)[1]).memory_config(size, (size[0] // count, 1))
+    return wanted
 
 
 @register_operation("ttnn.grid_sample", golden=_grid_golden, pure=True)
@@ -199,15 +186,21 @@ def grid_sample(
     use_precomputed_grid: bool = False,
     batch_output_channels: bool = False,
     memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """Read NHWC images at the points of `grid`, whose last axis holds K pairs of x and y from -1 to 1.
 
     An `[N, H, W, 2K]` grid gives `[N, H, W × K, C]`, or with `batch_output_channels` `[N, H, W, K × C]`. Outside the
     image there are zeros. With `use_precomputed_grid`, each point is as `prepare_grid_sample_grid` gives it.
+
+    A sharded grid, or "nearest" with a precomputed one, gives a result that is sharded by height.
+    `compute_kernel_config` is a speed hint.
     """
-    device_of([input_tensor, grid])
+    device = device_of([input_tensor, grid])
+    hint("memory_config", memory_config, MemoryConfig)
+    hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     source, points, size = input_tensor.spec, grid.spec, _point_size(mode, use_precomputed_grid)
-    _check(source, mode)
+    check_images(source, "mode", mode)
     _require_zeros(padding_mode)
     batch, height, width, channels = source.dims
     if len(points.dims) != 4 or points.dims[0] != batch or points.dims[3] % size:
@@ -216,10 +209,20 @@ def grid_sample(
         raise OpError(f"input_tensor has shape {list(source.dims)}, with no pixel to read")
     for name, each in ("input_tensor", source), ("grid", points):
         require_layout(name, each, Layout.ROW_MAJOR)
-        require_dtype(name, each, [DataType.BFLOAT16, DataType.FLOAT32])
-    _require_whole_tiles_of_channels(source)
+        require_dtype(name, each, _DTYPES)
+    require_whole_tiles_of_channels(source)
+    if channels > _MOST_BLENDED:
+        card_warning(f"input_tensor has {channels} channels; the card samples at most {_MOST_BLENDED}")
+    if batch_output_channels and points.dims[3] == size:
+        card_warning("batch_output_channels is set for a grid of single points; the card needs K above 1")
+    if use_precomputed_grid and points.dtype is not DataType.BFLOAT16:
+        card_warning(f"grid has dtype {points.dtype.label}; the card takes a precomputed one in bfloat16")
     rows, columns, count = points.dims[1], points.dims[2], points.dims[3] // size
     last = (columns, count * channels) if batch_output_channels else (columns * count, channels)
+    if mode == "bilinear" or use_precomputed_grid:
+        memory_config = _sampled_memory(
+            points, (batch * rows * last[0], last[1]), memory_config, mode, device.chip.grid
+        )
     spec = output_spec(points, memory_config, shape=(batch, rows, *last), dtype=source.dtype, layout=Layout.ROW_MAJOR)
 
     def kernel(images: Array, given: Array) -> Array:
@@ -227,13 +230,65 @@ def grid_sample(
         if use_precomputed_grid:
             first, weights = given[..., :2].view(np.int32) >> 16, given[..., 2:] if size > 2 else np.ones(1, np.float32)
         else:
-            first, weights = _corners(given, height, width, mode, align_corners)
-        total = np.zeros((*given.shape[:2], channels), np.float32)
-        for corner in range(weights.shape[-1]):
-            y, x = np.moveaxis(first + np.array(divmod(corner, 2)), -1, 0)
-            inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-            pixels = images[np.arange(batch)[:, None], y * inside, x * inside]
-            total += np.where(inside[..., None], pixels * weights[..., corner, None], 0)
-        return total.reshape(spec.dims)
+            places = _places(given, height, width, align_corners)
+            first, weights = _corners(np.rint(places) if mode == "nearest" else places, mode)
+        return _blended(images, first, weights).reshape(spec.dims)
 
     return launch_op(kernel, [input_tensor, grid], spec)
+
+
+def _turned(height: int, width: int, angle: float, center: Sequence[float] | None) -> Array:
+    """`[H, W, 2]`: the row and column that each pixel comes from."""
+    radians = np.float32(math.radians(angle))
+    cos, sin = int(np.cos(radians) * _ONE), int(np.sin(radians) * _ONE)
+    pivot = ((np.array((width / 2, height / 2) if center is None else center)[::-1] - 0.5) * _ONE).astype(np.int64)
+    offsets = np.stack(np.indices((height, width)), -1) * _ONE - pivot
+    return np.asarray((offsets @ np.array([[cos, -sin], [sin, cos]]) // _ONE + pivot) / _ONE)
+
+
+def _rotate_golden(
+    images: Array, angle: float, center: Sequence[float] | None = None, fill: float = 0, *, interpolation_mode: str
+) -> Array:
+    places = _turned(images.shape[1], images.shape[2], angle, center)
+    y, x = np.moveaxis(np.floor(places + 0.5) if interpolation_mode == "nearest" else places, -1, 0)
+    return _read(images, y[None], x[None], interpolation_mode, fill)
+
+
+@register_operation("ttnn.rotate", golden=_rotate_golden, pure=True)
+def rotate(
+    input_tensor: Tensor,
+    angle: float,
+    *,
+    center: Sequence[float] | None = None,
+    fill: float = 0.0,
+    expand: bool = False,
+    interpolation_mode: str = "nearest",
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """Turn row-major NHWC images anticlockwise by `angle` degrees, keeping their size. `fill` is what lies outside.
+
+    `center` is an x and a y in pixels from the image's top left corner, and by default its middle.
+    """
+    device_of([input_tensor])
+    source, angle, fill = input_tensor.spec, number(angle, "angle"), number(fill, "fill")
+    check_images(source, "interpolation_mode", interpolation_mode)
+    require_layout("input_tensor", source, Layout.ROW_MAJOR)
+    require_dtype("input_tensor", source, _DTYPES)
+    pivot = None if center is None else tuple(number(each, "center") for each in center)
+    if (pivot is not None and len(pivot) != 2) or not all(map(math.isfinite, (angle, *(pivot or ())))):
+        raise OpError(f"angle must be finite and center a finite x and y, got {angle} and {center}")
+    if expand:
+        raise OpError("expand must be False, since the result has the input's size")
+    if source.memory_config.memory_layout not in (TensorMemoryLayout.INTERLEAVED, HEIGHT):
+        card_limit(
+            f"input_tensor is {source.memory_config.memory_layout.name}; the card takes INTERLEAVED or HEIGHT_SHARDED"
+        )
+    _, height, width, channels = source.dims
+    if interpolation_mode == "bilinear" and channels > _MOST_BLENDED:
+        card_limit(f"input_tensor has {channels} channels; for 'bilinear' the card takes at most {_MOST_BLENDED}")
+
+    def kernel(images: Array) -> Array:
+        places = _turned(height, width, angle, pivot).reshape(1, -1, 2)
+        return _blended(images, *_corners(places, interpolation_mode), fill).reshape(source.dims)
+
+    return launch_op(kernel, [input_tensor], output_spec(source, memory_config))

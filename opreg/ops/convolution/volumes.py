@@ -197,6 +197,7 @@ def conv3d(
         raise OpError(f"kernel_size {list(sides)} with dilation {list(gaps)} does not fit in the padded {volume}")
     shape = (batch, *(-(-span // step) for span, step in zip(spans, steps, strict=True)), output_channels)
     spec = checks.output_spec(source, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=dtype)
+    spec = spec.replace(padded_shape=(*shape[:-1], round_up(output_channels, TILE_SIZE)))
     arithmetic = card_arithmetic(compute_kernel_config, source.dtype, weight.dtype)
 
     def kernel(values: Array, weights: Array, bias: Array | None = None) -> Array:

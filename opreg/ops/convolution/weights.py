@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
@@ -17,7 +17,7 @@ from opreg.launch.kernels import type_name
 from opreg.ops.checks import hint, require_dtype, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
-from opreg.ops.convolution.windows import Window, window_of
+from opreg.ops.convolution.windows import Window, pair, window_of
 from opreg.tensor import FLOATS, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.tensor.spec import Dims
 
@@ -69,6 +69,7 @@ def filters_of(
     window: Window, out_channels: int, groups: int, transposed: bool = False, mirror: bool = False
 ) -> Filters:
     out_channels, groups = integers((out_channels, groups), "out_channels and groups")
+    groups = groups or 1  # the card only asks whether there are several, and models pass 0
     if min(out_channels, groups) < 1 or window.channels % groups or out_channels % groups:
         raise OpError(
             f"groups is {groups}, and must divide in_channels and out_channels, "
@@ -97,6 +98,22 @@ def prepared_weight(weight: Tensor, filters: Filters, device: MeshDevice, dtype:
     dims = spec.dims
     if spec.layout is Layout.TILE and dims == filters.dims:
         return on_device("weight_tensor", weight, device)
+    taps = filters.height * filters.width
+    if (
+        spec.layout is Layout.TILE
+        and filters.groups == 1
+        and len(dims) == 4
+        and dims[:2] == (1, 1)
+        and not dims[2] % taps
+        and dims[3] >= filters.out_channels
+    ):
+        # Prepared, but for channels that were padded otherwise: the same as a weight of those channels.
+        plain, given = filters._replace(transposed=False, mirror=False), (dims[3], dims[2] // taps, taps)
+        return launch_op(
+            lambda values: plain.arranged(values.reshape(given[::-1]).T, given),
+            [on_device("weight_tensor", weight, device)],
+            spec.replace(shape=filters.dims),
+        )
     filters.check(dims)
     require_layout("an unprepared weight_tensor", spec, Layout.ROW_MAJOR)
     require_dtype("weight_tensor", spec, FLOATS)
@@ -110,11 +127,15 @@ def prepared_weight(weight: Tensor, filters: Filters, device: MeshDevice, dtype:
 
 def prepared_bias(bias: Tensor, out_channels: int, device: MeshDevice, dtype: DataType | None) -> Tensor:
     spec, dims = _spec_of("bias_tensor", bias), (1, 1, 1, out_channels)
+    is_prepared = spec.layout is Layout.TILE and bias.device() is not None
+    if is_prepared and spec.dims != dims and len(spec.dims) == 4 and spec.volume and spec.dims[3] >= out_channels:
+        # Padded to whole tiles, of which the card reads the first row.
+        return launch_op(lambda values: values[:1, :1, :1, :out_channels], [bias], spec.replace(shape=dims))
     if spec.dims[-1:] != dims[-1:] or spec.volume != out_channels:
         raise OpError(f"bias_tensor has shape {list(spec.dims)}, and must be {list(dims)}")
     if spec.dims != dims:
         card_limit(f"bias_tensor has shape {list(spec.dims)}, and the card takes {list(dims)}")
-    elif spec.layout is Layout.TILE and bias.device() is not None:
+    elif is_prepared:
         return bias
     require_dtype("bias_tensor", spec, FLOATS)
     result = TensorSpec(dims, dtype or spec.dtype, Layout.TILE)
@@ -141,9 +162,9 @@ _HINTS = {
 }
 
 
-def _require_format(given: str, allowed: str) -> None:
+def _check_format(given: str, allowed: str) -> None:
     if given != allowed:
-        raise OpError(f"weights_format must be {allowed!r}, got {given!r}")
+        card_warning(f"weights_format is {given!r}; the card reads the weight as {allowed!r} whatever it is told")
 
 
 def _weights_golden(weight_tensor: Array) -> Array:
@@ -185,7 +206,7 @@ def prepare_conv_weights(
         conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, slice_config
     )
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
-    _require_format(weights_format, "OIHW")
+    _check_format(weights_format, "OIHW")
     return prepared_weight(weight_tensor, filters_of(window, out_channels, groups), device, dtype)
 
 
@@ -235,6 +256,7 @@ def prepare_conv_transpose2d_weights(
     kernel_size: Sequence[int],
     stride: Sequence[int],
     padding: Sequence[int],
+    output_padding: Sequence[int] = (0, 0),
     dilation: Sequence[int],
     has_bias: bool,
     groups: int,
@@ -251,7 +273,8 @@ def prepare_conv_transpose2d_weights(
         conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, dram_slice_config
     )
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
-    _require_format(weights_format, "IOHW")
+    pair(output_padding, "output_padding", 0)
+    _check_format(weights_format, "IOHW")
     return prepared_weight(weight_tensor, filters_of(window, out_channels, groups, True, mirror_kernel), device, dtype)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from opreg.config import card_warning
 from opreg.errors import OpError
 from opreg.tensor import Array, TensorSpec, integers
 
@@ -72,24 +73,55 @@ class Window(NamedTuple):
     def taps(self) -> int:
         return self.down.kernel * self.across.kernel
 
+    @property
+    def pixels(self) -> int:
+        return self.batch * self.down.size * self.across.size
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.down[1:] == self.across[1:] == (1, 1, 1, 0, 0, 1)
+
+    @property
+    def is_padded(self) -> bool:
+        return any(axis.before or axis.after for axis in (self.down, self.across))
+
+    def span(self, share: int) -> int:
+        """The longest run of padded pixels that a core reads, if each is given `share` positions in turn."""
+        down, across = self.down, self.across
+        first = np.arange(0, self.positions, share)
+        ends = np.stack([first, np.minimum(first + share, self.positions) - 1])
+        image, row, column = np.unravel_index(ends, (self.batch, *self.output_size))
+        start, stop = (image * down.padded + row * down.stride) * across.padded + column * across.stride
+        return int((stop - start).max()) + (down.reach - 1) * across.padded + across.reach
+
     def check(self, spec: TensorSpec) -> None:
         """Refuse an input that is not these images, or a window that does not fit in them."""
         image = [self.batch, self.down.size, self.across.size, self.channels]
-        rows, wanted = math.prod(spec.dims[:-1]), math.prod(image[:-1])
-        is_flat = len(spec.dims) > 1 and rows == spec.dims[-2]  # rows past the last pixel are then padding
-        if len(spec.dims) < 3 or not (rows == wanted or (is_flat and rows > wanted)):
+        rows = math.prod(spec.dims[:-1])
+        if len(spec.dims) < 2 or (rows < self.pixels and spec.volume != math.prod(image)):
             raise OpError(
                 f"input_tensor has shape {list(spec.dims)}, and the arguments describe NHWC images of {image}, "
-                f"which may be flattened to {[1, 1, wanted, self.channels]}"
+                f"which may be flattened to {[1, 1, self.pixels, self.channels]}"
             )
         if min(self.output_size) < 1:
             reach, padded = [self.down.reach, self.across.reach], [self.down.padded, self.across.padded]
             raise OpError(f"the kernel spans {reach}, which is more than the padded image, {padded}")
+        if rows != self.pixels and not self.pixels < rows == spec.dims[-2]:  # a flat input may end in padding
+            card_warning(
+                f"input_tensor has shape {list(spec.dims)}; the card reads it in order as NHWC images of {image}"
+            )
+
+    def over_rows(self, spec: TensorSpec) -> Window:
+        """This pointwise window over every row of a tensor, whatever images they were said to be."""
+        rows = math.prod(spec.dims[:-1])
+        if rows == self.pixels or not rows or spec.dims[-1:] < (self.channels,):
+            return self
+        return Window(1, self.channels, self.down._replace(size=1), self.across._replace(size=rows))
 
     def images(self, values: Array) -> Array:
         """A tensor's values as NHWC. Models pad channels for the card, so extra ones go and missing ones are zero."""
-        pixels = self.batch * self.down.size * self.across.size
-        rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])[:pixels, : self.channels]
+        width = self.channels if values.size == self.pixels * self.channels else values.shape[-1]
+        rows = values.reshape(-1, width)[: self.pixels, : self.channels] if width else values.reshape(self.pixels, 0)
         if rows.shape[1] < self.channels:
             rows = np.pad(rows, [(0, 0), (0, self.channels - rows.shape[1])])
         return rows.reshape(self.batch, self.down.size, self.across.size, self.channels)

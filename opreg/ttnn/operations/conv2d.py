@@ -12,6 +12,7 @@ from opreg.ops.convolution import Op2DL1Full as Op2DL1Full
 from opreg.ops.convolution import Op2DL1FullSliceConfig as Op2DL1FullSliceConfig
 from opreg.ops.convolution import Op2DSliceConfig as Op2DSliceConfig
 from opreg.ops.convolution import PaddingMode as PaddingMode
+from opreg.ops.convolution import SlidingWindowParallelConfig as SlidingWindowParallelConfig
 from opreg.ops.convolution import get_conv_output_dim as get_conv_output_dim
 from opreg.ops.convolution import prepare_conv_bias as prepare_conv_bias
 from opreg.ops.convolution import prepare_conv_transpose2d_bias as prepare_conv_transpose2d_bias

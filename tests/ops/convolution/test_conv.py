@@ -86,7 +86,7 @@ def test_channels_padded_for_the_card_do_not_count(t, channels, told):
 
 @pytest.mark.parametrize(("memory", "kept"), [(ttnn.L1_MEMORY_CONFIG, False), (ttnn.DRAM_MEMORY_CONFIG, True)])
 def test_deallocate_activation_frees_only_l1(t, memory, kept):
-    x, config = t.of(np.ones((1, 2, 2, 1)), memory_config=memory), ttnn.Conv2dConfig(deallocate_activation=True)
+    x, config = t.of(np.ones((1, 2, 2, 1)), memory_config=memory, **ROWS), ttnn.Conv2dConfig(deallocate_activation=True)
     got = convolve(x, t.of(np.ones((1, 1, 2, 2)), **ROWS), conv_config=config)
     assert (got.item(), got.is_sharded(), x.is_allocated()) == (4, not kept, kept)
 

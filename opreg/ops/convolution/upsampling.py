@@ -1,0 +1,124 @@
+"""Scaling NHWC images."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from opreg.config import card_limit, card_warning
+from opreg.decorators import register_operation
+from opreg.errors import OpError
+from opreg.launch import device_of, launch_op
+from opreg.ops.checks import has_shards, hint, output_spec, require_dtype
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.convolution.placement import Cores, require_l1_small
+from opreg.ops.convolution.sampling import check_images, require_whole_tiles_of_channels
+from opreg.ops.eltwise.activations import number
+from opreg.ops.movement.shards import unless_inherited
+from opreg.ops.products.division import HEIGHT, WIDTH
+from opreg.ops.sharding.cores import num_cores_to_corerangeset
+from opreg.tensor import Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+
+
+def _scales(scale_factor: float | Sequence[float]) -> list[float]:
+    given = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * 2
+    scales = [number(each, "scale_factor") for each in given]
+    if len(scales) != 2 or not all(0 < each < math.inf for each in scales):
+        raise OpError(f"scale_factor must be one positive number, or one each for height and width, got {scale_factor}")
+    return scales
+
+
+def _scaled(size: int, scale: float) -> float:
+    """The card multiplies in float32, where 90 × 0.7 is 63 and not just below it."""
+    return float(np.float32(size) * np.float32(scale))
+
+
+def _stretched(images: Array, axis: int, scale: float, mode: str) -> Array:
+    places = np.arange(int(_scaled(images.shape[axis], scale)))
+    if mode == "nearest":
+        return images.take((places / scale).astype(np.intp), axis, mode="clip")
+    centres = np.maximum((places + 0.5) / scale - 0.5, 0)
+    below = centres.astype(np.intp)
+    share = (centres - below).astype(np.float32).reshape(-1, *[1] * (3 - axis))
+    return np.asarray(images.take(below, axis) * (1 - share) + images.take(below + 1, axis, mode="clip") * share)
+
+
+def _golden(images: Array, scale_factor: float | Sequence[float], *, mode: str) -> Array:
+    matrices = []
+    for size, scale in zip(images.shape[1:3], np.broadcast_to(scale_factor, 2), strict=True):
+        old, new = np.arange(size), np.arange(int(_scaled(size, scale)))[:, None]
+        hats = np.maximum(1 - abs(np.clip((new + 0.5) / scale - 0.5, 0, size - 1) - old), 0)
+        matrices.append(hats if mode == "bilinear" else 1.0 * (np.floor(new / scale) == old))
+    return np.asarray(np.einsum("nhwc,yh,xw->nyxc", images, *matrices, optimize=True))
+
+
+def _own_memory(source: TensorSpec, scales: list[float], pixels: int, mode: str, grid: CoreCoord) -> MemoryConfig:
+    """Where a result of `pixels` goes if the call does not say."""
+    memory, cores, (down, across) = source.memory_config, Cores.holding(source), scales
+    size = pixels, source.dims[3]
+    if memory.created_with_nd_shard_spec and (shards := memory.nd_shard_spec) and len(shards.shard_shape) == 4:
+        images, height, width, channels = shards.shard_shape
+        shape = images, math.ceil(_scaled(height, down)), math.ceil(_scaled(width, across)), channels
+        return MemoryConfig(memory.buffer_type, attrs.evolve(shards, shard_shape=shape))
+    if cores and memory.shard_spec:
+        is_local = mode == "nearest" and cores.kind is not WIDTH and not (down % 1 or across % 1)  # each scales its own
+        rows = int(memory.shard_spec.height * down * across) if is_local else 1
+        return cores.memory_config(size, (rows, memory.shard_spec.width))
+    if mode == "bilinear" and source.volume:
+        count = min(math.prod(source.dims[:3]), grid.x * grid.y)
+        return Cores(HEIGHT, num_cores_to_corerangeset(count, grid, row_wise=True)).memory_config(size, (1, 1))
+    return memory
+
+
+@register_operation("ttnn.upsample", golden=_golden, pure=True)
+def upsample(
+    input_tensor: Tensor,
+    scale_factor: float | Sequence[float],
+    *,
+    mode: str = "nearest",
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """Scale the height and width of NHWC images, as PyTorch's `interpolate` does. The result is row-major.
+
+    A sharded input's result stays on its cores, and "bilinear" shards any other by height.
+    `compute_kernel_config` is a speed hint.
+    """
+    device, source = device_of([input_tensor]), input_tensor.spec
+    hint("memory_config", memory_config, MemoryConfig)
+    hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    check_images(source, "mode", mode)
+    down, across = scales = _scales(scale_factor)
+    is_tiled, held = source.layout is Layout.TILE, Cores.holding(source)
+    if (down % 1 or across % 1) and (is_tiled or mode == "bilinear"):
+        card_limit(f"scale_factor is {scale_factor}; the card takes a fraction only for 'nearest' in ROW_MAJOR layout")
+    if is_tiled and source.padded_shape != source.shape:
+        card_limit(f"input_tensor has shape {list(source.dims)} in TILE layout, where the card needs whole tiles")
+    if mode == "bilinear":
+        require_dtype("input_tensor", source, [DataType.BFLOAT16])
+        require_l1_small(device, "")
+        require_whole_tiles_of_channels(source)
+        if held and held.kind is not HEIGHT:
+            card_warning(
+                f"input_tensor is {held.kind.name}; for 'bilinear' the card takes HEIGHT_SHARDED or INTERLEAVED"
+            )
+    elif held and is_tiled:
+        card_warning("input_tensor is sharded in TILE layout; for 'nearest' the card takes shards in ROW_MAJOR layout")
+
+    batch, height, width, channels = source.dims
+    shape = batch, int(_scaled(height, down)), int(_scaled(width, across)), channels
+    memory = unless_inherited(source, memory_config)
+    if memory is None or (memory.is_sharded() and ((held and mode == "nearest") or not has_shards(memory))):
+        own = _own_memory(source, scales, math.prod(shape[:3]), mode, device.chip.grid)
+        memory = own if own.is_sharded() else memory
+    dtype = DataType.BFLOAT16 if source.dtype.is_block_float else source.dtype
+    spec = output_spec(source, memory, shape=shape, dtype=dtype, layout=Layout.ROW_MAJOR)
+    return launch_op(
+        lambda images: _stretched(_stretched(images, 2, across, mode), 1, down, mode),
+        [input_tensor],
+        spec,
+        rounded=mode == "nearest",
+    )
