@@ -19,6 +19,17 @@ def sparse(t, left, marks, **options):
     return call(t(*left), t(1, 4, 33, 7), sparsity=sparsity, program_config=COLUMNS, **options, **FULL)
 
 
+def experts(t, *chosen):
+    return t.of([chosen], dtype=ttnn.uint16, layout=ttnn.ROW_MAJOR_LAYOUT)
+
+
+def prefetched(t):
+    x, receiver = t(5, 33), ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(1, 0), ttnn.CoreCoord(1, 0))])
+    ring = ttnn.create_global_circular_buffer(x.device(), [(ttnn.CoreCoord(0, 0), receiver)], 2048)
+    hints = {"global_cb": ring, "sub_device_id": ttnn.SubDeviceId(0)}
+    return call(x, [t(33, 7), t(33, 7)], memory_config=ttnn.L1_MEMORY_CONFIG, program_config=COLUMNS, **hints, **FULL)
+
+
 SAMPLES = {
     "ttnn.matmul": [
         lambda t: call(t(2, 5, 33), t(33, 7), check_atol=0.2),
@@ -45,8 +56,17 @@ SAMPLES = {
         lambda t: sparse(t, (2, 3, 5, 33), (2, 3, 1, 4)),
         lambda t: sparse(t, (1, 4, 5, 33), (1, 1, 1, 4), is_input_a_sparse=True),
         lambda t: sparse(t, (2, 4, 5, 33), (1, 1, 2, 4), is_input_a_sparse=True, is_input_b_sparse=False),
+        lambda t: sparse(t, (2, 3, 5, 33), (4,), indices=experts(t, 3, 1), bias=t(4, 1, 7)),
     ],
     "ttnn.experimental.minimal_matmul": [
-        lambda t: call(t(2, 5, 33), t(1, 1, 33, 7), bias_tensor=t(1, 7), fused_activation=ttnn.UnaryOpType.RELU, **FULL)
+        lambda t: call(
+            t(2, 5, 33), t(1, 1, 33, 7), bias_tensor=t(1, 7), fused_activation=ttnn.UnaryOpType.RELU, **FULL
+        ),
+        lambda t: call([t(5, 20), t(5, 9)], t(64, 128), fuse_swiglu=True, **FULL),
     ],
+    "ttnn.experimental.minimal_matmul_split": [lambda t: call(t(5, 33), t(33, 96), bias_tensor=t(96), **FULL)],
+    "ttnn.experimental.dit_minimal_matmul_addcmul_fused": [
+        lambda t: call(t(2, 5, 33), t(33, 7), 0.5, t(2, 5, 7), t(1, 7), t(7), **FULL)
+    ],
+    "ttnn.matmul_batched_weights": [prefetched],
 }

@@ -1,7 +1,7 @@
 """Matrix products, in the card's arithmetic."""
 
-from opreg.ops.products.experimental import MinimalMatmulConfig
 from opreg.ops.products.matmul import linear, matmul
+from opreg.ops.products.minimal import MinimalMatmulConfig
 from opreg.ops.products.program_configs import (
     MatmulMultiCoreReuseMultiCast1DProgramConfig,
     MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig,
@@ -9,7 +9,8 @@ from opreg.ops.products.program_configs import (
     MatmulMultiCoreReuseMultiCastProgramConfig,
     MatmulMultiCoreReuseProgramConfig,
 )
-from opreg.ops.products.variants import addmm, sparse_matmul
+from opreg.ops.products.sparse import sparse_matmul
+from opreg.ops.products.variants import addmm, matmul_batched_weights
 
 __all__ = [
     "MatmulMultiCoreReuseMultiCast1DProgramConfig",
@@ -21,5 +22,6 @@ __all__ = [
     "addmm",
     "linear",
     "matmul",
+    "matmul_batched_weights",
     "sparse_matmul",
 ]

@@ -61,6 +61,10 @@ class Arithmetic(NamedTuple):
         """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view: BLAS reads it so."""
         return self.phases(lambda a, b, bits: masked_product(a, b, bits, self.right), a, b)
 
+    def scale(self, values: Array, factors: Array) -> Array:
+        """`values * factors`, element by element. The unit reads `values` as it does a matmul's right operand."""
+        return self.phases(lambda a, b, bits: a * truncated(b, bits), factors, values)
+
     def phases(self, product: Callable[[Array, Array, int], Array], a: Array, b: Array) -> Array:
         """Any product in this arithmetic. `product(a, b, bits)` gets `a` masked, and must keep `bits` of `b`."""
         a, b = a.astype(np.float32, copy=False), b.astype(np.float32, copy=False)

@@ -52,6 +52,7 @@ class Division(NamedTuple):
     fuse_batch: bool = True
     transposed: bool = False
     untilize_out: bool = False
+    corner: CoreCoord = CoreCoord(0, 0)  # of the grid
 
 
 class Problem(NamedTuple):
@@ -79,13 +80,17 @@ def division_of(config: configs.ProgramConfig) -> Division:
     if isinstance(config, configs.MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig):
         return Division("dram batches", None, per_core, depth)
     grid, subblock = config.compute_with_storage_grid_size, (config.out_subblock_h, config.out_subblock_w)
+    corner = CoreCoord(0, 0)
+    if config.allowed_worker_cores is not None:
+        box = config.allowed_worker_cores.bounding_box()
+        grid, corner = box.grid_size(), box.start
     if isinstance(config, configs.MatmulMultiCoreReuseProgramConfig):
-        return Division("batches", grid, per_core, depth, per_core, subblock)
-    block = (config.out_block_h or 0, config.out_block_w or 0)
+        return Division("batches", grid, per_core, depth, per_core, subblock, corner=corner)
+    sizes = grid, per_core, depth, (config.out_block_h or 0, config.out_block_w or 0), subblock, config.fuse_batch
     if isinstance(config, configs.MatmulMultiCoreReuseMultiCastProgramConfig):
-        return Division("blocks", grid, per_core, depth, block, subblock, config.fuse_batch, config.transpose_mcast)
+        return Division("blocks", *sizes, config.transpose_mcast, corner=corner)
     scheme: Scheme = "ring" if config.gather_in0 else "columns" if config.mcast_in0 else "rows"
-    return Division(scheme, grid, per_core, depth, block, subblock, config.fuse_batch, False, config.untilize_out)
+    return Division(scheme, *sizes, False, config.untilize_out, corner)
 
 
 def place_output(problem: Problem, given: Division | None, core_grid: CoreCoord | None) -> TensorSpec:
@@ -137,8 +142,8 @@ def _chosen(problem: Problem, core_grid: CoreCoord | None) -> Division:
     if kind is BLOCK and shard:
         transposed = shard.orientation is ShardOrientation.COL_MAJOR
         rows, depth = _tiles(shard, problem.a)
-        across = -(-problem.k // depth) if core_grid else grid.y if transposed else grid.x
-        return Division("blocks", grid, (rows, -(-n // across)), transposed=transposed)
+        columns = max(n * depth // problem.k, 1) if core_grid else -(-n // (grid.y if transposed else grid.x))
+        return Division("blocks", grid, (rows, columns), transposed=transposed)
     if kind is BLOCK and core_grid:
         return Division("blocks", grid, (-(-m // grid.y), -(-n // grid.x)))
     if kind is BLOCK:
@@ -273,6 +278,9 @@ def _output_shards(problem: Problem, division: Division, grid: CoreCoord) -> Sha
     else:
         row_wise = scheme != "batches" or (source is not None and source.orientation is ShardOrientation.ROW_MAJOR)
         cores = num_cores_to_corerangeset(down * across, grid, row_wise)
-    tile = problem.out.tile
+    x, y = division.corner
+    if x or y:
+        moved = ([CoreCoord(core.x + x, core.y + y) for core in (each.start, each.end)] for each in cores.ranges())
+        cores = CoreRangeSet([CoreRange(*ends) for ends in moved])
     orientation = ShardOrientation.ROW_MAJOR if row_wise else ShardOrientation.COL_MAJOR
-    return ShardSpec(cores, (rows * tile.height, columns * tile.width), orientation)
+    return ShardSpec(cores, (rows * problem.out.tile.height, columns * problem.b.tile.width), orientation)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Arch, Chip, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op
-from opreg.ops.checks import hint, require_dtype, require_layout
+from opreg.ops.checks import hint, require_dtype, require_interleaved, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.devices.prefetcher import GlobalCircularBuffer
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation
 from opreg.ops.eltwise.mapping import Activation
 from opreg.ops.products.arithmetic import Arithmetic, card_arithmetic, finished
@@ -23,6 +24,7 @@ from opreg.ops.products.program_configs import ProgramConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
+    TILE_SIZE,
     Array,
     CoreCoord,
     CoreGrid,
@@ -34,6 +36,8 @@ from opreg.tensor import (
     Tile,
 )
 from opreg.tensor.spec import Dims
+
+WIDEST_BLOCK = 16 * TILE_SIZE
 
 
 class Request(NamedTuple):
@@ -49,6 +53,7 @@ class Request(NamedTuple):
     core_grid: CoreCoord | None
     output_tile: Tile | None
     out: TensorSpec | None
+    offset: int | None  # of the first column of `a` that counts
 
 
 class Product(NamedTuple):
@@ -59,11 +64,15 @@ class Product(NamedTuple):
     transpose_a: bool
     transpose_b: bool
     activation: Activation
+    columns: slice | None  # of `a`, if not all of them count
+    padded_bias: bool  # only its first row counts
 
     def multiply(self, a: Array, b: Array) -> Array:
+        a = a if self.columns is None else a[..., self.columns]
         return self.arithmetic.multiply(a.mT if self.transpose_a else a, b.mT if self.transpose_b else b)
 
     def run(self, a: Array, b: Array, bias: Array | None = None) -> Array:
+        bias = bias[..., :1, :] if self.padded_bias and bias is not None else bias
         return finished(self.multiply(a, b), bias, self.activation, self.spec.dtype).reshape(self.spec.dims)
 
 
@@ -79,6 +88,7 @@ def plan(
     core_grid: CoreGrid | None,
     output_tile: Tile | None,
     out: Tensor | None,
+    offset: int | None = None,
 ) -> Product:
     """Check a product of the first two `inputs`, plus the third if there is one."""
     chip = device_of(inputs if out is None else [*inputs, out]).chip
@@ -98,17 +108,24 @@ def plan(
         None if core_grid is None else CoreCoord(core_grid.x, core_grid.y),
         output_tile,
         None if out is None else out.spec,
+        offset,
     )
     asked = None
     if compute_kernel_config is not None:
-        asked = card_arithmetic(compute_kernel_config, a.dtype, b.dtype, _default_fidelity(a, b, request, chip))
+        asked = card_arithmetic(
+            compute_kernel_config,
+            a.dtype,
+            b.dtype,
+            default_fidelity(a, b, bool(request.division or request.core_grid), chip),
+        )
     return _rule(a, b, inputs[2].spec if len(inputs) > 2 else None, request, asked, chip)
 
 
-def _default_fidelity(a: TensorSpec, b: TensorSpec, request: Request, chip: Chip) -> MathFidelity:
+def default_fidelity(a: TensorSpec, b: TensorSpec, tuned: bool, chip: Chip) -> MathFidelity:
+    """A call is `tuned` if it has a program config or a core grid."""
     if a.dtype is b.dtype is DataType.FLOAT32:
         return MathFidelity.HiFi3 if chip.arch is Arch.WORMHOLE_B0 else MathFidelity.HiFi4
-    if request.division or request.core_grid or (a.dtype.is_block_float and b.dtype.is_block_float):
+    if tuned or (a.dtype.is_block_float and b.dtype.is_block_float):
         return MathFidelity.LoFi
     return MathFidelity.HiFi2
 
@@ -119,12 +136,15 @@ def _rule(
 ) -> Product:
     left = _oriented("input_tensor_a", a, request.transpose_a)
     right = _oriented("input_tensor_b", b, request.transpose_b)
+    columns = None if request.offset is None else _window(a, request.offset, right[-2:][0], request)
+    left = left if columns is None else (*left[:-1], right[-2:][0])
     shape = product_shape(left, right)
     if set(b.dims[: max(len(b.dims) - max(len(a.dims), 2), 0)]) - {1}:
         card_limit(f"input_tensor_b has shape {list(b.dims)}, with a batch that input_tensor_a, {list(a.dims)}, lacks")
     if a.volume and b.volume:  # the card runs nothing for an empty product
         _check_operands(a, b, request)
-    if bias is not None:
+    padded_bias = bias is not None and _is_padded_row(bias, a, shape, request)
+    if bias is not None and not padded_bias:
         shape = _with_bias(shape, a, b, bias, request)
     if request.core_grid and min(request.core_grid) < 1:
         raise OpError(f"core_grid must have a core, got x={request.core_grid.x}, y={request.core_grid.y}")
@@ -133,7 +153,7 @@ def _rule(
 
     out, division = request.out, request.division
     dtype = request.dtype or (out or a).dtype
-    fidelity = _default_fidelity(a, b, request, chip)
+    fidelity = default_fidelity(a, b, bool(request.division or request.core_grid), chip)
     arithmetic = arithmetic or card_arithmetic(None, a.dtype, b.dtype, fidelity, dtype is DataType.FLOAT32)
     layout = Layout.ROW_MAJOR if division and division.untilize_out else Layout.TILE
     spec = TensorSpec(shape, dtype, layout, tile=request.output_tile or Tile((a.tile.height, b.tile.width)))
@@ -150,7 +170,7 @@ def _rule(
     if out is not None:
         _check_output(out, spec, request)
     activation = Activation(request.fused + request.activation)
-    return Product(out or spec, arithmetic, request.transpose_a, request.transpose_b, activation)
+    return Product(out or spec, arithmetic, request.transpose_a, request.transpose_b, activation, columns, padded_bias)
 
 
 def _oriented(name: str, spec: TensorSpec, transpose: bool) -> Dims:
@@ -158,6 +178,18 @@ def _oriented(name: str, spec: TensorSpec, transpose: bool) -> Dims:
     if len(dims) < 1 + transpose:
         raise OpError(f"{name} has shape {list(dims)}, and needs rank {'2 to be transposed' if transpose else '1'}")
     return (*dims[:-2], dims[-1], dims[-2]) if transpose else dims
+
+
+def _window(a: TensorSpec, offset: int, depth: int, request: Request) -> slice:
+    if offset % TILE_SIZE or not 0 <= offset <= a.dims[-1] - depth or request.transpose_a:
+        raise OpError(
+            f"in0_column_offset is {offset}, and must be whole tiles that leave {depth} of the {a.dims[-1]} columns "
+            "of an input_tensor_a that is not transposed"
+        )
+    require_interleaved("with in0_column_offset, input_tensor_a", a)
+    if request.division is None or request.division.scheme != "blocks":
+        card_limit("with in0_column_offset the card needs a MatmulMultiCoreReuseMultiCastProgramConfig")
+    return slice(offset, offset + depth)
 
 
 def product_shape(left: Dims, right: Dims) -> Dims:
@@ -204,7 +236,15 @@ def _is_cut_into_rows(a: TensorSpec, b: TensorSpec, request: Request) -> bool:
     if request.division or request.core_grid:
         return request.division is not None and request.division.scheme == "rows"
     m, n = a.padded_shape[-2 + request.transpose_a], b.padded_shape[-1 - request.transpose_b]
-    return m // n > 8 or (n == b.tile.width and _all_in_dram(a, b, request))
+    is_one_column = n <= WIDEST_BLOCK < m  # of the blocks that the card tries first
+    return m // n > 8 or is_one_column or (n == b.tile.width and _all_in_dram(a, b, request))
+
+
+def _is_padded_row(bias: TensorSpec, a: TensorSpec, shape: Dims, request: Request) -> bool:
+    """Whether the bias is a row padded to the height of a tile, as programs for earlier releases write it."""
+    rows, width = (1, 1, *shape)[-2:]
+    fills_tile = bias.dims[-2:] == (a.tile.height, width) and bias.volume == a.tile.height * width
+    return request.division is not None and fills_tile and a.tile.height > 1 and rows not in (1, a.tile.height)
 
 
 def _with_bias(shape: Dims, a: TensorSpec, b: TensorSpec, bias: TensorSpec, request: Request) -> Dims:
@@ -228,28 +268,34 @@ def _check_output(out: TensorSpec, result: TensorSpec, request: Request) -> None
         raise OpError(f"optional_output_tensor is {out}, and memory_config asks for {result}")
 
 
-def check_hints(global_cb: object, sub_device_id: SubDeviceId | None) -> None:
+def check_hints(global_cb: object, sub_device_id: object, prefetcher_pipes: Sequence[object] = ()) -> None:
     hint("sub_device_id", sub_device_id, SubDeviceId)
-    if global_cb is not None:
-        raise ArgumentTypeError("global_cb must be None, because opreg has no global circular buffers")
+    hint("global_cb", global_cb, GlobalCircularBuffer)
+    if prefetcher_pipes:
+        raise ArgumentTypeError("prefetcher_pipes must be empty, since opreg has no such pipes; global_cb does the job")
 
 
-def _golden(
+def product_golden(
     a: Array,
     b: Array,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
     *,
     bias: Array | None = None,
-    transpose_a: bool,
-    transpose_b: bool,
-    program_config: ProgramConfig | None,
-    activation: ActivationLike,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
+    in0_column_offset: int | None = None,
 ) -> Array:
-    result = np.asarray((a.mT if transpose_a else a).astype(np.float64) @ (b.mT if transpose_b else b))
-    result = result if bias is None else result + bias
+    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+    a = a if in0_column_offset is None else a[..., in0_column_offset:][..., : b.shape[-2]]
+    result = np.asarray(a.astype(np.float64) @ b)
+    if bias is not None:
+        is_padded = min(bias.ndim, result.ndim) > 1 and result.shape[-2] not in (1, bias.shape[-2])
+        result = result + (bias[..., :1, :] if is_padded else bias)
     return fused_activation([getattr(program_config, "fused_activation", None), activation]).unrounded(result)
 
 
-@register_operation("ttnn.matmul", golden=_golden, pure=True)
+@register_operation("ttnn.matmul", golden=product_golden, pure=True)
 def matmul(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor,
@@ -264,15 +310,17 @@ def matmul(
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
-    global_cb: None = None,
+    global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
+    prefetcher_pipes: Sequence[object] = (),
 ) -> Tensor:
     """The matrix product, in the card's arithmetic. The result is in DRAM and has the first operand's dtype.
 
     The default fidelity is HiFi2. It is LoFi with `program_config`, `core_grid` or two block-float operands, and for
-    two float32 operands it is HiFi3 on Wormhole and HiFi4 on Blackhole. `sub_device_id` is a speed hint.
+    two float32 operands it is HiFi3 on Wormhole and HiFi4 on Blackhole. `global_cb` and `sub_device_id` are
+    speed hints: the values come from `input_tensor_b`, whatever was prefetched.
     """
-    check_hints(global_cb, sub_device_id)
+    check_hints(global_cb, sub_device_id, prefetcher_pipes)
     inputs, out = [input_tensor_a, input_tensor_b], optional_output_tensor
     product = plan(
         inputs, transpose_a, transpose_b, memory_config, dtype, program_config,
@@ -281,7 +329,7 @@ def matmul(
     return launch_op(product.run, inputs, product.spec, out=out, rounded=True)
 
 
-@register_operation("ttnn.linear", golden=_golden, pure=True)
+@register_operation("ttnn.linear", golden=product_golden, pure=True)
 def linear(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor,
@@ -297,16 +345,26 @@ def linear(
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
-    global_cb: None = None,
+    global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
+    prefetcher_pipes: Sequence[object] = (),
+    in0_column_offset: int | None = None,
 ) -> Tensor:
-    """`activation(a @ b + bias)`, with the defaults of `ttnn.matmul`. `sub_device_id` is a speed hint."""
-    check_hints(global_cb, sub_device_id)
+    """`activation(a @ b + bias)`, with the defaults and speed hints of `ttnn.matmul`.
+
+    With `in0_column_offset`, `a` is the columns of a wider tensor from that one on.
+    """
+    check_hints(global_cb, sub_device_id, prefetcher_pipes)
     inputs, out = [input_tensor_a, input_tensor_b], optional_output_tensor
     if bias is not None:
         inputs.append(bias)
     product = plan(
         inputs, transpose_a, transpose_b, memory_config, dtype, program_config,
-        activation, compute_kernel_config, core_grid, output_tile, out,
+        activation, compute_kernel_config, core_grid, output_tile, out, in0_column_offset,
     )  # fmt: skip
+    if product.padded_bias:
+        card_warning(
+            f"bias has shape {list(inputs[2].shape)}, which does not broadcast with {list(product.spec.dims)}; "
+            "earlier releases of TT-NN read its first row, as opreg does, and 0.71.2 takes that row alone"
+        )
     return launch_op(product.run, inputs, product.spec, out=out, rounded=True)

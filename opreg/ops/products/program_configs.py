@@ -6,34 +6,82 @@ A config decides which calls the card takes and how a sharded output is laid out
 
 from __future__ import annotations
 
-from typing import TypeAlias
+import json
+from numbers import Real
+from typing import Any, Self, TypeAlias
 
 import attrs
 
-from opreg.ops.eltwise.activations import ActivationLike
-from opreg.tensor import CoreCoord, CoreRangeSet
+from opreg.errors import OpError
+from opreg.ops.eltwise.activations import ActivationLike, UnaryOpType, UnaryWithParam
+from opreg.tensor import CoreCoord, CoreRange, CoreRangeSet
 from opreg.tensor.cores import as_core
 
 
+def _as_activation(given: ActivationLike) -> ActivationLike:
+    """Programs read the `op_type` of an activation that they gave in a shorter form."""
+    is_one = isinstance(given, tuple | list) and len(given) > 1 and isinstance(given[1], Real)
+    return UnaryWithParam(given) if is_one or isinstance(given, UnaryOpType) else given  # type: ignore[arg-type]
+
+
+def _written(value: object) -> Any:
+    if isinstance(value, CoreCoord):
+        return {"x": value.x, "y": value.y}
+    if isinstance(value, CoreRangeSet):
+        return [{"start": _written(each.start), "end": _written(each.end)} for each in value.ranges()]
+    if isinstance(value, UnaryWithParam):
+        return {"op_type": value.op_type.value, "param": [float(each) for each in value.params]}
+    return value
+
+
+def _read(fields: dict[str, Any]) -> Any:
+    if "x" in fields:
+        return CoreCoord(fields["x"], fields["y"])
+    if "start" in fields:
+        return CoreRange(fields["start"], fields["end"])
+    if "op_type" in fields:
+        return UnaryWithParam(UnaryOpType(fields["op_type"]), *fields["param"])
+    return {name: CoreRangeSet(each) if isinstance(each, list) else each for name, each in fields.items()}
+
+
 @attrs.define(kw_only=True)
-class _PerCore:
+class MatmulProgramConfig:
+    """The base of the matmul program configs."""
+
     in0_block_w: int
     per_core_M: int
     per_core_N: int
 
+    def to_json(self) -> str:
+        """The config as TT-NN 0.71.2 writes it, with the fields of later releases where they are set."""
+        fields = ((each, getattr(self, each.name)) for each in attrs.fields(type(self)))
+        kept = {each.name: _written(value) for each, value in fields if not each.metadata or value != each.default}
+        return json.dumps(kept, sort_keys=True, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, json_str: str) -> Self:
+        try:
+            return cls(**json.loads(json_str, object_hook=_read))
+        except (KeyError, TypeError, ValueError) as error:
+            raise OpError(f"the text is not the JSON of a {cls.__name__}: {error}") from None
+
+
+_LATER = {"since": "0.81"}
+
 
 @attrs.define(kw_only=True)
-class _OnGrid(_PerCore):
+class _OnGrid(MatmulProgramConfig):
     compute_with_storage_grid_size: CoreCoord = attrs.field(converter=as_core)
     out_subblock_h: int
     out_subblock_w: int
+    allowed_worker_cores: CoreRangeSet | None = attrs.field(default=None, metadata=_LATER)  # in place of the grid
 
 
 @attrs.define(kw_only=True)
 class _MultiCast(_OnGrid):
     out_block_h: int | None = None
     out_block_w: int | None = None
-    fused_activation: ActivationLike = None
+    fused_activation: ActivationLike = attrs.field(default=None, converter=_as_activation)
 
     def __attrs_post_init__(self) -> None:
         if self.out_block_h is None:
@@ -66,20 +114,22 @@ class MatmulMultiCoreReuseMultiCast1DProgramConfig(_MultiCast):
     hop_cores: CoreRangeSet = attrs.field(factory=lambda: CoreRangeSet([]))
     num_global_cb_receivers: int = 1
     untilize_out: bool = False
+    stream_in1: bool = attrs.field(default=False, metadata=_LATER)
 
 
 @attrs.define(kw_only=True)
-class MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig(_PerCore):
+class MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig(MatmulProgramConfig):
     """For one tile of rows, width sharded in L1, and a weight that is width sharded in DRAM."""
 
-    fused_activation: ActivationLike = None
+    fused_activation: ActivationLike = attrs.field(default=None, converter=_as_activation)
+    num_workers_per_dram_bank: int = attrs.field(default=1, metadata=_LATER)
 
 
 @attrs.define(kw_only=True)
-class MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig(_PerCore):
+class MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig(MatmulProgramConfig):
     """For a batch that is height sharded in L1, and a batch of weights that is height sharded in DRAM."""
 
-    fused_activation: ActivationLike = None
+    fused_activation: ActivationLike = attrs.field(default=None, converter=_as_activation)
 
 
 ProgramConfig: TypeAlias = (

@@ -1,8 +1,8 @@
-"""Products with more to them: a scaled term added, or a batch of experts of which few are used."""
+"""Products with more to them: a scaled term added, or several weights for one input."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,20 +11,16 @@ from opreg.decorators import register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
-from opreg.ops.checks import hint, output_spec, require_dtype, require_layout
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.eltwise.activations import number
-from opreg.ops.products.arithmetic import card_arithmetic
-from opreg.ops.products.division import division_of
-from opreg.ops.products.matmul import check_hints, plan, product_shape
+from opreg.ops.checks import require_dtype
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.devices.prefetcher import GlobalCircularBuffer
+from opreg.ops.eltwise.activations import ActivationLike, number
+from opreg.ops.products.matmul import check_hints, plan, product_golden
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    FLOATS,
     Array,
     CoreGrid,
     DataType,
-    Layout,
     MemoryConfig,
     Tensor,
     Tile,
@@ -82,71 +78,47 @@ def addmm(
     return launch_op(kernel, inputs, product.spec, out=out)
 
 
-def _sparse_golden(a: Array, b: Array, *, sparsity: Array, is_input_a_sparse: bool) -> Array:
-    dense = np.einsum("aemk,ekn->aemn" if is_input_a_sparse else "abmk,ekn->abemn", a.astype(np.float64), b[0])
-    dense = dense if is_input_a_sparse else dense[:, :, None]
-    return np.where(sparsity.reshape(*dense.shape[:-2], 1, 1) != 0, dense, 0)
+def _batched_golden(a: Array, weights: Sequence[Array], *, program_config: ProgramConfig | None) -> list[Array]:
+    return [product_golden(a, b, program_config=program_config) for b in weights]
 
 
-@register_operation("ttnn.sparse_matmul", golden=_sparse_golden, pure=True)
-def sparse_matmul(
+@register_operation("ttnn.matmul_batched_weights", golden=_batched_golden, pure=True)
+def matmul_batched_weights(
     input_tensor_a: Tensor,
-    input_tensor_b: Tensor,
+    input_tensors_b: Sequence[Tensor],
     *,
-    sparsity: Tensor,
-    program_config: ProgramConfig,
-    nnz: int | None = None,
-    is_input_a_sparse: bool = False,
-    is_input_b_sparse: bool = True,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
-    global_cb: None = None,
+    global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
-) -> Tensor:
-    """The products with E experts, `[1, E, K, N]`, that `sparsity` marks with a nonzero. The others are zero.
+) -> list[Tensor]:
+    """`ttnn.matmul` of one input with each of several weights of one spec, which the card prefetches.
 
-    A dense `[A, B, M, K]` meets every expert and gives `[A, B, 1, E, M, N]`. With `is_input_a_sparse`, `[A, E, M, K]`
-    has a matrix for each expert and gives `[A, E, M, N]`. `nnz`, `core_grid` and `sub_device_id` are speed hints.
+    The card needs `memory_config`, `program_config` and the speed hints `global_cb` and `sub_device_id`. Of the other
+    keywords it takes only `dtype` and `compute_kernel_config`.
     """
-    inputs = [input_tensor_a, input_tensor_b, sparsity]
-    device_of(inputs)
-    a, b = input_tensor_a.spec, input_tensor_b.spec
     check_hints(global_cb, sub_device_id)
-    hint("nnz", nnz, int)
-    hint("core_grid", core_grid, CoreGrid)
-    for name, spec in ("input_tensor_a", a), ("input_tensor_b", b):
-        require_layout(name, spec, Layout.TILE)
-        require_dtype(name, spec, FLOATS)
-    require_layout("sparsity", sparsity.spec, Layout.ROW_MAJOR)
-    if division_of(program_config).scheme != "columns":
-        card_limit("program_config must be a MatmulMultiCoreReuseMultiCast1DProgramConfig with mcast_in0")
-    if not (is_input_a_sparse or is_input_b_sparse):
-        raise OpError("is_input_a_sparse and is_input_b_sparse are both false, and at least one must be true")
-    if len(a.dims) != 4 or len(b.dims) != 4 or b.dims[0] != 1:
-        raise OpError(f"the operands must be [A, B, M, K] and [1, E, K, N], got {list(a.dims)} and {list(b.dims)}")
-    left = a.dims if is_input_a_sparse else (*a.dims[:2], 1, 1, *a.dims[2:])
-    shape = product_shape(left, b.dims)
-    count = math.prod(shape[:-2])
-    if sparsity.spec.volume != count or not 0 <= (nnz or 0) <= count:
-        raise OpError(
-            f"there are {count} products, so sparsity needs that many elements and nnz may be no more; "
-            f"got shape {list(sparsity.shape)} and nnz={nnz}"
-        )
-    spec = output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=dtype).replace(tile=output_tile)
-    arithmetic = card_arithmetic(
-        compute_kernel_config, a.dtype, b.dtype, MathFidelity.LoFi, spec.dtype is DataType.FLOAT32
-    )
-
-    def kernel(rows: Array, experts: Array, marks: Array) -> Array:
-        result, used = np.zeros(shape, np.float32), marks.reshape(shape[:-2]) != 0
-        rows = np.broadcast_to(rows.reshape(left), (*shape[:-1], left[-1]))
-        for place, expert in enumerate(np.broadcast_to(experts[0], (shape[-3], *experts.shape[2:]))):
-            if (chosen := used[..., place]).any():
-                result[..., place, :, :][chosen] = arithmetic.multiply(rows[..., place, :, :][chosen], expert)
-        return result
-
-    return launch_op(kernel, inputs, spec, out=optional_output_tensor)
+    inputs = [input_tensor_a, *input_tensors_b]
+    device_of(inputs)
+    if len({each.spec for each in inputs[1:]}) != 1:
+        raise OpError(f"input_tensors_b must be tensors of one spec, got {[str(each.spec) for each in inputs[1:]]}")
+    if optional_output_tensor is not None:
+        raise OpError("optional_output_tensor must be None, since there is a result for each weight")
+    if transpose_a or transpose_b or activation or core_grid or output_tile:
+        card_limit("the card takes none of transpose_a, transpose_b, activation, core_grid and output_tile here")
+    if None in (memory_config, program_config, global_cb, sub_device_id):
+        card_limit("the card needs all of memory_config, program_config, global_cb and sub_device_id")
+    product = plan(
+        inputs[:2], transpose_a, transpose_b, memory_config, dtype, program_config,
+        activation, compute_kernel_config, core_grid, output_tile, None,
+    )  # fmt: skip
+    specs = [product.spec] * len(input_tensors_b)
+    return launch_op(lambda a, *weights: [product.run(a, b) for b in weights], inputs, specs, rounded=True)

@@ -7,6 +7,7 @@ from opreg.ops.products import (
     MatmulMultiCoreReuseMultiCastProgramConfig,
     MatmulMultiCoreReuseProgramConfig,
 )
+from opreg.ops.products.program_configs import MatmulProgramConfig
 
 __all__ = [
     "MatmulMultiCoreReuseMultiCast1DProgramConfig",
@@ -14,4 +15,5 @@ __all__ = [
     "MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig",
     "MatmulMultiCoreReuseMultiCastProgramConfig",
     "MatmulMultiCoreReuseProgramConfig",
+    "MatmulProgramConfig",
 ]

@@ -1,0 +1,232 @@
+"""The plain product of rows with one weight, and what the card fuses with it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.device import Kernel
+from opreg.errors import OpError
+from opreg.launch import device_of, launch_op
+from opreg.ops.checks import hint, output_spec, present, require_dtype, require_layout
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.eltwise import activations
+from opreg.ops.eltwise.activations import ActivationLike
+from opreg.ops.products.arithmetic import card_arithmetic, finished
+from opreg.ops.products.matmul import product_shape
+from opreg.tensor import (
+    FLOATS,
+    TILE_SIZE,
+    Array,
+    CoreCoord,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    round_up,
+)
+from opreg.tensor.cores import as_core
+
+
+@attrs.define(kw_only=True)
+class MinimalMatmulConfig:
+    """The blocks, in tiles, that `minimal_matmul` works in. They do not change values."""
+
+    M_block_size: int = 1
+    K_block_size: int = 1
+    N_block_size: int = 1
+    subblock_h: int = 1
+    subblock_w: int = 1
+    compute_with_storage_grid_size: CoreCoord = attrs.field(default=CoreCoord(1, 1), converter=as_core)
+
+
+def _check_config(config: MinimalMatmulConfig, chip_grid: CoreCoord, fp32_dest_acc_en: bool) -> None:
+    hint("config", config, MinimalMatmulConfig)
+    height, width, grid = config.subblock_h, config.subblock_w, config.compute_with_storage_grid_size
+    if min(config.M_block_size, config.K_block_size, config.N_block_size, height, width) < 1:
+        raise OpError(f"every size in config must be at least 1, got {config}")
+    registers = 4 if fp32_dest_acc_en else 8
+    if config.M_block_size % height or config.N_block_size % width or height * width > registers:
+        card_limit(f"the subblock must divide the M×N block and have at most {registers} tiles, got {config}")
+    if not (2 <= grid.x <= chip_grid.x and 2 <= grid.y <= chip_grid.y):
+        card_limit(f"the config's grid is {grid.x}×{grid.y}; the card takes 2×2 to {chip_grid.x}×{chip_grid.y}")
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    """The parts side by side, each but the last padded to whole tiles, as the weight's rows are."""
+    padded = [np.pad(each, [(0, 0)] * (each.ndim - 1) + [(0, -each.shape[-1] % TILE_SIZE)]) for each in parts[:-1]]
+    return np.concatenate([*padded, parts[-1]], -1) if padded else parts[-1]
+
+
+def _gated(values: Array) -> Array:
+    """`silu(gate) * up`, where tiles of columns are by turns gate and up."""
+    gate, up = np.moveaxis(values.reshape(*values.shape[:-1], -1, 2, TILE_SIZE), -2, 0)
+    return np.asarray(activations.fused_activation("silu").unrounded(gate) * up).reshape(*values.shape[:-1], -1)
+
+
+def _plan(
+    parts: Sequence[Tensor],
+    weight: Tensor,
+    bias: Tensor | None,
+    activation: ActivationLike,
+    config: MinimalMatmulConfig | None,
+    dtype: DataType | None,
+    compute_kernel_config: DeviceComputeKernelConfig | None,
+    swiglu: bool = False,
+) -> tuple[Kernel, list[Tensor], TensorSpec]:
+    """The kernel, its inputs, and the result's spec if it were interleaved in DRAM."""
+    inputs = present(*parts, weight, bias)
+    chip = device_of(inputs).chip
+    for name, tensor in zip(["input_tensor"] * len(parts) + ["weight_tensor", "bias_tensor"], inputs, strict=False):
+        require_layout(name, tensor.spec, Layout.TILE)
+        require_dtype(name, tensor.spec, FLOATS)
+    if not 1 <= len(parts) <= 2 or parts[0].shape[:-1] != parts[-1].shape[:-1]:
+        shapes = [list(each.shape) for each in parts]
+        raise OpError(f"input_tensor must be a tensor, or two that differ only in their last dimension; got {shapes}")
+    a, b, count = parts[0].spec, weight.spec, len(parts)
+    if min(len(a.dims), len(b.dims)) < 2 or math.prod(b.dims[:-2]) != 1:
+        raise OpError(f"the operands must be [..., M, K] and one [K, N] matrix, got {list(a.dims)} and {list(b.dims)}")
+    depth = a.dims[-1] if count == 1 else a.padded_shape[-1] + parts[1].shape[-1]
+    is_padded = count == 2 and depth <= b.dims[-2] <= round_up(depth, TILE_SIZE)
+    *rows, width = product_shape((*a.dims[:-1], b.dims[-2] if is_padded else depth), b.dims[-2:])
+    if bias is not None and (bias.spec.volume, *bias.shape[-1:]) != (width, width):
+        raise OpError(f"bias_tensor has shape {list(bias.shape)}, and must be one row of {width}")
+    if swiglu and (activation is not None or width % (2 * TILE_SIZE)):
+        raise OpError(f"fuse_swiglu needs no fused_activation and a weight of pairs of tiles, got a width of {width}")
+    if not (a.volume and b.volume):
+        card_limit(f"the card takes no empty operand, got {list(a.dims)} and {list(b.dims)}")
+    arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype, fp32_dest_acc_en=True)
+    if config is not None:
+        _check_config(config, chip.grid, arithmetic.fp32_dest_acc_en)
+    spec = TensorSpec((*rows, width // 2 if swiglu else width), dtype or a.dtype, Layout.TILE)
+    fused, kept = activations.fused_activation(activation), DataType.FLOAT32 if swiglu else spec.dtype
+
+    def kernel(*arrays: Array) -> Array:
+        matrix, *added = arrays[count:]
+        product = arithmetic.multiply(_joined(arrays[:count]), matrix[..., :depth, :] if is_padded else matrix)
+        result = finished(product, added[0] if added else None, fused, kept)
+        return (_gated(result) if swiglu else result).reshape(spec.dims)
+
+    return kernel, inputs, spec
+
+
+def _placed(spec: TensorSpec, like: Tensor, memory_config: MemoryConfig | None, chunks: int = 1) -> TensorSpec:
+    shape = (*spec.dims[:-1], spec.dims[-1] // chunks)
+    return output_spec(like.spec, memory_config, shape=shape, dtype=spec.dtype, layout=Layout.TILE)
+
+
+def _golden(
+    a: Any, b: Array, *, bias_tensor: Array | None, fused_activation: ActivationLike = None, fuse_swiglu: bool = False
+) -> Array:
+    rows = _joined([a] if isinstance(a, np.ndarray) else a).astype(np.float64)
+    result = rows @ b.reshape(b.shape[-2:])[: rows.shape[-1]] + (0 if bias_tensor is None else bias_tensor.ravel())
+    return _gated(result) if fuse_swiglu else activations.fused_activation(fused_activation).unrounded(result)
+
+
+@register_operation("ttnn.experimental.minimal_matmul", golden=_golden, pure=True)
+def minimal_matmul(
+    input_tensor: Tensor | Sequence[Tensor],
+    weight_tensor: Tensor,
+    *,
+    bias_tensor: Tensor | None = None,
+    fused_activation: ActivationLike = None,
+    config: MinimalMatmulConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    fuse_swiglu: bool = False,
+) -> Tensor:
+    """`fused_activation(input_tensor @ weight_tensor + bias_tensor)`, for one weight matrix and one row of bias.
+
+    Two inputs are joined along their last dimension, the first padded to whole tiles. With `fuse_swiglu`, the product's
+    tiles of columns are by turns gate and up, and the result is `silu(gate) * up`, half as wide. The defaults are HiFi2
+    with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
+    """
+    parts = input_tensor if isinstance(input_tensor, Sequence) else [input_tensor]
+    kernel, inputs, spec = _plan(
+        parts, weight_tensor, bias_tensor, fused_activation, config, dtype, compute_kernel_config, fuse_swiglu
+    )
+    return launch_op(kernel, inputs, _placed(spec, parts[0], memory_config), rounded=not fuse_swiglu)
+
+
+def _split_golden(
+    a: Array, b: Array, *, chunks: int, bias_tensor: Array | None, fused_activation: ActivationLike, fuse_swiglu: bool
+) -> list[Array]:
+    whole = _golden(a, b, bias_tensor=bias_tensor, fused_activation=fused_activation, fuse_swiglu=fuse_swiglu)
+    return np.split(whole, chunks, -1)
+
+
+@register_operation("ttnn.experimental.minimal_matmul_split", golden=_split_golden, pure=True)
+def minimal_matmul_split(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    *,
+    chunks: int = 3,
+    dim: int = -1,
+    bias_tensor: Tensor | None = None,
+    fused_activation: ActivationLike = None,
+    config: MinimalMatmulConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    fuse_swiglu: bool = False,
+) -> list[Tensor]:
+    """`minimal_matmul`, cut into `chunks` equal parts along its last dimension, which `dim` must name as -1."""
+    kernel, inputs, spec = _plan(
+        [input_tensor], weight_tensor, bias_tensor, fused_activation, config, dtype, compute_kernel_config, fuse_swiglu
+    )
+    width = spec.dims[-1]
+    if dim != -1 or chunks < 1 or width % chunks:
+        raise OpError(f"dim must be -1, and chunks must divide the width of {width}; got {dim} and {chunks}")
+    if chunks > 1 and width // chunks % TILE_SIZE:
+        card_limit(f"each of the {chunks} chunks is {width // chunks} wide; the card takes whole tiles")
+    specs = [_placed(spec, input_tensor, memory_config, chunks)] * chunks
+    return launch_op(lambda *arrays: [each.copy() for each in np.split(kernel(*arrays), chunks, -1)], inputs, specs)
+
+
+def _addcmul_golden(a: Array, b: Array, scalar: float, base: Array, gate: Array, bias_tensor: Array | None) -> Any:
+    product = _golden(a, b, bias_tensor=bias_tensor)
+    return (base + scalar * product * gate).reshape(product.shape)
+
+
+@register_operation("ttnn.experimental.dit_minimal_matmul_addcmul_fused", golden=_addcmul_golden, pure=True)
+def dit_minimal_matmul_addcmul_fused(
+    matmul_input_tensor: Tensor,
+    matmul_weight_tensor: Tensor,
+    scalar: float,
+    addcmul_input_tensor1: Tensor,
+    addcmul_input_tensor2: Tensor,
+    bias_tensor: Tensor | None = None,
+    *,
+    config: MinimalMatmulConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`addcmul_input_tensor1 + scalar * minimal_matmul(...) * addcmul_input_tensor2`. The last may be one row."""
+    x, terms = matmul_input_tensor, [addcmul_input_tensor1, addcmul_input_tensor2]
+    product, inputs, spec = _plan(
+        [x], matmul_weight_tensor, bias_tensor, None, config, DataType.FLOAT32, compute_kernel_config
+    )
+    device_of([x, *terms])
+    factor, (rows, width) = np.float32(activations.number(scalar, "scalar")), spec.dims[-2:]
+    for place, term in enumerate(terms, 1):
+        require_layout(f"addcmul_input_tensor{place}", term.spec, Layout.TILE)
+        is_whole = term.shape[-2:] == (rows, width) and term.spec.volume == spec.volume
+        if not is_whole and not (place == 2 and term.shape[-1:] == (width,) == (term.spec.volume,)):
+            raise OpError(
+                f"addcmul_input_tensor{place} has shape {list(term.shape)}, and the product {list(spec.dims)}"
+            )
+
+    def kernel(base: Array, gate: Array, *arrays: Array) -> Array:
+        gated = factor * product(*arrays).reshape(-1, width) * gate.reshape(-1, width)
+        return np.asarray(base.reshape(-1, width) + gated).reshape(spec.dims)
+
+    return launch_op(kernel, [*terms, *inputs], _placed(spec.replace(dtype=dtype or x.dtype), x, memory_config))
