@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.normalization.operands import spec_of, spread_out
+from opreg.ops.normalization.preparation import dram_group_norm_rows
+from opreg.ops.products.arithmetic import card_arithmetic
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -44,13 +46,27 @@ def _check_input(spec: TensorSpec, groups: int) -> None:
         raise OpError(
             f"input_tensor has shape {list(spec.dims)}, and must be [N, 1, H × W, C] with C in {groups} groups"
         )
-    if spec.dims[1] != 1 or spec.padded_shape[2] % TILE_SIZE:
+    if spec.volume and (spec.dims[1] != 1 or spec.padded_shape[2] % TILE_SIZE):
         card_limit(
             f"input_tensor has shape {list(spec.dims)}; the card takes [N, 1, H × W, C] with H × W in whole tiles"
         )
     checks.require_dtype("input_tensor", spec, [DataType.BFLOAT16])
     if spec.memory_config.memory_layout is TensorMemoryLayout.WIDTH_SHARDED:
         card_limit("input_tensor is WIDTH_SHARDED; the card takes it interleaved, or sharded by height or block")
+
+
+def _grid_fault(spec: TensorSpec, groups: int, grid: CoreGrid | None, blocks: int | None) -> str | None:
+    """Why the card cannot divide an interleaved input among these cores, if it cannot."""
+    if grid is None:
+        return None if blocks is None else "num_out_blocks was given, for which the card needs a core_grid too"
+    batch, _, pixels, channels = spec.padded_shape
+    tiles, rows = batch * pixels // TILE_SIZE, dram_group_norm_rows(grid, round_up(channels, TILE_SIZE), groups)
+    if tiles % rows or (rows > batch and rows % batch):
+        return (
+            f"core_grid cuts {batch} images of {pixels} pixels into {rows} parts, and the card needs equal parts of "
+            "whole tiles; ttnn.determine_expected_group_norm_dram_grid_size gives a grid that suits"
+        )
+    return None
 
 
 def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
@@ -78,7 +94,7 @@ def group_norm(
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     core_grid: CoreGrid | None = None,
-    inplace: bool = True,
+    inplace: bool | None = True,
     output_layout: Layout | None = None,
     num_out_blocks: int | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
@@ -87,19 +103,22 @@ def group_norm(
 ) -> Tensor:
     """Normalize each image's groups of neighbouring channels, over the input unless `inplace` is False.
 
-    `create_group_norm_weight_bias_rm` lays out the weight and bias. The masks, `reciprocals`, `core_grid`,
-    `num_out_blocks`, `compute_kernel_config` and `use_welford` are speed hints. As in TT-NN, `dtype` has no effect.
+    `create_group_norm_weight_bias_rm` lays out the weight and bias. The multiplications are at the math fidelity of
+    `compute_kernel_config`, or else HiFi4. The masks, `reciprocals`, `core_grid`, `num_out_blocks` and `use_welford`
+    are speed hints. As in TT-NN, `dtype` has no effect.
     """
     checks.hint("reciprocals", reciprocals, Tensor)
     checks.hint("dtype", dtype, DataType)
     checks.hint("core_grid", core_grid, CoreGrid)
     checks.hint("num_out_blocks", num_out_blocks, int)
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     checks.hint("use_welford", use_welford, bool)
     spec, shard = input_tensor.spec, input_tensor.memory_config().shard_spec
     _check_input(spec, num_groups)
+    if spec.volume and shard is None and (fault := _grid_fault(spec, num_groups, core_grid, num_out_blocks)):
+        card_warning(fault)
+    arithmetic = card_arithmetic(compute_kernel_config, spec.dtype, spec.dtype, MathFidelity.HiFi4)
     for name, mask in (("input_mask", input_mask), ("negative_mask", negative_mask)):
-        if mask is not None and mask.shape[1:3] != (num_groups, TILE_SIZE):
+        if mask is not None and mask.shape[1:3] not in ((num_groups, TILE_SIZE), (2 * num_groups, TILE_SIZE)):
             card_limit(
                 f"{name} has shape {list(mask.shape)}; the card takes [1, {num_groups}, {TILE_SIZE}, whole tiles]"
             )
@@ -124,10 +143,10 @@ def group_norm(
             return np.asarray((totals * num_groups / x[:1].size).astype(np.float32).repeat(channels // num_groups, 2))
 
         result = pixels - group_mean(pixels)
-        result /= np.sqrt(group_mean(result * result) + np.float32(epsilon))
-        for apply, given, count in zip((np.multiply, np.add), spread_out(others, *affine), runs, strict=True):
+        result = arithmetic.scale(result, 1 / np.sqrt(group_mean(result * result) + np.float32(epsilon)))
+        for apply, given, count in zip((arithmetic.scale, np.add), spread_out(others, *affine), runs, strict=True):
             if given is not None:
-                apply(result, given.reshape(count, -1)[:, : channels // count].ravel(), out=result)
+                result = apply(result, given.reshape(count, -1)[:, : channels // count].ravel())
         return np.asarray(result).reshape(spec.dims)
 
     return launch_op(kernel, present(input_tensor, weight, bias), output, out=input_tensor if inplace else None)

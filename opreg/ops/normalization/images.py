@@ -15,7 +15,7 @@ from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.reduction.generic import MATH_FLOATS, Axes, average, deviation, variance
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 _ACROSS_BATCH = (0, 2, 3)
 
@@ -59,7 +59,8 @@ def batch_norm(
     """`(x - mean) / sqrt(variance + eps) * weight + bias` for each channel. The parameters are [1, C, 1, 1].
 
     In training the batch's own mean and uncorrected variance are used, and the running ones move towards them by
-    `momentum`, in place. `compute_kernel_config` is a speed hint.
+    `momentum`, in place. A `compute_kernel_config` without `fp32_dest_acc_en` leaves every result the precision of
+    bfloat16.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     _require_images("input", input.spec)
@@ -78,6 +79,7 @@ def batch_norm(
             _check_batch_operand(name, spec)
             checks.require_dtype(f"beside the other parameters, {name}", spec, [present(*parameters)[0].dtype])
     updated = [running_mean, running_var] if training else [None, None]
+    narrow = compute_kernel_config is not None and not compute_kernel_config.fp32_dest_acc_en
 
     def moved(old: Array | None, new: Array) -> Array | None:
         return None if old is None or not training else (1 - momentum) * old + momentum * new.reshape(old.shape)
@@ -87,11 +89,9 @@ def batch_norm(
         mean, var = (average(x, _ACROSS_BATCH), variance(x, _ACROSS_BATCH)) if training else (old_mean, old_var)
         factor = (1 if gamma is None else gamma.ravel()) / np.sqrt(var.ravel() + np.float64(eps))
         result = (x - mean.astype(np.float32).reshape(per_channel)) * factor.astype(np.float32).reshape(per_channel)
-        return [
-            result if beta is None else result + beta.reshape(per_channel),
-            moved(old_mean, mean),
-            moved(old_var, var),
-        ]
+        result = result if beta is None else result + beta.reshape(per_channel)
+        results = result, moved(old_mean, mean), moved(old_var, var)
+        return [quantize(each, DataType.BFLOAT16) if narrow and each is not None else each for each in results]
 
     outputs = [checks.output_spec(input.spec, memory_config), *map(spec_of, updated)]
     result: Tensor = launch_op(kernel, present(input, *parameters), outputs, out=[output, *updated])[0]
@@ -102,20 +102,20 @@ def _standardize(x: Tensor, axes: Axes, memory_config: MemoryConfig | None) -> T
     _require_images("input_tensor", x.spec)
     checks.require_dtype("input_tensor", x.spec, MATH_FLOATS)
     spec = checks.output_spec(x.spec, memory_config, layout=Layout.TILE)
-    return launch_op(lambda values: (values - average(values, axes)) / deviation(values, axes, True), [x], spec)
+    return launch_op(lambda values: (values - average(values, axes)) / deviation(values, axes, False), [x], spec)
 
 
 def _standard_golden(x: Array, axis: Any) -> Any:
-    return (x - x.mean(axis, np.float64, keepdims=True)) / x.std(axis, np.float64, ddof=1, keepdims=True)
+    return (x - x.mean(axis, np.float64, keepdims=True)) / x.std(axis, np.float64, keepdims=True)
 
 
 @register_operation("ttnn.normalize_hw", golden=lambda x: _standard_golden(x, (2, 3)), pure=True)
 def normalize_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Each image less its mean, over its corrected standard deviation."""
+    """Each image less its mean, over its uncorrected standard deviation."""
     return _standardize(input_tensor, (2, 3), memory_config)
 
 
 @register_operation("ttnn.normalize_global", golden=lambda x: _standard_golden(x, None), pure=True)
 def normalize_global(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """The whole tensor less its mean, over its corrected standard deviation."""
+    """The whole tensor less its mean, over its uncorrected standard deviation."""
     return _standardize(input_tensor, (0, 1, 2, 3), memory_config)

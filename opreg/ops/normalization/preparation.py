@@ -37,8 +37,9 @@ def _require_division(whole: int, what: str, parts: int, of: str) -> int:
     return whole // parts
 
 
-def _largest_divisor(number: int, limit: int) -> int:
-    return next(each for each in range(max(limit, 1), 0, -1) if not number % each)
+def find_closest_largest_divisor(num: int, start_divisor: int) -> int:
+    """The largest divisor of `num` that is no more than `start_divisor`."""
+    return next(each for each in range(max(start_divisor, 1), 0, -1) if not num % each)
 
 
 def find_max_tile_span(W: int, group_size: int, tile_width: int = TILE_SIZE) -> int:
@@ -47,13 +48,16 @@ def find_max_tile_span(W: int, group_size: int, tile_width: int = TILE_SIZE) -> 
 
 
 def _group_mask(
-    inside: bool, channels: int, groups: int, cores: int, dtype: DataType, height: int, width: int
+    inside: bool, channels: int, groups: int, cores: int, dtype: DataType, height: int, width: int, last_rows: int = 0
 ) -> Tensor:
     size = _require_division(channels, "channels", groups, "groups")
     starts = np.arange(groups) % _require_division(groups, "groups", cores, "cores") * size % width
     offsets = np.arange(find_max_tile_span(channels, size, width) * width) - starts[:, None]
     rows = ((offsets >= 0) & (offsets < size)) == inside
-    return from_torch(rows[None, :, None].repeat(height, 2).astype(np.float32), dtype, layout=Layout.TILE)
+    masks = rows[None, :, None].repeat(height, 2)
+    if last_rows:
+        masks = np.concatenate([masks, masks & (np.arange(height) < last_rows)[:, None]], 1)
+    return from_torch(masks.astype(np.float32), dtype, layout=Layout.TILE)
 
 
 def create_group_norm_input_mask(
@@ -63,9 +67,14 @@ def create_group_norm_input_mask(
     data_type: DataType = DataType.BFLOAT16,
     tile_height: int = TILE_SIZE,
     tile_width: int = TILE_SIZE,
+    rows_in_last_tile: int = 0,
 ) -> Tensor:
-    """A host tensor with, for each group, ones where its channels lie in the tiles that it touches."""
-    return _group_mask(True, num_channel, num_groups, num_cores_across_channel, data_type, tile_height, tile_width)
+    """A host tensor with, for each group, ones where its channels lie in the tiles that it touches.
+
+    With `rows_in_last_tile`, a second set of masks follows, which have only that many rows.
+    """
+    cores = num_cores_across_channel
+    return _group_mask(True, num_channel, num_groups, cores, data_type, tile_height, tile_width, rows_in_last_tile)
 
 
 def create_group_norm_input_negative_mask(
@@ -83,7 +92,7 @@ def create_group_norm_input_negative_mask(
 def create_group_norm_weight_bias_rm(input_tensor: torch.Tensor, num_channels: int, num_cores_x: int) -> torch.Tensor:
     """A weight or bias cut into a run for each core, each padded with zeros to whole tiles, as [1, 1, tiles, 32]."""
     run = _require_division(num_channels, "channels", num_cores_x, "cores")
-    runs = input_tensor.reshape(-1, run)
+    runs = input_tensor.reshape(-1, run)[:num_cores_x]
     padded = runs.new_zeros(len(runs), round_up(run, TILE_SIZE))
     padded[:, :run] = runs
     return padded.reshape(1, 1, -1, TILE_SIZE)
@@ -110,13 +119,15 @@ def determine_expected_group_norm_sharded_config_and_grid_size(
     )
     x, y = device.compute_with_storage_grid_size()
     if is_height_sharded:
-        down = _largest_divisor(tile_rows, x * y)
+        down = find_closest_largest_divisor(tile_rows, x * y)
         kind, orientation = TensorMemoryLayout.HEIGHT_SHARDED, ShardOrientation.ROW_MAJOR
         grid, shape = CoreGrid(x=min(down, x), y=-(-down // x)), [tile_rows // down * TILE_SIZE, num_channels]
     else:
         # A core's part of a row must be whole groups, and a multiple of 16 bytes.
-        across = _largest_divisor(np.gcd(num_groups, num_channels // 8), min(tiles, x if is_row_major else y))
-        down = _largest_divisor(tile_rows, y if is_row_major else x)
+        across = find_closest_largest_divisor(
+            np.gcd(num_groups, num_channels // 8), min(tiles, x if is_row_major else y)
+        )
+        down = find_closest_largest_divisor(tile_rows, y if is_row_major else x)
         kind, orientation = TensorMemoryLayout.BLOCK_SHARDED, ShardOrientation.ROW_MAJOR
         grid, shape = CoreGrid(x=across, y=down), [tile_rows // down * TILE_SIZE, num_channels // across]
         if not is_row_major:
@@ -127,7 +138,12 @@ def determine_expected_group_norm_sharded_config_and_grid_size(
 def dram_group_norm_virtual_columns(core_grid: CoreGrid, num_channels: int, num_groups: int) -> int:
     """Among how many cores an interleaved input's channels are divided, in whole groups and whole tiles."""
     tiles = _require_division(num_channels, "channels", TILE_SIZE, "columns of a tile")
-    return _largest_divisor(np.gcd(tiles, num_groups), core_grid.x)
+    return find_closest_largest_divisor(np.gcd(tiles, num_groups), core_grid.x)
+
+
+def dram_group_norm_rows(core_grid: CoreGrid, num_channels: int, num_groups: int) -> int:
+    """Among how many cores an interleaved input's pixels are divided."""
+    return core_grid.x // dram_group_norm_virtual_columns(core_grid, num_channels, num_groups) * core_grid.y
 
 
 def determine_expected_group_norm_dram_grid_size(
@@ -175,7 +191,7 @@ def create_group_norm_reciprocals(N: int, C: int, H: int, W: int, num_groups: in
     """For each core, 1/1, 1/2, ... up to the number of a group's tile columns that it sees."""
     import torch
 
-    rows = core_grid.x // dram_group_norm_virtual_columns(core_grid, C, num_groups) * core_grid.y
+    rows = dram_group_norm_rows(core_grid, C, num_groups)
     count = C // num_groups * -(-H * W // TILE_SIZE) // max(rows // N, 1)
     return (1 / torch.arange(1, count + 1, dtype=torch.float32)).repeat(core_grid.num_cores, 1)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -94,12 +94,13 @@ def _check_hints(compute_kernel_config: object, numeric_stable: object) -> None:
 
 def _rows_of_mask(mask: Array, shape: tuple[int, ...], causal: bool) -> Array:
     """The mask as rows that broadcast to `shape`."""
-    if mask.shape[-1] != shape[-1]:  # row-major, and cut into rows of 32
-        mask = mask.reshape(*mask.shape[:-2], 1, -1)[..., : shape[-1]]
+    if mask.shape[-1] < shape[-1]:  # row-major, and cut into rows of 32
+        mask = mask.reshape(*mask.shape[:-2], 1, -1)
+    mask = mask[..., : shape[-1]]
     mask = mask.reshape((1,) * (len(shape) - mask.ndim) + mask.shape[-len(shape) :])
     if len(shape) < 2:
         return mask
-    if not causal and mask.shape[-2] <= TILE_SIZE:  # the card repeats the first row; the others are padding
+    if not causal:
         return mask[..., :1, :]
     return mask.take(np.arange(shape[-2]) % mask.shape[-2], -2)
 
@@ -117,14 +118,15 @@ def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool
     rows = (1, *given)[-2]
     is_cut = mask.layout is Layout.ROW_MAJOR and given[-1] == TILE_SIZE and rows * TILE_SIZE == spec.padded_shape[-1]
     leading = itertools.zip_longest(given[-3::-1], shape[-3::-1], fillvalue=1)
-    if (given[-1] != shape[-1] and not is_cut) or any(size not in (1, full) for size, full in leading):
+    is_as_wide = shape[-1] <= given[-1] <= spec.padded_shape[-1]
+    if not (is_as_wide or is_cut) or any(size not in (1, full) for size, full in leading):
         raise OpError(f"{described}, to which it does not broadcast")
-    if not is_cut and (causal or rows > TILE_SIZE) and (1, *shape)[-2] % rows:
+    if causal and not is_cut and rows < (1, *shape)[-2] and (1, *shape)[-2] % rows:
         raise OpError(f"{described}, whose rows its own do not divide")
     if in_place and mask.layout is Layout.ROW_MAJOR and not is_cut:
         card_limit(f"{described}; in ROW_MAJOR layout the card takes a row cut into rows of {TILE_SIZE}")
-    if not in_place and (given[-1] != shape[-1] or rows not in (1, TILE_SIZE)):
-        card_limit(f"{described}; unless in place, the card takes 1 or {TILE_SIZE} rows as wide as the input")
+    if not in_place and (not is_as_wide or (mask.padded_shape[-2:][0] not in (1, TILE_SIZE) and len(given) > 1)):
+        card_limit(f"{described}; unless in place, the card takes one row or one tile of rows, as wide as the input")
     if mask.memory_config.is_sharded():
         if mask.padded_shape != spec.padded_shape:
             card_limit(f"{described}; when it is sharded, the card takes equal shapes")
@@ -175,6 +177,11 @@ def masked_softmax(
     if isinstance(program_config, SoftmaxShardedMultiCoreProgramConfig):
         check_blocks(program_config, x.spec)
     kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, memory_config)
+    if mask is not None and not causal and mask.layout is Layout.TILE and (1, 1, *mask.shape)[-2] not in (1, TILE_SIZE):
+        card_warning(
+            f"the mask has shape {list(mask.shape)} and is not said to be causal, "
+            "so the card adds its first row to every row of the input"
+        )
     return launch_op(kernel, present(x, mask), spec, out=x if in_place else None, rounded=True)
 
 
@@ -186,11 +193,10 @@ def require_mask(scale: float | None, mask: Tensor | None) -> None:
 def masked_golden(x: Array, scale: float | None, mask: Array | None, is_causal_mask: bool = True) -> Any:
     scores = x.astype(np.float64) * (1 if scale is None else scale)
     if mask is not None:
-        if mask.shape[-1] != x.shape[-1]:
-            mask = mask.reshape(*mask.shape[:-2], 1, -1)[..., : x.shape[-1]]
-        mask = np.atleast_2d(mask)
-        is_padded = not is_causal_mask and mask.shape[-2] <= TILE_SIZE
-        scores = scores + (mask[..., :1, :] if is_padded else np.tile(mask, (x.shape[-2] // mask.shape[-2], 1)))
+        if mask.shape[-1] < x.shape[-1]:
+            mask = mask.reshape(*mask.shape[:-2], 1, -1)
+        mask = np.atleast_2d(mask)[..., : None if is_causal_mask else 1, : x.shape[-1]]
+        scores = scores + mask.take(np.arange((1, *x.shape)[-2]) % mask.shape[-2], -2)
     return softmax_golden(scores).reshape(x.shape)
 
 
@@ -228,8 +234,8 @@ def scale_mask_softmax(
 ) -> Tensor:
     """`softmax(input_tensor * scale + mask)` along the last dimension.
 
-    Of a mask that is one tile high, only the first row counts unless `is_causal_mask`. `compute_kernel_config` and
-    `numeric_stable` are speed hints.
+    Only the first row of the mask counts, unless `is_causal_mask`. `compute_kernel_config` and `numeric_stable` are
+    speed hints.
     """
     _check_hints(compute_kernel_config, numeric_stable)
     require_mask(scale, mask)

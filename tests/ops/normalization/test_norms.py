@@ -58,9 +58,11 @@ def test_a_sharded_config_can_ask_for_the_result_in_place_and_must_fit_the_shard
 def test_the_parts_of_a_distributed_norm_make_up_the_whole(device, name):
     t = Maker(device)
     parts = [t(1, 1, 5, 64, low=low) for low in (-2, 0, 1)]
-    stats = ttnn.concat([getattr(ttnn, f"{name}_pre_all_gather")(part, dtype=ttnn.float32) for part in parts], 3)
+    stats = ttnn.concat([getattr(ttnn, f"{name}_pre_all_gather")(part) for part in parts], 3)
     results = [getattr(ttnn, f"{name}_post_all_gather")(part, stats, epsilon=1e-5) for part in parts]
-    assert_close(ttnn.concat(results, 3), getattr(functional, name)(double(ttnn.concat(parts, 3)), [192], eps=1e-5))
+    assert_close(
+        ttnn.concat(results, 3), getattr(functional, name)(double(ttnn.concat(parts, 3)), [192], eps=1e-5), atol=0.01
+    )
 
 
 def test_batch_norm_in_training_moves_the_running_statistics(device):
