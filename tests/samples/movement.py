@@ -4,6 +4,14 @@ from tests.samples import call
 ROWS = {"layout": ttnn.ROW_MAJOR_LAYOUT}
 L1 = ttnn.L1_MEMORY_CONFIG
 
+
+def lines(height, width):
+    """Height shards on two cores."""
+    cores = ttnn.num_cores_to_corerangeset(2, ttnn.CoreCoord(8, 8), row_wise=True)
+    shards = ttnn.ShardSpec(cores, (height, width), ttnn.ShardOrientation.ROW_MAJOR)
+    return ttnn.MemoryConfig(ttnn.TensorMemoryLayout.HEIGHT_SHARDED, ttnn.BufferType.L1, shards)
+
+
 SAMPLES = {
     "ttnn.reshape": [
         lambda t: call(t(2, 3, 33), (-1, 11)),
@@ -22,7 +30,7 @@ SAMPLES = {
     "ttnn.concat": [
         lambda t: call([t(3, 33), t(3, 0), t(3, 5)], -1),
         lambda t: call([t(2, 0), t(3, 0)]),
-        lambda t: call([t(3, 8, **ROWS), t(3, 4, **ROWS)], 1, groups=2),
+        lambda t: call([t(4, 8, memory_config=lines(2, 8), **ROWS)] * 2, 1, memory_config=lines(2, 16), groups=2),
     ],
     "ttnn.stack": [lambda t: call([t(3, 33), t(3, 33)], 1)],
     "ttnn.pad": [
@@ -55,11 +63,26 @@ SAMPLES = {
     "ttnn.nonzero": [lambda t: call(t.of([[[[0, 2, 0, -1, 0]]]], **ROWS))],
     "ttnn.fold": [
         lambda t: call(t(2, 4, 6, 3, **ROWS), 2, 4, padding=[1, 1]),
-        lambda t: call(t(2, 3, 4, 4, **ROWS), 2, 2, True, padding=[1, 1, 0, 2, 0, 1]),
+        lambda t: call(t(2, 3, 4, 8, memory_config=lines(12, 8), **ROWS), 2, 2, True, padding=[1, 1, 2, 2, 0, 1]),
+        lambda t: call(t(1, 3, 32, 32), 2, 4, True, collapse_output=True),
     ],
     "ttnn.experimental.view": [lambda t: call(t(4, 6, **ROWS), [-1, 8]), lambda t: call(t(64, 5), 1, 2, 32, 5)],
     "ttnn.experimental.broadcast_to": [lambda t: call(t(3, 1), ttnn.Shape([2, 3, 33]))],
-    "ttnn.experimental.slice_write": [lambda t: call(t(3, 5), t(8, 10), [1, 0], [7, 5], [2, 1])],
+    "ttnn.experimental.slice_write": [
+        lambda t: call(t(3, 5), t(8, 10), [1, 0], [7, 5], [2, 1]),
+        lambda t: call(
+            t(1, 1, 14, 8, memory_config=lines(7, 8), **ROWS), t(2, 3, 3, 5), [0, 1, 0, 0], [2, 3, 3, 5], [1] * 4
+        ),
+    ],
+    "ttnn.experimental.padded_slice": [
+        lambda t: call(t(2, 3, 3, 5), [0, 1, 0, 0], [2, 3, 3, 5], memory_config=lines(7, 8))
+    ],
+    "ttnn.experimental.isin": [
+        lambda t: call(t(3, 33, dtype=ttnn.int32, high=9), t(4, dtype=ttnn.int32, high=9, **ROWS), invert=True)
+    ],
+    "ttnn.experimental.deepseek_moe_post_combine_tilize": [
+        lambda t: call(t(2, 32, 32, **ROWS), output_memory_config=lines(32, 32))
+    ],
     "ttnn.move": [lambda t: call(t(3, 33), memory_config=L1, check_inputs=False)],
     "ttnn.reallocate": [lambda t: call(t(3, 33), check_inputs=False)],
     "ttnn.clone": [lambda t: call(t(3, 33)), lambda t: call(t(3, 33, dtype=ttnn.float32), dtype=ttnn.bfloat16)],

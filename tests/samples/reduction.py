@@ -29,6 +29,12 @@ SAMPLES = {
     "ttnn.var_hw": [lambda t: call(t(2, 3, 5, 33))],
     "ttnn.std_hw": [lambda t: call(t(2, 3, 5, 33))],
     "ttnn.experimental.fast_reduce_nc": [lambda t: call(t(2, 3, 5, 33), dims=[0, 1], output=t(1, 1, 5, 33))],
+    "ttnn.experimental.intimg": [lambda t: call(t(1, 5, 7, 3))],
+    "ttnn.experimental.deepseek_grouped_gate": [lambda t: call(t(1, 1, 3, 256), t(1, 1, 3, 256), route_scale=2.5)],
+    "ttnn.experimental.deepseek_moe_fast_reduce_nc": [lambda t: call(t(3, 1, 5, 64), 0, split_size=32)],
+    "ttnn.experimental.topk_router_gpt": [
+        lambda t: call(t(32, 32), weight_tensor=t(32, 128), bias_tensor=t(32, 128), k=3)
+    ],
     "ttnn.topk": [
         lambda t: call(t(3, 70), 5),
         lambda t: call(t(7, 3), 2, 0, False, indices_tensor=t(7, 3, dtype=ttnn.uint16)),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError
 from opreg.launch import launch_op, release, view
@@ -17,14 +17,19 @@ from opreg.tensor import (
     MemoryConfig,
     Tensor,
     TensorSpec,
+    padding_of,
     quantize,
+    set_padding,
 )
 
 COPIED = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
 
 
 def launch_copy(tensor: Tensor, spec: TensorSpec, out: Tensor | None = None) -> Tensor:
-    return launch_op(unchanged, [tensor], spec, out=out, rounded=spec.dtype is tensor.spec.dtype)
+    """The same elements under another spec. The card copies whole pages, so the padding comes too."""
+    result = launch_op(unchanged, [tensor], spec, out=out, rounded=spec.dtype is tensor.spec.dtype)
+    fill = padding_of(tensor)
+    return set_padding(result, fill) if fill or out is not None else result
 
 
 def converted(tensor: Array, dtype: DataType | None = None) -> Array:
@@ -127,9 +132,15 @@ def to_dtype(tensor: Tensor, dtype: DataType) -> Tensor:
 def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:
     """The card frees the input before it allocates the result, so the values wait in DRAM between the two."""
     spec = tensor.spec
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    if memory_config is not None and spec.memory_config.is_sharded():
+        if not memory_config.is_sharded():
+            card_limit("a sharded tensor moves only to a sharded memory_config; ttnn.to_memory_config goes anywhere")
+        elif memory_config.buffer_type is spec.memory_config.buffer_type:
+            if memory_config.shard_spec not in (None, spec.memory_config.shard_spec):
+                card_warning("a tensor that moves keeps its shards, not memory_config's; ttnn.reshard changes them")
+            memory_config = None
     result = checks.output_spec(spec, memory_config)
-    if spec.memory_config.is_sharded() and not result.memory_config.is_sharded():
-        card_limit("a sharded tensor moves only to a sharded memory_config; ttnn.to_memory_config goes anywhere")
     in_dram = spec.replace(memory_config=DRAM_MEMORY_CONFIG)
     # The first copy takes the gap that the result may want, so the second is out of its way.
     waiting = launch_copy(launch_copy(tensor, in_dram), in_dram)
@@ -139,7 +150,10 @@ def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:
 
 @register_operation("ttnn.move", golden=lambda input_tensor: input_tensor)
 def move(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Free a tensor, and give its values in the first place that then has room. One that has a view stays put."""
+    """Free a tensor, and give its values in the first place that then has room.
+
+    One that has a view stays put, and a sharded one keeps its shards.
+    """
     return _moved(input_tensor, memory_config)
 
 

@@ -11,16 +11,27 @@ import numpy as np
 from opreg import launch
 from opreg.config import card_limit
 from opreg.decorators import register_operation
-from opreg.device import Patch
 from opreg.errors import OpError
 from opreg.ops import checks
+from opreg.ops.movement.bands import padded_slice, slice_write
 from opreg.ops.movement.channels import convert_to_chw, convert_to_hwc
+from opreg.ops.movement.gathering import isin
+from opreg.ops.movement.layouts import tilize
 from opreg.ops.movement.moving import carry_out, either
 from opreg.ops.movement.repeating import expansion
 from opreg.ops.movement.reshaping import inferred
-from opreg.tensor import Array, Layout, MemoryConfig, Tensor, integers
+from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
 
-__all__ = ["broadcast_to", "convert_to_chw", "convert_to_hwc", "slice_write", "view"]
+__all__ = [
+    "broadcast_to",
+    "convert_to_chw",
+    "convert_to_hwc",
+    "deepseek_moe_post_combine_tilize",
+    "isin",
+    "padded_slice",
+    "slice_write",
+    "view",
+]
 
 
 def _view_golden(input_tensor: Array, N: Any, C: Any, H: Any, W: Any, shape: Any) -> Array:
@@ -73,23 +84,13 @@ def broadcast_to(
     return launch.launch_op(lambda values: np.tile(values, counts), [input], result, out=output, rounded=True)
 
 
-def _slice_write_golden(input_tensor: Array, output_tensor: Array, start: Any, end: Any, step: Any) -> Array:
-    output_tensor[np.ix_(*map(range, start, end, step))] = input_tensor
-    return output_tensor
-
-
-@register_operation("ttnn.experimental.slice_write", golden=_slice_write_golden)
-def slice_write(
-    input_tensor: Tensor, output_tensor: Tensor, start: Sequence[int], end: Sequence[int], step: Sequence[int]
-) -> Tensor:
-    """`output_tensor[start:end:step, ...] = input_tensor`, with one of each per dimension. Returns `output_tensor`."""
-    spec, bounds = output_tensor.spec, (integers(start, "start"), integers(end, "end"), integers(step, "step"))
-    if {len(each) for each in bounds} != {len(spec.dims)} or not all(
-        0 <= first <= last <= size and stride > 0 for first, last, stride, size in zip(*bounds, spec.dims, strict=True)
-    ):
-        raise OpError(f"start, end and step must give a range within each dimension of {list(spec.dims)}, got {bounds}")
-    dims, given = tuple(len(range(*each)) for each in zip(*bounds, strict=True)), input_tensor.spec.dims
-    if given not in (dims, (1, 1, math.prod(dims[:-1]), *dims[-1:])):
-        raise OpError(f"input_tensor must have the slice's shape, {list(dims)}, or hold its rows; got {list(given)}")
-    index = tuple(map(slice, *bounds))
-    return launch.launch_op(lambda values: Patch(index, values.reshape(dims)), [input_tensor], spec, out=output_tensor)
+@register_operation(
+    "ttnn.experimental.deepseek_moe_post_combine_tilize", golden=lambda input_tensor: input_tensor, pure=True
+)
+def deepseek_moe_post_combine_tilize(input_tensor: Tensor, *, output_memory_config: MemoryConfig) -> Tensor:
+    """`tilize` of interleaved bfloat16 rows, straight into shards."""
+    checks.require_interleaved("input_tensor", input_tensor.spec)
+    checks.require_dtype("input_tensor", input_tensor.spec, [DataType.BFLOAT16])
+    if not output_memory_config.is_sharded():
+        card_limit("output_memory_config is interleaved; the card takes it sharded, and ttnn.tilize takes either")
+    return tilize(input_tensor, memory_config=output_memory_config)

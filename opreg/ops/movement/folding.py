@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -17,24 +18,49 @@ from opreg.ops.movement.moving import RETILED, Dims, resized, row_dtype
 from opreg.ops.sharding import num_cores_to_corerangeset
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
+    TILE_SIZE,
     Array,
     BufferType,
     CoreCoord,
+    CoreRange,
     CoreRangeSet,
     Layout,
     MemoryConfig,
     Tensor,
     TensorMemoryLayout,
+    TensorSpec,
     integers,
+    round_up,
 )
 
+Margins: TypeAlias = list[tuple[int, int]]
 
-def _margins(padding: Dims) -> list[tuple[int, int]]:
+_DEFAULT_CORES = CoreRangeSet([CoreRange((0, 0), (1, 1))])  # of a transposed fold
+
+
+def _margins(padding: Dims) -> Margins:
     """The zeros before and after each dimension of an NHWC image."""
     if len(padding) not in (2, 4, 6) or min(padding) < 0:
         raise OpError(f"padding must be 2, 4 or 6 sizes, none negative; got {list(padding)}")
     sides = (padding[0], padding[0], padding[1], padding[1]) if len(padding) == 2 else padding
     return [(0, 0), *zip(sides[::2], sides[1::2], strict=True), (0, 0)][:4]
+
+
+def _transposed_margins(spec: TensorSpec, asked: Margins, strides: Dims) -> tuple[Margins, Dims]:
+    """The zeros that the card puts around an NCHW image, and how high and wide that leaves it.
+
+    It reads only the top, the left and the back of `asked`. Shards get the first two on both sides. An interleaved
+    image gets them at the end, and then more up to whole tiles.
+    """
+    (top, _), (left, _), (_, back) = asked[1:]
+    is_sharded = spec.memory_config.is_sharded()
+    margins = [(0, 0), (top * is_sharded, top), (left * is_sharded, left), (0, back)]
+    if margins != asked:
+        card_warning(f"padding asks for {asked[1:]} around the rows, columns and channels; the card puts {margins[1:]}")
+    sizes = [size + sum(ends) for size, ends in zip(spec.dims[2:], margins[1:3], strict=True)]
+    if is_sharded:
+        return margins, tuple(size - size % max(stride, 1) for size, stride in zip(sizes, strides, strict=True))
+    return margins, tuple(round_up(size, TILE_SIZE) for size in sizes)
 
 
 def _cores_for_whole_lines(lines: int, grid: CoreCoord) -> CoreRangeSet:
@@ -43,10 +69,13 @@ def _cores_for_whole_lines(lines: int, grid: CoreCoord) -> CoreRangeSet:
     return num_cores_to_corerangeset(count, grid, row_wise=True)
 
 
-def _fold_golden(input: Array, stride_h: int, stride_w: int, use_transpose_as_fold: bool, padding: Dims) -> Array:
+def _fold_golden(
+    input: Array, stride_h: int, stride_w: int, use_transpose_as_fold: bool, padding: Dims, collapse_output: bool
+) -> Array:
     image = np.pad(np.moveaxis(input, 1, 3) if use_transpose_as_fold else input, _margins(tuple(padding)))
     phases = itertools.product(range(stride_h), range(stride_w))
-    return np.concatenate([image[:, row::stride_h, column::stride_w] for row, column in phases], -1)
+    folded = np.concatenate([image[:, row::stride_h, column::stride_w] for row, column in phases], -1)
+    return folded.reshape(1, 1, -1, folded.shape[3]) if collapse_output else folded
 
 
 @register_operation("ttnn.fold", golden=_fold_golden, pure=True)
@@ -59,12 +88,16 @@ def fold(
     padding: Sequence[int] = (0, 0),
     grid_size: CoreRangeSet | None = None,
     override_memory_config: MemoryConfig | None = None,
+    collapse_output: bool = False,
 ) -> Tensor:
     """Pad an NHWC image with zeros, and move each block of `stride_h` by `stride_w` pixels into the channels of one.
 
     The result is row-major. `padding` is `(h, w)`, or `(top, bottom, left, right)` with or without the channels' front
-    and back. A row-major input in L1 gives `[1, 1, pixels, channels]`. With `use_transpose_as_fold` the input is NCHW,
-    and the result is in L1, cut to `output_shape`, and sharded over `grid_size` if the input is sharded.
+    and back. A row-major input in L1, or `collapse_output`, gives `[1, 1, pixels, channels]`.
+
+    With `use_transpose_as_fold` the input is NCHW, and the result is in L1 and cut to `output_shape`. Shards are padded
+    by `top` and `left` on both sides, and end up over `grid_size`. An interleaved image keeps its layout, and is padded
+    by them once, at the end, and then to whole tiles.
     """
     spec, config = input.spec, input.spec.memory_config
     checks.hint("grid_size", grid_size, CoreRangeSet)
@@ -72,6 +105,9 @@ def fold(
         raise OpError(f"input must have rank 4, got shape {list(spec.dims)}")
     order, margins = (0, 2, 3, 1) if use_transpose_as_fold else (0, 1, 2, 3), _margins(integers(padding, "padding"))
     batch, height, width, channels = (spec.dims[axis] + sum(ends) for axis, ends in zip(order, margins, strict=True))
+    if use_transpose_as_fold:
+        margins, (height, width) = _transposed_margins(spec, margins, (stride_h, stride_w))
+        channels = spec.dims[1] + sum(margins[3])
     if min(stride_h, stride_w) < 1 or height % stride_h or width % stride_w:
         raise OpError(f"the strides must divide the padded image, {height}×{width}; got {stride_h}×{stride_w}")
     if spec.layout is Layout.TILE:
@@ -80,23 +116,24 @@ def fold(
         card_limit(f"input is {config.memory_layout.name}; the card takes it interleaved or HEIGHT_SHARDED")
     blocks = (batch, height // stride_h, stride_h, width // stride_w, stride_w, channels)
     folded: Dims = (batch, height // stride_h, width // stride_w, stride_h * stride_w * channels)
-    dims = folded
+    dims, layout = folded, Layout.ROW_MAJOR
     if use_transpose_as_fold:
         dims = folded if output_shape is None else integers(output_shape, "output_shape")
-        config = config if config.is_sharded() else L1_MEMORY_CONFIG
+        config, layout = (config, layout) if config.is_sharded() else (L1_MEMORY_CONFIG, spec.layout)
     elif config.is_sharded() or (config.buffer_type is BufferType.L1 and spec.layout is Layout.ROW_MAJOR):
-        folded = dims = (1, 1, math.prod(folded[:3]), folded[3])
-    result = spec.replace(
-        shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR, memory_config=L1_MEMORY_CONFIG
-    )
+        collapse_output = True
+    shape = (1, 1, math.prod(dims[:3]), dims[3]) if collapse_output else dims
+    result = spec.replace(shape=shape, dtype=row_dtype(spec.dtype), layout=layout, memory_config=L1_MEMORY_CONFIG)
     if config.shard_spec is not None:
-        grid, orientation = grid_size or config.shard_spec.grid, config.shard_spec.orientation
-        if not use_transpose_as_fold and (any(padding) or config.shard_spec.height % (width * stride_h)):
+        grid, orientation = config.shard_spec.grid, config.shard_spec.orientation
+        if use_transpose_as_fold:
+            grid = grid_size or _DEFAULT_CORES
+        elif any(padding) or config.shard_spec.height % (width * stride_h):
             grid = _cores_for_whole_lines(blocks[0] * blocks[1], device_of([input]).chip.grid)
         config = config.with_shard_spec(checks.even_shards(result, config.memory_layout, grid, orientation))
 
     def kernel(values: Array) -> Array:
-        image = np.pad(values.transpose(order), margins)
-        return resized(image.reshape(blocks).swapaxes(2, 3).reshape(folded), dims)
+        image = resized(np.pad(values.transpose(order), margins), (batch, height, width, channels))
+        return resized(image.reshape(blocks).swapaxes(2, 3).reshape(folded), dims).reshape(shape)
 
     return launch_op(kernel, [input], result.replace(memory_config=override_memory_config or config), rounded=True)

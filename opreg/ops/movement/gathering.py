@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -85,6 +85,8 @@ def gather(
     swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
     dtype = filled_dtype("input", TensorSpec(swapped, spec.dtype, spec.layout))
     result = checks.output_spec(like, memory_config, shape=index.shape, dtype=dtype, layout=spec.layout)
+    if (memory_config or spec.memory_config).is_sharded():
+        card_warning("the result would be sharded, and the card gathers only into an interleaved memory_config")
 
     def kernel(values: Array, named: Array) -> Array:
         return values[_addresses(named, axis, spec.dims[axis])]
@@ -246,6 +248,38 @@ def indexed_fill(
 
     result = checks.output_spec(target, memory_config)
     return launch_op(kernel, [batch_id, input_tensor_a, input_tensor_b], result, rounded=True)
+
+
+def _isin_golden(elements: Array, test_elements: Array, invert: bool) -> Array:
+    found = (elements[..., None] == test_elements.ravel()).any(-1)
+    return np.where(found != invert, 2**32 - 1, 0)
+
+
+@register_operation("ttnn.experimental.isin", golden=_isin_golden, pure=True)
+def isin(
+    elements: Tensor,
+    test_elements: Tensor,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """A uint32 with every bit set for each of `elements` that is among `test_elements`, and 0 for the others.
+
+    `invert` swaps the two. `assume_unique` is a speed hint.
+    """
+    checks.hint("assume_unique", assume_unique, bool)
+    if elements.dtype is not test_elements.dtype:
+        raise OpError(f"elements is {elements.dtype.label}, so test_elements must be; got {test_elements.dtype.label}")
+    for name, spec in (("elements", elements.spec), ("test_elements", test_elements.spec)):
+        checks.require_interleaved(name, spec)
+        if len(spec.dims) > 1:
+            checks.require_dtype(f"{name}, which is flattened,", spec, RESHAPED)
+
+    def kernel(values: Array, wanted: Array) -> Array:
+        return np.where(np.isin(values, wanted, invert=invert), np.uint32(2**32 - 1), np.uint32(0))
+
+    return launch_op(kernel, [elements, test_elements], elements.spec.replace(dtype=DataType.UINT32), out=out)
 
 
 def _nonzero_golden(input_tensor: Array) -> list[Array]:

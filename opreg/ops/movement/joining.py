@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op, view
@@ -24,6 +24,7 @@ from opreg.ops.movement.moving import (
     carry_out,
     either,
     filled_dtype,
+    padded_with,
     retiled_dtype,
     row_dtype,
 )
@@ -76,9 +77,9 @@ def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layou
 
 
 def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) -> None:
-    kinds = {spec.memory_config.memory_layout for spec in specs} | {config.memory_layout}
-    if kinds == {TensorMemoryLayout.INTERLEAVED}:
+    if not any(spec.memory_config.is_sharded() for spec in specs):
         return
+    kinds = {spec.memory_config.memory_layout for spec in specs} | {config.memory_layout}
     from_end = axis - len(specs[0].dims)
     joined = {-1: TensorMemoryLayout.HEIGHT_SHARDED, -2: TensorMemoryLayout.WIDTH_SHARDED}.get(from_end)
     grids = {each.shard_spec.grid for each in (config, *(spec.memory_config for spec in specs)) if each.shard_spec}
@@ -105,7 +106,7 @@ def _concat_rule(
                 f"tensor 0 is {list(first)}, and tensor {place} is {list(spec.dims)}"
             )
     sizes = [spec.dims[axis] for spec in specs]
-    if operator.index(groups) < 1 or any(size % groups for size in sizes):
+    if groups < 1 or any(size % groups for size in sizes):
         raise OpError(f"groups must be positive and divide each size along dim, {sizes}; got {groups}")
     dtype, layout = _joint_form(specs, axis)
     _check_shards(specs, axis, config)
@@ -120,7 +121,7 @@ def _concat_rule(
 
 
 def _concat_golden(tensors: Sequence[Array], dim: int, groups: int) -> Array:
-    pieces = zip(*(np.split(tensor, groups, dim) for tensor in tensors), strict=True)
+    pieces = zip(*(np.split(tensor, groups if len(tensors) == 2 else 1, dim) for tensor in tensors), strict=True)
     return np.concatenate([piece for group in pieces for piece in group], dim)
 
 
@@ -144,8 +145,9 @@ def concat(
 ) -> Tensor:
     """Join tensors along `dim`, in DRAM unless told. One tensor that is there already gives a view.
 
-    With `groups`, each tensor is cut into that many parts along `dim`, and the result has every first part, then every
-    second, and so on. bfloat8_b with padding along `dim` gives bfloat16. `sub_core_grids` is a speed hint.
+    With `groups`, each of two height-sharded tensors is cut into that many parts along `dim`, and the result has both
+    first parts, then both second, and so on. As on a card, other tensors are joined plainly. bfloat8_b with padding
+    along `dim` gives bfloat16. `sub_core_grids` is a speed hint.
     """
     _check_list("tensors", tensors)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
@@ -155,6 +157,11 @@ def concat(
         checks.axis(dim, tensors[0].shape.rank)
         config = memory_config or DRAM_MEMORY_CONFIG
         return view(tensors[0]) if tensors[0].memory_config() == config else to_memory_config(tensors[0], config)
+    if operator.index(groups) > 1 and not (len(tensors) == 2 and tensors[0].is_sharded()):
+        card_warning(f"groups is {groups}, which the card ignores unless it joins two height-sharded tensors")
+        groups = 1
+    if memory_config is not None and not tensors[0].is_sharded() and getattr(memory_config, "shard_spec", None):
+        card_warning("memory_config is sharded, and the card joins interleaved tensors only into an interleaved one")
     result, kernel = _concat_rule(tuple([tensor.spec for tensor in tensors]), dim, memory_config, groups)
     if kernel is not None:
         return launch_op(kernel, tensors, result, out=output_tensor, rounded=True)
@@ -200,7 +207,10 @@ def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig |
         checks.require_dtype("input_tensor", spec, RETILED)
         if spec.layout is Layout.TILE and len(dims) == 1:
             card_limit(f"the card pads a tiled vector only within its last tile, to {spec.padded_shape[-1]} here")
-    return shards.output_spec(shards.widened, spec, shards.unless_inherited(spec, config), shape=dims, dtype=dtype)
+    config, plain = shards.unless_inherited(spec, config), spec.replace(shape=dims, memory_config=MemoryConfig())
+    if config is not None and not shards.fits(plain, config):
+        config = shards.unless_alike(spec, config)
+    return shards.output_spec(shards.widened, spec, config, shape=dims, dtype=dtype)
 
 
 def _pad_golden(
@@ -251,4 +261,4 @@ def pad(
         padded[tuple(slice(at, at + size) for (at, _), size in zip(widths, spec.dims, strict=True))] = values
         return padded
 
-    return carry_out((result, kernel), input_tensor)
+    return padded_with(float(fill), carry_out((result, kernel), input_tensor))

@@ -8,7 +8,7 @@ from numbers import Real
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
@@ -24,19 +24,27 @@ from opreg.tensor import (
     DataType,
     Layout,
     MemoryConfig,
+    ShardOrientation,
     Tensor,
     TensorSpec,
+    Tile,
     integers,
+    padding_of,
+    set_padding,
 )
 
 
 def _tiled(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
     if spec.volume:
         checks.require_dtype("a tensor to tilize", spec, RETILED)
+    own = spec.memory_config.shard_spec
+    whole_tiles = own is not None and not any(size % TILE_SIZE for size in (*own.shape, *(1, *spec.dims)[-2:]))
+    if own is not None and whole_tiles and own.orientation is ShardOrientation.ROW_MAJOR:
+        memory_config = shards.unless_alike(spec, memory_config)
     return shards.output_spec(shards.kept, spec, memory_config, dtype=dtype, layout=Layout.TILE)
 
 
-def _untiled(spec: TensorSpec, memory_config: MemoryConfig | None, rule: shards.Rule = shards.untilized) -> TensorSpec:
+def _untiled(spec: TensorSpec, memory_config: MemoryConfig | None, rule: shards.Rule = shards.kept) -> TensorSpec:
     return shards.output_spec(rule, spec, memory_config, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR)
 
 
@@ -57,8 +65,10 @@ def _layout_plan(
         return result, None if result.dtype is spec.dtype else unchanged
     if layout is Layout.TILE:
         return _tiled(spec, dtype, memory_config), unchanged
-    if dtype in (None, spec.dtype) or spec.padded_shape == spec.dims:
+    if spec.padded_shape == spec.dims:
         return _untiled(spec, memory_config), unchanged
+    if dtype in (None, spec.dtype):
+        return _untiled(spec, shards.unless_alike(spec, memory_config), shards.untilized), unchanged
     card_limit(f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes")
     return checks.output_spec(spec, memory_config, dtype=dtype, layout=layout), unchanged
 
@@ -77,17 +87,21 @@ def to_layout(
     """A device or host tensor in `layout`. Block floats become bfloat16 in row-major layout.
 
     As in TT-NN, a tensor that has the layout already gives a view, `memory_config` applies only to a copy on a device,
-    and `dtype` only to one into tiles. `sub_core_grids`, `pad_value` and `device` are speed hints.
+    and `dtype` and `pad_value` only to one into tiles. `sub_core_grids` and `device` are speed hints.
     """
-    if sub_core_grids is not None or device is not None or pad_value:
+    if sub_core_grids is not None or device is not None:
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-        checks.hint("pad_value", pad_value, Real)
         checks.hint("device", device, MeshDevice)
-    return carry_out(_layout_plan(tensor.spec, layout, dtype, memory_config, tensor.device() is None), tensor)
+    spec, kernel = _layout_plan(tensor.spec, layout, dtype, memory_config, tensor.device() is None)
+    if pad_value and layout is not tensor.layout:
+        checks.hint("pad_value", pad_value, Real)
+        return set_padding(carry_out((spec, unchanged), tensor), pad_value)
+    return carry_out((spec, kernel), tensor)
 
 
-def _check_hints(use_multicore: bool, sub_core_grids: CoreRangeSet | None) -> None:
+def _check_hints(use_multicore: bool, sub_core_grids: CoreRangeSet | None, use_pack_untilize: bool = True) -> None:
     checks.hint("use_multicore", use_multicore, bool)
+    checks.hint("use_pack_untilize", use_pack_untilize, bool)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
 
 
@@ -99,15 +113,24 @@ def tilize(
     dtype: DataType | None = None,
     use_multicore: bool = True,
     use_low_perf: bool = False,
+    tile: Tile | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Tiles from a row-major tensor that needs no padding. The keywords after `dtype` are speed hints."""
+    """Tiles, 32×32 unless `tile` says, from a row-major tensor that needs no padding.
+
+    `use_multicore`, `use_low_perf` and `sub_core_grids` are speed hints.
+    """
     _check_hints(use_multicore, sub_core_grids)
     checks.hint("use_low_perf", use_low_perf, bool)
+    checks.hint("tile", tile, Tile)
     spec = input_tensor.spec
     checks.require_layout("input_tensor", spec, Layout.ROW_MAJOR)
-    if any(size % TILE_SIZE for size in (1, *spec.padded_shape)[-2:]):
+    if any(map(operator.mod, (1, *spec.padded_shape)[-2:], (tile or Tile()).tile_shape)):
         card_limit(f"shape {list(spec.dims)} is not whole tiles; ttnn.tilize_with_zero_padding pads it")
+    if not use_multicore and spec.memory_config.is_sharded():
+        card_warning("use_multicore is False, and the card tilizes a sharded tensor only on all of its cores")
+    if tile is not None:
+        spec = spec.replace(layout=Layout.TILE, tile=tile)
     return launch_copy(input_tensor, _tiled(spec, dtype, memory_config))
 
 
@@ -122,9 +145,10 @@ def tilize_with_val_padding(
     use_multicore: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Tiles whose padded shape is `output_tensor_shape`; the shape stays. A tiled input gives a view.
+    """Tiles padded with `pad_value` to `output_tensor_shape`; the shape stays. A tiled input gives a view.
 
-    `pad_value`, `use_multicore` and `sub_core_grids` are speed hints, since padding holds no values.
+    A sharded result has only the padding that it needs, unless the input too is width sharded. `use_multicore` and
+    `sub_core_grids` are speed hints.
     """
     _check_hints(use_multicore, sub_core_grids)
     checks.hint("pad_value", pad_value, Real)
@@ -134,7 +158,15 @@ def tilize_with_val_padding(
         return view(input_tensor)
     if any(size % TILE_SIZE for size in (1, *padded)[-2:]):
         raise OpError(f"output_tensor_shape must be whole tiles, got {list(padded)}")
-    return launch_copy(input_tensor, _tiled(spec, dtype, memory_config).replace(padded_shape=padded))
+    result = _tiled(spec.replace(memory_config=MemoryConfig()), dtype, None).replace(padded_shape=padded)
+    config = shards.unless_alike(spec, memory_config) or spec.memory_config
+    if config is spec.memory_config and config.memory_layout is shards.WIDTH:
+        result = result.replace(memory_config=shards.by_rule(shards.heightened, spec, result), padded_shape=padded)
+    elif config.is_sharded():
+        result = _tiled(spec, dtype, memory_config)
+    else:
+        result = result.replace(memory_config=config, padded_shape=padded)
+    return set_padding(launch_copy(input_tensor, result), pad_value)
 
 
 @register_operation(
@@ -162,16 +194,20 @@ def untilize(
     *,
     memory_config: MemoryConfig | None = None,
     use_multicore: bool = True,
+    use_pack_untilize: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Rows from a tiled tensor, still padded if interleaved. `use_multicore` and `sub_core_grids` are speed hints."""
-    _check_hints(use_multicore, sub_core_grids)
+    """Rows from a tiled tensor, still padded unless they are in 2-d shards.
+
+    The keywords after `memory_config` are speed hints.
+    """
+    _check_hints(use_multicore, sub_core_grids, use_pack_untilize)
     spec = input_tensor.spec
     checks.require_layout("input_tensor", spec, Layout.TILE)
-    result = _untiled(spec, memory_config, shards.kept)
-    return launch_copy(
-        input_tensor, result if result.memory_config.is_sharded() else result.replace(padded_shape=spec.padded_shape)
-    )
+    result = _untiled(spec, memory_config)
+    if result.memory_config.shard_spec is None:
+        result = result.replace(padded_shape=spec.padded_shape)
+    return launch_copy(input_tensor, result)
 
 
 def _unpadding_golden(input_tensor: Array, output_tensor_end: Sequence[int]) -> Array:
@@ -185,13 +221,14 @@ def untilize_with_unpadding(
     *,
     memory_config: MemoryConfig | None = None,
     use_multicore: bool = True,
+    use_pack_untilize: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Rows from a tiled tensor, up to and including the index `output_tensor_end`. Padding reads as zeros.
+    """Rows from a tiled tensor, up to and including the index `output_tensor_end`, which may be in the padding.
 
-    `use_multicore` and `sub_core_grids` are speed hints.
+    The keywords after `memory_config` are speed hints.
     """
-    _check_hints(use_multicore, sub_core_grids)
+    _check_hints(use_multicore, sub_core_grids, use_pack_untilize)
     spec = input_tensor.spec
     checks.require_layout("input_tensor", spec, Layout.TILE)
     dims = tuple(end + 1 for end in integers(output_tensor_end, "output_tensor_end"))
@@ -200,20 +237,20 @@ def untilize_with_unpadding(
             f"output_tensor_end must be an index into padded shape {list(spec.padded_shape)}, "
             f"got {list(output_tensor_end)}"
         )
-    config = memory_config if dims == spec.dims else shards.unless_inherited(spec, memory_config)
+    config, fill = shards.unless_alike(spec, memory_config), padding_of(input_tensor)
     result = shards.output_spec(
         shards.untilized, spec, config, shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR
     )
-    return launch_op(lambda values: resized(values, dims), [input_tensor], result, rounded=True)
+    return launch_op(lambda values: resized(values, dims, fill), [input_tensor], result, rounded=not fill)
 
 
 @register_operation("ttnn.fill_implicit_tile_padding", golden=lambda input_tensor: input_tensor, pure=True)
 def fill_implicit_tile_padding(
     input_tensor: Tensor, fill_value: float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
-    """A view of a tiled tensor, or a copy of padded block floats.
+    """Put `fill_value` in the padding of a tiled tensor: in place, and give a view, or for block floats in a copy.
 
-    Padding holds no values here, so `fill_value` and `memory_config` are speed hints.
+    `memory_config` is a speed hint.
     """
     checks.hint("fill_value", fill_value, Real)
     checks.hint("memory_config", memory_config, MemoryConfig)
@@ -223,4 +260,5 @@ def fill_implicit_tile_padding(
         return view(input_tensor)
     checks.require_layout("input_tensor", spec, Layout.TILE)
     result = spec.replace(dtype=filled_dtype("input_tensor", spec))
-    return launch_copy(input_tensor, result) if spec.dtype.is_block_float else view(input_tensor)
+    filled = launch_copy(input_tensor, result) if spec.dtype.is_block_float else view(input_tensor)
+    return set_padding(filled, fill_value)

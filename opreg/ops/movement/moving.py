@@ -11,7 +11,18 @@ from opreg.config import CONFIG, card_limit
 from opreg.errors import OpError
 from opreg.launch import device_of, host_tensor, launch_op, read, view
 from opreg.ops import checks
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Shards, Tensor, TensorSpec, quantize, spread_of
+from opreg.tensor import (
+    Array,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Shards,
+    Tensor,
+    TensorSpec,
+    quantize,
+    set_padding,
+    spread_of,
+)
 
 T = TypeVar("T")
 Dims: TypeAlias = tuple[int, ...]
@@ -57,14 +68,19 @@ def copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     return (spec, None) if result.memory_config == spec.memory_config else (result, unchanged)
 
 
-def resized(values: Array, dims: Dims) -> Array:
-    """`values` cut or extended to `dims`. This is how padding, which holds no values, comes to read as zeros."""
+def padded_with(fill: float | None, result: Tensor) -> Tensor:
+    """`result`, with a call's `pad_value` in its padding. A new tensor has zeros there already."""
+    return set_padding(result, fill) if fill else result
+
+
+def resized(values: Array, dims: Dims, fill: float = 0) -> Array:
+    """`values` cut to `dims`, or extended with `fill`. This is how a call brings padding into the shape."""
     values = values.reshape((1,) * (len(dims) - values.ndim) + values.shape)
     index: tuple[Any, ...] = (*(0,) * (values.ndim - len(dims)), *map(slice, dims), ...)
     kept: Array = values[index]
     if kept.shape == dims:
         return kept
-    result = np.zeros(dims, values.dtype)
+    result = np.full(dims, np.array(fill).astype(values.dtype))
     result[tuple(map(slice, kept.shape))] = kept
     return result
 

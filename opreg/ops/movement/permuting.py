@@ -9,20 +9,26 @@ from numbers import Real
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
+from opreg.launch import device_of
 from opreg.ops import checks
 from opreg.ops.movement import shards
-from opreg.ops.movement.moving import Dims, Mover, Plan, carry_out_on_device, copy_plan, unchanged
+from opreg.ops.movement.moving import Dims, Mover, Plan, carry_out_on_device, copy_plan, padded_with, unchanged
 from opreg.tensor import (
+    TILE_SIZE,
     Array,
+    CoreRange,
+    CoreRangeSet,
     DataType,
     Layout,
     MemoryConfig,
+    ShardOrientation,
     Tensor,
     TensorSpec,
     integers,
+    paging,
 )
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
@@ -118,6 +124,26 @@ def _transpose_plan(
     return result, kernel or (unchanged if is_converted else None)
 
 
+def _transposed_config(tensor: Tensor, dim1: int, dim2: int, config: MemoryConfig) -> MemoryConfig | None:
+    """What `transpose` makes of a sharded memory config that has no shards, or that has the input's."""
+    spec = tensor.spec
+    plain, _ = _transpose_plan(spec.replace(memory_config=MemoryConfig()), dim1, dim2, None, None)
+    if not checks.has_shards(config) and config.memory_layout is not spec.memory_config.memory_layout:
+        width, height = device_of([tensor]).chip.grid
+        cores = CoreRangeSet([CoreRange((0, 0), (width - 1, height - 1))])
+        unit, kind = (TILE_SIZE, TILE_SIZE), config.memory_layout
+        return config.with_shard_spec(
+            paging.even_shards(plain.padded_shape, unit, kind, cores, ShardOrientation.ROW_MAJOR)
+        )
+    if config == spec.memory_config and not shards.fits(plain, config):
+        card_warning(
+            f"memory_config has the input's shards, which cannot hold shape {list(plain.dims)}; "
+            "leave it out, and the card works the shards out"
+        )
+        return None
+    return config
+
+
 @register_operation("ttnn.permute", golden=lambda input_tensor, dims: np.transpose(input_tensor, dims), pure=True)
 def permute(
     input_tensor: Tensor,
@@ -128,11 +154,10 @@ def permute(
 ) -> Tensor:
     """Reorder the axes: axis `i` of the result is axis `dims[i]` of the input. If nothing moves, it is a view.
 
-    `pad_value` is a speed hint, since padding holds no values.
+    `pad_value` goes in the padding of a tiled result.
     """
-    return carry_out_on_device(
-        _permute_plan(input_tensor.spec, integers(dims, "dims"), memory_config, pad_value), input_tensor
-    )
+    plan = _permute_plan(input_tensor.spec, integers(dims, "dims"), memory_config, pad_value)
+    return padded_with(plan[1] and pad_value, carry_out_on_device(plan, input_tensor))
 
 
 @register_operation(
@@ -146,5 +171,8 @@ def transpose(
     *,
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
-    """Swap two axes. If nothing moves, it is a view. `pad_value` is a speed hint, since padding holds no values."""
-    return carry_out_on_device(_transpose_plan(input_tensor.spec, dim1, dim2, memory_config, pad_value), input_tensor)
+    """Swap two axes. If nothing moves, it is a view. `pad_value` goes in the padding of a tiled result."""
+    if isinstance(memory_config, MemoryConfig) and memory_config.is_sharded():
+        memory_config = _transposed_config(input_tensor, dim1, dim2, memory_config)
+    plan = _transpose_plan(input_tensor.spec, dim1, dim2, memory_config, pad_value)
+    return padded_with(plan[1] and pad_value, carry_out_on_device(plan, input_tensor))

@@ -13,8 +13,9 @@ from opreg.errors import OpError
 from opreg.launch import device_of, view
 from opreg.ops import checks
 from opreg.ops.movement import shards
+from opreg.ops.movement.copies import to_memory_config
 from opreg.ops.movement.joining import concat
-from opreg.ops.movement.moving import RETILED, Dims, Plan, carry_out_on_device, copy_plan
+from opreg.ops.movement.moving import RETILED, Dims, Plan, carry_out, carry_out_on_device, copy_plan
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.movement.slicing import slice_along
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, MemoryConfig, Tensor, TensorSpec, integers
@@ -25,8 +26,6 @@ def _repeat_plan(spec: TensorSpec, counts: Dims, memory_config: MemoryConfig | N
     checks.hint("memory_config", memory_config, MemoryConfig)
     if min(counts, default=0) < 0:
         raise OpError(f"repeat_dims must not be negative, got {list(counts)}")
-    if not spec.dims:
-        card_limit("the card does not repeat a tensor of rank 0")
     rank = max(len(counts), len(spec.dims))
     sizes, counts = spec.shape.to_rank(rank), (1,) * (rank - len(counts)) + counts
     dims = tuple(map(operator.mul, sizes, counts))
@@ -46,13 +45,23 @@ def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
 
 
 @register_operation("ttnn.repeat", golden=_repeat_golden, pure=True)
-def repeat(input_tensor: Tensor, repeat_dims: Sequence[int], *, memory_config: MemoryConfig | None = None) -> Tensor:
+def repeat(
+    input_tensor: Tensor,
+    repeat_dims: Sequence[int],
+    *,
+    memory_config: MemoryConfig | None = None,
+    optional_output_tensor: Tensor | None = None,
+) -> Tensor:
     """Copies of the whole tensor, side by side: `repeat_dims` counts them along the last dimensions.
 
     One copy in all is a view, whatever `memory_config` is.
     """
-    plan = _repeat_plan(input_tensor.spec, integers(repeat_dims, "repeat_dims"), memory_config)
-    return carry_out_on_device(plan, input_tensor)
+    out = optional_output_tensor
+    config = memory_config if out is None else out.memory_config()
+    spec, kernel = _repeat_plan(input_tensor.spec, integers(repeat_dims, "repeat_dims"), config)
+    if out is None:
+        return carry_out_on_device((spec, kernel), input_tensor)
+    return carry_out((spec, kernel or (lambda values: values.reshape(spec.dims))), input_tensor, out)
 
 
 def expansion(spec: TensorSpec, shape: Sequence[int]) -> Dims:
@@ -104,9 +113,17 @@ def repeat_interleave(
 
 
 @register_operation("ttnn.roll", golden=lambda input_tensor, shifts, dim: np.roll(input_tensor, shifts, dim), pure=True)
-def roll(input_tensor: Tensor, shifts: int | Sequence[int], dim: int | Sequence[int] | None = None) -> Tensor:
+def roll(
+    input_tensor: Tensor,
+    shifts: int | Sequence[int],
+    dim: int | Sequence[int] | None = None,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
     """Shift elements along each `dim`, or with none along the flattened tensor. Those that fall off come round."""
     device_of([input_tensor])
+    if memory_config is not None:
+        return to_memory_config(roll(input_tensor, shifts, dim), memory_config)
     if dim is None:
         return reshape(roll(reshape(input_tensor, (1, input_tensor.spec.volume)), shifts, 1), input_tensor.shape)
     steps = integers(shifts if isinstance(shifts, Sequence) else [shifts], "shifts")

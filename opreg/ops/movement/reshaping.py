@@ -11,13 +11,25 @@ from typing import Any
 import numpy as np
 
 from opreg import launch
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops import checks
 from opreg.ops.movement import shards
-from opreg.ops.movement.moving import Dims, Plan, carry_out, either, resized
-from opreg.tensor import Array, CoreRangeSet, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.ops.movement.moving import Dims, Plan, carry_out, either, padded_with, resized
+from opreg.tensor import (
+    Array,
+    CoreRangeSet,
+    DataType,
+    Enum,
+    Layout,
+    MemoryConfig,
+    Shape,
+    Tensor,
+    TensorSpec,
+    integers,
+    padding_of,
+)
 
 RESHAPED = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32)
 
@@ -55,21 +67,23 @@ def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | N
         return spec, None
     new = memory_config or old
     stays = (new.is_sharded(), new.buffer_type) == (old.is_sharded(), old.buffer_type)
-    if keeps_pages(spec, dims) and (stays or on_host):
+    if keeps_pages(spec, dims) and (on_host or (stays and not checks.is_nd_sharded(spec))):
         padding = spec.padded_shape[-2:] if spec.dims[-2:] == dims[-2:] and len(dims) > 1 else None
-        return spec.replace(shape=dims, padded_shape=padding and (*dims[:-2], *padding)), None
+        return shards.flat(spec).replace(shape=dims, padded_shape=padding and (*dims[:-2], *padding)), None
     if not spec.volume:
         return checks.output_spec(spec, shape=dims), None
     if not on_host:
         checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())
     config = shards.refitted(plain, shards.unless_inherited(spec, memory_config))
-    return shards.output_spec(shards.reshaped, spec, config, shape=dims), lambda values: values.reshape(dims)
+    result = shards.output_spec(shards.reshaped, spec, config, shape=dims)
+    is_relabelled = spec.layout is Layout.TILE or len(dims) == 1
+    return shards.relabelled(result) if is_relabelled else result, lambda values: values.reshape(dims)
 
 
 @cached_rule
 def _padded_reshape_plan(
-    spec: TensorSpec, shape: Dims, padded: Dims, config: MemoryConfig | None, on_host: bool
+    spec: TensorSpec, shape: Dims, padded: Dims, config: MemoryConfig | None, on_host: bool, fill: float
 ) -> Plan:
     if math.prod(shape) == spec.volume:
         result, kernel = _reshape_plan(spec, shape, config, on_host)
@@ -87,9 +101,15 @@ def _padded_reshape_plan(
     whole = tuple(result.padded_shape)
 
     def kernel_through_padding(values: Array) -> Array:
-        return resized(resized(values, stored).ravel()[: math.prod(whole)].reshape(whole), shape)
+        return resized(resized(values, stored, fill).ravel()[: math.prod(whole)].reshape(whole), shape)
 
     return result, kernel_through_padding
+
+
+def _only_changes_rows(spec: TensorSpec, dims: Dims) -> bool:
+    """Whether `dims` has more or fewer rows than `spec`, all of them within its memory."""
+    volume = math.prod(dims)
+    return volume != spec.volume and dims[-1:] == spec.dims[-1:] and 0 < volume <= math.prod(spec.padded_shape)
 
 
 def _reshape_golden(input_tensor: Array, shape: Any, padded_shape: Any, logical_shape: Any) -> Array:
@@ -113,13 +133,16 @@ def reshape(
     reshape_tile_mode: TileReshapeMapMode | None = None,
     recreate_mapping_tensor: TileReshapeMapMode | None = None,
     sub_core_grids: CoreRangeSet | None = None,
+    skip_padding_fill: bool = False,
 ) -> Tensor:
     """The same elements in `shape`, where one size may be -1. It is a view if no page changes, and otherwise a copy.
 
-    With `padded_shape`, `shape` may leave elements out, or take in padding as zeros. As in TT-NN, an unpadded
-    tensor's own shape gives a view whatever `memory_config` is. `pad_value` and the keywords after it are speed hints.
+    With `padded_shape`, `shape` may leave elements out, or take in padding. As in TT-NN, an unpadded tensor's own shape
+    gives a view whatever `memory_config` is. A copy has `pad_value` in its padding, unless `skip_padding_fill`. The
+    keywords between those two are speed hints.
     """
     if logical_shape is not None or pad_value or reshape_tile_mode or recreate_mapping_tensor or sub_core_grids:
+        pad_value = None if skip_padding_fill else pad_value
         shape = either("shape", shape, logical_shape)
         checks.hint("pad_value", pad_value, Real)
         checks.hint("reshape_tile_mode", reshape_tile_mode or recreate_mapping_tensor, TileReshapeMapMode)
@@ -127,10 +150,17 @@ def reshape(
     if shape is None:
         raise ArgumentTypeError("shape is missing")
     spec, dims, on_host = input_tensor.spec, integers(shape, "shape"), input_tensor.device() is None
+    if type(shape) is Shape and padded_shape is None and _only_changes_rows(spec, dims):
+        card_warning(
+            f"shape {list(dims)} does not hold the elements of {list(spec.dims)}; the card does not check a Shape"
+        )
+        padded_shape = spec.replace(shape=dims, memory_config=MemoryConfig()).padded_shape
     if padded_shape is None:
-        return carry_out(_reshape_plan(spec, dims, memory_config, on_host), input_tensor)
-    padded = integers(padded_shape, "padded_shape")
-    return carry_out(_padded_reshape_plan(spec, dims, padded, memory_config, on_host), input_tensor)
+        plan = _reshape_plan(spec, dims, memory_config, on_host)
+    else:
+        padded = integers(padded_shape, "padded_shape")
+        plan = _padded_reshape_plan(spec, dims, padded, memory_config, on_host, padding_of(input_tensor))
+    return padded_with(plan[1] and pad_value, carry_out(plan, input_tensor))
 
 
 @register_operation("ttnn.view", golden=lambda input_tensor, shape: input_tensor.reshape(tuple(shape)), pure=True)
@@ -143,7 +173,7 @@ def view(input_tensor: Tensor, shape: Sequence[int]) -> Tensor:
             f"shape {list(dims)} is not a view of {spec}: the last dimension must stay, and in tile layout the one "
             "before it must stay or be whole tiles on both sides; ttnn.reshape copies"
         )
-    return launch.view(input_tensor, spec.replace(shape=dims))
+    return launch.view(input_tensor, shards.flat(spec).replace(shape=dims))
 
 
 @register_operation(

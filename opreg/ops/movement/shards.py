@@ -43,15 +43,27 @@ def output_spec(
     layout: Layout | None = None,
 ) -> TensorSpec:
     """`checks.output_spec`, with `rule` for a sharded input. The card refuses a result that its rule does not fit."""
-    config = spec.memory_config
-    if memory_config is None and config.is_sharded() and config.shard_spec is not None:
+    if memory_config is None and spec.memory_config.is_sharded() and spec.memory_config.shard_spec is not None:
         plain = spec.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
-        kind, shards = rule(spec, config.shard_spec, plain)
+        config = by_rule(rule, spec, plain)
         try:
-            return plain.replace(memory_config=MemoryConfig(kind, config.buffer_type, shards))
+            return plain.replace(memory_config=config)
         except OpError as error:
             card_limit(f"with no memory_config the result's shards follow from the input's, but {error}")
     return checks.output_spec(spec, memory_config, shape=shape, dtype=dtype, layout=layout)
+
+
+def by_rule(rule: Rule, spec: TensorSpec, result: TensorSpec) -> MemoryConfig:
+    kind, shards = rule(spec, checks.shard_spec("the input", spec), result)
+    return MemoryConfig(kind, spec.memory_config.buffer_type, shards)
+
+
+def fits(result: TensorSpec, memory_config: MemoryConfig) -> bool:
+    try:
+        result.replace(memory_config=memory_config)
+    except OpError:
+        return False
+    return True
 
 
 def unless_inherited(spec: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
@@ -59,15 +71,37 @@ def unless_inherited(spec: TensorSpec, memory_config: MemoryConfig | None) -> Me
     return None if spec.memory_config.is_sharded() and memory_config == spec.memory_config else memory_config
 
 
+def unless_alike(spec: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
+    """Some ops work on each core's shard where it is, if the result is to be in height or width shards like it."""
+    old, new = spec.memory_config, memory_config
+    if not isinstance(new, MemoryConfig) or old.memory_layout not in (HEIGHT, WIDTH):
+        return new
+    return None if (new.memory_layout, new.buffer_type) == (old.memory_layout, old.buffer_type) else new
+
+
 def refitted(result: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
     """`memory_config`, with even shards on its cores if its own cannot hold the interleaved `result`."""
-    if not isinstance(memory_config, MemoryConfig) or (shards := memory_config.shard_spec) is None:
-        return memory_config
-    try:
-        return result.replace(memory_config=memory_config).memory_config
-    except OpError:
-        even = checks.even_shards(result, memory_config.memory_layout, shards.grid, shards.orientation)
-        return memory_config.with_shard_spec(even)
+    config = memory_config
+    if not isinstance(config, MemoryConfig) or (shards := config.shard_spec) is None or fits(result, config):
+        return config
+    return config.with_shard_spec(checks.even_shards(result, config.memory_layout, shards.grid, shards.orientation))
+
+
+def relabelled(spec: TensorSpec) -> TensorSpec:
+    """Where the card works out a result's shards, it calls a lone height shard a width shard."""
+    config = spec.memory_config
+    shards = config.shard_spec if config.memory_layout is HEIGHT else None
+    if shards is None or shards.height != flattened(spec.padded_shape)[0]:
+        return spec
+    return spec.replace(memory_config=MemoryConfig(WIDTH, config.buffer_type, shards))
+
+
+def flat(spec: TensorSpec) -> TensorSpec:
+    """`spec` with its N-d shards as 2-d ones, if they can be. Those mean the same under any shape."""
+    config = spec.memory_config
+    if not config.created_with_nd_shard_spec or config.shard_spec is None:
+        return spec
+    return spec.replace(memory_config=config.with_shard_spec(config.shard_spec))
 
 
 def _resized(shards: ShardSpec, height: int, width: int) -> ShardSpec:
@@ -76,6 +110,12 @@ def _resized(shards: ShardSpec, height: int, width: int) -> ShardSpec:
 
 def kept(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
     return spec.memory_config.memory_layout, shards
+
+
+def heightened(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    """Width shards grow with the padding below them."""
+    kind = spec.memory_config.memory_layout
+    return kind, _resized(shards, flattened(result.padded_shape)[0], shards.width) if kind is WIDTH else shards
 
 
 def untilized(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
@@ -126,9 +166,7 @@ def reshaped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placeme
             for first, cores, count in zip(box.start, box.grid_size(), tiles, strict=True)
         ]
         grid = CoreRangeSet([CoreRange(box.start, ends)])
-    even = checks.even_shards(result, kind, grid, shards.orientation)
-    is_one_shard = kind is HEIGHT and spec.layout is Layout.TILE and even.height == height
-    return WIDTH if is_one_shard else kind, even
+    return kind, checks.even_shards(result, kind, grid, shards.orientation)
 
 
 def widened(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op, read
 from opreg.launch.kernels import type_name
 from opreg.ops import checks
-from opreg.ops.movement.moving import Dims, Plan, carry_out, copy_plan, either, resized, retiled_dtype
+from opreg.ops.movement.moving import Dims, Plan, carry_out, copy_plan, either, padded_with, resized, retiled_dtype
 from opreg.ops.movement.reshaping import reshape
 from opreg.tensor import (
     Array,
@@ -31,6 +31,7 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
     integers,
+    padding_of,
 )
 from opreg.tensor.storage import shard
 
@@ -62,7 +63,9 @@ def sliced_dtype(spec: TensorSpec, starts: Sequence[int], strided: bool = False)
 
 
 @cached_rule
-def _slice_plan(spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, config: MemoryConfig | None) -> Plan:
+def slice_plan(
+    spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, config: MemoryConfig | None, fill: float
+) -> Plan:
     rank = len(spec.dims)
     steps = (1,) * rank if steps is None else steps
     if not rank == len(starts) == len(ends) == len(steps):
@@ -74,13 +77,11 @@ def _slice_plan(spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, 
     dims, strided = tuple(map(len, ranges)), max(steps, default=1) > 1
     if not strided and ranges == list(map(range, spec.dims)):
         return copy_plan(spec, config)
-    if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
-        card_limit("a slice of a block-sharded tensor needs a memory_config")
     dtype = spec.dtype if 0 in dims else sliced_dtype(spec, [each.start for each in ranges], strided)
     result = checks.output_spec(spec, config, shape=dims, dtype=dtype)
     index = tuple(builtins.slice(each.start, each.stop, each.step) for each in ranges)
     if any(each.stop > size for each, size in zip(ranges, spec.dims, strict=True)):
-        return result, lambda values: resized(values[index], dims).copy()
+        return result, lambda values: resized(values[index], dims, fill).copy()
     return result, lambda values: values[index].copy()  # a view would keep all of the input's values alive
 
 
@@ -98,6 +99,13 @@ def _slice_from_device(
         return values.take(int(first[axis]) + np.arange(dims[axis]), axis)
 
     return launch_op(kernel, [tensor, starts], checks.output_spec(spec, config, shape=dims), out=out, rounded=True)
+
+
+def _check_sharded(spec: TensorSpec, steps: Dims | None, config: MemoryConfig | None) -> None:
+    if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
+        card_warning("memory_config is None, and the card needs one for a slice of a block-sharded tensor")
+    if steps and max(steps) > 1 and spec.layout is Layout.ROW_MAJOR:
+        card_warning(f"the steps are {list(steps)}, and the card slices sharded rows only in steps of 1")
 
 
 def _listed(bounds: Bounds, name: str) -> Dims:
@@ -131,9 +139,9 @@ def slice(
 ) -> Tensor:
     """A copy of `input_tensor[start:end:step, ...]`, with one of each per dimension. The whole tensor is a view.
 
-    An end may reach into tile padding, which reads as zeros. bfloat8_b that is not cut along the edges of tiles gives
-    bfloat16. Bounds that are tensors are waited for, unless `slice_dim` and `num_devices` say that the result is one of
-    that many equal parts. `pad_value` and `sub_core_grids` are speed hints.
+    An end may reach into tile padding, and the result's own padding holds `pad_value`. bfloat8_b that is not cut along
+    the edges of tiles gives bfloat16. Bounds that are tensors are waited for, unless `slice_dim` and `num_devices` say
+    that the result is one of that many equal parts. `sub_core_grids` is a speed hint.
     """
     if starts is not None or ends is not None or steps is not None or pad_value or sub_core_grids:
         slice_start, slice_end = either("starts", slice_start, starts), either("ends", slice_end, ends)
@@ -142,13 +150,18 @@ def slice(
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if slice_start is None or slice_end is None:
         raise ArgumentTypeError("slice_start and slice_end are both needed")
-    if slice_dim is not None or num_devices is not None:
-        if slice_dim is None or num_devices is None or not isinstance(slice_start, Tensor) or slice_step is not None:
-            raise OpError("slice_dim and num_devices go together, with bounds that are tensors and no steps")
-        return _slice_from_device(input_tensor, slice_start, slice_dim, num_devices, memory_config, output_tensor)
-    bounds = _listed(slice_start, "slice_start"), _listed(slice_end, "slice_end")
     strides = None if slice_step is None else integers(slice_step, "slice_step")
-    return carry_out(_slice_plan(input_tensor.spec, *bounds, strides, memory_config), input_tensor, output_tensor)
+    if output_tensor is not None:
+        memory_config = output_tensor.memory_config()
+    if slice_dim is not None or num_devices is not None:
+        if slice_dim is None or num_devices is None or not isinstance(slice_start, Tensor) or max(strides or [1]) > 1:
+            raise OpError("slice_dim and num_devices go together, with bounds that are tensors and steps of 1")
+        return _slice_from_device(input_tensor, slice_start, slice_dim, num_devices, memory_config, output_tensor)
+    spec, bounds = input_tensor.spec, (_listed(slice_start, "slice_start"), _listed(slice_end, "slice_end"))
+    plan = slice_plan(spec, *bounds, strides, memory_config, padding_of(input_tensor))
+    if spec.memory_config.shard_spec is not None and plan[0].dims != spec.dims:
+        _check_sharded(spec, strides, memory_config)
+    return padded_with(plan[1] and pad_value, carry_out(plan, input_tensor, output_tensor))
 
 
 def index_tensor(tensor: Tensor, index: Any) -> Tensor:

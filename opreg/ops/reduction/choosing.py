@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import MeshKernel
 from opreg.errors import OpError
@@ -18,15 +18,16 @@ from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Sh
 from opreg.tensor.shape import TILE_SIZE
 
 USERS = 32
+CANDIDATES = 32  # the card keeps one tile of each user's best scores
 
 
-def _check(name: str, tensor: Tensor, layout: Layout, *dtypes: DataType) -> None:
+def require_operand(name: str, tensor: Tensor, layout: Layout, *dtypes: DataType) -> None:
     checks.require_layout(name, tensor.spec, layout)
     checks.require_dtype(name, tensor.spec, dtypes)
     checks.require_interleaved(name, tensor.spec)
 
 
-def _shares(scores: Array) -> Array:
+def shares_of(scores: Array) -> Array:
     powers = np.exp(scores - scores.max(-1, keepdims=True), dtype=np.float64)
     return np.asarray(powers / powers.sum(-1, keepdims=True))
 
@@ -36,9 +37,9 @@ def _sample(draws: Array, values: Array, labels: Array, k: Array, p: Array, temp
     values, labels, k, p, temp = (each.reshape(len(draws), -1) for each in (values, labels, k, p, temp))
     if k.min() < 1:
         raise OpError(f"k holds {k.min()}, and every user needs at least 1")
-    order = ranking(values, min(int(k.max()), values.shape[1]), True)
+    order = ranking(values, min(int(k.max()), CANDIDATES, values.shape[1]), True)
     scores = np.take_along_axis(values, order, 1)
-    shares = _shares(np.where((np.arange(order.shape[1]) < k) & (scores > -np.inf), scores * temp, -np.inf))
+    shares = shares_of(np.where((np.arange(order.shape[1]) < k) & (scores > -np.inf), scores * temp, -np.inf))
     running = shares.cumsum(1)
     # The nucleus is the shortest run of the best whose share is above p.
     running = np.where(running - shares <= p, shares, 0).cumsum(1)
@@ -61,8 +62,8 @@ def sampling(
 ) -> Tensor:
     """Draw one of `input_indices_tensor` for each of 32 users, from the softmax of that user's row of values × `temp`.
 
-    Only the `k` best count, and of those the fewest that have more than `p` of the probability. With no `seed` the
-    draws come from the stream that `ttnn.manual_seed` starts. `sub_core_grids` is a speed hint.
+    Only the `k` best count, at most 32, and of those the fewest that have more than `p` of the probability. With no
+    `seed`, or 0, the draws come from the stream that `ttnn.manual_seed` starts. `sub_core_grids` is a speed hint.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     spec = input_values_tensor.spec
@@ -72,13 +73,17 @@ def sampling(
     users = spec.volume // spec.dims[-1]
     if len(spec.dims) != 4 or users != USERS or spec.dims[-1] % TILE_SIZE:
         card_limit(f"the values have shape {list(spec.dims)}; the card takes rank 4 with {USERS} rows of whole tiles")
-    _check("input_values_tensor", input_values_tensor, Layout.TILE, DataType.BFLOAT16)
-    _check("input_indices_tensor", input_indices_tensor, Layout.ROW_MAJOR, DataType.UINT32, DataType.INT32)
+    require_operand("input_values_tensor", input_values_tensor, Layout.TILE, DataType.BFLOAT16)
+    require_operand("input_indices_tensor", input_indices_tensor, Layout.ROW_MAJOR, DataType.UINT32, DataType.INT32)
     for name, each in (("k", k), ("p", p), ("temp", temp)):
         if each.spec.volume != users:
             raise OpError(f"{name} has shape {list(each.shape)}, and needs a value for each of {users} users")
-        _check(name, each, Layout.ROW_MAJOR, DataType.UINT32 if name == "k" else DataType.BFLOAT16)
-    source = random_source(input_values_tensor.device(), seed)
+        require_operand(name, each, Layout.ROW_MAJOR, DataType.UINT32 if name == "k" else DataType.BFLOAT16)
+    if sub_core_grids is not None and sub_core_grids.num_cores() != users:
+        card_warning(
+            f"sub_core_grids has {sub_core_grids.num_cores()} cores; the card takes one for each of {users} users"
+        )
+    source = random_source(input_values_tensor.device(), seed or None)
 
     def kernel(*operands: Shards) -> Shards:
         draws = source().random(users)  # once for the mesh, so that devices with the same scores agree
@@ -118,19 +123,19 @@ def moe(
     padded = spec.padded_shape[-1]
     if len(spec.dims) != 4 or k != TILE_SIZE or padded < 64 or padded.bit_count() != 1:
         card_limit(f"k is {k} for shape {list(spec.dims)}; the card takes 32, rank 4, and a width of 64, 128, 256, ...")
-    _check("input_tensor", input_tensor, Layout.TILE, DataType.BFLOAT16)
+    require_operand("input_tensor", input_tensor, Layout.TILE, DataType.BFLOAT16)
     for name, mask, size in (
         ("expert_mask_tensor", expert_mask_tensor, width),
         ("topk_mask_tensor", topk_mask_tensor, k),
     ):
         if mask.spec.volume != size or mask.shape[-1:] != (size,):
             raise OpError(f"{name} has shape {list(mask.shape)}, and must be one row of {size}")
-        _check(name, mask, Layout.TILE, DataType.BFLOAT16)
+        require_operand(name, mask, Layout.TILE, DataType.BFLOAT16)
 
     def kernel(values: Array, expert_mask: Array, topk_mask: Array) -> Array:
         scores = values + expert_mask.ravel()
         order = ranking(scores, k, True)
-        shares = _shares(np.take_along_axis(scores, order, -1) + topk_mask.ravel())
+        shares = shares_of(np.take_along_axis(scores, order, -1) + topk_mask.ravel())
         return np.asarray(shares.sum(-1, keepdims=True, where=order == 0))
 
     output = checks.output_spec(spec, memory_config, shape=(*spec.dims[:-1], 1))

@@ -1,6 +1,11 @@
 """What this package adds to `ttnn.experimental`."""
 
+from opreg.ops.reduction.routing import deepseek_grouped_gate, deepseek_moe_fast_reduce_nc, topk_router_gpt
+from opreg.ops.reduction.scans import intimg
 from opreg.ops.reduction.special import fast_reduce_nc
 from opreg.ops.reduction.state_space import hc_sum_reduce, prefix_scan, repeat_and_interleave_eltwise_mul
 
-__all__ = ["fast_reduce_nc", "hc_sum_reduce", "prefix_scan", "repeat_and_interleave_eltwise_mul"]
+__all__ = [
+    "deepseek_grouped_gate", "deepseek_moe_fast_reduce_nc", "fast_reduce_nc", "hc_sum_reduce", "intimg", "prefix_scan",
+    "repeat_and_interleave_eltwise_mul", "topk_router_gpt",
+]  # fmt: skip

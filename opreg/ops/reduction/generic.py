@@ -17,8 +17,19 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.movement.shards import unless_inherited
-from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.movement import shards
+from opreg.tensor import (
+    Array,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MemoryConfig,
+    NdShardSpec,
+    Shape,
+    Tensor,
+    TensorSpec,
+    nd_shards,
+)
 from opreg.tensor.shape import integers
 
 Dim: TypeAlias = int | Sequence[int] | None
@@ -85,6 +96,25 @@ def deviation(values: Array, axes: Axes, correction: bool = False) -> Any:
 _EXTREMES = _max, _min = np.maximum.reduce, np.minimum.reduce
 
 
+def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: MemoryConfig | None) -> TensorSpec:
+    """The interleaved `result` of reducing `spec`, where the card puts it. Shards shrink with what they hold."""
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    config, rank = memory_config or spec.memory_config, len(spec.dims)
+    if checks.is_nd_sharded(config) and (given := config.nd_shard_spec) and result.layout is Layout.TILE:
+        sizes = [
+            1 if axis in axes and axis >= rank - 2 else size
+            for axis, size in enumerate(given.shard_shape, rank - len(given.shard_shape))
+        ]
+        shape = Shape(sizes[-len(result.padded_shape) :])
+        shrunk = NdShardSpec(shape, given.grid, given.orientation, given.shard_distribution_strategy)
+        return result.replace(
+            memory_config=MemoryConfig(config.buffer_type, nd_shards.aligned(shrunk, result.page_shape))
+        )
+    config = shards.refitted(result, shards.unless_inherited(spec, memory_config))
+    placed = checks.output_spec(spec, config, shape=result.dims, dtype=result.dtype, layout=result.layout)
+    return shards.relabelled(placed)
+
+
 @cached_rule
 def plan(
     reduce: Reduce,
@@ -94,6 +124,7 @@ def plan(
     keepdim: bool,
     memory_config: MemoryConfig | None,
     scalar: float = 1.0,
+    layout: Layout | None = None,
 ) -> tuple[Kernel, TensorSpec]:
     """The kernel and the output spec of a reduction."""
     axes = axes_of(dims, len(spec.dims))
@@ -111,9 +142,10 @@ def plan(
     def kernel(values: Array) -> Array:
         return np.asarray(reduce(values if scalar == 1 else values * np.float64(scalar), axes)).reshape(shape)
 
-    return kernel, checks.output_spec(
-        spec, unless_inherited(spec, memory_config), shape=shape, dtype=dtype, layout=Layout.TILE if on_card else None
-    )
+    checks.hint("output_layout", layout, Layout)
+    layout = layout or (Layout.TILE if on_card else None)
+    result = spec.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
+    return kernel, _placed(spec, axes, result, memory_config)
 
 
 def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:
@@ -131,6 +163,7 @@ class Reduction(Protocol):
         self, input_tensor: Tensor, dim: Dim = None, keepdim: bool = False, *,
         memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
         scalar: float = 1.0, correction: bool | None = None, sub_core_grids: CoreRangeSet | None = None,
+        fast_and_approximate_mode: bool = False, output_layout: Layout | None = None,
     ) -> Tensor: ...  # fmt: skip
 
 
@@ -154,16 +187,22 @@ def _reduction(name: str, noun: str, reduce: Reduce, reference: Callable[..., An
         scalar: float = 1.0,
         correction: bool | None = None,
         sub_core_grids: CoreRangeSet | None = None,
+        fast_and_approximate_mode: bool = False,
+        output_layout: Layout | None = None,
     ) -> Tensor:
         checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-        checks.hint("correction", correction, bool)
-        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-        kernel, spec = plan(reduce, _SUMMABLE, input_tensor.spec, listed(dim), keepdim, memory_config, scalar)
+        if correction is not None or sub_core_grids is not None or fast_and_approximate_mode:
+            checks.hint("correction", correction, bool)
+            checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        given = input_tensor.spec
+        kernel, spec = plan(reduce, _SUMMABLE, given, listed(dim), keepdim, memory_config, scalar, output_layout)
         return launch_op(kernel, [input_tensor], spec)
 
-    body.__doc__ = f"""The {noun} of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+    body.__doc__ = f"""The {noun} of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    `compute_kernel_config` and `sub_core_grids` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
+    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
     return register_operation(f"ttnn.{name}", golden=_golden(reference), pure=True)(body)
 

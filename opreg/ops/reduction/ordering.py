@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from opreg.device import Kernel
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
+from opreg.ops.movement.moving import either
 from opreg.ops.reduction.generic import axes_of, listed, reduced_shape, refilled_dtype, require_elements
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
@@ -26,7 +28,12 @@ _ARGMAX_DTYPES = {
 
 @cached_rule
 def _plan_argmax(
-    spec: TensorSpec, dim: int | None, keepdim: bool, use_multicore: bool, memory_config: MemoryConfig | None
+    spec: TensorSpec,
+    dim: int | None,
+    keepdim: bool,
+    use_multicore: bool,
+    memory_config: MemoryConfig | None,
+    out: TensorSpec | None,
 ) -> tuple[Kernel, TensorSpec]:
     rank = len(spec.dims)
     axes = axes_of(listed(dim), rank)
@@ -42,14 +49,17 @@ def _plan_argmax(
         if dim is not None and axes != (rank - 1,):
             card_limit(f"dim is {dim}; the card takes the last dimension or None")
         layout = Layout.ROW_MAJOR
+    if out is not None and out.volume == math.prod(shape):
+        shape = out.dims
     output = checks.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=layout)
     checks.require_interleaved("the output", output)
     axis = axes[0] if len(axes) == 1 else None
     return lambda values: np.asarray(values.argmax(axis), np.uint32).reshape(shape), output
 
 
-def _argmax_golden(input_tensor: Array, dim: int | None, keepdim: bool) -> Any:
-    return np.argmax(input_tensor, dim if input_tensor.ndim else None, keepdims=keepdim)
+def _argmax_golden(input_tensor: Array, dim: int | None, keepdim: bool, output_tensor: Array | None) -> Any:
+    found = np.argmax(input_tensor, dim if input_tensor.ndim else None, keepdims=keepdim)
+    return found if output_tensor is None else found.reshape(output_tensor.shape)
 
 
 @register_operation("ttnn.argmax", golden=_argmax_golden, pure=True)
@@ -62,13 +72,17 @@ def argmax(
     use_multicore: bool = False,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
+    enable_secondary_dm: bool | None = None,
 ) -> Tensor:
     """The index of the first maximum along the last dimension, or in the flattened tensor, as row-major uint32.
 
-    `sub_core_grids` and `use_multicore` are speed hints.
+    `output_tensor` may have any shape with as many elements. `sub_core_grids`, `use_multicore` and
+    `enable_secondary_dm` are speed hints.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    kernel, spec = _plan_argmax(input_tensor.spec, dim, keepdim, use_multicore, memory_config)
+    checks.hint("enable_secondary_dm", enable_secondary_dm, bool)
+    out = None if output_tensor is None else output_tensor.spec
+    kernel, spec = _plan_argmax(input_tensor.spec, dim, keepdim, use_multicore, memory_config, out)
     return launch_op(kernel, [input_tensor], spec, out=output_tensor)
 
 
@@ -90,6 +104,12 @@ def ranking(values: Array, count: int, descending: bool) -> Array:
     return np.asarray(np.sort(keys[..., :count]) & (1 << _INDEX_BITS) - 1)
 
 
+def _labelled(indices: Array, table: Array, axis: int) -> Array:
+    """The label of each index. One that the table is too short for stands for itself."""
+    size = table.shape[axis]
+    return np.where(indices < size, np.take_along_axis(table, indices.clip(max=size - 1), axis), indices)
+
+
 def _ranked(
     inputs: list[Tensor],
     count: int | None,
@@ -107,7 +127,7 @@ def _ranked(
     count = size if count is None else operator.index(count)
     if not 0 <= count <= size:
         raise OpError(f"k is {count}, and dimension {dim} has {size} elements")
-    shape = (*dims[:axis], count, *dims[axis + 1 :]) if given.dims else ()
+    shape, count = ((*dims[:axis], count, *dims[axis + 1 :]), count) if given.dims else ((), 1)
     index_type = DataType.UINT16 if size <= widest_uint16 else DataType.UINT32
     dtype = refilled_dtype(given) if out is None and given.dims else given.dtype
     values = checks.output_spec(given, memory_config, shape=shape, dtype=dtype)
@@ -124,7 +144,7 @@ def _ranked(
     def kernel(x: Array, labels: Array | None = None) -> list[Array]:
         x = x.reshape(dims)
         indices = ranking(x.swapaxes(axis, -1), count, descending).swapaxes(axis, -1)
-        named = indices if labels is None else np.take_along_axis(labels.reshape(dims), indices, axis)
+        named = indices if labels is None else _labelled(indices, np.atleast_1d(labels), axis)
         return [np.take_along_axis(x, indices, axis).reshape(shape), named.reshape(shape)]
 
     return launch_op(kernel, inputs, [values, values.replace(dtype=index_type)], out=out)
@@ -139,8 +159,8 @@ def _check_ranked(spec: TensorSpec, dtypes: Sequence[DataType]) -> None:
 def _topk_golden(input_tensor: Array, k: int | None, dim: int, largest: bool, indices_tensor: Array | None) -> Any:
     values = np.atleast_1d(input_tensor).astype(np.float64)
     order = np.lexsort((-values, ~np.isnan(values)) if largest else (values,), dim)
-    order = order.take(range(values.shape[dim])[:k], dim)
-    indices = order if indices_tensor is None else np.take_along_axis(indices_tensor, order, dim)
+    order = order.take(range(values.shape[dim])[: k if input_tensor.ndim else 1], dim)
+    indices = order if indices_tensor is None else _labelled(order, indices_tensor, dim)
     return [
         each.reshape(each.shape if input_tensor.ndim else ())
         for each in (np.take_along_axis(values, order, dim), indices)
@@ -159,26 +179,35 @@ def topk(
     sub_core_grids: CoreRangeSet | None = None,
     indices_tensor: Tensor | None = None,
     output_tensor: tuple[Tensor, Tensor] | None = None,
+    out: tuple[Tensor, Tensor] | None = None,
+    stable: bool = False,
 ) -> list[Tensor]:
     """The `k` largest or smallest values along `dim`, in order, and their indices, which are uint16 if that is enough.
 
-    `indices_tensor` gives each element a label to return in place of its index. `sorted` and `sub_core_grids` are speed
-    hints.
+    `indices_tensor` gives elements labels to return in place of their indices, as far along `dim` as it reaches. `out`
+    is an older name of `output_tensor`. `sorted`, `stable` and `sub_core_grids` are speed hints: equal values always
+    keep their order.
     """
     checks.hint("sorted", sorted, bool)
+    checks.hint("stable", stable, bool)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if k:
         _check_ranked(input_tensor.spec, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     inputs = [input_tensor]
     if indices_tensor is not None:
-        if indices_tensor.shape != input_tensor.shape:
+        table, dims = list(indices_tensor.shape), list(input_tensor.shape)
+        if len(table) == len(dims) > 0 and indices_tensor.spec.volume:
+            table[dim] = dims[checks.axis(dim, len(dims))]
+        if table != dims:
             raise OpError(
-                f"indices_tensor has shape {list(indices_tensor.shape)}, and the input {list(input_tensor.shape)}"
+                f"indices_tensor has shape {list(indices_tensor.shape)}, and must be {dims} but for dim {dim}"
             )
         checks.require_dtype("indices_tensor", indices_tensor.spec, (DataType.UINT16, DataType.UINT32))
         inputs.append(indices_tensor)
     # The card counts the padding: it rounds the dimension up to a tile.
-    return _ranked(inputs, k, dim, largest, 2**16 - TILE_SIZE, memory_config, output_tensor)
+    return _ranked(
+        inputs, k, dim, largest, 2**16 - TILE_SIZE, memory_config, either("output_tensor", output_tensor, out)
+    )
 
 
 @register_operation(

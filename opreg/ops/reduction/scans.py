@@ -62,8 +62,13 @@ def cumsum(
     reverse_order: bool = False,
     out: Tensor | None = None,
     memory_config: MemoryConfig | None = None,
+    disable_compensated_sum: bool = False,
 ) -> Tensor:
-    """The running sum along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap."""
+    """The running sum along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap.
+
+    `disable_compensated_sum` is a speed hint.
+    """
+    checks.hint("disable_compensated_sum", disable_compensated_sum, bool)
     return _scan(np.add, input, dim, dtype, reverse_order, out, memory_config)
 
 
@@ -79,6 +84,23 @@ def cumprod(
 ) -> Tensor:
     """The running product along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap."""
     return _scan(np.multiply, input_tensor, dim, dtype, reverse_order, out, memory_config)
+
+
+@register_operation(
+    "ttnn.experimental.intimg",
+    golden=lambda input_tensor: input_tensor.astype(np.float64).cumsum(2).cumsum(1),
+    pure=True,
+)
+def intimg(input_tensor: Tensor) -> Tensor:
+    """The integral image of `[1, W, H, C]`: each pixel is the sum of the rectangle from the first pixel to itself."""
+    spec = input_tensor.spec
+    if len(spec.dims) != 4:
+        raise OpError(f"input_tensor has shape {list(spec.dims)}, and must have rank 4")
+    if spec.dims[0] != 1:
+        card_limit(f"input_tensor has shape {list(spec.dims)}; the card takes one image")
+    checks.require_layout("input_tensor", spec, Layout.TILE)
+    checks.require_dtype("input_tensor", spec, (DataType.BFLOAT16, DataType.FLOAT32))
+    return launch_op(lambda values: values.cumsum(1, wide(values)).cumsum(2), [input_tensor], spec)
 
 
 def _ema_golden(input_tensor: Array, alpha: float) -> Any:

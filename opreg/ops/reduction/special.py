@@ -25,7 +25,7 @@ from opreg.ops.reduction.generic import (
     variance,
     wide,
 )
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
 
 
 def _product(values: Array, axes: Axes) -> Any:
@@ -50,16 +50,19 @@ def prod(
     """The product over `dim`, or over every dimension.
 
     In its second form, `prod(x, output_tensor, dims=[0, 1])`, it keeps the dimensions and writes into `output_tensor`.
+    Empty `dims` give a new scalar.
     """
     if isinstance(dim, Tensor):
         dim, output_tensor = None, dim
-    if dims is not None:
-        if dim is not None or not dims:
-            raise OpError(f"dims is {list(dims)} and dim is {dim}; give dims with at least one dimension, or dim")
+    if dims:
+        if dim is not None:
+            raise OpError(f"dims is {list(dims)} and dim is {dim}; give one of them")
         if not set(dims) <= {0, 1}:
             card_limit(f"dims is {list(dims)}; the card takes 0 and 1")
+    elif dims is not None:
+        output_tensor = None
     checks.require_interleaved("input_tensor", input_tensor.spec)
-    axes, keepdim = listed(dim if dims is None else dims), keepdim or dims is not None
+    axes, keepdim = listed(dims or dim), keepdim or bool(dims)
     is_widened = len(input_tensor.shape) > 3 and refilled_dtype(input_tensor.spec) is DataType.BFLOAT16
     dtypes = (input_tensor.dtype if is_widened else DataType.BFLOAT16,)
     kernel, spec = plan(_product, dtypes, input_tensor.spec, axes, keepdim, memory_config)
@@ -92,8 +95,10 @@ def fast_reduce_nc(
     output: Tensor | None = None,
     memory_config: MemoryConfig | None = DRAM_MEMORY_CONFIG,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """The sum over `dims`, which are kept. `compute_kernel_config` is a speed hint."""
+    """The sum over `dims`, which are kept. `compute_kernel_config` and `sub_core_grids` are speed hints."""
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     if not dims:
         raise OpError("dims is empty, and must name at least one dimension")
