@@ -131,7 +131,8 @@ def _transposed_config(tensor: Tensor, dim1: int, dim2: int, config: MemoryConfi
     if not checks.has_shards(config) and config.memory_layout is not spec.memory_config.memory_layout:
         width, height = device_of([tensor]).chip.grid
         cores = CoreRangeSet([CoreRange((0, 0), (width - 1, height - 1))])
-        unit, kind = (TILE_SIZE, TILE_SIZE), config.memory_layout
+        kind = config.memory_layout
+        unit = (1 if kind is shards.WIDTH else TILE_SIZE, 1 if kind is shards.HEIGHT else TILE_SIZE)
         return config.with_shard_spec(
             paging.even_shards(plain.padded_shape, unit, kind, cores, ShardOrientation.ROW_MAJOR)
         )

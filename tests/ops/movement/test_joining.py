@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from opreg import CardLimitError, CardLimitWarning, OpError, ttnn
 from opreg.decorators.operation import observers
 from tests.ops.movement.tensors import ROWS, check, is_view, layouts, ramp, shapes
+from tests.samples.movement import lines
 
 
 @pytest.fixture
@@ -76,9 +77,15 @@ def test_concat_of_one_tensor_and_padding_by_nothing_are_views(t):
     assert is_view(ttnn.pad(y, [(0, 0), (0, 0)], 1.0), y)
 
 
-def test_groups_are_dealt_in_turn(t):
-    a, b = t.of([[1, 2, 3, 4]]), t.of([[8, 9]])
-    assert ttnn.concat([a, b], -1, groups=2).to_list() == [[1, 2, 8, 3, 4, 9]]
+def test_groups_of_two_height_sharded_tensors_are_dealt_in_turn(device):
+    (a, x), (b, y) = (ramp(device, 4, 8, layout=ROWS, start=at, memory_config=lines(2, 8)) for at in (0, 50))
+    joined = ttnn.concat([x, y], -1, groups=2, memory_config=lines(2, 16))
+    check(joined, torch.cat([a[:, :4], b[:, :4], a[:, 4:], b[:, 4:]], -1))
+
+
+def test_interleaved_tensors_are_joined_plainly_whatever_groups_is(t):
+    with pytest.warns(CardLimitWarning, match="groups is 2"):
+        assert ttnn.concat([t.of([[1, 2, 3, 4]]), t.of([[8, 9]])], -1, groups=2).to_list() == [[1, 2, 3, 4, 8, 9]]
 
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
