@@ -55,7 +55,7 @@ class MeshDevice:
         self.closed = ""  # why it can no longer be used
         self.submeshes: list[MeshDevice] = []
         self.sub_devices = SubDeviceManagers(chip)
-        self._programs = ProgramCache(memory)
+        self._programs = ProgramCache()
         self.programs: ProgramCache | None = self._programs  # `None` while the cache is disabled
 
     def check_open(self) -> None:

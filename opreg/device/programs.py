@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import ClassVar
+from collections.abc import Sequence
 
-from opreg.device.memory import Memory
 from opreg.errors import OpError
 from opreg.tensor.storage import Storage
 
@@ -17,12 +15,9 @@ _spec_of = operator.attrgetter("spec")
 class ProgramCache:
     """One entry for each op and set of specs."""
 
-    watchers: ClassVar[set[Callable[[str, Memory], None]]] = set()  # each is told the op of every new entry
-
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self) -> None:
         self.keys: set[tuple[object, ...]] = set()
         self.misses_allowed = True
-        self._memory = memory
 
     def note(self, name: str, sources: Sequence[Storage], targets: Sequence[Storage]) -> None:
         key = name, *map(_spec_of, sources), targets[0].spec if targets else None
@@ -35,5 +30,3 @@ class ProgramCache:
             )
         if len(self.keys) < MAX_PROGRAMS:
             self.keys.add(key)
-        for watcher in self.watchers:
-            watcher(name, self._memory)

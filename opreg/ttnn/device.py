@@ -32,8 +32,9 @@ from opreg.ops.devices.opening import (
     open_device,
     synchronize_device,
 )
-from opreg.ops.devices.program_reports import DisableMemoryReports, EnableMemoryReports
 from opreg.ops.devices.reports import (
+    DisableMemoryReports,
+    EnableMemoryReports,
     ReadDeviceProfiler,
     dump_device_memory_state,
     get_allocator_base_address,

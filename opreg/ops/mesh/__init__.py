@@ -1,7 +1,7 @@
 """Distributing tensors over a mesh, and collectives."""
 
+from opreg.ops.mesh.asynchronous import ReduceType
 from opreg.ops.mesh.collectives import (
-    Topology,
     all_broadcast,
     all_gather,
     all_reduce,
@@ -11,7 +11,14 @@ from opreg.ops.mesh.collectives import (
     reduce_scatter,
 )
 from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
-from opreg.ops.mesh.experimental import ReduceType
+from opreg.ops.mesh.experts import (
+    all_to_all_combine,
+    all_to_all_dispatch,
+    moe_expert_token_remap,
+    moe_routing_remap,
+)
+from opreg.ops.mesh.hints import Topology, get_num_links, get_usable_topology
+from opreg.ops.mesh.latency import reduce_to_root
 from opreg.ops.mesh.mappers import (
     ConcatMesh2dToTensor,
     ConcatMeshToTensor,
@@ -42,6 +49,15 @@ from opreg.ops.mesh.shards import (
     get_device_tensors,
 )
 from opreg.ops.mesh.shards import device_tensor as _device_tensor
+from opreg.ops.mesh.sockets import (
+    MeshCoreCoord,
+    MeshSocket,
+    SocketConfig,
+    SocketConnection,
+    SocketEndpoint,
+    SocketMemoryConfig,
+    create_socket_pair,
+)
 from opreg.tensor import MeshCoordinateRange
 
 __all__ = [
@@ -52,13 +68,19 @@ __all__ = [
     "MeshComposerConfig",
     "MeshCoordinateRange",
     "MeshCoordinateRangeSet",
+    "MeshCoreCoord",
     "MeshMapperConfig",
+    "MeshSocket",
     "MeshToTensor",
     "ReduceType",
     "ReplicateTensorToMesh",
     "ReplicateTensorToMeshWrapper",
     "ShardTensor2dMesh",
     "ShardTensorToMesh",
+    "SocketConfig",
+    "SocketConnection",
+    "SocketEndpoint",
+    "SocketMemoryConfig",
     "TensorToMesh",
     "Topology",
     "_device_tensor",
@@ -66,19 +88,27 @@ __all__ = [
     "all_broadcast",
     "all_gather",
     "all_reduce",
+    "all_to_all_combine",
+    "all_to_all_dispatch",
     "broadcast",
     "combine_device_tensors",
     "compute_distribution_to_mesh_mapping",
     "concat_mesh_to_tensor_composer",
     "create_mesh_composer",
     "create_mesh_mapper",
+    "create_socket_pair",
     "distribute",
     "distribute_tensor",
     "from_host_shards",
     "get_device_tensors",
+    "get_num_links",
+    "get_usable_topology",
     "mesh_partition",
+    "moe_expert_token_remap",
+    "moe_routing_remap",
     "point_to_point",
     "reduce_scatter",
+    "reduce_to_root",
     "replicate_tensor_to_mesh_mapper",
     "shard_tensor_to_mesh_mapper",
     "visualize_mesh_device",

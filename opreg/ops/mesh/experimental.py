@@ -1,219 +1,65 @@
-"""The collectives under `ttnn.experimental`, for which a program supplies the semaphores and buffers.
+"""The collectives and mixture-of-experts ops under `ttnn.experimental`."""
 
-Semaphores are checked and have nothing to guard here. Each op has several positional forms in TT-NN.
-"""
+from opreg.ops.mesh.asynchronous import (
+    all_gather_async,
+    all_gather_async_reversed,
+    all_reduce_async,
+    all_to_all_async,
+    all_to_all_async_generic,
+    reduce_scatter_minimal_async,
+    ring_attention_all_gather_async,
+)
+from opreg.ops.mesh.decode import (
+    all_gather_concat,
+    all_reduce_create_qkv_heads,
+    llama_reduce_scatter,
+    llama_rs_create_heads,
+)
+from opreg.ops.mesh.experts import deepseek_moe_reduce_scatter
+from opreg.ops.mesh.halos import neighbor_pad_async, slice_reshard_async
+from opreg.ops.mesh.latency import deepseek_b1_reduce_to_one, deepseek_minimal_all_reduce, deepseek_minimal_broadcast
+from opreg.ops.mesh.products import (
+    all_gather_matmul_async,
+    llama_all_gather_matmul_async,
+    llama_rs_matmul,
+    matmul_reduce_scatter_async,
+)
+from opreg.ops.mesh.sockets import recv_async, send_async
+from opreg.ops.mesh.strided import (
+    all_gather_minimal_matmul_async,
+    minimal_matmul_strided_reduce_scatter_async,
+    strided_all_gather_async,
+    strided_all_gather_minimal_matmul_async,
+    strided_reduce_scatter_async,
+)
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-
-from opreg.decorators import register_operation
-from opreg.device import MeshDevice, SubDeviceId
-from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch.kernels import type_name
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.mesh.collectives import Groups, Topology, all_gather, check_hints, check_mesh, reduce_scatter, summed
-from opreg.tensor import Array, CoreRangeSet, DataType, Enum, MemoryConfig, PlacementShard, Tensor
-
-__all__ = ["all_gather_async", "all_reduce_async", "all_to_all_async_generic", "reduce_scatter_minimal_async"]
-
-Semaphores = GlobalSemaphore | Sequence[GlobalSemaphore] | None
-
-
-class ReduceType(Enum):
-    """How `all_reduce_async` combines. Only `Sum` runs on a card."""
-
-    Sum = 0
-    Mean = 1
-    Max = 2
-    Min = 3
-    Std = 4
-    Var = 5
-    Prod = 6
-
-
-def _bound(args: Sequence[Any], form: str, **keywords: Any) -> dict[str, Any]:
-    """`keywords`, with `args` given to the names in `form`."""
-    names = form.split()
-    if len(args) > len(names):
-        raise ArgumentTypeError(f"after input_tensor come {', '.join(names)}; got {len(args)} more arguments")
-    for name, value in zip(names, args, strict=False):
-        if keywords[name] is not None:
-            raise ArgumentTypeError(f"{name} was given by position and by keyword")
-        keywords[name] = value
-    return keywords
-
-
-def _check_semaphores(**given: Semaphores) -> None:
-    for name, value in given.items():
-        for each in value if isinstance(value, Sequence) else [] if value is None else [value]:
-            if not isinstance(each, GlobalSemaphore):
-                raise ArgumentTypeError(f"{name} must come from ttnn.create_global_semaphore, got {type_name(each)}")
-            each.buffer.device().check_open()
-
-
-@register_operation("ttnn.experimental.all_gather_async")
-def all_gather_async(
-    input_tensor: Tensor,
-    *args: Any,
-    dim: int | None = None,
-    multi_device_global_semaphore: Semaphores = None,
-    persistent_output_buffer: Tensor | None = None,
-    persistent_output_tensor: Tensor | None = None,
-    cluster_axis: int | None = None,
-    mesh_device: MeshDevice | None = None,
-    topology: Topology | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    use_optimal_ccl_for_llama: bool = False,
-    use_broadcast: bool = False,
-    barrier_semaphore: GlobalSemaphore | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """`ttnn.all_gather`, into the persistent buffer if there is one. Semaphores are speed hints, like its own.
-
-    By position: `(dim, semaphore)`, `(persistent_output_buffer, dim, semaphore)` or
-    `(dim, cluster_axis, mesh_device, topology, semaphore)`.
-    """
-    form = "dim semaphore"
-    if args and (args[0] is None or isinstance(args[0], Tensor)):
-        form = "out dim semaphore"
-    elif len(args) > 1 and isinstance(args[1], int):
-        form = "dim cluster_axis mesh_device topology semaphore"
-    out = persistent_output_tensor if persistent_output_buffer is None else persistent_output_buffer
-    given = _bound(
-        args, form, out=out, dim=dim, cluster_axis=cluster_axis, mesh_device=mesh_device, topology=topology,
-        semaphore=multi_device_global_semaphore,
-    )  # fmt: skip
-    if given["dim"] is None:
-        raise ArgumentTypeError("dim must be given")
-    _check_semaphores(multi_device_global_semaphore=given.pop("semaphore"), barrier_semaphore=barrier_semaphore)
-    return all_gather(
-        input_tensor, output_tensor=given.pop("out"), num_links=num_links, memory_config=memory_config,
-        subdevice_id=subdevice_id, chunks_per_sync=chunks_per_sync, num_workers_per_link=num_workers_per_link,
-        num_buffers_per_channel=num_buffers_per_channel, sub_core_grids=sub_core_grids, **given,
-    )  # fmt: skip
-
-
-@register_operation("ttnn.experimental.reduce_scatter_minimal_async")
-def reduce_scatter_minimal_async(
-    input_tensor: Tensor,
-    persistent_output_buffers: Sequence[Tensor] | None = None,
-    dim: int | None = None,
-    multi_device_global_semaphore: Semaphores = None,
-    *,
-    barrier_semaphore: GlobalSemaphore | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    intermediate_memory_config: MemoryConfig | None = None,
-    topology: Topology | None = Topology.Ring,
-    subdevice_id: SubDeviceId | None = None,
-    cluster_axis: int | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-) -> Tensor:
-    """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output."""
-    checks.hint("persistent_output_buffers", persistent_output_buffers, Sequence)
-    buffers = list(persistent_output_buffers or ())
-    if dim is None or len(buffers) > 2:
-        raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
-    _check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    return reduce_scatter(
-        input_tensor, dim, output_tensor=buffers[1] if len(buffers) == 2 else None, cluster_axis=cluster_axis,
-        subdevice_id=subdevice_id, memory_config=memory_config, intermediate_memory_config=intermediate_memory_config,
-        num_links=num_links, topology=topology, chunks_per_sync=chunks_per_sync,
-        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
-        compute_kernel_config=compute_kernel_config,
-    )  # fmt: skip
-
-
-@register_operation("ttnn.experimental.all_reduce_async", pure=True)
-def all_reduce_async(
-    input_tensor: Tensor,
-    *args: Any,
-    buffer_tensor: Tensor | None = None,
-    num_devices: int | None = None,
-    cluster_axis: int | None = None,
-    mesh_device: MeshDevice | None = None,
-    multi_device_global_semaphore: Semaphores = None,
-    barrier_semaphores: Semaphores = None,
-    rs_global_semaphores: Semaphores = None,
-    ag_global_semaphores: Semaphores = None,
-    math_op: ReduceType | None = None,
-    dtype: DataType | None = None,
-    memory_config: MemoryConfig | None = None,
-    topology: Topology | None = Topology.Linear,
-    num_links: int | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    use_noc1_only: bool = False,
-    use_optimal_ccl_for_llama: bool = False,
-) -> Tensor:
-    """`ttnn.all_reduce`, in `dtype`. `buffer_tensor`, semaphores and the `use_` flags are speed hints, like its own.
-
-    By position: `(buffer_tensor, cluster_axis, mesh_device, semaphore)`, or `(num_devices)` or
-    `(cluster_axis, mesh_device)` followed by the barrier, scatter and gather semaphores and `math_op`.
-    """
-    form = "num_devices barrier scatter gather math_op"
-    if args and isinstance(args[0], Tensor):
-        form = "buffer_tensor cluster_axis mesh_device semaphore"
-    elif mesh_device is not None or (len(args) > 1 and isinstance(args[1], MeshDevice)):
-        form = "cluster_axis mesh_device barrier scatter gather math_op"
-    given = _bound(
-        args, form, buffer_tensor=buffer_tensor, num_devices=num_devices, cluster_axis=cluster_axis,
-        mesh_device=mesh_device, semaphore=multi_device_global_semaphore, barrier=barrier_semaphores,
-        scatter=rs_global_semaphores, gather=ag_global_semaphores, math_op=math_op,
-    )  # fmt: skip
-    _check_semaphores(
-        multi_device_global_semaphore=given["semaphore"], barrier_semaphores=given["barrier"],
-        rs_global_semaphores=given["scatter"], ag_global_semaphores=given["gather"],
-    )  # fmt: skip
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    check_mesh(input_tensor, given["mesh_device"])
-    checks.hint("buffer_tensor", given["buffer_tensor"], Tensor)
-    if given["math_op"] not in (None, ReduceType.Sum):
-        raise OpError(f"math_op must be ReduceType.Sum, got {given['math_op']!r}")
-    size = Groups.of(input_tensor, given["cluster_axis"]).size
-    if given["num_devices"] not in (None, size):
-        raise OpError(f"num_devices is {given['num_devices']}, and the sum is over {size}")
-    return summed(input_tensor, given["cluster_axis"], memory_config, dtype)
-
-
-@register_operation("ttnn.experimental.all_to_all_async_generic", pure=True)
-def all_to_all_async_generic(
-    input_tensor: Tensor,
-    in_dim: int,
-    out_dim: int,
-    *,
-    persistent_output_buffer: Tensor | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    topology: Topology | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    cluster_axis: int | None = None,
-) -> Tensor:
-    """Turn a tensor that a group shares along `in_dim` into one that it shares along `out_dim`.
-
-    `subdevice_id`, `num_links` and `topology` are speed hints.
-    """
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    groups, shape = Groups.of(input_tensor, cluster_axis), list(input_tensor.shape)
-    joined, divided = checks.axis(in_dim, len(shape), "in_dim"), checks.axis(out_dim, len(shape), "out_dim")
-    shape[joined] *= groups.size
-    shape[divided] = groups.share(shape[divided], divided)
-
-    def exchange(arrays: list[Array]) -> list[Array]:
-        return np.split(np.concatenate(arrays, joined), len(arrays), divided)
-
-    spec = checks.output_spec(input_tensor.spec, memory_config, shape=shape)
-    return groups.launch(exchange, spec, PlacementShard(divided), persistent_output_buffer)
+__all__ = [
+    "all_gather_async",
+    "all_gather_async_reversed",
+    "all_gather_concat",
+    "all_gather_matmul_async",
+    "all_gather_minimal_matmul_async",
+    "all_reduce_async",
+    "all_reduce_create_qkv_heads",
+    "all_to_all_async",
+    "all_to_all_async_generic",
+    "deepseek_b1_reduce_to_one",
+    "deepseek_minimal_all_reduce",
+    "deepseek_minimal_broadcast",
+    "deepseek_moe_reduce_scatter",
+    "llama_all_gather_matmul_async",
+    "llama_reduce_scatter",
+    "llama_rs_create_heads",
+    "llama_rs_matmul",
+    "matmul_reduce_scatter_async",
+    "minimal_matmul_strided_reduce_scatter_async",
+    "neighbor_pad_async",
+    "recv_async",
+    "reduce_scatter_minimal_async",
+    "ring_attention_all_gather_async",
+    "send_async",
+    "slice_reshard_async",
+    "strided_all_gather_async",
+    "strided_all_gather_minimal_matmul_async",
+    "strided_reduce_scatter_async",
+]

@@ -1,0 +1,279 @@
+"""The collectives under `ttnn.experimental`, for which a program supplies the semaphores and buffers.
+
+Semaphores are checked and have nothing to guard here. Each op has several positional forms in TT-NN.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opreg.decorators import register_operation
+from opreg.device import MeshDevice, SubDeviceId
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import device_of
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.mesh.collectives import gathered, reduce_scatter, summed
+from opreg.ops.mesh.groups import Groups, result_spec
+from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
+from opreg.tensor import (
+    Array,
+    CoreRangeSet,
+    DataType,
+    Enum,
+    MemoryConfig,
+    PlacementShard,
+    Tensor,
+)
+
+
+class ReduceType(Enum):
+    """How `all_reduce_async` combines. Only `Sum` runs on a card."""
+
+    Sum = 0
+    Mean = 1
+    Max = 2
+    Min = 3
+    Std = 4
+    Var = 5
+    Prod = 6
+
+
+def _bound(args: Sequence[Any], form: str, **keywords: Any) -> dict[str, Any]:
+    """`keywords`, with `args` given to the names in `form`."""
+    names = form.split()
+    if len(args) > len(names):
+        raise ArgumentTypeError(f"after input_tensor come {', '.join(names)}; got {len(args)} more arguments")
+    for name, value in zip(names, args, strict=False):
+        if keywords[name] is not None:
+            raise ArgumentTypeError(f"{name} was given by position and by keyword")
+        keywords[name] = value
+    return keywords
+
+
+class _Gather(NamedTuple):
+    """The body that `all_gather_async` and its reverse share."""
+
+    step: int
+
+    def call(
+        self,
+        input_tensor: Tensor,
+        *args: Any,
+        dim: int | None = None,
+        multi_device_global_semaphore: Semaphores = None,
+        persistent_output_buffer: Tensor | None = None,
+        persistent_output_tensor: Tensor | None = None,
+        cluster_axis: int | None = None,
+        mesh_device: MeshDevice | None = None,
+        topology: Topology | None = None,
+        num_links: int | None = None,
+        memory_config: MemoryConfig | None = None,
+        subdevice_id: SubDeviceId | None = None,
+        use_optimal_ccl_for_llama: bool = False,
+        use_broadcast: bool = False,
+        barrier_semaphore: GlobalSemaphore | None = None,
+        chunks_per_sync: int | None = None,
+        num_workers_per_link: int | None = None,
+        num_buffers_per_channel: int | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+    ) -> Tensor:
+        """`ttnn.all_gather`, into the persistent buffer if there is one. The `_reversed` form joins the last first.
+
+        By position: `(dim, semaphore)`, `(persistent_output_buffer, dim, semaphore)` or
+        `(dim, cluster_axis, mesh_device, topology, semaphore)`. Semaphores are speed hints, like `all_gather`'s own.
+        """
+        form = "dim semaphore"
+        if args and (args[0] is None or isinstance(args[0], Tensor)):
+            form = "out dim semaphore"
+        elif len(args) > 1 and isinstance(args[1], int):
+            form = "dim cluster_axis mesh_device topology semaphore"
+        out = persistent_output_tensor if persistent_output_buffer is None else persistent_output_buffer
+        given = _bound(
+            args, form, out=out, dim=dim, cluster_axis=cluster_axis, mesh_device=mesh_device, topology=topology,
+            semaphore=multi_device_global_semaphore,
+        )  # fmt: skip
+        if given["dim"] is None:
+            raise ArgumentTypeError("dim must be given")
+        check_semaphores(multi_device_global_semaphore=given.pop("semaphore"), barrier_semaphore=barrier_semaphore)
+        check_hints(
+            input_tensor, subdevice_id, given["topology"], num_links=num_links, chunks_per_sync=chunks_per_sync,
+            num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
+        )  # fmt: skip
+        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+        check_mesh(input_tensor, given["mesh_device"])
+        return gathered(input_tensor, given["dim"], given["cluster_axis"], memory_config, given["out"], self.step)
+
+
+all_gather_async = register_operation("ttnn.experimental.all_gather_async")(_Gather(1).call)
+all_gather_async_reversed = register_operation("ttnn.experimental.all_gather_async_reversed")(_Gather(-1).call)
+
+
+@register_operation("ttnn.experimental.reduce_scatter_minimal_async")
+def reduce_scatter_minimal_async(
+    input_tensor: Tensor,
+    persistent_output_buffers: Sequence[Tensor] | None = None,
+    dim: int | None = None,
+    multi_device_global_semaphore: Semaphores = None,
+    *,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    num_links: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    intermediate_memory_config: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    subdevice_id: SubDeviceId | None = None,
+    cluster_axis: int | None = None,
+    chunks_per_sync: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output."""
+    checks.hint("persistent_output_buffers", persistent_output_buffers, Sequence)
+    buffers = list(persistent_output_buffers or ())
+    if dim is None or len(buffers) > 2:
+        raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
+    return reduce_scatter(
+        input_tensor, dim, output_tensor=buffers[1] if len(buffers) == 2 else None, cluster_axis=cluster_axis,
+        subdevice_id=subdevice_id, memory_config=memory_config, intermediate_memory_config=intermediate_memory_config,
+        num_links=num_links, topology=topology, chunks_per_sync=chunks_per_sync,
+        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
+        compute_kernel_config=compute_kernel_config,
+    )  # fmt: skip
+
+
+@register_operation("ttnn.experimental.all_reduce_async", pure=True)
+def all_reduce_async(
+    input_tensor: Tensor,
+    *args: Any,
+    buffer_tensor: Tensor | None = None,
+    num_devices: int | None = None,
+    cluster_axis: int | None = None,
+    mesh_device: MeshDevice | None = None,
+    multi_device_global_semaphore: Semaphores = None,
+    barrier_semaphores: Semaphores = None,
+    rs_global_semaphores: Semaphores = None,
+    ag_global_semaphores: Semaphores = None,
+    math_op: ReduceType | None = None,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Linear,
+    num_links: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    use_noc1_only: bool = False,
+    use_optimal_ccl_for_llama: bool = False,
+    fp32_dest_acc: bool = False,
+) -> Tensor:
+    """`ttnn.all_reduce`, in `dtype`. `buffer_tensor`, semaphores and the flags are speed hints, like its own.
+
+    By position: `(buffer_tensor, cluster_axis, mesh_device, semaphore)`, or `(num_devices)` or
+    `(cluster_axis, mesh_device)` followed by the barrier, scatter and gather semaphores and `math_op`.
+    """
+    form = "num_devices barrier scatter gather math_op"
+    if args and isinstance(args[0], Tensor):
+        form = "buffer_tensor cluster_axis mesh_device semaphore"
+    elif mesh_device is not None or (len(args) > 1 and isinstance(args[1], MeshDevice)):
+        form = "cluster_axis mesh_device barrier scatter gather math_op"
+    given = _bound(
+        args, form, buffer_tensor=buffer_tensor, num_devices=num_devices, cluster_axis=cluster_axis,
+        mesh_device=mesh_device, semaphore=multi_device_global_semaphore, barrier=barrier_semaphores,
+        scatter=rs_global_semaphores, gather=ag_global_semaphores, math_op=math_op,
+    )  # fmt: skip
+    check_semaphores(
+        multi_device_global_semaphore=given["semaphore"], barrier_semaphores=given["barrier"],
+        rs_global_semaphores=given["scatter"], ag_global_semaphores=given["gather"],
+    )  # fmt: skip
+    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
+    check_mesh(input_tensor, given["mesh_device"])
+    checks.hint("buffer_tensor", given["buffer_tensor"], Tensor)
+    if given["math_op"] not in (None, ReduceType.Sum):
+        raise OpError(f"math_op must be ReduceType.Sum, got {given['math_op']!r}")
+    size = Groups.of(input_tensor, given["cluster_axis"]).size
+    if given["num_devices"] not in (None, size):
+        raise OpError(f"num_devices is {given['num_devices']}, and the sum is over {size}")
+    return summed(input_tensor, given["cluster_axis"], memory_config, dtype)
+
+
+@register_operation("ttnn.experimental.all_to_all_async_generic", pure=True)
+def all_to_all_async_generic(
+    input_tensor: Tensor,
+    in_dim: int,
+    out_dim: int,
+    *,
+    persistent_output_buffer: Tensor | None = None,
+    num_links: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    topology: Topology | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    cluster_axis: int | None = None,
+) -> Tensor:
+    """Turn a tensor that a group shares along `in_dim` into one that it shares along `out_dim`.
+
+    `subdevice_id`, `num_links` and `topology` are speed hints.
+    """
+    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
+    groups, shape = Groups.of(input_tensor, cluster_axis), list(input_tensor.shape)
+    joined, divided = checks.axis(in_dim, len(shape), "in_dim"), checks.axis(out_dim, len(shape), "out_dim")
+    shape[joined] *= groups.size
+    shape[divided] = groups.share(shape[divided], divided)
+
+    def exchange(arrays: list[Array]) -> list[Array]:
+        return np.split(np.concatenate(arrays, joined), len(arrays), divided)
+
+    spec = result_spec(input_tensor.spec, memory_config, shape)
+    return groups.launch(exchange, spec, PlacementShard(divided), persistent_output_buffer)
+
+
+@register_operation("ttnn.experimental.all_to_all_async")
+def all_to_all_async(
+    input_tensor: Tensor,
+    persistent_intermediate_buffer: Tensor,
+    persistent_output_buffer: Tensor,
+    in_dim: int,
+    out_dim: int,
+    multi_device_global_semaphore: GlobalSemaphore,
+    *,
+    num_links: int | None = 1,
+    memory_config: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    subdevice_id: SubDeviceId | None = None,
+) -> Tensor:
+    """`all_to_all_async_generic` over the whole mesh. The intermediate buffer and the semaphore are speed hints."""
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
+    check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
+    return all_to_all_async_generic(
+        input_tensor, in_dim, out_dim, persistent_output_buffer=persistent_output_buffer, num_links=num_links,
+        memory_config=memory_config, topology=topology, subdevice_id=subdevice_id,
+    )  # fmt: skip
+
+
+@register_operation("ttnn.experimental.ring_attention_all_gather_async")
+def ring_attention_all_gather_async(
+    input_tensor: Sequence[Tensor],
+    persistent_output_buffer: Sequence[Tensor],
+    dim: int,
+    *,
+    multi_device_global_semaphore: Semaphores,
+    cluster_axis: int,
+    mesh_device: MeshDevice,
+    topology: Topology,
+    num_links: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    subdevice_id: SubDeviceId | None = None,
+) -> list[Tensor]:
+    """`ttnn.all_gather` of each tensor, such as keys and values, into its own buffer. Semaphores are speed hints.
+
+    A card leaves each device's own part of its buffers unwritten, since ring attention reads that from the input.
+    """
+    device_of(input_tensor, mesh_device)
+    outs: list[Tensor | None] = list(persistent_output_buffer) or [None] * len(input_tensor)
+    if not input_tensor or len(outs) != len(input_tensor):
+        raise OpError(f"it takes some tensors and a buffer for each, got {len(input_tensor)} and {len(outs)}")
+    check_hints(input_tensor[0], subdevice_id, topology, num_links=num_links)
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
+    return [gathered(each, dim, cluster_axis, memory_config, out) for each, out in zip(input_tensor, outs, strict=True)]

@@ -1,0 +1,151 @@
+"""Collectives for one token's activations, which a card runs along short fixed routes.
+
+A card takes only the shapes and meshes of the model that each was written for. Any are computed here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from opreg.decorators import register_operation
+from opreg.device import SubDeviceId
+from opreg.errors import OpError
+from opreg.launch import device_of
+from opreg.ops import checks
+from opreg.ops.mesh.collectives import from_member
+from opreg.ops.mesh.groups import Groups, Member, launch_to, total
+from opreg.ops.mesh.hints import Topology, check_hints, check_scratch
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    BufferType,
+    CoreCoord,
+    CoreRange,
+    CoreRangeSet,
+    MemoryConfig,
+    PlacementReplicate,
+    Shards,
+    ShardSpec,
+    Tensor,
+    TensorMemoryLayout,
+)
+from opreg.tensor.cores import as_core
+
+
+@register_operation("ttnn.reduce_to_root")
+def reduce_to_root(
+    input_tensor_l: Tensor,
+    input_tensor_s: Tensor,
+    input_tensor_m: Tensor,
+    root_coord: Sequence[int],
+    *,
+    scale_fp32: float = 1.0,
+    topology: Topology | None = Topology.Linear,
+    output_tensor_l: Tensor | None = None,
+    output_tensor_s: Tensor | None = None,
+    output_tensor_m: Tensor | None = None,
+    intermediate_tensor: Tensor | None = None,
+    input_mux_cores: Sequence[CoreCoord] | None = None,
+) -> list[Tensor]:
+    """Merge the devices' partial attention on the root: the output over its sum, that sum, and the largest score.
+
+    Each device has weighted values `l`, sums of exponentials `s` and largest scores `m`. The first column in each tile
+    of `s` and `m` goes with one equal part of the width of `l`. Other devices keep what the output tensors have, or
+    hold zeros. `topology`, `intermediate_tensor` and `input_mux_cores` are speed hints.
+    """
+    check_hints(input_tensor_l, None, topology)
+    check_scratch(input_tensor_l, intermediate_tensor=intermediate_tensor)
+    for core in input_mux_cores or ():
+        as_core(core)
+    inputs = [input_tensor_l, input_tensor_s, input_tensor_m]
+    values, sums, peaks = (list(tensor.shape) for tensor in inputs)
+    parts = sums[-1] // TILE_SIZE if sums and values else 0
+    if not parts or sums != peaks or sums != [*values[:-1], parts * TILE_SIZE] or values[-1] % parts:
+        raise OpError(
+            "s and m must have the rows of l, and one tile of columns for each equal part of its width; "
+            f"got shapes {values}, {sums} and {peaks}"
+        )
+
+    def merge(*shards: Shards) -> list[Array]:
+        weighted, sums, peaks = (np.stack(list(each.values())) for each in shards)
+        peak = peaks.max(0)
+        scales = np.exp((peaks - peak) * scale_fp32)
+        denominator = (sums * scales).sum(0)
+        shares = (scales / denominator)[..., ::TILE_SIZE].repeat(values[-1] // parts, -1)
+        return [(weighted * shares).sum(0), denominator, peak]
+
+    outs = [output_tensor_l, output_tensor_s, output_tensor_m]
+    return launch_to(root_coord, merge, inputs, [tensor.spec for tensor in inputs], outs)
+
+
+@register_operation("ttnn.experimental.deepseek_b1_reduce_to_one")
+def deepseek_b1_reduce_to_one(
+    input_tensor: Tensor,
+    root_coord: Sequence[int],
+    exit_coord: Sequence[int],
+    topology: Topology,
+    *,
+    output_tensor: Tensor | None = None,
+    intermediate_tensors: Sequence[Tensor] | None = None,
+) -> Tensor:
+    """Give the root the sum of every device's tensor, by default on its last core.
+
+    Other devices keep what `output_tensor` has, or hold zeros. The other arguments are speed hints.
+    """
+    check_hints(input_tensor, None, topology)
+    device, spec = device_of([input_tensor, *(intermediate_tensors or ())]), input_tensor.spec
+    device.get_device_id(exit_coord)
+    last = CoreCoord(device.chip.grid.x - 1, device.chip.grid.y - 1)
+    orientation = checks.shard_spec("input_tensor", spec).orientation
+    shard = ShardSpec(CoreRangeSet([CoreRange(last, last)]), spec.padded_shape[-2:], orientation)
+    spec = spec.replace(memory_config=MemoryConfig(TensorMemoryLayout.WIDTH_SHARDED, BufferType.L1, shard))
+    outs = [output_tensor]
+    return launch_to(root_coord, lambda shards: [total(list(shards.values()))], [input_tensor], [spec], outs)[0]
+
+
+@register_operation("ttnn.experimental.deepseek_minimal_all_reduce")
+def deepseek_minimal_all_reduce(
+    input_tensor: Tensor,
+    *,
+    cluster_axis: int | None = None,
+    intermediate_tensor: Tensor | None = None,
+    residual_tensor: Tensor | None = None,
+    persistent_output_tensor: Tensor | None = None,
+    num_links: int | None = 2,
+    topology: Topology | None = Topology.Linear,
+) -> Tensor:
+    """`ttnn.all_reduce`, plus each device's own `residual_tensor`. The scratch tensor and links are speed hints."""
+    check_hints(input_tensor, None, topology, num_links=num_links)
+    check_scratch(input_tensor, intermediate_tensor=intermediate_tensor)
+    spec, inputs = input_tensor.spec, checks.present(input_tensor, residual_tensor)
+    if inputs[-1].shape != input_tensor.shape:
+        raise OpError(f"residual_tensor must have shape {list(spec.dims)}, got {list(inputs[-1].shape)}")
+
+    def add(member: Member, parts: Shards, *residual: Shards) -> list[Array]:
+        return [total([*member.peers(parts), *(each[member.coord] for each in residual)])]
+
+    groups = Groups.of(input_tensor, cluster_axis)
+    return groups.launch_each(add, inputs, [spec], PlacementReplicate(), [persistent_output_tensor])[0]
+
+
+@register_operation("ttnn.experimental.deepseek_minimal_broadcast")
+def deepseek_minimal_broadcast(
+    input_tensor: Tensor,
+    sender_coord: Sequence[int],
+    *,
+    cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = 1,
+    topology: Topology | None = Topology.Linear,
+    secondary_cluster_axis: int | None = None,
+    persistent_output_buffer: Tensor | None = None,
+) -> Tensor:
+    """`ttnn.broadcast`, with its speed hints. With a `secondary_cluster_axis` the sender reaches the whole mesh."""
+    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
+    if secondary_cluster_axis is not None and {cluster_axis, secondary_cluster_axis} != {0, 1}:
+        raise OpError(f"the two cluster axes must be 0 and 1, got {cluster_axis} and {secondary_cluster_axis}")
+    groups = Groups.of(input_tensor, cluster_axis if secondary_cluster_axis is None else None)
+    return from_member(groups, groups.place_of(sender_coord), memory_config, persistent_output_buffer)

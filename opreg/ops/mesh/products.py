@@ -1,0 +1,221 @@
+"""A collective and a matmul in one call. A card overlaps the two; here one follows the other."""
+
+from __future__ import annotations
+
+from opreg.decorators import register_operation
+from opreg.device import MeshDevice, SubDeviceId
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.devices.prefetcher import GlobalCircularBuffer
+from opreg.ops.eltwise.activations import ActivationLike, fused_activation
+from opreg.ops.mesh.collectives import gathered, scattered
+from opreg.ops.mesh.decode import llama_reduce_scatter
+from opreg.ops.mesh.groups import result_spec
+from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
+from opreg.ops.products import linear, matmul
+from opreg.ops.products.arithmetic import card_arithmetic, finished
+from opreg.ops.products.matmul import product_shape
+from opreg.ops.products.program_configs import ProgramConfig
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    CoreCoord,
+    CoreGrid,
+    DataType,
+    MemoryConfig,
+    Tensor,
+    Tile,
+)
+from opreg.tensor.cores import as_core
+
+
+@register_operation("ttnn.experimental.all_gather_matmul_async")
+def all_gather_matmul_async(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    persistent_output_buffer: Tensor | None = None,
+    dim: int = 3,
+    multi_device_global_semaphore: Semaphores = None,
+    all_gather_core_grid_offset: CoreCoord | tuple[int, int] = (0, 0),
+    *,
+    bias: Tensor | None = None,
+    num_links: int | None = 1,
+    memory_config_ag: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config_mm: MemoryConfig | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    core_grid: CoreGrid | None = None,
+    chunks_per_sync: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+) -> list[Tensor]:
+    """The result of `all_gather_async` over the whole mesh, and `ttnn.linear` of that.
+
+    The core offset is a speed hint, like those of the two ops.
+    """
+    as_core(all_gather_core_grid_offset)
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
+    check_hints(
+        input_tensor, subdevice_id, topology, num_links=num_links, chunks_per_sync=chunks_per_sync,
+        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
+    )  # fmt: skip
+    whole = gathered(input_tensor, dim, None, memory_config_ag, persistent_output_buffer)
+    product = linear(
+        whole, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
+        memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype, program_config=program_config,
+        activation=activation, compute_kernel_config=compute_kernel_config, core_grid=core_grid,
+    )  # fmt: skip
+    return [whole, product]
+
+
+@register_operation("ttnn.experimental.matmul_reduce_scatter_async")
+def matmul_reduce_scatter_async(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    persistent_intermediate_buffer: Tensor,
+    persistent_output_buffer: Tensor,
+    dim: int,
+    multi_device_global_semaphore: Semaphores,
+    reduce_scatter_core_grid_offset: CoreCoord | tuple[int, int],
+    *,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    bias: Tensor | None = None,
+    num_links: int | None = None,
+    memory_config_rs: MemoryConfig | None = None,
+    intermediate_memory_config_rs: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config_mm: MemoryConfig | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    core_grid: CoreGrid | None = None,
+) -> list[Tensor]:
+    """The result of `ttnn.linear`, and `ttnn.reduce_scatter` of that over the whole mesh, in the output buffer.
+
+    Semaphores, the intermediate buffer and the core offset are speed hints, like those of the two ops.
+    """
+    as_core(reduce_scatter_core_grid_offset)
+    checks.hint("intermediate_memory_config_rs", intermediate_memory_config_rs, MemoryConfig)
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
+    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
+    check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
+    product = linear(
+        input_tensor, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
+        memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype, program_config=program_config,
+        activation=activation, compute_kernel_config=compute_kernel_config, core_grid=core_grid,
+    )  # fmt: skip
+    return [product, scattered(product, dim, None, memory_config_rs, persistent_output_buffer)]
+
+
+@register_operation("ttnn.experimental.llama_rs_matmul")
+def llama_rs_matmul(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    intermediate_packet_buffer: Tensor,
+    dim: int,
+    cross_device_semaphore: GlobalSemaphore,
+    cluster_axis: int,
+    mesh_device: MeshDevice,
+    num_links: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    *,
+    second_weight_tensor: Tensor | None = None,
+    rs_tensor: Tensor | None = None,
+    topology: Topology | None = Topology.Linear,
+    memory_config_rs: MemoryConfig | None = None,
+    memory_config_mm: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    global_cb: GlobalCircularBuffer | None = None,
+    core_grid: CoreGrid | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
+    output_tile: Tile | None = None,
+    optional_output_tensor: Tensor | None = None,
+    use_noc1_only: bool = False,
+) -> list[Tensor]:
+    """The input's product with each weight, and then `llama_reduce_scatter` of `rs_tensor` or of the first product.
+
+    It takes either `rs_tensor` or `second_weight_tensor`. The speed hints are those of the two ops.
+    """
+    if (rs_tensor is None) == (second_weight_tensor is None):
+        raise OpError(
+            f"it takes either rs_tensor or second_weight_tensor, got {'neither' if rs_tensor is None else 'both'}"
+        )
+    products = [
+        matmul(
+            input_tensor, weight, transpose_a=transpose_a, transpose_b=transpose_b,
+            memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype,
+            program_config=program_config, activation=activation, compute_kernel_config=compute_kernel_config,
+            core_grid=core_grid, output_tile=output_tile, optional_output_tensor=out, global_cb=global_cb,
+        )
+        for weight, out in [(weight_tensor, optional_output_tensor), (second_weight_tensor, None)]
+        if weight is not None
+    ]  # fmt: skip
+    part = llama_reduce_scatter(
+        products[0] if rs_tensor is None else rs_tensor, intermediate_packet_buffer, dim, cross_device_semaphore,
+        subdevice_id, cluster_axis, mesh_device, num_links=num_links, memory_config=memory_config_rs,
+        topology=topology, use_noc1_only=use_noc1_only,
+    )  # fmt: skip
+    return [*products, part]
+
+
+@register_operation("ttnn.experimental.llama_all_gather_matmul_async")
+def llama_all_gather_matmul_async(
+    input_tensor0: Tensor,
+    input_tensor1: Tensor,
+    intermediate_tensor: Tensor,
+    dim: int,
+    cluster_axis: int,
+    mesh_device: MeshDevice,
+    topology: Topology,
+    multi_device_global_semaphore: GlobalSemaphore,
+    *,
+    num_links: int | None = None,
+    ag_memory_config: MemoryConfig | None = None,
+    mm_memory_config: MemoryConfig | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    program_config: ProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    dtype: DataType | None = None,
+    global_cb: GlobalCircularBuffer | None = None,
+) -> Tensor:
+    """`ttnn.matmul` of the gathered `input_tensor0` and `input_tensor1`. With a config the default is LoFi.
+
+    The semaphore, `intermediate_tensor`, `ag_memory_config`, `global_cb` and the config's blocks are speed hints.
+    """
+    check_mesh(input_tensor0, mesh_device)
+    check_hints(input_tensor0, subdevice_id, topology, num_links=num_links)
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
+    check_scratch(input_tensor0, intermediate_tensor=intermediate_tensor)
+    checks.hint("ag_memory_config", ag_memory_config, MemoryConfig)
+    checks.hint("global_cb", global_cb, GlobalCircularBuffer)
+    checks.hint("program_config", program_config, ProgramConfig)
+    # The config describes a ring of cores that each hold the whole gathered input, which no plain matmul has.
+    whole = gathered(input_tensor0, dim, cluster_axis, DRAM_MEMORY_CONFIG, None)
+    shape = product_shape(whole.spec.dims, input_tensor1.spec.dims)
+    spec = result_spec(input_tensor0.spec, mm_memory_config, shape, dtype)
+    fidelity = MathFidelity.HiFi2 if program_config is None else MathFidelity.LoFi
+    arithmetic = card_arithmetic(compute_kernel_config, whole.dtype, input_tensor1.dtype, fidelity)
+    activation = fused_activation(getattr(program_config, "fused_activation", None))
+
+    def multiply(a: Array, b: Array) -> Array:
+        return finished(arithmetic.multiply(a, b), None, activation, spec.dtype)
+
+    return launch_op(multiply, [whole, input_tensor1], spec, rounded=True)

@@ -1,0 +1,239 @@
+"""Collectives that move tiles in the order in which a matmul beside them takes or gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opreg.decorators import register_operation
+from opreg.device import SubDeviceId
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.eltwise.activations import ActivationLike
+from opreg.ops.mesh.asynchronous import reduce_scatter_minimal_async
+from opreg.ops.mesh.collectives import gathered, scattered
+from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_semaphores
+from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
+from opreg.tensor import (
+    CoreCoord,
+    DataType,
+    MemoryConfig,
+    Tensor,
+)
+from opreg.tensor.cores import as_core
+
+
+@register_operation("ttnn.experimental.strided_all_gather_async")
+def strided_all_gather_async(
+    input_tensor: Tensor,
+    persistent_output_buffer: Tensor | None,
+    dim: int,
+    multi_device_global_semaphore: Semaphores,
+    *,
+    num_links: int | None = 1,
+    memory_config: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    cluster_axis: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+    mm_cores_y: int | None = None,
+    mm_block_ht: int | None = None,
+    mm_block_wt: int | None = None,
+) -> Tensor:
+    """`all_gather_async`. The `mm_` keywords are speed hints, like its own."""
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
+    check_hints(
+        input_tensor, None, topology, num_links=num_links, num_workers_per_link=num_workers_per_link,
+        num_buffers_per_channel=num_buffers_per_channel, mm_cores_y=mm_cores_y, mm_block_ht=mm_block_ht,
+        mm_block_wt=mm_block_wt,
+    )  # fmt: skip
+    return gathered(input_tensor, dim, cluster_axis, memory_config, persistent_output_buffer)
+
+
+@register_operation("ttnn.experimental.strided_reduce_scatter_async")
+def strided_reduce_scatter_async(
+    input_tensor: Tensor,
+    persistent_output_buffers: Sequence[Tensor] | None = None,
+    dim: int | None = None,
+    multi_device_global_semaphore: Semaphores = None,
+    *,
+    mm_block_ht: int,
+    mm_block_wt: int,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    num_links: int | None = 1,
+    memory_config: MemoryConfig | None = None,
+    intermediate_memory_config: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    subdevice_id: SubDeviceId | None = None,
+    cluster_axis: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+    mm_cores_y: int | None = None,
+    mm_N_full_block_wt: int | None = None,
+    chunk_width_in_mm_blocks: int | None = None,
+) -> Tensor:
+    """`reduce_scatter_minimal_async`. The keywords about a matmul's blocks and cores are speed hints, like its own."""
+    check_hints(
+        input_tensor, None, None, mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt, mm_cores_y=mm_cores_y,
+        mm_N_full_block_wt=mm_N_full_block_wt, chunk_width_in_mm_blocks=chunk_width_in_mm_blocks,
+    )  # fmt: skip
+    return reduce_scatter_minimal_async(
+        input_tensor, persistent_output_buffers, dim, multi_device_global_semaphore,
+        barrier_semaphore=barrier_semaphore, num_links=num_links, memory_config=memory_config,
+        intermediate_memory_config=intermediate_memory_config, topology=topology, subdevice_id=subdevice_id,
+        cluster_axis=cluster_axis, num_workers_per_link=num_workers_per_link,
+        num_buffers_per_channel=num_buffers_per_channel,
+    )  # fmt: skip
+
+
+def _gated(result: Tensor, scalar: float | None, base: Tensor | None, gate: Tensor | None) -> Tensor:
+    """`result`, overwritten with `base + scalar * result * gate` if those are given."""
+    if base is None and gate is None:
+        return result
+    if base is None or gate is None:
+        raise OpError("addcmul_input_tensor1 and addcmul_input_tensor2 go together, and only one is given")
+    if base.shape[-2:] != result.shape[-2:] or gate.shape[-2:] not in (result.shape[-2:], (1, *result.shape[-1:])):
+        raise OpError(
+            f"the result has shape {list(result.shape)}; addcmul_input_tensor1 must be as large and "
+            f"addcmul_input_tensor2 that or one row, got {list(base.shape)} and {list(gate.shape)}"
+        )
+    value, dims = 1.0 if scalar is None else scalar, result.spec.dims
+    inputs = [result, base, gate]
+    return launch_op(lambda x, base, gate: (base + value * x * gate).reshape(dims), inputs, result.spec, out=result)
+
+
+@register_operation("ttnn.experimental.all_gather_minimal_matmul_async")
+def all_gather_minimal_matmul_async(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    *,
+    multi_device_global_semaphore: Semaphores,
+    bias_tensor: Tensor | None = None,
+    scalar: float | None = None,
+    addcmul_input_tensor1: Tensor | None = None,
+    addcmul_input_tensor2: Tensor | None = None,
+    fused_activation: ActivationLike = None,
+    config: MinimalMatmulConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    persistent_output_buffer: Tensor | None = None,
+    num_links: int | None = 1,
+    cluster_axis: int | None = None,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    force_transpose: bool = True,
+    num_workers_per_link: int = 1,
+    num_buffers_per_channel: int = 1,
+    chunks: int = 1,
+    dim: int = -1,
+    fuse_swiglu: bool = False,
+) -> list[Tensor]:
+    """`minimal_matmul_split` of the input gathered along its last dimension.
+
+    With the two `addcmul_` tensors each part becomes `tensor1 + scalar * part * tensor2`. The persistent buffer
+    gets the gathered input. Semaphores, `force_transpose` and the keywords about links are speed hints.
+    """
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
+    check_hints(
+        input_tensor, None, topology, num_links=num_links, num_workers_per_link=num_workers_per_link,
+        num_buffers_per_channel=num_buffers_per_channel,
+    )  # fmt: skip
+    parts = minimal_matmul_split(
+        gathered(input_tensor, -1, cluster_axis, None, persistent_output_buffer), weight_tensor, chunks=chunks,
+        dim=dim, bias_tensor=bias_tensor, fused_activation=fused_activation, config=config,
+        memory_config=memory_config, dtype=dtype, compute_kernel_config=compute_kernel_config, fuse_swiglu=fuse_swiglu,
+    )  # fmt: skip
+    return [_gated(part, scalar, addcmul_input_tensor1, addcmul_input_tensor2) for part in parts]
+
+
+@register_operation("ttnn.experimental.strided_all_gather_minimal_matmul_async")
+def strided_all_gather_minimal_matmul_async(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    persistent_output_buffer: Tensor | None,
+    dim: int,
+    multi_device_global_semaphore: Semaphores,
+    strided_all_gather_core_grid_offset: CoreCoord | tuple[int, int],
+    *,
+    num_links: int | None = 1,
+    memory_config_ag: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    cluster_axis: int | None = None,
+    bias: Tensor | None = None,
+    fused_activation: ActivationLike = None,
+    config: MinimalMatmulConfig | None = None,
+    memory_config_mm: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+    read_local_slice_from_input: bool | None = None,
+) -> list[Tensor]:
+    """The result of `strided_all_gather_async`, and `minimal_matmul` of that.
+
+    The core offset and `read_local_slice_from_input` are speed hints, like those of the two ops.
+    """
+    as_core(strided_all_gather_core_grid_offset)
+    whole = strided_all_gather_async(
+        input_tensor, persistent_output_buffer, dim, multi_device_global_semaphore, num_links=num_links,
+        memory_config=memory_config_ag, topology=topology, cluster_axis=cluster_axis,
+        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
+    )  # fmt: skip
+    product = minimal_matmul(
+        whole, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
+        memory_config=memory_config_mm, compute_kernel_config=compute_kernel_config,
+    )  # fmt: skip
+    return [whole, product]
+
+
+@register_operation("ttnn.experimental.minimal_matmul_strided_reduce_scatter_async")
+def minimal_matmul_strided_reduce_scatter_async(
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    dim: int,
+    multi_device_global_semaphore: Semaphores,
+    reduce_scatter_core_grid_offset: CoreCoord | tuple[int, int],
+    *,
+    compute_kernel_config: DeviceComputeKernelConfig | None,
+    num_links: int | None = 1,
+    memory_config_mm: MemoryConfig | None = None,
+    rs_output_mem_config: MemoryConfig | None = None,
+    rs_intermediate_mem_config: MemoryConfig | None = None,
+    topology: Topology | None = Topology.Ring,
+    cluster_axis: int | None = None,
+    bias: Tensor | None = None,
+    fused_activation: ActivationLike = None,
+    config: MinimalMatmulConfig | None = None,
+    barrier_semaphore: GlobalSemaphore | None = None,
+    using_persistent_buffers: bool = False,
+    sub_device_id: SubDeviceId | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
+    chunk_width_in_mm_blocks: int | None = None,
+    optional_rs_output_tensor: Tensor | None = None,
+    fused_ternary_scalar: float | None = None,
+    addcmul_input_tensor1: Tensor | None = None,
+    addcmul_input_tensor2: Tensor | None = None,
+    dtype: DataType | None = None,
+) -> list[Tensor]:
+    """The result of `minimal_matmul`, and `ttnn.reduce_scatter` of that.
+
+    With the two `addcmul_` tensors the second becomes `tensor1 + fused_ternary_scalar * slice * tensor2`. Semaphores,
+    the core offset, `using_persistent_buffers` and the keywords about links, chunks and scratch are speed hints.
+    """
+    as_core(reduce_scatter_core_grid_offset)
+    checks.hint("rs_intermediate_mem_config", rs_intermediate_mem_config, MemoryConfig)
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
+    check_hints(
+        input_tensor, sub_device_id, topology, num_links=num_links, num_workers_per_link=num_workers_per_link,
+        num_buffers_per_channel=num_buffers_per_channel, chunk_width_in_mm_blocks=chunk_width_in_mm_blocks,
+    )  # fmt: skip
+    product = minimal_matmul(
+        input_tensor, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
+        memory_config=memory_config_mm, dtype=dtype, compute_kernel_config=compute_kernel_config,
+    )  # fmt: skip
+    config_out = rs_output_mem_config or input_tensor.memory_config()
+    part = scattered(product, dim, cluster_axis, config_out, optional_rs_output_tensor)
+    return [product, _gated(part, fused_ternary_scalar, addcmul_input_tensor1, addcmul_input_tensor2)]
