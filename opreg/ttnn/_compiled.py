@@ -24,6 +24,7 @@ _RENAMED = {
     "GlobalSemaphoreArg": "GlobalSemaphore",
     "global_semaphore": "GlobalSemaphore",
     "global_circular_buffer": "GlobalCircularBuffer",
+    "ParallelConfig": "SlidingWindowParallelConfig",
     "deallocate_buffers": "DeallocateBuffers",
     "dump_tensor_flatbuffer": "dump_tensor",
     "load_tensor_flatbuffer": "load_tensor",
