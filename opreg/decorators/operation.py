@@ -134,6 +134,10 @@ class Operation:
         self.overloads[kind] = operation
         self._unusual_types |= {kind}
 
+    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        """A call's arguments as its kernel gets them, which is what the golden must get for a fair comparison."""
+        return args, kwargs
+
     def unaliased(self, kwargs: Kwargs) -> Kwargs:
         renamed = {self.aliases.get(key, key): value for key, value in kwargs.items()}
         if len(renamed) < len(kwargs):

@@ -100,7 +100,7 @@ _FORMS = {
     "bcast": _renames(in0="input_a", in1="input_b"),
     "l1_loss mse_loss": _renames(ref_tensor="input_reference", pred_tensor="input_prediction"),
     "div divide": _order("input_tensor_a input_tensor_b rounding_mode"),
-    "mish": GoldenForm(like=_FLOAT32),
+    "mish softcap situ_glu clamped_silu_glu": GoldenForm(like=_FLOAT32),
     "eq_ ne_ gt_ ge_ lt_ le_ logical_and_ logical_or_ logical_xor_ logical_not_": GoldenForm(in_place=True),
     "outer": GoldenForm(finish=lambda result, _: result[0, 0]),
     "quantize requantize": GoldenForm(defaults={"dtype": DataType.INT32}),

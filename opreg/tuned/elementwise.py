@@ -10,8 +10,7 @@ from opreg.tuned.rounding import U32, bfloat16
 
 Floats: TypeAlias = NDArray[np.float32]
 
-ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
-OPERATORS: dict[object, int] = {np.add: ADD, np.subtract: SUBTRACT, np.multiply: MULTIPLY, np.divide: DIVIDE}
+ADD, SUBTRACT, MULTIPLY, DIVIDE, CARD_MULTIPLY, CARD_DIVIDE = range(6)
 
 
 @jit
@@ -20,12 +19,16 @@ def _apply(operator: int, a: Any, b: Any) -> Any:
         return bfloat16(a + b)
     if operator == SUBTRACT:
         return bfloat16(a - b)
+    if operator == CARD_MULTIPLY:
+        return bfloat16(np.float32(0) if (a == 0) | (b == 0) else a * b)
+    if operator == CARD_DIVIDE:
+        return bfloat16(np.float32(np.inf) if (a == 0) & (b == 0) else a / b)
     return bfloat16(a * b if operator == MULTIPLY else a / b)
 
 
 @jit
 def combine(operator: int, a: Floats, b: Floats, out: Floats) -> None:
-    """One of `OPERATORS` on flat arrays. A shorter `b` is repeated, as a broadcast row or a scalar is."""
+    """One of the operators above on flat arrays. A shorter `b` is repeated, as a broadcast row or a scalar is."""
     if b.size == 1:
         scalar = b[0]
         for i in range(a.size):

@@ -1,6 +1,7 @@
 from opreg import ttnn
 from tests.ops.backward.forwards import CASES
 from tests.samples import call
+from tests.samples.products import FULL
 
 ROWS = ttnn.ROW_MAJOR_LAYOUT
 ALL = [True, True, True]
@@ -58,19 +59,24 @@ SAMPLES = {
     ],
     "ttnn.embedding_bw": [lambda t: call(t(2, 32, dtype=ttnn.uint32, high=9, layout=ROWS), t(9, 33), t(1, 1, 64, 33))],
     "ttnn.moreh_matmul": [
-        lambda t: call(t(2, 1, 3, 33), t(4, 33, 7), bias=t(1, 7)),
-        lambda t: call(t(33, 3), t(7, 33), transpose_input=True, transpose_other=True, output=t(1, 3, 7)),
+        lambda t: call(t(2, 1, 3, 33), t(4, 33, 7), bias=t(1, 7), **FULL),
+        lambda t: call(t(33, 3), t(7, 33), transpose_input=True, transpose_other=True, output=t(1, 3, 7), **FULL),
         lambda t: call(t(1, 1, 1, 33), t(1, 1, 1, 33)),
         lambda t: call(t(3, 0), t(0, 7)),
     ],
-    "ttnn.moreh_bmm": [lambda t: call(t(2, 3, 33), t(2, 33, 7))],
-    "ttnn.moreh_linear": [lambda t: call(t(2, 3, 33), t(7, 33), bias=t(1, 1)), lambda t: call(t(33), t(7, 33))],
+    "ttnn.moreh_bmm": [lambda t: call(t(2, 3, 33), t(2, 33, 7), **FULL)],
+    "ttnn.moreh_linear": [
+        lambda t: call(t(2, 3, 33), t(7, 33), bias=t(1, 1), **FULL),
+        lambda t: call(t(33), t(7, 33), **FULL),
+    ],
     "ttnn.moreh_dot": [lambda t: call(t(1, 1, 1, 33), t(1, 1, 1, 33))],
     "ttnn.moreh_matmul_backward": [
-        lambda t: call(t(2, 3, 7), t(3, 5), t(2, 5, 7), input_a_grad=t(3, 5), input_b_grad=t(2, 5, 7))
+        lambda t: call(t(2, 3, 7), t(3, 5), t(2, 5, 7), input_a_grad=t(3, 5), input_b_grad=t(2, 5, 7), **FULL)
     ],
     "ttnn.moreh_bmm_backward": [
-        lambda t: call(t(2, 3, 7), t(2, 3, 5), t(2, 5, 7), are_required_outputs=[False, True], mat2_grad=t(2, 5, 7))
+        lambda t: call(
+            t(2, 3, 7), t(2, 3, 5), t(2, 5, 7), are_required_outputs=[False, True], mat2_grad=t(2, 5, 7), **FULL
+        )
     ],
     "ttnn.moreh_dot_backward": [lambda t: call(t(1, 1, 1, 1), t(1, 1, 1, 5), t(1, 1, 1, 5), input_grad=t(1, 1, 1, 5))],
     "ttnn.moreh_linear_backward": [

@@ -24,7 +24,7 @@ def pairs(*args, **kwargs):
 
 
 def binary(**kwargs):
-    return [*pairs(**kwargs), lambda t: call(t(3, 33), 0.3, **kwargs), lambda t: call(t(), 2, **kwargs)]
+    return [*pairs(**kwargs), lambda t: call(t(3, 33), 0.375, **kwargs), lambda t: call(t(), 2, **kwargs)]
 
 
 def fused():
@@ -67,7 +67,7 @@ SAMPLES = {
     ),
     **each("sqrt rsqrt log log2 log10 log1p acosh multigammaln", unary(low=1.6, high=9)),
     **each("asin acos atanh erfinv", unary(low=-0.99, high=0.99)),
-    **each("leaky_relu relu_max relu_min heaviside fill rpow", unary(0.3)),
+    **each("leaky_relu relu_max relu_min heaviside fill rpow softcap", unary(0.3)),
     **each("elu celu", unary(alpha=0.7)),
     **each("glu reglu geglu swiglu", [lambda t: call(t(1, 2, 3, 64)), lambda t: call(t(1, 1, 64, 5), 2)]),
     **each("add subtract rsub multiply add_ subtract_ rsub_ multiply_", [*binary(), *fused(), *whole(I32, U32)]),
@@ -79,7 +79,7 @@ SAMPLES = {
         binary(),
     ),
     **each("atan2 hypot nextafter", pairs()),
-    **each("addalpha subalpha", pairs(0.3)),
+    **each("addalpha subalpha clamped_silu_glu", pairs(0.3)),
     **each(
         "l1_loss mse_loss",
         [*pairs(), *pairs(reduction=ttnn.LossReductionMode.SUM), *pairs(reduction=ttnn.LossReductionMode.MEAN)[:3]],
@@ -90,7 +90,7 @@ SAMPLES = {
     ),
     **each("logical_right_shift gcd lcm", whole(I32)),
     **each("addcmul addcdiv", triples(value=0.3)),
-    **each("lerp mac where", [*triples(), lambda t: call(t(3, 33), t(33), 0.3)]),
+    **each("lerp mac where experimental.where", [*triples(), lambda t: call(t(3, 33), t(33), 0.3)]),
     **each("clamp clip", [*unary(-0.5, 1), *unary(max=0.5), *triples()]),
     **each(
         "real imag is_real is_imag angle conj polar experimental.complex_abs experimental.complex_reciprocal",
@@ -130,6 +130,8 @@ SAMPLES = {
     "ttnn.rdiv": [*unary(3.0), *unary(3.0, rounding_mode="floor")],
     "ttnn.requantize": [lambda t: call(t(3, 5, dtype=I32), *channels(t), 0.3, -4, axis=1)],
     "ttnn.round": [*unary(), *unary(decimals=1)],
+    "ttnn.situ_glu": pairs(1.5, 0.75),
+    "ttnn.snake_beta": [lambda t: call(t(2, 3, 33), t(33), t(33, low=0.5))],
     "ttnn.softplus": unary(beta=2.0, threshold=1.0),
     "ttnn.threshold": unary(0.3, -7.0),
     "ttnn.triu": unary(diagonal=-1),

@@ -122,6 +122,7 @@ def assign_bw(
 
 
 alias_keywords(add_bw, sub_bw, mul_bw, div_bw, input_tensor_a="input_tensor", scalar="other_tensor")
+alias_keywords(add_bw, sub_bw, mul_bw, div_bw, input_tensor_b="other_tensor")
 alias_keywords(fmod_bw, remainder_bw, scalar="input_tensor_b")
 alias_keywords(assign_bw, input_tensor="input_tensor_a")
 alias_keywords(div_bw, value="rounding_mode")  # as TT-NN's golden has it

@@ -27,7 +27,7 @@ __all__ = [
 
 
 @register_operation(
-    "ttnn.experimental.gelu_bw", golden=lambda g, x, approximate: GELU.golden(g, x, approximate)[0], pure=True
+    "ttnn.experimental.gelu_bw", golden=lambda g, x, approximate: GELU.golden(g, x, approximate, None)[0], pure=True
 )
 def gelu_bw(
     grad_output_tensor: Tensor, input_tensor: Tensor,

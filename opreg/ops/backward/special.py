@@ -12,6 +12,7 @@ from opreg.ops.backward.activations import logistic
 from opreg.ops.backward.derivative import Derivative, require_choice
 from opreg.ops.backward.families import backward, of_unary
 from opreg.ops.eltwise import special
+from opreg.ops.eltwise.activations import GeluVariant
 from opreg.tensor import Array, MemoryConfig, Tensor, integers
 
 _APPROXIMATIONS = ("none", "tanh")
@@ -23,12 +24,19 @@ def _polygamma(x: Array, order: int) -> Array:
     return special.polygamma(np.asarray(x, np.float64), order)
 
 
-def _gelu_slope(x: Array, approximate: str) -> Array:
-    if approximate == "tanh":
+def _gelu_slope(x: Array, approximate: str, variant: GeluVariant) -> Array:
+    if approximate == "tanh" or variant is GeluVariant.Tanh:
         scale = 2 * math.sqrt(2 / math.pi)
         inner = scale * x * (1 + 0.044715 * x * x)
         return np.asarray(logistic(inner) * (1 + logistic(-inner) * scale * x * (1 + 3 * 0.044715 * x * x)))
     return np.asarray(special.erfc(-x / math.sqrt(2)) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
+
+
+def _checked_form(approximate: str, variant: GeluVariant) -> list[object]:
+    """Releases of TT-NN ask for the form in tanh by one or the other."""
+    require_choice("approximate", approximate, _APPROXIMATIONS)
+    require_choice("variant", variant, list(GeluVariant))
+    return [approximate, variant]
 
 
 erfinv_bw = of_unary(
@@ -42,8 +50,10 @@ multigammaln_bw = of_unary(
 )
 
 _POLYGAMMA = Derivative(lambda g, x, n: g * _polygamma(x, int(n) + 1))
-GELU = Derivative(lambda g, x, approximate: g * _gelu_slope(x, approximate), tiled=True)
-_BIAS_GELU = Derivative(*[lambda g, a, b, approximate: g * _gelu_slope(a + b, approximate)] * 2, tiled=True)
+GELU = Derivative(lambda g, x, approximate, variant: g * _gelu_slope(x, approximate, variant), tiled=True)
+_BIAS_GELU = Derivative(
+    *[lambda g, a, b, approximate, variant: g * _gelu_slope(a + b, approximate, variant)] * 2, tiled=True
+)
 
 
 @backward("polygamma", _POLYGAMMA)
@@ -60,22 +70,22 @@ def polygamma_bw(
 def gelu_bw(
     grad_tensor: Tensor, input_tensor: Tensor,
     *, approximate: str = "none", memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
+    variant: GeluVariant = GeluVariant.Accurate,
 ) -> list[Tensor]:  # fmt: skip
     """The gradient of `gelu`, exact or by `"tanh"`, in a list. It is written into `input_grad`, if given."""
-    require_choice("approximate", approximate, _APPROXIMATIONS)
-    return GELU.launch(
-        grad_tensor, [input_tensor], memory_config, out={"input_grad": input_grad}, options=[approximate]
-    )
+    options = _checked_form(approximate, variant)
+    return GELU.launch(grad_tensor, [input_tensor], memory_config, out={"input_grad": input_grad}, options=options)
 
 
 @backward("bias_gelu", _BIAS_GELU)
 def bias_gelu_bw(
     grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor | float,
     *, approximate: str = "none", memory_config: MemoryConfig | None = None,
+    variant: GeluVariant = GeluVariant.Accurate,
 ) -> list[Tensor]:  # fmt: skip
     """The gradients of `gelu(a + b)`: two, or one if the bias `b` is a number."""
-    require_choice("approximate", approximate, _APPROXIMATIONS)
-    return _BIAS_GELU.launch(grad_tensor, [input_tensor_a, input_tensor_b], memory_config, options=[approximate])
+    options = _checked_form(approximate, variant)
+    return _BIAS_GELU.launch(grad_tensor, [input_tensor_a, input_tensor_b], memory_config, options=options)
 
 
 alias_keywords(bias_gelu_bw, input_tensor="input_tensor_a", bias="input_tensor_b")

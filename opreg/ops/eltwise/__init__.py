@@ -1,7 +1,7 @@
 """Elementwise ops."""
 
 # ruff: noqa: I001, RUF022
-from opreg.ops.eltwise.activations import UnaryOpType, UnaryWithParam
+from opreg.ops.eltwise.activations import BinaryOpType, GeluVariant, UnaryOpType, UnaryWithParam
 from opreg.ops.eltwise.arithmetic import (
     add, add_, addalpha, div, div_, div_no_nan, divide, divide_, floor_div, mul, mul_, multiply, multiply_, pow, rsub,
     rsub_, sub, sub_, subalpha, subtract, subtract_,
@@ -15,6 +15,7 @@ from opreg.ops.eltwise.binary import (
 )  # fmt: skip
 from opreg.ops.eltwise.casts import bitcast, typecast
 from opreg.ops.eltwise.complex import angle, complex_tensor, conj, imag, is_imag, is_real, polar, real
+from opreg.ops.eltwise.gates import clamped_silu_glu, geglu, glu, reglu, situ_glu, swiglu
 from opreg.ops.eltwise.losses import LossReductionMode, l1_loss, mse_loss
 from opreg.ops.eltwise.parametric import (
     fill, logical_not_, logit, plus_one, polygamma, polyval, rdiv, round, rpow, unary_chain,
@@ -22,12 +23,10 @@ from opreg.ops.eltwise.parametric import (
 from opreg.ops.eltwise.quantization import dequantize, quantize, requantize
 from opreg.ops.eltwise.rectifiers import (
     SigmoidMode, celu, elu, hardshrink, hardtanh, heaviside, leaky_relu, relu_max, relu_min, selu, sigmoid,
-    sigmoid_accurate, softplus, softshrink, threshold, xielu,
+    sigmoid_accurate, softcap, softplus, softshrink, threshold, xielu,
 )  # fmt: skip
-from opreg.ops.eltwise.rows import (
-    BcastOpDim, BcastOpMath, alt_complex_rotate90, bcast, geglu, glu, outer, reglu, swiglu, tril, triu,
-)  # fmt: skip
-from opreg.ops.eltwise.ternary import addcdiv, addcmul, clamp, clip, lerp, mac, where
+from opreg.ops.eltwise.rows import BcastOpDim, BcastOpMath, alt_complex_rotate90, bcast, outer, tril, triu
+from opreg.ops.eltwise.ternary import addcdiv, addcmul, clamp, clip, lerp, mac, snake_beta, where
 from opreg.ops.eltwise.unary import (
     abs, acos, acosh, asin, asinh, atan, atanh, bitwise_not, cbrt, ceil, cos, cosh, deg2rad, digamma, eqz, erf, erfc,
     erfinv, exp, exp2, expm1, floor, frac, gelu, gez, gtz, hardmish, hardsigmoid, hardswish, i0, i1, identity, isfinite,
@@ -37,23 +36,24 @@ from opreg.ops.eltwise.unary import (
 )  # fmt: skip
 
 __all__ = [
-    "BcastOpDim", "BcastOpMath", "LossReductionMode", "SigmoidMode", "UnaryOpType", "UnaryWithParam", "abs", "acos",
-    "acosh", "add", "add_", "addalpha", "addcdiv", "addcmul", "alt_complex_rotate90", "angle", "asin", "asinh", "atan",
-    "atan2", "atanh", "bcast", "bias_gelu", "bias_gelu_", "bitcast", "bitwise_and", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "celu", "clamp", "clip", "complex_tensor",
-    "conj", "cos", "cosh", "deg2rad", "dequantize", "digamma", "div", "div_", "div_no_nan", "divide", "divide_", "elu",
-    "eq", "eq_", "eqz", "erf", "erfc", "erfinv", "exp", "exp2", "expm1", "fill", "floor", "floor_div", "fmod", "frac",
-    "gcd", "ge", "ge_", "geglu", "gelu", "gez", "glu", "gt", "gt_", "gtz", "hardmish", "hardshrink", "hardsigmoid",
-    "hardswish", "hardtanh", "heaviside", "hypot", "i0", "i1", "identity", "imag", "is_imag", "is_real", "isclose",
-    "isfinite", "isinf", "isnan", "isneginf", "isposinf", "l1_loss", "lcm", "ldexp", "ldexp_", "le", "le_",
-    "leaky_relu", "lerp", "lez", "lgamma", "log", "log10", "log1p", "log2", "log_sigmoid", "logaddexp", "logaddexp2",
-    "logaddexp2_", "logaddexp_", "logical_and", "logical_and_", "logical_left_shift", "logical_not", "logical_not_",
-    "logical_or", "logical_or_", "logical_right_shift", "logical_xor", "logical_xor_", "logit", "lt", "lt_", "ltz",
-    "mac", "maximum", "minimum", "mish", "mse_loss", "mul", "mul_", "multigammaln", "multiply", "multiply_", "ne",
-    "ne_", "neg", "nextafter", "nez", "outer", "plus_one", "polar", "polygamma", "polyval", "pow", "prelu", "quantize",
-    "rad2deg", "rdiv", "real", "reciprocal", "reglu", "relu", "relu6", "relu_max", "relu_min", "remainder",
-    "requantize", "round", "rpow", "rsqrt", "rsub", "rsub_", "selu", "sigmoid", "sigmoid_accurate", "sign", "signbit",
-    "silu", "sin", "sinh", "softplus", "softshrink", "softsign", "sqrt", "square", "squared_difference",
-    "squared_difference_", "sub", "sub_", "subalpha", "subtract", "subtract_", "swiglu", "swish", "tan", "tanh",
-    "tanhshrink", "threshold", "tril", "triu", "trunc", "typecast", "unary_chain", "where", "xielu", "xlogy",
+    "BcastOpDim", "BcastOpMath", "BinaryOpType", "GeluVariant", "LossReductionMode", "SigmoidMode", "UnaryOpType",
+    "UnaryWithParam", "abs", "acos", "acosh", "add", "add_", "addalpha", "addcdiv", "addcmul", "alt_complex_rotate90",
+    "angle", "asin", "asinh", "atan", "atan2", "atanh", "bcast", "bias_gelu", "bias_gelu_", "bitcast", "bitwise_and",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "celu",
+    "clamp", "clamped_silu_glu", "clip", "complex_tensor", "conj", "cos", "cosh", "deg2rad", "dequantize", "digamma",
+    "div", "div_", "div_no_nan", "divide", "divide_", "elu", "eq", "eq_", "eqz", "erf", "erfc", "erfinv", "exp", "exp2",
+    "expm1", "fill", "floor", "floor_div", "fmod", "frac", "gcd", "ge", "ge_", "geglu", "gelu", "gez", "glu", "gt",
+    "gt_", "gtz", "hardmish", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "heaviside", "hypot", "i0", "i1",
+    "identity", "imag", "is_imag", "is_real", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
+    "l1_loss", "lcm", "ldexp", "ldexp_", "le", "le_", "leaky_relu", "lerp", "lez", "lgamma", "log", "log10", "log1p",
+    "log2", "log_sigmoid", "logaddexp", "logaddexp2", "logaddexp2_", "logaddexp_", "logical_and", "logical_and_",
+    "logical_left_shift", "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_right_shift",
+    "logical_xor", "logical_xor_", "logit", "lt", "lt_", "ltz", "mac", "maximum", "minimum", "mish", "mse_loss", "mul",
+    "mul_", "multigammaln", "multiply", "multiply_", "ne", "ne_", "neg", "nextafter", "nez", "outer", "plus_one",
+    "polar", "polygamma", "polyval", "pow", "prelu", "quantize", "rad2deg", "rdiv", "real", "reciprocal", "reglu",
+    "relu", "relu6", "relu_max", "relu_min", "remainder", "requantize", "round", "rpow", "rsqrt", "rsub", "rsub_",
+    "selu", "sigmoid", "sigmoid_accurate", "sign", "signbit", "silu", "sin", "sinh", "situ_glu", "snake_beta",
+    "softcap", "softplus", "softshrink", "softsign", "sqrt", "square", "squared_difference", "squared_difference_",
+    "sub", "sub_", "subalpha", "subtract", "subtract_", "swiglu", "swish", "tan", "tanh", "tanhshrink", "threshold",
+    "tril", "triu", "trunc", "typecast", "unary_chain", "where", "xielu", "xlogy",
 ]  # fmt: skip

@@ -143,6 +143,34 @@ class UnaryOpType(Enum):
     LGAMMA = 113, f.lgamma
     DIGAMMA = 114, f.digamma
     POLYGAMMA = 115, f.polygamma
+    GELU_TANH = 116, f.gelu_tanh
+    MAC_TSS = 117, f.affine
+    SOFTCAP = 118, f.softcap
+
+
+class BinaryOpType(Enum):
+    """TT-NN's names for the card's functions of two operands. As there, no op takes one as an argument."""
+
+    (
+        ADD, SUB, MUL, GT, LT, LE, GE, EQ, NE, SQUARED_DIFFERENCE, BIAS_GELU, LOGADDEXP, LOGICAL_AND, LOGICAL_OR,
+        LOGICAL_XOR, LDEXP, LOGADDEXP2, DIV, DIV_FLOOR, DIV_TRUNC, REMAINDER, FMOD, RSUB, POWER, BITWISE_XOR,
+        BITWISE_AND, BITWISE_OR, LEFT_SHIFT, RIGHT_SHIFT, LOGICAL_RIGHT_SHIFT, QUANT, REQUANT, DEQUANT, MAXIMUM,
+        MINIMUM, GCD, LCM, ADDALPHA, SUBALPHA, XLOGY, HYPOT, ATAN2, WHERE_TST, WHERE_TTS,
+    ) = range(44)  # fmt: skip
+
+
+class GeluVariant(Enum):
+    """Which GELU an op computes. `FastLut` is the card's rougher form of `Accurate`, and is exact here."""
+
+    Accurate = 0
+    FastLut = 1
+    Tanh = 2
+
+
+def is_tanh(variant: GeluVariant) -> bool:
+    if not isinstance(variant, GeluVariant):
+        raise ArgumentTypeError(f"variant must be a ttnn.GeluVariant, got {variant!r}")
+    return variant is GeluVariant.Tanh
 
 
 def number(value: object, name: str) -> float:
@@ -154,6 +182,13 @@ def number(value: object, name: str) -> float:
     if isinstance(value, Real):
         return float(value)
     raise ArgumentTypeError(f"{name} must be a number, got {type_name(value)}")
+
+
+def nonzero(value: object, name: str) -> float:
+    """As `number`, for a divisor."""
+    if not (checked := number(value, name)):
+        raise OpError(f"{name} is {checked}, and must not be zero")
+    return checked
 
 
 def with_parameters(formula: f.Formula, /, **parameters: object) -> Activation:
@@ -214,6 +249,11 @@ def _single(activation: str | UnaryOpType | UnaryWithParam) -> Activation:
     if formula is f.typecast and params[1] not in [dtype.value for dtype in DataType]:
         raise OpError(f"the parameters of TYPECAST must be the `value` of two DataTypes, got {list(params)}")
     return Activation.of(formula, *params[:most])
+
+
+def string_to_unary_with_param(name: str) -> UnaryWithParam:
+    """The activation that a name such as `"gelu"` stands for."""
+    return UnaryWithParam(_named(name))
 
 
 def _named(name: str) -> UnaryOpType:

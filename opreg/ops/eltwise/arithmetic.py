@@ -4,30 +4,73 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.decorators.golden import golden_of
+from opreg.decorators.operation import Args, Kwargs
 from opreg.decorators.overloads import alias_keywords
-from opreg.device import Chip, SubDeviceId
+from opreg.device import SubDeviceId
 from opreg.errors import OpError
+from opreg.launch import tensors_in
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation, number, with_parameters
-from opreg.ops.eltwise.builders import EltwiseBinary, with_activations
-from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors, typed_as
-from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.eltwise.builders import EltwiseBinary, nearest_bfloat16, with_activations
+from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors, typed_as
+from opreg.ops.eltwise.mapping import NARROW, Activation
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+
+_IN_BFLOAT16: dict[f.Formula, f.Formula] = {np.multiply: f.card_product, np.divide: f.card_quotient}
+
+
+def _cut(value: Any, dtype: DataType) -> Any:
+    """A scalar less the bits that `dtype` has no room for: towards zero, and not to the nearest."""
+    if dtype.is_float:
+        return np.uint32(value.view(np.uint32) & 0xFFFF0000).view(np.float32)
+    return np.int64(value) if abs(value) < 2**63 else value
 
 
 class CardBinary(EltwiseBinary):
     """A binary op as the card has it."""
 
-    follows_shards = True  # whether a sharded second operand makes the result sharded
+    packs_scalar = True  # whether a number is stored in the tensor's format, as any that the card reads from a tile is
+
+    def scalar_beside(self, dtype: DataType, value: object) -> Any:
+        exact = scalar(value, dtype)
+        if not self.packs_scalar or dtype is DataType.FLOAT32:
+            return exact
+        cut = _cut(exact, dtype)
+        if not dtype.is_float and cut != exact:
+            card_warning(f"the scalar is {value}; beside a tensor of {dtype.label} the card cuts it to {cut}")
+        elif (
+            self.function in (np.equal, np.not_equal)
+            and abs(cut) < abs(nearest_bfloat16(float(exact)))
+            and dtype.is_float
+        ):
+            card_warning(f"the scalar is {value}; the card cuts it to {cut:.7g}, which is not its nearest bfloat16")
+        return cut
+
+    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        first = next(iter(tensors_in((*args, *kwargs.values()))), None)
+        if first is None or not self.packs_scalar or first.dtype is DataType.FLOAT32:
+            return args, kwargs
+
+        def cut(value: Any) -> Any:
+            return _cut(scalar(value, first.dtype), first.dtype).item() if isinstance(value, Real) else value
+
+        operands = ("input_tensor_a", "input_tensor_b")
+        return tuple(map(cut, args)), {key: cut(each) if key in operands else each for key, each in kwargs.items()}
+
+    def formula_for(self, function: f.Formula, a: DataType, b: DataType, result: DataType) -> f.Formula:
+        if a.is_float and not result.is_float:
+            return lambda x, y: f.convert(np.asarray(function(x, y)), result)
+        return _IN_BFLOAT16.get(function, function) if NARROW.issuperset((a, b, result)) else function
 
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
         super().verify(operands, output)
@@ -38,24 +81,49 @@ class CardBinary(EltwiseBinary):
             if operand.layout is Layout.ROW_MAJOR and (shard.height % TILE_SIZE or shard.width % TILE_SIZE):
                 card_limit(f"a ROW_MAJOR operand has shards of {shard.shape}; the card takes shards of whole tiles")
 
-    def result_spec(
+
+class Approximable(CardBinary):
+    """An op that the card also has a rougher form of."""
+
+    def call(
         self,
-        operands: Sequence[TensorSpec],
-        like: TensorSpec,
-        dtype: DataType | None,
-        memory_config: MemoryConfig | None,
-        chip: Chip | None,
-    ) -> TensorSpec:
-        sharded = placement.sharded_among(operands)
-        if memory_config is None and not self.follows_shards:
-            memory_config = placement.unless_sharded(like)
-        if sharded and memory_config and memory_config.is_sharded() and memory_config.shard_spec is None:
-            memory_config = sharded[0][0].memory_config.with_shard_spec(None)  # whichever kind was asked for
-        return super().result_spec(operands, like, dtype, memory_config, chip)
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        dtype: DataType | None = None,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+        fast_and_approximate_mode: bool = False,
+    ) -> Tensor:
+        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        if fast_and_approximate_mode is not False:
+            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        return self.combine(
+            input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
+            (input_tensor_a_activations, input_tensor_b_activations, activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
+
+
+class Subtract(Approximable):
+    takes_number_first = True
 
 
 class Add(CardBinary):
     """`alpha`, `fused_activations` and `output_dtype` are from other releases of TT-NN."""
+
+    takes_number_first = True
 
     def call(
         self,
@@ -74,8 +142,11 @@ class Add(CardBinary):
         alpha: float = 1,
         fused_activations: ActivationLike = None,
         output_dtype: DataType | None = None,
+        fast_and_approximate_mode: bool = False,
     ) -> Tensor:
-        """`use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        if fast_and_approximate_mode is not False:
+            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
         return self.combine(
             input_tensor_a, input_tensor_b, dtype or output_dtype, memory_config, output_tensor,
             (input_tensor_a_activations, input_tensor_b_activations, activations or fused_activations),
@@ -99,6 +170,8 @@ def scaled_sum(alpha: float) -> f.Formula:
 
 class Multiply(CardBinary):
     """`input_tensor_a_activation` is from another release of TT-NN."""
+
+    takes_number_first = True
 
     def call(
         self,
@@ -134,6 +207,8 @@ class Multiply(CardBinary):
 
 class Divide(CardBinary):
     """`accurate_mode` is from another release of TT-NN."""
+
+    takes_number_first = True
 
     def call(
         self,
@@ -171,10 +246,11 @@ class Divide(CardBinary):
         def __call__(self) -> None: ...
 
 
-def quotient_dtype(a: Tensor, b: Tensor | float) -> DataType | None:
+def quotient_dtype(*operands: Tensor | float) -> DataType | None:
     """True division of int32 gives float32."""
-    both = a.dtype is DataType.INT32 and (not isinstance(b, Tensor) or b.dtype is DataType.INT32)
-    return DataType.FLOAT32 if both else None
+    return (
+        DataType.FLOAT32 if {each.dtype for each in operands if isinstance(each, Tensor)} == {DataType.INT32} else None
+    )
 
 
 def _floor_quotient(a: Array, b: Array) -> Any:
@@ -210,6 +286,9 @@ class InPlace(Eltwise):
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
         self.op.verify(operands, output or operands[0])
 
+    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        return self.op.received(args, kwargs)
+
     def call(
         self,
         input_tensor_a: Tensor,
@@ -238,8 +317,8 @@ class InPlace(Eltwise):
 
 
 add = Add("ttnn.add", np.add, golden=lambda a, b, alpha=1: a + b * alpha, doc="a + alpha * b.")
-subtract = sub = CardBinary("ttnn.subtract", np.subtract, golden=lambda a, b: a - b, doc="a - b.")
-rsub = CardBinary("ttnn.rsub", f.swapped(np.subtract), golden=lambda a, b: b - a, doc="b - a.")
+subtract = sub = Subtract("ttnn.subtract", np.subtract, golden=lambda a, b: a - b, doc="a - b.")
+rsub = Approximable("ttnn.rsub", f.swapped(np.subtract), golden=lambda a, b: b - a, doc="b - a.")
 multiply = mul = Multiply("ttnn.multiply", np.multiply, golden=lambda a, b: a * b, doc="a * b.")
 div = Divide(
     "ttnn.div", np.divide, golden=ref.divide, doc='a / b, or a whole number by `rounding_mode` "floor" or "trunc".'
@@ -317,8 +396,10 @@ def pow(
     activations: ActivationLike = None,
     input_tensor_a_activations: ActivationLike = None,
     input_tensor_b_activations: ActivationLike = None,
+    use_legacy: bool | None = None,
 ) -> Tensor:
-    """`input_tensor ** exponent`. Either may be a number."""
+    """`input_tensor ** exponent`. Either may be a number. `use_legacy` is a speed hint."""
+    checks.hint("use_legacy", use_legacy, bool)
     on_a, on_b, after = map(fused_activation, (input_tensor_a_activations, input_tensor_b_activations, activations))
     if isinstance(input_tensor, Tensor) and not isinstance(exponent, Tensor) and not on_b:
         chain = Activation(on_a + with_parameters(f.power, exponent=exponent) + after)
@@ -330,5 +411,6 @@ def pow(
     return op.launch(formula, [input_tensor, exponent], memory_config, output_tensor, dtype=dtype)
 
 
-alias_keywords(div, divide, div_no_nan, floor_div, value="input_tensor_b")
+alias_keywords(pow, input="input_tensor")
+alias_keywords(multiply, multiply_, rsub, div, divide, divide_, div_no_nan, floor_div, value="input_tensor_b")
 alias_keywords(rsub, input_b="input_tensor_b")

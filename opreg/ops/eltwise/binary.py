@@ -18,7 +18,7 @@ from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import number
-from opreg.ops.eltwise.arithmetic import CardBinary, InPlace
+from opreg.ops.eltwise.arithmetic import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.eltwise.rectifiers import leaky_relu
@@ -26,6 +26,7 @@ from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
 
 _INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
+_WHOLE = (_INT32, _UINT32, _UINT16)
 
 
 class OfTensors(CardBinary):
@@ -35,10 +36,10 @@ class OfTensors(CardBinary):
         return super().combine(a, tensors(b)[0], *arguments, **keywords)
 
 
-class Unmoved(CardBinary):
-    """An op whose result stays in the first operand's memory."""
+class WithExactScalar(CardBinary):
+    """An op that the card runs as a unary one when it is given a number, which then keeps every bit."""
 
-    follows_shards = False
+    packs_scalar = False
 
 
 eq = CardBinary("ttnn.eq", np.equal, golden=ref.comparison(operator.eq), doc="a == b, as 1 or 0.")
@@ -47,8 +48,12 @@ gt = CardBinary("ttnn.gt", np.greater, golden=ref.comparison(operator.gt), doc="
 ge = CardBinary("ttnn.ge", np.greater_equal, golden=ref.comparison(operator.ge), doc="a >= b, as 1 or 0.")
 lt = CardBinary("ttnn.lt", np.less, golden=ref.comparison(operator.lt), doc="a < b, as 1 or 0.")
 le = CardBinary("ttnn.le", np.less_equal, golden=ref.comparison(operator.le), doc="a <= b, as 1 or 0.")
-maximum = Unmoved("ttnn.maximum", np.maximum, golden=lambda a, b: np.clip(widened(a), b, None), doc="The larger.")
-minimum = Unmoved("ttnn.minimum", np.minimum, golden=lambda a, b: np.clip(widened(a), None, b), doc="The smaller.")
+maximum = WithExactScalar(
+    "ttnn.maximum", np.maximum, golden=lambda a, b: np.clip(widened(a), b, None), doc="The larger."
+)
+minimum = WithExactScalar(
+    "ttnn.minimum", np.minimum, golden=lambda a, b: np.clip(widened(a), None, b), doc="The smaller."
+)
 
 logical_and = CardBinary("ttnn.logical_and", np.logical_and, golden=lambda a, b: (a != 0) & (b != 0), doc="a and b.")
 logical_or = CardBinary("ttnn.logical_or", np.logical_or, golden=lambda a, b: (a != 0) | (b != 0), doc="a or b.")
@@ -60,7 +65,7 @@ squared_difference = CardBinary(
     golden=lambda a, b: (widened(a) - b) ** 2,
     doc="(a - b) ** 2.",
 )
-bias_gelu = CardBinary(
+bias_gelu = Approximable(
     "ttnn.bias_gelu", f.wide(lambda a, b: f.gelu(a + b)), golden=lambda a, b: ref.gelu(exact(a) + b), doc="gelu(a + b)."
 )
 ldexp = CardBinary("ttnn.ldexp", lambda a, b: a * f.exp2(b), golden=lambda a, b: a * 2 ** exact(b), doc="a * 2 ** b.")
@@ -74,7 +79,7 @@ xlogy = CardBinary(
 )
 atan2 = OfTensors("ttnn.atan2", f.wide(np.arctan2), golden=np.arctan2, doc="The angle of the point (x=b, y=a).")
 hypot = OfTensors("ttnn.hypot", f.wide(np.hypot), golden=np.hypot, doc="sqrt(a * a + b * b).")
-fmod = CardBinary("ttnn.fmod", np.fmod, doc="What is left of a after dividing by b, with the sign of a.")
+fmod = WithExactScalar("ttnn.fmod", np.fmod, doc="What is left of a after dividing by b, with the sign of a.")
 
 
 def _signed_if_tensors(a: TensorSpec, b: TensorSpec) -> None:
@@ -82,7 +87,7 @@ def _signed_if_tensors(a: TensorSpec, b: TensorSpec) -> None:
         card_limit(f"the operands have dtype {a.dtype.label}; the card divides two tensors of a float dtype or int32")
 
 
-remainder = Unmoved(
+remainder = WithExactScalar(
     "ttnn.remainder",
     np.remainder,
     verify=_signed_if_tensors,
@@ -90,13 +95,13 @@ remainder = Unmoved(
 )
 
 
-class OnBits(CardBinary):
-    """An op on whole numbers of one dtype."""
+def _one_dtype(a: TensorSpec, b: TensorSpec) -> None:
+    if a.dtype is not b.dtype:
+        card_limit(f"the dtypes are {a.dtype.label} and {b.dtype.label}; the card takes just one")
 
-    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
-        super().verify(operands, output)
-        if len({each.dtype for each in operands}) > 1:
-            card_limit(f"the dtypes are {' and '.join(each.dtype.label for each in operands)}; the card takes just one")
+
+class OnBits(CardBinary):
+    """An op on whole numbers."""
 
     def combine(self, a: Tensor, b: Tensor | float, *arguments: Any, **keywords: Any) -> Tensor:
         if not isinstance(b, Tensor) and not isinstance(number(b, "input_tensor_b"), int):
@@ -105,7 +110,12 @@ class OnBits(CardBinary):
 
 
 def _on_bits(name: str, function: f.Formula, doc: str, *dtypes: DataType) -> OnBits:
-    return OnBits(name, f.on_bits(function), dtypes=dtypes or (_INT32, _UINT32, _UINT16), golden=function, doc=doc)
+    return OnBits(name, f.on_bits(function), dtypes=dtypes or _WHOLE, verify=_one_dtype, golden=function, doc=doc)
+
+
+def _shift(name: str, function: f.Formula, doc: str, *dtypes: DataType) -> OnBits:
+    """The counts may have another dtype than the values."""
+    return OnBits(name, f.on_bits(function), dtypes=dtypes or _WHOLE, golden=function, doc=doc)
 
 
 def _shift_in_zeros(a: Array, b: Array) -> Any:
@@ -115,14 +125,16 @@ def _shift_in_zeros(a: Array, b: Array) -> Any:
 bitwise_and = _on_bits("ttnn.bitwise_and", np.bitwise_and, "a & b.")
 bitwise_or = _on_bits("ttnn.bitwise_or", np.bitwise_or, "a | b.")
 bitwise_xor = _on_bits("ttnn.bitwise_xor", np.bitwise_xor, "a ^ b.")
-bitwise_left_shift = _on_bits("ttnn.bitwise_left_shift", np.left_shift, "a << b.")
-bitwise_right_shift = _on_bits("ttnn.bitwise_right_shift", np.right_shift, "a >> b, keeping the sign.")
-logical_left_shift = _on_bits("ttnn.logical_left_shift", np.left_shift, "a << b.")
-logical_right_shift = _on_bits("ttnn.logical_right_shift", _shift_in_zeros, "a >> b, with zeros.", _INT32, _UINT32)
+bitwise_left_shift = _shift("ttnn.bitwise_left_shift", np.left_shift, "a << b.")
+bitwise_right_shift = _shift("ttnn.bitwise_right_shift", np.right_shift, "a >> b, keeping the sign.")
+logical_left_shift = _shift("ttnn.logical_left_shift", np.left_shift, "a << b.")
+logical_right_shift = _shift("ttnn.logical_right_shift", _shift_in_zeros, "a >> b, with zeros.", _INT32, _UINT32)
 gcd = _on_bits("ttnn.gcd", np.gcd, "The greatest common divisor.", _INT32)
 lcm = _on_bits("ttnn.lcm", np.lcm, "The least common multiple.", _INT32)
 
-alias_keywords(fmod, remainder, scalar="input_tensor_b")
+alias_keywords(fmod, remainder, scalar="input_tensor_b", input_b="input_tensor_b")
+alias_keywords(fmod, remainder, input_tensor="input_tensor_a", input_a="input_tensor_a")
+alias_keywords(bitwise_left_shift, bitwise_right_shift, shift_bits="input_tensor_b")
 alias_keywords(
     maximum, minimum, bitwise_and, bitwise_or, bitwise_xor,
     bitwise_left_shift, bitwise_right_shift, logical_left_shift, logical_right_shift,

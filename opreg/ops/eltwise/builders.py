@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -16,6 +17,7 @@ from opreg.errors import ContractError
 from opreg.launch import launch_op
 from opreg.launch.kernels import type_name
 from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation
 from opreg.ops.eltwise.formulas import Formula
@@ -64,6 +66,8 @@ class EltwiseBinary(Eltwise):
     may return any real or boolean NumPy type, and is also the default golden. The keywords are those of `Eltwise`.
     """
 
+    takes_number_first = False
+
     def __init__(self, name: str, function: Callable[[Array, Array], Any], **options: Unpack[Options]) -> None:
         self.function = _checked(name, function)
         self._compares = function in _COMPARISONS
@@ -111,9 +115,12 @@ class EltwiseBinary(Eltwise):
     ) -> Tensor:
         """Verify a call and queue it. `activations` are for `a`, `b` and the result; `function` replaces the op's."""
         bare = dtype is None and memory_config is None and output_tensor is None and function is None
-        if bare and activations == hints == _UNSET and type(b) is Tensor:
+        if bare and activations == hints == _UNSET and type(a) is type(b) is Tensor:
             kernel, spec, rounded = _usual_plan(self, a.spec, b.spec)
             return launch_op(kernel, (a, b), spec, rounded=rounded)
+        if self.takes_number_first and isinstance(b, Tensor) and isinstance(a, Real):
+            function = f.swapped(self.formula_for(function or self.function, b.dtype, b.dtype, dtype or b.dtype))
+            a, b, activations = b, a, (activations[1], activations[0], activations[2])
         if hints != _UNSET:
             for (name, kind), value in zip(_HINTS.items(), hints, strict=True):
                 checks.hint(name, value, kind)
@@ -124,11 +131,19 @@ class EltwiseBinary(Eltwise):
             kernel, spec, rounded = _plan(self, function, a.spec, b.spec, dtype, memory_config, output, chip, fused)
             return launch_op(kernel, (a, b), spec, out=output_tensor, rounded=rounded)
         kernel, spec, rounded = _plan(self, function, a.spec, None, dtype, memory_config, output, chip, fused)
-        value = scalar(b, a.spec.dtype)
-        if self._compares and a.spec.dtype in NARROW:
-            value = scalar(_nearest_bfloat16(float(value)), a.spec.dtype)  # or no element would equal 0.1
-        kernel = functools.partial(_with_scalar, kernel, value)
+        kernel = functools.partial(_with_scalar, kernel, self.scalar_beside(a.spec.dtype, b))
         return launch_op(kernel, (a,), spec, out=output_tensor, rounded=rounded)
+
+    def scalar_beside(self, dtype: DataType, value: object) -> Any:
+        """The NumPy number that the function gets for a scalar operand."""
+        exact = scalar(value, dtype)
+        if self._compares and dtype in NARROW:
+            return scalar(nearest_bfloat16(float(exact)), dtype)  # or no element would equal 0.1
+        return exact
+
+    def formula_for(self, function: Formula, a: DataType, b: DataType, result: DataType) -> Formula:
+        """What computes `function` for operands and a result of these dtypes."""
+        return function
 
 
 def with_activations(reference: Formula) -> Formula:
@@ -149,6 +164,7 @@ def with_activations(reference: Formula) -> Formula:
 
 _FLOAT32 = np.dtype(np.float32)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_LOOPS = (np.add, np.subtract, np.multiply, np.divide, f.card_product, f.card_quotient)  # as `tuned` numbers them
 _UNSET = (None, None, None)
 _HINTS = {"use_legacy": bool, "sub_core_grids": CoreRangeSet, "sub_device_id": SubDeviceId}
 
@@ -179,7 +195,7 @@ def _plan(
 ) -> tuple[Kernel, TensorSpec, bool]:
     """The kernel of a binary call, the spec that it writes, and whether it rounds. `b` is `None` for a scalar."""
     spec = verified_spec(op, (a, b), a, dtype, memory_config, output, chip)
-    function = op.function if function is None else function
+    function = op.formula_for(function or op.function, a.dtype, (b or a).dtype, spec.dtype)
     loop = _one_pass(function, a, b, spec)
     if fused is None or not any(fused):
         return loop or functools.partial(evaluate, function, [None, None], spec), spec, loop is not None
@@ -196,7 +212,7 @@ def _one_pass(function: Formula, a: TensorSpec, b: TensorSpec | None, spec: Tens
     """A compiled kernel, if this is plain arithmetic into bfloat16 and `b` is a scalar, a row or the shape of `a`."""
     row = () if b is None else placement.without_leading_ones(b.dims)
     if not (
-        function in (np.add, np.subtract, np.multiply, np.divide)
+        function in _LOOPS
         and spec.dtype in NARROW
         and a.dtype.is_float
         and (b or a).dtype.is_float
@@ -204,22 +220,24 @@ def _one_pass(function: Formula, a: TensorSpec, b: TensorSpec | None, spec: Tens
         and a.dims[len(a.dims) - len(row) :] == row
     ):
         return None
-    return functools.partial(_combine if spec.volume < WORTH_SHARING else _combine_shared, function, spec.dims)
+    return functools.partial(
+        _combine if spec.volume < WORTH_SHARING else _combine_shared, _LOOPS.index(function), spec.dims
+    )
 
 
-def _combine(function: Formula, dims: Dims, a: Array, b: Array) -> Array:
+def _combine(operator: int, dims: Dims, a: Array, b: Array) -> Array:
     out, loops = np.empty(dims, _FLOAT32), tuned.elementwise
-    loops.combine(loops.OPERATORS[function], a.ravel(), b.ravel(), out.ravel())
+    loops.combine(operator, a.ravel(), b.ravel(), out.ravel())
     return out
 
 
-def _combine_shared(function: Formula, dims: Dims, a: Array, b: Array) -> Array:
+def _combine_shared(operator: int, dims: Dims, a: Array, b: Array) -> Array:
     out, loops = np.empty(dims, _FLOAT32), tuned.elementwise
     left, right, flat, unit = a.ravel(), b.ravel(), out.ravel(), 1 if b.size == a.size else b.size
 
     def part(start: int, stop: int) -> None:
         span = slice(start * unit, stop * unit)
-        loops.combine(loops.OPERATORS[function], left[span], right[span] if b.size == a.size else right, flat[span])
+        loops.combine(operator, left[span], right[span] if b.size == a.size else right, flat[span])
 
     tuned.threads.split(part, a.size // unit, a.size)
     return out
@@ -229,6 +247,6 @@ def _with_scalar(kernel: Kernel, value: Any, x: Array) -> Any:
     return kernel(x, value)
 
 
-def _nearest_bfloat16(value: float) -> float:
+def nearest_bfloat16(value: float) -> float:
     fraction, exponent = math.frexp(value)
     return round(fraction * 256) * 2.0 ** (exponent - 8) if abs(value) < 2.0**128 else value

@@ -30,9 +30,12 @@ def _convert(op: Eltwise, x: Tensor, dtype: DataType, memory_config: MemoryConfi
 
 def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None = None) -> Any:
     target = _target(output_dtype or dtype)
+    if target is DataType.UINT16:
+        return (x.astype(np.float64).clip(0, 65535) + 0.5).astype(np.uint16)
     if target.is_float or x.dtype.kind != "f":
         return x.astype(target.numpy)
-    return np.trunc(x.astype(np.float64)).clip(np.iinfo(target.numpy).min, np.iinfo(target.numpy).max)
+    whole = x.astype(np.float64).clip(0, 2**32 - 1) if target is DataType.UINT32 else x
+    return whole.astype(np.int64).astype(target.numpy)
 
 
 @eltwise("ttnn.typecast", golden=_cast_golden)
@@ -47,7 +50,10 @@ def typecast(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """The values as `dtype`. A float becomes an integer by truncation, or the nearest that fits; integers wrap.
+    """The values as `dtype`, converted as on the card.
+
+    To uint16, anything is rounded and kept in range. Otherwise integers wrap and floats are truncated; a float out of
+    range wraps in uint8, is kept in range in uint32, and gives the most negative int32.
 
     Given two dtypes, the first must be that of the input. `sub_core_grids` is a speed hint.
     """
@@ -62,7 +68,7 @@ def typecast(
         kind = input_tensor.memory_config().memory_layout
         if config.memory_layout is not kind:
             card_limit(f"the input is {kind.name} and the result {config.memory_layout.name}; the card keeps the kind")
-        elif config.is_sharded() and config.shard_spec is None:
+        elif config.is_sharded() and not checks.has_shards(config):
             card_limit("memory_config is sharded and has no shard_spec; the card needs one")
     return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor)
 

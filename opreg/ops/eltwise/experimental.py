@@ -2,5 +2,6 @@
 
 from opreg.ops.eltwise.casts import experimental_typecast as typecast
 from opreg.ops.eltwise.complex import complex_abs, complex_reciprocal
+from opreg.ops.eltwise.ternary import experimental_where as where
 
-__all__ = ["complex_abs", "complex_reciprocal", "typecast"]
+__all__ = ["complex_abs", "complex_reciprocal", "typecast", "where"]

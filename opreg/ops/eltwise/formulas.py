@@ -121,11 +121,16 @@ def fill(x: Array, value: float) -> Any:
 
 
 def convert(x: Array, dtype: DataType) -> Array:
-    """x in the NumPy type of `dtype`. C leaves a float that no integer holds undefined; the card gives the nearest."""
-    if x.dtype.kind == "f" and not dtype.is_float:
-        limits = np.iinfo(dtype.numpy)
-        x = np.asarray(np.clip(np.nan_to_num(x.astype(np.float64)), limits.min, limits.max))
-    return x.astype(dtype.numpy, copy=False)
+    """x in the NumPy type of `dtype`, as the card's typecast gives it. Each integer type has a kernel of its own."""
+    if dtype is DataType.UINT16:
+        x = np.floor(np.clip(np.nan_to_num(x.astype(np.float64), nan=np.inf), 0, 65535) + 0.5)
+    elif x.dtype.kind == "f" and not dtype.is_float:
+        whole = np.trunc(x.astype(np.float64))
+        if dtype is DataType.UINT32:
+            x = np.clip(np.nan_to_num(whole, nan=np.inf), 0, 2**32 - 1)
+        else:  # the low byte of the most negative int32 is 0
+            x = np.where(np.abs(whole) < 2**31, whole, -(2**31)).astype(np.int32)
+    return np.asarray(x).astype(dtype.numpy, copy=False)
 
 
 def typecast(x: Array, source: float, target: float) -> Any:
@@ -158,8 +163,19 @@ def against_zero(comparison: np.ufunc) -> Formula:
     return lambda x: comparison(x, 0)
 
 
+@functools.lru_cache(maxsize=64)  # so that a rule cached by formula sees the same one again
 def swapped(formula: Formula) -> Formula:
     return lambda a, b: formula(b, a)
+
+
+def card_product(a: Array, b: Array) -> Any:
+    """In bfloat16 the card makes 0 of anything times 0, which programs rely on when they scale a mask by -inf."""
+    return np.where((a == 0) | (b == 0), 0, a * b)
+
+
+def card_quotient(a: Array, b: Array) -> Any:
+    """In bfloat16 the card stores 0 / 0 as infinity."""
+    return np.where((a == 0) & (b == 0), np.inf, a / b)
 
 
 def power(base: Array, exponent: Any) -> Any:
@@ -247,6 +263,16 @@ def gelu(x: Array) -> Any:
     return x / 2 * special.erfc(x * -math.sqrt(0.5))
 
 
+@wide
+def gelu_tanh(x: Array) -> Any:
+    return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+
+
+@wide
+def softcap(x: Array, beta: float) -> Any:
+    return beta * np.tanh(x / beta)
+
+
 @compiled
 @wide
 def silu(x: Array) -> Any:
@@ -286,6 +312,11 @@ def selu(x: Array, scale: float = 1.0507, alpha: float = 1.67326) -> Any:
 @wide
 def xielu(x: Array, alpha_p: float = 0.8, alpha_n: float = 0.8) -> Any:
     return x * np.where(x > 0, 0.5 + alpha_p * x, 0.5 - alpha_n) + (x <= 0) * alpha_n * np.expm1(np.minimum(x, -1e-6))
+
+
+@wide
+def affine(x: Array, factor: float, offset: float) -> Any:
+    return x * factor + offset
 
 
 @wide

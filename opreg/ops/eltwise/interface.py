@@ -100,6 +100,8 @@ class Eltwise(Operation):
             layout=Layout.TILE if dtype.is_block_float else placement.joint_layout(operands),
             memory_config=DRAM_MEMORY_CONFIG if like.memory_config.is_sharded() else None,
         )
+        if len(operands) == 2:
+            memory_config = placement.for_pair(operands, memory_config)
         return placement.placed(result, operands, memory_config, chip)
 
     def launch(

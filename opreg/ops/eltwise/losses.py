@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opreg.decorators.overloads import alias_keywords
 from opreg.errors import ArgumentTypeError
 from opreg.launch import launch_op
 from opreg.ops import checks
@@ -33,6 +34,8 @@ def _loss(
     memory_config: MemoryConfig | None,
     output_tensor: Tensor | None,
 ) -> Tensor:
+    if isinstance(reduction, str):  # as `loss_mode` was in earlier releases
+        reduction = LossReductionMode.__members__.get(reduction.upper(), reduction)
     if not isinstance(reduction, LossReductionMode):
         raise ArgumentTypeError(f"reduction must be a ttnn.LossReductionMode, got {reduction!r}")
 
@@ -88,3 +91,6 @@ def mse_loss(
 ) -> Tensor:
     """The squared differences, or their mean or sum."""
     return _loss(op, np.square, tensors(input_reference, input_prediction), reduction, memory_config, output_tensor)
+
+
+alias_keywords(l1_loss, mse_loss, loss_mode="reduction")

@@ -12,13 +12,18 @@ from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
+    L1_MEMORY_CONFIG,
+    TILE_SIZE,
     CoreCoord,
     CoreRange,
     CoreRangeSet,
     Layout,
     MemoryConfig,
+    ShardOrientation,
     ShardSpec,
+    TensorMemoryLayout,
     TensorSpec,
+    paging,
     round_up,
 )
 from opreg.tensor.spec import Dims
@@ -66,21 +71,43 @@ def unless_sharded(spec: TensorSpec) -> MemoryConfig | None:
     return None if spec.memory_config.is_sharded() else spec.memory_config
 
 
+def for_pair(operands: Sequence[TensorSpec], asked: MemoryConfig | None) -> MemoryConfig | None:
+    """What the card's kernel for two tensors makes of the memory config that it is given.
+
+    With none, a result stays with a first operand in L1. One with no shard spec stands for an operand's kind of shards.
+    """
+    first = operands[0].memory_config
+    if asked is None:
+        return first if first == L1_MEMORY_CONFIG else None
+    sharded = [each.memory_config for each in operands if each.memory_config.is_sharded()]
+    if sharded and asked.is_sharded() and not checks.has_shards(asked):
+        return MemoryConfig(sharded[0].memory_layout, sharded[0].buffer_type)
+    return asked
+
+
 def placed(
     result: TensorSpec, operands: Sequence[TensorSpec], asked: MemoryConfig | None, chip: Chip | None
 ) -> TensorSpec:
     """`result` in the memory asked for, or else sharded like the operand that is on most cores, if any is sharded."""
-    if asked is not None and (not asked.is_sharded() or asked.shard_spec is not None):
+    if asked is not None and (not asked.is_sharded() or checks.has_shards(asked)):
         return result.replace(memory_config=asked)
     sharded = sharded_among(operands)
     if sharded:
         source, shard = sharded[0] if asked else max(sharded, key=lambda pair: pair[1].num_cores())
         config = (asked or source.memory_config).with_shard_spec(_stretched(shard, source, result))
         return result.replace(memory_config=config)
+    if source_nd := next(filter(checks.is_nd_sharded, operands), None):
+        return checks.output_spec(source_nd, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
     if asked is None or chip is None:
         return result
     grid = CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(chip.grid.x - 1, chip.grid.y - 1))])
-    return result.replace(memory_config=asked.with_shard_spec(checks.even_shards(result, asked.memory_layout, grid)))
+    kind = asked.memory_layout  # the card cuts rows, too, in whole tiles
+    unit = (
+        1 if kind is TensorMemoryLayout.WIDTH_SHARDED else TILE_SIZE,
+        1 if kind is TensorMemoryLayout.HEIGHT_SHARDED else TILE_SIZE,
+    )
+    shards = paging.even_shards(result.padded_shape, unit, kind, grid, ShardOrientation.ROW_MAJOR)
+    return result.replace(memory_config=asked.with_shard_spec(shards))
 
 
 def _stretched(shard: ShardSpec, source: TensorSpec, result: TensorSpec) -> ShardSpec:

@@ -14,8 +14,9 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import placement
 from opreg.ops.eltwise.activations import number
-from opreg.ops.eltwise.interface import evaluate
+from opreg.ops.eltwise.interface import chip_of, evaluate
 from opreg.ops.eltwise.references import exact
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor
 
@@ -53,7 +54,8 @@ def _convert(
     for name, parameter in parameters.items():
         if isinstance(parameter, Tensor):
             inputs.append(parameter)
-            if parameter.spec.dims != along[:1] if along else parameter.spec.volume != 1:
+            is_shared = parameter.spec.volume == 1 and (not along or len(parameters) == 4)
+            if not is_shared and (not along or parameter.spec.dims != along[:1]):
                 needed = (
                     f"shape {list(along[:1])}, to match axis {axis}" if along else "one element, with no axis given"
                 )
@@ -68,7 +70,11 @@ def _convert(
 
     if output_tensor is not None:
         dtype, memory_config = dtype or output_tensor.dtype, output_tensor.memory_config()
-    spec = checks.output_spec(source, memory_config, dtype=dtype or gives[0])
+    specs = [each.spec for each in (inputs if output_tensor is None else [output_tensor])]
+    result = source.replace(dtype=dtype or gives[0], layout=placement.joint_layout(specs), memory_config=MemoryConfig())
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    config = placement.for_pair([source], memory_config) or placement.unless_sharded(source)
+    spec = placement.placed(result, [source], config, chip_of(tensor))
     checks.require_dtype("the result", spec, gives)
     return launch_op(functools.partial(evaluate, shaped, [None, *scalars], spec), inputs, spec, out=output_tensor)
 

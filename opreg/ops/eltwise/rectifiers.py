@@ -8,7 +8,7 @@ from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.activations import with_parameters
+from opreg.ops.eltwise.activations import nonzero, with_parameters
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import CoreRangeSet, Enum, MemoryConfig, Tensor
@@ -128,7 +128,7 @@ def elu(
     return op.map(with_parameters(f.elu, alpha=alpha), input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
-@eltwise("ttnn.celu", golden=lambda x, alpha: np.maximum(x, 0) + np.minimum(alpha * np.expm1(exact(x) / alpha), 0))
+@eltwise("ttnn.celu", golden=lambda x, alpha: np.where(x <= 0, alpha * np.expm1(exact(x) / alpha), x))
 def celu(
     op: Eltwise,
     input_tensor: Tensor,
@@ -297,3 +297,18 @@ def heaviside(
     return op.map(
         with_parameters(np.heaviside, value=value), input_tensor, memory_config, output_tensor, sub_core_grids
     )
+
+
+@eltwise("ttnn.softcap", golden=lambda x, beta: np.tanh(exact(x) / beta) * beta)
+def softcap(
+    op: Eltwise,
+    input_tensor: Tensor,
+    beta: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """`beta * tanh(x / beta)`, which keeps x between -beta and beta with no corner."""
+    cap = with_parameters(f.softcap, beta=nonzero(beta, "beta"))
+    return op.map(cap, input_tensor, memory_config, output_tensor, sub_core_grids)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opreg.ops.eltwise.activations import GeluVariant
 from opreg.tensor import Array
 
 
@@ -85,7 +86,9 @@ def logit(x: Array, eps: float | None) -> Array:
     return exact(np.log(chance) - np.log1p(-chance))
 
 
-def gelu(x: Array) -> Array:
+def gelu(x: Array, variant: GeluVariant = GeluVariant.Accurate) -> Array:
+    if variant is GeluVariant.Tanh:
+        return exact(x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * exact(x) ** 3))))
     return exact(x * erfc(-exact(x) / math.sqrt(2)) / 2)
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,8 @@ from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.interface import Eltwise, eltwise
-from opreg.ops.eltwise.mapping import Activation
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -31,42 +28,6 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
-
-
-class Gated(Protocol):
-    def __call__(self, input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor: ...
-
-
-def _gated(name: str, gate: f.Formula, reference: Callable[[Array], Any]) -> Gated:
-    activation = Activation.of(gate)
-
-    def golden(x: Array, dim: int) -> Any:
-        half = x.shape[dim] // 2
-        return x.take(range(half), dim) * reference(x.take(range(half, 2 * half), dim))
-
-    def body(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
-        source = input_tensor.spec
-        shape, axis = list(source.dims), checks.axis(dim, len(source.dims))
-        if shape[axis] % 2:
-            raise OpError(f"dimension {dim} of {shape} must have an even size, to be split in two")
-        if len(shape) != 4 or source.padded_shape[axis] % (2 * TILE_SIZE):
-            card_limit(f"the input has shape {shape}; the card takes rank 4, and splits it into whole tiles")
-        shape[axis] //= 2
-
-        def kernel(x: Array) -> Any:
-            values, gates = np.split(x, 2, axis)
-            return values * activation(gates, source.dtype)
-
-        return launch_op(kernel, [input_tensor], checks.output_spec(source, memory_config, shape=shape))
-
-    body.__doc__ = f"The first half of the input along `dim`, times {gate.__name__} of the second half."
-    return register_operation(name, golden=golden, pure=True)(body)
-
-
-glu = _gated("ttnn.glu", f.sigmoid, ref.sigmoid)
-reglu = _gated("ttnn.reglu", f.relu, lambda x: x * (x > 0))
-geglu = _gated("ttnn.geglu", f.gelu, ref.gelu)
-swiglu = _gated("ttnn.swiglu", f.silu, lambda x: x * ref.sigmoid(x))
 
 
 def _triangle(tensor: Tensor, keeps: np.ufunc, diagonal: int, memory_config: MemoryConfig | None) -> Tensor:

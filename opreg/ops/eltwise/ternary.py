@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from opreg.config import card_limit
 from opreg.decorators.overloads import alias_keywords
-from opreg.errors import OpError
+from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise.activations import number, with_parameters
 from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors
-from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.eltwise.mapping import NARROW, Activation
 from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
@@ -34,10 +35,19 @@ def _one_dtype(*operands: TensorSpec) -> None:
         card_limit(f"the dtypes are {', '.join(each.dtype.label for each in operands)}; the card takes just one")
 
 
+def _without_nan(value: Tensor | float) -> Tensor | float:
+    """In bfloat16 the card stores NaN as infinity."""
+    return math.inf if isinstance(value, float) and math.isnan(value) else value
+
+
+def _where_golden(predicate: Array, a: Any, b: Any) -> Any:
+    return np.select([predicate != 0], [widened(a)], widened(b))
+
+
 @eltwise(
     "ttnn.where",
     verify=lambda *operands: placement.require_low_rank_broadcast(operands),
-    golden=lambda predicate, a, b: np.select([predicate != 0], [widened(a)], widened(b)),
+    golden=_where_golden,
 )
 def where(
     op: Eltwise,
@@ -52,18 +62,37 @@ def where(
     """`true_value` where `predicate` is not 0, and `false_value` elsewhere. `sub_core_grids` is a speed hint."""
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     values = [each for each in (true_value, false_value) if isinstance(each, Tensor)]
+    if (values or [predicate])[0].dtype in NARROW:
+        true_value, false_value = _without_nan(true_value), _without_nan(false_value)
     if not values:
         dtype = DataType.FLOAT32 if predicate.dtype in _WORDS and output_tensor is None else None
         choice = with_parameters(f.choose, true_value=true_value, false_value=false_value)
         return op.map(choice, predicate, memory_config, output_tensor, dtype=dtype)
     operands = [*tensors(predicate), true_value, false_value]
     if len(values) == 1:
-        memory_config = memory_config or placement.unless_sharded(values[0].spec)
+        pair = [predicate.spec, values[0].spec]
+        memory_config = placement.for_pair(pair, memory_config) if memory_config else placement.unless_sharded(pair[1])
     else:
         placement.require_tiles_first(predicate.spec)
         if not any(each.is_sharded() for each in values):
             memory_config = memory_config or placement.unless_sharded(predicate.spec)
     return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0])
+
+
+@eltwise("ttnn.experimental.where", golden=_where_golden)
+def experimental_where(
+    op: Eltwise,
+    condition: Tensor,
+    true_value: Tensor | float,
+    false_value: Tensor | float,
+    *,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """As `ttnn.where`, with a result that takes after `condition`. It is from earlier releases of TT-NN."""
+    operands = [*tensors(condition), true_value, false_value]
+    return op.launch(f.choose, operands, memory_config, output_tensor, dtype=dtype)
 
 
 @eltwise("ttnn.lerp", golden=lambda start, end, weight: (1 - exact(weight)) * start + exact(weight) * end)
@@ -135,18 +164,62 @@ def addcdiv(
     return op.launch(lambda a, b, c: a + scale * b / c, operands, memory_config, output_tensor)
 
 
-@eltwise("ttnn.mac", golden=lambda a, b, c: widened(a) * b + c)
+def _two_of(b: Any, c: Any, value: float | None) -> tuple[Any, Any]:
+    if [each is None for each in (b, c, value)].count(True) != 1:
+        raise ArgumentTypeError("exactly two of input_tensor_b, input_tensor_c and value must be given")
+    return value if b is None else b, value if c is None else c
+
+
+def _mac_golden(a: Array, b: Any, c: Any, value: float | None = None) -> Any:
+    factor, offset = _two_of(b, c, value)
+    return widened(a) * factor + offset
+
+
+@eltwise("ttnn.mac", golden=_mac_golden)
 def mac(
     op: Eltwise,
     input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    input_tensor_c: Tensor | float,
+    input_tensor_b: Tensor | float | None = None,
+    input_tensor_c: Tensor | float | None = None,
     *,
     memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    value: float | None = None,
 ) -> Tensor:
-    """a * b + c."""
-    operands = [*tensors(input_tensor_a), input_tensor_b, input_tensor_c]
-    return op.launch(lambda a, b, c: _multiply_add(c, a, b), operands, memory_config)
+    """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    operands = [*tensors(input_tensor_a), *_two_of(input_tensor_b, input_tensor_c, value)]
+    memory_config = placement.for_pair([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
+    return op.launch(lambda a, b, c: _multiply_add(c, a, b), operands, memory_config, output_tensor)
+
+
+def _snake_parameters(x: TensorSpec, alpha: TensorSpec, beta: TensorSpec) -> None:
+    _one_dtype(x, alpha, beta)
+    if len(x.dims) < 2 or alpha.dims != beta.dims or not (alpha.volume,) == alpha.dims[-1:] == x.dims[-1:]:
+        shapes = ", ".join(str(list(each.dims)) for each in (x, alpha, beta))
+        card_limit(f"the shapes are {shapes}; the card takes rank 2 or more, and two rows as wide as the input")
+
+
+@eltwise(
+    "ttnn.snake_beta",
+    dtypes=(DataType.BFLOAT16, DataType.FLOAT32),
+    layouts=(Layout.TILE,),
+    verify=_snake_parameters,
+    golden=lambda x, alpha, beta: x + (1 - np.cos(2 * exact(alpha) * x)) / (2 * beta),
+)
+def snake_beta(
+    op: Eltwise,
+    input_tensor: Tensor,
+    alpha: Tensor,
+    beta: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """`x + sin(alpha * x) ** 2 / beta`, where `alpha` and `beta` have a value for each column."""
+    operands = tensors(input_tensor, alpha, beta)
+    return op.launch(lambda x, a, b: x + np.sin(a * exact(x)) ** 2 / b, operands, memory_config, output_tensor)
 
 
 def _clamp_golden(x: Array, low: Any, high: Any) -> Any:

@@ -9,8 +9,10 @@ import numpy as np
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
+from opreg.ops.eltwise.activations import GeluVariant, is_tanh
 from opreg.ops.eltwise.builders import EltwiseUnary
-from opreg.ops.eltwise.interface import typed_as
+from opreg.ops.eltwise.interface import Eltwise, eltwise, typed_as
+from opreg.ops.eltwise.mapping import Activation
 from opreg.ops.eltwise.references import exact
 from opreg.tensor import CoreRangeSet, DataType, MemoryConfig, Tensor
 
@@ -79,7 +81,7 @@ deg2rad = EltwiseUnary("ttnn.deg2rad", f.wide(np.deg2rad), golden=lambda x: x * 
 rad2deg = EltwiseUnary("ttnn.rad2deg", f.wide(np.rad2deg), golden=lambda x: x * (180 / np.pi), doc="To degrees.")
 
 erf = Approximable("ttnn.erf", f.erf, golden=ref.erf, doc="The error function.")
-erfc = EltwiseUnary("ttnn.erfc", f.erfc, golden=ref.erfc, doc="1 - erf(x).")
+erfc = Approximable("ttnn.erfc", f.erfc, golden=ref.erfc, doc="1 - erf(x).")
 erfinv = EltwiseUnary("ttnn.erfinv", f.erfinv, golden=ref.erfinv, doc="The inverse of erf.")
 i0 = EltwiseUnary("ttnn.i0", f.i0, golden=lambda x: ref.bessel(x, 0), doc="The modified Bessel function of order 0.")
 i1 = EltwiseUnary("ttnn.i1", f.i1, golden=lambda x: ref.bessel(x, 1), doc="The modified Bessel function of order 1.")
@@ -96,12 +98,11 @@ multigammaln = EltwiseUnary(
 
 relu = EltwiseUnary("ttnn.relu", f.relu, golden=lambda x: np.where(x < 0, 0, x), doc="max(x, 0).")
 relu6 = EltwiseUnary("ttnn.relu6", f.relu6, golden=lambda x: np.clip(x, 0, 6), doc="x, kept between 0 and 6.")
-gelu = Approximable("ttnn.gelu", f.gelu, golden=ref.gelu, doc="x times the normal distribution function of x.")
 silu = EltwiseUnary("ttnn.silu", f.silu, golden=lambda x: x * ref.sigmoid(x), doc="x * sigmoid(x).")
 swish = EltwiseUnary("ttnn.swish", f.silu, golden=silu.golden, doc="x * sigmoid(x).")
 mish = Approximable("ttnn.mish", f.mish, golden=lambda x: x * np.tanh(ref.softplus(x)), doc="x * tanh(softplus(x)).")
 softsign = EltwiseUnary("ttnn.softsign", f.softsign, golden=lambda x: x / (1 + np.fabs(x)), doc="x / (1 + |x|).")
-tanhshrink = EltwiseUnary("ttnn.tanhshrink", f.tanhshrink, golden=ref.tanhshrink, doc="x - tanh(x).")
+tanhshrink = Approximable("ttnn.tanhshrink", f.tanhshrink, golden=ref.tanhshrink, doc="x - tanh(x).")
 log_sigmoid = EltwiseUnary(
     "ttnn.log_sigmoid", f.log_sigmoid, golden=lambda x: -ref.softplus(-exact(x)), doc="log(sigmoid(x))."
 )
@@ -130,3 +131,24 @@ logical_not = EltwiseUnary(
     "ttnn.logical_not", np.logical_not, dtypes=BUT_UINT8, golden=lambda x: x == 0, doc="x == 0, as 1 or 0."
 )
 bitwise_not = EltwiseUnary("ttnn.bitwise_not", f.bitwise_not, doc="Every bit of x flipped.")
+
+_GELUS = Activation.of(f.gelu), Activation.of(f.gelu_tanh)
+
+
+@eltwise("ttnn.gelu", golden=ref.gelu)
+def gelu(
+    op: Eltwise,
+    input_tensor: Tensor,
+    *,
+    fast_and_approximate_mode: bool = False,
+    variant: GeluVariant = GeluVariant.Accurate,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """x times the normal distribution function of x, or that function's form in tanh if `variant` says so.
+
+    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    """
+    checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+    return op.map(_GELUS[is_tanh(variant)], input_tensor, memory_config, output_tensor, sub_core_grids)

@@ -11,6 +11,7 @@ from tests.samples import Maker
 
 moreh = ttnn.operations.moreh
 ROWS = ttnn.ROW_MAJOR_LAYOUT
+PRECISE = {"compute_kernel_config": ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.HiFi4)}
 
 
 @pytest.fixture
@@ -32,23 +33,18 @@ def both_ways(forward, grad, *operands):
 @pytest.mark.parametrize(("left", "right"), [((3, 33), (33, 7)), ((2, 3, 33), (33, 7)), ((2, 1, 3, 5), (4, 5, 7))])
 def test_matmul_and_its_gradients_broadcast(make, left, right):
     a, b = make(*left), make(*right)
-    result = moreh.matmul(a, b)
+    result = moreh.matmul(a, b, **PRECISE)
     grad = make(*result.shape)
-    gradients = moreh.matmul_backward(grad, a, b, input_a_grad=ttnn.empty_like(a), input_b_grad=ttnn.empty_like(b))
+    gradients = moreh.matmul_backward(
+        grad, a, b, input_a_grad=ttnn.empty_like(a), input_b_grad=ttnn.empty_like(b), **PRECISE
+    )
     assert_close((result, gradients), both_ways(torch.matmul, grad, a, b))
 
 
 def test_matmul_transposes_and_linear_adds_its_bias(make):
     a, b, bias = make(5, 3), make(7, 5), make(1, 7)
-    assert_close(moreh.matmul(a, b, transpose_input=True, transpose_other=True), wide(a).T @ wide(b).T)
-    assert_close(moreh.linear(b, b, bias=bias), functional.linear(wide(b), wide(b), wide(bias)))
-
-
-def test_products_follow_the_math_fidelity(make):
-    one, fine = make.of([[1.0]]), make.of([[1 + 2**-7]])
-    coarse = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.LoFi)
-    assert moreh.matmul(one, fine).item() == 1 + 2**-7
-    assert moreh.matmul(one, fine, compute_kernel_config=coarse).item() == 1
+    assert_close(moreh.matmul(a, b, transpose_input=True, transpose_other=True, **PRECISE), wide(a).T @ wide(b).T)
+    assert_close(moreh.linear(b, b, bias=bias, **PRECISE), functional.linear(wide(b), wide(b), wide(bias)))
 
 
 def test_dot_and_its_gradients(make):
@@ -211,3 +207,9 @@ def test_fold_matches_pytorch(make):
     geometry = (7, 9), (2, 3), (2, 1), (1, 2), (2, 3)
     x = make(*functional.unfold(torch.zeros(2, 3, 7, 9), *geometry[1:]).shape, layout=ROWS)
     assert_close(moreh.fold(x, None, *geometry), functional.fold(wide(x), *geometry))
+
+
+@pytest.mark.parametrize("op", [ttnn.moreh_matmul, ttnn.moreh_linear, ttnn.moreh_bmm])
+def test_products_run_at_the_lowest_fidelity_unless_told(device, op):
+    a, b = (Maker(device).of(torch.eye(32)[None] * scale) for scale in (1, 1 + 2**-7))
+    assert [op(a, b, **each).to_numpy().max() for each in ({}, PRECISE)] == [1, 1 + 2**-7]

@@ -85,13 +85,13 @@ def test_a_typecast_in_a_chain_sets_the_dtype(t):
     assert (result.dtype, result.to_list()) == (ttnn.int32, [2, 9])
 
 
-@pytest.mark.parametrize("function", [np.add, np.subtract, np.multiply, np.divide])
+@pytest.mark.parametrize(("operator", "function"), list(enumerate([np.add, np.subtract, np.multiply, np.divide])))
 @pytest.mark.parametrize("width", [1, 64, 1 << 16])
-def test_the_arithmetic_loop_agrees_with_numpy(function, width):
+def test_the_arithmetic_loop_agrees_with_numpy(operator, function, width):
     b = np.random.default_rng(0).permutation(EVERY_BFLOAT16)[:width]
     a, out = EVERY_BFLOAT16.view(), np.empty_like(EVERY_BFLOAT16)
     a.flags.writeable = b.flags.writeable = False
-    tuned.elementwise.combine(tuned.elementwise.OPERATORS[function], a, b, out)
+    tuned.elementwise.combine(operator, a, b, out)
     np.testing.assert_array_equal(out, nearest(function(a.reshape(-1, width), b)).ravel())
 
 

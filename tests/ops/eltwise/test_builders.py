@@ -112,7 +112,7 @@ def test_an_output_tensor_is_filled_if_it_fits_and_refused_if_not(t, apply):
 @pytest.mark.parametrize(
     ("apply", "message"),
     [
-        (lambda x: ttnn.add(2.0, x), r"input_tensor_a must be ttnn\.Tensor"),
+        (lambda x: ttnn.ldexp(2.0, x), r"input_tensor_a must be ttnn\.Tensor"),
         (lambda x: ttnn.add(x, "2"), "must be a number, got str"),
         (lambda x: ttnn.add(x, x, dtype="float32"), "dtype must be"),
         (lambda x: ttnn.add(x, x, sub_core_grids=4), "sub_core_grids must be"),

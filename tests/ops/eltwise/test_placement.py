@@ -51,3 +51,19 @@ def test_what_only_the_card_refuses_is_computed_in_lenient_mode(t, apply, answer
 def test_a_padded_input_gives_a_result_with_no_trace_of_the_padding(t):
     x = t.of([1, 2, 4, 0.5, 2], dtype=ttnn.bfloat8_b)
     assert ttnn.reciprocal(x).to_list() == [1, 0.5, 0.25, 2, 0.5]
+
+
+@pytest.mark.parametrize("op", [ttnn.add, ttnn.maximum, ttnn.isclose])
+def test_a_result_follows_a_sharded_second_operand_only_out_of_dram(t, op):
+    shards = ttnn.create_sharded_memory_config([64, 32], ttnn.CoreGrid(y=1, x=2), ttnn.ShardStrategy.HEIGHT)
+    b = t(64, 32, memory_config=shards)
+    assert op(t(64, 32), b).memory_config() == shards
+    assert op(t(64, 32, memory_config=ttnn.L1_MEMORY_CONFIG), b).memory_config() == ttnn.L1_MEMORY_CONFIG
+
+
+def test_a_result_keeps_n_dimensional_shards(t):
+    cores = ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(0, 0), ttnn.CoreCoord(1, 0))])
+    shards = ttnn.MemoryConfig(ttnn.BufferType.L1, ttnn.NdShardSpec(ttnn.Shape([1, 32, 32]), cores))
+    x = t(3, 64, 64, memory_config=shards)
+    for result in (ttnn.exp(x), x + x, ttnn.typecast(x, ttnn.int32), ttnn.neg(t(3, 64, 64), memory_config=shards)):
+        assert result.memory_config() == x.memory_config()

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as shapes
 
+from opreg.errors import CardLimitWarning
 from opreg.testing import assert_close
 from tests.samples import Maker
 
@@ -62,6 +63,17 @@ def test_polygamma_agrees_with_pytorch(t, k):
         (lambda x: ttnn.multigammaln(abs(x) + 2), lambda x: torch.mvlgamma(x.abs() + 2, 4)),
         (lambda x: ttnn.polyval(x, [2, 0, 1]), lambda x: 2 * x * x + 1),
         (lambda x: ttnn.add(x, x, alpha=3), lambda x: 4 * x),
+        (lambda x: ttnn.gelu(x, variant=ttnn.GeluVariant.Tanh), lambda x: F.gelu(x, approximate="tanh")),
+        (lambda x: ttnn.softcap(x, 3), lambda x: 3 * (x / 3).tanh()),
+        (lambda x: ttnn.situ_glu(x, -x, 2, 3), lambda x: -6 * (x / 2).tanh() * x.sigmoid() * (x / 3).tanh()),
+        (lambda x: ttnn.clamped_silu_glu(x, -x, 2), lambda x: -F.silu(x.clamp(max=2)) * x.clamp(-2, 2)),
+        (
+            lambda x: ttnn.snake_beta(x.reshape(1, -1), x, abs(x) + 1)[0],
+            lambda x: x + (x * x).sin() ** 2 / (x.abs() + 1),
+        ),
+        (lambda x: ttnn.mac(x, value=2.0, input_tensor_c=x), lambda x: 3 * x),
+        (lambda x: ttnn.mac(x, x, value=2.0), lambda x: x * x + 2),
+        (lambda x: ttnn.experimental.where(x > 1, x, -x), lambda x: torch.where(x > 1, x, -x)),
         (lambda x: ttnn.rpow(x, 1.5), lambda x: 1.5**x),
         (lambda x: (3 - x) ** 3 + 2 / abs(x), lambda x: (3 - x) ** 3 + 2 / abs(x)),
         (lambda x: ttnn.lerp(x, -x, 0.25), lambda x: torch.lerp(x, -x, 0.25)),
@@ -98,10 +110,39 @@ def test_nextafter_takes_one_step_of_the_dtype(t, dtype):
     assert_close(ttnn.nextafter(a, b), torch.nextafter(a.to_torch(), b.to_torch()), rtol=0, atol=0)
 
 
-def test_a_scalar_is_compared_in_the_tensors_format(t):
-    assert ttnn.eq(t.of([0.1, 0.2]), 0.1).to_list() == [1, 0]
-    assert ttnn.gt(t.of([0.1, 0.2]), 0.1).to_list() == [0, 1]
+@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b])
+def test_a_scalar_is_cut_to_bfloat16_towards_zero(t, dtype):
+    one = t.of([1.0], dtype=dtype)
+    assert [ttnn.multiply(one, each, dtype=ttnn.float32).item() for each in (0.1, -0.1)] == [51 / 512, -51 / 512]
+    assert ttnn.gt(t.of([0.1, 0.09]), 0.1).to_list() == [1, 0]
+
+
+def test_a_scalar_keeps_its_bits_beside_float32_and_in_unary_ops(t):
     assert ttnn.eq(t.of([0.1, 0.2], dtype=ttnn.float32), 0.1).to_list() == [1, 0]
+    assert ttnn.maximum(t.of([0.0]), 0.1).item() == t.of([0.1]).item()
+
+
+def test_a_scalar_that_the_card_misreads_is_warned_of(t):
+    with pytest.warns(CardLimitWarning, match="not its nearest bfloat16"):
+        assert ttnn.eq(t.of([0.1]), 0.1).to_list() == [0]
+    with pytest.warns(CardLimitWarning, match="cuts it to 2"):
+        assert ttnn.multiply(t.of([3], dtype=ttnn.int32), 2.5).to_list() == [6]
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 1)], ids=["in one pass", "broadcast"])
+def test_bfloat16_has_the_cards_special_values(t, shape):
+    zeros, others = t.of(np.zeros((3, 3))), t.of(np.reshape([-INF, NAN, 0], shape))
+    assert ttnn.multiply(zeros, others).to_list() == [[0, 0, 0]] * 3
+    assert ttnn.divide(zeros, others).to_list()[2][2] == INF
+    assert ttnn.where(t.of([1, 0]), NAN, 2.0).to_list() == [INF, 2]
+
+
+def test_a_number_may_come_first_in_arithmetic(t):
+    x, relu = t.of([-2.0, 4.0]), [ttnn.UnaryOpType.RELU]
+    results = [op(8, x).to_list() for op in (ttnn.add, ttnn.subtract, ttnn.multiply, ttnn.divide)]
+    assert results == [[6, 12], [10, 4], [-16, 32], [-4, 2]]
+    assert ttnn.subtract(8, x, input_tensor_b_activations=relu).to_list() == [8, 4]
+    assert ttnn.div(7, t.of([2], dtype=ttnn.int32)).to_list() == [3.5]
 
 
 def test_scalars_that_python_calls_equal_are_told_apart(t):
@@ -158,6 +199,7 @@ def test_integer_division_is_exact(t):
 def test_shifts_differ_in_what_they_do_with_the_sign(t):
     x = t.of([-8, 8], dtype=ttnn.int32)
     assert ttnn.bitwise_right_shift(x, 1).to_list() == [-4, 4]
+    assert ttnn.bitwise_right_shift(x, t.of([1, 2], dtype=ttnn.uint32)).to_list() == [-4, 2]
     assert ttnn.logical_right_shift(x, 1).to_list() == [2**31 - 4, 4]
     assert ttnn.bitwise_left_shift(x, 28).to_list() == [-(2**31), -(2**31)]
 
@@ -169,10 +211,14 @@ def test_where_keeps_wide_integers_beside_a_float_predicate(t):
     ]
 
 
-def test_typecast_truncates_and_saturates_floats_and_wraps_integers(t):
+def test_typecast_converts_to_each_integer_type_as_the_card_does(t):
     x = t.of([-1.9, 2.9, 1e10, -INF, NAN], dtype=ttnn.float32)
-    assert ttnn.typecast(x, ttnn.int32).to_list() == [-1, 2, 2**31 - 1, -(2**31), 0]
-    assert ttnn.typecast(x, ttnn.float32, ttnn.uint16).to_list() == [0, 2, 65535, 0, 0]
+    assert ttnn.typecast(x, ttnn.int32).to_list() == [-1, 2, *[-(2**31)] * 3]
+    assert ttnn.typecast(x, ttnn.uint32).to_list() == [0, 2, 2**32 - 1, 0, 2**32 - 1]
+    assert ttnn.typecast(t.of([-1.5, 300.0]), ttnn.uint8).to_list() == [255, 44]
+    assert ttnn.typecast(t.of([-1, 70000], dtype=ttnn.int32), ttnn.uint16).to_list() == [0, 65535]
+    assert ttnn.add(t.of([-3.0, 1.75]), 1.0, dtype=ttnn.uint16).to_list() == [0, 3]
+    assert ttnn.typecast(x, ttnn.float32, ttnn.uint16).to_list() == [0, 3, 65535, 0, 65535]
     assert ttnn.typecast(t.of([-1, 2**24 + 1], dtype=ttnn.int32), dtype=ttnn.uint32).to_list() == [2**32 - 1, 2**24 + 1]
     assert ttnn.typecast(t.of([1 + 2**-8, 1 + 3 * 2**-8], dtype=ttnn.float32), ttnn.bfloat16).to_list() == [
         1,
@@ -216,3 +262,5 @@ def test_quantize_rounds_to_even_and_dequantize_undoes_it(t):
     assert q.to_list() == [1, 3, 5]
     assert ttnn.dequantize(q, 0.5, 3).to_list() == [-1, 0, 1]
     assert ttnn.requantize(q, 0.5, 3, 0.25, 0).to_list() == [-4, 0, 4]
+    shared = t.of([0.25], dtype=ttnn.float32), t.of([0], dtype=ttnn.int32)
+    assert ttnn.requantize(q, t.of([0.5] * 3), t.of([3] * 3, dtype=ttnn.int32), *shared, axis=0).to_list() == [-4, 0, 4]

@@ -27,8 +27,15 @@ from opreg.tensor import Array, DataType, MemoryConfig, Tensor, TensorSpec
 Specs = list[TensorSpec | None]
 
 
-def _multiplier(config: DeviceComputeKernelConfig | None, left: Tensor, right: Tensor) -> Callable[..., Array]:
-    return card_arithmetic(config, left.dtype, right.dtype, MathFidelity.HiFi4).multiply
+def _multiplier(
+    config: DeviceComputeKernelConfig | None, left: Tensor, right: Tensor, fidelity: MathFidelity
+) -> Callable[..., Array]:
+    return card_arithmetic(config, left.dtype, right.dtype, fidelity).multiply
+
+
+def _default_fidelity(is_dot: bool) -> MathFidelity:
+    """The card has a kernel of its own for a dot product."""
+    return MathFidelity.HiFi4 if is_dot else MathFidelity.LoFi
 
 
 def _matrix(values: Array, transposed: bool = False) -> Array:
@@ -73,7 +80,8 @@ def _product(
             raise OpError(f"bias must be one element or a row of {shape[-1]}, got shape {list(bias.shape)}")
         if len(bias.shape) != 2:
             card_limit(f"bias has shape {list(bias.shape)}; the card takes rank 2")
-    spec, multiply = result_spec("output", output, a.spec, memory_config, shape), _multiplier(config, a, b)
+    spec = result_spec("output", output, a.spec, memory_config, shape)
+    multiply = _multiplier(config, a, b, _default_fidelity(_is_dot(a.spec.dims, b.spec.dims)))
 
     def kernel(left: Array, right: Array, *offset: Array) -> Array:
         result = multiply(_matrix(left, transposes[0]), _matrix(right, transposes[1]))
@@ -140,7 +148,7 @@ def moreh_dot(
     check_operands({"input_tensor_a": a, "input_tensor_b": b}, compute_kernel_config, NARROW_FLOATS)
     _check_dot(a, b)
     spec = result_spec("output", output, a.spec.replace(dtype=dtype), memory_config, (1,) * len(a.shape))
-    multiply = _multiplier(compute_kernel_config, a, b)
+    multiply = _multiplier(compute_kernel_config, a, b, MathFidelity.HiFi4)
     return launch_op(lambda x, y: multiply(x.ravel(), y.ravel()).reshape(spec.dims), [a, b], spec, out=output)
 
 
@@ -170,7 +178,9 @@ def launch_gradients(
 ) -> list[Tensor | None]:  # fmt: skip
     """The gradients of `a @ b`, or of `a @ b.T`, and that of a bias if there is a third spec."""
     shape = _product_shape(a.spec.dims, b.spec.dims, False, transposed)
-    by_b, by_a = _multiplier(config, grad, b), _multiplier(config, *((grad, a) if transposed else (a, grad)))
+    fidelity = MathFidelity.HiFi4 if transposed else MathFidelity.LoFi  # the defaults of linear and dot, and of matmul
+    by_b = _multiplier(config, grad, b, fidelity)
+    by_a = _multiplier(config, *((grad, a) if transposed else (a, grad)), fidelity)
 
     def kernel(g: Array, left: Array, right: Array) -> list[Array | None]:
         g, rows = g.reshape(shape), _matrix(left)

@@ -1,0 +1,131 @@
+"""Activations in which one operand, or one half of an operand, gates the other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.device import SubDeviceId
+from opreg.errors import OpError
+from opreg.launch import launch_op
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import references as ref
+from opreg.ops.eltwise.activations import GeluVariant, is_tanh, nonzero, number
+from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.eltwise.references import exact
+from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, MemoryConfig, Tensor
+
+
+class Gated(Protocol):
+    def __call__(self, input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor: ...
+
+
+def _gate_halves(gate: f.Formula, tensor: Tensor, dim: int, memory_config: MemoryConfig | None) -> Tensor:
+    source, activation = tensor.spec, Activation.of(gate)
+    shape, axis = list(source.dims), checks.axis(dim, len(source.dims))
+    if shape[axis] % 2:
+        raise OpError(f"dimension {dim} of {shape} must have an even size, to be split in two")
+    if len(shape) != 4 or source.padded_shape[axis] % (2 * TILE_SIZE):
+        card_limit(f"the input has shape {shape}; the card takes rank 4, and splits it into whole tiles")
+    shape[axis] //= 2
+
+    def kernel(x: Array) -> Any:
+        values, gates = np.split(x, 2, axis)
+        return values * activation(gates, source.dtype)
+
+    return launch_op(kernel, [tensor], checks.output_spec(source, memory_config, shape=shape))
+
+
+def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:
+    half = x.shape[dim] // 2
+    return x.take(range(half), dim) * gate(x.take(range(half, 2 * half), dim))
+
+
+def _gated(name: str, gate: f.Formula, reference: Callable[[Array], Any]) -> Gated:
+    def body(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
+        return _gate_halves(gate, input_tensor, dim, memory_config)
+
+    body.__doc__ = f"The first half of the input along `dim`, times {gate.__name__} of the second half."
+    return register_operation(name, golden=lambda x, dim: _halves_golden(reference, x, dim), pure=True)(body)
+
+
+glu = _gated("ttnn.glu", f.sigmoid, ref.sigmoid)
+reglu = _gated("ttnn.reglu", f.relu, lambda x: x * (x > 0))
+swiglu = _gated("ttnn.swiglu", f.silu, lambda x: x * ref.sigmoid(x))
+
+
+@register_operation(
+    "ttnn.geglu", golden=lambda x, dim, variant: _halves_golden(lambda y: ref.gelu(y, variant), x, dim), pure=True
+)
+def geglu(
+    input_tensor: Tensor,
+    dim: int = -1,
+    *,
+    memory_config: MemoryConfig | None = None,
+    variant: GeluVariant = GeluVariant.Accurate,
+) -> Tensor:
+    """The first half of the input along `dim`, times gelu of the second half."""
+    return _gate_halves(f.gelu_tanh if is_tanh(variant) else f.gelu, input_tensor, dim, memory_config)
+
+
+def _check_cores(sub_core_grids: CoreRangeSet | None, sub_device_id: SubDeviceId | None) -> None:
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    checks.hint("sub_device_id", sub_device_id, SubDeviceId)
+    if sub_core_grids is not None and sub_device_id is not None:
+        raise OpError("sub_core_grids and sub_device_id both name the cores; give at most one")
+
+
+def _situ_golden(gate: Array, up: Array, beta1: float, beta2: float) -> Any:
+    return beta1 * beta2 * np.tanh(exact(gate) / beta1) * np.tanh(exact(up) / beta2) * ref.sigmoid(gate)
+
+
+@eltwise("ttnn.situ_glu", dtypes=FLOATS, golden=_situ_golden)
+def situ_glu(
+    op: Eltwise,
+    gate: Tensor,
+    up: Tensor,
+    beta1: float,
+    beta2: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    sub_device_id: SubDeviceId | None = None,
+) -> Tensor:
+    """`softcap(gate, beta1) * sigmoid(gate) * softcap(up, beta2)`. The last two keywords are speed hints."""
+    _check_cores(sub_core_grids, sub_device_id)
+    beta1, beta2 = nonzero(beta1, "beta1"), nonzero(beta2, "beta2")
+    operands = tensors(gate, up)
+    return op.launch(lambda a, b: f.softcap(a, beta1) * f.sigmoid(a) * f.softcap(b, beta2), operands, memory_config)
+
+
+def _clamped_golden(gate: Array, up: Array, limit: float) -> Any:
+    capped = exact(gate).clip(None, limit)
+    return capped * ref.sigmoid(capped) * up.clip(-limit, limit)
+
+
+@eltwise("ttnn.clamped_silu_glu", dtypes=FLOATS, golden=_clamped_golden)
+def clamped_silu_glu(
+    op: Eltwise,
+    gate: Tensor,
+    up: Tensor,
+    limit: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    sub_device_id: SubDeviceId | None = None,
+) -> Tensor:
+    """`silu(min(gate, limit)) * clamp(up, -limit, limit)`. The last two keywords are speed hints."""
+    _check_cores(sub_core_grids, sub_device_id)
+    if not (bound := number(limit, "limit")) > 0:
+        raise OpError(f"limit is {bound}, and must be positive")
+
+    def formula(a: Array, b: Array) -> Any:
+        return f.silu(np.asarray(np.minimum(a, bound))) * f.clamp(b, -bound, bound)
+
+    return op.launch(formula, tensors(gate, up), memory_config)
