@@ -63,8 +63,8 @@ EXPERIMENTAL = {
         lambda t: call(t(1, 2, 5, 64), t(1, 1, 32, 64), t(1, 1, 32, 64), check_atol=1e-3),
         lambda t: call(
             t(1, 2, 3, 64, **shards("HEIGHT", (32, 64))),
-            t(1, 2, 1, 64),
-            t(1, 2, 1, 64),
+            t(1, 2, 1, 64, **shards("HEIGHT", (32, 64))),
+            t(1, 2, 1, 64, **shards("HEIGHT", (32, 64))),
             is_decode_mode=True,
             check_atol=1e-3,
         ),

@@ -1,19 +1,33 @@
-"""Writing keys and values into a cache of [users, heads, tokens, head size]. Only the part written is touched."""
+"""Caches of keys or values, [users, heads, tokens, head size]. A write touches only its own part."""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from typing import Any
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Patch
 from opreg.errors import OpError
-from opreg.launch import launch_op
+from opreg.launch import device_of, launch_op
 from opreg.ops import checks
-from opreg.ops.attention.heads import require_rank
+from opreg.ops.attention.heads import lengthened
+from opreg.ops.attention.rules import require_rank, warning_rule
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, Layout, Tensor, TensorSpec, round_up
+from opreg.ops.reduction.generic import MATH_FLOATS
+from opreg.ops.sharding import num_cores_to_corerangeset
+from opreg.tensor import (
+    L1_HEIGHT_SHARDED_MEMORY_CONFIG,
+    L1_MEMORY_CONFIG,
+    Array,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
 from opreg.tensor.shape import TILE_SIZE
 
 
@@ -21,12 +35,27 @@ def check_cache(cache: TensorSpec, new: TensorSpec, *axes: str) -> None:
     """What every write asks of a cache, and of an input whose dimensions are `axes`."""
     require_rank("the cache", cache, "users or blocks", "heads", "tokens", "head size")
     require_rank("the input", new, *axes)
-    heads = new.dims[axes.index("heads")]
-    is_padded = axes[2] == "heads" and heads > cache.dims[1]  # heads that are rows come padded to a tile
-    if new.dims[3] != cache.dims[3] or (heads != cache.dims[1] and not is_padded):
-        raise OpError(f"the input has {heads} heads of {new.dims[3]}, and the cache {cache.dims[1]} of {cache.dims[3]}")
     checks.require_layout("the cache", cache, Layout.TILE)
+
+
+def _check_heads(cache: TensorSpec, new: TensorSpec, rows: str) -> None:
+    check_cache(cache, new, "1", "heads", rows, "head size")
+    if new.dims[1::2] != cache.dims[1::2]:
+        raise OpError(
+            f"the input has {new.dims[1]} heads of {new.dims[3]}, and the cache {cache.dims[1]} of {cache.dims[3]}"
+        )
     checks.require_layout("the input", new, Layout.TILE)
+
+
+@warning_rule
+def _check_write(cache: TensorSpec, new: TensorSpec) -> Iterator[str]:
+    for name, spec in ("the cache", cache), ("the input", new):
+        if spec.dtype not in MATH_FLOATS:
+            yield f"{name} has dtype {spec.dtype.label}; the card takes bfloat16, float32, bfloat8_b"
+    if cache.memory_config.is_sharded() and not cache.memory_config.created_with_nd_shard_spec:
+        yield f"the cache is {cache.memory_config.memory_layout.name}; the card takes it interleaved or N-d sharded"
+    if new.memory_config.memory_layout is TensorMemoryLayout.WIDTH_SHARDED:
+        yield "the input is WIDTH_SHARDED; the card takes shards that are as wide as a head"
 
 
 def index_below(name: str, index: int, limit: int, what: str) -> int:
@@ -38,12 +67,15 @@ def index_below(name: str, index: int, limit: int, what: str) -> int:
 
 @cached_rule
 def _check_fill(cache: TensorSpec, new: TensorSpec) -> None:
-    check_cache(cache, new, "1", "heads", "tokens", "head size")
+    _check_heads(cache, new, "tokens")
     checks.require_dtype("beside this cache, the input", new, [cache.dtype])
 
 
 def _fill(cache: Tensor, new: Tensor, user: int, start: int = 0) -> Tensor:
     _check_fill(cache.spec, new.spec)
+    _check_write(cache.spec, new.spec)
+    if start % TILE_SIZE:
+        card_warning(f"update_idx is {start}; the card takes a multiple of {TILE_SIZE}")
     (users, _, length, _), stop = cache.spec.dims, start + new.spec.dims[2]
     if not 0 <= start <= stop <= cache.padded_shape[2]:
         raise OpError(f"the input fills tokens {start} to {stop}, and the cache has {length}")
@@ -63,14 +95,14 @@ def fill_cache(cache_tensor: Tensor, input_tensor: Tensor, batch_idx: int, *, up
 
 
 @register_operation("ttnn.kv_cache.fill_cache_for_user_", golden=_fill_golden)
-def fill_cache_for_user_(cache: Tensor, input: Tensor, batch_index: int) -> Tensor:
-    """Write [1, heads, tokens, head size] at the start of the cache of user `batch_index`."""
-    return _fill(cache, input, batch_index)
+def fill_cache_for_user_(cache: Tensor, input: Tensor, batch_index: int, *, update_idx: int = 0) -> Tensor:
+    """`ttnn.fill_cache`, with other names for its arguments."""
+    return _fill(cache, input, batch_index, update_idx)
 
 
 @cached_rule
 def _users_updated(cache: TensorSpec, new: TensorSpec, offset: int) -> int:
-    check_cache(cache, new, "1", "heads", "users", "head size")
+    _check_heads(cache, new, "users")
     users = cache.dims[0]
     if not 0 <= offset < new.dims[2] or users > new.padded_shape[2]:
         raise OpError(f"the input has {new.dims[2]} users, and the cache needs {users} from batch_offset {offset} on")
@@ -82,6 +114,7 @@ def _users_updated(cache: TensorSpec, new: TensorSpec, offset: int) -> int:
 def _update(cache: Tensor, new: Tensor, token: int, offset: int, compute_kernel_config: object) -> Tensor:
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     users = _users_updated(cache.spec, new.spec, offset)
+    _check_write(cache.spec, new.spec)
     index = slice(users), slice(None), index_below("the update index", token, cache.spec.dims[2], "tokens")
 
     def kernel(values: Array) -> Patch:
@@ -142,3 +175,41 @@ def zero_cache_range(cache: Tensor, start_token: int, end_token: int) -> Tensor:
         )
     index = slice(None), slice(None), slice(start_token - start_token % TILE_SIZE, round_up(end_token, TILE_SIZE))
     return launch_op(lambda: Patch(index, 0), [], cache.spec, out=cache)
+
+
+@register_operation(
+    "ttnn.experimental.nlp_kv_cache_load_slice",
+    golden=lambda input_tensor, seq_len_start, seq_len_end: lengthened(input_tensor).take(
+        range(seq_len_start, seq_len_end), 2
+    ),
+    pure=True,
+)
+def nlp_kv_cache_load_slice(
+    input_tensor: Tensor,
+    *,
+    seq_len_start: int,
+    seq_len_end: int,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """A run of a cache's tokens, in L1 with each head of each user on its own core. `memory_config` is a speed hint."""
+    grid, cache = device_of([input_tensor]).chip.grid, input_tensor.spec
+    require_rank("input_tensor", cache, "users", "heads", "tokens", "head size")
+    checks.require_layout("input_tensor", cache, Layout.TILE)
+    users, heads, length, size = cache.dims
+    if not cache.volume:
+        raise OpError(f"input_tensor must not be empty, got shape {list(cache.dims)}")
+    if not 0 <= seq_len_start < seq_len_end <= round_up(length, TILE_SIZE):
+        raise OpError(f"tokens {seq_len_start} to {seq_len_end} are not a run of the cache's {length}")
+    if seq_len_start % TILE_SIZE or seq_len_end % TILE_SIZE:
+        card_limit(f"the tokens are {seq_len_start} to {seq_len_end}; the card takes multiples of {TILE_SIZE}")
+    spec = cache.replace(shape=(users, heads, seq_len_end - seq_len_start, size), memory_config=L1_MEMORY_CONFIG)
+    config = L1_HEIGHT_SHARDED_MEMORY_CONFIG
+    shards = checks.even_shards(spec, config.memory_layout, num_cores_to_corerangeset(users * heads, grid, True))
+    return launch_op(
+        lambda values: lengthened(values[:, :, seq_len_start:seq_len_end], spec.dims[2]).copy(),
+        [input_tensor],
+        spec.replace(memory_config=config.with_shard_spec(shards)),
+        out=output_tensor,
+        rounded=True,
+    )

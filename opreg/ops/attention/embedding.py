@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
+from opreg.launch import launch_op, view
 from opreg.ops import checks
-from opreg.tensor import Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.attention.rules import warning_rule
+from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
 
 
 class EmbeddingsType(Enum):
@@ -42,9 +44,9 @@ def _plan(
 ) -> tuple[Kernel, TensorSpec, bool]:
     checks.hint("padding_idx", padding_idx, int)
     checks.hint("embeddings_type", kind, EmbeddingsType)
-    if len(table.dims) < 2 or math.prod(table.dims[:-2]) != 1:
+    if not table.dims or math.prod(table.dims[:-2]) != 1:
         raise OpError(f"weight has shape {list(table.dims)}, and must be [rows, width], with any leading ones")
-    count, width = table.dims[-2:]
+    count, width = (1, *table.dims)[-2:]
     if kind is EmbeddingsType.PADDED and padding_idx is None:
         raise OpError("embeddings_type is PADDED, which needs a padding_idx")
     if kind is EmbeddingsType.BINARY and padding_idx is None and count != 2:
@@ -55,9 +57,13 @@ def _plan(
     checks.require_dtype("weight", table, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     checks.require_interleaved("input_tensor", indices)
     checks.require_interleaved("weight", table)
-    layout, stored = layout or table.layout, DataType.BFLOAT16 if table.dtype.is_block_float else table.dtype
-    if dtype not in (None, stored) and layout is not Layout.TILE:
-        card_limit(f"dtype is {dtype} with a ROW_MAJOR output; the card converts only an output in TILE layout")
+    stored = DataType.BFLOAT16 if table.dtype.is_block_float else table.dtype
+    if dtype not in (None, stored) and (layout or table.layout) is not Layout.TILE:
+        if layout is None and not (indices.padded_shape[-1] % TILE_SIZE or width % TILE_SIZE):
+            card_limit(f"dtype is {dtype} with a ROW_MAJOR output; the card converts only an output in TILE layout")
+        else:
+            dtype = stored
+    layout = layout or table.layout
     shape = _looked_up_shape(indices.dims, width)
 
     def kernel(ids: Array, weight: Array) -> Array:
@@ -72,8 +78,20 @@ def _plan(
     return kernel, output, output.dtype is stored
 
 
+@warning_rule
+def _check_output(output: TensorSpec, dtype: DataType | None) -> Iterator[str]:
+    if dtype not in (None, output.dtype):
+        yield f"dtype is {dtype} with a ROW_MAJOR output, which the card leaves as {output.dtype.label}"
+    kind = output.memory_config.memory_layout
+    if output.layout is Layout.ROW_MAJOR and kind not in (
+        TensorMemoryLayout.INTERLEAVED,
+        TensorMemoryLayout.HEIGHT_SHARDED,
+    ):
+        yield f"memory_config is {kind.name}; the card shards a ROW_MAJOR output only by height"
+
+
 def _golden(input_tensor: Array, weight: Array) -> Any:
-    rows = weight.reshape(weight.shape[-2:])[input_tensor.astype(int)]
+    rows = weight.reshape(-1, weight.shape[-1])[input_tensor.astype(int)]
     return rows.reshape(_looked_up_shape(input_tensor.shape, weight.shape[-1]))
 
 
@@ -91,9 +109,12 @@ def embedding(
 ) -> Tensor:
     """The row of `weight` for each index, in the layout of `weight` unless told. An index out of range is an error.
 
-    `padding_idx` and `embeddings_type` are speed hints.
+    `dtype` converts only an output in tiles. `padding_idx` and `embeddings_type` are speed hints.
     """
     kernel, spec, rounded = _plan(
         input_tensor.spec, weight.spec, padding_idx, embeddings_type, layout, dtype, memory_config
     )
+    _check_output(spec, dtype)
+    if output_tensor is not None and len(output_tensor.shape) == 4 and output_tensor.spec.volume == spec.volume:
+        output_tensor = view(output_tensor, output_tensor.spec.replace(shape=spec.dims))  # TT-NN's own form has rank 4
     return launch_op(kernel, [input_tensor, weight], spec, out=output_tensor, rounded=rounded)

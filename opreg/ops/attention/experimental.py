@@ -1,20 +1,22 @@
 """What this package adds to `ttnn.experimental`."""
 
+from opreg.ops.attention.caches import nlp_kv_cache_load_slice
 from opreg.ops.attention.fused_heads import (
-    concatenate_heads,
     nlp_concat_heads,
     nlp_concat_heads_decode,
     nlp_create_qkv_heads,
     nlp_create_qkv_heads_decode,
-    nlp_create_qkv_heads_falcon7b,
-    split_query_key_value_and_split_heads,
 )
 from opreg.ops.attention.model_heads import (
+    concatenate_heads,
     create_qkv_heads,
     create_qkv_heads_from_separate_tensors,
+    nlp_concat_heads_boltz,
+    nlp_create_qkv_heads_boltz,
+    nlp_create_qkv_heads_falcon7b,
     nlp_create_qkv_heads_segformer,
     nlp_create_qkv_heads_vit,
-    nlp_kv_cache_load_slice,
+    split_query_key_value_and_split_heads,
 )
 from opreg.ops.attention.paged_caches import paged_fill_cache, paged_fused_update_cache, paged_update_cache
 from opreg.ops.attention.rotary import (
@@ -30,8 +32,10 @@ __all__ = [
     "create_qkv_heads",
     "create_qkv_heads_from_separate_tensors",
     "nlp_concat_heads",
+    "nlp_concat_heads_boltz",
     "nlp_concat_heads_decode",
     "nlp_create_qkv_heads",
+    "nlp_create_qkv_heads_boltz",
     "nlp_create_qkv_heads_decode",
     "nlp_create_qkv_heads_falcon7b",
     "nlp_create_qkv_heads_segformer",

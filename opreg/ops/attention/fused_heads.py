@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,24 +15,23 @@ from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.attention.heads import (
     Specs,
-    check_tiles,
     head_size_of,
     is_sharded,
+    join,
     join_golden,
-    plan_join,
+    lengthened,
     plan_split,
-    require_rank,
-    require_whole_tiles,
     split_golden,
 )
+from opreg.ops.attention.rules import check_tiles, require_rank, require_whole_tiles, warning_rule
 from opreg.ops.checks import present
 from opreg.ops.normalization.operands import spec_of
+from opreg.ops.sharding import num_cores_to_corerangeset_in_subcoregrids
 from opreg.ops.sharding.configs import as_core_set
 from opreg.tensor import (
     Array,
     BufferType,
     CoreCoord,
-    CoreRange,
     CoreRangeSet,
     DataType,
     MemoryConfig,
@@ -43,7 +42,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.tensor.cores import as_core
 from opreg.tensor.shape import TILE_SIZE
 
 _BY_HEIGHT, _BY_WIDTH = TensorMemoryLayout.HEIGHT_SHARDED, TensorMemoryLayout.WIDTH_SHARDED
@@ -59,10 +57,10 @@ def _one_to_a_core(
     kind: TensorMemoryLayout, grid: CoreRangeSet, count: int, height: int, width: int, skipped: int = 0
 ) -> MemoryConfig:
     """`count` shards on the cores of `grid` that follow the first `skipped`, row by row."""
-    cores = grid.cores()[skipped : skipped + count]
-    if len(cores) < count:
-        raise OpError(f"the output needs {skipped + count} cores, and its grid has {grid.num_cores()}")
-    chosen = CoreRangeSet([CoreRange(core, core) for core in cores]).merge(CoreRangeSet([]))
+    cores = grid.cores(True)
+    if len(cores) < skipped + max(count, 1):
+        raise OpError(f"the output needs {skipped + count} cores, and its grid has {len(cores)}")
+    chosen = num_cores_to_corerangeset_in_subcoregrids(cores[skipped], count, grid, True)
     shape = round_up(height, TILE_SIZE), round_up(width, TILE_SIZE)
     return MemoryConfig(kind, BufferType.L1, ShardSpec(chosen, shape, ShardOrientation.ROW_MAJOR))
 
@@ -113,79 +111,10 @@ def nlp_create_qkv_heads(
     return launch_op(kernel, present(input, input_kv), specs, out=output_tensors or None, rounded=True)
 
 
-@register_operation(
-    "ttnn.experimental.nlp_create_qkv_heads_falcon7b",
-    golden=lambda x: split_golden(x, None, 71, 1, False, False),
-    pure=True,
-)
-def nlp_create_qkv_heads_falcon7b(
-    input: Tensor, *, memory_config: MemoryConfig | None = None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Split [batch, 1, sequence, 4672] into 71 query heads, a key head and a value head."""
-    kernel, specs = _plan_prefill(input.spec, None, 71, 1, False, memory_config, None)
-    return launch_op(kernel, [input], specs, rounded=True)
-
-
-def _check_bert_large(spec: TensorSpec, *dims: int) -> None:
-    if not 7 <= spec.dims[0] <= 9 or spec.dims[1:] != dims:
-        card_limit(f"input_tensor has shape {list(spec.dims)}; the card takes a batch of 7 to 9, each of {list(dims)}")
-
-
-@register_operation(
-    "ttnn.experimental.split_query_key_value_and_split_heads",
-    golden=lambda input_tensor, compute_with_storage_grid_size, num_heads, memory_config: split_golden(
-        input_tensor,
-        None,
-        num_heads,
-        None,
-        True,
-        is_sharded(memory_config) and as_core(compute_with_storage_grid_size).x,
-    ),
-    pure=True,
-)
-def split_query_key_value_and_split_heads(
-    input_tensor: Tensor,
-    compute_with_storage_grid_size: CoreCoord,
-    *,
-    memory_config: MemoryConfig | None = None,
-    num_heads: int = 16,
-    output_tensors: Sequence[Tensor | None] | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Split BERT-large's [batch, 1, sequence, 3 × width] into a query, a transposed key and a value.
-
-    Each shard of a sharded input holds its own query, key and value heads in turn. The grid size is a speed hint.
-    """
-    as_core(compute_with_storage_grid_size)
-    spec, shard = input_tensor.spec, input_tensor.memory_config().shard_spec
-    require_rank("input_tensor", spec, "batch", "1", "sequence", "width")
-    if shard is None:
-        _check_bert_large(spec, 1, 384, 3072)
-    kernel, specs = plan_split(
-        spec, None, num_heads, num_heads, True, memory_config, spec.dims[3] // shard.width if shard else 1
-    )
-    return launch_op(kernel, [input_tensor], specs, out=output_tensors or None, rounded=True)
-
-
-@register_operation("ttnn.experimental.concatenate_heads", golden=lambda x: join_golden(x)[:, None], pure=True)
-def concatenate_heads(
-    input_tensor: Tensor,
-    compute_with_storage_grid_size: CoreCoord,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-) -> Tensor:
-    """Join BERT-large's [batch, 16, 384, 64] into [batch, 1, 384, 1024]. The grid size is a speed hint."""
-    as_core(compute_with_storage_grid_size)
-    kernel, spec = plan_join(input_tensor.spec, 4, memory_config)
-    _check_bert_large(input_tensor.spec, 16, 384, 64)
-    return launch_op(kernel, [input_tensor], spec, out=output_tensor, rounded=True)
-
-
 @register_operation("ttnn.experimental.nlp_concat_heads", golden=lambda x: join_golden(x)[:, None], pure=True)
 def nlp_concat_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """Join [batch, heads, sequence, head size] into [batch, 1, sequence, heads × head size]."""
-    kernel, spec = plan_join(input_tensor.spec, 4, memory_config)
-    return launch_op(kernel, [input_tensor], spec, rounded=True)
+    return join(input_tensor, 4, memory_config)
 
 
 @cached_rule
@@ -223,6 +152,15 @@ def _plan_decode(
     return kernel, (query, key, value)
 
 
+@warning_rule
+def _check_decode(fused: TensorSpec, size: int, overlap: bool) -> Iterator[str]:
+    config = fused.memory_config
+    if config.is_sharded() and config.memory_layout is not _BY_WIDTH:
+        yield f"input_tensor is {config.memory_layout.name}; the card takes it interleaved or WIDTH_SHARDED"
+    elif config.shard_spec and not overlap and size % config.shard_spec.width:
+        yield f"a shard is {config.shard_spec.width} wide; without overlap_qk_coregrid that must divide {size}"
+
+
 def _decode_golden(
     input_tensor: Array, *, num_heads: int, num_kv_heads: int | None, batch_offset: Array | None, slice_size: int | None
 ) -> Any:
@@ -237,7 +175,7 @@ def nlp_create_qkv_heads_decode(
     num_heads: int,
     num_kv_heads: int | None = None,
     output_tensors: Sequence[Tensor] | None = None,
-    overlap_qk_coregrid: bool = True,
+    overlap_qk_coregrid: bool | None = True,
     batch_offset: Tensor | None = None,
     slice_size: int | None = None,
     memory_config: MemoryConfig | None = None,
@@ -248,20 +186,22 @@ def nlp_create_qkv_heads_decode(
     the cores after the queries'. `batch_offset` and `slice_size` together select some of the users.
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
-    if (batch_offset is None) != (slice_size is None):
+    if (batch_offset is None) != (slice_size is None) and (slice_size is None or input_tensor.is_sharded()):
         raise OpError("batch_offset and slice_size go together, and only one is given")
     shard = None if memory_config is None else memory_config.shard_spec
     heads = num_heads, num_heads if num_kv_heads is None else num_kv_heads
     grid = shard.grid if shard else _all_cores(input_tensor)
-    kernel, specs = _plan_decode(input_tensor.spec, *heads, slice_size, overlap_qk_coregrid, grid)
+    overlap = overlap_qk_coregrid is None or overlap_qk_coregrid
+    kernel, specs = _plan_decode(input_tensor.spec, *heads, slice_size, overlap, grid)
+    _check_decode(input_tensor.spec, specs[0].dims[3], overlap)
     return launch_op(kernel, present(input_tensor, batch_offset), specs, out=output_tensors or None, rounded=True)
 
 
 @cached_rule
-def _plan_join_decode(spec: TensorSpec, heads: int, grid: CoreRangeSet) -> tuple[Kernel, TensorSpec]:
+def _plan_join_decode(spec: TensorSpec, heads: int, grid: CoreRangeSet, chosen: bool) -> tuple[Kernel, TensorSpec]:
     require_rank("input_tensor", spec, "1", "users", "heads", "head size")
     _, users, rows, size = spec.dims
-    if not 0 < heads <= rows:
+    if not 0 < heads <= round_up(rows, TILE_SIZE):
         raise OpError(f"num_heads is {heads}, and input_tensor has {rows}")
     check_tiles("input_tensor", spec)
     require_whole_tiles(size)
@@ -271,15 +211,29 @@ def _plan_join_decode(spec: TensorSpec, heads: int, grid: CoreRangeSet) -> tuple
 
     def kernel(values: Array) -> Array:
         joined = np.zeros(shape, values.dtype)
-        joined[0, 0, :users] = values[0, :, :heads].reshape(users, heads * size)
+        joined[0, 0, :users, : rows * size] = values[0, :, :heads].reshape(users, min(heads, rows) * size)
         return joined
 
-    return kernel, spec.replace(shape=shape, memory_config=_one_to_a_core(_BY_WIDTH, grid, heads, shape[2], size))
+    shard, cores = spec.memory_config.shard_spec, grid.cores(True)
+    first = shard.grid.cores(True)[0] if shard and chosen else cores[0]
+    config = _one_to_a_core(_BY_WIDTH, grid, heads, shape[2], size, cores.index(first) if first in cores else 0)
+    return kernel, spec.replace(shape=shape, memory_config=config)
+
+
+@warning_rule
+def _check_join_decode(spec: TensorSpec, chosen: bool) -> Iterator[str]:
+    if spec.dtype.is_block_float:
+        yield f"input_tensor has dtype {spec.dtype.label}; the card takes bfloat16, float32"
+    if shard := spec.memory_config.shard_spec:
+        if (cores := shard.grid.num_cores()) != spec.dims[1]:
+            yield f"input_tensor is on {cores} cores; the card takes one for each of {spec.dims[1]} users"
+        if not chosen and (len(shard.grid.ranges()) > 1 or shard.grid.cores()[0] != CoreCoord(0, 0)):
+            yield f"input_tensor is on {shard.grid}; the card needs sub_core_grids unless that is one range from (0, 0)"
 
 
 def _join_decode_golden(input_tensor: Array, num_heads: int) -> Any:
-    joined = join_golden(input_tensor.swapaxes(1, 2)[:, :num_heads])[None]
-    return np.pad(joined, [(0, 0), (0, 0), (0, max(TILE_SIZE - joined.shape[2], 0)), (0, 0)])
+    joined = join_golden(lengthened(input_tensor).swapaxes(1, 2)[:, :num_heads])[None]
+    return lengthened(joined, max(TILE_SIZE, joined.shape[2]))
 
 
 @register_operation("ttnn.experimental.nlp_concat_heads_decode", golden=_join_decode_golden, pure=True)
@@ -293,10 +247,12 @@ def nlp_concat_heads_decode(
 ) -> Tensor:
     """Join the first `num_heads` of [1, users, heads, head size] into [1, 1, 32, width], a head to a core.
 
-    Rows past the last user are zero. `sub_core_grids` gives the cores to choose from. As in TT-NN, `memory_config` has
-    no effect.
+    Rows past the last user are zero. `sub_core_grids` gives the cores to choose from, from the input's first on. As in
+    TT-NN, `memory_config` has no effect.
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    kernel, spec = _plan_join_decode(input_tensor.spec, num_heads, sub_core_grids or _all_cores(input_tensor))
+    chosen = sub_core_grids is not None
+    kernel, spec = _plan_join_decode(input_tensor.spec, num_heads, sub_core_grids or _all_cores(input_tensor), chosen)
+    _check_join_decode(input_tensor.spec, chosen)
     return launch_op(kernel, [input_tensor], spec, out=output_tensor, rounded=True)

@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
+from opreg.ops.attention.rules import check_tiles, require_rank, require_whole_tiles, warning_rule
 from opreg.ops.checks import present
 from opreg.ops.normalization.operands import spec_of
-from opreg.ops.reduction.generic import MATH_FLOATS
-from opreg.tensor import Array, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, MemoryConfig, ShardSpec, Tensor, TensorMemoryLayout, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
 
 Specs: TypeAlias = tuple[TensorSpec, TensorSpec, TensorSpec]
-
-
-def require_rank(name: str, spec: TensorSpec, *axes: str) -> None:
-    """`axes` names each dimension, or is "1" for one that must have that size."""
-    if len(spec.dims) != len(axes) or any(
-        axis == "1" and size != 1 for axis, size in zip(axes, spec.dims, strict=True)
-    ):
-        raise OpError(f"{name} has shape {list(spec.dims)}, and must be [{', '.join(axes)}]")
-
-
-def require_whole_tiles(head_size: int) -> None:
-    if head_size % TILE_SIZE:
-        card_limit(f"the head size is {head_size}; the card takes a multiple of {TILE_SIZE}")
-
-
-def check_tiles(name: str, spec: TensorSpec) -> None:
-    checks.require_layout(name, spec, Layout.TILE)
-    checks.require_dtype(name, spec, MATH_FLOATS)
 
 
 def head_size_of(fused: TensorSpec, kv: TensorSpec | None, heads: int, kv_heads: int) -> int:
@@ -53,6 +36,20 @@ def head_size_of(fused: TensorSpec, kv: TensorSpec | None, heads: int, kv_heads:
     return size
 
 
+def lengthened(values: Array, rows: int | None = None) -> Array:
+    """`values` with zeros below them, up to `rows` or else to whole tiles."""
+    more = -values.shape[-2] % TILE_SIZE if rows is None else rows - values.shape[-2]
+    return np.pad(values, [(0, 0)] * (values.ndim - 2) + [(0, more), (0, 0)]) if more else values
+
+
+def heads_spec(fused: TensorSpec, memory_config: MemoryConfig | None, shape: tuple[int, ...]) -> TensorSpec:
+    """The spec of some of the heads in `fused`. If both are sharded they stay on its cores, whatever the shard spec."""
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    if memory_config is not None and memory_config.is_sharded() and fused.memory_config.shard_spec:
+        memory_config = MemoryConfig(memory_config.memory_layout, memory_config.buffer_type)
+    return checks.output_spec(fused, memory_config, shape=shape)
+
+
 def plan_split(
     fused: TensorSpec,
     kv: TensorSpec | None,
@@ -61,16 +58,19 @@ def plan_split(
     transpose_key: bool,
     memory_config: MemoryConfig | None,
     groups: int,
+    whole_tiles: bool = False,
 ) -> tuple[Kernel, Specs]:
     """The kernel and specs that split [batch, ..., sequence, width].
 
     The width is `groups` equal runs, each with its share of the query heads, then of the key's, then of the value's.
+    With `whole_tiles`, the sequence is lengthened with zeros to its padded size.
     """
     check_tiles("the input", fused)
     if kv:
         check_tiles("the key and value input", kv)
         checks.require_dtype("beside this input, the key and value input", kv, [fused.dtype])
-    batch, length, size = fused.dims[0], fused.dims[-2], head_size_of(fused, kv, heads, kv_heads)
+    batch, size = fused.dims[0], head_size_of(fused, kv, heads, kv_heads)
+    length = fused.padded_shape[-2] if whole_tiles else fused.dims[-2]
     if not groups or heads % groups or kv_heads % groups:
         raise OpError(f"the input is sharded in {groups} groups, which must divide {heads} and {kv_heads} heads")
     queries, keys = heads // groups, kv_heads // groups
@@ -79,7 +79,7 @@ def plan_split(
     shapes = (batch, heads, length, size), key_shape, value_shape
 
     def by_head(values: Array, count: int) -> Array:
-        return values.reshape(batch, length, groups, count, size).transpose(0, 2, 3, 1, 4)
+        return lengthened(values, length).reshape(batch, length, groups, count, size).transpose(0, 2, 3, 1, 4)
 
     def kernel(first: Array, second: Array | None = None) -> tuple[Array, ...]:
         whole = by_head(first, queries + 2 * keys * (second is None))
@@ -88,7 +88,7 @@ def plan_split(
         parts = whole[:, :, :queries], key, rest[:, :, keys:]
         return tuple(part.copy().reshape(shape) for part, shape in zip(parts, shapes, strict=True))
 
-    query, key, value = (checks.output_spec(fused, memory_config, shape=shape) for shape in shapes)
+    query, key, value = (heads_spec(fused, memory_config, shape) for shape in shapes)
     return kernel, (query, key, value)
 
 
@@ -111,6 +111,22 @@ def split_golden(fused: Array, kv: Array | None, heads: int, kv_heads: int | Non
 
 def is_sharded(config: MemoryConfig | None) -> bool:
     return config is not None and config.is_sharded()
+
+
+@warning_rule
+def check_placement(fused: TensorSpec, output: TensorSpec) -> Iterator[str]:
+    """A sharded split works where the values lie: a batch to each line of cores, and some heads to each core."""
+    given, wanted = fused.memory_config, output.memory_config.memory_layout
+    if not given.is_sharded():
+        if wanted is not TensorMemoryLayout.INTERLEAVED:
+            yield f"memory_config is {wanted.name}; for an interleaved input the card takes an interleaved one"
+    elif (given.memory_layout, wanted) != (TensorMemoryLayout.BLOCK_SHARDED, TensorMemoryLayout.HEIGHT_SHARDED):
+        yield (
+            f"the input is {given.memory_layout.name} and the output {wanted.name}; "
+            "the card splits a BLOCK_SHARDED input into HEIGHT_SHARDED heads"
+        )
+    elif given.shard_spec and given.shard_spec.height != fused.padded_shape[-2]:
+        yield f"a shard has {given.shard_spec.height} rows; the card takes one sequence, of {fused.padded_shape[-2]}"
 
 
 @cached_rule
@@ -149,19 +165,20 @@ def split_query_key_value_and_split_heads(
     """Split [batch, sequence, width] into a query, key and value of [batch, heads, sequence, head size].
 
     The width holds all query heads, then the key's, then the value's; `kv_input_tensor` may hold the last two. A
-    sharded input alternates instead: each key and value head follows its own query heads. `use_falcon7b_backend` is a
-    speed hint.
+    sharded input alternates instead: each key and value head follows its own query heads, and the results stay on
+    its cores. `use_falcon7b_backend` is a speed hint.
     """
     checks.hint("use_falcon7b_backend", use_falcon7b_backend, bool)
     kv_heads = num_heads if num_kv_heads is None else num_kv_heads
     kernel, specs = _plan_split(
         input_tensor.spec, spec_of(kv_input_tensor), num_heads, kv_heads, transpose_key, memory_config
     )
+    check_placement(input_tensor.spec, specs[0])
     return launch_op(kernel, present(input_tensor, kv_input_tensor), specs, rounded=True)
 
 
 @cached_rule
-def plan_join(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -> tuple[Kernel, TensorSpec]:
+def _plan_join(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -> tuple[Kernel, TensorSpec]:
     """The kernel and spec that join heads into [batch, sequence, width], or [batch, 1, sequence, width] for rank 4."""
     require_rank("input_tensor", spec, "batch", "heads", "sequence", "head size")
     check_tiles("input_tensor", spec)
@@ -169,7 +186,34 @@ def plan_join(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -
     if rank == 3:
         require_whole_tiles(size)
     shape = (batch, *(1,) * (rank - 3), length, heads * size)
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    config, shard = memory_config or spec.memory_config, spec.memory_config.shard_spec
+    if shard and config.memory_layout in (TensorMemoryLayout.WIDTH_SHARDED, TensorMemoryLayout.BLOCK_SHARDED):
+        rows = spec.padded_shape[2]
+        if shard.height % rows == 0 and shard.width == size:  # each core sets its own heads side by side
+            beside = ShardSpec(shard.grid, (rows, shard.height // rows * size), shard.orientation)
+            memory_config = MemoryConfig(config.memory_layout, config.buffer_type, beside)
     return lambda values: values.swapaxes(1, 2).reshape(shape), checks.output_spec(spec, memory_config, shape=shape)
+
+
+@warning_rule
+def _check_join(heads: TensorSpec, output: TensorSpec) -> Iterator[str]:
+    given, wanted = heads.memory_config, output.memory_config.memory_layout
+    if not given.is_sharded():
+        if wanted is not TensorMemoryLayout.INTERLEAVED:
+            yield f"memory_config is {wanted.name}; for an interleaved input the card takes an interleaved one"
+        return
+    shard, (rows, size) = given.shard_spec, tuple(heads.padded_shape)[2:]
+    if shard is None or shard.width != size or shard.height % rows:
+        yield f"input_tensor is {heads}; the card takes shards of whole heads, each [{rows}, {size}]"
+    if wanted is TensorMemoryLayout.HEIGHT_SHARDED:
+        yield "the output is HEIGHT_SHARDED; the card takes a memory_config that is interleaved or sharded another way"
+
+
+def join(heads: Tensor, rank: int, memory_config: MemoryConfig | None, out: Tensor | None = None) -> Tensor:
+    kernel, spec = _plan_join(heads.spec, rank, memory_config)
+    _check_join(heads.spec, spec)
+    return launch_op(kernel, [heads], spec, out=out, rounded=True)
 
 
 def join_golden(input_tensor: Array) -> Any:
@@ -179,5 +223,4 @@ def join_golden(input_tensor: Array) -> Any:
 @register_operation("ttnn.transformer.concatenate_heads", golden=join_golden, pure=True)
 def concatenate_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """Join [batch, heads, sequence, head size] into [batch, sequence, heads × head size]."""
-    kernel, spec = plan_join(input_tensor.spec, 3, memory_config)
-    return launch_op(kernel, [input_tensor], spec, rounded=True)
+    return join(input_tensor, 3, memory_config)

@@ -7,8 +7,8 @@ from typing import Any
 
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError
-from opreg.ops.attention.decode import decode, decode_golden
-from opreg.ops.attention.prefill import prefill, prefill_golden
+from opreg.ops.attention import decode, prefill
+from opreg.ops.attention.decode import decode_golden
 from opreg.ops.attention.scores import SDPAProgramConfig, arithmetic_of
 from opreg.ops.attention.variants import attend_to_chunk, chunk_golden
 from opreg.ops.compute_config import DeviceComputeKernelConfig
@@ -26,7 +26,8 @@ def _prefill_golden(
 ) -> Any:
     given = input_tensor_v if head_dim_v is None else head_dim_v
     v = k[..., :given] if isinstance(given, int) else given
-    return prefill_golden(q, k, v, attn_mask=attn_mask, is_causal=is_causal, scale=scale)
+    mask = None if attn_mask is None else attn_mask * (q.shape[3] ** -0.5 if scale is None else scale)
+    return prefill.prefill_golden(q, k, v, attn_mask=mask, is_causal=is_causal, scale=scale)
 
 
 @register_operation("ttnn.transformer.flash_mla_prefill", golden=_prefill_golden, pure=True)
@@ -45,16 +46,15 @@ def flash_mla_prefill(
 ) -> Tensor:
     """`scaled_dot_product_attention` with narrower values: the third argument is their head size, or the values.
 
-    `program_config` is a speed hint.
+    Here `attn_mask` is scaled with the scores. `program_config` is a speed hint.
     """
     given = input_tensor_v if head_dim_v is None else head_dim_v
     if given is None or (head_dim_v is not None and input_tensor_v is not None):
         raise ArgumentTypeError("exactly one of head_dim_v and input_tensor_v must be given")
     v, size = (given, given.shape[-1]) if isinstance(given, Tensor) else (input_tensor_k, given)
-    arithmetic = arithmetic_of(program_config, compute_kernel_config)
-    return prefill(
-        (input_tensor_q, input_tensor_k, v, attn_mask, None), is_causal, scale, None, size, arithmetic, memory_config
-    )
+    options = prefill.Options(is_causal, scale, memory_config, value_size=size)
+    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
+    return prefill.prefill(input_tensor_q, input_tensor_k, v, options, arithmetic, attn_mask)
 
 
 @register_operation("ttnn.transformer.chunked_flash_mla_prefill", golden=chunk_golden, pure=True)
@@ -71,10 +71,9 @@ def chunked_flash_mla_prefill(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """`chunked_scaled_dot_product_attention` with values read from the keys. `program_config` is a speed hint."""
-    operands = input_tensor_q, input_tensor_k, input_tensor_k, page_table_tensor, chunk_start_idx, None
-    return attend_to_chunk(
-        *operands, scale, head_dim_v, arithmetic_of(program_config, compute_kernel_config), memory_config
-    )
+    operands = input_tensor_q, input_tensor_k, input_tensor_k, page_table_tensor, chunk_start_idx
+    options = prefill.Options(True, scale, memory_config, value_size=head_dim_v)
+    return attend_to_chunk(*operands, options, program_config, compute_kernel_config)
 
 
 @register_operation("ttnn.transformer.flash_multi_latent_attention_decode", golden=decode_golden, pure=True)
@@ -96,17 +95,10 @@ def flash_multi_latent_attention_decode(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """`scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
-    operands = (
-        input_tensor_q,
-        input_tensor_k,
-        input_tensor_v or input_tensor_k,
-        None,
-        cur_pos_tensor,
-        attn_mask,
-        attention_sink,
-    )
-    arithmetic = arithmetic_of(program_config, compute_kernel_config, input_tensor_k)
-    return decode(operands, cur_pos, is_causal, scale, sliding_window_size, None, head_dim_v, arithmetic, memory_config)
+    values = input_tensor_v or input_tensor_k
+    operands = input_tensor_q, input_tensor_k, values, None, cur_pos_tensor, attn_mask, attention_sink
+    options = decode.Options(is_causal, scale, sliding_window_size, memory_config, value_size=head_dim_v)
+    return decode.decode(operands, cur_pos, options, program_config, compute_kernel_config)
 
 
 @register_operation("ttnn.transformer.paged_flash_multi_latent_attention_decode", golden=decode_golden, pure=True)
@@ -132,5 +124,5 @@ def paged_flash_multi_latent_attention_decode(
         raise ArgumentTypeError("page_table_tensor is missing")
     values = input_tensor_v or input_tensor_k
     operands = input_tensor_q, input_tensor_k, values, page_table_tensor, cur_pos_tensor, attn_mask, attention_sink
-    arithmetic = arithmetic_of(program_config, compute_kernel_config, input_tensor_k)
-    return decode(operands, (), is_causal, scale, sliding_window_size, None, head_dim_v, arithmetic, memory_config)
+    options = decode.Options(is_causal, scale, sliding_window_size, memory_config, value_size=head_dim_v)
+    return decode.decode(operands, (), options, program_config, compute_kernel_config)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
+from opreg.config import cached_rule
 from opreg.errors import OpError
 from opreg.ops import checks
-from opreg.tensor import Array, DataType, Layout, TensorSpec
+from opreg.ops.attention.rules import require_rank
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, TensorSpec
 
 
 def check_indices(name: str, spec: TensorSpec) -> None:
@@ -23,9 +27,70 @@ def check_page_table(name: str, table: TensorSpec, users: int) -> None:
     checks.require_dtype(name, table, [DataType.UINT16 if table.memory_config.is_sharded() else DataType.INT32])
 
 
-def check_block_size(block_size: int | None, cache: TensorSpec) -> None:
-    if block_size is not None and block_size != cache.dims[2]:
-        raise OpError(f"block_size is {block_size}; opreg takes only the cache's own, {cache.dims[2]}")
+@attrs.define(kw_only=True)
+class PagedCacheGeometryOverride:
+    """The shape in which a call reads the blocks of a cache that was made for another layer. 0 is the cache's own."""
+
+    block_size: int = 0
+    num_kv_heads: int = 0
+
+    def active(self) -> bool:
+        return bool(self.block_size or self.num_kv_heads)
+
+
+class Geometry(NamedTuple):
+    """The heads and block size that a call sees in a cache. `None` is the cache's own."""
+
+    heads: int | None = None
+    block_size: int | None = None
+
+    @staticmethod
+    def of(override: PagedCacheGeometryOverride | None, block_size: int | None = None) -> Geometry | None:
+        checks.hint("paged_cache_geometry", override, PagedCacheGeometryOverride)
+        if override is not None and override.active():
+            return Geometry(override.num_kv_heads or None, override.block_size or block_size)
+        return None if block_size is None else Geometry(None, block_size)
+
+    def seen(self, cache: TensorSpec, size: int) -> TensorSpec:
+        """The spec of the cache as this geometry has it, with heads of `size`."""
+        require_rank("the cache", cache, "users or blocks", "heads", "tokens", "head size")
+        block = self.heads or cache.dims[1], cache.dims[2] if self.block_size is None else self.block_size, size
+        if block == cache.dims[1:]:
+            return cache
+        has_part_tiles = any(each % TILE_SIZE for each in (*block[1:], *cache.dims[2:]))
+        if has_part_tiles or math.prod(block) != math.prod(cache.dims[1:]):
+            raise OpError(
+                f"the call has {block[0]} heads of {size} and a block_size of {block[1]}, and the cache has blocks of "
+                f"{list(cache.dims[1:])}; they must hold as many whole tiles"
+            )
+        return cache.replace(shape=(cache.dims[0], *block), memory_config=MemoryConfig())
+
+
+def regrouped(cache: Array, block: tuple[int, ...]) -> Array:
+    """The tiles of each block, in their order, as a block of another shape."""
+    if cache.shape[1:] == block:
+        return cache
+    tiles = cache.reshape(-1, TILE_SIZE, cache.shape[3] // TILE_SIZE, TILE_SIZE).swapaxes(1, 2)
+    return tiles.reshape(-1, block[2] // TILE_SIZE, TILE_SIZE, TILE_SIZE).swapaxes(1, 2).reshape(len(cache), *block)
+
+
+def tokens_at(blocks: Any, rows: Any, cache: TensorSpec, seen: TensorSpec) -> tuple[Any, ...]:
+    """The index into a cache of the [..., heads, head size] at `rows` of `blocks`, when it is `seen` in some shape."""
+    if seen is cache:
+        return blocks, slice(None), rows
+    return np.asarray(blocks)[..., None, None], *(axis[rows] for axis in _homes(cache.dims[1:], seen.dims[1:]))
+
+
+@cached_rule
+def _homes(block: tuple[int, ...], seen: tuple[int, ...]) -> tuple[Array, ...]:
+    places = regrouped(np.arange(math.prod(block)).reshape(1, *block), seen)[0]
+    return np.unravel_index(places.swapaxes(0, 1), block)
+
+
+def check_modulo(modulo: int | None, table: TensorSpec | None, block: int) -> None:
+    """A circular cache holds position `p` at `p % cache_position_modulo`."""
+    if modulo is not None and not (table and 0 < modulo <= table.dims[1] * block and modulo % block == 0):
+        raise OpError(f"cache_position_modulo is {modulo}, and must be whole blocks of {block} in a user's page table")
 
 
 def blocks_of(pages: Array, places: Array, shape: tuple[int, ...]) -> Array:
@@ -48,6 +113,8 @@ def checked_pages(table: Array, spans: Array, shape: tuple[int, ...]) -> Array:
     return table.astype(np.intp)
 
 
-def unpaged_golden(cache: Array, table: Array) -> Any:
+def unpaged_golden(cache: Array, table: Array, geometry: Geometry | None = None, size: int = 0) -> Any:
     """The cache as [users, heads, tokens, head size]. Entries that are never read may hold anything."""
+    if geometry:
+        cache = regrouped(cache, (geometry.heads or cache.shape[1], geometry.block_size or cache.shape[2], size))
     return np.stack([np.concatenate(list(cache.take(pages, 0, mode="clip")), 1) for pages in table.astype(int)])

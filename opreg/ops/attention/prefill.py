@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from opreg.device import Kernel
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
-from opreg.ops.attention.heads import require_rank, require_whole_tiles
+from opreg.ops.attention.heads import join_golden
+from opreg.ops.attention.rules import INDICES, require_dram, require_one_index, require_rank, require_whole_tiles
 from opreg.ops.attention.scores import (
     Attention,
     SDPAProgramConfig,
@@ -20,8 +22,8 @@ from opreg.ops.attention.scores import (
     attention_golden,
     check_keys,
     check_operand,
+    check_sink,
     check_window,
-    require_dram,
     spans_of,
     value_size_of,
 )
@@ -29,7 +31,19 @@ from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.products.arithmetic import Arithmetic
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, Layout, MemoryConfig, Tensor, TensorSpec
+
+
+class Options(NamedTuple):
+    """A prefill's arguments that are neither tensors nor configs."""
+
+    is_causal: bool
+    scale: float | None
+    memory_config: MemoryConfig | None
+    window: int | None = None
+    value_size: int | None = None  # given in latent attention
+    offset: int = 0  # the first query's place among the keys
+    joins_heads: bool = False
 
 
 def check_prefill(
@@ -44,7 +58,7 @@ def check_prefill(
     require_rank("input_tensor_q", q, "batch", "heads", "sequence", "head size")
     check_operand("input_tensor_q", q)
     batch, heads, _, size = q.dims
-    check_keys(k, v, heads, size)
+    check_keys(k, v, heads, size, latent=value_size is not None)
     if not paged and k.dims[0] != batch:
         raise OpError(f"input_tensor_k has a batch of {k.dims[0]}, and input_tensor_q of {batch}")
     for name, spec in zip("qkv", (q, k, v), strict=True):
@@ -68,59 +82,93 @@ def _check_mask(mask: TensorSpec, scores: tuple[int, ...], is_causal: bool) -> N
     require_dram("attn_mask", mask)
 
 
+def _within_bounds(spans: Array, positions: Array, given: Array, keys: int) -> Array:
+    """Narrow each query's span to the window that it is in. A query in none sees nothing."""
+    bounds = given.ravel().astype(np.intp)
+    if (np.diff([0, *bounds, keys]) < 0).any():
+        raise OpError(f"cu_window_seqlens is {bounds.tolist()}, and must rise within the {keys} tokens")
+    windows = np.array([(0, 0), *itertools.pairwise(bounds), (0, 0)], np.intp)[bounds.searchsorted(positions, "right")]
+    return np.asarray(spans.clip(windows[..., :1], windows[..., 1:]))
+
+
 @cached_rule
 def _plan(
-    q: TensorSpec,
-    k: TensorSpec,
-    v: TensorSpec,
-    mask: TensorSpec | None,
-    sink: TensorSpec | None,
-    is_causal: bool,
-    scale: float | None,
-    window: int | None,
-    value_size: int | None,
-    arithmetic: Arithmetic,
-    memory_config: MemoryConfig | None,
-) -> tuple[Kernel, TensorSpec]:
-    output = check_prefill(q, k, v, memory_config, value_size)
-    (_, heads, queries, _), keys = q.dims, k.dims[2]
-    if is_causal and queries != keys:
-        card_limit(f"there are {queries} queries and {keys} keys; with is_causal the card takes as many of each")
+    q: TensorSpec, k: TensorSpec, v: TensorSpec, mask: TensorSpec | None, sink: TensorSpec | None,
+    bounds: TensorSpec | None, start: TensorSpec | None, options: Options, arithmetic: Arithmetic,
+) -> tuple[Kernel, TensorSpec]:  # fmt: skip
+    is_causal, scale, memory_config, window, value_size, offset, joins_heads = options
+    output = check_prefill(q, k, v, None if joins_heads else memory_config, value_size)
+    (batch, heads, queries, size), keys = q.dims, k.dims[2]
     check_window(window)
+    check_sink(sink, heads)
     if mask:
-        _check_mask(mask, (*q.dims[:3], keys), is_causal)
-    if sink:
-        if sink.dims != (1, heads, 1, 1):
-            raise OpError(f"attention_sink has shape {list(sink.dims)}, and must be [1, {heads}, 1, 1]")
-        check_operand("attention_sink", sink)
-        require_dram("attention_sink", sink)
-    attention = Attention.of(output, heads, q.dims[3], arithmetic, scale)
+        _check_mask(mask, (batch, heads, queries, keys), is_causal)
+    if bounds:
+        checks.require_layout("cu_window_seqlens", bounds, Layout.ROW_MAJOR)
+        checks.require_dtype("cu_window_seqlens", bounds, INDICES)
+        require_one_index("windowed_q_token_offset_tensor", start)
+        if mask or window:
+            card_limit("cu_window_seqlens is given; the card then takes no attn_mask or sliding_window_size")
+        if offset % TILE_SIZE:
+            card_limit(f"windowed_q_token_offset is {offset}; the card takes a multiple of {TILE_SIZE}")
+    elif offset or start:
+        raise OpError("windowed_q_token_offset needs cu_window_seqlens")
+    elif is_causal and queries != keys:
+        card_limit(f"there are {queries} queries and {keys} keys; with is_causal the card takes as many of each")
+    attention = Attention.of(output, heads, size, arithmetic, scale)
+    if joins_heads:
+        output = checks.output_spec(output, memory_config, shape=(batch, 1, queries, heads * output.dims[3]))
+
+    def positions_from(first: int) -> Array:
+        if bounds and not 0 <= first <= keys - queries:
+            raise OpError(f"the queries are {queries} tokens from {first} on, and there are {keys} keys")
+        return first + np.arange(queries)[None]
+
+    positions_from(offset)
 
     def kernel(query: Array, key: Array, value: Array, *others: Array) -> Array:
-        added, sinks = spread_out(others, mask, sink)
+        added, sinks, edges, held = spread_out(others, mask, sink, bounds, start)
         if added is not None and (added.ndim < 4 or added.shape[3] != keys):
-            added = np.array(np.broadcast_to(added, (*q.dims[:3], keys)))
-        return attention(query, key, value, spans_of(np.arange(queries)[None], keys, is_causal, window), added, sinks)
+            added = np.array(np.broadcast_to(added, (batch, heads, queries, keys)))
+        if added is not None and value_size is not None:  # in latent attention, TT-NN adds it before it scales
+            added = added * np.float32(attention.scale)
+        positions = positions_from(offset if held is None else int(held.item()))
+        spans = spans_of(positions, keys, is_causal, window)
+        if edges is not None:
+            spans = _within_bounds(spans, positions, edges, keys)
+        result = attention(query, key, value, spans, added, sinks)
+        return result.swapaxes(1, 2).reshape(output.dims) if joins_heads else result
 
     return kernel, output
 
 
-def prefill(operands: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None], *settings: Any) -> Tensor:
-    """Launch a prefill. `operands` and `settings` are the arguments of `_plan`, in order."""
-    q, k, v, mask, sink = operands
-    kernel, spec = _plan(q.spec, k.spec, v.spec, spec_of(mask), spec_of(sink), *settings)
-    return launch_op(kernel, present(*operands), spec, rounded=True)
+def prefill(
+    q: Tensor, k: Tensor, v: Tensor, options: Options, arithmetic: Arithmetic,
+    mask: Tensor | None = None, sink: Tensor | None = None, bounds: Tensor | None = None, start: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    specs = q.spec, k.spec, v.spec, spec_of(mask), spec_of(sink), spec_of(bounds), spec_of(start)
+    kernel, spec = _plan(*specs, options, arithmetic)
+    return launch_op(kernel, present(q, k, v, mask, sink, bounds, start), spec, rounded=True)
 
 
 def prefill_golden(
-    q: Array, k: Array, v: Array, *, attn_mask: Array | None, is_causal: bool, scale: float | None,
-    sliding_window_size: int | None = None, attention_sink: Array | None = None,
+    q: Array, k: Array, v: Array, *, scale: float | None, attn_mask: Array | None = None, is_causal: bool = False,
+    sliding_window_size: int | None = None, attention_sink: Array | None = None, cu_window_seqlens: Array | None = None,
+    windowed_q_token_offset: int = 0, windowed_q_token_offset_tensor: Array | None = None,
+    output_concat_heads: bool = False,
 ) -> Any:  # fmt: skip
-    behind = np.subtract.outer(np.arange(q.shape[2]), np.arange(k.shape[2]))
+    first = windowed_q_token_offset if windowed_q_token_offset_tensor is None else windowed_q_token_offset_tensor.item()
+    behind = np.subtract.outer(first + np.arange(q.shape[2]), np.arange(k.shape[2]))
     hidden = (behind < 0) & is_causal
     if sliding_window_size:
         hidden |= behind >= sliding_window_size if is_causal else abs(behind) > sliding_window_size // 2
-    return attention_golden(q, k, v, scale, hidden, attn_mask, attention_sink)
+    if cu_window_seqlens is not None:
+        apart = np.ones((k.shape[2], k.shape[2]), bool)
+        for start, stop in itertools.pairwise(cu_window_seqlens.ravel()):
+            apart[start:stop, start:stop] = False
+        hidden |= apart[first : first + q.shape[2]]
+    result = attention_golden(q, k, v, scale, hidden, attn_mask, attention_sink)
+    return join_golden(result)[:, None] if output_concat_heads else result
 
 
 @register_operation("ttnn.transformer.scaled_dot_product_attention", golden=prefill_golden, pure=True)
@@ -137,13 +185,55 @@ def scaled_dot_product_attention(
     program_config: SDPAProgramConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     attention_sink: Tensor | None = None,
+    cu_window_seqlens: Tensor | None = None,
+    windowed_q_token_offset: int = 0,
+    windowed_q_token_offset_tensor: Tensor | None = None,
+    output_concat_heads: bool = False,
+    attn_mask_block_map: Tensor | None = None,
 ) -> Tensor:
     """`softmax(q @ kᵀ * scale + attn_mask) @ v` on [batch, heads, sequence, head size]. It is causal unless told.
 
-    Neighbouring query heads may share a key and value head. A sliding window ends at the query if causal, and is
-    centred on it if not. `attention_sink`, of [1, heads, 1, 1], is one more score for each head, scaled like the rest,
-    that has no value. The products run at HiFi2 unless told. `program_config` is a speed hint.
+    Neighbouring query heads may share a key and value head. A sliding window ends at the query if causal, and if not it
+    reaches half its size to each side. `attention_sink`, of [1, heads, 1, 1], is one more score for each head, scaled
+    like the rest, that has no value. `cu_window_seqlens` keeps each query between two neighbouring bounds; the queries
+    may then be those from `windowed_q_token_offset` on. `output_concat_heads` gives [batch, 1, sequence, width].
+
+    The products run at HiFi2 unless told. `program_config` is a speed hint, and so is `attn_mask_block_map`, which
+    names the chunks that `attn_mask` does not wholly hide.
     """
-    operands = input_tensor_q, input_tensor_k, input_tensor_v, attn_mask, attention_sink
-    arithmetic = arithmetic_of(program_config, compute_kernel_config)
-    return prefill(operands, is_causal, scale, sliding_window_size, None, arithmetic, memory_config)
+    if attn_mask_block_map is not None:
+        checks.hint("attn_mask_block_map", attn_mask_block_map, Tensor)
+        checks.require_dtype("attn_mask_block_map", attn_mask_block_map.spec, INDICES)
+        if attn_mask is None:
+            raise OpError("attn_mask_block_map needs an attn_mask")
+    options = Options(
+        is_causal, scale, memory_config, sliding_window_size, None, windowed_q_token_offset, output_concat_heads
+    )
+    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
+    others = attn_mask, attention_sink, cu_window_seqlens, windowed_q_token_offset_tensor
+    return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, arithmetic, *others)
+
+
+@register_operation("ttnn.transformer.windowed_scaled_dot_product_attention", golden=prefill_golden, pure=True)
+def windowed_scaled_dot_product_attention(
+    input_tensor_q: Tensor,
+    input_tensor_k: Tensor,
+    input_tensor_v: Tensor,
+    cu_window_seqlens: Tensor,
+    *,
+    scale: float | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: SDPAProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:
+    """Attention within each window between neighbouring bounds of `cu_window_seqlens`. A token in none gives zeros.
+
+    `program_config` is a speed hint.
+    """
+    if (queries := input_tensor_q.spec.dims[2:3]) != (keys := input_tensor_k.spec.dims[2:3]):
+        raise OpError(f"the queries have length {list(queries)} and the keys {list(keys)}; windows need them alike")
+    options, arithmetic = (
+        Options(False, scale, memory_config),
+        arithmetic_of(input_tensor_q, program_config, compute_kernel_config),
+    )
+    return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, arithmetic, bounds=cu_window_seqlens)

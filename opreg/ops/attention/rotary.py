@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
+from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
+from opreg.launch import device_of, launch_op
 from opreg.ops import checks
-from opreg.ops.attention.heads import require_rank
+from opreg.ops.attention.rules import require_rank, warning_rule
 from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec, round_up
+from opreg.ops.sharding import num_cores_to_corerangeset
+from opreg.tensor import (
+    Array,
+    CoreCoord,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
 from opreg.tensor.shape import TILE_SIZE
 
 
@@ -48,12 +60,28 @@ def _half_golden(input: Array) -> Any:
 def rotate_half(input: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The second half of each row negated, and then the first half."""
     _check_halves(input.spec)
+    if input.is_sharded():
+        card_warning(f"input is {input.memory_config().memory_layout.name}; the card takes it interleaved")
     return launch_op(_halves_turned, [input], checks.output_spec(input.spec, memory_config, layout=Layout.TILE))
+
+
+def _turned_spec(x: TensorSpec, shape: tuple[int, ...], config: MemoryConfig | None, grid: CoreCoord) -> TensorSpec:
+    """A sharded result has the input's shards, or else as many equal ones as there can be, whatever the shard spec."""
+    checks.hint("memory_config", config, MemoryConfig)
+    if config is not None and config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED and x.volume:
+        shard = x.memory_config.shard_spec
+        if shard is None or x.memory_config.memory_layout is not config.memory_layout or x.layout is not Layout.TILE:
+            tiled = x.replace(shape=shape, layout=Layout.TILE, memory_config=MemoryConfig())
+            rows = tiled.volume // shape[-1] // TILE_SIZE
+            count = max(each for each in range(1, grid.x * grid.y + 1) if rows % each == 0)
+            shard = checks.even_shards(tiled, config.memory_layout, num_cores_to_corerangeset(count, grid, True))
+        config = MemoryConfig(config.memory_layout, config.buffer_type, shard)
+    return checks.output_spec(x, config, shape=shape, layout=Layout.TILE)
 
 
 @cached_rule
 def _plan(
-    x: TensorSpec, cos: TensorSpec, sin: TensorSpec, decoding: bool, memory_config: MemoryConfig | None
+    x: TensorSpec, cos: TensorSpec, sin: TensorSpec, decoding: bool, memory_config: MemoryConfig | None, grid: CoreCoord
 ) -> tuple[Kernel, TensorSpec]:
     """The kernel, which takes the rows of the tables first, and the output's spec."""
     _check_halves(x, TILE_SIZE)
@@ -77,7 +105,7 @@ def _plan(
         np.add(values * cosines, _halves_turned(values) * sines, out=result[..., :rows, :])
         return result
 
-    return kernel, checks.output_spec(x, memory_config, shape=shape, layout=Layout.TILE)
+    return kernel, _turned_spec(x, shape, memory_config, grid)
 
 
 def _golden(x: Array, cos: Array, sin: Array, token_index: int | None) -> Any:
@@ -102,7 +130,12 @@ def rotary_embedding(
     a speed hint.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    kernel, spec = _plan(input_tensor.spec, cos_cache.spec, sin_cache.spec, token_index is not None, memory_config)
+    specs, grid = (input_tensor.spec, cos_cache.spec, sin_cache.spec), device_of([input_tensor]).chip.grid
+    kernel, spec = _plan(*specs, token_index is not None, memory_config, grid)
+    if cos_cache.dtype is not sin_cache.dtype:
+        card_warning(
+            f"cos_cache is {cos_cache.dtype.label} and sin_cache {sin_cache.dtype.label}; the card takes one dtype"
+        )
     if token_index is not None and not 0 <= token_index < cos_cache.shape[-2]:
         raise OpError(f"token_index is {token_index}, and cos_cache has {cos_cache.shape[-2]} positions")
     positions = slice(input_tensor.shape[-2]) if token_index is None else slice(token_index, token_index + 1)
@@ -157,6 +190,17 @@ def _plan_llama(
     return kernel, checks.output_spec(x, config)
 
 
+@warning_rule
+def _check_llama(x: TensorSpec, output: TensorSpec, users: int | None, wide_sums: bool) -> Iterator[str]:
+    """`users` is how many the tables have for this input, when decoding."""
+    if x.dims[3] > (most := 128 if wide_sums else 256):
+        yield f"the head size is {x.dims[3]}; {'with fp32_dest_acc_en ' * wide_sums}the card takes at most {most}"
+    if users not in (None, x.dims[1]):
+        yield f"cos_cache has {users} users for an input with {x.dims[1]}; the card takes as many"
+    if (kind := x.memory_config.memory_layout) is not output.memory_config.memory_layout:
+        yield f"memory_config is {output.memory_config.memory_layout.name}; the card takes the input's, {kind.name}"
+
+
 def _llama_golden(x: Array, cos: Array, sin: Array, trans_mat: Array, is_decode_mode: bool = True) -> Any:
     whole = np.kron(np.eye(x.shape[3] // TILE_SIZE), trans_mat.reshape(-1, TILE_SIZE)[:TILE_SIZE])
     cos, sin = (np.pad(each, [(0, 0), (0, 0), (0, x.shape[2]), (0, 0)]) for each in (cos, sin))
@@ -183,6 +227,8 @@ def rotary_embedding_llama(
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     tables = cos_cache.spec, sin_cache.spec, trans_mat.spec
     kernel, spec = _plan_llama(input_tensor.spec, *tables, 0 if is_decode_mode else None, memory_config)
+    wide_sums = compute_kernel_config is not None and bool(compute_kernel_config.fp32_dest_acc_en)
+    _check_llama(input_tensor.spec, spec, cos_cache.spec.dims[1] if is_decode_mode else None, wide_sums)
     return launch_op(kernel, [input_tensor, cos_cache, sin_cache, trans_mat], spec)
 
 
@@ -231,6 +277,7 @@ def rotary_embedding_hf(
 
     The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` is a speed hint.
     """
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     x, table = input_tensor.spec, cos_cache.spec
     require_rank("input_tensor", x, "batch", "heads", "tokens", "head size")
     require_rank("cos_cache", table, "1", *(("users", "1") if is_decode_mode else ("1", "positions")), "head size")
@@ -242,6 +289,8 @@ def rotary_embedding_hf(
         raise OpError(f"cos_cache has shape {list(table.dims)}, and needs a row for each token of {list(x.dims)}")
     if is_decode_mode and not x.memory_config.is_sharded():
         card_limit("input_tensor is interleaved; in decode mode the card takes it sharded")
+    if is_decode_mode and not table.memory_config.is_sharded():
+        card_warning("cos_cache is interleaved; in decode mode the card takes it sharded")
     return launch_op(
         lambda values, cos, sin: values * cos[:, :, :rows] + _halves_turned(values) * sin[:, :, :rows],
         [input_tensor, cos_cache, sin_cache],

@@ -11,14 +11,15 @@ import attrs
 import numpy as np
 
 from opreg import tuned
-from opreg.config import card_limit
+from opreg.config import card_limit, card_warning
 from opreg.errors import OpError
+from opreg.launch import device_of
 from opreg.ops import checks
-from opreg.ops.attention.heads import require_rank
 from opreg.ops.attention.pages import checked_pages
+from opreg.ops.attention.rules import require_dram, require_rank, require_shape
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.products.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
-from opreg.tensor import Array, BufferType, CoreCoord, CoreRangeSet, DataType, Layout, Tensor, TensorSpec, quantize
+from opreg.tensor import Array, CoreCoord, CoreRangeSet, DataType, Layout, Tensor, TensorSpec, quantize
 from opreg.tensor.cores import as_core
 from opreg.tensor.shape import TILE_SIZE
 
@@ -28,7 +29,10 @@ FEW_QUERIES = 6  # for one key head: with fewer, packing its keys costs more tha
 
 @attrs.define(kw_only=True)
 class SDPAProgramConfig:
-    """How attention is cut into chunks and spread over cores. Every field is a speed hint."""
+    """How attention is cut into chunks and spread over cores.
+
+    `matmul_math_fidelity` replaces the fidelity of the compute config. Every other field is a speed hint.
+    """
 
     compute_with_storage_grid_size: CoreCoord = attrs.field(converter=as_core)
     sub_core_grids: CoreRangeSet | None = None
@@ -36,27 +40,29 @@ class SDPAProgramConfig:
     k_chunk_size: int
     exp_approx_mode: bool | None = None
     max_cores_per_head_batch: int = 16
+    max_k_splits: int = 1
+    matmul_math_fidelity: MathFidelity | None = None
+    segmented_accumulation: bool = False
 
 
 def arithmetic_of(
-    config: SDPAProgramConfig | None, compute: DeviceComputeKernelConfig | None, cache: Tensor | None = None
+    q: Tensor, config: SDPAProgramConfig | None, compute: DeviceComputeKernelConfig | None, *, decoding: bool = False
 ) -> Arithmetic:
-    """Check a call's two configs, and give the arithmetic of its products, whose operands all hold bfloat16 values.
-
-    A decode gives its `cache`. It has no chunks of queries, and works out a chunk of keys if that is left at 0.
-    """
+    """Check a call's two configs, and give the arithmetic of its products, whose operands all hold bfloat16 values."""
+    arithmetic = card_arithmetic(compute, DataType.BFLOAT16, DataType.BFLOAT16)
+    if config is None:
+        return arithmetic
     checks.hint("program_config", config, SDPAProgramConfig)
-    if config and (config.k_chunk_size % TILE_SIZE or (cache is None and config.q_chunk_size % TILE_SIZE)):
+    if config.k_chunk_size % TILE_SIZE or (not decoding and config.q_chunk_size % TILE_SIZE):
         sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
         card_limit(f"program_config has chunk sizes {sizes}; the card takes multiples of {TILE_SIZE}")
-    if cache is not None and not (config and config.k_chunk_size) and (0, 0, *cache.spec.dims)[-2] % TILE_SIZE:
-        card_limit(f"input_tensor_k is {list(cache.shape)}; with no k_chunk_size the card takes whole tiles of tokens")
-    return card_arithmetic(compute, DataType.BFLOAT16, DataType.BFLOAT16)
-
-
-def require_dram(name: str, spec: TensorSpec) -> None:
-    if spec.memory_config.buffer_type is not BufferType.DRAM:
-        card_limit(f"{name} is in {spec.memory_config.buffer_type.name}; the card takes it in DRAM")
+    asked, grid = config.compute_with_storage_grid_size, device_of([q]).chip.grid
+    if asked.x * asked.y > grid.x * grid.y:
+        card_warning(f"program_config asks for {asked.x}×{asked.y} cores; the card has {grid.x}×{grid.y}")
+    if config.matmul_math_fidelity is None or arithmetic.fidelity is None:
+        return arithmetic
+    checks.hint("matmul_math_fidelity", config.matmul_math_fidelity, MathFidelity)
+    return arithmetic._replace(fidelity=config.matmul_math_fidelity)
 
 
 def check_operand(name: str, spec: TensorSpec) -> None:
@@ -64,24 +70,34 @@ def check_operand(name: str, spec: TensorSpec) -> None:
     checks.require_dtype(name, spec, NARROW_FLOATS)
 
 
-def check_keys(k: TensorSpec, v: TensorSpec, heads: int, size: int) -> None:
-    """Keys and values must suit each other, and queries with `heads` heads of `size`."""
+def check_keys(k: TensorSpec, v: TensorSpec, heads: int, size: int, latent: bool = False) -> None:
+    """Keys and values must suit each other, and queries with `heads` heads of `size`.
+
+    In `latent` attention, the values need not have as many heads as the keys.
+    """
     for name, spec in (("input_tensor_k", k), ("input_tensor_v", v)):
         require_rank(name, spec, "batch or blocks", "heads", "sequence", "head size")
         check_operand(name, spec)
-    if k.dims[:3] != v.dims[:3]:
+        if not spec.dims[1] or heads % spec.dims[1]:
+            raise OpError(f"{name} has {spec.dims[1]} heads, which must divide the {heads} of input_tensor_q")
+    if k.dims[::2] != v.dims[::2] or (k.dims[1] != v.dims[1] and not latent):
         raise OpError(
             f"input_tensor_k has shape {list(k.dims)} and input_tensor_v {list(v.dims)}; only the last may differ"
         )
     if k.dims[3] != size:
         raise OpError(f"input_tensor_k has head size {k.dims[3]}, and input_tensor_q {size}")
-    if not k.dims[1] or heads % k.dims[1]:
-        raise OpError(f"input_tensor_k has {k.dims[1]} heads, which must divide the {heads} of input_tensor_q")
+
+
+def check_sink(sink: TensorSpec | None, heads: int) -> None:
+    if sink:
+        require_shape("attention_sink", sink, 1, heads, 1, 1)
+        check_operand("attention_sink", sink)
+        require_dram("attention_sink", sink)
 
 
 def _frozen(values: Array) -> Array:
-    """Float32 and read-only, as a float tensor's values are, so that each loop is compiled once."""
-    if values.dtype.kind != "f" or values.flags.writeable:
+    """Float32, contiguous and read-only, as a float tensor's values are, so that each loop is compiled once."""
+    if values.dtype != np.float32 or values.flags.writeable or not values.flags.c_contiguous:
         values = values.astype(np.float32, order="C")
         values.setflags(write=False)
     return values
@@ -127,6 +143,8 @@ class Attention(NamedTuple):
         mask: Array | None = None, sink: Array | None = None, table: Array | None = None,
     ) -> Array:  # fmt: skip
         """Attention on operands as `opreg.tuned.attention` describes them. With no page table, a block is a user."""
+        if k.shape[1] != v.shape[1]:
+            k, v = (each.repeat(math.lcm(k.shape[1], v.shape[1]) // each.shape[1], 1) for each in (k, v))
         (users, heads, queries, size), (_, groups, block, _) = q.shape, k.shape
         if not (users and heads and queries and block):
             return np.zeros((users, heads, queries, self.value_size), np.float32)
@@ -186,12 +204,13 @@ def spans_of(positions: Array, keys: int, causal: bool, window: int | None) -> A
 
 
 def attention_golden(
-    q: Array, k: Array, v: Array, scale: float | None, hidden: Any = False, mask: Any = None, sinks: Any = None
-) -> Any:
+    q: Array, k: Array, v: Array, scale: float | None, hidden: Any = False, mask: Any = None, sinks: Any = None,
+    scales_mask: bool = False,
+) -> Any:  # fmt: skip
     """Attention on [..., heads, tokens, size] in float64. `hidden` is true for each key that a query does not see."""
     k, v = (np.repeat(each, q.shape[-3] // each.shape[-3], -3).astype(np.float64) for each in (k, v))
     scale = q.shape[-1] ** -0.5 if scale is None else scale
-    scores = np.where(hidden, -np.inf, q @ k.mT * scale + (0 if mask is None else mask))
+    scores = np.where(hidden, -np.inf, q @ k.mT * scale + (0 if mask is None else mask * (scale if scales_mask else 1)))
     sink = -np.inf if sinks is None else sinks.reshape(-1, 1, 1) * scale
     total = np.logaddexp(np.logaddexp.reduce(scores, -1, keepdims=True), sink)
     return np.where(total == -np.inf, 0, np.exp(scores - total)) @ v

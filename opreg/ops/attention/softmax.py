@@ -30,7 +30,7 @@ def attention_softmax(
     head_size: int | None = None,
     attention_mask: Tensor | None = None,
     program_config: SoftmaxProgramConfig | None = None,
-    causal_mask: bool = False,
+    causal_mask: bool | None = False,
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """`softmax(tensor / sqrt(head_size) + attention_mask)`, with a mask as `ttnn.scale_mask_softmax` takes it.
@@ -39,7 +39,7 @@ def attention_softmax(
     """
     checks.hint("program_config", program_config, SoftmaxProgramConfig)
     return masked_softmax(
-        tensor, _scale(head_size), attention_mask, causal_mask, in_place=False, memory_config=memory_config
+        tensor, _scale(head_size), attention_mask, bool(causal_mask), in_place=False, memory_config=memory_config
     )
 
 
@@ -50,13 +50,12 @@ def attention_softmax_(
     head_size: int | None = None,
     attention_mask: Tensor | None = None,
     program_config: SoftmaxProgramConfig | None = None,
-    causal_mask: bool = False,
+    causal_mask: bool | None = False,
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """`attention_softmax` in place of its input. `program_config` and `memory_config` are speed hints."""
+    checks.hint("program_config", program_config, SoftmaxProgramConfig)
     checks.hint("memory_config", memory_config, MemoryConfig)
     if attention_mask is None:
         card_limit("there is no attention_mask, which the card needs in place")
-    return masked_softmax(
-        tensor, _scale(head_size), attention_mask, causal_mask, in_place=True, program_config=program_config
-    )
+    return masked_softmax(tensor, _scale(head_size), attention_mask, bool(causal_mask), in_place=True)

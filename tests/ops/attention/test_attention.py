@@ -1,5 +1,6 @@
 import math
 
+import attrs
 import numpy as np
 import pytest
 import torch
@@ -8,12 +9,13 @@ from hypothesis import strategies as st
 from torch.nn.functional import scaled_dot_product_attention as reference
 
 from opreg import OpError, ttnn
+from opreg.errors import CardLimitWarning
 from opreg.ops.attention.scores import Attention
 from opreg.ops.products.arithmetic import Arithmetic
 from opreg.tensor import quantize
 from opreg.testing import assert_close
 from tests.samples import Maker
-from tests.samples.attention import ints, token
+from tests.samples.attention import CHUNKS, RM, ints, listed, sharded, token
 
 prefill, decode = ttnn.transformer.scaled_dot_product_attention, ttnn.transformer.scaled_dot_product_attention_decode
 
@@ -137,3 +139,82 @@ def test_no_keys_or_no_queries_give_zeros_or_nothing(device):
     some, none = t(1, 1, 8, 32), t(1, 1, 0, 32)
     assert_close(prefill(some, none, none, is_causal=False), torch.zeros(1, 1, 8, 32))
     assert prefill(none, some, some, is_causal=False).to_numpy().shape == (1, 1, 0, 32)
+
+
+@pytest.mark.parametrize(("form", "added"), [("prefill", 4), ("latent", 1), ("decode", 1)])
+def test_a_mask_is_scaled_with_the_scores_except_in_plain_prefill(device, form, added):
+    t, favours_first = Maker(device), np.eye(1, 32)[None, None]
+    q, k, v = t.of(np.zeros((1, 1, 1, 32))), t.of(np.zeros((1, 1, 32, 32))), t.of(favours_first.mT.repeat(32, 3))
+    attend = {"prefill": prefill, "latent": ttnn.transformer.flash_mla_prefill, "decode": decode}[form]
+    result = attend(q, k, v, is_causal=False, attn_mask=t.of(4 * favours_first), scale=0.25, **at("HiFi4"))
+    assert_close(result, np.full((1, 1, 1, 32), math.exp(added) / (math.exp(added) + 31)))
+
+
+def test_a_centred_window_reaches_half_its_size_to_each_side(device):
+    t = Maker(device)
+    zeros, picks = t.of(np.zeros((1, 1, 32, 32))), t.of(np.eye(32)[None, None])
+    weights = prefill(zeros, zeros, picks, is_causal=False, sliding_window_size=4).to_numpy()
+    assert weights[0, 0, 10].nonzero()[0].tolist() == [8, 9, 10, 11, 12]
+
+
+def test_packed_sequences_are_each_causal_and_their_heads_can_come_joined(device):
+    t = Maker(device)
+    operands = [t(1, 2, 40, 32) for _ in range(3)]
+    result = prefill(*operands, cu_window_seqlens=ints(t, [0, 9, 40]), output_concat_heads=True, **at("HiFi4"))
+    parts = zip(*(each.split([9, 31], 2) for each in doubles(*operands)), strict=True)
+    expected = torch.cat([reference(*part, is_causal=True) for part in parts], 2)
+    assert_close(result, expected.transpose(1, 2).reshape(1, 1, 40, 64), atol=0.004)
+
+
+def test_a_program_config_can_set_the_fidelity(device):
+    operands = [Maker(device, seed)(1, 1, 32, 32) for seed in range(3)]
+    config = attrs.evolve(CHUNKS, matmul_math_fidelity=ttnn.MathFidelity.LoFi)
+    assert_close(
+        prefill(*operands, program_config=config, **at("HiFi4")), prefill(*operands, **at("LoFi")), rtol=0, atol=0
+    )
+
+
+def test_a_circular_cache_that_is_seen_in_another_shape_gives_the_latest_window(device):
+    t, circle = Maker(device), {"cache_position_modulo": 64, "block_size": 32}
+    cache, table, prompt, new, q = t(2, 1, 64, 32), ints(t, [[1, 0]]), t(1, 1, 96, 64), t(1, 1, 1, 64), t(1, 1, 2, 64)
+    ttnn.experimental.paged_fill_cache(cache, prompt, table, **circle)
+    ttnn.experimental.paged_update_cache(
+        cache,
+        ttnn.to_memory_config(new, sharded(1, [32, 64])),
+        update_idxs_tensor=ints(t, [96]),
+        page_table=table,
+        **circle,
+    )
+    result = ttnn.transformer.paged_scaled_dot_product_attention_decode(
+        q, cache, cache, table, cur_pos_tensor=ints(t, [96]), sliding_window_size=50, **circle, **at("HiFi4")
+    )
+    latest = torch.cat(doubles(prompt, new), 2)[:, :, -50:]
+    assert_close(result, reference(*doubles(q), latest, latest), atol=0.004)
+
+
+def test_a_chunk_size_that_a_card_refuses_warns_at_every_call_and_still_computes(device):
+    t, config = Maker(device), attrs.evolve(CHUNKS, k_chunk_size=96)
+    q, cache = t(1, 1, 2, 32), t(1, 1, 96, 32)
+    for _ in range(2):
+        with pytest.warns(CardLimitWarning, match="power of two"):
+            result = decode(q, cache, cache, cur_pos=[50], program_config=config)
+    assert_close(result, decode(q, cache, cache, cur_pos=[50]), rtol=0, atol=0)
+
+
+def test_sparse_attention_sees_only_the_listed_tokens(device):
+    t = Maker(device)
+    q, kv = t(1, 32, 2, 64, layout=RM), t(1, 1, 50, 64, layout=RM)
+    result = ttnn.transformer.sparse_sdpa(q, kv, listed(t, [[7, 3, 49], [0]]), 32, k_chunk_size=32, **at("HiFi4"))
+    (queries, keys), seen = doubles(q, kv), torch.zeros(2, 50, dtype=torch.bool)
+    seen[[0, 0, 0, 1], [7, 3, 49, 0]] = True
+    assert_close(result, reference(queries, keys, keys[..., :32], seen, enable_gqa=True), atol=0.004)
+
+
+@pytest.mark.parametrize("name", ["chunk_gated_delta_rule", "fused_recurrent_gated_delta_rule"])
+def test_the_delta_rule_decays_what_a_key_holds_and_moves_it_towards_the_new_value(device, name):
+    t = Maker(device)
+    key, values = t.of(np.broadcast_to(np.eye(1, 32), (1, 2, 1, 32))), t.of(np.array([8, 20]).reshape(1, 2, 1, 1))
+    halves = t.of(np.full((1, 2, 1), math.log(0.5)), ttnn.float32), t.of(np.full((1, 2, 1), 0.5))
+    outputs, state = getattr(ttnn.transformer, name)(key, key, values, *halves, scale=1, output_final_state=True)
+    assert_close(outputs.to_numpy().ravel(), np.array([4, 2 + (20 - 2) / 2]))
+    assert_close(state.to_numpy().ravel(), 11 * np.eye(1, 32)[0])

@@ -4,7 +4,7 @@ import pytest
 from opreg import OpError, ttnn
 from opreg.launch import read
 from tests.samples import Maker
-from tests.samples.attention import token
+from tests.samples.attention import RM, sharded, token
 
 
 @pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b])
@@ -48,3 +48,22 @@ def test_mesh_coords_limit_a_write_to_some_devices():
         assert [part.to_numpy().any(-1).sum() for part in ttnn.get_device_tensors(cache)] == [1, 2]
     finally:
         ttnn.close_mesh_device(mesh)
+
+
+def test_a_fused_update_is_one_program_and_takes_row_major_heads(device):
+    t = Maker(device)
+    caches = [t.of(np.zeros((1, 2, 32, 128))) for _ in range(2)]
+    keys, values = (t(1, 1, 8, 128, layout=RM, memory_config=sharded(1, [8, 128], first=core)) for core in range(2))
+    device.enable_program_cache()
+    device.clear_program_cache()
+    ttnn.experimental.paged_fused_update_cache(caches[0], keys, caches[1], values, update_idxs=[5])
+    assert device.num_program_cache_entries() == 1
+    for cache, new in zip(caches, (keys, values), strict=True):
+        np.testing.assert_array_equal(cache.to_numpy()[0, :, 5], new.to_numpy()[0, 0, :2])
+
+
+def test_another_block_size_sees_the_same_tiles_in_the_same_order(device):
+    t = Maker(device)
+    cache, wide = t(1, 1, 64, 32), t(1, 1, 32, 64)
+    ttnn.experimental.paged_fill_cache(cache, wide, t.of([[0]], ttnn.int32, RM), block_size=32)
+    np.testing.assert_array_equal(cache.to_numpy(), np.concatenate(np.split(wide.to_numpy(), 2, 3), 2))

@@ -1,0 +1,236 @@
+"""Attention over a sequence that is divided among a ring of devices: each gathers the keys for its own queries.
+
+The persistent buffers take the gathered keys and values, if they have that shape. Each op's last result is the card's
+scratch space for running sums, and reads as zeros. The keywords about semaphores, links, workers and cores are speed
+hints, as are `topology` and `program_config`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opreg.config import card_limit
+from opreg.decorators import register_operation
+from opreg.device import MeshDevice, SubDeviceId
+from opreg.errors import OpError
+from opreg.ops import checks
+from opreg.ops.attention.ring_work import Cache, Order, Ring, attend_in_ring
+from opreg.ops.attention.scores import SDPAProgramConfig, arithmetic_of
+from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.devices.settings import check_count
+from opreg.ops.mesh import Topology
+from opreg.ops.mesh.hints import check_hints, check_mesh, check_semaphores
+from opreg.tensor import CoreCoord, Tensor
+from opreg.tensor.cores import as_core
+
+
+def _ring(
+    q: Tensor, dim: int, semaphores: Sequence[GlobalSemaphore], num_links: int, cluster_axis: int | None,
+    mesh_device: MeshDevice, topology: Topology, subdevice_id: SubDeviceId | None,
+) -> Ring:  # fmt: skip
+    if checks.axis(dim, 4) != 2:
+        raise OpError(f"dim is {dim}, and must be that of the sequence, 2")
+    check_mesh(q, mesh_device)
+    check_semaphores(multi_device_global_semaphore=semaphores)
+    check_hints(q, subdevice_id, topology, num_links=num_links)
+    return Ring.of(q, cluster_axis)
+
+
+def _joint(strategy: str, q: Tensor | None, k: Tensor | None, v: Tensor | None) -> list[Tensor]:
+    if strategy != "rear":
+        raise OpError(f"joint_strategy is {strategy!r}, and must be 'rear'")
+    if len(given := checks.present(q, k, v)) not in (0, 3):
+        raise OpError("joint_tensor_q, joint_tensor_k and joint_tensor_v go together, and not all are given")
+    return given
+
+
+@register_operation("ttnn.transformer.ring_joint_scaled_dot_product_attention")
+def ring_joint_scaled_dot_product_attention(
+    input_tensor_q: Tensor,
+    input_tensor_k: Tensor,
+    input_tensor_v: Tensor,
+    joint_tensor_q: Tensor | None = None,
+    joint_tensor_k: Tensor | None = None,
+    joint_tensor_v: Tensor | None = None,
+    *,
+    persistent_output_buffer_k: Tensor,
+    persistent_output_buffer_v: Tensor,
+    joint_strategy: str,
+    logical_n: int | Tensor,
+    logical_l: int | Tensor = 0,
+    program_config: SDPAProgramConfig,
+    scale: float | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    dim: int,
+    multi_device_global_semaphore: Sequence[GlobalSemaphore],
+    num_links: int,
+    cluster_axis: int,
+    mesh_device: MeshDevice,
+    topology: Topology,
+    subdevice_id: SubDeviceId | None = None,
+    ccl_core_grid_offset: CoreCoord,
+    use_column_major_ccl: bool = False,
+    is_causal: bool = False,
+    is_balanced: bool = False,
+    is_cross: bool = False,
+    kv_cache_batch_idx: int | None = None,
+    kv_actual_isl: int | None = None,
+    attention_sink: Tensor | None = None,
+    sliding_window_size: int | None = None,
+    circular_kv_cache: bool = False,
+    persistent_output_buffer_joint_k: Tensor | None = None,
+    persistent_output_buffer_joint_v: Tensor | None = None,
+    slot_id: Tensor | None = None,
+    kv_actual_isl_tensor: Tensor | None = None,
+    kv_cache_num_layers: int | None = None,
+    kv_cache_layer_idx: int | None = None,
+    kv_valid_end_tensor: Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Joint attention whose first sequence, of `logical_n` tokens, is divided along `cluster_axis`.
+
+    The joint sequence is whole on each device, unless `logical_l` is longer than it. With `is_balanced`, a device has
+    the parts that are equally far from each end. Causal queries that are fewer than the keys are the latest chunk of a
+    cache, to which each chunk gave every device an equal run; `kv_actual_isl` says where they begin, and
+    `kv_cache_batch_idx` whose cache it is. The results are those of the two sequences, and scratch space.
+    """
+    as_core(ccl_core_grid_offset)
+    checks.hint("use_column_major_ccl", use_column_major_ccl, bool)
+    ring = _ring(
+        input_tensor_q, dim, multi_device_global_semaphore, num_links, cluster_axis, mesh_device, topology, subdevice_id
+    )
+    joint = _joint(joint_strategy, joint_tensor_q, joint_tensor_k, joint_tensor_v)
+    if is_cross and is_causal:
+        raise OpError("is_cross and is_causal are both True; cross-attention is not causal")
+    if not (is_cross or is_causal) and input_tensor_q.shape[-2] != input_tensor_k.shape[-2]:
+        card_limit("the queries and keys differ in length; the card then needs is_causal or is_cross")
+    if isinstance(logical_l, Tensor) or (joint and logical_l > joint[0].shape[-2]):
+        buffers = persistent_output_buffer_joint_k, persistent_output_buffer_joint_v
+        joint[1:] = map(ring.gather, joint[1:], buffers)
+    return attend_in_ring(
+        ring,
+        input_tensor_q,
+        ring.gather(input_tensor_k, persistent_output_buffer_k),
+        ring.gather(input_tensor_v, persistent_output_buffer_v),
+        Order(logical_n, is_causal, is_balanced, sliding_window_size, circular_kv_cache),
+        arithmetic_of(input_tensor_q, program_config, compute_kernel_config),
+        scale,
+        Cache.of(
+            kv_cache_batch_idx,
+            kv_actual_isl,
+            slot_id,
+            kv_actual_isl_tensor,
+            kv_cache_num_layers,
+            kv_cache_layer_idx,
+            kv_valid_end_tensor,
+        ),
+        joint=joint,
+        joint_length=logical_l,
+        sink=attention_sink,
+    )
+
+
+@register_operation("ttnn.transformer.exp_ring_joint_scaled_dot_product_attention")
+def exp_ring_joint_scaled_dot_product_attention(
+    input_tensor_q: Tensor,
+    input_tensor_k: Tensor,
+    input_tensor_v: Tensor,
+    joint_tensor_q: Tensor | None = None,
+    joint_tensor_k: Tensor | None = None,
+    joint_tensor_v: Tensor | None = None,
+    *,
+    persistent_output_buffer_k: Tensor,
+    persistent_output_buffer_v: Tensor,
+    joint_strategy: str,
+    logical_n: int | Tensor,
+    program_config: SDPAProgramConfig,
+    scale: float | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    dim: int,
+    multi_device_global_semaphore: Sequence[GlobalSemaphore],
+    num_links: int,
+    cluster_axis: int,
+    mesh_device: MeshDevice,
+    topology: Topology,
+    subdevice_id: SubDeviceId | None = None,
+    num_workers_per_link: int = 1,
+    num_buffers_per_channel: int = 8,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`ring_joint_scaled_dot_product_attention`, never causal, which a card runs in another way."""
+    check_count("num_workers_per_link", num_workers_per_link)
+    check_count("num_buffers_per_channel", num_buffers_per_channel)
+    ring = _ring(
+        input_tensor_q, dim, multi_device_global_semaphore, num_links, cluster_axis, mesh_device, topology, subdevice_id
+    )
+    return attend_in_ring(
+        ring,
+        input_tensor_q,
+        ring.gather(input_tensor_k, persistent_output_buffer_k),
+        ring.gather(input_tensor_v, persistent_output_buffer_v),
+        Order(logical_n),
+        arithmetic_of(input_tensor_q, program_config, compute_kernel_config),
+        scale,
+        Cache(),
+        joint=_joint(joint_strategy, joint_tensor_q, joint_tensor_k, joint_tensor_v),
+    )
+
+
+@register_operation("ttnn.transformer.ring_mla")
+def ring_mla(
+    input_tensor_q: Tensor,
+    input_tensor_kv: Tensor,
+    *,
+    persistent_output_buffer_kv: Tensor,
+    head_dim_v: int,
+    logical_n: int,
+    program_config: SDPAProgramConfig,
+    scale: float | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    dim: int,
+    multi_device_global_semaphore: Sequence[GlobalSemaphore],
+    num_links: int,
+    cluster_axis: int | None,
+    mesh_device: MeshDevice,
+    topology: Topology,
+    subdevice_id: SubDeviceId | None = None,
+    ccl_core_grid_offset: CoreCoord,
+    use_column_major_ccl: bool = False,
+    is_balanced: bool = False,
+    kv_cache_batch_idx: int | None = None,
+    kv_actual_isl: int | None = None,
+    slot_id: Tensor | None = None,
+    kv_actual_isl_tensor: Tensor | None = None,
+    kv_cache_num_layers: int | None = None,
+    kv_cache_layer_idx: int | None = None,
+    kv_valid_end_tensor: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Causal `ring_joint_scaled_dot_product_attention` in which a value is the first `head_dim_v` columns of its key.
+
+    With no `cluster_axis` the ring is the whole mesh, and the queries may be divided among its rows alone.
+    """
+    as_core(ccl_core_grid_offset)
+    checks.hint("use_column_major_ccl", use_column_major_ccl, bool)
+    ring = _ring(
+        input_tensor_q, dim, multi_device_global_semaphore, num_links, cluster_axis, mesh_device, topology, subdevice_id
+    )
+    keys = ring.gather(input_tensor_kv, persistent_output_buffer_kv)
+    result, _, scratch = attend_in_ring(
+        ring,
+        input_tensor_q,
+        keys,
+        keys,
+        Order(logical_n, True, is_balanced),
+        arithmetic_of(input_tensor_q, program_config, compute_kernel_config),
+        scale,
+        Cache.of(
+            kv_cache_batch_idx,
+            kv_actual_isl,
+            slot_id,
+            kv_actual_isl_tensor,
+            kv_cache_num_layers,
+            kv_cache_layer_idx,
+            kv_valid_end_tensor,
+        ),
+        value_size=head_dim_v,
+    )
+    return result, scratch
