@@ -77,9 +77,9 @@ def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layou
 
 
 def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) -> None:
-    if not any(spec.memory_config.is_sharded() for spec in specs):
-        return
     kinds = {spec.memory_config.memory_layout for spec in specs} | {config.memory_layout}
+    if kinds == {TensorMemoryLayout.INTERLEAVED}:
+        return
     from_end = axis - len(specs[0].dims)
     joined = {-1: TensorMemoryLayout.HEIGHT_SHARDED, -2: TensorMemoryLayout.WIDTH_SHARDED}.get(from_end)
     grids = {each.shard_spec.grid for each in (config, *(spec.memory_config for spec in specs)) if each.shard_spec}
@@ -160,8 +160,6 @@ def concat(
     if operator.index(groups) > 1 and not (len(tensors) == 2 and tensors[0].is_sharded()):
         card_warning(f"groups is {groups}, which the card ignores unless it joins two height-sharded tensors")
         groups = 1
-    if memory_config is not None and not tensors[0].is_sharded() and getattr(memory_config, "shard_spec", None):
-        card_warning("memory_config is sharded, and the card joins interleaved tensors only into an interleaved one")
     result, kernel = _concat_rule(tuple([tensor.spec for tensor in tensors]), dim, memory_config, groups)
     if kernel is not None:
         return launch_op(kernel, tensors, result, out=output_tensor, rounded=True)

@@ -232,10 +232,11 @@ def untilize_with_unpadding(
     spec = input_tensor.spec
     checks.require_layout("input_tensor", spec, Layout.TILE)
     dims = tuple(end + 1 for end in integers(output_tensor_end, "output_tensor_end"))
-    if len(dims) != len(spec.dims) or any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
-        raise OpError(
-            f"output_tensor_end must be an index into padded shape {list(spec.padded_shape)}, "
-            f"got {list(output_tensor_end)}"
+    if len(dims) != len(spec.dims):
+        raise OpError(f"output_tensor_end must have the input's rank, {len(spec.dims)}; got {list(output_tensor_end)}")
+    if any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
+        card_warning(
+            f"output_tensor_end is {list(output_tensor_end)}, so the card reads past {list(spec.padded_shape)}"
         )
     config, fill = shards.unless_alike(spec, memory_config), padding_of(input_tensor)
     result = shards.output_spec(

@@ -9,7 +9,7 @@ from numbers import Real
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule, card_limit, card_warning
+from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of
@@ -26,6 +26,7 @@ from opreg.tensor import (
     MemoryConfig,
     ShardOrientation,
     Tensor,
+    TensorMemoryLayout,
     TensorSpec,
     integers,
     paging,
@@ -124,25 +125,13 @@ def _transpose_plan(
     return result, kernel or (unchanged if is_converted else None)
 
 
-def _transposed_config(tensor: Tensor, dim1: int, dim2: int, config: MemoryConfig) -> MemoryConfig | None:
-    """What `transpose` makes of a sharded memory config that has no shards, or that has the input's."""
-    spec = tensor.spec
-    plain, _ = _transpose_plan(spec.replace(memory_config=MemoryConfig()), dim1, dim2, None, None)
-    if not checks.has_shards(config) and config.memory_layout is not spec.memory_config.memory_layout:
-        width, height = device_of([tensor]).chip.grid
-        cores = CoreRangeSet([CoreRange((0, 0), (width - 1, height - 1))])
-        kind = config.memory_layout
-        unit = (1 if kind is shards.WIDTH else TILE_SIZE, 1 if kind is shards.HEIGHT else TILE_SIZE)
-        return config.with_shard_spec(
-            paging.even_shards(plain.padded_shape, unit, kind, cores, ShardOrientation.ROW_MAJOR)
-        )
-    if config == spec.memory_config and not shards.fits(plain, config):
-        card_warning(
-            f"memory_config has the input's shards, which cannot hold shape {list(plain.dims)}; "
-            "leave it out, and the card works the shards out"
-        )
-        return None
-    return config
+def _over_every_core(tensor: Tensor, dim1: int, dim2: int, config: MemoryConfig) -> MemoryConfig:
+    """`config` with the shards that `transpose` makes up, where the input has none of that kind to go by."""
+    plain, _ = _transpose_plan(tensor.spec.replace(memory_config=MemoryConfig()), dim1, dim2, None, None)
+    kind, (width, height) = config.memory_layout, device_of([tensor]).chip.grid
+    cores = CoreRangeSet([CoreRange((0, 0), (width - 1, height - 1))])
+    unit = (1 if kind is shards.WIDTH else TILE_SIZE, 1 if kind is shards.HEIGHT else TILE_SIZE)
+    return config.with_shard_spec(paging.even_shards(plain.padded_shape, unit, kind, cores, ShardOrientation.ROW_MAJOR))
 
 
 @register_operation("ttnn.permute", golden=lambda input_tensor, dims: np.transpose(input_tensor, dims), pure=True)
@@ -173,7 +162,12 @@ def transpose(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """Swap two axes. If nothing moves, it is a view. `pad_value` goes in the padding of a tiled result."""
-    if isinstance(memory_config, MemoryConfig) and memory_config.is_sharded():
-        memory_config = _transposed_config(input_tensor, dim1, dim2, memory_config)
+    if (
+        isinstance(memory_config, MemoryConfig)
+        and not checks.has_shards(memory_config)
+        and memory_config.memory_layout
+        not in (TensorMemoryLayout.INTERLEAVED, input_tensor.spec.memory_config.memory_layout)
+    ):
+        memory_config = _over_every_core(input_tensor, dim1, dim2, memory_config)
     plan = _transpose_plan(input_tensor.spec, dim1, dim2, memory_config, pad_value)
     return padded_with(plan[1] and pad_value, carry_out_on_device(plan, input_tensor))

@@ -77,6 +77,8 @@ def slice_plan(
     dims, strided = tuple(map(len, ranges)), max(steps, default=1) > 1
     if not strided and ranges == list(map(range, spec.dims)):
         return copy_plan(spec, config)
+    if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
+        card_limit("a slice of a block-sharded tensor needs a memory_config")
     dtype = spec.dtype if 0 in dims else sliced_dtype(spec, [each.start for each in ranges], strided)
     result = checks.output_spec(spec, config, shape=dims, dtype=dtype)
     index = tuple(builtins.slice(each.start, each.stop, each.step) for each in ranges)
@@ -99,13 +101,6 @@ def _slice_from_device(
         return values.take(int(first[axis]) + np.arange(dims[axis]), axis)
 
     return launch_op(kernel, [tensor, starts], checks.output_spec(spec, config, shape=dims), out=out, rounded=True)
-
-
-def _check_sharded(spec: TensorSpec, steps: Dims | None, config: MemoryConfig | None) -> None:
-    if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
-        card_warning("memory_config is None, and the card needs one for a slice of a block-sharded tensor")
-    if steps and max(steps) > 1 and spec.layout is Layout.ROW_MAJOR:
-        card_warning(f"the steps are {list(steps)}, and the card slices sharded rows only in steps of 1")
 
 
 def _listed(bounds: Bounds, name: str) -> Dims:
@@ -159,8 +154,8 @@ def slice(
         return _slice_from_device(input_tensor, slice_start, slice_dim, num_devices, memory_config, output_tensor)
     spec, bounds = input_tensor.spec, (_listed(slice_start, "slice_start"), _listed(slice_end, "slice_end"))
     plan = slice_plan(spec, *bounds, strides, memory_config, padding_of(input_tensor))
-    if spec.memory_config.shard_spec is not None and plan[0].dims != spec.dims:
-        _check_sharded(spec, strides, memory_config)
+    if strides and max(strides) > 1 and spec.memory_config.is_sharded() and spec.layout is Layout.ROW_MAJOR:
+        card_warning(f"the steps are {list(strides)}, and the card slices sharded rows only in steps of 1")
     return padded_with(plan[1] and pad_value, carry_out(plan, input_tensor, output_tensor))
 
 

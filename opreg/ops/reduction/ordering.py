@@ -104,12 +104,6 @@ def ranking(values: Array, count: int, descending: bool) -> Array:
     return np.asarray(np.sort(keys[..., :count]) & (1 << _INDEX_BITS) - 1)
 
 
-def _labelled(indices: Array, table: Array, axis: int) -> Array:
-    """The label of each index. One that the table is too short for stands for itself."""
-    size = table.shape[axis]
-    return np.where(indices < size, np.take_along_axis(table, indices.clip(max=size - 1), axis), indices)
-
-
 def _ranked(
     inputs: list[Tensor],
     count: int | None,
@@ -144,7 +138,7 @@ def _ranked(
     def kernel(x: Array, labels: Array | None = None) -> list[Array]:
         x = x.reshape(dims)
         indices = ranking(x.swapaxes(axis, -1), count, descending).swapaxes(axis, -1)
-        named = indices if labels is None else _labelled(indices, np.atleast_1d(labels), axis)
+        named = indices if labels is None else np.take_along_axis(labels.reshape(dims), indices, axis)
         return [np.take_along_axis(x, indices, axis).reshape(shape), named.reshape(shape)]
 
     return launch_op(kernel, inputs, [values, values.replace(dtype=index_type)], out=out)
@@ -160,7 +154,8 @@ def _topk_golden(input_tensor: Array, k: int | None, dim: int, largest: bool, in
     values = np.atleast_1d(input_tensor).astype(np.float64)
     order = np.lexsort((-values, ~np.isnan(values)) if largest else (values,), dim)
     order = order.take(range(values.shape[dim])[: k if input_tensor.ndim else 1], dim)
-    indices = order if indices_tensor is None else _labelled(order, indices_tensor, dim)
+    is_labelled = indices_tensor is not None and indices_tensor.shape == values.shape
+    indices = np.take_along_axis(np.asarray(indices_tensor), order, dim) if is_labelled else order
     return [
         each.reshape(each.shape if input_tensor.ndim else ())
         for each in (np.take_along_axis(values, order, dim), indices)
@@ -184,9 +179,9 @@ def topk(
 ) -> list[Tensor]:
     """The `k` largest or smallest values along `dim`, in order, and their indices, which are uint16 if that is enough.
 
-    `indices_tensor` gives elements labels to return in place of their indices, as far along `dim` as it reaches. `out`
-    is an older name of `output_tensor`. `sorted`, `stable` and `sub_core_grids` are speed hints: equal values always
-    keep their order.
+    `indices_tensor` gives each element a label to return in place of its index. One of another shape has no effect, which
+    models rely on. `out` is an older name of `output_tensor`. `sorted`, `stable` and `sub_core_grids` are speed hints:
+    equal values always keep their order.
     """
     checks.hint("sorted", sorted, bool)
     checks.hint("stable", stable, bool)
@@ -195,15 +190,8 @@ def topk(
         _check_ranked(input_tensor.spec, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     inputs = [input_tensor]
     if indices_tensor is not None:
-        table, dims = list(indices_tensor.shape), list(input_tensor.shape)
-        if len(table) == len(dims) > 0 and indices_tensor.spec.volume:
-            table[dim] = dims[checks.axis(dim, len(dims))]
-        if table != dims:
-            raise OpError(
-                f"indices_tensor has shape {list(indices_tensor.shape)}, and must be {dims} but for dim {dim}"
-            )
         checks.require_dtype("indices_tensor", indices_tensor.spec, (DataType.UINT16, DataType.UINT32))
-        inputs.append(indices_tensor)
+        inputs += [indices_tensor] * (indices_tensor.shape == input_tensor.shape)
     # The card counts the padding: it rounds the dimension up to a tile.
     return _ranked(
         inputs, k, dim, largest, 2**16 - TILE_SIZE, memory_config, either("output_tensor", output_tensor, out)
