@@ -111,7 +111,7 @@ def _working(pool: Pool, wanted: Wanted, cores: Cores, rows: int) -> int:
     taps = window.taps if window.taps <= _FACE and not pool.indexed else TILE_SIZE
     buffers = 3 + 2 * pool.uneven + 4 * tiles(at_once * taps) + pool.indexed * (7 + 2 * is_large)
     if wanted.layout is Layout.TILE:
-        output = width * rows // TILE_SIZE * tile_bytes(wanted.dtype)
+        output = rows * round_up(channels, _FACE) // TILE_SIZE**2 * tile_bytes(wanted.dtype) + width * _TILE_BYTES
     else:
         output = rows * round_up(channels, _FACE) * 2 * (1 + pool.indexed)
     return buffers * _TILE_BYTES + output + pool.tables_in_dram * 6 * rows * (1 + pool.uneven)
