@@ -52,6 +52,13 @@ def shard_spec(name: str, of: TensorSpec | MemoryConfig) -> ShardSpec:
     return config.shard_spec
 
 
+def nd_shard_spec(name: str, spec: TensorSpec) -> NdShardSpec:
+    """The shards of an operand that must be sharded, in the form that every sharded tensor has."""
+    if not spec.memory_config.is_sharded() or spec.memory_config.nd_shard_spec is None:
+        raise OpError(f"{name} is interleaved, and must be sharded")
+    return spec.memory_config.nd_shard_spec
+
+
 def is_nd_sharded(of: TensorSpec | MemoryConfig) -> bool:
     """Whether there are N-d shards and no 2-d form of them. Only a spec knows if its config has such a form."""
     config = of.memory_config if isinstance(of, TensorSpec) else of

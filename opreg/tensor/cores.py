@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 import attrs
 
 from opreg.errors import OpError
+from opreg.tensor.serial import Serializable
 from opreg.tensor.shape import integers
 
 
-@attrs.frozen(init=False)
-class CoreCoord:
-    """One core, or the size of a grid."""
+@attrs.frozen(init=False, eq=False)
+class CoreCoord(Serializable):
+    """One core, or the size of a grid. It equals the pair `(x, y)`."""
 
     x: int
     y: int
@@ -23,6 +25,17 @@ class CoreCoord:
 
     def __iter__(self) -> Iterator[int]:
         return iter((self.x, self.y))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, CoreCoord):
+            return self.x == other.x and self.y == other.y
+        return (self.x, self.y) == other if isinstance(other, tuple) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.x, self.y))
+
+    def __str__(self) -> str:
+        return f"{self.x}-{self.y}"
 
 
 def as_core(core: CoreCoord | Iterable[int]) -> CoreCoord:
@@ -41,9 +54,12 @@ class CoreGrid:
     def num_cores(self) -> int:
         return self.x * self.y
 
+    def __str__(self) -> str:
+        return f"ttnn.{self!r}"
+
 
 @attrs.frozen
-class CoreRange:
+class CoreRange(Serializable):
     """A rectangle of cores, both corners included."""
 
     start: CoreCoord = attrs.field(converter=as_core)
@@ -51,7 +67,10 @@ class CoreRange:
 
     def __attrs_post_init__(self) -> None:
         if not (0 <= self.start.x <= self.end.x and 0 <= self.start.y <= self.end.y):
-            raise OpError(f"a core range must start at or before its end, got {self.start} to {self.end}")
+            raise OpError(f"a core range must start at or before its end, got {tuple(self.start)} to {tuple(self.end)}")
+
+    def __str__(self) -> str:
+        return f"[{self.start} - {self.end}]"
 
     def grid_size(self) -> CoreCoord:
         return CoreCoord(self.end.x - self.start.x + 1, self.end.y - self.start.y + 1)
@@ -86,14 +105,24 @@ def _ordered(ranges: Iterable[CoreRange]) -> tuple[CoreRange, ...]:
 
 
 @attrs.frozen(cache_hash=True)
-class CoreRangeSet:
+class CoreRangeSet(Serializable):
     """Rectangles of cores that do not overlap."""
 
     core_ranges: tuple[CoreRange, ...] = attrs.field(converter=_ordered)
 
     def __attrs_post_init__(self) -> None:
         if len(set(self.cores())) != self.num_cores():
-            raise OpError(f"the ranges of a CoreRangeSet must not overlap, got {self.core_ranges}")
+            raise OpError(f"the ranges of a CoreRangeSet must not overlap, got {self}")
+
+    def __str__(self) -> str:
+        return f"{{{', '.join(map(str, self.core_ranges))}}}"
+
+    def plain(self) -> Any:
+        return self.core_ranges
+
+    @classmethod
+    def from_plain(cls, data: Any) -> Self:
+        return cls(map(CoreRange.from_plain, data))
 
     def ranges(self) -> list[CoreRange]:
         return list(self.core_ranges)
@@ -117,7 +146,9 @@ class CoreRangeSet:
         return CoreRange(CoreCoord(min(xs), min(ys)), CoreCoord(max(xs), max(ys)))
 
     def contains(self, other: CoreCoord | CoreRange | CoreRangeSet) -> bool:
-        return set(self.cores()).issuperset([other] if isinstance(other, CoreCoord) else other.cores())
+        return set(self.cores()).issuperset(
+            other.cores() if isinstance(other, CoreRange | CoreRangeSet) else [as_core(other)]
+        )
 
     def merge(self, other: CoreRangeSet) -> CoreRangeSet:
         """The cores of both sets, as the longest runs in each row, stacked where they line up."""

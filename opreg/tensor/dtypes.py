@@ -31,12 +31,14 @@ class DataType(Enum):
     UINT8 = 5
     UINT16 = 6
     INT32 = 7
+    INVALID = 8
 
     def __init__(self, code: int) -> None:
         self.is_float: bool = "FLOAT" in self.name
         self.is_block_float: bool = self.name.endswith("_B")
-        self.bits: int = int("".join(filter(str.isdigit, self.name)))  # without a block's shared exponent
-        self.numpy: np.dtype[Any] = np.dtype("float32" if self.is_float else self.name.lower())  # as kernels see it
+        self.bits: int = int("".join(filter(str.isdigit, self.name)) or 0)  # without a block's shared exponent
+        # As kernels see it.
+        self.numpy: np.dtype[Any] = np.dtype("float32" if self.is_float else self.name.lower() if self.bits else "void")
         self.label: str = self.name.lower()  # as users write it
 
 
@@ -45,7 +47,12 @@ class Layout(Enum):
 
     ROW_MAJOR = 0
     TILE = 1
+    INVALID = 2
 
+
+# No tensor has these, so a loop over the dtypes or the layouts leaves them out.
+DataType._member_names_.remove("INVALID")
+Layout._member_names_.remove("INVALID")
 
 FLOATS = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.BFLOAT4_B)
 INTEGERS = (DataType.INT32, DataType.UINT32, DataType.UINT16, DataType.UINT8)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import attrs
 
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor.cores import CoreRangeSet
 from opreg.tensor.dtypes import Enum
+from opreg.tensor.serial import Serializable
 from opreg.tensor.shape import Shape, integers
 
 
@@ -40,10 +41,11 @@ class ShardOrientation(Enum):
 
 
 class ShardDistributionStrategy(Enum):
-    """How N-d shards are dealt: to the cores in turn, or one to each core of a rectangle."""
+    """How N-d shards are dealt: to the cores in turn, one to each core of a rectangle, or in equal runs."""
 
     ROUND_ROBIN_1D = 0
     GRID_2D = 1
+    CONTIGUOUS_1D = 2
 
 
 class ShardShapeAlignment(Enum):
@@ -70,7 +72,7 @@ def _unless_sealed(shards: ShardSpec | NdShardSpec, field: object, value: object
 
 
 @attrs.define(init=False, unsafe_hash=True, on_setattr=_unless_sealed)
-class ShardSpec:
+class ShardSpec(Serializable):
     """The cores that hold a tensor, and the height and width of the part on each.
 
     Programs assign to its fields, as TT-NN lets them. So it is hashed afresh each time, and copied by what keeps it.
@@ -100,9 +102,16 @@ class ShardSpec:
     def num_cores(self) -> int:
         return self.grid.num_cores()
 
+    def plain(self) -> Any:
+        return {"grid": self.grid, "shape": self.shape, "orientation": self.orientation}
+
+    @classmethod
+    def from_plain(cls, data: Any) -> Self:
+        return cls(CoreRangeSet.from_plain(data["grid"]), data["shape"], ShardOrientation(data["orientation"]))
+
 
 @attrs.define(unsafe_hash=True, on_setattr=[attrs.setters.convert, _unless_sealed])
-class NdShardSpec:
+class NdShardSpec(Serializable):
     """Shards of any rank, of which a core may hold several. Its fields can be assigned to, like a `ShardSpec`'s."""
 
     shard_shape: Shape = attrs.field(converter=Shape)
@@ -136,8 +145,8 @@ def _own(shards: _Shards | None, sealed: bool) -> _Shards | None:
     return copy
 
 
-@attrs.frozen(init=False)
-class MemoryConfig:
+@attrs.frozen(init=False, repr=False)
+class MemoryConfig(Serializable):
     """A memory and a way to spread over it: `(memory_layout, buffer_type, shard_spec)`, `(buffer_type, nd_shard_spec)`.
 
     An op fills in a sharded config that has neither spec. A tensor's config has both wherever the one that was given
@@ -205,6 +214,27 @@ class MemoryConfig:
         forms = (nd, None) if self._given_nd else (None, nd)
         config.__attrs_init__(kind, self.buffer_type, _own(flat, sealed), *forms)
         return config
+
+    def _given_shards(self) -> dict[str, ShardSpec | NdShardSpec]:
+        if self._given_nd:
+            return {"nd_shard_spec": self._given_nd}
+        return {"shard_spec": self.shard_spec} if self.shard_spec else {}
+
+    def plain(self) -> Any:
+        names = "memory_layout", "buffer_type", "created_with_nd_shard_spec"
+        return {name: getattr(self, name) for name in names} | self._given_shards()
+
+    @classmethod
+    def from_plain(cls, data: Any) -> Self:
+        kind, place = TensorMemoryLayout(data["memory_layout"]), BufferType(data["buffer_type"])
+        if data.get("created_with_nd_shard_spec"):
+            return cls(place, NdShardSpec.from_plain(data["nd_shard_spec"]))
+        return cls(kind, place, ShardSpec.from_plain(data["shard_spec"]) if data.get("shard_spec") else None)
+
+    def __repr__(self) -> str:
+        fields = {"memory_layout": self.memory_layout, "buffer_type": self.buffer_type, "shard_spec": self.shard_spec}
+        shown = (f"{name}={value!r}" for name, value in (fields | self._given_shards()).items())
+        return f"MemoryConfig({', '.join(shown)})"
 
 
 DRAM_MEMORY_CONFIG = MemoryConfig()

@@ -52,7 +52,7 @@ def counts(padded: Dims, shape: Dims) -> Dims:
 def cores_with_data(padded: Dims, shards: NdShardSpec) -> list[CoreCoord]:
     """The cores that get a shard, in the order of the first round of dealing."""
     parts, row_wise = counts(padded, shards.shard_shape), shards.orientation is ShardOrientation.ROW_MAJOR
-    if shards.shard_distribution_strategy is ShardDistributionStrategy.ROUND_ROBIN_1D or not math.prod(parts):
+    if shards.shard_distribution_strategy is not ShardDistributionStrategy.GRID_2D or not math.prod(parts):
         return shards.grid.cores(row_wise)[: math.prod(parts)]
     down, across = math.prod(parts[:-1]), parts[-1]
     if not _fits_rectangle(down, across, shards):
@@ -74,6 +74,13 @@ def check_placeable(padded: Dims, shards: NdShardSpec) -> None:
         raise OpError(f"shard shape {shape} has more dimensions than the padded tensor, {list(padded)}")
     if len(shape) > 2 and shards.shard_distribution_strategy is ShardDistributionStrategy.GRID_2D:
         raise OpError(f"GRID_2D takes shards of at most 2 dimensions, got {shape}")
+    count, cores = math.prod(counts(padded, shards.shard_shape)), shards.num_cores()
+    if _is_in_runs(shards) and count > cores and count % cores:
+        raise OpError(f"CONTIGUOUS_1D needs as many shards on each core, got {count} shards for {cores} cores")
+
+
+def _is_in_runs(shards: NdShardSpec) -> bool:
+    return shards.shard_distribution_strategy is ShardDistributionStrategy.CONTIGUOUS_1D
 
 
 def _fits_rectangle(down: int, across: int, shards: NdShardSpec) -> bool:
@@ -99,7 +106,7 @@ def _flat_kind(padded: Dims, shards: NdShardSpec) -> TensorMemoryLayout:
     height, width = math.prod(padded[:-1]), padded[-1]
     shard_height, shard_width = math.prod(shards.shard_shape[:-1]), shards.shard_shape[-1]
     down, across = -(-height // shard_height), -(-width // shard_width)
-    if not _is_run_of_rows(padded, shards.shard_shape) or down * across > shards.num_cores():
+    if _is_in_runs(shards) or not _is_run_of_rows(padded, shards.shard_shape) or down * across > shards.num_cores():
         return TensorMemoryLayout.ND_SHARDED
     is_block = _fits_rectangle(down, across, shards)
     if shards.shard_distribution_strategy is ShardDistributionStrategy.ROUND_ROBIN_1D:
@@ -134,6 +141,10 @@ def page_places(padded: Dims, page: tuple[int, int], shards: NdShardSpec) -> Ite
     sides = [size // step for size, step in zip(shards.shard_shape, unit, strict=True)]
     sizes = [size // step for size, step in zip(_folded(padded, len(parts)), unit, strict=True)]
     outer, inner = np.divmod(np.indices(sizes).reshape(len(sizes), -1), np.array(sides)[:, None])
-    turn, core = np.divmod(np.ravel_multi_index(tuple(outer), parts), len(cores))
+    numbers = np.ravel_multi_index(tuple(outer), parts)
+    if _is_in_runs(shards):
+        core, turn = np.divmod(numbers, math.prod(parts) // len(cores))
+    else:
+        turn, core = np.divmod(numbers, len(cores))
     places = turn * math.prod(sides) + np.ravel_multi_index(tuple(inner), sides)
     return zip((cores[each] for each in core), places.tolist(), strict=True)

@@ -3,16 +3,48 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
+from typing import Any
 
+import attrs
 import numpy as np
 
 from opreg.tensor.dtypes import Array, DataType, Layout
 from opreg.tensor.formats import quantize
 from opreg.tensor.shape import Tile
 from opreg.tensor.spec import TensorSpec
+from opreg.tensor.topology import MeshCoordinate, MeshShape
 
 _BLOCK = 16  # elements that share an exponent
 _BIAS = 127
+
+
+class HostBuffer(bytearray):
+    """A copy of one shard's bytes, which NumPy and PyTorch take as a vector of `uint8`."""
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return np.frombuffer(self, np.uint8).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.frombuffer(self, np.uint8).__dlpack_device__()
+
+
+@attrs.frozen
+class DistributedHostBuffer:
+    """The bytes of each shard of a host tensor."""
+
+    _shape: MeshShape
+    _shards: Mapping[MeshCoordinate, HostBuffer]
+
+    def shape(self) -> MeshShape:
+        return self._shape
+
+    def is_local(self, coord: MeshCoordinate) -> bool:
+        """Whether this process has the place `coord`, as it has every place in the mesh."""
+        return self._shape.contains(coord)
+
+    def get_shard(self, coord: MeshCoordinate) -> HostBuffer | None:
+        return self._shards.get(MeshCoordinate(coord))
 
 
 def packed_size(spec: TensorSpec) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Self, SupportsIndex
+from typing import TYPE_CHECKING, Self, SupportsIndex
 
 import attrs
 
@@ -52,6 +52,17 @@ class Shape(IntTuple):
 
     def __new__(cls, shape: Iterable[SupportsIndex]) -> Self:
         return super().__new__(cls, integers(shape, "a shape"))
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, index):
+            """As in TT-NN, a shape of lower rank reads as if ones made it up to rank 4."""
+            try:
+                return tuple.__getitem__(self, index)
+            except IndexError:
+                if -4 <= index < 0:
+                    return 1
+                raise
 
     @property
     def rank(self) -> int:
@@ -111,6 +122,9 @@ class Tile:
         """Bytes per tile. Block floats add one exponent byte per 16 elements, aligned to 16 bytes."""
         count = self.height * self.width
         return count * dtype.bits // 8 + (round_up(count // 16, 16) if dtype.is_block_float else 0)
+
+    def __str__(self) -> str:
+        return f"Tile with shape: {self.tile_shape}"
 
     def __repr__(self) -> str:
         return f"Tile({self.tile_shape}{', transpose_tile=True' * self.transposed})"

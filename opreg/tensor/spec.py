@@ -105,13 +105,18 @@ class TensorSpec:
         tile: Tile | None = None,
         padded_shape: Iterable[SupportsIndex] | None = None,
     ) -> TensorSpec:
-        """This spec with some fields changed, and the least padding unless told. `None` keeps a field."""
+        """This spec with some fields changed, and the least padding unless told. `None` keeps a field.
+
+        A change of layout goes back to the usual tile.
+        """
+        if tile is None:
+            tile = self.tile if layout in (None, self.layout) else DEFAULT_TILE
         return _spec(
             self.dims if shape is None else integers(shape, "shape"),
             self.dtype if dtype is None else dtype,
             self.layout if layout is None else layout,
             self.memory_config if memory_config is None else memory_config,
-            self.tile if tile is None else tile,
+            tile,
             None if padded_shape is None else integers(padded_shape, "padded_shape"),
         )
 
@@ -215,14 +220,12 @@ def _spec(
 ) -> TensorSpec:
     fields = {"dtype": dtype, "layout": layout, "memory_config": config, "tile": tile}
     for (name, value), kind in zip(fields.items(), (DataType, Layout, MemoryConfig, Tile), strict=True):
-        if not isinstance(value, kind):
+        if not isinstance(value, kind) or value is DataType.INVALID or value is Layout.INVALID:
             raise ArgumentTypeError(f"{name} must be a ttnn.{kind.__name__}, got {value!r}")
     if len(dims) > MAX_RANK or min(dims, default=0) < 0:
         raise OpError(f"a shape has at most {MAX_RANK} dimensions and none is negative, got {list(dims)}")
     if dtype.is_block_float and layout is not Layout.TILE:
         raise OpError(f"dtype {dtype.label} needs TILE layout, got {layout.name}")
-    if layout is not Layout.TILE:
-        fields["tile"] = tile = DEFAULT_TILE
     padded = paging.padded(dims if padding is None else padding, layout, tile, config)
     if len(padded) < len(dims) or any(have < need for have, need in zip(padded[::-1], dims[::-1], strict=False)):
         raise OpError(f"padded shape {list(padded)} is smaller than shape {list(dims)}")

@@ -69,6 +69,7 @@ class Storage:
         "call",
         "device",
         "expected",
+        "number",
         "owners",
         "padding",
         "plain",
@@ -79,6 +80,7 @@ class Storage:
         "stamp",
         "value",
     )
+    number: int  # of a root, once `buffer_unique_id` has asked
     padding: Padding  # of a root, and unset on most
     expected: Spread | None  # of a promise: the spread of its call's inputs, which the worker never changes
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from numbers import Real
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     import torch
 
     from opreg.device import MeshDevice
+    from opreg.tensor.packing import DistributedHostBuffer
+
+
+_ids = itertools.count()
 
 
 def _operator(name: str) -> Any:
@@ -38,10 +43,11 @@ class Tensor:
     `Tensor(array, dtype, ...)` and `Tensor(values, shape, dtype, layout, ...)` take TT-NN's constructor arguments.
     """
 
-    __slots__ = ("__weakref__", "_drops", "_storage", "spec")
+    __slots__ = ("__weakref__", "_drops", "_id", "_storage", "spec")
 
     spec: TensorSpec
     _storage: Storage
+    _id: int  # unset until it is asked for
     _drops: list[Storage] | None  # where its queue hears that it is gone
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
@@ -70,6 +76,17 @@ class Tensor:
     @property
     def tile(self) -> Tile:
         return self.spec.tile
+
+    @property
+    def tensor_id(self) -> int:
+        """A number that no other tensor has, unless it is assigned. Tensors are numbered as they are first asked."""
+        if not hasattr(self, "_id"):
+            self._id = next(_ids)
+        return self._id
+
+    @tensor_id.setter
+    def tensor_id(self, number: int) -> None:
+        self._id = number
 
     def get_dtype(self) -> DataType:
         return self.spec.dtype
@@ -109,6 +126,13 @@ class Tensor:
         device = self._storage.device
         return (spread_of(self) or Spread.replicated(device.shape if device else MeshShape(1, 1))).topology
 
+    def update_tensor_topology(self, topology: TensorTopology) -> None:
+        """Say anew how the tensor is divided. No values move."""
+        ttnn._update_topology(self, topology)
+
+    def device_coords(self) -> list[MeshCoordinate]:
+        return list(coords_of(self))
+
     def devices(self) -> list[MeshDevice]:
         return [] if self._storage.device is None else [self._storage.device]
 
@@ -143,6 +167,20 @@ class Tensor:
         if device is None:
             raise OpError("buffer_address needs a device tensor, got a host tensor")
         return device.queue.address_of(self._storage)
+
+    def buffer_unique_id(self) -> int | None:
+        """A number that this tensor shares with its views alone, or `None` if it has no device memory."""
+        if self._storage.device is None or not self.is_allocated():
+            return None
+        self._storage.device.queue.settle(self._storage.device)
+        root = self._storage.root
+        if not hasattr(root, "number"):
+            root.number = next(_ids)
+        return root.number
+
+    def host_buffer(self) -> DistributedHostBuffer:
+        """The bytes of a host tensor, in the order that a card stores them."""
+        return cast("DistributedHostBuffer", ttnn._host_buffer(self))
 
     def buffer_page_size(self) -> int:
         return self.spec.page_bytes
@@ -201,9 +239,9 @@ class Tensor:
     def unpad_from_tile(self, output_shape: Sequence[int], /) -> Tensor:
         return cast(Tensor, ttnn._padding.unpad_from_tile(self, output_shape))
 
-    def extract_shard(self, core: CoreCoord | int) -> Tensor:
+    def extract_shard(self, core: CoreCoord | int | None = None, *, core_id: int | None = None) -> Tensor:
         """A host copy of what one core holds of a sharded tensor. An integer counts cores in shard order."""
-        return cast(Tensor, ttnn._padding.extract_shard(self, core))
+        return cast(Tensor, ttnn._padding.extract_shard(self, core if core_id is None else core_id))
 
     def to_numpy(self, mesh_composer: object = None) -> Array:
         """A copy of the values. Every float dtype comes back as float32."""

@@ -78,6 +78,9 @@ class PlacementShard:
 
     dim: int
 
+    def __str__(self) -> str:
+        return f"PlacementShard({self.dim})"
+
 
 Placement = PlacementReplicate | PlacementShard
 
@@ -86,7 +89,7 @@ def _frozen(items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(items)
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class TensorTopology:
     """How a tensor was divided: one placement per axis of the distribution shape."""
 
@@ -102,6 +105,12 @@ class TensorTopology:
 
     def mesh_coords(self) -> list[MeshCoordinate]:
         return list(self._mesh_coords)
+
+    def __repr__(self) -> str:
+        return (
+            f"TensorTopology(distribution_shape={self._distribution_shape}, "
+            f"placements=[{', '.join(map(str, self._placements))}], mesh_coords={self.mesh_coords()})"
+        )
 
 
 @attrs.frozen

@@ -1,6 +1,7 @@
 """The names under `ttnn.core`."""
 
 from opreg.ops.devices.settings import get_current_command_queue_id_for_thread
+from opreg.ops.host.conversion import ttnn_dtype_to_torch_dtype
 from opreg.ops.host.padding import divup, roundup
 from opreg.ops.host.printing import set_printoptions
 from opreg.ops.host.transfer import (
@@ -44,4 +45,5 @@ __all__ = [
     "roundup",
     "set_printoptions",
     "split_work_to_cores",
+    "ttnn_dtype_to_torch_dtype",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from numbers import Real
 
@@ -47,6 +48,9 @@ def _filled(
 def _spec_like(
     tensor: Tensor, dtype: DataType | None, layout: Layout | None, memory_config: MemoryConfig | None
 ) -> TensorSpec:
+    if memory_config is None and tensor.is_sharded():
+        with contextlib.suppress(OpError):  # the same shards, if the other layout can be cut so
+            return tensor.spec.replace(dtype=dtype, layout=layout)
     return checks.output_spec(tensor.spec, memory_config, dtype=dtype, layout=layout)
 
 

@@ -219,7 +219,7 @@ def dropout(
         return np.where(np.random.default_rng(seed + offset).random(x.shape) < probability, 0, x * np.float32(scale))
 
     kernel = MeshKernel(lambda xs: Shards({coord: drop(x, offsets.get(coord, 0)) for coord, x in xs.items()}))
-    spec = checks.output_spec(input_tensor.spec, memory_config or DRAM_MEMORY_CONFIG)
+    spec = checks.output_spec(input_tensor.spec, memory_config)
     return launch_op(kernel, [input_tensor], spec, out=output_tensor)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from opreg.config import card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -65,14 +66,15 @@ def _index_fill_golden(input: Array, dim: int, index: Array, value: float) -> Ar
     return np.where(chosen, value, input)
 
 
-@register_operation("ttnn.index_fill", golden=_index_fill_golden, pure=True)
-def index_fill(
+def _index_fill(
     input: Tensor, dim: int, index: Tensor, value: float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """A copy of `input` with `value` at the places along `dim` that `index` lists."""
     check_number("value", value)
     checks.require_layout("input", input.spec, Layout.ROW_MAJOR)
     axis, spec = checks.axis(dim, len(input.shape)), checks.output_spec(input.spec, memory_config)
+    if input.is_sharded():
+        card_warning("input is sharded; the card takes it interleaved")
     if len(index.shape) != 1:
         raise OpError(f"index must have rank 1, got shape {list(index.shape)}")
     checks.require_dtype("index", index.spec, [DataType.UINT32])
@@ -83,3 +85,7 @@ def index_fill(
         return result
 
     return launch_op(kernel, [input, index], spec, rounded=True)
+
+
+index_fill = register_operation("ttnn.index_fill", golden=_index_fill_golden, pure=True)(_index_fill)
+index_fill_new = register_operation("ttnn.index_fill_new", golden=_index_fill_golden, pure=True)(_index_fill)

@@ -126,6 +126,8 @@ def from_torch(
     """
     if tensor is None:
         return cast(Tensor, None)
+    if not is_torch(tensor) and not isinstance(tensor, np.ndarray) and hasattr(tensor, "__dlpack__"):
+        tensor = np.from_dlpack(tensor)
     natural, dims, spread = _source_dtype(tensor), tuple(tensor.shape), None
     mapper = mesh_mapper or default_mapper.get()
     checks.hint("mesh_mapper", mapper, TensorToMesh)
@@ -149,7 +151,8 @@ def from_torch(
     if spec is None or spec.dims != dims:
         spec = TensorSpec(dims, dtype, layout, memory_config=memory_config, tile=tile)
 
-    padded = bool(pad_value) and spec.padded_shape != dims and dtype.is_block_float  # it shares their exponents
+    # Which elements share an exponent, and with what, is then a matter of whole tiles.
+    padded = dtype.is_block_float and (spec.tile.transposed or (bool(pad_value) and spec.padded_shape != dims))
     values = None
     if CONFIG.compute:
         check_fits_host(math.prod(tensor.shape) * dtype.numpy.itemsize)
@@ -211,6 +214,13 @@ def to_torch(
     if dtype is None and tensor.dtype is DataType.BFLOAT16:
         dtype = torch.bfloat16
     return torch.tensor(array, dtype=dtype, device="cpu")
+
+
+def ttnn_dtype_to_torch_dtype(dtype: DataType) -> torch.dtype:
+    """The dtype that `to_torch` gives a tensor of `dtype`."""
+    import torch
+
+    return getattr(torch, "float32" if dtype.is_block_float else dtype.label)
 
 
 def _from_array(

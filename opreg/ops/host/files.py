@@ -31,7 +31,7 @@ from opreg.tensor import (
     Values,
     spread_of,
 )
-from opreg.tensor.packing import pack, packed_size, unpack
+from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, packed_size, unpack
 from opreg.tensor.storage import shard
 
 _SUFFIX = ".tensorbin"
@@ -77,6 +77,14 @@ def dump_tensor(
         _replace(path, itertools.chain([len(header).to_bytes(_PREFIX, "little"), header], shards))
     except OSError as error:
         raise OpError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def host_buffer(tensor: Tensor) -> DistributedHostBuffer:
+    if tensor.device() is not None:
+        raise OpError(f"Tensor.host_buffer needs a host tensor, got one on {tensor.device()}; Tensor.cpu moves it")
+    spread, values = spread_of(tensor) or Spread.replicated(MeshShape(1, 1)), padded_values(tensor)
+    shards = {coord: HostBuffer(pack(shard(values, coord), tensor.spec).data) for coord in spread.coords}
+    return DistributedHostBuffer(spread.mesh_shape, shards)
 
 
 def _replace(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
@@ -153,6 +161,7 @@ def as_tensor(
     cache_file_name: str | os.PathLike[str] | None = None,
     preprocess: Callable[[Any], Any] | None = None,
     mesh_mapper: TensorToMesh | None = None,
+    cache_dump_mode: DumpTensorMode = DumpTensorMode.DISTRIBUTED_GATHER,
 ) -> TensorIfGiven:
     """`from_torch` of `preprocess(tensor)`, kept in a file that is named for `cache_file_name`, dtype and layout.
 
@@ -186,5 +195,5 @@ def as_tensor(
                 path.parent.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise OpError(f"cannot write {path}: {error.strerror or error}") from error
-            dump_tensor(path, host)
+            dump_tensor(path, host, mode=cache_dump_mode)
     return host if device is None else to_device(host, device, memory_config)

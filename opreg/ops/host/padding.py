@@ -66,7 +66,10 @@ def filled(array: Array, spec: TensorSpec, pad_value: float) -> Array:
     """`array` in the padded shape and dtype of `spec`. A block float's padding shares exponents with its elements."""
     exact = quantize(array, DataType.FLOAT32 if spec.dtype.is_float else spec.dtype)
     fill = pad_value if spec.dtype.is_float else quantize(pad_value, spec.dtype).item()
-    return quantize(embedded(exact, spec.padded_shape, fill), spec.dtype)
+    whole = embedded(exact, spec.padded_shape, fill)
+    if spec.tile.transposed and spec.dtype.is_block_float:  # its exponents are shared down columns
+        return _frozen(quantize(whole.swapaxes(-1, -2), spec.dtype).swapaxes(-1, -2))
+    return quantize(whole, spec.dtype)
 
 
 def padded_tensor(spec: TensorSpec, whole: Values | None, spread: Spread | None, fill: float = 0) -> Tensor:
@@ -169,7 +172,10 @@ def with_layout(tensor: Tensor, layout: Layout) -> Tensor:
         if tensor.shape != tensor.padded_shape:
             card_limit(f"Tensor.to: a padded {tensor.dtype.label} tensor cannot lose its tiles, got {tensor.spec}")
         return tensor
-    spec, storage = tensor.spec.replace(layout=layout, memory_config=DRAM_MEMORY_CONFIG), tensor._storage
+    spec, storage = (
+        tensor.spec.replace(layout=layout, memory_config=DRAM_MEMORY_CONFIG, tile=tensor.tile),
+        tensor._storage,
+    )
     if layout is Layout.TILE and storage.get_padding().whole is not None:
         spec = spec.replace(padded_shape=tensor.padded_shape)
         if spec.padded_shape == tensor.padded_shape:

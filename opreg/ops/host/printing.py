@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ import numpy as np
 from opreg.config import CONFIG
 from opreg.errors import OpError
 from opreg.launch.taps import tap_of
-from opreg.tensor import Array, Shards, Tensor, Values
+from opreg.tensor import Array, Tensor, Values
 from opreg.tensor.storage import FREED, Spoiled, shard
 
 _PREFIX = "ttnn.Tensor("
+_FREED = "<buffer is not allocated>"
 _options: dict[str, Any] = {"profile": "short", "sci_mode": None, "precision": 4}
 
 
@@ -32,20 +32,35 @@ def set_printoptions(
     _options["precision"] = 4 if precision is None else precision
 
 
-def _numbers(array: Array, indent: int) -> str:
-    mode, digits = _options["sci_mode"], _options["precision"]
-    return np.array2string(
-        array,
-        max_line_width=120,
-        precision=digits,
-        separator=", ",
-        prefix=" " * indent,
-        floatmode="fixed",
-        suppress_small=True,
-        formatter=None if mode is None else {"float_kind": lambda value: f"{value: .{digits}{'e' if mode else 'f'}}"},
-        threshold=sys.maxsize if _options["profile"] == "full" else 64,
-        edgeitems=2,
+def _is_scientific(array: Array) -> bool:
+    if _options["sci_mode"] is not None:
+        return bool(_options["sci_mode"])
+    sizes = np.abs(array[np.isfinite(array) & (array != 0)], dtype=np.float64)
+    return bool(sizes.size and (sizes.max() > min(1000 * sizes.min(), 1e8) or sizes.min() < 1e-4))
+
+
+def _numbers(array: Array) -> str:
+    """The elements in nested brackets. The short profile keeps two at each end of each dimension."""
+    digits = _options["precision"]
+    form = (
+        "5d"
+        if array.dtype.kind != "f"
+        else f"{digits + 7}.{digits}e"
+        if _is_scientific(array)
+        else f"{digits + 3}.{digits}f"
     )
+
+    def nested(part: Array, indent: int) -> str:
+        if part.ndim == 0:
+            return format(part.item(), form)
+        is_cut = _options["profile"] == "short" and len(part) > 4
+        items = [nested(each, indent + 1) for each in (part[[0, 1, -2, -1]] if is_cut else part)]
+        if is_cut:
+            items.insert(2, " ..." if part.ndim == 1 else "...")
+        gap = " " if part.ndim == 1 else "\n" * min(part.ndim - 1, 2) + " " * (indent + 1)
+        return f"[{f',{gap}'.join(items)}]"
+
+    return nested(array, len(_PREFIX))
 
 
 def _values(tensor: Tensor) -> Values | str:
@@ -58,36 +73,33 @@ def _values(tensor: Tensor) -> Values | str:
         if device.closed:
             return "<its device is closed>"
         if not device.queue.is_allocated(storage):
-            return "<deallocated>"
+            return _FREED
         device.queue.wait(device)
     held = storage.root.value
     if isinstance(held, Spoiled):
-        return "<deallocated>" if held is FREED else f"<no values: {held.error()}>"
+        return _FREED if held is FREED else f"<no values: {held.error()}>"
     if _options["profile"] == "empty" or not CONFIG.compute:
         return "..."
     values = storage.load()
-    return "<deallocated>" if isinstance(values, Spoiled) else values
+    return _FREED if isinstance(values, Spoiled) else values
 
 
 def describe_tensor(tensor: Tensor) -> str:
-    """Values and spec. It waits for queued work, and never raises."""
+    """Values and spec, for each device in turn. It waits for queued work, and never raises."""
     storage = tensor._storage
     try:
         values = _values(tensor)
     except OpError as error:
         values = f"<no values: {error}>"
+    spec, device = storage.spec, storage.device
+    rest = ""  # a pending tensor that failed never had a spec
+    if spec is not None:
+        rest = f", shape={spec.shape}, dtype=DataType::{spec.dtype.name}, layout=Layout::{spec.layout.name}"
     if isinstance(values, str):
-        body = values
-    elif isinstance(values, Shards) and len(storage.coords) > 1:
-        labels = {coord: f"{tuple(coord)}: " for coord in storage.coords}
-        parts = [label + _numbers(values[coord], len(_PREFIX + label)) for coord, label in labels.items()]
-        body = f",\n{' ' * len(_PREFIX)}".join(parts)
-    else:
-        body = _numbers(shard(values, storage.coords[0]), len(_PREFIX))
-    fields = [body]
-    spec = storage.spec
-    if spec is not None:  # a pending tensor that failed never had one
-        fields += [f"shape={spec.shape}", f"dtype=DataType::{spec.dtype.name}", f"layout=Layout::{spec.layout.name}"]
-    if len(storage.coords) > 1:
-        fields.append(f"devices={len(storage.coords)}")
-    return f"{_PREFIX}{', '.join(fields)})"
+        return f"{_PREFIX}{values}{rest})"
+    lines = []
+    for coord in storage.coords:
+        if device is not None and len(device.coords) > 1:
+            lines.append(f"device_id: {device.get_device_id(coord)}, {coord}")
+        lines.append(f"{_PREFIX}{_numbers(shard(values, coord))}{rest})")
+    return "\n".join(lines)

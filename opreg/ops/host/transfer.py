@@ -4,24 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import attrs
+import numpy as np
+
 from opreg import launch
 from opreg.decorators import register_operation
-from opreg.device import MeshDevice
+from opreg.device import MeshDevice, MeshKernel
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import allocate, device_of, download, release, upload
+from opreg.launch import allocate, device_of, download, launch_op, release, upload
 from opreg.ops import checks
+from opreg.ops.host.padding import cropped
+from opreg.ops.mesh.shards import host_values
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
+    Array,
+    CoreRangeSet,
     DataType,
     Layout,
     MemoryConfig,
+    MeshShape,
+    Shards,
     Spread,
     StorageType,
     Tensor,
     TensorSpec,
+    TensorTopology,
     coords_of,
+    nd_shards,
     spread_of,
 )
+from opreg.tensor.storage import shard
 from opreg.tensor.topology import missing
 
 
@@ -114,6 +126,32 @@ def copy_host_to_device_tensor(host_tensor: Tensor, device_tensor: Tensor, cq_id
     upload(host_tensor, device, device_tensor.spec, out=device_tensor)
 
 
+def _held_by(cores: CoreRangeSet, spec: TensorSpec) -> Array:
+    """Which of a sharded tensor's elements are on `cores`."""
+    (height, width), padded, chosen = spec.page_shape, spec.padded_shape, set(cores.cores())
+    places = nd_shards.page_places(padded, spec.page_shape, checks.nd_shard_spec("device_tensor", spec))
+    pages = np.array([core in chosen for core, _ in places]).reshape(-1, padded[-1] // width)
+    return cropped(pages.repeat(height, 0).repeat(width, 1).reshape(padded), spec)
+
+
+@register_operation("ttnn.copy_host_to_device_tensor_partial")
+def copy_host_to_device_tensor_partial(
+    host_tensor: Tensor, device_tensor: Tensor, logical_core_filter: CoreRangeSet, cq_id: int | None = None
+) -> None:
+    """Overwrite only those shards of a device tensor that are on the cores of `logical_core_filter`."""
+    _check_copy(host_tensor, device_tensor)
+    checks.hint("logical_core_filter", logical_core_filter, CoreRangeSet)
+    spec, new = device_tensor.spec, host_values(host_tensor)
+    if logical_core_filter.empty() or not spec.volume:
+        return
+    chosen = _held_by(logical_core_filter, spec)
+
+    def kernel(old: Shards) -> Shards:
+        return Shards({at: np.where(chosen, 0 if new is None else shard(new, at), each) for at, each in old.items()})
+
+    launch_op(MeshKernel(kernel, spread_of(host_tensor)), [device_tensor], spec, out=device_tensor)
+
+
 @register_operation("ttnn.copy_device_to_host_tensor")
 def copy_device_to_host_tensor(
     device_tensor: Tensor, host_tensor: Tensor, blocking: bool = True, cq_id: int | None = None
@@ -121,6 +159,14 @@ def copy_device_to_host_tensor(
     """Overwrite a host tensor. This always waits; `blocking` is a speed hint."""
     _check_copy(host_tensor, device_tensor)
     download(device_tensor, out=host_tensor)
+
+
+def update_topology(tensor: Tensor, topology: TensorTopology) -> None:
+    if not isinstance(topology, TensorTopology):
+        raise ArgumentTypeError(f"topology must be a ttnn.TensorTopology, got {topology!r}")
+    device, storage = tensor.device(), tensor._storage
+    spread = spread_of(tensor) or Spread.replicated(MeshShape(1, 1) if device is None else device.shape)
+    storage.spread, storage.plain = attrs.evolve(spread, topology=topology), None
 
 
 DEVICE_STORAGE_TYPE = StorageType.DEVICE

@@ -9,6 +9,7 @@ from opreg.ops.sharding.configs import (
 )
 from opreg.ops.sharding.cores import (
     corerange_to_cores,
+    get_optimal_worker_cores_for_sharded_tensor,
     grid_to_cores,
     num_cores_to_corerangeset,
     num_cores_to_corerangeset_in_subcoregrids,
@@ -28,6 +29,7 @@ __all__ = [
     "create_sharded_memory_config",
     "create_sharded_memory_config_",
     "get_memory_config",
+    "get_optimal_worker_cores_for_sharded_tensor",
     "grid_to_cores",
     "interleaved_to_sharded",
     "interleaved_to_sharded_partial",

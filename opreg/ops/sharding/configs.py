@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor import (
@@ -34,7 +35,10 @@ class ShardStrategy(Enum):
 
 
 def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet | Sequence[int], name: str) -> CoreRangeSet:
-    """A set of cores as it is, or all the cores of a grid of this size."""
+    """A set of cores as it is, or those of a grid of this size, or of one grid and a row of a second below it."""
+    if isinstance(grid, Sequence) and [type(each) for each in grid] == [CoreGrid, CoreGrid]:
+        full, part = cast("Sequence[CoreGrid]", grid)
+        return CoreRangeSet([CoreRange((0, 0), (full.x - 1, full.y - 1)), CoreRange((0, full.y), (part.x - 1, full.y))])
     if isinstance(grid, Sequence) and len(grid) == 2:
         grid = CoreCoord(*integers(grid, name))
     if isinstance(grid, CoreGrid | CoreCoord):

@@ -6,9 +6,12 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from opreg.errors import OpError
+from opreg.device.chips import NOC
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import device_of
+from opreg.ops import checks
 from opreg.ops.sharding.configs import as_core_set
-from opreg.tensor import CoreCoord, CoreRange, CoreRangeSet
+from opreg.tensor import BufferType, CoreCoord, CoreRange, CoreRangeSet, Tensor, nd_shards
 from opreg.tensor.cores import as_core
 
 
@@ -44,7 +47,7 @@ def num_cores_to_corerangeset_in_subcoregrids(
     """Cores of `sub_core_grids`, from `start_core` on, taking its ranges in turn."""
     cores, first = sub_core_grids.cores(row_wise), as_core(start_core)
     if first not in cores:
-        raise OpError(f"start_core must be in sub_core_grids, and {first} is not")
+        raise OpError(f"start_core must be in sub_core_grids, and {tuple(first)} is not")
     return _take(sub_core_grids, cores.index(first), target_num_cores, row_wise)
 
 
@@ -55,10 +58,17 @@ def corerange_to_cores(
     return core_range_set.cores(row_wise)[:max_cores]
 
 
-def grid_to_cores(*bounds: Any, row_wise: bool = False) -> list[CoreCoord]:
+def grid_to_cores(*bounds: Any, row_wise: bool = False, **named: Any) -> list[CoreCoord]:
     """The cores of `(num_cores, grid_size_x, grid_size_y)` or of `(start, end)`, which `row_wise` may follow."""
+    bounds += tuple(
+        named.pop(name) for name in ("num_cores", "grid_size_x", "grid_size_y", "start", "end") if name in named
+    )
     if bounds and isinstance(bounds[-1], bool):
         bounds, row_wise = bounds[:-1], bounds[-1]
+    if named or len(bounds) not in (2, 3):
+        raise ArgumentTypeError(
+            f"grid_to_cores takes a count and a grid's two sizes, or two cores, got {bounds} {named}"
+        )
     if len(bounds) == 2:
         return CoreRange(*bounds).cores(row_wise)
     count, *size = bounds
@@ -87,3 +97,15 @@ def split_work_to_cores(
     if not spare:
         return count, used, used, CoreRangeSet([]), each, 0
     return count, used, _take(grid, 0, spare, row_wise), _take(grid, spare, count - spare, row_wise), each + 1, each
+
+
+def get_optimal_worker_cores_for_sharded_tensor(tensor: Tensor, noc: NOC = NOC.NOC_0) -> list[CoreCoord]:
+    """The cores that hold a tensor's shards, in shard order, or that are nearest to the DRAM banks that do."""
+    device, spec = device_of([tensor]), tensor.spec
+    cores = nd_shards.cores_with_data(spec.padded_shape, checks.nd_shard_spec("tensor", spec))
+    if spec.memory_config.buffer_type is not BufferType.DRAM:
+        return cores
+    readers = device.get_optimal_dram_bank_to_logical_worker_assignment(noc)
+    if any(bank.x >= len(readers) for bank in cores):
+        raise OpError(f"tensor is sharded over {len(cores)} DRAM banks, and the chip has {len(readers)}")
+    return [readers[bank.x] for bank in cores]

@@ -123,6 +123,8 @@ def sharded_to_interleaved(
         return view(input_tensor)
     if config.is_sharded():
         card_limit("memory_config is sharded, and must be interleaved; ttnn.reshard goes between shards")
+    if spec.memory_config.buffer_type is BufferType.DRAM:
+        card_warning("input_tensor is sharded in DRAM; the card takes L1, and ttnn.to_memory_config takes either")
     if config.buffer_type is not BufferType.DRAM:
         _require_aligned(spec)
     require_convertible(spec, output_dtype)

@@ -127,7 +127,7 @@ def test_copies_overwrite_in_program_order_and_need_matching_tensors(device):
 def test_repr_shows_values_as_the_print_options_say():
     tensor = ttnn.from_torch(torch.arange(100.0) / 4)
     assert repr(tensor) == (
-        "ttnn.Tensor([ 0.0000,  0.2500, ..., 24.5000, 24.7500], "
+        "ttnn.Tensor([ 0.0000,  0.2500,  ..., 24.5000, 24.7500], "
         "shape=Shape([100]), dtype=DataType::FLOAT32, layout=Layout::ROW_MAJOR)"
     )
     try:
@@ -154,7 +154,7 @@ def test_repr_never_raises_and_swallows_no_error():
     tensor = ttnn.from_torch(SIX, device=mesh, mesh_mapper=ttnn.ShardTensorToMesh(mesh, 0))
     freed = ttnn.from_torch(SIX, device=mesh)
     ttnn.deallocate(freed)
-    assert "(0, 1): [[3.0000, 4.0000, 5.0000]]" in repr(tensor)
+    assert "device_id: 1, MeshCoordinate([0, 1])\nttnn.Tensor([[ 3.0000,  4.0000,  5.0000]], " in repr(tensor)
     assert "<deallocated>" in repr(freed)
     assert "boom" in repr(broken(tensor))
     assert "ZeroDivisionError" in repr(launch_op(lambda a: 1 / 0, [tensor], tensor.spec))
