@@ -118,7 +118,7 @@ def group_norm(
         card_warning(fault)
     arithmetic = card_arithmetic(compute_kernel_config, spec.dtype, spec.dtype, MathFidelity.HiFi4)
     for name, mask in (("input_mask", input_mask), ("negative_mask", negative_mask)):
-        if mask is not None and mask.shape[1:3] not in ((num_groups, TILE_SIZE), (2 * num_groups, TILE_SIZE)):
+        if mask is not None and mask.shape[1:3] != (num_groups, TILE_SIZE):
             card_limit(
                 f"{name} has shape {list(mask.shape)}; the card takes [1, {num_groups}, {TILE_SIZE}, whole tiles]"
             )

@@ -177,7 +177,8 @@ def masked_softmax(
     if isinstance(program_config, SoftmaxShardedMultiCoreProgramConfig):
         check_blocks(program_config, x.spec)
     kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, memory_config)
-    if mask is not None and not causal and mask.layout is Layout.TILE and (1, 1, *mask.shape)[-2] not in (1, TILE_SIZE):
+    is_one_row = mask is None or mask.layout is Layout.ROW_MAJOR or (1, 1, *mask.shape)[-2] in (0, 1, TILE_SIZE)
+    if mask is not None and not (causal or is_one_row):
         card_warning(
             f"the mask has shape {list(mask.shape)} and is not said to be causal, "
             "so the card adds its first row to every row of the input"
@@ -213,7 +214,7 @@ def softmax_in_place(
     _check_hints(compute_kernel_config, numeric_stable)
     rank = len(input_tensor.shape)
     axis = checks.axis(dim, rank)
-    if (axis, rank) != (3, 4):
+    if input_tensor.spec.volume and (axis, rank) != (3, 4):
         card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
     if axis == rank - 1:
         return masked_softmax(input_tensor, None, None, False, in_place=True, program_config=program_config)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit, card_warning
+from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Arch, Chip, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
@@ -144,7 +144,9 @@ def _rule(
     if a.volume and b.volume:  # the card runs nothing for an empty product
         _check_operands(a, b, request)
     padded_bias = bias is not None and _is_padded_row(bias, a, shape, request)
-    if bias is not None and not padded_bias:
+    if bias is not None and padded_bias:
+        card_limit(f"bias has shape {list(bias.dims)}, a row padded to a tile; the card takes the row alone")
+    elif bias is not None:
         shape = _with_bias(shape, a, b, bias, request)
     if request.core_grid and min(request.core_grid) < 1:
         raise OpError(f"core_grid must have a core, got x={request.core_grid.x}, y={request.core_grid.y}")
@@ -241,7 +243,7 @@ def _is_cut_into_rows(a: TensorSpec, b: TensorSpec, request: Request) -> bool:
 
 
 def _is_padded_row(bias: TensorSpec, a: TensorSpec, shape: Dims, request: Request) -> bool:
-    """Whether the bias is a row padded to the height of a tile, as programs for earlier releases write it."""
+    """Whether the bias is a row padded to the height of a tile, as earlier releases of TT-NN took it."""
     rows, width = (1, 1, *shape)[-2:]
     fills_tile = bias.dims[-2:] == (a.tile.height, width) and bias.volume == a.tile.height * width
     return request.division is not None and fills_tile and a.tile.height > 1 and rows not in (1, a.tile.height)
@@ -362,9 +364,4 @@ def linear(
         inputs, transpose_a, transpose_b, memory_config, dtype, program_config,
         activation, compute_kernel_config, core_grid, output_tile, out, in0_column_offset,
     )  # fmt: skip
-    if product.padded_bias:
-        card_warning(
-            f"bias has shape {list(inputs[2].shape)}, which does not broadcast with {list(product.spec.dims)}; "
-            "earlier releases of TT-NN read its first row, as opreg does, and 0.71.2 takes that row alone"
-        )
     return launch_op(product.run, inputs, product.spec, out=out, rounded=True)

@@ -185,7 +185,7 @@ def minimal_matmul_split(
     width = spec.dims[-1]
     if dim != -1 or chunks < 1 or width % chunks:
         raise OpError(f"dim must be -1, and chunks must divide the width of {width}; got {dim} and {chunks}")
-    if chunks > 1 and width // chunks % TILE_SIZE:
+    if width // chunks % TILE_SIZE:
         card_limit(f"each of the {chunks} chunks is {width // chunks} wide; the card takes whole tiles")
     specs = [_placed(spec, input_tensor, memory_config, chunks)] * chunks
     return launch_op(lambda *arrays: [each.copy() for each in np.split(kernel(*arrays), chunks, -1)], inputs, specs)

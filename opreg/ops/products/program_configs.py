@@ -6,16 +6,15 @@ A config decides which calls the card takes and how a sharded output is laid out
 
 from __future__ import annotations
 
-import json
 from numbers import Real
 from typing import Any, Self, TypeAlias
 
 import attrs
 
-from opreg.errors import OpError
 from opreg.ops.eltwise.activations import ActivationLike, UnaryOpType, UnaryWithParam
-from opreg.tensor import CoreCoord, CoreRange, CoreRangeSet
+from opreg.tensor import CoreCoord, CoreRangeSet
 from opreg.tensor.cores import as_core
+from opreg.tensor.serial import Serializable
 
 
 def _as_activation(given: ActivationLike) -> ActivationLike:
@@ -24,46 +23,27 @@ def _as_activation(given: ActivationLike) -> ActivationLike:
     return UnaryWithParam(given) if is_one or isinstance(given, UnaryOpType) else given  # type: ignore[arg-type]
 
 
-def _written(value: object) -> Any:
-    if isinstance(value, CoreCoord):
-        return {"x": value.x, "y": value.y}
-    if isinstance(value, CoreRangeSet):
-        return [{"start": _written(each.start), "end": _written(each.end)} for each in value.ranges()]
-    if isinstance(value, UnaryWithParam):
-        return {"op_type": value.op_type.value, "param": [float(each) for each in value.params]}
-    return value
-
-
-def _read(fields: dict[str, Any]) -> Any:
-    if "x" in fields:
-        return CoreCoord(fields["x"], fields["y"])
-    if "start" in fields:
-        return CoreRange(fields["start"], fields["end"])
-    if "op_type" in fields:
-        return UnaryWithParam(UnaryOpType(fields["op_type"]), *fields["param"])
-    return {name: CoreRangeSet(each) if isinstance(each, list) else each for name, each in fields.items()}
-
-
 @attrs.define(kw_only=True)
-class MatmulProgramConfig:
+class MatmulProgramConfig(Serializable):
     """The base of the matmul program configs."""
 
     in0_block_w: int
     per_core_M: int
     per_core_N: int
 
-    def to_json(self) -> str:
-        """The config as TT-NN 0.71.2 writes it, with the fields of later releases where they are set."""
+    def plain(self) -> dict[str, Any]:
+        """The fields that TT-NN 0.71.2 writes, and those of later releases where they are set."""
         fields = ((each, getattr(self, each.name)) for each in attrs.fields(type(self)))
-        kept = {each.name: _written(value) for each, value in fields if not each.metadata or value != each.default}
-        return json.dumps(kept, sort_keys=True, separators=(",", ":"))
+        kept = {each.name: value for each, value in fields if not each.metadata or value != each.default}
+        if isinstance(activation := kept.get("fused_activation"), UnaryWithParam):
+            kept["fused_activation"] = {"op_type": activation.op_type, "param": list(map(float, activation.params))}
+        return kept
 
     @classmethod
-    def from_json(cls, json_str: str) -> Self:
-        try:
-            return cls(**json.loads(json_str, object_hook=_read))
-        except (KeyError, TypeError, ValueError) as error:
-            raise OpError(f"the text is not the JSON of a {cls.__name__}: {error}") from None
+    def from_plain(cls, data: Any) -> Self:
+        if isinstance(activation := data.get("fused_activation"), dict):
+            data["fused_activation"] = UnaryWithParam(UnaryOpType(activation["op_type"]), *activation["param"])
+        return super().from_plain(data)
 
 
 _LATER = {"since": "0.81"}

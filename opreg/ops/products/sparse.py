@@ -107,6 +107,9 @@ def sparse_matmul(
     elif bias is not None:
         raise OpError("bias needs indices")
     shape = product_shape(left, right)
+    if is_input_a_sparse:  # the result has the rank of the operand whose batch `sparsity` describes
+        rank = len(right if is_input_b_sparse else left)
+        shape = shape[-rank:] if set(shape[:-rank]) <= {1} else shape
     count, indexed = math.prod(shape[:-2]), indices is not None
     if not indexed and (sparsity.spec.volume != count or not 0 <= (nnz or 0) <= count):
         raise OpError(
@@ -130,7 +133,9 @@ def sparse_matmul(
         if chosen.max(initial=0) >= len(experts):
             raise OpError(f"indices holds {chosen.max()}, and there are {len(experts)} experts")
         used = (np.ones(count, bool) if indexed else marks != 0).reshape(-1, slots)
-        rows = np.broadcast_to(rows.reshape(left), (*shape[:-1], left[-1])).reshape(*used.shape, *left[-2:])
+        rows = np.broadcast_to(rows.reshape(left[-len(shape) :]), (*shape[:-1], left[-1])).reshape(
+            *used.shape, *left[-2:]
+        )
         result = np.zeros((*used.shape, *shape[-2:]), np.float32)
         for slot in np.flatnonzero(used.any(0)):
             result[used[:, slot], slot] = arithmetic.multiply(rows[used[:, slot], slot], experts[chosen[slot]])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from opreg import CardLimitError, ttnn
+from opreg.errors import CardLimitWarning
 from opreg.testing import assert_close
 from tests.samples import Maker
 from tests.samples.attention import sharded
@@ -111,3 +112,37 @@ def test_reciprocal_tables_have_a_row_for_each_core(device):
     assert ttnn.create_group_norm_reciprocals(2, 128, 16, 16, 32, ttnn.CoreGrid(y=4, x=8)).shape == (32, 8)
     table = ttnn.create_layer_norm_reciprocals(device, sharded(2, [1, 8]).shard_spec.grid, 8)
     assert_close(table, 1 / np.array([range(1, 9)] * 2))
+
+
+@pytest.mark.parametrize("op", [ttnn.normalize_hw, ttnn.normalize_global])
+def test_images_are_divided_by_the_uncorrected_deviation(device, op):
+    signs = np.tile([1.0, -1.0], (1, 1, 2, 2))
+    assert_close(op(Maker(device).of(signs, dtype=ttnn.float32)), signs)
+
+
+def test_batch_norm_keeps_float32_only_in_float32_registers(device):
+    t = Maker(device)
+    x, zero, one = (t.of([[[[value]]]], dtype=ttnn.float32) for value in (1 + 2**-10, 0, 1))
+    for fp32, expected in (True, 1 + 2**-10), (False, 1):
+        config = ttnn.WormholeComputeKernelConfig(fp32_dest_acc_en=fp32)
+        result = ttnn.batch_norm(x, running_mean=zero, running_var=one, eps=0, compute_kernel_config=config)
+        assert result.item() == expected
+
+
+def test_group_norm_multiplies_at_the_fidelity_asked_for(device):
+    t = Maker(device)
+    x = t.of(np.tile([1.0, -1.0], (1, 1, 32, 16)))
+    weight = t.of(np.full((1, 1, 1, 32), 1 + 2**-7), layout=RM)
+    low = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.LoFi)
+    for config, expected in (None, 1 + 2**-7), (low, 1):
+        result = ttnn.group_norm(x, num_groups=1, weight=weight, inplace=False, compute_kernel_config=config)
+        assert result.to_numpy().max() == expected
+
+
+def test_a_grid_that_does_not_suit_the_input_is_reported(device):
+    t = Maker(device)
+    with pytest.warns(CardLimitWarning, match="into 32 parts"):
+        ttnn.group_norm(t(1, 1, 64, 64), num_groups=2, inplace=False, core_grid=ttnn.CoreGrid(x=8, y=8))
+    ragged = ttnn.ShardSpec(ttnn.num_cores_to_corerangeset(3, (2, 2), True), [32, 32], ttnn.ShardOrientation.ROW_MAJOR)
+    with pytest.warns(CardLimitWarning, match="full rectangle"):
+        ttnn.rms_norm(t(32, 96, memory_config=ttnn.L1_WIDTH_SHARDED_MEMORY_CONFIG.with_shard_spec(ragged)))

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opreg import OpError, ttnn
+from opreg.errors import CardLimitWarning
 from opreg.testing import assert_close
 from tests.samples import Maker
 
@@ -44,3 +45,17 @@ def test_a_mask_of_another_width_is_refused(device):
     t = Maker(device)
     with pytest.raises(OpError, match="does not broadcast"):
         ttnn.scale_mask_softmax(t(1, 1, 4, 64), 1.0, t(1, 1, 1, 40))
+
+
+def test_a_tall_mask_that_is_not_causal_gives_only_its_first_row(device):
+    t, mask = Maker(device), np.triu(np.full((1, 1, 64, 64), -100.0), 1)
+    with pytest.warns(CardLimitWarning, match="first row"):
+        result = ttnn.scale_mask_softmax_in_place(t.of(np.zeros((1, 2, 64, 64))), 1.0, t.of(mask))
+    assert_close(result, np.broadcast_to(np.eye(64)[0], (1, 2, 64, 64)), atol=1e-6)
+
+
+def test_a_mask_may_be_as_wide_as_the_padded_input(device):
+    t = Maker(device)
+    x, mask = t(1, 2, 5, 50), t(1, 1, 32, 64)
+    expected = (ttnn.to_torch(x).double() * 2 + ttnn.to_torch(mask)[..., :1, :50]).softmax(-1)
+    assert_close(ttnn.scale_mask_softmax(x, 2.0, mask), expected)
