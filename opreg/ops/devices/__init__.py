@@ -5,6 +5,7 @@ from opreg.device.chips import NOC
 from opreg.device.fabric import FabricNodeId, MeshId
 from opreg.ops.devices.events import (
     MeshEvent,
+    apply_device_delay,
     create_global_semaphore,
     event_synchronize,
     get_global_semaphore_address,
@@ -118,6 +119,7 @@ __all__ = [
     "SubDeviceManagerId",
     "SubcontextId",
     "_open_submesh",
+    "apply_device_delay",
     "close_device",
     "close_mesh_device",
     "command_queue",

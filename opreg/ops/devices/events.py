@@ -101,3 +101,13 @@ def get_global_semaphore_address(global_semaphore: GlobalSemaphore) -> int:
 
 def reset_global_semaphore_value(global_semaphore: GlobalSemaphore, reset_value: int) -> None:
     global_semaphore.value = _word(reset_value)
+
+
+def apply_device_delay(
+    mesh_device: MeshDevice, delays: Sequence[Sequence[int]], *, subdevice_id: SubDeviceId | None = None
+) -> None:
+    """Hold each device back for its number of cycles, to test a collective's waiting. Here it is a speed hint."""
+    device_of([], mesh_device).sub_devices.check([] if subdevice_id is None else [subdevice_id])
+    rows, *columns = mesh_device.shape
+    if [[len(row)] for row in delays] != [columns] * rows or min(map(min, delays)) < 0:
+        raise OpError(f"delays must have a count of cycles for each device of {mesh_device}, got {delays}")

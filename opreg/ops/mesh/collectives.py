@@ -19,6 +19,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.mesh.groups import Groups, check_covers, launch_to, total
 from opreg.ops.mesh.hints import Topology, check_hints, check_mesh
 from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
     TILE_SIZE,
     Array,
     CoreRangeSet,
@@ -34,12 +35,20 @@ from opreg.tensor import (
 )
 
 
+def _in_whole_tiles(spec: TensorSpec, dim: int) -> bool:
+    """Whether a tensor is tiled, with no padding along `dim`."""
+    back = checks.axis(dim, len(spec.dims)) - len(spec.dims)
+    return spec.layout is Layout.TILE and spec.dims[back] == spec.padded_shape[back]
+
+
 def gathered(
     tensor: Tensor, dim: int, cluster_axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None,
     step: int = 1,
 ) -> Tensor:  # fmt: skip
     """The work of every all-gather. A `step` of -1 joins the devices from last to first."""
-    groups = Groups.of(tensor, cluster_axis)
+    groups, like = Groups.of(tensor, cluster_axis), tensor.spec
+    if memory_config is None and not like.memory_config.is_sharded() and not _in_whole_tiles(like, dim):
+        memory_config = DRAM_MEMORY_CONFIG  # the card joins these with `concat`
     axis, spec = groups.resized(dim, memory_config, gather=True)
     return groups.launch(
         lambda arrays: [np.concatenate(arrays[::step], axis)] * len(arrays), spec, PlacementReplicate(), out
@@ -52,6 +61,8 @@ def scattered(
     """The work of every reduce-scatter."""
     groups = Groups.of(tensor, cluster_axis)
     axis, spec = groups.resized(dim, memory_config, gather=False)
+    if spec.dtype is DataType.BFLOAT8_B and out is None and not _in_whole_tiles(spec, axis):
+        spec = spec.replace(dtype=DataType.BFLOAT16)  # the card cuts these as rows
     return groups.launch(lambda arrays: np.split(total(arrays), len(arrays), axis), spec, PlacementShard(axis), out)
 
 
@@ -81,8 +92,8 @@ def all_gather(
 ) -> Tensor:
     """Give every device its group's tensors, joined along `dim`.
 
-    A group is a line of devices along `cluster_axis`, or the whole mesh. All but `cluster_axis`, `memory_config` and
-    `output_tensor` are speed hints.
+    A group is a line of devices along `cluster_axis`, or the whole mesh. Interleaved rows, and tiles that are padded
+    along `dim`, go to DRAM unless told. All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
     """
     check_hints(
         input_tensor, subdevice_id, topology, num_links=num_links, chunks_per_sync=chunks_per_sync,
@@ -113,7 +124,8 @@ def reduce_scatter(
 ) -> Tensor:
     """Sum a group's tensors as `all_reduce` does, and give each device its slice along `dim`.
 
-    All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
+    A slice of `bfloat8_b` that ends within a tile is `bfloat16`. All but `cluster_axis`, `memory_config` and
+    `output_tensor` are speed hints.
     """
     check_hints(
         input_tensor, subdevice_id, topology, num_links=num_links, chunks_per_sync=chunks_per_sync,
@@ -233,7 +245,7 @@ def p2p_compute_intermediate_tensor_spec(
     check_covers(input_tensor, [sender_coord, receiver_coord])
     spec, item = input_tensor.spec, input_tensor.element_size()
     page = round_up(spec.page_bytes, input_tensor.device().chip.l1_alignment)
-    most = 4096 if spec.dtype is DataType.BFLOAT16 else 4352  # bytes in a packet
+    most = 4096 if spec.dtype is DataType.BFLOAT16 else 4400  # bytes in a packet
     if page > most:
         return spec.replace(shape=[spec.num_pages * math.ceil(page / most), most // item])
     pages = min(most // page, spec.num_pages)

@@ -93,9 +93,6 @@ def fused_rms_minimal(
         raise OpError(f"weight must have the input's {width} columns, got {None if weight is None else weight.spec}")
     checks.require_layout("weight", weight.spec, Layout.ROW_MAJOR)
     spec = checks.output_spec(x.spec, memory_config, dtype=dtype)
-    shards = checks.shard_spec("memory_config", spec)
-    if shards != x.spec.memory_config.shard_spec:
-        spec = spec.replace(padded_shape=[*spec.padded_shape[:-1], shards.width * shards.num_cores()])
     out = persistent_output_tensor
     if out is None and getattr(program_config, "inplace", False):
         out, spec = x, x.spec
