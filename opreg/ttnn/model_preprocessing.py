@@ -5,7 +5,6 @@ from opreg.ops.preprocessing.module_args import (
     ConvTranspose2dArgs,
     GroupNormArgs,
     MaxPool2dArgs,
-    ModuleArgs,
     infer_ttnn_module_args,
 )
 from opreg.ops.preprocessing.parameters import (
@@ -14,7 +13,13 @@ from opreg.ops.preprocessing.parameters import (
     preprocess_model,
     preprocess_model_parameters,
 )
-from opreg.ops.preprocessing.trees import ParameterDict, ParameterList, make_dot_access_dict, make_parameter_dict
+from opreg.ops.preprocessing.trees import (
+    ModuleArgs,
+    ParameterDict,
+    ParameterList,
+    make_dot_access_dict,
+    make_parameter_dict,
+)
 from opreg.ops.preprocessing.weights import (
     fold_batch_norm2d_into_conv2d,
     preprocess_embedding_weight,

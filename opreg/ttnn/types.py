@@ -1,6 +1,7 @@
 """TT-NN's types and constants, which are also at the top of `ttnn`."""
 
 from opreg.device import Arch, MeshDevice, SubDeviceId
+from opreg.device.chips import NOC
 from opreg.ops.compute_config import (
     BlackholeComputeKernelConfig,
     DeviceComputeKernelConfig,
@@ -8,6 +9,11 @@ from opreg.ops.compute_config import (
     ThrottleLevel,
     WormholeComputeKernelConfig,
 )
+from opreg.ops.devices.settings import QueueId
+from opreg.ops.eltwise import BcastOpDim, BcastOpMath, BinaryOpType, UnaryOpType, UnaryWithParam
+from opreg.ops.host import DEVICE_STORAGE_TYPE, DumpTensorMode
+from opreg.ops.mesh import MeshCoordinateRange, MeshCoordinateRangeSet
+from opreg.ops.sharding import ShardStrategy, corerange_to_cores, get_optimal_worker_cores_for_sharded_tensor
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     L1_BLOCK_SHARDED_MEMORY_CONFIG,
@@ -42,15 +48,20 @@ from opreg.tensor import (
 )
 
 __all__ = [
+    "DEVICE_STORAGE_TYPE",
     "DRAM_MEMORY_CONFIG",
     "L1_BLOCK_SHARDED_MEMORY_CONFIG",
     "L1_HEIGHT_SHARDED_MEMORY_CONFIG",
     "L1_MEMORY_CONFIG",
     "L1_WIDTH_SHARDED_MEMORY_CONFIG",
+    "NOC",
     "ROW_MAJOR_LAYOUT",
     "TILE_LAYOUT",
     "TILE_SIZE",
     "Arch",
+    "BcastOpDim",
+    "BcastOpMath",
+    "BinaryOpType",
     "BlackholeComputeKernelConfig",
     "BufferType",
     "CoreCoord",
@@ -60,20 +71,25 @@ __all__ = [
     "DataType",
     "Device",
     "DeviceComputeKernelConfig",
+    "DumpTensorMode",
     "Layout",
     "MathFidelity",
     "MemoryConfig",
     "MeshCoordinate",
+    "MeshCoordinateRange",
+    "MeshCoordinateRangeSet",
     "MeshDevice",
     "MeshShape",
     "NdShardSpec",
     "PlacementReplicate",
     "PlacementShard",
+    "QueueId",
     "Shape",
     "ShardDistributionStrategy",
     "ShardOrientation",
     "ShardShapeAlignment",
     "ShardSpec",
+    "ShardStrategy",
     "StorageType",
     "SubDeviceId",
     "Tensor",
@@ -82,11 +98,15 @@ __all__ = [
     "TensorTopology",
     "ThrottleLevel",
     "Tile",
+    "UnaryOpType",
+    "UnaryWithParam",
     "WormholeComputeKernelConfig",
     "bfloat4_b",
     "bfloat8_b",
     "bfloat16",
+    "corerange_to_cores",
     "float32",
+    "get_optimal_worker_cores_for_sharded_tensor",
     "int32",
     "uint8",
     "uint16",

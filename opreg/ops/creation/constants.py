@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +17,18 @@ from opreg.launch import allocate, launch_op
 from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.creation.placement import create, new_spec
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.ops.host.conversion import is_torch
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    quantize,
+    set_padding,
+)
 
 MOREH_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32)
 
@@ -29,6 +41,8 @@ def check_number(name: str, value: object) -> None:
 def _filled(
     spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None = None, like: Sequence[Tensor] = ()
 ) -> Tensor:
+    if is_torch(value):
+        value = cast(Any, value).item()
     check_number("fill_value", value)
     if out is not None:
         if out.spec.dims != spec.dims:
@@ -41,8 +55,8 @@ def _filled(
         return np.full(spec.dims, held) if held.tobytes().strip(b"\0") else np.zeros(spec.dims, held.dtype)
 
     if out is None and not like:
-        return create(kernel, spec, device, rounded=True)
-    return launch_op(kernel, like, spec, device=device, out=out, rounded=True)
+        return set_padding(create(kernel, spec, device, rounded=True), value)
+    return set_padding(launch_op(kernel, like, spec, device=device, out=out, rounded=True), value)
 
 
 def _spec_like(

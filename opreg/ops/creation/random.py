@@ -14,6 +14,7 @@ import numpy as np
 
 from opreg.config import card_limit
 from opreg.decorators import register_operation
+from opreg.decorators.overloads import alias_keywords
 from opreg.device import MeshDevice, MeshKernel
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -166,6 +167,9 @@ def uniform(
     _check_input(input, compute_kernel_config)
     kernel = _uniform_kernel(random_source(device_of([input]), seed or None), input.spec, from_, to)
     return launch_op(kernel, [input], input.spec, out=input)
+
+
+alias_keywords(uniform, **{"from": "from_"})
 
 
 @register_operation("ttnn.bernoulli")

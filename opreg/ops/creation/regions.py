@@ -73,8 +73,8 @@ def _index_fill(
     check_number("value", value)
     checks.require_layout("input", input.spec, Layout.ROW_MAJOR)
     axis, spec = checks.axis(dim, len(input.shape)), checks.output_spec(input.spec, memory_config)
-    if input.is_sharded():
-        card_warning("input is sharded; the card takes it interleaved")
+    if input.is_sharded() or spec.memory_config.is_sharded():
+        card_warning("input or memory_config is sharded; the card takes both interleaved")
     if len(index.shape) != 1:
         raise OpError(f"index must have rank 1, got shape {list(index.shape)}")
     checks.require_dtype("index", index.spec, [DataType.UINT32])

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from opreg.device import MeshDevice
 from opreg.ops.compute_config import MathFidelity
-from opreg.ops.preprocessing.trees import DotAccessDict
+from opreg.ops.preprocessing.trees import DotAccessDict, ModuleArgs
 from opreg.tensor import DataType
-
-
-class ModuleArgs(DotAccessDict):
-    """One layer's settings and input size."""
 
 
 class Conv2dArgs(ModuleArgs):
@@ -43,41 +39,59 @@ _LAYERS = {
 
 
 def infer_ttnn_module_args(*, model: Any, run_model: Callable[[Any], object] | None, device: MeshDevice | None) -> Any:
-    """Call `run_model(model)`, and give a tree of the modules that ran, with their `ModuleArgs`."""
+    """Call `run_model(model)`, and give a tree of the modules that ran, with their `ModuleArgs`.
+
+    As in TT-NN, a module is found under the one that called it, so the layers of a `ModuleList` are `args[0]` and so
+    on. It is also found at its path in the model: `args.layers[0]`.
+    """
     if run_model is None:
         return None
     import torch
 
-    shapes: dict[Any, tuple[int, ...]] = {}
+    names = {module: path.rpartition(".")[2] for path, module in model.named_modules()}
+    nodes: dict[Any, DotAccessDict] = {}
+    callers = [DotAccessDict()]
 
-    def note(module: Any, inputs: tuple[Any, ...]) -> None:
-        shapes[module] = tuple(getattr(inputs[0], "shape", ())) if inputs else ()
+    def enter(module: Any, inputs: tuple[Any, ...]) -> None:
+        nodes[module] = node = _node(module, tuple(getattr(inputs[0], "shape", ())) if inputs else (), device)
+        callers[-1].update(dict.fromkeys(_keys(names[module]), node))
+        callers.append(DotAccessDict() if isinstance(node, ModuleArgs) else node)
 
-    handles = [module.register_forward_pre_hook(note) for module in model.modules()]
-    try:
-        with torch.no_grad():
-            run_model(model)
-    finally:
-        for handle in handles:
-            handle.remove()
-    return _tree(model, shapes, device)
+    def leave(*_: object) -> None:
+        callers.pop()
+
+    with contextlib.ExitStack() as hooks, torch.no_grad():
+        for module in names:
+            hooks.enter_context(module.register_forward_pre_hook(enter))
+            hooks.enter_context(module.register_forward_hook(leave, always_call=True))
+        run_model(model)
+    return _with_paths(model, nodes)
 
 
-def _tree(module: Any, shapes: dict[Any, tuple[int, ...]], device: MeshDevice | None) -> DotAccessDict:
+def _keys(name: str) -> list[str | int]:
+    return [name, int(name)] if name.isdigit() else [name]
+
+
+def _node(module: Any, shape: tuple[int, ...], device: MeshDevice | None) -> DotAccessDict:
     from torch import nn
 
     for layer, (kind, fields) in _LAYERS.items():
-        if isinstance(module, getattr(nn, layer)) and len(shapes.get(module, ())) == 4:
-            return _described(kind({field: getattr(module, field) for field in fields}), shapes[module], device)
-    tree, below = DotAccessDict(), functools.partial(_tree, shapes=shapes, device=device)
-    for name, child in module.named_children():
-        if any(each in shapes for each in child.modules()):
-            tree.update({key: below(child) for key in ([name, int(name)] if name.isdigit() else [name])})
-    return tree
+        if isinstance(module, getattr(nn, layer)) and len(shape) >= 2:
+            return _described(kind({field: getattr(module, field) for field in fields}), shape, device)
+    return DotAccessDict()
+
+
+def _with_paths(module: Any, nodes: dict[Any, DotAccessDict]) -> DotAccessDict:
+    node = nodes.get(module, DotAccessDict())
+    for name, child in () if isinstance(node, ModuleArgs) else module.named_children():
+        if any(each in nodes for each in child.modules()):
+            below = _with_paths(child, nodes)
+            node.update({key: below for key in _keys(name) if key not in node})
+    return node
 
 
 def _described(args: ModuleArgs, shape: tuple[int, ...], device: MeshDevice | None) -> ModuleArgs:
-    args.update(batch_size=shape[0], input_height=shape[2], input_width=shape[3], dtype=DataType.BFLOAT16)
+    args.update(batch_size=shape[0], input_height=shape[-2], input_width=shape[-1], dtype=DataType.BFLOAT16)
     if isinstance(args, MaxPool2dArgs):
         args.update(input_channels=shape[1])
     elif not isinstance(args, GroupNormArgs):

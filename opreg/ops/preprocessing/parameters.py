@@ -132,14 +132,13 @@ def _own_parameters(module: Any, to_ttnn: bool) -> ParameterDict:
         elif isinstance(module, nn.Linear | nn.LayerNorm):
             result[key] = weights.preprocess_layernorm_parameter(value, dtype=DataType.BFLOAT16)
         else:
-            result[key] = from_torch(value, DataType.BFLOAT16)
+            result[key] = from_torch(value, DataType.BFLOAT16 if value.is_floating_point() else None)
     return result
 
 
 def move_to_device(object: Any, device: MeshDevice) -> Any:
-    """The tree with its tensors on `device`. As in TT-NN, those in a plain list or tuple stay where they are."""
-    if isinstance(object, ParameterDict):
-        return ParameterDict((key, move_to_device(value, device)) for key, value in object.items())
-    if isinstance(object, ParameterList):
-        return ParameterList(move_to_device(value, device) for value in object)
+    """Put a tree's tensors on `device`, and return it. As in TT-NN, those in a plain list or tuple stay behind."""
+    if isinstance(object, ParameterDict | ParameterList):
+        for key, value in list(object.items() if isinstance(object, dict) else enumerate(object)):
+            object[key] = move_to_device(value, device)
     return to_device(object, device) if isinstance(object, Tensor) else object

@@ -25,12 +25,19 @@ class DotAccessDict(dict[Any, Any]):
         del self[key]
 
 
+class ModuleArgs(DotAccessDict):
+    """One layer's settings and input size."""
+
+
 class ParameterDict(DotAccessDict):
     """A module's parameters and submodules, by name."""
 
 
 class ParameterList(list[Any]):
-    """The parameters of each module of a `torch.nn.ModuleList`."""
+    """The parameters of each module of a `torch.nn.ModuleList`. As with a dict, `3 in layers` asks for a place."""
+
+    def __contains__(self, item: object) -> bool:
+        return item < len(self) if isinstance(item, int) else super().__contains__(item)
 
 
 def make_dot_access_dict(
@@ -52,5 +59,6 @@ def make_parameter_dict(dictionary: Mapping[Any, Any]) -> ParameterDict:
     if isinstance(dictionary, ParameterDict):
         return dictionary
     return ParameterDict(
-        (key, make_parameter_dict(value) if isinstance(value, dict) else value) for key, value in dictionary.items()
+        (key, make_parameter_dict(value) if isinstance(value, dict) and not isinstance(value, ModuleArgs) else value)
+        for key, value in dictionary.items()
     )

@@ -57,9 +57,13 @@ def _require_sharded(name: str, config: MemoryConfig) -> None:
         card_limit(f"{name} is interleaved, and must be sharded; ttnn.to_memory_config takes either")
 
 
+def _unaligned(sharded: TensorSpec) -> str:
+    return f"a row of a shard must be a multiple of {L1_ALIGNMENT} bytes, got {sharded.page_bytes}"
+
+
 def _require_aligned(sharded: TensorSpec) -> None:
     if sharded.page_bytes % L1_ALIGNMENT:
-        card_limit(f"a row of a shard must be a multiple of {L1_ALIGNMENT} bytes, got {sharded.page_bytes}")
+        card_limit(_unaligned(sharded))
 
 
 def _to_sharded_golden(input_tensor: Array, shard_shape: object, output_dtype: DataType | None) -> Array:
@@ -127,6 +131,8 @@ def sharded_to_interleaved(
         card_warning("input_tensor is sharded in DRAM; the card takes L1, and ttnn.to_memory_config takes either")
     if config.buffer_type is not BufferType.DRAM:
         _require_aligned(spec)
+    elif spec.page_bytes % L1_ALIGNMENT:
+        card_warning(_unaligned(spec))
     require_convertible(spec, output_dtype)
     return launch_copy(input_tensor, checks.output_spec(spec, config, dtype=output_dtype))
 

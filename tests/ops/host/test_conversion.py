@@ -155,7 +155,7 @@ def test_repr_never_raises_and_swallows_no_error():
     freed = ttnn.from_torch(SIX, device=mesh)
     ttnn.deallocate(freed)
     assert "device_id: 1, MeshCoordinate([0, 1])\nttnn.Tensor([[ 3.0000,  4.0000,  5.0000]], " in repr(tensor)
-    assert "<deallocated>" in repr(freed)
+    assert "<buffer is not allocated>" in repr(freed)
     assert "boom" in repr(broken(tensor))
     assert "ZeroDivisionError" in repr(launch_op(lambda a: 1 / 0, [tensor], tensor.spec))
     assert "pending()" in repr(pending())
