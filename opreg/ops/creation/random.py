@@ -41,12 +41,12 @@ _FLOATS = (DataType.BFLOAT16, DataType.FLOAT32)
 _KEEP_SEED = 2**32 - 1
 _USERS = 32
 
-# Each stream is in a list of its own, so that a queued kernel sees a restart that was queued before it.
+# A device's own stream, and then one for each user. Kernels hold the list, and so see a restart queued before them.
 _streams: weakref.WeakKeyDictionary[MeshDevice, list[np.random.Generator]] = weakref.WeakKeyDictionary()
 
 
 def _stream(device: MeshDevice) -> list[np.random.Generator]:
-    return _streams.get(device) or _streams.setdefault(device, [np.random.default_rng()])
+    return _streams.get(device) or _streams.setdefault(device, np.random.default_rng().spawn(1 + _USERS))
 
 
 def _checked_seed(seed: int) -> int:
@@ -63,6 +63,18 @@ def random_source(device: MeshDevice, seed: int | None) -> Source:
         return lambda: stream[0]
     seed = _checked_seed(seed)
     return lambda: np.random.default_rng(seed)
+
+
+def user_draws(device: MeshDevice, seed: int | None, users: int) -> Callable[[], Array]:
+    """What a kernel calls for one draw from [0, 1) for each user. Users with the same seed draw the same."""
+    streams, seed = _stream(device_of([], device)), seed and _checked_seed(seed)
+
+    def draws() -> Array:
+        if seed:
+            streams[1:] = [np.random.default_rng(seed) for _ in range(_USERS)]
+        return np.array([streams[1 + user % _USERS].random() for user in range(users)])
+
+    return draws
 
 
 def _uniform_kernel(source: Source, spec: TensorSpec, low: float, high: float) -> Callable[..., Array]:
@@ -235,9 +247,10 @@ def manual_seed(
     user_ids: int | Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Restart the stream that unseeded calls on the device draw from. A seed of 2³² − 1 leaves it as it is.
+    """Restart the streams that unseeded calls draw from. A seed of 2³² − 1 leaves a stream as it is.
 
-    A card has a stream for each user. Here a device has one, which all the seeds and user ids start together.
+    `ttnn.sampling` has a stream for each user, and only those of `user_ids` restart, each from its own seed. The other
+    ops share one stream, which all the seeds and user ids start together.
     `sub_core_grids` is a speed hint, and the tensor that is returned means nothing.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
@@ -256,6 +269,10 @@ def manual_seed(
     def kernel(*arrays: Array) -> Array:
         if np.any((arrays[0] if seeded_by_tensor else numbers[0]) != _KEEP_SEED):
             stream[0] = np.random.default_rng([*numbers, *(int(each) for array in arrays for each in array.flat)])
+        users = arrays[-1].ravel() if "user_ids" in tensors else numbers[not seeded_by_tensor :] or range(_USERS)
+        for user, seed in zip(users, arrays[0].flat if seeded_by_tensor else numbers[:1] * len(users), strict=False):
+            if user < _USERS and seed != _KEEP_SEED:
+                stream[1 + user] = np.random.default_rng(seed)
         return np.zeros(1, np.uint32)
 
     return launch_op(kernel, list(tensors.values()), TensorSpec([1], DataType.UINT32, Layout.ROW_MAJOR), device=device)
