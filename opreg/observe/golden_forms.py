@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from opreg.ops.host.conversion import as_array
 from opreg.ops.host.files import load_tensor
 from opreg.tensor import Array, DataType
 
@@ -70,6 +71,12 @@ def _squeezed(tensor: Array, torch_rank: int | None) -> Array:
     return tensor if torch_rank is None else tensor.squeeze(tuple(range(tensor.ndim - torch_rank)))
 
 
+def _one_step(result: Array, given: Mapping[str, Any]) -> Array:
+    """The op's own golden sees bfloat16 as float32, whose steps are finer."""
+    a, b = as_array(given["input_tensor_a"]), as_array(given["input_tensor_b"])
+    return np.nextafter(a, b.astype(a.dtype)) if a.dtype.name == "bfloat16" else result
+
+
 def _uniform(shape: Any, low: float = 0.0, high: float = 1.0) -> Array:
     return np.random.default_rng().uniform(low, high, tuple(shape))
 
@@ -102,6 +109,7 @@ _FORMS = {
     "div divide": _order("input_tensor_a input_tensor_b rounding_mode"),
     "mish softcap situ_glu clamped_silu_glu": GoldenForm(like=_FLOAT32),
     "eq_ ne_ gt_ ge_ lt_ le_ logical_and_ logical_or_ logical_xor_ logical_not_": GoldenForm(in_place=True),
+    "nextafter": GoldenForm(finish=_one_step),
     "outer": GoldenForm(finish=lambda result, _: result[0, 0]),
     "quantize requantize": GoldenForm(defaults={"dtype": DataType.INT32}),
     "dequantize": GoldenForm(defaults=_BFLOAT16),

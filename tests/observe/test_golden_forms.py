@@ -57,6 +57,7 @@ def test_results_have_the_form_that_ttnn_gives_them():
     assert golden(ttnn.matmul)(narrow, Y).dtype == golden(ttnn.add)(narrow, torch.tensor(1.0)).dtype == torch.bfloat16
     assert golden(ttnn.outer)(X[None, None, :1], Y[None, None, :1]).shape == (4, 4)
     assert torch.equal(golden(ttnn.topk)(X, 2, -1).indices, X.topk(2).indices)
+    assert torch.equal(golden(ttnn.nextafter)(narrow, -narrow), narrow.nextafter(-narrow))
     assert type(golden(ttnn.experimental.gelu_bw)(X, Y)) is list
     assert torch.equal(golden(ttnn.zeros)(input_shape=[2, 3]), torch.zeros(2, 3))
 

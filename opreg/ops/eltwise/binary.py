@@ -202,7 +202,7 @@ def isclose(
 
 def _prelu_golden(x: Array, weight: Any) -> Any:
     slopes = np.reshape(weight, (-1,) + (1,) * (x.ndim - 2)) if np.size(weight) > 1 else np.ravel(weight)[0]
-    return np.maximum(x, 0) + slopes * np.minimum(exact(x), 0)
+    return exact(x) * np.where(x < 0, slopes, 1)
 
 
 @register_operation("ttnn.prelu", golden=_prelu_golden, pure=True)

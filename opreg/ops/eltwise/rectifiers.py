@@ -61,7 +61,7 @@ def sigmoid_accurate(
 
 
 @eltwise(
-    "ttnn.leaky_relu", golden=lambda x, negative_slope=0.01: np.maximum(x, 0) + negative_slope * np.minimum(exact(x), 0)
+    "ttnn.leaky_relu", golden=lambda x, negative_slope=0.01: x * np.where(x < 0, negative_slope, 1.0)
 )
 def leaky_relu(
     op: Eltwise,
@@ -114,7 +114,7 @@ def relu_min(
     )
 
 
-@eltwise("ttnn.elu", golden=lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(exact(x), 0)))
+@eltwise("ttnn.elu", golden=lambda x, alpha: np.where(x <= 0, alpha * np.expm1(exact(x)), x))
 def elu(
     op: Eltwise,
     input_tensor: Tensor,
@@ -230,7 +230,7 @@ def hardtanh(
     )
 
 
-@eltwise("ttnn.hardshrink", golden=lambda x, lambd: x * ((x > lambd) | (x < -lambd)))
+@eltwise("ttnn.hardshrink", golden=lambda x, lambd: np.where((x >= -lambd) & (x <= lambd), 0, x))
 def hardshrink(
     op: Eltwise,
     input_tensor: Tensor,
@@ -262,7 +262,7 @@ def softshrink(
     )
 
 
-@eltwise("ttnn.threshold", golden=lambda x, threshold, value: np.where(x > threshold, exact(x), value))
+@eltwise("ttnn.threshold", golden=lambda x, threshold, value: np.select([x <= threshold], [value], exact(x)))
 def threshold(
     op: Eltwise,
     input_tensor: Tensor,
@@ -283,7 +283,7 @@ def threshold(
     )
 
 
-@eltwise("ttnn.heaviside", golden=lambda x, value: np.where(x == 0, value, x > 0))
+@eltwise("ttnn.heaviside", golden=lambda x, value: np.where(x == 0, value, (x > 0).astype(x.dtype)))
 def heaviside(
     op: Eltwise,
     input_tensor: Tensor,

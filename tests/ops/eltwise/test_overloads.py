@@ -125,3 +125,8 @@ def test_goldens_take_the_arguments_of_ttnns_goldens():
 def test_the_digamma_golden_holds_far_below_zero():
     x = np.array([-7054.25, -0.5, -1e-9, 3.0])
     np.testing.assert_allclose(golden(ttnn.digamma)(x), torch.digamma(torch.from_numpy(x)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["elu", "celu", "leaky_relu"])
+def test_a_golden_leaves_positive_values_alone_whatever_its_parameter(name):
+    assert golden(getattr(ttnn, name))(torch.tensor([2.5]), float("inf")).item() == 2.5
