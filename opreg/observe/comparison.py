@@ -46,7 +46,7 @@ def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) 
     call = thread.call
     if call is None or not CONFIG.compute:
         return proceed(args, kwargs)
-    inputs = None if operation.golden is None else _on_host((args, kwargs))
+    inputs = None if operation.golden is None else _on_host(operation.received(args, kwargs))
     if inputs is not None:
         _steps[id(call)] = _own_step(operation, args, kwargs)
     try:

@@ -85,7 +85,9 @@ def against_golden(
         def array(tensor: Tensor, coord: Any = coord) -> Any:
             return shard(read(tensor), coord)
 
-        expected = run_golden(operation, *map_tensors(lambda tensor: array(tensor).copy(), (args, kwargs)))
+        expected = run_golden(
+            operation, *map_tensors(lambda tensor: array(tensor).copy(), operation.received(args, kwargs))
+        )
         actual = map_tensors(lambda tensor: host_tensor(tensor.spec, array(tensor)), result)
         if found := difference(actual, expected, rtol=rtol, atol=atol):
             return found if coord is None else f"device {tuple(coord)}: {found}"

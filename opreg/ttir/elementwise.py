@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from opreg.decorators.operation import Args, Kwargs
 from opreg.launch import device_of
 from opreg.ops import eltwise as low
 from opreg.ops.eltwise.builders import EltwiseBinary, EltwiseUnary
@@ -48,6 +49,9 @@ class _Binary(EltwiseBinary):
     def __init__(self, name: str, target: Any, golden: Callable[..., Any]) -> None:
         self.target = target
         super().__init__(name, golden, dtypes=target.dtypes, doc=f"`{target.name}` in any layout.")
+
+    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        return cast(Eltwise, self.target).received(args, kwargs)
 
     def call(self, a: Tensor, b: Tensor | float) -> Tensor:  # type: ignore[override]
         return _lowered(self, self.target, a, b)

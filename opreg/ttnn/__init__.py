@@ -24,6 +24,7 @@ from opreg.ops.devices import *
 from opreg.ops.eltwise import *
 from opreg.ops.host import *
 from opreg.ops.mesh import *
+from opreg.ops.mesh.decode import fused_rms_minimal as fused_rms_minimal
 from opreg.ops.movement import *
 from opreg.ops.movement.slicing import index_tensor as _index_tensor  # noqa: F401
 from opreg.ops.normalization import *

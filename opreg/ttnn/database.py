@@ -174,6 +174,7 @@ def _described(tensors: list[tensor.Tensor], folder: Path) -> list[Tensor]:
                 place = str(config), each.device().id(), each.buffer_address(), config.buffer_type.value
             rows.append(Tensor(each.tensor_id, str(each.shape), str(each.dtype), str(each.layout), *place))
             if CONFIG.enable_detailed_tensor_report and CONFIG.compute:
+                (folder / TENSORS_PATH).mkdir(parents=True, exist_ok=True)
                 dump_tensor(folder / TENSORS_PATH / f"{each.tensor_id}.tensorbin", each)
     return rows
 
