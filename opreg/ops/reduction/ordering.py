@@ -179,9 +179,9 @@ def topk(
 ) -> list[Tensor]:
     """The `k` largest or smallest values along `dim`, in order, and their indices, which are uint16 if that is enough.
 
-    `indices_tensor` gives each element a label to return in place of its index. One of another shape has no effect, which
-    models rely on. `out` is an older name of `output_tensor`. `sorted`, `stable` and `sub_core_grids` are speed hints:
-    equal values always keep their order.
+    `indices_tensor` gives each element a label to return in place of its index. One of another shape has no effect,
+    which models rely on. `out` is an older name of `output_tensor`. `sorted`, `stable` and `sub_core_grids` are speed
+    hints: equal values always keep their order.
     """
     checks.hint("sorted", sorted, bool)
     checks.hint("stable", stable, bool)
