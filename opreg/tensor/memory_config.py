@@ -210,8 +210,11 @@ class MemoryConfig(Serializable):
         self, kind: TensorMemoryLayout, flat: ShardSpec | None, nd: NdShardSpec | None, *, sealed: bool = True
     ) -> MemoryConfig:
         """This config as a tensor has it, once its shape has decided what the other form of the shards is."""
-        config, nd = object.__new__(MemoryConfig), _own(nd, sealed)
-        forms = (nd, None) if self._given_nd else (None, nd)
+        config = object.__new__(MemoryConfig)
+        if self._given_nd:
+            forms = _own(nd, sealed), None
+        else:  # a change to a derived form would mean nothing, so copies share one that is sealed
+            forms = None, (nd if nd and nd._is_sealed else _own(nd, True))
         config.__attrs_init__(kind, self.buffer_type, _own(flat, sealed), *forms)
         return config
 

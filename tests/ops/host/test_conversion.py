@@ -162,3 +162,37 @@ def test_repr_never_raises_and_swallows_no_error():
     with pytest.raises(OpError, match="boom"):
         ttnn.close_mesh_device(mesh)
     assert "closed" in repr(tensor)
+
+
+def test_a_pad_value_goes_to_the_device_and_back(device):
+    tensor = ttnn.from_torch(torch.ones(1, 2), layout=ttnn.TILE_LAYOUT, pad_value=-3, device=device)
+    assert torch.equal(
+        tensor.to_torch_with_padded_shape(), torch.nn.functional.pad(torch.ones(1, 2), [0, 30, 0, 31], value=-3)
+    )
+    assert ttnn.full([1], 5, layout=ttnn.TILE_LAYOUT, device=device).to_torch_with_padded_shape().eq(5).all()
+
+
+def test_a_transposed_tile_shares_exponents_down_its_columns():
+    values = torch.tensor([[1024.0, 1.0], [1.0, 1.0]])
+    tensor = ttnn.from_torch(values, ttnn.bfloat8_b, tile=ttnn.Tile([32, 32], transpose_tile=True))
+    assert tensor.to_list() == [[1024, 1], [0, 1]]
+
+
+def test_the_host_buffer_has_the_stored_bytes():
+    buffer = ttnn.Tensor([1, 258], [2], ttnn.uint16, ROWS).host_buffer()
+    assert torch.from_dlpack(buffer.get_shard(ttnn.MeshCoordinate(0, 0))).tolist() == [1, 0, 2, 1]
+    assert buffer.get_shard(ttnn.MeshCoordinate(0, 1)) is None
+
+
+def test_a_view_has_its_own_id_and_the_id_of_the_buffer_that_it_shares(device):
+    tensor, other = ttnn.ones([2, 4], device=device), ttnn.ones([2, 4], device=device)
+    alias = ttnn.reshape(tensor, [1, 2, 4])
+    assert tensor.tensor_id == tensor.tensor_id != alias.tensor_id
+    assert tensor.buffer_unique_id() == alias.buffer_unique_id() != other.buffer_unique_id()
+
+
+def test_a_new_topology_is_kept_and_moves_no_values(device):
+    tensor = ttnn.ones([2], device=device)
+    topology = ttnn.TensorTopology(ttnn.MeshShape([1]), [ttnn.PlacementShard(0)], tensor.device_coords())
+    tensor.update_tensor_topology(topology)
+    assert tensor.tensor_topology() == topology and (tensor + tensor).to_list() == [2, 2]

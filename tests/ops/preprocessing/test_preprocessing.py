@@ -66,3 +66,16 @@ def test_a_folded_convolution_equals_the_convolution_and_its_norm(bias):
         values.uniform_(0.5, 2)
     folded = nn.functional.conv2d(x, *fold_batch_norm2d_into_conv2d(convolution, norm))
     torch.testing.assert_close(folded, norm(convolution(x)))
+
+
+def test_the_layers_of_a_module_list_are_found_under_the_module_that_calls_them():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList([nn.MaxPool2d(2), nn.Conv2d(3, 4, 1)])
+
+        def forward(self, x):
+            return self.layers[1](self.layers[0](x))
+
+    args = infer_ttnn_module_args(model=Net(), run_model=lambda net: net(torch.ones(1, 3, 8, 8)), device=None)
+    assert args[1] is args["1"] is args.layers[1] and args[1].input_height == 4
