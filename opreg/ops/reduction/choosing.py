@@ -12,7 +12,7 @@ from opreg.device import MeshKernel
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
-from opreg.ops.creation.random import random_source
+from opreg.ops.creation.random import user_draws
 from opreg.ops.reduction.ordering import ranking
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Shards, Tensor
 from opreg.tensor.shape import TILE_SIZE
@@ -62,8 +62,9 @@ def sampling(
 ) -> Tensor:
     """Draw one of `input_indices_tensor` for each of 32 users, from the softmax of that user's row of values × `temp`.
 
-    Only the `k` best count, at most 32, and of those the fewest that have more than `p` of the probability. With no
-    `seed`, or 0, the draws come from the stream that `ttnn.manual_seed` starts. `sub_core_grids` is a speed hint.
+    Only the `k` best count, at most 32, and of those the fewest that have more than `p` of the probability. Each user
+    draws from a stream of their own, which `ttnn.manual_seed` starts. A `seed` other than 0 starts them all alike.
+    `sub_core_grids` is a speed hint.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     spec = input_values_tensor.spec
@@ -83,10 +84,10 @@ def sampling(
         card_warning(
             f"sub_core_grids has {sub_core_grids.num_cores()} cores; the card takes one for each of {users} users"
         )
-    source = random_source(input_values_tensor.device(), seed or None)
+    source = user_draws(input_values_tensor.device(), seed, users)
 
     def kernel(*operands: Shards) -> Shards:
-        draws = source().random(users)  # once for the mesh, so that devices with the same scores agree
+        draws = source()  # once for the mesh, so that devices with the same scores agree
         return Shards({coord: _sample(draws, *(each[coord] for each in operands)) for coord in operands[0]})
 
     signed = output_tensor is not None and output_tensor.dtype is DataType.INT32

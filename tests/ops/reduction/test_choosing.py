@@ -22,13 +22,19 @@ def sampler(device, k, p):
     return lambda **options: ttnn.sampling(*operands, **options).to_numpy().ravel()
 
 
+def seed_users(device, seeds):
+    t = Maker(device)
+    ttnn.manual_seed(t.of(list(seeds), ttnn.uint32, RM), user_ids=t.of(list(range(32)), ttnn.uint32, RM))
+
+
 @pytest.mark.parametrize(
     ("k", "p", "shares"),
     [(32, 1, [0.2, 0.5, 0.3]), (2, 1, [0, 0.625, 0.375]), (32, 0.6, [0, 0.625, 0.375]), (32, 0, [0, 1, 0])],
 )
 def test_draws_follow_what_k_and_p_leave_of_the_softmax(device, k, p, shares):
     sample = sampler(device, k, p)
-    drawn = np.concatenate([sample(seed=seed) for seed in range(40)])
+    seed_users(device, range(32))
+    drawn = np.concatenate([sample() for _ in range(40)])
     assert np.bincount(drawn - 100, minlength=3) / drawn.size == pytest.approx(shares, rel=0.15)
 
 
@@ -36,6 +42,21 @@ def test_manual_seed_repeats_a_stream_that_moves_on_between_calls(device):
     sample, runs = sampler(device, 32, 1), []
     for _ in range(2):
         ttnn.manual_seed(5, device=device)
-        runs.append([sample().tolist(), sample().tolist()])
+        runs.append([sample()[0] for _ in range(20)])
     assert runs[0] == runs[1]
-    assert runs[0][0] != runs[0][1]
+    assert len(set(runs[0])) > 1
+
+
+def test_a_users_draws_depend_on_their_own_seed_alone(device):
+    sample, runs = sampler(device, 32, 1), []
+    for seeds in (range(32), range(31, -1, -1)):
+        seed_users(device, seeds)
+        runs.append(np.array([sample() for _ in range(8)]))
+    assert runs[0].tolist() == runs[1][:, ::-1].tolist()
+
+
+def test_only_the_best_32_can_be_drawn_whatever_k_is(device):
+    t = Maker(device)
+    scores = t.of(np.tile(np.repeat([0.25, 0.0], 32), (1, 1, 32, 1)))
+    labels, ones = t.of(np.tile(np.arange(64), (1, 1, 32, 1)), ttnn.int32, RM), t.of([1] * 32, layout=RM)
+    assert ttnn.sampling(scores, labels, t.of([64] * 32, ttnn.uint32, RM), ones, ones).to_numpy().max() < 32
