@@ -37,10 +37,17 @@ def converted(tensor: Array, dtype: DataType | None = None) -> Array:
     return tensor if dtype is None or dtype.is_float else quantize(tensor, dtype)
 
 
-@cached_rule
-def _clone_spec(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
+def _copied(spec: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None = None) -> TensorSpec:
+    """A copy between interleaved memories has all the padding of its source."""
     require_convertible(spec, dtype)
     result = checks.output_spec(spec, memory_config, dtype=dtype)
+    is_sharded = spec.memory_config.is_sharded() or result.memory_config.is_sharded()
+    return result if is_sharded else result.replace(padded_shape=spec.padded_shape)
+
+
+@cached_rule
+def _clone_spec(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
+    result = _copied(spec, memory_config, dtype)
     old, new = spec.memory_config, result.memory_config
     if (old.is_sharded() or new.is_sharded()) and old != new:
         card_limit("a sharded tensor is cloned to or from the same shards only; ttnn.to_memory_config changes them")
@@ -62,8 +69,7 @@ def clone(
 
 @cached_rule
 def _copy_spec(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None) -> TensorSpec:
-    require_convertible(spec, dtype)
-    result = checks.output_spec(spec, memory_config, dtype=dtype)
+    result = _copied(spec, memory_config, dtype)
     if not (spec.memory_config.is_sharded() or memory_config.is_sharded()):
         checks.require_dtype("the input", spec, COPIED)
         checks.require_dtype("the result", result, COPIED)
@@ -140,7 +146,7 @@ def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:
             if memory_config.shard_spec not in (None, spec.memory_config.shard_spec):
                 card_warning("a tensor that moves keeps its shards, not memory_config's; ttnn.reshard changes them")
             memory_config = None
-    result = checks.output_spec(spec, memory_config)
+    result = _copied(spec, memory_config)
     in_dram = spec.replace(memory_config=DRAM_MEMORY_CONFIG)
     # The first copy takes the gap that the result may want, so the second is out of its way.
     waiting = launch_copy(launch_copy(tensor, in_dram), in_dram)

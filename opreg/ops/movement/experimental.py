@@ -13,6 +13,7 @@ from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.ops import checks
+from opreg.ops.movement import shards
 from opreg.ops.movement.bands import padded_slice, slice_write
 from opreg.ops.movement.channels import convert_to_chw, convert_to_hwc
 from opreg.ops.movement.gathering import isin
@@ -52,7 +53,7 @@ def view(
     spec = input_tensor.spec
     wanted: Any = (N, C, H, W) if isinstance(N, int) else either("shape", N, shape)
     dims = inferred(spec, integers(wanted, "shape"))
-    result = checks.output_spec(spec, shape=dims)
+    result = shards.output_spec(shards.viewed, spec, None, shape=dims)
     if math.prod(result.padded_shape) > math.prod(spec.padded_shape):
         raise OpError(f"{result} needs more memory than {spec}, which it would share; ttnn.reshape copies")
     device = input_tensor.device()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -70,7 +71,10 @@ def copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
 
 def padded_with(fill: float | None, result: Tensor) -> Tensor:
     """`result`, with a call's `pad_value` in its padding. A new tensor has zeros there already."""
-    return set_padding(result, fill) if fill else result
+    if not fill:
+        return result
+    checks.hint("pad_value", fill, Real)
+    return set_padding(result, fill)
 
 
 def resized(values: Array, dims: Dims, fill: float = 0) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 
@@ -17,19 +16,14 @@ from opreg.ops import checks
 from opreg.ops.movement import shards
 from opreg.ops.movement.moving import Dims, Mover, Plan, carry_out_on_device, copy_plan, padded_with, unchanged
 from opreg.tensor import (
-    TILE_SIZE,
     Array,
-    CoreRange,
-    CoreRangeSet,
+    CoreCoord,
     DataType,
     Layout,
     MemoryConfig,
-    ShardOrientation,
     Tensor,
-    TensorMemoryLayout,
     TensorSpec,
     integers,
-    paging,
 )
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
@@ -80,58 +74,58 @@ def _moves_no_page(spec: TensorSpec, order: Dims) -> bool:
     return all(spec.dims[axis] == 1 for axis in moved)
 
 
-def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, rule: shards.Rule) -> Plan:
+def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
     if _moves_no_page(spec, order):
         return copy_plan(spec, memory_config)
-    dims = tuple(spec.dims[axis] for axis in order)
-    missing = 4 - len(order)
-    swaps = _SWAPS.get((*range(missing), *(axis + missing for axis in order)))
-    if swaps and memory_config is None and spec.memory_config.is_sharded():
-        result = spec
-        for swap in swaps:
-            result, _ = _plan(result, tuple(axis - missing for axis in swap[missing:]), None, rule)
-        return result, _kernel(spec, order, dims)
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    dims, like = tuple(spec.dims[axis] for axis in order), memory_config or spec.memory_config
+    kernel, missing = _kernel(spec, order, dims), 4 - len(order)
+    is_open = (
+        like.shard_spec is not None if memory_config is None else like.is_sharded() and not checks.has_shards(like)
+    )
     moved = tuple(axis - len(order) for axis, source in enumerate(order) if axis != source)
-    if moved in ((-2, -1), (-3, -2)):
-        rule = shards.flipped if -1 in moved else shards.transposed
-    return shards.output_spec(rule, spec, memory_config, shape=dims), _kernel(spec, order, dims)
+    swaps = _SWAPS.get((*range(missing), *(axis + missing for axis in order)))
+    if chip is None or not is_open:
+        return checks.output_spec(spec, memory_config, shape=dims), kernel
+    if swaps and memory_config is None:
+        for swap in swaps:
+            spec, _ = _plan(spec, tuple(axis - missing for axis in swap[missing:]), None, chip)
+        return spec, kernel
+    if memory_config is None and moved not in ((-2, -1), (-3, -2)):
+        return shards.output_spec(shards.kept, spec, None, shape=dims), kernel
+    plain = spec.replace(shape=dims, memory_config=MemoryConfig())
+    return plain.replace(memory_config=shards.transposed(spec, plain, like, moved == (-2, -1), chip)), kernel
+
+
+def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> CoreCoord | None:
+    """The grid of the tensor's chip, which only a sharded result depends on."""
+    if memory_config is None and tensor.spec.memory_config.shard_spec is None:
+        return None
+    return device_of([tensor]).chip.grid
 
 
 @cached_rule
-def _permute_plan(spec: TensorSpec, dims: Dims, memory_config: MemoryConfig | None, pad_value: float | None) -> Plan:
-    checks.hint("pad_value", pad_value, Real)
+def _permute_plan(spec: TensorSpec, dims: Dims, memory_config: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
     rank = len(spec.dims)
     order = tuple(checks.axis(dim, rank, "an entry of dims") for dim in dims) if len(dims) == rank else None
     if order is None or len(set(order)) != rank:
         raise OpError(f"dims must name each of the input's {rank} dimensions once, got {list(dims)}")
-    return _plan(spec, order, memory_config, shards.kept)
+    return _plan(spec, order, memory_config, chip)
 
 
 @cached_rule
 def _transpose_plan(
-    spec: TensorSpec, dim1: int, dim2: int, memory_config: MemoryConfig | None, pad_value: float | None
+    spec: TensorSpec, dim1: int, dim2: int, memory_config: MemoryConfig | None, chip: CoreCoord | None
 ) -> Plan:
-    checks.hint("pad_value", pad_value, Real)
     order = list(range(len(spec.dims)))
     first, second = checks.axis(dim1, len(order), "dim1"), checks.axis(dim2, len(order), "dim2")
     order[first], order[second] = second, first
     if len(order) == 1 and spec.layout is Layout.TILE:
         card_limit("the card does not transpose a tiled tensor of rank 1")
-    result, kernel = _plan(
-        spec, tuple(order), memory_config, shards.transposed if abs(first - second) == 1 else shards.kept
-    )
+    result, kernel = _plan(spec, tuple(order), memory_config, chip)
     # The card converts this to bfloat16 and back, so it is a copy even if nothing moves.
     is_converted = spec.dtype is DataType.BFLOAT8_B and len(order) <= 4
     return result, kernel or (unchanged if is_converted else None)
-
-
-def _over_every_core(tensor: Tensor, dim1: int, dim2: int, config: MemoryConfig) -> MemoryConfig:
-    """`config` with the shards that `transpose` makes up, where the input has none of that kind to go by."""
-    plain, _ = _transpose_plan(tensor.spec.replace(memory_config=MemoryConfig()), dim1, dim2, None, None)
-    kind, (width, height) = config.memory_layout, device_of([tensor]).chip.grid
-    cores = CoreRangeSet([CoreRange((0, 0), (width - 1, height - 1))])
-    unit = (1 if kind is shards.WIDTH else TILE_SIZE, 1 if kind is shards.HEIGHT else TILE_SIZE)
-    return config.with_shard_spec(paging.even_shards(plain.padded_shape, unit, kind, cores, ShardOrientation.ROW_MAJOR))
 
 
 @register_operation("ttnn.permute", golden=lambda input_tensor, dims: np.transpose(input_tensor, dims), pure=True)
@@ -146,7 +140,9 @@ def permute(
 
     `pad_value` goes in the padding of a tiled result.
     """
-    plan = _permute_plan(input_tensor.spec, integers(dims, "dims"), memory_config, pad_value)
+    plan = _permute_plan(
+        input_tensor.spec, integers(dims, "dims"), memory_config, _chip_if_sharded(input_tensor, memory_config)
+    )
     return padded_with(plan[1] and pad_value, carry_out_on_device(plan, input_tensor))
 
 
@@ -162,12 +158,5 @@ def transpose(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """Swap two axes. If nothing moves, it is a view. `pad_value` goes in the padding of a tiled result."""
-    if (
-        isinstance(memory_config, MemoryConfig)
-        and not checks.has_shards(memory_config)
-        and memory_config.memory_layout
-        not in (TensorMemoryLayout.INTERLEAVED, input_tensor.spec.memory_config.memory_layout)
-    ):
-        memory_config = _over_every_core(input_tensor, dim1, dim2, memory_config)
-    plan = _transpose_plan(input_tensor.spec, dim1, dim2, memory_config, pad_value)
+    plan = _transpose_plan(input_tensor.spec, dim1, dim2, memory_config, _chip_if_sharded(input_tensor, memory_config))
     return padded_with(plan[1] and pad_value, carry_out_on_device(plan, input_tensor))

@@ -5,13 +5,19 @@ Each rule takes the input's spec and the result's spec as if it were interleaved
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import TypeAlias
 
 from opreg.config import card_limit
 from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.tensor import (
+    TILE_SIZE,
+    BufferType,
+    CoreCoord,
     CoreRange,
     CoreRangeSet,
     DataType,
@@ -23,7 +29,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.tensor.paging import flattened
+from opreg.tensor.paging import even_shards, flattened
 
 HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
 WIDTH = TensorMemoryLayout.WIDTH_SHARDED
@@ -131,26 +137,43 @@ def untilized(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placem
     return kind, shards
 
 
-def transposed(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
-    """A shard is stretched as the whole tensor is."""
-    kind = spec.memory_config.memory_layout
-    if kind is not HEIGHT and spec.layout is Layout.ROW_MAJOR:
-        return TensorMemoryLayout.INTERLEAVED, None
-    (height, width), (new_height, new_width) = flattened(spec.padded_shape), flattened(result.padded_shape)
-    down, down_rest = divmod(shards.height * new_height, max(height, 1))
-    across, across_rest = divmod(shards.width * new_width, max(width, 1))
-    units = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
-    if not down * across or down_rest or across_rest or down % units[0] or across % units[1]:
-        return kind, checks.even_shards(result, kind, shards.grid, shards.orientation)
-    return kind, _resized(shards, down, across)
+def _stretched(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> ShardSpec | None:
+    """A shard stretched as the whole tensor is, if that gives whole pages."""
+    unit = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
+    old, new = flattened(spec.padded_shape), flattened(result.padded_shape)
+    sides = [Fraction(side * after, max(before, 1)) for side, before, after in zip(shards.shape, old, new, strict=True)]
+    return _resized(shards, *map(int, sides)) if all(sides) and not any(map(operator.mod, sides, unit)) else None
 
 
-def flipped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
-    """When the last two dimensions swap, each core of one matrix transposes its own shard."""
-    kind = spec.memory_config.memory_layout
-    if kind is BLOCK or (kind is WIDTH and spec.layout is not Layout.TILE) or any(size != 1 for size in spec.dims[:-2]):
-        return transposed(spec, shards, result)
-    return WIDTH if kind is HEIGHT else HEIGHT, _resized(shards, shards.width, shards.height)
+def transposed(spec: TensorSpec, result: TensorSpec, like: MemoryConfig, flips: bool, chip: CoreCoord) -> MemoryConfig:
+    """Where the card puts the interleaved `result` of swapping neighbouring dimensions, the last two if it `flips`.
+
+    `like` gives the memory and the kind of shards. If the input's own do not carry over, every core of `chip` is used.
+    """
+    kind, shards, (height, width) = like.memory_layout, spec.memory_config.shard_spec, flattened(spec.padded_shape)
+    interleaved = MemoryConfig(buffer_type=like.buffer_type)
+    if shards is not None and kind is spec.memory_config.memory_layout:
+        if kind is not HEIGHT and spec.layout is Layout.ROW_MAJOR:
+            return interleaved
+        is_even = not (height % shards.height or width % shards.width or shards.height * shards.width % TILE_SIZE**2)
+        in_place = is_even and kind is not BLOCK and like.buffer_type is BufferType.L1
+        if in_place and flips and shards.width == width and math.prod(spec.dims[:-2]) == 1:
+            return MemoryConfig(WIDTH, like.buffer_type, _resized(shards, shards.width, shards.height))
+        if stretched := _stretched(spec, shards, result):
+            return like.with_shard_spec(stretched)
+        if in_place:
+            return interleaved
+    cores = CoreRangeSet([CoreRange((0, 0), (chip.x - 1, chip.y - 1))])
+    unit = (1 if kind is WIDTH else TILE_SIZE, 1 if kind is HEIGHT else TILE_SIZE)
+    return like.with_shard_spec(even_shards(result.padded_shape, unit, kind, cores, ShardOrientation.ROW_MAJOR))
+
+
+def viewed(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+    """Each core keeps its elements, in rows of the new width if it has whole rows."""
+    kind, width = spec.memory_config.memory_layout, result.padded_shape[-1]
+    if result.dims[-1:] == spec.dims[-1:] or shards.width != spec.padded_shape[-1]:
+        return kind, shards
+    return kind, _resized(shards, shards.height * shards.width // max(width, 1), width)
 
 
 def reshaped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
