@@ -69,6 +69,24 @@ def _grid_fault(spec: TensorSpec, groups: int, grid: CoreGrid | None, blocks: in
     return None
 
 
+def _blocks(pixels: Array) -> list[Array]:
+    """Views that are small enough to stay in the cache. An image can take gigabytes."""
+    return np.array_split(pixels, -(-pixels.size // (1 << 16)))
+
+
+def _centre(pixels: Array, groups: int, epsilon: float, out: Array) -> Array:
+    """Store the pixels less their group's mean, and give for each channel the reciprocal of its group's deviation."""
+
+    def group_mean(sums: list[Array]) -> Array:
+        means = np.sum(sums, 0, np.float64).reshape(groups, -1).mean(1) / len(pixels)
+        return np.asarray(means.repeat(pixels.shape[1] // groups), np.float32)
+
+    np.subtract(pixels, group_mean([block.sum(0) for block in _blocks(pixels)]), out=out)
+    return 1 / np.sqrt(
+        group_mean([np.einsum("ij,ij->j", block, block) for block in _blocks(out)]) + np.float32(epsilon)
+    )
+
+
 def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
     channels = input_tensor.shape[3]
     groups = np.split(input_tensor.astype(np.float64), num_groups, 3)
@@ -122,7 +140,7 @@ def group_norm(
             card_limit(
                 f"{name} has shape {list(mask.shape)}; the card takes [1, {num_groups}, {TILE_SIZE}, whole tiles]"
             )
-    batch, channels = spec.dims[0], spec.dims[3]
+    channels = spec.dims[3]
     affine, runs = (spec_of(weight), spec_of(bias)), []
     for name, each in zip(("weight", "bias"), affine, strict=True):
         runs.append(_runs(name, each.volume, channels, -(-channels // shard.width) if shard else 1) if each else 1)
@@ -136,17 +154,18 @@ def group_norm(
         card_limit(f"the output is {output}; for a sharded input the card needs inplace or a sharded memory_config")
 
     def kernel(values: Array, *others: Array) -> Array:
-        pixels = values.reshape(batch, spec.dims[1] * spec.dims[2], channels)
-
-        def group_mean(x: Array) -> Array:
-            totals = x.sum(1, np.float64).reshape(batch, 1, num_groups, channels // num_groups).sum(3)
-            return np.asarray((totals * num_groups / x[:1].size).astype(np.float32).repeat(channels // num_groups, 2))
-
-        result = pixels - group_mean(pixels)
-        result = arithmetic.scale(result, 1 / np.sqrt(group_mean(result * result) + np.float32(epsilon)))
-        for apply, given, count in zip((arithmetic.scale, np.add), spread_out(others, *affine), runs, strict=True):
-            if given is not None:
-                result = apply(result, given.reshape(count, -1)[:, : channels // count].ravel())
-        return np.asarray(result).reshape(spec.dims)
+        gamma, beta = (
+            None if given is None else given.reshape(count, -1)[:, : channels // count].ravel()
+            for given, count in zip(spread_out(others, *affine), runs, strict=True)
+        )
+        result = np.empty(spec.dims, np.float32)
+        for image, out in zip(values, result, strict=True) if result.size else ():
+            pixels, out = image.reshape(-1, channels), out.reshape(-1, channels)
+            factor = _centre(pixels, num_groups, epsilon, out)
+            for block in _blocks(out):
+                scaled = arithmetic.scale(block, factor)
+                scaled = scaled if gamma is None else arithmetic.scale(scaled, gamma)
+                np.add(scaled, 0 if beta is None else beta, out=block)
+        return result
 
     return launch_op(kernel, present(input_tensor, weight, bias), output, out=input_tensor if inplace else None)
