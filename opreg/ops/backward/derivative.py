@@ -15,6 +15,7 @@ from opreg.launch import launch_op
 from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.backward.gradients import Dims, broadcast, destination, required_flags, sum_to
+from opreg.ops.eltwise.activations import number
 from opreg.tensor import Array, Layout, MemoryConfig, Tensor, TensorSpec
 
 # The gradient of one operand, from the result's gradient `g`, then the op's operands, then its options.
@@ -56,9 +57,10 @@ class Derivative:
         `out` is for the ops that take preallocated gradients, and has them by their parameters' names.
         """
         for place, operand in enumerate(operands):
-            if not isinstance(operand, Tensor) and not (place and isinstance(operand, Real)):
-                allowed = "a ttnn.Tensor or a number" if place else "a ttnn.Tensor"
-                raise ArgumentTypeError(f"operand {place} must be {allowed}, got {type_name(operand)}")
+            if not isinstance(operand, Tensor):
+                if not place:
+                    raise ArgumentTypeError(f"operand 0 must be a ttnn.Tensor, got {type_name(operand)}")
+                number(operand, f"operand {place}", "a ttnn.Tensor or a number")
         checks.hint("memory_config", memory_config, MemoryConfig)
         specs = tuple(each.spec if isinstance(each, Tensor) else None for each in operands)
         places = [place for place, _ in self._differentiable(operands, Tensor)]
@@ -86,11 +88,11 @@ class Derivative:
         """One launch that computes the required gradients. `options` are checked already, and reach the partials."""
         specs = self.specs(grad, operands, memory_config, required, out)
         partials = [partial for _, partial in self._differentiable(operands, Tensor)]
-        numbers = [None if isinstance(each, Tensor) else np.float32(each) for each in operands]
+        numbers = [None if isinstance(each, Tensor) else np.float32(number(each, "an operand")) for each in operands]
 
         def kernel(*arrays: Array) -> list[Array | None]:
             g, *tensors = (each if each.dtype.kind == "f" else each.astype(np.float64) for each in arrays)
-            values = [tensors.pop(0) if number is None else number for number in numbers]
+            values = [tensors.pop(0) if each is None else each for each in numbers]
             shape = np.broadcast_shapes(*(each.shape for each in arrays))
             return [
                 None if spec is None else sum_to(_stretched(partial(g, *values, *options), shape), spec.dims)

@@ -83,7 +83,7 @@ def _prod_golden(g: Array, x: Array, dim: int | None) -> list[Array]:
     zeros = x == 0
     nonzero = np.where(zeros, 1, x).astype(np.float64)
     others = np.where(zeros.sum(dim, keepdims=True) > zeros, 0, nonzero.prod(dim, keepdims=True) / nonzero)
-    return [(g.flat[0] if dim is None else g if g.ndim == x.ndim else np.expand_dims(g, dim)) * others]
+    return [(g.flat[0] if dim is None else g.take([0], dim) if g.ndim == x.ndim else np.expand_dims(g, dim)) * others]
 
 
 def _product_of_the_others(rows: Array) -> Array:
@@ -100,7 +100,8 @@ def prod_bw(
 ) -> list[Tensor]:
     """The gradient of the product along `dim`, in a list.
 
-    With no `dim` the product is of every element, and its gradient is the first element of `grad_tensor`.
+    Only index 0 along `dim` of `grad_tensor` counts. With no `dim` the product is of every element, and its gradient is
+    the first element of `grad_tensor`.
     """
     dims, given = input_tensor.spec.dims, grad_tensor.spec.dims
     axis = None if dim is None else checks.axis(dim, len(dims))
@@ -115,7 +116,7 @@ def prod_bw(
     def kernel(g: Array, x: Array) -> list[Array]:
         if axis is None:
             return [g.flat[0] * _product_of_the_others(x.ravel()).reshape(dims)]
-        return [g.reshape(given) * _product_of_the_others(x.swapaxes(axis, -1)).swapaxes(axis, -1)]
+        return [g.reshape(given).take([0], axis) * _product_of_the_others(x.swapaxes(axis, -1)).swapaxes(axis, -1)]
 
     return launch_op(kernel, [grad_tensor, input_tensor], [checks.output_spec(input_tensor.spec, memory_config)])
 

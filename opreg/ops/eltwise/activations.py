@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, Self, TypeAlias
@@ -14,7 +15,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch.kernels import type_name
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise.mapping import Activation
-from opreg.tensor import DataType, Enum
+from opreg.tensor import DataType, Enum, Tensor
 
 
 class UnaryOpType(Enum):
@@ -173,15 +174,17 @@ def is_tanh(variant: GeluVariant) -> bool:
     return variant is GeluVariant.Tanh
 
 
-def number(value: object, name: str) -> float:
-    """A scalar argument as a Python `int` or `float`."""
+def number(value: Any, name: str, allowed: str = "a number") -> float:
+    """A scalar argument as a Python `int` or `float`. As in TT-NN, it may be a PyTorch tensor of one element."""
     if type(value) is float or type(value) is int:
         return value
+    if hasattr(value, "__array__") and not isinstance(value, Tensor) and math.prod(value.shape) == 1:
+        value = value.item()
     if isinstance(value, Integral | np.bool_):
         return int(value)
     if isinstance(value, Real):
         return float(value)
-    raise ArgumentTypeError(f"{name} must be a number, got {type_name(value)}")
+    raise ArgumentTypeError(f"{name} must be {allowed}, got {type_name(value)}")
 
 
 def nonzero(value: object, name: str) -> float:

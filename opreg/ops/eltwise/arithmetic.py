@@ -26,8 +26,6 @@ from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors, typed
 from opreg.ops.eltwise.mapping import NARROW, Activation
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
-_IN_BFLOAT16: dict[f.Formula, f.Formula] = {np.multiply: f.card_product, np.divide: f.card_quotient}
-
 
 def _cut(value: Any, dtype: DataType) -> Any:
     """A scalar less the bits that `dtype` has no room for: towards zero, and not to the nearest."""
@@ -259,6 +257,14 @@ def _floor_quotient(a: Array, b: Array) -> Any:
 
 def _truncated_quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b if f.are_integers(a, b) else np.trunc(np.divide(a, b))
+
+
+_IN_BFLOAT16: dict[f.Formula, f.Formula] = {
+    np.multiply: f.card_product,
+    np.divide: f.card_quotient,
+    _floor_quotient: lambda a, b: np.floor(f.card_quotient(a, b)),
+    _truncated_quotient: lambda a, b: np.trunc(f.card_quotient(a, b)),
+}
 
 
 def division(rounding_mode: str | None) -> f.Formula:

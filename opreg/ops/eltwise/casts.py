@@ -13,6 +13,7 @@ from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.unary import BUT_UINT8
+from opreg.ops.movement.copies import to_dtype
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
 
 
@@ -55,7 +56,8 @@ def typecast(
     To uint16, anything is rounded and kept in range. Otherwise integers wrap and floats are truncated; a float out of
     range wraps in uint8, is kept in range in uint32, and gives the most negative int32.
 
-    Given two dtypes, the first must be that of the input. `sub_core_grids` is a speed hint.
+    Given two dtypes, the first must be that of the input. A host tensor is converted as by `to_dtype`.
+    `sub_core_grids` is a speed hint.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     checks.hint("memory_config", memory_config, MemoryConfig)
@@ -63,6 +65,8 @@ def typecast(
         input_dtype, dtype = input_dtype or dtype, output_dtype
     if input_dtype not in (None, input_tensor.dtype):
         raise OpError(f"input_dtype is {_target(input_dtype).label}, and the input has {input_tensor.dtype.label}")
+    if input_tensor.device() is None and output_tensor is None and sub_core_grids is None:
+        return to_dtype(input_tensor, _target(dtype))
     config = memory_config if output_tensor is None else output_tensor.memory_config()
     if config is not None:
         kind = input_tensor.memory_config().memory_layout

@@ -63,7 +63,7 @@ def round(
     )
 
 
-@eltwise("ttnn.fill", golden=lambda x, value: np.full(x.shape, value, np.result_type(ref.widened(x), value)))
+@eltwise("ttnn.fill", golden=lambda x, value: np.full(x.shape, value).astype(ref.widened(x).dtype))
 def fill(
     op: Eltwise,
     input_tensor: Tensor,

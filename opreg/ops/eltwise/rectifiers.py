@@ -60,9 +60,7 @@ def sigmoid_accurate(
     return op.map(_SIGMOID, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
-@eltwise(
-    "ttnn.leaky_relu", golden=lambda x, negative_slope=0.01: x * np.where(x < 0, negative_slope, 1.0)
-)
+@eltwise("ttnn.leaky_relu", golden=lambda x, negative_slope=0.01: x * np.where(x < 0, negative_slope, 1.0))
 def leaky_relu(
     op: Eltwise,
     input_tensor: Tensor,

@@ -118,6 +118,8 @@ def _bcast_golden(a: Array, b: Array, math_op: BcastOpMath, dim: BcastOpDim) -> 
     b = np.atleast_2d(ref.exact(b))
     b = b.take([0], -2) if "H" in dim.name else b
     b = b.take([0], -1) if "W" in dim.name else b
+    if math.prod(a.shape[:-2]) == 1 < math.prod(b.shape[:-2]):
+        b = np.repeat(b.reshape(-1, b.shape[-1]), a.shape[-2] // math.prod(b.shape[:-2]), 0)
     b = b.reshape(*(a.shape[:-2] if math.prod(b.shape[:-2]) > 1 else ()), *b.shape[-2:])
     return {"ADD": a + b, "SUB": a - b, "MUL": a * b}[math_op.name].reshape(a.shape)
 
@@ -132,7 +134,10 @@ def bcast(
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
 ) -> Tensor:
-    """Combine each matrix of `input_a` with the first row (H), column (W) or element (HW) of a matrix of `input_b`."""
+    """Combine each matrix of `input_a` with the first row (H), column (W) or element (HW) of a matrix of `input_b`.
+
+    Along H, a sharded `input_a` of one matrix is cut into a band of rows for each matrix of `input_b`.
+    """
     if not isinstance(math_op, BcastOpMath) or not isinstance(dim, BcastOpDim):
         raise ArgumentTypeError(f"math_op and dim must be a BcastOpMath and a BcastOpDim, got {math_op!r} and {dim!r}")
     a, b = input_a.spec, input_b.spec
@@ -141,6 +146,8 @@ def bcast(
     if dim is BcastOpDim.H and a.memory_config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED:
         card_limit("input_a is HEIGHT_SHARDED; the card broadcasts along H only over other memory layouts")
     matrices, others = ((math.prod(each.dims[:-2]), *(1, 1, *each.dims)[-2:]) for each in (a, b))
+    if dim is BcastOpDim.H and a.memory_config.is_sharded() and matrices[0] == 1 and not matrices[1] % (others[0] or 1):
+        matrices = (others[0], matrices[1] // (others[0] or 1), matrices[2])
     stretched = (False, "H" in dim.name, "W" in dim.name)
     for place, (size, other, stretches) in enumerate(zip(matrices, others, stretched, strict=True)):
         if not (other > 0 if stretches else other in (1, size)):

@@ -59,16 +59,20 @@ def where(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """`true_value` where `predicate` is not 0, and `false_value` elsewhere. `sub_core_grids` is a speed hint."""
+    """`true_value` where `predicate` is not 0, and `false_value` elsewhere. `sub_core_grids` is a speed hint.
+
+    Two numbers and a predicate of 32-bit integers give float32, unless both are whole and one is beyond int32.
+    """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     values = [each for each in (true_value, false_value) if isinstance(each, Tensor)]
     if (values or [predicate])[0].dtype in NARROW:
         true_value, false_value = _without_nan(true_value), _without_nan(false_value)
+    operands: list[Any] = [*tensors(predicate), true_value, false_value]
     if not values:
-        dtype = DataType.FLOAT32 if predicate.dtype in _WORDS and output_tensor is None else None
+        unsigned = all(isinstance(each, int) for each in operands[1:]) and max(operands[1:]) >= 2**31
+        dtype = DataType.FLOAT32 if predicate.dtype in _WORDS and output_tensor is None and not unsigned else None
         choice = with_parameters(f.choose, true_value=true_value, false_value=false_value)
         return op.map(choice, predicate, memory_config, output_tensor, dtype=dtype)
-    operands = [*tensors(predicate), true_value, false_value]
     if len(values) == 1:
         pair = [predicate.spec, values[0].spec]
         memory_config = placement.for_pair(pair, memory_config) if memory_config else placement.unless_sharded(pair[1])

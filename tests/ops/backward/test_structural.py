@@ -41,3 +41,9 @@ def test_embedding_bw_adds_up_repeated_rows(device):
     assert_close(
         ttnn.embedding_bw(make.of(picks, ttnn.uint32, ttnn.ROW_MAJOR_LAYOUT), table, grad), expected[None, None]
     )
+
+
+def test_prod_bw_reads_only_the_first_column_of_a_full_gradient(device):
+    make = Maker(device)
+    (gradient,) = ttnn.prod_bw(make.of([[[[2, 0]]]]), make.of([[[[3, 5]]]]), dim=3)
+    assert gradient.to_list() == [[[[10, 6]]]]

@@ -134,6 +134,7 @@ def test_bfloat16_has_the_cards_special_values(t, shape):
     zeros, others = t.of(np.zeros((3, 3))), t.of(np.reshape([-INF, NAN, 0], shape))
     assert ttnn.multiply(zeros, others).to_list() == [[0, 0, 0]] * 3
     assert ttnn.divide(zeros, others).to_list()[2][2] == INF
+    assert ttnn.div(zeros, others, rounding_mode="trunc").to_list()[2][2] == INF
     assert ttnn.where(t.of([1, 0]), NAN, 2.0).to_list() == [INF, 2]
 
 
@@ -264,3 +265,32 @@ def test_quantize_rounds_to_even_and_dequantize_undoes_it(t):
     assert ttnn.requantize(q, 0.5, 3, 0.25, 0).to_list() == [-4, 0, 4]
     shared = t.of([0.25], dtype=ttnn.float32), t.of([0], dtype=ttnn.int32)
     assert ttnn.requantize(q, t.of([0.5] * 3), t.of([3] * 3, dtype=ttnn.int32), *shared, axis=0).to_list() == [-4, 0, 4]
+
+
+def test_a_pytorch_tensor_of_one_element_is_a_number(t):
+    x, half = t.of([1.0, -3.0]), torch.tensor(0.5)
+    assert ttnn.add(x, half).to_list() == [1.5, -2.5]
+    assert ttnn.quantize(x, half, torch.tensor([1])).to_list() == [3, -5]
+    assert ttnn.mul_bw(x, x, half)[0].to_list() == [0.5, -1.5]
+
+
+def test_where_keeps_two_numbers_beyond_int32_exact(t):
+    assert ttnn.where(t.of([1, 0], dtype=ttnn.uint32), 2**32 - 1, 7).to_list() == [2**32 - 1, 7]
+
+
+def test_typecast_converts_a_host_tensor(t):
+    assert ttnn.typecast(t.of([1.5, -2.5], host=True), ttnn.int32).to_list() == [1, -2]
+
+
+def test_a_summed_loss_leaves_its_terms_in_an_output_of_their_shape(t):
+    out = t(2)
+    total = ttnn.l1_loss(t.of([1, 5]), t.of([2, 2]), reduction=ttnn.LossReductionMode.SUM, output_tensor=out)
+    assert (total.item(), out.to_list()) == (4, [1, 3])
+
+
+def test_bcast_gives_each_band_of_a_sharded_matrix_its_own_row(t):
+    shards = ttnn.create_sharded_memory_config([64, 64], ttnn.CoreGrid(y=1, x=2), ttnn.ShardStrategy.WIDTH)
+    a, b = t.of(np.zeros((1, 1, 64, 64)), memory_config=shards), t(2, 1, 1, 64)
+    operands, how = (a.to_torch(), b.to_torch()), (ttnn.BcastOpMath.ADD, ttnn.BcastOpDim.H)
+    expected = b.to_torch().expand(2, 1, 32, 64).reshape(1, 1, 64, 64)
+    assert_close([ttnn.bcast(a, b, *how), ttnn.get_golden_function(ttnn.bcast)(*operands, *how)], [expected] * 2)
