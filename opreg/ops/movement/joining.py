@@ -44,6 +44,8 @@ from opreg.tensor import (
     quantize,
 )
 
+L1_ALIGNMENT = 16
+
 
 def _settle_empty(
     tensors: Sequence[Tensor], result: TensorSpec, axis: int | None, fill: float = 0, groups: int = 1
@@ -121,7 +123,7 @@ def _concat_rule(
 
 
 def _concat_golden(tensors: Sequence[Array], dim: int, groups: int) -> Array:
-    pieces = zip(*(np.split(tensor, groups if len(tensors) == 2 else 1, dim) for tensor in tensors), strict=True)
+    pieces = zip(*(np.split(tensor, groups, dim) for tensor in tensors), strict=True)
     return np.concatenate([piece for group in pieces for piece in group], dim)
 
 
@@ -251,6 +253,8 @@ def pad(
     if not on_host:
         device_of([input_tensor])
     result = _pad_rule(spec, widths, memory_config, on_host)
+    if spec.page_bytes % L1_ALIGNMENT and input_tensor.is_sharded():
+        card_warning(f"a shard's row is {spec.page_bytes} bytes, and the card pads multiples of {L1_ALIGNMENT}")
     if not spec.volume:
         return _settle_empty([input_tensor], result, None, fill)
 

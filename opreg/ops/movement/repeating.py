@@ -26,7 +26,8 @@ def _repeat_plan(spec: TensorSpec, counts: Dims, memory_config: MemoryConfig | N
     checks.hint("memory_config", memory_config, MemoryConfig)
     if min(counts, default=0) < 0:
         raise OpError(f"repeat_dims must not be negative, got {list(counts)}")
-    rank = max(len(counts), len(spec.dims))
+    if not (rank := max(len(counts), len(spec.dims))):
+        card_limit("repeat_dims is empty, and the card needs at least one count for a tensor of rank 0")
     sizes, counts = spec.shape.to_rank(rank), (1,) * (rank - len(counts)) + counts
     dims = tuple(map(operator.mul, sizes, counts))
     if all(count == 1 for count in counts):

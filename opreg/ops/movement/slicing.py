@@ -154,8 +154,15 @@ def slice(
         return _slice_from_device(input_tensor, slice_start, slice_dim, num_devices, memory_config, output_tensor)
     spec, bounds = input_tensor.spec, (_listed(slice_start, "slice_start"), _listed(slice_end, "slice_end"))
     plan = slice_plan(spec, *bounds, strides, memory_config, padding_of(input_tensor))
-    if strides and max(strides) > 1 and spec.memory_config.is_sharded() and spec.layout is Layout.ROW_MAJOR:
-        card_warning(f"the steps are {list(strides)}, and the card slices sharded rows only in steps of 1")
+    if (
+        spec.layout is Layout.ROW_MAJOR
+        and spec.memory_config.is_sharded()
+        and plan[0].dims != spec.dims
+        and (max(strides or [1]) > 1 or not plan[0].memory_config.is_sharded())
+    ):
+        card_warning(
+            "the card slices sharded rows only in steps of 1 and into shards; ttnn.to_memory_config unshards them"
+        )
     return padded_with(plan[1] and pad_value, carry_out(plan, input_tensor, output_tensor))
 
 

@@ -75,6 +75,13 @@ def deepseek_grouped_gate(
     experts = spec.dims[checks.axis(-1, len(spec.dims), "the dimension of experts")]
     if bias.shape != spec.dims:
         raise OpError(f"bias has shape {list(bias.shape)}, and must have that of scores, {list(spec.dims)}")
+    size = experts // max(n_groups, 1)
+    if (
+        size * n_groups != experts
+        or not 0 < summed_experts_per_group <= size
+        or not 0 < n_activated_experts <= size * min(topk_groups, n_groups)
+    ):
+        raise OpError(f"n_groups must divide the {experts} experts, and the other counts be positive and within them")
     if (sizes := (experts, n_groups, summed_experts_per_group, topk_groups, n_activated_experts)) != _DEEPSEEK_GATE:
         card_limit(f"the experts and the four counts are {sizes}; the card takes {_DEEPSEEK_GATE}")
     require_operand("scores", scores, Layout.TILE, DataType.BFLOAT16)
@@ -82,7 +89,7 @@ def deepseek_grouped_gate(
 
     def kernel(logits: Array, offsets: Array) -> list[Array]:
         plain = np.exp(-np.logaddexp(0, -logits))
-        groups = (plain + offsets).reshape(*spec.dims[:-1], n_groups, experts // n_groups)
+        groups = (plain + offsets).reshape(*spec.dims[:-1], n_groups, size)
         merits = np.take_along_axis(groups, ranking(groups, summed_experts_per_group, True), -1).sum(-1)
         np.put_along_axis(groups, ranking(merits, n_groups, True)[..., topk_groups:, None], -np.inf, -2)
         chosen = ranking(groups.reshape(spec.dims), n_activated_experts, True)
@@ -146,7 +153,7 @@ def deepseek_moe_fast_reduce_nc(
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     spec = input_tensor.spec
     axis = checks.axis(dim, len(spec.dims))
-    if axis == len(spec.dims) - 1 or split_size < 1 or spec.dims[-1] % split_size:
+    if axis == len(spec.dims) - 1 or not 0 < split_size <= spec.dims[-1] or spec.dims[-1] % split_size:
         raise OpError(
             f"split_size is {split_size} and dim {dim}; the one must divide the last dimension of {list(spec.dims)}, "
             "and the other be before it"

@@ -14,6 +14,7 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.movement.moving import unchanged
 from opreg.ops.reduction.generic import wide
 from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, quantize
 
@@ -39,7 +40,11 @@ def _scan(
         values = np.atleast_1d(values if spec.dtype is given.dtype else quantize(values, spec.dtype))
         return step.accumulate(values[order], axis, wide(values))[order].reshape(spec.dims)
 
-    return launch_op(kernel, [x], spec, out=out)
+    if out is None or out.dtype is spec.dtype:
+        return launch_op(kernel, [x], spec, out=out)
+    result = launch_op(kernel, [x], spec)
+    launch_op(unchanged, [result], spec.replace(dtype=out.dtype), out=out)
+    return result
 
 
 def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:

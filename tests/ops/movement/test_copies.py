@@ -77,3 +77,9 @@ def test_to_dtype_is_for_host_tensors(t):
     assert ttnn.to_dtype(t.of([[-1.75]], host=True), ttnn.int32).to_list() == [[-1]]
     with pytest.raises(CardLimitError, match="typecast"):
         ttnn.to_dtype(t(1, 1), ttnn.int32)
+
+
+def test_tilize_takes_a_smaller_tile(device):
+    values, x = ramp(device, 16, 32, layout=ROWS)
+    check(result := ttnn.tilize(x, tile=ttnn.Tile([16, 32])), values)
+    assert result.padded_shape == [16, 32]

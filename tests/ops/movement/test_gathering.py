@@ -50,3 +50,9 @@ def test_nonzero_has_the_shape_of_the_worst_case(t):
 def test_fold_moves_each_block_of_pixels_into_channels(device):
     _, x = ramp(device, 1, 2, 4, 1, layout=ROWS, memory_config=ttnn.L1_MEMORY_CONFIG)
     assert ttnn.fold(x, 2, 2).to_list() == [[[[0, 1, 4, 5], [2, 3, 6, 7]]]]
+
+
+def test_isin_sets_every_bit_of_what_it_finds(t):
+    elements, wanted = t.of([[1, 5], [7, 1]], ttnn.int32), t.of([1, 7, 9], ttnn.int32)
+    assert ttnn.experimental.isin(elements, wanted).to_list() == [[2**32 - 1, 0], [2**32 - 1] * 2]
+    assert ttnn.experimental.isin(elements, wanted, invert=True).to_list() == [[0, 2**32 - 1], [0, 0]]

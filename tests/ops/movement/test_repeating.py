@@ -29,3 +29,14 @@ def test_expand_aligns_shapes_from_the_right(device):
 def test_expand_refuses_what_does_not_broadcast(t, shape):
     with pytest.raises(OpError):
         ttnn.expand(t(3, 1), shape)
+
+
+def test_a_scalar_repeats_into_a_given_tensor(t):
+    out = t(2, 3)
+    ttnn.repeat(t.of(4.0), [2, 3], optional_output_tensor=out)
+    assert out.to_list() == [[4] * 3] * 2
+
+
+def test_roll_puts_its_result_where_it_is_told(t):
+    result = ttnn.roll(t.of([[1, 2, 3]]), 1, 1, memory_config=ttnn.L1_MEMORY_CONFIG)
+    assert (result.to_list(), result.memory_config()) == ([[3, 1, 2]], ttnn.L1_MEMORY_CONFIG)

@@ -66,3 +66,8 @@ def test_empty_dimensions_give_the_identity_or_are_refused(device):
 def test_a_dimension_named_twice_is_refused(device):
     with pytest.raises(OpError, match="twice"):
         ttnn.sum(Maker(device)(2, 3), [1, -1])
+
+
+def test_output_layout_gives_rows(device):
+    result = ttnn.sum(Maker(device).of([[1, 2], [3, 4]]), 0, output_layout=ttnn.ROW_MAJOR_LAYOUT)
+    assert (result.layout, result.to_list()) == (ttnn.ROW_MAJOR_LAYOUT, [4, 6])

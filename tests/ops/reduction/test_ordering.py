@@ -39,3 +39,25 @@ def test_argmax_takes_the_first_and_tells_large_integers_apart(device):
     )
     ttnn.argmax(x, output_tensor=out)
     assert out.item() == 1
+
+
+def test_topk_takes_labels_only_from_a_table_of_the_inputs_shape(device):
+    t = Maker(device)
+    x = t.of([[1, 9, 2, 8]])
+    whole, half = t.of([[10, 11, 12, 13]], ttnn.uint16), t.of([[12, 13]], ttnn.uint16)
+    assert ttnn.topk(x, 2, indices_tensor=whole)[1].to_list() == [[11, 13]]
+    assert ttnn.topk(x, 2, indices_tensor=half)[1].to_list() == [[1, 3]]
+
+
+def test_topk_takes_its_outputs_under_their_older_name(device):
+    t = Maker(device)
+    out = t(1, 2), t(1, 2, dtype=ttnn.uint16)
+    ttnn.topk(t.of([[1, 9, 2, 8]]), 2, out=out, stable=True)
+    assert [each.to_list() for each in out] == [[[9, 8]], [[1, 3]]]
+
+
+def test_argmax_fills_an_output_of_any_shape_that_is_as_large(device):
+    t = Maker(device)
+    tokens = t(1, 2, dtype=ttnn.uint32, layout=ttnn.ROW_MAJOR_LAYOUT)
+    ttnn.argmax(t.of([[1, 9, 2], [7, 0, 3]]), -1, True, output_tensor=tokens)
+    assert tokens.to_list() == [[1, 0]]
