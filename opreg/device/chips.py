@@ -33,14 +33,14 @@ class Chip:
     dram_alignment: int
     worker_columns: tuple[int, ...]  # the network's address of each column of compute cores
     worker_rows: tuple[int, ...]
-    dram_readers: tuple[tuple[int, int], ...]  # the compute core nearest to each bank
+    dram_readers: tuple[tuple[int, int], ...]  # the compute core nearest to each bank; it varies a little between chips
 
 
 CHIPS = {
     "wormhole": Chip(
         Arch.WORMHOLE_B0, CoreCoord(8, 8), 1_499_136, 1_395_392, 16, 12, 1_073_741_792, 32,
         worker_columns=tuple(range(18, 26)), worker_rows=tuple(range(18, 26)),
-        dram_readers=((3, 7), (0, 0), (0, 4), (0, 5), (4, 0), (7, 7), (4, 1), (4, 6), (6, 3), (4, 2), (4, 4), (4, 5)),
+        dram_readers=((0, 7), (3, 0), (0, 3), (0, 4), (7, 2), (4, 7), (4, 0), (4, 5), (6, 2), (4, 1), (4, 3), (4, 4)),
     ),
     "blackhole": Chip(
         Arch.BLACKHOLE, CoreCoord(11, 10), 1_572_864, 1_461_760, 16, 8, 4_278_190_016, 64,

@@ -11,7 +11,7 @@ from opreg.device import CHIPS, Arch, MeshDevice
 from opreg.device.chips import NOC
 from opreg.device.fabric import MeshId
 from opreg.device.mesh import MeshDeviceView
-from opreg.tensor import CoreCoord, Enum, MeshCoordinate, MeshShape
+from opreg.tensor import CoreCoord, CoreGrid, Enum, MeshCoordinate, MeshShape
 
 
 class ClusterType(Enum):
@@ -125,6 +125,11 @@ def is_wormhole_b0(device: MeshDevice | None = None) -> bool:
 
 def is_blackhole(device: MeshDevice | None = None) -> bool:
     return (device.chip if device else CHIPS[CONFIG.arch]).arch is Arch.BLACKHOLE
+
+
+def get_device_core_grid(device: MeshDevice) -> CoreGrid:
+    """An older spelling of `device.core_grid`."""
+    return device.core_grid
 
 
 def get_dram_alignment() -> int:

@@ -39,6 +39,7 @@ class FabricConfig(Enum):
     FABRIC_2D_TORUS_Y = 6
     FABRIC_2D_TORUS_XY = 7
     CUSTOM = 8
+    FABRIC_2D_DYNAMIC = 4  # an older name
 
 
 class FabricReliabilityMode(Enum):

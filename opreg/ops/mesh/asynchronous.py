@@ -131,10 +131,16 @@ def reduce_scatter_minimal_async(
     num_workers_per_link: int | None = None,
     num_buffers_per_channel: int | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    persistent_intermediate_buffer: Tensor | None = None,
+    persistent_output_buffer: Tensor | None = None,
 ) -> Tensor:
-    """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output."""
+    """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output.
+
+    Older releases take the two as keywords of their own.
+    """
     checks.hint("persistent_output_buffers", persistent_output_buffers, Sequence)
-    buffers = list(persistent_output_buffers or ())
+    check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
+    buffers = persistent_output_buffers or [persistent_intermediate_buffer, persistent_output_buffer]
     if dim is None or len(buffers) > 2:
         raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
@@ -223,7 +229,10 @@ def all_to_all_async_generic(
     shape[divided] = groups.share(shape[divided], divided)
 
     def exchange(arrays: list[Array]) -> list[Array]:
-        return np.split(np.concatenate(arrays, joined), len(arrays), divided)
+        if joined == divided:
+            return arrays
+        slices = [np.split(array, len(arrays), divided) for array in arrays]
+        return [np.concatenate(received, joined) for received in zip(*slices, strict=True)]
 
     spec = result_spec(input_tensor.spec, memory_config, shape)
     return groups.launch(exchange, spec, PlacementShard(divided), persistent_output_buffer)

@@ -140,3 +140,31 @@ def test_a_captured_collective_replays_on_new_shards():
         ttnn.copy_host_to_device_tensor(ttnn.from_numpy(np.float32([3, 4]), **options), source)
         ttnn.execute_trace(mesh, trace, cq_id=0)
         assert total.to_numpy(ttnn.ConcatMeshToTensor(mesh, 0)).tolist() == [14, 14]
+
+
+def test_a_reversed_gather_puts_the_last_device_first(mesh):
+    result = ttnn.experimental.all_gather_async_reversed(mesh.numbered(), dim=0, cluster_axis=1)
+    assert mesh.parts(result) == [[3, 2, 1, 0]] * 4 + [[7, 6, 5, 4]] * 4
+
+
+@pytest.mark.parametrize(("dim", "memory"), [(0, ttnn.BufferType.DRAM), (1, ttnn.BufferType.L1)])
+def test_a_gather_along_a_padded_dimension_goes_to_dram(mesh, dim, memory):
+    tensor = mesh.each(np.ones((8, 3, 32)), memory_config=ttnn.L1_MEMORY_CONFIG)
+    assert ttnn.all_gather(tensor, dim).memory_config().buffer_type is memory
+
+
+@pytest.mark.parametrize(("axis", "dtype"), [(0, ttnn.bfloat8_b), (1, ttnn.bfloat16)])
+def test_block_floats_scattered_within_a_tile_become_bfloat16(mesh, axis, dtype):
+    assert ttnn.reduce_scatter(mesh.each(np.ones((8, 32, 64)), ttnn.bfloat8_b), 1, cluster_axis=axis).dtype is dtype
+
+
+def test_a_result_that_fits_in_its_inputs_shards_keeps_them(mesh):
+    config = ttnn.create_sharded_memory_config((32, 256), ttnn.CoreGrid(x=4, y=1), ttnn.ShardStrategy.WIDTH)
+    result = ttnn.mesh_partition(mesh.each(np.ones((8, 32, 256)), memory_config=config), 1, 0)
+    assert result.memory_config().shard_spec == config.shard_spec
+
+
+def test_a_ring_needs_more_than_two_devices(mesh):
+    usable = [ttnn.get_usable_topology(mesh.numbered(), ttnn.Topology.Ring, axis) for axis in (0, 1)]
+    assert usable == [ttnn.Topology.Linear, ttnn.Topology.Ring]
+    assert ttnn.get_num_links(mesh.device, 1) == 1

@@ -132,3 +132,21 @@ def test_host_ops_keep_each_shard(mesh):
     host = ttnn.from_torch(counting([8, 2]), mesh_mapper=ttnn.ShardTensorToMesh(mesh.device, 0))
     changed = ttnn.to_dtype(ttnn.to_layout(ttnn.reshape(host, [2, 1]), ttnn.TILE_LAYOUT), ttnn.bfloat16)
     assert mesh.parts(ttnn.to_device(changed, mesh.device)) == counting([8, 2, 1]).tolist()
+
+
+def test_an_offset_moves_a_distribution_within_the_mesh(mesh):
+    where = {"mesh_shape_override": (1, 2), "mesh_offset_override": (1, 2)}
+    mapper = ttnn.create_mesh_mapper(mesh.device.shape, ttnn.MeshMapperConfig(None, 0, **where))
+    tensor = ttnn.from_torch(np.array([[5.0], [6.0]]), ttnn.float32, device=mesh.device, mesh_mapper=mapper)
+    assert tensor.buffer_on((1, 3)).item() == 6
+    composer = ttnn.create_mesh_composer(mesh.device, ttnn.MeshComposerConfig(0, 1, **where))
+    assert tensor.to_numpy(composer).tolist() == [[5, 6]]
+
+
+def test_a_table_shows_the_slice_that_each_device_holds(mesh, capsys):
+    mapper = ttnn.ShardTensor2dMesh(mesh.device, (2, 4), (None, -1))
+    ttnn.visualize_tensor(ttnn.from_torch(np.ones((2, 12)), ttnn.float32, mesh_mapper=mapper))
+    ttnn.visualize_mesh_device(mesh.device)
+    printed = capsys.readouterr().out
+    assert "(1, 2) [:, 6:9]" in printed
+    assert "(1, 2) device 6" in printed
