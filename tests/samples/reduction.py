@@ -28,7 +28,10 @@ SAMPLES = {
     ],
     "ttnn.var_hw": [lambda t: call(t(2, 3, 5, 33))],
     "ttnn.std_hw": [lambda t: call(t(2, 3, 5, 33))],
-    "ttnn.experimental.fast_reduce_nc": [lambda t: call(t(2, 3, 5, 33), dims=[0, 1], output=t(1, 1, 5, 33))],
+    "ttnn.experimental.fast_reduce_nc": [
+        lambda t: call(t(2, 3, 5, 33), dims=[0, 1], output=t(1, 1, 5, 33)),
+        lambda t: call(t(2, 5, 33), dims=[0]),
+    ],
     "ttnn.experimental.intimg": [lambda t: call(t(1, 5, 7, 3))],
     "ttnn.experimental.deepseek_grouped_gate": [lambda t: call(t(1, 1, 3, 256), t(1, 1, 3, 256), route_scale=2.5)],
     "ttnn.experimental.deepseek_moe_fast_reduce_nc": [lambda t: call(t(3, 1, 5, 64), 0, split_size=32)],

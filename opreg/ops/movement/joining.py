@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op, view
 from opreg.ops import checks
 from opreg.ops.creation import full
+from opreg.ops.eltwise.activations import number
 from opreg.ops.movement import shards
 from opreg.ops.movement.copies import clone, to_memory_config
 from opreg.ops.movement.layouts import to_layout
@@ -244,8 +244,7 @@ def pad(
     checks.hint("use_multicore", use_multicore, bool)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     fill, start = (input_tensor_start, None) if value is None else (value, input_tensor_start)
-    if not isinstance(fill, Real):
-        raise ArgumentTypeError(f"value must be a number, got {fill!r}")
+    fill = number(fill, "value")
     spec, on_host = input_tensor.spec, input_tensor.device() is None
     widths = _widths(spec.dims, either("padding", padding, output_padded_shape), start)
     if not any(map(any, widths)):
@@ -263,4 +262,4 @@ def pad(
         padded[tuple(slice(at, at + size) for (at, _), size in zip(widths, spec.dims, strict=True))] = values
         return padded
 
-    return padded_with(float(fill), carry_out((result, kernel), input_tensor))
+    return padded_with(fill, carry_out((result, kernel), input_tensor))

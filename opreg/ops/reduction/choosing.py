@@ -14,7 +14,7 @@ from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.creation.random import user_draws
 from opreg.ops.reduction.ordering import ranking
-from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Shards, Tensor
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Shards, Tensor
 from opreg.tensor.shape import TILE_SIZE
 
 USERS = 32
@@ -45,7 +45,7 @@ def _sample(draws: Array, values: Array, labels: Array, k: Array, p: Array, temp
     running = np.where(running - shares <= p, shares, 0).cumsum(1)
     chosen = (running > draws[:, None] * running[:, -1:]).argmax(1)
     users = np.arange(len(draws))
-    return np.asarray(labels[users, order[users, chosen]]).reshape(1, 1, 1, -1)
+    return np.asarray(labels[users, order[users, chosen]])
 
 
 @register_operation("ttnn.sampling")
@@ -86,14 +86,18 @@ def sampling(
         )
     source = user_draws(input_values_tensor.device(), seed, users)
 
+    output = spec.replace(shape=(1, 1, 1, users), dtype=DataType.UINT32, layout=Layout.ROW_MAJOR)
+    if output_tensor is not None and output_tensor.spec.volume == users:
+        output = output.replace(
+            shape=output_tensor.shape, dtype=DataType.INT32 if output_tensor.dtype is DataType.INT32 else None
+        )
+
     def kernel(*operands: Shards) -> Shards:
         draws = source()  # once for the mesh, so that devices with the same scores agree
-        return Shards({coord: _sample(draws, *(each[coord] for each in operands)) for coord in operands[0]})
+        return Shards(
+            {coord: _sample(draws, *(each[coord] for each in operands)).reshape(output.dims) for coord in operands[0]}
+        )
 
-    signed = output_tensor is not None and output_tensor.dtype is DataType.INT32
-    output = spec.replace(
-        shape=(1, 1, 1, users), dtype=DataType.INT32 if signed else DataType.UINT32, layout=Layout.ROW_MAJOR
-    )
     return launch_op(
         MeshKernel(kernel), [input_values_tensor, input_indices_tensor, k, p, temp], output, out=output_tensor
     )
@@ -139,5 +143,5 @@ def moe(
         shares = shares_of(np.take_along_axis(scores, order, -1) + topk_mask.ravel())
         return np.asarray(shares.sum(-1, keepdims=True, where=order == 0))
 
-    output = checks.output_spec(spec, memory_config, shape=(*spec.dims[:-1], 1))
+    output = checks.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, shape=(*spec.dims[:-1], 1))
     return launch_op(kernel, [input_tensor, expert_mask_tensor, topk_mask_tensor], output, out=output_tensor)

@@ -110,8 +110,8 @@ def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: Mem
         return result.replace(
             memory_config=MemoryConfig(config.buffer_type, nd_shards.aligned(shrunk, result.page_shape))
         )
-    config = shards.refitted(result, shards.unless_inherited(spec, memory_config))
-    placed = checks.output_spec(spec, config, shape=result.dims, dtype=result.dtype, layout=result.layout)
+    asked = shards.refitted(result, shards.unless_inherited(spec, memory_config))
+    placed = checks.output_spec(spec, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
     return shards.relabelled(placed)
 
 

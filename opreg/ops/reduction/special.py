@@ -13,6 +13,7 @@ from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.movement.moving import resized
 from opreg.ops.reduction.generic import (
     MATH_FLOATS,
     Axes,
@@ -25,7 +26,7 @@ from opreg.ops.reduction.generic import (
     variance,
     wide,
 )
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
+from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
 
 
 def _product(values: Array, axes: Axes) -> Any:
@@ -83,11 +84,14 @@ def std_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -
     return launch_op(kernel, [input_tensor], spec)
 
 
-@register_operation(
-    "ttnn.experimental.fast_reduce_nc",
-    golden=lambda input, dims: np.sum(input, tuple(dims), np.float64, keepdims=True),
-    pure=True,
-)
+def _fast_reduce_golden(input: Array, dims: Sequence[int], output: Array | None) -> Any:
+    padding = [
+        (0, -size % TILE_SIZE * (axis >= -2 and output is None)) for axis, size in enumerate(input.shape, -input.ndim)
+    ]
+    return np.sum(np.pad(input, padding), tuple(dims), np.float64, keepdims=True)
+
+
+@register_operation("ttnn.experimental.fast_reduce_nc", golden=_fast_reduce_golden, pure=True)
 def fast_reduce_nc(
     input: Tensor,
     *,
@@ -97,7 +101,10 @@ def fast_reduce_nc(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """The sum over `dims`, which are kept. `compute_kernel_config` and `sub_core_grids` are speed hints."""
+    """The sum over `dims`, which are kept. As on a card, a new result has the input's tile padding in its shape.
+
+    `compute_kernel_config` and `sub_core_grids` are speed hints.
+    """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     if not dims:
@@ -107,5 +114,8 @@ def fast_reduce_nc(
             f"dims is {list(dims)}; the card takes {list(axes_of(listed(dims), len(input.shape)))}, from the front"
         )
     checks.require_layout("input", input.spec, Layout.TILE)
-    kernel, spec = plan(total, MATH_FLOATS, input.spec, listed(dims), True, memory_config or DRAM_MEMORY_CONFIG)
-    return launch_op(kernel, [input], spec.replace(dtype=input.dtype), out=output)
+    given = input.spec if output is not None else input.spec.replace(shape=input.padded_shape[-len(input.shape) :])
+    kernel, spec = plan(total, MATH_FLOATS, given, listed(dims), True, memory_config or DRAM_MEMORY_CONFIG)
+    return launch_op(
+        lambda values: kernel(resized(values, given.dims)), [input], spec.replace(dtype=input.dtype), out=output
+    )

@@ -71,3 +71,8 @@ def test_a_dimension_named_twice_is_refused(device):
 def test_output_layout_gives_rows(device):
     result = ttnn.sum(Maker(device).of([[1, 2], [3, 4]]), 0, output_layout=ttnn.ROW_MAJOR_LAYOUT)
     assert (result.layout, result.to_list()) == (ttnn.ROW_MAJOR_LAYOUT, [4, 6])
+
+
+def test_fast_reduce_nc_takes_the_tile_padding_into_its_shape(device):
+    result = ttnn.experimental.fast_reduce_nc(Maker(device).of([[[1, 2]], [[3, 4]]]), dims=[0]).to_numpy()
+    assert (result.shape, result[0, 0, :3].tolist(), result.sum()) == ((1, 32, 32), [4, 6, 0], 10)
