@@ -54,7 +54,7 @@ class Memory:
         config, shards = spec.memory_config, spec.memory_config.nd_shard_spec
         if not (config.is_sharded() and shards and spec.num_pages):
             return -(-spec.num_pages // self.allocators[config.buffer_type].banks)
-        if config.shard_spec is None:
+        if config.shard_spec is None or len(shards.shard_shape) > 2:
             nd_shards.check_placeable(spec.padded_shape, shards)
         grid, used = self.chip.grid, nd_shards.cores_with_data(spec.padded_shape, shards)
         outside = [core for core in used if core.x >= grid.x or core.y >= grid.y]

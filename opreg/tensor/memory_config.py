@@ -211,11 +211,9 @@ class MemoryConfig(Serializable):
     ) -> MemoryConfig:
         """This config as a tensor has it, once its shape has decided what the other form of the shards is."""
         config = object.__new__(MemoryConfig)
-        if self._given_nd:
-            forms = _own(nd, sealed), None
-        else:  # a change to a derived form would mean nothing, so copies share one that is sealed
-            forms = None, (nd if nd and nd._is_sealed else _own(nd, True))
-        config.__attrs_init__(kind, self.buffer_type, _own(flat, sealed), *forms)
+        # A change to a derived form would mean nothing, so copies share one that is sealed.
+        derived = None if self._given_nd else nd if nd and nd._is_sealed else _own(nd, True)
+        config.__attrs_init__(kind, self.buffer_type, _own(flat, sealed), _own(self._given_nd, sealed), derived)
         return config
 
     def _given_shards(self) -> dict[str, ShardSpec | NdShardSpec]:

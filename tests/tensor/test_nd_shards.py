@@ -77,7 +77,7 @@ def test_every_core_makes_room_for_the_shards_of_the_fullest(device):
 
 
 def test_values_survive_resharding_and_files(device, tmp_path):
-    moved = ttnn.reshard(tensor(device, nd(2, 32, 32)), nd(3, 64, 32))
+    moved = ttnn.reshard(tensor(device, nd(2, 32, 32)), nd(3, 32, 32))
     ttnn.dump_tensor(tmp_path / "x.tensorbin", moved)
     loaded = ttnn.load_tensor(tmp_path / "x.tensorbin", device=device)
     assert loaded.spec is moved.spec
