@@ -168,19 +168,20 @@ class MemoryConfig(Serializable):
         *,
         nd_shard_spec: NdShardSpec | None = None,
     ) -> None:
-        if isinstance(memory_layout, BufferType):
-            nd_shard_spec = buffer_type if isinstance(buffer_type, NdShardSpec) else nd_shard_spec
-            if nd_shard_spec is not None:
-                memory_layout, buffer_type = TensorMemoryLayout.ND_SHARDED, memory_layout
-        given = memory_layout, buffer_type, shard_spec, nd_shard_spec
+        given: list[Any] = [memory_layout, buffer_type, shard_spec, nd_shard_spec]
+        if isinstance(buffer_type, NdShardSpec):
+            given = [TensorMemoryLayout.ND_SHARDED, memory_layout, shard_spec, buffer_type]
+        elif nd_shard_spec is not None:
+            memory = memory_layout if isinstance(memory_layout, BufferType) else buffer_type
+            given = [TensorMemoryLayout.ND_SHARDED, memory, shard_spec, nd_shard_spec]
+        kind, place, flat, nd = given
         kinds = TensorMemoryLayout, BufferType, ShardSpec | None, NdShardSpec | None
-        if not all(map(isinstance, given, kinds)) or (shard_spec and nd_shard_spec):
+        if not all(map(isinstance, given, kinds)) or (flat and nd):
             raise ArgumentTypeError(
                 "MemoryConfig takes a TensorMemoryLayout, a BufferType and a ShardSpec, or a BufferType and an "
                 f"NdShardSpec, got {[each for each in given if each is not None]}"
             )
-        kind = TensorMemoryLayout.ND_SHARDED if nd_shard_spec else memory_layout
-        self.__attrs_init__(kind, buffer_type, _own(shard_spec, False), _own(nd_shard_spec, False), None)
+        self.__attrs_init__(kind, place, _own(flat, False), _own(nd, False), None)
 
     @property
     def nd_shard_spec(self) -> NdShardSpec | None:

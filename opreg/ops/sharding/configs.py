@@ -36,11 +36,13 @@ class ShardStrategy(Enum):
 
 def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet | Sequence[int], name: str) -> CoreRangeSet:
     """A set of cores as it is, or those of a grid of this size, or of one grid and a row of a second below it."""
-    if isinstance(grid, Sequence) and [type(each) for each in grid] == [CoreGrid, CoreGrid]:
-        full, part = cast("Sequence[CoreGrid]", grid)
-        return CoreRangeSet([CoreRange((0, 0), (full.x - 1, full.y - 1)), CoreRange((0, full.y), (part.x - 1, full.y))])
-    if isinstance(grid, Sequence) and len(grid) == 2:
-        grid = CoreCoord(*integers(grid, name))
+    match cast(object, grid):
+        case [CoreGrid(x=width, y=height), CoreGrid(x=rest)]:
+            return CoreRangeSet(
+                [CoreRange((0, 0), (width - 1, height - 1)), CoreRange((0, height), (rest - 1, height))]
+            )
+        case [x, y]:
+            grid = CoreCoord(*integers((x, y), name))
     if isinstance(grid, CoreGrid | CoreCoord):
         return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(grid.x - 1, grid.y - 1))])
     if not isinstance(grid, CoreRangeSet):
