@@ -11,7 +11,7 @@ import numpy as np
 
 from opreg.device import MeshKernel
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
+from opreg.launch import device_of, launch_op, view
 from opreg.ops import checks
 from opreg.tensor import (
     Array,
@@ -89,9 +89,12 @@ class Groups(NamedTuple):
 
     def launch(self, exchange: Exchange, spec: TensorSpec, placement: Placement, out: Tensor | None = None) -> Tensor:
         """Run `exchange` in each group. `placement` says how a group then holds the result."""
-        kernel = MeshKernel(functools.partial(_in_each, self.lines, exchange), self._spread(placement))
-        check_covers(out, coords_of(self.tensor))
-        return launch_op(kernel, [self.tensor], spec, out=out)
+        spread = self._spread(placement)
+        check_covers(out, spread.coords)
+        kernel = MeshKernel(functools.partial(_in_each, self.lines, exchange), spread)
+        result = launch_op(kernel, [self.tensor], spec, out=out)
+        # An output that was given may be on more devices. As in TT-NN, the result is only on those that took part.
+        return result if coords_of(result) == spread.coords else view(result, spread=spread)
 
     def launch_each(
         self, compute: Callable[..., Sequence[Array]], inputs: Sequence[Tensor], specs: list[TensorSpec],

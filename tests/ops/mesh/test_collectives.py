@@ -168,3 +168,14 @@ def test_a_ring_needs_more_than_two_devices(mesh):
     usable = [ttnn.get_usable_topology(mesh.numbered(), ttnn.Topology.Ring, axis) for axis in (0, 1)]
     assert usable == [ttnn.Topology.Linear, ttnn.Topology.Ring]
     assert ttnn.get_num_links(mesh.device, 1) == 1
+
+
+def test_a_result_in_a_given_tensor_is_only_on_the_devices_that_took_part(mesh):
+    pair, out = ttnn.combine_device_tensors(ttnn.get_device_tensors(mesh.numbered())[:2]), mesh.each([[9, 9]] * 8)
+    assert mesh.parts(ttnn.all_gather(pair, 0, output_tensor=out)) == [[0, 1]] * 2
+    assert mesh.parts(out) == [[0, 1]] * 2 + [[9, 9]] * 6
+
+
+def test_a_tiled_buffer_is_passed_over_when_rows_are_scattered(mesh):
+    result = ttnn.reduce_scatter(mesh.rows(np.ones((8, 1, 8))), 1, output_tensor=mesh.each(np.ones((8, 1, 1))))
+    assert (result.layout, mesh.items(result)) == (ttnn.ROW_MAJOR_LAYOUT, [8] * 8)
