@@ -41,24 +41,15 @@ def _in_whole_tiles(spec: TensorSpec, dim: int) -> bool:
     return spec.layout is Layout.TILE and spec.dims[back] == spec.padded_shape[back]
 
 
-def _if_like(out: Tensor | None, spec: TensorSpec) -> Tensor | None:
-    """A card ignores a given output unless it moves whole tiles, so programs may pass one that cannot serve."""
-    checks.hint("output_tensor", out, Tensor)
-    serves = out is not None and (out.spec.dims, out.dtype, out.layout) == (spec.dims, spec.dtype, spec.layout)
-    return out if serves else None
-
-
 def gathered(
     tensor: Tensor, dim: int, cluster_axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None,
     step: int = 1,
 ) -> Tensor:  # fmt: skip
     """The work of every all-gather. A `step` of -1 joins the devices from last to first."""
     groups, like = Groups.of(tensor, cluster_axis), tensor.spec
-    is_aligned = _in_whole_tiles(like, dim)
-    if memory_config is None and not like.memory_config.is_sharded() and not is_aligned:
+    if memory_config is None and not like.memory_config.is_sharded() and not _in_whole_tiles(like, dim):
         memory_config = DRAM_MEMORY_CONFIG  # the card joins these with `concat`
     axis, spec = groups.resized(dim, memory_config, gather=True)
-    out = out if is_aligned else _if_like(out, spec)
     return groups.launch(
         lambda arrays: [np.concatenate(arrays[::step], axis)] * len(arrays), spec, PlacementReplicate(), out
     )
@@ -70,10 +61,8 @@ def scattered(
     """The work of every reduce-scatter."""
     groups = Groups.of(tensor, cluster_axis)
     axis, spec = groups.resized(dim, memory_config, gather=False)
-    if not _in_whole_tiles(spec, axis):
-        out = _if_like(out, spec)
-        if out is None and spec.dtype is DataType.BFLOAT8_B:
-            spec = spec.replace(dtype=DataType.BFLOAT16)  # the card cuts these as rows
+    if spec.dtype is DataType.BFLOAT8_B and out is None and not _in_whole_tiles(spec, axis):
+        spec = spec.replace(dtype=DataType.BFLOAT16)  # the card cuts these as rows
     return groups.launch(lambda arrays: np.split(total(arrays), len(arrays), axis), spec, PlacementShard(axis), out)
 
 

@@ -16,6 +16,7 @@ from opreg.ops import checks
 from opreg.tensor import (
     Array,
     DataType,
+    Layout,
     MemoryConfig,
     MeshCoordinate,
     PlacementReplicate,
@@ -91,6 +92,8 @@ class Groups(NamedTuple):
         """Run `exchange` in each group. `placement` says how a group then holds the result."""
         spread = self._spread(placement)
         check_covers(out, spread.coords)
+        if out is not None and (spec.layout, out.layout) == (Layout.ROW_MAJOR, Layout.TILE):
+            out = None  # a card ignores the buffer when it moves rows, so programs pass their tiled one
         kernel = MeshKernel(functools.partial(_in_each, self.lines, exchange), spread)
         result = launch_op(kernel, [self.tensor], spec, out=out)
         # An output that was given may be on more devices. As in TT-NN, the result is only on those that took part.
