@@ -13,8 +13,10 @@ from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
+from opreg.ops.devices.opening import GetDefaultDevice
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.host.transfer import to_device
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -85,7 +87,13 @@ def alt_complex_rotate90(
 
 @register_operation("ttnn.outer", golden=lambda a, b: np.outer(ref.exact(a), b)[None, None], pure=True)
 def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM."""
+    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM.
+
+    A host operand goes to the default device, if there is one.
+    """
+    operands = [input_tensor_a, input_tensor_b]
+    if (device := GetDefaultDevice()) is not None:
+        operands = [to_device(each, device) if each.device() is None else each for each in operands]
     a, b = input_tensor_a.spec, input_tensor_b.spec
     for name, spec in (("input_tensor_a", a), ("input_tensor_b", b)):
         if sum(size != 1 for size in spec.dims) > 1:
@@ -95,7 +103,7 @@ def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: Memo
         checks.require_dtype(name, spec, FLOATS)
     shape = (1, 1, a.volume, b.volume)
     spec = checks.output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, layout=Layout.TILE)
-    return launch_op(lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), [input_tensor_a, input_tensor_b], spec)
+    return launch_op(lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), operands, spec)
 
 
 class BcastOpMath(Enum):

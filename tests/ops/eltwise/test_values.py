@@ -294,3 +294,8 @@ def test_bcast_gives_each_band_of_a_sharded_matrix_its_own_row(t):
     operands, how = (a.to_torch(), b.to_torch()), (ttnn.BcastOpMath.ADD, ttnn.BcastOpDim.H)
     expected = b.to_torch().expand(2, 1, 32, 64).reshape(1, 1, 64, 64)
     assert_close([ttnn.bcast(a, b, *how), ttnn.get_golden_function(ttnn.bcast)(*operands, *how)], [expected] * 2)
+
+
+def test_outer_moves_host_operands_to_the_default_device(t):
+    ttnn.SetDefaultDevice(t.device)
+    assert ttnn.outer(t.of([[[[1, 2]]]], host=True), t.of([[[[3]]]])).to_list() == [[[[3], [6]]]]
