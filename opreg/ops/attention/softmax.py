@@ -10,7 +10,7 @@ from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.ops.normalization.configs import SoftmaxProgramConfig
 from opreg.ops.normalization.softmax import masked_golden, masked_softmax
-from opreg.tensor import Array, MemoryConfig, Tensor
+from opreg.tensor import TILE_SIZE, Array, MemoryConfig, Tensor
 
 
 def _scale(head_size: int | None) -> float | None:
@@ -19,8 +19,11 @@ def _scale(head_size: int | None) -> float | None:
     return None if head_size is None else float(head_size**-0.5)
 
 
-def _golden(tensor: Array, head_size: int | None, attention_mask: Array | None, causal_mask: bool) -> Any:
-    return masked_golden(tensor, (head_size or 1) ** -0.5, attention_mask, causal_mask)
+def _golden(tensor: Array, head_size: int | None, attention_mask: Array | None, causal_mask: bool | None) -> Any:
+    """Like TT-NN's golden, this adds all of a mask that is as tall as the scores, unless that is one padded row."""
+    rows = () if attention_mask is None else attention_mask.shape[-2:-1]
+    is_whole = rows == tensor.shape[-2:-1] and (causal_mask is None or rows != (TILE_SIZE,))
+    return masked_golden(tensor, (head_size or 1) ** -0.5, attention_mask, causal_mask or is_whole)
 
 
 @register_operation("ttnn.transformer.attention_softmax", golden=_golden, pure=True)

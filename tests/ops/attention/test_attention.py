@@ -218,3 +218,9 @@ def test_the_delta_rule_decays_what_a_key_holds_and_moves_it_towards_the_new_val
     outputs, state = getattr(ttnn.transformer, name)(key, key, values, *halves, scale=1, output_final_state=True)
     assert_close(outputs.to_numpy().ravel(), np.array([4, 2 + (20 - 2) / 2]))
     assert_close(state.to_numpy().ravel(), 11 * np.eye(1, 32)[0])
+
+
+def test_the_golden_of_attention_softmax_adds_every_row_of_a_tall_mask():
+    scores, mask = torch.rand(1, 2, 40, 40), torch.full((1, 1, 40, 40), -100.0).triu(1)
+    result = ttnn.get_golden_function(ttnn.transformer.attention_softmax_)(scores, head_size=4, attention_mask=mask)
+    assert_close(result, (scores / 2 + mask).softmax(-1))
