@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor import (
@@ -36,7 +36,7 @@ class ShardStrategy(Enum):
 
 def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet | Sequence[int], name: str) -> CoreRangeSet:
     """A set of cores as it is, or those of a grid of this size, or of one grid and a row of a second below it."""
-    match cast(object, grid):
+    match cast(Any, grid):
         case [CoreGrid(x=width, y=height), CoreGrid(x=rest)]:
             return CoreRangeSet(
                 [CoreRange((0, 0), (width - 1, height - 1)), CoreRange((0, height), (rest - 1, height))]
