@@ -76,7 +76,7 @@ SAMPLES = {
     ],
     "ttnn.global_avg_pool2d": [lambda t: call(t(2, 3, 5, 33)), lambda t: call(t(3, 5, 33, **ROWS))],
     "ttnn.adaptive_avg_pool2d": [lambda t: pool(t, (3, 2)), lambda t: pool(t, (1, 1))],
-    "ttnn.adaptive_max_pool2d": [lambda t: pool(t, (3, 4))],
+    "ttnn.adaptive_max_pool2d": [lambda t: pool(t, (3, 3))],
     "ttnn.upsample": [
         lambda t: call(t(2, 3, 5, 7, **ROWS), [2, 3]),
         lambda t: call(t(2, 3, 5, 7, **ROWS), 1.5),

@@ -218,15 +218,18 @@ def _bins(size: int, count: int) -> list[slice]:
     return [slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
 
 
-def _even(axis: Axis, bins: list[slice]) -> Axis:
-    """The sliding window that comes nearest to `bins`, which decides where the card puts the output."""
-    first, last = bins[0].stop, axis.size - bins[-1].start
-    kernel = max(each.stop - each.start for each in bins)
-    stride = max((axis.size + kernel - first - last) // max(len(bins) - 1, 1), 1)
-    before = kernel - first
-    return axis._replace(
-        kernel=kernel, stride=stride, before=before, after=(len(bins) - 1) * stride + kernel - before - axis.size
-    )
+def _even(axis: Axis, bins: list[slice], padded: bool) -> Axis:
+    """The sliding window that the card takes for `bins`. With `padded`, it may hang over both ends."""
+    least = bins[0].stop
+    if padded and len(bins) > 2 and bins[1].stop - bins[1].start > least:
+        return axis._replace(kernel=least + 1, stride=least, before=1, after=1)
+    return axis._replace(kernel=least, stride=max(axis.size // len(bins), 1))
+
+
+def _covering(axis: Axis) -> list[slice]:
+    """The pixels under each place of a sliding window."""
+    starts = (place * axis.stride - axis.before for place in range(axis.count))
+    return [slice(max(start, 0), min(start + axis.kernel, axis.size)) for start in starts]
 
 
 def _adaptive(
@@ -240,14 +243,25 @@ def _adaptive(
 ) -> Tensor:
     whole, counts = window_of(image, (1, 1), (1, 1), (0, 0), (1, 1)), pair(output_size, "output_size")
     rows, columns = _bins(whole.down.size, counts[0]), _bins(whole.across.size, counts[1])
-    for bins in rows, columns:
-        lengths = [each.stop - each.start for each in bins]
-        if len(set(lengths[1:-1])) > 1:
-            card_limit(f"output_size makes windows of sizes {lengths}; the card needs all but the ends to be equal")
-    window = whole._replace(down=_even(whole.down, rows), across=_even(whole.across, columns))
-    spec, frees = _plan(
-        tensor, Pool(window, mean=reduce is np.mean, uneven=reduce is np.mean and window.is_padded), wanted, slices
+    lengths = [[each.stop - each.start for each in bins] for bins in (rows, columns)]
+    for padded in True, False:
+        window = whole._replace(down=_even(whole.down, rows, padded), across=_even(whole.across, columns, padded))
+        if window.output_size == counts:
+            break
+    if any(len(set(each[1:-1])) > 1 for each in lengths):
+        card_limit(f"output_size makes windows of sizes {lengths}; the card needs all but the ends to be equal")
+    elif window.output_size != counts:
+        card_warning(f"output_size is {list(counts)}; the card's evenly spaced windows give {list(window.output_size)}")
+    elif (rows, columns) != (even := (_covering(window.down), _covering(window.across))):
+        card_warning(f"for output_size {list(counts)} the card spaces its windows evenly, and so differs from PyTorch")
+        rows, columns = even
+    down, across = (  # with as many places as were asked for, whatever the card would give
+        axis._replace(after=axis.after + (count - axis.count) * axis.stride)
+        for axis, count in zip((window.down, window.across), counts, strict=True)
     )
+    mean = reduce is np.mean
+    pool = Pool(whole._replace(down=down, across=across), mean=mean, uneven=mean and window.is_padded)
+    spec, frees = _plan(tensor, pool, wanted, slices)
 
     def kernel(values: Array) -> Array:
         images = whole.images(values)

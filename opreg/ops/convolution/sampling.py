@@ -242,7 +242,7 @@ def _turned(height: int, width: int, angle: float, center: Sequence[float] | Non
     radians = np.float32(math.radians(angle))
     cos, sin = int(np.cos(radians) * _ONE), int(np.sin(radians) * _ONE)
     pivot = ((np.array((width / 2, height / 2) if center is None else center)[::-1] - 0.5) * _ONE).astype(np.int64)
-    offsets = np.stack(np.indices((height, width)), -1) * _ONE - pivot
+    offsets = np.moveaxis(np.indices((height, width)), 0, -1) * _ONE - pivot
     return np.asarray((offsets @ np.array([[cos, -sin], [sin, cos]]) // _ONE + pivot) / _ONE)
 
 

@@ -5,7 +5,7 @@ import ttnn
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opreg import CardLimitError, OpError
+from opreg import CardLimitError, CardLimitWarning, OpError
 from opreg.ops.convolution import kernel
 from opreg.testing import assert_close
 from tests.ops.convolution.layouts import ROWS, flat, in_torch, nchw
@@ -135,3 +135,48 @@ def test_each_device_of_a_mesh_convolves_its_own_images():
         assert got.to_numpy(ttnn.ConcatMeshToTensor(mesh, 0)).ravel().tolist() == [7, 23]
     finally:
         ttnn.close_mesh_device(mesh)
+
+
+def test_zero_groups_are_one(t):
+    x, weight = t(1, 5, 5, 3, **ROWS), t(4, 3, 3, 3, **ROWS)
+    assert_close(convolve(x, weight, groups=0), flat(F.conv2d(nchw(x), in_torch(weight))))
+
+
+def test_an_rgb_image_on_four_cores_is_resharded(t):
+    memory = ttnn.create_sharded_memory_config((1, 224, 224, 3), ttnn.CoreGrid(x=2, y=2), ttnn.ShardStrategy.HEIGHT)
+    x, weight = t(1, 224, 224, 3, memory_config=memory, **ROWS), t(64, 3, 1, 2, **ROWS)
+    config = ttnn.Conv2dConfig(shard_layout=ttnn.TensorMemoryLayout.HEIGHT_SHARDED)
+    shard = convolve(x, weight, conv_config=config).memory_config().shard_spec
+    assert (shard.shape, shard.num_cores()) == ([800, 64], 63)
+    with pytest.warns(CardLimitWarning, match="shard_layout"):
+        convolve(x, weight)
+
+
+def test_a_pointwise_convolution_takes_every_row_whatever_it_is_told(t):
+    x, weight = t(1, 1, 60, 4), t(6, 4, 1, 1, **ROWS)
+    for side in 7, 8:
+        got = convolve(x, weight, input_height=side, input_width=side)
+        assert_close(got, flat(F.conv2d(nchw(x), in_torch(weight))))
+
+
+def test_an_input_of_another_shape_is_read_in_order(t):
+    x, weight = t(1, 1, 5, 20, **ROWS), t(6, 4, 3, 3, **ROWS)
+    with pytest.warns(CardLimitWarning, match="reads it in order"):
+        got = convolve(x, weight, input_height=5, input_width=5, in_channels=4)
+    assert_close(got, flat(F.conv2d(in_torch(x).reshape(1, 5, 5, 4).permute(0, 3, 1, 2), in_torch(weight))))
+
+
+def test_prepared_parameters_may_have_more_channels_than_the_call(t):
+    x, weight, bias = t(1, 5, 5, 4, **ROWS), t(6, 4, 3, 3, **ROWS), t(1, 1, 32, 32)
+    _, (prepared, _) = convolve(x, weight, in_channels=8, return_weights_and_bias=True)
+    got = convolve(x, prepared, bias_tensor=bias, out_channels=6, kernel_size=(3, 3))
+    assert_close(got, flat(F.conv2d(nchw(x), in_torch(weight), in_torch(bias)[0, 0, 0, :6])))
+
+
+def test_conv1d_goes_through_dram_only_if_asked(t):
+    sizes = {"batch_size": 1, "input_length": 64, "in_channels": 3, "out_channels": 5, "kernel_size": 3}
+    call = {"input_tensor": t(1, 64, 3, **ROWS), "weight_tensor": t(5, 3, 3, **ROWS), "device": t.device, **sizes}
+    whole = ttnn.conv1d(**call)
+    sliced = ttnn.conv1d(**call, slice_config=ttnn.Conv2dSliceConfig(slice_type=ttnn.Conv2dDRAMSliceWidth))
+    assert (whole.is_sharded(), sliced.memory_config()) == (True, ttnn.DRAM_MEMORY_CONFIG)
+    assert whole.to_list() == sliced.to_list()

@@ -56,3 +56,14 @@ def test_a_pool_too_large_for_l1_goes_through_dram(device):
 def test_a_window_with_no_pixel_is_refused(t):
     with pytest.raises(OpError, match="no pixel"):
         ttnn.max_pool2d(t(1, 4, 4, 1), 1, 4, 4, 1, (2, 2), (1, 1), (2, 0), (1, 1))
+
+
+def test_an_adaptive_pool_spaces_its_windows_evenly_as_the_card_does(t):
+    x = t.of(np.arange(10).reshape(1, 1, 10, 1), **ROWS)
+    with pytest.warns(CardLimitWarning, match="differs from PyTorch"):  # which gives 2, 4, 7 and 9
+        assert ttnn.adaptive_max_pool2d(x, *x.shape, (1, 4)).to_numpy().ravel().tolist() == [2, 4, 6, 8]
+
+
+def test_a_matrix_is_one_image_of_one_channel(t):
+    x = t.of(np.arange(8).reshape(2, 4), **ROWS)
+    assert ttnn.max_pool2d(x, 1, 2, 4, 1, (2, 2), (2, 2), (0, 0), (1, 1)).to_list() == [[[[5], [7]]]]

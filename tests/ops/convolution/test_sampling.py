@@ -1,4 +1,8 @@
+import math
+
+import numpy as np
 import pytest
+import torch
 import torch.nn.functional as F
 import ttnn
 
@@ -42,3 +46,39 @@ def test_a_precomputed_grid_has_the_bits_that_ttnn_gives(t):
     grid = t.of([[[[0.1, -0.95], [1, 0.5], [-3, 9]]]], ttnn.float32, host=True, **ROWS)
     words = ttnn.prepare_grid_sample_grid(grid, [1, 8, 4, 32]).to_numpy().view("int32") >> 16
     assert words[0, 0].tolist() == [[-1, 1, 0, 0, 15959, 16123], [5, 3, 16000, 0, 16000, 0], [39, -5, 0, 0, 0, 0]]
+
+
+def test_upsample_works_out_sizes_in_float32(t):
+    assert ttnn.upsample(t(1, 1, 90, 1, **ROWS), (1, 0.7)).shape == [1, 1, 63, 1]
+
+
+def test_upsample_grows_nd_shards(t):
+    cores = ttnn.num_cores_to_corerangeset(4, ttnn.CoreCoord(8, 8), True)
+    memory = ttnn.MemoryConfig(ttnn.BufferType.L1, ttnn.NdShardSpec([1, 3, 3, 16], cores))
+    got = ttnn.upsample(t(2, 8, 8, 32, memory_config=memory, **ROWS), (1.5, 2))
+    assert got.memory_config().nd_shard_spec.shard_shape == [1, 5, 6, 16]
+
+
+def test_a_precomputed_nearest_grid_rounds_up_and_marks_points_outside(t):
+    grid = t.of([[[[-0.5, 0.5], [0, 2]]]], ttnn.float32, host=True, **ROWS)
+    words = ttnn.prepare_grid_sample_grid(grid, [1, 4, 4, 32], mode="nearest").to_numpy().view("int32") >> 16
+    assert words[0, 0].tolist() == [[3, 1], [-1, -1]]
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("turns", [-1, 1, 2, 4])
+def test_rotate_by_quarter_turns_is_exact(t, mode, turns):
+    x = t(2, 5, 5, 3, **ROWS)
+    assert_close(ttnn.rotate(x, 90 * turns, interpolation_mode=mode), in_torch(x).rot90(turns, (1, 2)), rtol=0, atol=0)
+
+
+def test_rotate_blends_pixels_and_fill_as_pytorch_samples_them(t):
+    x, cos, sin = t(1, 6, 6, 2, dtype=ttnn.float32, **ROWS), math.sqrt(3) / 2, 0.5
+    grid = F.affine_grid(torch.tensor([[[cos, -sin, 0], [sin, cos, 0]]]).double(), [1, 2, 6, 6], align_corners=False)
+    expected = F.grid_sample(nchw(x) - 3, grid, align_corners=False).permute(0, 2, 3, 1) + 3
+    assert_close(ttnn.rotate(x, 30, fill=3, interpolation_mode="bilinear"), expected, atol=1e-3)
+
+
+def test_rotate_measures_its_center_from_the_corner_of_the_image(t):
+    x = t.of(np.arange(6).reshape(1, 2, 3, 1), **ROWS)
+    assert ttnn.rotate(x, 180, center=(1, 1), fill=9).to_numpy()[0, ..., 0].tolist() == [[4, 3, 9], [1, 0, 9]]
