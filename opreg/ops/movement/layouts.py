@@ -61,7 +61,7 @@ def _layout_plan(
     if on_host:
         if spec.dtype.is_block_float:
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
-        result = checks.output_spec(spec, dtype=row_dtype(spec.dtype), layout=layout)
+        result = checks.output_spec(spec, dtype=row_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
         return result, None if result.dtype is spec.dtype else unchanged
     if layout is Layout.TILE:
         return _tiled(spec, dtype, memory_config), unchanged

@@ -83,3 +83,8 @@ def test_tilize_takes_a_smaller_tile(device):
     values, x = ramp(device, 16, 32, layout=ROWS)
     check(result := ttnn.tilize(x, tile=ttnn.Tile([16, 32])), values)
     assert result.padded_shape == [16, 32]
+
+
+def test_a_host_tensor_keeps_its_tile_through_rows():
+    _, x = ramp(None, 16, 32, tile=ttnn.Tile([16, 32]))
+    assert ttnn.to_layout(ttnn.to_layout(x, ROWS), TILES).tile == x.tile
