@@ -131,11 +131,16 @@ _FORMS = {
     "addmm": _order("input_tensor mat1_tensor mat2_tensor alpha beta"),
     "conv2d": _order(
         "input_tensor weight_tensor in_channels out_channels batch_size input_height input_width kernel_size stride "
-        "padding dilation groups bias_tensor conv_config return_output_dim return_weights_and_bias",
+        "padding dilation groups bias_tensor conv_config return_output_dim return_weights_and_bias dtype",
         like=_FLOAT32,
     ),
     "max_pool2d": _order(
-        "input_tensor batch_size input_h input_w channels kernel_size stride padding dilation ceil_mode return_indices"
+        "input_tensor batch_size input_h input_w channels kernel_size stride padding dilation ceil_mode return_indices "
+        "dtype"
+    ),
+    "avg_pool2d": _order(
+        "input_tensor batch_size input_h input_w channels kernel_size stride padding ceil_mode count_include_pad "
+        "divisor_override dtype"
     ),
     "grid_sample": GoldenForm(like="input_tensor"),
     "rms_norm": _order("input_tensor weight", like="weight"),
@@ -145,6 +150,8 @@ _FORMS = {
         keywords={"scalar": "scale", "attention_mask": "mask"}, like=_FLOAT32
     ),
     # Attention.
+    "transformer.scaled_dot_product_attention_decode": GoldenForm(like="input_tensor_q"),
+    "transformer.attention_softmax transformer.attention_softmax_": GoldenForm(defaults={"causal_mask": None}),
     "experimental.rotary_embedding": GoldenForm(
         keywords={"cos_cached": "cos_cache", "sin_cached": "sin_cache", "token_idx": "token_index"},
         finish=lambda result, given: result[..., : given["input_tensor"].shape[-2], :],

@@ -159,7 +159,7 @@ def _renamed(operation: Operation, form: GoldenForm, kwargs: Kwargs) -> Kwargs:
 
     def name_of(keyword: str) -> str:
         names = (form.keywords.get(keyword), keyword, operation.aliases.get(keyword), *SYNONYMS.get(keyword, ()))
-        return next((name for name in names if name in parameters), keyword)
+        return next((name for name in names if name and name in parameters), keyword)
 
     renamed = {name_of(keyword): value for keyword, value in kwargs.items()}
     if len(renamed) < len(kwargs):

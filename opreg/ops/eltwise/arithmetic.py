@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import struct
 from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -30,7 +31,7 @@ from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, Memor
 def _cut(value: Any, dtype: DataType) -> Any:
     """A scalar less the bits that `dtype` has no room for: towards zero, and not to the nearest."""
     if dtype.is_float:
-        return np.uint32(value.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        return np.float32(struct.unpack("<f", b"\0\0" + struct.pack("<f", value)[2:])[0])
     return np.int64(value) if abs(value) < 2**63 else value
 
 

@@ -24,7 +24,7 @@ from opreg.ops.eltwise.formulas import Formula
 from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, scalar, typed_as, verified_spec
 from opreg.ops.eltwise.mapping import NARROW, WORTH_SHARING, Activation
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
-from opreg.tensor.spec import Dims
+from opreg.tensor.shape import Dims
 
 
 class EltwiseUnary(Eltwise):

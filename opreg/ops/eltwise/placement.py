@@ -26,7 +26,7 @@ from opreg.tensor import (
     paging,
     round_up,
 )
-from opreg.tensor.spec import Dims
+from opreg.tensor.shape import Dims
 
 
 def broadcast(operands: Sequence[TensorSpec]) -> Dims:

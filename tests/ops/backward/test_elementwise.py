@@ -103,3 +103,12 @@ def test_any_shape_goes_through(device):
         assert_close(actual, autograd(case.forward, *(each.to_numpy() for each in tensors)))
 
     check()
+
+
+def test_gelu_bw_takes_the_form_in_tanh_by_either_keyword(device):
+    x = ttnn.from_torch(torch.linspace(-3, 3, 7), layout=ttnn.TILE_LAYOUT, device=device)
+    plain, older, newer = (
+        ttnn.gelu_bw(x, x, **form)[0].to_list()
+        for form in ({}, {"approximate": "tanh"}, {"variant": ttnn.GeluVariant.Tanh})
+    )
+    assert plain != older == newer
