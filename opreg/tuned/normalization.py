@@ -68,10 +68,22 @@ def rescale(row: Floats, factor: Any, narrow: bool) -> None:
 
 
 @jit
+def _shares(scores: Floats, ceiling: float, result: Floats, narrow: bool) -> None:
+    top = largest(scores)
+    if top > ceiling:
+        result[:] = 0
+    else:
+        rescale(result, F32(1) / exponentiate(scores, top, result), narrow)
+
+
+@jit
 def softmax(
-    rows: Floats, scale: float, masks: Floats, mask_of_row: NDArray[np.intp], out: Floats, narrow: bool
+    rows: Floats, scale: float, masks: Floats, mask_of_row: NDArray[np.intp], ceiling: float, out: Floats, narrow: bool
 ) -> None:
-    """The softmax of each `row * scale + masks[mask_of_row[i]]`. `mask_of_row` is empty if there is no mask."""
+    """The softmax of each `row * scale + masks[mask_of_row[i]]`, or zeros if any of that is above `ceiling`.
+
+    `mask_of_row` is empty if there is no mask.
+    """
     factor, scores = F32(scale), np.empty(rows.shape[1], np.float32)
     for i in range(rows.shape[0]):
         row, result = rows[i], out[i]
@@ -83,9 +95,9 @@ def softmax(
             for j in range(row.size):
                 scores[j] = row[j] * factor
         else:
-            rescale(result, F32(1) / exponentiate(row, largest(row), result), narrow)
+            _shares(row, ceiling, result, narrow)
             continue
-        rescale(result, F32(1) / exponentiate(scores, largest(scores), result), narrow)
+        _shares(scores, ceiling, result, narrow)
 
 
 def _sums(row: Floats, origin: Any) -> tuple[Any, Any]:

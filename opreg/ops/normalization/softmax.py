@@ -23,8 +23,10 @@ from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
 
+_LARGEST_POWER = math.log(np.finfo(np.float32).max)
 
-def _softmax_rows(values: Array, narrow: bool, scale: float = 1.0, mask: Array | None = None) -> Array:
+
+def _softmax_rows(values: Array, narrow: bool, stable: bool, scale: float = 1.0, mask: Array | None = None) -> Array:
     """Softmax along the last axis. `mask` has the same width, and its other axes broadcast."""
     result = np.empty(values.shape, np.float32)
     if not values.size:
@@ -36,8 +38,10 @@ def _softmax_rows(values: Array, narrow: bool, scale: float = 1.0, mask: Array |
     else:
         masks = np.ascontiguousarray(mask, np.float32).reshape(-1, width)
         chosen = np.broadcast_to(np.arange(len(masks)).reshape(mask.shape[:-1]), values.shape[:-1]).flatten()
-    loop = tuned.normalization.softmax
-    tuned.threads.split(lambda i, j: loop(rows[i:j], scale, masks, chosen[i:j], out[i:j], narrow), len(rows), rows.size)
+    loop, ceiling = tuned.normalization.softmax, math.inf if stable else _LARGEST_POWER
+    tuned.threads.split(
+        lambda i, j: loop(rows[i:j], scale, masks, chosen[i:j], ceiling, out[i:j], narrow), len(rows), rows.size
+    )
     return result
 
 
@@ -48,7 +52,7 @@ def _check_input(spec: TensorSpec) -> None:
 
 
 @cached_rule
-def _plan(spec: TensorSpec, dim: int, memory_config: MemoryConfig | None) -> tuple[Kernel, TensorSpec]:
+def _plan(spec: TensorSpec, dim: int, stable: bool, memory_config: MemoryConfig | None) -> tuple[Kernel, TensorSpec]:
     axis, narrow = checks.axis(dim, len(spec.dims)), spec.dtype is DataType.BFLOAT16
     # TT-NN tilizes a row-major input for these two pairs of rank and dimension, and for no others.
     if spec.volume and (len(spec.dims), axis) in ((4, 3), (3, 1)):
@@ -57,8 +61,8 @@ def _plan(spec: TensorSpec, dim: int, memory_config: MemoryConfig | None) -> tup
 
     def kernel(values: Array) -> Array:
         if axis == values.ndim - 1:
-            return _softmax_rows(values, narrow)
-        return _softmax_rows(values.swapaxes(axis, -1), narrow).swapaxes(axis, -1)
+            return _softmax_rows(values, narrow, stable or values.ndim > 4)
+        return _softmax_rows(values.swapaxes(axis, -1), narrow, True).swapaxes(axis, -1)
 
     return kernel, checks.output_spec(spec, memory_config or (None if spec.volume else DRAM_MEMORY_CONFIG))
 
@@ -80,10 +84,11 @@ def softmax(
 ) -> Tensor:
     """`exp(x) / sum(exp(x))` along `dim`.
 
-    `compute_kernel_config` and `numeric_stable` are speed hints: the maximum is always subtracted first.
+    Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
+    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
     """
     _check_hints(compute_kernel_config, numeric_stable)
-    kernel, spec = _plan(input_tensor.spec, dim, memory_config)
+    kernel, spec = _plan(input_tensor.spec, dim, numeric_stable, memory_config)
     return launch_op(kernel, [input_tensor], spec, rounded=True)
 
 
@@ -141,6 +146,7 @@ def _plan_masked(
     mask: TensorSpec | None,
     causal: bool,
     in_place: bool,
+    stable: bool,
     memory_config: MemoryConfig | None,
 ) -> tuple[Kernel, TensorSpec]:
     checks.axis(-1, len(spec.dims))
@@ -157,7 +163,7 @@ def _plan_masked(
 
     def kernel(values: Array, added: Array | None = None) -> Array:
         rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, causal)
-        return _softmax_rows(values, narrow, factor, rows)
+        return _softmax_rows(values, narrow, stable, factor, rows)
 
     return kernel, checks.output_spec(spec, memory_config)
 
@@ -169,6 +175,7 @@ def masked_softmax(
     causal: bool,
     *,
     in_place: bool,
+    stable: bool = False,
     program_config: SoftmaxProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
@@ -176,7 +183,7 @@ def masked_softmax(
     checks.hint("program_config", program_config, SoftmaxProgramConfig)
     if isinstance(program_config, SoftmaxShardedMultiCoreProgramConfig):
         check_blocks(program_config, x.spec)
-    kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, memory_config)
+    kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, stable, memory_config)
     is_one_row = mask is None or mask.layout is Layout.ROW_MAJOR or (1, 1, *mask.shape)[-2] in (0, 1, TILE_SIZE)
     if mask is not None and not (causal or is_one_row):
         card_warning(
@@ -210,15 +217,17 @@ def softmax_in_place(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     numeric_stable: bool = True,
 ) -> Tensor:
-    """Overwrite a rank-4 tensor with its softmax along the last dimension. The keywords are speed hints."""
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
     _check_hints(compute_kernel_config, numeric_stable)
     rank = len(input_tensor.shape)
     axis = checks.axis(dim, rank)
     if input_tensor.spec.volume and (axis, rank) != (3, 4):
         card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
     if axis == rank - 1:
-        return masked_softmax(input_tensor, None, None, False, in_place=True, program_config=program_config)
-    kernel, _ = _plan(input_tensor.spec, dim, None)
+        return masked_softmax(
+            input_tensor, None, None, False, in_place=True, stable=numeric_stable, program_config=program_config
+        )
+    kernel, _ = _plan(input_tensor.spec, dim, True, None)
     return launch_op(kernel, [input_tensor], input_tensor.spec, out=input_tensor, rounded=True)
 
 
@@ -235,12 +244,14 @@ def scale_mask_softmax(
 ) -> Tensor:
     """`softmax(input_tensor * scale + mask)` along the last dimension.
 
-    Only the first row of the mask counts, unless `is_causal_mask`. `compute_kernel_config` and `numeric_stable` are
-    speed hints.
+    Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
+    `compute_kernel_config` is a speed hint.
     """
     _check_hints(compute_kernel_config, numeric_stable)
     require_mask(scale, mask)
-    return masked_softmax(input_tensor, scale, mask, is_causal_mask, in_place=False, memory_config=memory_config)
+    return masked_softmax(
+        input_tensor, scale, mask, is_causal_mask, in_place=False, stable=numeric_stable, memory_config=memory_config
+    )
 
 
 @register_operation("ttnn.scale_mask_softmax_in_place", golden=masked_golden)
@@ -256,11 +267,13 @@ def scale_mask_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
 
-    `program_config`, `compute_kernel_config` and `numeric_stable` are speed hints.
+    Unless told, it is not `numeric_stable`. The configs are speed hints.
     """
     _check_hints(compute_kernel_config, numeric_stable)
     require_mask(scale, mask)
-    return masked_softmax(input_tensor, scale, mask, is_causal_mask, in_place=True, program_config=program_config)
+    return masked_softmax(
+        input_tensor, scale, mask, is_causal_mask, in_place=True, stable=numeric_stable, program_config=program_config
+    )
 
 
 @register_operation("ttnn.scale_causal_mask_hw_dims_softmax_in_place", golden=masked_golden)
@@ -275,10 +288,12 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
 
-    The keywords are speed hints.
+    The configs are speed hints.
     """
     _check_hints(compute_kernel_config, numeric_stable)
     require_mask(scale, mask)
     if not input_tensor.is_sharded():
         card_limit("input_tensor is interleaved; the card takes it sharded")
-    return masked_softmax(input_tensor, scale, mask, True, in_place=True, program_config=program_config)
+    return masked_softmax(
+        input_tensor, scale, mask, True, in_place=True, stable=numeric_stable, program_config=program_config
+    )

@@ -35,7 +35,7 @@ from opreg.tensor import (
     TensorSpec,
     Tile,
 )
-from opreg.tensor.spec import Dims
+from opreg.tensor.shape import Dims
 
 WIDEST_BLOCK = 16 * TILE_SIZE
 

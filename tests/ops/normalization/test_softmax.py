@@ -59,3 +59,10 @@ def test_a_mask_may_be_as_wide_as_the_padded_input(device):
     x, mask = t(1, 2, 5, 50), t(1, 1, 32, 64)
     expected = (ttnn.to_torch(x).double() * 2 + ttnn.to_torch(mask)[..., :1, :50]).softmax(-1)
     assert_close(ttnn.scale_mask_softmax(x, 2.0, mask), expected)
+
+
+def test_a_row_that_overflows_gives_zeros_unless_the_softmax_is_stable(device):
+    x = Maker(device).of([[[[88.0, 88.0], [89.0, 89.0]]]])
+    assert ttnn.softmax(x).to_list() == [[[[0.5, 0.5], [0.5, 0.5]]]]
+    assert ttnn.softmax(x, numeric_stable=False).to_list() == [[[[0.5, 0.5], [0, 0]]]]
+    assert ttnn.scale_mask_softmax_in_place(x).to_list() == [[[[0.5, 0.5], [0, 0]]]]
