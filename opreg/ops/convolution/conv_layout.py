@@ -112,7 +112,7 @@ def place_conv(
     if is_matmul and not (settings.shard_layout or Cores.holding(problem.source)):
         return Placed(spec.replace(memory_config=wanted), False)
     readers, objection = _readers(problem, is_matmul, room.grid)
-    objection = objection if problem.source is source else None
+    objection = _misfit(settings, readers, is_matmul) or (objection if problem.source is source else None)
     if wanted is not None:
         return Placed(spec.replace(layout=layout, memory_config=wanted), not is_matmul, objection)
     if is_matmul:
@@ -122,6 +122,22 @@ def place_conv(
     return Placed(
         spec.replace(layout=layout, memory_config=memory, padded_shape=spec.padded_shape), not is_matmul, objection
     )
+
+
+def _misfit(settings: Settings, readers: Cores, is_matmul: bool) -> str | None:
+    """What a config asks that the card cannot do on these cores."""
+    if is_matmul and readers.kind is WIDTH:
+        return "input_tensor is WIDTH_SHARDED, which a 1×1 convolution takes only if conv_config.shard_layout is too"
+    if settings.enable_activation_reuse and readers.kind is BLOCK and not is_matmul:
+        return "conv_config.enable_activation_reuse is set, and the card reuses nothing in BLOCK_SHARDED layout"
+    if settings.override_output_sharding_config and settings.core_grid:
+        rows = readers._replace(grid=settings.core_grid).cuts()[0]
+        if readers.kind is not BLOCK or rows != readers.cuts()[0]:
+            return (
+                f"conv_config.core_grid cuts the output's height in {rows}, and must do as the input's blocks do; "
+                f"the input is {readers.kind.name} and cut in {readers.cuts()[0]}"
+            )
+    return None
 
 
 def _folded(problem: Problem, grid: CoreCoord) -> tuple[Problem, bool]:

@@ -75,6 +75,8 @@ def _correlated(call: dict[str, Any]) -> tuple[Array, Array]:
 
 
 def conv2d_golden(**call: Any) -> Any:
+    sizes = "kernel_size", "stride", "padding", "dilation"  # the golden, unlike the op, takes one number for two
+    call |= {name: (call[name],) * 2 for name in sizes if isinstance(call.get(name), int)}
     out, weight = _correlated(call)
     return _returned(call, out, weight, out.shape[1:3])
 
@@ -132,7 +134,8 @@ def max_pool_golden(**call: Any) -> Array | list[Array]:
     places = _windows(
         call, padding, np.nan, np.arange(images[0, ..., 0].size, dtype=float).reshape(1, *images.shape[1:3], 1)
     )
-    return [_flat(largest[..., 0, 0]), _flat(np.where(windows == largest, places, np.inf).min(axis=(-2, -1)))]
+    first = np.where(windows == largest, places, np.inf).min(axis=(-2, -1))
+    return [_flat(largest[..., 0, 0]), _flat(first.astype(np.int64))]
 
 
 def avg_pool_golden(**call: Any) -> Array:

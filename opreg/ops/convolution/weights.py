@@ -19,7 +19,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.windows import Window, pair, window_of
 from opreg.tensor import FLOATS, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
-from opreg.tensor.spec import Dims
+from opreg.tensor.shape import Dims
 
 
 class Filters(NamedTuple):

@@ -180,3 +180,19 @@ def test_conv1d_goes_through_dram_only_if_asked(t):
     sliced = ttnn.conv1d(**call, slice_config=ttnn.Conv2dSliceConfig(slice_type=ttnn.Conv2dDRAMSliceWidth))
     assert (whole.is_sharded(), sliced.memory_config()) == (True, ttnn.DRAM_MEMORY_CONFIG)
     assert whole.to_list() == sliced.to_list()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fields", "message"),
+    [
+        (1, {}, "WIDTH_SHARDED, which"),
+        (3, {"enable_activation_reuse": True, "shard_layout": ttnn.TensorMemoryLayout.BLOCK_SHARDED}, "reuses nothing"),
+        (3, {"override_output_sharding_config": True}, "core_grid cuts"),
+    ],
+)
+def test_a_config_that_does_not_suit_the_cores_warns(t, kernel, fields, message):
+    memory = ttnn.create_sharded_memory_config((32, 64), ttnn.CoreGrid(x=2, y=1), ttnn.ShardStrategy.WIDTH)
+    reshard = "shard_layout" in fields
+    config = ttnn.Conv2dConfig(core_grid=memory.shard_spec.grid, reshard_if_not_optimal=reshard, **fields)
+    with pytest.warns(CardLimitWarning, match=message):
+        convolve(t(1, 4, 8, 64, memory_config=memory, **ROWS), t(2, 64, kernel, kernel, **ROWS), conv_config=config)

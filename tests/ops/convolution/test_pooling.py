@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 import torch.nn.functional as F
 import ttnn
 from hypothesis import given
@@ -62,6 +63,12 @@ def test_an_adaptive_pool_spaces_its_windows_evenly_as_the_card_does(t):
     x = t.of(np.arange(10).reshape(1, 1, 10, 1), **ROWS)
     with pytest.warns(CardLimitWarning, match="differs from PyTorch"):  # which gives 2, 4, 7 and 9
         assert ttnn.adaptive_max_pool2d(x, *x.shape, (1, 4)).to_numpy().ravel().tolist() == [2, 4, 6, 8]
+
+
+def test_the_golden_gives_exact_indices():
+    x = torch.zeros(1, 1, 301, 1, dtype=torch.bfloat16).index_fill(2, torch.tensor(299), 1)
+    golden = ttnn.get_golden_function(ttnn.max_pool2d)
+    assert golden(x, 1, 1, 301, 1, (1, 301), (1, 1), (0, 0), (1, 1), return_indices=True)[1].item() == 299
 
 
 def test_a_matrix_is_one_image_of_one_channel(t):
