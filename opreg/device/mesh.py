@@ -43,11 +43,9 @@ class MeshDeviceView:
 class MeshDevice:
     """Chips that share one queue and one allocator. `ttnn.open_device` and `ttnn.open_mesh_device` make one."""
 
-    shape: MeshShape
-
     def __init__(self, chip: Chip, shape: MeshShape, ids: Sequence[int], memory: Memory, queue: Queue) -> None:
         self.chip = chip
-        self.shape = shape
+        self._shape = shape
         self.coords = shape.coordinates()
         self.ids = tuple(ids)
         self.memory = memory
@@ -57,6 +55,10 @@ class MeshDevice:
         self.sub_devices = SubDeviceManagers(chip)
         self._programs = ProgramCache()
         self.programs: ProgramCache | None = self._programs  # `None` while the cache is disabled
+
+    @property
+    def shape(self) -> MeshShape:
+        return self._shape
 
     def check_open(self) -> None:
         if self.closed:
@@ -108,7 +110,7 @@ class MeshDevice:
         if shape.mesh_size() != len(self.ids):
             raise OpError(f"{self} cannot take shape {list(shape)}, which has {shape.mesh_size()} devices")
         self.queue.wait(self)
-        self.shape, self.coords = shape, shape.coordinates()
+        self._shape, self.coords = shape, shape.coordinates()
 
     def create_sub_device_manager(self, sub_devices: Sequence[SubDevice], local_l1_size: int) -> SubDeviceManagerId:
         return self.sub_devices.create(sub_devices, local_l1_size)

@@ -81,11 +81,13 @@ class _Gather(NamedTuple):
         num_workers_per_link: int | None = None,
         num_buffers_per_channel: int | None = None,
         sub_core_grids: CoreRangeSet | None = None,
+        persistent_intermediate_buffer: Tensor | None = None,
     ) -> Tensor:
         """`ttnn.all_gather`, into the persistent buffer if there is one. The `_reversed` form joins the last first.
 
         By position: `(dim, semaphore)`, `(persistent_output_buffer, dim, semaphore)` or
-        `(dim, cluster_axis, mesh_device, topology, semaphore)`. Semaphores are speed hints, like `all_gather`'s own.
+        `(dim, cluster_axis, mesh_device, topology, semaphore)`. Semaphores, and the intermediate buffer of older
+        releases, are speed hints, like `all_gather`'s own.
         """
         form = "dim semaphore"
         if args and (args[0] is None or isinstance(args[0], Tensor)):
@@ -106,6 +108,7 @@ class _Gather(NamedTuple):
         )  # fmt: skip
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
         check_mesh(input_tensor, given["mesh_device"])
+        check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
         return gathered(input_tensor, given["dim"], given["cluster_axis"], memory_config, given["out"], self.step)
 
 
@@ -140,16 +143,16 @@ def reduce_scatter_minimal_async(
     """
     checks.hint("persistent_output_buffers", persistent_output_buffers, Sequence)
     check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
-    buffers = persistent_output_buffers or [persistent_intermediate_buffer, persistent_output_buffer]
+    buffers = list(persistent_output_buffers or ())
     if dim is None or len(buffers) > 2:
         raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
     return reduce_scatter(
-        input_tensor, dim, output_tensor=buffers[1] if len(buffers) == 2 else None, cluster_axis=cluster_axis,
-        subdevice_id=subdevice_id, memory_config=memory_config, intermediate_memory_config=intermediate_memory_config,
-        num_links=num_links, topology=topology, chunks_per_sync=chunks_per_sync,
-        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
-        compute_kernel_config=compute_kernel_config,
+        input_tensor, dim, output_tensor=buffers[1] if len(buffers) == 2 else persistent_output_buffer,
+        cluster_axis=cluster_axis, subdevice_id=subdevice_id, memory_config=memory_config,
+        intermediate_memory_config=intermediate_memory_config, num_links=num_links, topology=topology,
+        chunks_per_sync=chunks_per_sync, num_workers_per_link=num_workers_per_link,
+        num_buffers_per_channel=num_buffers_per_channel, compute_kernel_config=compute_kernel_config,
     )  # fmt: skip
 
 

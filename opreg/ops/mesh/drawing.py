@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 
 from opreg.device import MeshDevice
@@ -12,11 +11,11 @@ from opreg.tensor import MeshCoordinate, MeshShape, PlacementShard, Tensor, coor
 
 
 def _print_table(title: str, shape: MeshShape, describe: Callable[[MeshCoordinate], str]) -> None:
-    cells = {coord: f"{tuple(coord)} {describe(coord)}" for coord in shape.coordinates()}
-    width = max(map(len, cells.values()))
+    cells = [f"{tuple(coord)} {describe(coord)}" for coord in shape.coordinates()]
+    width = max(map(len, cells))
     print(title)
-    for _, row in itertools.groupby(cells, lambda coord: tuple(coord)[:-1]):
-        print("|", " | ".join(cells[coord].ljust(width) for coord in row), "|")
+    for start in range(0, len(cells), shape[-1]):
+        print("|", " | ".join(cell.ljust(width) for cell in cells[start : start + shape[-1]]), "|")
 
 
 def visualize_mesh_device(mesh_device: MeshDevice) -> None:

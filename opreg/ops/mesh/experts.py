@@ -226,7 +226,7 @@ def moe_expert_token_remap(
         spare = (0, 0), (0, width - len(local))
         wanted, kept = np.pad(same.any(-1), spare), np.pad(_rows(scores[member.coord])[:, local], spare)
         in_blocks = wanted[: blocks * reduction_size].reshape(1, 1, blocks, reduction_size, width)
-        return [np.where(wanted, kept, 0).reshape(spec.dims), in_blocks.any(3).astype(np.uint16)]
+        return [np.where(wanted, kept, 0).reshape(spec.dims), np.asarray(in_blocks.any(3), np.uint16)]
 
     inputs = [topk_tensor, expert_mapping_tensor, expert_metadata_tensor]
     specs = [spec, spec.replace(shape=[1, 1, blocks, width], dtype=DataType.UINT16)]

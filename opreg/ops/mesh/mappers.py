@@ -208,7 +208,8 @@ def _config_arguments(
         col_dim = given.pop(0) if given else col_dim
     if len(given) > 2:
         raise ArgumentTypeError(f"a mesh config takes a list or two dims, a mesh shape and an offset, got {args}")
-    shape, offset = *given, *(shape, offset)[len(given) :]
+    shape = given.pop(0) if given else shape
+    offset = given.pop(0) if given else offset
     return [row_dim, col_dim] if listed is None else listed, None if shape is None else MeshShape(shape), tuple(offset)
 
 
@@ -232,7 +233,8 @@ class MeshMapperConfig:
         self.placements = [each if isinstance(each, Placement) else _placement(each) for each in given]
 
     def __repr__(self) -> str:
-        return f"MeshMapperConfig({self.placements}, {self.mesh_shape_override}, {self.mesh_offset_override})"
+        placements = ", ".join(map(str, self.placements))  # models read the sharded dims out of this text
+        return f"MeshMapperConfig([{placements}], {self.mesh_shape_override}, {self.mesh_offset_override})"
 
 
 class MeshComposerConfig:

@@ -150,3 +150,7 @@ def test_a_table_shows_the_slice_that_each_device_holds(mesh, capsys):
     printed = capsys.readouterr().out
     assert "(1, 2) [:, 6:9]" in printed
     assert "(1, 2) device 6" in printed
+
+
+def test_a_configs_text_names_its_placements_as_programs_parse_them():
+    assert "PlacementShard(-1)" in repr(ttnn.MeshMapperConfig(None, -1))
