@@ -1,118 +1,25 @@
-"""Addition, subtraction, multiplication, division and powers, with the card's limits on every binary op."""
+"""Addition, subtraction, multiplication, division and powers."""
 
 from __future__ import annotations
 
 import functools
-import struct
-from collections.abc import Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
-from opreg.decorators.golden import golden_of
-from opreg.decorators.operation import Args, Kwargs
 from opreg.decorators.overloads import alias_keywords
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import tensors_in
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation, number, with_parameters
-from opreg.ops.eltwise.builders import EltwiseBinary, nearest_bfloat16, with_activations
-from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors, typed_as
-from opreg.ops.eltwise.mapping import NARROW, Activation
-from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-
-
-def _cut(value: Any, dtype: DataType) -> Any:
-    """A scalar less the bits that `dtype` has no room for: towards zero, and not to the nearest."""
-    if dtype.is_float:
-        return np.float32(struct.unpack("<f", b"\0\0" + struct.pack("<f", value)[2:])[0])
-    return np.int64(value) if abs(value) < 2**63 else value
-
-
-class CardBinary(EltwiseBinary):
-    """A binary op as the card has it."""
-
-    packs_scalar = True  # whether a number is stored in the tensor's format, as any that the card reads from a tile is
-
-    def scalar_beside(self, dtype: DataType, value: object) -> Any:
-        exact = scalar(value, dtype)
-        if not self.packs_scalar or dtype is DataType.FLOAT32:
-            return exact
-        cut = _cut(exact, dtype)
-        if not dtype.is_float and cut != exact:
-            card_warning(f"the scalar is {value}; beside a tensor of {dtype.label} the card cuts it to {cut}")
-        elif (
-            self.function in (np.equal, np.not_equal)
-            and abs(cut) < abs(nearest_bfloat16(float(exact)))
-            and dtype.is_float
-        ):
-            card_warning(f"the scalar is {value}; the card cuts it to {cut:.7g}, which is not its nearest bfloat16")
-        return cut
-
-    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-        first = next(iter(tensors_in((*args, *kwargs.values()))), None)
-        if first is None or not self.packs_scalar or first.dtype is DataType.FLOAT32:
-            return args, kwargs
-
-        def cut(value: Any) -> Any:
-            return _cut(scalar(value, first.dtype), first.dtype).item() if isinstance(value, Real) else value
-
-        operands = ("input_tensor_a", "input_tensor_b")
-        return tuple(map(cut, args)), {key: cut(each) if key in operands else each for key, each in kwargs.items()}
-
-    def formula_for(self, function: f.Formula, a: DataType, b: DataType, result: DataType) -> f.Formula:
-        if a.is_float and not result.is_float:
-            return lambda x, y: f.convert(np.asarray(function(x, y)), result)
-        return _IN_BFLOAT16.get(function, function) if NARROW.issuperset((a, b, result)) else function
-
-    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
-        super().verify(operands, output)
-        placement.require_low_rank_broadcast(operands)
-        if output is not None and placement.joint_layout(operands) is Layout.ROW_MAJOR:
-            card_limit("the operands are in ROW_MAJOR layout; the card writes into an existing tensor only from TILE")
-        for operand, shard in placement.sharded_among(operands):
-            if operand.layout is Layout.ROW_MAJOR and (shard.height % TILE_SIZE or shard.width % TILE_SIZE):
-                card_limit(f"a ROW_MAJOR operand has shards of {shard.shape}; the card takes shards of whole tiles")
-
-
-class Approximable(CardBinary):
-    """An op that the card also has a rougher form of."""
-
-    def call(
-        self,
-        input_tensor_a: Tensor,
-        input_tensor_b: Tensor | float,
-        *,
-        dtype: DataType | None = None,
-        memory_config: MemoryConfig | None = None,
-        output_tensor: Tensor | None = None,
-        activations: ActivationLike = None,
-        input_tensor_a_activations: ActivationLike = None,
-        input_tensor_b_activations: ActivationLike = None,
-        use_legacy: bool | None = None,
-        sub_core_grids: CoreRangeSet | None = None,
-        sub_device_id: SubDeviceId | None = None,
-        fast_and_approximate_mode: bool = False,
-    ) -> Tensor:
-        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
-        if fast_and_approximate_mode is not False:
-            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-        return self.combine(
-            input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
-            (input_tensor_a_activations, input_tensor_b_activations, activations),
-            (use_legacy, sub_core_grids, sub_device_id),
-        )  # fmt: skip
-
-    if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+from opreg.ops.eltwise.builders import with_activations
+from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
+from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors, typed_as
+from opreg.ops.eltwise.mapping import Activation
+from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor
 
 
 class Subtract(Approximable):
@@ -252,75 +159,12 @@ def quotient_dtype(*operands: Tensor | float) -> DataType | None:
     )
 
 
-def _floor_quotient(a: Array, b: Array) -> Any:
-    return a // b if f.are_integers(a, b) else np.floor(np.divide(a, b))
-
-
-def _truncated_quotient(a: Array, b: Array) -> Any:
-    return (a - np.fmod(a, b)) // b if f.are_integers(a, b) else np.trunc(np.divide(a, b))
-
-
-_IN_BFLOAT16: dict[f.Formula, f.Formula] = {
-    np.multiply: f.card_product,
-    np.divide: f.card_quotient,
-    _floor_quotient: lambda a, b: np.floor(f.card_quotient(a, b)),
-    _truncated_quotient: lambda a, b: np.trunc(f.card_quotient(a, b)),
-}
-
-
 def division(rounding_mode: str | None) -> f.Formula:
     if rounding_mode not in (None, "floor", "trunc"):
         raise OpError(f'rounding_mode must be None, "floor" or "trunc", got {rounding_mode!r}')
-    return np.divide if rounding_mode is None else _floor_quotient if rounding_mode == "floor" else _truncated_quotient
-
-
-def _in_first_dtype(op: EltwiseBinary) -> f.Formula:
-    def golden(a: Array, b: Array, **given: Any) -> Any:
-        result = np.asarray(golden_of(op)(a, b, **given))
-        return result.astype(a.dtype) if result.dtype == bool else result
-
-    return golden
-
-
-class InPlace(Eltwise):
-    """A binary op that writes its result into its first operand."""
-
-    def __init__(self, name: str, op: EltwiseBinary) -> None:
-        self.op = op
-        super().__init__(name, self.call, golden=_in_first_dtype(op), pure=False, doc=f"`{op.name}`, in place.")
-        self.add_aliases(input_a="input_tensor_a", input_b="input_tensor_b")
-
-    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
-        self.op.verify(operands, output or operands[0])
-
-    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-        return self.op.received(args, kwargs)
-
-    def call(
-        self,
-        input_tensor_a: Tensor,
-        input_tensor_b: Tensor | float,
-        *,
-        activations: ActivationLike = None,
-        input_tensor_a_activations: ActivationLike = None,
-        input_tensor_b_activations: ActivationLike = None,
-        fast_and_approximate_mode: bool = False,
-        use_legacy: bool | None = None,
-        sub_core_grids: CoreRangeSet | None = None,
-        sub_device_id: SubDeviceId | None = None,
-    ) -> Tensor:
-        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
-        checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-        return self.op.combine(
-            input_tensor_a, input_tensor_b, None, None, input_tensor_a,
-            (input_tensor_a_activations, input_tensor_b_activations, activations),
-            (use_legacy, sub_core_grids, sub_device_id),
-        )  # fmt: skip
-
-    if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+    return (
+        np.divide if rounding_mode is None else f.floor_quotient if rounding_mode == "floor" else f.truncated_quotient
+    )
 
 
 add = Add("ttnn.add", np.add, golden=lambda a, b, alpha=1: a + b * alpha, doc="a + alpha * b.")
@@ -378,7 +222,7 @@ def floor_div(
     if isinstance(input_tensor_b, Tensor):
         placement.require_tiles_first(input_tensor_a.spec)
         dtype = quotient_dtype(input_tensor_a, input_tensor_b)
-    return op.launch(_floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
+    return op.launch(f.floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
 
 
 @eltwise("ttnn.div_no_nan", golden=lambda a, b: np.select([np.not_equal(b, 0)], [ref.divide(a, b)]))

@@ -18,7 +18,7 @@ from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import number
-from opreg.ops.eltwise.arithmetic import Approximable, CardBinary, InPlace
+from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.eltwise.rectifiers import leaky_relu

@@ -168,6 +168,14 @@ def swapped(formula: Formula) -> Formula:
     return lambda a, b: formula(b, a)
 
 
+def floor_quotient(a: Array, b: Array) -> Any:
+    return a // b if are_integers(a, b) else np.floor(np.divide(a, b))
+
+
+def truncated_quotient(a: Array, b: Array) -> Any:
+    return (a - np.fmod(a, b)) // b if are_integers(a, b) else np.trunc(np.divide(a, b))
+
+
 def card_product(a: Array, b: Array) -> Any:
     """In bfloat16 the card makes 0 of anything times 0, which programs rely on when they scale a mask by -inf."""
     return np.where((a == 0) | (b == 0), 0, a * b)

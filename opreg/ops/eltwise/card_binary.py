@@ -1,0 +1,173 @@
+"""What the card's ops of two operands share: their limits, their scalars and their in-place forms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opreg.config import cached_rule, card_limit, card_warning
+from opreg.decorators.golden import golden_of
+from opreg.decorators.operation import Args, Kwargs
+from opreg.device import SubDeviceId
+from opreg.launch import tensors_in
+from opreg.ops import checks
+from opreg.ops.eltwise import formulas as f
+from opreg.ops.eltwise import placement
+from opreg.ops.eltwise.activations import ActivationLike, number
+from opreg.ops.eltwise.builders import EltwiseBinary, nearest_bfloat16
+from opreg.ops.eltwise.interface import Eltwise, scalar, typed_as
+from opreg.ops.eltwise.mapping import NARROW
+from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+
+_IN_BFLOAT16: dict[f.Formula, f.Formula] = {
+    np.multiply: f.card_product,
+    np.divide: f.card_quotient,
+    f.floor_quotient: lambda a, b: np.floor(f.card_quotient(a, b)),
+    f.truncated_quotient: lambda a, b: np.trunc(f.card_quotient(a, b)),
+}
+
+
+@cached_rule
+def _packed(value: float, dtype: DataType, function: f.Formula) -> tuple[Any, str | None]:
+    """A scalar cut towards zero to the bits that `dtype` has room for, and what to warn of if that will surprise."""
+    exact = scalar(value, dtype)
+    if dtype in NARROW:
+        cut = np.uint32(exact.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        if function in (np.equal, np.not_equal) and abs(cut) < abs(nearest_bfloat16(float(exact))):
+            return cut, f"the scalar is {value}; the card cuts it to {cut:.7g}, which is not its nearest bfloat16"
+        return cut, None
+    if not dtype.is_float and abs(exact) < 2**63 and exact != int(exact):
+        return np.int64(
+            exact
+        ), f"the scalar is {value}; beside a tensor of {dtype.label} the card cuts it to {int(exact)}"
+    return exact, None
+
+
+class CardBinary(EltwiseBinary):
+    """A binary op as the card has it."""
+
+    packs_scalar = True  # whether a number is stored in the tensor's format, as any that the card reads from a tile is
+
+    def scalar_beside(self, dtype: DataType, value: object) -> Any:
+        value = number(value, "an operand that is no ttnn.Tensor")
+        if not (self.packs_scalar and value):  # a cache would take -0.0 for 0.0
+            return scalar(value, dtype)
+        cut, warning = _packed(value, dtype, self.function)
+        if warning:
+            card_warning(warning)
+        return cut
+
+    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        first = next(iter(tensors_in((*args, *kwargs.values()))), None)
+        if first is None or not self.packs_scalar:
+            return args, kwargs
+
+        def cut(value: Any) -> Any:
+            return (
+                _packed(number(value, "a scalar"), first.dtype, self.function)[0].item()
+                if isinstance(value, Real) and value
+                else value
+            )
+
+        operands = ("input_tensor_a", "input_tensor_b")
+        return tuple(map(cut, args)), {key: cut(each) if key in operands else each for key, each in kwargs.items()}
+
+    def formula_for(self, function: f.Formula, a: DataType, b: DataType, result: DataType) -> f.Formula:
+        if a.is_float and not result.is_float:
+            return lambda x, y: f.convert(np.asarray(function(x, y)), result)
+        return _IN_BFLOAT16.get(function, function) if NARROW.issuperset((a, b, result)) else function
+
+    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
+        super().verify(operands, output)
+        placement.require_low_rank_broadcast(operands)
+        if output is not None and placement.joint_layout(operands) is Layout.ROW_MAJOR:
+            card_limit("the operands are in ROW_MAJOR layout; the card writes into an existing tensor only from TILE")
+        for operand, shard in placement.sharded_among(operands):
+            if operand.layout is Layout.ROW_MAJOR and (shard.height % TILE_SIZE or shard.width % TILE_SIZE):
+                card_limit(f"a ROW_MAJOR operand has shards of {shard.shape}; the card takes shards of whole tiles")
+
+
+class Approximable(CardBinary):
+    """An op that the card also has a rougher form of."""
+
+    def call(
+        self,
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        dtype: DataType | None = None,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+        fast_and_approximate_mode: bool = False,
+    ) -> Tensor:
+        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        if fast_and_approximate_mode is not False:
+            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        return self.combine(
+            input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
+            (input_tensor_a_activations, input_tensor_b_activations, activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
+
+
+def _in_first_dtype(op: EltwiseBinary) -> f.Formula:
+    def golden(a: Array, b: Array, **given: Any) -> Any:
+        result = np.asarray(golden_of(op)(a, b, **given))
+        return result.astype(a.dtype) if result.dtype == bool else result
+
+    return golden
+
+
+class InPlace(Eltwise):
+    """A binary op that writes its result into its first operand."""
+
+    def __init__(self, name: str, op: EltwiseBinary) -> None:
+        self.op = op
+        super().__init__(name, self.call, golden=_in_first_dtype(op), pure=False, doc=f"`{op.name}`, in place.")
+        self.add_aliases(input_a="input_tensor_a", input_b="input_tensor_b")
+
+    def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
+        self.op.verify(operands, output or operands[0])
+
+    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        return self.op.received(args, kwargs)
+
+    def call(
+        self,
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        activations: ActivationLike = None,
+        input_tensor_a_activations: ActivationLike = None,
+        input_tensor_b_activations: ActivationLike = None,
+        fast_and_approximate_mode: bool = False,
+        use_legacy: bool | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        sub_device_id: SubDeviceId | None = None,
+    ) -> Tensor:
+        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+        return self.op.combine(
+            input_tensor_a, input_tensor_b, None, None, input_tensor_a,
+            (input_tensor_a_activations, input_tensor_b_activations, activations),
+            (use_legacy, sub_core_grids, sub_device_id),
+        )  # fmt: skip
+
+    if TYPE_CHECKING:
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
