@@ -80,14 +80,17 @@ def summarize(
         shard = ShardSpec(CoreRangeSet([CoreRange(corner, corner)]), [shard.height, shape[-1]], shard.orientation)
         memory_config, dtype = x.memory_config().with_shard_spec(shard), DataType.BFLOAT16
     spec = checks.output_spec(x.spec, memory_config, shape=shape, dtype=dtype)
-    if residual is None or shard is None:
-        return launch_op(lambda values, *added: form.summarize(sum(added, values)), present(x, residual), spec)
+    if residual is None:
+        return launch_op(form.summarize, [x], spec)
+    if shard is None:
+        return launch_op(lambda values, added: form.summarize(values + added), [x, residual], spec)
 
     def kernel(values: Array, added: Array) -> list[Array]:
         total = values + added
         return [form.summarize(total), total]
 
-    return launch_op(kernel, [x, residual], [spec, x.spec], out=[None, x])[0]
+    stats: Tensor = launch_op(kernel, [x, residual], [spec, x.spec], out=[None, x])[0]
+    return stats
 
 
 def check_statistics(form: Form, x: TensorSpec, stats: TensorSpec) -> None:
