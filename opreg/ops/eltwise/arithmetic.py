@@ -17,7 +17,7 @@ from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import ActivationLike, fused_activation, number, with_parameters
 from opreg.ops.eltwise.builders import with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
-from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors, typed_as
+from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, tensors, typed_as
 from opreg.ops.eltwise.mapping import Activation
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor
 
@@ -213,7 +213,7 @@ def subalpha(
     return op.launch(scaled_sum(-number(alpha, "alpha")), operands, memory_config, output_tensor)
 
 
-@eltwise("ttnn.floor_div", golden=lambda a, b: ref.divide(a, b, "floor"))
+@eltwise("ttnn.floor_div", EndsInWhere, golden=lambda a, b: ref.divide(a, b, "floor"))
 def floor_div(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:

@@ -19,7 +19,7 @@ from opreg.ops.eltwise import placement
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.activations import number
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
-from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, tensors
 from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.eltwise.rectifiers import leaky_relu
 from opreg.ops.eltwise.references import exact, widened
@@ -157,7 +157,7 @@ logaddexp_ = InPlace("ttnn.logaddexp_", logaddexp)
 logaddexp2_ = InPlace("ttnn.logaddexp2_", logaddexp2)
 
 
-@eltwise("ttnn.nextafter", verify=placement.require_tiles_first, golden=np.nextafter)
+@eltwise("ttnn.nextafter", EndsInWhere, verify=placement.require_tiles_first, golden=np.nextafter)
 def nextafter(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:

@@ -100,7 +100,7 @@ class Eltwise(Operation):
             layout=Layout.TILE if dtype.is_block_float else placement.joint_layout(operands),
             memory_config=DRAM_MEMORY_CONFIG if like.memory_config.is_sharded() else None,
         )
-        if len(operands) == 2:
+        if len(operands) == 2 and not isinstance(self, EndsInWhere):
             memory_config = placement.for_pair(operands, memory_config)
         return placement.placed(result, operands, memory_config, chip)
 
@@ -142,6 +142,10 @@ class Eltwise(Operation):
         chip = None if memory_config is None else chip_of(tensor)
         kernel, spec, rounded = _map_plan(self, activation, tensor.spec, dtype, memory_config, output, chip)
         return launch_op(kernel, (tensor,), spec, out=output_tensor, rounded=rounded)
+
+
+class EndsInWhere(Eltwise):
+    """An op of two operands whose last step on the card is `where`, which places the result by its own rule."""
 
 
 def eltwise(
