@@ -13,7 +13,7 @@ from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
 from opreg.ops import checks
 from opreg.ops.attention.heads import lengthened
-from opreg.ops.attention.rules import require_rank, warning_rule
+from opreg.ops.attention.rules import require_rank, require_values, warning_rule
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.ops.sharding import num_cores_to_corerangeset
@@ -197,8 +197,7 @@ def nlp_kv_cache_load_slice(
     require_rank("input_tensor", cache, "users", "heads", "tokens", "head size")
     checks.require_layout("input_tensor", cache, Layout.TILE)
     users, heads, length, size = cache.dims
-    if not cache.volume:
-        raise OpError(f"input_tensor must not be empty, got shape {list(cache.dims)}")
+    require_values("input_tensor", cache)
     if not 0 <= seq_len_start < seq_len_end <= round_up(length, TILE_SIZE):
         raise OpError(f"tokens {seq_len_start} to {seq_len_end} are not a run of the cache's {length}")
     if seq_len_start % TILE_SIZE or seq_len_end % TILE_SIZE:

@@ -13,7 +13,14 @@ from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
 from opreg.ops import checks
 from opreg.ops.attention.devices import dealt_to, gathered_at, on_each_device
-from opreg.ops.attention.rules import require_dram, require_one_index, require_rank, require_shape, require_whole_tiles
+from opreg.ops.attention.rules import (
+    require_dram,
+    require_one_index,
+    require_rank,
+    require_shape,
+    require_values,
+    require_whole_tiles,
+)
 from opreg.ops.attention.scores import (
     Attention,
     check_keys,
@@ -130,6 +137,7 @@ def _check(
     require_rank("input_tensor_q", q, "batch", "heads", "sequence", "head size")
     check_operand("input_tensor_q", q)
     require_dram("input_tensor_q", q)
+    require_values("input_tensor_q", q)
     batch, heads, queries, size = q.dims
     check_keys(k, v, heads, size, latent=True)
     require_whole_tiles(size)
@@ -151,6 +159,11 @@ def _check(
             require_shape(f"joint_tensor_{name}", spec, batch, like.dims[1], joint[name != "q"].dims[2], like.dims[3])
             if order.is_causal:
                 raise OpError("is_causal is True, which needs the joint sequence to be empty")
+
+
+def _check_length(length: int, keys: int, order: Order) -> None:
+    if length < 0 or (length > keys and not order.is_circular):
+        raise OpError(f"logical_n is {length}, and the ring holds {keys} keys")
 
 
 def attend_in_ring(
@@ -186,6 +199,8 @@ def attend_in_ring(
     }
     names, has_sink, layers, layer = list(held), sink is not None, cache.layers, cache.layer
     order = order._replace(length=0)
+    if not {"logical_n", "kv_actual_isl_tensor"} & held.keys():
+        _check_length(fixed["logical_n"], keys, order)
 
     def kernel(coord: MeshCoordinate, query: Array, key: Array, value: Array, *others: Array) -> tuple[Array, ...]:
         numbers = fixed | {name: int(each.item()) for name, each in zip(names, others, strict=False)}
@@ -193,8 +208,7 @@ def attend_in_ring(
         if start is not None and "kv_actual_isl_tensor" in names:
             length = min(start + queries * ring.size // ring.sharers, keys)
         length = min(length, round_up(numbers.get("kv_valid_end_tensor", length), TILE_SIZE))
-        if length < 0 or (length > keys and not order.is_circular):
-            raise OpError(f"logical_n is {length}, and the ring holds {keys} keys")
+        _check_length(length, keys, order)
         if "slot_id" in numbers:
             if not 0 <= (user := numbers["slot_id"] * layers + layer) < users:
                 raise OpError(f"the cache's batch index is {user}, and it has {users}")

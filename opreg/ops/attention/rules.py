@@ -42,6 +42,11 @@ def require_shape(name: str, spec: TensorSpec, *dims: int) -> None:
         raise OpError(f"{name} has shape {list(spec.dims)}, and must be {list(dims)}")
 
 
+def require_values(name: str, spec: TensorSpec) -> None:
+    if not spec.volume:
+        raise OpError(f"{name} must not be empty, got shape {list(spec.dims)}")
+
+
 def require_whole_tiles(head_size: int) -> None:
     if head_size % TILE_SIZE:
         card_limit(f"the head size is {head_size}; the card takes a multiple of {TILE_SIZE}")

@@ -42,7 +42,13 @@ def attention_softmax(
     """
     checks.hint("program_config", program_config, SoftmaxProgramConfig)
     return masked_softmax(
-        tensor, _scale(head_size), attention_mask, bool(causal_mask), in_place=False, memory_config=memory_config
+        tensor,
+        _scale(head_size),
+        attention_mask,
+        bool(causal_mask),
+        in_place=False,
+        memory_config=memory_config,
+        stable=attention_mask is None,
     )
 
 

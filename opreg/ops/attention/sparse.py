@@ -15,7 +15,7 @@ from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
 from opreg.ops import checks
 from opreg.ops.attention.devices import dealt_to, gathered_at, on_each_device
-from opreg.ops.attention.rules import INDICES, require_rank, require_shape
+from opreg.ops.attention.rules import INDICES, require_rank, require_shape, require_values
 from opreg.ops.attention.scores import Attention, arithmetic_of, attention_golden, check_keys, value_size_of
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
@@ -41,6 +41,7 @@ class SparseKVFormat(Enum):
 
 def _check_queries(q: TensorSpec, indices: TensorSpec, groups: int) -> None:
     require_rank("q", q, "1", "heads", "sequence", "head size")
+    require_values("q", q)
     checks.require_layout("q", q, Layout.ROW_MAJOR)
     checks.require_dtype("q", q, [DataType.BFLOAT16])
     require_shape("indices", indices, 1, groups, q.dims[2], *indices.dims[-1:])

@@ -23,7 +23,7 @@ from opreg.ops.attention.pages import (
     unpaged_golden,
 )
 from opreg.ops.attention.prefill import Options, check_prefill, prefill_golden
-from opreg.ops.attention.rules import require_dram, require_one_index
+from opreg.ops.attention.rules import require_dram, require_one_index, require_values
 from opreg.ops.attention.scores import (
     Attention,
     SDPAProgramConfig,
@@ -163,6 +163,7 @@ def ring_distributed_scaled_dot_product_attention(
     inputs, start = present(input_tensor_q, input_tensor_k, input_tensor_v, page_table), chunk_start_idx or 0
     q, k, v = (each.spec for each in inputs[:3])
     whole, mesh = check_prefill(q, k, v, None, paged=page_table is not None), list(device_of(inputs).shape)
+    require_values("input_tensor_q", q)
     (users, heads, queries, size), keys = q.dims, k.dims[2]
     if page_table is not None:
         check_page_table("page_table", page_table.spec, users)
