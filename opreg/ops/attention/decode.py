@@ -217,9 +217,7 @@ def decode(
         card_limit(f"cur_pos is {list(places)}; the card takes -1 only in cur_pos_tensor")
     if options.is_causal and positions is None:
         _check_positions(places, spec.dims[1], length)
-    at_places: Any = partial(kernel, places)
-    at_places.variant = chunk, options  # a card compiles a program for each
-    return launch_op(at_places, present(*operands), spec, rounded=True)
+    return launch_op(partial(kernel, places), present(*operands), spec, rounded=True)
 
 
 def decode_golden(
