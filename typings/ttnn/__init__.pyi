@@ -6,6 +6,8 @@ import os
 import torch  # type: ignore[import-not-found, unused-ignore]
 from . import cluster as cluster
 from . import core as core
+from . import database as database
+from . import decorators as decorators
 from . import device as device
 from . import distributed as distributed
 from . import dot_access as dot_access
@@ -13,6 +15,8 @@ from . import experimental as experimental
 from . import kv_cache as kv_cache
 from . import model_preprocessing as model_preprocessing
 from . import operations as operations
+from . import profiler as profiler
+from . import torch_tracer as torch_tracer
 from . import tracer as tracer
 from . import transformer as transformer
 from . import types as types
@@ -23,7 +27,9 @@ from opreg.ops.backward.moreh.reductions import Dim as _Dim
 from opreg.ops.backward.moreh.softmax import SoftmaxOp
 from opreg.ops.backward.moreh.softmax import Strategy
 from opreg.ops.convolution.conv import Parameters
-from opreg.ops.convolution.conv import Size
+from opreg.ops.convolution.conv import Size as _Size
+from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.devices.prefetcher import GlobalCircularBuffer
 from opreg.ops.eltwise.activations import ActivationLike
 from opreg.ops.eltwise.complex import ComplexTensor
 from opreg.ops.host.conversion import TensorIfGiven
@@ -34,13 +40,21 @@ from opreg.tensor import Array
 from opreg.ttnn import Arch as Arch
 from opreg.ttnn import BcastOpDim as BcastOpDim
 from opreg.ttnn import BcastOpMath as BcastOpMath
+from opreg.ttnn import BinaryOpType as BinaryOpType
 from opreg.ttnn import BlackholeComputeKernelConfig as BlackholeComputeKernelConfig
 from opreg.ttnn import BufferType as BufferType
 from opreg.ttnn import CONFIG as CONFIG
+from opreg.ttnn import CONFIG_OVERRIDES as CONFIG_OVERRIDES
+from opreg.ttnn import CONFIG_PATH as CONFIG_PATH
+from opreg.ttnn import ChunkGdnFusedProgramConfig as ChunkGdnFusedProgramConfig
+from opreg.ttnn import ChunkGdnMonoProgramConfig as ChunkGdnMonoProgramConfig
+from opreg.ttnn import ChunkGdnPhasedProgramConfig as ChunkGdnPhasedProgramConfig
+from opreg.ttnn import ChunkGdnWyInverse as ChunkGdnWyInverse
 from opreg.ttnn import CloseDevice as CloseDevice
 from opreg.ttnn import CloseDevices as CloseDevices
 from opreg.ttnn import ConcatMesh2dToTensor as ConcatMesh2dToTensor
 from opreg.ttnn import ConcatMeshToTensor as ConcatMeshToTensor
+from opreg.ttnn import Config as Config
 from opreg.ttnn import Conv1dConfig as Conv1dConfig
 from opreg.ttnn import Conv2dConfig as Conv2dConfig
 from opreg.ttnn import Conv2dDRAMSliceHeight as Conv2dDRAMSliceHeight
@@ -69,10 +83,12 @@ from opreg.ttnn import DumpTensorMode as DumpTensorMode
 from opreg.ttnn import EmbeddingsType as EmbeddingsType
 from opreg.ttnn import FabricConfig as FabricConfig
 from opreg.ttnn import FabricManagerMode as FabricManagerMode
+from opreg.ttnn import FabricNodeId as FabricNodeId
 from opreg.ttnn import FabricReliabilityMode as FabricReliabilityMode
 from opreg.ttnn import FabricRouterConfig as FabricRouterConfig
 from opreg.ttnn import FabricTensixConfig as FabricTensixConfig
 from opreg.ttnn import FabricUDMMode as FabricUDMMode
+from opreg.ttnn import GeluVariant as GeluVariant
 from opreg.ttnn import GetDefaultDevice as GetDefaultDevice
 from opreg.ttnn import GetNumAvailableDevices as GetNumAvailableDevices
 from opreg.ttnn import GetNumPCIeDevices as GetNumPCIeDevices
@@ -99,23 +115,31 @@ from opreg.ttnn import MemoryConfig as MemoryConfig
 from opreg.ttnn import MeshComposerConfig as MeshComposerConfig
 from opreg.ttnn import MeshCoordinate as MeshCoordinate
 from opreg.ttnn import MeshCoordinateRange as MeshCoordinateRange
+from opreg.ttnn import MeshCoordinateRangeSet as MeshCoordinateRangeSet
+from opreg.ttnn import MeshCoreCoord as MeshCoreCoord
 from opreg.ttnn import MeshDevice as MeshDevice
 from opreg.ttnn import MeshEvent as MeshEvent
+from opreg.ttnn import MeshId as MeshId
 from opreg.ttnn import MeshMapperConfig as MeshMapperConfig
 from opreg.ttnn import MeshShape as MeshShape
+from opreg.ttnn import MeshSocket as MeshSocket
 from opreg.ttnn import MeshToTensor as MeshToTensor
 from opreg.ttnn import MeshTraceId as MeshTraceId
 from opreg.ttnn import MinimalMatmulConfig as MinimalMatmulConfig
+from opreg.ttnn import NOC as NOC
+from opreg.ttnn import NdShardSpec as NdShardSpec
 from opreg.ttnn import Op2DDRAMSliceHeight as Op2DDRAMSliceHeight
 from opreg.ttnn import Op2DDRAMSliceWidth as Op2DDRAMSliceWidth
 from opreg.ttnn import Op2DL1Full as Op2DL1Full
 from opreg.ttnn import Op2DL1FullSliceConfig as Op2DL1FullSliceConfig
 from opreg.ttnn import Op2DSliceConfig as Op2DSliceConfig
 from opreg.ttnn import PaddingMode as PaddingMode
+from opreg.ttnn import PagedCacheGeometryOverride as PagedCacheGeometryOverride
 from opreg.ttnn import PlacementReplicate as PlacementReplicate
 from opreg.ttnn import PlacementShard as PlacementShard
 from opreg.ttnn import QueueId as QueueId
 from opreg.ttnn import ROW_MAJOR_LAYOUT as ROW_MAJOR_LAYOUT
+from opreg.ttnn import Rank as Rank
 from opreg.ttnn import ReadDeviceProfiler as ReadDeviceProfiler
 from opreg.ttnn import ReduceType as ReduceType
 from opreg.ttnn import ReplicateTensorToMesh as ReplicateTensorToMesh
@@ -123,19 +147,29 @@ from opreg.ttnn import ReplicateTensorToMeshWrapper as ReplicateTensorToMeshWrap
 from opreg.ttnn import SDPAProgramConfig as SDPAProgramConfig
 from opreg.ttnn import SetDefaultDevice as SetDefaultDevice
 from opreg.ttnn import Shape as Shape
+from opreg.ttnn import ShardDistributionStrategy as ShardDistributionStrategy
 from opreg.ttnn import ShardOrientation as ShardOrientation
+from opreg.ttnn import ShardShapeAlignment as ShardShapeAlignment
 from opreg.ttnn import ShardSpec as ShardSpec
 from opreg.ttnn import ShardStrategy as ShardStrategy
 from opreg.ttnn import ShardTensor2dMesh as ShardTensor2dMesh
 from opreg.ttnn import ShardTensorToMesh as ShardTensorToMesh
 from opreg.ttnn import SigmoidMode as SigmoidMode
+from opreg.ttnn import Size as Size
+from opreg.ttnn import SlidingWindowParallelConfig as SlidingWindowParallelConfig
+from opreg.ttnn import SocketConfig as SocketConfig
+from opreg.ttnn import SocketConnection as SocketConnection
+from opreg.ttnn import SocketEndpoint as SocketEndpoint
+from opreg.ttnn import SocketMemoryConfig as SocketMemoryConfig
 from opreg.ttnn import SoftmaxDefaultProgramConfig as SoftmaxDefaultProgramConfig
 from opreg.ttnn import SoftmaxProgramConfig as SoftmaxProgramConfig
 from opreg.ttnn import SoftmaxShardedMultiCoreProgramConfig as SoftmaxShardedMultiCoreProgramConfig
+from opreg.ttnn import SparseKVFormat as SparseKVFormat
 from opreg.ttnn import StorageType as StorageType
 from opreg.ttnn import SubDevice as SubDevice
 from opreg.ttnn import SubDeviceId as SubDeviceId
 from opreg.ttnn import SubDeviceManagerId as SubDeviceManagerId
+from opreg.ttnn import SubcontextId as SubcontextId
 from opreg.ttnn import TILE_LAYOUT as TILE_LAYOUT
 from opreg.ttnn import TILE_SIZE as TILE_SIZE
 from opreg.ttnn import Tensor as Tensor
@@ -150,6 +184,8 @@ from opreg.ttnn import Topology as Topology
 from opreg.ttnn import UnaryOpType as UnaryOpType
 from opreg.ttnn import UnaryWithParam as UnaryWithParam
 from opreg.ttnn import WormholeComputeKernelConfig as WormholeComputeKernelConfig
+from opreg.ttnn import apply_device_delay as apply_device_delay
+from opreg.ttnn import attach_golden_function as attach_golden_function
 from opreg.ttnn import begin_trace_capture as begin_trace_capture
 from opreg.ttnn import bfloat16 as bfloat16
 from opreg.ttnn import bfloat4_b as bfloat4_b
@@ -157,8 +193,10 @@ from opreg.ttnn import bfloat8_b as bfloat8_b
 from opreg.ttnn import close_device as close_device
 from opreg.ttnn import close_mesh_device as close_mesh_device
 from opreg.ttnn import command_queue as command_queue
+from opreg.ttnn import compute_distribution_to_mesh_mapping as compute_distribution_to_mesh_mapping
 from opreg.ttnn import concat_mesh_to_tensor_composer as concat_mesh_to_tensor_composer
 from opreg.ttnn import corerange_to_cores as corerange_to_cores
+from opreg.ttnn import create_global_circular_buffer as create_global_circular_buffer
 from opreg.ttnn import create_global_semaphore as create_global_semaphore
 from opreg.ttnn import create_group_norm_input_mask as create_group_norm_input_mask
 from opreg.ttnn import create_group_norm_input_negative_mask as create_group_norm_input_negative_mask
@@ -171,11 +209,24 @@ from opreg.ttnn import create_mesh_device as create_mesh_device
 from opreg.ttnn import create_mesh_mapper as create_mesh_mapper
 from opreg.ttnn import create_sharded_memory_config as create_sharded_memory_config
 from opreg.ttnn import create_sharded_memory_config_ as create_sharded_memory_config_
+from opreg.ttnn import create_socket_pair as create_socket_pair
 from opreg.ttnn import determine_expected_group_norm_dram_grid_size as determine_expected_group_norm_dram_grid_size
 from opreg.ttnn import (
     determine_expected_group_norm_sharded_config_and_grid_size as determine_expected_group_norm_sharded_config_and_grid_size,  # noqa: E501
 )
 from opreg.ttnn import distribute as distribute
+from opreg.ttnn import distributed_context_allgather_int as distributed_context_allgather_int
+from opreg.ttnn import distributed_context_barrier as distributed_context_barrier
+from opreg.ttnn import distributed_context_get_rank as distributed_context_get_rank
+from opreg.ttnn import distributed_context_get_size as distributed_context_get_size
+from opreg.ttnn import distributed_context_is_initialized as distributed_context_is_initialized
+from opreg.ttnn import distributed_context_local_to_world_rank as distributed_context_local_to_world_rank
+from opreg.ttnn import distributed_context_subcontext_count as distributed_context_subcontext_count
+from opreg.ttnn import distributed_context_subcontext_id as distributed_context_subcontext_id
+from opreg.ttnn import distributed_context_subcontext_size as distributed_context_subcontext_size
+from opreg.ttnn import distributed_context_subcontext_sizes as distributed_context_subcontext_sizes
+from opreg.ttnn import distributed_context_world_rank as distributed_context_world_rank
+from opreg.ttnn import distributed_context_world_size as distributed_context_world_size
 from opreg.ttnn import dram_group_norm_params_from_torch as dram_group_norm_params_from_torch
 from opreg.ttnn import dump_device_memory_state as dump_device_memory_state
 from opreg.ttnn import element_size as element_size
@@ -183,6 +234,7 @@ from opreg.ttnn import end_trace_capture as end_trace_capture
 from opreg.ttnn import event_synchronize as event_synchronize
 from opreg.ttnn import execute_trace as execute_trace
 from opreg.ttnn import float32 as float32
+from opreg.ttnn import get_all_fabric_mesh_ids as get_all_fabric_mesh_ids
 from opreg.ttnn import get_allocator_base_address as get_allocator_base_address
 from opreg.ttnn import get_arch_name as get_arch_name
 from opreg.ttnn import get_conv_output_dim as get_conv_output_dim
@@ -199,16 +251,27 @@ from opreg.ttnn import get_max_worker_l1_unreserved_size as get_max_worker_l1_un
 from opreg.ttnn import get_memory_config as get_memory_config
 from opreg.ttnn import get_memory_view as get_memory_view
 from opreg.ttnn import get_num_devices as get_num_devices
+from opreg.ttnn import get_num_links as get_num_links
 from opreg.ttnn import get_num_pcie_devices as get_num_pcie_devices
+from opreg.ttnn import (
+    get_optimal_dram_bank_to_logical_worker_assignment as get_optimal_dram_bank_to_logical_worker_assignment,
+)
+from opreg.ttnn import get_optimal_worker_cores_for_sharded_tensor as get_optimal_worker_cores_for_sharded_tensor
 from opreg.ttnn import get_pcie_device_ids as get_pcie_device_ids
+from opreg.ttnn import get_physical_mesh_shapes as get_physical_mesh_shapes
+from opreg.ttnn import get_usable_topology as get_usable_topology
 from opreg.ttnn import grid_to_cores as grid_to_cores
 from opreg.ttnn import has_storage_type_of as has_storage_type_of
 from opreg.ttnn import has_tile_padding as has_tile_padding
 from opreg.ttnn import init_device_compute_kernel_config as init_device_compute_kernel_config
+from opreg.ttnn import init_distributed_context as init_distributed_context
 from opreg.ttnn import int32 as int32
 from opreg.ttnn import is_sharded as is_sharded
 from opreg.ttnn import is_tensor_storage_on_device as is_tensor_storage_on_device
+from opreg.ttnn import is_trace_capture_active as is_trace_capture_active
 from opreg.ttnn import layernorm_default_compute_config as layernorm_default_compute_config
+from opreg.ttnn import load_config_from_dictionary as load_config_from_dictionary
+from opreg.ttnn import load_config_from_json_file as load_config_from_json_file
 from opreg.ttnn import manage_config as manage_config
 from opreg.ttnn import manage_device as manage_device
 from opreg.ttnn import num_cores_to_corerangeset as num_cores_to_corerangeset
@@ -216,6 +279,7 @@ from opreg.ttnn import num_cores_to_corerangeset_in_subcoregrids as num_cores_to
 from opreg.ttnn import open_device as open_device
 from opreg.ttnn import open_mesh_device as open_mesh_device
 from opreg.ttnn import pad_to_tile_shape as pad_to_tile_shape
+from opreg.ttnn import pearson_correlation_coefficient as pearson_correlation_coefficient
 from opreg.ttnn import query_registered_operations as query_registered_operations
 from opreg.ttnn import record_event as record_event
 from opreg.ttnn import register_post_operation_hook as register_post_operation_hook
@@ -224,16 +288,25 @@ from opreg.ttnn import release_trace as release_trace
 from opreg.ttnn import replicate_tensor_to_mesh_mapper as replicate_tensor_to_mesh_mapper
 from opreg.ttnn import reset_global_semaphore_value as reset_global_semaphore_value
 from opreg.ttnn import rmsnorm_default_compute_config as rmsnorm_default_compute_config
+from opreg.ttnn import save_config_to_json_file as save_config_to_json_file
 from opreg.ttnn import set_fabric_config as set_fabric_config
 from opreg.ttnn import set_printoptions as set_printoptions
 from opreg.ttnn import shard_tensor_to_mesh_mapper as shard_tensor_to_mesh_mapper
 from opreg.ttnn import split_work_to_cores as split_work_to_cores
+from opreg.ttnn import start_tracy_zone as start_tracy_zone
+from opreg.ttnn import stop_tracy_zone as stop_tracy_zone
 from opreg.ttnn import synchronize_device as synchronize_device
 from opreg.ttnn import tile_size as tile_size
+from opreg.ttnn import tracy_frame as tracy_frame
+from opreg.ttnn import tracy_message as tracy_message
+from opreg.ttnn import ttnn_dtype_to_torch_dtype as ttnn_dtype_to_torch_dtype
 from opreg.ttnn import uint16 as uint16
 from opreg.ttnn import uint32 as uint32
 from opreg.ttnn import uint8 as uint8
 from opreg.ttnn import using_distributed_env as using_distributed_env
+from opreg.ttnn import visualize_mesh_device as visualize_mesh_device
+from opreg.ttnn import visualize_system_mesh as visualize_system_mesh
+from opreg.ttnn import visualize_tensor as visualize_tensor
 from opreg.ttnn import wait_for_event as wait_for_event
 from torch import Tensor as TorchTensor  # type: ignore[import-not-found, unused-ignore]
 from typing import Any
@@ -335,10 +408,11 @@ def add(
     alpha: float = 1,
     fused_activations: ActivationLike = None,
     output_dtype: DataType | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
     """a + alpha * b.
 
-    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def add_(
@@ -487,8 +561,8 @@ def all_gather(
 ) -> Tensor:
     """Give every device its group's tensors, joined along `dim`.
 
-    A group is a line of devices along `cluster_axis`, or the whole mesh. All but `cluster_axis`, `memory_config` and
-    `output_tensor` are speed hints.
+    A group is a line of devices along `cluster_axis`, or the whole mesh. Interleaved rows, and tiles that are padded
+    along `dim`, go to DRAM unless told. All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
     """
 
 def all_reduce(
@@ -503,6 +577,46 @@ def all_reduce(
     """Give every device the sum of its group's tensors, added in device order in float32 and rounded once.
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
+    """
+
+def all_to_all_combine(
+    input_tensor: Tensor,
+    expert_metadata_tensor: Tensor,
+    expert_mapping_tensor: Tensor,
+    *,
+    local_reduce: bool = False,
+    output_shard_dim: int | None = 1,
+    cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    num_links: int | None = None,
+    topology: Topology | None = None,
+) -> Tensor:
+    """Return each expert's rows, of [local experts, batch, sequence, hidden], to the devices that the tokens came from.
+
+    A device gets [choices, batch, sequence, hidden] for its own share along `output_shard_dim`. With `local_reduce` a
+    device has one row for each token, which goes in the place of the first of its experts that the token chose.
+    Rows that nothing is sent to keep what `output_tensor` has, or are zeros.
+    """
+
+def all_to_all_dispatch(
+    input_tensor: Tensor,
+    expert_indices_tensor: Tensor,
+    expert_mapping_tensor: Tensor,
+    *,
+    cluster_axis: int | None = None,
+    output_tensors: Sequence[Tensor] | None = None,
+    num_links: int | None = None,
+    topology: Topology | None = None,
+    memory_config: MemoryConfig | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    output_concat_dim: int | None = 1,
+) -> list[Tensor]:
+    """Send each token of [batch, 1, sequence, hidden] to the devices of its group that hold an expert that it chose.
+
+    A device gets a row for every token of the group, as [1, batch, sequence, hidden] grown along `output_concat_dim`,
+    and all their expert indices likewise. The rows of other tokens are zeros, and on a card anything.
     """
 
 def allocate_tensor_on_device(
@@ -565,10 +679,12 @@ def argmax(
     use_multicore: bool = False,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
+    enable_secondary_dm: bool | None = None,
 ) -> Tensor:
     """The index of the first maximum along the last dimension, or in the flattened tensor, as row-major uint32.
 
-    `sub_core_grids` and `use_multicore` are speed hints.
+    `output_tensor` may have any shape with as many elements. `sub_core_grids`, `use_multicore` and
+    `enable_secondary_dm` are speed hints.
     """
 
 def as_tensor(
@@ -581,6 +697,7 @@ def as_tensor(
     cache_file_name: str | os.PathLike[str] | None = None,
     preprocess: Callable[[Any], Any] | None = None,
     mesh_mapper: TensorToMesh | None = None,
+    cache_dump_mode: DumpTensorMode = ...,
 ) -> TensorIfGiven:
     """`from_torch` of `preprocess(tensor)`, kept in a file that is named for `cache_file_name`, dtype and layout.
 
@@ -744,7 +861,8 @@ def batch_norm(
     """`(x - mean) / sqrt(variance + eps) * weight + bias` for each channel. The parameters are [1, C, 1, 1].
 
     In training the batch's own mean and uncorrected variance are used, and the running ones move towards them by
-    `momentum`, in place. `compute_kernel_config` is a speed hint.
+    `momentum`, in place. A `compute_kernel_config` without `fp32_dest_acc_en` leaves every result the precision of
+    bfloat16.
     """
 
 def bcast(
@@ -756,7 +874,10 @@ def bcast(
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
 ) -> Tensor:
-    """Combine each matrix of `input_a` with the first row (H), column (W) or element (HW) of a matrix of `input_b`."""
+    """Combine each matrix of `input_a` with the first row (H), column (W) or element (HW) of a matrix of `input_b`.
+
+    Along H, a sharded `input_a` of one matrix is cut into a band of rows for each matrix of `input_b`.
+    """
 
 def bernoulli(
     input: Tensor,
@@ -785,10 +906,11 @@ def bias_gelu(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
     """gelu(a + b).
 
-    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def bias_gelu_(
@@ -812,6 +934,7 @@ def bias_gelu_bw(
     *,
     approximate: str = "none",
     memory_config: MemoryConfig | None = None,
+    variant: GeluVariant = ...,
 ) -> list[Tensor]:
     """The gradients of `gelu(a + b)`: two, or one if the bias `b` is a number."""
 
@@ -1012,6 +1135,17 @@ def clamp_bw(
 ) -> list[Tensor]:
     """The gradient of `clamp` with respect to its input, in a list. It passes at the bounds."""
 
+def clamped_silu_glu(
+    gate: Tensor,
+    up: Tensor,
+    limit: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    sub_device_id: SubDeviceId | None = None,
+) -> Tensor:
+    """`silu(min(gate, limit)) * clamp(up, -limit, limit)`. The last two keywords are speed hints."""
+
 def clip(
     input_tensor: Tensor,
     min: Tensor | float | None = None,
@@ -1065,8 +1199,9 @@ def concat(
 ) -> Tensor:
     """Join tensors along `dim`, in DRAM unless told. One tensor that is there already gives a view.
 
-    With `groups`, each tensor is cut into that many parts along `dim`, and the result has every first part, then every
-    second, and so on. bfloat8_b with padding along `dim` gives bfloat16. `sub_core_grids` is a speed hint.
+    With `groups`, each of two height-sharded tensors is cut into that many parts along `dim`, and the result has both
+    first parts, then both second, and so on. As on a card, other tensors are joined plainly. bfloat8_b with padding
+    along `dim` gives bfloat16. `sub_core_grids` is a speed hint.
     """
 
 def concat_bw(
@@ -1109,10 +1244,14 @@ def conv1d(
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
     memory_config: MemoryConfig | None = None,
+    slice_config: Op2DSliceConfig | None = None,
     return_output_dim: bool = False,
     return_weights_and_bias: bool = False,
 ) -> Tensor | tuple[Tensor, int] | tuple[Tensor, Parameters] | tuple[Tensor, int, Parameters]:
-    """`conv2d` for `[N, L, C]` sequences and an `[O, I, K]` weight, always in L1. `padding` may be (left, right)."""
+    """`conv2d` for `[N, L, C]` sequences and an `[O, I, K]` weight. `padding` may be (left, right).
+
+    It runs whole in L1, wherever the input is, unless `slice_config` says otherwise.
+    """
 
 def conv2d(
     *,
@@ -1137,14 +1276,17 @@ def conv2d(
     slice_config: Op2DSliceConfig | None = None,
     return_output_dim: bool = False,
     return_weights_and_bias: bool = False,
-) -> Tensor | tuple[Tensor, Size] | tuple[Tensor, Parameters] | tuple[Tensor, Size, Parameters]:
+) -> Tensor | tuple[Tensor, _Size] | tuple[Tensor, Parameters] | tuple[Tensor, _Size, Parameters]:
     """Convolve NHWC images with an OIHW weight, or with one that is prepared. The default fidelity is HiFi4.
 
     The result is `[1, 1, N × H × W, out_channels]`, followed if asked by its `(H, W)` and by the prepared
     `(weight, bias)`, which later calls should be given. `padding` is (height, width) or (top, bottom, left, right).
 
     An input in L1 gives a result that is sharded there. An input in DRAM or on the host is worked on in slices, unless
-    `slice_config` is `Conv2dL1FullSliceConfig`; the result is then in DRAM and in tiles, whatever else was asked.
+    `slice_config` is `Conv2dL1FullSliceConfig`; the result is then in DRAM, and in tiles if one slice was enough.
+
+    A 1×1 convolution is a matmul of all the input's rows. Its result is in tiles, and in DRAM if the input is
+    interleaved and no `shard_layout` is given.
     """
 
 def conv_transpose2d(
@@ -1172,8 +1314,11 @@ def conv_transpose2d(
     mirror_kernel: bool = True,
     return_output_dim: bool = False,
     return_weights_and_bias: bool = False,
-) -> Tensor | tuple[Tensor, Size] | tuple[Tensor, Parameters] | tuple[Tensor, Size, Parameters]:
-    """The transpose of `conv2d`, with an IOHW weight. Without `mirror_kernel` the weight is already mirrored."""
+) -> Tensor | tuple[Tensor, _Size] | tuple[Tensor, Parameters] | tuple[Tensor, _Size, Parameters]:
+    """The transpose of `conv2d`, with an IOHW weight. Without `mirror_kernel` the weight is already mirrored.
+
+    If `dram_slice_config` is given and comes to one slice, the result stays sharded in L1.
+    """
 
 def copy(input_a: Tensor, input_b: Tensor) -> Tensor:
     """Overwrite `input_b` with `input_a`, in the dtype of `input_b`, and return it."""
@@ -1185,6 +1330,11 @@ def copy_device_to_host_tensor(
 
 def copy_host_to_device_tensor(host_tensor: Tensor, device_tensor: Tensor, cq_id: int | None = None) -> None:
     """Overwrite a device tensor, which keeps its address. A whole host tensor goes to each of its devices."""
+
+def copy_host_to_device_tensor_partial(
+    host_tensor: Tensor, device_tensor: Tensor, logical_core_filter: CoreRangeSet, cq_id: int | None = None
+) -> None:
+    """Overwrite only those shards of a device tensor that are on the cores of `logical_core_filter`."""
 
 def cos(
     input_tensor: Tensor,
@@ -1235,8 +1385,12 @@ def cumsum(
     reverse_order: bool = False,
     out: Tensor | None = None,
     memory_config: MemoryConfig | None = None,
+    disable_compensated_sum: bool = False,
 ) -> Tensor:
-    """The running sum along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap."""
+    """The running sum along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap.
+
+    `disable_compensated_sum` is a speed hint.
+    """
 
 def deallocate(tensor: Tensor, force: bool = True) -> None:
     """Free a tensor's device memory. Without `force`, memory shared with another tensor is left alone."""
@@ -1381,6 +1535,18 @@ def divide_(
 ) -> Tensor:
     """`ttnn.divide`, in place."""
 
+def dram_prefetcher(
+    tensors: Sequence[Tensor],
+    num_layers: int,
+    global_cb: GlobalCircularBuffer,
+    *,
+    enable_performance_mode: bool = False,
+) -> Tensor:
+    """Check that a card could stream these weights through `global_cb`. The whole call is a speed hint.
+
+    `tensors` are one layer's weights, and then a table of every layer's addresses. The result is one unused tile.
+    """
+
 def dump_tensor(file_name: str | os.PathLike[str], tensor: Tensor, *, mode: DumpTensorMode = ...) -> None:
     """Write a tensor to a `.tensorbin` file that TT-NN can load. If the write fails, any old file is left whole."""
 
@@ -1426,7 +1592,7 @@ def embedding(
 ) -> Tensor:
     """The row of `weight` for each index, in the layout of `weight` unless told. An index out of range is an error.
 
-    `padding_idx` and `embeddings_type` are speed hints.
+    `dtype` converts only an output in tiles. `padding_idx` and `embeddings_type` are speed hints.
     """
 
 def embedding_bw(
@@ -1523,13 +1689,14 @@ def erf_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryCo
 def erfc(
     input_tensor: Tensor,
     *,
+    fast_and_approximate_mode: bool = False,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """1 - erf(x).
 
-    `sub_core_grids` is a speed hint.
+    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
     """
 
 def erfc_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
@@ -1630,9 +1797,9 @@ def fill_cache(cache_tensor: Tensor, input_tensor: Tensor, batch_idx: int, *, up
 def fill_implicit_tile_padding(
     input_tensor: Tensor, fill_value: float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
-    """A view of a tiled tensor, or a copy of padded block floats.
+    """Put `fill_value` in the padding of a tiled tensor: in place, and give a view, or for block floats in a copy.
 
-    Padding holds no values here, so `fill_value` and `memory_config` are speed hints.
+    `memory_config` is a speed hint.
     """
 
 def fill_ones_rm(
@@ -1717,12 +1884,16 @@ def fold(
     padding: Sequence[int] = ...,
     grid_size: CoreRangeSet | None = None,
     override_memory_config: MemoryConfig | None = None,
+    collapse_output: bool = False,
 ) -> Tensor:
     """Pad an NHWC image with zeros, and move each block of `stride_h` by `stride_w` pixels into the channels of one.
 
     The result is row-major. `padding` is `(h, w)`, or `(top, bottom, left, right)` with or without the channels' front
-    and back. A row-major input in L1 gives `[1, 1, pixels, channels]`. With `use_transpose_as_fold` the input is NCHW,
-    and the result is in L1, cut to `output_shape`, and sharded over `grid_size` if the input is sharded.
+    and back. A row-major input in L1, or `collapse_output`, gives `[1, 1, pixels, channels]`.
+
+    With `use_transpose_as_fold` the input is NCHW, and the result is in L1 and cut to `output_shape`. Shards are padded
+    by `top` and `left` on both sides, and end up over `grid_size`. An interleaved image keeps its layout, and is padded
+    by them once, at the end, and then to whole tiles.
     """
 
 def frac(
@@ -1824,6 +1995,32 @@ def full_like(
 ) -> Tensor:
     """A tensor of `fill_value` that takes after `tensor` wherever it is not told otherwise."""
 
+def fused_rms_minimal(
+    input_tensor: Tensor,
+    program_config: LayerNormProgramConfig,
+    cluster_axis: int,
+    mesh_device: MeshDevice,
+    global_semaphore: GlobalSemaphore,
+    *,
+    persistent_output_tensor: Tensor | None = None,
+    num_links: int | None = None,
+    topology: Topology | None = ...,
+    subdevice_id: SubDeviceId | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    residual_input_tensor: Tensor | None = None,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    stats: Tensor | None = None,
+    use_noc1_only: bool = False,
+) -> Tensor:
+    """The RMS norm of rows that a group shares along their width, times each device's own part of `weight`.
+
+    The input is first added into `residual_input_tensor`, which keeps the sum. With the config's `inplace` the result
+    overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
+    """
+
 def gather(
     input: Tensor,
     dim: int,
@@ -1888,18 +2085,21 @@ def ge_(
 ) -> Tensor:
     """`ttnn.ge`, in place."""
 
-def geglu(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
+def geglu(
+    input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None, variant: GeluVariant = ...
+) -> Tensor:
     """The first half of the input along `dim`, times gelu of the second half."""
 
 def gelu(
     input_tensor: Tensor,
     *,
     fast_and_approximate_mode: bool = False,
+    variant: GeluVariant = ...,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """x times the normal distribution function of x.
+    """x times the normal distribution function of x, or that function's form in tanh if `variant` says so.
 
     `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
     """
@@ -1911,6 +2111,7 @@ def gelu_bw(
     approximate: str = "none",
     memory_config: MemoryConfig | None = None,
     input_grad: Tensor | None = None,
+    variant: GeluVariant = ...,
 ) -> list[Tensor]:
     """The gradient of `gelu`, exact or by `"tanh"`, in a list. It is written into `input_grad`, if given."""
 
@@ -1947,11 +2148,15 @@ def grid_sample(
     use_precomputed_grid: bool = False,
     batch_output_channels: bool = False,
     memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """Read NHWC images at the points of `grid`, whose last axis holds K pairs of x and y from -1 to 1.
 
     An `[N, H, W, 2K]` grid gives `[N, H, W × K, C]`, or with `batch_output_channels` `[N, H, W, K × C]`. Outside the
     image there are zeros. With `use_precomputed_grid`, each point is as `prepare_grid_sample_grid` gives it.
+
+    A sharded grid, or "nearest" with a precomputed one, gives a result that is sharded by height.
+    `compute_kernel_config` is a speed hint.
     """
 
 def group_norm(
@@ -1966,7 +2171,7 @@ def group_norm(
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     core_grid: CoreGrid | None = None,
-    inplace: bool = True,
+    inplace: bool | None = True,
     output_layout: Layout | None = None,
     num_out_blocks: int | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
@@ -1975,8 +2180,9 @@ def group_norm(
 ) -> Tensor:
     """Normalize each image's groups of neighbouring channels, over the input unless `inplace` is False.
 
-    `create_group_norm_weight_bias_rm` lays out the weight and bias. The masks, `reciprocals`, `core_grid`,
-    `num_out_blocks`, `compute_kernel_config` and `use_welford` are speed hints. As in TT-NN, `dtype` has no effect.
+    `create_group_norm_weight_bias_rm` lays out the weight and bias. The multiplications are at the math fidelity of
+    `compute_kernel_config`, or else HiFi4. The masks, `reciprocals`, `core_grid`, `num_out_blocks` and `use_welford`
+    are speed hints. As in TT-NN, `dtype` has no effect.
     """
 
 def gt(
@@ -2196,6 +2402,11 @@ def index_fill(
 ) -> Tensor:
     """A copy of `input` with `value` at the places along `dim` that `index` lists."""
 
+def index_fill_new(
+    input: Tensor, dim: int, index: Tensor, value: float, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """A copy of `input` with `value` at the places along `dim` that `index` lists."""
+
 def indexed_fill(
     batch_id: Tensor,
     input_tensor_a: Tensor,
@@ -2355,7 +2566,8 @@ def layer_norm_post_all_gather(
 ) -> Tensor:
     """This device's part of a layer norm, given every device's `layer_norm_pre_all_gather` side by side in `stats`.
 
-    `compute_kernel_config` and `program_config` (but for its `inplace`) are speed hints.
+    Both halves must agree on `use_welford` and on whether the input is sharded. `compute_kernel_config` and the blocks
+    of `program_config` are speed hints.
     """
 
 def layer_norm_pre_all_gather(
@@ -2367,10 +2579,14 @@ def layer_norm_pre_all_gather(
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
     recip_tensor: Tensor | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
-    """Each row's sum of squares in column 0, and its sum in column 32, of 64.
+    """Two figures for each row of the input plus residual, in columns 0 and 32 of 64.
 
-    `compute_kernel_config`, `program_config` and `recip_tensor` are speed hints.
+    They are the sum of squares and the sum; with `use_welford`, the mean and the variance; and for a sharded input,
+    the mean and the mean square. As on the card, a sharded input is overwritten by its sum with the residual, and its
+    statistics are bfloat16, while those of an interleaved input lie where it does. `compute_kernel_config`,
+    `recip_tensor` and `fast_and_approximate_mode` are speed hints.
     """
 
 def lcm(
@@ -2548,10 +2764,15 @@ def linear(
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
-    global_cb: None = None,
+    global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
+    prefetcher_pipes: Sequence[object] = ...,
+    in0_column_offset: int | None = None,
 ) -> Tensor:
-    """`activation(a @ b + bias)`, with the defaults of `ttnn.matmul`. `sub_device_id` is a speed hint."""
+    """`activation(a @ b + bias)`, with the defaults and speed hints of `ttnn.matmul`.
+
+    With `in0_column_offset`, `a` is the columns of a wider tensor from that one on.
+    """
 
 def load_tensor(file_name: str | os.PathLike[str], *, device: MeshDevice | None = None) -> Tensor:
     """Read a `.tensorbin` file, to the host or to `device` in the memory config that the file has."""
@@ -2938,12 +3159,15 @@ def ltz(
 
 def mac(
     input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    input_tensor_c: Tensor | float,
+    input_tensor_b: Tensor | float | None = None,
+    input_tensor_c: Tensor | float | None = None,
     *,
     memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    value: float | None = None,
 ) -> Tensor:
-    """a * b + c."""
+    """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
 
 def manual_seed(
     seeds: int | Tensor = 0,
@@ -2952,9 +3176,10 @@ def manual_seed(
     user_ids: int | Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Restart the stream that unseeded calls on the device draw from. A seed of 2³² − 1 leaves it as it is.
+    """Restart the streams that unseeded calls draw from. A seed of 2³² − 1 leaves a stream as it is.
 
-    A card has a stream for each user. Here a device has one, which all the seeds and user ids start together.
+    `ttnn.sampling` has a stream for each user, and only those of `user_ids` restart, each from its own seed. The other
+    ops share one stream, which all the seeds and user ids start together.
     `sub_core_grids` is a speed hint, and the tensor that is returned means nothing.
     """
 
@@ -2972,13 +3197,38 @@ def matmul(
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
-    global_cb: None = None,
+    global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
+    prefetcher_pipes: Sequence[object] = ...,
 ) -> Tensor:
     """The matrix product, in the card's arithmetic. The result is in DRAM and has the first operand's dtype.
 
     The default fidelity is HiFi2. It is LoFi with `program_config`, `core_grid` or two block-float operands, and for
-    two float32 operands it is HiFi3 on Wormhole and HiFi4 on Blackhole. `sub_device_id` is a speed hint.
+    two float32 operands it is HiFi3 on Wormhole and HiFi4 on Blackhole. `global_cb` and `sub_device_id` are
+    speed hints: the values come from `input_tensor_b`, whatever was prefetched.
+    """
+
+def matmul_batched_weights(
+    input_tensor_a: Tensor,
+    input_tensors_b: Sequence[Tensor],
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    core_grid: CoreGrid | None = None,
+    output_tile: Tile | None = None,
+    optional_output_tensor: Tensor | None = None,
+    global_cb: GlobalCircularBuffer | None = None,
+    sub_device_id: SubDeviceId | None = None,
+) -> list[Tensor]:
+    """`ttnn.matmul` of one input with each of several weights of one spec, which the card prefetches.
+
+    The card needs `memory_config`, `program_config` and the speed hints `global_cb` and `sub_device_id`. Of the other
+    keywords it takes only `dtype` and `compute_kernel_config`.
     """
 
 def max(
@@ -2991,10 +3241,13 @@ def max(
     scalar: float = 1.0,
     correction: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
+    fast_and_approximate_mode: bool = False,
+    output_layout: Layout | None = None,
 ) -> Tensor:
-    """The maximum of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+    """The maximum of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    `compute_kernel_config` and `sub_core_grids` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
+    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def max_bw(
@@ -3063,10 +3316,13 @@ def mean(
     scalar: float = 1.0,
     correction: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
+    fast_and_approximate_mode: bool = False,
+    output_layout: Layout | None = None,
 ) -> Tensor:
-    """The mean of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+    """The mean of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    `compute_kernel_config` and `sub_core_grids` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
+    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def mesh_partition(
@@ -3084,10 +3340,13 @@ def min(
     scalar: float = 1.0,
     correction: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
+    fast_and_approximate_mode: bool = False,
+    output_layout: Layout | None = None,
 ) -> Tensor:
-    """The minimum of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+    """The minimum of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    `compute_kernel_config` and `sub_core_grids` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
+    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def min_bw(
@@ -3141,6 +3400,36 @@ def moe(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """Expert 0's share of each row: `softmax(topk(input + expert mask, k) + top-k mask)` at its place, or else 0."""
+
+def moe_expert_token_remap(
+    topk_tensor: Tensor,
+    expert_mapping_tensor: Tensor,
+    expert_metadata_tensor: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    optional_output_mapping_tensor: Tensor | None = None,
+    optional_output_reduced_tensor: Tensor | None = None,
+    reduction_size: int = 16,
+) -> list[Tensor]:
+    """Each token's scores for this device's experts, zero where it did not choose one; and a sparsity for matmuls.
+
+    The second is [1, 1, blocks, local experts], and is 1 where a token of the block chose the expert. A block has
+    `reduction_size` tokens, and as in TT-NN a last one with fewer is left out. Both go to DRAM unless told.
+    """
+
+def moe_routing_remap(
+    routing_weights_tensor: Tensor,
+    non_zero_weight_size: int,
+    expert_parallel_size: int,
+    cluster_axis: int,
+    *,
+    memory_config: MemoryConfig | None = None,
+    optional_output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Share out the weights of [1, experts] that are not zero, in order, and make the rest zero on each device.
+
+    Each place along `cluster_axis` keeps `non_zero_weight_size // expert_parallel_size` of them.
+    """
 
 def moreh_abs_pow(
     input: Tensor,
@@ -3672,7 +3961,10 @@ def moreh_sum_backward(
     """The gradient of a sum, in the shape of `input` or `input_grad`. `output_grad` may be of either `keepdim`."""
 
 def move(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Free a tensor, and give its values in the first place that then has room. One that has a view stays put."""
+    """Free a tensor, and give its values in the first place that then has room.
+
+    One that has a view stays put, and a sharded one keeps its shards.
+    """
 
 def mse_loss(
     input_reference: Tensor,
@@ -3865,10 +4157,10 @@ def nonzero(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) 
     """
 
 def normalize_global(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """The whole tensor less its mean, over its corrected standard deviation."""
+    """The whole tensor less its mean, over its uncorrected standard deviation."""
 
 def normalize_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Each image less its mean, over its corrected standard deviation."""
+    """Each image less its mean, over its uncorrected standard deviation."""
 
 def ones(
     shape: Sequence[int],
@@ -3890,7 +4182,10 @@ def ones_like(
     """A tensor of ones that takes after `tensor` wherever it is not told otherwise."""
 
 def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM."""
+    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM.
+
+    A host operand goes to the default device, if there is one.
+    """
 
 def pad(
     input_tensor: Tensor,
@@ -3919,7 +4214,7 @@ def permute(
 ) -> Tensor:
     """Reorder the axes: axis `i` of the result is axis `dims[i]` of the input. If nothing moves, it is a view.
 
-    `pad_value` is a speed hint, since padding holds no values.
+    `pad_value` goes in the padding of a tiled result.
     """
 
 def plus_one(
@@ -3970,8 +4265,9 @@ def pow(
     activations: ActivationLike = None,
     input_tensor_a_activations: ActivationLike = None,
     input_tensor_b_activations: ActivationLike = None,
+    use_legacy: bool | None = None,
 ) -> Tensor:
-    """`input_tensor ** exponent`. Either may be a number."""
+    """`input_tensor ** exponent`. Either may be a number. `use_legacy` is a speed hint."""
 
 def pow_bw(
     grad_tensor: Tensor,
@@ -4050,6 +4346,7 @@ def prepare_conv_transpose2d_weights(
     kernel_size: Sequence[int],
     stride: Sequence[int],
     padding: Sequence[int],
+    output_padding: Sequence[int] = ...,
     dilation: Sequence[int],
     has_bias: bool,
     groups: int,
@@ -4115,6 +4412,7 @@ def prod(
     """The product over `dim`, or over every dimension.
 
     In its second form, `prod(x, output_tensor, dims=[0, 1])`, it keeps the dimensions and writes into `output_tensor`.
+    Empty `dims` give a new scalar.
     """
 
 def prod_bw(
@@ -4122,7 +4420,8 @@ def prod_bw(
 ) -> list[Tensor]:
     """The gradient of the product along `dim`, in a list.
 
-    With no `dim` the product is of every element, and its gradient is the first element of `grad_tensor`.
+    Only index 0 along `dim` of `grad_tensor` counts. With no `dim` the product is of every element, and its gradient is
+    the first element of `grad_tensor`.
     """
 
 def quantize(
@@ -4249,7 +4548,29 @@ def reduce_scatter(
 ) -> Tensor:
     """Sum a group's tensors as `all_reduce` does, and give each device its slice along `dim`.
 
-    All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
+    A slice of `bfloat8_b` that ends within a tile is `bfloat16`. All but `cluster_axis`, `memory_config` and
+    `output_tensor` are speed hints.
+    """
+
+def reduce_to_root(
+    input_tensor_l: Tensor,
+    input_tensor_s: Tensor,
+    input_tensor_m: Tensor,
+    root_coord: Sequence[int],
+    *,
+    scale_fp32: float = 1.0,
+    topology: Topology | None = ...,
+    output_tensor_l: Tensor | None = None,
+    output_tensor_s: Tensor | None = None,
+    output_tensor_m: Tensor | None = None,
+    intermediate_tensor: Tensor | None = None,
+    input_mux_cores: Sequence[CoreCoord] | None = None,
+) -> list[Tensor]:
+    """Merge the devices' partial attention on the root: the output over its sum, that sum, and the largest score.
+
+    Each device has weighted values `l`, sums of exponentials `s` and largest scores `m`. The first column in each tile
+    of `s` and `m` goes with one equal part of the width of `l`. Other devices keep what the output tensors have, or
+    hold zeros. `topology`, `intermediate_tensor` and `input_mux_cores` are speed hints.
     """
 
 def reglu(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -4335,7 +4656,13 @@ def remainder_bw(
     gradient.
     """
 
-def repeat(input_tensor: Tensor, repeat_dims: Sequence[int], *, memory_config: MemoryConfig | None = None) -> Tensor:
+def repeat(
+    input_tensor: Tensor,
+    repeat_dims: Sequence[int],
+    *,
+    memory_config: MemoryConfig | None = None,
+    optional_output_tensor: Tensor | None = None,
+) -> Tensor:
     """Copies of the whole tensor, side by side: `repeat_dims` counts them along the last dimensions.
 
     One copy in all is a view, whatever `memory_config` is.
@@ -4376,11 +4703,13 @@ def reshape(
     reshape_tile_mode: TileReshapeMapMode | None = None,
     recreate_mapping_tensor: TileReshapeMapMode | None = None,
     sub_core_grids: CoreRangeSet | None = None,
+    skip_padding_fill: bool = False,
 ) -> Tensor:
     """The same elements in `shape`, where one size may be -1. It is a view if no page changes, and otherwise a copy.
 
-    With `padded_shape`, `shape` may leave elements out, or take in padding as zeros. As in TT-NN, an unpadded
-    tensor's own shape gives a view whatever `memory_config` is. `pad_value` and the keywords after it are speed hints.
+    With `padded_shape`, `shape` may leave elements out, or take in padding. As in TT-NN, an unpadded tensor's own shape
+    gives a view whatever `memory_config` is. A copy has `pad_value` in its padding, unless `skip_padding_fill`. The
+    keywords between those two are speed hints.
     """
 
 def reshape_on_device(
@@ -4436,14 +4765,37 @@ def rms_norm_pre_all_gather(
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
     use_2d_core_grid: bool | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
-    """Each row's sum of squares in column 0 of 32.
+    """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
-    `compute_kernel_config`, `program_config` and `use_2d_core_grid` are speed hints.
+    The residual and the result are treated as in `layer_norm_pre_all_gather`. `compute_kernel_config`,
+    `program_config`, `use_2d_core_grid` and `fast_and_approximate_mode` are speed hints.
     """
 
-def roll(input_tensor: Tensor, shifts: int | Sequence[int], dim: int | Sequence[int] | None = None) -> Tensor:
+def roll(
+    input_tensor: Tensor,
+    shifts: int | Sequence[int],
+    dim: int | Sequence[int] | None = None,
+    *,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
     """Shift elements along each `dim`, or with none along the flattened tensor. Those that fall off come round."""
+
+def rotate(
+    input_tensor: Tensor,
+    angle: float,
+    *,
+    center: Sequence[float] | None = None,
+    fill: float = 0.0,
+    expand: bool = False,
+    interpolation_mode: str = "nearest",
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """Turn row-major NHWC images anticlockwise by `angle` degrees, keeping their size. `fill` is what lies outside.
+
+    `center` is an x and a y in pixels from the image's top left corner, and by default its middle.
+    """
 
 def round(
     input_tensor: Tensor,
@@ -4508,10 +4860,11 @@ def rsub(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
     """b - a.
 
-    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def rsub_(
@@ -4553,8 +4906,9 @@ def sampling(
 ) -> Tensor:
     """Draw one of `input_indices_tensor` for each of 32 users, from the softmax of that user's row of values × `temp`.
 
-    Only the `k` best count, and of those the fewest that have more than `p` of the probability. With no `seed` the
-    draws come from the stream that `ttnn.manual_seed` starts. `sub_core_grids` is a speed hint.
+    Only the `k` best count, at most 32, and of those the fewest that have more than `p` of the probability. Each user
+    draws from a stream of their own, which `ttnn.manual_seed` starts. A `seed` other than 0 starts them all alike.
+    `sub_core_grids` is a speed hint.
     """
 
 def scale_causal_mask_hw_dims_softmax_in_place(
@@ -4568,7 +4922,7 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
 
-    The keywords are speed hints.
+    The configs are speed hints.
     """
 
 def scale_mask_softmax(
@@ -4583,8 +4937,8 @@ def scale_mask_softmax(
 ) -> Tensor:
     """`softmax(input_tensor * scale + mask)` along the last dimension.
 
-    Of a mask that is one tile high, only the first row counts unless `is_causal_mask`. `compute_kernel_config` and
-    `numeric_stable` are speed hints.
+    Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
+    `compute_kernel_config` is a speed hint.
     """
 
 def scale_mask_softmax_in_place(
@@ -4599,7 +4953,7 @@ def scale_mask_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
 
-    `program_config`, `compute_kernel_config` and `numeric_stable` are speed hints.
+    Unless told, it is not `numeric_stable`. The configs are speed hints.
     """
 
 def scatter(
@@ -4764,6 +5118,18 @@ def sinh(
 def sinh_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
     """The gradient of `sinh` with respect to its input, in a list."""
 
+def situ_glu(
+    gate: Tensor,
+    up: Tensor,
+    beta1: float,
+    beta2: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    sub_device_id: SubDeviceId | None = None,
+) -> Tensor:
+    """`softcap(gate, beta1) * sigmoid(gate) * softcap(up, beta2)`. The last two keywords are speed hints."""
+
 def slice(
     input_tensor: Tensor,
     slice_start: Sequence[int] | Tensor | None = None,
@@ -4782,10 +5148,30 @@ def slice(
 ) -> Tensor:
     """A copy of `input_tensor[start:end:step, ...]`, with one of each per dimension. The whole tensor is a view.
 
-    An end may reach into tile padding, which reads as zeros. bfloat8_b that is not cut along the edges of tiles gives
-    bfloat16. Bounds that are tensors are waited for, unless `slice_dim` and `num_devices` say that the result is one of
-    that many equal parts. `pad_value` and `sub_core_grids` are speed hints.
+    An end may reach into tile padding, and the result's own padding holds `pad_value`. bfloat8_b that is not cut along
+    the edges of tiles gives bfloat16. Bounds that are tensors are waited for, unless `slice_dim` and `num_devices` say
+    that the result is one of that many equal parts. `sub_core_grids` is a speed hint.
     """
+
+def snake_beta(
+    input_tensor: Tensor,
+    alpha: Tensor,
+    beta: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """`x + sin(alpha * x) ** 2 / beta`, where `alpha` and `beta` have a value for each column."""
+
+def softcap(
+    input_tensor: Tensor,
+    beta: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """`beta * tanh(x / beta)`, which keeps x between -beta and beta with no corner."""
 
 def softmax(
     input_tensor: Tensor,
@@ -4797,7 +5183,8 @@ def softmax(
 ) -> Tensor:
     """`exp(x) / sum(exp(x))` along `dim`.
 
-    `compute_kernel_config` and `numeric_stable` are speed hints: the maximum is always subtracted first.
+    Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
+    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
     """
 
 def softmax_in_place(
@@ -4808,7 +5195,7 @@ def softmax_in_place(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     numeric_stable: bool = True,
 ) -> Tensor:
-    """Overwrite a rank-4 tensor with its softmax along the last dimension. The keywords are speed hints."""
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
 
 def softplus(
     input_tensor: Tensor,
@@ -4892,13 +5279,17 @@ def sparse_matmul(
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
-    global_cb: None = None,
+    global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
+    indices: Tensor | None = None,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """The products with E experts, `[1, E, K, N]`, that `sparsity` marks with a nonzero. The others are zero.
 
     A dense `[A, B, M, K]` meets every expert and gives `[A, B, 1, E, M, N]`. With `is_input_a_sparse`, `[A, E, M, K]`
-    has a matrix for each expert and gives `[A, E, M, N]`. `nnz`, `core_grid` and `sub_device_id` are speed hints.
+    has a matrix for each expert and gives `[A, E, M, N]`. An output tensor of `[1, nnz, M, N]` gets only the marked
+    products. With `indices`, the experts that it lists stand in place of all E, each plus its row of `bias`, and
+    `sparsity` is not read. `core_grid`, `global_cb` and `sub_device_id` are speed hints.
     """
 
 def split(
@@ -5025,10 +5416,11 @@ def sub(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
     """a - b.
 
-    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def sub_(
@@ -5095,10 +5487,11 @@ def subtract(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
     """a - b.
 
-    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def subtract_(
@@ -5125,10 +5518,13 @@ def sum(
     scalar: float = 1.0,
     correction: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
+    fast_and_approximate_mode: bool = False,
+    output_layout: Layout | None = None,
 ) -> Tensor:
-    """The sum of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+    """The sum of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    `compute_kernel_config` and `sub_core_grids` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
+    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def swiglu(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -5186,13 +5582,14 @@ def tanh_bw(
 def tanhshrink(
     input_tensor: Tensor,
     *,
+    fast_and_approximate_mode: bool = False,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """x - tanh(x).
 
-    `sub_core_grids` is a speed hint.
+    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
     """
 
 def tanhshrink_bw(
@@ -5223,9 +5620,13 @@ def tilize(
     dtype: DataType | None = None,
     use_multicore: bool = True,
     use_low_perf: bool = False,
+    tile: Tile | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Tiles from a row-major tensor that needs no padding. The keywords after `dtype` are speed hints."""
+    """Tiles, 32×32 unless `tile` says, from a row-major tensor that needs no padding.
+
+    `use_multicore`, `use_low_perf` and `sub_core_grids` are speed hints.
+    """
 
 def tilize_with_val_padding(
     input_tensor: Tensor,
@@ -5237,9 +5638,10 @@ def tilize_with_val_padding(
     use_multicore: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Tiles whose padded shape is `output_tensor_shape`; the shape stays. A tiled input gives a view.
+    """Tiles padded with `pad_value` to `output_tensor_shape`; the shape stays. A tiled input gives a view.
 
-    `pad_value`, `use_multicore` and `sub_core_grids` are speed hints, since padding holds no values.
+    A sharded result has only the padding that it needs, unless the input too is width sharded. `use_multicore` and
+    `sub_core_grids` are speed hints.
     """
 
 def tilize_with_zero_padding(
@@ -5271,7 +5673,7 @@ def to_layout(
     """A device or host tensor in `layout`. Block floats become bfloat16 in row-major layout.
 
     As in TT-NN, a tensor that has the layout already gives a view, `memory_config` applies only to a copy on a device,
-    and `dtype` only to one into tiles. `sub_core_grids`, `pad_value` and `device` are speed hints.
+    and `dtype` and `pad_value` only to one into tiles. `sub_core_grids` and `device` are speed hints.
     """
 
 def to_memory_config(
@@ -5310,11 +5712,14 @@ def topk(
     sub_core_grids: CoreRangeSet | None = None,
     indices_tensor: Tensor | None = None,
     output_tensor: tuple[Tensor, Tensor] | None = None,
+    out: tuple[Tensor, Tensor] | None = None,
+    stable: bool = False,
 ) -> list[Tensor]:
     """The `k` largest or smallest values along `dim`, in order, and their indices, which are uint16 if that is enough.
 
-    `indices_tensor` gives each element a label to return in place of its index. `sorted` and `sub_core_grids` are speed
-    hints.
+    `indices_tensor` gives each element a label to return in place of its index. One of another shape has no effect,
+    which models rely on. `out` is an older name of `output_tensor`. `sorted`, `stable` and `sub_core_grids` are speed
+    hints: equal values always keep their order.
     """
 
 def tosa_gather(input: Tensor, index: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -5331,7 +5736,7 @@ def transpose(
     *,
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
-    """Swap two axes. If nothing moves, it is a view. `pad_value` is a speed hint, since padding holds no values."""
+    """Swap two axes. If nothing moves, it is a view. `pad_value` goes in the padding of a tiled result."""
 
 def tril(input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None) -> Tensor:
     """Each matrix with zeros above its `diagonal`, in tile layout."""
@@ -5364,9 +5769,13 @@ def typecast(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """The values as `dtype`. A float becomes an integer by truncation, or the nearest that fits; integers wrap.
+    """The values as `dtype`, converted as on the card.
 
-    Given two dtypes, the first must be that of the input. `sub_core_grids` is a speed hint.
+    To uint16, anything is rounded and kept in range. Otherwise integers wrap and floats are truncated; a float out of
+    range wraps in uint8, is kept in range in uint32, and gives the most negative int32.
+
+    Given two dtypes, the first must be that of the input. A host tensor is converted as by `to_dtype`.
+    `sub_core_grids` is a speed hint.
     """
 
 def unary_chain(
@@ -5404,9 +5813,13 @@ def untilize(
     *,
     memory_config: MemoryConfig | None = None,
     use_multicore: bool = True,
+    use_pack_untilize: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Rows from a tiled tensor, still padded if interleaved. `use_multicore` and `sub_core_grids` are speed hints."""
+    """Rows from a tiled tensor, still padded unless they are in 2-d shards.
+
+    The keywords after `memory_config` are speed hints.
+    """
 
 def untilize_with_unpadding(
     input_tensor: Tensor,
@@ -5414,11 +5827,12 @@ def untilize_with_unpadding(
     *,
     memory_config: MemoryConfig | None = None,
     use_multicore: bool = True,
+    use_pack_untilize: bool = True,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Rows from a tiled tensor, up to and including the index `output_tensor_end`. Padding reads as zeros.
+    """Rows from a tiled tensor, up to and including the index `output_tensor_end`, which may be in the padding.
 
-    `use_multicore` and `sub_core_grids` are speed hints.
+    The keywords after `memory_config` are speed hints.
     """
 
 def update_cache(
@@ -5444,6 +5858,7 @@ def upsample(
 ) -> Tensor:
     """Scale the height and width of NHWC images, as PyTorch's `interpolate` does. The result is row-major.
 
+    A sharded input's result stays on its cores, and "bilinear" shards any other by height.
     `compute_kernel_config` is a speed hint.
     """
 
@@ -5480,7 +5895,10 @@ def where(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """`true_value` where `predicate` is not 0, and `false_value` elsewhere. `sub_core_grids` is a speed hint."""
+    """`true_value` where `predicate` is not 0, and `false_value` elsewhere. `sub_core_grids` is a speed hint.
+
+    Two numbers and a predicate of 32-bit integers give float32, unless both are whole and one is beyond int32.
+    """
 
 def where_bw(
     grad_tensor: Tensor,

@@ -23,3 +23,4 @@ from opreg.ttnn.core import num_cores_to_corerangeset_in_subcoregrids as num_cor
 from opreg.ttnn.core import roundup as roundup
 from opreg.ttnn.core import set_printoptions as set_printoptions
 from opreg.ttnn.core import split_work_to_cores as split_work_to_cores
+from opreg.ttnn.core import ttnn_dtype_to_torch_dtype as ttnn_dtype_to_torch_dtype

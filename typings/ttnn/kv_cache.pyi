@@ -5,8 +5,8 @@
 from opreg.ttnn import DeviceComputeKernelConfig
 from opreg.ttnn import Tensor
 
-def fill_cache_for_user_(cache: Tensor, input: Tensor, batch_index: int) -> Tensor:
-    """Write [1, heads, tokens, head size] at the start of the cache of user `batch_index`."""
+def fill_cache_for_user_(cache: Tensor, input: Tensor, batch_index: int, *, update_idx: int = 0) -> Tensor:
+    """`ttnn.fill_cache`, with other names for its arguments."""
 
 def update_cache_for_token_(
     cache: Tensor,

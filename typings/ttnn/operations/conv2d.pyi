@@ -21,6 +21,7 @@ from opreg.ttnn.operations.conv2d import Op2DL1Full as Op2DL1Full
 from opreg.ttnn.operations.conv2d import Op2DL1FullSliceConfig as Op2DL1FullSliceConfig
 from opreg.ttnn.operations.conv2d import Op2DSliceConfig as Op2DSliceConfig
 from opreg.ttnn.operations.conv2d import PaddingMode as PaddingMode
+from opreg.ttnn.operations.conv2d import SlidingWindowParallelConfig as SlidingWindowParallelConfig
 from opreg.ttnn.operations.conv2d import get_conv_output_dim as get_conv_output_dim
 
 def prepare_conv_bias(
@@ -85,6 +86,7 @@ def prepare_conv_transpose2d_weights(
     kernel_size: Sequence[int],
     stride: Sequence[int],
     padding: Sequence[int],
+    output_padding: Sequence[int] = ...,
     dilation: Sequence[int],
     has_bias: bool,
     groups: int,

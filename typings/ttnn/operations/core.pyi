@@ -29,6 +29,7 @@ def as_tensor(
     cache_file_name: str | os.PathLike[str] | None = None,
     preprocess: Callable[[Any], Any] | None = None,
     mesh_mapper: TensorToMesh | None = None,
+    cache_dump_mode: DumpTensorMode = ...,
 ) -> TensorIfGiven:
     """`from_torch` of `preprocess(tensor)`, kept in a file that is named for `cache_file_name`, dtype and layout.
 

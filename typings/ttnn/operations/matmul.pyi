@@ -15,3 +15,4 @@ from opreg.ttnn.operations.matmul import (
     MatmulMultiCoreReuseMultiCastProgramConfig as MatmulMultiCoreReuseMultiCastProgramConfig,
 )
 from opreg.ttnn.operations.matmul import MatmulMultiCoreReuseProgramConfig as MatmulMultiCoreReuseProgramConfig
+from opreg.ttnn.operations.matmul import MatmulProgramConfig as MatmulProgramConfig

@@ -2,7 +2,6 @@
 # isort: skip_file
 """The helpers that TT-NN programs reach as `ttnn.operations.normalization`."""
 
-from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ttnn import CoreGrid
 from opreg.ttnn import DataType
 from opreg.ttnn import DeviceComputeKernelConfig
@@ -10,6 +9,7 @@ from opreg.ttnn import Layout
 from opreg.ttnn import MemoryConfig
 from opreg.ttnn import Tensor
 from opreg.ttnn.operations.normalization import LayerNormDefaultProgramConfig as LayerNormDefaultProgramConfig
+from opreg.ttnn.operations.normalization import LayerNormProgramConfig as LayerNormProgramConfig
 from opreg.ttnn.operations.normalization import (
     LayerNormShardedMultiCoreProgramConfig as LayerNormShardedMultiCoreProgramConfig,
 )
@@ -34,6 +34,7 @@ from opreg.ttnn.operations.normalization import (
 )
 from opreg.ttnn.operations.normalization import dram_group_norm_params_from_torch as dram_group_norm_params_from_torch
 from opreg.ttnn.operations.normalization import dram_group_norm_virtual_columns as dram_group_norm_virtual_columns
+from opreg.ttnn.operations.normalization import find_closest_largest_divisor as find_closest_largest_divisor
 from opreg.ttnn.operations.normalization import find_max_tile_span as find_max_tile_span
 from opreg.ttnn.operations.normalization import (
     get_group_norm_cores_across_channel as get_group_norm_cores_across_channel,
@@ -58,7 +59,8 @@ def batch_norm(
     """`(x - mean) / sqrt(variance + eps) * weight + bias` for each channel. The parameters are [1, C, 1, 1].
 
     In training the batch's own mean and uncorrected variance are used, and the running ones move towards them by
-    `momentum`, in place. `compute_kernel_config` is a speed hint.
+    `momentum`, in place. A `compute_kernel_config` without `fp32_dest_acc_en` leaves every result the precision of
+    bfloat16.
     """
 
 def group_norm(
@@ -73,7 +75,7 @@ def group_norm(
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     core_grid: CoreGrid | None = None,
-    inplace: bool = True,
+    inplace: bool | None = True,
     output_layout: Layout | None = None,
     num_out_blocks: int | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
@@ -82,8 +84,9 @@ def group_norm(
 ) -> Tensor:
     """Normalize each image's groups of neighbouring channels, over the input unless `inplace` is False.
 
-    `create_group_norm_weight_bias_rm` lays out the weight and bias. The masks, `reciprocals`, `core_grid`,
-    `num_out_blocks`, `compute_kernel_config` and `use_welford` are speed hints. As in TT-NN, `dtype` has no effect.
+    `create_group_norm_weight_bias_rm` lays out the weight and bias. The multiplications are at the math fidelity of
+    `compute_kernel_config`, or else HiFi4. The masks, `reciprocals`, `core_grid`, `num_out_blocks` and `use_welford`
+    are speed hints. As in TT-NN, `dtype` has no effect.
     """
 
 def layer_norm(
@@ -118,7 +121,8 @@ def layer_norm_post_all_gather(
 ) -> Tensor:
     """This device's part of a layer norm, given every device's `layer_norm_pre_all_gather` side by side in `stats`.
 
-    `compute_kernel_config` and `program_config` (but for its `inplace`) are speed hints.
+    Both halves must agree on `use_welford` and on whether the input is sharded. `compute_kernel_config` and the blocks
+    of `program_config` are speed hints.
     """
 
 def layer_norm_pre_all_gather(
@@ -130,17 +134,21 @@ def layer_norm_pre_all_gather(
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
     recip_tensor: Tensor | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
-    """Each row's sum of squares in column 0, and its sum in column 32, of 64.
+    """Two figures for each row of the input plus residual, in columns 0 and 32 of 64.
 
-    `compute_kernel_config`, `program_config` and `recip_tensor` are speed hints.
+    They are the sum of squares and the sum; with `use_welford`, the mean and the variance; and for a sharded input,
+    the mean and the mean square. As on the card, a sharded input is overwritten by its sum with the residual, and its
+    statistics are bfloat16, while those of an interleaved input lie where it does. `compute_kernel_config`,
+    `recip_tensor` and `fast_and_approximate_mode` are speed hints.
     """
 
 def normalize_global(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """The whole tensor less its mean, over its corrected standard deviation."""
+    """The whole tensor less its mean, over its uncorrected standard deviation."""
 
 def normalize_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Each image less its mean, over its corrected standard deviation."""
+    """Each image less its mean, over its uncorrected standard deviation."""
 
 def rms_norm(
     input_tensor: Tensor,
@@ -187,10 +195,12 @@ def rms_norm_pre_all_gather(
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
     use_2d_core_grid: bool | None = None,
+    fast_and_approximate_mode: bool = False,
 ) -> Tensor:
-    """Each row's sum of squares in column 0 of 32.
+    """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
-    `compute_kernel_config`, `program_config` and `use_2d_core_grid` are speed hints.
+    The residual and the result are treated as in `layer_norm_pre_all_gather`. `compute_kernel_config`,
+    `program_config`, `use_2d_core_grid` and `fast_and_approximate_mode` are speed hints.
     """
 
 def scale_causal_mask_hw_dims_softmax_in_place(
@@ -204,7 +214,7 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
 
-    The keywords are speed hints.
+    The configs are speed hints.
     """
 
 def scale_mask_softmax(
@@ -219,8 +229,8 @@ def scale_mask_softmax(
 ) -> Tensor:
     """`softmax(input_tensor * scale + mask)` along the last dimension.
 
-    Of a mask that is one tile high, only the first row counts unless `is_causal_mask`. `compute_kernel_config` and
-    `numeric_stable` are speed hints.
+    Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
+    `compute_kernel_config` is a speed hint.
     """
 
 def scale_mask_softmax_in_place(
@@ -235,7 +245,7 @@ def scale_mask_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
 
-    `program_config`, `compute_kernel_config` and `numeric_stable` are speed hints.
+    Unless told, it is not `numeric_stable`. The configs are speed hints.
     """
 
 def softmax(
@@ -248,7 +258,8 @@ def softmax(
 ) -> Tensor:
     """`exp(x) / sum(exp(x))` along `dim`.
 
-    `compute_kernel_config` and `numeric_stable` are speed hints: the maximum is always subtracted first.
+    Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
+    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
     """
 
 def softmax_in_place(
@@ -259,4 +270,4 @@ def softmax_in_place(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     numeric_stable: bool = True,
 ) -> Tensor:
-    """Overwrite a rank-4 tensor with its softmax along the last dimension. The keywords are speed hints."""
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
