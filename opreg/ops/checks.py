@@ -6,16 +6,20 @@ import operator
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import attrs
+
 from opreg.config import card_limit
 from opreg.errors import ArgumentTypeError, CardLimitError, OpError
 from opreg.launch.kernels import type_name
 from opreg.tensor import (
+    TILE_SIZE,
+    CoreCoord,
+    CoreRange,
     CoreRangeSet,
     DataType,
     Layout,
     MemoryConfig,
     NdShardSpec,
-    Shape,
     ShardOrientation,
     ShardSpec,
     Tensor,
@@ -112,7 +116,7 @@ def output_spec(
     if source is None or not old.is_sharded():
         raise OpError(f"memory_config is {kind.name} with no shard_spec, and the input is not sharded")
     if kind is TensorMemoryLayout.ND_SHARDED:
-        return result.replace(memory_config=MemoryConfig(config.buffer_type, _nd_shards_like(source, result)))
+        return result.replace(memory_config=MemoryConfig(config.buffer_type, nd_shards_like(source, result)))
     if (result.dims, result.layout) != (like.dims, like.layout) or kind is not old.memory_layout:
         config = config.with_shard_spec(even_shards(result, kind, source.grid, source.orientation))
     elif memory_config is not None:
@@ -120,9 +124,9 @@ def output_spec(
     return result.replace(memory_config=config)
 
 
-def _nd_shards_like(source: NdShardSpec, result: TensorSpec) -> NdShardSpec:
-    shape = Shape(source.shard_shape[-len(result.padded_shape) :])
-    shards = NdShardSpec(shape, source.grid, source.orientation, source.shard_distribution_strategy)
+def nd_shards_like(source: NdShardSpec, result: TensorSpec) -> NdShardSpec:
+    """The shards of `source`, cut to the rank of `result` and grown to its tiles."""
+    shards = attrs.evolve(source, shard_shape=source.shard_shape[-len(result.padded_shape) :])
     return nd_shards.aligned(shards, result.page_shape) if result.layout is Layout.TILE else shards
 
 
@@ -135,3 +139,11 @@ def even_shards(
     """The smallest shards of whole pages that spread an interleaved tensor over `grid`."""
     unit = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
     return paging.even_shards(spec.padded_shape, unit, kind, grid, orientation)
+
+
+def chip_shards(spec: TensorSpec, kind: TensorMemoryLayout, grid: CoreCoord) -> ShardSpec:
+    """The shards that the card makes up over all of its `grid`. It cuts even a row-major tensor in whole tiles."""
+    cores = CoreRangeSet([CoreRange((0, 0), (grid.x - 1, grid.y - 1))])
+    height = 1 if kind is TensorMemoryLayout.WIDTH_SHARDED else TILE_SIZE
+    width = 1 if kind is TensorMemoryLayout.HEIGHT_SHARDED else TILE_SIZE
+    return paging.even_shards(spec.padded_shape, (height, width), kind, cores, ShardOrientation.ROW_MAJOR)

@@ -13,17 +13,10 @@ from opreg.ops import checks
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     L1_MEMORY_CONFIG,
-    TILE_SIZE,
-    CoreCoord,
-    CoreRange,
-    CoreRangeSet,
     Layout,
     MemoryConfig,
-    ShardOrientation,
     ShardSpec,
-    TensorMemoryLayout,
     TensorSpec,
-    paging,
     round_up,
 )
 from opreg.tensor.shape import Dims
@@ -100,14 +93,9 @@ def placed(
         return checks.output_spec(source_nd, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
     if asked is None or chip is None:
         return result
-    grid = CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(chip.grid.x - 1, chip.grid.y - 1))])
-    kind = asked.memory_layout  # the card cuts rows, too, in whole tiles
-    unit = (
-        1 if kind is TensorMemoryLayout.WIDTH_SHARDED else TILE_SIZE,
-        1 if kind is TensorMemoryLayout.HEIGHT_SHARDED else TILE_SIZE,
+    return result.replace(
+        memory_config=asked.with_shard_spec(checks.chip_shards(result, asked.memory_layout, chip.grid))
     )
-    shards = paging.even_shards(result.padded_shape, unit, kind, grid, ShardOrientation.ROW_MAJOR)
-    return result.replace(memory_config=asked.with_shard_spec(shards))
 
 
 def _stretched(shard: ShardSpec, source: TensorSpec, result: TensorSpec) -> ShardSpec:

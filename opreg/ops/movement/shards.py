@@ -29,7 +29,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.tensor.paging import even_shards, flattened
+from opreg.tensor.paging import flattened
 
 HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
 WIDTH = TensorMemoryLayout.WIDTH_SHARDED
@@ -163,9 +163,7 @@ def transposed(spec: TensorSpec, result: TensorSpec, like: MemoryConfig, flips: 
             return like.with_shard_spec(stretched)
         if in_place:
             return interleaved
-    cores = CoreRangeSet([CoreRange((0, 0), (chip.x - 1, chip.y - 1))])
-    unit = (1 if kind is WIDTH else TILE_SIZE, 1 if kind is HEIGHT else TILE_SIZE)
-    return like.with_shard_spec(even_shards(result.padded_shape, unit, kind, cores, ShardOrientation.ROW_MAJOR))
+    return like.with_shard_spec(checks.chip_shards(result, kind, chip))
 
 
 def viewed(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:

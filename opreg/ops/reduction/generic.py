@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
+import attrs
 import numpy as np
 
 from opreg.config import cached_rule
@@ -24,11 +25,8 @@ from opreg.tensor import (
     DataType,
     Layout,
     MemoryConfig,
-    NdShardSpec,
-    Shape,
     Tensor,
     TensorSpec,
-    nd_shards,
 )
 from opreg.tensor.shape import integers
 
@@ -105,11 +103,8 @@ def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: Mem
             1 if axis in axes and axis >= rank - 2 else size
             for axis, size in enumerate(given.shard_shape, rank - len(given.shard_shape))
         ]
-        shape = Shape(sizes[-len(result.padded_shape) :])
-        shrunk = NdShardSpec(shape, given.grid, given.orientation, given.shard_distribution_strategy)
-        return result.replace(
-            memory_config=MemoryConfig(config.buffer_type, nd_shards.aligned(shrunk, result.page_shape))
-        )
+        shrunk = checks.nd_shards_like(attrs.evolve(given, shard_shape=sizes), result)
+        return result.replace(memory_config=MemoryConfig(config.buffer_type, shrunk))
     asked = shards.refitted(result, shards.unless_inherited(spec, memory_config))
     placed = checks.output_spec(spec, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
     return shards.relabelled(placed)
