@@ -29,6 +29,8 @@ from opreg.tensor import (
     paging,
 )
 
+L1_ALIGNMENT = 16  # bytes, on every chip
+
 
 def require_dtype(name: str, spec: TensorSpec, allowed: Collection[DataType]) -> None:
     if spec.dtype not in allowed:

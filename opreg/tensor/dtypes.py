@@ -55,4 +55,5 @@ DataType._member_names_.remove("INVALID")
 Layout._member_names_.remove("INVALID")
 
 FLOATS = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.BFLOAT4_B)
+NARROW_FLOATS = (DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B)  # every value is a bfloat16
 INTEGERS = (DataType.INT32, DataType.UINT32, DataType.UINT16, DataType.UINT8)

@@ -25,7 +25,6 @@ from opreg.ops.attention.pages import (
 )
 from opreg.ops.attention.rules import require_dram, require_rank, warning_rule
 from opreg.ops.attention.scores import (
-    NARROW_FLOATS,
     Attention,
     SDPAProgramConfig,
     arithmetic_of,
@@ -50,6 +49,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
+from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import integers
 
 

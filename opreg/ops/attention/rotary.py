@@ -17,6 +17,7 @@ from opreg.ops import checks
 from opreg.ops.attention.rules import require_rank, warning_rule
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.sharding import num_cores_to_corerangeset
+from opreg.ops.sharding.cores import largest_divisor
 from opreg.tensor import (
     Array,
     CoreCoord,
@@ -73,7 +74,7 @@ def _turned_spec(x: TensorSpec, shape: tuple[int, ...], config: MemoryConfig | N
         if shard is None or x.memory_config.memory_layout is not config.memory_layout or x.layout is not Layout.TILE:
             tiled = x.replace(shape=shape, layout=Layout.TILE, memory_config=MemoryConfig())
             rows = tiled.volume // shape[-1] // TILE_SIZE
-            count = max(each for each in range(1, grid.x * grid.y + 1) if rows % each == 0)
+            count = largest_divisor(rows, grid.x * grid.y)
             shard = checks.even_shards(tiled, config.memory_layout, num_cores_to_corerangeset(count, grid, True))
         config = MemoryConfig(config.memory_layout, config.buffer_type, shard)
     return checks.output_spec(x, config, shape=shape, layout=Layout.TILE)

@@ -21,9 +21,9 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.products.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
 from opreg.tensor import Array, CoreCoord, CoreRangeSet, DataType, Layout, Tensor, TensorSpec, quantize
 from opreg.tensor.cores import as_core
+from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import TILE_SIZE
 
-NARROW_FLOATS = (DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B)
 FEW_QUERIES = 6  # for one key head: with fewer, packing its keys costs more than it saves
 
 

@@ -9,9 +9,10 @@ from opreg.config import cached_rule
 from opreg.errors import OpError
 from opreg.ops.checks import has_shards, require_dtype
 from opreg.ops.convolution.configs import SliceType
-from opreg.ops.convolution.placement import TILE, Cores, Room, cores_for, largest_divisor, tile_bytes, tiles
+from opreg.ops.convolution.placement import TILE, Cores, Room, cores_for, tile_bytes, tiles
 from opreg.ops.convolution.windows import Axis, Window
 from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH
+from opreg.ops.sharding.cores import largest_divisor
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,

@@ -12,7 +12,7 @@ from opreg.ops.checks import hint
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
 from opreg.ops.convolution.windows import Window
 from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH, rectangle
-from opreg.ops.sharding.cores import num_cores_to_corerangeset
+from opreg.ops.sharding.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
@@ -37,10 +37,6 @@ def tiles(size: int) -> int:
 
 def tile_bytes(dtype: DataType) -> int:
     return Tile(TILE).get_tile_size(dtype)
-
-
-def largest_divisor(number: int, most: int) -> int:
-    return next(each for each in range(most, 0, -1) if number % each == 0)
 
 
 class Room(NamedTuple):

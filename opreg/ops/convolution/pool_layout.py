@@ -22,8 +22,8 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
+from opreg.tensor.dtypes import NARROW_FLOATS
 
-_NARROW = DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B
 _FACE = TILE_SIZE // 2  # a row-major result is written in halves of a tile's width
 _TILE_BYTES = tile_bytes(DataType.BFLOAT16)
 
@@ -64,9 +64,9 @@ def place_pool(
         memory = memory or MemoryConfig(buffer_type=source.memory_config.buffer_type)
         return output_spec(source, memory, shape=(1, 1, *size), dtype=dtype, layout=wanted.layout), False
 
-    require_dtype("input_tensor", source, _NARROW)
+    require_dtype("input_tensor", source, NARROW_FLOATS)
     spec = TensorSpec((1, 1, *size), wanted.dtype, wanted.layout)
-    require_dtype("the output", spec, _NARROW)
+    require_dtype("the output", spec, NARROW_FLOATS)
     if held and wanted.scheme:
         card_limit("applied_shard_scheme was given, and the card takes it only for an input that is not sharded")
     kind = wanted.scheme

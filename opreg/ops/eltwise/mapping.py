@@ -10,8 +10,9 @@ import numpy as np
 from opreg import tuned
 from opreg.ops.eltwise.formulas import Formula
 from opreg.tensor import Array, DataType, quantize
+from opreg.tensor.dtypes import NARROW_FLOATS
 
-NARROW = frozenset({DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B})  # every value is a bfloat16
+NARROW = frozenset(NARROW_FLOATS)
 WORTH_SHARING = 1 << 17  # elements, among the host's cores
 _FLOAT32 = DataType.FLOAT32
 _ENTRIES = 1 << 16

@@ -16,6 +16,7 @@ from opreg.launch import device_of, launch_op
 from opreg.ops import checks
 from opreg.ops.movement.moving import RETILED, Dims, resized, row_dtype
 from opreg.ops.sharding import num_cores_to_corerangeset
+from opreg.ops.sharding.cores import largest_divisor
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
@@ -65,8 +66,7 @@ def _transposed_margins(spec: TensorSpec, asked: Margins, strides: Dims) -> tupl
 
 def _cores_for_whole_lines(lines: int, grid: CoreCoord) -> CoreRangeSet:
     """The most cores that can each fold the same number of whole lines of the result."""
-    count = max(cores for cores in range(1, grid.x * grid.y + 1) if lines % cores == 0)
-    return num_cores_to_corerangeset(count, grid, row_wise=True)
+    return num_cores_to_corerangeset(largest_divisor(lines, grid.x * grid.y), grid, row_wise=True)
 
 
 def _fold_golden(

@@ -13,6 +13,7 @@ from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op, view
 from opreg.ops import checks
+from opreg.ops.checks import L1_ALIGNMENT
 from opreg.ops.creation import full
 from opreg.ops.eltwise.activations import number
 from opreg.ops.movement import shards
@@ -43,8 +44,6 @@ from opreg.tensor import (
     integers,
     quantize,
 )
-
-L1_ALIGNMENT = 16
 
 
 def _settle_empty(

@@ -15,6 +15,11 @@ from opreg.tensor import BufferType, CoreCoord, CoreRange, CoreRangeSet, Tensor,
 from opreg.tensor.cores import as_core
 
 
+def largest_divisor(number: int, most: int) -> int:
+    """The most cores, up to `most`, that can share `number` things equally."""
+    return next(each for each in range(most, 0, -1) if number % each == 0)
+
+
 def _rectangles(box: CoreRange, start: int, stop: int, row_wise: bool) -> Iterator[CoreRange]:
     """Cores `start` to `stop` of `box`: the end of one line, whole lines, and the beginning of another."""
     cores, line = box.cores(row_wise), box.grid_size().x if row_wise else box.grid_size().y

@@ -12,6 +12,7 @@ from opreg.device import Patch
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import launch_op, view
 from opreg.ops import checks
+from opreg.ops.checks import L1_ALIGNMENT
 from opreg.ops.movement.copies import converted, launch_copy
 from opreg.ops.movement.moving import either, require_convertible, resized
 from opreg.ops.sharding.configs import as_core_set
@@ -32,8 +33,6 @@ from opreg.tensor import (
     TensorSpec,
 )
 from opreg.tensor.paging import flattened
-
-L1_ALIGNMENT = 16  # bytes, on every chip
 
 
 def _config_on(
