@@ -44,11 +44,11 @@ Values: TypeAlias = Array | Shards
 
 
 class Padding(NamedTuple):
-    """What lies around a tensor's elements: one number, or anything at all for as long as they are `logical`."""
+    """What lies around a tensor's elements: `fill`, or the rest of `whole` until the elements are overwritten."""
 
     fill: float = 0
     whole: Values | None = None  # in the padded shape
-    logical: Values | None = None
+    logical: Values | None = None  # the elements that `whole` holds
 
 
 NO_PADDING: Final = Padding()

@@ -230,10 +230,8 @@ def decode_golden(
     queries, v = q.reshape(q.shape[1] * (spec_multi_pos_tiles or 1), -1, 1, q.shape[3]), k if v is None else v
     users, heads = queries.shape[:2]
     if page_table_tensor is not None:
-        table, geometry = (
-            page_table_tensor.repeat(spec_multi_pos_tiles or 1, 0),
-            Geometry.of(paged_cache_geometry, block_size),
-        )
+        table = page_table_tensor.repeat(spec_multi_pos_tiles or 1, 0)
+        geometry = Geometry.of(paged_cache_geometry, block_size)
         k, v = (unpaged_golden(each, table[:users], geometry, q.shape[3]) for each in (k, v))
     length = cache_position_modulo or (None if attn_mask is None else attn_mask.shape[3])
     k, v = k[:, :, :length], v[:, :, :length, :head_dim_v]

@@ -194,11 +194,12 @@ def chunk_gated_delta_rule(
         if is_flat or use_qk_l2norm:
             q, k = _unit(q), _unit(k)
         v, outputs = quantize(v, DataType.BFLOAT16).reshape(batch, tokens, heads, width), []
-        for step in _steps(q, k, v, g, beta, np.zeros(last.dims, np.float32) if state is None else state, scale):
-            outputs.append(step[0])
-        return np.stack(outputs, 2 if output_head_major else 1).reshape(output.dims), step[
-            1
-        ] if output_final_state else None
+        first = np.zeros(last.dims, np.float32) if state is None else state
+        for token, after in _steps(q, k, v, g, beta, first, scale):  # not a list, which would keep every state
+            outputs.append(token)
+            state = after
+        joined = np.stack(outputs, 2 if output_head_major else 1).reshape(output.dims)
+        return joined, state if output_final_state else None
 
     result, state = launch_op(
         kernel, checks.present(q, k, v, g, beta, initial_state), (output, last if output_final_state else None)

@@ -125,12 +125,8 @@ def _check_update(
     cache: TensorSpec, new: TensorSpec, positions: TensorSpec | None, table: TensorSpec | None
 ) -> Iterator[str]:
     users = new.dims[1]
-    is_interleaved = positions is not None and not positions.memory_config.is_sharded()
-    if (
-        positions
-        and is_interleaved
-        and (positions.memory_config.buffer_type, positions.dims[:1]) != (BufferType.DRAM, (users,))
-    ):
+    is_usual = positions and positions.memory_config.buffer_type is BufferType.DRAM and positions.dims[:1] == (users,)
+    if positions and not (is_usual or positions.memory_config.is_sharded()):
         yield f"update_idxs_tensor is {positions}; unless sharded, the card takes [{users}] in DRAM"
     if table and not table.memory_config.is_sharded() and table.dims[0] != users:
         yield f"page_table has {table.dims[0]} rows; the card takes one for each of {users} users"

@@ -232,8 +232,6 @@ def windowed_scaled_dot_product_attention(
     """
     if (queries := input_tensor_q.spec.dims[2:3]) != (keys := input_tensor_k.spec.dims[2:3]):
         raise OpError(f"the queries have length {list(queries)} and the keys {list(keys)}; windows need them alike")
-    options, arithmetic = (
-        Options(False, scale, memory_config),
-        arithmetic_of(input_tensor_q, program_config, compute_kernel_config),
-    )
+    options = Options(False, scale, memory_config)
+    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
     return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, arithmetic, bounds=cu_window_seqlens)

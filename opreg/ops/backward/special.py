@@ -25,7 +25,8 @@ def _polygamma(x: Array, order: int) -> Array:
 
 
 def _gelu_slope(x: Array, approximate: str, variant: GeluVariant) -> Array:
-    if not {"tanh", GeluVariant.Tanh}.isdisjoint((approximate, variant)):  # goldens take either by position
+    # A golden gets its one option as `approximate` if that is passed by position, whichever of the two it is.
+    if approximate in ("tanh", GeluVariant.Tanh) or variant is GeluVariant.Tanh:
         scale = 2 * math.sqrt(2 / math.pi)
         inner = scale * x * (1 + 0.044715 * x * x)
         return np.asarray(logistic(inner) * (1 + logistic(-inner) * scale * x * (1 + 3 * 0.044715 * x * x)))

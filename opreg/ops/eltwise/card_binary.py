@@ -40,9 +40,8 @@ def _packed(value: float, dtype: DataType, function: f.Formula) -> tuple[Any, st
             return cut, f"the scalar is {value}; the card cuts it to {cut:.7g}, which is not its nearest bfloat16"
         return cut, None
     if not dtype.is_float and abs(exact) < 2**63 and exact != int(exact):
-        return np.int64(
-            exact
-        ), f"the scalar is {value}; beside a tensor of {dtype.label} the card cuts it to {int(exact)}"
+        whole = np.int64(exact)
+        return whole, f"the scalar is {value}; beside a tensor of {dtype.label} the card cuts it to {whole}"
     return exact, None
 
 

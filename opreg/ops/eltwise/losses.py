@@ -52,7 +52,7 @@ def _loss(
     source = operands[0].spec
     op.verify([each.spec for each in operands])
     checks.require_dtype("input_reference", source, _SUMMABLE)
-    if output_tensor is not None and output_tensor.spec.volume != 1:  # the card's scratch, which it leaves so
+    if output_tensor is not None and output_tensor.spec.volume != 1:  # the card leaves the elements' losses in it
         op.launch(by_element, operands, None, output_tensor)
         output_tensor = None
     spec = checks.output_spec(source, memory_config, shape=(), layout=Layout.TILE)

@@ -172,10 +172,8 @@ def with_layout(tensor: Tensor, layout: Layout) -> Tensor:
         if tensor.shape != tensor.padded_shape:
             card_limit(f"Tensor.to: a padded {tensor.dtype.label} tensor cannot lose its tiles, got {tensor.spec}")
         return tensor
-    spec, storage = (
-        tensor.spec.replace(layout=layout, memory_config=DRAM_MEMORY_CONFIG, tile=tensor.tile),
-        tensor._storage,
-    )
+    spec = tensor.spec.replace(layout=layout, memory_config=DRAM_MEMORY_CONFIG, tile=tensor.tile)
+    storage = tensor._storage
     if layout is Layout.TILE and storage.get_padding().whole is not None:
         spec = spec.replace(padded_shape=tensor.padded_shape)
         if spec.padded_shape == tensor.padded_shape:

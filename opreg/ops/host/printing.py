@@ -42,13 +42,9 @@ def _is_scientific(array: Array) -> bool:
 def _numbers(array: Array) -> str:
     """The elements in nested brackets. The short profile keeps two at each end of each dimension."""
     digits = _options["precision"]
-    form = (
-        "5d"
-        if array.dtype.kind != "f"
-        else f"{digits + 7}.{digits}e"
-        if _is_scientific(array)
-        else f"{digits + 3}.{digits}f"
-    )
+    form = "5d"
+    if array.dtype.kind == "f":
+        form = f"{digits + 7}.{digits}e" if _is_scientific(array) else f"{digits + 3}.{digits}f"
 
     def nested(part: Array, indent: int) -> str:
         if part.ndim == 0:

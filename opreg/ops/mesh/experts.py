@@ -120,11 +120,8 @@ def all_to_all_dispatch(
             "input_tensor must be [batch, 1, sequence, hidden] and expert_indices_tensor "
             f"[batch, 1, sequence, choices], got {list(input_tensor.shape)} and {list(expert_indices_tensor.shape)}"
         )
-    groups, mapping, tokens = (
-        Groups.of(input_tensor, cluster_axis),
-        _Mapping.of(expert_mapping_tensor),
-        [1, batch, sequence],
-    )
+    groups, mapping = Groups.of(input_tensor, cluster_axis), _Mapping.of(expert_mapping_tensor)
+    tokens = [1, batch, sequence]
     tokens[_token_dim("output_concat_dim", output_concat_dim)] *= groups.size
     rows_spec = _interleaved(input_tensor.spec, memory_config, [*tokens, hidden])
     specs = [rows_spec, rows_spec.replace(shape=[*tokens, choices], dtype=expert_indices_tensor.dtype)]

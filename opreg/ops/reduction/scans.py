@@ -42,7 +42,7 @@ def _scan(
 
     if out is None or out.dtype is spec.dtype:
         return launch_op(kernel, [x], spec, out=out)
-    result = launch_op(kernel, [x], spec)
+    result = launch_op(kernel, [x], spec)  # in `dtype`; `out` gets a converted copy
     launch_op(unchanged, [result], spec.replace(dtype=out.dtype), out=out)
     return result
 
