@@ -20,6 +20,7 @@ from opreg.ops.eltwise.activations import ActivationLike, number
 from opreg.ops.eltwise.builders import EltwiseBinary, nearest_bfloat16
 from opreg.ops.eltwise.interface import Eltwise, scalar, typed_as
 from opreg.ops.eltwise.mapping import NARROW
+from opreg.ops.host.conversion import is_torch
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 _IN_BFLOAT16: dict[f.Formula, f.Formula] = {
@@ -65,11 +66,10 @@ class CardBinary(EltwiseBinary):
             return args, kwargs
 
         def cut(value: Any) -> Any:
-            return (
-                _packed(number(value, "a scalar"), first.dtype, self.function)[0].item()
-                if isinstance(value, Real) and value
-                else value
-            )
+            if isinstance(value, Real) or (is_torch(value) and value.numel() == 1):
+                value = number(value, "a scalar")
+                return _packed(value, first.dtype, self.function)[0].item() if value else value
+            return value
 
         operands = ("input_tensor_a", "input_tensor_b")
         return tuple(map(cut, args)), {key: cut(each) if key in operands else each for key, each in kwargs.items()}

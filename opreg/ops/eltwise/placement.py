@@ -93,9 +93,8 @@ def placed(
         return checks.output_spec(source_nd, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
     if asked is None or chip is None:
         return result
-    return result.replace(
-        memory_config=asked.with_shard_spec(checks.chip_shards(result, asked.memory_layout, chip.grid))
-    )
+    shards = checks.chip_shards(result, asked.memory_layout, chip.grid)
+    return result.replace(memory_config=asked.with_shard_spec(shards))
 
 
 def _stretched(shard: ShardSpec, source: TensorSpec, result: TensorSpec) -> ShardSpec:

@@ -299,3 +299,10 @@ def test_bcast_gives_each_band_of_a_sharded_matrix_its_own_row(t):
 def test_outer_moves_host_operands_to_the_default_device(t):
     ttnn.SetDefaultDevice(t.device)
     assert ttnn.outer(t.of([[[[1, 2]]]], host=True), t.of([[[[3]]]])).to_list() == [[[[3], [6]]]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scalar_in_a_pytorch_tensor_is_compared_like_a_number(device):
+    x = ttnn.from_torch(torch.tensor([[1.0, 2.0]]), ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+    with ttnn.manage_config("enable_comparison_mode", True):
+        assert ttnn.add(x, torch.tensor(0.5)).to_list() == [[1.5, 2.5]]
