@@ -193,6 +193,7 @@ def nlp_kv_cache_load_slice(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """A run of a cache's tokens, in L1 with each head of each user on its own core. `memory_config` is a speed hint."""
+    checks.hint("memory_config", memory_config, MemoryConfig)
     grid, cache = device_of([input_tensor]).chip.grid, input_tensor.spec
     require_rank("input_tensor", cache, "users", "heads", "tokens", "head size")
     checks.require_layout("input_tensor", cache, Layout.TILE)

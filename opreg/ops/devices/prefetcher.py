@@ -93,6 +93,7 @@ def dram_prefetcher(
     if not isinstance(global_cb, GlobalCircularBuffer):
         raise ArgumentTypeError(f"global_cb must come from create_global_circular_buffer, got {type_name(global_cb)}")
     check_count("num_layers", num_layers)
+    checks.hint("enable_performance_mode", enable_performance_mode, bool)
     device = device_of(tensors)
     *weights, addresses = (tensor.spec for tensor in tensors)
     for place, spec in enumerate(weights):

@@ -18,7 +18,15 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.mesh.collectives import summed
 from opreg.ops.mesh.groups import Groups, Member, result_spec, total
-from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
+from opreg.ops.mesh.hints import (
+    Semaphores,
+    Topology,
+    check_flags,
+    check_hints,
+    check_mesh,
+    check_scratch,
+    check_semaphores,
+)
 from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.sharding.cores import num_cores_to_corerangeset, num_cores_to_corerangeset_in_subcoregrids
 from opreg.tensor import (
@@ -83,6 +91,7 @@ def fused_rms_minimal(
     The input is first added into `residual_input_tensor`, which keeps the sum. With the config's `inplace` the result
     overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
     """
+    check_flags(use_noc1_only=use_noc1_only)
     x, residual = input_tensor, residual_input_tensor
     groups = _checked(x, cluster_axis, mesh_device, global_semaphore, subdevice_id, topology, num_links, stats=stats)
     checks.hint("program_config", program_config, LayerNormProgramConfig)
@@ -127,6 +136,7 @@ def llama_reduce_scatter(
 
     A width that ends within a shard is first padded with zeros, until every core has as many tiles.
     """
+    check_flags(use_noc1_only=use_noc1_only)
     groups = _checked(
         input_tensor, cluster_axis, mesh_device, cross_device_semaphore, subdevice_id, topology, num_links,
         intermediate_packet_buffer=intermediate_packet_buffer,
@@ -207,6 +217,7 @@ def llama_rs_create_heads(
     As in TT-NN all three are [1, users, num_heads, head size]: the rows past `num_kv_heads` are zeros here. They go on
     the cores of `qkv_memory_config`, and `memory_config` is a speed hint.
     """
+    check_flags(use_noc1_only=use_noc1_only, use_optimal_ccl_for_llama=use_optimal_ccl_for_llama)
     groups = _checked(
         input_tensor, cluster_axis, mesh_device, cross_device_semaphore, subdevice_id, topology, num_links,
         intermediate_packet_buffer=intermediate_packet_buffer,
@@ -250,6 +261,7 @@ def all_reduce_create_qkv_heads(
 
     Each device's `batch_offset` is its first user. The heads go on the cores of `final_memory_config`.
     """
+    check_flags(use_noc1_only=use_noc1_only)
     _checked(
         input_tensor, cluster_axis, mesh_device, multi_device_global_semaphore, subdevice_id, topology, num_links,
         buffer_tensor=buffer_tensor,
@@ -291,6 +303,7 @@ def all_gather_concat(
 
     The result is [1, 1, 32, width], and its rows past the last user are zero.
     """
+    check_flags(use_noc1_only=use_noc1_only)
     groups = _checked(
         input_tensor, cluster_axis, mesh_device, multi_device_global_semaphore, subdevice_id, topology, num_links,
         buffer_tensor=buffer_tensor,

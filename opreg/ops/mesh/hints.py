@@ -68,6 +68,11 @@ def check_hints(
         check_count(name, count)
 
 
+def check_flags(**given: bool | None) -> None:
+    for name, flag in given.items():
+        checks.hint(name, flag, bool)
+
+
 def check_mesh(tensor: Tensor, mesh_device: MeshDevice | None) -> None:
     if mesh_device is not None:
         device_of([tensor], mesh_device)

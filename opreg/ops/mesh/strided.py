@@ -14,7 +14,7 @@ from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.eltwise.activations import ActivationLike
 from opreg.ops.mesh.asynchronous import reduce_scatter_minimal_async
 from opreg.ops.mesh.collectives import gathered, scattered
-from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_semaphores
+from opreg.ops.mesh.hints import Semaphores, Topology, check_flags, check_hints, check_semaphores
 from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
 from opreg.tensor import (
     CoreCoord,
@@ -136,6 +136,7 @@ def all_gather_minimal_matmul_async(
     With the two `addcmul_` tensors each part becomes `tensor1 + scalar * part * tensor2`. The persistent buffer
     gets the gathered input. Semaphores, `force_transpose` and the keywords about links are speed hints.
     """
+    check_flags(force_transpose=force_transpose)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
     check_hints(
         input_tensor, None, topology, num_links=num_links, num_workers_per_link=num_workers_per_link,
@@ -175,6 +176,7 @@ def strided_all_gather_minimal_matmul_async(
 
     The core offset and `read_local_slice_from_input` are speed hints, like those of the two ops.
     """
+    check_flags(read_local_slice_from_input=read_local_slice_from_input)
     as_core(strided_all_gather_core_grid_offset)
     whole = strided_all_gather_async(
         input_tensor, persistent_output_buffer, dim, multi_device_global_semaphore, num_links=num_links,
@@ -223,6 +225,7 @@ def minimal_matmul_strided_reduce_scatter_async(
     With the two `addcmul_` tensors the second becomes `tensor1 + fused_ternary_scalar * slice * tensor2`. Semaphores,
     the core offset, `using_persistent_buffers` and the keywords about links, chunks and scratch are speed hints.
     """
+    check_flags(using_persistent_buffers=using_persistent_buffers)
     as_core(reduce_scatter_core_grid_offset)
     checks.hint("rs_intermediate_mem_config", rs_intermediate_mem_config, MemoryConfig)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)

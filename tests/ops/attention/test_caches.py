@@ -67,3 +67,9 @@ def test_another_block_size_sees_the_same_tiles_in_the_same_order(device):
     cache, wide = t(1, 1, 64, 32), t(1, 1, 32, 64)
     ttnn.experimental.paged_fill_cache(cache, wide, t.of([[0]], ttnn.int32, RM), block_size=32)
     np.testing.assert_array_equal(cache.to_numpy(), np.concatenate(np.split(wide.to_numpy(), 2, 3), 2))
+
+
+def test_loading_a_slice_validates_the_memory_config_that_it_does_not_use(device):
+    cache = Maker(device)(1, 1, 32, 32)
+    with pytest.raises(TypeError, match="memory_config must be MemoryConfig"):
+        ttnn.experimental.nlp_kv_cache_load_slice(cache, seq_len_start=0, seq_len_end=32, memory_config="L1")

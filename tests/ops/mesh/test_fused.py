@@ -87,6 +87,12 @@ def test_a_width_that_ends_within_a_shard_is_padded_before_the_scatter(mesh, who
     assert result.memory_config().shard_spec.shape == [32, 32]
 
 
+def test_a_flag_that_is_only_a_speed_hint_is_validated(mesh, whole):
+    tensor = mesh.each(whole(8, 1, 1, 32, 256), memory_config=by_width(4, 64))
+    with pytest.raises(TypeError, match="use_noc1_only must be bool"):
+        X.llama_reduce_scatter(tensor, tensor, 3, mesh.semaphore(), None, 1, mesh.device, use_noc1_only="no")
+
+
 def test_a_fused_norm_spans_its_group_and_leaves_the_sum_in_the_residual(mesh, whole):
     x, r, w = whole(8, 1, 1, 32, 64), whole(8, 1, 1, 32, 64), whole(8, 2, 32)
     residual = mesh.each(r, memory_config=by_width(2, 32))
