@@ -52,7 +52,10 @@ class _Inheritance:
 
 
 def _inherit(settings: Config) -> None:
+    from opreg.config_files import load_from_environment
+
     install()
+    load_from_environment()  # now, or it would undo these later
     CONFIG.adopt(settings)
 
 

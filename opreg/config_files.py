@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -60,8 +61,9 @@ def save_config_to_json_file(json_path: str | os.PathLike[str]) -> None:
     Path(json_path).write_text(json.dumps(settings, indent=4, default=str) + "\n", "utf-8")
 
 
+@functools.cache
 def load_from_environment() -> None:
-    """Apply the two variables. A file that does not exist yet is written, as a template to edit."""
+    """Apply the two variables, once. A file that does not exist yet is written, as a template to edit."""
     if CONFIG_PATH is not None and CONFIG_PATH.exists():
         load_config_from_json_file(CONFIG_PATH)
     elif CONFIG_PATH is not None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from opreg.config import CONFIG, MAX_DEVICES
+from opreg.config_files import load_from_environment
 from opreg.device import CHIPS
 
 
@@ -55,6 +57,7 @@ def apply(given: Mapping[str, Any]) -> None:
         raise ValueError("--compare needs values, and --no-compute has none")
     if given.get("report") and given["report"] == given.get("profile"):
         raise ValueError("--report and --profile must be different files")
+    load_from_environment()  # first, so that the options win
     CONFIG.arch = given.get("arch") or CONFIG.arch
     CONFIG.mesh_shape = given.get("mesh") or CONFIG.mesh_shape
     for name in ("synchronous", "lenient", "strict_card", "exact"):
@@ -64,6 +67,15 @@ def apply(given: Mapping[str, Any]) -> None:
         CONFIG.compute = False
     if given.get("compare"):
         CONFIG.enable_comparison_mode = CONFIG.comparison_mode_should_raise_exception = True
+
+
+def choose_machine(arguments: Sequence[str]) -> None:
+    """Apply `--arch` and `--mesh` ahead of pytest's own parsing, since plugins and conftests ask about the machine."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for name in ("arch", "mesh"):
+        parser.add_argument(f"--{name}", f"--opreg-{name}", **OPTIONS[name])
+    with suppress(argparse.ArgumentError, ValueError):  # pytest reports it later
+        apply(vars(parser.parse_known_args(arguments)[0]))
 
 
 def warning_summary(lines: int) -> str:

@@ -2,6 +2,8 @@
 
 pytest imports those plugins before it loads opreg's, so `opreg.pth` imports this as Python starts. It stands outside
 the package to load nothing else, and acts only when pytest itself leads to an `import ttnn` or `import tracy`.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns that a plugin's module was imported before it could rewrite it.
 """
 
 import sys
@@ -10,14 +12,15 @@ import sys
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> object:
-        if name not in ("ttnn", "tracy") or "--opreg" not in _arguments_of_pytest():
+        if name not in ("ttnn", "tracy") or "--opreg" not in (arguments := _arguments_of_pytest()):
             return None
         from importlib.util import find_spec
 
-        import opreg
+        from opreg import install, options
 
         sys.meta_path.remove(_Finder)  # type: ignore[arg-type]
-        opreg.install()
+        install()
+        options.choose_machine(arguments)
         return find_spec(name)
 
 

@@ -20,7 +20,7 @@ def test_the_pytest_plugin_serves_only_with_its_flag(tmp_path):
         "test_model.py",
     )
     assert "2 passed" in python("-m", "pytest", "--opreg", "--arch", "blackhole", cwd=tmp_path).stdout
-    without = python("-m", "pytest", cwd=tmp_path).stdout
+    without = python("-m", "pytest", "-Werror", cwd=tmp_path).stdout
     assert "fixture 'device' not found" in without and "No module named 'ttnn'" in without
 
 
@@ -54,7 +54,7 @@ def test_each_test_gets_a_report_and_a_span_in_the_profile(tmp_path, workers, tr
 
 def test_plugins_and_conftests_import_ttnn_and_keep_their_own_options(tmp_path):
     script(tmp_path, "[pytest]\naddopts = --opreg -p early", "pytest.ini")
-    script(tmp_path, "import ttnn\nfrom tracy import signpost", "early.py")
+    script(tmp_path, "import ttnn\nfrom tracy import signpost\nassert ttnn.device.is_blackhole()", "early.py")
     script(
         tmp_path,
         """

@@ -9,7 +9,7 @@ import pytest
 from opreg import CardLimitError, CardLimitWarning, OpError, ttnn
 from opreg.config import CONFIG, card_warning
 from opreg.decorators.operation import observers
-from tests.processes import python
+from tests.processes import python, script
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +82,9 @@ def test_the_log_holds_each_call_with_its_tensors_buffers_and_errors(device, tmp
         assert [each.page_index for each in rows(database.BufferPage, "buffer_pages")] == [0, 1] * 3
         assert [each[:3] for each in rows(database.ErrorRecord, "errors")] == [(4, "ttnn.exp", "RuntimeError")]
     assert ttnn.load_tensor(CONFIG.report_path / "tensors" / f"{y.tensor_id}.tensorbin").to_list() == [[3] * 64] * 32
+
+
+def test_options_win_over_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("TTNN_CONFIG_OVERRIDES", '{"arch": "wormhole", "enable_comparison_mode": false, "exact": true}')
+    path = script(tmp_path, "from ttnn import CONFIG as c; print(c.arch, c.enable_comparison_mode, c.exact)")
+    assert python("-m", "opreg", "run", "--arch=blackhole", "--compare", path).stdout == "blackhole True True\n"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 from warnings import WarningMessage
@@ -11,10 +11,8 @@ from warnings import WarningMessage
 import pytest
 
 import opreg
-from opreg.options import OPTIONS, apply, output_path, warning_summary
+from opreg.options import OPTIONS, apply, choose_machine, output_path, warning_summary
 from opreg.pytest_plugin.fixtures import Fixtures
-
-_OF_THE_MACHINE = ("arch", "mesh")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,19 +30,18 @@ def pytest_load_initial_conftests(
     root = early_config.rootpath
     if (root / "ttnn" / "tt_lib").is_dir():  # a tt-metal checkout, whose own install puts these on the path
         sys.path[:] = [str(root), *sys.path, str(root / "ttnn")]
-    _add_options(parser, _OF_THE_MACHINE)
-    _apply(parser.parse_known_args(args))  # now, since a conftest may ask what the machine has
+    choose_machine(args)
     try:
         return (yield)
     finally:
-        _add_options(parser, [name for name in OPTIONS if name not in _OF_THE_MACHINE])
+        _add_options(parser)  # only now are the conftests' own known
 
 
-def _add_options(parser: pytest.Parser, names: Iterable[str]) -> None:
+def _add_options(parser: pytest.Parser) -> None:
     """Each is `--opreg-NAME`, and `--NAME` too unless a conftest or another plugin has that."""
     groups = [*parser._groups, parser._anonymous]
     taken = {flag for group in groups for option in group.options for flag in option.names()}
-    for name in names:
+    for name in OPTIONS:
         flags = [flag for flag in (f"--{name}", f"--opreg-{name}") if flag not in taken]
         keywords = OPTIONS[name] | ({"type": _index_path} if name == "report" else {})
         parser.getgroup("opreg").addoption(*flags, dest=f"opreg_{name.replace('-', '_')}", **keywords)
@@ -54,29 +51,25 @@ def _index_path(text: str) -> Path:
     return Path(text).resolve() if Path(text).is_dir() else output_path(text)
 
 
-def _apply(namespace: object) -> dict[str, Any]:
-    given = {key.removeprefix("opreg_"): value for key, value in vars(namespace).items() if key.startswith("opreg_")}
-    try:
-        apply(given)
-    except ValueError as error:
-        raise pytest.UsageError(str(error)) from None
-    return given
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     if not config.getoption("opreg"):
         return
     opreg.install()
-    given = _apply(config.option)
-    config.pluginmanager.register(Fixtures(), "opreg-fixtures")
-    config.pluginmanager.register(_WarningCount(), "opreg-warnings")
-    if given.get("report") or given.get("profile"):
-        from opreg.pytest_plugin.outputs import Profile, Reports
+    given = {key.removeprefix("opreg_"): value for key, value in vars(config.option).items() if "opreg_" in key}
+    plugins = {"fixtures": Fixtures(), "warnings": _WarningCount()}
+    try:
+        apply(given)
+        if given.get("report") or given.get("profile"):
+            from opreg.pytest_plugin.outputs import Profile, Reports
 
-        for name, plugin in (("report", Reports), ("profile", Profile)):
-            if given[name]:
-                config.pluginmanager.register(plugin(given[name]), f"opreg-{name}")
+            plugins |= {
+                key: kind(given[key]) for key, kind in (("report", Reports), ("profile", Profile)) if given[key]
+            }
+    except (ValueError, OSError) as error:
+        raise pytest.UsageError(f"opreg: {error}") from None
+    for name, plugin in plugins.items():
+        config.pluginmanager.register(plugin, f"opreg-{name}")
 
 
 class _WarningCount:

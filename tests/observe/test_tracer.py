@@ -1,4 +1,3 @@
-import copy
 from xml.etree import ElementTree
 
 import networkx
@@ -84,7 +83,7 @@ def test_generated_code_computes_what_was_traced(run):
 
 def test_a_picture_names_modules_and_can_fold_them(run):
     *_, result = run
-    assert "torch.nn.functional.linear [2, 6] in layers.0" in tracer.visualize(copy.copy(result))
+    assert "torch.nn.functional.linear [2, 6] in layers.0" in tracer.visualize(result)
     assert 'torch.Tensor.chunk($0, 2, dim=-1) [2, 3] [2, 3]"' in tracer.visualize(
         result, verbose=True, show_modules=False
     )
@@ -106,3 +105,19 @@ def test_a_trace_follows_a_tensor_from_pytorch_to_the_device_and_back(device):
     ]
     with pytest.raises(OpError, match="no tensor among its arguments"):
         tracer.codegen(torch.ones(1))
+
+
+def test_generated_code_spells_constants_and_takes_the_device(device):
+    x = torch.tensor([[1.0, -2.0]])
+    with tracer.trace():
+        masked = x.split(5)[0].masked_fill(x < 0, float("-inf"))
+        y = ttnn.exp(ttnn.from_torch(masked, ttnn.float32, layout=ttnn.TILE_LAYOUT, device=device))
+    exec(tracer.codegen(y), names := {"torch": torch, "ttnn": ttnn})
+    assert names["traced"](torch.tensor([[-1.0, 0.0]]), device).to_list() == [[0, 1]]
+
+
+def test_a_traced_tensor_is_saved_like_any_other(run, tmp_path):
+    *_, result = run
+    torch.save(result["out"].detach(), tmp_path / "out.pt")
+    assert result["out"].node.name == "torch.cat" and not vars(result["out"])
+    torch.testing.assert_close(torch.load(tmp_path / "out.pt"), result["out"])

@@ -57,8 +57,8 @@ def all_gather_async(
     """`ttnn.all_gather`, into the persistent buffer if there is one. The `_reversed` form joins the last first.
 
     By position: `(dim, semaphore)`, `(persistent_output_buffer, dim, semaphore)` or
-    `(dim, cluster_axis, mesh_device, topology, semaphore)`. Semaphores, and the intermediate buffer of older
-    releases, are speed hints, like `all_gather`'s own.
+    `(dim, cluster_axis, mesh_device, topology, semaphore)`. Semaphores, the `use_` flags and the intermediate
+    buffer of older releases are speed hints, like `all_gather`'s own.
     """
 
 def all_gather_async_reversed(
@@ -86,8 +86,8 @@ def all_gather_async_reversed(
     """`ttnn.all_gather`, into the persistent buffer if there is one. The `_reversed` form joins the last first.
 
     By position: `(dim, semaphore)`, `(persistent_output_buffer, dim, semaphore)` or
-    `(dim, cluster_axis, mesh_device, topology, semaphore)`. Semaphores, and the intermediate buffer of older
-    releases, are speed hints, like `all_gather`'s own.
+    `(dim, cluster_axis, mesh_device, topology, semaphore)`. Semaphores, the `use_` flags and the intermediate
+    buffer of older releases are speed hints, like `all_gather`'s own.
     """
 
 def all_gather_concat(

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from types import EllipsisType
 from typing import Any
 
 from opreg.observe.tracer.history import traced
 from opreg.observe.tracer.nodes import Node, Output, TorchModule, TorchModuleInput, ancestry, spelt
+from opreg.tensor.dtypes import Enum
 
 
 def get_graph(value: Any, flatten: bool = False) -> Any:
@@ -53,23 +56,36 @@ def _module_input(source: Output, place: int) -> Node:
 
 
 def codegen(output: Any) -> str:
-    """The calls behind the tensors in `output`, as a Python function of the tensors from outside the trace."""
+    """The calls behind the tensors in `output`, as a Python function.
+
+    Its parameters are the tensors from outside the trace, and then other objects that the calls took, such as devices.
+    """
     results = traced("codegen", output)
     calls = ancestry(results)
     numbers = {node: number for number, node in enumerate(calls)}
 
     def name(node: Node, slot: int) -> str:
-        return f"v{numbers[node]}" + f"[{slot}]" * (len(node.shapes) > 1)
+        return f"v{numbers[node]}" + f"[{slot}]" * node.gives_sequence
 
-    parameters, body = [], []
+    def constant(value: Any) -> str:
+        if isinstance(value, float):
+            return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
+        if isinstance(value, Enum):
+            return f"ttnn.{value!r}"
+        if isinstance(value, int | str | slice | EllipsisType | None) or type(value).__name__ == "dtype":
+            return repr(value)
+        return others.setdefault(repr(value), f"c{len(others)}")
+
+    parameters, body, others = [], [], dict[str, str]()
     for node, number in numbers.items():
         shapes = " ".join(str(list(shape)) for shape in node.shapes)
         if not hasattr(node.operation, "arg_name_value_pairs"):
             parameters.append(f"v{number},  # {node.name} {shapes}")
             continue
         operands = [name(*source) for source in node.sources]
-        call = spelt(node, operands)
+        call = spelt(node, operands, constant)
         statement = f"{call}; v{number} = {operands[0]}" if "__setitem__" in node.name else f"v{number} = {call}"
         body.append(f"{statement}  # {shapes}" + (f" in {node.modules[-1].name}" if node.modules else ""))
+    parameters += [f"{name},  # {' '.join(text.split())}" for text, name in others.items()]
     body.append(f"return {', '.join(name(*result) for result in results)}")
     return "\n    ".join(["def traced(", *parameters]) + "\n    ".join(["\n):", *body]) + "\n"

@@ -23,9 +23,7 @@ from opreg.ops.host.conversion import is_torch
 from opreg.tensor import Tensor
 
 _ids = itertools.count()
-_makers: dict[
-    int, Output
-] = {}  # by the id of a live `ttnn.Tensor`. PyTorch's carry theirs, as `node` and `output_index`
+_makers: dict[int, Output] = {}  # by the id of a live tensor, which PyTorch's may be
 _active: list[ExitStack] = []
 
 
@@ -34,7 +32,7 @@ class _History:
         self.thread, self.outer, self.first_id = threading.get_ident(), thread.call, next(_ids)
         self.modules: tuple[Node, ...] = ()  # the module calls that are under way
         self.paths: dict[int, str] = {}  # of modules and parameters within the outermost module, by id
-        self.outside: dict[int, Output] = {}  # PyTorch tensors that the trace did not make, and so leaves unmarked
+        self.outside: dict[int, Output] = {}  # by id: PyTorch's inputs, which their nodes keep alive
 
     def is_program(self, call: Call | None) -> bool:
         """Whether code inside `call` is the traced program's, and not an op's body or another thread."""
@@ -52,7 +50,9 @@ class _History:
         sources, start = tuple(map(self.source, given)), perf_counter()
         result = run()
         made = given[:1] if name.endswith(".__setitem__") else tensors_of(result)
-        self._mark(Node(name, next(_ids), operation, sources, self.modules, duration=perf_counter() - start), made)
+        node = Node(name, next(_ids), operation, sources, self.modules, duration=perf_counter() - start)
+        node.gives_sequence = isinstance(result, list | tuple)
+        self._mark(node, made)
         return result
 
     def enter(self, module: Any, args: Args) -> None:
@@ -69,7 +69,7 @@ class _History:
             self.modules = self.modules[:-1]
 
     def source(self, tensor: Any) -> Output:
-        known = self.outside.get(id(tensor)) or maker_of(tensor)
+        known = self.outside.get(id(tensor)) or _makers.get(id(tensor))
         if known is not None and known.node.unique_id > self.first_id:
             return known
         if not is_torch(tensor):
@@ -89,12 +89,25 @@ class _History:
         for slot, tensor in enumerate(made):
             if id(tensor) in self.outside:
                 self.outside[id(tensor)] = Output(node, slot)
-            elif is_torch(tensor):
-                tensor.node, tensor.output_index = node, slot
             else:
-                if id(tensor) not in _makers:
-                    finalize(tensor, _makers.pop, id(tensor))
-                _makers[id(tensor)] = Output(node, slot)
+                _remember(tensor, Output(node, slot))
+
+
+def _remember(tensor: Any, output: Output) -> None:
+    if id(tensor) not in _makers:
+        finalize(tensor, _makers.pop, id(tensor))
+    _makers[id(tensor)] = output
+
+
+class _NodeOfTensor:
+    """Gives PyTorch's tensors a `node`, as TT-NN's traced ones have. One kept on the tensor would be saved with it."""
+
+    def __get__(self, tensor: Any, kind: type) -> Node | None:
+        if tensor is None:  # PyTorch reads every attribute of the class
+            return None
+        if id(tensor) not in _makers:
+            raise AttributeError("the tensor has no node, since it was not made under ttnn.tracer.trace()")
+        return _makers[id(tensor)].node
 
 
 def _describe(node: Node, made: list[Any]) -> None:
@@ -121,14 +134,9 @@ def tensors_of(tree: Any) -> list[Any]:
     return [tree] if is_torch(tree) else leaves(Tensor, tree)
 
 
-def maker_of(tensor: Any) -> Output | None:
-    node = getattr(tensor, "node", None)
-    return Output(node, tensor.output_index) if isinstance(node, Node) else _makers.get(id(tensor))
-
-
 def traced(caller: str, tree: Any) -> list[Output]:
     """Where in a trace each tensor of `tree` was made."""
-    found = [output for tensor in tensors_of(tree) if (output := maker_of(tensor))]
+    found = [output for tensor in tensors_of(tree) if (output := _makers.get(id(tensor)))]
     if not found:
         raise OpError(f"ttnn.tracer.{caller}: no tensor among its arguments was made under ttnn.tracer.trace()")
     return found
@@ -143,9 +151,10 @@ def _watch_torch(torch: Any, history: _History, undo: ExitStack) -> None:
                 return history.record(name, nodes.TorchFunction, function, args, kwargs or {}, run)
             result = run()
             if function is torch.Tensor.clone:  # an observed op is handed copies, which stand for the originals
-                result.node, result.output_index = history.source(args[0])
+                _remember(result, history.source(args[0]))
             return result
 
+    torch.Tensor.node = _NodeOfTensor()
     hooks = torch.nn.modules.module
     undo.enter_context(hooks.register_module_forward_pre_hook(history.enter))
     undo.enter_context(hooks.register_module_forward_hook(history.leave, always_call=True))

@@ -87,12 +87,10 @@ class Node:
     shapes: tuple[tuple[int, ...], ...] = ()
     dtypes: tuple[Any, ...] = ()
     duration: float | None = None  # on the calling thread, in seconds
+    gives_sequence: bool = False
 
     def __lt__(self, other: Node) -> bool:
         return self.unique_id < other.unique_id
-
-    def __deepcopy__(self, memo: object) -> Node:
-        return self  # a copy of a PyTorch tensor copies its `node`
 
     def __repr__(self) -> str:
         return f"{self.name}_{self.unique_id}"
@@ -108,7 +106,7 @@ def ancestry(outputs: list[Output]) -> list[Node]:
     return sorted(found)
 
 
-def spelt(node: Node, operands: list[str]) -> str:
+def spelt(node: Node, operands: list[str], spell_other: Callable[[Any], str] = repr) -> str:
     """A call as Python, with `operands` for its tensors."""
 
     def spell(value: Any) -> str:
@@ -117,7 +115,7 @@ def spelt(node: Node, operands: list[str]) -> str:
         if type(value) in (list, tuple):
             items = ", ".join(map(spell, value))
             return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
-        return repr(value)
+        return spell_other(value)
 
     pairs = node.operation.arg_name_value_pairs
     return f"{node.name}({', '.join(f'{name}=' * isinstance(name, str) + spell(value) for name, value in pairs)})"

@@ -11,6 +11,7 @@ from opreg.errors import OpError
 from opreg.ops.host import from_torch
 from opreg.ops.host.conversion import as_array
 from opreg.ops.sharding.configs import as_core_set
+from opreg.ops.sharding.cores import largest_divisor
 from opreg.tensor import (
     BufferType,
     CoreGrid,
@@ -39,7 +40,7 @@ def _require_division(whole: int, what: str, parts: int, of: str) -> int:
 
 def find_closest_largest_divisor(num: int, start_divisor: int) -> int:
     """The largest divisor of `num` that is no more than `start_divisor`."""
-    return next(each for each in range(max(start_divisor, 1), 0, -1) if not num % each)
+    return largest_divisor(num, max(start_divisor, 1))
 
 
 def find_max_tile_span(W: int, group_size: int, tile_width: int = TILE_SIZE) -> int:
