@@ -1,7 +1,8 @@
 """How much of TT-NN's API opreg has. `python -m tests.names.coverage` writes docs/operations.md.
 
-`operations.txt` lists the ops that TT-NN 0.71.2 registers, experimental ones aside. `usage.tsv` counts the names and
-keywords that 1,835 files of 12 public repositories use.
+`operations.txt` lists the ops that TT-NN 0.71.2 registers, experimental ones aside, and `operations-0.80.0.tsv` those of
+that release with their parameters. `usage.tsv` counts the names and keywords that 1,835 files of 12 public
+repositories use.
 """
 
 import csv
@@ -20,6 +21,10 @@ PAGE = HERE.parents[1] / "docs" / "operations.md"
 RUNS_CPP = re.compile(r"generic_op|[Dd]escriptor|RuntimeArgs|AccessorArgs|NOC|DataMovementProcessor")
 
 TTNN_OPERATIONS = (HERE / "operations.txt").read_text().split()
+NEWER = [
+    Use(name, 0, dict.fromkeys(parameters.split(), 0))
+    for name, parameters in csv.reader((HERE / "operations-0.80.0.tsv").read_text().splitlines()[1:], delimiter="\t")
+]
 USAGE = [
     row
     for row in csv.DictReader((HERE / "usage.tsv").read_text().splitlines(), delimiter="\t")
@@ -29,7 +34,11 @@ COMMON = [row for row in USAGE if int(row["repos"]) >= 2 or int(row["files"]) >=
 
 
 def missing(names):
-    return [name for name in names if any(gaps_in(Use(name, 0)))]
+    return incomplete(Use(name, 0) for name in names)
+
+
+def incomplete(uses):
+    return [use.name for use in uses if any(gaps_in(use))]
 
 
 def keywords_of(row):
@@ -56,6 +65,7 @@ def page():
     common, every = ([row["name"] for row in rows] for rows in (COMMON, USAGE))
     measures = {
         "Ops that TT-NN 0.71.2 registers, experimental ones aside": (len(TTNN_OPERATIONS), missing(TTNN_OPERATIONS)),
+        "Those of 0.80.0, with all their keywords": (len(NEWER), incomplete(NEWER)),
         "Names that 2 or more of the repositories, or 20 or more files, use": (len(common), missing(common)),
         "Keywords passed to those names": (sum(len(keywords_of(row)) for row in COMMON), missing_keywords(COMMON)),
         "Names that any of the files uses": (len(every), missing(every)),

@@ -1,8 +1,8 @@
-from tests.names.coverage import COMMON, PAGE, TTNN_OPERATIONS, missing, missing_keywords, page
+from tests.names.coverage import COMMON, NEWER, PAGE, TTNN_OPERATIONS, incomplete, missing, missing_keywords, page
 
 
-def test_at_least_350_of_ttnns_operations_exist():
-    assert len(TTNN_OPERATIONS) - len(missing(TTNN_OPERATIONS)) >= 350
+def test_every_op_of_ttnn_exists_with_its_newer_keywords_unless_it_runs_cpp():
+    assert missing(TTNN_OPERATIONS) == incomplete(NEWER) == ["ttnn.generic_op", "ttnn.test_hang_device_operation"]
 
 
 def test_every_commonly_used_name_exists():

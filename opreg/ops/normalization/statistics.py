@@ -36,7 +36,7 @@ class Form(enum.Enum):
         """One device's statistics."""
         stats = np.zeros((*values.shape[:-1], self.columns), values.dtype)
         for place, figure in enumerate(self.value):
-            terms = values - values.mean(-1, keepdims=True) if figure == "variance" else values
+            terms = values - values.sum(-1, keepdims=True) / values.shape[-1] if figure == "variance" else values
             total = (terms if figure in ("sum", "mean") else np.square(terms)).sum(-1)
             stats[..., place * TILE_SIZE] = total if figure.startswith("sum") else total / values.shape[-1]
         return stats
