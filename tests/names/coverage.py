@@ -1,7 +1,7 @@
 """How much of TT-NN's API opreg has. `python -m tests.names.coverage` writes docs/operations.md.
 
-`operations.txt` lists the ops that TT-NN 0.71.2 registers, experimental ones aside, and `operations-0.80.0.tsv` those of
-that release with their parameters. `usage.tsv` counts the names and keywords that 1,835 files of 12 public
+`operations.txt` lists the ops that TT-NN 0.71.2 registers, experimental ones aside, and `operations-0.80.0.tsv` those
+of that release with their parameters. `usage.tsv` counts the names and keywords that 1,835 files of 12 public
 repositories use.
 """
 
