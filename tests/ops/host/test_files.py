@@ -1,4 +1,7 @@
-"""TT-NN 0.71.2 wrote the files in `files/`, from the tensors that `made` describes."""
+"""TT-NN 0.71.2 wrote the files in `files/`, from the tensors that `made` describes.
+
+Those in a folder inside it were written by opreg, at the commit that the folder is named for.
+"""
 
 import errno
 import math
@@ -91,6 +94,12 @@ def test_a_real_file_loads_and_is_written_with_the_same_header_and_bytes(name, m
     assert_same(ttnn.load_tensor(real), tensor)
     ttnn.dump_tensor(path, tensor)
     assert parts(path) == parts(real)
+
+
+@on_a_mesh
+@pytest.mark.parametrize("stored", sorted(FILES.glob("*/*.tensorbin")), ids=lambda stored: stored.stem)
+def test_a_file_that_an_earlier_release_wrote_still_loads(stored, mesh_device):
+    assert_same(ttnn.load_tensor(stored), made(stored.stem, mesh_device))
 
 
 @on_a_mesh
