@@ -14,7 +14,6 @@ from opreg.launch.kernels import type_name
 from opreg.tensor import (
     TILE_SIZE,
     CoreCoord,
-    CoreRange,
     CoreRangeSet,
     DataType,
     Layout,
@@ -28,6 +27,7 @@ from opreg.tensor import (
     nd_shards,
     paging,
 )
+from opreg.tensor.cores import rectangle
 
 L1_ALIGNMENT = 16  # bytes, on every chip
 
@@ -145,7 +145,6 @@ def even_shards(
 
 def chip_shards(spec: TensorSpec, kind: TensorMemoryLayout, grid: CoreCoord) -> ShardSpec:
     """The shards that the card makes up over all of its `grid`. It cuts even a row-major tensor in whole tiles."""
-    cores = CoreRangeSet([CoreRange((0, 0), (grid.x - 1, grid.y - 1))])
     height = 1 if kind is TensorMemoryLayout.WIDTH_SHARDED else TILE_SIZE
     width = 1 if kind is TensorMemoryLayout.HEIGHT_SHARDED else TILE_SIZE
-    return paging.even_shards(spec.padded_shape, (height, width), kind, cores, ShardOrientation.ROW_MAJOR)
+    return paging.even_shards(spec.padded_shape, (height, width), kind, rectangle(*grid), ShardOrientation.ROW_MAJOR)

@@ -165,3 +165,8 @@ class CoreRangeSet(Serializable):
         for hole in other.core_ranges:
             left = [piece for each in left for piece in each.without(hole)]
         return CoreRangeSet(left)
+
+
+def rectangle(x: int, y: int) -> CoreRangeSet:
+    """The cores of a grid that is `x` wide and `y` high, from the origin."""
+    return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(x - 1, y - 1))])

@@ -113,13 +113,17 @@ def is_sharded(config: MemoryConfig | None) -> bool:
     return config is not None and config.is_sharded()
 
 
+def _stays_interleaved(wanted: TensorMemoryLayout) -> Iterator[str]:
+    if wanted is not TensorMemoryLayout.INTERLEAVED:
+        yield f"memory_config is {wanted.name}; for an interleaved input the card takes an interleaved one"
+
+
 @warning_rule
 def check_placement(fused: TensorSpec, output: TensorSpec) -> Iterator[str]:
     """A sharded split works where the values lie: a batch to each line of cores, and some heads to each core."""
     given, wanted = fused.memory_config, output.memory_config.memory_layout
     if not given.is_sharded():
-        if wanted is not TensorMemoryLayout.INTERLEAVED:
-            yield f"memory_config is {wanted.name}; for an interleaved input the card takes an interleaved one"
+        yield from _stays_interleaved(wanted)
     elif (given.memory_layout, wanted) != (TensorMemoryLayout.BLOCK_SHARDED, TensorMemoryLayout.HEIGHT_SHARDED):
         yield (
             f"the input is {given.memory_layout.name} and the output {wanted.name}; "
@@ -200,8 +204,7 @@ def _plan_join(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) 
 def _check_join(heads: TensorSpec, output: TensorSpec) -> Iterator[str]:
     given, wanted = heads.memory_config, output.memory_config.memory_layout
     if not given.is_sharded():
-        if wanted is not TensorMemoryLayout.INTERLEAVED:
-            yield f"memory_config is {wanted.name}; for an interleaved input the card takes an interleaved one"
+        yield from _stays_interleaved(wanted)
         return
     shard, (rows, size) = given.shard_spec, tuple(heads.padded_shape)[2:]
     if shard is None or shard.width != size or shard.height % rows:

@@ -11,7 +11,7 @@ from opreg.errors import OpError
 from opreg.ops.checks import hint
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
 from opreg.ops.convolution.windows import Window
-from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH, rectangle
+from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH
 from opreg.ops.sharding.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.tensor import (
     TILE_SIZE,
@@ -27,6 +27,7 @@ from opreg.tensor import (
     Tile,
     round_up,
 )
+from opreg.tensor.cores import rectangle
 
 TILE = TILE_SIZE, TILE_SIZE
 

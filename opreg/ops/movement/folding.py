@@ -23,7 +23,6 @@ from opreg.tensor import (
     Array,
     BufferType,
     CoreCoord,
-    CoreRange,
     CoreRangeSet,
     Layout,
     MemoryConfig,
@@ -33,10 +32,11 @@ from opreg.tensor import (
     integers,
     round_up,
 )
+from opreg.tensor.cores import rectangle
 
 Margins: TypeAlias = list[tuple[int, int]]
 
-_DEFAULT_CORES = CoreRangeSet([CoreRange((0, 0), (1, 1))])  # of a transposed fold
+_DEFAULT_CORES = rectangle(2, 2)  # of a transposed fold
 
 
 def _margins(padding: Dims) -> Margins:

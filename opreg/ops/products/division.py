@@ -23,6 +23,7 @@ from opreg.tensor import (
     TensorSpec,
     integers,
 )
+from opreg.tensor.cores import rectangle
 
 HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
 WIDTH = TensorMemoryLayout.WIDTH_SHARDED
@@ -113,10 +114,6 @@ def place_output(problem: Problem, given: Division | None, core_grid: CoreCoord 
     if memory.is_sharded() and memory.shard_spec is None:
         memory = memory.with_shard_spec(even_shards(out, memory.memory_layout, rectangle(*problem.chip.grid)))
     return out.replace(memory_config=memory)
-
-
-def rectangle(x: int, y: int) -> CoreRangeSet:
-    return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(x - 1, y - 1))])
 
 
 def _shard(spec: TensorSpec) -> ShardSpec | None:

@@ -23,6 +23,7 @@ from opreg.tensor import (
     integers,
     round_up,
 )
+from opreg.tensor.cores import rectangle
 from opreg.tensor.paging import cuts
 
 
@@ -44,7 +45,7 @@ def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet | Sequence[int], name:
         case [x, y]:
             grid = CoreCoord(*integers((x, y), name))
     if isinstance(grid, CoreGrid | CoreCoord):
-        return CoreRangeSet([CoreRange(CoreCoord(0, 0), CoreCoord(grid.x - 1, grid.y - 1))])
+        return rectangle(grid.x, grid.y)
     if not isinstance(grid, CoreRangeSet):
         raise ArgumentTypeError(f"{name} must be a grid size or a ttnn.CoreRangeSet, got {grid!r}")
     return grid
