@@ -3,6 +3,7 @@
 import attrs
 
 from opreg.tensor import CoreCoord, Enum
+from opreg.trees import register_leaf
 
 
 class Arch(Enum):
@@ -19,6 +20,7 @@ class NOC(Enum):
     NOC_1 = 1
 
 
+@register_leaf
 @attrs.frozen(eq=False)
 class Chip:
     """A chip's grid and memories, in bytes, as TT-NN 0.71.2 reports them."""

@@ -11,6 +11,7 @@ import attrs
 from opreg.errors import OpError
 from opreg.tensor.serial import Serializable
 from opreg.tensor.shape import integers
+from opreg.trees import register_leaf
 
 
 @attrs.frozen(init=False, eq=False)
@@ -104,6 +105,7 @@ def _ordered(ranges: Iterable[CoreRange]) -> tuple[CoreRange, ...]:
     return tuple(ranges)
 
 
+@register_leaf
 @attrs.frozen(cache_hash=True)
 class CoreRangeSet(Serializable):
     """Rectangles of cores that do not overlap."""

@@ -10,6 +10,7 @@ import attrs
 
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor.dtypes import DataType
+from opreg.trees import register_leaf
 
 TILE_SIZE = 32
 MAX_RANK = 32  # what every supported NumPy can broadcast
@@ -76,6 +77,7 @@ class Shape(IntTuple):
         return Shape((1,) * (new_rank - len(self)) + self[extra:])
 
 
+@register_leaf
 @attrs.frozen(init=False, repr=False)
 class Tile:
     """The block of elements that makes one page in tile layout."""

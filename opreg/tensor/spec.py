@@ -24,11 +24,13 @@ from opreg.tensor.memory_config import (
     TensorMemoryLayout,
 )
 from opreg.tensor.shape import DEFAULT_TILE, MAX_RANK, Dims, Shape, Tile, integers
+from opreg.trees import register_leaf
 
 T = TypeVar("T")
 _RECOMMENDED_ROW_BYTES = 64  # the widest alignment of any memory of any chip
 
 
+@register_leaf
 class TensorSpec:
     """A shape, dtype, layout and memory config.
 
