@@ -4,11 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from opreg.alias import install
-from opreg.config import cached_rule, card_limit
-from opreg.decorators import Operation, register_operation, register_operation_with_auto_launch_op
+from opreg.api import *
 from opreg.device import MeshKernel, Patch
 from opreg.errors import ArgumentTypeError, CardLimitError, CardLimitWarning, ContractError, OpError, OutOfMemoryError
-from opreg.launch import launch_op, pending, view
 from opreg.tensor import Tensor, TensorSpec
 
 __version__ = "0.1.0"
@@ -27,16 +25,21 @@ __all__ = [
     "Operation",
     "OutOfMemoryError",
     "Patch",
+    "Plan",
+    "Run",
     "Tensor",
     "TensorSpec",
     "cached_rule",
     "card_arithmetic",
     "card_limit",
+    "card_warning",
     "compile",
     "deprecated",
+    "device_of",
     "graph",
     "install",
     "launch_op",
+    "launch_plan",
     "pending",
     "register_operation",
     "register_operation_with_auto_launch_op",

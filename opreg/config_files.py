@@ -11,8 +11,9 @@ from typing import Any
 
 import attrs
 
-from opreg.config import CONFIG, Config, warn_caller
+from opreg.config import CONFIG, Config
 from opreg.errors import OpError
+from opreg.verdicts import warn_caller
 
 __all__ = [
     "CONFIG_OVERRIDES",

@@ -25,3 +25,11 @@ class CardLimitError(OpError):
 
 class CardLimitWarning(UserWarning):
     """A card would refuse or misread the call, which went on to its answer."""
+
+
+def type_name(value: object) -> str:
+    """What a message calls the type of `value`."""
+    kind = type(value)
+    module = kind.__module__.partition(".")[0]
+    prefix = "" if module in ("builtins", "opreg") else f"{module}."
+    return "None" if value is None else prefix + kind.__name__

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from opreg import CardLimitError, CardLimitWarning, OpError, ttnn
-from opreg.config import CONFIG, card_warning
+from opreg.config import CONFIG
 from opreg.decorators.operation import observers
+from opreg.verdicts import card_warning
 from tests.processes import python, script
 
 

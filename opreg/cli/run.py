@@ -13,9 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from opreg.alias import install
-from opreg.config import PACKAGE, warned_lines
 from opreg.launch import lifetime
 from opreg.options import OPTIONS, apply, warning_summary
+from opreg.verdicts import PACKAGE, warned_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,8 @@ from operator import contains
 from typing import Any
 
 from opreg.decorators.rules import NONE, TENSOR, Form
-from opreg.errors import ArgumentTypeError
+from opreg.errors import ArgumentTypeError, type_name
 from opreg.launch import pending
-from opreg.launch.kernels import type_name
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
 

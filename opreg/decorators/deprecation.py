@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from opreg.config import warn_caller
 from opreg.decorators.operation import Operation
 from opreg.errors import ContractError
+from opreg.verdicts import warn_caller
 
 __all__ = ["deprecated"]
 

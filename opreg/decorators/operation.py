@@ -5,22 +5,23 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from types import FrameType
 from typing import Any, Protocol
 
-from opreg.config import CONFIG, PACKAGE
-from opreg.decorators import hints, registry, rules
+from opreg.config import CONFIG, in_force
+from opreg.decorators import destinations, hints, registry, rules
 from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check, slots_of
-from opreg.errors import ArgumentTypeError, ContractError, OpError
+from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch import map_tensors, tensors_in
 from opreg.launch.arguments import CONTAINERS
 from opreg.launch.bodies import Body, check_kept, has_no_spec, home_of, run_apart
 from opreg.launch.calls import Call, drop_locals, failure_behind, thread
-from opreg.launch.kernels import like, type_name
+from opreg.launch.kernels import like
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
+from opreg.verdicts import PACKAGE
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -34,6 +35,12 @@ class Observer(Protocol):
 
 
 observers: list[Observer] = []  # outermost first
+switched_observers: dict[str, Observer] = {}  # each runs while the setting of that name is on
+
+
+def active_observers() -> list[Observer]:
+    return [*observers, *(each for name, each in switched_observers.items() if getattr(in_force.settings, name))]
+
 
 # Arguments of these types may change after the call, or may hold a tensor whose spec is not known yet.
 _DELICATE = CONTAINERS | {UnsettledTensor}
@@ -53,6 +60,7 @@ class Operation:
         hook: What tells the caller of an auto-launched op which outputs there are.
         golden: An independent reference on host arrays.
         pure: Whether a call that writes to no tensor may be merged with an equal one, moved or dropped.
+        writes: The parameters whose tensors it may change, or `None` if it does not say.
         aliases: Other keywords for its parameters, each with the parameter's name.
         overloads: The ops that take over a call, each by the type of argument that calls for it.
     """
@@ -71,6 +79,7 @@ class Operation:
         hook: Callable[..., Any] | None = None,
         golden: Callable[..., Any] | None = None,
         pure: bool = False,
+        writes: str | Iterable[str] | None = None,
     ) -> None:
         if fault := rules.name_fault(name):
             raise ContractError(fault)
@@ -81,6 +90,7 @@ class Operation:
         self.name = self.__name__ = self.python_fully_qualified_name = name
         self.body, self.auto_launched, self.hook, self.golden, self.pure = body, auto_launched, hook, golden, pure
         self.signature = inspect.signature(body)
+        self.writes = destinations.declared(name, writes, self.signature)
         self.aliases: dict[str, str] = {}
         self.overloads: dict[type, Operation] = {}
         # These take a call off the fast path. An auto-launched call copies its arguments anyway.
@@ -151,7 +161,7 @@ class Operation:
             frame = _calling_frame(frame, parent)
         thread.call = _new_tuple(Call, (self.name, frame.f_code, frame.f_lasti, parent))
         try:
-            usual, unusual_types = not observers, self._unusual_types
+            usual, unusual_types = not (observers or in_force.settings.is_observed), self._unusual_types
             for value in args:
                 if type(value) in unusual_types:
                     usual = False
@@ -189,7 +199,7 @@ class Operation:
                     raise OpError(f"{keyword} must be 0 or 1, got {kwargs[keyword]!r}")
                 if keyword not in self.signature.parameters:
                     del kwargs[keyword]
-        return self.dispatch(tuple(observers), map_tensors(_same, args), kwargs)
+        return self.dispatch(active_observers(), map_tensors(_same, args), kwargs)
 
     def dispatch(self, through: Sequence[Observer], args: Args, kwargs: Kwargs) -> Any:
         """Make the call that `thread.call` describes, inside the observers `through`."""
@@ -198,14 +208,19 @@ class Operation:
         if self.auto_launched:
             return self._launch(args, kwargs)
         # An input that failed before it had a spec would stop the body. Let the results carry its error instead, unless
-        # the call has an output to write, which would be left looking sound.
+        # the call has a sound tensor to write to: then the body raises, so that the program knows it is not written.
         if (
             self._passes_errors_on
             and any(map(has_no_spec, tensors_in((*args, *kwargs.values()))))
-            and not any("out" in keyword and isinstance(value, Tensor) for keyword, value in kwargs.items())
+            and all(map(has_no_spec, self.destinations(args, kwargs)))
         ):
             return self._launch(args, kwargs)
         return self._checked(self.body(*args, **kwargs))
+
+    def destinations(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
+        """The tensors among a call's arguments that it may write to."""
+        given = self.signature.bind(*args, **kwargs).arguments
+        return tensors_in([value for name, value in given.items() if destinations.may_write(self, name)])
 
     def promise(self, args: Args, kwargs: Kwargs) -> Any:
         """The result of an auto-launched call, as it is known before the body runs."""
@@ -225,15 +240,16 @@ class Operation:
         promised = self.promise(args, kwargs)
         device = home_of(args, kwargs)
         if device is not None:
-            Body(self._body_slots, device).launch(args, kwargs, promised if self._returns_slots else (promised,))
+            Body(self, device).launch(args, kwargs, promised if self._returns_slots else (promised,))
             return promised
         args, kwargs = map_tensors(_same, (args, kwargs))
         kept = [None if each is None else each._storage for each in slots_of(promised)]
-        results = run_apart(lambda: self._body_slots(args, kwargs), kept)
+        results = run_apart(lambda: self.run_body(args, kwargs), kept)
         check_kept(kept, results)
         return like(promised, results) if self._returns_slots else results[0]
 
-    def _body_slots(self, args: Args, kwargs: Kwargs) -> Sequence[Tensor | None]:
+    def run_body(self, args: Args, kwargs: Kwargs) -> Sequence[Tensor | None]:
+        """The body's checked result, as a sequence of output slots."""
         result = self.body(*args, **kwargs)
         if not self._is_usual(result):
             self._checked(result)

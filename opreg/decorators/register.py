@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from opreg.decorators import rules
@@ -13,8 +13,14 @@ from opreg.errors import ContractError
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def register_operation(name: str, *, golden: Callable[..., Any] | None = None, pure: bool = False) -> Callable[[F], F]:
-    """Register a function as the op `name`. Its body runs on the caller's thread, and queues work with `launch_op`.
+def register_operation(
+    name: str,
+    *,
+    golden: Callable[..., Any] | None = None,
+    pure: bool = False,
+    writes: str | Iterable[str] | None = None,
+) -> Callable[[F], F]:
+    """Register a function as the op `name`. Its body runs on the caller's thread, and queues work by launching it.
 
     Args:
         name: Such as `"ttnn.my.op"`, which makes `ttnn.my.op` callable.
@@ -22,9 +28,11 @@ def register_operation(name: str, *, golden: Callable[..., Any] | None = None, p
             tensor as a NumPy array.
         pure: The result depends on the arguments alone, so a call that writes to no tensor may be merged with an equal
             one, moved or dropped.
+        writes: The parameter, or parameters, whose tensors it may change or free; `()` for none. If left out, they are
+            guessed from the names of the op and its parameters.
     """
     _check_name(name)
-    return functools.partial(_register, name, golden=golden, pure=pure)
+    return functools.partial(_register, name, golden=golden, pure=pure, writes=writes)
 
 
 def register_operation_with_auto_launch_op(
@@ -33,6 +41,7 @@ def register_operation_with_auto_launch_op(
     create_async_output_tensors: Callable[..., Any] | None = None,
     golden: Callable[..., Any] | None = None,
     pure: bool = False,
+    writes: str | Iterable[str] | None = None,
 ) -> Callable[[F], F]:
     """Register a function as the op `name`. Its whole body runs on the worker, and a call returns at once.
 
@@ -45,7 +54,7 @@ def register_operation_with_auto_launch_op(
     """
     _check_name(name)
     hook = create_async_output_tensors
-    return functools.partial(_register, name, auto_launched=True, hook=hook, golden=golden, pure=pure)
+    return functools.partial(_register, name, auto_launched=True, hook=hook, golden=golden, pure=pure, writes=writes)
 
 
 def _register(name: str, body: F, **options: Any) -> F:

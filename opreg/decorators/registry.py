@@ -10,9 +10,9 @@ from importlib import import_module
 from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opreg.config import warn_caller
 from opreg.decorators import rules
 from opreg.errors import ContractError, OpError
+from opreg.verdicts import warn_caller
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -63,56 +63,74 @@ class Program(abc.ABC):
         """Refuse to run beside what is now allocated, the call's outputs included."""
 
 
-def _references(box: list[Any]) -> int:
-    item = box.pop()
-    return getrefcount(item)
+class Handover(list[Any]):
+    """Carries one value with no variable naming it, so that its reference count shows whether anything else has it.
+
+    An array that nothing else has can be rounded or patched where it is, which saves a copy for each op.
+    """
+
+    __slots__ = ()
+
+    def take(self) -> tuple[Any, bool]:
+        """The value, and whether it is an array whose memory nothing else can reach."""
+        value = self.pop()
+        if type(value) is not ndarray or getrefcount(value) != _ONE_NAME:
+            return value, False
+        base = value.base
+        return value, base is None or (
+            type(base) is ndarray and base.base is None and getrefcount(base) == _ONE_NAME + 1
+        )
+
+    def _references(self) -> int:
+        value = self.pop()
+        return getrefcount(value)
 
 
-# What `getrefcount` says of an object that only one local name refers to.
-_ALONE = _references([object()])
+_ONE_NAME = Handover((object(),))._references()  # what this interpreter counts for an object that only one local names
 _BFLOAT16 = DataType.BFLOAT16
 _set_writable: Callable[[Array, bool], None] = ndarray.setflags  # type: ignore[assignment]  # quicker than by keyword
 
 
-def conform(box: list[Any], spec: TensorSpec, slot: int, rounded: bool) -> Array:
-    """Check and round the kernel result at the end of `box`.
-
-    The result comes in a box so that this frame can hold the only reference to it. An array that nothing else can
-    reach is rounded where it is; any other is copied first.
-    """
-    array: Array = box.pop()
+def conform(result: Handover, spec: TensorSpec, slot: int, rounded: bool) -> Array:
+    """Check a kernel's result against its spec, round it, and make it read-only. What others can change is copied."""
+    array: Array
+    array, is_ours = result.take()
     if type(array) is not ndarray:
+        if isinstance(array, Patch):
+            raise ContractError("a kernel may return a Patch only for a tensor given as `out`")
         if not isinstance(array, ndarray | np.generic | int | float):
             raise ContractError(f"the kernel must return an array for output {slot}, got {type(array).__name__}")
-        array = np.array(array)
+        array, is_ours = np.array(array), True
     if array.shape != spec.dims:
         raise ContractError(
             f"the kernel returned shape {list(array.shape)} for output {slot}, whose spec has shape {list(spec.dims)}"
         )
-    dtype, base = spec.dtype, array.base
+    dtype, flags, base = spec.dtype, array.flags, array.base
+    must_round = dtype.is_block_float or not rounded
     if array.dtype is not dtype.numpy:
-        array, rounded = cast(array, dtype), False
-    elif base is None and array.flags.carray and getrefcount(array) == _ALONE:
-        pass  # the usual case: contiguous, writable and nobody else's
-    elif not array.flags.c_contiguous or not (base is None or (type(base) is ndarray and base.base is None)):
+        array, must_round = cast(array, dtype), True
+    elif is_ours and flags.carray:
+        if base is not None:
+            _set_writable(base, False)
+    elif not (flags.c_contiguous and is_frozen(array)) or (must_round and (dtype.is_block_float or dtype is _BFLOAT16)):
         array = array.copy()
-    elif not array.flags.writeable:
-        if dtype.is_block_float or (dtype is _BFLOAT16 and not rounded) or (base is not None and base.flags.writeable):
-            array = array.copy()
-    elif getrefcount(array) != _ALONE or (base is not None and getrefcount(base) != _ALONE + 1):
-        array = array.copy()
-    elif base is not None:
-        _set_writable(base, False)
-    if dtype.is_block_float or not rounded:
+    if must_round:
         round_in_place(array, dtype)
     _set_writable(array, False)
     return array
 
 
-def patched(box: list[Array], first: Patch, spec: TensorSpec) -> Array:
-    """Apply a patch to the array in `box`: in place if nothing else can see it, which a KV cache relies on."""
-    array = box.pop()
-    if array.base is not None or getrefcount(array) != _ALONE or weakref.getweakrefcount(array):
+def is_frozen(array: Array) -> bool:
+    """Whether `array` is read-only, and so is the array that it is a view of, as a tensor's stored values are."""
+    owner = array if array.base is None else array.base
+    return type(owner) is ndarray and owner.base is None and not (array.flags.writeable or owner.flags.writeable)
+
+
+def patched(old: Handover, first: Patch, spec: TensorSpec) -> Array:
+    """Apply a patch to an array: in place if nothing else can see it, which a KV cache relies on."""
+    array: Array
+    array, is_ours = old.take()
+    if not is_ours or array.base is not None or weakref.getweakrefcount(array):
         array = array.copy()
     array.setflags(write=True)
     window = array.reshape(spec.dims)  # the output may be a view

@@ -140,7 +140,7 @@ class MeshDevice:
 
     def clear_program_cache(self) -> None:
         self.queue.settle(self)
-        self._programs.keys.clear()
+        self._programs.clear()
 
     def disable_and_clear_program_cache(self) -> None:
         self.clear_program_cache()

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from opreg.errors import OpError
-from opreg.tensor.storage import Storage
 
 MAX_PROGRAMS = 1 << 16
-_spec_of = operator.attrgetter("spec")
 
 
 class ProgramCache:
-    """One entry for each op and set of specs."""
+    """One entry for each program, configuration and set of specs."""
 
     def __init__(self) -> None:
-        self.keys: set[tuple[object, ...]] = set()
+        self.keys: set[Hashable] = set()
+        self.plans: set[object] = set()  # the tokens of plans whose programs are all here
         self.misses_allowed = True
 
-    def note(self, name: str, sources: Sequence[Storage], targets: Sequence[Storage]) -> None:
-        key = name, *map(_spec_of, sources), targets[0].spec if targets else None
-        if key in self.keys:
-            return
-        if not self.misses_allowed:
+    def add(self, keys: Sequence[Hashable], plan: object = None) -> None:
+        if not self.misses_allowed and not self.keys.issuperset(keys):
             raise OpError(
                 "the program cache has no entry for this op with these specs, "
                 "and set_program_cache_misses_allowed(False) forbids compiling one"
             )
         if len(self.keys) < MAX_PROGRAMS:
-            self.keys.add(key)
+            self.keys.update(keys)
+        if len(self.plans) >= MAX_PROGRAMS:
+            self.plans.clear()
+        self.plans.add(plan)
+
+    def clear(self) -> None:
+        self.keys.clear()
+        self.plans.clear()

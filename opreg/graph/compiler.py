@@ -9,11 +9,10 @@ from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from opreg.errors import ArgumentTypeError
+from opreg.errors import ArgumentTypeError, type_name
 from opreg.graph.graph import Graph, name_of, settings, trace
 from opreg.graph.tracer import is_tracing
 from opreg.graph.trees import exact_key, map_leaves
-from opreg.launch.kernels import type_name
 from opreg.tensor import Tensor
 
 P = ParamSpec("P")

@@ -10,13 +10,12 @@ from typing import Any
 import attrs
 
 from opreg.config import CONFIG
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.graph import passes, printing, replay
 from opreg.graph.nodes import Node, Value
 from opreg.graph.tracer import record
 from opreg.graph.trees import leaves, map_leaves
 from opreg.launch import device_of
-from opreg.launch.kernels import type_name
 from opreg.launch.taps import tap_of, taps
 from opreg.tensor import Tensor
 from opreg.tensor.storage import Spoiled
@@ -94,7 +93,7 @@ class Graph:
             if (
                 type(tensor) is Tensor
                 and tensor.spec is value.spec
-                and tensor._storage.plain is value.device is not None
+                and tensor._storage.whole_on is value.device is not None
             ):
                 continue
             self._guard(place, value, tensor)

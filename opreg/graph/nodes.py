@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from opreg.decorators import Operation, registry
-from opreg.decorators.operation import Args, Kwargs, observers
+from opreg.decorators.operation import Args, Kwargs, active_observers
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.graph.trees import map_leaves
@@ -114,7 +114,7 @@ class Node:
         outer, thread.call = thread.call, self.call
         try:
             args, kwargs = map_leaves(Value, tensor_of, (self.args, self.kwargs))
-            return self.operation.dispatch(tuple(observers), args, kwargs)
+            return self.operation.dispatch(active_observers(), args, kwargs)
         except OpError as error:
             if failure_behind(error) is None:
                 error.args = (f"{self.call}: {error}",)

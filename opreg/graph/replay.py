@@ -15,7 +15,7 @@ from opreg.graph.nodes import Node, Value, is_repeatable
 from opreg.graph.tracer import Tracer
 from opreg.graph.trees import leaves
 from opreg.launch import release, view
-from opreg.launch.kernels import note_write, own
+from opreg.launch.operands import note_write, own
 from opreg.launch.scripts import Replay, Script
 from opreg.tensor import Spread, Tensor, TensorSpec
 from opreg.tensor.storage import Storage

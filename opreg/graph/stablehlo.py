@@ -12,9 +12,8 @@ import numpy as np
 
 from opreg import ttir
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.graph.portable import PortableGraph
-from opreg.launch.kernels import type_name
 from opreg.tensor import Array, DataType, Layout, Tensor, TensorSpec
 
 # The card has no booleans: they are 0.0 and 1.0.

@@ -15,7 +15,7 @@ from opreg.graph.nodes import Node, Value, is_repeatable
 from opreg.graph.trees import leaves, map_leaves, snapshot
 from opreg.launch import device_of
 from opreg.launch.calls import Call, thread
-from opreg.launch.kernels import own
+from opreg.launch.operands import own
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
 from opreg.tensor import Tensor
@@ -73,7 +73,7 @@ class Tracer:
     def disown(self) -> None:
         """Make any traced tensor that the program has kept refuse every use."""
         for storage in self._births:
-            storage.device = storage.plain = None
+            storage.device = storage.whole_on = None
             storage.value = _TRACED
 
     # Tensors and values
@@ -152,7 +152,7 @@ class Tracer:
         self._effects.append(("free", storage))
         self.releases.append((root, force, len(self.launches)))
         if root in self._births:
-            root.released, root.plain = True, None
+            root.released, root.whole_on = True, None
         return False
 
     def _act(self, what: str) -> None:

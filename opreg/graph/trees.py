@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from opreg.errors import ArgumentTypeError
-from opreg.launch.kernels import type_name
+from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.host.conversion import as_array, is_torch
 from opreg.tensor import Tensor
 

@@ -3,14 +3,19 @@
 from opreg.launch.arguments import map_tensors, tensors_in
 from opreg.launch.bodies import pending
 from opreg.launch.buffers import allocate, download, host_tensor, read, release, upload, view
-from opreg.launch.kernels import device_of, launch_op
+from opreg.launch.kernels import launch_op, launch_plan
+from opreg.launch.operands import device_of
+from opreg.launch.plans import Plan, Run
 
 __all__ = [
+    "Plan",
+    "Run",
     "allocate",
     "device_of",
     "download",
     "host_tensor",
     "launch_op",
+    "launch_plan",
     "map_tensors",
     "pending",
     "read",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
+from opreg.config import in_force
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, ContractError, OpError
+from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch.arguments import map_tensors, tensors_in
 from opreg.launch.calls import thread
-from opreg.launch.kernels import device_of, launch_op, type_name
+from opreg.launch.kernels import launch_op
+from opreg.launch.operands import device_of
 from opreg.launch.queue import collect
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import fail
@@ -122,15 +124,25 @@ def check_kept(promised: Sequence[Storage | None], results: Slots) -> None:
             )
 
 
+class Launchable(Protocol):
+    """What the worker needs of an op."""
+
+    writes: tuple[str, ...] | None
+
+    def run_body(self, args: Any, kwargs: dict[str, Any]) -> Slots: ...
+
+    def destinations(self, args: Any, kwargs: dict[str, Any]) -> list[Tensor]: ...
+
+
 class Body:
     """The task of an auto-launched call: each pending tensor that the caller has becomes the result in its slot."""
 
-    __slots__ = ("args", "borrowed", "bytes", "call", "device", "dropped", "function", "kwargs", "outputs")
+    __slots__ = ("args", "borrowed", "bytes", "call", "device", "dropped", "kwargs", "op", "outputs")
     args: list[Any]
     dropped: list[Storage]  # what the program dropped before this call; the queue sets it
 
-    def __init__(self, function: Callable[[Any, dict[str, Any]], Slots], device: MeshDevice) -> None:
-        self.function = function
+    def __init__(self, op: Launchable, device: MeshDevice) -> None:
+        self.op = op
         self.device = device
         self.call = thread.call
         self.borrowed: list[Tensor] = []
@@ -153,15 +165,15 @@ class Body:
                 self._return_borrowed()
                 device_of([each for each in tensors_in((args, kwargs)) if each._storage.device is not None], device)
                 raise
-            stamp, plain = queue.stamp + 1, device if len(device.coords) == 1 else None
+            stamp, whole_on = queue.stamp + 1, device if len(device.coords) == 1 else None
             for tensor in promised:
                 if tensor is None:
                     self.outputs.append(None)
                     continue
                 output = tensor._storage
                 if output.value is _UNCLAIMED:
-                    output.device, output.plain, output.call = device, plain, self.call
-                    output.spread = output.expected = spread
+                    output.device, output.whole_on, output.call = device, whole_on, self.call
+                    output.spread = output.input_spread = spread
                     output.value, output.stamp, tensor._drops = None, stamp, queue.drops
                 elif output.stamp == stamp:
                     self._return_borrowed()
@@ -175,7 +187,7 @@ class Body:
     def _borrow(self, tensor: Tensor) -> Tensor:
         """A twin for the body to use, so that the program's own tensor is dropped when the program drops it."""
         storage = tensor._storage
-        if storage.plain is not self.device:
+        if storage.whole_on is not self.device:
             if storage.device is None:
                 return tensor
             device_of([tensor], self.device)
@@ -196,24 +208,35 @@ class Body:
             twin._storage.owners -= 1
 
     def _spread(self) -> Spread | None:
-        """Where the outputs are expected to be. Where an unsettled input is, is itself only an expectation."""
+        """The devices that the inputs are on, which is where the outputs are taken to be until the body has run.
+
+        An input whose own body has yet to run has only such a guess, so it is left out if it disagrees with the rest.
+        """
         known = joint_spread(twin._storage.spread for twin in self.borrowed if twin.spec)
         unsettled = [twin._storage for twin in self.borrowed if not twin.spec]
         try:
-            return joint_spread([known, *(promise.expected for promise in unsettled)])
+            return joint_spread([known, *(promise.input_spread for promise in unsettled)])
         except OpError:
             return known
 
     def run(self) -> None:
-        outer = thread.call, thread.written
+        outer, settings = (thread.call, thread.written), in_force.settings
         thread.call, thread.written = self.call, []
         try:
             self._run()
         except BaseException as error:
-            fail(error, self.call, [output for output in self.outputs if output is not None], self.device)
+            fail(error, self.call, self._outputs_and_destinations(), self.device)
         finally:
             thread.call, thread.written = outer
+            if in_force.settings is not settings and vars(in_force):  # what a body sets on the worker ends with it
+                in_force.settings = settings
             del self.args, self.kwargs, self.borrowed
+
+    def _outputs_and_destinations(self) -> list[Storage]:
+        """All that the program takes this call to have written. A mere guess at what an op writes spoils nothing."""
+        declared = self.op.destinations(self.args, self.kwargs) if self.op.writes else []
+        storages = [*self.outputs, *(tensor._storage for tensor in declared)]
+        return [each for each in storages if each is not None and each.device is not None]
 
     def _run(self) -> None:
         """In a frame of its own, so that a traceback keeps none of these tensors."""
@@ -225,7 +248,7 @@ class Body:
                 if storage.base is None and isinstance(storage.value, Spoiled):
                     raise storage.value.error()
                 twin.spec = storage.spec
-        results = self.function(self.args, self.kwargs)
+        results = self.op.run_body(self.args, self.kwargs)
         if not self._adopt_the_usual(results):
             self._adopt(_apart(results, [*(thread.written or ()), *self.outputs]))
 
@@ -243,7 +266,7 @@ class Body:
                 continue
             result = tensor._storage
             if not (
-                result.plain is self.device
+                result.whole_on is self.device
                 and result.owners == 1
                 and not result.stamp
                 and result.call is not None
@@ -285,6 +308,6 @@ class Body:
             if output.spec is None:
                 output.spec, output.spread = result.spec, result.spread
             if root.owners > 1:
-                output.plain = None  # another tensor can deallocate it
+                output.whole_on = None  # another tensor can deallocate it
             output.base = root
             root.owners += 1

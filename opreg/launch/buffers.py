@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 
-from opreg.config import CONFIG, warn_caller
+from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch.calls import thread
-from opreg.launch.kernels import device_of, note_write, own
+from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.taps import tap_of, taps
-from opreg.launch.tasks import Launch
+from opreg.launch.tasks import NO_PROGRAM, Launch
 from opreg.tensor import Shards, Spread, Tensor, TensorSpec, Values, spread_of
 from opreg.tensor.storage import Spoiled, Storage, shard
 from opreg.tensor.tensor import wrap
+from opreg.verdicts import warn_caller
 
 
 def host_tensor(spec: TensorSpec, values: Values | None, spread: Spread | None = None) -> Tensor:
@@ -26,7 +27,7 @@ def host_tensor(spec: TensorSpec, values: Values | None, spread: Spread | None =
 def allocate(spec: TensorSpec, device: MeshDevice, spread: Spread | None = None) -> Tensor:
     """A device tensor that nothing has written. It reads as zeros, and takes no host memory."""
     tensor = own(Storage(spec, device_of([], device), spread, None, thread.call))
-    device.queue.launch(Launch(device, None, (), (tensor._storage,), thread.call, 0))
+    device.queue.launch(Launch(device, NO_PROGRAM, None, (), [tensor._storage], [tensor._storage], thread.call))
     return tensor
 
 
@@ -67,11 +68,11 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
         spread = None if whole else Spread(device.shape, spread.coords, spread.topology)  # no spread is quicker
     source.value = values
     result = own(Storage(spec, device, spread, None, thread.call)) if out is None else out
-    sources, size = ([source], spec.host_bytes) if CONFIG.compute else ([], 0)
-    task = Launch(device, None, sources, (result._storage,), thread.call, size)
-    task.coords = None if spread is None else spread.coords
+    targets = [result._storage]
+    task = Launch(device, NO_PROGRAM, None, (), targets, targets if out is None else (), thread.call, spread)
+    if CONFIG.compute:
+        task.sources, task.bytes = [source], spec.host_bytes
     if out is not None:
-        task.fresh = ()
         note_write(out._storage, spread)
     device.queue.launch(task)
     return _with_padding_of(host, result)

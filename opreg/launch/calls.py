@@ -7,10 +7,10 @@ import traceback
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple
 
-from opreg.config import PACKAGE
 from opreg.errors import ContractError, OpError
 from opreg.tensor import Tensor
 from opreg.tensor.storage import Spoiled, Storage
+from opreg.verdicts import PACKAGE
 
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
@@ -27,6 +27,9 @@ class Call(NamedTuple):
     @property
     def outermost(self) -> Call:
         return self if self.parent is None else self.parent.outermost
+
+    def is_within(self, outer: Call) -> bool:
+        return self is outer or (self.parent is not None and self.parent.is_within(outer))
 
     @property
     def line(self) -> int:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from numpy import ndarray
 
 from opreg.device import MeshDevice, MeshKernel
-from opreg.device.executor import conform
-from opreg.launch.tasks import Launch, fail
+from opreg.device.executor import Handover, conform
+from opreg.launch.tasks import NO_PROGRAM, Launch, fail
 from opreg.tensor import TensorSpec
 from opreg.tensor.storage import Storage
 
@@ -41,7 +41,7 @@ class Script:
         self._own: dict[Storage, Storage] = {}
         self.ports = [self._stand_in(port) for port in ports]
         for port in self.ports:
-            port.plain = None  # it becomes a view
+            port.whole_on = None  # it becomes a view
         copies = [self._copy(launch) for launch in launches]
         shared = set(self.ports)
         last = {each.root: place for place, launch in enumerate(copies) for each in (*launch.sources, *launch.targets)}
@@ -86,8 +86,8 @@ class Script:
         for launch, finished, kernel, first, second, target, spec, rounded in self.steps:
             if kernel and type(first.value) is ndarray and (second is None or type(second.value) is ndarray):
                 try:
-                    box = [kernel(first.value) if second is None else kernel(first.value, second.value)]
-                    target.value = conform(box, spec, 0, rounded)  # type: ignore[arg-type]
+                    result = Handover((kernel(first.value) if second is None else kernel(first.value, second.value),))
+                    target.value = conform(result, spec, 0, rounded)  # type: ignore[arg-type]
                 except BaseException as error:
                     fail(error, launch.call, launch.targets, launch.device)
             else:
@@ -101,11 +101,13 @@ class Script:
 
 
 def _step(launch: Launch) -> Step:
-    ordinary = launch.slots is None and launch.coords is None and not isinstance(launch.kernel, MeshKernel | None)
-    if not (ordinary and len(launch.sources) in (1, 2) and launch.fresh and launch.fresh[0].plain):
+    ordinary = (
+        launch.fresh is launch.targets and launch.coords is None and not isinstance(launch.kernel, MeshKernel | None)
+    )
+    if not (ordinary and len(launch.sources) in (1, 2) and launch.fresh and launch.fresh[0].whole_on):
         return Step(launch, [], None, None, None, None, None, False)
     first, second, *_ = *launch.sources, None
-    return Step(launch, [], launch.kernel, first, second, launch.fresh[0], launch.fresh[0].spec, launch.rounded)
+    return Step(launch, [], launch.kernel, first, second, launch.fresh[0], launch.fresh[0].spec, launch.plan.rounded)
 
 
 class Replay(Launch):
@@ -114,7 +116,8 @@ class Replay(Launch):
     __slots__ = ("buffers", "script")
 
     def __init__(self, device: MeshDevice, script: Script, buffers: Sequence[Storage]) -> None:
-        super().__init__(device, None, (), (), script.call, script.bytes)
+        super().__init__(device, NO_PROGRAM, None, (), (), (), script.call)
+        self.bytes = script.bytes
         self.script = script
         self.buffers = buffers
 

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
-from opreg.device.executor import Kernel, MeshKernel, Patch, Program, conform, patched
+from opreg.device.executor import Handover, Kernel, MeshKernel, Patch, Program, conform, patched
 from opreg.errors import ContractError
 from opreg.launch.calls import Call, Failure, drop_locals, failure_behind
-from opreg.tensor import Array, MeshCoordinate, Shards, Values
+from opreg.launch.plans import Plan
+from opreg.tensor import Array, Shards, Spread, Values
 from opreg.tensor.storage import Spoiled, Storage, shard
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
+
+NO_PROGRAM = Plan((), tuple)  # of a launch that only allocates, copies from the host, or replays others
 
 
 class Launch:
@@ -24,40 +27,28 @@ class Launch:
     With no kernel each source is copied to its target, and a target with no source is left unwritten.
     """
 
-    __slots__ = (
-        "bytes",
-        "call",
-        "coords",
-        "device",
-        "fresh",
-        "kernel",
-        "program",
-        "rounded",
-        "slots",
-        "sources",
-        "targets",
-    )
+    __slots__ = ("bytes", "call", "coords", "device", "fresh", "kernel", "plan", "program", "sources", "targets")
 
     def __init__(
         self,
         device: MeshDevice,
+        plan: Plan[Any],
         kernel: Kernel | MeshKernel | None,
         sources: Sequence[Storage],
         targets: Sequence[Storage],
+        fresh: Sequence[Storage],
         call: Call | None,
-        size: int,
-        rounded: bool = False,
+        spread: Spread | None = None,
     ) -> None:
         self.device = device
+        self.plan = plan
         self.kernel = kernel
         self.sources = sources
         self.targets = targets
-        self.fresh = targets  # those that need memory
+        self.fresh = fresh  # the targets that need memory
         self.call = call
-        self.bytes = size  # of host memory, for the results
-        self.rounded = rounded
-        self.slots: Sequence[bool] | None = None  # which results are present, if the kernel returns a sequence
-        self.coords: tuple[MeshCoordinate, ...] | None = None  # the devices that run it, if not all
+        self.coords = None if spread is None else spread.coords  # the devices that run it, if not all
+        self.bytes = plan._bytes * len(spread.coords) if spread and spread.is_sharded else plan._bytes  # on the host
         self.program: Program | None = None
 
     def run(self) -> None:
@@ -86,42 +77,37 @@ class Launch:
             results = self._across_devices(kernel.function, values)
         elif not uniform:
             results = self._on_each_device(kernel, values)
-        elif self.slots is None:
+        elif self.fresh is self.targets and self.targets[0].whole_on:  # one new tensor, which nothing else can see yet
             target = self.targets[0]
-            box = [kernel(*values)]
-            if type(box[0]) is not Patch:
-                array = conform(box, target.spec, 0, self.rounded)
-                if target.plain is not None and self.fresh is self.targets:
-                    target.value = array
-                else:
-                    target.store(array, self.coords)
-                return
-            results = box
+            target.value = conform(Handover((kernel(*values),)), target.spec, 0, self.plan.rounded)
+            return
         else:
             results = self._apply(kernel, values)
         del values
         for target, result in zip(self.targets, results, strict=False):
             self._write(target, result)
 
-    def _present(self, box: list[Any]) -> list[tuple[int, list[Any]]]:
-        """Each slot that has a spec, with what the kernel returned for it in a box of its own."""
-        if self.slots is None:
-            return [(0, box)]
-        results = box.pop()
-        if not isinstance(results, (tuple, list)) or len(results) != len(self.slots):
+    def _present(self, returned: Handover) -> list[tuple[int, Handover]]:
+        """Each slot that has a spec, with what the kernel returned for it."""
+        slots = self.plan._slots
+        if slots is None:
+            return [(0, returned)]
+        results = returned.pop()
+        if not isinstance(results, (tuple, list)) or len(results) != len(slots):
             got = len(results) if isinstance(results, tuple | list) else f"one {type(results).__name__}"
-            raise ContractError(f"the kernel must return {len(self.slots)} results, one per spec, got {got}")
-        for slot, (result, present) in enumerate(zip(results, self.slots, strict=True)):
-            if result is not None and not present:
+            raise ContractError(f"the kernel must return {len(slots)} results, one per spec, got {got}")
+        for slot, (result, spec) in enumerate(zip(results, slots, strict=True)):
+            if result is not None and spec is None:
                 raise ContractError(f"the kernel returned a value for output {slot}, whose spec is None")
-        return [(slot, [results[slot]]) for slot, present in enumerate(self.slots) if present]
+        return [(slot, Handover((results[slot],))) for slot, spec in enumerate(slots) if spec is not None]
 
-    def _conform(self, box: list[Any], target: Storage, slot: int) -> Any:
-        return box[0] if type(box[0]) is Patch else conform(box, target.spec, slot, self.rounded)
+    def _conform(self, result: Handover, target: Storage, slot: int) -> Any:
+        is_patch = type(result[0]) is Patch and target not in self.fresh
+        return result[0] if is_patch else conform(result, target.spec, slot, self.plan.rounded)
 
     def _apply(self, kernel: Kernel, arrays: Sequence[Array]) -> list[Any]:
-        present = self._present([kernel(*arrays)])
-        return [self._conform(box, target, slot) for target, (slot, box) in zip(self.targets, present, strict=True)]
+        present = self._present(Handover((kernel(*arrays),)))
+        return [self._conform(each, target, slot) for target, (slot, each) in zip(self.targets, present, strict=True)]
 
     def _on_each_device(self, kernel: Kernel, values: Sequence[Values]) -> list[Any]:
         results = [Shards() for _ in self.targets]
@@ -146,10 +132,10 @@ class Launch:
             for source, value in zip(self.sources, values, strict=True)
         ]
         results = []
-        for target, (slot, box) in zip(self.targets, self._present([kernel(*inputs)]), strict=True):
-            given = {coord: box[0][coord] for coord in self.coords or self.device.coords}
+        for target, (slot, each) in zip(self.targets, self._present(Handover((kernel(*inputs),))), strict=True):
+            given = {coord: each[0][coord] for coord in self.coords or self.device.coords}
             distinct = {id(array): array for array in given.values()}
-            held = {key: self._conform([array], target, slot) for key, array in distinct.items()}
+            held = {key: self._conform(Handover((array,)), target, slot) for key, array in distinct.items()}
             shards = Shards({coord: held[id(array)] for coord, array in given.items()})
             results.append(shards if len(held) > 1 else held.popitem()[1])
         return results
@@ -158,22 +144,20 @@ class Launch:
         if Patch not in map(type, result.values() if isinstance(result, Shards) else (result,)):
             target.store(result, self.coords)
             return
-        if target in self.fresh:
-            raise ContractError("a kernel may return a Patch only for a tensor given as `out`")
         root, coords = target.root, self.coords or target.coords
-        box: list[Any] = [root.load()]
-        if isinstance(box[0], Spoiled):
-            raise box[0].error()
+        old = Handover((root.load(),))
+        if isinstance(old[0], Spoiled):
+            raise old[0].error()
         root.value = None
-        if type(result) is Patch and type(box[0]) is ndarray and len(coords) == len(root.coords):
-            root.value = patched(box, result, target.spec)
+        if type(result) is Patch and type(old[0]) is ndarray and len(coords) == len(root.coords):
+            root.value = patched(old, result, target.spec)
             return
-        shards = Shards({coord: shard(box[0], coord) for coord in root.coords})
-        box.clear()
+        shards = Shards({coord: shard(old[0], coord) for coord in root.coords})
+        old.clear()
         for coord in coords:
             patch = result[coord] if isinstance(result, Shards) else result
             if type(patch) is Patch:
-                shards[coord] = patched([shards.pop(coord)], patch, target.spec)
+                shards[coord] = patched(Handover((shards.pop(coord),)), patch, target.spec)
             else:
                 shards[coord] = patch.reshape(root.spec.dims)
         root.value = shards

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from opreg.config import CONFIG
+from opreg.config import in_force
 from opreg.launch.calls import Call, thread
 
 if TYPE_CHECKING:
@@ -102,12 +102,17 @@ class Worker:
         self._queue = queue
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
         self._count = self._bytes = 0
+        self._settings: object = None  # those of the last call
         self.put = self._tasks.put
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
     def submit(self, task: Task, size: int) -> Callable[[], object] | None:
         """Queue a call's work. The caller must call the result, if there is one, once it has let go of the lock."""
-        if CONFIG.synchronous:
+        settings = in_force.settings
+        if settings is not self._settings:  # the worker runs each call under the settings that it was made with
+            self.put(Chore(functools.partial(setattr, in_force, "settings", settings)))
+            self._settings = settings
+        if settings.synchronous:
             turn = Turn(task, self._queue)
             self.put(turn)
             return turn.take

@@ -12,23 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import CONFIG, warn_caller
+from opreg.config import CONFIG
 from opreg.decorators.golden import run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed
 from opreg.errors import OpError
-from opreg.launch import host_tensor, map_tensors, read, tensors_in
+from opreg.launch import Plan, host_tensor, kernels, map_tensors, read, tensors_in
 from opreg.launch.calls import Call, failure_behind, thread
 from opreg.observe.correlation import correlation
 from opreg.tensor import Array, DataType, MeshCoordinate, Tensor, spread_of
 from opreg.tensor.storage import shard
 from opreg.testing.closeness import difference, excess
+from opreg.verdicts import warn_caller
 
 __all__ = ["ComparisonError", "ComparisonWarning"]
 
 # The relative error of a value stored in each format, and of an operand at the lowest math fidelity.
 _STEPS = {DataType.FLOAT32: 2**-18, DataType.BFLOAT16: 2**-7, DataType.BFLOAT8_B: 2**-5, DataType.BFLOAT4_B: 2**-2}
 _LOW_FIDELITY = 2**-4
-_MATRIX_FAMILIES = tuple(f"opreg.ops.{family}" for family in ("attention", "backward", "convolution", "products"))
 
 
 class ComparisonError(OpError):
@@ -39,27 +39,24 @@ class ComparisonWarning(UserWarning):
     """An op's result strays from its golden, or the golden itself failed."""
 
 
-_steps: dict[int, float] = {}  # for each call being compared, by id: the coarsest precision of the work inside it
-
-
 def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
     call = thread.call
-    if call is None or not CONFIG.compute:
+    inputs = _on_host(operation.received(args, kwargs)) if operation.golden and CONFIG.compute else None
+    if call is None or inputs is None:
         return proceed(args, kwargs)
-    inputs = None if operation.golden is None else _on_host(operation.received(args, kwargs))
-    if inputs is not None:
-        _steps[id(call)] = _own_step(operation, args, kwargs)
+    steps = [_STEPS[DataType.FLOAT32]]
+
+    def watch(plan: Plan[Any], launcher: Call) -> None:
+        if launcher.is_within(call):
+            steps.extend(_steps_of(plan, is_intermediate=launcher is not call))
+
+    kernels.watchers.append(watch)
     try:
         result = proceed(args, kwargs)
-        outputs = None if inputs is None or not tensors_in(result) else _on_host(result)
+        outputs = _on_host(result) if tensors_in(result) else None
     finally:
-        step = _steps.pop(id(call), None) or _own_step(operation, args, kwargs)
-    outer, stored = call.parent, [_STEPS.get(tensor.dtype, 0) for tensor in tensors_in(result)]
-    while outer is not None:  # this result is an intermediate value of each call around it
-        if id(outer) in _steps:
-            _steps[id(outer)] = max(_steps[id(outer)], step, *stored)
-        outer = outer.parent
-    if inputs is not None and outputs is not None and (found := _verdict(operation, inputs, outputs, step)):
+        kernels.watchers.remove(watch)
+    if outputs is not None and (found := _verdict(operation, inputs, outputs, max(steps))):
         message = f"{operation.name}: the result strays from the golden in {_place(call)}: {found}"
         if CONFIG.comparison_mode_should_raise_exception:
             raise ComparisonError(message)
@@ -85,13 +82,12 @@ def _on_host(value: Any) -> Any:
         return None
 
 
-def _own_step(operation: Operation, args: Args, kwargs: Kwargs) -> float:
-    parameters = operation.signature.parameters
-    multiplies = "compute_kernel_config" in parameters and operation.body.__module__.startswith(_MATRIX_FAMILIES)
-    given = {name: each.default for name, each in parameters.items()}
-    given |= dict(zip(parameters, args, strict=False)) | kwargs
-    approximates = any("approx" in name and value is True for name, value in given.items())
-    return _LOW_FIDELITY if approximates or (multiplies and not CONFIG.exact) else _STEPS[DataType.FLOAT32]
+def _steps_of(plan: Plan[Any], is_intermediate: bool) -> Iterator[float]:
+    """The relative errors that a launch brings into the call around it."""
+    if any(run.approximate or (run.work == "product" and not CONFIG.exact) for run in plan.steps):
+        yield _LOW_FIDELITY
+    if is_intermediate:
+        yield from (_STEPS.get(spec.dtype, 0) for spec in plan._slots or [plan.specs] if spec)
 
 
 def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, step: float) -> str | None:

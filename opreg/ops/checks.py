@@ -8,9 +8,7 @@ from typing import Any
 
 import attrs
 
-from opreg.config import card_limit
-from opreg.errors import ArgumentTypeError, CardLimitError, OpError
-from opreg.launch.kernels import type_name
+from opreg.errors import ArgumentTypeError, CardLimitError, OpError, type_name
 from opreg.tensor import (
     TILE_SIZE,
     CoreCoord,
@@ -28,6 +26,7 @@ from opreg.tensor import (
     paging,
 )
 from opreg.tensor.cores import rectangle
+from opreg.verdicts import card_limit
 
 L1_ALIGNMENT = 16  # bytes, on every chip
 

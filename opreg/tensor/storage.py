@@ -68,21 +68,21 @@ class Storage:
         "base",
         "call",
         "device",
-        "expected",
+        "input_spread",
         "number",
         "owners",
         "padding",
-        "plain",
         "released",
         "size",
         "spec",
         "spread",
         "stamp",
         "value",
+        "whole_on",
     )
     number: int  # of a root, once `buffer_unique_id` has asked
     padding: Padding  # of a root, and unset on most
-    expected: Spread | None  # of a promise: the spread of its call's inputs, which the worker never changes
+    input_spread: Spread | None  # of a promise: where its call's inputs are. The worker never changes this.
 
     def __init__(
         self,
@@ -97,7 +97,8 @@ class Storage:
         self.spread = spread
         self.base = base
         self.call = call  # the call that made it
-        self.plain = device if spread is None and base is None else None  # one comparison clears an ordinary input
+        # Its device, as long as it is an allocated root on all of that device. A launch then need check nothing else.
+        self.whole_on = device if spread is None and base is None else None
         self.value: Values | Spoiled | None = None  # None: never written, which reads as zeros
         self.owners = 1  # its tensors and its views
         self.released = False  # the program has deallocated it, though the worker may not have got that far
@@ -120,6 +121,9 @@ class Storage:
 
     def get_padding(self) -> Padding:
         return getattr(self.root, "padding", NO_PADDING)
+
+    def is_view_of_whole(self, device: MeshDevice | None) -> bool:
+        return self.base is not None and self.base.whole_on is device and self.spread is None and not self.released
 
     def is_released(self) -> bool:
         return self.released or (self.base is not None and self.base.is_released())

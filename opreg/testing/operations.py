@@ -10,6 +10,7 @@ import numpy as np
 
 from opreg.config import manage_config
 from opreg.decorators import Operation
+from opreg.decorators.destinations import may_write
 from opreg.decorators.golden import run_golden, without_queue
 from opreg.decorators.operation import Args, Kwargs
 from opreg.device import MeshDevice
@@ -34,9 +35,8 @@ def check_operation(
     It checks the result against the annotation and the hook, that the synchronous result is the same, that the values
     are close to the golden's if there is one, that the inputs are unchanged, and that no device memory is left behind.
 
-    An op may change its inputs if it returns `None`, or if its name ends in `_` or `in_place`. Any op may fill and
-    return an argument that is optional, or that has `out` or `cache` in its name. For others that write to an input or
-    free it, pass `check_inputs=False`. `check_rtol` and `check_atol` replace the tolerances of `assert_close`.
+    An op may change the inputs that its `writes=` names, and with `check_inputs=False` any. `check_rtol` and
+    `check_atol` replace the tolerances of `assert_close`.
     """
     __tracebackhide__ = True
     if not isinstance(operation, Operation):
@@ -120,15 +120,16 @@ def _run(
     on_host = map_tensors(_on_host, result)
     for device in devices:
         lifetime.synchronize(device)
-    if not operation.pure and (result is None or operation.name.endswith(("_", "in_place"))):
-        return on_host, None
     returned = {tensor._storage.root for tensor in tensors_in(result)}
     arguments = _by_name(operation, args, kwargs)
-    destinations = {id(each) for name in arguments if _may_be_filled(operation, name) for each in arguments[name]}
+    destinations = {
+        id(tensor)
+        for name, tensors in arguments.items()
+        for tensor in tensors
+        if may_write(operation, name, is_returned=copies[id(tensor)]._storage.root in returned)
+    }
     for name, tensors in arguments.items():
-        for key in map(id, tensors):
-            if key in destinations and copies[key]._storage.root in returned:
-                continue
+        for key in [id(tensor) for tensor in tensors if id(tensor) not in destinations]:
             is_allocated = copies[key].is_allocated()
             if found := difference(copies[key], hosts[key], rtol=0, atol=0) if is_allocated else "it was deallocated":
                 return on_host, f"{name}: {found}"
@@ -138,11 +139,6 @@ def _run(
 def _by_name(operation: Operation, args: Args, kwargs: Kwargs) -> dict[str, list[Tensor]]:
     bound = operation.signature.bind(*args, **without_queue(operation, kwargs))
     return {name: tensors_in(value) for name, value in bound.arguments.items()}
-
-
-def _may_be_filled(operation: Operation, name: str) -> bool:
-    parameter = operation.signature.parameters[name]
-    return parameter.default is not parameter.empty or "out" in name or "cache" in name
 
 
 def _unrounded(tensor: Tensor) -> str | None:

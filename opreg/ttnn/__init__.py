@@ -10,6 +10,8 @@ from opreg.config import manage_config as manage_config
 from opreg.config_files import *
 from opreg.config_files import load_from_environment as _load_from_environment
 from opreg.decorators.introspection import *
+from opreg.decorators.operation import switched_observers as _switched_observers
+from opreg.observe import comparison as _comparison
 from opreg.observe.correlation import *
 from opreg.observe.goldens import *
 from opreg.observe.hooks import *
@@ -50,6 +52,7 @@ from opreg.ttnn import types as types
 from opreg.ttnn._compiled import ROOT as _ttnn  # noqa: F401
 from opreg.ttnn.types import *
 
+_switched_observers.update(enable_comparison_mode=_comparison.observe, enable_logging=database.observe)
 _load_from_environment()
 
 # Hidden from type checkers, so that to them a misspelt op is an error.

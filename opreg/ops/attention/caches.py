@@ -6,7 +6,6 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Patch
 from opreg.errors import OpError
@@ -29,6 +28,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def check_cache(cache: TensorSpec, new: TensorSpec, *axes: str) -> None:

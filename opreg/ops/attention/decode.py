@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -51,6 +50,7 @@ from opreg.tensor import (
 )
 from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import integers
+from opreg.verdicts import cached_rule, card_limit
 
 
 class Options(NamedTuple):

@@ -12,7 +12,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -31,6 +30,7 @@ from opreg.tensor import (
     TensorSpec,
     quantize,
 )
+from opreg.verdicts import card_limit
 
 
 class ChunkGdnWyInverse(Enum):

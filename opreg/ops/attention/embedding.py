@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -16,6 +15,7 @@ from opreg.launch import launch_op, view
 from opreg.ops import checks
 from opreg.ops.attention.rules import warning_rule
 from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
+from opreg.verdicts import cached_rule, card_limit
 
 
 class EmbeddingsType(Enum):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -43,6 +42,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import cached_rule, card_limit
 
 _BY_HEIGHT, _BY_WIDTH = TensorMemoryLayout.HEIGHT_SHARDED, TensorMemoryLayout.WIDTH_SHARDED
 

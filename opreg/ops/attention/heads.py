@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opreg.config import cached_rule
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -18,6 +17,7 @@ from opreg.ops.checks import present
 from opreg.ops.normalization.operands import spec_of
 from opreg.tensor import Array, MemoryConfig, ShardSpec, Tensor, TensorMemoryLayout, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import cached_rule
 
 Specs: TypeAlias = tuple[TensorSpec, TensorSpec, TensorSpec]
 

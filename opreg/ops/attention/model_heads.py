@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -38,6 +37,7 @@ from opreg.tensor import (
     TensorSpec,
 )
 from opreg.tensor.cores import as_core
+from opreg.verdicts import card_limit, card_warning
 
 Heads = tuple[Tensor, Tensor, Tensor]
 Outputs = Sequence[Tensor | None] | None

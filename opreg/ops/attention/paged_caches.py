@@ -10,7 +10,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel, Patch
 from opreg.errors import OpError
@@ -43,6 +42,7 @@ from opreg.tensor import (
     spread_of,
 )
 from opreg.tensor.shape import integers
+from opreg.verdicts import cached_rule, card_limit
 
 SKIP = -1
 _OWN = Geometry()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from opreg.config import cached_rule
 from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.ops.attention.rules import require_rank
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, TensorSpec
+from opreg.verdicts import cached_rule
 
 
 def check_indices(name: str, spec: TensorSpec) -> None:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -32,6 +31,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.products.arithmetic import Arithmetic
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import cached_rule, card_limit
 
 
 class Options(NamedTuple):

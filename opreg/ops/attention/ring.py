@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
@@ -23,6 +22,7 @@ from opreg.ops.mesh import Topology
 from opreg.ops.mesh.hints import check_hints, check_mesh, check_semaphores
 from opreg.tensor import CoreCoord, Tensor
 from opreg.tensor.cores import as_core
+from opreg.verdicts import card_limit
 
 
 def _ring(

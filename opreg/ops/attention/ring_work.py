@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
 from opreg.ops import checks
@@ -43,6 +42,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
+from opreg.verdicts import card_limit
 
 
 class Ring(NamedTuple):

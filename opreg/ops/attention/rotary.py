@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -30,6 +29,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def _halves_turned(values: Array) -> Array:

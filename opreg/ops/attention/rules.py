@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import ParamSpec
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import TILE_SIZE, BufferType, DataType, Layout, TensorSpec
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 P = ParamSpec("P")
 INDICES = DataType.INT32, DataType.UINT32

@@ -11,7 +11,6 @@ import attrs
 import numpy as np
 
 from opreg import tuned
-from opreg.config import card_limit, card_warning
 from opreg.errors import OpError
 from opreg.launch import device_of
 from opreg.ops import checks
@@ -23,6 +22,7 @@ from opreg.tensor import Array, CoreCoord, CoreRangeSet, DataType, Layout, Tenso
 from opreg.tensor.cores import as_core
 from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import card_limit, card_warning
 
 FEW_QUERIES = 6  # for one key head: with fewer, packing its keys costs more than it saves
 

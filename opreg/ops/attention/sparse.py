@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -29,6 +28,7 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
 )
+from opreg.verdicts import card_limit
 
 
 class SparseKVFormat(Enum):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -44,6 +43,7 @@ from opreg.tensor import (
     MeshCoordinate,
     Tensor,
 )
+from opreg.verdicts import card_limit, card_warning
 
 
 def attend_to_chunk(

@@ -10,9 +10,8 @@ import numpy as np
 
 from opreg.decorators import register_operation
 from opreg.decorators.overloads import overload_of
-from opreg.errors import ArgumentTypeError
+from opreg.errors import ArgumentTypeError, type_name
 from opreg.launch import launch_op
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.backward.binary import add_bw, div_bw, sub_bw
 from opreg.ops.backward.gradients import require_shape

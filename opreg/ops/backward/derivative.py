@@ -9,14 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import launch_op
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.backward.gradients import Dims, broadcast, destination, required_flags, sum_to
 from opreg.ops.eltwise.activations import number
 from opreg.tensor import Array, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import cached_rule, card_limit
 
 # The gradient of one operand, from the result's gradient `g`, then the op's operands, then its options.
 Partial: TypeAlias = Callable[..., Any]

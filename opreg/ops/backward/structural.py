@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -14,6 +13,7 @@ from opreg.ops import checks
 from opreg.ops.backward.derivative import require_some
 from opreg.ops.backward.gradients import broadcast, destination, only_required, require_shape
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, integers
+from opreg.verdicts import card_limit
 
 
 def _require_rank_4(name: str, tensor: Tensor) -> None:

@@ -7,7 +7,6 @@ import operator
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
@@ -24,6 +23,7 @@ from opreg.ops.convolution.windows import Window, pair, window_of
 from opreg.ops.eltwise.activations import fused_activation
 from opreg.ops.products.arithmetic import card_arithmetic
 from opreg.tensor import TILE_SIZE, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
+from opreg.verdicts import card_limit, card_warning
 
 Parameters: TypeAlias = tuple[Tensor, Tensor | None]
 Size: TypeAlias = tuple[int, int]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from opreg.config import cached_rule
 from opreg.errors import OpError
 from opreg.ops.checks import has_shards, require_dtype
 from opreg.ops.convolution.configs import SliceType
@@ -26,6 +25,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
+from opreg.verdicts import cached_rule
 
 _INPUT_DTYPES = DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.BFLOAT4_B
 _ROW_UNIT = 8  # channels in the 16 bytes that L1 aligns a row to

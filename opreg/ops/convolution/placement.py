@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from opreg.config import card_limit
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.checks import hint
@@ -28,6 +27,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import rectangle
+from opreg.verdicts import card_limit
 
 TILE = TILE_SIZE, TILE_SIZE
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opreg.config import cached_rule, card_limit
 from opreg.ops.checks import has_shards, output_spec, require_dtype
 from opreg.ops.convolution.configs import SliceType
 from opreg.ops.convolution.placement import TILE, Cores, Room, check_slices, cores_for, tile_bytes, tiles
@@ -23,6 +22,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.dtypes import NARROW_FLOATS
+from opreg.verdicts import cached_rule, card_limit
 
 _FACE = TILE_SIZE // 2  # a row-major result is written in halves of a tile's width
 _TILE_BYTES = tile_bytes(DataType.BFLOAT16)

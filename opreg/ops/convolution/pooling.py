@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op, release
@@ -30,6 +29,7 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
+from opreg.verdicts import card_limit, card_warning
 
 
 def _plan(tensor: Tensor, pool: Pool, wanted: Wanted, slice_config: Op2DSliceConfig | None) -> tuple[TensorSpec, bool]:

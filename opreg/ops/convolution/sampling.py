@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, host_tensor, launch_op
@@ -29,6 +28,7 @@ from opreg.tensor import (
     TensorSpec,
     quantize,
 )
+from opreg.verdicts import card_limit, card_warning
 
 _DTYPES = DataType.BFLOAT16, DataType.FLOAT32
 _MOST_BLENDED = 8 * TILE_SIZE  # the channels of a pixel that the card can blend at once

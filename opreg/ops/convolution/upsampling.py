@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -21,6 +20,7 @@ from opreg.ops.movement.shards import unless_inherited
 from opreg.ops.products.division import HEIGHT, WIDTH
 from opreg.ops.sharding.cores import num_cores_to_corerangeset
 from opreg.tensor import Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import card_limit, card_warning
 
 
 def _scales(scale_factor: float | Sequence[float]) -> list[float]:

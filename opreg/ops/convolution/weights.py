@@ -8,18 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import device_of, launch_op, upload, view
-from opreg.launch.kernels import type_name
 from opreg.ops.checks import hint, require_dtype, require_layout
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.windows import Window, pair, window_of
 from opreg.tensor import FLOATS, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.tensor.shape import Dims
+from opreg.verdicts import card_limit, card_warning
 
 
 class Filters(NamedTuple):

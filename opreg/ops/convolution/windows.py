@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opreg.config import card_warning
 from opreg.errors import OpError
 from opreg.tensor import Array, TensorSpec, integers
+from opreg.verdicts import card_warning
 
 
 def get_conv_output_dim(input: int, window: int, stride: int = 1, pad: int = 0, dilation: int = 1) -> int:

@@ -9,12 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import allocate, launch_op
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.creation.placement import create, new_spec
 from opreg.ops.host.conversion import is_torch
@@ -29,6 +27,7 @@ from opreg.tensor import (
     quantize,
     set_padding,
 )
+from opreg.verdicts import card_limit
 
 MOREH_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32)
 

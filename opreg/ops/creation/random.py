@@ -12,7 +12,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.decorators.overloads import alias_keywords
 from opreg.device import MeshDevice, MeshKernel
@@ -34,6 +33,7 @@ from opreg.tensor import (
     TensorSpec,
     integers,
 )
+from opreg.verdicts import card_limit
 
 Source: TypeAlias = "Callable[[], np.random.Generator]"
 

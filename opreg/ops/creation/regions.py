@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.config import card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
 from opreg.ops import checks
 from opreg.ops.creation.constants import check_number
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers, quantize
+from opreg.verdicts import card_warning
 
 
 def _corner_golden(

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
@@ -18,6 +17,7 @@ from opreg.ops.creation.constants import MOREH_DTYPES
 from opreg.ops.creation.placement import create, new_spec
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, integers
 from opreg.tensor.formats import cast
+from opreg.verdicts import card_limit
 
 _ARANGE_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32, DataType.UINT32, DataType.UINT16)
 

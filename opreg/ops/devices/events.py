@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opreg.device import MeshDevice, SubDeviceId
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import allocate, device_of, lifetime
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.devices.settings import check_queue
 from opreg.tensor import (

@@ -11,9 +11,8 @@ from typing import ParamSpec
 from opreg.config import CONFIG, MAX_DEVICES
 from opreg.device import CHIPS, MeshDevice, SubDeviceId
 from opreg.device.memory import Memory
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import device_of, lifetime
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.devices.settings import DispatchCoreConfig, check_queue
 from opreg.tensor import BufferType, MeshCoordinate, MeshShape, integers

@@ -9,12 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import device_of, launch_op
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.devices.events import reserve
 from opreg.ops.devices.settings import check_count
@@ -30,6 +28,7 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
+from opreg.verdicts import card_limit
 
 Routes = Sequence[tuple[CoreCoord, CoreRangeSet]]  # each sender, with its receivers
 

@@ -10,12 +10,11 @@ from typing import Any, Self, TypeAlias
 import attrs
 import numpy as np
 
-from opreg.config import cached_rule
-from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch.kernels import type_name
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise.mapping import Activation
 from opreg.tensor import DataType, Enum, Tensor
+from opreg.verdicts import cached_rule
 
 
 class UnaryOpType(Enum):

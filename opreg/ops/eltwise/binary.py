@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.decorators.overloads import alias_keywords
 from opreg.errors import ArgumentTypeError, OpError
@@ -24,6 +23,7 @@ from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.eltwise.rectifiers import leaky_relu
 from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import card_limit
 
 _INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
 _WHOLE = (_INT32, _UINT32, _UINT16)

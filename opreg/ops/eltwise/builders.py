@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule
 from opreg.device import Chip, Kernel, SubDeviceId
-from opreg.errors import ContractError
+from opreg.errors import ContractError, type_name
 from opreg.launch import launch_op
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import placement
@@ -25,6 +23,7 @@ from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, sca
 from opreg.ops.eltwise.mapping import NARROW, WORTH_SHARING, Activation
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import Dims
+from opreg.verdicts import cached_rule
 
 
 class EltwiseUnary(Eltwise):

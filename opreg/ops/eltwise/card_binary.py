@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators.golden import golden_of
 from opreg.decorators.operation import Args, Kwargs
 from opreg.device import SubDeviceId
@@ -22,6 +21,7 @@ from opreg.ops.eltwise.interface import Eltwise, scalar, typed_as
 from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.host.conversion import is_torch
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 _IN_BFLOAT16: dict[f.Formula, f.Formula] = {
     np.multiply: f.card_product,

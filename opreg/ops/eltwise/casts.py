@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops import checks
 from opreg.ops.eltwise import formulas as f
@@ -15,6 +14,7 @@ from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.unary import BUT_UINT8
 from opreg.ops.movement.copies import to_dtype
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
+from opreg.verdicts import card_limit
 
 
 def _target(dtype: object) -> DataType:

@@ -8,9 +8,8 @@ import numpy as np
 
 from opreg.decorators import register_operation
 from opreg.decorators.overloads import overload_of
-from opreg.errors import ArgumentTypeError
+from opreg.errors import ArgumentTypeError, type_name
 from opreg.launch import launch_op
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.eltwise import arithmetic, binary, placement, unary
 from opreg.ops.eltwise.interface import tensors

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
@@ -20,6 +19,7 @@ from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.mapping import Activation
 from opreg.ops.eltwise.references import exact
 from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, MemoryConfig, Tensor
+from opreg.verdicts import card_limit
 
 
 class Gated(Protocol):

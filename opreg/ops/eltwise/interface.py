@@ -10,18 +10,17 @@ from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 
-from opreg.config import cached_rule
 from opreg.decorators import Operation
 from opreg.device import Chip, Kernel
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import launch_op
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.eltwise import placement
 from opreg.ops.eltwise.activations import number
 from opreg.ops.eltwise.formulas import Formula
 from opreg.ops.eltwise.mapping import NARROW, Activation, to_bfloat16
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import cached_rule
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from opreg.config import card_limit
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops import checks
@@ -20,6 +19,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.shape import Dims
+from opreg.verdicts import card_limit
 
 
 def broadcast(operands: Sequence[TensorSpec]) -> Dims:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -19,6 +18,7 @@ from opreg.ops.eltwise.activations import number
 from opreg.ops.eltwise.interface import chip_of, evaluate
 from opreg.ops.eltwise.references import exact
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor
+from opreg.verdicts import card_limit
 
 _INT32 = (DataType.INT32,)
 

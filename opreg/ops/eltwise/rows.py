@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import launch_op
@@ -30,6 +29,7 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
+from opreg.verdicts import card_limit
 
 
 def _triangle(tensor: Tensor, keeps: np.ufunc, diagonal: int, memory_config: MemoryConfig | None) -> Tensor:

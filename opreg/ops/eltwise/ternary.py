@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators.overloads import alias_keywords
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops import checks
@@ -19,6 +18,7 @@ from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors
 from opreg.ops.eltwise.mapping import NARROW, Activation
 from opreg.ops.eltwise.references import exact, widened
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import card_limit
 
 _WORDS = (DataType.INT32, DataType.UINT32)
 

@@ -15,9 +15,8 @@ import numpy as np
 from opreg.config import CONFIG
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import download, host_tensor, read, upload, view
-from opreg.launch.kernels import type_name
 from opreg.launch.queue import check_fits_host
 from opreg.ops import checks
 from opreg.ops.host.padding import filled, padded_tensor

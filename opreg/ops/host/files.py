@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from opreg.config import CONFIG, card_limit, warn_caller
+from opreg.config import CONFIG
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
@@ -33,6 +33,7 @@ from opreg.tensor import (
 )
 from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, packed_size, unpack
 from opreg.tensor.storage import shard
+from opreg.verdicts import card_limit, warn_caller
 
 _SUFFIX = ".tensorbin"
 _PREFIX = 8  # bytes that give the header's size

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.errors import OpError
 from opreg.launch import host_tensor, read
 from opreg.ops.mesh.shards import host_values
@@ -37,6 +36,7 @@ from opreg.tensor import (
 )
 from opreg.tensor.paging import cuts
 from opreg.tensor.storage import Padding, map_shards, shard
+from opreg.verdicts import card_limit
 
 
 def _window(start: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:

@@ -166,7 +166,7 @@ def update_topology(tensor: Tensor, topology: TensorTopology) -> None:
         raise ArgumentTypeError(f"topology must be a ttnn.TensorTopology, got {topology!r}")
     device, storage = tensor.device(), tensor._storage
     spread = spread_of(tensor) or Spread.replicated(MeshShape(1, 1) if device is None else device.shape)
-    storage.spread, storage.plain = attrs.evolve(spread, topology=topology), None
+    storage.spread, storage.whole_on = attrs.evolve(spread, topology=topology), None
 
 
 DEVICE_STORAGE_TYPE = StorageType.DEVICE

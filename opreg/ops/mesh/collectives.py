@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.ops import checks
@@ -33,6 +32,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
+from opreg.verdicts import card_limit
 
 
 def _in_whole_tiles(spec: TensorSpec, dim: int) -> bool:

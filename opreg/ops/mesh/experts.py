@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
@@ -33,6 +32,7 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
 )
+from opreg.verdicts import card_limit
 
 
 def _check_operand(name: str, tensor: Tensor, dtype: DataType | None) -> tuple[int, ...]:

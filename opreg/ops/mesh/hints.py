@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opreg.device import Arch, MeshDevice, SubDeviceId
-from opreg.errors import ArgumentTypeError
+from opreg.errors import ArgumentTypeError, type_name
 from opreg.launch import device_of
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.machine import ClusterType, get_cluster_type

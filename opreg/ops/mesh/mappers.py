@@ -10,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import device_of
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.devices.opening import box
 from opreg.tensor import (
@@ -31,6 +29,7 @@ from opreg.tensor import (
 )
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import Placement, missing
+from opreg.verdicts import card_limit
 
 Dims = tuple[int, ...]
 

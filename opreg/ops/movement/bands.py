@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import Patch
 from opreg.errors import OpError
@@ -19,6 +18,7 @@ from opreg.ops.movement import shards
 from opreg.ops.movement.moving import Dims, resized, row_dtype, unchanged
 from opreg.ops.movement.slicing import slice_plan
 from opreg.tensor import Array, Layout, MemoryConfig, Tensor, TensorSpec, integers, padding_of, round_up
+from opreg.verdicts import card_limit
 
 
 def _band_shape(dims: Dims, config: MemoryConfig, is_whole: bool) -> Dims:

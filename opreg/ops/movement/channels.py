@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -22,6 +21,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
+from opreg.verdicts import card_limit
 
 _BY_HEIGHT, _BY_WIDTH = TensorMemoryLayout.HEIGHT_SHARDED, TensorMemoryLayout.WIDTH_SHARDED
 _CHANNEL_STEP = 8  # bfloat16 values in the 16 bytes that L1 aligns to

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError
 from opreg.launch import launch_op, release, view
@@ -21,6 +20,7 @@ from opreg.tensor import (
     quantize,
     set_padding,
 )
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 COPIED = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from opreg import launch
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.ops import checks
@@ -22,6 +21,7 @@ from opreg.ops.movement.moving import carry_out, either
 from opreg.ops.movement.repeating import expansion
 from opreg.ops.movement.reshaping import inferred
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
+from opreg.verdicts import card_limit
 
 __all__ = [
     "broadcast_to",

@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -33,6 +32,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import rectangle
+from opreg.verdicts import card_limit, card_warning
 
 Margins: TypeAlias = list[tuple[int, int]]
 

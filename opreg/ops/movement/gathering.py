@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -12,6 +11,7 @@ from opreg.ops import checks
 from opreg.ops.movement.moving import filled_dtype, retiled_dtype
 from opreg.ops.movement.reshaping import RESHAPED
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import card_limit, card_warning
 
 WORDS = (DataType.INT32, DataType.UINT32)
 LONGEST_INTEGER_ROW = 256  # that the card can scatter in a tiled tensor of 32-bit integers

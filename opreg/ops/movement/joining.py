@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import device_of, launch_op, view
@@ -44,6 +43,7 @@ from opreg.tensor import (
     integers,
     quantize,
 )
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def _settle_empty(

@@ -8,7 +8,6 @@ from numbers import Real
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
@@ -32,6 +31,7 @@ from opreg.tensor import (
     padding_of,
     set_padding,
 )
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def _tiled(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from opreg.config import CONFIG, card_limit
+from opreg.config import CONFIG
 from opreg.errors import OpError
 from opreg.launch import device_of, host_tensor, launch_op, read, view
 from opreg.ops import checks
@@ -24,6 +24,7 @@ from opreg.tensor import (
     set_padding,
     spread_of,
 )
+from opreg.verdicts import card_limit
 
 T = TypeVar("T")
 Dims: TypeAlias = tuple[int, ...]

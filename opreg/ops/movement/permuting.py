@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of
@@ -25,6 +24,7 @@ from opreg.tensor import (
     TensorSpec,
     integers,
 )
+from opreg.verdicts import cached_rule, card_limit
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
 

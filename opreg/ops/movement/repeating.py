@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, view
@@ -19,6 +18,7 @@ from opreg.ops.movement.moving import RETILED, Dims, Plan, carry_out, carry_out_
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.movement.slicing import slice_along
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.verdicts import cached_rule, card_limit
 
 
 @cached_rule

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from opreg import launch
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops import checks
@@ -30,6 +29,7 @@ from opreg.tensor import (
     integers,
     padding_of,
 )
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 RESHAPED = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32)
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TypeAlias
 
-from opreg.config import card_limit
 from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.tensor import (
@@ -30,6 +29,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.paging import flattened
+from opreg.verdicts import card_limit
 
 HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
 WIDTH = TensorMemoryLayout.WIDTH_SHARDED

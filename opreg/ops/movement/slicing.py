@@ -12,11 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import device_of, launch_op, read
-from opreg.launch.kernels import type_name
 from opreg.ops import checks
 from opreg.ops.movement.moving import Dims, Plan, carry_out, copy_plan, either, padded_with, resized, retiled_dtype
 from opreg.ops.movement.reshaping import reshape
@@ -34,6 +32,7 @@ from opreg.tensor import (
     padding_of,
 )
 from opreg.tensor.storage import shard
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 Bounds = Sequence[int] | Tensor
 

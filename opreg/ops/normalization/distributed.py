@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -35,6 +34,7 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
 )
+from opreg.verdicts import card_limit, card_warning
 
 _NARROW = (DataType.BFLOAT16, DataType.BFLOAT8_B)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -21,6 +20,7 @@ from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.normalization.statistics import Form
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor
+from opreg.verdicts import card_limit
 
 __all__ = [
     "dit_layernorm_post_allgather",

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -29,6 +28,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import card_limit, card_warning
 
 
 def _runs(name: str, volume: int, channels: int, likely: int = 1) -> int:

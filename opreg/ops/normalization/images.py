@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -16,6 +15,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.reduction.generic import MATH_FLOATS, Axes, average, deviation, variance
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.verdicts import card_limit
 
 _ACROSS_BATCH = (0, 2, 3)
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -32,6 +31,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import cached_rule, card_limit
 
 
 def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, alike: bool = True) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from opreg import tuned
-from opreg.config import cached_rule, card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -22,6 +21,7 @@ from opreg.ops.normalization.operands import spec_of
 from opreg.ops.reduction.generic import MATH_FLOATS
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import cached_rule, card_limit, card_warning
 
 _LARGEST_POWER = math.log(np.finfo(np.float32).max)
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from opreg.config import card_limit
 from opreg.device import Chip
-from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch.kernels import type_name
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.checks import even_shards
 from opreg.ops.products import program_configs as configs
 from opreg.ops.sharding.cores import num_cores_to_corerangeset
@@ -24,6 +22,7 @@ from opreg.tensor import (
     integers,
 )
 from opreg.tensor.cores import rectangle
+from opreg.verdicts import card_limit
 
 HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
 WIDTH = TensorMemoryLayout.WIDTH_SHARDED

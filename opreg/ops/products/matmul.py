@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Arch, Chip, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
@@ -36,6 +35,7 @@ from opreg.tensor import (
     Tile,
 )
 from opreg.tensor.shape import Dims
+from opreg.verdicts import cached_rule, card_limit
 
 WIDEST_BLOCK = 16 * TILE_SIZE
 

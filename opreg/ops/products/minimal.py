@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -33,6 +32,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import as_core
+from opreg.verdicts import card_limit
 
 
 @attrs.define(kw_only=True)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import device_of, launch_op
@@ -28,6 +27,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import as_core
+from opreg.verdicts import card_limit
 
 
 def _launch(

@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
@@ -30,6 +29,7 @@ from opreg.tensor import (
     TensorSpec,
     Tile,
 )
+from opreg.verdicts import card_limit
 
 
 def _golden(

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
@@ -25,6 +24,7 @@ from opreg.tensor import (
     Tensor,
     Tile,
 )
+from opreg.verdicts import card_limit
 
 _ADDMM_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
 

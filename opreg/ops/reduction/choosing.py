@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import MeshKernel
 from opreg.errors import OpError
@@ -16,6 +15,7 @@ from opreg.ops.creation.random import user_draws
 from opreg.ops.reduction.ordering import ranking
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Shards, Tensor
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import card_limit, card_warning
 
 USERS = 32
 CANDIDATES = 32  # the card keeps one tile of each user's best scores

@@ -11,7 +11,6 @@ from typing import Any, Protocol, TypeAlias
 import attrs
 import numpy as np
 
-from opreg.config import cached_rule
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -29,6 +28,7 @@ from opreg.tensor import (
     TensorSpec,
 )
 from opreg.tensor.shape import integers
+from opreg.verdicts import cached_rule
 
 Dim: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import cached_rule, card_limit
 from opreg.decorators import register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
@@ -19,6 +18,7 @@ from opreg.ops.movement.moving import either
 from opreg.ops.reduction.generic import axes_of, listed, reduced_shape, refilled_dtype, require_elements
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.shape import TILE_SIZE
+from opreg.verdicts import cached_rule, card_limit
 
 _ARGMAX_DTYPES = {
     Layout.TILE: (DataType.BFLOAT16, DataType.FLOAT32),

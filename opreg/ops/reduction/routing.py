@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -28,6 +27,7 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
+from opreg.verdicts import card_limit
 
 _DEEPSEEK_GATE = 256, 8, 2, 4, 8  # the only sizes that the card's gate is built for, from the experts on
 _GPT_ROUTER = 32, 128  # and likewise its router's tokens and experts

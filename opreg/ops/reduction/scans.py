@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -17,6 +16,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.movement.moving import unchanged
 from opreg.ops.reduction.generic import wide
 from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, quantize
+from opreg.verdicts import card_limit
 
 
 def _scan(

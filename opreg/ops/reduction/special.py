@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -27,6 +26,7 @@ from opreg.ops.reduction.generic import (
     wide,
 )
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
+from opreg.verdicts import card_limit
 
 
 def _product(values: Array, axes: Axes) -> Any:

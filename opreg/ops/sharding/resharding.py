@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.config import card_limit, card_warning
 from opreg.decorators import register_operation
 from opreg.device import Patch
 from opreg.errors import ArgumentTypeError, OpError
@@ -33,6 +32,7 @@ from opreg.tensor import (
     TensorSpec,
 )
 from opreg.tensor.paging import flattened
+from opreg.verdicts import card_limit, card_warning
 
 
 def _config_on(

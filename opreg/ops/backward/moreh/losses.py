@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -16,6 +15,7 @@ from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
 from opreg.tensor import Array, DataType, MemoryConfig, Tensor
+from opreg.verdicts import card_limit
 
 
 def _checked_samples(scores: Dims, target: Tensor, weight: Tensor | None, ignore_index: int) -> Dims:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 
-from opreg.config import card_limit
 from opreg.errors import OpError
 from opreg.ops import checks
 from opreg.ops.backward.gradients import Dims
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import card_limit
 
 BFLOAT16 = (DataType.BFLOAT16,)
 NARROW_FLOATS = (DataType.BFLOAT16, DataType.BFLOAT8_B)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -22,6 +21,7 @@ from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
 from opreg.tensor import Array, MemoryConfig, Tensor
+from opreg.verdicts import card_limit
 
 Tensors = Mapping[str, Tensor | None]
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -23,6 +22,7 @@ from opreg.ops.checks import present
 from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.products.arithmetic import card_arithmetic
 from opreg.tensor import Array, DataType, MemoryConfig, Tensor, TensorSpec
+from opreg.verdicts import card_limit
 
 Specs = list[TensorSpec | None]
 

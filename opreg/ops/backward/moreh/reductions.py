@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opreg.config import card_limit
 from opreg.decorators import register_operation
 from opreg.errors import OpError
 from opreg.launch import launch_op
@@ -20,6 +19,7 @@ from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.creation.constants import check_number
 from opreg.ops.reduction.generic import wide
 from opreg.tensor import Array, DataType, MemoryConfig, Tensor, integers
+from opreg.verdicts import card_limit
 
 Dim: TypeAlias = int | Sequence[int] | None
 

@@ -1,0 +1,85 @@
+"""What a call does, worked out from specs alone: on the host, and on a card."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Generic, Literal, TypeAlias, get_args
+
+import attrs
+from typing_extensions import TypeVar
+
+from opreg.device import Kernel, MeshKernel, Program
+from opreg.errors import ContractError, type_name
+from opreg.tensor import TensorSpec
+
+AnyKernel: TypeAlias = Kernel | Program | MeshKernel
+Specs: TypeAlias = TensorSpec | Sequence[TensorSpec | None]
+Work: TypeAlias = Literal["map", "move", "reduce", "product", "collective"]
+S_co = TypeVar("S_co", bound=Specs, default=TensorSpec, covariant=True)
+
+
+@attrs.frozen
+class Run:
+    """A step of a plan: one program that a card runs.
+
+    Attributes:
+        work: What limits it. A "map" computes each element from its like; a "move" copies or rearranges elements; a
+            "reduce" combines many into few; a "product" uses the matrix unit; a "collective" involves other devices.
+        name: The program's name, if not the op's.
+        config: How the work is divided among cores, and whatever else but specs makes a card compile it anew.
+        approximate: Its results may be a few percent off, by design. A product's always may.
+    """
+
+    work: Work
+    name: str = ""
+    config: Hashable = attrs.field(default=None, kw_only=True)
+    approximate: bool = attrs.field(default=False, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if self.work not in get_args(Work):
+            raise ContractError(f"a kind of work is one of {', '.join(map(repr, get_args(Work)))}, got {self.work!r}")
+
+
+def _as_steps(steps: Work | Run | Iterable[Run]) -> tuple[Run, ...]:
+    each = steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
+    return tuple(step if isinstance(step, Run) else Run(step) for step in each)
+
+
+@attrs.frozen(eq=False)
+class Plan(Generic[S_co]):
+    """What a call does. Make it in a `cached_rule`, and carry it out with `launch_plan`.
+
+    Attributes:
+        specs: The outputs: a spec, or a tuple or list of specs with `None` for an absent output.
+        kernel: Computes all the outputs' values on the host. With `None` the output is a view of the first input.
+        steps: What a card does, in order. A kind of work alone, such as `"map"`, stands for one program.
+        rounded: The kernel promises to return only values that the outputs' dtypes have, as one that merely moves
+            elements does. This saves a pass over them.
+    """
+
+    specs: S_co
+    kernel: AnyKernel | None
+    steps: tuple[Run, ...] = attrs.field(default=(), converter=_as_steps)
+    rounded: bool = attrs.field(default=False, kw_only=True)
+
+    # Worked out once, so that no launch has to.
+    _slots: tuple[TensorSpec | None, ...] | None = attrs.field(init=False, repr=False)  # `None` for a lone spec
+    _bytes: int = attrs.field(init=False, repr=False)  # that one device's outputs take on the host
+    _token: object = attrs.field(init=False, repr=False, factory=object)  # stands for it, and keeps no kernel alive
+
+    def __attrs_post_init__(self) -> None:
+        slots = tuple(self.specs) if isinstance(self.specs, list | tuple) else None
+        present = [self.specs] if slots is None else [spec for spec in slots if spec is not None]
+        if not all(type(spec) is TensorSpec for spec in present):
+            raise ContractError(
+                f"a launch takes a TensorSpec, or a tuple or list of specs and Nones, got {self.specs!r}"
+            )
+        if self.kernel is not None or slots is not None:
+            check_kernel(self.kernel)
+        object.__setattr__(self, "_slots", slots)
+        object.__setattr__(self, "_bytes", sum(spec.host_bytes for spec in present if isinstance(spec, TensorSpec)))
+
+
+def check_kernel(kernel: object) -> None:
+    if not callable(kernel) and not isinstance(kernel, MeshKernel | Program):
+        raise ContractError(f"a launch takes a function or a program as its kernel, got {type_name(kernel)}")
