@@ -58,12 +58,12 @@ if TYPE_CHECKING:
     from opreg.graph import Graph, compile, trace
     from opreg.ops.eltwise.builders import EltwiseBinary, EltwiseUnary
     from opreg.ops.eltwise.interface import Eltwise
-    from opreg.ops.products.arithmetic import card_arithmetic
+    from opreg.ops.rules.arithmetic import card_arithmetic
 else:
     _SUBMODULES = ("graph", "testing", "tiles", "ttir", "ttnn")
     _HOMES = {
         "Graph": "opreg.graph",
-        "card_arithmetic": "opreg.ops.products.arithmetic",
+        "card_arithmetic": "opreg.ops.rules.arithmetic",
         "compile": "opreg.graph",
         "deprecated": "opreg.decorators.deprecation",
         "trace": "opreg.graph",

@@ -97,7 +97,7 @@ class Config(Settings):
     if not TYPE_CHECKING:  # or type checkers would accept any name
 
         def __getattribute__(self, name):
-            return object.__getattribute__(in_force.settings if self is CONFIG and name in _NAMES else self, name)
+            return object.__getattribute__(in_force.settings if name in _NAMES and self is CONFIG else self, name)
 
         def __setattr__(self, name, value):
             if name not in _NAMES:

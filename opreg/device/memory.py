@@ -9,7 +9,7 @@ from typing import ClassVar
 from opreg.device.allocator import Allocator
 from opreg.device.chips import Chip
 from opreg.errors import OpError, OutOfMemoryError
-from opreg.tensor import BufferType, TensorSpec, nd_shards, round_up
+from opreg.tensor import BufferType, TensorSpec, ceil_div, nd_shards, round_up
 from opreg.tensor.storage import Storage
 
 
@@ -53,7 +53,7 @@ class Memory:
     def pages_per_bank(self, spec: TensorSpec) -> int:
         config, shards = spec.memory_config, spec.memory_config.nd_shard_spec
         if not (config.is_sharded() and shards and spec.num_pages):
-            return -(-spec.num_pages // self.allocators[config.buffer_type].banks)
+            return ceil_div(spec.num_pages, self.allocators[config.buffer_type].banks)
         if config.shard_spec is None or len(shards.shard_shape) > 2:
             nd_shards.check_placeable(spec.padded_shape, shards)
         grid, used = self.chip.grid, nd_shards.cores_with_data(spec.padded_shape, shards)

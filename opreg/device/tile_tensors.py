@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from opreg.errors import ContractError
-from opreg.tensor import TILE_SIZE, Array, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, Tensor, TensorSpec, ceil_div
 from opreg.tensor.formats import cast
 
 if TYPE_CHECKING:
@@ -37,11 +37,11 @@ class TileGrid:
 
     @property
     def rows(self) -> int:
-        return -(-self.height // TILE)
+        return ceil_div(self.height, TILE)
 
     @property
     def columns(self) -> int:
-        return -(-self.width // TILE)
+        return ceil_div(self.width, TILE)
 
     @property
     def count(self) -> int:

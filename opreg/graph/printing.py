@@ -9,8 +9,8 @@ import numpy as np
 
 from opreg.graph.nodes import Node, Value
 from opreg.graph.trees import map_leaves
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.host.conversion import is_torch
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import BufferType, DataType, Layout, MemoryConfig, TensorSpec
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from opreg.tensor.memory_config import (
     ShardSpec,
     TensorMemoryLayout,
 )
-from opreg.tensor.shape import TILE_SIZE, Shape, Tile, integers, round_up
+from opreg.tensor.shape import TILE_SIZE, Dims, Shape, Tile, ceil_div, integers, round_up
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.storage import Shards, StorageType, Values
 from opreg.tensor.tensor import Tensor, coords_of, padding_of, set_padding, spread_of
@@ -48,6 +48,7 @@ __all__ = [
     "CoreRange",
     "CoreRangeSet",
     "DataType",
+    "Dims",
     "Enum",
     "Layout",
     "MemoryConfig",
@@ -71,6 +72,7 @@ __all__ = [
     "TensorTopology",
     "Tile",
     "Values",
+    "ceil_div",
     "coords_of",
     "integers",
     "padding_of",

@@ -18,7 +18,7 @@ from opreg.tensor.memory_config import (
     ShardSpec,
     TensorMemoryLayout,
 )
-from opreg.tensor.shape import Dims, Shape, Tile, round_up
+from opreg.tensor.shape import Dims, Shape, Tile, ceil_div, round_up
 
 
 def aligned(shards: NdShardSpec, unit: Dims) -> NdShardSpec:
@@ -46,7 +46,7 @@ def _folded(padded: Dims, rank: int) -> Dims:
 
 def counts(padded: Dims, shape: Dims) -> Dims:
     """The number of shards along each of their dimensions."""
-    return tuple(-(-size // side) for size, side in zip(_folded(padded, len(shape)), shape, strict=True))
+    return tuple(ceil_div(size, side) for size, side in zip(_folded(padded, len(shape)), shape, strict=True))
 
 
 def cores_with_data(padded: Dims, shards: NdShardSpec) -> list[CoreCoord]:
@@ -64,7 +64,7 @@ def cores_with_data(padded: Dims, shards: NdShardSpec) -> list[CoreCoord]:
 def pages_per_core(padded: Dims, page: tuple[int, int], shards: NdShardSpec) -> int:
     """Every core sets aside room for as many whole shards as the fullest core holds."""
     shape = shards.shard_shape
-    return -(-math.prod(counts(padded, shape)) // shards.num_cores()) * (math.prod(shape) // math.prod(page))
+    return ceil_div(math.prod(counts(padded, shape)), shards.num_cores()) * (math.prod(shape) // math.prod(page))
 
 
 def check_placeable(padded: Dims, shards: NdShardSpec) -> None:
@@ -105,7 +105,7 @@ def _flat_kind(padded: Dims, shards: NdShardSpec) -> TensorMemoryLayout:
     """The kind of 2-d sharding that puts every element where `shards` does, or `ND_SHARDED` if there is none."""
     height, width = math.prod(padded[:-1]), padded[-1]
     shard_height, shard_width = math.prod(shards.shard_shape[:-1]), shards.shard_shape[-1]
-    down, across = -(-height // shard_height), -(-width // shard_width)
+    down, across = ceil_div(height, shard_height), ceil_div(width, shard_width)
     if _is_in_runs(shards) or not _is_run_of_rows(padded, shards.shard_shape) or down * across > shards.num_cores():
         return TensorMemoryLayout.ND_SHARDED
     is_block = _fits_rectangle(down, across, shards)

@@ -8,7 +8,7 @@ from opreg.errors import OpError
 from opreg.tensor.cores import CoreRangeSet
 from opreg.tensor.dtypes import Layout
 from opreg.tensor.memory_config import MemoryConfig, ShardOrientation, ShardSpec, TensorMemoryLayout
-from opreg.tensor.shape import Tile, round_up
+from opreg.tensor.shape import Tile, ceil_div, round_up
 
 
 def padded(dims: tuple[int, ...], layout: Layout, tile: Tile, config: MemoryConfig) -> tuple[int, ...]:
@@ -55,7 +55,9 @@ def even_shards(
 ) -> ShardSpec:
     """The smallest shards, in whole `unit`s, that spread a tensor over `grid`."""
     sides = zip(flattened(padded_dims), cuts(kind, grid, orientation), unit, strict=True)
-    return ShardSpec(grid, [max(round_up(-(-size // parts), step), step) for size, parts, step in sides], orientation)
+    return ShardSpec(
+        grid, [max(round_up(ceil_div(size, parts), step), step) for size, parts, step in sides], orientation
+    )
 
 
 def check_shards(height: int, width: int, layout: Layout, tile: Tile, config: MemoryConfig) -> None:
@@ -71,7 +73,7 @@ def check_shards(height: int, width: int, layout: Layout, tile: Tile, config: Me
         raise OpError(f"a height shard must be as wide as the padded tensor, {width}, got {shard.shape}")
     if kind is TensorMemoryLayout.WIDTH_SHARDED and shard.height != height:
         raise OpError(f"a width shard must be as high as the padded tensor, {height}, got {shard.shape}")
-    down, across = -(-height // shard.height), -(-width // shard.width)
+    down, across = ceil_div(height, shard.height), ceil_div(width, shard.width)
     if kind is TensorMemoryLayout.BLOCK_SHARDED:
         if shard.grid.size() != 1:
             raise OpError(f"block sharding needs a grid of one rectangle, got {shard.grid.size()} ranges")

@@ -26,8 +26,13 @@ def integers(values: Iterable[SupportsIndex], what: str) -> tuple[int, ...]:
         raise ArgumentTypeError(f"{what} must be a sequence of integers, got {values!r}") from None
 
 
+def ceil_div(count: int, size: int) -> int:
+    """How many parts of `size` it takes to hold `count`."""
+    return -(-count // size)
+
+
 def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    return ceil_div(value, multiple) * multiple
 
 
 class IntTuple(tuple[int, ...]):
@@ -102,7 +107,7 @@ class Tile:
 
     @property
     def num_faces(self) -> int:
-        return -(-self.height // 16) * (self.width // 16)
+        return ceil_div(self.height, 16) * (self.width // 16)
 
     @property
     def partial_face(self) -> bool:

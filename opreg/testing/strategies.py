@@ -17,6 +17,7 @@ from opreg.tensor import (
     L1_MEMORY_CONFIG,
     Array,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     Tensor,
@@ -27,7 +28,6 @@ from opreg.tensor import (
 __all__ = ["arrays", "broadcastable_shapes", "shapes", "specs", "tensors"]
 
 T = TypeVar("T")
-Dims = tuple[int, ...]
 
 _SIZES = (1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65)  # around the edges of faces and tiles
 _FLOAT_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0**-126, -(2.0**-126), 3e38, -3e38)

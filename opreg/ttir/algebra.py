@@ -9,7 +9,7 @@ import numpy as np
 
 from opreg.decorators import register_operation
 from opreg.ops import normalization, products, reduction
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.tensor import Array, Tensor
 from opreg.ttir.layouts import tiled
 

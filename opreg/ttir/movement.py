@@ -13,8 +13,9 @@ from opreg.decorators.deprecation import deprecated
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch import device_of, tensors_in
-from opreg.ops import checks, creation, host
+from opreg.ops import creation, host
 from opreg.ops import movement as low
+from opreg.ops.rules import checks
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
 from opreg.ttir.layouts import tiled
 

@@ -19,7 +19,6 @@ from opreg.observe.marks import *
 from opreg.ops.attention import *
 from opreg.ops.backward import *
 from opreg.ops.capture import *
-from opreg.ops.compute_config import *
 from opreg.ops.convolution import *
 from opreg.ops.creation import *
 from opreg.ops.devices import *
@@ -32,6 +31,7 @@ from opreg.ops.movement.slicing import index_tensor as _index_tensor  # noqa: F4
 from opreg.ops.normalization import *
 from opreg.ops.products import *
 from opreg.ops.reduction import *
+from opreg.ops.rules.compute_config import *
 from opreg.ops.sharding import *
 from opreg.ttnn import cluster as cluster
 from opreg.ttnn import core as core

@@ -3,7 +3,6 @@
 from opreg.device import Arch, SubDevice, SubDeviceId, SubDeviceManagerId
 from opreg.device import MeshDevice as Device
 from opreg.ops.capture import is_trace_capture_active
-from opreg.ops.compute_config import init_device_compute_kernel_config
 from opreg.ops.devices.machine import (
     GetNumAvailableDevices,
     GetNumPCIeDevices,
@@ -49,6 +48,7 @@ from opreg.ops.devices.settings import (
     get_default_dispatch_core_type,
 )
 from opreg.ops.host.padding import pad_to_tile_shape
+from opreg.ops.rules.compute_config import init_device_compute_kernel_config
 
 __all__ = [
     "DEFAULT_L1_SMALL_SIZE",

@@ -2,17 +2,17 @@
 
 from opreg.device import Arch, MeshDevice, SubDeviceId
 from opreg.device.chips import NOC
-from opreg.ops.compute_config import (
+from opreg.ops.devices.settings import QueueId
+from opreg.ops.eltwise import BcastOpDim, BcastOpMath, BinaryOpType, UnaryOpType, UnaryWithParam
+from opreg.ops.host import DEVICE_STORAGE_TYPE, DumpTensorMode
+from opreg.ops.mesh import MeshCoordinateRange, MeshCoordinateRangeSet
+from opreg.ops.rules.compute_config import (
     BlackholeComputeKernelConfig,
     DeviceComputeKernelConfig,
     MathFidelity,
     ThrottleLevel,
     WormholeComputeKernelConfig,
 )
-from opreg.ops.devices.settings import QueueId
-from opreg.ops.eltwise import BcastOpDim, BcastOpMath, BinaryOpType, UnaryOpType, UnaryWithParam
-from opreg.ops.host import DEVICE_STORAGE_TYPE, DumpTensorMode
-from opreg.ops.mesh import MeshCoordinateRange, MeshCoordinateRangeSet
 from opreg.ops.sharding import ShardStrategy, corerange_to_cores, get_optimal_worker_cores_for_sharded_tensor
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from opreg import CardLimitWarning, OpError, ttnn
-from opreg.ops import checks
 from opreg.ops.devices import reports
+from opreg.ops.rules import checks, placement
 
 TILE, ROWS, L1 = ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT, ttnn.BufferType.L1
 GRID = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (1, 1))])
@@ -87,7 +87,7 @@ def test_values_survive_resharding_and_files(device, tmp_path):
 
 
 def test_a_result_of_lower_rank_keeps_the_inner_sizes_of_its_shards():
-    result = checks.output_spec(spec(nd(2, 32, 32)), shape=[256, 64])
+    result = placement.output_spec(spec(nd(2, 32, 32)), shape=[256, 64])
     assert result.memory_config.nd_shard_spec.shard_shape == [32, 32]
     with pytest.raises(OpError, match="x is ND_SHARDED and has no 2-d shard_spec"):
         checks.shard_spec("x", result)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opreg.ops.eltwise import formulas
+from opreg.ops.rules import formulas
 
 SPREAD = np.arange(0, 2**32, 40_009).astype(np.uint32).view(np.float32)
 VALUES = np.concatenate([SPREAD, np.linspace(-120, 120, 50_001), [np.inf, -np.inf, -0.0]], dtype=np.float32)

@@ -6,19 +6,19 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.device import Patch
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
 from opreg.ops.attention.heads import lengthened
-from opreg.ops.attention.rules import require_rank, require_values, warning_rule
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.reduction.generic import MATH_FLOATS
-from opreg.ops.sharding import num_cores_to_corerangeset
+from opreg.ops.attention.rules import warning_rule
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import MATH_FLOATS, require_rank, require_values
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.tensor import (
     L1_HEIGHT_SHARDED_MEMORY_CONFIG,
     L1_MEMORY_CONFIG,
+    TILE_SIZE,
     Array,
     Layout,
     MemoryConfig,
@@ -27,8 +27,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def check_cache(cache: TensorSpec, new: TensorSpec, *axes: str) -> None:
@@ -205,7 +203,7 @@ def nlp_kv_cache_load_slice(
         card_limit(f"the tokens are {seq_len_start} to {seq_len_end}; the card takes multiples of {TILE_SIZE}")
     spec = cache.replace(shape=(users, heads, seq_len_end - seq_len_start, size), memory_config=L1_MEMORY_CONFIG)
     config = L1_HEIGHT_SHARDED_MEMORY_CONFIG
-    shards = checks.even_shards(spec, config.memory_layout, num_cores_to_corerangeset(users * heads, grid, True))
+    shards = placement.even_shards(spec, config.memory_layout, num_cores_to_corerangeset(users * heads, grid, True))
     return launch_op(
         lambda values: lengthened(values[:, :, seq_len_start:seq_len_end], spec.dims[2]).copy(),
         [input_tensor],

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.attention.pages import (
     Geometry,
     PagedCacheGeometryOverride,
@@ -22,7 +20,7 @@ from opreg.ops.attention.pages import (
     regrouped,
     unpaged_golden,
 )
-from opreg.ops.attention.rules import require_dram, require_rank, warning_rule
+from opreg.ops.attention.rules import warning_rule
 from opreg.ops.attention.scores import (
     Attention,
     SDPAProgramConfig,
@@ -33,10 +31,10 @@ from opreg.ops.attention.scores import (
     check_window,
     value_size_of,
 )
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import spec_of, spread_out
-from opreg.ops.products.arithmetic import Arithmetic
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.arithmetic import Arithmetic
+from opreg.ops.rules.checks import present, require_dram, require_rank, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -50,7 +48,6 @@ from opreg.tensor import (
 )
 from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import integers
-from opreg.verdicts import cached_rule, card_limit
 
 
 class Options(NamedTuple):
@@ -128,7 +125,7 @@ def _plan(
         k, v = geometry.seen(k, size), geometry.seen(v, size)
     check_keys(k, v, TILE_SIZE if candidates else heads, size)
     value_size = value_size_of(v, size, value_size)
-    output = checks.output_spec(q, memory_config or DRAM_MEMORY_CONFIG, shape=(1, users, heads, value_size))
+    output = placement.output_spec(q, memory_config or DRAM_MEMORY_CONFIG, shape=(1, users, heads, value_size))
     _check_operands(q, k, v, output)
     length = block = k.dims[2]
     if table:

@@ -12,12 +12,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.attention.rules import INDICES, require_rank, require_shape
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import INDICES, require_rank, require_shape
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -30,7 +29,6 @@ from opreg.tensor import (
     TensorSpec,
     quantize,
 )
-from opreg.verdicts import card_limit
 
 
 class ChunkGdnWyInverse(Enum):
@@ -94,7 +92,7 @@ def _sizes(q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor) -> tuple[in
 
 
 def _floats(like: Tensor, memory_config: MemoryConfig | None, *shape: int) -> TensorSpec:
-    return checks.output_spec(like.spec, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=DataType.FLOAT32)
+    return placement.output_spec(like.spec, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=DataType.FLOAT32)
 
 
 def _unit(values: Array) -> Array:

@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, launch_op, register_operation, view
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op, view
-from opreg.ops import checks
 from opreg.ops.attention.rules import warning_rule
+from opreg.ops.rules import checks, placement
 from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
-from opreg.verdicts import cached_rule, card_limit
 
 
 class EmbeddingsType(Enum):
@@ -74,7 +72,7 @@ def _plan(
             )
         return weight.reshape(count, width).take(places, 0)
 
-    output = checks.output_spec(indices, memory_config, shape=shape, dtype=dtype or stored, layout=layout)
+    output = placement.output_spec(indices, memory_config, shape=shape, dtype=dtype or stored, layout=layout)
     return kernel, output, output.dtype is stored
 
 

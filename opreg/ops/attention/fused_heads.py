@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.attention.heads import (
     Specs,
     head_size_of,
@@ -22,12 +20,12 @@ from opreg.ops.attention.heads import (
     plan_split,
     split_golden,
 )
-from opreg.ops.attention.rules import check_tiles, require_rank, require_whole_tiles, warning_rule
-from opreg.ops.checks import present
-from opreg.ops.normalization.operands import spec_of
-from opreg.ops.sharding import num_cores_to_corerangeset_in_subcoregrids
-from opreg.ops.sharding.configs import as_core_set
+from opreg.ops.attention.rules import check_tiles, require_whole_tiles, warning_rule
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import present, require_rank, spec_of
+from opreg.ops.rules.cores import as_core_set, num_cores_to_corerangeset_in_subcoregrids
 from opreg.tensor import (
+    TILE_SIZE,
     Array,
     BufferType,
     CoreCoord,
@@ -41,8 +39,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule, card_limit
 
 _BY_HEIGHT, _BY_WIDTH = TensorMemoryLayout.HEIGHT_SHARDED, TensorMemoryLayout.WIDTH_SHARDED
 

@@ -7,17 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.attention.rules import check_tiles, require_rank, require_whole_tiles, warning_rule
-from opreg.ops.checks import present
-from opreg.ops.normalization.operands import spec_of
-from opreg.tensor import Array, MemoryConfig, ShardSpec, Tensor, TensorMemoryLayout, TensorSpec
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule
+from opreg.ops.attention.rules import check_tiles, require_whole_tiles, warning_rule
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import present, require_rank, spec_of
+from opreg.tensor import TILE_SIZE, Array, MemoryConfig, ShardSpec, Tensor, TensorMemoryLayout, TensorSpec
 
 Specs: TypeAlias = tuple[TensorSpec, TensorSpec, TensorSpec]
 
@@ -47,7 +43,7 @@ def heads_spec(fused: TensorSpec, memory_config: MemoryConfig | None, shape: tup
     checks.hint("memory_config", memory_config, MemoryConfig)
     if memory_config is not None and memory_config.is_sharded() and fused.memory_config.shard_spec:
         memory_config = MemoryConfig(memory_config.memory_layout, memory_config.buffer_type)
-    return checks.output_spec(fused, memory_config, shape=shape)
+    return placement.output_spec(fused, memory_config, shape=shape)
 
 
 def plan_split(
@@ -197,7 +193,7 @@ def _plan_join(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) 
         if shard.height % rows == 0 and shard.width == size:  # each core sets its own heads side by side
             beside = ShardSpec(shard.grid, (rows, shard.height // rows * size), shard.orientation)
             memory_config = MemoryConfig(config.memory_layout, config.buffer_type, beside)
-    return lambda values: values.swapaxes(1, 2).reshape(shape), checks.output_spec(spec, memory_config, shape=shape)
+    return lambda values: values.swapaxes(1, 2).reshape(shape), placement.output_spec(spec, memory_config, shape=shape)
 
 
 @warning_rule

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opreg.decorators import register_operation
+from opreg.api import register_operation
 from opreg.errors import ArgumentTypeError
 from opreg.ops.attention import decode, prefill
 from opreg.ops.attention.decode import decode_golden
 from opreg.ops.attention.scores import SDPAProgramConfig, arithmetic_of
 from opreg.ops.attention.variants import attend_to_chunk, chunk_golden
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, MemoryConfig, Tensor
 
 

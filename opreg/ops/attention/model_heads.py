@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
 from opreg.ops.attention.heads import (
     check_placement,
     head_size_of,
@@ -25,9 +23,9 @@ from opreg.ops.attention.heads import (
     plan_split,
     split_golden,
 )
-from opreg.ops.attention.rules import check_tiles, require_rank, require_whole_tiles
-from opreg.ops.checks import present
-from opreg.ops.normalization.operands import spec_of
+from opreg.ops.attention.rules import check_tiles, require_whole_tiles
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import present, require_rank, spec_of
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -37,7 +35,6 @@ from opreg.tensor import (
     TensorSpec,
 )
 from opreg.tensor.cores import as_core
-from opreg.verdicts import card_limit, card_warning
 
 Heads = tuple[Tensor, Tensor, Tensor]
 Outputs = Sequence[Tensor | None] | None
@@ -154,7 +151,7 @@ def nlp_create_qkv_heads_segformer(
     """Split the tiles of [batch, 1, sequence, width] into heads of 32. The other two results are zeros."""
     check_tiles("input", _fused("input", input))
     batch, _, length, width = input.padded_shape
-    spec = checks.output_spec(input.spec, memory_config, shape=(batch, width // TILE_SIZE, length, TILE_SIZE))
+    spec = placement.output_spec(input.spec, memory_config, shape=(batch, width // TILE_SIZE, length, TILE_SIZE))
 
     def kernel(values: Array) -> tuple[Array, ...]:
         tiles = np.zeros((batch, length, width), values.dtype)
@@ -269,7 +266,7 @@ def nlp_create_qkv_heads_boltz(
     size, pairs = head_size_of(input.spec, spec_of(input_kv), num_heads, kv_heads), input.spec.dims[1:3]
     value = kv_heads, *pairs, size
     shapes = (num_heads, *pairs, size), (kv_heads, size, *pairs) if transpose_k_heads else value, value
-    first, second, third = (checks.output_spec(input.spec, memory_config, shape=shape) for shape in shapes)
+    first, second, third = (placement.output_spec(input.spec, memory_config, shape=shape) for shape in shapes)
 
     def kernel(*arrays: Array) -> tuple[Array, ...]:
         joined = np.concatenate(arrays, 3) if len(arrays) > 1 else arrays[0]
@@ -290,7 +287,7 @@ def nlp_concat_heads_boltz(
     require_rank("input_tensor", input_tensor.spec, "heads", "rows", "columns", "head size")
     check_tiles("input_tensor", input_tensor.spec)
     heads, rows, columns, size = input_tensor.spec.dims
-    spec = checks.output_spec(input_tensor.spec, memory_config, shape=(1, rows, columns, heads * size))
+    spec = placement.output_spec(input_tensor.spec, memory_config, shape=(1, rows, columns, heads * size))
     return launch_op(
         lambda values: values.transpose(1, 2, 0, 3).reshape(spec.dims),
         [input_tensor],

@@ -10,11 +10,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, device_of, launch_op, register_operation, view
 from opreg.device import Kernel, Patch
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op, view
-from opreg.ops import checks
 from opreg.ops.attention.caches import check_cache, index_below
 from opreg.ops.attention.pages import (
     Geometry,
@@ -26,9 +24,9 @@ from opreg.ops.attention.pages import (
     tokens_at,
 )
 from opreg.ops.attention.rules import require_one_index, warning_rule
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import spec_of, spread_out
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import present, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     Array,
     BufferType,
@@ -42,7 +40,6 @@ from opreg.tensor import (
     spread_of,
 )
 from opreg.tensor.shape import integers
-from opreg.verdicts import cached_rule, card_limit
 
 SKIP = -1
 _OWN = Geometry()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from opreg.api import cached_rule
 from opreg.errors import OpError
-from opreg.ops import checks
-from opreg.ops.attention.rules import require_rank
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, TensorSpec
-from opreg.verdicts import cached_rule
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import require_rank
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, TensorSpec, ceil_div
 
 
 def check_indices(name: str, spec: TensorSpec) -> None:
@@ -109,7 +109,7 @@ def checked_pages(table: Array, spans: Array, shape: tuple[int, ...]) -> Array:
     """The page table, once every entry that `spans` reach is known to name a block. The rest may hold anything."""
     for user, pages in enumerate(table):
         span = spans[user % len(spans)]
-        blocks_of(pages, np.arange(span.min() // shape[2], -(-span.max() // shape[2])), shape)
+        blocks_of(pages, np.arange(span.min() // shape[2], ceil_div(span.max(), shape[2])), shape)
     return table.astype(np.intp)
 
 

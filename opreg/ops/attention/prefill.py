@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.attention.heads import join_golden
-from opreg.ops.attention.rules import INDICES, require_dram, require_one_index, require_rank, require_whole_tiles
+from opreg.ops.attention.rules import require_one_index, require_whole_tiles
 from opreg.ops.attention.scores import (
     Attention,
     SDPAProgramConfig,
@@ -26,12 +24,11 @@ from opreg.ops.attention.scores import (
     spans_of,
     value_size_of,
 )
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import spec_of, spread_out
-from opreg.ops.products.arithmetic import Arithmetic
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.arithmetic import Arithmetic
+from opreg.ops.rules.checks import INDICES, present, require_dram, require_rank, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import cached_rule, card_limit
 
 
 class Options(NamedTuple):
@@ -64,7 +61,7 @@ def check_prefill(
     for name, spec in zip("qkv", (q, k, v), strict=True):
         checks.require_interleaved(f"input_tensor_{name}", spec)
     require_whole_tiles(size)
-    return checks.output_spec(
+    return placement.output_spec(
         q, memory_config or DRAM_MEMORY_CONFIG, shape=(*q.dims[:3], value_size_of(v, size, value_size))
     )
 
@@ -117,7 +114,7 @@ def _plan(
         card_limit(f"there are {queries} queries and {keys} keys; with is_causal the card takes as many of each")
     attention = Attention.of(output, heads, size, arithmetic, scale)
     if joins_heads:
-        output = checks.output_spec(output, memory_config, shape=(batch, 1, queries, heads * output.dims[3]))
+        output = placement.output_spec(output, memory_config, shape=(batch, 1, queries, heads * output.dims[3]))
 
     def positions_from(first: int) -> Array:
         if bounds and not 0 <= first <= keys - queries:

@@ -9,20 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.ops import checks
 from opreg.ops.attention.ring_work import Cache, Order, Ring, attend_in_ring
 from opreg.ops.attention.scores import SDPAProgramConfig, arithmetic_of
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.settings import check_count
-from opreg.ops.mesh import Topology
-from opreg.ops.mesh.hints import check_hints, check_mesh, check_semaphores
+from opreg.ops.devices.fabric import Topology, check_hints, check_mesh, check_semaphores
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import check_count
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import CoreCoord, Tensor
 from opreg.tensor.cores import as_core
-from opreg.verdicts import card_limit
 
 
 def _ring(

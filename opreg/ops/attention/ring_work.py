@@ -8,18 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opreg.api import card_limit, device_of, launch_op
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
 from opreg.ops.attention.devices import dealt_to, gathered_at, on_each_device
-from opreg.ops.attention.rules import (
-    require_dram,
-    require_one_index,
-    require_rank,
-    require_shape,
-    require_values,
-    require_whole_tiles,
-)
+from opreg.ops.attention.rules import require_one_index, require_whole_tiles
 from opreg.ops.attention.scores import (
     Attention,
     check_keys,
@@ -30,7 +22,9 @@ from opreg.ops.attention.scores import (
     value_size_of,
 )
 from opreg.ops.mesh import all_gather
-from opreg.ops.products.arithmetic import Arithmetic
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.arithmetic import Arithmetic
+from opreg.ops.rules.checks import require_dram, require_rank, require_shape, require_values
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -42,7 +36,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.verdicts import card_limit
 
 
 class Ring(NamedTuple):
@@ -178,7 +171,7 @@ def attend_in_ring(
     width, more = value_size_of(v.spec, size, value_size or v.shape[3]), joint[0].shape[2] if joint else 0
     shapes = (queries, width), (more, width), (2 * (round_up(queries, TILE_SIZE) + round_up(more, TILE_SIZE)), 1)
     first, second, scratch = (
-        checks.output_spec(q.spec, DRAM_MEMORY_CONFIG, shape=(batch, heads, *shape), dtype=DataType.BFLOAT16)
+        placement.output_spec(q.spec, DRAM_MEMORY_CONFIG, shape=(batch, heads, *shape), dtype=DataType.BFLOAT16)
         for shape in shapes
     )
     attention, joint = Attention.of(first, heads, size, arithmetic, scale), joint if more else ()

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
-from opreg.ops.attention.rules import require_rank, warning_rule
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.sharding import num_cores_to_corerangeset
-from opreg.ops.sharding.cores import largest_divisor
+from opreg.ops.attention.rules import warning_rule
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import require_rank
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.tensor import (
+    TILE_SIZE,
     Array,
     CoreCoord,
     DataType,
@@ -28,8 +28,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def _halves_turned(values: Array) -> Array:
@@ -63,7 +61,7 @@ def rotate_half(input: Tensor, *, memory_config: MemoryConfig | None = None) -> 
     _check_halves(input.spec)
     if input.is_sharded():
         card_warning(f"input is {input.memory_config().memory_layout.name}; the card takes it interleaved")
-    return launch_op(_halves_turned, [input], checks.output_spec(input.spec, memory_config, layout=Layout.TILE))
+    return launch_op(_halves_turned, [input], placement.output_spec(input.spec, memory_config, layout=Layout.TILE))
 
 
 def _turned_spec(x: TensorSpec, shape: tuple[int, ...], config: MemoryConfig | None, grid: CoreCoord) -> TensorSpec:
@@ -75,9 +73,9 @@ def _turned_spec(x: TensorSpec, shape: tuple[int, ...], config: MemoryConfig | N
             tiled = x.replace(shape=shape, layout=Layout.TILE, memory_config=MemoryConfig())
             rows = tiled.volume // shape[-1] // TILE_SIZE
             count = largest_divisor(rows, grid.x * grid.y)
-            shard = checks.even_shards(tiled, config.memory_layout, num_cores_to_corerangeset(count, grid, True))
+            shard = placement.even_shards(tiled, config.memory_layout, num_cores_to_corerangeset(count, grid, True))
         config = MemoryConfig(config.memory_layout, config.buffer_type, shard)
-    return checks.output_spec(x, config, shape=shape, layout=Layout.TILE)
+    return placement.output_spec(x, config, shape=shape, layout=Layout.TILE)
 
 
 @cached_rule
@@ -188,7 +186,7 @@ def _plan_llama(
         turned = values.reshape(-1, TILE_SIZE) @ turn.reshape(-1, TILE_SIZE)[:TILE_SIZE]
         return np.asarray(values * cosines[index] + turned.reshape(values.shape) * sines[index])
 
-    return kernel, checks.output_spec(x, config)
+    return kernel, placement.output_spec(x, config)
 
 
 @warning_rule
@@ -295,5 +293,5 @@ def rotary_embedding_hf(
     return launch_op(
         lambda values, cos, sin: values * cos[:, :, :rows] + _halves_turned(values) * sin[:, :, :rows],
         [input_tensor, cos_cache, sin_cache],
-        checks.output_spec(x, memory_config),
+        placement.output_spec(x, memory_config),
     )

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import ParamSpec
 
+from opreg.api import cached_rule, card_limit, card_warning
 from opreg.errors import OpError
-from opreg.ops import checks
-from opreg.ops.reduction.generic import MATH_FLOATS
-from opreg.tensor import TILE_SIZE, BufferType, DataType, Layout, TensorSpec
-from opreg.verdicts import cached_rule, card_limit, card_warning
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import INDICES, MATH_FLOATS
+from opreg.tensor import TILE_SIZE, Layout, TensorSpec
 
 P = ParamSpec("P")
-INDICES = DataType.INT32, DataType.UINT32
 
 
 def warning_rule(rule: Callable[P, Iterable[str]]) -> Callable[P, None]:
@@ -29,32 +28,9 @@ def warning_rule(rule: Callable[P, Iterable[str]]) -> Callable[P, None]:
     return report
 
 
-def require_rank(name: str, spec: TensorSpec, *axes: str) -> None:
-    """`axes` names each dimension, or is "1" for one that must have that size."""
-    if len(spec.dims) != len(axes) or any(
-        axis == "1" and size != 1 for axis, size in zip(axes, spec.dims, strict=True)
-    ):
-        raise OpError(f"{name} has shape {list(spec.dims)}, and must be [{', '.join(axes)}]")
-
-
-def require_shape(name: str, spec: TensorSpec, *dims: int) -> None:
-    if spec.dims != dims:
-        raise OpError(f"{name} has shape {list(spec.dims)}, and must be {list(dims)}")
-
-
-def require_values(name: str, spec: TensorSpec) -> None:
-    if not spec.volume:
-        raise OpError(f"{name} must not be empty, got shape {list(spec.dims)}")
-
-
 def require_whole_tiles(head_size: int) -> None:
     if head_size % TILE_SIZE:
         card_limit(f"the head size is {head_size}; the card takes a multiple of {TILE_SIZE}")
-
-
-def require_dram(name: str, spec: TensorSpec) -> None:
-    if spec.memory_config.buffer_type is not BufferType.DRAM:
-        card_limit(f"{name} is in {spec.memory_config.buffer_type.name}; the card takes it in DRAM")
 
 
 def require_one_index(name: str, spec: TensorSpec | None) -> None:

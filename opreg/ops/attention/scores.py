@@ -11,18 +11,16 @@ import attrs
 import numpy as np
 
 from opreg import tuned
+from opreg.api import card_limit, card_warning, device_of
 from opreg.errors import OpError
-from opreg.launch import device_of
-from opreg.ops import checks
 from opreg.ops.attention.pages import checked_pages
-from opreg.ops.attention.rules import require_dram, require_rank, require_shape
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.products.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
-from opreg.tensor import Array, CoreCoord, CoreRangeSet, DataType, Layout, Tensor, TensorSpec, quantize
+from opreg.ops.rules import checks
+from opreg.ops.rules.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
+from opreg.ops.rules.checks import require_dram, require_rank, require_shape
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, CoreRangeSet, DataType, Layout, Tensor, TensorSpec, quantize
 from opreg.tensor.cores import as_core
 from opreg.tensor.dtypes import NARROW_FLOATS
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import card_limit, card_warning
 
 FEW_QUERIES = 6  # for one key head: with fewer, packing its keys costs more than it saves
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, register_operation
 from opreg.errors import OpError
-from opreg.ops import checks
 from opreg.ops.normalization.configs import SoftmaxProgramConfig
 from opreg.ops.normalization.softmax import masked_golden, masked_softmax
+from opreg.ops.rules import checks
 from opreg.tensor import TILE_SIZE, Array, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 
 def _scale(head_size: int | None) -> float | None:

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
 from opreg.ops.attention.devices import dealt_to, gathered_at, on_each_device
-from opreg.ops.attention.rules import INDICES, require_rank, require_shape, require_values
 from opreg.ops.attention.scores import Attention, arithmetic_of, attention_golden, check_keys, value_size_of
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import INDICES, require_rank, require_shape, require_values
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -28,7 +27,6 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
 )
-from opreg.verdicts import card_limit
 
 
 class SparseKVFormat(Enum):
@@ -149,7 +147,7 @@ def sparse_sdpa(
         card_limit(f"k_chunk_size is {k_chunk_size}; the card takes whole tiles that divide {indices.shape[3]} indices")
     user, length = _user(kv.spec, cache_batch_idx), kv.shape[2]
     stripes = _stripes(q, length, block_cyclic_sp_axis, block_cyclic_chunk_local, block_cyclic_cache_tp_sharded)
-    output = checks.output_spec(
+    output = placement.output_spec(
         q.spec, DRAM_MEMORY_CONFIG, shape=(*q.spec.dims[:3], value_size_of(kv.spec, size, v_dim))
     )
     attention = Attention.of(output, heads, size, arithmetic_of(q, None, compute_kernel_config), scale)
@@ -199,7 +197,7 @@ def sparse_sdpa_msa(
         card_limit(f"block_size is {block_size}; the card takes a multiple of {TILE_SIZE}")
     mesh = list(device_of([q]).shape)
     axis = None if cluster_axis is None else checks.axis(cluster_axis, len(mesh), "cluster_axis")
-    output = checks.output_spec(q.spec, DRAM_MEMORY_CONFIG, shape=(1, heads, queries, width))
+    output = placement.output_spec(q.spec, DRAM_MEMORY_CONFIG, shape=(1, heads, queries, width))
     attention = Attention.of(output, heads // groups, size, arithmetic_of(q, None, compute_kernel_config), scale)
 
     def positions_on(coord: MeshCoordinate) -> Array:

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
 from opreg.ops.attention.devices import on_each_device
 from opreg.ops.attention.pages import (
     Geometry,
@@ -22,7 +20,7 @@ from opreg.ops.attention.pages import (
     unpaged_golden,
 )
 from opreg.ops.attention.prefill import Options, check_prefill, prefill_golden
-from opreg.ops.attention.rules import require_dram, require_one_index, require_values
+from opreg.ops.attention.rules import require_one_index
 from opreg.ops.attention.scores import (
     Attention,
     SDPAProgramConfig,
@@ -32,9 +30,9 @@ from opreg.ops.attention.scores import (
     check_window,
     spans_of,
 )
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import spec_of, spread_out
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import present, require_dram, require_values, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -43,7 +41,6 @@ from opreg.tensor import (
     MeshCoordinate,
     Tensor,
 )
-from opreg.verdicts import card_limit, card_warning
 
 
 def attend_to_chunk(
@@ -187,7 +184,7 @@ def ring_distributed_scaled_dot_product_attention(
     for name, spec in zip("qkv", (q, k, v), strict=True):
         require_dram(f"input_tensor_{name}", spec)
         checks.require_dtype(f"beside these queries, input_tensor_{name}", spec, [q.dtype])
-    output = checks.output_spec(whole, memory_config, shape=(users, heads, 2 * part, whole.dims[3]))
+    output = placement.output_spec(whole, memory_config, shape=(users, heads, 2 * part, whole.dims[3]))
     arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
     attention = Attention.of(output, heads, size, arithmetic, scale)
 

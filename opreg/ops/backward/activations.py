@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
 from opreg.errors import OpError
 from opreg.ops.backward.derivative import Derivative
 from opreg.ops.backward.families import backward, of_unary, of_unary_into
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
 from opreg.ops.backward.activations import logistic
 from opreg.ops.backward.derivative import Derivative, require_choice, require_some
 from opreg.ops.backward.families import backward, of_binary, of_binary_into
 from opreg.ops.backward.optional_outputs import mul_bw
 from opreg.ops.backward.unary import LN2, ROUNDING_MODES
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor
 
 

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
-from opreg.decorators.overloads import overload_of
+from opreg.api import launch_op, register_operation
 from opreg.errors import ArgumentTypeError, type_name
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.backward.binary import add_bw, div_bw, sub_bw
 from opreg.ops.backward.gradients import require_shape
 from opreg.ops.backward.optional_outputs import mul_bw
 from opreg.ops.backward.unary import abs_bw, reciprocal_bw
-from opreg.ops.eltwise.activations import number
 from opreg.ops.eltwise.complex import ComplexTensor
+from opreg.ops.rules import placement
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.overloads import overload_of
 from opreg.tensor import Array, MemoryConfig, Tensor
 
 
@@ -29,7 +28,7 @@ def _launch(
     parts = [*grads, *_parts("input_tensor", z)]
     for part in parts:
         require_shape("each part of grad_tensor and input_tensor", part, z.real.spec.dims)
-    spec = checks.output_spec(grads[0].spec, config)
+    spec = placement.output_spec(grads[0].spec, config)
     return [ComplexTensor(*launch_op(partials, parts, (spec, spec)))]
 
 
@@ -41,7 +40,7 @@ def _launch_binary(
     parts = [*_parts("grad_tensor", grad), *_parts("input_tensor_a", a), *_parts("input_tensor_b", b)]
     for part in parts:
         require_shape("each part of each operand", part, grad.real.spec.dims)
-    results = launch_op(partials, parts, [checks.output_spec(grad.real.spec, config)] * 4)
+    results = launch_op(partials, parts, [placement.output_spec(grad.real.spec, config)] * 4)
     return [ComplexTensor(*results[:2]), ComplexTensor(*results[2:])]
 
 

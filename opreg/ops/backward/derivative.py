@@ -9,13 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opreg.api import cached_rule, card_limit, launch_op
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.backward.gradients import Dims, broadcast, destination, required_flags, sum_to
-from opreg.ops.eltwise.activations import number
-from opreg.tensor import Array, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import cached_rule, card_limit
+from opreg.ops.backward.gradients import broadcast, destination, required_flags, sum_to
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import number
+from opreg.tensor import Array, Dims, Layout, MemoryConfig, Tensor, TensorSpec
 
 # The gradient of one operand, from the result's gradient `g`, then the op's operands, then its options.
 Partial: TypeAlias = Callable[..., Any]
@@ -149,10 +148,10 @@ def _gradient_spec(
     if rows_only and tiled:
         card_limit("every tensor is in ROW_MAJOR layout; the card takes TILE, which ttnn.to_layout gives")
     if not like_operand:
-        return checks.output_spec(grad, memory_config, shape=shape, layout=None if rows_only else Layout.TILE)
+        return placement.output_spec(grad, memory_config, shape=shape, layout=None if rows_only else Layout.TILE)
     if like.dims != shape:
         card_limit(f"operand {place} has shape {list(like.dims)}; the card takes only the full shape, {list(shape)}")
-    return checks.output_spec(like, memory_config)
+    return placement.output_spec(like, memory_config)
 
 
 def _stretched(values: Any, shape: Dims) -> Array:

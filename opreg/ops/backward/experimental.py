@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opreg.decorators import register_operation
+from opreg.api import register_operation
 from opreg.ops.backward.complex import (
     complex_abs_bw,
     complex_add_bw,

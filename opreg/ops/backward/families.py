@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from opreg.decorators import register_operation
-from opreg.launch import device_of
+from opreg.api import device_of, register_operation
 from opreg.ops.backward.derivative import Derivative, Partial, require_some
 from opreg.tensor import MemoryConfig, Tensor
 

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.tensor import Array, Tensor, TensorSpec
-
-Dims = tuple[int, ...]
+from opreg.tensor import Array, Dims, Tensor, TensorSpec
 
 
 def required_flags(are_required_outputs: Sequence[bool], count: int) -> tuple[bool, ...]:

@@ -15,14 +15,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.decorators import register_operation_with_auto_launch_op
-from opreg.launch import device_of, launch_op, pending
-from opreg.ops import checks
+from opreg.api import card_limit, device_of, launch_op, pending, register_operation_with_auto_launch_op
 from opreg.ops.backward.derivative import Derivative, require_some
 from opreg.ops.backward.moreh.products import launch_gradients, linear_backward_golden, linear_gradient_specs
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules import checks
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit
 
 # 1. One output, always there. The annotation says as much, so there is no hook.
 

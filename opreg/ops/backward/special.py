@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
 from opreg.errors import OpError
 from opreg.ops.backward.activations import logistic
 from opreg.ops.backward.derivative import Derivative, require_choice
 from opreg.ops.backward.families import backward, of_unary
-from opreg.ops.eltwise import special
-from opreg.ops.eltwise.activations import GeluVariant
+from opreg.ops.rules import special
+from opreg.ops.rules.activations import GeluVariant
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor, integers
 
 _APPROXIMATIONS = ("none", "tanh")

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.backward.derivative import require_some
 from opreg.ops.backward.gradients import broadcast, destination, only_required, require_shape
+from opreg.ops.rules import checks, placement
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, integers
-from opreg.verdicts import card_limit
 
 
 def _require_rank_4(name: str, tensor: Tensor) -> None:
@@ -44,8 +42,8 @@ def concat_bw(
     require_shape("grad_tensor", grad_tensor, (*before, seam + b.dims[axis], *after))
     _require_rank_4("grad_tensor", grad_tensor)
     specs = [
-        destination("input_a_grad", input_a_grad, checks.output_spec(a, memory_config)) if wants_a else None,
-        destination("input_b_grad", input_b_grad, checks.output_spec(b, memory_config)) if wants_b else None,
+        destination("input_a_grad", input_a_grad, placement.output_spec(a, memory_config)) if wants_a else None,
+        destination("input_b_grad", input_b_grad, placement.output_spec(b, memory_config)) if wants_b else None,
     ]
 
     def kernel(g: Array, *_: Array) -> list[Array | None]:
@@ -76,7 +74,7 @@ def repeat_bw(
         copies = g.reshape([size for pair in pairs for size in pair])
         return [copies.sum(tuple(range(0, copies.ndim, 2)), np.float64).reshape(dims)]
 
-    return launch_op(kernel, [grad_tensor, input_tensor], [checks.output_spec(input_tensor.spec, memory_config)])
+    return launch_op(kernel, [grad_tensor, input_tensor], [placement.output_spec(input_tensor.spec, memory_config)])
 
 
 def _prod_golden(g: Array, x: Array, dim: int | None) -> list[Array]:
@@ -118,7 +116,7 @@ def prod_bw(
             return [g.flat[0] * _product_of_the_others(x.ravel()).reshape(dims)]
         return [g.reshape(given).take([0], axis) * _product_of_the_others(x.swapaxes(axis, -1)).swapaxes(axis, -1)]
 
-    return launch_op(kernel, [grad_tensor, input_tensor], [checks.output_spec(input_tensor.spec, memory_config)])
+    return launch_op(kernel, [grad_tensor, input_tensor], [placement.output_spec(input_tensor.spec, memory_config)])
 
 
 def _embedding_golden(indices: Array, weight: Array, g: Array) -> Array:
@@ -148,7 +146,7 @@ def embedding_bw(
         card_limit(
             f"output_gradient_tensor has shape {list(grad.dims)}; the card takes [1, 1, {indices.volume}, {width}]"
         )
-    spec = checks.output_spec(grad, memory_config, shape=(1, 1, rows, width), dtype=dtype)
+    spec = placement.output_spec(grad, memory_config, shape=(1, 1, rows, width), dtype=dtype)
     checks.require_dtype("the result", spec, [grad.dtype])
 
     def kernel(picks: Array, g: Array) -> Array:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
 from opreg.ops.backward.derivative import Derivative
 from opreg.ops.backward.families import backward
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import MemoryConfig, Tensor
 
 _ADDCMUL = Derivative(

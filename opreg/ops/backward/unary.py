@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
+from opreg.api import card_limit
 from opreg.ops.backward.derivative import Derivative, require_choice
 from opreg.ops.backward.families import backward, of_unary, of_unary_into
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 LN2 = math.log(2)
 ROUNDING_MODES = (None, "trunc", "floor")

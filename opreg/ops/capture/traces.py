@@ -7,15 +7,14 @@ import itertools
 
 import attrs
 
+from opreg.api import card_limit, device_of
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import device_of
 from opreg.launch.calls import thread
 from opreg.launch.scripts import Replay, Script
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
 from opreg.tensor.storage import Storage
-from opreg.verdicts import card_limit
 
 
 @attrs.frozen

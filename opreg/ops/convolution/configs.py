@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import attrs
 
-from opreg.ops.checks import hint
-from opreg.ops.eltwise.activations import ActivationLike
+from opreg.ops.rules.activations import ActivationLike
+from opreg.ops.rules.checks import hint
 from opreg.tensor import CoreRangeSet, DataType, Enum, Layout, ShardOrientation, TensorMemoryLayout
 
 

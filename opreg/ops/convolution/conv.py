@@ -5,14 +5,20 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from opreg.decorators import register_operation
+from opreg.api import (
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+)
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op, release
-from opreg.ops.checks import hint
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DL1FullSliceConfig, Op2DSliceConfig, PaddingMode, SliceType
 from opreg.ops.convolution.conv_layout import Problem, Settings, place_conv
 from opreg.ops.convolution.kernel import Convolution
@@ -20,38 +26,42 @@ from opreg.ops.convolution.placement import Room, check_slices, require_l1_small
 from opreg.ops.convolution.reference import conv1d_golden, conv2d_golden, conv_transpose2d_golden
 from opreg.ops.convolution.weights import Filters, filters_of, on_device, prepared_bias, prepared_weight
 from opreg.ops.convolution.windows import Window, pair, window_of
-from opreg.ops.eltwise.activations import fused_activation
-from opreg.ops.products.arithmetic import card_arithmetic
+from opreg.ops.rules.activations import fused_activation
+from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules.checks import hint
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.tensor import TILE_SIZE, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
-from opreg.verdicts import card_limit, card_warning
 
 Parameters: TypeAlias = tuple[Tensor, Tensor | None]
 Size: TypeAlias = tuple[int, int]
 S = TypeVar("S")
 _DEFAULT = Conv2dConfig()
 _settings = operator.attrgetter(*Settings._fields)
+HALO = Run("move", "halo")
 
 
-def _convolve(
-    tensors: tuple[Tensor, Tensor, Tensor | None],
-    device: MeshDevice,
+class Options(NamedTuple):
+    """The keywords that every kind of convolution has."""
+
+    dtype: DataType | None
+    config: Conv2dConfig
+    compute_config: DeviceComputeKernelConfig | None
+    memory_config: MemoryConfig | None
+    slice_config: Op2DSliceConfig | None
+
+
+@cached_rule
+def conv_plan(
+    source: TensorSpec,
+    weights_dtype: DataType,
+    has_bias: bool,
     window: Window,
     filters: Filters,
-    dtype: DataType | None,
-    config: Conv2dConfig | None,
-    compute_config: DeviceComputeKernelConfig | None,
-    memory_config: MemoryConfig | None,
-    slice_config: Op2DSliceConfig | None,
-) -> tuple[Tensor, Parameters]:
-    hint("dtype", dtype, DataType)
-    hint("conv_config", config, Conv2dConfig)
-    hint("compute_config", compute_config, DeviceComputeKernelConfig)
-    hint("memory_config", memory_config, MemoryConfig)
-    config, (given, weight, bias) = config or _DEFAULT, tensors
-    images = on_device("input_tensor", given, device)
-    source, room = images.spec, Room.of(device_of([images], device))
-    if window.is_pointwise and config.shard_layout is not TensorMemoryLayout.WIDTH_SHARDED:
-        window = window.over_rows(source)
+    options: Options,
+    room: Room,
+) -> Plan:
+    """On a card, a convolution first gathers each core's windows, unless it is a matmul. The host needs one kernel."""
+    dtype, config, compute_config, memory_config, slice_config = options
     window.check(source)
     replicate = config.padding_mode is PaddingMode.Replicate
     if replicate and filters.transposed:
@@ -65,27 +75,47 @@ def _convolve(
         if source.memory_config != MemoryConfig():
             card_limit(f"the slice config slices through DRAM, so input_tensor must be interleaved there, got {source}")
 
-    weight = prepared_weight(weight, filters, device, config.weights_dtype)
-    bias = None if bias is None else prepared_bias(bias, filters.out_channels, device, weight.dtype)
     packer = None
     if compute_config and compute_config.packer_l1_acc:
         packer = DataType.FLOAT32 if compute_config.fp32_dest_acc_en else DataType.BFLOAT16
     problem = Problem(
-        source, window, filters.out_channels, filters.groups, filters.transposed, bias is not None,
-        weight.dtype, dtype or source.dtype, packer, Settings._make(_settings(config)),
+        source, window, filters.out_channels, filters.groups, filters.transposed, has_bias,
+        weights_dtype, dtype or source.dtype, packer, Settings._make(_settings(config)),
     )  # fmt: skip
     spec, needs_tables, objection = place_conv(problem, memory_config, slices, room)
     if objection:
         card_warning(objection)
-    if needs_tables and not config.config_tensors_in_dram:
-        require_l1_small(device, ", or set conv_config.config_tensors_in_dram")
-
-    wide = source.dtype is weight.dtype is DataType.FLOAT32
-    arithmetic = card_arithmetic(compute_config, source.dtype, weight.dtype, MathFidelity.HiFi4, wide)
+    wide = source.dtype is weights_dtype is DataType.FLOAT32
+    arithmetic = card_arithmetic(compute_config, source.dtype, weights_dtype, MathFidelity.HiFi4, wide)
     kernel = Convolution(window, filters.groups, replicate, arithmetic, fused_activation(config.activation), spec)
-    result = launch_op(kernel.run, [images, weight] if bias is None else [images, weight, bias], spec, rounded=True)
+    steps = [HALO, Run("product", "conv2d", config=problem)] if needs_tables else [Run("product", "matmul")]
+    return Plan(spec, kernel.run, steps, rounded=True)
+
+
+def _convolve(
+    tensors: tuple[Tensor, Tensor, Tensor | None],
+    device: MeshDevice,
+    window: Window,
+    filters: Filters,
+    options: Options,
+) -> tuple[Tensor, Parameters]:
+    hint("dtype", options.dtype, DataType)
+    hint("conv_config", options.config, Conv2dConfig)
+    hint("compute_config", options.compute_config, DeviceComputeKernelConfig)
+    hint("memory_config", options.memory_config, MemoryConfig)
+    config, (given, weight, bias) = options.config, tensors
+    images = on_device("input_tensor", given, device)
+    source, room = images.spec, Room.of(device_of([images], device))
+    if window.is_pointwise and config.shard_layout is not TensorMemoryLayout.WIDTH_SHARDED:
+        window = window.over_rows(source)
+    weight = prepared_weight(weight, filters, device, config.weights_dtype)
+    bias = None if bias is None else prepared_bias(bias, filters.out_channels, device, weight.dtype)
+    plan = conv_plan(source, weight.dtype, bias is not None, window, filters, options, room)
+    if HALO in plan.steps and not config.config_tensors_in_dram:
+        require_l1_small(device, ", or set conv_config.config_tensors_in_dram")
+    result = launch_plan(plan, [images, weight, bias])
     if config.deallocate_activation and _is_consumed(source, window):
-        release(given)
+        given.deallocate(force=True)
     return result, (weight, bias)
 
 
@@ -107,7 +137,7 @@ def _returned(
     return result if with_parameters else output
 
 
-@register_operation("ttnn.conv2d", golden=conv2d_golden)
+@register_operation("ttnn.conv2d", golden=conv2d_golden, pure=True, writes="input_tensor")
 def conv2d(
     *,
     input_tensor: Tensor,
@@ -146,12 +176,12 @@ def conv2d(
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
     result = _convolve(
         (input_tensor, weight_tensor, bias_tensor), device, window, filters_of(window, out_channels, groups),
-        dtype, conv_config, compute_config, memory_config, slice_config,
+        Options(dtype, conv_config or _DEFAULT, compute_config, memory_config, slice_config),
     )  # fmt: skip
     return _returned(result, window.output_size, return_output_dim, return_weights_and_bias)
 
 
-@register_operation("ttnn.conv1d", golden=conv1d_golden)
+@register_operation("ttnn.conv1d", golden=conv1d_golden, pure=True, writes="input_tensor")
 def conv1d(
     *,
     input_tensor: Tensor,
@@ -184,12 +214,12 @@ def conv1d(
     window = window_of(image, (1, kernel_size), (1, stride), (0, 0, *pair(sides, "padding", 0)), (1, dilation))
     result = _convolve(
         (input_tensor, weight_tensor, bias_tensor), device, window, filters_of(window, out_channels, groups),
-        dtype, conv_config, compute_config, memory_config, slice_config or Op2DL1FullSliceConfig,
+        Options(dtype, conv_config or _DEFAULT, compute_config, memory_config, slice_config or Op2DL1FullSliceConfig),
     )  # fmt: skip
     return _returned(result, window.across.count, return_output_dim, return_weights_and_bias)
 
 
-@register_operation("ttnn.conv_transpose2d", golden=conv_transpose2d_golden)
+@register_operation("ttnn.conv_transpose2d", golden=conv_transpose2d_golden, pure=True, writes="input_tensor")
 def conv_transpose2d(
     *,
     input_tensor: Tensor,
@@ -226,6 +256,6 @@ def conv_transpose2d(
     filters = filters_of(window, out_channels, groups, True, bool(mirror_kernel))
     result = _convolve(
         (input_tensor, weight_tensor, bias_tensor), device, window, filters,
-        dtype, conv_config, compute_config, memory_config, dram_slice_config,
+        Options(dtype, conv_config or _DEFAULT, compute_config, memory_config, dram_slice_config),
     )  # fmt: skip
     return _returned(result, window.output_size, return_output_dim, return_weights_and_bias)

@@ -6,12 +6,12 @@ import math
 from typing import NamedTuple
 
 from opreg.errors import OpError
-from opreg.ops.checks import has_shards, require_dtype
 from opreg.ops.convolution.configs import SliceType
 from opreg.ops.convolution.placement import TILE, Cores, Room, cores_for, tile_bytes, tiles
 from opreg.ops.convolution.windows import Axis, Window
-from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH
-from opreg.ops.sharding.cores import largest_divisor
+from opreg.ops.rules.checks import has_shards, require_dtype
+from opreg.ops.rules.cores import largest_divisor
+from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
@@ -23,9 +23,9 @@ from opreg.tensor import (
     ShardOrientation,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     round_up,
 )
-from opreg.verdicts import cached_rule
 
 _INPUT_DTYPES = DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.BFLOAT4_B
 _ROW_UNIT = 8  # channels in the 16 bytes that L1 aligns a row to
@@ -85,7 +85,6 @@ class Placed(NamedTuple):
     objection: str | None = None  # why the card would refuse
 
 
-@cached_rule
 def place_conv(
     problem: Problem, wanted: MemoryConfig | None, slices: tuple[SliceType, int] | None, room: Room
 ) -> Placed:
@@ -156,7 +155,7 @@ def _folded(problem: Problem, grid: CoreCoord) -> tuple[Problem, bool]:
     if problem.transposed or area == 1 or not asked:
         return problem, problem.is_matmul
     down, across = (
-        Axis(axis.count - 1 + -(-axis.kernel // axis.stride), -(-axis.kernel // axis.stride), 1, 1, 0, 0)
+        Axis(axis.count - 1 + ceil_div(axis.kernel, axis.stride), ceil_div(axis.kernel, axis.stride), 1, 1, 0, 0)
         for axis in axes
     )
     window = Window(window.batch, window.channels * area, down, across)

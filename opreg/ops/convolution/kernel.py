@@ -8,8 +8,8 @@ import numpy as np
 
 from opreg import tuned
 from opreg.ops.convolution.windows import Window
-from opreg.ops.eltwise.mapping import Activation
-from opreg.ops.products.arithmetic import Arithmetic, finished, masked_product, truncated
+from opreg.ops.rules.arithmetic import Arithmetic, finished, masked_product, truncated
+from opreg.ops.rules.mapping import Activation
 from opreg.tensor import Array, TensorSpec
 
 MOST_UNFOLDED = 1 << 22  # elements at a time: windows overlap, so all of them are many times the input's size

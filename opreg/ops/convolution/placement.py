@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from opreg.api import card_limit
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.ops.checks import hint
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
 from opreg.ops.convolution.windows import Window
-from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH
-from opreg.ops.sharding.cores import largest_divisor, num_cores_to_corerangeset
+from opreg.ops.rules.checks import hint
+from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
+from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
@@ -24,16 +25,16 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
     Tile,
+    ceil_div,
     round_up,
 )
 from opreg.tensor.cores import rectangle
-from opreg.verdicts import card_limit
 
 TILE = TILE_SIZE, TILE_SIZE
 
 
 def tiles(size: int) -> int:
-    return -(-size // TILE_SIZE)
+    return ceil_div(size, TILE_SIZE)
 
 
 def tile_bytes(dtype: DataType) -> int:
@@ -74,12 +75,12 @@ class Cores(NamedTuple):
 
     def shard_shape(self, size: tuple[int, int], unit: tuple[int, int]) -> tuple[int, int]:
         down, across = self.cuts()
-        return round_up(-(-size[0] // down), unit[0]), round_up(-(-size[1] // across), unit[1])
+        return round_up(ceil_div(size[0], down), unit[0]), round_up(ceil_div(size[1], across), unit[1])
 
     def memory_config(self, size: tuple[int, int], unit: tuple[int, int], trimmed: bool = False) -> MemoryConfig:
         """Even shards of whole units. If `trimmed`, cores that are left without rows are dropped, as by a matmul."""
         shape, grid = self.shard_shape(size, unit), self.grid
-        rows, (across, down) = -(-size[0] // shape[0]), grid.bounding_box().grid_size()
+        rows, (across, down) = ceil_div(size[0], shape[0]), grid.bounding_box().grid_size()
         if trimmed and rows < self.cuts()[0]:
             if self.kind is HEIGHT:
                 grid = num_cores_to_corerangeset(rows, CoreCoord(across, down), row_wise=True)
@@ -102,7 +103,7 @@ def cores_for(
 
     With `evenly`, the width is cut only into equal parts, and their count divides that number as well.
     """
-    down, across = -(-size[0] // unit[0]), -(-size[1] // unit[1])
+    down, across = ceil_div(size[0], unit[0]), ceil_div(size[1], unit[1])
 
     def columns(most: int) -> int:
         return _busy(across, most) if evenly is None else largest_divisor(math.gcd(across, evenly), most)
@@ -118,7 +119,7 @@ def cores_for(
 
 
 def _busy(units: int, cores: int) -> int:
-    return -(-units // -(-units // cores))
+    return ceil_div(units, ceil_div(units, cores))
 
 
 def slices_of(name: str, config: Op2DSliceConfig | None) -> tuple[SliceType, int] | None:

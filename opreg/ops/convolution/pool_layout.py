@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opreg.ops.checks import has_shards, output_spec, require_dtype
+from opreg.api import cached_rule, card_limit
 from opreg.ops.convolution.configs import SliceType
 from opreg.ops.convolution.placement import TILE, Cores, Room, check_slices, cores_for, tile_bytes, tiles
 from opreg.ops.convolution.windows import Window
-from opreg.ops.products.division import BLOCK, HEIGHT, WIDTH
+from opreg.ops.rules.checks import has_shards, require_dtype
+from opreg.ops.rules.placement import output_spec
+from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     FLOATS,
     TILE_SIZE,
@@ -19,10 +21,10 @@ from opreg.tensor import (
     MemoryConfig,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     round_up,
 )
 from opreg.tensor.dtypes import NARROW_FLOATS
-from opreg.verdicts import cached_rule, card_limit
 
 _FACE = TILE_SIZE // 2  # a row-major result is written in halves of a tile's width
 _TILE_BYTES = tile_bytes(DataType.BFLOAT16)
@@ -89,7 +91,7 @@ def _cores(source: TensorSpec, pool: Pool, wanted: Wanted, kind: TensorMemoryLay
     def spread(kind: TensorMemoryLayout, block: int) -> Cores:
         width = TILE_SIZE if is_tiled_in or is_tiled_out else _FACE
         unit = TILE_SIZE if is_tiled_out else 1, block if kind is BLOCK else width
-        return cores_for(kind, size, unit, grid, evenly=-(-size[1] // width))
+        return cores_for(kind, size, unit, grid, evenly=ceil_div(size[1], width))
 
     if kind:
         return spread(kind, TILE_SIZE if is_tiled_in else 8)
@@ -104,7 +106,7 @@ def _cores(source: TensorSpec, pool: Pool, wanted: Wanted, kind: TensorMemoryLay
 def _working(pool: Pool, wanted: Wanted, cores: Cores, rows: int) -> int:
     """The bytes of a core's L1 that hold `rows` of the output and the buffers that compute them."""
     window, parts = pool.window, cores.cuts()[1]
-    channels = -(-window.channels // parts)
+    channels = ceil_div(window.channels, parts)
     width = tiles(channels)
     is_large = window.taps > (_FACE if 0 < window.channels // parts % TILE_SIZE <= _FACE else TILE_SIZE)
     at_once = 1 if pool.indexed else min(width, 4 if pool.mean and is_large else 8)

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op, release
-from opreg.ops.checks import hint, output_spec, require_dtype
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.launch import release
 from opreg.ops.convolution.configs import Op2DSliceConfig
 from opreg.ops.convolution.placement import Cores, Room, require_l1_small, slices_of
 from opreg.ops.convolution.pool_layout import Pool, Wanted, place_pool
 from opreg.ops.convolution.reference import adaptive_pool_golden, avg_pool_golden, max_pool_golden
 from opreg.ops.convolution.windows import Axis, Window, pair, window_of
+from opreg.ops.rules.checks import hint, require_dtype
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.placement import output_spec
 from opreg.tensor import (
     FLOATS,
     Array,
@@ -28,8 +29,8 @@ from opreg.tensor import (
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
 )
-from opreg.verdicts import card_limit, card_warning
 
 
 def _plan(tensor: Tensor, pool: Pool, wanted: Wanted, slice_config: Op2DSliceConfig | None) -> tuple[TensorSpec, bool]:
@@ -215,7 +216,7 @@ def global_avg_pool2d(
 
 def _bins(size: int, count: int) -> list[slice]:
     """The pixels behind each output of an adaptive pool, as PyTorch chooses them."""
-    return [slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+    return [slice(i * size // count, ceil_div((i + 1) * size, count)) for i in range(count)]
 
 
 def _even(axis: Axis, bins: list[slice], padded: bool) -> Axis:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opreg.ops.convolution.configs import PaddingMode
-from opreg.ops.eltwise.activations import fused_activation
+from opreg.ops.rules.activations import fused_activation
 from opreg.tensor import Array
 
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, host_tensor, launch_op
-from opreg.ops.checks import has_shards, hint, output_spec, require_dtype, require_layout
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.launch import host_tensor
 from opreg.ops.convolution.placement import Cores
-from opreg.ops.eltwise.activations import number
-from opreg.ops.products.division import HEIGHT
-from opreg.ops.sharding.cores import split_work_to_cores
+from opreg.ops.rules.checks import has_shards, hint, number, require_dtype, require_layout
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.cores import split_work_to_cores
+from opreg.ops.rules.placement import output_spec
+from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -28,7 +28,6 @@ from opreg.tensor import (
     TensorSpec,
     quantize,
 )
-from opreg.verdicts import card_limit, card_warning
 
 _DTYPES = DataType.BFLOAT16, DataType.FLOAT32
 _MOST_BLENDED = 8 * TILE_SIZE  # the channels of a pixel that the card can blend at once

@@ -8,19 +8,16 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops.checks import has_shards, hint, output_spec, require_dtype
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.convolution.placement import Cores, require_l1_small
 from opreg.ops.convolution.sampling import check_images, require_whole_tiles_of_channels
-from opreg.ops.eltwise.activations import number
-from opreg.ops.movement.shards import unless_inherited
-from opreg.ops.products.division import HEIGHT, WIDTH
-from opreg.ops.sharding.cores import num_cores_to_corerangeset
+from opreg.ops.rules.checks import has_shards, hint, number, require_dtype
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.cores import num_cores_to_corerangeset
+from opreg.ops.rules.placement import output_spec
+from opreg.ops.rules.shards import HEIGHT, WIDTH, unless_inherited
 from opreg.tensor import Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit, card_warning
 
 
 def _scales(scale_factor: float | Sequence[float]) -> list[float]:

@@ -9,14 +9,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import device_of, launch_op, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.host import to_device
-from opreg.ops.products.arithmetic import card_arithmetic
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -27,6 +26,7 @@ from opreg.tensor import (
     Layout,
     MemoryConfig,
     Tensor,
+    ceil_div,
     integers,
     round_up,
 )
@@ -195,8 +195,8 @@ def conv3d(
     ]
     if min(spans) < 1:
         raise OpError(f"kernel_size {list(sides)} with dilation {list(gaps)} does not fit in the padded {volume}")
-    shape = (batch, *(-(-span // step) for span, step in zip(spans, steps, strict=True)), output_channels)
-    spec = checks.output_spec(source, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=dtype)
+    shape = (batch, *(ceil_div(span, step) for span, step in zip(spans, steps, strict=True)), output_channels)
+    spec = placement.output_spec(source, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=dtype)
     spec = spec.replace(padded_shape=(*shape[:-1], round_up(output_channels, TILE_SIZE)))
     arithmetic = card_arithmetic(compute_kernel_config, source.dtype, weight.dtype)
 

@@ -8,17 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation, view
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import device_of, launch_op, upload, view
-from opreg.ops.checks import hint, require_dtype, require_layout
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.launch import upload
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.windows import Window, pair, window_of
-from opreg.tensor import FLOATS, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
-from opreg.tensor.shape import Dims
-from opreg.verdicts import card_limit, card_warning
+from opreg.ops.rules.checks import hint, require_dtype, require_layout
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import FLOATS, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
 
 class Filters(NamedTuple):

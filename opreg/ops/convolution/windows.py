@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from opreg.api import card_warning
 from opreg.errors import OpError
-from opreg.tensor import Array, TensorSpec, integers
-from opreg.verdicts import card_warning
+from opreg.tensor import Array, TensorSpec, ceil_div, integers
 
 
 def get_conv_output_dim(input: int, window: int, stride: int = 1, pad: int = 0, dilation: int = 1) -> int:
@@ -50,7 +50,7 @@ class Axis(NamedTuple):
 
     def rounded_up(self) -> Axis:
         """Padded further for `ceil_mode`: a last window may hang over the end, if it starts before the padding."""
-        count = -(-(self.padded - self.reach) // self.stride) + 1
+        count = ceil_div(self.padded - self.reach, self.stride) + 1
         count -= (count - 1) * self.stride >= self.before + self.size
         return self._replace(after=self.after + max((count - 1) * self.stride + self.reach - self.padded, 0))
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, cast
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import allocate, launch_op
-from opreg.ops import checks
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.launch import allocate
 from opreg.ops.creation.placement import create, new_spec
 from opreg.ops.host.conversion import is_torch
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import check_number
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -27,14 +27,8 @@ from opreg.tensor import (
     quantize,
     set_padding,
 )
-from opreg.verdicts import card_limit
 
 MOREH_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32)
-
-
-def check_number(name: str, value: object) -> None:
-    if not isinstance(value, Real):
-        raise ArgumentTypeError(f"{name} must be a number, got {type_name(value)}")
 
 
 def _filled(
@@ -64,7 +58,7 @@ def _spec_like(
     if memory_config is None and tensor.is_sharded():
         with contextlib.suppress(OpError):  # the same shards, if the other layout can be cut so
             return tensor.spec.replace(dtype=dtype, layout=layout)
-    return checks.output_spec(tensor.spec, memory_config, dtype=dtype, layout=layout)
+    return placement.output_spec(tensor.spec, memory_config, dtype=dtype, layout=layout)
 
 
 def _filled_like(

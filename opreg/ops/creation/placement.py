@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from opreg.api import launch_op
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
-from opreg.launch import host_tensor, launch_op
+from opreg.launch import host_tensor
 from opreg.launch.queue import check_fits_host
-from opreg.ops import checks
+from opreg.ops.rules import checks
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 

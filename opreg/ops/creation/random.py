@@ -12,15 +12,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opreg.decorators import register_operation
-from opreg.decorators.overloads import alias_keywords
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.device import MeshDevice, MeshKernel
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.creation.constants import check_number
-from opreg.ops.mesh.mappers import MeshMapperConfig, create_mesh_mapper
+from opreg.ops.host.mappers import MeshMapperConfig, create_mesh_mapper
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import check_number
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -33,7 +32,6 @@ from opreg.tensor import (
     TensorSpec,
     integers,
 )
-from opreg.verdicts import card_limit
 
 Source: TypeAlias = "Callable[[], np.random.Generator]"
 
@@ -199,7 +197,7 @@ def bernoulli(
     A `seed` of 0 is no seed. `compute_kernel_config` is a speed hint.
     """
     _check_input(input, compute_kernel_config)
-    spec = checks.output_spec(input.spec, memory_config, dtype=dtype or DataType.FLOAT32)
+    spec = placement.output_spec(input.spec, memory_config, dtype=dtype or DataType.FLOAT32)
     if output is not None:
         _check_input(output, None)
         spec = spec.replace(dtype=output.dtype)
@@ -235,7 +233,7 @@ def dropout(
         return np.where(np.random.default_rng(seed + offset).random(x.shape) < probability, 0, x * np.float32(scale))
 
     kernel = MeshKernel(lambda xs: Shards({coord: drop(x, offsets.get(coord, 0)) for coord, x in xs.items()}))
-    spec = checks.output_spec(input_tensor.spec, memory_config)
+    spec = placement.output_spec(input_tensor.spec, memory_config)
     return launch_op(kernel, [input_tensor], spec, out=output_tensor)
 
 

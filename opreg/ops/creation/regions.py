@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_warning, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.creation.constants import check_number
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import check_number
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers, quantize
-from opreg.verdicts import card_warning
 
 
 def _corner_golden(
@@ -31,7 +29,7 @@ def _corner(
     check_number("val_hi", inside)
     check_number("val_lo", outside)
     checks.require_dtype("any", like.spec, [DataType.BFLOAT16])
-    spec = checks.output_spec(like.spec, config, shape=shape, layout=Layout.ROW_MAJOR)
+    spec = placement.output_spec(like.spec, config, shape=shape, layout=Layout.ROW_MAJOR)
     height, width = integers(corner, "(hOnes, wOnes)")
     if not (0 <= height <= shape[2] and 0 <= width <= shape[3]):
         raise OpError(f"hOnes and wOnes must be from 0 to H and W, which are {shape[2:]}, got {corner}")
@@ -72,7 +70,7 @@ def _index_fill(
     """A copy of `input` with `value` at the places along `dim` that `index` lists."""
     check_number("value", value)
     checks.require_layout("input", input.spec, Layout.ROW_MAJOR)
-    axis, spec = checks.axis(dim, len(input.shape)), checks.output_spec(input.spec, memory_config)
+    axis, spec = checks.axis(dim, len(input.shape)), placement.output_spec(input.spec, memory_config)
     if input.is_sharded() or spec.memory_config.is_sharded():
         card_warning("input or memory_config is sharded; the card takes both interleaved")
     if len(index.shape) != 1:

@@ -8,16 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.creation.constants import MOREH_DTYPES
 from opreg.ops.creation.placement import create, new_spec
+from opreg.ops.rules import checks
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, integers
 from opreg.tensor.formats import cast
-from opreg.verdicts import card_limit
 
 _ARANGE_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32, DataType.UINT32, DataType.UINT16)
 

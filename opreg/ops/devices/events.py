@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from opreg.api import device_of
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import allocate, device_of, lifetime
-from opreg.ops import checks
+from opreg.launch import allocate, lifetime
 from opreg.ops.devices.settings import check_queue
+from opreg.ops.rules import checks
 from opreg.tensor import (
     BufferType,
     CoreRangeSet,
@@ -21,6 +22,7 @@ from opreg.tensor import (
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
 )
 
 
@@ -77,7 +79,7 @@ def reserve(device: MeshDevice, cores: CoreRangeSet, size: int, buffer_type: Buf
     """A tensor that holds `size` bytes at one address in each of `cores`."""
     if buffer_type not in (BufferType.L1, BufferType.L1_SMALL):
         raise OpError(f"buffer_type must be L1 or L1_SMALL, got {buffer_type!r}")
-    words = -(-size // 4)
+    words = ceil_div(size, 4)
     place = TensorMemoryLayout.HEIGHT_SHARDED, buffer_type, ShardSpec(cores, [1, words], ShardOrientation.ROW_MAJOR)
     return allocate(TensorSpec([cores.num_cores(), words], DataType.UINT32, Layout.ROW_MAJOR, *place), device)
 

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import ParamSpec
 
+from opreg.api import device_of
 from opreg.config import CONFIG, MAX_DEVICES
 from opreg.device import CHIPS, MeshDevice, SubDeviceId
 from opreg.device.memory import Memory
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import device_of, lifetime
-from opreg.ops import checks
+from opreg.launch import lifetime
 from opreg.ops.devices.settings import DispatchCoreConfig, check_queue
+from opreg.ops.rules import checks
 from opreg.tensor import BufferType, MeshCoordinate, MeshShape, integers
 
 P = ParamSpec("P")

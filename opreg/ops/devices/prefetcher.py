@@ -9,13 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
 from opreg.ops.devices.events import reserve
-from opreg.ops.devices.settings import check_count
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
@@ -28,7 +27,6 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
-from opreg.verdicts import card_limit
 
 Routes = Sequence[tuple[CoreCoord, CoreRangeSet]]  # each sender, with its receivers
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from opreg.api import device_of
 from opreg.device import MeshDevice
 from opreg.device.memory import Memory
 from opreg.errors import ArgumentTypeError
-from opreg.launch import device_of
-from opreg.tensor import BufferType, CoreCoord, TensorMemoryLayout, TensorSpec, nd_shards, round_up
+from opreg.tensor import BufferType, CoreCoord, TensorMemoryLayout, TensorSpec, ceil_div, nd_shards, round_up
 from opreg.tensor.storage import Storage
 
 _FOLDER = Path("generated", "reports")
@@ -179,7 +179,7 @@ def get_buffers(
 def _page_places(spec: TensorSpec, grid: CoreCoord) -> Iterator[tuple[CoreCoord, int]]:
     if spec.memory_config.is_sharded() and (shards := spec.memory_config.nd_shard_spec):
         return nd_shards.page_places(spec.padded_shape, spec.page_shape, shards)
-    rounds = itertools.product(range(-(-spec.num_pages // (grid.x * grid.y))), range(grid.y), range(grid.x))
+    rounds = itertools.product(range(ceil_div(spec.num_pages, grid.x * grid.y)), range(grid.y), range(grid.x))
     return ((CoreCoord(x, y), place) for place, y, x in itertools.islice(rounds, spec.num_pages))
 
 

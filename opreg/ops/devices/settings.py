@@ -8,8 +8,9 @@ from contextvars import ContextVar
 
 from opreg.config import CONFIG
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops import checks
 from opreg.ops.devices.machine import PAIRED, get_cluster_type
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import check_count
 from opreg.tensor import Enum
 
 
@@ -143,12 +144,6 @@ def set_fabric_config(
 
 def get_fabric_config() -> FabricConfig:
     return _fabric
-
-
-def check_count(name: str, value: int | None) -> None:
-    checks.hint(name, value, int)
-    if value is not None and value < 1:
-        raise OpError(f"{name} must be at least 1, got {value}")
 
 
 class QueueId(int):

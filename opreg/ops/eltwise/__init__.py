@@ -1,7 +1,7 @@
 """Elementwise ops."""
 
 # ruff: noqa: I001, RUF022
-from opreg.ops.eltwise.activations import BinaryOpType, GeluVariant, UnaryOpType, UnaryWithParam
+from opreg.ops.rules.activations import BinaryOpType, GeluVariant, UnaryOpType, UnaryWithParam
 from opreg.ops.eltwise.arithmetic import (
     add, add_, addalpha, div, div_, div_no_nan, divide, divide_, floor_div, mul, mul_, multiply, multiply_, pow, rsub,
     rsub_, sub, sub_, subalpha, subtract, subtract_,

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
-from opreg.ops.eltwise import placement
+from opreg.ops.eltwise import operands as elementwise
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.activations import ActivationLike, fused_activation, number, with_parameters
 from opreg.ops.eltwise.builders import with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, tensors, typed_as
-from opreg.ops.eltwise.mapping import Activation
+from opreg.ops.rules import checks
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor
 
 
@@ -220,7 +221,7 @@ def floor_div(
     """floor(a / b)."""
     dtype = None
     if isinstance(input_tensor_b, Tensor):
-        placement.require_tiles_first(input_tensor_a.spec)
+        elementwise.require_tiles_first(input_tensor_a.spec)
         dtype = quotient_dtype(input_tensor_a, input_tensor_b)
     return op.launch(f.floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
 

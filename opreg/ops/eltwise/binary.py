@@ -8,22 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
-from opreg.decorators.overloads import alias_keywords
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
-from opreg.ops.eltwise import placement
+from opreg.ops.eltwise import operands as elementwise
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.activations import number
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, tensors
-from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.eltwise.rectifiers import leaky_relu
 from opreg.ops.eltwise.references import exact, widened
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules import placement
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.mapping import NARROW
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit
 
 _INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
 _WHOLE = (_INT32, _UINT32, _UINT16)
@@ -157,7 +155,7 @@ logaddexp_ = InPlace("ttnn.logaddexp_", logaddexp)
 logaddexp2_ = InPlace("ttnn.logaddexp2_", logaddexp2)
 
 
-@eltwise("ttnn.nextafter", EndsInWhere, verify=placement.require_tiles_first, golden=np.nextafter)
+@eltwise("ttnn.nextafter", EndsInWhere, verify=elementwise.require_tiles_first, golden=np.nextafter)
 def nextafter(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -219,7 +217,7 @@ def prelu(
     dims = input_tensor_a.spec.dims
     if len(dims) < 2 or weight.spec.volume != dims[1]:
         raise OpError(f"weight needs one value per index of dimension 1 of {list(dims)}, got {list(weight.shape)}")
-    placement.require_tiles_first(input_tensor_a.spec)
+    elementwise.require_tiles_first(input_tensor_a.spec)
     channels = (dims[1],) + (1,) * (len(dims) - 2)
-    spec = checks.output_spec(input_tensor_a.spec, memory_config)
+    spec = placement.output_spec(input_tensor_a.spec, memory_config)
     return launch_op(lambda x, slopes: f.leaky_relu(x, slopes.reshape(channels)), [input_tensor_a, weight], spec)

@@ -11,19 +11,16 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from opreg import tuned
+from opreg.api import cached_rule, launch_op
 from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
-from opreg.ops.eltwise import placement
-from opreg.ops.eltwise.activations import ActivationLike, fused_activation
-from opreg.ops.eltwise.formulas import Formula
 from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, scalar, typed_as, verified_spec
-from opreg.ops.eltwise.mapping import NARROW, WORTH_SHARING, Activation
-from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
-from opreg.tensor.shape import Dims
-from opreg.verdicts import cached_rule
+from opreg.ops.rules import checks, shapes
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import ActivationLike, fused_activation
+from opreg.ops.rules.formulas import Formula
+from opreg.ops.rules.mapping import NARROW, WORTH_SHARING, Activation
+from opreg.tensor import Array, CoreRangeSet, DataType, Dims, MemoryConfig, Tensor, TensorSpec
 
 
 class EltwiseUnary(Eltwise):
@@ -209,7 +206,7 @@ def _plan(
 
 def _one_pass(function: Formula, a: TensorSpec, b: TensorSpec | None, spec: TensorSpec) -> Kernel | None:
     """A compiled kernel, if this is plain arithmetic into bfloat16 and `b` is a scalar, a row or the shape of `a`."""
-    row = () if b is None else placement.without_leading_ones(b.dims)
+    row = () if b is None else shapes.without_leading_ones(b.dims)
     if not (
         function in _LOOPS
         and spec.dtype in NARROW

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opreg.api import cached_rule, card_limit, card_warning
 from opreg.decorators.golden import golden_of
 from opreg.decorators.operation import Args, Kwargs
 from opreg.device import SubDeviceId
 from opreg.launch import tensors_in
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
-from opreg.ops.eltwise import placement
-from opreg.ops.eltwise.activations import ActivationLike, number
+from opreg.ops.eltwise import operands as elementwise
 from opreg.ops.eltwise.builders import EltwiseBinary, nearest_bfloat16
 from opreg.ops.eltwise.interface import Eltwise, scalar, typed_as
-from opreg.ops.eltwise.mapping import NARROW
 from opreg.ops.host.conversion import is_torch
+from opreg.ops.rules import checks
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import ActivationLike
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.mapping import NARROW
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 _IN_BFLOAT16: dict[f.Formula, f.Formula] = {
     np.multiply: f.card_product,
@@ -81,10 +82,10 @@ class CardBinary(EltwiseBinary):
 
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
         super().verify(operands, output)
-        placement.require_low_rank_broadcast(operands)
-        if output is not None and placement.joint_layout(operands) is Layout.ROW_MAJOR:
+        elementwise.require_low_rank_broadcast(operands)
+        if output is not None and elementwise.joint_layout(operands) is Layout.ROW_MAJOR:
             card_limit("the operands are in ROW_MAJOR layout; the card writes into an existing tensor only from TILE")
-        for operand, shard in placement.sharded_among(operands):
+        for operand, shard in elementwise.sharded_among(operands):
             if operand.layout is Layout.ROW_MAJOR and (shard.height % TILE_SIZE or shard.width % TILE_SIZE):
                 card_limit(f"a ROW_MAJOR operand has shards of {shard.shape}; the card takes shards of whole tiles")
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.unary import BUT_UINT8
 from opreg.ops.movement.copies import to_dtype
+from opreg.ops.rules import checks
+from opreg.ops.rules import formulas as f
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 
 def _target(dtype: object) -> DataType:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.decorators import register_operation
-from opreg.decorators.overloads import overload_of
+from opreg.api import launch_op, register_operation
 from opreg.errors import ArgumentTypeError, type_name
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.eltwise import arithmetic, binary, placement, unary
+from opreg.ops.eltwise import arithmetic, binary, unary
 from opreg.ops.eltwise.interface import tensors
+from opreg.ops.rules import checks, placement, shapes
+from opreg.ops.rules.overloads import overload_of
 from opreg.tensor import Array, MemoryConfig, Tensor
 
 
@@ -112,5 +111,5 @@ def complex_reciprocal(input_tensor: ComplexTensor, *, memory_config: MemoryConf
         square = np.hypot(x, y, dtype=np.float64) ** 2
         return x / square, -(y / square)
 
-    spec = checks.output_spec(z.real.spec, memory_config, shape=placement.broadcast([z.real.spec, z.imag.spec]))
+    spec = placement.output_spec(z.real.spec, memory_config, shape=shapes.broadcast([z.real.spec, z.imag.spec]))
     return ComplexTensor(*launch_op(kernel, list(z), (spec, spec)))

@@ -7,19 +7,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.activations import GeluVariant, is_tanh, nonzero, number
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
-from opreg.ops.eltwise.mapping import Activation
 from opreg.ops.eltwise.references import exact
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import GeluVariant, is_tanh, nonzero
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.mapping import Activation
 from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 
 class Gated(Protocol):
@@ -39,7 +38,7 @@ def _gate_halves(gate: f.Formula, tensor: Tensor, dim: int, memory_config: Memor
         values, gates = np.split(x, 2, axis)
         return values * activation(gates, source.dtype)
 
-    return launch_op(kernel, [tensor], checks.output_spec(source, memory_config, shape=shape))
+    return launch_op(kernel, [tensor], placement.output_spec(source, memory_config, shape=shape))
 
 
 def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:

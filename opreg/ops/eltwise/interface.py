@@ -10,17 +10,15 @@ from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 
-from opreg.decorators import Operation
+from opreg.api import Operation, cached_rule, launch_op
 from opreg.device import Chip, Kernel
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.eltwise import placement
-from opreg.ops.eltwise.activations import number
-from opreg.ops.eltwise.formulas import Formula
-from opreg.ops.eltwise.mapping import NARROW, Activation, to_bfloat16
+from opreg.ops.eltwise import operands as elementwise
+from opreg.ops.rules import checks, shapes
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.formulas import Formula
+from opreg.ops.rules.mapping import NARROW, Activation, to_bfloat16
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import cached_rule
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -70,16 +68,16 @@ class Eltwise(Operation):
         A scalar is described as a tensor of rank 0. This runs once for each set of specs, so it must depend on nothing
         else. That all the tensors are on one device is checked at every launch.
         """
-        dims = placement.broadcast(operands)
+        dims = shapes.broadcast(operands)
         for place, operand in enumerate(operands):
             name = f"operand {place}" if len(operands) > 1 else "the input"
             checks.require_dtype(name, operand, self.dtypes)
             if operand.layout not in self.layouts:
                 checks.require_layout(name, operand, self.layouts[0])
         if output is not None:
-            if placement.without_leading_ones(output.dims) != placement.without_leading_ones(dims):
+            if shapes.without_leading_ones(output.dims) != shapes.without_leading_ones(dims):
                 raise OpError(f"output_tensor has shape {list(output.dims)}, and the result has shape {list(dims)}")
-            checks.require_layout("output_tensor", output, placement.joint_layout(operands))
+            checks.require_layout("output_tensor", output, elementwise.joint_layout(operands))
         if self._verify_more is not None:
             self._verify_more(*operands)
 
@@ -94,14 +92,14 @@ class Eltwise(Operation):
         """The spec of a new result, which takes after the operand `like` wherever it is not told otherwise."""
         dtype = dtype or like.dtype
         result = like.replace(
-            shape=placement.broadcast(operands),
+            shape=shapes.broadcast(operands),
             dtype=dtype,
-            layout=Layout.TILE if dtype.is_block_float else placement.joint_layout(operands),
+            layout=Layout.TILE if dtype.is_block_float else elementwise.joint_layout(operands),
             memory_config=DRAM_MEMORY_CONFIG if like.memory_config.is_sharded() else None,
         )
         if len(operands) == 2 and not isinstance(self, EndsInWhere):
-            memory_config = placement.for_pair(operands, memory_config)
-        return placement.placed(result, operands, memory_config, chip)
+            memory_config = elementwise.for_pair(operands, memory_config)
+        return elementwise.placed(result, operands, memory_config, chip)
 
     def launch(
         self,

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
+from opreg.api import launch_op
 from opreg.errors import ArgumentTypeError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.references import exact
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, DataType, Enum, Layout, MemoryConfig, Tensor
 
 _SUMMABLE = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.UINT32)
@@ -55,7 +55,7 @@ def _loss(
     if output_tensor is not None and output_tensor.spec.volume != 1:  # the card leaves the elements' losses in it
         op.launch(by_element, operands, None, output_tensor)
         output_tensor = None
-    spec = checks.output_spec(source, memory_config, shape=(), layout=Layout.TILE)
+    spec = placement.output_spec(source, memory_config, shape=(), layout=Layout.TILE)
     return launch_op(total, operands, spec, out=output_tensor)
 
 

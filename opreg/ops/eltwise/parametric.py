@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from opreg.api import card_limit
 from opreg.errors import OpError
-from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.activations import ActivationLike, fused_activation, with_parameters
 from opreg.ops.eltwise.arithmetic import division
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.references import exact
 from opreg.ops.eltwise.unary import BUT_UINT8
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 _RPOW = f.swapped(f.power)
 _RDIV = {mode: f.swapped(division(mode)) for mode in (None, "floor", "trunc")}

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from opreg.errors import OpError
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.activations import nonzero, with_parameters
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.references import exact, widened
+from opreg.ops.rules import checks
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import nonzero, with_parameters
 from opreg.tensor import CoreRangeSet, Enum, MemoryConfig, Tensor
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.ops.eltwise.activations import GeluVariant
+from opreg.ops.rules.activations import GeluVariant
 from opreg.tensor import Array
 
 

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.devices.opening import GetDefaultDevice
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.host.transfer import to_device
+from opreg.ops.rules import checks, placement
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -29,7 +28,6 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
-from opreg.verdicts import card_limit
 
 
 def _triangle(tensor: Tensor, keeps: np.ufunc, diagonal: int, memory_config: MemoryConfig | None) -> Tensor:
@@ -41,7 +39,7 @@ def _triangle(tensor: Tensor, keeps: np.ufunc, diagonal: int, memory_config: Mem
         kept = keeps(np.arange(width) - np.arange(height)[:, None], diagonal)
         return np.where(kept.reshape(x.shape[-2:]), x, 0)
 
-    spec = checks.output_spec(tensor.spec, memory_config, layout=Layout.TILE)
+    spec = placement.output_spec(tensor.spec, memory_config, layout=Layout.TILE)
     return launch_op(kernel, [tensor], spec, rounded=True)
 
 
@@ -102,7 +100,7 @@ def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: Memo
             card_limit(f"{name} has shape {list(spec.dims)}; the card takes rank 4")
         checks.require_dtype(name, spec, FLOATS)
     shape = (1, 1, a.volume, b.volume)
-    spec = checks.output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, layout=Layout.TILE)
+    spec = placement.output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, layout=Layout.TILE)
     return launch_op(lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), operands, spec)
 
 
@@ -171,7 +169,7 @@ def bcast(
         return function(x.reshape(matrices), y.reshape(others)[first]).reshape(x.shape)
 
     if output_tensor is None:
-        spec = checks.output_spec(a, memory_config, layout=Layout.TILE)
+        spec = placement.output_spec(a, memory_config, layout=Layout.TILE)
     else:
-        spec = checks.output_spec(a, output_tensor.memory_config(), dtype=output_tensor.dtype, layout=Layout.TILE)
+        spec = placement.output_spec(a, output_tensor.memory_config(), dtype=output_tensor.dtype, layout=Layout.TILE)
     return launch_op(kernel, [input_a, input_b], spec, out=output_tensor)

@@ -8,25 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators.overloads import alias_keywords
+from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
-from opreg.ops.eltwise import placement
-from opreg.ops.eltwise.activations import number, with_parameters
+from opreg.ops.eltwise import operands as elementwise
 from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors
-from opreg.ops.eltwise.mapping import NARROW, Activation
 from opreg.ops.eltwise.references import exact, widened
+from opreg.ops.rules import checks
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import with_parameters
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.mapping import NARROW, Activation
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit
 
 _WORDS = (DataType.INT32, DataType.UINT32)
 
 
 def _three_tensors(*operands: TensorSpec) -> None:
     """The limits of the card's kernel for three tensors."""
-    placement.require_tiles_first(*operands)
-    placement.require_low_rank_broadcast(operands)
+    elementwise.require_tiles_first(*operands)
+    elementwise.require_low_rank_broadcast(operands)
 
 
 def _one_dtype(*operands: TensorSpec) -> None:
@@ -46,7 +47,7 @@ def _where_golden(predicate: Array, a: Any, b: Any) -> Any:
 
 @eltwise(
     "ttnn.where",
-    verify=lambda *operands: placement.require_low_rank_broadcast(operands),
+    verify=lambda *operands: elementwise.require_low_rank_broadcast(operands),
     golden=_where_golden,
 )
 def where(
@@ -75,11 +76,13 @@ def where(
         return op.map(choice, predicate, memory_config, output_tensor, dtype=dtype)
     if len(values) == 1:
         pair = [predicate.spec, values[0].spec]
-        memory_config = placement.for_pair(pair, memory_config) if memory_config else placement.unless_sharded(pair[1])
+        memory_config = (
+            elementwise.for_pair(pair, memory_config) if memory_config else elementwise.unless_sharded(pair[1])
+        )
     else:
-        placement.require_tiles_first(predicate.spec)
+        elementwise.require_tiles_first(predicate.spec)
         if not any(each.is_sharded() for each in values):
-            memory_config = memory_config or placement.unless_sharded(predicate.spec)
+            memory_config = memory_config or elementwise.unless_sharded(predicate.spec)
     return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0])
 
 
@@ -113,7 +116,7 @@ def lerp(
     operands = [*tensors(input, end), weight]
     if input.dtype is not DataType.INT32:
         _three_tensors(*(each.spec for each in operands if isinstance(each, Tensor)))
-    return op.launch(_lerp, operands, memory_config or placement.unless_sharded(input.spec), output_tensor)
+    return op.launch(_lerp, operands, memory_config or elementwise.unless_sharded(input.spec), output_tensor)
 
 
 @f.wide
@@ -194,7 +197,7 @@ def mac(
     """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     operands = [*tensors(input_tensor_a), *_two_of(input_tensor_b, input_tensor_c, value)]
-    memory_config = placement.for_pair([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
+    memory_config = elementwise.for_pair([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
     return op.launch(lambda a, b, c: _multiply_add(c, a, b), operands, memory_config, output_tensor)
 
 
@@ -272,9 +275,9 @@ def _clamp(
     formula = f.clamp if len(bounds) == 2 else np.minimum if low is None else np.maximum
     if any(isinstance(bound, Tensor) for bound in bounds):
         specs = [each.spec for each in (x, *bounds) if isinstance(each, Tensor)]
-        if placement.joint_layout(specs) is Layout.ROW_MAJOR:
-            placement.require_tiles_first(*specs)
-        memory_config = memory_config or placement.unless_sharded(x.spec)
+        if elementwise.joint_layout(specs) is Layout.ROW_MAJOR:
+            elementwise.require_tiles_first(*specs)
+        memory_config = memory_config or elementwise.unless_sharded(x.spec)
         return op.launch(formula, [*tensors(x), *bounds], memory_config, output_tensor)
     numbers = [number(bound, "a bound") for bound in bounds]
     widens = x.dtype is DataType.INT32 and output_tensor is None and not all(isinstance(n, whole) for n in numbers)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from opreg.ops import checks
-from opreg.ops.eltwise import formulas as f
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.activations import GeluVariant, is_tanh
 from opreg.ops.eltwise.builders import EltwiseUnary
 from opreg.ops.eltwise.interface import Eltwise, eltwise, typed_as
-from opreg.ops.eltwise.mapping import Activation
 from opreg.ops.eltwise.references import exact
+from opreg.ops.rules import checks
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activations import GeluVariant, is_tanh
+from opreg.ops.rules.mapping import Activation
 from opreg.tensor import CoreRangeSet, DataType, MemoryConfig, Tensor
 
 BUT_UINT8 = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from opreg.api import register_operation, view
 from opreg.config import CONFIG
-from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import download, host_tensor, read, upload, view
+from opreg.launch import download, host_tensor, read, upload
 from opreg.launch.queue import check_fits_host
-from opreg.ops import checks
+from opreg.ops.host.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
 from opreg.ops.host.padding import filled, padded_tensor
-from opreg.ops.mesh.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
+from opreg.ops.rules import checks
 from opreg.tensor import (
     Array,
     DataType,

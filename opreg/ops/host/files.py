@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from opreg.api import card_limit, register_operation
 from opreg.config import CONFIG
-from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch import download, host_tensor, upload
 from opreg.launch.queue import check_fits_host
-from opreg.ops import checks
 from opreg.ops.host.conversion import TensorIfGiven, from_torch
+from opreg.ops.host.mappers import ReplicateTensorToMesh, TensorToMesh
 from opreg.ops.host.padding import cropped, padded_values
 from opreg.ops.host.transfer import to_device
-from opreg.ops.mesh.mappers import ReplicateTensorToMesh, TensorToMesh
+from opreg.ops.rules import checks
 from opreg.tensor import (
     DataType,
     Enum,
@@ -33,7 +33,7 @@ from opreg.tensor import (
 )
 from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, packed_size, unpack
 from opreg.tensor.storage import shard
-from opreg.verdicts import card_limit, warn_caller
+from opreg.verdicts import warn_caller
 
 _SUFFIX = ".tensorbin"
 _PREFIX = 8  # bytes that give the header's size

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opreg.api import card_limit
 from opreg.errors import OpError
 from opreg.launch import host_tensor, read
-from opreg.ops.mesh.shards import host_values
+from opreg.ops.host.shards import host_values
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -27,6 +28,7 @@ from opreg.tensor import (
     TensorSpec,
     Tile,
     Values,
+    ceil_div,
     coords_of,
     integers,
     padding_of,
@@ -36,7 +38,6 @@ from opreg.tensor import (
 )
 from opreg.tensor.paging import cuts
 from opreg.tensor.storage import Padding, map_shards, shard
-from opreg.verdicts import card_limit
 
 
 def _window(start: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
@@ -113,7 +114,7 @@ def pad(tensor: Tensor, output_shape: Sequence[int], start: Sequence[int], pad_v
 
 def divup(a: int, b: int) -> int:
     """`a / b`, rounded up."""
-    return -(-a // b)
+    return ceil_div(a, b)
 
 
 def roundup(a: int, b: int) -> int:

@@ -8,13 +8,13 @@ import attrs
 import numpy as np
 
 from opreg import launch
-from opreg.decorators import register_operation
+from opreg.api import device_of, launch_op, register_operation
 from opreg.device import MeshDevice, MeshKernel
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import allocate, device_of, download, launch_op, release, upload
-from opreg.ops import checks
+from opreg.launch import allocate, download, release, upload
 from opreg.ops.host.padding import cropped
-from opreg.ops.mesh.shards import host_values
+from opreg.ops.host.shards import host_values
+from opreg.ops.rules import checks
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,

@@ -1,25 +1,7 @@
 """Distributing tensors over a mesh, and collectives."""
 
-from opreg.ops.mesh.asynchronous import ReduceType
-from opreg.ops.mesh.collectives import (
-    all_broadcast,
-    all_gather,
-    all_reduce,
-    broadcast,
-    mesh_partition,
-    point_to_point,
-    reduce_scatter,
-)
-from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
-from opreg.ops.mesh.experts import (
-    all_to_all_combine,
-    all_to_all_dispatch,
-    moe_expert_token_remap,
-    moe_routing_remap,
-)
-from opreg.ops.mesh.hints import Topology, get_num_links, get_usable_topology
-from opreg.ops.mesh.latency import reduce_to_root
-from opreg.ops.mesh.mappers import (
+from opreg.ops.devices.fabric import Topology, get_num_links, get_usable_topology
+from opreg.ops.host.mappers import (
     ConcatMesh2dToTensor,
     ConcatMeshToTensor,
     CppMeshToTensor,
@@ -40,7 +22,7 @@ from opreg.ops.mesh.mappers import (
     replicate_tensor_to_mesh_mapper,
     shard_tensor_to_mesh_mapper,
 )
-from opreg.ops.mesh.shards import (
+from opreg.ops.host.shards import (
     MeshCoordinateRangeSet,
     aggregate_tensor,
     combine_device_tensors,
@@ -48,7 +30,25 @@ from opreg.ops.mesh.shards import (
     from_host_shards,
     get_device_tensors,
 )
-from opreg.ops.mesh.shards import device_tensor as _device_tensor
+from opreg.ops.host.shards import device_tensor as _device_tensor
+from opreg.ops.mesh.asynchronous import ReduceType
+from opreg.ops.mesh.collectives import (
+    all_broadcast,
+    all_gather,
+    all_reduce,
+    broadcast,
+    mesh_partition,
+    point_to_point,
+    reduce_scatter,
+)
+from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
+from opreg.ops.mesh.experts import (
+    all_to_all_combine,
+    all_to_all_dispatch,
+    moe_expert_token_remap,
+    moe_routing_remap,
+)
+from opreg.ops.mesh.latency import reduce_to_root
 from opreg.ops.mesh.sockets import (
     MeshCoreCoord,
     MeshSocket,

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import device_of, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import device_of
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
 from opreg.ops.mesh.collectives import gathered, reduce_scatter, summed
 from opreg.ops.mesh.groups import Groups, result_spec
-from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
+from opreg.ops.rules import checks
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     Array,
     CoreRangeSet,

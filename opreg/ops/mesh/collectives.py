@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, register_operation
 from opreg.device import MeshDevice, SubDeviceId
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.devices.fabric import Topology, check_hints, check_mesh
 from opreg.ops.mesh.groups import Groups, check_covers, launch_to, total
-from opreg.ops.mesh.hints import Topology, check_hints, check_mesh
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -32,7 +32,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.verdicts import card_limit
 
 
 def _in_whole_tiles(spec: TensorSpec, dim: int) -> bool:
@@ -68,7 +67,7 @@ def scattered(
 
 def summed(tensor: Tensor, axis: int | None, memory_config: MemoryConfig | None, dtype: DataType | None) -> Tensor:
     """The work of every all-reduce."""
-    groups, spec = Groups.of(tensor, axis), checks.output_spec(tensor.spec, memory_config, dtype=dtype)
+    groups, spec = Groups.of(tensor, axis), placement.output_spec(tensor.spec, memory_config, dtype=dtype)
     return groups.launch(lambda arrays: [total(arrays)] * len(arrays), spec, PlacementReplicate())
 
 
@@ -174,7 +173,7 @@ def mesh_partition(
 
 def from_member(groups: Groups, place: int, memory_config: MemoryConfig | None, out: Tensor | None = None) -> Tensor:
     """The work of every broadcast."""
-    spec = checks.output_spec(groups.tensor.spec, memory_config)
+    spec = placement.output_spec(groups.tensor.spec, memory_config)
     return groups.launch(lambda arrays: [arrays[place]] * len(arrays), spec, PlacementReplicate(), out)
 
 

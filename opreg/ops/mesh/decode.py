@@ -9,16 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import launch_op, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.mesh.collectives import summed
-from opreg.ops.mesh.groups import Groups, Member, result_spec, total
-from opreg.ops.mesh.hints import (
+from opreg.ops.devices.fabric import (
     Semaphores,
     Topology,
     check_flags,
@@ -27,8 +22,12 @@ from opreg.ops.mesh.hints import (
     check_scratch,
     check_semaphores,
 )
+from opreg.ops.mesh.collectives import summed
+from opreg.ops.mesh.groups import Groups, Member, result_spec, total
 from opreg.ops.normalization.configs import LayerNormProgramConfig
-from opreg.ops.sharding.cores import num_cores_to_corerangeset, num_cores_to_corerangeset_in_subcoregrids
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.cores import num_cores_to_corerangeset, num_cores_to_corerangeset_in_subcoregrids
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -101,7 +100,7 @@ def fused_rms_minimal(
     if weight is None or weight.spec.volume != width:
         raise OpError(f"weight must have the input's {width} columns, got {None if weight is None else weight.spec}")
     checks.require_layout("weight", weight.spec, Layout.ROW_MAJOR)
-    spec = checks.output_spec(x.spec, memory_config, dtype=dtype)
+    spec = placement.output_spec(x.spec, memory_config, dtype=dtype)
     out = persistent_output_tensor
     if out is None and getattr(program_config, "inplace", False):
         out, spec = x, x.spec
@@ -322,5 +321,5 @@ def all_gather_concat(
         return [np.pad(rows, [(0, TILE_SIZE - users), (0, 0)])[None, None]] * len(arrays)
 
     shape = 1, 1, TILE_SIZE, num_heads * size
-    spec = checks.output_spec(input_tensor.spec, memory_config, shape=shape, layout=Layout.TILE)
+    spec = placement.output_spec(input_tensor.spec, memory_config, shape=shape, layout=Layout.TILE)
     return groups.launch(exchange, spec, PlacementReplicate())

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opreg.api import device_of
 from opreg.device import MeshDevice
-from opreg.launch import device_of
 from opreg.ops.devices.machine import SystemMeshDescriptor
 from opreg.tensor import MeshCoordinate, MeshShape, PlacementShard, Tensor, coords_of, spread_of
 

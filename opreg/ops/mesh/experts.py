@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import device_of
-from opreg.ops import checks
-from opreg.ops.devices.settings import check_count
+from opreg.ops.devices.fabric import Topology, check_hints
 from opreg.ops.mesh.groups import Groups, Member, result_spec, total
-from opreg.ops.mesh.hints import Topology, check_hints
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -32,7 +31,6 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
 )
-from opreg.verdicts import card_limit
 
 
 def _check_operand(name: str, tensor: Tensor, dtype: DataType | None) -> tuple[int, ...]:
@@ -216,7 +214,9 @@ def moe_expert_token_remap(
             f"[1, batch, sequence, choices], got {list(topk_tensor.shape)} and {list(expert_metadata_tensor.shape)}"
         )
     width, blocks = mapping.per_device, batch * sequence // reduction_size
-    spec = checks.output_spec(topk_tensor.spec, memory_config or DRAM_MEMORY_CONFIG, shape=[1, batch, sequence, width])
+    spec = placement.output_spec(
+        topk_tensor.spec, memory_config or DRAM_MEMORY_CONFIG, shape=[1, batch, sequence, width]
+    )
 
     def remap(member: Member, scores: Shards, tables: Shards, chosen: Shards) -> list[Array]:
         local, same = mapping.matches(tables[member.coord], member.coord, chosen[member.coord])
@@ -259,7 +259,7 @@ def moe_routing_remap(
         ranks = [(weights != 0).cumsum() - 1 - place * share for place, weights in enumerate(arrays)]
         return [np.where((rank >= 0) & (rank < share), each, 0) for rank, each in zip(ranks, arrays, strict=True)]
 
-    return groups.launch(keep, checks.output_spec(spec, memory_config), PlacementShard(0), optional_output_tensor)
+    return groups.launch(keep, placement.output_spec(spec, memory_config), PlacementShard(0), optional_output_tensor)
 
 
 @register_operation("ttnn.experimental.deepseek_moe_reduce_scatter", pure=True)
@@ -289,5 +289,5 @@ def deepseek_moe_reduce_scatter(
     def add(member: Member, *parts: Shards) -> list[Array]:
         return [total(member.peers(parts[member.place]))]
 
-    spec = checks.output_spec(first.spec, output_memory_config)
+    spec = placement.output_spec(first.spec, output_memory_config)
     return groups.launch_each(add, input_tensors, [spec], PlacementShard(axis))[0]

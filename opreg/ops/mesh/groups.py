@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opreg.api import device_of, launch_op, view
 from opreg.device import MeshKernel
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op, view
-from opreg.ops import checks
+from opreg.ops.rules import checks, placement
 from opreg.tensor import (
     Array,
     DataType,
@@ -166,7 +166,7 @@ def result_spec(
     if memory_config is None:
         with contextlib.suppress(OpError):
             return like.replace(shape=shape, dtype=dtype)
-    return checks.output_spec(like, memory_config, shape=shape, dtype=dtype)
+    return placement.output_spec(like, memory_config, shape=shape, dtype=dtype)
 
 
 def launch_to(

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
-from opreg.decorators.overloads import alias_keywords
+from opreg.api import register_operation
 from opreg.errors import OpError
-from opreg.ops import checks
 from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_semaphores
 from opreg.ops.mesh.groups import Groups, result_spec
-from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_semaphores
+from opreg.ops.rules import checks
+from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import (
     Array,
     Layout,

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import device_of, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import device_of
-from opreg.ops import checks
+from opreg.ops.devices.fabric import Topology, check_hints, check_scratch
 from opreg.ops.mesh.collectives import from_member
 from opreg.ops.mesh.groups import Groups, Member, launch_to, total
-from opreg.ops.mesh.hints import Topology, check_hints, check_scratch
+from opreg.ops.rules import checks
 from opreg.tensor import (
     TILE_SIZE,
     Array,

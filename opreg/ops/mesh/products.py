@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from opreg.decorators import register_operation
+from opreg.api import launch_op, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.eltwise.activations import ActivationLike, fused_activation
 from opreg.ops.mesh.collectives import gathered, scattered
 from opreg.ops.mesh.decode import llama_reduce_scatter
 from opreg.ops.mesh.groups import result_spec
-from opreg.ops.mesh.hints import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
 from opreg.ops.products import linear, matmul
-from opreg.ops.products.arithmetic import card_arithmetic, finished
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.rules import checks
+from opreg.ops.rules.activations import ActivationLike, fused_activation
+from opreg.ops.rules.arithmetic import card_arithmetic, finished
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 import attrs
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.device import MeshDevice, MeshKernel, SubDeviceId
 from opreg.device.fabric import FabricNodeId
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import allocate, device_of, launch_op
+from opreg.launch import allocate
 from opreg.ops.devices.events import reserve
-from opreg.ops.devices.settings import check_count
 from opreg.ops.mesh.groups import check_covers
+from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     BufferType,
     CoreCoord,
@@ -33,7 +33,6 @@ from opreg.tensor import (
     coords_of,
 )
 from opreg.tensor.cores import as_core
-from opreg.verdicts import card_limit
 
 _EMPTY = "the socket is empty; each send_async must come before its recv_async"
 

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.decorators import register_operation
+from opreg.api import launch_op, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.eltwise.activations import ActivationLike
+from opreg.ops.devices.fabric import Semaphores, Topology, check_flags, check_hints, check_semaphores
 from opreg.ops.mesh.asynchronous import reduce_scatter_minimal_async
 from opreg.ops.mesh.collectives import gathered, scattered
-from opreg.ops.mesh.hints import Semaphores, Topology, check_flags, check_hints, check_semaphores
 from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
+from opreg.ops.rules import checks
+from opreg.ops.rules.activations import ActivationLike
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     CoreCoord,
     DataType,

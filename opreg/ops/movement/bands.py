@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.device import Patch
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.movement import shards
-from opreg.ops.movement.moving import Dims, resized, row_dtype, unchanged
+from opreg.ops.movement.moving import row_dtype
 from opreg.ops.movement.slicing import slice_plan
-from opreg.tensor import Array, Layout, MemoryConfig, Tensor, TensorSpec, integers, padding_of, round_up
-from opreg.verdicts import card_limit
+from opreg.ops.rules import checks, shards
+from opreg.ops.rules.shapes import resized, unchanged
+from opreg.tensor import Array, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers, padding_of, round_up
 
 
 def _band_shape(dims: Dims, config: MemoryConfig, is_whole: bool) -> Dims:

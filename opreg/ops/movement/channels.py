@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
+from opreg.ops.rules import checks, placement
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -21,7 +20,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.verdicts import card_limit
 
 _BY_HEIGHT, _BY_WIDTH = TensorMemoryLayout.HEIGHT_SHARDED, TensorMemoryLayout.WIDTH_SHARDED
 _CHANNEL_STEP = 8  # bfloat16 values in the 16 bytes that L1 aligns to
@@ -75,7 +73,7 @@ def convert_to_hwc(
     width = own.width
     if one != 1:
         raise OpError(f"input has shape {list(spec.dims)}, and must be [1, N, C, pixels]")
-    result = checks.output_spec(spec, config, shape=(1, 1, batch * pixels, width), dtype=dtype)
+    result = placement.output_spec(spec, config, shape=(1, 1, batch * pixels, width), dtype=dtype)
 
     def kernel(values: Array) -> Array:
         rows = np.zeros((batch, pixels, width), values.dtype)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, launch_op, register_operation, view
 from opreg.errors import ArgumentTypeError
-from opreg.launch import launch_op, release, view
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.movement.moving import carry_out, either, require_convertible, unchanged
+from opreg.launch import release
+from opreg.ops.movement.moving import carry_out, require_convertible
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import either
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -20,7 +22,6 @@ from opreg.tensor import (
     quantize,
     set_padding,
 )
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 COPIED = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
 
@@ -40,7 +41,7 @@ def converted(tensor: Array, dtype: DataType | None = None) -> Array:
 def _copied(spec: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None = None) -> TensorSpec:
     """A copy between interleaved memories has all the padding of its source."""
     require_convertible(spec, dtype)
-    result = checks.output_spec(spec, memory_config, dtype=dtype)
+    result = placement.output_spec(spec, memory_config, dtype=dtype)
     is_sharded = spec.memory_config.is_sharded() or result.memory_config.is_sharded()
     return result if is_sharded else result.replace(padded_shape=spec.padded_shape)
 

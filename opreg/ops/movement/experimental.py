@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 
 from opreg import launch
-from opreg.decorators import register_operation
+from opreg.api import card_limit, register_operation
 from opreg.errors import OpError
-from opreg.ops import checks
-from opreg.ops.movement import shards
 from opreg.ops.movement.bands import padded_slice, slice_write
 from opreg.ops.movement.channels import convert_to_chw, convert_to_hwc
 from opreg.ops.movement.gathering import isin
 from opreg.ops.movement.layouts import tilize
-from opreg.ops.movement.moving import carry_out, either
+from opreg.ops.movement.moving import carry_out
 from opreg.ops.movement.repeating import expansion
 from opreg.ops.movement.reshaping import inferred
+from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.checks import either
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
-from opreg.verdicts import card_limit
 
 __all__ = [
     "broadcast_to",
@@ -81,7 +80,7 @@ def broadcast_to(
     checks.require_interleaved("input", spec)
     if len(counts) > 4:
         card_limit(f"output_shape has rank {len(counts)}; the card takes at most 4")
-    result = checks.output_spec(spec, memory_config, shape=output_shape)
+    result = placement.output_spec(spec, memory_config, shape=output_shape)
     return launch.launch_op(lambda values: np.tile(values, counts), [input], result, out=output, rounded=True)
 
 

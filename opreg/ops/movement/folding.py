@@ -9,13 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
-from opreg.ops.movement.moving import RETILED, Dims, resized, row_dtype
-from opreg.ops.sharding import num_cores_to_corerangeset
-from opreg.ops.sharding.cores import largest_divisor
+from opreg.ops.movement.moving import RETILED, row_dtype
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
+from opreg.ops.rules.shapes import resized
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
@@ -23,6 +22,7 @@ from opreg.tensor import (
     BufferType,
     CoreCoord,
     CoreRangeSet,
+    Dims,
     Layout,
     MemoryConfig,
     Tensor,
@@ -32,7 +32,6 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import rectangle
-from opreg.verdicts import card_limit, card_warning
 
 Margins: TypeAlias = list[tuple[int, int]]
 
@@ -130,7 +129,7 @@ def fold(
             grid = grid_size or _DEFAULT_CORES
         elif any(padding) or config.shard_spec.height % (width * stride_h):
             grid = _cores_for_whole_lines(blocks[0] * blocks[1], device_of([input]).chip.grid)
-        config = config.with_shard_spec(checks.even_shards(result, config.memory_layout, grid, orientation))
+        config = config.with_shard_spec(placement.even_shards(result, config.memory_layout, grid, orientation))
 
     def kernel(values: Array) -> Array:
         image = resized(np.pad(values.transpose(order), margins), (batch, height, width, channels))

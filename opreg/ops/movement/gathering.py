@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.movement.moving import filled_dtype, retiled_dtype
 from opreg.ops.movement.reshaping import RESHAPED
+from opreg.ops.rules import checks, placement
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit, card_warning
 
 WORDS = (DataType.INT32, DataType.UINT32)
 LONGEST_INTEGER_ROW = 256  # that the card can scatter in a tiled tensor of 32-bit integers
@@ -84,7 +82,7 @@ def gather(
     like, swapped = spec if axis == len(spec.dims) - 1 else index.spec, list(spec.dims)
     swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
     dtype = filled_dtype("input", TensorSpec(swapped, spec.dtype, spec.layout))
-    result = checks.output_spec(like, memory_config, shape=index.shape, dtype=dtype, layout=spec.layout)
+    result = placement.output_spec(like, memory_config, shape=index.shape, dtype=dtype, layout=spec.layout)
     if (memory_config or spec.memory_config).is_sharded():
         card_warning("the result would be sharded, and the card gathers only into an interleaved memory_config")
 
@@ -98,7 +96,7 @@ def _scattered_spec(target: TensorSpec, source: TensorSpec, memory_config: Memor
     dtype = retiled_dtype(target, "a scatter")
     if retiled_dtype(source, "a scatter") is not dtype:
         raise OpError(f"input and src must have one dtype, got {target.dtype.label} and {source.dtype.label}")
-    return checks.output_spec(target, memory_config, dtype=dtype)
+    return placement.output_spec(target, memory_config, dtype=dtype)
 
 
 def _scatter_golden(input: Array, dim: int, index: Array, src: Array, reduce: str | None = None) -> Array:
@@ -190,7 +188,7 @@ def tosa_gather(input: Tensor, index: Tensor, *, memory_config: MemoryConfig | N
     """`result[n, w] = input[n, index[n, w]]`, for `input` of shape `[N, K, C]`."""
     dims = _tosa_rows(input.spec, index.spec)
     _check_gather(input.spec, index.spec)
-    result = checks.output_spec(index.spec, memory_config, shape=dims, dtype=input.dtype)
+    result = placement.output_spec(index.spec, memory_config, shape=dims, dtype=input.dtype)
     return launch_op(lambda x, named: x[_row_addresses(named, x.shape[1])], [input, index], result, rounded=True)
 
 
@@ -246,7 +244,7 @@ def indexed_fill(
         result.swapaxes(0, axis)[_positions(named.ravel(), values.shape[axis])] = new.swapaxes(0, axis)
         return result
 
-    result = checks.output_spec(target, memory_config)
+    result = placement.output_spec(target, memory_config)
     return launch_op(kernel, [batch_id, input_tensor_a, input_tensor_b], result, rounded=True)
 
 
@@ -306,7 +304,7 @@ def nonzero(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) 
         return [count, places]
 
     specs = [
-        checks.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=Layout.ROW_MAJOR)
+        placement.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=Layout.ROW_MAJOR)
         for shape in shapes
     ]
     return launch_op(kernel, [input_tensor], specs)

@@ -8,33 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation, view
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import device_of, launch_op, view
-from opreg.ops import checks
-from opreg.ops.checks import L1_ALIGNMENT
 from opreg.ops.creation import full
-from opreg.ops.eltwise.activations import number
-from opreg.ops.movement import shards
 from opreg.ops.movement.copies import clone, to_memory_config
 from opreg.ops.movement.layouts import to_layout
-from opreg.ops.movement.moving import (
-    RETILED,
-    Dims,
-    carry_out,
-    either,
-    filled_dtype,
-    padded_with,
-    retiled_dtype,
-    row_dtype,
-)
+from opreg.ops.movement.moving import RETILED, carry_out, filled_dtype, padded_with, retiled_dtype, row_dtype
 from opreg.ops.movement.reshaping import unsqueeze
+from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.checks import L1_ALIGNMENT, either, number
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
     Array,
     CoreRangeSet,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     Tensor,
@@ -43,7 +32,6 @@ from opreg.tensor import (
     integers,
     quantize,
 )
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def _settle_empty(
@@ -112,7 +100,7 @@ def _concat_rule(
     dtype, layout = _joint_form(specs, axis)
     _check_shards(specs, axis, config)
     dims = (*before, sum(sizes), *after)
-    result = checks.output_spec(specs[0], config, shape=dims, dtype=dtype, layout=layout)
+    result = placement.output_spec(specs[0], config, shape=dims, dtype=dtype, layout=layout)
     if not all(spec.volume for spec in specs):
         return result, None
     if groups == 1:
@@ -196,7 +184,7 @@ def _widths(dims: Dims, padding: Any, start: Any) -> tuple[Dims, ...]:
 def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig | None, on_host: bool) -> TensorSpec:
     dims = tuple(before + size + after for size, (before, after) in zip(spec.dims, widths, strict=True))
     if on_host:
-        return checks.output_spec(spec, DRAM_MEMORY_CONFIG, shape=dims)
+        return placement.output_spec(spec, DRAM_MEMORY_CONFIG, shape=dims)
     if len(dims) > 4 and dims[:-3] != spec.dims[:-3]:
         card_limit(f"above rank 4 the card pads only the last three dimensions, got padding {list(widths)}")
     if spec.layout is Layout.TILE and any(before for before, _ in widths):

@@ -8,14 +8,13 @@ from numbers import Real
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation, view
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import device_of, launch_op, view
-from opreg.ops import checks
-from opreg.ops.movement import shards
 from opreg.ops.movement.copies import converted, launch_copy
-from opreg.ops.movement.moving import RETILED, Plan, carry_out, filled_dtype, resized, row_dtype, unchanged
+from opreg.ops.movement.moving import RETILED, Plan, carry_out, filled_dtype, row_dtype
+from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.shapes import resized, unchanged
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -31,7 +30,6 @@ from opreg.tensor import (
     padding_of,
     set_padding,
 )
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 def _tiled(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
@@ -61,7 +59,7 @@ def _layout_plan(
     if on_host:
         if spec.dtype.is_block_float:
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
-        result = checks.output_spec(spec, dtype=row_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
+        result = placement.output_spec(spec, dtype=row_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
         return result, None if result.dtype is spec.dtype else unchanged
     if layout is Layout.TILE:
         return _tiled(spec, dtype, memory_config), unchanged
@@ -70,7 +68,7 @@ def _layout_plan(
     if dtype in (None, spec.dtype):
         return _untiled(spec, shards.unless_alike(spec, memory_config), shards.untilized), unchanged
     card_limit(f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes")
-    return checks.output_spec(spec, memory_config, dtype=dtype, layout=layout), unchanged
+    return placement.output_spec(spec, memory_config, dtype=dtype, layout=layout), unchanged
 
 
 @register_operation("ttnn.to_layout", golden=lambda tensor: tensor, pure=True)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
-import numpy as np
-
+from opreg.api import card_limit, device_of, launch_op, view
 from opreg.config import CONFIG
-from opreg.errors import OpError
-from opreg.launch import device_of, host_tensor, launch_op, read, view
-from opreg.ops import checks
+from opreg.launch import host_tensor, read
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
     Array,
     DataType,
@@ -24,19 +23,13 @@ from opreg.tensor import (
     set_padding,
     spread_of,
 )
-from opreg.verdicts import card_limit
 
 T = TypeVar("T")
-Dims: TypeAlias = tuple[int, ...]
 Mover: TypeAlias = Callable[[Array], Array]
 Plan: TypeAlias = tuple[TensorSpec, Mover | None]  # the result, and its kernel unless it is a view
 
 # What the card can untilize and tilize again. bfloat8_b comes out of that as bfloat16.
 RETILED = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32, DataType.UINT16)
-
-
-def unchanged(values: Array) -> Array:
-    return values
 
 
 def carry_out(plan: Plan, tensor: Tensor, out: Tensor | None = None) -> Tensor:
@@ -66,7 +59,7 @@ def carry_out_on_device(plan: Plan, tensor: Tensor) -> Tensor:
 
 def copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     """The plan for a call that changes nothing: a view, unless the result is wanted somewhere else."""
-    result = checks.output_spec(spec, memory_config)
+    result = placement.output_spec(spec, memory_config)
     return (spec, None) if result.memory_config == spec.memory_config else (result, unchanged)
 
 
@@ -76,18 +69,6 @@ def padded_with(fill: float | None, result: Tensor) -> Tensor:
         return result
     checks.hint("pad_value", fill, Real)
     return set_padding(result, fill)
-
-
-def resized(values: Array, dims: Dims, fill: float = 0) -> Array:
-    """`values` cut to `dims`, or extended with `fill`. This is how a call brings padding into the shape."""
-    values = values.reshape((1,) * (len(dims) - values.ndim) + values.shape)
-    index: tuple[Any, ...] = (*(0,) * (values.ndim - len(dims)), *map(slice, dims), ...)
-    kept: Array = values[index]
-    if kept.shape == dims:
-        return kept
-    result = np.full(dims, np.array(fill).astype(values.dtype))
-    result[tuple(map(slice, kept.shape))] = kept
-    return result
 
 
 def row_dtype(dtype: DataType) -> DataType:
@@ -115,11 +96,3 @@ def require_convertible(spec: TensorSpec, dtype: DataType | None) -> None:
     checks.hint("dtype", dtype, DataType)
     if dtype not in (None, spec.dtype):
         checks.require_layout("a tensor whose dtype changes", spec, Layout.TILE)
-
-
-def either(name: str, *spellings: T | None) -> T | None:
-    """The argument that TT-NN's overloads of one op know by several names."""
-    given = [each for each in spellings if each is not None]
-    if len(given) > 1:
-        raise OpError(f"{name} was given twice, under two of its names")
-    return given[0] if given else None

@@ -8,23 +8,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg import tuned
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, device_of, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of
-from opreg.ops import checks
-from opreg.ops.movement import shards
-from opreg.ops.movement.moving import Dims, Mover, Plan, carry_out_on_device, copy_plan, padded_with, unchanged
+from opreg.ops.movement.moving import Mover, Plan, carry_out_on_device, copy_plan, padded_with
+from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
     Array,
     CoreCoord,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     Tensor,
     TensorSpec,
     integers,
 )
-from opreg.verdicts import cached_rule, card_limit
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
 
@@ -86,7 +85,7 @@ def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, chi
     moved = tuple(axis - len(order) for axis, source in enumerate(order) if axis != source)
     swaps = _SWAPS.get((*range(missing), *(axis + missing for axis in order)))
     if chip is None or not is_open:
-        return checks.output_spec(spec, memory_config, shape=dims), kernel
+        return placement.output_spec(spec, memory_config, shape=dims), kernel
     if swaps and memory_config is None:
         for swap in swaps:
             spec, _ = _plan(spec, tuple(axis - missing for axis in swap[missing:]), None, chip)

@@ -7,18 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, device_of, register_operation, view
 from opreg.errors import OpError
-from opreg.launch import device_of, view
-from opreg.ops import checks
-from opreg.ops.movement import shards
 from opreg.ops.movement.copies import to_memory_config
 from opreg.ops.movement.joining import concat
-from opreg.ops.movement.moving import RETILED, Dims, Plan, carry_out, carry_out_on_device, copy_plan
+from opreg.ops.movement.moving import RETILED, Plan, carry_out, carry_out_on_device, copy_plan
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.movement.slicing import slice_along
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, MemoryConfig, Tensor, TensorSpec, integers
-from opreg.verdicts import cached_rule, card_limit
+from opreg.ops.rules import checks, placement, shards
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, integers
 
 
 @cached_rule
@@ -98,7 +95,7 @@ def _interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_config: Me
     if memory_config is None and spec.dtype is DataType.BFLOAT16 and axis != last:
         memory_config = DRAM_MEMORY_CONFIG
     dims = (*spec.dims[:axis], spec.dims[axis] * repeats, *spec.dims[axis + 1 :])
-    return checks.output_spec(spec, memory_config, shape=dims), lambda values: values.repeat(repeats, axis)
+    return placement.output_spec(spec, memory_config, shape=dims), lambda values: values.repeat(repeats, axis)
 
 
 def _interleave_golden(input_tensor: Array, repeats: int, dim: int) -> Array:

@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from opreg import launch
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, register_operation
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops import checks
-from opreg.ops.movement import shards
-from opreg.ops.movement.moving import Dims, Plan, carry_out, either, padded_with, resized
+from opreg.ops.movement.moving import Plan, carry_out, padded_with
+from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.checks import either
+from opreg.ops.rules.shapes import resized
 from opreg.tensor import (
     Array,
     CoreRangeSet,
     DataType,
+    Dims,
     Enum,
     Layout,
     MemoryConfig,
@@ -29,7 +31,6 @@ from opreg.tensor import (
     integers,
     padding_of,
 )
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 RESHAPED = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32)
 
@@ -71,7 +72,7 @@ def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | N
         padding = spec.padded_shape[-2:] if spec.dims[-2:] == dims[-2:] and len(dims) > 1 else None
         return shards.flat(spec).replace(shape=dims, padded_shape=padding and (*dims[:-2], *padding)), None
     if not spec.volume:
-        return checks.output_spec(spec, shape=dims), None
+        return placement.output_spec(spec, shape=dims), None
     if not on_host:
         checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())

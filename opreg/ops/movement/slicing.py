@@ -12,27 +12,30 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import device_of, launch_op, read
-from opreg.ops import checks
-from opreg.ops.movement.moving import Dims, Plan, carry_out, copy_plan, either, padded_with, resized, retiled_dtype
+from opreg.launch import read
+from opreg.ops.movement.moving import Plan, carry_out, copy_plan, padded_with, retiled_dtype
 from opreg.ops.movement.reshaping import reshape
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import either
+from opreg.ops.rules.shapes import resized
 from opreg.tensor import (
     Array,
     BufferType,
     CoreRangeSet,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     integers,
     padding_of,
 )
 from opreg.tensor.storage import shard
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 Bounds = Sequence[int] | Tensor
 
@@ -79,7 +82,7 @@ def slice_plan(
     if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
         card_limit("a slice of a block-sharded tensor needs a memory_config")
     dtype = spec.dtype if 0 in dims else sliced_dtype(spec, [each.start for each in ranges], strided)
-    result = checks.output_spec(spec, config, shape=dims, dtype=dtype)
+    result = placement.output_spec(spec, config, shape=dims, dtype=dtype)
     index = tuple(builtins.slice(each.start, each.stop, each.step) for each in ranges)
     if any(each.stop > size for each, size in zip(ranges, spec.dims, strict=True)):
         return result, lambda values: resized(values[index], dims, fill).copy()
@@ -99,7 +102,7 @@ def _slice_from_device(
     def kernel(values: Array, first: Array) -> Array:
         return values.take(int(first[axis]) + np.arange(dims[axis]), axis)
 
-    return launch_op(kernel, [tensor, starts], checks.output_spec(spec, config, shape=dims), out=out, rounded=True)
+    return launch_op(kernel, [tensor, starts], placement.output_spec(spec, config, shape=dims), out=out, rounded=True)
 
 
 def _listed(bounds: Bounds, name: str) -> Dims:
@@ -215,7 +218,7 @@ def split(
     if min(sizes, default=0) < 1:
         raise OpError(f"split_size must be positive, got {split_size}")
     if not isinstance(split_size, Sequence):
-        sizes *= -(-size // split_size)
+        sizes *= ceil_div(size, split_size)
     if sum(sizes) < size:
         raise OpError(f"split_size must add up to the size of dim {dim}, {size}; got {list(sizes)}")
     if memory_config is None and config.is_sharded():
@@ -225,7 +228,7 @@ def split(
 
 
 def _chunk_golden(input_tensor: Array, chunks: int, dim: int) -> list[Array]:
-    return _split_golden(input_tensor, max(-(-input_tensor.shape[dim] // chunks), 1), dim)
+    return _split_golden(input_tensor, max(ceil_div(input_tensor.shape[dim], chunks), 1), dim)
 
 
 @register_operation("ttnn.chunk", golden=_chunk_golden, pure=True)
@@ -235,7 +238,7 @@ def chunk(input_tensor: Tensor, chunks: int, dim: int) -> list[Tensor]:
     if operator.index(chunks) < 1:
         raise OpError(f"chunks must be positive, got {chunks}")
     size = input_tensor.shape[axis]
-    each = max(-(-size // chunks), 1)
+    each = max(ceil_div(size, chunks), 1)
     return [slice_along(input_tensor, axis, start, min(start + each, size)) for start in range(0, size, each)]
 
 

@@ -6,13 +6,12 @@ from typing import TypeAlias
 
 import attrs
 
+from opreg.api import cached_rule, card_limit, card_warning
 from opreg.device import Arch
-from opreg.ops.checks import hint
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity, init_device_compute_kernel_config
-from opreg.tensor import CoreCoord, ShardSpec, Tensor, TensorSpec
+from opreg.ops.rules.checks import hint
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity, init_device_compute_kernel_config
+from opreg.tensor import TILE_SIZE, CoreCoord, ShardSpec, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule, card_limit, card_warning
 
 
 class SoftmaxProgramConfig:

@@ -7,12 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
     LayerNormShardedMultiCoreProgramConfig,
@@ -20,8 +16,10 @@ from opreg.ops.normalization.configs import (
     require_reciprocals,
 )
 from opreg.ops.normalization.layer import affine_golden, affine_row, check_affine, check_rows
-from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.normalization.statistics import Form
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import present, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -34,7 +32,6 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
 )
-from opreg.verdicts import card_limit, card_warning
 
 _NARROW = (DataType.BFLOAT16, DataType.BFLOAT8_B)
 
@@ -79,7 +76,7 @@ def summarize(
         corner = shard.grid.bounding_box().start
         shard = ShardSpec(CoreRangeSet([CoreRange(corner, corner)]), [shard.height, shape[-1]], shard.orientation)
         memory_config, dtype = x.memory_config().with_shard_spec(shard), DataType.BFLOAT16
-    spec = checks.output_spec(x.spec, memory_config, shape=shape, dtype=dtype)
+    spec = placement.output_spec(x.spec, memory_config, shape=shape, dtype=dtype)
     if residual is None:
         return launch_op(form.summarize, [x], spec)
     if shard is None:
@@ -128,7 +125,7 @@ def _finish(
     elif shard is None or shard.num_cores() != 1 or stats.dtype is not DataType.BFLOAT16:
         card_warning(f"stats is {stats.spec}; beside a sharded input the card takes bfloat16, sharded onto one core")
     in_place = x.is_sharded() and getattr(program_config, "inplace", False)
-    spec = x.spec if in_place else checks.output_spec(x.spec, memory_config, dtype=dtype)
+    spec = x.spec if in_place else placement.output_spec(x.spec, memory_config, dtype=dtype)
 
     def kernel(values: Array, gathered: Array, *others: Array) -> Array:
         gamma, beta = spread_out(others, *affine)

@@ -6,21 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.eltwise.activations import ActivationLike, fused_activation
 from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.normalization.distributed import check_statistics, summarize
 from opreg.ops.normalization.layer import check_affine, norm_golden, normalize
-from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.normalization.statistics import Form
-from opreg.ops.reduction.generic import MATH_FLOATS
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.activations import ActivationLike, fused_activation
+from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 __all__ = [
     "dit_layernorm_post_allgather",
@@ -145,7 +141,7 @@ def dit_layernorm_post_allgather(
         gamma, beta = spread_out(others, *affine)
         return _modulated(values, gathered, epsilon=epsilon, weight=gamma, bias=beta)
 
-    return launch_op(kernel, inputs, checks.output_spec(x, memory_config, dtype=dtype))
+    return launch_op(kernel, inputs, placement.output_spec(x, memory_config, dtype=dtype))
 
 
 @register_operation(
@@ -226,4 +222,4 @@ def wan_fused_rmsnorm_post_allgather(
     def kernel(values: Array, gathered: Array, *others: Array) -> Any:
         return _rotated_heads(values, gathered, epsilon, heads, *spread_out(others, *specs))
 
-    return launch_op(kernel, inputs, checks.output_spec(x, memory_config, shape=(1, heads, *table[2:]), dtype=dtype))
+    return launch_op(kernel, inputs, placement.output_spec(x, memory_config, shape=(1, heads, *table[2:]), dtype=dtype))

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.normalization.operands import spec_of, spread_out
 from opreg.ops.normalization.preparation import dram_group_norm_rows
-from opreg.ops.products.arithmetic import card_arithmetic
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules.checks import present, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
     Array,
     CoreGrid,
     DataType,
@@ -25,10 +24,9 @@ from opreg.tensor import (
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     round_up,
 )
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import card_limit, card_warning
 
 
 def _runs(name: str, volume: int, channels: int, likely: int = 1) -> int:
@@ -71,7 +69,7 @@ def _grid_fault(spec: TensorSpec, groups: int, grid: CoreGrid | None, blocks: in
 
 def _blocks(pixels: Array) -> list[Array]:
     """Views that are small enough to stay in the cache. An image can take gigabytes."""
-    return np.array_split(pixels, -(-pixels.size // (1 << 16)))
+    return np.array_split(pixels, ceil_div(pixels.size, 1 << 16))
 
 
 def _centre(pixels: Array, groups: int, epsilon: float, out: Array) -> Array:
@@ -143,13 +141,13 @@ def group_norm(
     channels = spec.dims[3]
     affine, runs = (spec_of(weight), spec_of(bias)), []
     for name, each in zip(("weight", "bias"), affine, strict=True):
-        runs.append(_runs(name, each.volume, channels, -(-channels // shard.width) if shard else 1) if each else 1)
+        runs.append(_runs(name, each.volume, channels, ceil_div(channels, shard.width) if shard else 1) if each else 1)
         if each:
             checks.require_layout(name, each, Layout.ROW_MAJOR)
     if inplace and (shard is None or Layout.TILE in (spec.layout, output_layout)):
         card_limit("inplace is True, its default; the card allows that only for a sharded ROW_MAJOR input and output")
         inplace = False
-    output = spec if inplace else checks.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, layout=output_layout)
+    output = spec if inplace else placement.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, layout=output_layout)
     if shard and not output.memory_config.is_sharded():
         card_limit(f"the output is {output}; for a sharded input the card needs inplace or a sharded memory_config")
 

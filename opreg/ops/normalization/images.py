@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.normalization.operands import spec_of, spread_out
-from opreg.ops.reduction.generic import MATH_FLOATS, Axes, average, deviation, variance
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.statistics import Axes, average, deviation, variance
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
-from opreg.verdicts import card_limit
 
 _ACROSS_BATCH = (0, 2, 3)
 
@@ -93,7 +90,7 @@ def batch_norm(
         results = result, moved(old_mean, mean), moved(old_var, var)
         return [quantize(each, DataType.BFLOAT16) if narrow and each is not None else each for each in results]
 
-    outputs = [checks.output_spec(input.spec, memory_config), *map(spec_of, updated)]
+    outputs = [placement.output_spec(input.spec, memory_config), *map(spec_of, updated)]
     result: Tensor = launch_op(kernel, present(input, *parameters), outputs, out=[output, *updated])[0]
     return result
 
@@ -101,7 +98,7 @@ def batch_norm(
 def _standardize(x: Tensor, axes: Axes, memory_config: MemoryConfig | None) -> Tensor:
     _require_images("input_tensor", x.spec)
     checks.require_dtype("input_tensor", x.spec, MATH_FLOATS)
-    spec = checks.output_spec(x.spec, memory_config, layout=Layout.TILE)
+    spec = placement.output_spec(x.spec, memory_config, layout=Layout.TILE)
     return launch_op(lambda values: (values - average(values, axes)) / deviation(values, axes, False), [x], spec)
 
 

@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 
 from opreg import tuned
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.eltwise.mapping import Activation
 from opreg.ops.normalization.configs import LayerNormProgramConfig, check_configs, require_reciprocals
-from opreg.ops.normalization.operands import spec_of, spread_out
-from opreg.ops.reduction.generic import MATH_FLOATS
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of, spread_out
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.mapping import Activation
 from opreg.tensor import (
+    TILE_SIZE,
     Array,
     CoreGrid,
     DataType,
@@ -28,10 +26,9 @@ from opreg.tensor import (
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     round_up,
 )
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule, card_limit
 
 
 def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, alike: bool = True) -> None:
@@ -53,7 +50,7 @@ def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec |
                 )
             if last != TILE_SIZE:
                 card_limit(
-                    f"{name} is ROW_MAJOR with shape {shape}; the card takes [{-(-width // TILE_SIZE)}, 32], or tiles"
+                    f"{name} is ROW_MAJOR with shape {shape}; the card takes [{ceil_div(width, 32)}, 32], or tiles"
                 )
             checks.require_dtype(name, each, (DataType.BFLOAT16, DataType.FLOAT32))
     if weight and bias and alike:
@@ -99,7 +96,7 @@ def _plan(
 ) -> tuple[Kernel, TensorSpec]:
     if centre and not spec.dims:
         raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
-    width, output = spec.dims[-1] if spec.dims else 1, checks.output_spec(spec, memory_config)
+    width, output = spec.dims[-1] if spec.dims else 1, placement.output_spec(spec, memory_config)
     as_rms_norm = not centre and activation is None  # which alone takes no row-major input
     if as_rms_norm and spec.dims:
         checks.require_layout("input_tensor", spec, Layout.TILE)

@@ -10,9 +10,9 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.host import from_torch
 from opreg.ops.host.conversion import as_array
-from opreg.ops.sharding.configs import as_core_set
-from opreg.ops.sharding.cores import largest_divisor
+from opreg.ops.rules.cores import as_core_set, largest_divisor
 from opreg.tensor import (
+    TILE_SIZE,
     BufferType,
     CoreGrid,
     CoreRangeSet,
@@ -23,10 +23,10 @@ from opreg.tensor import (
     ShardSpec,
     Tensor,
     TensorMemoryLayout,
+    ceil_div,
     round_up,
 )
 from opreg.tensor.seam import ttnn
-from opreg.tensor.shape import TILE_SIZE
 
 if TYPE_CHECKING:
     import torch
@@ -45,7 +45,7 @@ def find_closest_largest_divisor(num: int, start_divisor: int) -> int:
 
 def find_max_tile_span(W: int, group_size: int, tile_width: int = TILE_SIZE) -> int:
     """The most tiles that one group of channels touches, in a row of `W` channels."""
-    return max(-(-(start % tile_width + group_size) // tile_width) for start in range(0, W, group_size))
+    return max(ceil_div(start % tile_width + group_size, tile_width) for start in range(0, W, group_size))
 
 
 def _group_mask(
@@ -116,13 +116,13 @@ def determine_expected_group_norm_sharded_config_and_grid_size(
     _require_division(num_channels, "channels", num_groups, "groups")
     tiles, tile_rows = (
         _require_division(num_channels, "channels", TILE_SIZE, "columns of a tile"),
-        -(-input_nhw // TILE_SIZE),
+        ceil_div(input_nhw, TILE_SIZE),
     )
     x, y = device.compute_with_storage_grid_size()
     if is_height_sharded:
         down = find_closest_largest_divisor(tile_rows, x * y)
         kind, orientation = TensorMemoryLayout.HEIGHT_SHARDED, ShardOrientation.ROW_MAJOR
-        grid, shape = CoreGrid(x=min(down, x), y=-(-down // x)), [tile_rows // down * TILE_SIZE, num_channels]
+        grid, shape = CoreGrid(x=min(down, x), y=ceil_div(down, x)), [tile_rows // down * TILE_SIZE, num_channels]
     else:
         # A core's part of a row must be whole groups, and a multiple of 16 bytes.
         across = find_closest_largest_divisor(
@@ -157,7 +157,7 @@ def determine_expected_group_norm_dram_grid_size(
         columns = dram_group_norm_virtual_columns(grid, num_channels, num_groups)
         rows = grid.num_cores // columns
         return not (
-            grid.x % columns or -(-input_nhw // TILE_SIZE) % rows or (rows >= num_batches and rows % num_batches)
+            grid.x % columns or ceil_div(input_nhw, TILE_SIZE) % rows or (rows >= num_batches and rows % num_batches)
         )
 
     return next(filter(fits, (CoreGrid(x=x, y=y) for x in range(width, 0, -1) for y in range(height, 0, -1))))
@@ -193,7 +193,7 @@ def create_group_norm_reciprocals(N: int, C: int, H: int, W: int, num_groups: in
     import torch
 
     rows = dram_group_norm_rows(core_grid, C, num_groups)
-    count = C // num_groups * -(-H * W // TILE_SIZE) // max(rows // N, 1)
+    count = C // num_groups * ceil_div(H * W, TILE_SIZE) // max(rows // N, 1)
     return (1 / torch.arange(1, count + 1, dtype=torch.float32)).repeat(core_grid.num_cores, 1)
 
 

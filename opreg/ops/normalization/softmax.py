@@ -9,19 +9,14 @@ from typing import Any
 import numpy as np
 
 from opreg import tuned
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, card_warning, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.normalization.configs import SoftmaxProgramConfig, SoftmaxShardedMultiCoreProgramConfig, check_blocks
-from opreg.ops.normalization.operands import spec_of
-from opreg.ops.reduction.generic import MATH_FLOATS
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule, card_limit, card_warning
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 _LARGEST_POWER = math.log(np.finfo(np.float32).max)
 
@@ -56,7 +51,7 @@ def _plan(spec: TensorSpec, dim: int, stable: bool, memory_config: MemoryConfig 
     axis, narrow = checks.axis(dim, len(spec.dims)), spec.dtype is DataType.BFLOAT16
     # TT-NN tilizes a row-major input for these two pairs of rank and dimension, and for no others.
     if spec.volume and (len(spec.dims), axis) in ((4, 3), (3, 1)):
-        spec = checks.output_spec(spec, layout=Layout.TILE)
+        spec = placement.output_spec(spec, layout=Layout.TILE)
     _check_input(spec)
 
     def kernel(values: Array) -> Array:
@@ -64,7 +59,7 @@ def _plan(spec: TensorSpec, dim: int, stable: bool, memory_config: MemoryConfig 
             return _softmax_rows(values, narrow, stable or values.ndim > 4)
         return _softmax_rows(values.swapaxes(axis, -1), narrow, True).swapaxes(axis, -1)
 
-    return kernel, checks.output_spec(spec, memory_config or (None if spec.volume else DRAM_MEMORY_CONFIG))
+    return kernel, placement.output_spec(spec, memory_config or (None if spec.volume else DRAM_MEMORY_CONFIG))
 
 
 def softmax_golden(input_tensor: Array, dim: int = -1) -> Any:
@@ -151,7 +146,7 @@ def _plan_masked(
 ) -> tuple[Kernel, TensorSpec]:
     checks.axis(-1, len(spec.dims))
     if spec.volume and not in_place:
-        spec = checks.output_spec(spec, layout=Layout.TILE)
+        spec = placement.output_spec(spec, layout=Layout.TILE)
     _check_input(spec)
     if mask and spec.volume:
         _check_mask(spec, mask, causal, in_place)
@@ -165,7 +160,7 @@ def _plan_masked(
         rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, causal)
         return _softmax_rows(values, narrow, stable, factor, rows)
 
-    return kernel, checks.output_spec(spec, memory_config)
+    return kernel, placement.output_spec(spec, memory_config)
 
 
 def masked_softmax(

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opreg.device import MeshDevice
-from opreg.ops.compute_config import MathFidelity
 from opreg.ops.preprocessing.trees import DotAccessDict, ModuleArgs
+from opreg.ops.rules.compute_config import MathFidelity
 from opreg.tensor import DataType
 
 

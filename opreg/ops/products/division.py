@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from opreg.api import card_limit
 from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.ops.checks import even_shards
 from opreg.ops.products import program_configs as configs
-from opreg.ops.sharding.cores import num_cores_to_corerangeset
+from opreg.ops.rules.cores import num_cores_to_corerangeset
+from opreg.ops.rules.placement import even_shards
+from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     BufferType,
     CoreCoord,
@@ -19,14 +21,10 @@ from opreg.tensor import (
     ShardSpec,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     integers,
 )
 from opreg.tensor.cores import rectangle
-from opreg.verdicts import card_limit
-
-HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
-WIDTH = TensorMemoryLayout.WIDTH_SHARDED
-BLOCK = TensorMemoryLayout.BLOCK_SHARDED
 
 Scheme = Literal["batches", "blocks", "rows", "columns", "ring", "dram columns", "dram batches"]
 _NATURAL: dict[Scheme, TensorMemoryLayout] = {
@@ -93,11 +91,13 @@ def division_of(config: configs.ProgramConfig) -> Division:
     return Division(scheme, *sizes, False, config.untilize_out, corner)
 
 
-def place_output(problem: Problem, given: Division | None, core_grid: CoreCoord | None) -> TensorSpec:
-    """The output's spec, once the call has passed the card's checks."""
+def place_output(
+    problem: Problem, given: Division | None, core_grid: CoreCoord | None
+) -> tuple[TensorSpec, Division | None]:
+    """The output's spec and the division that gives it. An interleaved call's spec needs none, so it has none."""
     memory, out = problem.memory, problem.out
     if given is None and not (memory.is_sharded() or _shard(problem.a) or _shard(problem.b)):
-        return out.replace(memory_config=memory)
+        return out.replace(memory_config=memory), None
     division = given or _chosen(problem, core_grid)
     grid = division.grid or problem.chip.grid
     fault = (given and _size_fault(problem, given, grid)) or _sharding_fault(problem, division)
@@ -105,14 +105,14 @@ def place_output(problem: Problem, given: Division | None, core_grid: CoreCoord 
         fault = "both operands are sharded, so the card needs a program_config"
     if not fault and memory.is_sharded():
         try:
-            return out.replace(memory_config=memory.with_shard_spec(_output_shards(problem, division, grid)))
+            return out.replace(memory_config=memory.with_shard_spec(_output_shards(problem, division, grid))), division
         except OpError as error:
             fault = f"per_core_M and per_core_N of {list(division.per_core)} do not suit memory_config: {error}"
     if fault:
         card_limit(fault)
     if memory.is_sharded() and memory.shard_spec is None:
         memory = memory.with_shard_spec(even_shards(out, memory.memory_layout, rectangle(*problem.chip.grid)))
-    return out.replace(memory_config=memory)
+    return out.replace(memory_config=memory), division
 
 
 def _shard(spec: TensorSpec) -> ShardSpec | None:
@@ -138,19 +138,19 @@ def _chosen(problem: Problem, core_grid: CoreCoord | None) -> Division:
     if kind is BLOCK and shard:
         transposed = shard.orientation is ShardOrientation.COL_MAJOR
         rows, depth = _tiles(shard, problem.a)
-        columns = max(n * depth // problem.k, 1) if core_grid else -(-n // (grid.y if transposed else grid.x))
+        columns = max(n * depth // problem.k, 1) if core_grid else ceil_div(n, grid.y if transposed else grid.x)
         return Division("blocks", grid, (rows, columns), transposed=transposed)
     if kind is BLOCK and core_grid:
-        return Division("blocks", grid, (-(-m // grid.y), -(-n // grid.x)))
+        return Division("blocks", grid, (ceil_div(m, grid.y), ceil_div(n, grid.x)))
     if kind is BLOCK:
         side = 8 if problem.fp32_dest_acc_en else 16
-        return Division("blocks", grid, (max(side, -(-m // grid.y)), max(side, -(-n // grid.x))))
+        return Division("blocks", grid, (max(side, ceil_div(m, grid.y)), max(side, ceil_div(n, grid.x))))
     fuse_batch = bool(shard or core_grid)
     m = m if fuse_batch else problem.m
     if kind is HEIGHT:
-        rows = _tiles(shard, problem.a)[0] if shard and not core_grid else -(-m // cores)
+        rows = _tiles(shard, problem.a)[0] if shard and not core_grid else ceil_div(m, cores)
         return Division("rows", grid, (rows, n), fuse_batch=fuse_batch)
-    return Division("columns", grid, (m, -(-n // cores)), fuse_batch=fuse_batch)
+    return Division("columns", grid, (m, ceil_div(n, cores)), fuse_batch=fuse_batch)
 
 
 def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | None:
@@ -185,7 +185,7 @@ def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | 
     if problem.batched_b and division.fuse_batch:
         return "fuse_batch needs an input_tensor_b with no batch"
     m = problem.m * (problem.batch if division.fuse_batch else 1)
-    down, across = -(-m // rows), -(-problem.n // columns)
+    down, across = ceil_div(m, rows), ceil_div(problem.n, columns)
     if scheme == "blocks":  # the card lets these spill over the config's grid
         grid = chip.grid
         fits = (down <= grid.x and across <= grid.y) if division.transposed else (down <= grid.y and across <= grid.x)
@@ -264,7 +264,7 @@ def _output_shards(problem: Problem, division: Division, grid: CoreCoord) -> Sha
     if given is not None and scheme in ("ring", "dram batches"):
         return given
     m = problem.m * (problem.batch if division.fuse_batch or scheme == "blocks" else 1)
-    down, across = -(-m // rows), -(-problem.n // columns)
+    down, across = ceil_div(m, rows), ceil_div(problem.n, columns)
     source = _shard(problem.a) or _shard(problem.b)
     if scheme == "blocks":
         row_wise = not division.transposed

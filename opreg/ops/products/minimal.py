@@ -9,16 +9,16 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops.checks import hint, output_spec, present, require_dtype, require_layout
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.eltwise import activations
-from opreg.ops.eltwise.activations import ActivationLike
-from opreg.ops.products.arithmetic import card_arithmetic, finished
 from opreg.ops.products.matmul import product_shape
+from opreg.ops.rules import activations
+from opreg.ops.rules.activations import ActivationLike
+from opreg.ops.rules.arithmetic import card_arithmetic, finished
+from opreg.ops.rules.checks import hint, present, require_dtype, require_layout
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.placement import output_spec
 from opreg.tensor import (
     FLOATS,
     TILE_SIZE,
@@ -32,7 +32,6 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import as_core
-from opreg.verdicts import card_limit
 
 
 @attrs.define(kw_only=True)

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.products.arithmetic import card_arithmetic
-from opreg.ops.sharding import num_cores_to_corerangeset
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -27,7 +26,6 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import as_core
-from opreg.verdicts import card_limit
 
 
 def _launch(
@@ -55,7 +53,7 @@ def _launch(
     if config.is_sharded() and (memory_config is None or config.shard_spec is None):
         order = a.memory_config.shard_spec.orientation if a.memory_config.shard_spec else ShardOrientation.COL_MAJOR
         used = num_cores_to_corerangeset(heads, cores, order is ShardOrientation.ROW_MAJOR)
-        config = config.with_shard_spec(checks.even_shards(spec, config.memory_layout, used, order))
+        config = config.with_shard_spec(placement.even_shards(spec, config.memory_layout, used, order))
     arithmetic = card_arithmetic(compute_config, a.dtype, b.dtype, MathFidelity.LoFi)
 
     def kernel(left: Array, right: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 
 import attrs
 
-from opreg.ops.eltwise.activations import ActivationLike, UnaryOpType, UnaryWithParam
+from opreg.ops.rules.activations import ActivationLike, UnaryOpType, UnaryWithParam
 from opreg.tensor import CoreCoord, CoreRangeSet
 from opreg.tensor.cores import as_core
 from opreg.tensor.serial import Serializable

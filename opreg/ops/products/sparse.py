@@ -6,17 +6,17 @@ import math
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops.checks import hint, output_spec, present, require_dtype, require_layout
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.products.arithmetic import card_arithmetic
 from opreg.ops.products.division import division_of
 from opreg.ops.products.matmul import check_hints, default_fidelity, product_shape
 from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules.checks import hint, present, require_dtype, require_layout
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.placement import output_spec
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -29,7 +29,6 @@ from opreg.tensor import (
     TensorSpec,
     Tile,
 )
-from opreg.verdicts import card_limit
 
 
 def _golden(

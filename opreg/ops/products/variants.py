@@ -6,16 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, device_of, launch_op, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.launch import device_of, launch_op
-from opreg.ops.checks import require_dtype
-from opreg.ops.compute_config import DeviceComputeKernelConfig
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.eltwise.activations import ActivationLike, number
-from opreg.ops.products.matmul import check_hints, plan, product_golden
+from opreg.ops.products.matmul import Options, check_hints, product_golden, product_of
 from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.rules.activations import ActivationLike
+from opreg.ops.rules.checks import number, require_dtype
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     Array,
     CoreGrid,
@@ -24,7 +23,6 @@ from opreg.tensor import (
     Tensor,
     Tile,
 )
-from opreg.verdicts import card_limit
 
 _ADDMM_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
 
@@ -53,10 +51,11 @@ def addmm(
     alpha, beta, out = number(alpha, "alpha"), number(beta, "beta"), optional_output_tensor
     inputs = [mat1_tensor, mat2_tensor, input_tensor] if beta else [mat1_tensor, mat2_tensor]
     device_of(inputs)
-    product = plan(
-        inputs[:2], False, False, memory_config, dtype, program_config,
-        None, compute_kernel_config, core_grid, output_tile, out,
+    options = Options(
+        False, False, memory_config, dtype, program_config,
+        None, compute_kernel_config, core_grid, output_tile, None if out is None else out.spec,
     )  # fmt: skip
+    product = product_of(inputs[0].spec, inputs[1].spec, None, options, device_of(inputs).chip)
     for name, tensor in zip(("mat1_tensor", "mat2_tensor", "input_tensor"), inputs, strict=False):
         require_dtype(name, tensor.spec, _ADDMM_DTYPES)
     if not alpha:
@@ -116,9 +115,10 @@ def matmul_batched_weights(
         card_limit("the card takes none of transpose_a, transpose_b, activation, core_grid and output_tile here")
     if None in (memory_config, program_config, global_cb, sub_device_id):
         card_limit("the card needs all of memory_config, program_config, global_cb and sub_device_id")
-    product = plan(
-        inputs[:2], transpose_a, transpose_b, memory_config, dtype, program_config,
+    options = Options(
+        transpose_a, transpose_b, memory_config, dtype, program_config,
         activation, compute_kernel_config, core_grid, output_tile, None,
     )  # fmt: skip
+    product = product_of(inputs[0].spec, inputs[1].spec, None, options, device_of(inputs).chip)
     specs = [product.spec] * len(input_tensors_b)
     return launch_op(lambda a, *weights: [product.run(a, b) for b in weights], inputs, specs, rounded=True)

@@ -6,16 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, launch_op, register_operation
 from opreg.device import MeshKernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.creation.random import user_draws
 from opreg.ops.reduction.ordering import ranking
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Shards, Tensor
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import card_limit, card_warning
+from opreg.ops.rules import checks, placement
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
+    Array,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Shards,
+    Tensor,
+)
 
 USERS = 32
 CANDIDATES = 32  # the card keeps one tile of each user's best scores
@@ -143,5 +150,5 @@ def moe(
         shares = shares_of(np.take_along_axis(scores, order, -1) + topk_mask.ravel())
         return np.asarray(shares.sum(-1, keepdims=True, where=order == 0))
 
-    output = checks.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, shape=(*spec.dims[:-1], 1))
+    output = placement.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, shape=(*spec.dims[:-1], 1))
     return launch_op(kernel, [input_tensor, expert_mask_tensor, topk_mask_tensor], output, out=output_tensor)

@@ -11,13 +11,13 @@ from typing import Any, Protocol, TypeAlias
 import attrs
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.movement import shards
+from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.checks import MATH_FLOATS
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.statistics import Axes, average, deviation, total, variance
 from opreg.tensor import (
     Array,
     CoreRangeSet,
@@ -28,13 +28,10 @@ from opreg.tensor import (
     TensorSpec,
 )
 from opreg.tensor.shape import integers
-from opreg.verdicts import cached_rule
 
 Dim: TypeAlias = int | Sequence[int] | None
-Axes: TypeAlias = tuple[int, ...]
 Reduce: TypeAlias = Callable[[Array, Axes], Any]
 
-MATH_FLOATS = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
 _SUMMABLE = (*MATH_FLOATS, DataType.UINT32)
 
 
@@ -69,28 +66,6 @@ def refilled_dtype(spec: TensorSpec) -> DataType:
     return DataType.BFLOAT16 if spec.dtype is DataType.BFLOAT8_B and is_padded else spec.dtype
 
 
-def wide(values: Array) -> type[np.generic]:
-    """The type to accumulate in: long sums of floats stay accurate, and those of 32-bit integers exact."""
-    return np.float64 if values.dtype.kind == "f" else np.int64
-
-
-def total(values: Array, axes: Axes) -> Any:
-    return np.add.reduce(values, axes, wide(values), keepdims=True)
-
-
-def average(values: Array, axes: Axes) -> Any:
-    return np.divide(total(values, axes), math.prod(values.shape[axis] for axis in axes))
-
-
-def variance(values: Array, axes: Axes, correction: bool = False) -> Any:
-    count = math.prod(values.shape[axis] for axis in axes)
-    return np.divide(total(np.square(values - average(values, axes)), axes), count - correction if count else 0)
-
-
-def deviation(values: Array, axes: Axes, correction: bool = False) -> Any:
-    return np.sqrt(variance(values, axes, correction))
-
-
 _EXTREMES = _max, _min = np.maximum.reduce, np.minimum.reduce
 
 
@@ -103,10 +78,10 @@ def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: Mem
             1 if axis in axes and axis >= rank - 2 else size
             for axis, size in enumerate(given.shard_shape, rank - len(given.shard_shape))
         ]
-        shrunk = checks.nd_shards_like(attrs.evolve(given, shard_shape=sizes), result)
+        shrunk = placement.nd_shards_like(attrs.evolve(given, shard_shape=sizes), result)
         return result.replace(memory_config=MemoryConfig(config.buffer_type, shrunk))
     asked = shards.refitted(result, shards.unless_inherited(spec, memory_config))
-    placed = checks.output_spec(spec, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
+    placed = placement.output_spec(spec, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
     return shards.relabelled(placed)
 
 

@@ -9,16 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import cached_rule, card_limit, launch_op, register_operation
 from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.movement.moving import either
 from opreg.ops.reduction.generic import axes_of, listed, reduced_shape, refilled_dtype, require_elements
-from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.tensor.shape import TILE_SIZE
-from opreg.verdicts import cached_rule, card_limit
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import either
+from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 _ARGMAX_DTYPES = {
     Layout.TILE: (DataType.BFLOAT16, DataType.FLOAT32),
@@ -51,7 +48,7 @@ def _plan_argmax(
         layout = Layout.ROW_MAJOR
     if out is not None and out.volume == math.prod(shape):
         shape = out.dims
-    output = checks.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=layout)
+    output = placement.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=layout)
     checks.require_interleaved("the output", output)
     axis = axes[0] if len(axes) == 1 else None
     return lambda values: np.asarray(values.argmax(axis), np.uint32).reshape(shape), output
@@ -124,7 +121,7 @@ def _ranked(
     shape, count = ((*dims[:axis], count, *dims[axis + 1 :]), count) if given.dims else ((), 1)
     index_type = DataType.UINT16 if size <= widest_uint16 else DataType.UINT32
     dtype = refilled_dtype(given) if out is None and given.dims else given.dtype
-    values = checks.output_spec(given, memory_config, shape=shape, dtype=dtype)
+    values = placement.output_spec(given, memory_config, shape=shape, dtype=dtype)
     if out is not None:
         if len(out) != 2:
             raise OpError(f"there are {len(out)} preallocated outputs, and must be two: the values and the indices")

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.movement.moving import resized
 from opreg.ops.reduction.choosing import require_operand, shares_of
-from opreg.ops.reduction.generic import MATH_FLOATS, total
 from opreg.ops.reduction.ordering import ranking
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import MATH_FLOATS
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.statistics import total
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     L1_MEMORY_CONFIG,
@@ -27,7 +27,6 @@ from opreg.tensor import (
     TensorSpec,
     round_up,
 )
-from opreg.verdicts import card_limit
 
 _DEEPSEEK_GATE = 256, 8, 2, 4, 8  # the only sizes that the card's gate is built for, from the experts on
 _GPT_ROUTER = 32, 128  # and likewise its router's tokens and experts
@@ -96,7 +95,7 @@ def deepseek_grouped_gate(
         weights = np.take_along_axis(plain, chosen, -1)
         return [route_scale * weights / (weights.sum(-1, keepdims=True) + epsilon), chosen]
 
-    result = checks.output_spec(spec, memory_config, shape=(*spec.dims[:-1], n_activated_experts))
+    result = placement.output_spec(spec, memory_config, shape=(*spec.dims[:-1], n_activated_experts))
     return launch_op(kernel, [scores, bias], [result, result.replace(dtype=DataType.UINT16)])
 
 
@@ -163,5 +162,5 @@ def deepseek_moe_fast_reduce_nc(
     checks.require_layout("input_tensor", spec, Layout.TILE)
     checks.require_dtype("input_tensor", spec, MATH_FLOATS)
     dims, count = (*spec.dims[:axis], 1, *spec.dims[axis + 1 : -1], split_size), spec.dims[-1] // split_size
-    part = checks.output_spec(spec, output_memory_config or DRAM_MEMORY_CONFIG, shape=dims)
+    part = placement.output_spec(spec, output_memory_config or DRAM_MEMORY_CONFIG, shape=dims)
     return launch_op(lambda values: np.split(total(values, (axis,)), count, -1), [input_tensor], [part] * count)

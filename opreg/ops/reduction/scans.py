@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.movement.moving import unchanged
-from opreg.ops.reduction.generic import wide
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.shapes import unchanged
+from opreg.ops.rules.statistics import wide
 from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, quantize
-from opreg.verdicts import card_limit
 
 
 def _scan(
@@ -33,7 +31,7 @@ def _scan(
     if given.volume and given.dims:
         checks.require_layout("the input", given, Layout.TILE)
         checks.require_interleaved("the input", given)
-    spec = checks.output_spec(given, memory_config, dtype=dtype or (None if out is None else out.dtype))
+    spec = placement.output_spec(given, memory_config, dtype=dtype or (None if out is None else out.dtype))
     order = (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
 
     def kernel(values: Array) -> Array:
@@ -145,4 +143,4 @@ def ema(
             steps[time] += alpha * steps[time - 1]
         return np.moveaxis(steps, 0, -1)
 
-    return launch_op(kernel, [input_tensor], checks.output_spec(spec, memory_config), out=out)
+    return launch_op(kernel, [input_tensor], placement.output_spec(spec, memory_config), out=out)

@@ -7,26 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.movement.moving import resized
-from opreg.ops.reduction.generic import (
-    MATH_FLOATS,
-    Axes,
-    axes_of,
-    deviation,
-    listed,
-    plan,
-    refilled_dtype,
-    total,
-    variance,
-    wide,
-)
+from opreg.ops.reduction.generic import axes_of, listed, plan, refilled_dtype
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import MATH_FLOATS
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.statistics import Axes, deviation, total, variance, wide
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 
 def _product(values: Array, axes: Axes) -> Any:

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.compute_config import MathFidelity
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.compute_config import MathFidelity
 from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor
 
 _HIDDEN = 5120  # the only size that the card's multiply is built for
@@ -40,7 +39,7 @@ def hc_sum_reduce(
 ) -> Tensor:
     """The sum of each run of 32 along the last dimension. `math_fidelity` is a speed hint."""
     rows, width = _size("input", input)
-    spec = checks.output_spec(input.spec, memory_config, shape=(1, 1, rows, width // TILE_SIZE), dtype=dtype)
+    spec = placement.output_spec(input.spec, memory_config, shape=(1, 1, rows, width // TILE_SIZE), dtype=dtype)
     return launch_op(lambda values: values.reshape(*spec.dims, TILE_SIZE).sum(-1), [input], spec)
 
 
@@ -68,7 +67,7 @@ def repeat_and_interleave_eltwise_mul(
             f"a must be {TILE_SIZE} or {width} wide, and b {_HIDDEN} or {width} wide with as many rows; "
             f"got {list(a.shape)} and {list(b.shape)}"
         )
-    spec = checks.output_spec(a.spec, memory_config, shape=(1, 1, rows, width), dtype=dtype)
+    spec = placement.output_spec(a.spec, memory_config, shape=(1, 1, rows, width), dtype=dtype)
     return launch_op(
         lambda x, y: (x.reshape(rows, -1, TILE_SIZE) * y.reshape(rows, _HIDDEN, -1)).reshape(spec.dims), [a, b], spec
     )
@@ -106,6 +105,6 @@ def prefix_scan(
         raise OpError(
             f"bx must be like a, {list(a.shape)}, and h_prev one row; got {list(bx.shape)}, {list(state.dims)}"
         )
-    states = launch_op(_scan, [a, bx, h_prev], checks.output_spec(a.spec, memory_config, dtype=dtype))
+    states = launch_op(_scan, [a, bx, h_prev], placement.output_spec(a.spec, memory_config, dtype=dtype))
     launch_op(lambda values: values[0, 0, -1].reshape(state.dims).copy(), [states], state, out=h_prev)
     return states

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
 
 from opreg.errors import ArgumentTypeError, OpError
+from opreg.ops.rules.cores import as_core_set
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
-    CoreCoord,
     CoreGrid,
-    CoreRange,
     CoreRangeSet,
     Enum,
     MemoryConfig,
@@ -20,10 +18,10 @@ from opreg.tensor import (
     ShardSpec,
     Tensor,
     TensorMemoryLayout,
+    ceil_div,
     integers,
     round_up,
 )
-from opreg.tensor.cores import rectangle
 from opreg.tensor.paging import cuts
 
 
@@ -33,22 +31,6 @@ class ShardStrategy(Enum):
     HEIGHT = 1
     WIDTH = 2
     BLOCK = 3
-
-
-def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet | Sequence[int], name: str) -> CoreRangeSet:
-    """A set of cores as it is, or those of a grid of this size, or of one grid and a row of a second below it."""
-    match cast(Any, grid):
-        case [CoreGrid(x=width, y=height), CoreGrid(x=rest)]:
-            return CoreRangeSet(
-                [CoreRange((0, 0), (width - 1, height - 1)), CoreRange((0, height), (rest - 1, height))]
-            )
-        case [x, y]:
-            grid = CoreCoord(*integers((x, y), name))
-    if isinstance(grid, CoreGrid | CoreCoord):
-        return rectangle(grid.x, grid.y)
-    if not isinstance(grid, CoreRangeSet):
-        raise ArgumentTypeError(f"{name} must be a grid size or a ttnn.CoreRangeSet, got {grid!r}")
-    return grid
 
 
 def _kind(strategy: ShardStrategy | TensorMemoryLayout) -> TensorMemoryLayout:
@@ -100,7 +82,7 @@ def create_sharded_memory_config_(
         height, width = dims[-2:] if orientation is ShardOrientation.ROW_MAJOR else (dims[-1], dims[-2])
     else:
         down, across = cuts(kind, grid, orientation)
-        height, width = -(-math.prod(dims[:-1]) // down), -(-dims[-1] // across)
+        height, width = ceil_div(math.prod(dims[:-1]), down), ceil_div(dims[-1], across)
         if tile_layout and kind is TensorMemoryLayout.BLOCK_SHARDED:
             height = round_up(height, TILE_SIZE)
     if tile_layout and height % TILE_SIZE and width % TILE_SIZE:

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, card_warning, launch_op, register_operation, view
 from opreg.device import Patch
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import launch_op, view
-from opreg.ops import checks
-from opreg.ops.checks import L1_ALIGNMENT
 from opreg.ops.movement.copies import converted, launch_copy
-from opreg.ops.movement.moving import either, require_convertible, resized
-from opreg.ops.sharding.configs import as_core_set
-from opreg.ops.sharding.cores import num_cores_to_corerangeset
+from opreg.ops.movement.moving import require_convertible
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import L1_ALIGNMENT, either
+from opreg.ops.rules.cores import as_core_set, num_cores_to_corerangeset
+from opreg.ops.rules.shapes import resized
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -30,9 +29,9 @@ from opreg.tensor import (
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
 )
 from opreg.tensor.paging import flattened
-from opreg.verdicts import card_limit, card_warning
 
 
 def _config_on(
@@ -45,7 +44,7 @@ def _config_on(
     """Shards on a set of cores, or on as many cores of a grid of that size as `matrix` needs."""
     shards = ShardSpec(as_core_set(grid, "grid"), shard_shape, orientation)
     if not isinstance(grid, CoreRangeSet) and shards.height and shards.width:
-        count = -(-matrix[0] // shards.height) * -(-matrix[1] // shards.width)
+        count = ceil_div(matrix[0], shards.height) * ceil_div(matrix[1], shards.width)
         shards.grid = num_cores_to_corerangeset(count, grid, orientation is ShardOrientation.ROW_MAJOR)
     return MemoryConfig(scheme, BufferType.L1, shards)
 
@@ -133,7 +132,7 @@ def sharded_to_interleaved(
     elif spec.page_bytes % L1_ALIGNMENT:
         card_warning(_unaligned(spec))
     require_convertible(spec, output_dtype)
-    return launch_copy(input_tensor, checks.output_spec(spec, config, dtype=output_dtype))
+    return launch_copy(input_tensor, placement.output_spec(spec, config, dtype=output_dtype))
 
 
 @register_operation("ttnn.reshard", golden=lambda input_tensor: input_tensor, pure=True)
@@ -141,7 +140,7 @@ def reshard(input_tensor: Tensor, output_memory_config: MemoryConfig, output_ten
     """A copy of a sharded tensor, in other shards."""
     _require_sharded("input_tensor", input_tensor.spec.memory_config)
     _require_sharded("output_memory_config", output_memory_config)
-    return launch_copy(input_tensor, checks.output_spec(input_tensor.spec, output_memory_config), output_tensor)
+    return launch_copy(input_tensor, placement.output_spec(input_tensor.spec, output_memory_config), output_tensor)
 
 
 def _band(spec: TensorSpec, num_slices: int, slice_index: int) -> slice:

@@ -11,8 +11,7 @@ from opreg.ops.devices.machine import (
 )
 from opreg.ops.devices.opening import close_mesh_device, create_mesh_device, open_mesh_device
 from opreg.ops.devices.settings import DispatchCoreType
-from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
-from opreg.ops.mesh.mappers import (
+from opreg.ops.host.mappers import (
     ConcatMesh2dToTensor,
     ConcatMeshToTensor,
     MeshToTensor,
@@ -23,6 +22,7 @@ from opreg.ops.mesh.mappers import (
     TensorToMesh,
     distribute,
 )
+from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
 
 __all__ = [
     "ConcatMesh2dToTensor",

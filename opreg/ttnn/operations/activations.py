@@ -7,8 +7,8 @@ from typing import Any
 
 from opreg.decorators import registry
 from opreg.observe.goldens import get_golden_function
-from opreg.ops.eltwise.activations import UnaryOpType, UnaryWithParam
 from opreg.ops.eltwise.parametric import unary_chain
+from opreg.ops.rules.activations import UnaryOpType, UnaryWithParam
 
 __all__ = ["get_golden_function_for_activation"]
 

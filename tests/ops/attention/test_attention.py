@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention as reference
 from opreg import OpError, ttnn
 from opreg.errors import CardLimitWarning
 from opreg.ops.attention.scores import Attention
-from opreg.ops.products.arithmetic import Arithmetic
+from opreg.ops.rules.arithmetic import Arithmetic
 from opreg.tensor import quantize
 from opreg.testing import assert_close
 from tests.samples import Maker

@@ -4,9 +4,9 @@ import pytest
 import ttnn
 
 from opreg import OpError, tuned
-from opreg.ops.eltwise import formulas
-from opreg.ops.eltwise.activations import fused_activation
-from opreg.ops.eltwise.mapping import Activation, to_bfloat16
+from opreg.ops.rules import formulas
+from opreg.ops.rules.activations import fused_activation
+from opreg.ops.rules.mapping import Activation, to_bfloat16
 
 Op, With = ttnn.UnaryOpType, ttnn.UnaryWithParam
 EVERY_BFLOAT16 = (np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32)

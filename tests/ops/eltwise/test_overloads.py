@@ -6,8 +6,8 @@ import torch
 
 import opreg
 from opreg import ttnn
-from opreg.decorators.overloads import alias_keywords
 from opreg.errors import ArgumentTypeError, ContractError
+from opreg.ops.rules.overloads import alias_keywords
 from tests.samples import Maker
 
 golden = ttnn.get_golden_function

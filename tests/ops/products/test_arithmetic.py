@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opreg import Patch, launch_op
-from opreg.ops.eltwise.activations import fused_activation
-from opreg.ops.products import weights
-from opreg.ops.products.arithmetic import LARGE_WEIGHT, Arithmetic, finished, truncated
+from opreg.ops.rules import weights
+from opreg.ops.rules.activations import fused_activation
+from opreg.ops.rules.arithmetic import LARGE_WEIGHT, Arithmetic, finished, truncated
 from opreg.tensor import FLOATS, quantize
 from opreg.tuned.products import as_pairs, multiply_by_pairs
 from tests.samples import Maker

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.backward.derivative import require_choice
-from opreg.ops.backward.gradients import Dims
 from opreg.ops.backward.moreh.operands import check_operands, require_fit, result_spec
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.creation.constants import check_number
-from opreg.tensor import Array, DataType, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import check_number, present
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor
 
 
 def _checked_samples(scores: Dims, target: Tensor, weight: Tensor | None, ignore_index: int) -> Dims:

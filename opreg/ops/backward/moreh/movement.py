@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.backward.moreh.operands import result_spec
+from opreg.ops.rules import checks
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
-from opreg.verdicts import card_limit
 
 
 def _getitem_golden(

@@ -11,17 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.backward.gradients import Dims, only_required, require_shape, required_flags, sum_to
+from opreg.ops.backward.gradients import only_required, require_shape, required_flags, sum_to
 from opreg.ops.backward.moreh.operands import check_operands, require_fit, require_volume, result_spec
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.creation.constants import check_number
-from opreg.tensor import Array, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import check_number, present
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import Array, Dims, MemoryConfig, Tensor, TensorSpec
 
 Outputs = list[Tensor | None]
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 
+from opreg.api import card_limit
 from opreg.errors import OpError
-from opreg.ops import checks
-from opreg.ops.backward.gradients import Dims
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import DataType, Layout, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.tensor import DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
 
 BFLOAT16 = (DataType.BFLOAT16,)
 NARROW_FLOATS = (DataType.BFLOAT16, DataType.BFLOAT8_B)
@@ -44,7 +43,7 @@ def result_spec(
     name: str, preallocated: Tensor | None, like: TensorSpec, config: MemoryConfig | None, dims: Dims | None = None
 ) -> TensorSpec:
     """The spec of the tensor that the caller gave to write into, or else of a new one that takes after `like`."""
-    spec = checks.output_spec(like, config, shape=dims)
+    spec = placement.output_spec(like, config, shape=dims)
     require_fit(name, preallocated, spec.dims)
     return spec if preallocated is None else preallocated.spec
 

@@ -10,18 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
 from opreg.ops.backward.gradients import destination, require_shape
 from opreg.ops.backward.moreh.operands import NARROW_FLOATS, check_operands, result_spec
 from opreg.ops.backward.moreh.reductions import p_norm
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.creation.constants import check_number
+from opreg.ops.rules import placement
+from opreg.ops.rules.checks import check_number, present
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 Tensors = Mapping[str, Tensor | None]
 
@@ -38,7 +35,7 @@ def _step(
         if tensor is not None:
             require_shape(name, tensor, like.dims)
     specs = [
-        destination(*given, checks.output_spec(like, config))
+        destination(*given, placement.output_spec(like, config))
         for given, config in zip(out.items(), configs, strict=True)
     ]
     absent = [None] * (len(out) - count)

@@ -6,11 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.backward.gradients import Dims, broadcast, only_required, required_flags, sum_to
+from opreg.ops.backward.gradients import broadcast, only_required, required_flags, sum_to
 from opreg.ops.backward.moreh.operands import (
     NARROW_FLOATS,
     check_operands,
@@ -18,11 +16,11 @@ from opreg.ops.backward.moreh.operands import (
     require_preallocated,
     result_spec,
 )
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.products.arithmetic import card_arithmetic
-from opreg.tensor import Array, DataType, MemoryConfig, Tensor, TensorSpec
-from opreg.verdicts import card_limit
+from opreg.ops.rules import placement
+from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules.checks import present
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
 
 Specs = list[TensorSpec | None]
 
@@ -283,7 +281,9 @@ def linear_gradient_specs(
     check_operands({"output_grad": grad, "input": input, "weight": weight, **named})
     shape = _product_shape(input.spec.dims, weight.spec.dims, False, True)
     require_fit("output_grad", grad, shape)
-    bias_spec = next((each.spec for each in present(bias, out[2])), checks.output_spec(grad.spec, shape=(1, shape[-1])))
+    bias_spec = next(
+        (each.spec for each in present(bias, out[2])), placement.output_spec(grad.spec, shape=(1, shape[-1]))
+    )
     if bias_spec.volume not in (1, shape[-1]):
         raise OpError(f"the bias and its gradient must be one element or a row of {shape[-1]}, got {bias_spec}")
     return _gradient_specs(required_flags(flags, 3), [input.spec, weight.spec, bias_spec], named, configs)

@@ -8,18 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opreg.decorators import register_operation
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.launch import launch_op
-from opreg.ops import checks
-from opreg.ops.backward.gradients import Dims
 from opreg.ops.backward.moreh.operands import check_operands, require_fit, result_spec, unsigned_axis
-from opreg.ops.checks import present
-from opreg.ops.compute_config import DeviceComputeKernelConfig
-from opreg.ops.creation.constants import check_number
-from opreg.ops.reduction.generic import wide
-from opreg.tensor import Array, DataType, MemoryConfig, Tensor, integers
-from opreg.verdicts import card_limit
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import check_number, present
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.statistics import wide
+from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, integers
 
 Dim: TypeAlias = int | Sequence[int] | None
 

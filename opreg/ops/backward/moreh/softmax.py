@@ -7,14 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from opreg.decorators import register_operation
-from opreg.launch import launch_op
-from opreg.ops import checks
+from opreg.api import card_limit, launch_op, register_operation
 from opreg.ops.backward.gradients import require_shape
 from opreg.ops.backward.moreh.operands import NARROW_FLOATS, check_operands, result_spec, unsigned_axis
-from opreg.ops.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules import checks
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, DataType, Enum, MemoryConfig, Tensor
-from opreg.verdicts import card_limit
 
 
 class SoftmaxOp(Enum):

@@ -15,8 +15,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opreg import tuned
-from opreg.ops.eltwise import special
-from opreg.tensor import Array, DataType, quantize
+from opreg.ops.rules import special
+from opreg.tensor import Array, DataType, ceil_div, quantize
 
 Formula: TypeAlias = Callable[..., Any]
 _BLOCK = 1 << 13  # elements: a formula's temporaries then stay in cache
@@ -36,7 +36,7 @@ def wide(formula: Formula) -> Formula:
                 for first in range(start * _BLOCK, stop * _BLOCK, _BLOCK):
                     flat[first : first + _BLOCK] = formula(values[first : first + _BLOCK].astype(np.float64), *others)
 
-        tuned.threads.split(blocks, -(-x.size // _BLOCK), x.size)
+        tuned.threads.split(blocks, ceil_div(x.size, _BLOCK), x.size)
         return out
 
     return functools.update_wrapper(widened, formula, assigned=("__name__",), updated=())

@@ -6,7 +6,7 @@ import attrs
 
 from opreg.device import Arch
 from opreg.errors import ArgumentTypeError
-from opreg.ops.checks import hint
+from opreg.ops.rules.checks import hint
 from opreg.tensor import Enum
 
 __all__ = [

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
+from opreg.api import device_of
 from opreg.device.chips import NOC
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import device_of
-from opreg.ops import checks
-from opreg.ops.sharding.configs import as_core_set
-from opreg.tensor import BufferType, CoreCoord, CoreRange, CoreRangeSet, Tensor, nd_shards
-from opreg.tensor.cores import as_core
+from opreg.ops.rules import checks
+from opreg.tensor import (
+    BufferType,
+    CoreCoord,
+    CoreGrid,
+    CoreRange,
+    CoreRangeSet,
+    Tensor,
+    integers,
+    nd_shards,
+)
+from opreg.tensor.cores import as_core, rectangle
 
 
 def largest_divisor(number: int, most: int) -> int:
@@ -114,3 +122,19 @@ def get_optimal_worker_cores_for_sharded_tensor(tensor: Tensor, noc: NOC = NOC.N
     if any(bank.x >= len(readers) for bank in cores):
         raise OpError(f"tensor is sharded over {len(cores)} DRAM banks, and the chip has {len(readers)}")
     return [readers[bank.x] for bank in cores]
+
+
+def as_core_set(grid: CoreGrid | CoreCoord | CoreRangeSet | Sequence[int], name: str) -> CoreRangeSet:
+    """A set of cores as it is, or those of a grid of this size, or of one grid and a row of a second below it."""
+    match cast(Any, grid):
+        case [CoreGrid(x=width, y=height), CoreGrid(x=rest)]:
+            return CoreRangeSet(
+                [CoreRange((0, 0), (width - 1, height - 1)), CoreRange((0, height), (rest - 1, height))]
+            )
+        case [x, y]:
+            grid = CoreCoord(*integers((x, y), name))
+    if isinstance(grid, CoreGrid | CoreCoord):
+        return rectangle(grid.x, grid.y)
+    if not isinstance(grid, CoreRangeSet):
+        raise ArgumentTypeError(f"{name} must be a grid size or a ttnn.CoreRangeSet, got {grid!r}")
+    return grid

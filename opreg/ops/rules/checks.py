@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any, TypeVar
 
-import attrs
+import numpy as np
 
+from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, CardLimitError, OpError, type_name
 from opreg.tensor import (
-    TILE_SIZE,
-    CoreCoord,
-    CoreRangeSet,
+    Array,
+    BufferType,
     DataType,
     Layout,
     MemoryConfig,
     NdShardSpec,
-    ShardOrientation,
     ShardSpec,
     Tensor,
-    TensorMemoryLayout,
     TensorSpec,
-    nd_shards,
-    paging,
 )
-from opreg.tensor.cores import rectangle
-from opreg.verdicts import card_limit
 
+MATH_FLOATS = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
+T = TypeVar("T")
+INDICES = DataType.INT32, DataType.UINT32
 L1_ALIGNMENT = 16  # bytes, on every chip
 
 
@@ -95,55 +94,66 @@ def hint(name: str, value: object, kind: Any) -> None:
         raise ArgumentTypeError(f"{name} must be {getattr(kind, '__name__', kind)} or None, got {type_name(value)}")
 
 
-def output_spec(
-    like: TensorSpec,
-    memory_config: MemoryConfig | None = None,
-    *,
-    shape: Sequence[int] | None = None,
-    dtype: DataType | None = None,
-    layout: Layout | None = None,
-) -> TensorSpec:
-    """The spec of a result that takes after `like`, wherever it is not told otherwise.
-
-    If the result is sharded and no shard spec is given, it is spread over the cores that `like` is on. N-d shards
-    keep their shape, as far as the result's rank and layout let them.
-    """
-    hint("memory_config", memory_config, MemoryConfig)
-    config, old = memory_config or like.memory_config, like.memory_config
-    if not config.is_sharded() or (memory_config is not None and has_shards(config)):
-        return like.replace(shape=shape, dtype=dtype, layout=layout, memory_config=config)
-    result = like.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
-    source, kind = old.nd_shard_spec, config.memory_layout
-    if source is None or not old.is_sharded():
-        raise OpError(f"memory_config is {kind.name} with no shard_spec, and the input is not sharded")
-    if kind is TensorMemoryLayout.ND_SHARDED:
-        return result.replace(memory_config=MemoryConfig(config.buffer_type, nd_shards_like(source, result)))
-    if (result.dims, result.layout) != (like.dims, like.layout) or kind is not old.memory_layout:
-        config = config.with_shard_spec(even_shards(result, kind, source.grid, source.orientation))
-    elif memory_config is not None:
-        config = config.with_shard_spec(old.shard_spec)
-    return result.replace(memory_config=config)
+def spec_of(tensor: Tensor | None) -> TensorSpec | None:
+    return None if tensor is None else tensor.spec
 
 
-def nd_shards_like(source: NdShardSpec, result: TensorSpec) -> NdShardSpec:
-    """The shards of `source`, cut to the rank of `result` and grown to its tiles."""
-    shards = attrs.evolve(source, shard_shape=source.shard_shape[-len(result.padded_shape) :])
-    return nd_shards.aligned(shards, result.page_shape) if result.layout is Layout.TILE else shards
+def spread_out(arrays: Iterable[Array], *specs: TensorSpec | None) -> list[Any]:
+    """Undo `present` in a kernel: an array for each spec, and `None` for each that is absent."""
+    given = iter(arrays)
+    return [None if spec is None else next(given) for spec in specs]
 
 
-def even_shards(
-    spec: TensorSpec,
-    kind: TensorMemoryLayout,
-    grid: CoreRangeSet,
-    orientation: ShardOrientation = ShardOrientation.ROW_MAJOR,
-) -> ShardSpec:
-    """The smallest shards of whole pages that spread an interleaved tensor over `grid`."""
-    unit = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
-    return paging.even_shards(spec.padded_shape, unit, kind, grid, orientation)
+def check_count(name: str, value: int | None) -> None:
+    hint(name, value, int)
+    if value is not None and value < 1:
+        raise OpError(f"{name} must be at least 1, got {value}")
 
 
-def chip_shards(spec: TensorSpec, kind: TensorMemoryLayout, grid: CoreCoord) -> ShardSpec:
-    """The shards that the card makes up over all of its `grid`. It cuts even a row-major tensor in whole tiles."""
-    height = 1 if kind is TensorMemoryLayout.WIDTH_SHARDED else TILE_SIZE
-    width = 1 if kind is TensorMemoryLayout.HEIGHT_SHARDED else TILE_SIZE
-    return paging.even_shards(spec.padded_shape, (height, width), kind, rectangle(*grid), ShardOrientation.ROW_MAJOR)
+def number(value: Any, name: str, allowed: str = "a number") -> float:
+    """A scalar argument as a Python `int` or `float`. As in TT-NN, it may be a PyTorch tensor of one element."""
+    if type(value) is float or type(value) is int:
+        return value
+    if hasattr(value, "__array__") and not isinstance(value, Tensor) and math.prod(value.shape) == 1:
+        value = value.item()
+    if isinstance(value, Integral | np.bool_):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    raise ArgumentTypeError(f"{name} must be {allowed}, got {type_name(value)}")
+
+
+def check_number(name: str, value: object) -> None:
+    if not isinstance(value, Real):
+        raise ArgumentTypeError(f"{name} must be a number, got {type_name(value)}")
+
+
+def either(name: str, *spellings: T | None) -> T | None:
+    """The argument that TT-NN's overloads of one op know by several names."""
+    given = [each for each in spellings if each is not None]
+    if len(given) > 1:
+        raise OpError(f"{name} was given twice, under two of its names")
+    return given[0] if given else None
+
+
+def require_rank(name: str, spec: TensorSpec, *axes: str) -> None:
+    """`axes` names each dimension, or is "1" for one that must have that size."""
+    if len(spec.dims) != len(axes) or any(
+        axis == "1" and size != 1 for axis, size in zip(axes, spec.dims, strict=True)
+    ):
+        raise OpError(f"{name} has shape {list(spec.dims)}, and must be [{', '.join(axes)}]")
+
+
+def require_shape(name: str, spec: TensorSpec, *dims: int) -> None:
+    if spec.dims != dims:
+        raise OpError(f"{name} has shape {list(spec.dims)}, and must be {list(dims)}")
+
+
+def require_values(name: str, spec: TensorSpec) -> None:
+    if not spec.volume:
+        raise OpError(f"{name} must not be empty, got shape {list(spec.dims)}")
+
+
+def require_dram(name: str, spec: TensorSpec) -> None:
+    if spec.memory_config.buffer_type is not BufferType.DRAM:
+        card_limit(f"{name} is in {spec.memory_config.buffer_type.name}; the card takes it in DRAM")

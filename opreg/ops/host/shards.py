@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from opreg.api import device_of, register_operation, view
 from opreg.config import CONFIG
-from opreg.decorators import register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.launch import device_of, download, host_tensor, read, upload, view
-from opreg.ops import checks
-from opreg.ops.mesh.mappers import MeshToTensor, TensorToMesh
+from opreg.launch import download, host_tensor, read, upload
+from opreg.ops.host.mappers import MeshToTensor, TensorToMesh
+from opreg.ops.rules import checks
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,

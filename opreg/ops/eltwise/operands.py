@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import zip_longest
 
+from opreg.api import card_limit
 from opreg.device import Chip
-from opreg.errors import OpError
-from opreg.ops import checks
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.shapes import without_leading_ones
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     L1_MEMORY_CONFIG,
@@ -16,26 +16,9 @@ from opreg.tensor import (
     MemoryConfig,
     ShardSpec,
     TensorSpec,
+    ceil_div,
     round_up,
 )
-from opreg.tensor.shape import Dims
-from opreg.verdicts import card_limit
-
-
-def broadcast(operands: Sequence[TensorSpec]) -> Dims:
-    """The shape that all of `operands` stretch to."""
-    sizes = [set(axis) - {1} for axis in zip_longest(*(each.dims[::-1] for each in operands), fillvalue=1)]
-    for place, distinct in enumerate(sizes, 1):
-        if len(distinct) > 1:
-            raise OpError(
-                f"shapes {' and '.join(str(list(each.dims)) for each in operands if each.dims)} do not broadcast: "
-                f"dimension {-place} has sizes {sorted(distinct)}, and each must be the same or 1"
-            )
-    return tuple(max(distinct, default=1) for distinct in reversed(sizes))
-
-
-def without_leading_ones(dims: Dims) -> Dims:
-    return dims[next((axis for axis, size in enumerate(dims) if size != 1), len(dims)) :]
 
 
 def joint_layout(operands: Sequence[TensorSpec]) -> Layout:
@@ -90,10 +73,10 @@ def placed(
         config = (asked or source.memory_config).with_shard_spec(_stretched(shard, source, result))
         return result.replace(memory_config=config)
     if source_nd := next(filter(checks.is_nd_sharded, operands), None):
-        return checks.output_spec(source_nd, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
+        return placement.output_spec(source_nd, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
     if asked is None or chip is None:
         return result
-    shards = checks.chip_shards(result, asked.memory_layout, chip.grid)
+    shards = placement.chip_shards(result, asked.memory_layout, chip.grid)
     return result.replace(memory_config=asked.with_shard_spec(shards))
 
 
@@ -104,5 +87,5 @@ def _stretched(shard: ShardSpec, source: TensorSpec, result: TensorSpec) -> Shar
         return shard
     units = result.page_shape if result.layout is Layout.TILE else (1, 1)
     sides = zip(shard.shape, (math.prod(old[:-1]), old[-1]), (math.prod(new[:-1]), new[-1]), units, strict=True)
-    shape = [round_up(max(-(-side * after // max(before, 1)), 1), unit) for side, before, after, unit in sides]
+    shape = [round_up(max(ceil_div(side * after, max(before, 1)), 1), unit) for side, before, after, unit in sides]
     return ShardSpec(shard.grid, shape, shard.orientation)

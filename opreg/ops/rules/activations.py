@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self, TypeAlias
 
 import attrs
 import numpy as np
 
-from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.ops.eltwise import formulas as f
-from opreg.ops.eltwise.mapping import Activation
-from opreg.tensor import DataType, Enum, Tensor
-from opreg.verdicts import cached_rule
+from opreg.api import cached_rule
+from opreg.errors import ArgumentTypeError, OpError
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.checks import number
+from opreg.ops.rules.mapping import Activation
+from opreg.tensor import DataType, Enum
 
 
 class UnaryOpType(Enum):
@@ -171,19 +171,6 @@ def is_tanh(variant: GeluVariant) -> bool:
     if not isinstance(variant, GeluVariant):
         raise ArgumentTypeError(f"variant must be a ttnn.GeluVariant, got {variant!r}")
     return variant is GeluVariant.Tanh
-
-
-def number(value: Any, name: str, allowed: str = "a number") -> float:
-    """A scalar argument as a Python `int` or `float`. As in TT-NN, it may be a PyTorch tensor of one element."""
-    if type(value) is float or type(value) is int:
-        return value
-    if hasattr(value, "__array__") and not isinstance(value, Tensor) and math.prod(value.shape) == 1:
-        value = value.item()
-    if isinstance(value, Integral | np.bool_):
-        return int(value)
-    if isinstance(value, Real):
-        return float(value)
-    raise ArgumentTypeError(f"{name} must be {allowed}, got {type_name(value)}")
 
 
 def nonzero(value: object, name: str) -> float:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from opreg.api import device_of
 from opreg.device import Arch, MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, type_name
-from opreg.launch import device_of
-from opreg.ops import checks
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.machine import ClusterType, get_cluster_type
-from opreg.ops.devices.settings import FabricConfig, check_count, get_fabric_config
+from opreg.ops.devices.settings import FabricConfig, get_fabric_config
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     Enum,
     Tensor,

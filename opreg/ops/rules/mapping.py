@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg import tuned
-from opreg.ops.eltwise.formulas import Formula
+from opreg.ops.rules.formulas import Formula
 from opreg.tensor import Array, DataType, quantize
 from opreg.tensor.dtypes import NARROW_FLOATS
 

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from opreg.api import card_limit, device_of
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import device_of
-from opreg.ops import checks
 from opreg.ops.devices.opening import box
+from opreg.ops.rules import checks
 from opreg.tensor import (
     Array,
+    Dims,
     MeshCoordinate,
     MeshShape,
     PlacementReplicate,
@@ -25,13 +26,11 @@ from opreg.tensor import (
     Spread,
     TensorTopology,
     Values,
+    ceil_div,
     integers,
 )
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import Placement, missing
-from opreg.verdicts import card_limit
-
-Dims = tuple[int, ...]
 
 
 def _placement(dim: int | None) -> Placement:
@@ -79,7 +78,7 @@ class TensorToMesh:
             if not size:
                 card_limit(f"dimension {axis} is empty, and the card cannot divide it")
                 continue
-            part[axis] = -(-size // devices)
+            part[axis] = ceil_div(size, devices)
             counts[mesh_axis] = size // part[axis]
             if size % part[axis]:
                 raise OpError(

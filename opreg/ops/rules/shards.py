@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TypeAlias
 
+from opreg.api import card_limit
 from opreg.errors import OpError
-from opreg.ops import checks
+from opreg.ops.rules import checks, placement
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
@@ -26,10 +27,10 @@ from opreg.tensor import (
     ShardSpec,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     round_up,
 )
 from opreg.tensor.paging import flattened
-from opreg.verdicts import card_limit
 
 HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
 WIDTH = TensorMemoryLayout.WIDTH_SHARDED
@@ -48,7 +49,7 @@ def output_spec(
     dtype: DataType | None = None,
     layout: Layout | None = None,
 ) -> TensorSpec:
-    """`checks.output_spec`, with `rule` for a sharded input. The card refuses a result that its rule does not fit."""
+    """`placement.output_spec`, with `rule` for a sharded input. The card refuses a result that does not fit it."""
     if memory_config is None and spec.memory_config.is_sharded() and spec.memory_config.shard_spec is not None:
         plain = spec.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
         config = by_rule(rule, spec, plain)
@@ -56,7 +57,7 @@ def output_spec(
             return plain.replace(memory_config=config)
         except OpError as error:
             card_limit(f"with no memory_config the result's shards follow from the input's, but {error}")
-    return checks.output_spec(spec, memory_config, shape=shape, dtype=dtype, layout=layout)
+    return placement.output_spec(spec, memory_config, shape=shape, dtype=dtype, layout=layout)
 
 
 def by_rule(rule: Rule, spec: TensorSpec, result: TensorSpec) -> MemoryConfig:
@@ -90,7 +91,7 @@ def refitted(result: TensorSpec, memory_config: MemoryConfig | None) -> MemoryCo
     config = memory_config
     if not isinstance(config, MemoryConfig) or (shards := config.shard_spec) is None or fits(result, config):
         return config
-    return config.with_shard_spec(checks.even_shards(result, config.memory_layout, shards.grid, shards.orientation))
+    return config.with_shard_spec(placement.even_shards(result, config.memory_layout, shards.grid, shards.orientation))
 
 
 def relabelled(spec: TensorSpec) -> TensorSpec:
@@ -130,7 +131,7 @@ def untilized(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placem
     if spec.padded_shape == result.padded_shape:
         return kind, shards
     if kind is HEIGHT:
-        return kind, _resized(shards, round_up(-(-height // shards.num_cores()), spec.tile.height), width)
+        return kind, _resized(shards, round_up(ceil_div(height, shards.num_cores()), spec.tile.height), width)
     if kind is WIDTH:
         return kind, _resized(shards, height, shards.width)
     card_limit("block shards lose their tile padding only on the way to an interleaved memory_config")
@@ -163,7 +164,7 @@ def transposed(spec: TensorSpec, result: TensorSpec, like: MemoryConfig, flips: 
             return like.with_shard_spec(stretched)
         if in_place:
             return interleaved
-    return like.with_shard_spec(checks.chip_shards(result, kind, chip))
+    return like.with_shard_spec(placement.chip_shards(result, kind, chip))
 
 
 def viewed(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
@@ -187,12 +188,12 @@ def reshaped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placeme
             for first, cores, count in zip(box.start, box.grid_size(), tiles, strict=True)
         ]
         grid = CoreRangeSet([CoreRange(box.start, ends)])
-    return kind, checks.even_shards(result, kind, grid, shards.orientation)
+    return kind, placement.even_shards(result, kind, grid, shards.orientation)
 
 
 def widened(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
     """Padding the last dimension gives height shards, whatever the input's are."""
     if result.padded_shape[-1] == spec.padded_shape[-1]:
         return kept(spec, shards, result)
-    height = -(-flattened(result.dims)[0] // shards.num_cores())
+    height = ceil_div(flattened(result.dims)[0], shards.num_cores())
     return HEIGHT, ShardSpec(shards.grid, (height, result.padded_shape[-1]), ShardOrientation.ROW_MAJOR)

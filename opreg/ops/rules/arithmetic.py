@@ -17,10 +17,10 @@ import numpy as np
 
 from opreg import tuned
 from opreg.config import CONFIG
-from opreg.ops.checks import hint
-from opreg.ops.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.eltwise.mapping import Activation
-from opreg.ops.products.weights import derived, is_stored
+from opreg.ops.rules.checks import hint
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.weights import derived, is_stored
 from opreg.tensor import Array, DataType
 from opreg.tensor.formats import round_in_place
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from opreg.decorators.operation import Operation
+from opreg.api import Operation
 
 F = TypeVar("F", bound=Callable[..., Any])
 

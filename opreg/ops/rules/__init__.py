@@ -1,0 +1,1 @@
+"""What the op families share, each thing once. Nothing here is an op."""
