@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 
-from opreg import ttnn
+from opreg import ops, ttnn
 from opreg.decorators import registry
+from opreg.launch import kernels
 from opreg.testing import check_operation
 from tests.samples import Maker, all_samples
 
@@ -19,3 +22,29 @@ def test_op_passes_check_operation(name, device):
     for sample in SAMPLES[name]:
         args, kwargs = sample(Maker(device))
         check_operation(registry.find(name), *args, **kwargs)
+
+
+@pytest.mark.parametrize("device_params", [{"l1_small_size": 16384}], indirect=True, ids=[""])
+@pytest.mark.parametrize("name", sorted(SAMPLES))
+def test_op_declares_its_writes_and_launches_cached_plans_that_name_their_work(name, device, monkeypatch):
+    plans = []
+    monkeypatch.setattr(kernels, "watchers", [lambda plan, call: plans.append(plan)])
+
+    def launched(sample):
+        args, kwargs = sample(Maker(device))
+        ttnn.synchronize_device(device)
+        plans.clear()
+        registry.find(name)(*args, **{key: each for key, each in kwargs.items() if not key.startswith("check_")})
+        ttnn.synchronize_device(device)
+        return plans.copy()
+
+    assert registry.find(name).writes is not None
+    for sample in SAMPLES[name]:
+        first = launched(sample)
+        assert all(plan.steps for plan in first)
+        assert launched(sample) == first
+
+
+def test_no_built_in_op_launches_without_a_plan():
+    sources = Path(ops.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if "launch_op(" in path.read_text("utf-8")] == []

@@ -109,9 +109,7 @@ def test_signposts_and_zones_are_in_the_profile(tmp_path):
 
 
 def test_a_run_ends_with_a_count_of_the_lines_that_a_card_would_refuse(tmp_path):
-    path = script(
-        tmp_path, "from opreg.config import card_warning\nfor _ in 'ab': card_warning('x')\ncard_warning('y')"
-    )
+    path = script(tmp_path, "from opreg import card_warning\nfor _ in 'ab': card_warning('x')\ncard_warning('y')")
     done = python("-m", "opreg", "run", path)
     assert (done.returncode, done.stderr.count("CardLimitWarning")) == (0, 2) and "on 2 source lines" in done.stderr
     assert python("-m", "opreg", "run", "--strict-card", path).stderr.endswith("CardLimitError: x\n")

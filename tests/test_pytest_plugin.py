@@ -26,7 +26,7 @@ def test_the_pytest_plugin_serves_only_with_its_flag(tmp_path):
 
 MODEL = """
     import numpy as np, pytest, ttnn
-    from opreg.config import card_warning
+    from opreg import card_warning
 
     @pytest.mark.parametrize("rows", [32, 2**20], ids=["<b>small", "<b>large"])
     def test_fit(device, rows):

@@ -8,7 +8,7 @@ import pytest
 
 from opreg import CardLimitError, CardLimitWarning, OpError, ttnn
 from opreg.config import CONFIG
-from opreg.decorators.operation import observers
+from opreg.decorators.operation import active_observers
 from opreg.verdicts import card_warning
 from tests.processes import python, script
 
@@ -18,7 +18,7 @@ def restored():
     saved = ttnn.Config(ttnn.CONFIG)
     yield
     ttnn.CONFIG = saved
-    assert observers == []
+    assert active_observers() == []
 
 
 def test_a_copy_of_the_settings_takes_effect_only_once_it_is_assigned():
@@ -26,9 +26,9 @@ def test_a_copy_of_the_settings_takes_effect_only_once_it_is_assigned():
     copy.enable_comparison_mode = copy.strict_card = True
     with pytest.warns(CardLimitWarning, match="^odd$") as caught:
         card_warning("odd")
-    assert (caught[0].filename, observers) == (__file__, [])
+    assert (caught[0].filename, active_observers()) == (__file__, [])
     ttnn.CONFIG = copy
-    assert ttnn.CONFIG is CONFIG and len(observers) == 1
+    assert ttnn.CONFIG is CONFIG and len(active_observers()) == 1
     with pytest.raises(CardLimitError, match=r"^odd$"):
         card_warning("odd")
 

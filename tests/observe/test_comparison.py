@@ -7,7 +7,7 @@ import pytest
 
 from opreg import OpError, Tensor, launch_op, register_operation, register_operation_with_auto_launch_op, ttnn
 from opreg.decorators import registry
-from opreg.decorators.operation import observers
+from opreg.decorators.operation import active_observers
 from opreg.observe.comparison import ComparisonError, ComparisonWarning
 from tests.samples import Maker, all_samples
 
@@ -20,7 +20,7 @@ def comparing():
         warnings.catch_warnings(action="error", category=ComparisonWarning),
     ):
         yield
-    assert observers == []
+    assert active_observers() == []
 
 
 def doubling(kernel, golden=lambda x: 2 * x):
