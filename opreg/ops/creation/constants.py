@@ -4,52 +4,26 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any, cast
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import card_limit, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import allocate
-from opreg.ops.creation.placement import create, new_spec
-from opreg.ops.host.conversion import is_torch
+from opreg.ops.host.filling import filled
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import check_number
+from opreg.ops.rules.placement import new_spec
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
-    Array,
     DataType,
     Layout,
     MemoryConfig,
     Tensor,
     TensorSpec,
-    quantize,
-    set_padding,
 )
 
 MOREH_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32)
-
-
-def _filled(
-    spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None = None, like: Sequence[Tensor] = ()
-) -> Tensor:
-    if is_torch(value):
-        value = cast(Any, value).item()
-    check_number("fill_value", value)
-    if out is not None:
-        if out.spec.dims != spec.dims:
-            raise OpError(f"optional_tensor has shape {list(out.shape)}, and the result has shape {list(spec.dims)}")
-        spec, device = out.spec, device or out.device()
-
-    def kernel(*_: Array) -> Array:
-        held = quantize(value, spec.dtype)
-        # Zeros take no host memory until they are written, and most of a KV cache never is.
-        return np.full(spec.dims, held) if held.tobytes().strip(b"\0") else np.zeros(spec.dims, held.dtype)
-
-    if out is None and not like:
-        return set_padding(create(kernel, spec, device, rounded=True), value)
-    return set_padding(launch_op(kernel, like, spec, device=device, out=out, rounded=True), value)
 
 
 def _spec_like(
@@ -66,21 +40,7 @@ def _filled_like(
 ) -> Tensor:
     home = tensor.device()
     # The model is an operand, though its values go unread, so that the result is spread over a mesh as it is.
-    return _filled(spec, value, device or home, out, [tensor] if home is not None and device in (None, home) else [])
-
-
-@register_operation("ttnn.full", golden=lambda shape, fill_value: np.full(tuple(shape), fill_value), pure=True)
-def full(
-    shape: Sequence[int],
-    fill_value: float,
-    dtype: DataType | None = None,
-    layout: Layout | None = None,
-    device: MeshDevice | None = None,
-    memory_config: MemoryConfig | None = None,
-    optional_tensor: Tensor | None = None,
-) -> Tensor:
-    """A tensor of `fill_value`: bfloat16, row-major and on the host unless told. `optional_tensor` is overwritten."""
-    return _filled(new_spec(shape, dtype, layout, memory_config), fill_value, device, optional_tensor)
+    return filled(spec, value, device or home, out, [tensor] if home is not None and device in (None, home) else [])
 
 
 @register_operation("ttnn.zeros", golden=lambda shape: np.zeros(tuple(shape)), pure=True)
@@ -92,7 +52,7 @@ def zeros(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """A tensor of zeros: bfloat16, row-major and on the host unless told."""
-    return _filled(new_spec(shape, dtype, layout, memory_config), 0, device)
+    return filled(new_spec(shape, dtype, layout, memory_config), 0, device)
 
 
 @register_operation("ttnn.ones", golden=lambda shape: np.ones(tuple(shape)), pure=True)
@@ -104,7 +64,7 @@ def ones(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """A tensor of ones: bfloat16, row-major and on the host unless told."""
-    return _filled(new_spec(shape, dtype, layout, memory_config), 1, device)
+    return filled(new_spec(shape, dtype, layout, memory_config), 1, device)
 
 
 @register_operation("ttnn.full_like", golden=lambda tensor, fill_value: np.full(tensor.shape, fill_value), pure=True)
@@ -192,7 +152,7 @@ def moreh_full(
     memory_config: MemoryConfig = DRAM_MEMORY_CONFIG,
 ) -> Tensor:
     """A device tensor of `fill_value`."""
-    return _filled(_check_moreh_full(new_spec(shape, dtype, layout, memory_config)), fill_value, device)
+    return filled(_check_moreh_full(new_spec(shape, dtype, layout, memory_config)), fill_value, device)
 
 
 @register_operation(
@@ -206,4 +166,4 @@ def moreh_full_like(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """A device tensor of `fill_value` that takes after `input` wherever it is not told otherwise."""
-    return _filled(_check_moreh_full(_spec_like(input, dtype, layout, memory_config)), fill_value, None, like=[input])
+    return filled(_check_moreh_full(_spec_like(input, dtype, layout, memory_config)), fill_value, None, like=[input])

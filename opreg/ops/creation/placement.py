@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from opreg.api import launch_op
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.launch import host_tensor
 from opreg.launch.queue import check_fits_host
-from opreg.ops.rules import checks
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
-
-
-def new_spec(
-    shape: Sequence[int], dtype: DataType | None, layout: Layout | None, memory_config: MemoryConfig | None
-) -> TensorSpec:
-    """A spec with TT-NN's defaults: bfloat16, in DRAM, and row-major if the dtype can be."""
-    checks.hint("dtype", dtype, DataType)
-    dtype = dtype or DataType.BFLOAT16
-    layout = layout or (Layout.TILE if dtype.is_block_float else Layout.ROW_MAJOR)
-    return TensorSpec(shape, dtype, layout, memory_config=memory_config)
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, Tensor, TensorSpec, quantize
 
 
 def create(

@@ -1,14 +1,8 @@
-"""Random tensors.
-
-A seed fixes a call's values. A call with no seed draws from its device's stream, which `manual_seed` restarts. Only
-kernels touch that stream, and they run in program order, so neither kind of call depends on the worker's timing.
-"""
+"""Random tensors."""
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +14,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_number
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.overloads import alias_keywords
+from opreg.ops.rules.streams import USERS, Source, checked_seed, random_source, streams_of
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -30,49 +25,10 @@ from opreg.tensor import (
     Shards,
     Tensor,
     TensorSpec,
-    integers,
 )
-
-Source: TypeAlias = "Callable[[], np.random.Generator]"
 
 _FLOATS = (DataType.BFLOAT16, DataType.FLOAT32)
 _KEEP_SEED = 2**32 - 1
-_USERS = 32
-
-# A device's own stream, and then one for each user. Kernels hold the list, and so see a restart queued before them.
-_streams: weakref.WeakKeyDictionary[MeshDevice, list[np.random.Generator]] = weakref.WeakKeyDictionary()
-
-
-def _stream(device: MeshDevice) -> list[np.random.Generator]:
-    return _streams.get(device) or _streams.setdefault(device, np.random.default_rng().spawn(1 + _USERS))
-
-
-def _checked_seed(seed: int) -> int:
-    (seed,) = integers([seed], "[seed]")
-    if not 0 <= seed < 2**32:
-        raise OpError(f"a seed must be from 0 to {2**32 - 1}, got {seed}")
-    return seed
-
-
-def random_source(device: MeshDevice, seed: int | None) -> Source:
-    """What a kernel calls for its generator: one made from `seed`, or with `None` the device's stream."""
-    if seed is None:
-        stream = _stream(device_of([], device))
-        return lambda: stream[0]
-    seed = _checked_seed(seed)
-    return lambda: np.random.default_rng(seed)
-
-
-def user_draws(device: MeshDevice, seed: int | None, users: int) -> Callable[[], Array]:
-    """What a kernel calls for one draw from [0, 1) for each user. Users with the same seed draw the same."""
-    streams, seed = _stream(device_of([], device)), seed and _checked_seed(seed)
-
-    def draws() -> Array:
-        if seed:
-            streams[1:] = [np.random.default_rng(seed) for _ in range(_USERS)]
-        return np.array([streams[1 + user % _USERS].random() for user in range(users)])
-
-    return draws
 
 
 def _uniform_kernel(source: Source, spec: TensorSpec, low: float, high: float) -> Callable[..., Array]:
@@ -226,7 +182,7 @@ def dropout(
     checks.require_dtype("input_tensor", input_tensor.spec, [DataType.BFLOAT16])
     if not input_tensor.is_sharded():
         checks.require_layout("input_tensor", input_tensor.spec, Layout.TILE)
-    seed, device = _checked_seed(seed), device_of([input_tensor])
+    seed, device = checked_seed(seed), device_of([input_tensor])
     offsets = dict(zip(device.coords, device.ids, strict=True)) if use_per_device_seed else {}
 
     def drop(x: Array, offset: int) -> Array:
@@ -258,18 +214,18 @@ def manual_seed(
         checks.require_layout(name, tensor.spec, Layout.ROW_MAJOR)
     if len(volumes := {tensor.spec.volume for tensor in tensors.values()}) > 1:
         raise OpError(f"seeds and user_ids must have as many elements as each other, got {sorted(volumes)}")
-    if not isinstance(user_ids, Tensor | None) and user_ids not in range(_USERS):
-        raise OpError(f"user_ids must be from 0 to {_USERS - 1}, got {user_ids}")
-    numbers = [_checked_seed(each) for each in (seeds, user_ids) if not isinstance(each, Tensor | None)]
+    if not isinstance(user_ids, Tensor | None) and user_ids not in range(USERS):
+        raise OpError(f"user_ids must be from 0 to {USERS - 1}, got {user_ids}")
+    numbers = [checked_seed(each) for each in (seeds, user_ids) if not isinstance(each, Tensor | None)]
     device, seeded_by_tensor = device_of(list(tensors.values()), device), "seeds" in tensors
-    stream = _stream(device)
+    stream = streams_of(device)
 
     def kernel(*arrays: Array) -> Array:
         if np.any((arrays[0] if seeded_by_tensor else numbers[0]) != _KEEP_SEED):
             stream[0] = np.random.default_rng([*numbers, *(int(each) for array in arrays for each in array.flat)])
-        users = arrays[-1].ravel() if "user_ids" in tensors else numbers[not seeded_by_tensor :] or range(_USERS)
+        users = arrays[-1].ravel() if "user_ids" in tensors else numbers[not seeded_by_tensor :] or range(USERS)
         for user, seed in zip(users, arrays[0].flat if seeded_by_tensor else numbers[:1] * len(users), strict=False):
-            if user < _USERS and seed != _KEEP_SEED:
+            if user < USERS and seed != _KEEP_SEED:
                 stream[1 + user] = np.random.default_rng(seed)
         return np.zeros(1, np.uint32)
 

@@ -12,8 +12,9 @@ from opreg.api import card_limit, launch_op, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.creation.constants import MOREH_DTYPES
-from opreg.ops.creation.placement import create, new_spec
+from opreg.ops.creation.placement import create
 from opreg.ops.rules import checks
+from opreg.ops.rules.placement import new_spec
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, integers
 from opreg.tensor.formats import cast
 

@@ -11,7 +11,7 @@ from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
 from opreg.ops.eltwise.unary import BUT_UINT8
-from opreg.ops.movement.copies import to_dtype
+from opreg.ops.host.anywhere import to_dtype
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor

@@ -1,6 +1,7 @@
 """Ops that rearrange elements."""
 
-from opreg.ops.movement.copies import assign, clone, copy, move, reallocate, to_dtype, to_memory_config
+from opreg.ops.host.anywhere import to_dtype
+from opreg.ops.movement.copies import assign, clone, copy, move, reallocate, to_memory_config
 from opreg.ops.movement.folding import fold
 from opreg.ops.movement.gathering import gather, indexed_fill, nonzero, scatter, scatter_add, tosa_gather, tosa_scatter
 from opreg.ops.movement.joining import concat, pad, stack

@@ -5,7 +5,8 @@ from __future__ import annotations
 from opreg.api import cached_rule, card_limit, card_warning, launch_op, register_operation, view
 from opreg.errors import ArgumentTypeError
 from opreg.launch import release
-from opreg.ops.movement.moving import carry_out, require_convertible
+from opreg.ops.host.anywhere import converted
+from opreg.ops.movement.moving import require_convertible
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -14,12 +15,10 @@ from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
     DataType,
-    Layout,
     MemoryConfig,
     Tensor,
     TensorSpec,
     padding_of,
-    quantize,
     set_padding,
 )
 
@@ -31,11 +30,6 @@ def launch_copy(tensor: Tensor, spec: TensorSpec, out: Tensor | None = None) -> 
     result = launch_op(unchanged, [tensor], spec, out=out, rounded=spec.dtype is tensor.spec.dtype)
     fill = padding_of(tensor)
     return set_padding(result, fill) if fill or out is not None else result
-
-
-def converted(tensor: Array, dtype: DataType | None = None) -> Array:
-    """The golden of every copy. Floats are left for the comparison to round."""
-    return tensor if dtype is None or dtype.is_float else quantize(tensor, dtype)
 
 
 def _copied(spec: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None = None) -> TensorSpec:
@@ -120,20 +114,6 @@ def assign(
     if source is None or config is None:
         raise ArgumentTypeError("the arguments are an input tensor, and a tensor to overwrite or a memory_config")
     return launch_copy(source, _copy_spec(source.spec, config, dtype or (out or source).dtype), out)
-
-
-@register_operation("ttnn.to_dtype", golden=converted, pure=True)
-def to_dtype(tensor: Tensor, dtype: DataType) -> Tensor:
-    """A host tensor in another dtype. `ttnn.typecast` converts on a device."""
-    spec = tensor.spec
-    if not isinstance(dtype, DataType):
-        raise ArgumentTypeError(f"dtype must be a ttnn.DataType, got {dtype!r}")
-    if tensor.device() is not None:
-        card_limit("tensor is on a device, and must be a host tensor; ttnn.typecast converts on a device")
-    result = spec.replace(dtype=dtype, layout=Layout.TILE if dtype.is_block_float else None)
-    if result.layout is not spec.layout and result.padded_shape != spec.padded_shape:
-        card_limit(f"{dtype.label} needs tiles, and shape {list(spec.dims)} is not whole tiles; use ttnn.to_layout")
-    return carry_out((result, unchanged), tensor)
 
 
 def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation, view
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.creation import full
+from opreg.ops.host.filling import full
 from opreg.ops.movement.copies import clone, to_memory_config
 from opreg.ops.movement.layouts import to_layout
 from opreg.ops.movement.moving import RETILED, carry_out, filled_dtype, padded_with, retiled_dtype, row_dtype

@@ -11,7 +11,8 @@ import numpy as np
 from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation, view
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.movement.copies import converted, launch_copy
+from opreg.ops.host.anywhere import converted
+from opreg.ops.movement.copies import launch_copy
 from opreg.ops.movement.moving import RETILED, Plan, carry_out, filled_dtype, row_dtype
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.shapes import resized, unchanged

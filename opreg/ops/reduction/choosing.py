@@ -9,9 +9,9 @@ import numpy as np
 from opreg.api import card_limit, card_warning, launch_op, register_operation
 from opreg.device import MeshKernel
 from opreg.errors import OpError
-from opreg.ops.creation.random import user_draws
 from opreg.ops.reduction.ordering import ranking
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.streams import user_draws
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import attrs
 
 from opreg.errors import OpError
+from opreg.ops.rules import checks
 from opreg.ops.rules.checks import has_shards, hint
 from opreg.tensor import (
     TILE_SIZE,
@@ -78,3 +79,13 @@ def chip_shards(spec: TensorSpec, kind: TensorMemoryLayout, grid: CoreCoord) -> 
     height = 1 if kind is TensorMemoryLayout.WIDTH_SHARDED else TILE_SIZE
     width = 1 if kind is TensorMemoryLayout.HEIGHT_SHARDED else TILE_SIZE
     return paging.even_shards(spec.padded_shape, (height, width), kind, rectangle(*grid), ShardOrientation.ROW_MAJOR)
+
+
+def new_spec(
+    shape: Sequence[int], dtype: DataType | None, layout: Layout | None, memory_config: MemoryConfig | None
+) -> TensorSpec:
+    """A spec with TT-NN's defaults: bfloat16, in DRAM, and row-major if the dtype can be."""
+    checks.hint("dtype", dtype, DataType)
+    dtype = dtype or DataType.BFLOAT16
+    layout = layout or (Layout.TILE if dtype.is_block_float else Layout.ROW_MAJOR)
+    return TensorSpec(shape, dtype, layout, memory_config=memory_config)

@@ -9,7 +9,8 @@ import numpy as np
 from opreg.api import card_limit, card_warning, launch_op, register_operation, view
 from opreg.device import Patch
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.movement.copies import converted, launch_copy
+from opreg.ops.host.anywhere import converted
+from opreg.ops.movement.copies import launch_copy
 from opreg.ops.movement.moving import require_convertible
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import L1_ALIGNMENT, either

@@ -1,0 +1,67 @@
+"""Running a plan on a device or, for a host tensor, at once. `to_dtype` is here as the simplest op that does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import cast
+
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation, view
+from opreg.config import CONFIG
+from opreg.device import Kernel, MeshDevice
+from opreg.errors import ArgumentTypeError
+from opreg.launch import host_tensor, read
+from opreg.launch.queue import check_fits_host
+from opreg.ops.rules.shapes import unchanged
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, Shards, Tensor, TensorSpec, quantize, spread_of
+
+
+def run_plan(plan: Plan, tensor: Tensor, *, args: Sequence[object] = ()) -> Tensor:
+    """`launch_plan` for an op whose one input may be a host tensor."""
+    if plan.kernel is None:
+        return view(tensor, plan.specs)
+    if tensor.device() is not None:
+        return launch_plan(plan, (tensor,), args=args)
+    values = read(tensor) if CONFIG.compute else None
+    if isinstance(values, Shards):
+        values = Shards({coord: _computed(plan, *args, array) for coord, array in values.items()})
+    elif values is not None:
+        values = _computed(plan, *args, values)
+    return host_tensor(plan.specs, values, spread_of(tensor))
+
+
+def create(plan: Plan, device: MeshDevice | None, *, args: Sequence[object] = ()) -> Tensor:
+    """`launch_plan` for an op with no input, which makes a host tensor if it has no device."""
+    if device is not None:
+        return launch_plan(plan, (), device=device, args=args)
+    spec = plan.specs.replace(memory_config=DRAM_MEMORY_CONFIG)
+    if not CONFIG.compute:
+        return host_tensor(spec, None)
+    check_fits_host(spec.host_bytes)
+    return host_tensor(spec, _computed(plan, *args))
+
+
+def _computed(plan: Plan, *arguments: object) -> Array:
+    return quantize(cast(Kernel, plan.kernel)(*arguments), plan.specs.dtype)
+
+
+@cached_rule
+def to_dtype_plan(spec: TensorSpec, dtype: DataType, on_host: bool) -> Plan:
+    if not isinstance(dtype, DataType):
+        raise ArgumentTypeError(f"dtype must be a ttnn.DataType, got {dtype!r}")
+    if not on_host:
+        card_limit("tensor is on a device, and must be a host tensor; ttnn.typecast converts on a device")
+    result = spec.replace(dtype=dtype, layout=Layout.TILE if dtype.is_block_float else None)
+    if result.layout is not spec.layout and result.padded_shape != spec.padded_shape:
+        card_limit(f"{dtype.label} needs tiles, and shape {list(spec.dims)} is not whole tiles; use ttnn.to_layout")
+    return Plan(result, unchanged, "map", rounded=dtype is spec.dtype)
+
+
+def converted(tensor: Array, dtype: DataType | None = None) -> Array:
+    """The golden of every copy. Floats are left for the comparison to round."""
+    return tensor if dtype is None or dtype.is_float else quantize(tensor, dtype)
+
+
+@register_operation("ttnn.to_dtype", golden=converted, pure=True, writes=())
+def to_dtype(tensor: Tensor, dtype: DataType) -> Tensor:
+    """A host tensor in another dtype. `ttnn.typecast` converts on a device."""
+    return run_plan(to_dtype_plan(tensor.spec, dtype, tensor.device() is None), tensor)
