@@ -14,6 +14,7 @@ from opreg.device.subdevices import SubDevice, SubDeviceId, SubDeviceManagerId, 
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.tensor import CoreCoord, CoreGrid, MeshCoordinate, MeshCoordinateRange, MeshShape
 from opreg.tensor.seam import ttnn
+from opreg.trees import register_leaf
 
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
@@ -40,6 +41,7 @@ class MeshDeviceView:
         return MeshCoordinateRange(self._shape)
 
 
+@register_leaf
 class MeshDevice:
     """Chips that share one queue and one allocator. `ttnn.open_device` and `ttnn.open_mesh_device` make one."""
 

@@ -9,11 +9,15 @@ from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
+from opreg.decorators.operation import Args, Kwargs
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.graph.graph import Graph, name_of, settings, trace
+from opreg.graph.guards import Guard, Reads, is_object
 from opreg.graph.tracer import is_tracing
-from opreg.graph.trees import exact_key, map_leaves
 from opreg.tensor import Tensor
+from opreg.trees import Reach, exact_key, map_leaves
+from opreg.trees.keys import structure_key
+from opreg.trees.walks import Branch, flatten
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,7 +31,7 @@ class Compiled(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._graphs: OrderedDict[Hashable, Graph] = OrderedDict()
+        self._graphs: OrderedDict[Hashable, tuple[Graph, Guard | None]] = OrderedDict()
         self._lock = threading.Lock()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -43,43 +47,73 @@ class Compiled(Generic[P, R]):
         """The graph that this call would run. It takes the call's distinct tensors, in order."""
         return self._find(args, kwargs)[0]
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Graph, list[Tensor]]:
+    def _find(self, args: Args, kwargs: Kwargs) -> tuple[Graph, list[Tensor]]:
+        found, branches = _flat(args, kwargs)
         tensors: list[Tensor] = []
         places: dict[int, int] = {}
-
-        def describe(tensor: Tensor) -> Hashable:
-            if id(tensor) in places:
-                return places[id(tensor)]
-            places[id(tensor)] = len(tensors)
-            tensors.append(tensor)
-            return tensor.spec, tensor._storage.device, tensor._storage.spread
-
-        key = settings(), exact_key(args, describe), exact_key(kwargs, describe) if kwargs else None
+        described: list[Hashable] = [settings(), len(args), structure_key(branches) if branches else None]
+        for leaf in found:
+            if not isinstance(leaf, Tensor):
+                described.append(exact_key(leaf))
+            elif id(leaf) in places:
+                described.append((Tensor, places[id(leaf)]))
+            else:
+                places[id(leaf)] = len(tensors)
+                tensors.append(leaf)
+                described.append((Tensor, leaf.spec, leaf._storage.device, leaf._storage.spread))
+        kind = tuple(described)
+        if graph := self._recall(kind, found, branches):
+            return graph, tensors
+        # Records with equal fields are of one kind, and may differ in their other attributes. Each keeps its own graph.
+        records = tuple(id(value) for value, _, _ in branches if is_object(value))
+        if graph := self._recall((kind, records), found, branches):
+            return graph, tensors
+        graph, guard = self._trace(args, kwargs, tensors)
         with self._lock:
-            if key in self._graphs:
+            for key in [kind, (kind, records)] if records and guard else [kind]:
+                self._graphs[key] = graph, guard
                 self._graphs.move_to_end(key)
-                return self._graphs[key], tensors
+            while len(self._graphs) > MAX_GRAPHS:
+                self._graphs.popitem(last=False)
+        return graph, tensors
+
+    def _recall(self, key: Hashable, found: list[Any], branches: list[Branch]) -> Graph | None:
+        with self._lock:
+            graph, guard = self._graphs.get(key, (None, None))
+            if graph is not None:
+                self._graphs.move_to_end(key)
+        return graph if guard is None or guard.holds(_objects(found, branches)) else None
+
+    def _trace(self, args: Args, kwargs: Kwargs, tensors: list[Tensor]) -> tuple[Graph, Guard | None]:
+        reads = Reads()
 
         def flat(*traced: Tensor) -> R:
-            traced_args, traced_kwargs = map_leaves(Tensor, lambda tensor: traced[places[id(tensor)]], (args, kwargs))
-            return self._function(*traced_args, **traced_kwargs)
+            stand_ins = dict(zip(map(id, tensors), traced, strict=True))
+            given, named = map_leaves(Tensor, lambda tensor: stand_ins[id(tensor)], (args, kwargs), Reach.FIELDS)
+            with reads.watching(self._function, _objects(*_flat(given, named))):
+                return self._function(*given, **named)
 
         flat.__name__ = name_of(self._function)
         graph = trace(flat, *tensors).optimize()
         if any(node.name.startswith("ttir.") for node in graph.nodes):
             graph = graph.lower().optimize()
-        with self._lock:
-            self._graphs[key] = graph
-            if len(self._graphs) > MAX_GRAPHS:
-                self._graphs.popitem(last=False)
-        return graph, tensors
+        return graph, reads.guard()
+
+
+def _flat(args: Args, kwargs: Kwargs) -> tuple[list[Any], list[Branch]]:
+    return flatten((*args, kwargs) if kwargs else args, Reach.FIELDS, Tensor)
+
+
+def _objects(found: list[Any], branches: list[Branch]) -> list[Any]:
+    return [value for value in (*found, *[value for value, _, _ in branches]) if is_object(value)]
 
 
 def compile(function: Callable[P, R]) -> Compiled[P, R]:
     """Trace `function` once for each set of input specs, optimise and lower the graph, and replay that.
 
-    Tensors may be nested in lists, tuples, dicts and dataclasses. Any other argument is fixed in the graph, so a new
-    value of it traces again. Python code in `function` runs only while it is traced.
+    Tensors may be nested in containers and in dataclass fields. Any other argument is fixed in the graph, so a new
+    value of it traces again, and so does a new value of an attribute that `function` reads from one. Python code in
+    `function` runs only while it is traced.
     """
     if not callable(function):
         raise ArgumentTypeError(f"compile takes a function, got {type_name(function)}")

@@ -14,11 +14,11 @@ from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.graph import passes, printing, replay
 from opreg.graph.nodes import Node, Value
 from opreg.graph.tracer import record
-from opreg.graph.trees import leaves, map_leaves
 from opreg.launch import device_of
 from opreg.launch.taps import tap_of, taps
 from opreg.tensor import Tensor
 from opreg.tensor.storage import Spoiled
+from opreg.trees import Reach, leaves, map_leaves, register_leaf
 
 MAX_PLANS = 8
 
@@ -28,6 +28,7 @@ def settings() -> Hashable:
     return CONFIG.compute, CONFIG.exact, CONFIG.lenient
 
 
+@register_leaf
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Graph:
     """The op calls that a function makes, in order. Call it on tensors like those it was traced on.
@@ -54,7 +55,13 @@ class Graph:
     @functools.cached_property
     def outputs(self) -> tuple[Value, ...]:
         """The distinct values in `result`."""
-        return tuple(dict.fromkeys(leaves(Value, self.result)))
+        return tuple(dict.fromkeys(leaves(Value, self.result, Reach.OBJECTS)))
+
+    @functools.cached_property
+    def _result_reach(self) -> int:
+        """A run does not search an object that has none of its outputs, such as a returned `self`."""
+        is_hidden = leaves(Value, self.result) != leaves(Value, self.result, Reach.OBJECTS)
+        return Reach.OBJECTS if is_hidden else Reach.RECORDS
 
     @functools.cached_property
     def last_uses(self) -> list[list[Value]]:
@@ -110,7 +117,8 @@ class Graph:
         outputs = replay.interpret(self, given) if plan is None else plan(given)
         if type(self.result) is Value:
             return outputs[0]
-        return map_leaves(Value, dict(zip(self.outputs, outputs, strict=True)).__getitem__, self.result)
+        tensor_of = dict(zip(self.outputs, outputs, strict=True)).__getitem__
+        return map_leaves(Value, tensor_of, self.result, self._result_reach)
 
     def _guard(self, place: int, value: Value, tensor: object) -> None:
         """Hold an input to what was traced, even one that no node reads any more."""

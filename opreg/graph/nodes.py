@@ -11,11 +11,12 @@ from opreg.decorators import Operation, registry
 from opreg.decorators.operation import Args, Kwargs, active_observers
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.graph.trees import map_leaves
 from opreg.launch.calls import Call, failure_behind, thread
 from opreg.tensor import DataType, Layout, Shape, Spread, Tensor, TensorSpec
+from opreg.trees import Reach, map_leaves, register_leaf
 
 
+@register_leaf
 @attrs.frozen(eq=False, repr=False)
 class Value:
     """A tensor in a graph: all that is known of it without running anything."""
@@ -133,5 +134,5 @@ def is_repeatable(operation: Operation) -> bool:
     return operation.pure or (origin is not None and origin.is_built_in)
 
 
-def substitute(replacements: Mapping[Value, Value], tree: Any) -> Any:
-    return map_leaves(Value, lambda value: replacements.get(value, value), tree)
+def substitute(replacements: Mapping[Value, Value], tree: Any, reach: int = Reach.RECORDS) -> Any:
+    return map_leaves(Value, lambda value: replacements.get(value, value), tree, reach)

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import OpError
 from opreg.graph import rewrites
 from opreg.graph.aliasing import Buffers
 from opreg.graph.nodes import Node, Value, substitute
 from opreg.graph.rewrites import Rewrite
 from opreg.graph.tracer import Tracer, record
-from opreg.graph.trees import exact_key, leaves, map_leaves
 from opreg.launch.calls import thread
 from opreg.tensor import Tensor
 from opreg.tensor.seam import ttnn
+from opreg.trees import Reach, exact_key, leaves
 
 if TYPE_CHECKING:
     from opreg.graph.graph import Graph
@@ -42,8 +42,8 @@ def with_nodes(
     more_constants: Mapping[Value, Tensor] | None = None,
 ) -> Graph:
     """`graph` with other nodes, and only the constants that are still used."""
-    result = substitute(replaced or {}, graph.result)
-    used = {value for node in nodes for value in node.inputs}.union(leaves(Value, result))
+    result = substitute(replaced or {}, graph.result, Reach.OBJECTS)
+    used = {value for node in nodes for value in node.inputs}.union(leaves(Value, result, Reach.OBJECTS))
     constants = {
         value: tensor for value, tensor in {**graph.constants, **(more_constants or {})}.items() if value in used
     }
@@ -114,7 +114,9 @@ def merge_duplicates(graph: Graph) -> Graph:
     for node in graph.nodes:
         node = node.using(replaced)
         buffers.define(node)
-        if node.is_pure and (key := _identity(node, buffers)) is not None:
+        if node.is_pure:
+            arguments = exact_key((node.args, tuple(sorted(node.kwargs.items()))))
+            key = node.operation, arguments, *map(buffers.version, node.inputs)
             pairs = list(zip(node.outputs, seen[key].outputs, strict=True)) if key in seen else []
             if pairs and all(buffers.may_replace(old, new, alone=buffers.is_alone(old)) for old, new in pairs):
                 for old, new in pairs:
@@ -125,14 +127,6 @@ def merge_duplicates(graph: Graph) -> Graph:
         buffers.advance(node)
         nodes.append(node)
     return with_nodes(graph, nodes, replaced)
-
-
-def _identity(node: Node, buffers: Buffers) -> Hashable | None:
-    arguments = map_leaves(Value, lambda value: (id(value), buffers.version(value)), (node.args, node.kwargs))
-    try:
-        return node.operation, node.inputs, exact_key((arguments[0], sorted(arguments[1].items())), id)
-    except ArgumentTypeError:
-        return None
 
 
 def fold(graph: Graph, rules: Sequence[Rewrite] = rewrites.ALL) -> Graph:

@@ -13,11 +13,11 @@ from opreg.device.memory import Memory
 from opreg.errors import OpError
 from opreg.graph.graph import Graph, trace_values
 from opreg.graph.nodes import Value
-from opreg.graph.trees import map_leaves
 from opreg.launch import device_of
 from opreg.launch.queue import Queue
 from opreg.tensor import Layout, MeshShape, Tensor, TensorSpec
 from opreg.tensor.seam import ttnn
+from opreg.trees import map_leaves
 
 
 class _AnyDevice(MeshDevice):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opreg.graph.nodes import Node, Value
-from opreg.graph.trees import map_leaves
 from opreg.ops.host.conversion import is_torch
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import BufferType, DataType, Layout, MemoryConfig, TensorSpec
+from opreg.trees import map_leaves
 
 if TYPE_CHECKING:
     from opreg.graph.graph import Graph

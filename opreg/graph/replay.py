@@ -13,12 +13,12 @@ from opreg.device.memory import Memory
 from opreg.errors import OpError
 from opreg.graph.nodes import Node, Value, is_repeatable
 from opreg.graph.tracer import Tracer
-from opreg.graph.trees import leaves
 from opreg.launch import release, view
 from opreg.launch.operands import note_write, own
 from opreg.launch.scripts import Replay, Script
 from opreg.tensor import Spread, Tensor, TensorSpec
 from opreg.tensor.storage import Storage
+from opreg.trees import leaves
 
 if TYPE_CHECKING:
     from opreg.graph.graph import Graph

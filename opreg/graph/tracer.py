@@ -12,7 +12,6 @@ from opreg.decorators.operation import Args, Kwargs, Proceed, observers
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.graph.nodes import Node, Value, is_repeatable
-from opreg.graph.trees import leaves, map_leaves, snapshot
 from opreg.launch import device_of
 from opreg.launch.calls import Call, thread
 from opreg.launch.operands import own
@@ -20,6 +19,7 @@ from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
 from opreg.tensor import Tensor
 from opreg.tensor.storage import Spoiled, Storage
+from opreg.trees import Reach, leaves, map_leaves, snapshot
 
 Effect = Literal["use", "write", "free"]
 
@@ -33,7 +33,13 @@ class _Traced(Spoiled):
 
 
 _TRACED = _Traced()
+_RESULT_REACHES = Reach.RECORDS, Reach.OBJECTS
 _GIVEN = -1  # the birth of a tensor that no op made
+
+
+def is_traced(tensor: Tensor) -> bool:
+    """Whether a trace made `tensor`, which therefore has no values."""
+    return tensor._storage.value is _TRACED
 
 
 def is_tracing() -> bool:
@@ -187,8 +193,8 @@ class Tracer:
                 result = self._renamed(result, first_effect)
         finally:
             self._acted = outer
-        kept = tuple(map(snapshot, kept_args)), {name: snapshot(each) for name, each in kept_kwargs.items()}
-        node = self._node(operation, *kept, tuple(inputs), operands, result, first_effect)
+        kept_args, kept_kwargs = snapshot((kept_args, kept_kwargs))
+        node = self._node(operation, kept_args, kept_kwargs, tuple(inputs), operands, result, first_effect)
         self.nodes[first_node:] = [node]
         if not whole and node.changes_nothing:
             self._values[result._storage] = self.nodes.pop().inputs[0]
@@ -224,7 +230,7 @@ class Tracer:
                 if root in self._births and self._values.get(root) not in self.constants:
                     raise OpError(
                         f"its body uses a traced tensor ({storage.spec}) that is not among its arguments; "
-                        "pass it as one, or in a list, tuple, dict or dataclass"
+                        "pass it as one, or in a container, a dataclass or an attrs class"
                     )
                 opaque = True
         bases: dict[Value, Value | None] = {}
@@ -256,6 +262,9 @@ def record(function: Callable[..., Any], inputs: Sequence[Value], *, lowering: b
     with Tracer(lowering=lowering) as tracer:
         try:
             tensors = {value: tracer.stand_in(value) for value in dict.fromkeys(inputs)}
-            return tracer, map_leaves(Tensor, tracer.value_of, function(*[tensors[value] for value in inputs]))
+            result = function(*[tensors[value] for value in inputs])
+            # An ordinary object is handed back as itself, unless it has a tensor that only a run can fill.
+            within, beyond = (sum(map(is_traced, leaves(Tensor, result, reach))) for reach in _RESULT_REACHES)
+            return tracer, map_leaves(Tensor, tracer.value_of, result, _RESULT_REACHES[beyond > within])
         finally:
             tracer.disown()

@@ -13,11 +13,12 @@ from opreg.decorators import registry, rules
 from opreg.decorators.golden import golden_of, run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation
 from opreg.errors import ArgumentTypeError
-from opreg.launch.kernels import like
 from opreg.observe.golden_forms import FORMS, PLAIN, SYNONYMS, GoldenForm
 from opreg.ops.eltwise.complex import ComplexTensor
 from opreg.ops.host.conversion import as_array, from_torch, is_torch
 from opreg.tensor import Array, DataType, Tensor, quantize
+from opreg.trees import leaves, map_leaves
+from opreg.trees.forms import torch_name
 
 __all__ = ["attach_golden_function", "get_fallback_function", "get_golden_function"]
 
@@ -86,7 +87,7 @@ class _OfTensors:
             return get_golden_function(operation.overloads[ComplexTensor])(*args, **kwargs)
         if form.same_as and all(each is None or _is_array(each) for each in args):
             return get_golden_function(registry.find(form.same_as))(*args, **kwargs)
-        arrays = _found(_is_array, args, kwargs)
+        arrays = _arrays_in((args, kwargs))
         wants_torch = any(map(is_torch, arrays)) if arrays else "torch" in sys.modules
         return _call(operation, golden, form, args, kwargs, _to_torch if wants_torch else np.asarray)
 
@@ -98,11 +99,8 @@ class _OfArrays:
     function: Function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        def convert(value: Any) -> Any:
-            return _map(lambda each: _to_torch(each) if isinstance(each, np.ndarray) else each, value)
-
-        result = self.function(*convert(args), **{key: convert(each) for key, each in kwargs.items()})
-        return _map(_to_array, result)
+        args, kwargs = map_leaves(np.ndarray, _to_torch, (args, kwargs))
+        return _as_arrays(self.function(*args, **kwargs))
 
 
 def golden_function_of(operation: Operation) -> Function | None:
@@ -133,20 +131,15 @@ def _call(
     placed = dict(zip(operation.signature.parameters, args, strict=False))
     kwargs = {key: value for key, value in form.defaults.items() if key not in placed} | kwargs
     given = placed | kwargs
-    result = run_golden(
-        operation, _map(_to_array, args), {key: _map(_to_array, v) for key, v in kwargs.items()}, golden
-    )
+    result = run_golden(operation, _as_arrays(args), _as_arrays(kwargs), golden)
     if form.finish is not None:
         result = form.finish(result, given)
 
-    operands = _found(_is_array, args, {key: value for key, value in kwargs.items() if key not in _PLACEMENT})
-    deciding = operands if form.like is None else _found(_is_array, (given.get(form.like),), {})
+    operands = _arrays_in((args, [value for key, value in kwargs.items() if key not in _PLACEMENT]))
+    deciding = operands if form.like is None else _arrays_in(given.get(form.like))
     dtypes = _dtypes(deciding) + [np.dtype(np.int64)] * form.counts
     asked = next((each for each in reversed([*args, *kwargs.values()]) if isinstance(each, DataType)), None)
-    result = _map(
-        lambda each: convert(_narrowed(each, dtypes, asked)) if isinstance(each, np.ndarray | np.generic) else each,
-        result,
-    )
+    result = map_leaves((np.ndarray, np.generic), lambda each: convert(_narrowed(each, dtypes, asked)), result)
     if form.in_place and is_torch(target := given[next(iter(operation.signature.parameters))]):
         target.detach().copy_(result)
         return target
@@ -202,44 +195,43 @@ def _suits(operation: Operation, names: Sequence[str], args: Args) -> bool:
 
 
 def _on_device(result: Any, args: Args, kwargs: Kwargs) -> Any:
-    tensors = _found(lambda each: isinstance(each, Tensor), args, kwargs)
+    tensors = leaves(Tensor, (args, kwargs))
     if not tensors:
         raise ArgumentTypeError("a fallback function needs a ttnn.Tensor among its arguments, and got none")
     first = tensors[0]
 
     def to_tensor(value: Any) -> Any:
-        if not _is_array(value):
-            return value
         is_index = first.dtype.is_float and as_array(value).dtype.kind in "iu"
         dtype = kwargs.get("dtype") or (DataType.UINT32 if is_index else first.dtype)
         return from_torch(value, dtype, layout=first.layout, device=first.device())
 
-    return _map(to_tensor, result)
+    return map_leaves(_array_types(), to_tensor, result)
+
+
+def _array_types() -> tuple[type, ...]:
+    return np.ndarray, Tensor, torch_name("Tensor")
 
 
 def _is_array(value: Any) -> bool:
-    return is_torch(value) or isinstance(value, np.ndarray | Tensor)
+    return isinstance(value, _array_types())
 
 
 def _is_complex(value: Any) -> bool:
     return bool(value.is_complex() if is_torch(value) else isinstance(value, np.ndarray) and value.dtype.kind == "c")
 
 
-def _map(function: Callable[[Any], Any], value: Any) -> Any:
-    return like(value, [_map(function, each) for each in value]) if isinstance(value, list | tuple) else function(value)
+def _arrays_in(tree: Any) -> list[Any]:
+    return leaves(_array_types(), tree)
 
 
-def _found(test: Callable[[Any], bool], args: Args, kwargs: Kwargs) -> list[Any]:
-    leaves: list[Any] = []
-    _map(leaves.append, [*args, *kwargs.values()])
-    return list(filter(test, leaves))
+def _as_arrays(tree: Any) -> Any:
+    """`tree` with a NumPy array of its own for each tensor or array, in float32 where that has 16-bit floats."""
 
+    def widened(value: Any) -> Array:
+        array = as_array(value.resolve_conj() if is_torch(value) else value)
+        return array.astype(np.float32 if array.dtype.name in ("bfloat16", "float16") else array.dtype)
 
-def _to_array(value: Any) -> Any:
-    if not _is_array(value):
-        return value
-    array = as_array(value.resolve_conj() if is_torch(value) else value)
-    return array.astype(np.float32 if array.dtype.name in ("bfloat16", "float16") else array.dtype)
+    return map_leaves(_array_types(), widened, tree)
 
 
 def _dtypes(operands: Sequence[Any]) -> list[np.dtype[Any]]:

@@ -15,12 +15,13 @@ from weakref import finalize
 from opreg.decorators import Operation
 from opreg.decorators.operation import Args, Kwargs, Proceed, observers
 from opreg.errors import OpError
-from opreg.graph.trees import leaves
 from opreg.launch.calls import Call, thread
 from opreg.observe.tracer import nodes
 from opreg.observe.tracer.nodes import Node, Output
 from opreg.ops.host.conversion import is_torch
 from opreg.tensor import Tensor
+from opreg.trees import leaves
+from opreg.trees.forms import torch_name
 
 _ids = itertools.count()
 _makers: dict[int, Output] = {}  # by the id of a live tensor, which PyTorch's may be
@@ -126,12 +127,8 @@ def _numbered(value: Any, found: list[Any]) -> Any:
 
 
 def tensors_of(tree: Any) -> list[Any]:
-    """The tensors of both libraries in nested containers."""
-    if isinstance(tree, dict):
-        tree = list(tree.values())
-    if isinstance(tree, list | tuple):
-        return [tensor for item in tree for tensor in tensors_of(item)]
-    return [tree] if is_torch(tree) else leaves(Tensor, tree)
+    """The tensors of both libraries in `tree`."""
+    return leaves((Tensor, torch_name("Tensor")), tree)
 
 
 def traced(caller: str, tree: Any) -> list[Output]:
