@@ -16,7 +16,7 @@ from opreg.ops.rules.checks import has_shards, hint, number, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.ops.rules.placement import output_spec
-from opreg.ops.rules.shards import HEIGHT, WIDTH, unless_inherited
+from opreg.ops.rules.shards import HEIGHT, WIDTH, ignored_if_inherited
 from opreg.tensor import Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 
@@ -107,7 +107,7 @@ def upsample(
 
     batch, height, width, channels = source.dims
     shape = batch, int(_scaled(height, down)), int(_scaled(width, across)), channels
-    memory = unless_inherited(source, memory_config)
+    memory = ignored_if_inherited(memory_config, source)
     if memory is None or (memory.is_sharded() and ((held and mode == "nearest") or not has_shards(memory))):
         own = _own_memory(source, scales, math.prod(shape[:3]), mode, device.chip.grid)
         memory = own if own.is_sharded() else memory

@@ -111,5 +111,5 @@ def complex_reciprocal(input_tensor: ComplexTensor, *, memory_config: MemoryConf
         square = np.hypot(x, y, dtype=np.float64) ** 2
         return x / square, -(y / square)
 
-    spec = placement.output_spec(z.real.spec, memory_config, shape=shapes.broadcast([z.real.spec, z.imag.spec]))
+    spec = placement.output_spec(z.real.spec, memory_config, shape=shapes.broadcast(z.real.spec.dims, z.imag.spec.dims))
     return ComplexTensor(*launch_op(kernel, list(z), (spec, spec)))

@@ -68,7 +68,7 @@ class Eltwise(Operation):
         A scalar is described as a tensor of rank 0. This runs once for each set of specs, so it must depend on nothing
         else. That all the tensors are on one device is checked at every launch.
         """
-        dims = shapes.broadcast(operands)
+        dims = shapes.broadcast(*(each.dims for each in operands))
         for place, operand in enumerate(operands):
             name = f"operand {place}" if len(operands) > 1 else "the input"
             checks.require_dtype(name, operand, self.dtypes)
@@ -92,7 +92,7 @@ class Eltwise(Operation):
         """The spec of a new result, which takes after the operand `like` wherever it is not told otherwise."""
         dtype = dtype or like.dtype
         result = like.replace(
-            shape=shapes.broadcast(operands),
+            shape=shapes.broadcast(*(each.dims for each in operands)),
             dtype=dtype,
             layout=Layout.TILE if dtype.is_block_float else elementwise.joint_layout(operands),
             memory_config=DRAM_MEMORY_CONFIG if like.memory_config.is_sharded() else None,

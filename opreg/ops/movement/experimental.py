@@ -52,7 +52,7 @@ def view(
     spec = input_tensor.spec
     wanted: Any = (N, C, H, W) if isinstance(N, int) else either("shape", N, shape)
     dims = inferred(spec, integers(wanted, "shape"))
-    result = shards.output_spec(shards.viewed, spec, None, shape=dims)
+    result = placement.output_spec(spec, None, shape=dims, shard_rule=shards.after_view)
     if math.prod(result.padded_shape) > math.prod(spec.padded_shape):
         raise OpError(f"{result} needs more memory than {spec}, which it would share; ttnn.reshape copies")
     device = input_tensor.device()

@@ -194,10 +194,10 @@ def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig |
         checks.require_dtype("input_tensor", spec, RETILED)
         if spec.layout is Layout.TILE and len(dims) == 1:
             card_limit(f"the card pads a tiled vector only within its last tile, to {spec.padded_shape[-1]} here")
-    config, plain = shards.unless_inherited(spec, config), spec.replace(shape=dims, memory_config=MemoryConfig())
-    if config is not None and not shards.fits(plain, config):
-        config = shards.unless_alike(spec, config)
-    return shards.output_spec(shards.widened, spec, config, shape=dims, dtype=dtype)
+    config, plain = shards.ignored_if_inherited(config, spec), spec.replace(shape=dims, memory_config=MemoryConfig())
+    if config is not None and not shards.can_hold(config, plain):
+        config = shards.ignored_if_same_kind(config, spec)
+    return placement.output_spec(spec, config, shape=dims, dtype=dtype, shard_rule=shards.after_pad)
 
 
 def _pad_golden(

@@ -31,6 +31,7 @@ from opreg.tensor import (
     padding_of,
     set_padding,
 )
+from opreg.tensor.paging import flattened
 
 
 def _tiled(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
@@ -39,12 +40,16 @@ def _tiled(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig
     own = spec.memory_config.shard_spec
     whole_tiles = own is not None and not any(size % TILE_SIZE for size in (*own.shape, *(1, *spec.dims)[-2:]))
     if own is not None and whole_tiles and own.orientation is ShardOrientation.ROW_MAJOR:
-        memory_config = shards.unless_alike(spec, memory_config)
-    return shards.output_spec(shards.kept, spec, memory_config, dtype=dtype, layout=Layout.TILE)
+        memory_config = shards.ignored_if_same_kind(memory_config, spec)
+    return placement.output_spec(spec, memory_config, dtype=dtype, layout=Layout.TILE, shard_rule=shards.kept)
 
 
-def _untiled(spec: TensorSpec, memory_config: MemoryConfig | None, rule: shards.Rule = shards.kept) -> TensorSpec:
-    return shards.output_spec(rule, spec, memory_config, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR)
+def _untiled(
+    spec: TensorSpec, memory_config: MemoryConfig | None, rule: placement.ShardRule = shards.kept
+) -> TensorSpec:
+    return placement.output_spec(
+        spec, memory_config, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR, shard_rule=rule
+    )
 
 
 @cached_rule
@@ -67,7 +72,7 @@ def _layout_plan(
     if spec.padded_shape == spec.dims:
         return _untiled(spec, memory_config), unchanged
     if dtype in (None, spec.dtype):
-        return _untiled(spec, shards.unless_alike(spec, memory_config), shards.untilized), unchanged
+        return _untiled(spec, shards.ignored_if_same_kind(memory_config, spec), shards.after_unpadding), unchanged
     card_limit(f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes")
     return placement.output_spec(spec, memory_config, dtype=dtype, layout=layout), unchanged
 
@@ -158,9 +163,11 @@ def tilize_with_val_padding(
     if any(size % TILE_SIZE for size in (1, *padded)[-2:]):
         raise OpError(f"output_tensor_shape must be whole tiles, got {list(padded)}")
     result = _tiled(spec.replace(memory_config=MemoryConfig()), dtype, None).replace(padded_shape=padded)
-    config = shards.unless_alike(spec, memory_config) or spec.memory_config
+    config = shards.ignored_if_same_kind(memory_config, spec) or spec.memory_config
     if config is spec.memory_config and config.memory_layout is shards.WIDTH:
-        result = result.replace(memory_config=shards.by_rule(shards.heightened, spec, result), padded_shape=padded)
+        own = checks.shard_spec("the input", spec)
+        config = shards.with_shard_shape(config, own, flattened(result.padded_shape)[0], own.width)
+        result = result.replace(memory_config=config, padded_shape=padded)
     elif config.is_sharded():
         result = _tiled(spec, dtype, memory_config)
     else:
@@ -237,9 +244,14 @@ def untilize_with_unpadding(
         card_warning(
             f"output_tensor_end is {list(output_tensor_end)}, so the card reads past {list(spec.padded_shape)}"
         )
-    config, fill = shards.unless_alike(spec, memory_config), padding_of(input_tensor)
-    result = shards.output_spec(
-        shards.untilized, spec, config, shape=dims, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR
+    config, fill = shards.ignored_if_same_kind(memory_config, spec), padding_of(input_tensor)
+    result = placement.output_spec(
+        spec,
+        config,
+        shape=dims,
+        dtype=row_dtype(spec.dtype),
+        layout=Layout.ROW_MAJOR,
+        shard_rule=shards.after_unpadding,
     )
     return launch_op(lambda values: resized(values, dims, fill), [input_tensor], result, rounded=not fill)
 

@@ -91,9 +91,9 @@ def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, chi
             spec, _ = _plan(spec, tuple(axis - missing for axis in swap[missing:]), None, chip)
         return spec, kernel
     if memory_config is None and moved not in ((-2, -1), (-3, -2)):
-        return shards.output_spec(shards.kept, spec, None, shape=dims), kernel
+        return placement.output_spec(spec, None, shape=dims, shard_rule=shards.kept), kernel
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())
-    return plain.replace(memory_config=shards.transposed(spec, plain, like, moved == (-2, -1), chip)), kernel
+    return plain.replace(memory_config=shards.after_transpose(spec, plain, like, moved == (-2, -1), chip)), kernel
 
 
 def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> CoreCoord | None:

@@ -32,7 +32,9 @@ def _repeat_plan(spec: TensorSpec, counts: Dims, memory_config: MemoryConfig | N
     if 0 in counts and spec.volume:
         card_limit(f"the card repeats a tensor at least once, got {list(counts)}")
     checks.require_dtype("input_tensor", spec, RETILED)
-    return shards.output_spec(shards.kept, spec, memory_config, shape=dims), lambda values: np.tile(values, counts)
+    return placement.output_spec(spec, memory_config, shape=dims, shard_rule=shards.kept), lambda values: np.tile(
+        values, counts
+    )
 
 
 def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:

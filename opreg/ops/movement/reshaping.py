@@ -70,16 +70,16 @@ def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | N
     stays = (new.is_sharded(), new.buffer_type) == (old.is_sharded(), old.buffer_type)
     if keeps_pages(spec, dims) and (on_host or (stays and not checks.is_nd_sharded(spec))):
         padding = spec.padded_shape[-2:] if spec.dims[-2:] == dims[-2:] and len(dims) > 1 else None
-        return shards.flat(spec).replace(shape=dims, padded_shape=padding and (*dims[:-2], *padding)), None
+        return shards.with_2d_shards(spec).replace(shape=dims, padded_shape=padding and (*dims[:-2], *padding)), None
     if not spec.volume:
         return placement.output_spec(spec, shape=dims), None
     if not on_host:
         checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())
-    config = shards.refitted(plain, shards.unless_inherited(spec, memory_config))
-    result = shards.output_spec(shards.reshaped, spec, config, shape=dims)
+    config = shards.resized_to_hold(shards.ignored_if_inherited(memory_config, spec), plain)
+    result = placement.output_spec(spec, config, shape=dims, shard_rule=shards.after_reshape)
     is_relabelled = spec.layout is Layout.TILE or len(dims) == 1
-    return shards.relabelled(result) if is_relabelled else result, lambda values: values.reshape(dims)
+    return shards.lone_shard_as_width(result) if is_relabelled else result, lambda values: values.reshape(dims)
 
 
 @cached_rule
@@ -174,7 +174,7 @@ def view(input_tensor: Tensor, shape: Sequence[int]) -> Tensor:
             f"shape {list(dims)} is not a view of {spec}: the last dimension must stay, and in tile layout the one "
             "before it must stay or be whole tiles on both sides; ttnn.reshape copies"
         )
-    return launch.view(input_tensor, shards.flat(spec).replace(shape=dims))
+    return launch.view(input_tensor, shards.with_2d_shards(spec).replace(shape=dims))
 
 
 @register_operation(

@@ -80,9 +80,9 @@ def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: Mem
         ]
         shrunk = placement.nd_shards_like(attrs.evolve(given, shard_shape=sizes), result)
         return result.replace(memory_config=MemoryConfig(config.buffer_type, shrunk))
-    asked = shards.refitted(result, shards.unless_inherited(spec, memory_config))
+    asked = shards.resized_to_hold(shards.ignored_if_inherited(memory_config, spec), result)
     placed = placement.output_spec(spec, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
-    return shards.relabelled(placed)
+    return shards.lone_shard_as_width(placed)
 
 
 @cached_rule

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from opreg.errors import OpError
-from opreg.tensor import (
-    Array,
-    Dims,
-    TensorSpec,
-)
+from opreg.tensor import Array, Dims
 
 
 def unchanged(values: Array) -> Array:
@@ -32,13 +27,13 @@ def resized(values: Array, dims: Dims, fill: float = 0) -> Array:
     return result
 
 
-def broadcast(operands: Sequence[TensorSpec]) -> Dims:
-    """The shape that all of `operands` stretch to."""
-    sizes = [set(axis) - {1} for axis in zip_longest(*(each.dims[::-1] for each in operands), fillvalue=1)]
+def broadcast(*shapes: Dims) -> Dims:
+    """The shape that all of `shapes` stretch to."""
+    sizes = [set(axis) - {1} for axis in zip_longest(*(dims[::-1] for dims in shapes), fillvalue=1)]
     for place, distinct in enumerate(sizes, 1):
         if len(distinct) > 1:
             raise OpError(
-                f"shapes {' and '.join(str(list(each.dims)) for each in operands if each.dims)} do not broadcast: "
+                f"shapes {' and '.join(str(list(dims)) for dims in shapes if dims)} do not broadcast: "
                 f"dimension {-place} has sizes {sorted(distinct)}, and each must be the same or 1"
             )
     return tuple(max(distinct, default=1) for distinct in reversed(sizes))

@@ -1,26 +1,23 @@
-"""The shards that the card gives the result of moving a sharded tensor, when no memory config says.
+"""The shards that the card gives a result, where a call does not say, or says what the card does not follow.
 
-Each rule takes the input's spec and the result's spec as if it were interleaved, and gives the result's own.
+`kept`, `kept_if_they_fit` and most `after_` functions are shard rules for `placement.output_spec`.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import TypeAlias
 
 from opreg.api import card_limit
 from opreg.errors import OpError
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import placement
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
     CoreCoord,
     CoreRange,
     CoreRangeSet,
-    DataType,
     Layout,
     MemoryConfig,
     ShardOrientation,
@@ -36,65 +33,36 @@ HEIGHT = TensorMemoryLayout.HEIGHT_SHARDED
 WIDTH = TensorMemoryLayout.WIDTH_SHARDED
 BLOCK = TensorMemoryLayout.BLOCK_SHARDED
 
-Placement: TypeAlias = tuple[TensorMemoryLayout, ShardSpec | None]
-Rule: TypeAlias = Callable[[TensorSpec, ShardSpec, TensorSpec], Placement]
 
-
-def output_spec(
-    rule: Rule,
-    spec: TensorSpec,
-    memory_config: MemoryConfig | None,
-    *,
-    shape: Sequence[int] | None = None,
-    dtype: DataType | None = None,
-    layout: Layout | None = None,
-) -> TensorSpec:
-    """`placement.output_spec`, with `rule` for a sharded input. The card refuses a result that does not fit it."""
-    if memory_config is None and spec.memory_config.is_sharded() and spec.memory_config.shard_spec is not None:
-        plain = spec.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
-        config = by_rule(rule, spec, plain)
-        try:
-            return plain.replace(memory_config=config)
-        except OpError as error:
-            card_limit(f"with no memory_config the result's shards follow from the input's, but {error}")
-    return placement.output_spec(spec, memory_config, shape=shape, dtype=dtype, layout=layout)
-
-
-def by_rule(rule: Rule, spec: TensorSpec, result: TensorSpec) -> MemoryConfig:
-    kind, shards = rule(spec, checks.shard_spec("the input", spec), result)
-    return MemoryConfig(kind, spec.memory_config.buffer_type, shards)
-
-
-def fits(result: TensorSpec, memory_config: MemoryConfig) -> bool:
+def can_hold(config: MemoryConfig, result: TensorSpec) -> bool:
     try:
-        result.replace(memory_config=memory_config)
+        result.replace(memory_config=config)
     except OpError:
         return False
     return True
 
 
-def unless_inherited(spec: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
+def ignored_if_inherited(asked: MemoryConfig | None, spec: TensorSpec) -> MemoryConfig | None:
     """Models pass an input's own sharded config to ops that change its shape. The card then works the shards out."""
-    return None if spec.memory_config.is_sharded() and memory_config == spec.memory_config else memory_config
+    return None if spec.memory_config.is_sharded() and asked == spec.memory_config else asked
 
 
-def unless_alike(spec: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
+def ignored_if_same_kind(asked: MemoryConfig | None, spec: TensorSpec) -> MemoryConfig | None:
     """Some ops work on each core's shard where it is, if the result is to be in height or width shards like it."""
-    old, new = spec.memory_config, memory_config
-    if not isinstance(new, MemoryConfig) or old.memory_layout not in (HEIGHT, WIDTH):
-        return new
-    return None if (new.memory_layout, new.buffer_type) == (old.memory_layout, old.buffer_type) else new
+    own = spec.memory_config
+    if not isinstance(asked, MemoryConfig) or own.memory_layout not in (HEIGHT, WIDTH):
+        return asked
+    return None if (asked.memory_layout, asked.buffer_type) == (own.memory_layout, own.buffer_type) else asked
 
 
-def refitted(result: TensorSpec, memory_config: MemoryConfig | None) -> MemoryConfig | None:
-    """`memory_config`, with even shards on its cores if its own cannot hold the interleaved `result`."""
-    config = memory_config
-    if not isinstance(config, MemoryConfig) or (shards := config.shard_spec) is None or fits(result, config):
-        return config
-    return config.with_shard_spec(placement.even_shards(result, config.memory_layout, shards.grid, shards.orientation))
+def resized_to_hold(asked: MemoryConfig | None, result: TensorSpec) -> MemoryConfig | None:
+    """`asked`, with even shards on its cores if its own cannot hold the interleaved `result`."""
+    if not isinstance(asked, MemoryConfig) or (shards := asked.shard_spec) is None or can_hold(asked, result):
+        return asked
+    return asked.with_shard_spec(placement.even_shards(result, asked.memory_layout, shards.grid, shards.orientation))
 
 
-def relabelled(spec: TensorSpec) -> TensorSpec:
+def lone_shard_as_width(spec: TensorSpec) -> TensorSpec:
     """Where the card works out a result's shards, it calls a lone height shard a width shard."""
     config = spec.memory_config
     shards = config.shard_spec if config.memory_layout is HEIGHT else None
@@ -103,7 +71,7 @@ def relabelled(spec: TensorSpec) -> TensorSpec:
     return spec.replace(memory_config=MemoryConfig(WIDTH, config.buffer_type, shards))
 
 
-def flat(spec: TensorSpec) -> TensorSpec:
+def with_2d_shards(spec: TensorSpec) -> TensorSpec:
     """`spec` with its N-d shards as 2-d ones, if they can be. Those mean the same under any shape."""
     config = spec.memory_config
     if not config.created_with_nd_shard_spec or config.shard_spec is None:
@@ -111,71 +79,41 @@ def flat(spec: TensorSpec) -> TensorSpec:
     return spec.replace(memory_config=config.with_shard_spec(config.shard_spec))
 
 
-def _resized(shards: ShardSpec, height: int, width: int) -> ShardSpec:
-    return ShardSpec(shards.grid, (height, width), shards.orientation)
+def with_shard_shape(config: MemoryConfig, shards: ShardSpec, height: int, width: int) -> MemoryConfig:
+    """`config` with shards of this shape, on the cores of `shards`."""
+    return config.with_shard_spec(ShardSpec(shards.grid, (height, width), shards.orientation))
 
 
-def kept(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
-    return spec.memory_config.memory_layout, shards
+def kept(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> MemoryConfig:
+    return spec.memory_config.with_shard_spec(shards)
 
 
-def heightened(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
-    """Width shards grow with the padding below them."""
-    kind = spec.memory_config.memory_layout
-    return kind, _resized(shards, flattened(result.padded_shape)[0], shards.width) if kind is WIDTH else shards
+def kept_if_they_fit(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> MemoryConfig | None:
+    return spec.memory_config if can_hold(spec.memory_config, result) else None
 
 
-def untilized(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+def after_unpadding(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> MemoryConfig:
     """Rows have no padding, so the shards shrink if the tiles had some."""
-    kind, (height, width) = spec.memory_config.memory_layout, flattened(result.padded_shape)
-    if spec.padded_shape == result.padded_shape:
-        return kind, shards
-    if kind is HEIGHT:
-        return kind, _resized(shards, round_up(ceil_div(height, shards.num_cores()), spec.tile.height), width)
-    if kind is WIDTH:
-        return kind, _resized(shards, height, shards.width)
-    card_limit("block shards lose their tile padding only on the way to an interleaved memory_config")
-    return kind, shards
+    config, (height, width) = spec.memory_config, flattened(result.padded_shape)
+    if spec.padded_shape != result.padded_shape:
+        if config.memory_layout is HEIGHT:
+            rows = round_up(ceil_div(height, shards.num_cores()), spec.tile.height)
+            return with_shard_shape(config, shards, rows, width)
+        if config.memory_layout is WIDTH:
+            return with_shard_shape(config, shards, height, shards.width)
+        card_limit("block shards lose their tile padding only on the way to an interleaved memory_config")
+    return kept(spec, shards, result)
 
 
-def _stretched(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> ShardSpec | None:
-    """A shard stretched as the whole tensor is, if that gives whole pages."""
-    unit = spec.page_shape if spec.layout is Layout.TILE else (1, 1)
-    old, new = flattened(spec.padded_shape), flattened(result.padded_shape)
-    sides = [Fraction(side * after, max(before, 1)) for side, before, after in zip(shards.shape, old, new, strict=True)]
-    return _resized(shards, *map(int, sides)) if all(sides) and not any(map(operator.mod, sides, unit)) else None
-
-
-def transposed(spec: TensorSpec, result: TensorSpec, like: MemoryConfig, flips: bool, chip: CoreCoord) -> MemoryConfig:
-    """Where the card puts the interleaved `result` of swapping neighbouring dimensions, the last two if it `flips`.
-
-    `like` gives the memory and the kind of shards. If the input's own do not carry over, every core of `chip` is used.
-    """
-    kind, shards, (height, width) = like.memory_layout, spec.memory_config.shard_spec, flattened(spec.padded_shape)
-    interleaved = MemoryConfig(buffer_type=like.buffer_type)
-    if shards is not None and kind is spec.memory_config.memory_layout:
-        if kind is not HEIGHT and spec.layout is Layout.ROW_MAJOR:
-            return interleaved
-        is_even = not (height % shards.height or width % shards.width or shards.height * shards.width % TILE_SIZE**2)
-        in_place = is_even and kind is not BLOCK and like.buffer_type is BufferType.L1
-        if in_place and flips and shards.width == width and math.prod(spec.dims[:-2]) == 1:
-            return MemoryConfig(WIDTH, like.buffer_type, _resized(shards, shards.width, shards.height))
-        if stretched := _stretched(spec, shards, result):
-            return like.with_shard_spec(stretched)
-        if in_place:
-            return interleaved
-    return like.with_shard_spec(placement.chip_shards(result, kind, chip))
-
-
-def viewed(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+def after_view(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> MemoryConfig:
     """Each core keeps its elements, in rows of the new width if it has whole rows."""
-    kind, width = spec.memory_config.memory_layout, result.padded_shape[-1]
+    width = result.padded_shape[-1]
     if result.dims[-1:] == spec.dims[-1:] or shards.width != spec.padded_shape[-1]:
-        return kind, shards
-    return kind, _resized(shards, shards.height * shards.width // max(width, 1), width)
+        return kept(spec, shards, result)
+    return with_shard_shape(spec.memory_config, shards, shards.height * shards.width // max(width, 1), width)
 
 
-def reshaped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+def after_reshape(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> MemoryConfig:
     """Even shards. Blocks of tiles give up the rows and columns of cores that would not divide them exactly."""
     kind, grid, (height, width) = spec.memory_config.memory_layout, shards.grid, flattened(result.padded_shape)
     if kind is BLOCK and spec.layout is Layout.TILE:
@@ -188,12 +126,39 @@ def reshaped(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placeme
             for first, cores, count in zip(box.start, box.grid_size(), tiles, strict=True)
         ]
         grid = CoreRangeSet([CoreRange(box.start, ends)])
-    return kind, placement.even_shards(result, kind, grid, shards.orientation)
+    return spec.memory_config.with_shard_spec(placement.even_shards(result, kind, grid, shards.orientation))
 
 
-def widened(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Placement:
+def after_pad(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> MemoryConfig:
     """Padding the last dimension gives height shards, whatever the input's are."""
     if result.padded_shape[-1] == spec.padded_shape[-1]:
         return kept(spec, shards, result)
-    height = ceil_div(flattened(result.dims)[0], shards.num_cores())
-    return HEIGHT, ShardSpec(shards.grid, (height, result.padded_shape[-1]), ShardOrientation.ROW_MAJOR)
+    shape = ceil_div(flattened(result.dims)[0], shards.num_cores()), result.padded_shape[-1]
+    rows = ShardSpec(shards.grid, shape, ShardOrientation.ROW_MAJOR)
+    return MemoryConfig(HEIGHT, spec.memory_config.buffer_type, rows)
+
+
+def after_transpose(
+    spec: TensorSpec, result: TensorSpec, like: MemoryConfig, flips: bool, chip: CoreCoord
+) -> MemoryConfig:
+    """Where the card puts the interleaved `result` of swapping neighbouring dimensions, the last two if it `flips`.
+
+    `like` gives the memory and the kind of shards. If the input's own do not carry over, every core of `chip` is used.
+    """
+    kind, shards, (height, width) = like.memory_layout, spec.memory_config.shard_spec, flattened(spec.padded_shape)
+    interleaved = MemoryConfig(buffer_type=like.buffer_type)
+    if shards is not None and kind is spec.memory_config.memory_layout:
+        if kind is not HEIGHT and spec.layout is Layout.ROW_MAJOR:
+            return interleaved
+        is_even = not (height % shards.height or width % shards.width or shards.height * shards.width % TILE_SIZE**2)
+        in_place = is_even and kind is not BLOCK and like.buffer_type is BufferType.L1
+        if in_place and flips and shards.width == width and math.prod(spec.dims[:-2]) == 1:
+            return with_shard_shape(MemoryConfig(WIDTH, like.buffer_type), shards, shards.width, shards.height)
+        # A shard is stretched as the whole tensor is, if that gives whole pages.
+        each_side = zip(shards.shape, (height, width), flattened(result.padded_shape), strict=True)
+        sides = [Fraction(side * after, max(before, 1)) for side, before, after in each_side]
+        if all(sides) and not any(map(operator.mod, sides, placement.shard_unit(spec))):
+            return with_shard_shape(like, shards, *map(int, sides))
+        if in_place:
+            return interleaved
+    return like.with_shard_spec(placement.chip_shards(result, kind, chip))
