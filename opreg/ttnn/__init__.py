@@ -19,13 +19,13 @@ from opreg.observe.marks import *
 from opreg.ops.attention import *
 from opreg.ops.backward import *
 from opreg.ops.capture import *
+from opreg.ops.collectives import *
 from opreg.ops.convolution import *
 from opreg.ops.creation import *
 from opreg.ops.devices import *
 from opreg.ops.eltwise import *
 from opreg.ops.host import *
-from opreg.ops.mesh import *
-from opreg.ops.mesh.decode import fused_rms_minimal as fused_rms_minimal
+from opreg.ops.mesh_composites import *
 from opreg.ops.movement import *
 from opreg.ops.movement.slicing import index_tensor as _index_tensor  # noqa: F401
 from opreg.ops.normalization import *

@@ -17,7 +17,7 @@ ternary_backward trace transformer unary unary_backward uniform""".split()  # no
 # Where names are looked for, after any public module that shares the view's name.
 _HOMES = ["ttnn", "ttnn.device", "ttnn.distributed", "ttnn.cluster", "ttnn.operations.ccl", "ops.devices.reports"]
 _HOMES += ["ops.devices.events", "ops.devices.prefetcher", "ops.rules.activations", "ops.eltwise.complex"]
-_HOMES += ["ops.mesh.collectives", "tensor.packing"]
+_HOMES += ["ops.collectives.basic", "tensor.packing"]
 _RENAMED = {
     "DumpDeviceMemoryState": "dump_device_memory_state",
     "EltwiseUnaryWithParam": "UnaryWithParam",

@@ -4,10 +4,11 @@ import typing as _typing
 
 from opreg.ops.attention.experimental import *
 from opreg.ops.backward.experimental import *
+from opreg.ops.collectives.asynchronous import *
 from opreg.ops.convolution.volumes import *
 from opreg.ops.creation.experimental import *
 from opreg.ops.eltwise.experimental import *
-from opreg.ops.mesh.experimental import *
+from opreg.ops.mesh_composites.experimental import *
 from opreg.ops.movement.experimental import *
 from opreg.ops.normalization.experimental import *
 from opreg.ops.products.experimental import *

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from opreg.ops.attention.transformer import *
+from opreg.ops.normalization.attention import *
 
 if not _typing.TYPE_CHECKING:
     from opreg.decorators.namespace import lookup as _lookup

@@ -4,8 +4,7 @@ from opreg.device import Arch, MeshDevice, SubDeviceId
 from opreg.device.chips import NOC
 from opreg.ops.devices.settings import QueueId
 from opreg.ops.eltwise import BcastOpDim, BcastOpMath, BinaryOpType, UnaryOpType, UnaryWithParam
-from opreg.ops.host import DEVICE_STORAGE_TYPE, DumpTensorMode
-from opreg.ops.mesh import MeshCoordinateRange, MeshCoordinateRangeSet
+from opreg.ops.host import DEVICE_STORAGE_TYPE, DumpTensorMode, MeshCoordinateRangeSet
 from opreg.ops.rules.compute_config import (
     BlackholeComputeKernelConfig,
     DeviceComputeKernelConfig,
@@ -30,6 +29,7 @@ from opreg.tensor import (
     Layout,
     MemoryConfig,
     MeshCoordinate,
+    MeshCoordinateRange,
     MeshShape,
     NdShardSpec,
     PlacementReplicate,

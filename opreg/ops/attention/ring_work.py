@@ -21,7 +21,7 @@ from opreg.ops.attention.scores import (
     spans_of,
     value_size_of,
 )
-from opreg.ops.mesh import all_gather
+from opreg.ops.collectives import all_gather
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import Arithmetic
 from opreg.ops.rules.checks import require_dram, require_rank, require_shape, require_values

@@ -19,7 +19,6 @@ from opreg.ops.attention.ring import (
     ring_joint_scaled_dot_product_attention,
     ring_mla,
 )
-from opreg.ops.attention.softmax import attention_softmax, attention_softmax_
 from opreg.ops.attention.sparse import SparseKVFormat, sparse_sdpa, sparse_sdpa_msa
 from opreg.ops.attention.variants import (
     chunked_scaled_dot_product_attention,
@@ -29,8 +28,6 @@ from opreg.ops.attention.variants import (
 
 __all__ = [
     "SparseKVFormat",
-    "attention_softmax",
-    "attention_softmax_",
     "chunk_gated_delta_rule",
     "chunked_flash_mla_prefill",
     "chunked_scaled_dot_product_attention",

@@ -3,6 +3,7 @@
 from opreg.device import SubDevice, SubDeviceManagerId
 from opreg.device.chips import NOC
 from opreg.device.fabric import FabricNodeId, MeshId
+from opreg.ops.devices.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
 from opreg.ops.devices.events import (
     MeshEvent,
     apply_device_delay,
@@ -13,6 +14,7 @@ from opreg.ops.devices.events import (
     reset_global_semaphore_value,
     wait_for_event,
 )
+from opreg.ops.devices.fabric import Topology, get_num_links, get_usable_topology
 from opreg.ops.devices.hosts import (
     Rank,
     Size,
@@ -118,6 +120,7 @@ __all__ = [
     "SubDevice",
     "SubDeviceManagerId",
     "SubcontextId",
+    "Topology",
     "_open_submesh",
     "apply_device_delay",
     "close_device",
@@ -153,10 +156,12 @@ __all__ = [
     "get_max_worker_l1_unreserved_size",
     "get_memory_view",
     "get_num_devices",
+    "get_num_links",
     "get_num_pcie_devices",
     "get_optimal_dram_bank_to_logical_worker_assignment",
     "get_pcie_device_ids",
     "get_physical_mesh_shapes",
+    "get_usable_topology",
     "init_distributed_context",
     "manage_device",
     "open_device",
@@ -166,5 +171,8 @@ __all__ = [
     "set_fabric_config",
     "synchronize_device",
     "using_distributed_env",
+    "visualize_mesh_device",
+    "visualize_system_mesh",
+    "visualize_tensor",
     "wait_for_event",
 ]

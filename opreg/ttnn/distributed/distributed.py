@@ -2,6 +2,7 @@
 
 from opreg.device import MeshDevice
 from opreg.device.mesh import MeshDeviceView
+from opreg.ops.devices.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
 from opreg.ops.devices.machine import (
     SystemMeshDescriptor,
     get_device_ids,
@@ -22,7 +23,6 @@ from opreg.ops.host.mappers import (
     TensorToMesh,
     distribute,
 )
-from opreg.ops.mesh.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
 
 __all__ = [
     "ConcatMesh2dToTensor",

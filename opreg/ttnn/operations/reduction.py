@@ -1,3 +1,3 @@
 """The name for reductions that TT-NN also keeps at this path."""
 
-from opreg.ops.mesh import ReduceType as ReduceType
+from opreg.ops.collectives import ReduceType as ReduceType

@@ -13,10 +13,10 @@ import numpy as np
 from opreg.api import device_of, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
+from opreg.ops.collectives.basic import gathered, reduce_scatter, summed
+from opreg.ops.collectives.groups import Groups, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
-from opreg.ops.mesh.collectives import gathered, reduce_scatter, summed
-from opreg.ops.mesh.groups import Groups, result_spec
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
@@ -28,6 +28,16 @@ from opreg.tensor import (
     PlacementShard,
     Tensor,
 )
+
+__all__ = [
+    "all_gather_async",
+    "all_gather_async_reversed",
+    "all_reduce_async",
+    "all_to_all_async",
+    "all_to_all_async_generic",
+    "reduce_scatter_minimal_async",
+    "ring_attention_all_gather_async",
+]
 
 
 class ReduceType(Enum):

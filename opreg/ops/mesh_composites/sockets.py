@@ -13,8 +13,8 @@ from opreg.device import MeshDevice, MeshKernel, SubDeviceId
 from opreg.device.fabric import FabricNodeId
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import allocate
+from opreg.ops.collectives.groups import check_covers
 from opreg.ops.devices.events import reserve
-from opreg.ops.mesh.groups import check_covers
 from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     BufferType,

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from opreg.api import launch_op, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
+from opreg.ops.collectives.asynchronous import reduce_scatter_minimal_async
+from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_flags, check_hints, check_semaphores
-from opreg.ops.mesh.asynchronous import reduce_scatter_minimal_async
-from opreg.ops.mesh.collectives import gathered, scattered
 from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
 from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike

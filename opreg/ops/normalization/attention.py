@@ -11,6 +11,8 @@ from opreg.ops.normalization.softmax import masked_golden, masked_softmax
 from opreg.ops.rules import checks
 from opreg.tensor import TILE_SIZE, Array, MemoryConfig, Tensor
 
+__all__ = ["attention_softmax", "attention_softmax_"]
+
 
 def _scale(head_size: int | None) -> float | None:
     if head_size is not None and head_size < 1:

@@ -10,9 +10,9 @@ import numpy as np
 
 from opreg.api import register_operation
 from opreg.errors import OpError
+from opreg.ops.collectives.groups import Groups, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_semaphores
-from opreg.ops.mesh.groups import Groups, result_spec
 from opreg.ops.rules import checks
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import (

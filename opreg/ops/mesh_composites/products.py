@@ -5,12 +5,12 @@ from __future__ import annotations
 from opreg.api import launch_op, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
+from opreg.ops.collectives.basic import gathered, scattered
+from opreg.ops.collectives.groups import result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.mesh.collectives import gathered, scattered
-from opreg.ops.mesh.decode import llama_reduce_scatter
-from opreg.ops.mesh.groups import result_spec
+from opreg.ops.mesh_composites.decode import llama_reduce_scatter
 from opreg.ops.products import linear, matmul
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.products.program_configs import ProgramConfig

@@ -10,8 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from opreg.api import device_of, launch_op, view
-from opreg.device import MeshKernel
+from opreg.device import MeshDevice, MeshKernel, SubDeviceId
 from opreg.errors import OpError
+from opreg.ops.devices.fabric import (
+    Semaphores,
+    Topology,
+    check_hints,
+    check_mesh,
+    check_scratch,
+    check_semaphores,
+)
 from opreg.ops.rules import checks, placement
 from opreg.tensor import (
     Array,
@@ -190,3 +198,17 @@ def launch_to(
 
     spread = Spread.along_line(device.shape, coords, PlacementShard(0))
     return launch_op(MeshKernel(kernel, spread), [*inputs, *given], specs, out=outs)
+
+
+def decode_groups(
+    tensor: Tensor, cluster_axis: int, mesh_device: MeshDevice, semaphore: Semaphores,
+    subdevice_id: SubDeviceId | None, topology: Topology | None, num_links: int | None, **scratch: Tensor | None,
+) -> Groups:  # fmt: skip
+    """Check what all these ops take, and give the groups."""
+    check_mesh(tensor, mesh_device)
+    check_hints(tensor, subdevice_id, topology, num_links=num_links)
+    check_semaphores(semaphore=semaphore)
+    check_scratch(tensor, **scratch)
+    if len(tensor.shape) != 4 or not tensor.spec.volume:
+        raise OpError(f"input_tensor must have rank 4 and some elements, got shape {list(tensor.shape)}")
+    return Groups.of(tensor, cluster_axis)

@@ -15,8 +15,8 @@ import numpy as np
 from opreg.api import card_limit, device_of, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
+from opreg.ops.collectives.groups import Groups, Member, result_spec, total
 from opreg.ops.devices.fabric import Topology, check_hints
-from opreg.ops.mesh.groups import Groups, Member, result_spec, total
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_count
 from opreg.tensor import (

@@ -12,21 +12,14 @@ import numpy as np
 from opreg.api import launch_op, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
+from opreg.ops.collectives.basic import summed
+from opreg.ops.collectives.groups import Member, decode_groups, result_spec, total
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import (
-    Semaphores,
     Topology,
     check_flags,
-    check_hints,
-    check_mesh,
-    check_scratch,
-    check_semaphores,
 )
-from opreg.ops.mesh.collectives import summed
-from opreg.ops.mesh.groups import Groups, Member, result_spec, total
-from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import num_cores_to_corerangeset, num_cores_to_corerangeset_in_subcoregrids
 from opreg.tensor import (
     TILE_SIZE,
@@ -45,75 +38,9 @@ from opreg.tensor import (
 )
 
 
-def _checked(
-    tensor: Tensor, cluster_axis: int, mesh_device: MeshDevice, semaphore: Semaphores,
-    subdevice_id: SubDeviceId | None, topology: Topology | None, num_links: int | None, **scratch: Tensor | None,
-) -> Groups:  # fmt: skip
-    """Check what all these ops take, and give the groups."""
-    check_mesh(tensor, mesh_device)
-    check_hints(tensor, subdevice_id, topology, num_links=num_links)
-    check_semaphores(semaphore=semaphore)
-    check_scratch(tensor, **scratch)
-    if len(tensor.shape) != 4 or not tensor.spec.volume:
-        raise OpError(f"input_tensor must have rank 4 and some elements, got shape {list(tensor.shape)}")
-    return Groups.of(tensor, cluster_axis)
-
-
 def _require_dim(dim: int, allowed: int) -> None:
     if checks.axis(dim, 4) != allowed:
         raise OpError(f"dim must be {allowed}, got {dim}")
-
-
-@register_operation("ttnn.fused_rms_minimal")
-def fused_rms_minimal(
-    input_tensor: Tensor,
-    program_config: LayerNormProgramConfig,
-    cluster_axis: int,
-    mesh_device: MeshDevice,
-    global_semaphore: GlobalSemaphore,
-    *,
-    persistent_output_tensor: Tensor | None = None,
-    num_links: int | None = None,
-    topology: Topology | None = Topology.Linear,
-    subdevice_id: SubDeviceId | None = None,
-    dtype: DataType | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-    residual_input_tensor: Tensor | None = None,
-    epsilon: float = 1e-12,
-    weight: Tensor | None = None,
-    stats: Tensor | None = None,
-    use_noc1_only: bool = False,
-) -> Tensor:
-    """The RMS norm of rows that a group shares along their width, times each device's own part of `weight`.
-
-    The input is first added into `residual_input_tensor`, which keeps the sum. With the config's `inplace` the result
-    overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
-    """
-    check_flags(use_noc1_only=use_noc1_only)
-    x, residual = input_tensor, residual_input_tensor
-    groups = _checked(x, cluster_axis, mesh_device, global_semaphore, subdevice_id, topology, num_links, stats=stats)
-    checks.hint("program_config", program_config, LayerNormProgramConfig)
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    checks.shard_spec("input_tensor", x.spec)
-    width = x.shape[-1]
-    if weight is None or weight.spec.volume != width:
-        raise OpError(f"weight must have the input's {width} columns, got {None if weight is None else weight.spec}")
-    checks.require_layout("weight", weight.spec, Layout.ROW_MAJOR)
-    spec = placement.output_spec(x.spec, memory_config, dtype=dtype)
-    out = persistent_output_tensor
-    if out is None and getattr(program_config, "inplace", False):
-        out, spec = x, x.spec
-    if residual is not None:
-        if residual.shape != x.shape:
-            raise OpError(f"residual_input_tensor must have shape {list(x.shape)}, got {list(residual.shape)}")
-        x = launch_op(np.add, [x, residual], residual.spec, out=residual)
-
-    def normalize(member: Member, rows: Shards, weights: Shards) -> list[Array]:
-        mean_square = np.mean(np.square(member.peers(rows)), axis=(0, -1))[..., None]
-        return [rows[member.coord] / np.sqrt(mean_square + epsilon) * weights[member.coord].ravel()]
-
-    return groups.launch_each(normalize, [x, weight], [spec], PlacementShard(3), [out])[0]
 
 
 @register_operation("ttnn.experimental.llama_reduce_scatter", pure=True)
@@ -136,7 +63,7 @@ def llama_reduce_scatter(
     A width that ends within a shard is first padded with zeros, until every core has as many tiles.
     """
     check_flags(use_noc1_only=use_noc1_only)
-    groups = _checked(
+    groups = decode_groups(
         input_tensor, cluster_axis, mesh_device, cross_device_semaphore, subdevice_id, topology, num_links,
         intermediate_packet_buffer=intermediate_packet_buffer,
     )  # fmt: skip
@@ -217,7 +144,7 @@ def llama_rs_create_heads(
     the cores of `qkv_memory_config`, and `memory_config` is a speed hint.
     """
     check_flags(use_noc1_only=use_noc1_only, use_optimal_ccl_for_llama=use_optimal_ccl_for_llama)
-    groups = _checked(
+    groups = decode_groups(
         input_tensor, cluster_axis, mesh_device, cross_device_semaphore, subdevice_id, topology, num_links,
         intermediate_packet_buffer=intermediate_packet_buffer,
     )  # fmt: skip
@@ -261,7 +188,7 @@ def all_reduce_create_qkv_heads(
     Each device's `batch_offset` is its first user. The heads go on the cores of `final_memory_config`.
     """
     check_flags(use_noc1_only=use_noc1_only)
-    _checked(
+    decode_groups(
         input_tensor, cluster_axis, mesh_device, multi_device_global_semaphore, subdevice_id, topology, num_links,
         buffer_tensor=buffer_tensor,
     )  # fmt: skip
@@ -303,7 +230,7 @@ def all_gather_concat(
     The result is [1, 1, 32, width], and its rows past the last user are zero.
     """
     check_flags(use_noc1_only=use_noc1_only)
-    groups = _checked(
+    groups = decode_groups(
         input_tensor, cluster_axis, mesh_device, multi_device_global_semaphore, subdevice_id, topology, num_links,
         buffer_tensor=buffer_tensor,
     )  # fmt: skip

@@ -13,8 +13,8 @@ import numpy as np
 
 from opreg.api import card_limit, register_operation
 from opreg.device import MeshDevice, SubDeviceId
+from opreg.ops.collectives.groups import Groups, check_covers, launch_to, total
 from opreg.ops.devices.fabric import Topology, check_hints, check_mesh
-from opreg.ops.mesh.groups import Groups, check_covers, launch_to, total
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (

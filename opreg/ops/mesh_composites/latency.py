@@ -12,9 +12,9 @@ import numpy as np
 from opreg.api import device_of, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
+from opreg.ops.collectives.basic import from_member
+from opreg.ops.collectives.groups import Groups, Member, launch_to, total
 from opreg.ops.devices.fabric import Topology, check_hints, check_scratch
-from opreg.ops.mesh.collectives import from_member
-from opreg.ops.mesh.groups import Groups, Member, launch_to, total
 from opreg.ops.rules import checks
 from opreg.tensor import (
     TILE_SIZE,
