@@ -9,11 +9,14 @@ import numpy as np
 
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.eltwise import operands as elementwise
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
-from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, tensors, typed_as
+from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, typed_as
+from opreg.ops.eltwise.operands import (
+    require_tiles_first,
+    tensors,
+)
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
@@ -221,7 +224,7 @@ def floor_div(
     """floor(a / b)."""
     dtype = None
     if isinstance(input_tensor_b, Tensor):
-        elementwise.require_tiles_first(input_tensor_a.spec)
+        require_tiles_first(input_tensor_a.spec)
         dtype = quotient_dtype(input_tensor_a, input_tensor_b)
     return op.launch(f.floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
 

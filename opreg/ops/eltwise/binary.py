@@ -10,10 +10,14 @@ import numpy as np
 
 from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.eltwise import operands as elementwise
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
-from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, tensors
+from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
+from opreg.ops.eltwise.operands import (
+    require_one_dtype,
+    require_tiles_first,
+    tensors,
+)
 from opreg.ops.eltwise.rectifiers import leaky_relu
 from opreg.ops.eltwise.references import exact, widened
 from opreg.ops.rules import formulas as f
@@ -93,11 +97,6 @@ remainder = WithExactScalar(
 )
 
 
-def _one_dtype(a: TensorSpec, b: TensorSpec) -> None:
-    if a.dtype is not b.dtype:
-        card_limit(f"the dtypes are {a.dtype.label} and {b.dtype.label}; the card takes just one")
-
-
 class OnBits(CardBinary):
     """An op on whole numbers."""
 
@@ -108,7 +107,9 @@ class OnBits(CardBinary):
 
 
 def _on_bits(name: str, function: f.Formula, doc: str, *dtypes: DataType) -> OnBits:
-    return OnBits(name, f.on_bits(function), dtypes=dtypes or _WHOLE, verify=_one_dtype, golden=function, doc=doc)
+    return OnBits(
+        name, f.on_bits(function), dtypes=dtypes or _WHOLE, verify=require_one_dtype, golden=function, doc=doc
+    )
 
 
 def _shift(name: str, function: f.Formula, doc: str, *dtypes: DataType) -> OnBits:
@@ -155,7 +156,7 @@ logaddexp_ = InPlace("ttnn.logaddexp_", logaddexp)
 logaddexp2_ = InPlace("ttnn.logaddexp2_", logaddexp2)
 
 
-@eltwise("ttnn.nextafter", EndsInWhere, verify=elementwise.require_tiles_first, golden=np.nextafter)
+@eltwise("ttnn.nextafter", EndsInWhere, verify=require_tiles_first, golden=np.nextafter)
 def nextafter(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -217,7 +218,7 @@ def prelu(
     dims = input_tensor_a.spec.dims
     if len(dims) < 2 or weight.spec.volume != dims[1]:
         raise OpError(f"weight needs one value per index of dimension 1 of {list(dims)}, got {list(weight.shape)}")
-    elementwise.require_tiles_first(input_tensor_a.spec)
+    require_tiles_first(input_tensor_a.spec)
     channels = (dims[1],) + (1,) * (len(dims) - 2)
     spec = placement.output_spec(input_tensor_a.spec, memory_config)
     return launch_op(lambda x, slopes: f.leaky_relu(x, slopes.reshape(channels)), [input_tensor_a, weight], spec)

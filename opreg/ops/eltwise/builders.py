@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
@@ -14,7 +13,12 @@ from opreg import tuned
 from opreg.api import cached_rule, launch_op
 from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
-from opreg.ops.eltwise.interface import Eltwise, Options, chip_of, evaluate, scalar, typed_as, verified_spec
+from opreg.ops.eltwise.interface import Eltwise, Options, evaluate, typed_as, verified_spec
+from opreg.ops.eltwise.operands import (
+    chip_of,
+    nearest_bfloat16,
+    scalar,
+)
 from opreg.ops.rules import checks, shapes
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation
@@ -241,8 +245,3 @@ def _combine_shared(operator: int, dims: Dims, a: Array, b: Array) -> Array:
 
 def _with_scalar(kernel: Kernel, value: Any, x: Array) -> Any:
     return kernel(x, value)
-
-
-def nearest_bfloat16(value: float) -> float:
-    fraction, exponent = math.frexp(value)
-    return round(fraction * 256) * 2.0 ** (exponent - 8) if abs(value) < 2.0**128 else value

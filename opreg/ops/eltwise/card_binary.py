@@ -13,11 +13,15 @@ from opreg.decorators.golden import golden_of
 from opreg.decorators.operation import Args, Kwargs
 from opreg.device import SubDeviceId
 from opreg.launch import tensors_in
-from opreg.ops.eltwise import operands as elementwise
-from opreg.ops.eltwise.builders import EltwiseBinary, nearest_bfloat16
-from opreg.ops.eltwise.interface import Eltwise, scalar, typed_as
+from opreg.ops.eltwise.builders import EltwiseBinary
+from opreg.ops.eltwise.interface import Eltwise, typed_as
+from opreg.ops.eltwise.operands import (
+    nearest_bfloat16,
+    require_low_rank_broadcast,
+    scalar,
+)
 from opreg.ops.host.conversion import is_torch
-from opreg.ops.rules import checks
+from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.checks import number
@@ -82,10 +86,10 @@ class CardBinary(EltwiseBinary):
 
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
         super().verify(operands, output)
-        elementwise.require_low_rank_broadcast(operands)
-        if output is not None and elementwise.joint_layout(operands) is Layout.ROW_MAJOR:
+        require_low_rank_broadcast(*operands)
+        if output is not None and placement.joint_layout(operands) is Layout.ROW_MAJOR:
             card_limit("the operands are in ROW_MAJOR layout; the card writes into an existing tensor only from TILE")
-        for operand, shard in elementwise.sharded_among(operands):
+        for operand, shard in placement.sharded_among(operands):
             if operand.layout is Layout.ROW_MAJOR and (shard.height % TILE_SIZE or shard.width % TILE_SIZE):
                 card_limit(f"a ROW_MAJOR operand has shards of {shard.shape}; the card takes shards of whole tiles")
 

@@ -9,7 +9,10 @@ import numpy as np
 
 from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.operands import (
+    tensors,
+)
 from opreg.ops.eltwise.unary import BUT_UINT8
 from opreg.ops.host.anywhere import to_dtype
 from opreg.ops.rules import checks

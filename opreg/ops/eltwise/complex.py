@@ -9,7 +9,9 @@ import numpy as np
 from opreg.api import launch_op, register_operation
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.eltwise import arithmetic, binary, unary
-from opreg.ops.eltwise.interface import tensors
+from opreg.ops.eltwise.operands import (
+    tensors,
+)
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.overloads import overload_of
 from opreg.tensor import Array, MemoryConfig, Tensor

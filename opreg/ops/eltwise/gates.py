@@ -11,7 +11,10 @@ from opreg.api import card_limit, launch_op, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.operands import (
+    tensors,
+)
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Collection, Sequence
 from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack, cast
@@ -13,16 +12,17 @@ import numpy as np
 from opreg.api import Operation, cached_rule, launch_op
 from opreg.device import Chip, Kernel
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.ops.eltwise import operands as elementwise
-from opreg.ops.rules import checks, shapes
-from opreg.ops.rules.checks import number
+from opreg.ops.eltwise.operands import (
+    chip_of,
+    scalar,
+)
+from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.formulas import Formula
 from opreg.ops.rules.mapping import NARROW, Activation, to_bfloat16
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
-_OVERFLOW = 2.0**128 - 2.0**103  # the least that float32 rounds to infinity, which NumPy would warn of
 
 
 class Options(TypedDict, total=False):
@@ -77,7 +77,7 @@ class Eltwise(Operation):
         if output is not None:
             if shapes.without_leading_ones(output.dims) != shapes.without_leading_ones(dims):
                 raise OpError(f"output_tensor has shape {list(output.dims)}, and the result has shape {list(dims)}")
-            checks.require_layout("output_tensor", output, elementwise.joint_layout(operands))
+            checks.require_layout("output_tensor", output, placement.joint_layout(operands))
         if self._verify_more is not None:
             self._verify_more(*operands)
 
@@ -94,12 +94,12 @@ class Eltwise(Operation):
         result = like.replace(
             shape=shapes.broadcast(*(each.dims for each in operands)),
             dtype=dtype,
-            layout=Layout.TILE if dtype.is_block_float else elementwise.joint_layout(operands),
+            layout=Layout.TILE if dtype.is_block_float else placement.joint_layout(operands),
             memory_config=DRAM_MEMORY_CONFIG if like.memory_config.is_sharded() else None,
         )
         if len(operands) == 2 and not isinstance(self, EndsInWhere):
-            memory_config = elementwise.for_pair(operands, memory_config)
-        return elementwise.placed(result, operands, memory_config, chip)
+            memory_config = placement.binary_config(operands, memory_config)
+        return placement.elementwise_spec(result, operands, memory_config, chip)
 
     def launch(
         self,
@@ -161,27 +161,6 @@ def eltwise(
 def typed_as(method: F) -> Callable[[object], F]:
     """Show type checkers an op's body as its `__call__`. A real override would cost every call a frame."""
     return lambda _: method
-
-
-def tensors(*operands: Tensor) -> list[Tensor]:
-    """Operands of which none may be a number."""
-    for operand in operands:
-        if not isinstance(operand, Tensor):
-            raise ArgumentTypeError(f"an operand must be a ttnn.Tensor, got {type_name(operand)}")
-    return list(operands)
-
-
-def chip_of(tensor: Tensor) -> Chip | None:
-    device = tensor.device()
-    return None if device is None else device.chip
-
-
-def scalar(value: object, dtype: DataType) -> Any:
-    """A scalar operand as the NumPy number that meets a tensor of `dtype` without loss."""
-    value = number(value, "an operand that is no ttnn.Tensor")
-    if dtype.is_float:
-        return np.float32(math.inf * (1 if value > 0 else -1) if abs(value) >= _OVERFLOW else value)
-    return np.int64(value) if abs(value) < 2**63 and value == int(value) else np.float64(value)
 
 
 @cached_rule

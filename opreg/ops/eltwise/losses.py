@@ -9,7 +9,10 @@ import numpy as np
 
 from opreg.api import launch_op
 from opreg.errors import ArgumentTypeError
-from opreg.ops.eltwise.interface import Eltwise, eltwise, tensors
+from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.operands import (
+    tensors,
+)
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.overloads import alias_keywords

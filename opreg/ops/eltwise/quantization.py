@@ -10,10 +10,12 @@ import numpy as np
 
 from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.ops.eltwise import operands as elementwise
-from opreg.ops.eltwise.interface import chip_of, evaluate
+from opreg.ops.eltwise.interface import evaluate
+from opreg.ops.eltwise.operands import (
+    chip_of,
+)
 from opreg.ops.eltwise.references import exact
-from opreg.ops.rules import checks
+from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.checks import number
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor
@@ -69,12 +71,10 @@ def _convert(
     if output_tensor is not None:
         dtype, memory_config = dtype or output_tensor.dtype, output_tensor.memory_config()
     specs = [each.spec for each in (inputs if output_tensor is None else [output_tensor])]
-    result = source.replace(
-        dtype=dtype or gives[0], layout=elementwise.joint_layout(specs), memory_config=MemoryConfig()
-    )
+    result = source.replace(dtype=dtype or gives[0], layout=placement.joint_layout(specs), memory_config=MemoryConfig())
     checks.hint("memory_config", memory_config, MemoryConfig)
-    config = elementwise.for_pair([source], memory_config) or elementwise.unless_sharded(source)
-    spec = elementwise.placed(result, [source], config, chip_of(tensor))
+    config = placement.binary_config([source], memory_config) or placement.unless_sharded(source)
+    spec = placement.elementwise_spec(result, [source], config, chip_of(tensor))
     checks.require_dtype("the result", spec, gives)
     return launch_op(functools.partial(evaluate, shaped, [None, *scalars], spec), inputs, spec, out=output_tensor)
 

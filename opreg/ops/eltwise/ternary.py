@@ -10,10 +10,16 @@ import numpy as np
 
 from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.eltwise import operands as elementwise
-from opreg.ops.eltwise.interface import Eltwise, eltwise, scalar, tensors
+from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.operands import (
+    require_low_rank_broadcast,
+    require_one_dtype,
+    require_tiles_first,
+    scalar,
+    tensors,
+)
 from opreg.ops.eltwise.references import exact, widened
-from opreg.ops.rules import checks
+from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import with_parameters
 from opreg.ops.rules.checks import number
@@ -26,14 +32,13 @@ _WORDS = (DataType.INT32, DataType.UINT32)
 
 def _three_tensors(*operands: TensorSpec) -> None:
     """The limits of the card's kernel for three tensors."""
-    elementwise.require_tiles_first(*operands)
-    elementwise.require_low_rank_broadcast(operands)
+    require_tiles_first(*operands)
+    require_low_rank_broadcast(*operands)
 
 
-def _one_dtype(*operands: TensorSpec) -> None:
+def _three_alike(*operands: TensorSpec) -> None:
     _three_tensors(*operands)
-    if len({each.dtype for each in operands}) > 1:
-        card_limit(f"the dtypes are {', '.join(each.dtype.label for each in operands)}; the card takes just one")
+    require_one_dtype(*operands)
 
 
 def _without_nan(value: Tensor | float) -> Tensor | float:
@@ -45,11 +50,7 @@ def _where_golden(predicate: Array, a: Any, b: Any) -> Any:
     return np.select([predicate != 0], [widened(a)], widened(b))
 
 
-@eltwise(
-    "ttnn.where",
-    verify=lambda *operands: elementwise.require_low_rank_broadcast(operands),
-    golden=_where_golden,
-)
+@eltwise("ttnn.where", verify=require_low_rank_broadcast, golden=_where_golden)
 def where(
     op: Eltwise,
     predicate: Tensor,
@@ -77,12 +78,12 @@ def where(
     if len(values) == 1:
         pair = [predicate.spec, values[0].spec]
         memory_config = (
-            elementwise.for_pair(pair, memory_config) if memory_config else elementwise.unless_sharded(pair[1])
+            placement.binary_config(pair, memory_config) if memory_config else placement.unless_sharded(pair[1])
         )
     else:
-        elementwise.require_tiles_first(predicate.spec)
+        require_tiles_first(predicate.spec)
         if not any(each.is_sharded() for each in values):
-            memory_config = memory_config or elementwise.unless_sharded(predicate.spec)
+            memory_config = memory_config or placement.unless_sharded(predicate.spec)
     return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0])
 
 
@@ -116,7 +117,7 @@ def lerp(
     operands = [*tensors(input, end), weight]
     if input.dtype is not DataType.INT32:
         _three_tensors(*(each.spec for each in operands if isinstance(each, Tensor)))
-    return op.launch(_lerp, operands, memory_config or elementwise.unless_sharded(input.spec), output_tensor)
+    return op.launch(_lerp, operands, memory_config or placement.unless_sharded(input.spec), output_tensor)
 
 
 @f.wide
@@ -132,7 +133,7 @@ def _multiply_add(a: Array, b: Array, c: Array, value: float = 1) -> Any:
 @eltwise(
     "ttnn.addcmul",
     dtypes=(DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.FLOAT32, *_WORDS),
-    verify=_one_dtype,
+    verify=_three_alike,
     golden=lambda a, b, c, value: widened(b) * c * value + a,
 )
 def addcmul(
@@ -197,12 +198,12 @@ def mac(
     """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     operands = [*tensors(input_tensor_a), *_two_of(input_tensor_b, input_tensor_c, value)]
-    memory_config = elementwise.for_pair([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
+    memory_config = placement.binary_config([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
     return op.launch(lambda a, b, c: _multiply_add(c, a, b), operands, memory_config, output_tensor)
 
 
 def _snake_parameters(x: TensorSpec, alpha: TensorSpec, beta: TensorSpec) -> None:
-    _one_dtype(x, alpha, beta)
+    _three_alike(x, alpha, beta)
     if len(x.dims) < 2 or alpha.dims != beta.dims or not (alpha.volume,) == alpha.dims[-1:] == x.dims[-1:]:
         shapes = ", ".join(str(list(each.dims)) for each in (x, alpha, beta))
         card_limit(f"the shapes are {shapes}; the card takes rank 2 or more, and two rows as wide as the input")
@@ -275,9 +276,9 @@ def _clamp(
     formula = f.clamp if len(bounds) == 2 else np.minimum if low is None else np.maximum
     if any(isinstance(bound, Tensor) for bound in bounds):
         specs = [each.spec for each in (x, *bounds) if isinstance(each, Tensor)]
-        if elementwise.joint_layout(specs) is Layout.ROW_MAJOR:
-            elementwise.require_tiles_first(*specs)
-        memory_config = memory_config or elementwise.unless_sharded(x.spec)
+        if placement.joint_layout(specs) is Layout.ROW_MAJOR:
+            require_tiles_first(*specs)
+        memory_config = memory_config or placement.unless_sharded(x.spec)
         return op.launch(formula, [*tensors(x), *bounds], memory_config, output_tensor)
     numbers = [number(bound, "a bound") for bound in bounds]
     widens = x.dtype is DataType.INT32 and output_tensor is None and not all(isinstance(n, whole) for n in numbers)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import attrs
 
 from opreg.api import card_limit
+from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.rules.checks import has_shards, hint
+from opreg.ops.rules.checks import has_shards, hint, is_nd_sharded
 from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    L1_MEMORY_CONFIG,
     TILE_SIZE,
     CoreCoord,
     CoreRangeSet,
@@ -22,8 +26,10 @@ from opreg.tensor import (
     ShardSpec,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     nd_shards,
     paging,
+    round_up,
 )
 from opreg.tensor.cores import rectangle
 
@@ -104,3 +110,63 @@ def new_spec(
     dtype = dtype or DataType.BFLOAT16
     layout = layout or (Layout.TILE if dtype.is_block_float else Layout.ROW_MAJOR)
     return TensorSpec(shape, dtype, layout, memory_config=memory_config)
+
+
+def joint_layout(operands: Sequence[TensorSpec]) -> Layout:
+    return Layout.TILE if any(each.layout is Layout.TILE for each in operands) else Layout.ROW_MAJOR
+
+
+def sharded_among(operands: Sequence[TensorSpec]) -> list[tuple[TensorSpec, ShardSpec]]:
+    configs = [(each, each.memory_config) for each in operands]
+    return [(each, config.shard_spec) for each, config in configs if config.is_sharded() and config.shard_spec]
+
+
+def unless_sharded(spec: TensorSpec) -> MemoryConfig | None:
+    """The default memory config of an op whose result stays with one operand even if another is sharded."""
+    return None if spec.memory_config.is_sharded() else spec.memory_config
+
+
+def binary_config(operands: Sequence[TensorSpec], asked: MemoryConfig | None) -> MemoryConfig | None:
+    """What the card's elementwise program for two tensors makes of the memory config that it is given.
+
+    With none, a result stays with a first operand in L1. One with no shard spec stands for an operand's kind of shards.
+    """
+    first = operands[0].memory_config
+    if asked is None:
+        return first if first == L1_MEMORY_CONFIG else None
+    sharded = [each.memory_config for each in operands if each.memory_config.is_sharded()]
+    if sharded and asked.is_sharded() and not has_shards(asked):
+        return MemoryConfig(sharded[0].memory_layout, sharded[0].buffer_type)
+    return asked
+
+
+def elementwise_spec(
+    result: TensorSpec, operands: Sequence[TensorSpec], asked: MemoryConfig | None, chip: Chip | None
+) -> TensorSpec:
+    """An interleaved `result` in the memory asked for, or else sharded like the operand that is on most cores.
+
+    Shards that are asked for with no shard spec are those of the first sharded operand, or else span the chip.
+    """
+    if asked is not None and (not asked.is_sharded() or has_shards(asked)):
+        return result.replace(memory_config=asked)
+    if sharded := sharded_among(operands):
+        source, shard = sharded[0] if asked else max(sharded, key=lambda pair: pair[1].num_cores())
+        config = (asked or source.memory_config).with_shard_spec(_stretched(shard, source, result))
+        return result.replace(memory_config=config)
+    if source_nd := next(filter(is_nd_sharded, operands), None):
+        return output_spec(source_nd, asked, shape=result.dims, dtype=result.dtype, layout=result.layout)
+    if asked is None or chip is None:
+        return result
+    return result.replace(memory_config=asked.with_shard_spec(chip_shards(result, asked.memory_layout, chip.grid)))
+
+
+def _stretched(shard: ShardSpec, source: TensorSpec, result: TensorSpec) -> ShardSpec:
+    """A shard of `source`, grown by as much as broadcasting or tiling grows the tensor."""
+    old, new = source.replace(memory_config=DRAM_MEMORY_CONFIG).padded_shape, result.padded_shape
+    if (old, source.layout) == (new, result.layout):
+        return shard
+    sides = zip(
+        shard.shape, (math.prod(old[:-1]), old[-1]), (math.prod(new[:-1]), new[-1]), shard_unit(result), strict=True
+    )
+    shape = [round_up(max(ceil_div(side * after, max(before, 1)), 1), unit) for side, before, after, unit in sides]
+    return ShardSpec(shard.grid, shape, shard.orientation)
