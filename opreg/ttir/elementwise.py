@@ -94,13 +94,13 @@ lt = _Binary("ttir.lt", low.lt, np.less)
 le = _Binary("ttir.le", low.le, np.less_equal)
 
 
-@eltwise("ttir.where", golden=lambda condition, a, b: np.where(condition != 0, a, b))
+@eltwise("ttir.where", golden=lambda condition, a, b: np.where(condition != 0, a, b), writes=())
 def where(op: Eltwise, condition: Tensor, a: Tensor | float, b: Tensor | float) -> Tensor:
     """`a` where `condition` is not zero, and `b` elsewhere."""
     return _lowered(op, low.where, condition, a, b)
 
 
-@eltwise("ttir.typecast", golden=lambda x, dtype: x if dtype.is_float else np.trunc(x))
+@eltwise("ttir.typecast", golden=lambda x, dtype: x if dtype.is_float else np.trunc(x), writes=())
 def typecast(op: Eltwise, x: Tensor, dtype: DataType) -> Tensor:
     """`x` in another dtype, as tiles."""
     return low.typecast(tiled(x), dtype)

@@ -12,7 +12,7 @@ from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
-from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, typed_as
+from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
 from opreg.ops.eltwise.operands import (
     require_tiles_first,
     tensors,
@@ -65,9 +65,7 @@ class Add(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 @functools.lru_cache(maxsize=64, typed=True)
@@ -110,9 +108,7 @@ class Multiply(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 class Divide(CardBinary):
@@ -151,9 +147,7 @@ class Divide(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 def quotient_dtype(*operands: Tensor | float) -> DataType | None:
@@ -217,7 +211,7 @@ def subalpha(
     return op.launch(scaled_sum(-number(alpha, "alpha")), operands, memory_config, output_tensor)
 
 
-@eltwise("ttnn.floor_div", EndsInWhere, golden=lambda a, b: ref.divide(a, b, "floor"))
+@eltwise("ttnn.floor_div", EndsInWhere, golden=lambda a, b: ref.divide(a, b, "floor"), writes=())
 def floor_div(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -229,7 +223,7 @@ def floor_div(
     return op.launch(f.floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
 
 
-@eltwise("ttnn.div_no_nan", golden=lambda a, b: np.select([np.not_equal(b, 0)], [ref.divide(a, b)]))
+@eltwise("ttnn.div_no_nan", golden=lambda a, b: np.select([np.not_equal(b, 0)], [ref.divide(a, b)]), writes=())
 def div_no_nan(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:

@@ -156,7 +156,7 @@ logaddexp_ = InPlace("ttnn.logaddexp_", logaddexp)
 logaddexp2_ = InPlace("ttnn.logaddexp2_", logaddexp2)
 
 
-@eltwise("ttnn.nextafter", EndsInWhere, verify=require_tiles_first, golden=np.nextafter)
+@eltwise("ttnn.nextafter", EndsInWhere, verify=require_tiles_first, golden=np.nextafter, writes=())
 def nextafter(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -177,7 +177,9 @@ def _next_integer(a: Array, b: Array) -> Any:
     return a.astype(np.int64) + (b > a) - (b < a)
 
 
-@eltwise("ttnn.isclose", golden=lambda a, b, rtol, atol, equal_nan: np.isclose(exact(a), b, rtol, atol, equal_nan))
+@eltwise(
+    "ttnn.isclose", golden=lambda a, b, rtol, atol, equal_nan: np.isclose(exact(a), b, rtol, atol, equal_nan), writes=()
+)
 def isclose(
     op: Eltwise,
     input_tensor_a: Tensor,

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
-from opreg import tuned
-from opreg.api import cached_rule, launch_op
+from opreg.api import Plan, cached_rule, launch_plan
 from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
-from opreg.ops.eltwise.interface import Eltwise, Options, evaluate, typed_as, verified_spec
+from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
+from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
 from opreg.ops.eltwise.operands import (
     chip_of,
     nearest_bfloat16,
     scalar,
 )
-from opreg.ops.rules import checks, shapes
+from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.formulas import Formula
-from opreg.ops.rules.mapping import NARROW, WORTH_SHARING, Activation
-from opreg.tensor import Array, CoreRangeSet, DataType, Dims, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.rules.mapping import NARROW, Activation
+from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
+
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+Activations: TypeAlias = tuple[ActivationLike, ActivationLike, ActivationLike]  # for a, for b and for the result
+Hints: TypeAlias = tuple[Any, Any, Any]  # use_legacy, sub_core_grids and sub_device_id
+_UNSET = (None, None, None)
 
 
 class EltwiseUnary(Eltwise):
@@ -36,10 +42,8 @@ class EltwiseUnary(Eltwise):
     """
 
     def __init__(self, name: str, function: Callable[[Array], Any], **options: Unpack[Options]) -> None:
-        self.function = _checked(name, function)
+        self.function, options = function, _completed(name, function, self.call, options)
         self._activation = Activation.of(functools.partial(function))  # hashable, whatever `function` is
-        options["golden"] = options.get("golden") or function
-        options["doc"] = f"{options.get('doc') or 'An elementwise function.'}\n\n{self.call.__doc__}"
         super().__init__(name, self.call, **options)
 
     def call(
@@ -54,9 +58,7 @@ class EltwiseUnary(Eltwise):
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 class EltwiseBinary(Eltwise):
@@ -69,10 +71,9 @@ class EltwiseBinary(Eltwise):
     takes_number_first = False
 
     def __init__(self, name: str, function: Callable[[Array, Array], Any], **options: Unpack[Options]) -> None:
-        self.function = _checked(name, function)
+        self.function, options = function, _completed(name, function, self.call, options)
         self._compares = function in _COMPARISONS
-        options["golden"] = with_activations(options.get("golden") or function)
-        options["doc"] = f"{options.get('doc') or 'An elementwise function.'}\n\n{self.call.__doc__}"
+        options["golden"] = with_activations(options["golden"] or function)
         super().__init__(name, self.call, **options)
 
     def call(
@@ -98,9 +99,7 @@ class EltwiseBinary(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
     def combine(
         self,
@@ -109,30 +108,22 @@ class EltwiseBinary(Eltwise):
         dtype: DataType | None,
         memory_config: MemoryConfig | None,
         output_tensor: Tensor | None,
-        activations: tuple[ActivationLike, ActivationLike, ActivationLike] = (None, None, None),
-        hints: tuple[object, object, object] = (None, None, None),
+        activations: Activations = _UNSET,
+        hints: Hints = _UNSET,
         function: Formula | None = None,
     ) -> Tensor:
         """Verify a call and queue it. `activations` are for `a`, `b` and the result; `function` replaces the op's."""
-        bare = dtype is None and memory_config is None and output_tensor is None and function is None
-        if bare and activations == hints == _UNSET and type(a) is type(b) is Tensor:
-            kernel, spec, rounded = _usual_plan(self, a.spec, b.spec)
-            return launch_op(kernel, (a, b), spec, rounded=rounded)
-        if self.takes_number_first and isinstance(b, Tensor) and isinstance(a, Real):
+        if type(a) is not Tensor and self.takes_number_first and isinstance(b, Tensor) and isinstance(a, Real):
             function = f.swapped(self.formula_for(function or self.function, b.dtype, b.dtype, dtype or b.dtype))
             a, b, activations = b, a, (activations[1], activations[0], activations[2])
-        if hints != _UNSET:
-            for (name, kind), value in zip(_HINTS.items(), hints, strict=True):
-                checks.hint(name, value, kind)
-        fused = None if activations == _UNSET else tuple(map(fused_activation, activations))
         output = None if output_tensor is None else output_tensor.spec
         chip = None if memory_config is None else chip_of(a)
+        extras = () if activations == hints == _UNSET else (activations, hints)  # the usual key is flat, and so quick
         if isinstance(b, Tensor):
-            kernel, spec, rounded = _plan(self, function, a.spec, b.spec, dtype, memory_config, output, chip, fused)
-            return launch_op(kernel, (a, b), spec, out=output_tensor, rounded=rounded)
-        kernel, spec, rounded = _plan(self, function, a.spec, None, dtype, memory_config, output, chip, fused)
-        kernel = functools.partial(_with_scalar, kernel, self.scalar_beside(a.spec.dtype, b))
-        return launch_op(kernel, (a,), spec, out=output_tensor, rounded=rounded)
+            plan = binary_plan(self, function, a.spec, b.spec, dtype, memory_config, output, chip, *extras)
+            return launch_plan(plan, (a, b), out=output_tensor)
+        plan = binary_plan(self, function, a.spec, None, dtype, memory_config, output, chip, *extras)
+        return launch_plan(plan, (a,), out=output_tensor, args=(self.scalar_beside(a.spec.dtype, b),))
 
     def scalar_beside(self, dtype: DataType, value: object) -> Any:
         """The NumPy number that the function gets for a scalar operand."""
@@ -162,27 +153,18 @@ def with_activations(reference: Formula) -> Formula:
     return golden
 
 
-_FLOAT32 = np.dtype(np.float32)
-_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_LOOPS = (np.add, np.subtract, np.multiply, np.divide, f.card_product, f.card_quotient)  # as `tuned` numbers them
-_UNSET = (None, None, None)
-_HINTS = {"use_legacy": bool, "sub_core_grids": CoreRangeSet, "sub_device_id": SubDeviceId}
-
-
-def _checked(name: str, function: Formula) -> Formula:
+def _completed(name: str, function: Formula, call: Callable[..., Tensor], options: Options) -> Options:
+    """`options` with a builder's defaults. A subclass's own `call` may have no `output_tensor` to write to."""
     if not callable(function):
         raise ContractError(f"{name}: function must be a function of NumPy arrays, got {type_name(function)}")
-    return function
+    if "output_tensor" in inspect.signature(call).parameters:
+        options.setdefault("writes", "output_tensor")
+    doc = f"{options.get('doc') or 'An elementwise function.'}\n\n{call.__doc__}"
+    return {**options, "golden": options.get("golden") or function, "doc": doc}
 
 
 @cached_rule
-def _usual_plan(op: EltwiseBinary, a: TensorSpec, b: TensorSpec) -> tuple[Kernel, TensorSpec, bool]:
-    """`_plan` for two tensors and no options, under a key that is quicker to look up."""
-    return _plan(op, None, a, b, None, None, None, None, None)
-
-
-@cached_rule
-def _plan(
+def binary_plan(
     op: EltwiseBinary,
     function: Formula | None,
     a: TensorSpec,
@@ -191,57 +173,29 @@ def _plan(
     memory_config: MemoryConfig | None,
     output: TensorSpec | None,
     chip: Chip | None,
-    fused: tuple[Activation, ...] | None,
-) -> tuple[Kernel, TensorSpec, bool]:
-    """The kernel of a binary call, the spec that it writes, and whether it rounds. `b` is `None` for a scalar."""
-    spec = verified_spec(op, (a, b), a, dtype, memory_config, output, chip)
-    function = op.formula_for(function or op.function, a.dtype, (b or a).dtype, spec.dtype)
-    loop = _one_pass(function, a, b, spec)
-    if fused is None or not any(fused):
-        return loop or functools.partial(evaluate, function, [None, None], spec), spec, loop is not None
-    (on_a, on_b, after), inner, b_dtype = fused, loop or function, (b or a).dtype
+    activations: Activations = _UNSET,
+    hints: Hints = _UNSET,
+) -> Plan:
+    """`eltwise_plan`, with the op's formula for these dtypes and fused activations. `b` is `None` for a scalar."""
+    use_legacy, sub_core_grids, sub_device_id = hints
+    checks.hint("use_legacy", use_legacy, bool)
+    checks.hint("sub_device_id", sub_device_id, SubDeviceId)
+    on_a, on_b, after = fused = [fused_activation(each) for each in activations]
+    function, approximate = function or op.function, any(each.is_approximate for each in fused)
+    bare = eltwise_plan(
+        op, with_scalars, approximate or None, a, dtype, memory_config, output, chip, sub_core_grids, a, b
+    )
+    spec, b_dtype = bare.specs, (b or a).dtype
+    formula = op.formula_for(function, a.dtype, b_dtype, spec.dtype)
+    fast = fast_kernel(formula, (a, b), spec)
 
     def activated(x: Array, y: Array) -> Any:
-        result = np.asarray(inner(on_a(x, a.dtype), on_b(np.asarray(y), b_dtype)))
+        result = np.asarray((fast or formula)(on_a(x, a.dtype), on_b(np.asarray(y), b_dtype)))
         return after(result.astype(spec.dtype.numpy) if result.dtype == bool else result, spec.dtype)
 
-    return functools.partial(evaluate, activated, [None, None], spec), spec, loop is not None
-
-
-def _one_pass(function: Formula, a: TensorSpec, b: TensorSpec | None, spec: TensorSpec) -> Kernel | None:
-    """A compiled kernel, if this is plain arithmetic into bfloat16 and `b` is a scalar, a row or the shape of `a`."""
-    row = () if b is None else shapes.without_leading_ones(b.dims)
-    if not (
-        function in _LOOPS
-        and spec.dtype in NARROW
-        and a.dtype.is_float
-        and (b or a).dtype.is_float
-        and a.volume == spec.volume > 0
-        and a.dims[len(a.dims) - len(row) :] == row
-    ):
-        return None
-    return functools.partial(
-        _combine if spec.volume < WORTH_SHARING else _combine_shared, _LOOPS.index(function), spec.dims
-    )
-
-
-def _combine(operator: int, dims: Dims, a: Array, b: Array) -> Array:
-    out, loops = np.empty(dims, _FLOAT32), tuned.elementwise
-    loops.combine(operator, a.ravel(), b.ravel(), out.ravel())
-    return out
-
-
-def _combine_shared(operator: int, dims: Dims, a: Array, b: Array) -> Array:
-    out, loops = np.empty(dims, _FLOAT32), tuned.elementwise
-    left, right, flat, unit = a.ravel(), b.ravel(), out.ravel(), 1 if b.size == a.size else b.size
-
-    def part(start: int, stop: int) -> None:
-        span = slice(start * unit, stop * unit)
-        loops.combine(operator, left[span], right[span] if b.size == a.size else right, flat[span])
-
-    tuned.threads.split(part, a.size // unit, a.size)
-    return out
-
-
-def _with_scalar(kernel: Kernel, value: Any, x: Array) -> Any:
-    return kernel(x, value)
+    if any(fused):
+        kernel: Kernel = functools.partial(evaluate, activated, spec)
+    else:
+        kernel = fast or functools.partial(evaluate, formula, spec)
+    # A launch's `args` come first, and a scalar is the second operand.
+    return Plan(spec, kernel if b else lambda y, x: kernel(x, y), bare.steps, rounded=fast is not None)

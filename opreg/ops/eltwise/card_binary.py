@@ -14,7 +14,7 @@ from opreg.decorators.operation import Args, Kwargs
 from opreg.device import SubDeviceId
 from opreg.launch import tensors_in
 from opreg.ops.eltwise.builders import EltwiseBinary
-from opreg.ops.eltwise.interface import Eltwise, typed_as
+from opreg.ops.eltwise.interface import Eltwise
 from opreg.ops.eltwise.operands import (
     nearest_bfloat16,
     require_low_rank_broadcast,
@@ -123,9 +123,7 @@ class Approximable(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 def _in_first_dtype(op: EltwiseBinary) -> f.Formula:
@@ -141,7 +139,9 @@ class InPlace(Eltwise):
 
     def __init__(self, name: str, op: EltwiseBinary) -> None:
         self.op = op
-        super().__init__(name, self.call, golden=_in_first_dtype(op), pure=False, doc=f"`{op.name}`, in place.")
+        super().__init__(
+            name, self.call, golden=_in_first_dtype(op), writes="input_tensor_a", doc=f"`{op.name}`, in place."
+        )
         self.add_aliases(input_a="input_tensor_a", input_b="input_tensor_b")
 
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
@@ -172,6 +172,4 @@ class InPlace(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call

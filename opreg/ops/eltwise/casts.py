@@ -80,7 +80,7 @@ def typecast(
     return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor)
 
 
-@eltwise("ttnn.experimental.typecast", dtypes=BUT_UINT8, golden=_cast_golden)
+@eltwise("ttnn.experimental.typecast", dtypes=BUT_UINT8, golden=_cast_golden, writes="optional_output_tensor")
 def experimental_typecast(
     op: Eltwise,
     input_tensor: Tensor,

@@ -87,7 +87,7 @@ def _situ_golden(gate: Array, up: Array, beta1: float, beta2: float) -> Any:
     return beta1 * beta2 * np.tanh(exact(gate) / beta1) * np.tanh(exact(up) / beta2) * ref.sigmoid(gate)
 
 
-@eltwise("ttnn.situ_glu", dtypes=FLOATS, golden=_situ_golden)
+@eltwise("ttnn.situ_glu", dtypes=FLOATS, golden=_situ_golden, writes=())
 def situ_glu(
     op: Eltwise,
     gate: Tensor,
@@ -111,7 +111,7 @@ def _clamped_golden(gate: Array, up: Array, limit: float) -> Any:
     return capped * ref.sigmoid(capped) * up.clip(-limit, limit)
 
 
-@eltwise("ttnn.clamped_silu_glu", dtypes=FLOATS, golden=_clamped_golden)
+@eltwise("ttnn.clamped_silu_glu", dtypes=FLOATS, golden=_clamped_golden, writes=())
 def clamped_silu_glu(
     op: Eltwise,
     gate: Tensor,

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack, cast
+from typing import Any, Concatenate, ParamSpec, TypedDict, Unpack, cast
 
-import numpy as np
-
-from opreg.api import Operation, cached_rule, launch_op
-from opreg.device import Chip, Kernel
+from opreg.api import Operation, Plan, Run, cached_rule, launch_plan
+from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
+from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
 from opreg.ops.eltwise.operands import (
     chip_of,
     scalar,
 )
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.formulas import Formula
-from opreg.ops.rules.mapping import NARROW, Activation, to_bfloat16
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.rules.mapping import Activation
+from opreg.tensor import DRAM_MEMORY_CONFIG, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 P = ParamSpec("P")
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Options(TypedDict, total=False):
@@ -33,6 +31,7 @@ class Options(TypedDict, total=False):
     verify: Callable[..., object] | None
     golden: Callable[..., Any] | None
     pure: bool
+    writes: str | Iterable[str] | None
     doc: str | None
 
 
@@ -43,6 +42,7 @@ class Eltwise(Operation):
         dtypes: What the card takes for each operand; by default, all. The same goes for `layouts`.
         verify: Further checks, run after those of `Eltwise.verify`. It takes one `TensorSpec` per operand, and raises
             `OpError` to refuse them.
+        writes: The parameters whose tensors it may change, as in `register_operation`.
         doc: The op's docstring.
     """
 
@@ -56,10 +56,11 @@ class Eltwise(Operation):
         verify: Callable[..., object] | None = None,
         golden: Callable[..., Any] | None = None,
         pure: bool = True,
+        writes: str | Iterable[str] | None = None,
         doc: str | None = None,
     ) -> None:
         self.dtypes, self.layouts, self._verify_more = tuple(dtypes), tuple(layouts), verify
-        super().__init__(name, body, golden=golden, pure=pure)
+        super().__init__(name, body, golden=golden, pure=pure, writes=writes)
         self.__doc__ = doc or self.__doc__
 
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
@@ -110,6 +111,8 @@ class Eltwise(Operation):
         *,
         dtype: DataType | None = None,
         like: Tensor | None = None,
+        sub_core_grids: CoreRangeSet | None = None,
+        approximate: bool = False,
     ) -> Tensor:
         """Verify a call and queue `formula` of its operands. The result takes after `like`, or the first tensor."""
         inputs = [each for each in operands if isinstance(each, Tensor)]
@@ -117,11 +120,22 @@ class Eltwise(Operation):
             raise ArgumentTypeError(f"one operand must be a ttnn.Tensor, got {', '.join(map(type_name, operands))}")
         like = inputs[0] if like is None else like
         scalars = [None if isinstance(each, Tensor) else scalar(each, like.dtype) for each in operands]
-        specs = tuple(each.spec if isinstance(each, Tensor) else None for each in operands)
+        specs = [each.spec if isinstance(each, Tensor) else None for each in operands]
         output = None if output_tensor is None else output_tensor.spec
         chip = None if memory_config is None else chip_of(like)
-        spec = verified_spec(self, specs, like.spec, dtype, memory_config, output, chip)
-        return launch_op(functools.partial(evaluate, formula, scalars, spec), inputs, spec, out=output_tensor)
+        plan = eltwise_plan(
+            self,
+            with_scalars,
+            approximate or None,
+            like.spec,
+            dtype,
+            memory_config,
+            output,
+            chip,
+            sub_core_grids,
+            *specs,
+        )
+        return launch_plan(plan, inputs, out=output_tensor, args=(formula, scalars))
 
     def map(
         self,
@@ -133,12 +147,13 @@ class Eltwise(Operation):
         dtype: DataType | None = None,
     ) -> Tensor:
         """Verify a call and queue a function of one operand, which on bfloat16 becomes a table."""
-        if sub_core_grids is not None:
-            checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
         output = None if output_tensor is None else output_tensor.spec
         chip = None if memory_config is None else chip_of(tensor)
-        kernel, spec, rounded = _map_plan(self, activation, tensor.spec, dtype, memory_config, output, chip)
-        return launch_op(kernel, (tensor,), spec, out=output_tensor, rounded=rounded)
+        spec, approximate = tensor.spec, activation.is_approximate or None
+        plan = eltwise_plan(
+            self, Activation.unrounded, approximate, spec, dtype, memory_config, output, chip, sub_core_grids, spec
+        )
+        return launch_plan(plan, (tensor,), out=output_tensor, args=(activation,))
 
 
 class EndsInWhere(Eltwise):
@@ -148,7 +163,11 @@ class EndsInWhere(Eltwise):
 def eltwise(
     name: str, kind: type[Eltwise] = Eltwise, **options: Unpack[Options]
 ) -> Callable[[Callable[Concatenate[Eltwise, P], Tensor]], Callable[P, Tensor]]:
-    """Register a function with a signature of its own as an `Eltwise`. Like a method, it is given the op first."""
+    """Register a function with a signature of its own as an `Eltwise`. Like a method, it is given the op first.
+
+    Unless `writes` says otherwise, it has a parameter `output_tensor` and writes to nothing else.
+    """
+    options.setdefault("writes", "output_tensor")
 
     def register(body: Callable[Concatenate[Eltwise, P], Tensor]) -> Callable[P, Tensor]:
         op = kind.__new__(kind)
@@ -158,57 +177,30 @@ def eltwise(
     return register
 
 
-def typed_as(method: F) -> Callable[[object], F]:
-    """Show type checkers an op's body as its `__call__`. A real override would cost every call a frame."""
-    return lambda _: method
-
-
 @cached_rule
-def verified_spec(
+def eltwise_plan(
     op: Eltwise,
-    operands: tuple[TensorSpec | None, ...],
+    formula: Formula,
+    approximate: bool | None,
     like: TensorSpec,
     dtype: DataType | None,
     memory_config: MemoryConfig | None,
     output: TensorSpec | None,
     chip: Chip | None,
-) -> TensorSpec:
-    """The spec that a call writes. `None` among the operands is a scalar."""
+    sub_core_grids: CoreRangeSet | None,
+    *operands: TensorSpec | None,
+) -> Plan:
+    """The plan of any elementwise call. `formula` gets the launch's `args`, and then an array for each tensor.
+
+    `None` among the operands is a scalar. Callers also say `None` for "not approximate", as it is quicker to look up.
+    """
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     checks.hint("dtype", dtype, DataType)
     checks.hint("memory_config", memory_config, MemoryConfig)
     specs = [each or like.replace(shape=(), memory_config=DRAM_MEMORY_CONFIG) for each in operands]
     op.verify(specs, output)
-    if output is None:
-        return op.result_spec(specs, like, dtype, memory_config, chip)
-    if dtype not in (None, output.dtype):
+    if output is not None and dtype not in (None, output.dtype):
         raise OpError(f"dtype is {dtype.label}, and output_tensor has dtype {output.dtype.label}")
-    return output
-
-
-@cached_rule
-def _map_plan(
-    op: Eltwise,
-    activation: Activation,
-    source: TensorSpec,
-    dtype: DataType | None,
-    memory_config: MemoryConfig | None,
-    output: TensorSpec | None,
-    chip: Chip | None,
-) -> tuple[Kernel, TensorSpec, bool]:
-    spec = verified_spec(op, (source,), source, dtype, memory_config, output, chip)
-    if source.dtype in NARROW and spec.dtype in NARROW and spec.dims == source.dims:
-        return functools.partial(activation, dtype=spec.dtype), spec, bool(activation)
-    return functools.partial(evaluate, activation.unrounded, [None], spec), spec, False
-
-
-def evaluate(formula: Formula, scalars: Sequence[Any], spec: TensorSpec, *arrays: Array) -> Any:
-    """The kernel of any elementwise op: `formula` of `scalars`, with one of `arrays` in place of each `None`."""
-    remaining = iter(arrays)
-    result = formula(*[next(remaining) if each is None else each for each in scalars])
-    if type(result) is not np.ndarray and not isinstance(result, np.generic):
-        return result
-    if result.dtype == np.float64 and spec.dtype in NARROW:
-        result = to_bfloat16(result)
-    if result.ndim != len(spec.dims) and result.size == spec.volume:  # an `output_tensor` with other leading ones
-        result = result.reshape(spec.dims)
-    return result
+    spec = output or op.result_spec(specs, like, dtype, memory_config, chip)
+    fast, step = fast_kernel(formula, operands, spec), Run("map", approximate=bool(approximate))
+    return Plan(spec, fast or functools.partial(evaluate, formula, spec), step, rounded=fast is not None)

@@ -111,7 +111,7 @@ def rdiv(
     )
 
 
-@eltwise("ttnn.polygamma", golden=lambda x, k: ref.polygamma(x, k))
+@eltwise("ttnn.polygamma", golden=lambda x, k: ref.polygamma(x, k), writes=())
 def polygamma(op: Eltwise, input_tensor: Tensor, k: int, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The `k`-th derivative of digamma."""
     if not 0 <= operator.index(k) <= 100:
@@ -121,7 +121,7 @@ def polygamma(op: Eltwise, input_tensor: Tensor, k: int, *, memory_config: Memor
     return op.map(with_parameters(f.polygamma, k=k), input_tensor, memory_config)
 
 
-@eltwise("ttnn.polyval", golden=lambda x, coeffs: np.polyval(coeffs, exact(x)))
+@eltwise("ttnn.polyval", golden=lambda x, coeffs: np.polyval(coeffs, exact(x)), writes=())
 def polyval(
     op: Eltwise, input_tensor_a: Tensor, coeffs: Sequence[float], *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -150,7 +150,7 @@ def unary_chain(
     return op.map(chain, input_tensor, memory_config, output_tensor, sub_core_grids, casts[-1] if casts else None)
 
 
-@eltwise("ttnn.logical_not_", dtypes=BUT_UINT8, golden=lambda x: (x == 0).astype(x.dtype), pure=False)
+@eltwise("ttnn.logical_not_", dtypes=BUT_UINT8, golden=lambda x: (x == 0).astype(x.dtype), writes="input_tensor")
 def logical_not_(op: Eltwise, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """`logical_not`, in place."""
     return op.map(with_parameters(np.logical_not), input_tensor, memory_config, input_tensor)
@@ -161,7 +161,7 @@ def logical_not_(op: Eltwise, input_tensor: Tensor, *, memory_config: MemoryConf
     dtypes=(DataType.INT32, DataType.UINT32),
     layouts=(Layout.ROW_MAJOR,),
     golden=lambda x, skip_negative_entries: np.where(skip_negative_entries & ((x < 0) | (x >= 2**31 - 1)), x, x + 1),
-    pure=False,
+    writes="input_tensor",
 )
 def plus_one(
     op: Eltwise, input_tensor: Tensor, sub_core_grids: CoreRangeSet | None = None, skip_negative_entries: bool = False

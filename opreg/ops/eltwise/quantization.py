@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.api import card_limit, launch_op, register_operation
 from opreg.errors import OpError
-from opreg.ops.eltwise.interface import evaluate
+from opreg.ops.eltwise.kernels import evaluate, with_scalars
 from opreg.ops.eltwise.operands import (
     chip_of,
 )
@@ -76,7 +76,9 @@ def _convert(
     config = placement.binary_config([source], memory_config) or placement.unless_sharded(source)
     spec = placement.elementwise_spec(result, [source], config, chip_of(tensor))
     checks.require_dtype("the result", spec, gives)
-    return launch_op(functools.partial(evaluate, shaped, [None, *scalars], spec), inputs, spec, out=output_tensor)
+    return launch_op(
+        functools.partial(evaluate, with_scalars, spec, shaped, [None, *scalars]), inputs, spec, out=output_tensor
+    )
 
 
 def _per_channel(value: Any, x: Array, axis: int | None) -> Array:

@@ -248,7 +248,7 @@ def clamp(
     return _clamp(op, input_tensor, min, max, memory_config, output_tensor, whole=int)
 
 
-@eltwise("ttnn.clip", golden=_clamp_golden)
+@eltwise("ttnn.clip", golden=_clamp_golden, writes=())
 def clip(
     op: Eltwise,
     input_tensor: Tensor,

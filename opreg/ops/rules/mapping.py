@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opreg import tuned
-from opreg.ops.rules.formulas import Formula
+from opreg.ops.rules.formulas import Formula, gelu_tanh
 from opreg.tensor import Array, DataType, quantize
 from opreg.tensor.dtypes import NARROW_FLOATS
 
@@ -25,6 +26,9 @@ class _Step(NamedTuple):
     spelling: str  # tells 1 from 1.0, and 0.0 from -0.0
 
 
+_formula_of = operator.attrgetter("formula")
+
+
 class Activation(tuple[_Step, ...]):
     """Functions of one element, applied in turn. It is hashable, and false when there is none."""
 
@@ -33,6 +37,11 @@ class Activation(tuple[_Step, ...]):
     @staticmethod
     def of(formula: Formula, *parameters: float) -> Activation:
         return Activation([_Step(formula, parameters, repr(parameters))])
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether it stands for another function and has other values. The card's other rough modes are exact here."""
+        return gelu_tanh in map(_formula_of, self)
 
     def __call__(self, x: Array, dtype: DataType = _FLOAT32) -> Array:
         """The result for `x`, to be stored as `dtype`.
