@@ -15,12 +15,13 @@ from opreg.decorators import destinations, hints, registry, rules
 from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check, slots_of
 from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch import map_tensors, tensors_in
-from opreg.launch.arguments import CONTAINERS
+from opreg.launch.arguments import CONTAINERS, with_own_containers
 from opreg.launch.bodies import Body, check_kept, has_no_spec, home_of, run_apart
 from opreg.launch.calls import Call, drop_locals, failure_behind, thread
 from opreg.launch.kernels import like
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
+from opreg.trees import Reach, leaves, register_leaf
 from opreg.verdicts import PACKAGE
 
 Args = tuple[Any, ...]
@@ -49,6 +50,7 @@ _TENSOR_METHODS = Tensor.is_sharded.__code__.co_filename
 _new_tuple = tuple.__new__
 
 
+@register_leaf
 class Operation:
     """A function with a name in the registry and a contract. Making one registers it; the decorators do just that.
 
@@ -193,13 +195,13 @@ class Operation:
                 thread.call = parent
                 return self.overloads[kind](*args, **kwargs)
         if kwargs:
-            kwargs = map_tensors(_same, self.unaliased(kwargs))
+            kwargs = with_own_containers(self.unaliased(kwargs))
             for keyword in _QUEUE_KEYWORDS.intersection(kwargs):  # TT-NN takes these on every op
                 if kwargs[keyword] not in (None, 0, 1):
                     raise OpError(f"{keyword} must be 0 or 1, got {kwargs[keyword]!r}")
                 if keyword not in self.signature.parameters:
                     del kwargs[keyword]
-        return self.dispatch(active_observers(), map_tensors(_same, args), kwargs)
+        return self.dispatch(active_observers(), with_own_containers(args), kwargs)
 
     def dispatch(self, through: Sequence[Observer], args: Args, kwargs: Kwargs) -> Any:
         """Make the call that `thread.call` describes, inside the observers `through`."""
@@ -211,7 +213,7 @@ class Operation:
         # the call has a sound tensor to write to: then the body raises, so that the program knows it is not written.
         if (
             self._passes_errors_on
-            and any(map(has_no_spec, tensors_in((*args, *kwargs.values()))))
+            and any(map(has_no_spec, leaves(UnsettledTensor, (*args, *kwargs.values()), Reach.CONTAINERS)))
             and all(map(has_no_spec, self.destinations(args, kwargs)))
         ):
             return self._launch(args, kwargs)

@@ -12,7 +12,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 from opreg.decorators.operation import Args, Kwargs
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.graph.graph import Graph, name_of, settings, trace
-from opreg.graph.guards import Guard, Reads, is_object
+from opreg.graph.guards import Guard, Reads, all_hold, is_object
 from opreg.graph.tracer import is_tracing
 from opreg.tensor import Tensor
 from opreg.trees import Reach, exact_key, map_leaves
@@ -31,7 +31,7 @@ class Compiled(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._graphs: OrderedDict[Hashable, tuple[Graph, Guard | None]] = OrderedDict()
+        self._graphs: OrderedDict[Hashable, tuple[Graph, list[Guard]]] = OrderedDict()
         self._lock = threading.Lock()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -68,10 +68,10 @@ class Compiled(Generic[P, R]):
         records = tuple(id(value) for value, _, _ in branches if is_object(value))
         if graph := self._recall((kind, records), found, branches):
             return graph, tensors
-        graph, guard = self._trace(args, kwargs, tensors)
+        graph, guards = self._trace(args, kwargs, tensors)
         with self._lock:
-            for key in [kind, (kind, records)] if records and guard else [kind]:
-                self._graphs[key] = graph, guard
+            for key in [kind, (kind, records)] if records and guards else [kind]:
+                self._graphs[key] = graph, guards
                 self._graphs.move_to_end(key)
             while len(self._graphs) > MAX_GRAPHS:
                 self._graphs.popitem(last=False)
@@ -79,12 +79,12 @@ class Compiled(Generic[P, R]):
 
     def _recall(self, key: Hashable, found: list[Any], branches: list[Branch]) -> Graph | None:
         with self._lock:
-            graph, guard = self._graphs.get(key, (None, None))
+            graph, guards = self._graphs.get(key, (None, []))
             if graph is not None:
                 self._graphs.move_to_end(key)
-        return graph if guard is None or guard.holds(_objects(found, branches)) else None
+        return graph if not guards or all_hold(guards, _objects(found, branches)) else None
 
-    def _trace(self, args: Args, kwargs: Kwargs, tensors: list[Tensor]) -> tuple[Graph, Guard | None]:
+    def _trace(self, args: Args, kwargs: Kwargs, tensors: list[Tensor]) -> tuple[Graph, list[Guard]]:
         reads = Reads()
 
         def flat(*traced: Tensor) -> R:
@@ -97,7 +97,7 @@ class Compiled(Generic[P, R]):
         graph = trace(flat, *tensors).optimize()
         if any(node.name.startswith("ttir.") for node in graph.nodes):
             graph = graph.lower().optimize()
-        return graph, reads.guard()
+        return graph, list(reads.guards())
 
 
 def _flat(args: Args, kwargs: Kwargs) -> tuple[list[Any], list[Branch]]:

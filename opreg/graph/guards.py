@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any, NamedTuple
@@ -23,21 +23,23 @@ from opreg.trees.walks import flatten
 
 _MISSING = object()
 
-Read = tuple[Any, str]  # an object, or its place among a call's holders, and the name of an attribute
-
 
 class Guard(NamedTuple):
-    """What a graph assumes of attributes."""
+    """What a graph assumes of one attribute."""
 
-    reads: list[Read]
-    state: Hashable
-    # Of an attribute that the function itself changed, only the tensors count: those from before, or from after.
-    changed: list[tuple[Read, tuple[Hashable, Hashable]]]
+    holder: Any  # the object, or its place among those of a call's arguments
+    name: str
+    describe: Callable[[Any], Hashable]
+    allowed: tuple[Hashable, ...]  # descriptions
+    known: Any  # a value that passes with no look inside
 
-    def holds(self, holders: Sequence[Any]) -> bool:
-        return (not self.reads or _state(_values(self.reads, holders)) == self.state) and all(
-            _tensors(_values([read], holders)) in allowed for read, allowed in self.changed
-        )
+
+def all_hold(guards: list[Guard], holders: Sequence[Any]) -> bool:
+    for holder, name, describe, allowed, known in guards:
+        value = getattr(holders[holder] if type(holder) is int else holder, name, _MISSING)
+        if value is not known and describe(value) not in allowed:
+            return False
+    return True
 
 
 def is_object(value: Any) -> bool:
@@ -46,13 +48,9 @@ def is_object(value: Any) -> bool:
     return form.reach <= Reach.OBJECTS and bool(form.has_dict or form.slots) and not isinstance(value, Tensor)
 
 
-def _values(reads: list[Read], holders: Sequence[Any]) -> list[Any]:
-    return [getattr(holders[where] if type(where) is int else where, name, _MISSING) for where, name in reads]
-
-
-def _state(values: list[Any]) -> Hashable:
+def _state(value: Any) -> Hashable:
     """Arrays count by identity here: to read a model's host weights at each call would cost more than the call."""
-    found, branches = flatten(values)
+    found, branches = flatten([value])
     found = [identity_key(each) if form_of[type(each)].is_array else each for each in found]
     return structure_key(branches), keys_of(found)
 
@@ -66,15 +64,13 @@ class Reads:
 
     def __init__(self) -> None:
         self._undo = ExitStack()
-        self._holders: Sequence[Any] = ()
         self._watched: dict[int, tuple[Any, int | None, dict[str, Any]]] = {}  # each with its place and attributes
-        self._first_seen: dict[tuple[int, str], tuple[Read, Hashable, Hashable]] = {}
+        self._first_seen: dict[tuple[int, str], tuple[Hashable, Hashable]] = {}  # the state and the tensors
         self._last_missing = ""
 
     @contextmanager
     def watching(self, function: Any, holders: Sequence[Any]) -> Iterator[None]:
         """Watch the holders among a call's arguments, whose fields are known already, and the function's own object."""
-        self._holders = holders
         with self._undo:
             for place, holder in enumerate(holders):
                 self._watch(holder, place)
@@ -119,20 +115,20 @@ class Reads:
         if (id(holder), name) in self._first_seen or (place is not None and name in form_of[type(holder)].fields):
             return
         value = getattr(holder, name, _MISSING)
-        read = holder if place is None else place, name
-        self._first_seen[id(holder), name] = read, _state([value]), _tensors(value)
+        self._first_seen[id(holder), name] = _state(value), _tensors(value)
         for leaf in flatten([value])[0]:
             self._watch(leaf)
 
-    def guard(self) -> Guard | None:
-        """What was read, if anything was, once the watch has ended."""
-        reads, changed = [], []
-        for read, state, tensors in self._first_seen.values():
-            if _state(now := _values([read], self._holders)) == state:
-                reads.append(read)
-            else:
-                changed.append((read, (tensors, _tensors(now))))
-        return Guard(reads, _state(_values(reads, self._holders)), changed) if self._first_seen else None
+    def guards(self) -> Iterator[Guard]:
+        """One for each attribute that was read, once the watch has ended."""
+        for (identity, name), (state, tensors) in self._first_seen.items():
+            holder, place, _ = self._watched[identity]
+            value, where = getattr(holder, name, _MISSING), holder if place is None else place
+            if _state(value) == state:
+                is_constant = all(form_of[type(branch)].is_frozen for branch, _, _ in flatten([value])[1])
+                yield Guard(where, name, _state, (state,), value if is_constant else object())
+            else:  # the function changes it, as it would a counter, so only the tensors in it matter
+                yield Guard(where, name, _tensors, (tensors, _tensors(value)), object())
 
 
 class _ThreadState(threading.local):

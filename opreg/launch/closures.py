@@ -1,42 +1,80 @@
-"""Taking a kernel as it is now.
+"""Taking a kernel as it is now, for `launch_op`.
 
 `lambda a: a * i / x.shape[0]` is natural to write. Queued as it stands, it would see whatever `i` had become by the
 time it ran, and would keep `x` allocated until then.
+
+A kernel *holds* its captured names and its defaults, a `partial` its function and arguments, and a bound method its
+function and object. Each stays the object that it is now, unless the kernel assigns the name. Of the things held:
+
+- a dataclass or attrs record is copied with all that is in it, unless the function that holds it assigns an attribute;
+- a tensor owns no memory, nor do those in a copied record, or in a list that starts with one;
+- a tuple's items are held too, and so is what a function holds, down to `MAX_DEPTH` functions.
+
+All else is read when the kernel runs: module globals, and the contents of any other list, array or object. They are not
+copied because a kernel may write to them.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import dis
 import functools
-from types import CellType, CodeType, FunctionType
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
+
+import attrs
 
 from opreg.launch.arguments import map_tensors
 from opreg.tensor import Tensor
+from opreg.trees.forms import PerClass
+from opreg.trees.walks import SCALARS
 
-MAX_DEPTH = 2  # of functions that a kernel captures; they may refer to one another
+MAX_DEPTH = 3  # of functions within functions, counting the kernel; they may refer to one another
+
+_is_record = PerClass(lambda kind: dataclasses.is_dataclass(kind) or attrs.has(kind))
 
 
-def frozen(function: FunctionType, depth: int = 0) -> FunctionType:
-    """A copy whose captured names keep their present values, and whose captured tensors own no memory."""
+def as_it_is_now(value: Any, depth: int = 0, copies_records: bool = True) -> Any:
+    """A kernel, or something that one holds, as the rules above leave it."""
+    kind = type(value)
+    if kind in SCALARS:
+        return value
+    if kind is FunctionType:
+        holds_something = value.__closure__ or value.__defaults__ or value.__kwdefaults__
+        # A copy would lose the attributes that a kernel may read from a function that it calls.
+        is_copied = holds_something and depth < MAX_DEPTH and not (depth and value.__dict__)
+        return _function_now(value, depth + 1) if is_copied else value
+    if kind is tuple:
+        return tuple([as_it_is_now(each, depth, copies_records) for each in value])
+    if kind is functools.partial:
+        held = (value.func, value.args, tuple(value.keywords.items()))
+        function, args, keywords = as_it_is_now(held, depth, not _assigns_attributes(value.func))
+        return functools.partial(function, *args, **dict(keywords))
+    if kind is MethodType:
+        return MethodType(*as_it_is_now((value.__func__, value.__self__), depth, not _assigns_attributes(value)))
+    if isinstance(value, Tensor):
+        return _ownerless(value)
+    if kind is list and value and isinstance(value[0], Tensor):
+        return map_tensors(_ownerless, value)
+    if _is_record[kind] and copies_records and not (callable(value) and _assigns_attributes(value.__call__)):
+        return map_tensors(_ownerless, value)
+    return value
+
+
+def _function_now(function: FunctionType, depth: int) -> FunctionType:
     code, cells = function.__code__, list(function.__closure__ or ())
-    for place in _only_read(code):
+    only_read, copies_records = _habits(code)
+    for place in only_read:
         try:
-            cells[place] = CellType(_detached(cells[place].cell_contents, depth))
+            cells[place] = CellType(as_it_is_now(cells[place].cell_contents, depth, copies_records))
         except ValueError:  # a name that is not bound yet
             continue
-    defaults = function.__defaults__ and tuple(_detached(each, depth) for each in function.__defaults__)
+    defaults = function.__defaults__ and as_it_is_now(function.__defaults__, depth, copies_records)
     copy = FunctionType(code, function.__globals__, function.__name__, defaults, tuple(cells))
-    copy.__kwdefaults__ = function.__kwdefaults__
+    if function.__kwdefaults__:
+        copy.__kwdefaults__ = dict(as_it_is_now(tuple(function.__kwdefaults__.items()), depth, copies_records))
     return copy
-
-
-def _detached(value: Any, depth: int) -> Any:
-    kind = type(value)
-    if kind is FunctionType and value.__closure__ and depth < MAX_DEPTH and not value.__dict__:
-        return frozen(value, depth + 1)
-    first = value[0] if (kind is list or kind is tuple) and value else value
-    return map_tensors(_ownerless, value) if isinstance(first, Tensor) else value
 
 
 def _ownerless(tensor: Tensor) -> Tensor:
@@ -47,13 +85,22 @@ def _ownerless(tensor: Tensor) -> Tensor:
     return twin
 
 
+def _assigns_attributes(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    return isinstance(code, CodeType) and not _habits(code)[1]
+
+
 @functools.lru_cache(maxsize=1024)
-def _only_read(code: CodeType) -> tuple[int, ...]:
-    """The places of the captured names that `code` never assigns, as it would with `nonlocal`."""
-    written = _written(code)
-    return tuple(place for place, name in enumerate(code.co_freevars) if name not in written)
+def _habits(code: CodeType) -> tuple[tuple[int, ...], bool]:
+    """The places of the captured names that `code` never assigns, and whether it leaves every attribute alone too."""
+    steps = list(_instructions(code))
+    assigned = {step.argval for step in steps if step.opname in ("STORE_DEREF", "DELETE_DEREF")}
+    only_read = tuple(place for place, name in enumerate(code.co_freevars) if name not in assigned)
+    return only_read, all(step.opname != "STORE_ATTR" for step in steps)
 
 
-def _written(code: CodeType) -> set[str]:
-    names = {step.argval for step in dis.get_instructions(code) if step.opname in ("STORE_DEREF", "DELETE_DEREF")}
-    return names.union(*(_written(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _instructions(inner)

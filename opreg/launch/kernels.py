@@ -13,7 +13,7 @@ from opreg.device import Kernel, MeshDevice, MeshKernel, Program
 from opreg.errors import ContractError, OpError, type_name
 from opreg.launch.buffers import view
 from opreg.launch.calls import Call, thread
-from opreg.launch.closures import frozen
+from opreg.launch.closures import as_it_is_now
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
 from opreg.launch.tasks import Launch
@@ -126,10 +126,10 @@ def launch_op(
 
     The kernel may be a lambda written at the call: the names that it captures keep the values that they have now.
     """
-    if type(kernel) is not FunctionType:
+    if callable(kernel):
+        kernel = as_it_is_now(kernel)
+    else:
         check_kernel(kernel)
-    elif kernel.__closure__ or kernel.__defaults__:
-        kernel = frozen(kernel)
     plan = _stepless_plan(specs, rounded) if type(specs) is TensorSpec else Plan(specs, kernel, rounded=rounded)
     return _launch(plan, kernel, inputs, device, out)
 

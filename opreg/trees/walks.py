@@ -16,7 +16,7 @@ T = TypeVar("T")
 # its attributes or, if it was met before, the place of the branch that it was then.
 Branch = tuple[Any, int, tuple[Any, ...] | int]
 
-_SCALARS = frozenset({int, float, bool, str, type(None)})
+SCALARS = frozenset({int, float, bool, str, type(None)})
 
 
 def flatten(trees: Iterable[Any], reach: int = Reach.RECORDS, kind: Any = ()) -> tuple[list[Any], list[Branch]]:
@@ -47,7 +47,9 @@ def _visit(
 
 def leaves(kind: type[T] | tuple[type[T], ...], tree: Any, reach: int = Reach.RECORDS) -> list[T]:
     """Each `kind` in `tree`, in order."""
-    return [leaf for leaf in flatten((tree,), reach, kind)[0] if isinstance(leaf, kind)]
+    found: list[Any] = []
+    _visit(tree if type(tree) is tuple else (tree,), reach, kind, found, [], {})
+    return [leaf for leaf in found if isinstance(leaf, kind)]
 
 
 def map_leaves(
@@ -78,7 +80,7 @@ class _Copier:
         if isinstance(value, self.kind):
             return self.function(value)
         if type(value) is tuple:
-            return tuple([each if type(each) in _SCALARS else self.copy(each) for each in value])
+            return tuple([each if type(each) in SCALARS else self.copy(each) for each in value])
         form = form_of[type(value)]
         if form.reach > self.reach:
             return _array_now(value) if form.is_array and self.copies_arrays else value
@@ -86,17 +88,19 @@ class _Copier:
             return self.copies[id(value)]
         if type(value) is list:  # this and the next are `rebuilt` made quick, for every call that has a list
             items = self.copies[id(value)] = []
-            items += [each if type(each) in _SCALARS else self.copy(each) for each in value]
+            items += [each if type(each) in SCALARS else self.copy(each) for each in value]
             return items
         if type(value) is dict:
             entries = self.copies[id(value)] = {}
-            entries |= {key: each if type(each) in _SCALARS else self.copy(each) for key, each in value.items()}
+            entries |= {key: each if type(each) in SCALARS else self.copy(each) for key, each in value.items()}
             return entries
         if (not form.is_frozen and (form.container or self.copies_records)) or self._holds_something_to_copy(value):
             return rebuilt(value, form, self.reach, self.copy, self.copies if form.is_shareable else {})
         return value
 
     def _holds_something_to_copy(self, value: Any) -> bool:
+        if isinstance(value, tuple) and SCALARS.issuperset(map(type, value)):  # such as a shape
+            return False
         found, branches = flatten((value,), self.reach, self.kind)
         for leaf in found:
             if isinstance(leaf, self.kind) or (self.copies_arrays and form_of[type(leaf)].is_array):
