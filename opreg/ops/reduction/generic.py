@@ -3,54 +3,44 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 import attrs
 import numpy as np
 
-from opreg.api import cached_rule, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, launch_plan
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import MATH_FLOATS
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.statistics import Axes, average, deviation, total, variance
-from opreg.tensor import (
-    Array,
-    CoreRangeSet,
-    DataType,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-)
-from opreg.tensor.shape import integers
-
-Dim: TypeAlias = int | Sequence[int] | None
-Reduce: TypeAlias = Callable[[Array, Axes], Any]
-
-_SUMMABLE = (*MATH_FLOATS, DataType.UINT32)
+from opreg.ops.rules.members import register_member
+from opreg.ops.rules.statistics import Axes, Dim, average, deviation, listed, total, variance
+from opreg.tensor import Array, CoreRangeSet, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
 
 
-def listed(dim: Dim) -> Axes:
-    """`dim` as a tuple, which is empty for every dimension."""
-    if dim is None:
-        return ()
-    return (dim,) if type(dim) is int else integers(dim if isinstance(dim, Sequence) else [dim], "dim")
+@attrs.frozen(eq=False)
+class Reducer:
+    """What tells one reduction from another."""
+
+    reduce: Callable[..., Any]  # of the values and the axes; a spread's also takes the correction
+    dtypes: tuple[DataType, ...] = (*MATH_FLOATS, DataType.UINT32)
+    is_extreme: bool = False
+    is_spread: bool = False
 
 
-def axes_of(dims: Axes, rank: int) -> Axes:
-    """The dimensions that `dims` names, from the front. As in PyTorch, a scalar takes 0 and -1."""
-    axes = sorted(checks.axis(dim, rank or 1) for dim in dims)
+VARIANCE, DEVIATION = (Reducer(each, MATH_FLOATS, is_spread=True) for each in (variance, deviation))
+
+
+def axes_of(dim: Dim, rank: int) -> Axes:
+    """The dimensions that `dim` names, from the front. As in PyTorch, a scalar takes 0 and -1."""
+    axes = sorted(checks.axis(each, rank or 1) for each in listed(dim))
     if len(set(axes)) < len(axes):
-        raise OpError(f"dim is {list(dims)}, which names a dimension twice")
-    return tuple(axes if dims and rank else range(rank))
+        raise OpError(f"dim is {list(listed(dim))}, which names a dimension twice")
+    return tuple(axes if axes and rank else range(rank))
 
 
-def reduced_shape(spec: TensorSpec, axes: Axes, keepdim: bool) -> Axes:
+def reduced_shape(spec: TensorSpec, axes: Axes, keepdim: bool) -> Dims:
     return tuple(1 if axis in axes else size for axis, size in enumerate(spec.dims) if keepdim or axis not in axes)
 
 
@@ -60,13 +50,10 @@ def require_elements(spec: TensorSpec, axes: Axes) -> None:
             raise OpError(f"dimension {axis} of shape {list(spec.dims)} is empty, so it has no extreme")
 
 
-def refilled_dtype(spec: TensorSpec) -> DataType:
+def widened_if_padded(spec: TensorSpec) -> DataType:
     """TT-NN widens bfloat8_b in order to overwrite its padding, and some ops leave their result so."""
     is_padded = spec.volume != math.prod(spec.padded_shape)
     return DataType.BFLOAT16 if spec.dtype is DataType.BFLOAT8_B and is_padded else spec.dtype
-
-
-_EXTREMES = _max, _min = np.maximum.reduce, np.minimum.reduce
 
 
 def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: MemoryConfig | None) -> TensorSpec:
@@ -85,37 +72,46 @@ def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: Mem
     return shards.lone_shard_as_width(placed)
 
 
+def reduced_spec(
+    reducer: Reducer, x: TensorSpec, axes: Axes, keepdim: bool, config: MemoryConfig | None, layout: Layout | None
+) -> TensorSpec:
+    """Check a reduction as the card does, and place its result."""
+    checks.hint("output_layout", layout, Layout)
+    shape = reduced_shape(x, axes, keepdim)
+    if reducer.is_extreme:
+        require_elements(x, axes)
+    on_card = bool(x.volume and x.dims)  # TT-NN answers for the others without running a reduction
+    if reducer.is_spread and x.volume and x.volume == math.prod(shape):  # its answer is a tile, whatever the dtype
+        on_card = True
+    elif on_card or x.dtype is DataType.BFLOAT4_B:
+        checks.require_dtype("input_tensor", x, reducer.dtypes)
+    dtype = widened_if_padded(x) if on_card and len(x.dims) > 3 and not reducer.is_spread else None
+    layout = layout or (Layout.TILE if on_card else None)
+    return _placed(x, axes, x.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig()), config)
+
+
 @cached_rule
-def plan(
-    reduce: Reduce,
-    dtypes: tuple[DataType, ...],
-    spec: TensorSpec,
-    dims: Axes,
+def reduction_plan(
+    reducer: Reducer,
+    x: TensorSpec,
+    dim: Dim,
     keepdim: bool,
     memory_config: MemoryConfig | None,
-    scalar: float = 1.0,
+    config: DeviceComputeKernelConfig | None = None,
+    grid: CoreRangeSet | None = None,
     layout: Layout | None = None,
-) -> tuple[Kernel, TensorSpec]:
-    """The kernel and the output spec of a reduction."""
-    axes = axes_of(dims, len(spec.dims))
-    shape, scalar = reduced_shape(spec, axes, keepdim), operator.mul(scalar, 1.0)
-    if reduce in _EXTREMES:
-        require_elements(spec, axes)
-    on_card = bool(spec.volume and spec.dims)  # TT-NN answers for the others without running a reduction
-    is_dispersion = getattr(reduce, "func", reduce) in (variance, deviation)
-    if is_dispersion and spec.volume and spec.volume == math.prod(shape):  # and for the spread of one element
-        on_card = True
-    elif on_card or spec.dtype is DataType.BFLOAT4_B:
-        checks.require_dtype("input_tensor", spec, dtypes)
-    dtype = refilled_dtype(spec) if on_card and len(spec.dims) > 3 and not is_dispersion else None
+    correction: bool = False,
+) -> Plan:
+    checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
+    checks.hint("sub_core_grids", grid, CoreRangeSet)
+    axes, options = axes_of(dim, len(x.dims)), [bool(correction)] if reducer.is_spread else []
+    output = reduced_spec(reducer, x, axes, keepdim, memory_config, layout)
 
-    def kernel(values: Array) -> Array:
-        return np.asarray(reduce(values if scalar == 1 else values * np.float64(scalar), axes)).reshape(shape)
+    def kernel(scalar: float, values: Array) -> Array:
+        scaled = values if scalar == 1 else values * np.float64(scalar)
+        return np.asarray(reducer.reduce(scaled, axes, *options)).reshape(output.dims)
 
-    checks.hint("output_layout", layout, Layout)
-    layout = layout or (Layout.TILE if on_card else None)
-    result = spec.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig())
-    return kernel, _placed(spec, axes, result, memory_config)
+    return Plan(output, kernel, "reduce")
 
 
 def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:
@@ -128,88 +124,62 @@ def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:
     return golden
 
 
-class Reduction(Protocol):
-    def __call__(
-        self, input_tensor: Tensor, dim: Dim = None, keepdim: bool = False, *,
-        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-        scalar: float = 1.0, correction: bool | None = None, sub_core_grids: CoreRangeSet | None = None,
-        fast_and_approximate_mode: bool = False, output_layout: Layout | None = None,
-    ) -> Tensor: ...  # fmt: skip
-
-
-class Dispersion(Protocol):
-    def __call__(
-        self, input_tensor: Tensor, dim: Dim = None, keepdim: bool = False, *,
-        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-        scalar: float = 1.0, correction: bool = True, sub_core_grids: CoreRangeSet | None = None,
-        use_legacy: bool = False,
-    ) -> Tensor: ...  # fmt: skip
-
-
-def _reduction(name: str, noun: str, reduce: Reduce, reference: Callable[..., Any]) -> Reduction:
-    def body(
-        input_tensor: Tensor,
-        dim: Dim = None,
-        keepdim: bool = False,
-        *,
-        memory_config: MemoryConfig | None = None,
-        compute_kernel_config: DeviceComputeKernelConfig | None = None,
-        scalar: float = 1.0,
-        correction: bool | None = None,
-        sub_core_grids: CoreRangeSet | None = None,
-        fast_and_approximate_mode: bool = False,
-        output_layout: Layout | None = None,
-    ) -> Tensor:
-        checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-        if correction is not None or sub_core_grids is not None or fast_and_approximate_mode:
-            checks.hint("correction", correction, bool)
-            checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-        given = input_tensor.spec
-        kernel, spec = plan(reduce, _SUMMABLE, given, listed(dim), keepdim, memory_config, scalar, output_layout)
-        return launch_op(kernel, [input_tensor], spec)
-
-    body.__doc__ = f"""The {noun} of `input_tensor * scalar` over `dim`, or over every dimension.
+def _reduce(
+    reducer: Reducer,
+    input_tensor: Tensor,
+    dim: Dim = None,
+    keepdim: bool = False,
+    *,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    scalar: float = 1.0,
+    correction: bool | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    fast_and_approximate_mode: bool = False,
+    output_layout: Layout | None = None,
+) -> Tensor:
+    """The {} of `input_tensor * scalar` over `dim`, or over every dimension.
 
     It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
     `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
-    return register_operation(f"ttnn.{name}", golden=_golden(reference), pure=True)(body)
+    if correction is not None or fast_and_approximate_mode:
+        checks.hint("correction", correction, bool)
+        checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+    plan = reduction_plan(
+        reducer, input_tensor.spec, dim, keepdim, memory_config, compute_kernel_config, sub_core_grids, output_layout
+    )
+    return launch_plan(plan, [input_tensor], args=[checks.number(scalar, "scalar")])
 
 
-def _dispersion(name: str, noun: str, reduce: Callable[..., Any], reference: Callable[..., Any]) -> Dispersion:
-    corrected = partial(reduce, correction=True)
-
-    def body(
-        input_tensor: Tensor,
-        dim: Dim = None,
-        keepdim: bool = False,
-        *,
-        memory_config: MemoryConfig | None = None,
-        compute_kernel_config: DeviceComputeKernelConfig | None = None,
-        scalar: float = 1.0,
-        correction: bool = True,
-        sub_core_grids: CoreRangeSet | None = None,
-        use_legacy: bool = False,
-    ) -> Tensor:
-        checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-        checks.hint("use_legacy", use_legacy, bool)
-        chosen = corrected if correction else reduce
-        kernel, spec = plan(chosen, MATH_FLOATS, input_tensor.spec, listed(dim), keepdim, memory_config, scalar)
-        return launch_op(kernel, [input_tensor], spec)
-
-    body.__doc__ = f"""The {noun} of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
+def _spread(
+    reducer: Reducer,
+    input_tensor: Tensor,
+    dim: Dim = None,
+    keepdim: bool = False,
+    *,
+    memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    scalar: float = 1.0,
+    correction: bool = True,
+    sub_core_grids: CoreRangeSet | None = None,
+    use_legacy: bool = False,
+) -> Tensor:
+    """The {} of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
 
     `correction` divides by one less than the count. `compute_kernel_config`, `sub_core_grids` and `use_legacy` are
     speed hints.
     """
-    return register_operation(f"ttnn.{name}", golden=_golden(reference), pure=True)(body)
+    checks.hint("use_legacy", use_legacy, bool)
+    plan = reduction_plan(
+        reducer, input_tensor.spec, dim, keepdim, memory_config, compute_kernel_config, sub_core_grids, None, correction
+    )
+    return launch_plan(plan, [input_tensor], args=[checks.number(scalar, "scalar")])
 
 
-sum = _reduction("sum", "sum", total, np.sum)
-mean = _reduction("mean", "mean", average, np.mean)
-max = _reduction("max", "maximum", _max, np.max)
-min = _reduction("min", "minimum", _min, np.min)
-var = _dispersion("var", "variance", variance, np.var)
-std = _dispersion("std", "standard deviation", deviation, np.std)
+sum = register_member("ttnn.sum", _reduce, Reducer(total), _golden(np.sum), "sum")
+mean = register_member("ttnn.mean", _reduce, Reducer(average), _golden(np.mean), "mean")
+max = register_member("ttnn.max", _reduce, Reducer(np.maximum.reduce, is_extreme=True), _golden(np.max), "maximum")
+min = register_member("ttnn.min", _reduce, Reducer(np.minimum.reduce, is_extreme=True), _golden(np.min), "minimum")
+var = register_member("ttnn.var", _spread, VARIANCE, _golden(np.var), "variance")
+std = register_member("ttnn.std", _spread, DEVIATION, _golden(np.std), "standard deviation")

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.reduction.generic import axes_of, listed, reduced_shape, refilled_dtype, require_elements
+from opreg.ops.reduction.generic import axes_of, reduced_shape, require_elements, widened_if_padded
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import either
+from opreg.ops.rules.checks import either, spec_of
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
+_INDEX_BITS = 31
 _ARGMAX_DTYPES = {
     Layout.TILE: (DataType.BFLOAT16, DataType.FLOAT32),
     Layout.ROW_MAJOR: (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32, DataType.UINT32, DataType.UINT16),
@@ -24,34 +24,33 @@ _ARGMAX_DTYPES = {
 
 
 @cached_rule
-def _plan_argmax(
+def argmax_plan(
     spec: TensorSpec,
     dim: int | None,
     keepdim: bool,
-    use_multicore: bool,
-    memory_config: MemoryConfig | None,
+    multicore: bool,
+    config: MemoryConfig | None,
     out: TensorSpec | None,
-) -> tuple[Kernel, TensorSpec]:
+) -> Plan:
     rank = len(spec.dims)
-    axes = axes_of(listed(dim), rank)
+    axes = axes_of(dim, rank)
     require_elements(spec, axes)
     shape, layout = reduced_shape(spec, axes, keepdim), spec.layout
     if spec.volume and rank:
         checks.require_interleaved("input_tensor", spec)
         checks.require_dtype("input_tensor", spec, _ARGMAX_DTYPES[layout])
-        if dim is None or use_multicore:
-            checks.require_layout(
-                f"with {'no dim' if dim is None else 'use_multicore'}, input_tensor", spec, Layout.ROW_MAJOR
-            )
+        if dim is None or multicore:
+            reason = "no dim" if dim is None else "use_multicore"
+            checks.require_layout(f"with {reason}, input_tensor", spec, Layout.ROW_MAJOR)
         if dim is not None and axes != (rank - 1,):
             card_limit(f"dim is {dim}; the card takes the last dimension or None")
         layout = Layout.ROW_MAJOR
     if out is not None and out.volume == math.prod(shape):
         shape = out.dims
-    output = placement.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=layout)
+    output = placement.output_spec(spec, config, shape=shape, dtype=DataType.UINT32, layout=layout)
     checks.require_interleaved("the output", output)
     axis = axes[0] if len(axes) == 1 else None
-    return lambda values: np.asarray(values.argmax(axis), np.uint32).reshape(shape), output
+    return Plan(output, lambda values: np.asarray(values.argmax(axis), np.uint32).reshape(shape), "reduce")
 
 
 def _argmax_golden(input_tensor: Array, dim: int | None, keepdim: bool, output_tensor: Array | None) -> Any:
@@ -59,7 +58,7 @@ def _argmax_golden(input_tensor: Array, dim: int | None, keepdim: bool, output_t
     return found if output_tensor is None else found.reshape(output_tensor.shape)
 
 
-@register_operation("ttnn.argmax", golden=_argmax_golden, pure=True)
+@register_operation("ttnn.argmax", golden=_argmax_golden, pure=True, writes="output_tensor")
 def argmax(
     input_tensor: Tensor,
     dim: int | None = None,
@@ -78,12 +77,8 @@ def argmax(
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     checks.hint("enable_secondary_dm", enable_secondary_dm, bool)
-    out = None if output_tensor is None else output_tensor.spec
-    kernel, spec = _plan_argmax(input_tensor.spec, dim, keepdim, use_multicore, memory_config, out)
-    return launch_op(kernel, [input_tensor], spec, out=output_tensor)
-
-
-_INDEX_BITS = 31
+    plan = argmax_plan(input_tensor.spec, dim, keepdim, use_multicore, memory_config, spec_of(output_tensor))
+    return launch_plan(plan, [input_tensor], out=output_tensor)
 
 
 def ranking(values: Array, count: int, descending: bool) -> Array:
@@ -101,50 +96,65 @@ def ranking(values: Array, count: int, descending: bool) -> Array:
     return np.asarray(np.sort(keys[..., :count]) & (1 << _INDEX_BITS) - 1)
 
 
+def _index_type(out: Sequence[Tensor] | None) -> DataType | None:
+    if out is not None and len(out) != 2:
+        raise OpError(f"there are {len(out)} preallocated outputs, and must be two: the values and the indices")
+    return None if out is None else out[1].dtype
+
+
 def _ranked(
-    inputs: list[Tensor],
+    x: TensorSpec,
     count: int | None,
     dim: int,
     descending: bool,
     widest_uint16: int,
     memory_config: MemoryConfig | None,
-    out: Sequence[Tensor] | None,
-) -> list[Tensor]:
-    """The first `count` values of `inputs[0]` in order, and their indices, or their labels from `inputs[1]`."""
-    given = inputs[0].spec
-    dims = given.dims or (1,)
+    index_type: DataType | None,
+) -> Plan[list[TensorSpec]]:
+    """The first `count` values in order, and their indices, or their labels if there is a second input.
+
+    There is an `index_type` only if the outputs are preallocated.
+    """
+    dims = x.dims or (1,)
     axis = checks.axis(dim, len(dims))
     size = dims[axis]
     count = size if count is None else operator.index(count)
     if not 0 <= count <= size:
         raise OpError(f"k is {count}, and dimension {dim} has {size} elements")
-    shape, count = ((*dims[:axis], count, *dims[axis + 1 :]), count) if given.dims else ((), 1)
-    index_type = DataType.UINT16 if size <= widest_uint16 else DataType.UINT32
-    dtype = refilled_dtype(given) if out is None and given.dims else given.dtype
-    values = placement.output_spec(given, memory_config, shape=shape, dtype=dtype)
-    if out is not None:
-        if len(out) != 2:
-            raise OpError(f"there are {len(out)} preallocated outputs, and must be two: the values and the indices")
-        index_type = out[1].dtype
-        if index_type not in (DataType.UINT16, DataType.UINT32) or size > 1 << index_type.bits:
-            raise OpError(
-                f"the indices are {index_type.label}, and must be uint16 or uint32 and able to count to {size}"
-            )
-    checks.require_interleaved("the output", values)
+    shape, count = ((*dims[:axis], count, *dims[axis + 1 :]), count) if x.dims else ((), 1)
+    dtype = widened_if_padded(x) if index_type is None and x.dims else x.dtype
+    if index_type is None:
+        index_type = DataType.UINT16 if size <= widest_uint16 else DataType.UINT32
+    elif index_type not in (DataType.UINT16, DataType.UINT32) or size > 1 << index_type.bits:
+        raise OpError(f"the indices are {index_type.label}, and must be uint16 or uint32 and able to count to {size}")
+    output = placement.output_spec(x, memory_config, shape=shape, dtype=dtype)
+    checks.require_interleaved("the output", output)
 
-    def kernel(x: Array, labels: Array | None = None) -> list[Array]:
-        x = x.reshape(dims)
-        indices = ranking(x.swapaxes(axis, -1), count, descending).swapaxes(axis, -1)
+    def kernel(values: Array, labels: Array | None = None) -> list[Array]:
+        values = values.reshape(dims)
+        indices = ranking(values.swapaxes(axis, -1), count, descending).swapaxes(axis, -1)
         named = indices if labels is None else np.take_along_axis(labels.reshape(dims), indices, axis)
-        return [np.take_along_axis(x, indices, axis).reshape(shape), named.reshape(shape)]
+        return [np.take_along_axis(values, indices, axis).reshape(shape), named.reshape(shape)]
 
-    return launch_op(kernel, inputs, [values, values.replace(dtype=index_type)], out=out)
+    return Plan([output, output.replace(dtype=index_type)], kernel, "reduce")
 
 
-def _check_ranked(spec: TensorSpec, dtypes: Sequence[DataType]) -> None:
-    if spec.volume and spec.dims:
-        checks.require_layout("input_tensor", spec, Layout.TILE)
-        checks.require_dtype("input_tensor", spec, dtypes)
+@cached_rule
+def topk_plan(
+    x: TensorSpec,
+    labels: TensorSpec | None,
+    k: int,
+    dim: int,
+    largest: bool,
+    config: MemoryConfig | None,
+    index_type: DataType | None,
+) -> Plan[list[TensorSpec]]:
+    if k and x.volume and x.dims:
+        checks.require_layout("input_tensor", x, Layout.TILE)
+        checks.require_dtype("input_tensor", x, (DataType.BFLOAT16, DataType.BFLOAT8_B))
+    if labels is not None:
+        checks.require_dtype("indices_tensor", labels, (DataType.UINT16, DataType.UINT32))
+    return _ranked(x, k, dim, largest, 2**16 - TILE_SIZE, config, index_type)  # the card counts the padding too
 
 
 def _topk_golden(input_tensor: Array, k: int | None, dim: int, largest: bool, indices_tensor: Array | None) -> Any:
@@ -159,7 +169,7 @@ def _topk_golden(input_tensor: Array, k: int | None, dim: int, largest: bool, in
     ]
 
 
-@register_operation("ttnn.topk", golden=_topk_golden, pure=True)
+@register_operation("ttnn.topk", golden=_topk_golden, pure=True, writes=("output_tensor", "out"))
 def topk(
     input_tensor: Tensor,
     k: int = 32,
@@ -183,20 +193,25 @@ def topk(
     checks.hint("sorted", sorted, bool)
     checks.hint("stable", stable, bool)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    if k:
-        _check_ranked(input_tensor.spec, (DataType.BFLOAT16, DataType.BFLOAT8_B))
-    inputs = [input_tensor]
-    if indices_tensor is not None:
-        checks.require_dtype("indices_tensor", indices_tensor.spec, (DataType.UINT16, DataType.UINT32))
-        inputs += [indices_tensor] * (indices_tensor.shape == input_tensor.shape)
-    # The card counts the padding: it rounds the dimension up to a tile.
-    return _ranked(
-        inputs, k, dim, largest, 2**16 - TILE_SIZE, memory_config, either("output_tensor", output_tensor, out)
-    )
+    out, labels = either("output_tensor", output_tensor, out), spec_of(indices_tensor)
+    plan = topk_plan(input_tensor.spec, labels, k, dim, largest, memory_config, _index_type(out))
+    is_labelled = labels is not None and labels.dims == input_tensor.spec.dims
+    return launch_plan(plan, [input_tensor, indices_tensor] if is_labelled else [input_tensor], out=out)
+
+
+@cached_rule
+def sort_plan(
+    x: TensorSpec, dim: int, descending: bool, config: MemoryConfig | None, index_type: DataType | None
+) -> Plan[list[TensorSpec]]:
+    if x.volume and x.dims not in ((), (1,)):
+        checks.require_layout("input_tensor", x, Layout.TILE)
+        widened = x.replace(dtype=widened_if_padded(x))
+        checks.require_dtype("input_tensor", widened, (DataType.BFLOAT16, DataType.FLOAT32, DataType.UINT16))
+    return _ranked(x, None, dim, descending, 2**15, config, index_type)
 
 
 @register_operation(
-    "ttnn.sort", golden=lambda x, dim, descending: _topk_golden(x, None, dim, descending, None), pure=True
+    "ttnn.sort", golden=lambda x, dim, descending: _topk_golden(x, None, dim, descending, None), pure=True, writes="out"
 )
 def sort(
     input_tensor: Tensor,
@@ -212,7 +227,5 @@ def sort(
     `stable` is a speed hint: equal values always keep their order.
     """
     checks.hint("stable", stable, bool)
-    spec = input_tensor.spec
-    if spec.dims != (1,):
-        _check_ranked(spec.replace(dtype=refilled_dtype(spec)), (DataType.BFLOAT16, DataType.FLOAT32, DataType.UINT16))
-    return _ranked([input_tensor], None, dim, descending, 2**15, memory_config, out)
+    plan = sort_plan(input_tensor.spec, dim, descending, memory_config, _index_type(out))
+    return launch_plan(plan, [input_tensor], out=out)

@@ -8,13 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.shapes import unchanged
-from opreg.ops.rules.statistics import wide
-from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, quantize
+from opreg.ops.rules.statistics import running, wide
+from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+
+
+@cached_rule
+def scan_plan(
+    step: np.ufunc, x: TensorSpec, dim: int, dtype: DataType | None, reverse: bool, memory_config: MemoryConfig | None
+) -> Plan:
+    axis = checks.axis(dim, len(x.dims) or 1)
+    if x.volume and x.dims:
+        checks.require_layout("the input", x, Layout.TILE)
+        checks.require_interleaved("the input", x)
+    output = placement.output_spec(x, memory_config, dtype=dtype)
+
+    def kernel(values: Array) -> Array:
+        values = np.atleast_1d(values if output.dtype is x.dtype else quantize(values, output.dtype))
+        return running(step, values, axis, reverse).reshape(output.dims)
+
+    return Plan(output, kernel, "reduce")
+
+
+@cached_rule
+def cast_plan(x: TensorSpec, dtype: DataType) -> Plan:
+    return Plan(x.replace(dtype=dtype), None, "map")
 
 
 def _scan(
@@ -24,24 +45,13 @@ def _scan(
     dtype: DataType | None,
     reverse: bool,
     out: Tensor | None,
-    memory_config: MemoryConfig | None,
+    config: MemoryConfig | None,
 ) -> Tensor:
-    given = x.spec
-    axis = checks.axis(dim, len(given.dims) or 1)
-    if given.volume and given.dims:
-        checks.require_layout("the input", given, Layout.TILE)
-        checks.require_interleaved("the input", given)
-    spec = placement.output_spec(given, memory_config, dtype=dtype or (None if out is None else out.dtype))
-    order = (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
-
-    def kernel(values: Array) -> Array:
-        values = np.atleast_1d(values if spec.dtype is given.dtype else quantize(values, spec.dtype))
-        return step.accumulate(values[order], axis, wide(values))[order].reshape(spec.dims)
-
-    if out is None or out.dtype is spec.dtype:
-        return launch_op(kernel, [x], spec, out=out)
-    result = launch_op(kernel, [x], spec)  # in `dtype`; `out` gets a converted copy
-    launch_op(unchanged, [result], spec.replace(dtype=out.dtype), out=out)
+    plan = scan_plan(step, x.spec, dim, dtype or (None if out is None else out.dtype), reverse, config)
+    if out is None or out.dtype is plan.specs.dtype:
+        return launch_plan(plan, [x], out=out)
+    result = launch_plan(plan, [x])  # in `dtype`; `out` gets a converted copy
+    launch_plan(cast_plan(result.spec, out.dtype), [result], out=out)
     return result
 
 
@@ -56,7 +66,7 @@ def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:
     return golden
 
 
-@register_operation("ttnn.cumsum", golden=_golden(np.cumsum), pure=True)
+@register_operation("ttnn.cumsum", golden=_golden(np.cumsum), pure=True, writes="out")
 def cumsum(
     input: Tensor,
     dim: int,
@@ -75,7 +85,7 @@ def cumsum(
     return _scan(np.add, input, dim, dtype, reverse_order, out, memory_config)
 
 
-@register_operation("ttnn.cumprod", golden=_golden(np.cumprod), pure=True)
+@register_operation("ttnn.cumprod", golden=_golden(np.cumprod), pure=True, writes="out")
 def cumprod(
     input_tensor: Tensor,
     dim: int,
@@ -89,21 +99,43 @@ def cumprod(
     return _scan(np.multiply, input_tensor, dim, dtype, reverse_order, out, memory_config)
 
 
+@cached_rule
+def intimg_plan(x: TensorSpec) -> Plan:
+    checks.require_rank("input_tensor", x, "images", "W", "H", "C")
+    if x.dims[0] != 1:
+        card_limit(f"input_tensor has shape {list(x.dims)}; the card takes one image")
+    checks.require_layout("input_tensor", x, Layout.TILE)
+    checks.require_dtype("input_tensor", x, (DataType.BFLOAT16, DataType.FLOAT32))
+    return Plan(x, lambda values: values.cumsum(1, wide(values)).cumsum(2), "reduce")
+
+
 @register_operation(
-    "ttnn.experimental.intimg",
-    golden=lambda input_tensor: input_tensor.astype(np.float64).cumsum(2).cumsum(1),
-    pure=True,
+    "ttnn.experimental.intimg", golden=lambda x: x.cumsum(2, np.float64).cumsum(1), pure=True, writes=()
 )
 def intimg(input_tensor: Tensor) -> Tensor:
     """The integral image of `[1, W, H, C]`: each pixel is the sum of the rectangle from the first pixel to itself."""
-    spec = input_tensor.spec
-    if len(spec.dims) != 4:
-        raise OpError(f"input_tensor has shape {list(spec.dims)}, and must have rank 4")
-    if spec.dims[0] != 1:
-        card_limit(f"input_tensor has shape {list(spec.dims)}; the card takes one image")
-    checks.require_layout("input_tensor", spec, Layout.TILE)
-    checks.require_dtype("input_tensor", spec, (DataType.BFLOAT16, DataType.FLOAT32))
-    return launch_op(lambda values: values.cumsum(1, wide(values)).cumsum(2), [input_tensor], spec)
+    return launch_plan(intimg_plan(input_tensor.spec), [input_tensor])
+
+
+@cached_rule
+def ema_plan(
+    x: TensorSpec, grid: CoreGrid | None, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None
+) -> Plan:
+    checks.hint("core_grid", grid, CoreGrid)
+    checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
+    checks.axis(-1, len(x.dims), "the time dimension")
+    if len(x.dims) != 4 or x.dims[0] != 1:
+        card_limit(f"input_tensor has shape {list(x.dims)}; the card takes [1, B, C, T]")
+    checks.require_dtype("input_tensor", x, [DataType.BFLOAT16])
+    checks.require_layout("input_tensor", x, Layout.TILE)
+
+    def kernel(alpha: float, values: Array) -> Array:
+        steps = np.multiply(np.moveaxis(values, -1, 0), 1 - alpha, dtype=np.float64, order="C")
+        for time in range(1, len(steps)):
+            steps[time] += alpha * steps[time - 1]
+        return np.moveaxis(steps, 0, -1)
+
+    return Plan(placement.output_spec(x, memory_config), kernel, "reduce")
 
 
 def _ema_golden(input_tensor: Array, alpha: float) -> Any:
@@ -112,7 +144,7 @@ def _ema_golden(input_tensor: Array, alpha: float) -> Any:
     return np.apply_along_axis(lambda row: np.convolve(row, response)[:length], -1, input_tensor.astype(np.float64))
 
 
-@register_operation("ttnn.ema", golden=_ema_golden, pure=True)
+@register_operation("ttnn.ema", golden=_ema_golden, pure=True, writes="out")
 def ema(
     input_tensor: Tensor,
     alpha: float,
@@ -126,21 +158,7 @@ def ema(
 
     `core_grid` and `compute_kernel_config` are speed hints.
     """
-    checks.hint("core_grid", core_grid, CoreGrid)
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    spec = input_tensor.spec
-    checks.axis(-1, len(spec.dims), "the time dimension")
     if math.isnan(alpha):
         raise OpError("alpha is NaN, and must be a number")
-    if len(spec.dims) != 4 or spec.dims[0] != 1:
-        card_limit(f"input_tensor has shape {list(spec.dims)}; the card takes [1, B, C, T]")
-    checks.require_dtype("input_tensor", spec, [DataType.BFLOAT16])
-    checks.require_layout("input_tensor", spec, Layout.TILE)
-
-    def kernel(values: Array) -> Array:
-        steps = np.multiply(np.moveaxis(values, -1, 0), 1 - alpha, dtype=np.float64, order="C")
-        for time in range(1, len(steps)):
-            steps[time] += alpha * steps[time - 1]
-        return np.moveaxis(steps, 0, -1)
-
-    return launch_op(kernel, [input_tensor], placement.output_spec(spec, memory_config), out=out)
+    plan = ema_plan(input_tensor.spec, core_grid, memory_config, compute_kernel_config)
+    return launch_plan(plan, [input_tensor], out=out, args=[float(alpha)])

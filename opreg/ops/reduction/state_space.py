@@ -7,29 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import launch_op, register_operation
+from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import MathFidelity
-from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor
+from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 _HIDDEN = 5120  # the only size that the card's multiply is built for
 
 
-def _size(name: str, tensor: Tensor) -> tuple[int, ...]:
-    checks.require_layout(name, tensor.spec, Layout.TILE)
-    checks.require_dtype(name, tensor.spec, FLOATS)
-    dims = tensor.spec.dims
-    if len(dims) != 4 or dims[:2] != (1, 1) or dims[3] % TILE_SIZE or not tensor.spec.volume:
-        raise OpError(f"{name} has shape {list(dims)}, and must be [1, 1, rows, a multiple of {TILE_SIZE}]")
-    return dims[2:]
+def _rows_and_width(name: str, spec: TensorSpec) -> Dims:
+    checks.require_layout(name, spec, Layout.TILE)
+    checks.require_dtype(name, spec, FLOATS)
+    if len(spec.dims) != 4 or spec.dims[:2] != (1, 1) or spec.dims[3] % TILE_SIZE or not spec.volume:
+        raise OpError(f"{name} has shape {list(spec.dims)}, and must be [1, 1, rows, a multiple of {TILE_SIZE}]")
+    return spec.dims[2:]
 
 
-@register_operation(
-    "ttnn.experimental.hc_sum_reduce",
-    golden=lambda input: np.add.reduceat(input.astype(np.float64), range(0, input.shape[3], TILE_SIZE), 3),
-    pure=True,
-)
+@cached_rule
+def sum_plan(x: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
+    rows, width = _rows_and_width("input", x)
+    output = placement.output_spec(x, memory_config, shape=(1, 1, rows, width // TILE_SIZE), dtype=dtype)
+    return Plan(output, lambda values: values.reshape(*output.dims, TILE_SIZE).sum(-1), "reduce")
+
+
+def _sum_golden(input: Array) -> Any:
+    return np.add.reduceat(input.astype(np.float64), range(0, input.shape[3], TILE_SIZE), 3)
+
+
+@register_operation("ttnn.experimental.hc_sum_reduce", golden=_sum_golden, pure=True, writes=())
 def hc_sum_reduce(
     input: Tensor,
     *,
@@ -38,9 +44,22 @@ def hc_sum_reduce(
     math_fidelity: MathFidelity | None = None,
 ) -> Tensor:
     """The sum of each run of 32 along the last dimension. `math_fidelity` is a speed hint."""
-    rows, width = _size("input", input)
-    spec = placement.output_spec(input.spec, memory_config, shape=(1, 1, rows, width // TILE_SIZE), dtype=dtype)
-    return launch_op(lambda values: values.reshape(*spec.dims, TILE_SIZE).sum(-1), [input], spec)
+    return launch_plan(sum_plan(input.spec, memory_config, dtype), [input])
+
+
+@cached_rule
+def multiply_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
+    (rows, left), (others, right), width = _rows_and_width("a", a), _rows_and_width("b", b), _HIDDEN * TILE_SIZE
+    if rows != others or left not in (TILE_SIZE, width) or right not in (_HIDDEN, width):
+        raise OpError(
+            f"a must be {TILE_SIZE} or {width} wide, and b {_HIDDEN} or {width} wide with as many rows; "
+            f"got {list(a.dims)} and {list(b.dims)}"
+        )
+
+    def kernel(x: Array, y: Array) -> Array:
+        return (x.reshape(rows, -1, TILE_SIZE) * y.reshape(rows, _HIDDEN, -1)).reshape(1, 1, rows, width)
+
+    return Plan(placement.output_spec(a, memory_config, shape=(1, 1, rows, width), dtype=dtype), kernel, "map")
 
 
 def _multiply_golden(a: Array, b: Array) -> Any:
@@ -48,7 +67,9 @@ def _multiply_golden(a: Array, b: Array) -> Any:
     return np.tile(a.astype(np.float64), width // a.shape[3]) * b.repeat(width // b.shape[3], 3)
 
 
-@register_operation("ttnn.experimental.repeat_and_interleave_eltwise_mul", golden=_multiply_golden, pure=True)
+@register_operation(
+    "ttnn.experimental.repeat_and_interleave_eltwise_mul", golden=_multiply_golden, pure=True, writes=()
+)
 def repeat_and_interleave_eltwise_mul(
     a: Tensor,
     b: Tensor,
@@ -61,16 +82,27 @@ def repeat_and_interleave_eltwise_mul(
 
     `math_fidelity` is a speed hint.
     """
-    (rows, left), (others, right), width = _size("a", a), _size("b", b), _HIDDEN * TILE_SIZE
-    if rows != others or left not in (TILE_SIZE, width) or right not in (_HIDDEN, width):
+    return launch_plan(multiply_plan(a.spec, b.spec, memory_config, dtype), [a, b])
+
+
+@cached_rule
+def prefix_scan_plan(
+    a: TensorSpec, bx: TensorSpec, h_prev: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None
+) -> Plan[tuple[TensorSpec, TensorSpec]]:
+    rows, width = _rows_and_width("a", a)
+    if _rows_and_width("bx", bx) != (rows, width) or (h_prev.volume, *h_prev.dims[-1:]) != (width, width):
         raise OpError(
-            f"a must be {TILE_SIZE} or {width} wide, and b {_HIDDEN} or {width} wide with as many rows; "
-            f"got {list(a.shape)} and {list(b.shape)}"
+            f"bx must be like a, {list(a.dims)}, and h_prev one row; got {list(bx.dims)}, {list(h_prev.dims)}"
         )
-    spec = placement.output_spec(a.spec, memory_config, shape=(1, 1, rows, width), dtype=dtype)
-    return launch_op(
-        lambda x, y: (x.reshape(rows, -1, TILE_SIZE) * y.reshape(rows, _HIDDEN, -1)).reshape(spec.dims), [a, b], spec
-    )
+    output = placement.output_spec(a, memory_config, dtype=dtype)
+
+    def kernel(decays: Array, inputs: Array, state: Array) -> tuple[Array, Array]:
+        states = np.empty_like(decays)
+        for row in range(rows):
+            state = states[:, :, row] = decays[:, :, row] * state.ravel() + inputs[:, :, row]
+        return states, quantize(state, output.dtype).reshape(h_prev.dims)
+
+    return Plan((output, h_prev), kernel, "reduce")
 
 
 def _scan_golden(a: Array, bx: Array, h_prev: Array) -> Any:
@@ -79,14 +111,7 @@ def _scan_golden(a: Array, bx: Array, h_prev: Array) -> Any:
     return np.reshape(list(states)[1:], a.shape)
 
 
-def _scan(a: Array, bx: Array, state: Array) -> Array:
-    states = np.empty_like(a)
-    for row in range(a.shape[2]):
-        state = states[:, :, row] = a[:, :, row] * state.ravel() + bx[:, :, row]
-    return states
-
-
-@register_operation("ttnn.experimental.prefix_scan", golden=_scan_golden)
+@register_operation("ttnn.experimental.prefix_scan", golden=_scan_golden, pure=True, writes="h_prev")
 def prefix_scan(
     a: Tensor,
     bx: Tensor,
@@ -100,11 +125,5 @@ def prefix_scan(
 
     `math_fidelity` is a speed hint.
     """
-    size, state = _size("a", a), h_prev.spec
-    if _size("bx", bx) != size or (state.volume, *state.dims[-1:]) != (size[1], size[1]):
-        raise OpError(
-            f"bx must be like a, {list(a.shape)}, and h_prev one row; got {list(bx.shape)}, {list(state.dims)}"
-        )
-    states = launch_op(_scan, [a, bx, h_prev], placement.output_spec(a.spec, memory_config, dtype=dtype))
-    launch_op(lambda values: values[0, 0, -1].reshape(state.dims).copy(), [states], state, out=h_prev)
-    return states
+    plan = prefix_scan_plan(a.spec, bx.spec, h_prev.spec, memory_config, dtype)
+    return launch_plan(plan, [a, bx, h_prev], out=(None, h_prev))[0]

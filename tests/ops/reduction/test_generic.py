@@ -76,3 +76,9 @@ def test_output_layout_gives_rows(device):
 def test_fast_reduce_nc_takes_the_tile_padding_into_its_shape(device):
     result = ttnn.experimental.fast_reduce_nc(Maker(device).of([[[1, 2]], [[3, 4]]]), dims=[0]).to_numpy()
     assert (result.shape, result[0, 0, :3].tolist(), result.sum()) == ((1, 32, 32), [4, 6, 0], 10)
+
+
+def test_a_scalar_of_minus_zero_is_not_taken_for_zero(device):
+    x = Maker(device).of([[1.0, 2.0]])
+    maxima = [ttnn.max(x, dim=1, scalar=zero).item() for zero in (0.0, -0.0)]
+    assert np.signbit(maxima).tolist() == [False, True]
