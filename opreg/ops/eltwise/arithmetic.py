@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opreg.api import cached_rule
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
-from opreg.ops.eltwise.operands import (
-    require_tiles_first,
-    tensors,
-)
+from opreg.ops.eltwise.operands import require_tiles_first, tensors
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
@@ -25,8 +23,12 @@ from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor
 
+_DIVISIONS: dict[str | None, f.Formula] = {None: np.divide, "floor": f.floor_quotient, "trunc": f.truncated_quotient}
 
-class Subtract(Approximable):
+
+class Arithmetic(Approximable):
+    """An op whose first operand may be the number, as in `2 - x`."""
+
     takes_number_first = True
 
 
@@ -61,54 +63,21 @@ class Add(CardBinary):
             input_tensor_a, input_tensor_b, dtype or output_dtype, memory_config, output_tensor,
             (input_tensor_a_activations, input_tensor_b_activations, activations or fused_activations),
             (use_legacy, sub_core_grids, sub_device_id),
-            None if alpha == 1 else scaled_sum(number(alpha, "alpha")),
+            None if alpha == 1 else _scaled_sum(number(alpha, "alpha")),
         )  # fmt: skip
 
     if TYPE_CHECKING:
         __call__ = call
 
 
-@functools.lru_cache(maxsize=64, typed=True)
-def scaled_sum(alpha: float) -> f.Formula:
-    def formula(a: Array, b: Array) -> Any:
-        return a + alpha * np.asarray(b, np.int64 if f.are_integers(a, b, alpha) else np.float64)
-
-    return formula
+def _add_scaled(alpha: float, a: Array, b: Array) -> Any:
+    return a + alpha * np.asarray(b, np.int64 if f.are_integers(a, b, alpha) else np.float64)
 
 
-class Multiply(CardBinary):
-    """`input_tensor_a_activation` is from another release of TT-NN."""
-
-    takes_number_first = True
-
-    def call(
-        self,
-        input_tensor_a: Tensor,
-        input_tensor_b: Tensor | float,
-        *,
-        fast_and_approximate_mode: bool = False,
-        dtype: DataType | None = None,
-        memory_config: MemoryConfig | None = None,
-        output_tensor: Tensor | None = None,
-        activations: ActivationLike = None,
-        input_tensor_a_activations: ActivationLike = None,
-        input_tensor_b_activations: ActivationLike = None,
-        use_legacy: bool | None = None,
-        sub_core_grids: CoreRangeSet | None = None,
-        sub_device_id: SubDeviceId | None = None,
-        input_tensor_a_activation: ActivationLike = None,
-    ) -> Tensor:
-        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
-        if fast_and_approximate_mode is not False:
-            checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-        return self.combine(
-            input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
-            (input_tensor_a_activations or input_tensor_a_activation, input_tensor_b_activations, activations),
-            (use_legacy, sub_core_grids, sub_device_id),
-        )  # fmt: skip
-
-    if TYPE_CHECKING:
-        __call__ = call
+@cached_rule
+def _scaled_sum(alpha: float) -> f.Formula:
+    """The same function each time, since a binary op's plan is looked up by it."""
+    return functools.partial(_add_scaled, alpha)
 
 
 class Divide(CardBinary):
@@ -152,23 +121,20 @@ class Divide(CardBinary):
 
 def quotient_dtype(*operands: Tensor | float) -> DataType | None:
     """True division of int32 gives float32."""
-    return (
-        DataType.FLOAT32 if {each.dtype for each in operands if isinstance(each, Tensor)} == {DataType.INT32} else None
-    )
+    dtypes = {each.dtype for each in operands if isinstance(each, Tensor)}
+    return DataType.FLOAT32 if dtypes == {DataType.INT32} else None
 
 
 def division(rounding_mode: str | None) -> f.Formula:
     if rounding_mode not in (None, "floor", "trunc"):
         raise OpError(f'rounding_mode must be None, "floor" or "trunc", got {rounding_mode!r}')
-    return (
-        np.divide if rounding_mode is None else f.floor_quotient if rounding_mode == "floor" else f.truncated_quotient
-    )
+    return _DIVISIONS[rounding_mode]
 
 
 add = Add("ttnn.add", np.add, golden=lambda a, b, alpha=1: a + b * alpha, doc="a + alpha * b.")
-subtract = sub = Subtract("ttnn.subtract", np.subtract, golden=lambda a, b: a - b, doc="a - b.")
+subtract = sub = Arithmetic("ttnn.subtract", np.subtract, golden=lambda a, b: a - b, doc="a - b.")
 rsub = Approximable("ttnn.rsub", f.swapped(np.subtract), golden=lambda a, b: b - a, doc="b - a.")
-multiply = mul = Multiply("ttnn.multiply", np.multiply, golden=lambda a, b: a * b, doc="a * b.")
+multiply = mul = Arithmetic("ttnn.multiply", np.multiply, golden=lambda a, b: a * b, doc="a * b.")
 div = Divide(
     "ttnn.div", np.divide, golden=ref.divide, doc='a / b, or a whole number by `rounding_mode` "floor" or "trunc".'
 )
@@ -192,8 +158,8 @@ def addalpha(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """a + alpha * b."""
-    operands = tensors(input_tensor_a, input_tensor_b)
-    return op.launch(scaled_sum(number(alpha, "alpha")), operands, memory_config, output_tensor)
+    formula = functools.partial(_add_scaled, number(alpha, "alpha"))
+    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, output_tensor)
 
 
 @eltwise("ttnn.subalpha", golden=lambda a, b, alpha: a - ref.exact(b) * alpha)
@@ -207,8 +173,8 @@ def subalpha(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """a - alpha * b."""
-    operands = tensors(input_tensor_a, input_tensor_b)
-    return op.launch(scaled_sum(-number(alpha, "alpha")), operands, memory_config, output_tensor)
+    formula = functools.partial(_add_scaled, -number(alpha, "alpha"))
+    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, output_tensor)
 
 
 @eltwise("ttnn.floor_div", EndsInWhere, golden=lambda a, b: ref.divide(a, b, "floor"), writes=())
@@ -257,7 +223,8 @@ def pow(
     def formula(base: Array, power: Array) -> Any:
         return after.unrounded(f.power(on_a.unrounded(base), on_b.unrounded(power)))
 
-    return op.launch(formula, [input_tensor, exponent], memory_config, output_tensor, dtype=dtype)
+    operands, approximate = [input_tensor, exponent], Activation(on_a + on_b + after).is_approximate
+    return op.launch(formula, operands, memory_config, output_tensor, dtype=dtype, approximate=approximate)
 
 
 alias_keywords(pow, input="input_tensor")

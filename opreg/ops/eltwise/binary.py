@@ -8,16 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
-from opreg.ops.eltwise.operands import (
-    require_one_dtype,
-    require_tiles_first,
-    tensors,
-)
+from opreg.ops.eltwise.operands import require_one_dtype, require_tiles_first, tensors
 from opreg.ops.eltwise.rectifiers import leaky_relu
 from opreg.ops.eltwise.references import exact, widened
 from opreg.ops.rules import formulas as f
@@ -201,12 +197,22 @@ def isclose(
     return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, dtype=dtype)
 
 
+@cached_rule
+def prelu_plan(x: TensorSpec, weight: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    if len(x.dims) < 2 or weight.volume != x.dims[1]:
+        raise OpError(f"weight needs one value per index of dimension 1 of {list(x.dims)}, got {list(weight.dims)}")
+    require_tiles_first(x)
+    channels = (weight.volume,) + (1,) * (len(x.dims) - 2)
+    spec = placement.output_spec(x, memory_config)
+    return Plan(spec, lambda values, slopes: f.leaky_relu(values, slopes.reshape(channels)), "map")
+
+
 def _prelu_golden(x: Array, weight: Any) -> Any:
     slopes = np.reshape(weight, (-1,) + (1,) * (x.ndim - 2)) if np.size(weight) > 1 else np.ravel(weight)[0]
     return exact(x) * np.where(x < 0, slopes, 1)
 
 
-@register_operation("ttnn.prelu", golden=_prelu_golden, pure=True)
+@register_operation("ttnn.prelu", golden=_prelu_golden, pure=True, writes=())
 def prelu(
     input_tensor_a: Tensor, weight: Tensor | float | Sequence[float], *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -217,10 +223,4 @@ def prelu(
         weight = weight[0]
     if not isinstance(weight, Tensor):
         return leaky_relu(input_tensor_a, weight, memory_config=memory_config)
-    dims = input_tensor_a.spec.dims
-    if len(dims) < 2 or weight.spec.volume != dims[1]:
-        raise OpError(f"weight needs one value per index of dimension 1 of {list(dims)}, got {list(weight.shape)}")
-    require_tiles_first(input_tensor_a.spec)
-    channels = (dims[1],) + (1,) * (len(dims) - 2)
-    spec = placement.output_spec(input_tensor_a.spec, memory_config)
-    return launch_op(lambda x, slopes: f.leaky_relu(x, slopes.reshape(channels)), [input_tensor_a, weight], spec)
+    return launch_plan(prelu_plan(input_tensor_a.spec, weight.spec, memory_config), [input_tensor_a, weight])

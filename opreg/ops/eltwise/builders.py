@@ -15,11 +15,7 @@ from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
 from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
 from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
-from opreg.ops.eltwise.operands import (
-    chip_of,
-    nearest_bfloat16,
-    scalar,
-)
+from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation

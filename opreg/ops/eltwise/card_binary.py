@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, card_warning
-from opreg.decorators.golden import golden_of
-from opreg.decorators.operation import Args, Kwargs
+from opreg.api import card_limit, card_warning
 from opreg.device import SubDeviceId
-from opreg.launch import tensors_in
 from opreg.ops.eltwise.builders import EltwiseBinary
 from opreg.ops.eltwise.interface import Eltwise
-from opreg.ops.eltwise.operands import (
-    nearest_bfloat16,
-    require_low_rank_broadcast,
-    scalar,
-)
+from opreg.ops.eltwise.operands import nearest_bfloat16, require_low_rank_broadcast, scalar
 from opreg.ops.host.conversion import is_torch
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
@@ -36,7 +30,7 @@ _IN_BFLOAT16: dict[f.Formula, f.Formula] = {
 }
 
 
-@cached_rule
+@functools.lru_cache(maxsize=1024, typed=True)  # not `cached_rule`, where each new scalar would cost far more
 def _packed(value: float, dtype: DataType, function: f.Formula) -> tuple[Any, str | None]:
     """A scalar cut towards zero to the bits that `dtype` has room for, and what to warn of if that will surprise."""
     exact = scalar(value, dtype)
@@ -54,19 +48,19 @@ def _packed(value: float, dtype: DataType, function: f.Formula) -> tuple[Any, st
 class CardBinary(EltwiseBinary):
     """A binary op as the card has it."""
 
-    packs_scalar = True  # whether a number is stored in the tensor's format, as any that the card reads from a tile is
+    packs_scalar = True  # the card writes a scalar operand into a tile, and so cuts it to the tensor's format
 
     def scalar_beside(self, dtype: DataType, value: object) -> Any:
         value = number(value, "an operand that is no ttnn.Tensor")
-        if not (self.packs_scalar and value):  # a cache would take -0.0 for 0.0
+        if not (self.packs_scalar and value):  # `lru_cache` takes -0.0 for 0.0
             return scalar(value, dtype)
         cut, warning = _packed(value, dtype, self.function)
         if warning:
             card_warning(warning)
         return cut
 
-    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-        first = next(iter(tensors_in((*args, *kwargs.values()))), None)
+    def received(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        first = next((each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)), None)
         if first is None or not self.packs_scalar:
             return args, kwargs
 
@@ -95,13 +89,14 @@ class CardBinary(EltwiseBinary):
 
 
 class Approximable(CardBinary):
-    """An op that the card also has a rougher form of."""
+    """An op that the card also has a rougher form of. `input_tensor_a_activation` is from another release of TT-NN."""
 
     def call(
         self,
         input_tensor_a: Tensor,
         input_tensor_b: Tensor | float,
         *,
+        fast_and_approximate_mode: bool = False,  # first, to take a value that a golden is given by position
         dtype: DataType | None = None,
         memory_config: MemoryConfig | None = None,
         output_tensor: Tensor | None = None,
@@ -111,14 +106,14 @@ class Approximable(CardBinary):
         use_legacy: bool | None = None,
         sub_core_grids: CoreRangeSet | None = None,
         sub_device_id: SubDeviceId | None = None,
-        fast_and_approximate_mode: bool = False,
+        input_tensor_a_activation: ActivationLike = None,
     ) -> Tensor:
         """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
         if fast_and_approximate_mode is not False:
             checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
         return self.combine(
             input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
-            (input_tensor_a_activations, input_tensor_b_activations, activations),
+            (input_tensor_a_activations or input_tensor_a_activation, input_tensor_b_activations, activations),
             (use_legacy, sub_core_grids, sub_device_id),
         )  # fmt: skip
 
@@ -126,28 +121,22 @@ class Approximable(CardBinary):
         __call__ = call
 
 
-def _in_first_dtype(op: EltwiseBinary) -> f.Formula:
-    def golden(a: Array, b: Array, **given: Any) -> Any:
-        result = np.asarray(golden_of(op)(a, b, **given))
-        return result.astype(a.dtype) if result.dtype == bool else result
-
-    return golden
-
-
 class InPlace(Eltwise):
     """A binary op that writes its result into its first operand."""
 
     def __init__(self, name: str, op: EltwiseBinary) -> None:
+        def golden(a: Array, b: Array, **given: Any) -> Any:
+            result = np.asarray(cast(f.Formula, op.golden)(a, b, **given))
+            return result.astype(a.dtype) if result.dtype == bool else result
+
         self.op = op
-        super().__init__(
-            name, self.call, golden=_in_first_dtype(op), writes="input_tensor_a", doc=f"`{op.name}`, in place."
-        )
+        super().__init__(name, self.call, golden=golden, writes="input_tensor_a", doc=f"`{op.name}`, in place.")
         self.add_aliases(input_a="input_tensor_a", input_b="input_tensor_b")
 
     def verify(self, operands: Sequence[TensorSpec], output: TensorSpec | None = None) -> None:
         self.op.verify(operands, output or operands[0])
 
-    def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    def received(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return self.op.received(args, kwargs)
 
     def call(

@@ -10,9 +10,7 @@ import numpy as np
 from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
-from opreg.ops.eltwise.operands import (
-    tensors,
-)
+from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.unary import BUT_UINT8
 from opreg.ops.host.anywhere import to_dtype
 from opreg.ops.rules import checks
@@ -121,11 +119,10 @@ def bitcast(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """The same bits, read as another dtype of the same width. `sub_core_grids` is a speed hint."""
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     source = input_tensor.dtype
     if source.bits != _target(dtype).bits or source.is_block_float or dtype.is_block_float:
         raise OpError(
             f"{source.label} cannot be read as {dtype.label}: both must have one width and no shared exponent"
         )
-    formula = functools.partial(_reinterpret, source, dtype)
-    return op.launch(formula, tensors(input_tensor), memory_config, output_tensor, dtype=dtype)
+    formula, inputs = functools.partial(_reinterpret, source, dtype), tensors(input_tensor)
+    return op.launch(formula, inputs, memory_config, output_tensor, dtype=dtype, sub_core_grids=sub_core_grids)

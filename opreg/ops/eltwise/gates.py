@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.interface import Eltwise, eltwise
-from opreg.ops.eltwise.operands import (
-    tensors,
-)
+from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import GeluVariant, is_tanh, nonzero
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import Activation
-from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, MemoryConfig, Tensor
+from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, MemoryConfig, Tensor, TensorSpec
 
 
 class Gated(Protocol):
     def __call__(self, input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor: ...
 
 
-def _gate_halves(gate: f.Formula, tensor: Tensor, dim: int, memory_config: MemoryConfig | None) -> Tensor:
-    source, activation = tensor.spec, Activation.of(gate)
+@cached_rule
+def halves_plan(gate: f.Formula, source: TensorSpec, dim: int, memory_config: MemoryConfig | None) -> Plan:
+    activation = Activation.of(gate)
     shape, axis = list(source.dims), checks.axis(dim, len(source.dims))
     if shape[axis] % 2:
         raise OpError(f"dimension {dim} of {shape} must have an even size, to be split in two")
@@ -41,7 +41,8 @@ def _gate_halves(gate: f.Formula, tensor: Tensor, dim: int, memory_config: Memor
         values, gates = np.split(x, 2, axis)
         return values * activation(gates, source.dtype)
 
-    return launch_op(kernel, [tensor], placement.output_spec(source, memory_config, shape=shape))
+    spec = placement.output_spec(source, memory_config, shape=shape)
+    return Plan(spec, kernel, Run("map", approximate=activation.is_approximate))
 
 
 def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:
@@ -51,10 +52,10 @@ def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:
 
 def _gated(name: str, gate: f.Formula, reference: Callable[[Array], Any]) -> Gated:
     def body(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
-        return _gate_halves(gate, input_tensor, dim, memory_config)
+        return launch_plan(halves_plan(gate, input_tensor.spec, dim, memory_config), [input_tensor])
 
     body.__doc__ = f"The first half of the input along `dim`, times {gate.__name__} of the second half."
-    return register_operation(name, golden=lambda x, dim: _halves_golden(reference, x, dim), pure=True)(body)
+    return register_operation(name, golden=functools.partial(_halves_golden, reference), pure=True, writes=())(body)
 
 
 glu = _gated("ttnn.glu", f.sigmoid, ref.sigmoid)
@@ -62,9 +63,11 @@ reglu = _gated("ttnn.reglu", f.relu, lambda x: x * (x > 0))
 swiglu = _gated("ttnn.swiglu", f.silu, lambda x: x * ref.sigmoid(x))
 
 
-@register_operation(
-    "ttnn.geglu", golden=lambda x, dim, variant: _halves_golden(lambda y: ref.gelu(y, variant), x, dim), pure=True
-)
+def _geglu_golden(x: Array, dim: int, variant: GeluVariant) -> Any:
+    return _halves_golden(lambda half: ref.gelu(half, variant), x, dim)
+
+
+@register_operation("ttnn.geglu", golden=_geglu_golden, pure=True, writes=())
 def geglu(
     input_tensor: Tensor,
     dim: int = -1,
@@ -73,7 +76,8 @@ def geglu(
     variant: GeluVariant = GeluVariant.Accurate,
 ) -> Tensor:
     """The first half of the input along `dim`, times gelu of the second half."""
-    return _gate_halves(f.gelu_tanh if is_tanh(variant) else f.gelu, input_tensor, dim, memory_config)
+    gate = f.gelu_tanh if is_tanh(variant) else f.gelu
+    return launch_plan(halves_plan(gate, input_tensor.spec, dim, memory_config), [input_tensor])
 
 
 def _check_cores(sub_core_grids: CoreRangeSet | None, sub_device_id: SubDeviceId | None) -> None:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opreg.api import launch_op
+from opreg.api import Plan, Run, cached_rule, launch_plan
 from opreg.errors import ArgumentTypeError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
-from opreg.ops.eltwise.operands import (
-    tensors,
-)
+from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.overloads import alias_keywords
-from opreg.tensor import Array, DataType, Enum, Layout, MemoryConfig, Tensor
+from opreg.tensor import Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec
 
 _SUMMABLE = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.UINT32)
 
@@ -27,6 +26,25 @@ class LossReductionMode(Enum):
     NONE = 0
     MEAN = 1
     SUM = 2
+
+
+def _costs(cost: np.ufunc, a: Array, b: Array) -> Any:
+    return cost(exact(a) - b)
+
+
+@cached_rule
+def total_loss_plan(
+    op: Eltwise, cost: np.ufunc, is_mean: bool, a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None
+) -> Plan:
+    op.verify([a, b])
+    checks.require_dtype("input_reference", a, _SUMMABLE)
+
+    def kernel(x: Array, y: Array) -> Any:
+        costs = _costs(cost, x, y)
+        return costs.sum() / (costs.size if is_mean else 1)
+
+    spec = placement.output_spec(a, memory_config, shape=(), layout=Layout.TILE)
+    return Plan(spec, kernel, [Run("map"), Run("reduce", "reduce")])
 
 
 def _loss(
@@ -41,25 +59,15 @@ def _loss(
         reduction = LossReductionMode.__members__.get(reduction.upper(), reduction)
     if not isinstance(reduction, LossReductionMode):
         raise ArgumentTypeError(f"reduction must be a ttnn.LossReductionMode, got {reduction!r}")
-
-    def by_element(a: Array, b: Array) -> Any:
-        return cost(exact(a) - b)
-
+    by_element = functools.partial(_costs, cost)
     if reduction is LossReductionMode.NONE:
         return op.launch(by_element, operands, memory_config, output_tensor)
-
-    def total(a: Array, b: Array) -> Any:
-        costs = by_element(a, b)
-        return costs.sum() / (costs.size if reduction is LossReductionMode.MEAN else 1)
-
-    source = operands[0].spec
-    op.verify([each.spec for each in operands])
-    checks.require_dtype("input_reference", source, _SUMMABLE)
+    a, b = (each.spec for each in operands)
+    plan = total_loss_plan(op, cost, reduction is LossReductionMode.MEAN, a, b, memory_config)
     if output_tensor is not None and output_tensor.spec.volume != 1:  # the card leaves the elements' losses in it
         op.launch(by_element, operands, None, output_tensor)
         output_tensor = None
-    spec = placement.output_spec(source, memory_config, shape=(), layout=Layout.TILE)
-    return launch_op(total, operands, spec, out=output_tensor)
+    return launch_plan(plan, operands, out=output_tensor)
 
 
 def _golden(power: int) -> Callable[..., Any]:

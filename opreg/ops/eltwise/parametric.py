@@ -17,10 +17,7 @@ from opreg.ops.eltwise.references import exact
 from opreg.ops.eltwise.unary import BUT_UINT8
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
-from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
-
-_RPOW = f.swapped(f.power)
-_RDIV = {mode: f.swapped(division(mode)) for mode in (None, "floor", "trunc")}
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 
 @eltwise("ttnn.logit", golden=ref.logit)
@@ -34,13 +31,8 @@ def logit(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """log(x / (1 - x)), with x first kept between `eps` and `1 - eps` if that is given."""
-    return op.map(
-        with_parameters(f.logit, eps=-1.0 if eps is None else eps),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
+    activation = with_parameters(f.logit, eps=-1.0 if eps is None else eps)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.round", golden=lambda x, decimals: np.rint(exact(x) * 10.0**decimals) / 10.0**decimals)
@@ -54,13 +46,8 @@ def round(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """The nearest number with so many decimals, ties to even."""
-    return op.map(
-        with_parameters(f.round_to, decimals=operator.index(decimals)),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
+    activation = with_parameters(f.round_to, decimals=operator.index(decimals))
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.fill", golden=lambda x, value: np.full(x.shape, value).astype(ref.widened(x).dtype))
@@ -74,9 +61,8 @@ def fill(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """A tensor like the input, with `fill_value` everywhere."""
-    return op.map(
-        with_parameters(f.fill, fill_value=fill_value), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(f.fill, fill_value=fill_value)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.rpow", golden=lambda x, base: base ** exact(x))
@@ -90,7 +76,8 @@ def rpow(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """`exponent ** x`: in spite of its name, the number is the base."""
-    return op.map(with_parameters(_RPOW, exponent=exponent), input_tensor, memory_config, output_tensor, sub_core_grids)
+    activation = with_parameters(f.swapped(f.power), exponent=exponent)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.rdiv", golden=lambda x, value, rounding_mode: ref.divide(value, x, rounding_mode))
@@ -105,10 +92,8 @@ def rdiv(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """`value / x`, rounded to a whole number if `rounding_mode` is "floor" or "trunc"."""
-    division(rounding_mode)
-    return op.map(
-        with_parameters(_RDIV[rounding_mode], value=value), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(f.swapped(division(rounding_mode)), value=value)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.polygamma", golden=lambda x, k: ref.polygamma(x, k), writes=())
@@ -156,10 +141,20 @@ def logical_not_(op: Eltwise, input_tensor: Tensor, *, memory_config: MemoryConf
     return op.map(with_parameters(np.logical_not), input_tensor, memory_config, input_tensor)
 
 
+def _low_rank(x: TensorSpec) -> None:
+    if len(x.dims) > 4:
+        card_limit(f"the input has shape {list(x.dims)}; the card takes at most rank 4")
+
+
+def _count_up(x: Array, step: int) -> Any:
+    return x + step * ((x >= 0) & (x < 2**31 - 1))
+
+
 @eltwise(
     "ttnn.plus_one",
     dtypes=(DataType.INT32, DataType.UINT32),
     layouts=(Layout.ROW_MAJOR,),
+    verify=_low_rank,
     golden=lambda x, skip_negative_entries: np.where(skip_negative_entries & ((x < 0) | (x >= 2**31 - 1)), x, x + 1),
     writes="input_tensor",
 )
@@ -167,11 +162,5 @@ def plus_one(
     op: Eltwise, input_tensor: Tensor, sub_core_grids: CoreRangeSet | None = None, skip_negative_entries: bool = False
 ) -> Tensor:
     """Add 1 in place. `skip_negative_entries` leaves those that are, or would become, negative as an int32."""
-    if len(input_tensor.shape) > 4:
-        card_limit(f"the input has shape {list(input_tensor.shape)}; the card takes at most rank 4")
     step = with_parameters(_count_up if skip_negative_entries else np.add, step=1)
     return op.map(step, input_tensor, None, input_tensor, sub_core_grids)
-
-
-def _count_up(x: Array, step: int) -> Any:
-    return x + step * ((x >= 0) & (x < 2**31 - 1))

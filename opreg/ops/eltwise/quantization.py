@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.eltwise.kernels import evaluate, with_scalars
-from opreg.ops.eltwise.operands import (
-    chip_of,
-)
+from opreg.ops.eltwise.operands import chip_of
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.checks import number
-from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor
+from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
 
 _INT32 = (DataType.INT32,)
 
@@ -35,50 +34,67 @@ def _requantized(q: Array, scale: Array, zero_point: Array, *target: Array) -> A
     return _quantized(_dequantized(q, scale, zero_point), *target)
 
 
-def _convert(
+_DTYPES: dict[f.Formula, tuple[Collection[DataType], tuple[DataType, ...]]] = {  # taken, and given: the default first
+    _quantized: (FLOATS, _INT32),
+    _dequantized: (_INT32, (DataType.BFLOAT16, DataType.FLOAT32)),
+    _requantized: (_INT32, _INT32),
+}
+
+
+@cached_rule
+def conversion_plan(
     formula: f.Formula,
-    tensor: Tensor,
-    parameters: dict[str, Tensor | float],
+    source: TensorSpec,
+    parameters: dict[str, TensorSpec | None],
     axis: int | None,
-    dtypes: tuple[Collection[DataType], tuple[DataType, ...]],
     dtype: DataType | None,
     memory_config: MemoryConfig | None,
-    output_tensor: Tensor | None,
-) -> Tensor:
-    """Each parameter is a number, or a tensor of one value or of one for each index along `axis`."""
-    source, (takes, gives) = tensor.spec, dtypes
+    output: TensorSpec | None,
+    chip: Chip | None,
+) -> Plan:
+    """Each parameter is `None` for a number, or a tensor of one value or of one for each index along `axis`."""
+    takes, gives = _DTYPES[formula]
     checks.require_dtype("input_tensor", source, takes)
-    rank = len(source.dims)
+    rank, takes_one_value = len(source.dims), formula is _requantized  # even with an axis
     along = () if axis is None else (source.dims[checks.axis(axis, rank, "axis")],) + (1,) * (rank - 1 - axis % rank)
-    inputs = [tensor]
     for name, parameter in parameters.items():
-        if isinstance(parameter, Tensor):
-            inputs.append(parameter)
-            is_shared = parameter.spec.volume == 1 and (not along or len(parameters) == 4)
-            if not is_shared and (not along or parameter.spec.dims != along[:1]):
-                needed = (
-                    f"shape {list(along[:1])}, to match axis {axis}" if along else "one element, with no axis given"
-                )
-                raise OpError(f"{name} has shape {list(parameter.shape)}, and needs {needed}")
-            checks.require_dtype(name, parameter.spec, FLOATS if name.endswith("scale") else _INT32)
-        elif along and len(parameters) == 2:
-            card_limit(f"{name} is a number; with an axis the card takes a tensor of shape {list(along[:1])}")
-    scalars = [None if isinstance(each, Tensor) else number(each, name) for name, each in parameters.items()]
+        if parameter is not None:
+            is_shared = parameter.volume == 1 and (not along or takes_one_value)
+            if not is_shared and (not along or parameter.dims != along[:1]):
+                needed = f"shape {[along[0]]}, to match axis {axis}" if along else "one element, with no axis given"
+                raise OpError(f"{name} has shape {list(parameter.dims)}, and needs {needed}")
+            checks.require_dtype(name, parameter, FLOATS if name.endswith("scale") else _INT32)
+        elif along and not takes_one_value:
+            card_limit(f"{name} is a number; with an axis the card takes a tensor of shape {[along[0]]}")
 
     def shaped(x: Array, *values: Any) -> Any:
         return formula(x, *(exact(each).reshape(along if np.size(each) != 1 else ()) for each in values))
 
-    if output_tensor is not None:
-        dtype, memory_config = dtype or output_tensor.dtype, output_tensor.memory_config()
-    specs = [each.spec for each in (inputs if output_tensor is None else [output_tensor])]
-    result = source.replace(dtype=dtype or gives[0], layout=placement.joint_layout(specs), memory_config=MemoryConfig())
+    if output is not None:
+        dtype, memory_config = dtype or output.dtype, output.memory_config
+    layout = placement.joint_layout([output] if output else [source, *filter(None, parameters.values())])
+    result = source.replace(dtype=dtype or gives[0], layout=layout, memory_config=MemoryConfig())
     checks.hint("memory_config", memory_config, MemoryConfig)
     config = placement.binary_config([source], memory_config) or placement.unless_sharded(source)
-    spec = placement.elementwise_spec(result, [source], config, chip_of(tensor))
+    spec = placement.elementwise_spec(result, [source], config, chip)
     checks.require_dtype("the result", spec, gives)
-    return launch_op(
-        functools.partial(evaluate, with_scalars, spec, shaped, [None, *scalars]), inputs, spec, out=output_tensor
-    )
+    return Plan(spec, functools.partial(evaluate, with_scalars, spec, shaped), "map")
+
+
+def _convert(
+    formula: f.Formula,
+    x: Tensor,
+    parameters: dict[str, Tensor | float],
+    axis: int | None,
+    dtype: DataType | None,
+    memory_config: MemoryConfig | None,
+    out: Tensor | None,
+) -> Tensor:
+    specs = {name: each.spec if isinstance(each, Tensor) else None for name, each in parameters.items()}
+    plan = conversion_plan(formula, x.spec, specs, axis, dtype, memory_config, checks.spec_of(out), chip_of(x))
+    scalars = [None if specs[name] else number(each, name) for name, each in parameters.items()]
+    inputs = [each for each in parameters.values() if isinstance(each, Tensor)]
+    return launch_plan(plan, [x, *inputs], out=out, args=[(None, *scalars)])
 
 
 def _per_channel(value: Any, x: Array, axis: int | None) -> Array:
@@ -101,7 +117,7 @@ def _requantize_golden(
     return _quantize_golden(_dequantize_golden(x, in_scale, in_zero_point, axis), out_scale, out_zero_point, axis)
 
 
-@register_operation("ttnn.quantize", golden=_quantize_golden, pure=True)
+@register_operation("ttnn.quantize", golden=_quantize_golden, pure=True, writes="output_tensor")
 def quantize(
     input_tensor: Tensor,
     scale: Tensor | float,
@@ -114,10 +130,10 @@ def quantize(
 ) -> Tensor:
     """`round(x / scale) + zero_point`, as int32. With `axis`, each index along it has its own two parameters."""
     parameters = {"scale": scale, "zero_point": zero_point}
-    return _convert(_quantized, input_tensor, parameters, axis, (FLOATS, _INT32), dtype, memory_config, output_tensor)
+    return _convert(_quantized, input_tensor, parameters, axis, dtype, memory_config, output_tensor)
 
 
-@register_operation("ttnn.dequantize", golden=_dequantize_golden, pure=True)
+@register_operation("ttnn.dequantize", golden=_dequantize_golden, pure=True, writes="output_tensor")
 def dequantize(
     input_tensor: Tensor,
     scale: Tensor | float,
@@ -129,11 +145,11 @@ def dequantize(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """`(q - zero_point) * scale`, by default as bfloat16. `axis` is as in `quantize`."""
-    parameters, dtypes = {"scale": scale, "zero_point": zero_point}, (_INT32, (DataType.BFLOAT16, DataType.FLOAT32))
-    return _convert(_dequantized, input_tensor, parameters, axis, dtypes, dtype, memory_config, output_tensor)
+    parameters = {"scale": scale, "zero_point": zero_point}
+    return _convert(_dequantized, input_tensor, parameters, axis, dtype, memory_config, output_tensor)
 
 
-@register_operation("ttnn.requantize", golden=_requantize_golden, pure=True)
+@register_operation("ttnn.requantize", golden=_requantize_golden, pure=True, writes="output_tensor")
 def requantize(
     input_tensor: Tensor,
     in_scale: Tensor | float,
@@ -153,4 +169,4 @@ def requantize(
         "out_scale": out_scale,
         "out_zero_point": out_zero_point,
     }
-    return _convert(_requantized, input_tensor, parameters, axis, (_INT32, _INT32), dtype, memory_config, output_tensor)
+    return _convert(_requantized, input_tensor, parameters, axis, dtype, memory_config, output_tensor)

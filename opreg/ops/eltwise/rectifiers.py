@@ -71,13 +71,8 @@ def leaky_relu(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """x, or `negative_slope * x` where x is negative."""
-    return op.map(
-        with_parameters(f.leaky_relu, negative_slope=negative_slope),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
+    activation = with_parameters(f.leaky_relu, negative_slope=negative_slope)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.relu_max", golden=lambda x, limit: np.clip(widened(x), 0, max(limit, 0)))
@@ -91,9 +86,8 @@ def relu_max(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """relu(min(x, upper_limit))."""
-    return op.map(
-        with_parameters(f.relu_max, upper_limit=upper_limit), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(f.relu_max, upper_limit=upper_limit)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.relu_min", golden=lambda x, limit: np.clip(widened(x), limit, None))
@@ -107,9 +101,8 @@ def relu_min(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """max(x, lower_limit)."""
-    return op.map(
-        with_parameters(np.maximum, lower_limit=lower_limit), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(np.maximum, lower_limit=lower_limit)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.elu", golden=lambda x, alpha: np.where(x <= 0, alpha * np.expm1(exact(x)), x))
@@ -152,9 +145,8 @@ def selu(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """`scale * elu(x, alpha)`."""
-    return op.map(
-        with_parameters(f.selu, scale=scale, alpha=alpha), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(f.selu, scale=scale, alpha=alpha)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise(
@@ -174,13 +166,8 @@ def xielu(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """x / 2, plus `alpha_p * x ** 2` where x is positive and `alpha_n * (e ** x - 1 - x)` elsewhere."""
-    return op.map(
-        with_parameters(f.xielu, alpha_p=alpha_p, alpha_n=alpha_n),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
+    activation = with_parameters(f.xielu, alpha_p=alpha_p, alpha_n=alpha_n)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise(
@@ -198,13 +185,8 @@ def softplus(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """`log(1 + e ** (beta * x)) / beta`, or x where `beta * x` is above `threshold`."""
-    return op.map(
-        with_parameters(f.softplus, beta=beta, threshold=threshold),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
+    activation = with_parameters(f.softplus, beta=beta, threshold=threshold)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.hardtanh", golden=lambda x, min_val, max_val: np.clip(exact(x), min_val, max_val))
@@ -219,13 +201,8 @@ def hardtanh(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """x, kept between `min_val` and `max_val`."""
-    return op.map(
-        with_parameters(f.hardtanh, min_val=min_val, max_val=max_val),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
+    activation = with_parameters(f.hardtanh, min_val=min_val, max_val=max_val)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.hardshrink", golden=lambda x, lambd: np.where((x >= -lambd) & (x <= lambd), 0, x))
@@ -239,9 +216,8 @@ def hardshrink(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """x, or 0 where it is within `lambd` of zero."""
-    return op.map(
-        with_parameters(f.hardshrink, lambd=lambd), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(f.hardshrink, lambd=lambd)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.softshrink", golden=lambda x, lambd: x - np.clip(exact(x), -lambd, lambd))
@@ -255,9 +231,8 @@ def softshrink(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """x, moved towards zero by up to `lambd`."""
-    return op.map(
-        with_parameters(f.softshrink, lambd=lambd), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(f.softshrink, lambd=lambd)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.threshold", golden=lambda x, threshold, value: np.select([x <= threshold], [value], exact(x)))
@@ -272,13 +247,8 @@ def threshold(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """x where it is above `threshold`, and `value` elsewhere."""
-    return op.map(
-        with_parameters(f.threshold, threshold=threshold, value=value),
-        input_tensor,
-        memory_config,
-        output_tensor,
-        sub_core_grids,
-    )
+    activation = with_parameters(f.threshold, threshold=threshold, value=value)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.heaviside", golden=lambda x, value: np.where(x == 0, value, (x > 0).astype(x.dtype)))
@@ -292,9 +262,8 @@ def heaviside(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """0, `value` or 1, as x is negative, zero or positive."""
-    return op.map(
-        with_parameters(np.heaviside, value=value), input_tensor, memory_config, output_tensor, sub_core_grids
-    )
+    activation = with_parameters(np.heaviside, value=value)
+    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
 
 @eltwise("ttnn.softcap", golden=lambda x, beta: np.tanh(exact(x) / beta) * beta)

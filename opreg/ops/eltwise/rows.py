@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.devices.opening import GetDefaultDevice
 from opreg.ops.eltwise import references as ref
@@ -30,38 +31,43 @@ from opreg.tensor import (
 )
 
 
-def _triangle(tensor: Tensor, keeps: np.ufunc, diagonal: int, memory_config: MemoryConfig | None) -> Tensor:
+@cached_rule
+def triangle_plan(keeps: np.ufunc, x: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     """Keep the elements for which `keeps(column - row, diagonal)`. A vector counts as one row."""
-    diagonal = operator.index(diagonal)
+    height, width = (1, 1, *x.dims)[-2:]
 
-    def kernel(x: Array) -> Any:
-        height, width = np.atleast_2d(x).shape[-2:]
+    def kernel(diagonal: int, values: Array) -> Any:
         kept = keeps(np.arange(width) - np.arange(height)[:, None], diagonal)
-        return np.where(kept.reshape(x.shape[-2:]), x, 0)
+        return np.where(kept.reshape(x.dims[-2:]), values, 0)
 
-    spec = placement.output_spec(tensor.spec, memory_config, layout=Layout.TILE)
-    return launch_op(kernel, [tensor], spec, rounded=True)
+    return Plan(placement.output_spec(x, memory_config, layout=Layout.TILE), kernel, "map", rounded=True)
 
 
-@register_operation(
-    "ttnn.tril", golden=lambda x, diagonal: np.tril(np.atleast_2d(x), diagonal).reshape(x.shape), pure=True
-)
+def _triangle_golden(triangle: Callable[[Array, int], Array]) -> Callable[[Array, int], Array]:
+    return lambda x, diagonal: triangle(np.atleast_2d(x), diagonal).reshape(x.shape)
+
+
+@register_operation("ttnn.tril", golden=_triangle_golden(np.tril), pure=True, writes=())
 def tril(input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None) -> Tensor:
     """Each matrix with zeros above its `diagonal`, in tile layout."""
-    return _triangle(input_tensor, np.less_equal, diagonal, memory_config)
+    plan = triangle_plan(np.less_equal, input_tensor.spec, memory_config)
+    return launch_plan(plan, [input_tensor], args=[operator.index(diagonal)])
 
 
-@register_operation(
-    "ttnn.triu", golden=lambda x, diagonal: np.triu(np.atleast_2d(x), diagonal).reshape(x.shape), pure=True
-)
+@register_operation("ttnn.triu", golden=_triangle_golden(np.triu), pure=True, writes=())
 def triu(input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None) -> Tensor:
     """Each matrix with zeros below its `diagonal`, in tile layout."""
-    return _triangle(input_tensor, np.greater_equal, diagonal, memory_config)
+    plan = triangle_plan(np.greater_equal, input_tensor.spec, memory_config)
+    return launch_plan(plan, [input_tensor], args=[operator.index(diagonal)])
 
 
 def _even_rows(x: TensorSpec) -> None:
     if not x.dims or x.dims[-1] % 2:
         raise OpError(f"the last dimension must hold pairs of real and imaginary parts, got shape {list(x.dims)}")
+
+
+def _rotated(x: Array) -> Array:
+    return np.stack([-x[..., 1::2], x[..., ::2]], axis=-1).reshape(x.shape)
 
 
 @eltwise("ttnn.alt_complex_rotate90", verify=_even_rows, golden=lambda x: (ref.exact(x).view(complex) * 1j).view(float))
@@ -74,25 +80,11 @@ def alt_complex_rotate90(
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
     """Each pair (a, b) of neighbours in a row becomes (-b, a). `sub_core_grids` is a speed hint."""
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    return op.launch(
-        lambda x: np.stack([-x[..., 1::2], x[..., ::2]], axis=-1).reshape(x.shape),
-        [input_tensor],
-        memory_config,
-        output_tensor,
-    )
+    return op.launch(_rotated, [input_tensor], memory_config, output_tensor, sub_core_grids=sub_core_grids)
 
 
-@register_operation("ttnn.outer", golden=lambda a, b: np.outer(ref.exact(a), b)[None, None], pure=True)
-def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM.
-
-    A host operand goes to the default device, if there is one.
-    """
-    operands = [input_tensor_a, input_tensor_b]
-    if (device := GetDefaultDevice()) is not None:
-        operands = [to_device(each, device) if each.device() is None else each for each in operands]
-    a, b = input_tensor_a.spec, input_tensor_b.spec
+@cached_rule
+def outer_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     for name, spec in (("input_tensor_a", a), ("input_tensor_b", b)):
         if sum(size != 1 for size in spec.dims) > 1:
             raise OpError(f"{name} must be a vector, with every dimension but one of size 1, got {list(spec.dims)}")
@@ -101,7 +93,19 @@ def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: Memo
         checks.require_dtype(name, spec, FLOATS)
     shape = (1, 1, a.volume, b.volume)
     spec = placement.output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, layout=Layout.TILE)
-    return launch_op(lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), operands, spec)
+    return Plan(spec, lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), "map")
+
+
+@register_operation("ttnn.outer", golden=lambda a, b: np.outer(ref.exact(a), b)[None, None], pure=True, writes=())
+def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM.
+
+    A host operand goes to the default device, if there is one.
+    """
+    operands = [input_tensor_a, input_tensor_b]
+    if (device := GetDefaultDevice()) is not None:
+        operands = [to_device(each, device) if each.device() is None else each for each in operands]
+    return launch_plan(outer_plan(input_tensor_a.spec, input_tensor_b.spec, memory_config), operands)
 
 
 class BcastOpMath(Enum):
@@ -120,33 +124,17 @@ class BcastOpDim(Enum):
     HW = 2
 
 
-def _bcast_golden(a: Array, b: Array, math_op: BcastOpMath, dim: BcastOpDim) -> Any:
-    b = np.atleast_2d(ref.exact(b))
-    b = b.take([0], -2) if "H" in dim.name else b
-    b = b.take([0], -1) if "W" in dim.name else b
-    if math.prod(a.shape[:-2]) == 1 < math.prod(b.shape[:-2]):
-        b = np.repeat(b.reshape(-1, b.shape[-1]), a.shape[-2] // math.prod(b.shape[:-2]), 0)
-    b = b.reshape(*(a.shape[:-2] if math.prod(b.shape[:-2]) > 1 else ()), *b.shape[-2:])
-    return {"ADD": a + b, "SUB": a - b, "MUL": a * b}[math_op.name].reshape(a.shape)
-
-
-@register_operation("ttnn.bcast", golden=_bcast_golden, pure=True)
-def bcast(
-    input_a: Tensor,
-    input_b: Tensor,
+@cached_rule
+def bcast_plan(
+    a: TensorSpec,
+    b: TensorSpec,
     math_op: BcastOpMath,
     dim: BcastOpDim,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-) -> Tensor:
-    """Combine each matrix of `input_a` with the first row (H), column (W) or element (HW) of a matrix of `input_b`.
-
-    Along H, a sharded `input_a` of one matrix is cut into a band of rows for each matrix of `input_b`.
-    """
+    config: MemoryConfig | None,
+    out: TensorSpec | None,
+) -> Plan:
     if not isinstance(math_op, BcastOpMath) or not isinstance(dim, BcastOpDim):
         raise ArgumentTypeError(f"math_op and dim must be a BcastOpMath and a BcastOpDim, got {math_op!r} and {dim!r}")
-    a, b = input_a.spec, input_b.spec
     checks.require_dtype("input_a", a, FLOATS)
     checks.require_dtype("input_b", b, FLOATS)
     if dim is BcastOpDim.H and a.memory_config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED:
@@ -168,8 +156,33 @@ def bcast(
     def kernel(x: Array, y: Array) -> Any:
         return function(x.reshape(matrices), y.reshape(others)[first]).reshape(x.shape)
 
-    if output_tensor is None:
-        spec = placement.output_spec(a, memory_config, layout=Layout.TILE)
-    else:
-        spec = placement.output_spec(a, output_tensor.memory_config(), dtype=output_tensor.dtype, layout=Layout.TILE)
-    return launch_op(kernel, [input_a, input_b], spec, out=output_tensor)
+    config = config if out is None else out.memory_config
+    return Plan(placement.output_spec(a, config, dtype=(out or a).dtype, layout=Layout.TILE), kernel, "map")
+
+
+def _bcast_golden(a: Array, b: Array, math_op: BcastOpMath, dim: BcastOpDim) -> Any:
+    b = np.atleast_2d(ref.exact(b))
+    b = b.take([0], -2) if "H" in dim.name else b
+    b = b.take([0], -1) if "W" in dim.name else b
+    if math.prod(a.shape[:-2]) == 1 < math.prod(b.shape[:-2]):
+        b = np.repeat(b.reshape(-1, b.shape[-1]), a.shape[-2] // math.prod(b.shape[:-2]), 0)
+    b = b.reshape(*(a.shape[:-2] if math.prod(b.shape[:-2]) > 1 else ()), *b.shape[-2:])
+    return {"ADD": a + b, "SUB": a - b, "MUL": a * b}[math_op.name].reshape(a.shape)
+
+
+@register_operation("ttnn.bcast", golden=_bcast_golden, pure=True, writes="output_tensor")
+def bcast(
+    input_a: Tensor,
+    input_b: Tensor,
+    math_op: BcastOpMath,
+    dim: BcastOpDim,
+    *,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """Combine each matrix of `input_a` with the first row (H), column (W) or element (HW) of a matrix of `input_b`.
+
+    Along H, a sharded `input_a` of one matrix is cut into a band of rows for each matrix of `input_b`.
+    """
+    plan = bcast_plan(input_a.spec, input_b.spec, math_op, dim, memory_config, checks.spec_of(output_tensor))
+    return launch_plan(plan, [input_a, input_b], out=output_tensor)

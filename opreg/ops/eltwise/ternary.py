@@ -19,8 +19,8 @@ from opreg.ops.eltwise.operands import (
     tensors,
 )
 from opreg.ops.eltwise.references import exact, widened
-from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
+from opreg.ops.rules import placement
 from opreg.ops.rules.activations import with_parameters
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import NARROW, Activation
@@ -65,7 +65,6 @@ def where(
 
     Two numbers and a predicate of 32-bit integers give float32, unless both are whole and one is beyond int32.
     """
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     values = [each for each in (true_value, false_value) if isinstance(each, Tensor)]
     if (values or [predicate])[0].dtype in NARROW:
         true_value, false_value = _without_nan(true_value), _without_nan(false_value)
@@ -74,7 +73,7 @@ def where(
         unsigned = all(isinstance(each, int) for each in operands[1:]) and max(operands[1:]) >= 2**31
         dtype = DataType.FLOAT32 if predicate.dtype in _WORDS and output_tensor is None and not unsigned else None
         choice = with_parameters(f.choose, true_value=true_value, false_value=false_value)
-        return op.map(choice, predicate, memory_config, output_tensor, dtype=dtype)
+        return op.map(choice, predicate, memory_config, output_tensor, sub_core_grids, dtype)
     if len(values) == 1:
         pair = [predicate.spec, values[0].spec]
         memory_config = (
@@ -84,7 +83,7 @@ def where(
         require_tiles_first(predicate.spec)
         if not any(each.is_sharded() for each in values):
             memory_config = memory_config or placement.unless_sharded(predicate.spec)
-    return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0])
+    return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0], sub_core_grids=sub_core_grids)
 
 
 @eltwise("ttnn.experimental.where", golden=_where_golden)
@@ -172,6 +171,10 @@ def addcdiv(
     return op.launch(lambda a, b, c: a + scale * b / c, operands, memory_config, output_tensor)
 
 
+def _mac(a: Array, b: Array, c: Array) -> Any:
+    return _multiply_add(c, a, b)
+
+
 def _two_of(b: Any, c: Any, value: float | None) -> tuple[Any, Any]:
     if [each is None for each in (b, c, value)].count(True) != 1:
         raise ArgumentTypeError("exactly two of input_tensor_b, input_tensor_c and value must be given")
@@ -196,10 +199,9 @@ def mac(
     value: float | None = None,
 ) -> Tensor:
     """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     operands = [*tensors(input_tensor_a), *_two_of(input_tensor_b, input_tensor_c, value)]
     memory_config = placement.binary_config([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
-    return op.launch(lambda a, b, c: _multiply_add(c, a, b), operands, memory_config, output_tensor)
+    return op.launch(_mac, operands, memory_config, output_tensor, sub_core_grids=sub_core_grids)
 
 
 def _snake_parameters(x: TensorSpec, alpha: TensorSpec, beta: TensorSpec) -> None:

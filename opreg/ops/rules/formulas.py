@@ -163,7 +163,7 @@ def against_zero(comparison: np.ufunc) -> Formula:
     return lambda x: comparison(x, 0)
 
 
-@functools.lru_cache(maxsize=64)  # so that a rule cached by formula sees the same one again
+@functools.lru_cache(maxsize=64)  # plans and tables are looked up by formula, so give the same one again
 def swapped(formula: Formula) -> Formula:
     return lambda a, b: formula(b, a)
 
