@@ -54,7 +54,7 @@ def from_device(tensor: Tensor, blocking: bool = True) -> Tensor:
     return tensor if tensor.device() is None else download(tensor)
 
 
-@register_operation("ttnn.deallocate")
+@register_operation("ttnn.deallocate", pure=True, writes="tensor")
 def deallocate(tensor: Tensor, force: bool = True) -> None:
     """Free a tensor's device memory. Without `force`, memory shared with another tensor is left alone."""
     release(tensor, force)
