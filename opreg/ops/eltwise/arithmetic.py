@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
+from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import require_tiles_first, tensors
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
@@ -149,32 +150,20 @@ divide_ = div_ = InPlace("ttnn.divide_", divide)
 
 @eltwise("ttnn.addalpha", golden=lambda a, b, alpha: a + ref.exact(b) * alpha)
 def addalpha(
-    op: Eltwise,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor,
-    alpha: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, alpha: float, **output: Unpack[OutputKeywords]
 ) -> Tensor:
     """a + alpha * b."""
     formula = functools.partial(_add_scaled, number(alpha, "alpha"))
-    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, output_tensor)
+    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), **output)
 
 
 @eltwise("ttnn.subalpha", golden=lambda a, b, alpha: a - ref.exact(b) * alpha)
 def subalpha(
-    op: Eltwise,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor,
-    alpha: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, alpha: float, **output: Unpack[OutputKeywords]
 ) -> Tensor:
     """a - alpha * b."""
     formula = functools.partial(_add_scaled, -number(alpha, "alpha"))
-    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, output_tensor)
+    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), **output)
 
 
 @eltwise("ttnn.floor_div", EndsInWhere, golden=lambda a, b: ref.divide(a, b, "floor"), writes=())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.unary import BUT_UINT8
 from opreg.ops.host.anywhere import to_dtype
@@ -109,20 +110,11 @@ def _bitcast_golden(x: Array, dtype: DataType) -> Any:
 
 
 @eltwise("ttnn.bitcast", golden=_bitcast_golden)
-def bitcast(
-    op: Eltwise,
-    input_tensor: Tensor,
-    dtype: DataType,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
+def bitcast(op: Eltwise, input_tensor: Tensor, dtype: DataType, **output: Unpack[UnaryKeywords]) -> Tensor:
     """The same bits, read as another dtype of the same width. `sub_core_grids` is a speed hint."""
     source = input_tensor.dtype
     if source.bits != _target(dtype).bits or source.is_block_float or dtype.is_block_float:
         raise OpError(
             f"{source.label} cannot be read as {dtype.label}: both must have one width and no shared exponent"
         )
-    formula, inputs = functools.partial(_reinterpret, source, dtype), tensors(input_tensor)
-    return op.launch(formula, inputs, memory_config, output_tensor, dtype=dtype, sub_core_grids=sub_core_grids)
+    return op.launch(functools.partial(_reinterpret, source, dtype), tensors(input_tensor), dtype=dtype, **output)

@@ -11,6 +11,7 @@ from opreg.api import Operation, Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
+from opreg.ops.eltwise.keywords import spelled_out
 from opreg.ops.eltwise.operands import chip_of, scalar
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.formulas import Formula
@@ -168,7 +169,7 @@ def eltwise(
 
     def register(body: Callable[Concatenate[Eltwise, P], Tensor]) -> Callable[P, Tensor]:
         op = kind.__new__(kind)
-        kind.__init__(op, name, MethodType(body, op), **options)
+        kind.__init__(op, name, MethodType(spelled_out(body), op), **options)
         return cast(Callable[P, Tensor], op)
 
     return register

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from opreg.api import Plan, Run, cached_rule, launch_plan
 from opreg.errors import ArgumentTypeError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
@@ -52,8 +53,8 @@ def _loss(
     cost: np.ufunc,
     operands: list[Tensor],
     reduction: LossReductionMode,
-    memory_config: MemoryConfig | None,
-    output_tensor: Tensor | None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
 ) -> Tensor:
     if isinstance(reduction, str):  # as `loss_mode` was in earlier releases
         reduction = LossReductionMode.__members__.get(reduction.upper(), reduction)
@@ -86,11 +87,10 @@ def l1_loss(
     input_prediction: Tensor,
     *,
     reduction: LossReductionMode = LossReductionMode.NONE,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """The absolute differences, or their mean or sum."""
-    return _loss(op, np.abs, tensors(input_reference, input_prediction), reduction, memory_config, output_tensor)
+    return _loss(op, np.abs, tensors(input_reference, input_prediction), reduction, **output)
 
 
 @eltwise("ttnn.mse_loss", golden=_golden(2))
@@ -100,11 +100,10 @@ def mse_loss(
     input_prediction: Tensor,
     *,
     reduction: LossReductionMode = LossReductionMode.NONE,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """The squared differences, or their mean or sum."""
-    return _loss(op, np.square, tensors(input_reference, input_prediction), reduction, memory_config, output_tensor)
+    return _loss(op, np.square, tensors(input_reference, input_prediction), reduction, **output)
 
 
 alias_keywords(l1_loss, mse_loss, loss_mode="reduction")

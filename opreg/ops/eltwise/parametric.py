@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.arithmetic import division
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.eltwise.references import exact
 from opreg.ops.eltwise.unary import BUT_UINT8
 from opreg.ops.rules import formulas as f
@@ -21,63 +22,27 @@ from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Te
 
 
 @eltwise("ttnn.logit", golden=ref.logit)
-def logit(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    eps: float | None = None,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
+def logit(op: Eltwise, input_tensor: Tensor, *, eps: float | None = None, **output: Unpack[UnaryKeywords]) -> Tensor:
     """log(x / (1 - x)), with x first kept between `eps` and `1 - eps` if that is given."""
-    activation = with_parameters(f.logit, eps=-1.0 if eps is None else eps)
-    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+    return op.map(with_parameters(f.logit, eps=-1.0 if eps is None else eps), input_tensor, **output)
 
 
 @eltwise("ttnn.round", golden=lambda x, decimals: np.rint(exact(x) * 10.0**decimals) / 10.0**decimals)
-def round(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    decimals: int = 0,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
+def round(op: Eltwise, input_tensor: Tensor, *, decimals: int = 0, **output: Unpack[UnaryKeywords]) -> Tensor:
     """The nearest number with so many decimals, ties to even."""
-    activation = with_parameters(f.round_to, decimals=operator.index(decimals))
-    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+    return op.map(with_parameters(f.round_to, decimals=operator.index(decimals)), input_tensor, **output)
 
 
 @eltwise("ttnn.fill", golden=lambda x, value: np.full(x.shape, value).astype(ref.widened(x).dtype))
-def fill(
-    op: Eltwise,
-    input_tensor: Tensor,
-    fill_value: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
+def fill(op: Eltwise, input_tensor: Tensor, fill_value: float, **output: Unpack[UnaryKeywords]) -> Tensor:
     """A tensor like the input, with `fill_value` everywhere."""
-    activation = with_parameters(f.fill, fill_value=fill_value)
-    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+    return op.map(with_parameters(f.fill, fill_value=fill_value), input_tensor, **output)
 
 
 @eltwise("ttnn.rpow", golden=lambda x, base: base ** exact(x))
-def rpow(
-    op: Eltwise,
-    input_tensor: Tensor,
-    exponent: float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
+def rpow(op: Eltwise, input_tensor: Tensor, exponent: float, **output: Unpack[UnaryKeywords]) -> Tensor:
     """`exponent ** x`: in spite of its name, the number is the base."""
-    activation = with_parameters(f.swapped(f.power), exponent=exponent)
-    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+    return op.map(with_parameters(f.swapped(f.power), exponent=exponent), input_tensor, **output)
 
 
 @eltwise("ttnn.rdiv", golden=lambda x, value, rounding_mode: ref.divide(value, x, rounding_mode))
@@ -87,13 +52,10 @@ def rdiv(
     value: float,
     *,
     rounding_mode: str | None = None,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
+    **output: Unpack[UnaryKeywords],
 ) -> Tensor:
     """`value / x`, rounded to a whole number if `rounding_mode` is "floor" or "trunc"."""
-    activation = with_parameters(f.swapped(division(rounding_mode)), value=value)
-    return op.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+    return op.map(with_parameters(f.swapped(division(rounding_mode)), value=value), input_tensor, **output)
 
 
 @eltwise("ttnn.polygamma", golden=lambda x, k: ref.polygamma(x, k), writes=())
@@ -119,20 +81,14 @@ def polyval(
 
 @eltwise("ttnn.unary_chain", golden=lambda x, chain: fused_activation(chain).unrounded(x))
 def unary_chain(
-    op: Eltwise,
-    input_tensor: Tensor,
-    ops_chain: Sequence[ActivationLike],
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
+    op: Eltwise, input_tensor: Tensor, ops_chain: Sequence[ActivationLike], **output: Unpack[UnaryKeywords]
 ) -> Tensor:
     """Several `UnaryWithParam` in turn, with no rounding between them. The last `TYPECAST` sets the dtype."""
     chain = fused_activation(ops_chain)
     if not chain:
         raise OpError("ops_chain must hold at least one UnaryWithParam, got none")
     casts = [DataType(int(step.parameters[1])) for step in chain if step.formula is f.typecast]
-    return op.map(chain, input_tensor, memory_config, output_tensor, sub_core_grids, casts[-1] if casts else None)
+    return op.map(chain, input_tensor, dtype=casts[-1] if casts else None, **output)
 
 
 @eltwise("ttnn.logical_not_", dtypes=BUT_UINT8, golden=lambda x: (x == 0).astype(x.dtype), writes="input_tensor")

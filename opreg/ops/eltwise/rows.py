@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.devices.opening import GetDefaultDevice
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.host.transfer import to_device
 from opreg.ops.rules import checks, placement
 from opreg.tensor import (
@@ -21,7 +22,6 @@ from opreg.tensor import (
     FLOATS,
     TILE_SIZE,
     Array,
-    CoreRangeSet,
     Enum,
     Layout,
     MemoryConfig,
@@ -71,16 +71,9 @@ def _rotated(x: Array) -> Array:
 
 
 @eltwise("ttnn.alt_complex_rotate90", verify=_even_rows, golden=lambda x: (ref.exact(x).view(complex) * 1j).view(float))
-def alt_complex_rotate90(
-    op: Eltwise,
-    input_tensor: Tensor,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
+def alt_complex_rotate90(op: Eltwise, input_tensor: Tensor, **output: Unpack[UnaryKeywords]) -> Tensor:
     """Each pair (a, b) of neighbours in a row becomes (-b, a). `sub_core_grids` is a speed hint."""
-    return op.launch(_rotated, [input_tensor], memory_config, output_tensor, sub_core_grids=sub_core_grids)
+    return op.launch(_rotated, [input_tensor], **output)
 
 
 @cached_rule

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import (
     require_low_rank_broadcast,
     require_one_dtype,
@@ -142,12 +143,11 @@ def addcmul(
     input_c: Tensor,
     *,
     value: float = 1.0,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """a + value * b * c."""
     formula = functools.partial(_multiply_add, value=scalar(value, input_a.dtype))
-    return op.launch(formula, tensors(input_a, input_b, input_c), memory_config, output_tensor)
+    return op.launch(formula, tensors(input_a, input_b, input_c), **output)
 
 
 @eltwise(
@@ -163,12 +163,11 @@ def addcdiv(
     input_c: Tensor,
     *,
     value: float = 1.0,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """a + value * b / c."""
     scale, operands = np.float64(number(value, "value")), tensors(input_a, input_b, input_c)
-    return op.launch(lambda a, b, c: a + scale * b / c, operands, memory_config, output_tensor)
+    return op.launch(lambda a, b, c: a + scale * b / c, operands, **output)
 
 
 def _mac(a: Array, b: Array, c: Array) -> Any:
@@ -219,17 +218,11 @@ def _snake_parameters(x: TensorSpec, alpha: TensorSpec, beta: TensorSpec) -> Non
     golden=lambda x, alpha, beta: x + (1 - np.cos(2 * exact(alpha) * x)) / (2 * beta),
 )
 def snake_beta(
-    op: Eltwise,
-    input_tensor: Tensor,
-    alpha: Tensor,
-    beta: Tensor,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    op: Eltwise, input_tensor: Tensor, alpha: Tensor, beta: Tensor, **output: Unpack[OutputKeywords]
 ) -> Tensor:
     """`x + sin(alpha * x) ** 2 / beta`, where `alpha` and `beta` have a value for each column."""
     operands = tensors(input_tensor, alpha, beta)
-    return op.launch(lambda x, a, b: x + np.sin(a * exact(x)) ** 2 / b, operands, memory_config, output_tensor)
+    return op.launch(lambda x, a, b: x + np.sin(a * exact(x)) ** 2 / b, operands, **output)
 
 
 def _clamp_golden(x: Array, low: Any, high: Any) -> Any:
@@ -242,12 +235,10 @@ def clamp(
     input_tensor: Tensor,
     min: Tensor | float | None = None,
     max: Tensor | float | None = None,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """x, kept between `min` and `max`, of which one may be left out. int32 with a float bound gives float32."""
-    return _clamp(op, input_tensor, min, max, memory_config, output_tensor, whole=int)
+    return _clamp(op, input_tensor, min, max, whole=int, **output)
 
 
 @eltwise("ttnn.clip", golden=_clamp_golden, writes=())
@@ -260,7 +251,7 @@ def clip(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """As `clamp`, but every number counts as a float."""
-    return _clamp(op, input_tensor, min, max, memory_config, None, whole=())
+    return _clamp(op, input_tensor, min, max, whole=(), memory_config=memory_config)
 
 
 def _clamp(
@@ -268,10 +259,11 @@ def _clamp(
     x: Tensor,
     low: Tensor | float | None,
     high: Tensor | float | None,
-    memory_config: MemoryConfig | None,
-    output_tensor: Tensor | None,
     whole: type | tuple[()],
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
 ) -> Tensor:
+    """A bound of the type `whole` leaves an int32 input as int32."""
     bounds = [bound for bound in (low, high) if bound is not None]
     if not bounds:
         raise OpError("min and max are both None; at least one must be given")
