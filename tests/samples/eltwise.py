@@ -117,9 +117,7 @@ SAMPLES = {
     "ttnn.logit": [*unary(low=0.01, high=0.99), *unary(eps=0.1)],
     "ttnn.outer": [lambda t: call(t(1, 1, 1, 5), t(1, 1, 33, 1))],
     "ttnn.plus_one": [
-        lambda t, skip=skip: call(
-            t(9, dtype=I32, low=-50, layout=ttnn.ROW_MAJOR_LAYOUT), skip_negative_entries=skip, check_inputs=False
-        )
+        lambda t, skip=skip: call(t(9, dtype=I32, low=-50, layout=ttnn.ROW_MAJOR_LAYOUT), skip_negative_entries=skip)
         for skip in (False, True)
     ],
     "ttnn.polygamma": [*unary(1), *unary(10, low=0.5, high=9)],

@@ -18,13 +18,11 @@ from opreg.ops.eltwise.complex import angle, complex_tensor, conj, imag, is_imag
 from opreg.ops.eltwise.gates import clamped_silu_glu, geglu, glu, reglu, situ_glu, swiglu
 from opreg.ops.eltwise.losses import LossReductionMode, l1_loss, mse_loss
 from opreg.ops.eltwise.parametric import (
-    fill, logical_not_, logit, plus_one, polygamma, polyval, rdiv, round, rpow, unary_chain,
+    SigmoidMode, celu, elu, fill, hardshrink, hardtanh, heaviside, leaky_relu, logical_not_, logit, plus_one, polygamma,
+    polyval, rdiv, relu_max, relu_min, round, rpow, selu, sigmoid, sigmoid_accurate, softcap, softplus, softshrink,
+    threshold, unary_chain, xielu,
 )  # fmt: skip
 from opreg.ops.eltwise.quantization import dequantize, quantize, requantize
-from opreg.ops.eltwise.rectifiers import (
-    SigmoidMode, celu, elu, hardshrink, hardtanh, heaviside, leaky_relu, relu_max, relu_min, selu, sigmoid,
-    sigmoid_accurate, softcap, softplus, softshrink, threshold, xielu,
-)  # fmt: skip
 from opreg.ops.eltwise.rows import BcastOpDim, BcastOpMath, alt_complex_rotate90, bcast, outer, tril, triu
 from opreg.ops.eltwise.ternary import addcdiv, addcmul, clamp, clip, lerp, mac, snake_beta, where
 from opreg.ops.eltwise.unary import (

@@ -24,8 +24,6 @@ from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor
 
-_DIVISIONS: dict[str | None, f.Formula] = {None: np.divide, "floor": f.floor_quotient, "trunc": f.truncated_quotient}
-
 
 class Arithmetic(Approximable):
     """An op whose first operand may be the number, as in `2 - x`."""
@@ -129,7 +127,7 @@ def quotient_dtype(*operands: Tensor | float) -> DataType | None:
 def division(rounding_mode: str | None) -> f.Formula:
     if rounding_mode not in (None, "floor", "trunc"):
         raise OpError(f'rounding_mode must be None, "floor" or "trunc", got {rounding_mode!r}')
-    return _DIVISIONS[rounding_mode]
+    return {"floor": f.floor_quotient, "trunc": f.truncated_quotient}[rounding_mode] if rounding_mode else np.divide
 
 
 add = Add("ttnn.add", np.add, golden=lambda a, b, alpha=1: a + b * alpha, doc="a + alpha * b.")

@@ -14,7 +14,7 @@ from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
 from opreg.ops.eltwise.operands import require_one_dtype, require_tiles_first, tensors
-from opreg.ops.eltwise.rectifiers import leaky_relu
+from opreg.ops.eltwise.parametric import leaky_relu
 from opreg.ops.eltwise.references import exact, widened
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules import placement

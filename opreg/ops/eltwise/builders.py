@@ -38,7 +38,7 @@ class EltwiseUnary(Eltwise):
     """
 
     def __init__(self, name: str, function: Callable[[Array], Any], **options: Unpack[Options]) -> None:
-        self.function, options = function, _completed(name, function, self.call, options)
+        options, self.function = _with_defaults(options, name, function, self.call), function
         self._activation = Activation.of(functools.partial(function))  # hashable, whatever `function` is
         super().__init__(name, self.call, **options)
 
@@ -67,7 +67,7 @@ class EltwiseBinary(Eltwise):
     takes_number_first = False
 
     def __init__(self, name: str, function: Callable[[Array, Array], Any], **options: Unpack[Options]) -> None:
-        self.function, options = function, _completed(name, function, self.call, options)
+        options, self.function = _with_defaults(options, name, function, self.call), function
         self._compares = function in _COMPARISONS
         options["golden"] = with_activations(options["golden"] or function)
         super().__init__(name, self.call, **options)
@@ -149,7 +149,7 @@ def with_activations(reference: Formula) -> Formula:
     return golden
 
 
-def _completed(name: str, function: Formula, call: Callable[..., Tensor], options: Options) -> Options:
+def _with_defaults(options: Options, name: str, function: Formula, call: Callable[..., Tensor]) -> Options:
     """`options` with a builder's defaults. A subclass's own `call` may have no `output_tensor` to write to."""
     if not callable(function):
         raise ContractError(f"{name}: function must be a function of NumPy arrays, got {type_name(function)}")

@@ -12,7 +12,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.eltwise.operands import tensors
-from opreg.ops.eltwise.unary import BUT_UINT8
+from opreg.ops.eltwise.unary import ALL_BUT_UINT8
 from opreg.ops.host.anywhere import to_dtype
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
@@ -79,7 +79,7 @@ def typecast(
     return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor)
 
 
-@eltwise("ttnn.experimental.typecast", dtypes=BUT_UINT8, golden=_cast_golden, writes="optional_output_tensor")
+@eltwise("ttnn.experimental.typecast", dtypes=ALL_BUT_UINT8, golden=_cast_golden, writes="optional_output_tensor")
 def experimental_typecast(
     op: Eltwise,
     input_tensor: Tensor,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Collection
 from typing import Any
 
+import attrs
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
@@ -34,18 +36,24 @@ def _requantized(q: Array, scale: Array, zero_point: Array, *target: Array) -> A
     return _quantized(_dequantized(q, scale, zero_point), *target)
 
 
-_DTYPES: dict[f.Formula, tuple[Collection[DataType], tuple[DataType, ...]]] = {  # taken, and given: the default first
-    _quantized: (FLOATS, _INT32),
-    _dequantized: (_INT32, (DataType.BFLOAT16, DataType.FLOAT32)),
-    _requantized: (_INT32, _INT32),
-}
+@attrs.frozen(eq=False)
+class Conversion:
+    formula: f.Formula
+    names: tuple[str, ...]  # of the parameters: a scale and a zero point, once or twice
+    takes: Collection[DataType]
+    gives: tuple[DataType, ...]  # the default first
+
+
+QUANTIZE = Conversion(_quantized, ("scale", "zero_point"), FLOATS, _INT32)
+DEQUANTIZE = Conversion(_dequantized, ("scale", "zero_point"), _INT32, (DataType.BFLOAT16, DataType.FLOAT32))
+REQUANTIZE = Conversion(_requantized, ("in_scale", "in_zero_point", "out_scale", "out_zero_point"), _INT32, _INT32)
 
 
 @cached_rule
 def conversion_plan(
-    formula: f.Formula,
+    kind: Conversion,
     source: TensorSpec,
-    parameters: dict[str, TensorSpec | None],
+    parameters: tuple[TensorSpec | None, ...],
     axis: int | None,
     dtype: DataType | None,
     memory_config: MemoryConfig | None,
@@ -53,47 +61,47 @@ def conversion_plan(
     chip: Chip | None,
 ) -> Plan:
     """Each parameter is `None` for a number, or a tensor of one value or of one for each index along `axis`."""
-    takes, gives = _DTYPES[formula]
-    checks.require_dtype("input_tensor", source, takes)
-    rank, takes_one_value = len(source.dims), formula is _requantized  # even with an axis
+    checks.require_dtype("input_tensor", source, kind.takes)
+    rank, takes_one_value = len(source.dims), kind is REQUANTIZE  # even with an axis
     along = () if axis is None else (source.dims[checks.axis(axis, rank, "axis")],) + (1,) * (rank - 1 - axis % rank)
-    for name, parameter in parameters.items():
+    for name, parameter, dtypes in zip(kind.names, parameters, itertools.cycle([FLOATS, _INT32])):
         if parameter is not None:
             is_shared = parameter.volume == 1 and (not along or takes_one_value)
             if not is_shared and (not along or parameter.dims != along[:1]):
                 needed = f"shape {[along[0]]}, to match axis {axis}" if along else "one element, with no axis given"
                 raise OpError(f"{name} has shape {list(parameter.dims)}, and needs {needed}")
-            checks.require_dtype(name, parameter, FLOATS if name.endswith("scale") else _INT32)
+            checks.require_dtype(name, parameter, dtypes)
         elif along and not takes_one_value:
             card_limit(f"{name} is a number; with an axis the card takes a tensor of shape {[along[0]]}")
 
     def shaped(x: Array, *values: Any) -> Any:
-        return formula(x, *(exact(each).reshape(along if np.size(each) != 1 else ()) for each in values))
+        return kind.formula(x, *(exact(each).reshape(along if np.size(each) != 1 else ()) for each in values))
 
     if output is not None:
         dtype, memory_config = dtype or output.dtype, output.memory_config
-    layout = placement.joint_layout([output] if output else [source, *filter(None, parameters.values())])
-    result = source.replace(dtype=dtype or gives[0], layout=layout, memory_config=MemoryConfig())
+    layout = placement.joint_layout([output] if output else [source, *filter(None, parameters)])
+    result = source.replace(dtype=dtype or kind.gives[0], layout=layout, memory_config=MemoryConfig())
     checks.hint("memory_config", memory_config, MemoryConfig)
     config = placement.binary_config([source], memory_config) or placement.unless_sharded(source)
     spec = placement.elementwise_spec(result, [source], config, chip)
-    checks.require_dtype("the result", spec, gives)
+    checks.require_dtype("the result", spec, kind.gives)
     return Plan(spec, functools.partial(evaluate, with_scalars, spec, shaped), "map")
 
 
 def _convert(
-    formula: f.Formula,
+    kind: Conversion,
     x: Tensor,
-    parameters: dict[str, Tensor | float],
+    parameters: tuple[Tensor | float, ...],
     axis: int | None,
     dtype: DataType | None,
     memory_config: MemoryConfig | None,
     out: Tensor | None,
 ) -> Tensor:
-    specs = {name: each.spec if isinstance(each, Tensor) else None for name, each in parameters.items()}
-    plan = conversion_plan(formula, x.spec, specs, axis, dtype, memory_config, checks.spec_of(out), chip_of(x))
-    scalars = [None if specs[name] else number(each, name) for name, each in parameters.items()]
-    inputs = [each for each in parameters.values() if isinstance(each, Tensor)]
+    specs = tuple(each.spec if isinstance(each, Tensor) else None for each in parameters)
+    plan = conversion_plan(kind, x.spec, specs, axis, dtype, memory_config, checks.spec_of(out), chip_of(x))
+    named = zip(kind.names, parameters, strict=True)
+    scalars = [None if isinstance(each, Tensor) else number(each, name) for name, each in named]
+    inputs = [each for each in parameters if isinstance(each, Tensor)]
     return launch_plan(plan, [x, *inputs], out=out, args=[(None, *scalars)])
 
 
@@ -129,8 +137,7 @@ def quantize(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """`round(x / scale) + zero_point`, as int32. With `axis`, each index along it has its own two parameters."""
-    parameters = {"scale": scale, "zero_point": zero_point}
-    return _convert(_quantized, input_tensor, parameters, axis, dtype, memory_config, output_tensor)
+    return _convert(QUANTIZE, input_tensor, (scale, zero_point), axis, dtype, memory_config, output_tensor)
 
 
 @register_operation("ttnn.dequantize", golden=_dequantize_golden, pure=True, writes="output_tensor")
@@ -145,8 +152,7 @@ def dequantize(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """`(q - zero_point) * scale`, by default as bfloat16. `axis` is as in `quantize`."""
-    parameters = {"scale": scale, "zero_point": zero_point}
-    return _convert(_dequantized, input_tensor, parameters, axis, dtype, memory_config, output_tensor)
+    return _convert(DEQUANTIZE, input_tensor, (scale, zero_point), axis, dtype, memory_config, output_tensor)
 
 
 @register_operation("ttnn.requantize", golden=_requantize_golden, pure=True, writes="output_tensor")
@@ -163,10 +169,5 @@ def requantize(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """`dequantize` by the first two parameters and `quantize` by the others, with no rounding in between."""
-    parameters = {
-        "in_scale": in_scale,
-        "in_zero_point": in_zero_point,
-        "out_scale": out_scale,
-        "out_zero_point": out_zero_point,
-    }
-    return _convert(_requantized, input_tensor, parameters, axis, dtype, memory_config, output_tensor)
+    parameters = in_scale, in_zero_point, out_scale, out_zero_point
+    return _convert(REQUANTIZE, input_tensor, parameters, axis, dtype, memory_config, output_tensor)

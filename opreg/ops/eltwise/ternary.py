@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, Unpack
 
@@ -95,12 +94,10 @@ def experimental_where(
     false_value: Tensor | float,
     *,
     dtype: DataType | None = None,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """As `ttnn.where`, with a result that takes after `condition`. It is from earlier releases of TT-NN."""
-    operands = [*tensors(condition), true_value, false_value]
-    return op.launch(f.choose, operands, memory_config, output_tensor, dtype=dtype)
+    return op.launch(f.choose, [*tensors(condition), true_value, false_value], dtype=dtype, **output)
 
 
 @eltwise("ttnn.lerp", golden=lambda start, end, weight: (1 - exact(weight)) * start + exact(weight) * end)
@@ -126,8 +123,8 @@ def _lerp(start: Array, end: Array, weight: Array) -> Any:
 
 
 def _multiply_add(a: Array, b: Array, c: Array, value: float = 1) -> Any:
-    """a + value * b * c, which for integers wraps exactly."""
-    return a + value * np.asarray(b, np.int64 if f.are_integers(a, b, c, value) else np.float64) * c
+    """value * a * b + c, which for integers wraps exactly."""
+    return c + value * np.asarray(a, np.int64 if f.are_integers(a, b, c, value) else np.float64) * b
 
 
 @eltwise(
@@ -146,8 +143,8 @@ def addcmul(
     **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """a + value * b * c."""
-    formula = functools.partial(_multiply_add, value=scalar(value, input_a.dtype))
-    return op.launch(formula, tensors(input_a, input_b, input_c), **output)
+    scale, operands = scalar(value, input_a.dtype), tensors(input_a, input_b, input_c)
+    return op.launch(lambda a, b, c: _multiply_add(b, c, a, scale), operands, **output)
 
 
 @eltwise(
@@ -168,10 +165,6 @@ def addcdiv(
     """a + value * b / c."""
     scale, operands = np.float64(number(value, "value")), tensors(input_a, input_b, input_c)
     return op.launch(lambda a, b, c: a + scale * b / c, operands, **output)
-
-
-def _mac(a: Array, b: Array, c: Array) -> Any:
-    return _multiply_add(c, a, b)
 
 
 def _two_of(b: Any, c: Any, value: float | None) -> tuple[Any, Any]:
@@ -200,7 +193,7 @@ def mac(
     """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
     operands = [*tensors(input_tensor_a), *_two_of(input_tensor_b, input_tensor_c, value)]
     memory_config = placement.binary_config([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
-    return op.launch(_mac, operands, memory_config, output_tensor, sub_core_grids=sub_core_grids)
+    return op.launch(_multiply_add, operands, memory_config, output_tensor, sub_core_grids=sub_core_grids)
 
 
 def _snake_parameters(x: TensorSpec, alpha: TensorSpec, beta: TensorSpec) -> None:

@@ -16,7 +16,7 @@ from opreg.ops.rules.activations import GeluVariant, is_tanh
 from opreg.ops.rules.mapping import Activation
 from opreg.tensor import CoreRangeSet, DataType, MemoryConfig, Tensor
 
-BUT_UINT8 = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
+ALL_BUT_UINT8 = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
 
 
 class Approximable(EltwiseUnary):
@@ -126,7 +126,7 @@ isfinite = EltwiseUnary("ttnn.isfinite", np.isfinite, doc="1 where x is neither 
 isposinf = EltwiseUnary("ttnn.isposinf", lambda x: np.isposinf(x), doc="1 where x is +inf, and 0 elsewhere.")
 isneginf = EltwiseUnary("ttnn.isneginf", lambda x: np.isneginf(x), doc="1 where x is -inf, and 0 elsewhere.")
 logical_not = EltwiseUnary(
-    "ttnn.logical_not", np.logical_not, dtypes=BUT_UINT8, golden=lambda x: x == 0, doc="x == 0, as 1 or 0."
+    "ttnn.logical_not", np.logical_not, dtypes=ALL_BUT_UINT8, golden=lambda x: x == 0, doc="x == 0, as 1 or 0."
 )
 bitwise_not = EltwiseUnary("ttnn.bitwise_not", f.bitwise_not, doc="Every bit of x flipped.")
 
