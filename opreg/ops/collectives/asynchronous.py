@@ -10,24 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import device_of, register_operation
+from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.collectives.basic import gathered, reduce_scatter, summed
-from opreg.ops.collectives.groups import Groups, result_spec
+from opreg.ops.collectives.basic import all_reduce_plan, gathered, into_buffer, reduce_scatter
+from opreg.ops.collectives.groups import Groups, groups_of, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
+from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_scratch, check_semaphores, check_workers
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    Array,
-    CoreRangeSet,
-    DataType,
-    Enum,
-    MemoryConfig,
-    PlacementShard,
-    Tensor,
-)
+from opreg.tensor import Array, CoreRangeSet, DataType, Enum, MemoryConfig, PlacementShard, Tensor, TensorSpec
 
 __all__ = [
     "all_gather_async",
@@ -111,21 +103,25 @@ class _Gather(NamedTuple):
         if given["dim"] is None:
             raise ArgumentTypeError("dim must be given")
         check_semaphores(multi_device_global_semaphore=given.pop("semaphore"), barrier_semaphore=barrier_semaphore)
-        check_hints(
-            input_tensor, subdevice_id, given["topology"], num_links=num_links, chunks_per_sync=chunks_per_sync,
-            num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
-        )  # fmt: skip
+        check_hints(input_tensor, subdevice_id, given["topology"], num_links, given["mesh_device"])
+        check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-        check_mesh(input_tensor, given["mesh_device"])
         check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
         return gathered(input_tensor, given["dim"], given["cluster_axis"], memory_config, given["out"], self.step)
 
 
-all_gather_async = register_operation("ttnn.experimental.all_gather_async")(_Gather(1).call)
-all_gather_async_reversed = register_operation("ttnn.experimental.all_gather_async_reversed")(_Gather(-1).call)
+_BUFFERS = "args", "persistent_output_buffer", "persistent_output_tensor"
+all_gather_async = register_operation("ttnn.experimental.all_gather_async", pure=True, writes=_BUFFERS)(_Gather(1).call)
+all_gather_async_reversed = register_operation(
+    "ttnn.experimental.all_gather_async_reversed", pure=True, writes=_BUFFERS
+)(_Gather(-1).call)
 
 
-@register_operation("ttnn.experimental.reduce_scatter_minimal_async")
+@register_operation(
+    "ttnn.experimental.reduce_scatter_minimal_async",
+    pure=True,
+    writes=("persistent_output_buffers", "persistent_output_buffer"),
+)
 def reduce_scatter_minimal_async(
     input_tensor: Tensor,
     persistent_output_buffers: Sequence[Tensor] | None = None,
@@ -165,7 +161,7 @@ def reduce_scatter_minimal_async(
     )  # fmt: skip
 
 
-@register_operation("ttnn.experimental.all_reduce_async", pure=True)
+@register_operation("ttnn.experimental.all_reduce_async", pure=True, writes=())
 def all_reduce_async(
     input_tensor: Tensor,
     *args: Any,
@@ -206,18 +202,33 @@ def all_reduce_async(
         multi_device_global_semaphore=given["semaphore"], barrier_semaphores=given["barrier"],
         rs_global_semaphores=given["scatter"], ag_global_semaphores=given["gather"],
     )  # fmt: skip
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    check_mesh(input_tensor, given["mesh_device"])
+    check_hints(input_tensor, subdevice_id, topology, num_links, given["mesh_device"])
     checks.hint("buffer_tensor", given["buffer_tensor"], Tensor)
     if given["math_op"] not in (None, ReduceType.Sum):
         raise OpError(f"math_op must be ReduceType.Sum, got {given['math_op']!r}")
-    size = Groups.of(input_tensor, given["cluster_axis"]).size
-    if given["num_devices"] not in (None, size):
-        raise OpError(f"num_devices is {given['num_devices']}, and the sum is over {size}")
-    return summed(input_tensor, given["cluster_axis"], memory_config, dtype)
+    groups = groups_of(input_tensor, given["cluster_axis"])
+    if given["num_devices"] not in (None, groups.size):
+        raise OpError(f"num_devices is {given['num_devices']}, and the sum is over {groups.size}")
+    return launch_plan(all_reduce_plan(input_tensor.spec, groups, memory_config, dtype), [input_tensor])
 
 
-@register_operation("ttnn.experimental.all_to_all_async_generic", pure=True)
+@cached_rule
+def all_to_all_plan(x: TensorSpec, groups: Groups, in_dim: int, out_dim: int, config: MemoryConfig | None) -> Plan:
+    shape = list(x.dims)
+    joined, divided = checks.axis(in_dim, len(shape), "in_dim"), checks.axis(out_dim, len(shape), "out_dim")
+    shape[joined] *= groups.size
+    shape[divided] = groups.share(shape[divided], divided)
+
+    def exchange(arrays: list[Array]) -> list[Array]:
+        if joined == divided:
+            return arrays
+        slices = [np.split(array, len(arrays), divided) for array in arrays]
+        return [np.concatenate(received, joined) for received in zip(*slices, strict=True)]
+
+    return Plan(result_spec(x, config, shape=shape), groups.per_group(exchange, PlacementShard(divided)), "collective")
+
+
+@register_operation("ttnn.experimental.all_to_all_async_generic", pure=True, writes="persistent_output_buffer")
 def all_to_all_async_generic(
     input_tensor: Tensor,
     in_dim: int,
@@ -234,23 +245,12 @@ def all_to_all_async_generic(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    groups, shape = Groups.of(input_tensor, cluster_axis), list(input_tensor.shape)
-    joined, divided = checks.axis(in_dim, len(shape), "in_dim"), checks.axis(out_dim, len(shape), "out_dim")
-    shape[joined] *= groups.size
-    shape[divided] = groups.share(shape[divided], divided)
-
-    def exchange(arrays: list[Array]) -> list[Array]:
-        if joined == divided:
-            return arrays
-        slices = [np.split(array, len(arrays), divided) for array in arrays]
-        return [np.concatenate(received, joined) for received in zip(*slices, strict=True)]
-
-    spec = result_spec(input_tensor.spec, memory_config, shape)
-    return groups.launch(exchange, spec, PlacementShard(divided), persistent_output_buffer)
+    check_hints(input_tensor, subdevice_id, topology, num_links)
+    plan = all_to_all_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), in_dim, out_dim, memory_config)
+    return into_buffer(plan, input_tensor, persistent_output_buffer)
 
 
-@register_operation("ttnn.experimental.all_to_all_async")
+@register_operation("ttnn.experimental.all_to_all_async", pure=True, writes="persistent_output_buffer")
 def all_to_all_async(
     input_tensor: Tensor,
     persistent_intermediate_buffer: Tensor,
@@ -273,7 +273,7 @@ def all_to_all_async(
     )  # fmt: skip
 
 
-@register_operation("ttnn.experimental.ring_attention_all_gather_async")
+@register_operation("ttnn.experimental.ring_attention_all_gather_async", pure=True, writes="persistent_output_buffer")
 def ring_attention_all_gather_async(
     input_tensor: Sequence[Tensor],
     persistent_output_buffer: Sequence[Tensor],
@@ -295,6 +295,6 @@ def ring_attention_all_gather_async(
     outs: list[Tensor | None] = list(persistent_output_buffer) or [None] * len(input_tensor)
     if not input_tensor or len(outs) != len(input_tensor):
         raise OpError(f"it takes some tensors and a buffer for each, got {len(input_tensor)} and {len(outs)}")
-    check_hints(input_tensor[0], subdevice_id, topology, num_links=num_links)
+    check_hints(input_tensor[0], subdevice_id, topology, num_links)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
     return [gathered(each, dim, cluster_axis, memory_config, out) for each, out in zip(input_tensor, outs, strict=True)]

@@ -6,15 +6,15 @@ order. The keywords about links, workers, buffers, sub-devices and `topology` ar
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
-from opreg.api import card_limit, register_operation
-from opreg.device import MeshDevice, SubDeviceId
-from opreg.ops.collectives.groups import Groups, check_covers, launch_to, total
-from opreg.ops.devices.fabric import Topology, check_hints, check_mesh
+from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation, view
+from opreg.device import MeshDevice, MeshKernel, SubDeviceId
+from opreg.ops.collectives.groups import Groups, check_covers, group_around, groups_of, result_spec, total
+from opreg.ops.devices.fabric import Topology, check_hints, check_workers
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
@@ -30,48 +30,54 @@ from opreg.tensor import (
     PlacementShard,
     Tensor,
     TensorSpec,
+    ceil_div,
+    coords_of,
     round_up,
 )
 
 
-def _in_whole_tiles(spec: TensorSpec, dim: int) -> bool:
-    """Whether a tensor is tiled, with no padding along `dim`."""
-    back = checks.axis(dim, len(spec.dims)) - len(spec.dims)
+def _in_whole_tiles(spec: TensorSpec, axis: int) -> bool:
+    """Whether a tensor is tiled, with no padding along `axis`."""
+    back = axis - len(spec.dims)
     return spec.layout is Layout.TILE and spec.dims[back] == spec.padded_shape[back]
 
 
-def gathered(
-    tensor: Tensor, dim: int, cluster_axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None,
-    step: int = 1,
-) -> Tensor:  # fmt: skip
-    """The work of every all-gather. A `step` of -1 joins the devices from last to first."""
-    groups, like = Groups.of(tensor, cluster_axis), tensor.spec
-    if memory_config is None and not like.memory_config.is_sharded() and not _in_whole_tiles(like, dim):
+def _sliced(x: TensorSpec, groups: Groups, axis: int, memory_config: MemoryConfig | None) -> TensorSpec:
+    """The spec of one device's share of `x` along `axis`."""
+    return result_spec(x, memory_config, shape=[*x.dims[:axis], groups.share(x.dims[axis], axis), *x.dims[axis + 1 :]])
+
+
+def into_buffer(plan: Plan, tensor: Tensor, buffer: Tensor | None) -> Tensor:
+    """The result of a collective of one tensor, in the persistent buffer if the card would put it there."""
+    if buffer is None:
+        return launch_plan(plan, [tensor])
+    coords = coords_of(tensor)
+    check_covers(coords, buffer)
+    # A card ignores the buffer when it moves rows, so programs pass their tiled one.
+    is_ignored = (plan.specs.layout, buffer.layout) == (Layout.ROW_MAJOR, Layout.TILE)
+    result = launch_plan(plan, [tensor], out=None if is_ignored else buffer)
+    # The buffer may be on more devices. As in TT-NN, the result is only on those that took part.
+    return result if coords_of(result) == coords else view(result, spread=cast(MeshKernel, plan.kernel).spread)
+
+
+@cached_rule
+def all_gather_plan(x: TensorSpec, groups: Groups, dim: int, memory_config: MemoryConfig | None, step: int) -> Plan:
+    axis, shape = checks.axis(dim, len(x.dims)), list(x.dims)
+    shape[axis] *= groups.size
+    if memory_config is None and not x.memory_config.is_sharded() and not _in_whole_tiles(x, axis):
         memory_config = DRAM_MEMORY_CONFIG  # the card joins these with `concat`
-    axis, spec = groups.resized(dim, memory_config, gather=True)
-    return groups.launch(
-        lambda arrays: [np.concatenate(arrays[::step], axis)] * len(arrays), spec, PlacementReplicate(), out
-    )
+    kernel = groups.per_group(lambda arrays: [np.concatenate(arrays[::step], axis)] * len(arrays), PlacementReplicate())
+    return Plan(result_spec(x, memory_config, shape=shape), kernel, Run("collective", "all_gather"))
 
 
-def scattered(
-    tensor: Tensor, dim: int, cluster_axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None
+def gathered(
+    x: Tensor, dim: int, axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None, step: int = 1
 ) -> Tensor:
-    """The work of every reduce-scatter."""
-    groups = Groups.of(tensor, cluster_axis)
-    axis, spec = groups.resized(dim, memory_config, gather=False)
-    if spec.dtype is DataType.BFLOAT8_B and out is None and not _in_whole_tiles(spec, axis):
-        spec = spec.replace(dtype=DataType.BFLOAT16)  # the card cuts these as rows
-    return groups.launch(lambda arrays: np.split(total(arrays), len(arrays), axis), spec, PlacementShard(axis), out)
+    """The work of every all-gather along the mesh's `axis`. A `step` of -1 joins the devices from last to first."""
+    return into_buffer(all_gather_plan(x.spec, groups_of(x, axis), dim, memory_config, step), x, out)
 
 
-def summed(tensor: Tensor, axis: int | None, memory_config: MemoryConfig | None, dtype: DataType | None) -> Tensor:
-    """The work of every all-reduce."""
-    groups, spec = Groups.of(tensor, axis), placement.output_spec(tensor.spec, memory_config, dtype=dtype)
-    return groups.launch(lambda arrays: [total(arrays)] * len(arrays), spec, PlacementReplicate())
-
-
-@register_operation("ttnn.all_gather", pure=True)
+@register_operation("ttnn.all_gather", pure=True, writes="output_tensor")
 def all_gather(
     input_tensor: Tensor,
     dim: int,
@@ -94,16 +100,30 @@ def all_gather(
     A group is a line of devices along `cluster_axis`, or the whole mesh. Interleaved rows, and tiles that are padded
     along `dim`, go to DRAM unless told. All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
     """
-    check_hints(
-        input_tensor, subdevice_id, topology, num_links=num_links, chunks_per_sync=chunks_per_sync,
-        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
-    )  # fmt: skip
+    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
+    check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    check_mesh(input_tensor, mesh_device)
     return gathered(input_tensor, dim, cluster_axis, memory_config, output_tensor)
 
 
-@register_operation("ttnn.reduce_scatter", pure=True)
+@cached_rule
+def reduce_scatter_plan(
+    x: TensorSpec, groups: Groups, dim: int, memory_config: MemoryConfig | None, has_buffer: bool
+) -> Plan:
+    axis = checks.axis(dim, len(x.dims))
+    spec = _sliced(x, groups, axis, memory_config)
+    if spec.dtype is DataType.BFLOAT8_B and not has_buffer and not _in_whole_tiles(spec, axis):
+        spec = spec.replace(dtype=DataType.BFLOAT16)  # the card cuts these as rows
+    kernel = groups.per_group(lambda arrays: np.split(total(arrays), len(arrays), axis), PlacementShard(axis))
+    return Plan(spec, kernel, Run("collective", "reduce_scatter"))
+
+
+def scattered(x: Tensor, dim: int, axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None) -> Tensor:
+    """The work of every reduce-scatter along the mesh's `axis`."""
+    return into_buffer(reduce_scatter_plan(x.spec, groups_of(x, axis), dim, memory_config, out is not None), x, out)
+
+
+@register_operation("ttnn.reduce_scatter", pure=True, writes="output_tensor")
 def reduce_scatter(
     input_tensor: Tensor,
     dim: int,
@@ -126,16 +146,20 @@ def reduce_scatter(
     A slice of `bfloat8_b` that ends within a tile is `bfloat16`. All but `cluster_axis`, `memory_config` and
     `output_tensor` are speed hints.
     """
-    check_hints(
-        input_tensor, subdevice_id, topology, num_links=num_links, chunks_per_sync=chunks_per_sync,
-        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
-    )  # fmt: skip
+    check_hints(input_tensor, subdevice_id, topology, num_links)
+    check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
     checks.hint("intermediate_memory_config", intermediate_memory_config, MemoryConfig)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     return scattered(input_tensor, dim, cluster_axis, memory_config, output_tensor)
 
 
-@register_operation("ttnn.all_reduce", pure=True)
+@cached_rule
+def all_reduce_plan(x: TensorSpec, groups: Groups, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
+    kernel = groups.per_group(lambda arrays: [total(arrays)] * len(arrays), PlacementReplicate())
+    return Plan(placement.output_spec(x, memory_config, dtype=dtype), kernel, Run("collective", "all_reduce"))
+
+
+@register_operation("ttnn.all_reduce", pure=True, writes=())
 def all_reduce(
     input_tensor: Tensor,
     *,
@@ -149,35 +173,42 @@ def all_reduce(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    return summed(input_tensor, cluster_axis, memory_config, None)
+    check_hints(input_tensor, subdevice_id, topology, num_links)
+    plan = all_reduce_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), memory_config, None)
+    return launch_plan(plan, [input_tensor])
 
 
-@register_operation("ttnn.mesh_partition", pure=True)
-def mesh_partition(
-    input_tensor: Tensor, dim: int, cluster_axis: int | None = None, *, memory_config: MemoryConfig | None = None
-) -> Tensor:
-    """Have the nth device of each group keep the nth slice of its own tensor along `dim`: `all_gather` undone."""
-    groups = Groups.of(input_tensor, cluster_axis)
-    axis, spec = groups.resized(dim, memory_config, gather=False)
-    if spec.layout is Layout.TILE and groups.size > 1:
-        rank, size = len(spec.dims), spec.dims[axis]
-        if rank == 1 or (axis >= rank - 2 and size % TILE_SIZE):
-            card_limit(f"dimension {axis} gives slices of {size}; the card cuts only whole tiles, of rank 2 or more")
+@cached_rule
+def mesh_partition_plan(x: TensorSpec, groups: Groups, dim: int, memory_config: MemoryConfig | None) -> Plan:
+    rank = len(x.dims)
+    axis = checks.axis(dim, rank)
+    spec = _sliced(x, groups, axis, memory_config)
+    size = spec.dims[axis]
+    if spec.layout is Layout.TILE and groups.size > 1 and (rank == 1 or (axis >= rank - 2 and size % TILE_SIZE)):
+        card_limit(f"dimension {axis} gives slices of {size}; the card cuts only whole tiles, of rank 2 or more")
 
     def keep(arrays: list[Array]) -> list[Array]:
         return [np.split(array, len(arrays), axis)[place] for place, array in enumerate(arrays)]
 
-    return groups.launch(keep, spec, PlacementShard(axis))
+    return Plan(spec, groups.per_group(keep, PlacementShard(axis)), "move")
 
 
-def from_member(groups: Groups, place: int, memory_config: MemoryConfig | None, out: Tensor | None = None) -> Tensor:
-    """The work of every broadcast."""
-    spec = placement.output_spec(groups.tensor.spec, memory_config)
-    return groups.launch(lambda arrays: [arrays[place]] * len(arrays), spec, PlacementReplicate(), out)
+@register_operation("ttnn.mesh_partition", pure=True, writes=())
+def mesh_partition(
+    input_tensor: Tensor, dim: int, cluster_axis: int | None = None, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """Have the nth device of each group keep the nth slice of its own tensor along `dim`: `all_gather` undone."""
+    plan = mesh_partition_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), dim, memory_config)
+    return launch_plan(plan, [input_tensor])
 
 
-@register_operation("ttnn.all_broadcast", pure=True)
+@cached_rule
+def broadcast_plan(x: TensorSpec, groups: Groups, place: int, memory_config: MemoryConfig | None) -> Plan:
+    kernel = groups.per_group(lambda arrays: [arrays[place]] * len(arrays), PlacementReplicate())
+    return Plan(placement.output_spec(x, memory_config), kernel, Run("collective", "broadcast"))
+
+
+@register_operation("ttnn.all_broadcast", pure=True, writes=())
 def all_broadcast(
     input_tensor: Tensor,
     *,
@@ -189,12 +220,12 @@ def all_broadcast(
     use_l1_small_for_semaphores: bool = False,
 ) -> list[Tensor]:
     """Give every device each tensor of its group. All but `cluster_axis` and `memory_config` are speed hints."""
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    groups = Groups.of(input_tensor, cluster_axis)
-    return [from_member(groups, place, memory_config) for place in range(groups.size)]
+    check_hints(input_tensor, subdevice_id, topology, num_links)
+    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    return [launch_plan(broadcast_plan(x.spec, groups, place, memory_config), [x]) for place in range(groups.size)]
 
 
-@register_operation("ttnn.broadcast", pure=True)
+@register_operation("ttnn.broadcast", pure=True, writes=())
 def broadcast(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
@@ -209,12 +240,19 @@ def broadcast(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    groups = Groups.of(input_tensor, cluster_axis)
-    return from_member(groups, groups.place_of(sender_coord), memory_config)
+    check_hints(input_tensor, subdevice_id, topology, num_links)
+    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    return launch_plan(broadcast_plan(x.spec, groups, groups.place_of(sender_coord), memory_config), [x])
 
 
-@register_operation("ttnn.point_to_point", pure=True)
+@cached_rule
+def point_to_point_plan(
+    x: TensorSpec, group: Groups, sender: MeshCoordinate, receiver: Sequence[int]
+) -> Plan[list[TensorSpec]]:
+    return Plan([x], group.to_one(receiver, lambda shards: [shards[sender]]), "collective")
+
+
+@register_operation("ttnn.point_to_point", pure=True, writes="output_tensor")
 def point_to_point(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
@@ -230,10 +268,11 @@ def point_to_point(
     """
     check_hints(input_tensor, None, topology)
     checks.hint("intermediate_tensor", intermediate_tensor, Tensor)
-    sender = MeshCoordinate(sender_coord)
-    check_covers(input_tensor, [sender])
-    inputs, specs = [input_tensor], [input_tensor.spec]
-    return launch_to(receiver_coord, lambda shards: [shards[sender]], inputs, specs, [output_tensor])[0]
+    sender, group = MeshCoordinate(sender_coord), group_around(receiver_coord, input_tensor, output_tensor)
+    check_covers([sender], input_tensor)
+    plan = point_to_point_plan(input_tensor.spec, group, sender, receiver_coord)
+    result: Tensor = launch_plan(plan, [input_tensor, output_tensor], out=[output_tensor])[0]
+    return result
 
 
 def p2p_compute_intermediate_tensor_spec(
@@ -241,11 +280,11 @@ def p2p_compute_intermediate_tensor_spec(
 ) -> TensorSpec:
     """The spec of `point_to_point`'s `intermediate_tensor`: one row for each packet that the fabric carries."""
     check_hints(input_tensor, None, topology)
-    check_covers(input_tensor, [sender_coord, receiver_coord])
+    check_covers([sender_coord, receiver_coord], input_tensor)
     spec, item = input_tensor.spec, input_tensor.element_size()
     page = round_up(spec.page_bytes, input_tensor.device().chip.l1_alignment)
     most = 4096 if spec.dtype is DataType.BFLOAT16 else 4400  # bytes in a packet
     if page > most:
-        return spec.replace(shape=[spec.num_pages * math.ceil(page / most), most // item])
+        return spec.replace(shape=[spec.num_pages * ceil_div(page, most), most // item])
     pages = min(most // page, spec.num_pages)
-    return spec.replace(shape=[math.ceil(spec.num_pages / pages), pages * page // item])
+    return spec.replace(shape=[ceil_div(spec.num_pages, pages), pages * page // item])

@@ -1,51 +1,44 @@
-"""What every collective is built on: a mesh's devices in groups, and launches that see a whole group."""
+"""What every collective is built on: a mesh's devices in groups, and kernels that see a whole group."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
-from opreg.api import device_of, launch_op, view
-from opreg.device import MeshDevice, MeshKernel, SubDeviceId
+from opreg.api import device_of
+from opreg.device import MeshKernel
 from opreg.errors import OpError
-from opreg.ops.devices.fabric import (
-    Semaphores,
-    Topology,
-    check_hints,
-    check_mesh,
-    check_scratch,
-    check_semaphores,
-)
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.shards import kept_if_they_fit
 from opreg.tensor import (
     Array,
-    DataType,
-    Layout,
-    MemoryConfig,
     MeshCoordinate,
+    MeshShape,
     PlacementReplicate,
     PlacementShard,
     Shards,
     Spread,
     Tensor,
-    TensorSpec,
     TensorTopology,
     coords_of,
+    spread_of,
 )
 from opreg.tensor.topology import Placement, missing
 
-Exchange = Callable[[list[Array]], Sequence[Array]]  # from a group's arrays to one result for each member
-Outs = Sequence[Tensor | None]
+Coords = tuple[MeshCoordinate, ...]
+
+# As on a card, the result of a collective keeps its input's shards unless it is told otherwise or does not fit in them.
+result_spec = functools.partial(placement.output_spec, shard_rule=kept_if_they_fit)
 
 
 class Member(NamedTuple):
     """One device of a group."""
 
-    line: tuple[MeshCoordinate, ...]
+    line: Coords
     place: int
 
     @property
@@ -57,22 +50,16 @@ class Member(NamedTuple):
         return [shards[coord] for coord in self.line]
 
 
-class Groups(NamedTuple):
-    """A tensor's devices, in the sets that exchange values."""
+@attrs.frozen(eq=False)
+class Groups:
+    """A tensor's devices, in the lines that exchange values. Tensors that lie alike share one, so a rule can take it.
 
-    tensor: Tensor
+    Each method that makes a kernel takes a `placement`, which says how a group holds the result.
+    """
+
+    spread: Spread
     axis: int | None
-    lines: list[tuple[MeshCoordinate, ...]]
-
-    @staticmethod
-    def of(tensor: Tensor, cluster_axis: int | None) -> Groups:
-        mesh, held = device_of([tensor]).shape, coords_of(tensor)
-        checks.hint("cluster_axis", cluster_axis, int)
-        if cluster_axis is None:
-            return Groups(tensor, None, [held])
-        if not 0 <= cluster_axis < len(mesh):
-            raise OpError(f"cluster_axis is {cluster_axis}, and a mesh of shape {list(mesh)} has 0 to {len(mesh) - 1}")
-        return Groups(tensor, cluster_axis, _lines(held, cluster_axis))
+    lines: Sequence[Coords]
 
     @property
     def size(self) -> int:
@@ -80,53 +67,65 @@ class Groups(NamedTuple):
 
     def place_of(self, coord: Sequence[int]) -> int:
         """Where a device comes in its group."""
-        check_covers(self.tensor, [coord])
-        member = MeshCoordinate(coord)
-        return next(line.index(member) for line in self.lines if member in line)
+        for line in self.lines:
+            if (member := MeshCoordinate(coord)) in line:
+                return line.index(member)
+        raise missing("buffer", coord, self.spread.coords)
 
     def share(self, size: int, axis: int) -> int:
+        """Each device's part of a dimension."""
         if size % self.size:
             raise OpError(f"dimension {axis} has size {size}, which {self.size} devices cannot share equally")
         return size // self.size
 
-    def resized(self, dim: int, memory_config: MemoryConfig | None, *, gather: bool) -> tuple[int, TensorSpec]:
-        """`dim` from the front, and the spec of a result with the group's tensors joined or divided along it."""
-        spec = self.tensor.spec
-        axis, shape = checks.axis(dim, len(spec.dims)), list(spec.dims)
-        shape[axis] = shape[axis] * self.size if gather else self.share(shape[axis], axis)
-        return axis, result_spec(spec, memory_config, shape)
+    def per_group(self, exchange: Callable[[list[Array]], Sequence[Array]], placement: Placement) -> MeshKernel:
+        """A kernel of one input. `exchange` takes the arrays of a group, and gives one for each of its devices."""
 
-    def launch(self, exchange: Exchange, spec: TensorSpec, placement: Placement, out: Tensor | None = None) -> Tensor:
-        """Run `exchange` in each group. `placement` says how a group then holds the result."""
-        spread = self._spread(placement)
-        check_covers(out, spread.coords)
-        if out is not None and (spec.layout, out.layout) == (Layout.ROW_MAJOR, Layout.TILE):
-            out = None  # a card ignores the buffer when it moves rows, so programs pass their tiled one
-        kernel = MeshKernel(functools.partial(_in_each, self.lines, exchange), spread)
-        result = launch_op(kernel, [self.tensor], spec, out=out)
-        # An output that was given may be on more devices. As in TT-NN, the result is only on those that took part.
-        return result if coords_of(result) == spread.coords else view(result, spread=spread)
+        def kernel(shards: Shards) -> Shards:
+            results = Shards()
+            done: dict[tuple[int, ...], Sequence[Array]] = {}  # groups with the same inputs share their results
+            for line in self.lines:
+                arrays = [shards[coord] for coord in line]
+                if (key := tuple(map(id, arrays))) not in done:
+                    done[key] = exchange(arrays)
+                results.update(zip(line, done[key], strict=True))
+            return results
 
-    def launch_each(
-        self, compute: Callable[..., Sequence[Array]], inputs: Sequence[Tensor], specs: list[TensorSpec],
-        placement: Placement, outs: Outs | None = None,
-    ) -> list[Tensor]:  # fmt: skip
-        """Have each device work out its own results, as `compute(member, *shards)` with the shards of every input."""
+        return MeshKernel(kernel, self.result_spread(placement))
+
+    def per_member(self, compute: Callable[..., Array | list[Array]], placement: Placement) -> MeshKernel:
+        """A kernel in which each device works out its own result, or list of them, as `compute(member, *inputs)`."""
         members = [Member(line, place) for line in self.lines for place in range(len(line))]
-        for tensor in (*inputs, *(outs or ())):
-            check_covers(tensor, coords_of(self.tensor))
+        coords = [member.coord for member in members]
 
-        def kernel(*shards: Shards) -> list[Shards]:
-            results = {member.coord: compute(member, *shards) for member in members}
-            return [Shards(zip(results, output, strict=True)) for output in zip(*results.values(), strict=True)]
+        def kernel(*inputs: Any) -> Shards | list[Shards]:
+            results: list[Any] = [compute(member, *inputs) for member in members]
+            if not isinstance(results[0], list):
+                return Shards(zip(coords, results, strict=True))
+            return [Shards(zip(coords, output, strict=True)) for output in zip(*results, strict=True)]
 
-        return launch_op(MeshKernel(kernel, self._spread(placement)), inputs, specs, out=outs)
+        return MeshKernel(kernel, self.result_spread(placement))
 
-    def _spread(self, placement: Placement) -> Spread:
-        mesh, coords = self.tensor.device().shape, coords_of(self.tensor)
+    def to_one(self, receiver: Sequence[int], compute: Callable[..., list[Array]]) -> MeshKernel:
+        """A kernel that gives `receiver` a result for each input. The other devices keep their values, or hold zeros.
+
+        So it is launched on its inputs and then its output tensors, with `None` for each that was not given.
+        """
+        coord = MeshCoordinate(receiver)
+
+        def kernel(*operands: Shards | None) -> list[Shards]:
+            count = len(operands) // 2
+            return [
+                Shards({**(before or dict.fromkeys(self.spread.coords, np.zeros_like(value))), coord: value})
+                for value, before in zip(compute(*operands[:count]), operands[count:], strict=True)
+            ]
+
+        return MeshKernel(kernel, self.result_spread(PlacementShard(0)))
+
+    def result_spread(self, placement: Placement) -> Spread:
+        mesh, coords, topology = self.spread.mesh_shape, self.spread.coords, self.spread.topology
         if self.axis is None or len(self.lines) == 1:
             return Spread.along_line(mesh, coords, placement)
-        topology = self.tensor.tensor_topology()
         shape, placements = topology.distribution_shape(), topology.placements()
         if len(placements) != len(mesh):
             shape, placements = mesh, (placements or [PlacementReplicate()])[:1] * len(mesh)
@@ -134,81 +133,44 @@ class Groups(NamedTuple):
         return Spread(mesh, coords, TensorTopology(shape, placements, coords))
 
 
+def groups_of(tensor: Tensor, cluster_axis: int | None, *others: Tensor | None) -> Groups:
+    """The devices of `tensor` in lines along `cluster_axis`, or all in one. Each must hold the `others` too."""
+    mesh, coords = device_of([tensor]).shape, coords_of(tensor)
+    checks.hint("cluster_axis", cluster_axis, int)
+    check_covers(coords, *others)
+    return _groups(mesh, coords, spread_of(tensor), cluster_axis)
+
+
+def group_around(receiver: Sequence[int], tensor: Tensor, *outs: Tensor | None) -> Groups:
+    """The devices that hold what `to_one` gives: those of the output tensors, or with none the mesh of `tensor`."""
+    device = device_of([tensor])
+    device.get_device_id(receiver)
+    check_covers([receiver], *outs)
+    return _groups(device.shape, next((coords_of(out) for out in outs if out is not None), device.coords), None, None)
+
+
 @functools.lru_cache(maxsize=256)
-def _lines(held: tuple[MeshCoordinate, ...], axis: int) -> list[tuple[MeshCoordinate, ...]]:
+def _groups(mesh: MeshShape, held: Coords, spread: Spread | None, axis: int | None) -> Groups:
+    spread = Spread(mesh, held, (spread or Spread.replicated(mesh)).topology)
+    if axis is None:
+        return Groups(spread, None, [held])
+    if not 0 <= axis < len(mesh):
+        raise OpError(f"cluster_axis is {axis}, and a mesh of shape {list(mesh)} has 0 to {len(mesh) - 1}")
     steps = range(max(coord[axis] for coord in held) + 1)
     lines = [tuple(MeshCoordinate(*coord[:axis], step, *coord[axis + 1 :]) for step in steps) for coord in held]
     for coord in {coord for line in lines for coord in line}.difference(held):
         raise missing("buffer", coord, held)
-    return list(dict.fromkeys(lines))
+    return Groups(spread, axis, list(dict.fromkeys(lines)))
 
 
-def check_covers(tensor: Tensor | None, coords: Sequence[Sequence[int]]) -> None:
-    checks.hint("output_tensor", tensor, Tensor)
-    for coord in coords:
-        if tensor is not None and tuple(coord) not in coords_of(tensor):
-            raise missing("buffer", coord, coords_of(tensor))
-
-
-def _in_each(lines: Sequence[Sequence[MeshCoordinate]], exchange: Exchange, shards: Shards) -> Shards:
-    results = Shards()
-    done: dict[tuple[int, ...], Sequence[Array]] = {}  # groups with the same inputs share their results
-    for line in lines:
-        arrays = [shards[coord] for coord in line]
-        key = tuple(map(id, arrays))
-        if key not in done:
-            done[key] = exchange(arrays)
-        results.update(zip(line, done[key], strict=True))
-    return results
+def check_covers(coords: Sequence[Sequence[int]], *tensors: Tensor | None) -> None:
+    """Each tensor that is given must be on all these devices."""
+    for held in (coords_of(tensor) for tensor in tensors if tensor is not None):
+        for coord in () if held == coords else coords:
+            if tuple(coord) not in held:
+                raise missing("buffer", coord, held)
 
 
 def total(arrays: list[Array]) -> Array:
     """The sum from the first device to the last: in float32 for floats, and wrapping for integers."""
     return np.asarray(functools.reduce(np.add, arrays))
-
-
-def result_spec(
-    like: TensorSpec, memory_config: MemoryConfig | None, shape: Sequence[int], dtype: DataType | None = None
-) -> TensorSpec:
-    """As on a card, a result keeps the input's shards unless told. If it does not fit in them, it keeps their cores."""
-    if memory_config is None:
-        with contextlib.suppress(OpError):
-            return like.replace(shape=shape, dtype=dtype)
-    return placement.output_spec(like, memory_config, shape=shape, dtype=dtype)
-
-
-def launch_to(
-    receiver: Sequence[int], compute: Callable[..., Sequence[Array]], inputs: Sequence[Tensor],
-    specs: list[TensorSpec], outs: Outs,
-) -> list[Tensor]:  # fmt: skip
-    """Give one device `compute` of every input's shards. The rest keep what `outs` have, or hold zeros."""
-    device, coord, given = device_of(inputs), MeshCoordinate(receiver), checks.present(*outs)
-    device.get_device_id(coord)
-    for out in outs:
-        check_covers(out, [coord])
-    coords = coords_of(given[0]) if given else device.coords
-    count, is_new = len(inputs), [out is None for out in outs]
-
-    def kernel(*shards: Shards) -> list[Shards]:
-        before = iter(shards[count:])
-        return [
-            Shards({**(dict.fromkeys(coords, np.zeros_like(value)) if new else next(before)), coord: value})
-            for value, new in zip(compute(*shards[:count]), is_new, strict=True)
-        ]
-
-    spread = Spread.along_line(device.shape, coords, PlacementShard(0))
-    return launch_op(MeshKernel(kernel, spread), [*inputs, *given], specs, out=outs)
-
-
-def decode_groups(
-    tensor: Tensor, cluster_axis: int, mesh_device: MeshDevice, semaphore: Semaphores,
-    subdevice_id: SubDeviceId | None, topology: Topology | None, num_links: int | None, **scratch: Tensor | None,
-) -> Groups:  # fmt: skip
-    """Check what all these ops take, and give the groups."""
-    check_mesh(tensor, mesh_device)
-    check_hints(tensor, subdevice_id, topology, num_links=num_links)
-    check_semaphores(semaphore=semaphore)
-    check_scratch(tensor, **scratch)
-    if len(tensor.shape) != 4 or not tensor.spec.volume:
-        raise OpError(f"input_tensor must have rank 4 and some elements, got shape {list(tensor.shape)}")
-    return Groups.of(tensor, cluster_axis)

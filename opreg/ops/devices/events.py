@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from opreg.api import device_of
@@ -13,6 +13,8 @@ from opreg.ops.devices.settings import check_queue
 from opreg.ops.rules import checks
 from opreg.tensor import (
     BufferType,
+    CoreCoord,
+    CoreRange,
     CoreRangeSet,
     DataType,
     Layout,
@@ -73,6 +75,10 @@ class GlobalSemaphore:
     def __init__(self, device: MeshDevice, cores: CoreRangeSet, value: int, buffer_type: BufferType) -> None:
         self.value = _word(value)
         self.buffer = reserve(device, cores, 4, buffer_type)
+
+
+def set_of_cores(cores: Iterable[CoreCoord]) -> CoreRangeSet:
+    return CoreRangeSet([CoreRange(core, core) for core in cores])
 
 
 def reserve(device: MeshDevice, cores: CoreRangeSet, size: int, buffer_type: BufferType) -> Tensor:

@@ -12,11 +12,7 @@ from opreg.ops.devices.machine import ClusterType, get_cluster_type
 from opreg.ops.devices.settings import FabricConfig, get_fabric_config
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import check_count
-from opreg.tensor import (
-    Enum,
-    Tensor,
-    coords_of,
-)
+from opreg.tensor import Enum, Tensor, coords_of
 
 Semaphores = GlobalSemaphore | Sequence[GlobalSemaphore] | None
 
@@ -60,12 +56,25 @@ def get_num_links(mesh_device: MeshDevice, cluster_axis: int | None = None) -> i
 
 
 def check_hints(
-    tensor: Tensor, subdevice_id: SubDeviceId | None, topology: Topology | None, **counts: int | None
+    tensor: Tensor,
+    subdevice_id: SubDeviceId | None,
+    topology: Topology | None,
+    num_links: int | None = None,
+    mesh_device: MeshDevice | None = None,
 ) -> None:
-    device_of([tensor]).sub_devices.check([] if subdevice_id is None else [subdevice_id])
+    """What nearly every collective is told of its route."""
+    device_of([tensor], mesh_device).sub_devices.check([] if subdevice_id is None else [subdevice_id])
     checks.hint("topology", topology, Topology)
-    for name, count in counts.items():
-        check_count(name, count)
+    check_count("num_links", num_links)
+
+
+def check_workers(
+    num_workers_per_link: int | None, num_buffers_per_channel: int | None, chunks_per_sync: int | None = None
+) -> None:
+    """The counts that divide a collective's work."""
+    check_count("num_workers_per_link", num_workers_per_link)
+    check_count("num_buffers_per_channel", num_buffers_per_channel)
+    check_count("chunks_per_sync", chunks_per_sync)
 
 
 def check_flags(**given: bool | None) -> None:
@@ -90,4 +99,4 @@ def check_scratch(tensor: Tensor, **given: Tensor | None) -> None:
     """Tensors that a card keeps partial results in. They must be on the mesh, and are left as they are."""
     for name, scratch in given.items():
         checks.hint(name, scratch, Tensor)
-        device_of(checks.present(tensor, scratch))
+        device_of([tensor, scratch])

@@ -9,17 +9,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import card_limit, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.ops.devices.events import reserve
+from opreg.ops.devices.events import reserve, set_of_cores
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
     CoreCoord,
-    CoreRange,
     CoreRangeSet,
     DataType,
     Layout,
@@ -29,10 +28,6 @@ from opreg.tensor import (
 )
 
 Routes = Sequence[tuple[CoreCoord, CoreRangeSet]]  # each sender, with its receivers
-
-
-def _as_set(cores: Sequence[CoreCoord]) -> CoreRangeSet:
-    return CoreRangeSet([CoreRange(core, core) for core in cores])
 
 
 class GlobalCircularBuffer:
@@ -46,16 +41,16 @@ class GlobalCircularBuffer:
         if not cores or len(set(cores)) != len(cores):
             raise OpError(f"sender_receiver_core_mapping must name some cores, each once; got {list(routes)}")
         self._size = size
-        self._buffer = reserve(device, _as_set(cores), size, buffer_type)
+        self._buffer = reserve(device, set_of_cores(cores), size, buffer_type)
 
     def size(self) -> int:
         return self._size
 
     def sender_cores(self) -> CoreRangeSet:
-        return _as_set(self._senders)
+        return set_of_cores(self._senders)
 
     def receiver_cores(self) -> CoreRangeSet:
-        return _as_set(self._receivers)
+        return set_of_cores(self._receivers)
 
 
 def create_global_circular_buffer(
@@ -75,7 +70,19 @@ def _check_placed(name: str, spec: TensorSpec, layout: Layout, kind: TensorMemor
         )
 
 
-@register_operation("ttnn.dram_prefetcher")
+@cached_rule
+def prefetch_plan(specs: list[TensorSpec]) -> Plan:
+    *weights, addresses = specs
+    for place, spec in enumerate(weights):
+        _check_placed(f"tensors[{place}]", spec, Layout.TILE, TensorMemoryLayout.WIDTH_SHARDED, BufferType.DRAM)
+        checks.require_dtype(f"tensors[{place}]", spec, (DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B))
+    _check_placed("tensors[-1]", addresses, Layout.ROW_MAJOR, TensorMemoryLayout.HEIGHT_SHARDED, BufferType.L1)
+    checks.require_dtype("tensors[-1]", addresses, [DataType.UINT32])
+    unused = TensorSpec([TILE_SIZE, TILE_SIZE], specs[0].dtype, specs[0].layout)
+    return Plan(unused, lambda: np.zeros(unused.dims, unused.dtype.numpy), "move")
+
+
+@register_operation("ttnn.dram_prefetcher", pure=True, writes=())
 def dram_prefetcher(
     tensors: Sequence[Tensor],
     num_layers: int,
@@ -92,11 +99,4 @@ def dram_prefetcher(
     check_count("num_layers", num_layers)
     checks.hint("enable_performance_mode", enable_performance_mode, bool)
     device = device_of(tensors)
-    *weights, addresses = (tensor.spec for tensor in tensors)
-    for place, spec in enumerate(weights):
-        _check_placed(f"tensors[{place}]", spec, Layout.TILE, TensorMemoryLayout.WIDTH_SHARDED, BufferType.DRAM)
-        checks.require_dtype(f"tensors[{place}]", spec, (DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.BFLOAT4_B))
-    _check_placed("tensors[-1]", addresses, Layout.ROW_MAJOR, TensorMemoryLayout.HEIGHT_SHARDED, BufferType.L1)
-    checks.require_dtype("tensors[-1]", addresses, [DataType.UINT32])
-    unused = TensorSpec([TILE_SIZE, TILE_SIZE], tensors[0].dtype, tensors[0].layout)
-    return launch_op(lambda: np.zeros(unused.dims, unused.dtype.numpy), [], unused, device=device)
+    return launch_plan(prefetch_plan([tensor.spec for tensor in tensors]), [], device=device)

@@ -9,18 +9,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import launch_op, register_operation
-from opreg.device import MeshDevice, SubDeviceId
+from opreg.api import Plan, Run, cached_rule, launch_plan, register_operation
+from opreg.device import Chip, MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.basic import summed
-from opreg.ops.collectives.groups import Member, decode_groups, result_spec, total
+from opreg.ops.collectives.basic import all_reduce_plan
+from opreg.ops.collectives.groups import Groups, Member, groups_of, total
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import (
-    Topology,
-    check_flags,
-)
+from opreg.ops.devices.fabric import Topology, check_flags, check_hints, check_scratch, check_semaphores
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.cores import num_cores_to_corerangeset, num_cores_to_corerangeset_in_subcoregrids
+from opreg.ops.rules.shapes import resized
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -38,12 +36,32 @@ from opreg.tensor import (
 )
 
 
-def _require_dim(dim: int, allowed: int) -> None:
+def _require_dim(x: TensorSpec, dim: int, allowed: int) -> None:
+    checks.require_rank("input_tensor", x, "N", "C", "H", "W")
+    checks.require_values("input_tensor", x)
     if checks.axis(dim, 4) != allowed:
         raise OpError(f"dim must be {allowed}, got {dim}")
 
 
-@register_operation("ttnn.experimental.llama_reduce_scatter", pure=True)
+@cached_rule
+def llama_reduce_scatter_plan(x: TensorSpec, groups: Groups, dim: int, config: MemoryConfig | None, chip: Chip) -> Plan:
+    _require_dim(x, dim, 3)
+    shards, (*outer, width) = checks.shard_spec("input_tensor", x), x.dims
+    padded = round_up(width, TILE_SIZE * shards.num_cores()) if width % shards.width else width
+    share = groups.share(padded, 3)
+    if config is None:
+        row_wise = shards.orientation is ShardOrientation.ROW_MAJOR
+        cores = num_cores_to_corerangeset(share // TILE_SIZE, chip.grid, row_wise)
+        config = x.memory_config.with_shard_spec(ShardSpec(cores, [outer[-1], TILE_SIZE], ShardOrientation.ROW_MAJOR))
+
+    def exchange(arrays: list[Array]) -> list[Array]:
+        return np.split(resized(total(arrays), (*outer, padded)), len(arrays), 3)
+
+    spec = placement.output_spec(x, config, shape=[*outer, share])
+    return Plan(spec, groups.per_group(exchange, PlacementShard(3)), "collective")
+
+
+@register_operation("ttnn.experimental.llama_reduce_scatter", pure=True, writes=())
 def llama_reduce_scatter(
     input_tensor: Tensor,
     intermediate_packet_buffer: Tensor,
@@ -62,33 +80,20 @@ def llama_reduce_scatter(
 
     A width that ends within a shard is first padded with zeros, until every core has as many tiles.
     """
+    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
+    check_semaphores(cross_device_semaphore=cross_device_semaphore)
+    check_scratch(input_tensor, intermediate_packet_buffer=intermediate_packet_buffer)
     check_flags(use_noc1_only=use_noc1_only)
-    groups = decode_groups(
-        input_tensor, cluster_axis, mesh_device, cross_device_semaphore, subdevice_id, topology, num_links,
-        intermediate_packet_buffer=intermediate_packet_buffer,
-    )  # fmt: skip
-    _require_dim(dim, 3)
-    like = input_tensor.spec
-    shards, (*outer, width) = checks.shard_spec("input_tensor", like), like.dims
-    padded = round_up(width, TILE_SIZE * shards.num_cores()) if width % shards.width else width
-    share = groups.share(padded, 3)
-    if memory_config is None:
-        row_wise = shards.orientation is ShardOrientation.ROW_MAJOR
-        cores = num_cores_to_corerangeset(share // TILE_SIZE, mesh_device.chip.grid, row_wise)
-        memory_config = like.memory_config.with_shard_spec(
-            ShardSpec(cores, [outer[-1], TILE_SIZE], ShardOrientation.ROW_MAJOR)
-        )
-
-    def exchange(arrays: list[Array]) -> list[Array]:
-        return np.split(np.pad(total(arrays), [(0, 0)] * 3 + [(0, padded - width)]), len(arrays), 3)
-
-    return groups.launch(exchange, result_spec(like, memory_config, [*outer, share]), PlacementShard(3))
+    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    return launch_plan(llama_reduce_scatter_plan(x.spec, groups, dim, memory_config, x.device().chip), [x])
 
 
 def _head_size(spec: TensorSpec, heads: int, kv_heads: int) -> int:
-    if spec.dims[:2] != (1, 1) or not 1 <= kv_heads <= heads or spec.dims[3] % (heads + 2 * kv_heads):
+    checks.require_rank("input_tensor", spec, "1", "1", "users", "width")
+    checks.require_values("input_tensor", spec)
+    if not 1 <= kv_heads <= heads or spec.dims[3] % (heads + 2 * kv_heads):
         raise OpError(
-            f"input_tensor must be [1, 1, users, width] with room for {heads} query heads and twice {kv_heads} more, "
+            f"input_tensor must have room for {heads} query heads and twice {kv_heads} more, "
             f"of which there are no more than queries; got shape {list(spec.dims)}"
         )
     return spec.dims[3] // (heads + 2 * kv_heads)
@@ -96,7 +101,7 @@ def _head_size(spec: TensorSpec, heads: int, kv_heads: int) -> int:
 
 def _head_specs(
     like: TensorSpec, config: MemoryConfig | None, users: int, heads: Sequence[int], size: int, height: int
-) -> list[TensorSpec]:
+) -> tuple[TensorSpec, ...]:
     """Queries, keys and values on successive cores of `config`, one user to a core in shards of `height` rows."""
     if config is None:
         raise OpError("a sharded memory config must say which cores the heads go on, got None")
@@ -107,11 +112,11 @@ def _head_specs(
         )
     starts = grid.cores(True)[::users]
     cores = [num_cores_to_corerangeset_in_subcoregrids(start, users, grid, True) for start in starts[:3]]
-    shards = [ShardSpec(each, [height, size], ShardOrientation.ROW_MAJOR) for each in cores]
-    return [
-        like.replace(shape=[1, users, count, size], memory_config=config.with_shard_spec(each))
-        for count, each in zip(heads, shards, strict=True)
-    ]
+    configs = [config.with_shard_spec(ShardSpec(each, [height, size], ShardOrientation.ROW_MAJOR)) for each in cores]
+    return tuple(
+        like.replace(shape=[1, users, count, size], memory_config=each)
+        for count, each in zip(heads, configs, strict=True)
+    )
 
 
 def _split_heads(rows: Array, heads: int, kv_heads: int) -> list[Array]:
@@ -119,7 +124,22 @@ def _split_heads(rows: Array, heads: int, kv_heads: int) -> list[Array]:
     return np.split(by_head, [heads, heads + kv_heads], 2)
 
 
-@register_operation("ttnn.experimental.llama_rs_create_heads", pure=True)
+@cached_rule
+def scatter_heads_plan(
+    x: TensorSpec, groups: Groups, dim: int, heads: int, kv_heads: int, config: MemoryConfig | None
+) -> Plan[tuple[TensorSpec, ...]]:
+    _require_dim(x, dim, 3)
+    size, users = _head_size(x, heads, kv_heads), groups.share(x.dims[2], 2)
+    specs = _head_specs(x, config, users, [heads] * 3, size, heads)
+
+    def split(member: Member, rows: Shards) -> list[Array]:
+        own = total(member.peers(rows))[:, :, member.place * users :][:, :, :users]
+        return [resized(part, specs[0].dims) for part in _split_heads(own, heads, kv_heads)]
+
+    return Plan(specs, groups.per_member(split, PlacementShard(1)), [Run("collective"), Run("move")])
+
+
+@register_operation("ttnn.experimental.llama_rs_create_heads", pure=True, writes=())
 def llama_rs_create_heads(
     input_tensor: Tensor,
     intermediate_packet_buffer: Tensor,
@@ -143,27 +163,34 @@ def llama_rs_create_heads(
     As in TT-NN all three are [1, users, num_heads, head size]: the rows past `num_kv_heads` are zeros here. They go on
     the cores of `qkv_memory_config`, and `memory_config` is a speed hint.
     """
+    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
+    check_semaphores(cross_device_semaphore=cross_device_semaphore)
+    check_scratch(input_tensor, intermediate_packet_buffer=intermediate_packet_buffer)
     check_flags(use_noc1_only=use_noc1_only, use_optimal_ccl_for_llama=use_optimal_ccl_for_llama)
-    groups = decode_groups(
-        input_tensor, cluster_axis, mesh_device, cross_device_semaphore, subdevice_id, topology, num_links,
-        intermediate_packet_buffer=intermediate_packet_buffer,
-    )  # fmt: skip
-    _require_dim(dim, 3)
     checks.hint("memory_config", memory_config, MemoryConfig)
-    like = input_tensor.spec
-    size, users = _head_size(like, num_heads, num_kv_heads), groups.share(like.dims[2], 2)
-    specs = _head_specs(like, qkv_memory_config, users, [num_heads] * 3, size, num_heads)
-
-    def split(member: Member, rows: Shards) -> list[Array]:
-        own = total(member.peers(rows))[:, :, member.place * users :][:, :, :users]
-        parts = _split_heads(own, num_heads, num_kv_heads)
-        return [np.pad(part, [(0, 0), (0, 0), (0, num_heads - part.shape[2]), (0, 0)]) for part in parts]
-
-    query, key, value = groups.launch_each(split, [input_tensor], specs, PlacementShard(1))
-    return query, key, value
+    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    return launch_plan(scatter_heads_plan(x.spec, groups, dim, num_heads, num_kv_heads, qkv_memory_config), [x])
 
 
-@register_operation("ttnn.experimental.all_reduce_create_qkv_heads", pure=True)
+@cached_rule
+def slice_heads_plan(
+    x: TensorSpec, offset: TensorSpec, heads: int, kv_heads: int, slice_size: int | None, config: MemoryConfig | None
+) -> Plan[tuple[TensorSpec, ...]]:
+    checks.require_values("batch_offset", offset)
+    size, available = _head_size(x, heads, kv_heads), x.dims[2]
+    users = slice_size or available
+
+    def split(rows: Array, offset: Array) -> list[Array]:
+        first = int(offset.flat[0])
+        if not 0 <= first <= available - users:
+            raise OpError(f"batch_offset is {first} and slice_size is {users}, and the input has {available} users")
+        return _split_heads(rows[:, :, first : first + users], heads, kv_heads)
+
+    specs = _head_specs(x, config, users, [heads, kv_heads, kv_heads], size, round_up(heads, TILE_SIZE))
+    return Plan(specs, split, "move")
+
+
+@register_operation("ttnn.experimental.all_reduce_create_qkv_heads", pure=True, writes=())
 def all_reduce_create_qkv_heads(
     input_tensor: Tensor,
     buffer_tensor: Tensor,
@@ -187,29 +214,36 @@ def all_reduce_create_qkv_heads(
 
     Each device's `batch_offset` is its first user. The heads go on the cores of `final_memory_config`.
     """
+    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
+    check_scratch(input_tensor, buffer_tensor=buffer_tensor)
     check_flags(use_noc1_only=use_noc1_only)
-    decode_groups(
-        input_tensor, cluster_axis, mesh_device, multi_device_global_semaphore, subdevice_id, topology, num_links,
-        buffer_tensor=buffer_tensor,
-    )  # fmt: skip
-    kv_heads, available = num_kv_heads or num_heads, input_tensor.shape[2]
-    size, users = _head_size(input_tensor.spec, num_heads, kv_heads), slice_size or available
-    like = input_tensor.spec.replace(dtype=dtype)
-    counts = num_heads, kv_heads, kv_heads
-    specs = _head_specs(like, final_memory_config, users, counts, size, round_up(num_heads, TILE_SIZE))
-
-    def split(rows: Array, offset: Array) -> list[Array]:
-        first = int(offset.flat[0])
-        if not 0 <= first <= available - users:
-            raise OpError(f"batch_offset is {first} and slice_size is {users}, and the input has {available} users")
-        return _split_heads(rows[:, :, first : first + users], num_heads, kv_heads)
-
-    whole = summed(input_tensor, cluster_axis, memory_config, dtype)
-    query, key, value = launch_op(split, [whole, batch_offset], specs)
-    return whole, query, key, value
+    summing = all_reduce_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), memory_config, dtype)
+    kv_heads = num_kv_heads or num_heads
+    slicing = slice_heads_plan(summing.specs, batch_offset.spec, num_heads, kv_heads, slice_size, final_memory_config)
+    whole = launch_plan(summing, [input_tensor])
+    return whole, *launch_plan(slicing, [whole, batch_offset])
 
 
-@register_operation("ttnn.experimental.all_gather_concat", pure=True)
+@cached_rule
+def gather_concat_plan(x: TensorSpec, groups: Groups, dim: int, num_heads: int, memory_config: MemoryConfig) -> Plan:
+    _require_dim(x, dim, 1)
+    steps, own, heads, size = x.dims
+    users, shape = own * groups.size, (1, 1, TILE_SIZE, num_heads * size)
+    if steps != 1 or users > TILE_SIZE or not 0 < num_heads <= heads:
+        raise OpError(
+            f"input_tensor must be [1, users, heads, head size], with {num_heads} heads or more and at most "
+            f"{TILE_SIZE} users in a group; got shape {list(x.dims)} on each of {groups.size} devices"
+        )
+
+    def exchange(arrays: list[Array]) -> list[Array]:
+        return [resized(np.concatenate(arrays, 1)[0, :, :num_heads].reshape(users, -1), shape)] * len(arrays)
+
+    spec = placement.output_spec(x, memory_config, shape=shape, layout=Layout.TILE)
+    return Plan(spec, groups.per_group(exchange, PlacementReplicate()), [Run("collective"), Run("move")])
+
+
+@register_operation("ttnn.experimental.all_gather_concat", pure=True, writes=())
 def all_gather_concat(
     input_tensor: Tensor,
     buffer_tensor: Tensor,
@@ -229,24 +263,9 @@ def all_gather_concat(
 
     The result is [1, 1, 32, width], and its rows past the last user are zero.
     """
+    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
+    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
+    check_scratch(input_tensor, buffer_tensor=buffer_tensor)
     check_flags(use_noc1_only=use_noc1_only)
-    groups = decode_groups(
-        input_tensor, cluster_axis, mesh_device, multi_device_global_semaphore, subdevice_id, topology, num_links,
-        buffer_tensor=buffer_tensor,
-    )  # fmt: skip
-    _require_dim(dim, 1)
-    steps, own, heads, size = input_tensor.shape
-    users = own * groups.size
-    if steps != 1 or users > TILE_SIZE or not 0 < num_heads <= heads:
-        raise OpError(
-            f"input_tensor must be [1, users, heads, head size], with {num_heads} heads or more and at most "
-            f"{TILE_SIZE} users in a group; got shape {list(input_tensor.shape)} on each of {groups.size} devices"
-        )
-
-    def exchange(arrays: list[Array]) -> list[Array]:
-        rows = np.concatenate(arrays, 1)[0, :, :num_heads].reshape(users, -1)
-        return [np.pad(rows, [(0, TILE_SIZE - users), (0, 0)])[None, None]] * len(arrays)
-
-    shape = 1, 1, TILE_SIZE, num_heads * size
-    spec = placement.output_spec(input_tensor.spec, memory_config, shape=shape, layout=Layout.TILE)
-    return groups.launch(exchange, spec, PlacementReplicate())
+    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    return launch_plan(gather_concat_plan(x.spec, groups, dim, num_heads, memory_config), [x])

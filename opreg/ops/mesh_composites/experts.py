@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.api import card_limit, device_of, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.groups import Groups, Member, result_spec, total
+from opreg.ops.collectives.basic import into_buffer
+from opreg.ops.collectives.groups import Groups, Member, groups_of, result_spec, total
 from opreg.ops.devices.fabric import Topology, check_hints
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_count
@@ -23,6 +24,7 @@ from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     MeshCoordinate,
@@ -33,13 +35,12 @@ from opreg.tensor import (
 )
 
 
-def _check_operand(name: str, tensor: Tensor, dtype: DataType | None) -> tuple[int, ...]:
-    """The shape of a row-major operand of rank 4."""
-    spec = tensor.spec
-    if len(spec.dims) != 4 or not spec.volume:
-        raise OpError(f"{name} must have rank 4 and some elements, got shape {list(spec.dims)}")
+def _operand_dims(name: str, spec: TensorSpec, dtype: DataType, *axes: str) -> Dims:
+    """The shape of a row-major operand that has these axes."""
+    checks.require_rank(name, spec, *axes)
+    checks.require_values(name, spec)
     checks.require_layout(name, spec, Layout.ROW_MAJOR)
-    checks.require_dtype(name, spec, [dtype or spec.dtype])
+    checks.require_dtype(name, spec, [dtype])
     return spec.dims
 
 
@@ -50,11 +51,10 @@ class _Mapping(NamedTuple):
     numbers: dict[MeshCoordinate, int]
 
     @staticmethod
-    def of(tensor: Tensor) -> _Mapping:
-        *outer, experts, devices = _check_operand("expert_mapping_tensor", tensor, DataType.UINT16)
-        coords = device_of([tensor]).coords
-        if outer != [1, 1] or devices != len(coords):
-            raise OpError(f"expert_mapping_tensor must be [1, 1, experts, {len(coords)}], got {list(tensor.shape)}")
+    def of(spec: TensorSpec, groups: Groups) -> _Mapping:
+        coords = groups.spread.mesh_shape.coordinates()
+        experts = _operand_dims("expert_mapping_tensor", spec, DataType.UINT16, "1", "1", "experts", "devices")[2]
+        checks.require_shape("expert_mapping_tensor", spec, 1, 1, experts, len(coords))
         return _Mapping(experts, {coord: number for number, coord in enumerate(coords)})
 
     @property
@@ -80,9 +80,13 @@ def _rows(array: Array) -> Array:
 
 
 def _interleaved(like: TensorSpec, memory_config: MemoryConfig | None, shape: Sequence[int]) -> TensorSpec:
-    spec = result_spec(like, memory_config, shape)
+    spec = result_spec(like, memory_config, shape=shape)
     checks.require_interleaved("the result", spec)
     return spec
+
+
+def _metadata_dims(spec: TensorSpec) -> Dims:
+    return _operand_dims("expert_metadata_tensor", spec, DataType.UINT16, "1", "batch", "sequence", "choices")[1:]
 
 
 def _token_dim(name: str, dim: int | None) -> int:
@@ -91,7 +95,30 @@ def _token_dim(name: str, dim: int | None) -> int:
     return dim or 1
 
 
-@register_operation("ttnn.all_to_all_dispatch")
+@cached_rule
+def dispatch_plan(
+    x: TensorSpec, indices: TensorSpec, table: TensorSpec, groups: Groups, dim: int | None, config: MemoryConfig | None
+) -> Plan[list[TensorSpec]]:
+    batch, _, sequence, hidden = _operand_dims("input_tensor", x, DataType.BFLOAT16, "batch", "1", "sequence", "hidden")
+    choices = _operand_dims("expert_indices_tensor", indices, DataType.UINT16, "batch", "1", "sequence", "choices")[3]
+    checks.require_shape("expert_indices_tensor", indices, batch, 1, sequence, choices)
+    mapping, tokens = _Mapping.of(table, groups), [1, batch, sequence]
+    tokens[_token_dim("output_concat_dim", dim)] *= groups.size
+
+    def receive(member: Member, rows: Shards, chosen: Shards, tables: Shards) -> list[Array]:
+        joined = np.concatenate(member.peers(chosen))
+        if joined.max() >= mapping.experts:
+            raise OpError(f"expert_indices_tensor has {joined.max()}, and there are {mapping.experts} experts")
+        sent = [mapping.holds(tables[peer], member.coord)[chosen[peer]].any(-1, keepdims=True) for peer in member.line]
+        received = np.where(np.concatenate(sent), np.concatenate(member.peers(rows)), 0)
+        return [received.reshape(*tokens, hidden), joined.reshape(*tokens, choices)]
+
+    spec = _interleaved(x, config, [*tokens, hidden])
+    specs = [spec, spec.replace(shape=[*tokens, choices], dtype=indices.dtype)]
+    return Plan(specs, groups.per_member(receive, PlacementShard(0)), "collective")
+
+
+@register_operation("ttnn.all_to_all_dispatch", pure=True, writes="output_tensors")
 def all_to_all_dispatch(
     input_tensor: Tensor,
     expert_indices_tensor: Tensor,
@@ -110,33 +137,46 @@ def all_to_all_dispatch(
     A device gets a row for every token of the group, as [1, batch, sequence, hidden] grown along `output_concat_dim`,
     and all their expert indices likewise. The rows of other tokens are zeros, and on a card anything.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    batch, one, sequence, hidden = _check_operand("input_tensor", input_tensor, DataType.BFLOAT16)
-    *outer, choices = _check_operand("expert_indices_tensor", expert_indices_tensor, DataType.UINT16)
-    if one != 1 or outer != [batch, 1, sequence]:
-        raise OpError(
-            "input_tensor must be [batch, 1, sequence, hidden] and expert_indices_tensor "
-            f"[batch, 1, sequence, choices], got {list(input_tensor.shape)} and {list(expert_indices_tensor.shape)}"
-        )
-    groups, mapping = Groups.of(input_tensor, cluster_axis), _Mapping.of(expert_mapping_tensor)
-    tokens = [1, batch, sequence]
-    tokens[_token_dim("output_concat_dim", output_concat_dim)] *= groups.size
-    rows_spec = _interleaved(input_tensor.spec, memory_config, [*tokens, hidden])
-    specs = [rows_spec, rows_spec.replace(shape=[*tokens, choices], dtype=expert_indices_tensor.dtype)]
-
-    def receive(member: Member, rows: Shards, chosen: Shards, tables: Shards) -> list[Array]:
-        indices = np.concatenate(member.peers(chosen))
-        if indices.max() >= mapping.experts:
-            raise OpError(f"expert_indices_tensor has {indices.max()}, and there are {mapping.experts} experts")
-        sent = [mapping.holds(tables[peer], member.coord)[chosen[peer]].any(-1, keepdims=True) for peer in member.line]
-        received = np.where(np.concatenate(sent), np.concatenate(member.peers(rows)), 0)
-        return [received.reshape(*tokens, hidden), indices.reshape(*tokens, choices)]
-
-    inputs = [input_tensor, expert_indices_tensor, expert_mapping_tensor]
-    return groups.launch_each(receive, inputs, specs, PlacementShard(0), output_tensors)
+    x, indices, table = inputs = input_tensor, expert_indices_tensor, expert_mapping_tensor
+    check_hints(x, subdevice_id, topology, num_links)
+    groups = groups_of(x, cluster_axis, indices, table, *(output_tensors or ()))
+    plan = dispatch_plan(x.spec, indices.spec, table.spec, groups, output_concat_dim, memory_config)
+    return launch_plan(plan, inputs, out=output_tensors)
 
 
-@register_operation("ttnn.all_to_all_combine")
+@cached_rule
+def combine_plan(
+    x: TensorSpec, metadata: TensorSpec, table: TensorSpec, groups: Groups,
+    local_reduce: bool, dim: int | None, memory_config: MemoryConfig | None,
+) -> Plan:  # fmt: skip
+    if groups.axis is None:
+        card_limit("cluster_axis is None, and the card needs one")
+    mapping, (batch, sequence, choices) = _Mapping.of(table, groups), _metadata_dims(metadata)
+    local, *outer, hidden = _operand_dims(
+        "input_tensor", x, DataType.BFLOAT16, "experts", "batch", "sequence", "hidden"
+    )
+    expected = 1 if local_reduce else mapping.per_device
+    if (local, math.prod(outer)) != (expected, batch * sequence):
+        raise OpError(f"input_tensor has shape {list(x.dims)}, and must be {[expected, batch, sequence, hidden]}")
+    shape, axis = [choices, batch, sequence, hidden], _token_dim("output_shard_dim", dim)
+    shape[axis] = groups.share(shape[axis], axis)
+    count = shape[1] * shape[2]
+
+    def receive(member: Member, rows: Shards, chosen: Shards, tables: Shards, before: Shards | None) -> Array:
+        result = before[member.coord].copy() if before else np.zeros(shape, rows[member.coord].dtype)
+        own = slice(member.place * count, (member.place + 1) * count)
+        for peer in member.line:
+            _, same = mapping.matches(tables[peer], peer, _rows(chosen[peer])[own])
+            wanted = same.any(-1)
+            token, expert = np.nonzero(wanted & (wanted.cumsum(-1) == 1) if local_reduce else wanted)
+            sent = rows[peer].reshape(local, -1, hidden)[:, own][0 if local_reduce else expert, token]
+            result.reshape(choices, count, hidden)[same[token, expert].argmax(-1), token] = sent
+        return result
+
+    return Plan(_interleaved(x, memory_config, shape), groups.per_member(receive, PlacementShard(axis)), "collective")
+
+
+@register_operation("ttnn.all_to_all_combine", pure=True, writes="output_tensor")
 def all_to_all_combine(
     input_tensor: Tensor,
     expert_metadata_tensor: Tensor,
@@ -157,39 +197,40 @@ def all_to_all_combine(
     device has one row for each token, which goes in the place of the first of its experts that the token chose.
     Rows that nothing is sent to keep what `output_tensor` has, or are zeros.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
-    if cluster_axis is None:
-        card_limit("cluster_axis is None, and the card needs one")
-    groups, mapping = Groups.of(input_tensor, cluster_axis), _Mapping.of(expert_mapping_tensor)
-    local, *outer, hidden = _check_operand("input_tensor", input_tensor, DataType.BFLOAT16)
-    one, batch, sequence, choices = _check_operand("expert_metadata_tensor", expert_metadata_tensor, DataType.UINT16)
-    expected = 1 if local_reduce else mapping.per_device
-    if (one, local, math.prod(outer)) != (1, expected, batch * sequence):
-        raise OpError(
-            f"input_tensor must be [{expected}, batch, sequence, hidden] and expert_metadata_tensor "
-            f"[1, batch, sequence, choices], got {list(input_tensor.shape)} and {list(expert_metadata_tensor.shape)}"
-        )
-    shape, axis = [choices, batch, sequence, hidden], _token_dim("output_shard_dim", output_shard_dim)
-    shape[axis] = groups.share(shape[axis], axis)
-    count = shape[1] * shape[2]
-
-    def receive(member: Member, rows: Shards, chosen: Shards, tables: Shards, *before: Shards) -> list[Array]:
-        result = before[0][member.coord].copy() if before else np.zeros(shape, rows[member.coord].dtype)
-        own = slice(member.place * count, (member.place + 1) * count)
-        for peer in member.line:
-            _, same = mapping.matches(tables[peer], peer, _rows(chosen[peer])[own])
-            wanted = same.any(-1)
-            token, expert = np.nonzero(wanted & (wanted.cumsum(-1) == 1) if local_reduce else wanted)
-            sent = rows[peer].reshape(local, -1, hidden)[:, own][0 if local_reduce else expert, token]
-            result.reshape(choices, count, hidden)[same[token, expert].argmax(-1), token] = sent
-        return [result]
-
-    inputs = checks.present(input_tensor, expert_metadata_tensor, expert_mapping_tensor, output_tensor)
-    spec = _interleaved(input_tensor.spec, memory_config, shape)
-    return groups.launch_each(receive, inputs, [spec], PlacementShard(axis), [output_tensor])[0]
+    x, metadata, table = input_tensor, expert_metadata_tensor, expert_mapping_tensor
+    check_hints(x, subdevice_id, topology, num_links)
+    groups = groups_of(x, cluster_axis, metadata, table, output_tensor)
+    plan = combine_plan(x.spec, metadata.spec, table.spec, groups, local_reduce, output_shard_dim, memory_config)
+    return launch_plan(plan, [x, metadata, table, output_tensor], out=output_tensor)
 
 
-@register_operation("ttnn.moe_expert_token_remap")
+@cached_rule
+def token_remap_plan(
+    topk: TensorSpec, table: TensorSpec, metadata: TensorSpec, groups: Groups, block: int, config: MemoryConfig | None
+) -> Plan[list[TensorSpec]]:
+    check_count("reduction_size", block)
+    mapping, (batch, sequence, _) = _Mapping.of(table, groups), _metadata_dims(metadata)
+    checks.require_shape("topk_tensor", topk, 1, batch, sequence, mapping.experts)
+    checks.require_layout("topk_tensor", topk, Layout.ROW_MAJOR)
+    width, blocks = mapping.per_device, batch * sequence // block
+    spec = placement.output_spec(topk, config or DRAM_MEMORY_CONFIG, shape=[1, batch, sequence, width])
+
+    def remap(member: Member, scores: Shards, tables: Shards, chosen: Shards) -> list[Array]:
+        local, same = mapping.matches(tables[member.coord], member.coord, chosen[member.coord])
+        spare = (0, 0), (0, width - len(local))
+        wanted, kept = np.pad(same.any(-1), spare), np.pad(_rows(scores[member.coord])[:, local], spare)
+        in_blocks = wanted[: blocks * block].reshape(1, 1, blocks, block, width)
+        return [np.where(wanted, kept, 0).reshape(spec.dims), np.asarray(in_blocks.any(3), np.uint16)]
+
+    specs = [spec, spec.replace(shape=[1, 1, blocks, width], dtype=DataType.UINT16)]
+    return Plan(specs, groups.per_member(remap, PlacementShard(0)), "move")
+
+
+@register_operation(
+    "ttnn.moe_expert_token_remap",
+    pure=True,
+    writes=("optional_output_mapping_tensor", "optional_output_reduced_tensor"),
+)
 def moe_expert_token_remap(
     topk_tensor: Tensor,
     expert_mapping_tensor: Tensor,
@@ -205,33 +246,32 @@ def moe_expert_token_remap(
     The second is [1, 1, blocks, local experts], and is 1 where a token of the block chose the expert. A block has
     `reduction_size` tokens, and as in TT-NN a last one with fewer is left out. Both go to DRAM unless told.
     """
-    check_count("reduction_size", reduction_size)
-    mapping = _Mapping.of(expert_mapping_tensor)
-    one, batch, sequence, _ = _check_operand("expert_metadata_tensor", expert_metadata_tensor, DataType.UINT16)
-    if _check_operand("topk_tensor", topk_tensor, None) != (one, batch, sequence, mapping.experts) or one != 1:
+    topk, table, metadata = inputs = topk_tensor, expert_mapping_tensor, expert_metadata_tensor
+    outs = optional_output_mapping_tensor, optional_output_reduced_tensor
+    groups = groups_of(topk, None, table, metadata, *outs)
+    plan = token_remap_plan(topk.spec, table.spec, metadata.spec, groups, reduction_size, memory_config)
+    return launch_plan(plan, inputs, out=outs)
+
+
+@cached_rule
+def routing_remap_plan(x: TensorSpec, groups: Groups, nonzero: int, devices: int, config: MemoryConfig | None) -> Plan:
+    check_count("expert_parallel_size", devices)
+    checks.require_layout("routing_weights_tensor", x, Layout.ROW_MAJOR)
+    if x.dims[:-1] != (1,) or not 0 <= nonzero <= x.dims[1] or x.dims[1] % devices:
         raise OpError(
-            f"topk_tensor must be [1, batch, sequence, {mapping.experts}] and expert_metadata_tensor "
-            f"[1, batch, sequence, choices], got {list(topk_tensor.shape)} and {list(expert_metadata_tensor.shape)}"
+            f"routing_weights_tensor must be [1, experts], with {nonzero} experts or more that "
+            f"{devices} devices can share equally; got shape {list(x.dims)}"
         )
-    width, blocks = mapping.per_device, batch * sequence // reduction_size
-    spec = placement.output_spec(
-        topk_tensor.spec, memory_config or DRAM_MEMORY_CONFIG, shape=[1, batch, sequence, width]
-    )
+    share = nonzero // devices
 
-    def remap(member: Member, scores: Shards, tables: Shards, chosen: Shards) -> list[Array]:
-        local, same = mapping.matches(tables[member.coord], member.coord, chosen[member.coord])
-        spare = (0, 0), (0, width - len(local))
-        wanted, kept = np.pad(same.any(-1), spare), np.pad(_rows(scores[member.coord])[:, local], spare)
-        in_blocks = wanted[: blocks * reduction_size].reshape(1, 1, blocks, reduction_size, width)
-        return [np.where(wanted, kept, 0).reshape(spec.dims), np.asarray(in_blocks.any(3), np.uint16)]
+    def keep(arrays: list[Array]) -> list[Array]:
+        ranks = [(weights != 0).cumsum() - 1 - place * share for place, weights in enumerate(arrays)]
+        return [np.where((rank >= 0) & (rank < share), each, 0) for rank, each in zip(ranks, arrays, strict=True)]
 
-    inputs = [topk_tensor, expert_mapping_tensor, expert_metadata_tensor]
-    specs = [spec, spec.replace(shape=[1, 1, blocks, width], dtype=DataType.UINT16)]
-    outs = [optional_output_mapping_tensor, optional_output_reduced_tensor]
-    return Groups.of(topk_tensor, None).launch_each(remap, inputs, specs, PlacementShard(0), outs)
+    return Plan(placement.output_spec(x, config), groups.per_group(keep, PlacementShard(0)), "move")
 
 
-@register_operation("ttnn.moe_routing_remap")
+@register_operation("ttnn.moe_routing_remap", pure=True, writes="optional_output_tensor")
 def moe_routing_remap(
     routing_weights_tensor: Tensor,
     non_zero_weight_size: int,
@@ -245,24 +285,23 @@ def moe_routing_remap(
 
     Each place along `cluster_axis` keeps `non_zero_weight_size // expert_parallel_size` of them.
     """
-    check_count("expert_parallel_size", expert_parallel_size)
-    groups, spec = Groups.of(routing_weights_tensor, cluster_axis), routing_weights_tensor.spec
-    checks.require_layout("routing_weights_tensor", spec, Layout.ROW_MAJOR)
-    if spec.dims[:-1] != (1,) or not 0 <= non_zero_weight_size <= spec.dims[1] or spec.dims[1] % expert_parallel_size:
-        raise OpError(
-            f"routing_weights_tensor must be [1, experts], with {non_zero_weight_size} experts or more that "
-            f"{expert_parallel_size} devices can share equally; got shape {list(spec.dims)}"
-        )
-    share = non_zero_weight_size // expert_parallel_size
-
-    def keep(arrays: list[Array]) -> list[Array]:
-        ranks = [(weights != 0).cumsum() - 1 - place * share for place, weights in enumerate(arrays)]
-        return [np.where((rank >= 0) & (rank < share), each, 0) for rank, each in zip(ranks, arrays, strict=True)]
-
-    return groups.launch(keep, placement.output_spec(spec, memory_config), PlacementShard(0), optional_output_tensor)
+    x, groups = routing_weights_tensor, groups_of(routing_weights_tensor, cluster_axis)
+    plan = routing_remap_plan(x.spec, groups, non_zero_weight_size, expert_parallel_size, memory_config)
+    return into_buffer(plan, x, optional_output_tensor)
 
 
-@register_operation("ttnn.experimental.deepseek_moe_reduce_scatter", pure=True)
+@cached_rule
+def scatter_parts_plan(parts: list[TensorSpec], groups: Groups, dim: int, memory_config: MemoryConfig) -> Plan:
+    axis = len(parts[0].dims) - 1
+    if len(parts) != groups.size or len(set(parts)) > 1:
+        raise OpError(f"input_tensors must be {groups.size} tensors with one spec, got {', '.join(map(str, parts))}")
+    if checks.axis(dim, axis + 1) != axis:
+        raise OpError(f"dim must be the last dimension, got {dim}")
+    kernel = groups.per_member(lambda member, *shards: total(member.peers(shards[member.place])), PlacementShard(axis))
+    return Plan(placement.output_spec(parts[0], memory_config), kernel, "collective")
+
+
+@register_operation("ttnn.experimental.deepseek_moe_reduce_scatter", pure=True, writes=())
 def deepseek_moe_reduce_scatter(
     input_tensors: Sequence[Tensor],
     output_memory_config: MemoryConfig,
@@ -277,17 +316,7 @@ def deepseek_moe_reduce_scatter(
     `num_links` and `topology` are speed hints.
     """
     device_of(input_tensors)
-    first = input_tensors[0]
-    check_hints(first, None, topology, num_links=num_links)
-    groups, axis = Groups.of(first, cluster_axis), checks.axis(dim, len(first.shape))
-    if len(input_tensors) != groups.size or any(each.spec is not first.spec for each in input_tensors):
-        specs = ", ".join(str(each.spec) for each in input_tensors)
-        raise OpError(f"input_tensors must be {groups.size} tensors with one spec, got {specs}")
-    if axis != len(first.shape) - 1:
-        raise OpError(f"dim must be the last dimension, got {dim}")
-
-    def add(member: Member, *parts: Shards) -> list[Array]:
-        return [total(member.peers(parts[member.place]))]
-
-    spec = placement.output_spec(first.spec, output_memory_config)
-    return groups.launch_each(add, input_tensors, [spec], PlacementShard(axis))[0]
+    check_hints(input_tensors[0], None, topology, num_links)
+    groups = groups_of(input_tensors[0], cluster_axis, *input_tensors)
+    plan = scatter_parts_plan([each.spec for each in input_tensors], groups, dim, output_memory_config)
+    return launch_plan(plan, input_tensors)

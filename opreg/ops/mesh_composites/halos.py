@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
-from opreg.api import register_operation
+from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.collectives.groups import Groups, result_spec
+from opreg.ops.collectives.basic import into_buffer
+from opreg.ops.collectives.groups import Groups, groups_of, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_semaphores
 from opreg.ops.rules import checks
 from opreg.ops.rules.overloads import alias_keywords
-from opreg.tensor import (
-    Array,
-    Layout,
-    MemoryConfig,
-    PlacementShard,
-    Tensor,
-    integers,
-)
+from opreg.ops.rules.shapes import resized
+from opreg.tensor import Array, Layout, MemoryConfig, PlacementShard, Tensor, TensorSpec, integers
 
 
 def _listed(name: str, value: int | Sequence[int], count: int) -> tuple[int, ...]:
@@ -32,9 +27,9 @@ def _listed(name: str, value: int | Sequence[int], count: int) -> tuple[int, ...
     return values
 
 
-def _check_rows(tensor: Tensor) -> None:
-    checks.require_layout("input_tensor", tensor.spec, Layout.ROW_MAJOR)
-    checks.require_interleaved("input_tensor", tensor.spec)
+def _check_rows(x: TensorSpec) -> None:
+    checks.require_layout("input_tensor", x, Layout.ROW_MAJOR)
+    checks.require_interleaved("input_tensor", x)
 
 
 def _regrouped(groups: Groups, axis: int | None, shape: Sequence[int] | None) -> Groups:
@@ -47,24 +42,34 @@ def _regrouped(groups: Groups, axis: int | None, shape: Sequence[int] | None) ->
             f"got {axis} and {shape}"
         )
     places = np.arange(groups.size).reshape(shape).swapaxes(axis, 1).tolist()
-    return groups._replace(lines=[tuple(line[place] for place in row) for line in groups.lines for row in places])
+    return attrs.evolve(groups, lines=[tuple(line[i] for i in row) for line in groups.lines for row in places])
 
 
-def _with_halos(
-    arrays: list[Array], axis: int, left: int, right: int, mode: str, limit: int, front: int
-) -> list[Array]:
-    """Each array with `left` and `right` rows of its neighbours'. The group's rows from `limit` on count as zeros."""
-    whole, size = np.concatenate(arrays, axis), arrays[0].shape[axis]
-    if limit:
-        whole.swapaxes(0, axis)[limit:] = 0
-    widths = [(left, right) if each == axis else (0, 0) for each in range(whole.ndim)]
-    whole = np.pad(whole, widths, "edge" if mode == "replicate" else "constant")
-    if front:
-        whole = np.pad(whole, [(front * (each == axis - 1), 0) for each in range(whole.ndim)])
-    return [whole.take(range(place * size, (place + 1) * size + left + right), axis) for place in range(len(arrays))]
+@cached_rule
+def halo_plan(
+    x: TensorSpec, groups: Groups, axis: int, left: int, right: int, limit: int, front: int, mode: str,
+    secondary: tuple[int | None, Sequence[int] | None], memory_config: MemoryConfig | None,
+) -> Plan:  # fmt: skip
+    """Pad one axis. A group's rows from `limit` on count as zeros, and the axis before gets `front` zeros."""
+    size, shape = x.dims[axis], list(x.dims)
+    shape[axis] += left + right
+    shape[axis - 1] += front
+
+    def exchange(arrays: list[Array]) -> list[Array]:
+        whole = np.concatenate(arrays, axis)
+        if limit:
+            whole.swapaxes(0, axis)[limit:] = 0
+        widths = [(left, right) if each == axis else (0, 0) for each in range(whole.ndim)]
+        whole = np.pad(whole, widths, "edge" if mode == "replicate" else "constant")
+        if front:
+            whole = np.pad(whole, [(front * (each == axis - 1), 0) for each in range(whole.ndim)])
+        return [whole.take(range(place * size, place * size + shape[axis]), axis) for place in range(len(arrays))]
+
+    kernel = _regrouped(groups, *secondary).per_group(exchange, PlacementShard(axis))
+    return Plan(result_spec(x, memory_config, shape=shape), kernel, "collective")
 
 
-@register_operation("ttnn.experimental.neighbor_pad_async")
+@register_operation("ttnn.experimental.neighbor_pad_async", pure=True, writes="persistent_output_buffer")
 def neighbor_pad_async(
     input_tensor: Tensor,
     dim: int | Sequence[int],
@@ -92,9 +97,9 @@ def neighbor_pad_async(
     """
     check_semaphores(neighbor_semaphore=neighbor_semaphore, barrier_semaphore=barrier_semaphore)
     for links in num_links if isinstance(num_links, Sequence) else [num_links]:
-        check_hints(input_tensor, None, topology, num_links=links)
-    _check_rows(input_tensor)
-    count, shape = len(dim) if isinstance(dim, Sequence) else 1, list(input_tensor.shape)
+        check_hints(input_tensor, None, topology, links)
+    _check_rows(input_tensor.spec)
+    count, shape = len(dim) if isinstance(dim, Sequence) else 1, input_tensor.spec.dims
     axes = [checks.axis(each, len(shape)) for each in _listed("dim", dim, count)]
     if count not in (1, 2) or len(set(axes)) < count or len(shape) - 1 in axes:
         raise OpError(f"dim must be one or two different dimensions before the last of rank {len(shape)}, got {dim}")
@@ -110,24 +115,35 @@ def neighbor_pad_async(
     for axis, left, right, _ in steps:
         if not (0 <= left <= shape[axis] > 0 and 0 <= right <= shape[axis]):
             raise OpError(f"dimension {axis} has {shape[axis]} rows to lend, and the padding is {left} and {right}")
-    result, limit, front = input_tensor, logical_h, t_front_pad
+    x, limit, front, secondary = input_tensor, logical_h, t_front_pad, (secondary_cluster_axis, secondary_mesh_shape)
     for axis, left, right, mesh_axis in steps:
-        shape[axis] += left + right
-        shape[axis - 1] += front
-        groups = _regrouped(Groups.of(result, mesh_axis), secondary_cluster_axis, secondary_mesh_shape)
-        exchange = functools.partial(
-            _with_halos, axis=axis, left=left, right=right, mode=padding_mode, limit=limit, front=front
-        )
-        out = persistent_output_buffer if axis == axes[-1] else None
-        result = groups.launch(exchange, result_spec(result.spec, memory_config, shape), PlacementShard(axis), out)
+        groups = groups_of(x, mesh_axis)
+        plan = halo_plan(x.spec, groups, axis, left, right, limit, front, padding_mode, secondary, memory_config)
+        x = into_buffer(plan, x, persistent_output_buffer if axis == axes[-1] else None)
         limit = front = 0
-    return result
+    return x
 
 
 alias_keywords(neighbor_pad_async, final_semaphore="neighbor_semaphore")
 
 
-@register_operation("ttnn.experimental.slice_reshard_async", pure=True)
+@cached_rule
+def slice_reshard_plan(
+    x: TensorSpec, groups: Groups, dim: int, offset: int, count: int, memory_config: MemoryConfig | None
+) -> Plan:
+    checks.check_count("output_dim_shape", count)
+    _check_rows(x)
+    if checks.axis(dim, len(x.dims)) or offset < 0:
+        raise OpError(f"dim must be 0 and output_dim_offset not negative, got {dim} and {offset}")
+    spec = result_spec(x, memory_config, shape=[groups.share(count, 0), *x.dims[1:]])
+
+    def exchange(arrays: list[Array]) -> list[Array]:
+        return np.split(resized(np.concatenate(arrays)[offset:], (count, *x.dims[1:])), len(arrays))
+
+    return Plan(spec, groups.per_group(exchange, PlacementShard(0)), "collective")
+
+
+@register_operation("ttnn.experimental.slice_reshard_async", pure=True, writes=())
 def slice_reshard_async(
     input_tensor: Tensor,
     dim: int,
@@ -145,16 +161,7 @@ def slice_reshard_async(
 
     Rows past the end are zeros. Semaphores, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, None, topology, num_links=num_links, output_dim_shape=output_dim_shape)
+    check_hints(input_tensor, None, topology, num_links)
     check_semaphores(final_semaphore=final_semaphore, barrier_semaphore=barrier_semaphore)
-    _check_rows(input_tensor)
-    groups, shape = Groups.of(input_tensor, cluster_axis), list(input_tensor.shape)
-    if checks.axis(dim, len(shape)) or output_dim_offset < 0:
-        raise OpError(f"dim must be 0 and output_dim_offset not negative, got {dim} and {output_dim_offset}")
-    shape[0] = groups.share(output_dim_shape, 0)
-
-    def exchange(arrays: list[Array]) -> list[Array]:
-        rows = np.concatenate(arrays)[output_dim_offset:][:output_dim_shape]
-        return np.split(np.pad(rows, [(0, output_dim_shape - len(rows))] + [(0, 0)] * (rows.ndim - 1)), len(arrays))
-
-    return groups.launch(exchange, result_spec(input_tensor.spec, memory_config, shape), PlacementShard(0))
+    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    return launch_plan(slice_reshard_plan(x.spec, groups, dim, output_dim_offset, output_dim_shape, memory_config), [x])

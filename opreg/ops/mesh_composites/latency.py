@@ -9,13 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import device_of, register_operation
-from opreg.device import SubDeviceId
+from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
+from opreg.device import Chip, SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.basic import from_member
-from opreg.ops.collectives.groups import Groups, Member, launch_to, total
+from opreg.ops.collectives.basic import broadcast_plan, into_buffer
+from opreg.ops.collectives.groups import Groups, Member, group_around, groups_of, total
 from opreg.ops.devices.fabric import Topology, check_hints, check_scratch
 from opreg.ops.rules import checks
+from opreg.ops.rules.checks import spec_of
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -29,11 +30,35 @@ from opreg.tensor import (
     ShardSpec,
     Tensor,
     TensorMemoryLayout,
+    TensorSpec,
 )
 from opreg.tensor.cores import as_core
 
 
-@register_operation("ttnn.reduce_to_root")
+@cached_rule
+def reduce_to_root_plan(
+    specs: list[TensorSpec], group: Groups, root: Sequence[int], scale: float
+) -> Plan[list[TensorSpec]]:
+    values, sums, peaks = (list(spec.dims) for spec in specs)
+    parts = sums[-1] // TILE_SIZE if sums and values else 0
+    if not parts or sums != peaks or sums != [*values[:-1], parts * TILE_SIZE] or values[-1] % parts:
+        raise OpError(
+            "s and m must have the rows of l, and one tile of columns for each equal part of its width; "
+            f"got shapes {values}, {sums} and {peaks}"
+        )
+
+    def merge(*shards: Shards) -> list[Array]:
+        weighted, sums, peaks = (np.stack(list(each.values())) for each in shards)
+        peak = peaks.max(0)
+        scales = np.exp((peaks - peak) * scale)
+        denominator = (sums * scales).sum(0)
+        shares = (scales / denominator)[..., ::TILE_SIZE].repeat(values[-1] // parts, -1)
+        return [(weighted * shares).sum(0), denominator, peak]
+
+    return Plan(specs, group.to_one(root, merge), "collective")
+
+
+@register_operation("ttnn.reduce_to_root", pure=True, writes=("output_tensor_l", "output_tensor_s", "output_tensor_m"))
 def reduce_to_root(
     input_tensor_l: Tensor,
     input_tensor_s: Tensor,
@@ -58,28 +83,21 @@ def reduce_to_root(
     check_scratch(input_tensor_l, intermediate_tensor=intermediate_tensor)
     for core in input_mux_cores or ():
         as_core(core)
-    inputs = [input_tensor_l, input_tensor_s, input_tensor_m]
-    values, sums, peaks = (list(tensor.shape) for tensor in inputs)
-    parts = sums[-1] // TILE_SIZE if sums and values else 0
-    if not parts or sums != peaks or sums != [*values[:-1], parts * TILE_SIZE] or values[-1] % parts:
-        raise OpError(
-            "s and m must have the rows of l, and one tile of columns for each equal part of its width; "
-            f"got shapes {values}, {sums} and {peaks}"
-        )
-
-    def merge(*shards: Shards) -> list[Array]:
-        weighted, sums, peaks = (np.stack(list(each.values())) for each in shards)
-        peak = peaks.max(0)
-        scales = np.exp((peaks - peak) * scale_fp32)
-        denominator = (sums * scales).sum(0)
-        shares = (scales / denominator)[..., ::TILE_SIZE].repeat(values[-1] // parts, -1)
-        return [(weighted * shares).sum(0), denominator, peak]
-
-    outs = [output_tensor_l, output_tensor_s, output_tensor_m]
-    return launch_to(root_coord, merge, inputs, [tensor.spec for tensor in inputs], outs)
+    inputs, outs = [input_tensor_l, input_tensor_s, input_tensor_m], [output_tensor_l, output_tensor_s, output_tensor_m]
+    group = group_around(root_coord, input_tensor_l, *outs)
+    plan = reduce_to_root_plan([each.spec for each in inputs], group, root_coord, scale_fp32)
+    return launch_plan(plan, [*inputs, *outs], out=outs)
 
 
-@register_operation("ttnn.experimental.deepseek_b1_reduce_to_one")
+@cached_rule
+def reduce_to_one_plan(x: TensorSpec, group: Groups, root: Sequence[int], chip: Chip) -> Plan[list[TensorSpec]]:
+    last, orientation = CoreCoord(chip.grid.x - 1, chip.grid.y - 1), checks.shard_spec("input_tensor", x).orientation
+    shard = ShardSpec(CoreRangeSet([CoreRange(last, last)]), x.padded_shape[-2:], orientation)
+    spec = x.replace(memory_config=MemoryConfig(TensorMemoryLayout.WIDTH_SHARDED, BufferType.L1, shard))
+    return Plan([spec], group.to_one(root, lambda shards: [total(list(shards.values()))]), "collective")
+
+
+@register_operation("ttnn.experimental.deepseek_b1_reduce_to_one", pure=True, writes="output_tensor")
 def deepseek_b1_reduce_to_one(
     input_tensor: Tensor,
     root_coord: Sequence[int],
@@ -94,17 +112,24 @@ def deepseek_b1_reduce_to_one(
     Other devices keep what `output_tensor` has, or hold zeros. The other arguments are speed hints.
     """
     check_hints(input_tensor, None, topology)
-    device, spec = device_of([input_tensor, *(intermediate_tensors or ())]), input_tensor.spec
+    x, device = input_tensor, device_of([input_tensor, *(intermediate_tensors or ())])
     device.get_device_id(exit_coord)
-    last = CoreCoord(device.chip.grid.x - 1, device.chip.grid.y - 1)
-    orientation = checks.shard_spec("input_tensor", spec).orientation
-    shard = ShardSpec(CoreRangeSet([CoreRange(last, last)]), spec.padded_shape[-2:], orientation)
-    spec = spec.replace(memory_config=MemoryConfig(TensorMemoryLayout.WIDTH_SHARDED, BufferType.L1, shard))
-    outs = [output_tensor]
-    return launch_to(root_coord, lambda shards: [total(list(shards.values()))], [input_tensor], [spec], outs)[0]
+    plan = reduce_to_one_plan(x.spec, group_around(root_coord, x, output_tensor), root_coord, device.chip)
+    result: Tensor = launch_plan(plan, [x, output_tensor], out=[output_tensor])[0]
+    return result
 
 
-@register_operation("ttnn.experimental.deepseek_minimal_all_reduce")
+@cached_rule
+def residual_all_reduce_plan(x: TensorSpec, residual: TensorSpec | None, groups: Groups) -> Plan:
+    checks.require_shape("residual_tensor", residual or x, *x.dims)
+
+    def add(member: Member, parts: Shards, added: Shards | None) -> Array:
+        return total(member.peers(parts) + ([] if added is None else [added[member.coord]]))
+
+    return Plan(x, groups.per_member(add, PlacementReplicate()), "collective")
+
+
+@register_operation("ttnn.experimental.deepseek_minimal_all_reduce", pure=True, writes="persistent_output_tensor")
 def deepseek_minimal_all_reduce(
     input_tensor: Tensor,
     *,
@@ -116,20 +141,14 @@ def deepseek_minimal_all_reduce(
     topology: Topology | None = Topology.Linear,
 ) -> Tensor:
     """`ttnn.all_reduce`, plus each device's own `residual_tensor`. The scratch tensor and links are speed hints."""
-    check_hints(input_tensor, None, topology, num_links=num_links)
-    check_scratch(input_tensor, intermediate_tensor=intermediate_tensor)
-    spec, inputs = input_tensor.spec, checks.present(input_tensor, residual_tensor)
-    if inputs[-1].shape != input_tensor.shape:
-        raise OpError(f"residual_tensor must have shape {list(spec.dims)}, got {list(inputs[-1].shape)}")
-
-    def add(member: Member, parts: Shards, *residual: Shards) -> list[Array]:
-        return [total([*member.peers(parts), *(each[member.coord] for each in residual)])]
-
-    groups = Groups.of(input_tensor, cluster_axis)
-    return groups.launch_each(add, inputs, [spec], PlacementReplicate(), [persistent_output_tensor])[0]
+    x, residual, out = input_tensor, residual_tensor, persistent_output_tensor
+    check_hints(x, None, topology, num_links)
+    check_scratch(x, intermediate_tensor=intermediate_tensor)
+    plan = residual_all_reduce_plan(x.spec, spec_of(residual), groups_of(x, cluster_axis, residual, out))
+    return launch_plan(plan, [x, residual], out=out)
 
 
-@register_operation("ttnn.experimental.deepseek_minimal_broadcast")
+@register_operation("ttnn.experimental.deepseek_minimal_broadcast", pure=True, writes="persistent_output_buffer")
 def deepseek_minimal_broadcast(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
@@ -143,8 +162,9 @@ def deepseek_minimal_broadcast(
     persistent_output_buffer: Tensor | None = None,
 ) -> Tensor:
     """`ttnn.broadcast`, with its speed hints. With a `secondary_cluster_axis` the sender reaches the whole mesh."""
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
+    check_hints(input_tensor, subdevice_id, topology, num_links)
     if secondary_cluster_axis is not None and {cluster_axis, secondary_cluster_axis} != {0, 1}:
         raise OpError(f"the two cluster axes must be 0 and 1, got {cluster_axis} and {secondary_cluster_axis}")
-    groups = Groups.of(input_tensor, cluster_axis if secondary_cluster_axis is None else None)
-    return from_member(groups, groups.place_of(sender_coord), memory_config, persistent_output_buffer)
+    groups = groups_of(input_tensor, cluster_axis if secondary_cluster_axis is None else None)
+    plan = broadcast_plan(input_tensor.spec, groups, groups.place_of(sender_coord), memory_config)
+    return into_buffer(plan, input_tensor, persistent_output_buffer)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from opreg.api import launch_op, register_operation
+from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.collectives.groups import result_spec
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_mesh, check_scratch, check_semaphores
+from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_scratch, check_semaphores, check_workers
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
 from opreg.ops.mesh_composites.decode import llama_reduce_scatter
 from opreg.ops.products import linear, matmul
@@ -26,12 +26,13 @@ from opreg.tensor import (
     DataType,
     MemoryConfig,
     Tensor,
+    TensorSpec,
     Tile,
 )
 from opreg.tensor.cores import as_core
 
 
-@register_operation("ttnn.experimental.all_gather_matmul_async")
+@register_operation("ttnn.experimental.all_gather_matmul_async", pure=True, writes="persistent_output_buffer")
 def all_gather_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -64,10 +65,8 @@ def all_gather_matmul_async(
     """
     as_core(all_gather_core_grid_offset)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(
-        input_tensor, subdevice_id, topology, num_links=num_links, chunks_per_sync=chunks_per_sync,
-        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
-    )  # fmt: skip
+    check_hints(input_tensor, subdevice_id, topology, num_links)
+    check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
     whole = gathered(input_tensor, dim, None, memory_config_ag, persistent_output_buffer)
     product = linear(
         whole, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
@@ -77,7 +76,7 @@ def all_gather_matmul_async(
     return [whole, product]
 
 
-@register_operation("ttnn.experimental.matmul_reduce_scatter_async")
+@register_operation("ttnn.experimental.matmul_reduce_scatter_async", pure=True, writes="persistent_output_buffer")
 def matmul_reduce_scatter_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -110,7 +109,7 @@ def matmul_reduce_scatter_async(
     as_core(reduce_scatter_core_grid_offset)
     checks.hint("intermediate_memory_config_rs", intermediate_memory_config_rs, MemoryConfig)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(input_tensor, subdevice_id, topology, num_links=num_links)
+    check_hints(input_tensor, subdevice_id, topology, num_links)
     check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
     product = linear(
         input_tensor, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
@@ -120,7 +119,7 @@ def matmul_reduce_scatter_async(
     return [product, scattered(product, dim, None, memory_config_rs, persistent_output_buffer)]
 
 
-@register_operation("ttnn.experimental.llama_rs_matmul")
+@register_operation("ttnn.experimental.llama_rs_matmul", pure=True, writes="optional_output_tensor")
 def llama_rs_matmul(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -175,7 +174,25 @@ def llama_rs_matmul(
     return [*products, part]
 
 
-@register_operation("ttnn.experimental.llama_all_gather_matmul_async")
+@cached_rule
+def ring_product_plan(
+    like: TensorSpec, a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None,
+    program_config: ProgramConfig | None, compute_kernel_config: DeviceComputeKernelConfig | None,
+) -> Plan:  # fmt: skip
+    """`a @ b`, placed after `like`. The config is of a ring of cores that each hold all of `a`, as no matmul's is."""
+    checks.hint("program_config", program_config, ProgramConfig)
+    spec = result_spec(like, memory_config, shape=product_shape(a.dims, b.dims), dtype=dtype)
+    fidelity = MathFidelity.HiFi2 if program_config is None else MathFidelity.LoFi
+    arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype, fidelity)
+    activation = fused_activation(getattr(program_config, "fused_activation", None))
+
+    def multiply(a: Array, b: Array) -> Array:
+        return finished(arithmetic.multiply(a, b), None, activation, spec.dtype)
+
+    return Plan(spec, multiply, "product", rounded=True)
+
+
+@register_operation("ttnn.experimental.llama_all_gather_matmul_async", pure=True, writes=())
 def llama_all_gather_matmul_async(
     input_tensor0: Tensor,
     input_tensor1: Tensor,
@@ -199,22 +216,12 @@ def llama_all_gather_matmul_async(
 
     The semaphore, `intermediate_tensor`, `ag_memory_config`, `global_cb` and the config's blocks are speed hints.
     """
-    check_mesh(input_tensor0, mesh_device)
-    check_hints(input_tensor0, subdevice_id, topology, num_links=num_links)
+    x, weight = input_tensor0, input_tensor1
+    check_hints(x, subdevice_id, topology, num_links, mesh_device)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    check_scratch(input_tensor0, intermediate_tensor=intermediate_tensor)
+    check_scratch(x, intermediate_tensor=intermediate_tensor)
     checks.hint("ag_memory_config", ag_memory_config, MemoryConfig)
     checks.hint("global_cb", global_cb, GlobalCircularBuffer)
-    checks.hint("program_config", program_config, ProgramConfig)
-    # The config describes a ring of cores that each hold the whole gathered input, which no plain matmul has.
-    whole = gathered(input_tensor0, dim, cluster_axis, DRAM_MEMORY_CONFIG, None)
-    shape = product_shape(whole.spec.dims, input_tensor1.spec.dims)
-    spec = result_spec(input_tensor0.spec, mm_memory_config, shape, dtype)
-    fidelity = MathFidelity.HiFi2 if program_config is None else MathFidelity.LoFi
-    arithmetic = card_arithmetic(compute_kernel_config, whole.dtype, input_tensor1.dtype, fidelity)
-    activation = fused_activation(getattr(program_config, "fused_activation", None))
-
-    def multiply(a: Array, b: Array) -> Array:
-        return finished(arithmetic.multiply(a, b), None, activation, spec.dtype)
-
-    return launch_op(multiply, [whole, input_tensor1], spec, rounded=True)
+    whole = gathered(x, dim, cluster_axis, DRAM_MEMORY_CONFIG, None)
+    options = mm_memory_config, dtype, program_config, compute_kernel_config
+    return launch_plan(ring_product_plan(x.spec, whole.spec, weight.spec, *options), [whole, weight])

@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Sequence
 
 import attrs
 
-from opreg.api import card_limit, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, MeshKernel, SubDeviceId
 from opreg.device.fabric import FabricNodeId
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import allocate
-from opreg.ops.collectives.groups import check_covers
-from opreg.ops.devices.events import reserve
+from opreg.ops.collectives.groups import Groups, check_covers, groups_of
+from opreg.ops.devices.events import reserve, set_of_cores
+from opreg.ops.host import allocate_tensor_on_device
 from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     BufferType,
     CoreCoord,
-    CoreRange,
-    CoreRangeSet,
     DataType,
     Enum,
     Layout,
     MeshCoordinate,
     PlacementShard,
     Shards,
-    Spread,
     Tensor,
     TensorSpec,
-    coords_of,
+    ceil_div,
 )
 from opreg.tensor.cores import as_core
 
@@ -95,11 +91,10 @@ class _Channel:
         for device, sub_device in (sender, memory.sender_sub_device), (receiver, memory.receiver_sub_device):
             device.sub_devices.check([] if sub_device is None else [sub_device])
         if memory.socket_storage_type is BufferType.DRAM:
-            words = [len(cores), math.ceil(self.fifo_size / 4)]
-            self._fifo = allocate(TensorSpec(words, DataType.UINT32, Layout.ROW_MAJOR), receiver)
+            words = [len(cores), ceil_div(self.fifo_size, 4)]
+            self._fifo = allocate_tensor_on_device(TensorSpec(words, DataType.UINT32, Layout.ROW_MAJOR), receiver)
         else:
-            grid = CoreRangeSet([CoreRange(core, core) for core in cores])
-            self._fifo = reserve(receiver, grid, self.fifo_size, memory.socket_storage_type)
+            self._fifo = reserve(receiver, set_of_cores(cores), self.fifo_size, memory.socket_storage_type)
 
 
 class MeshSocket:
@@ -142,49 +137,55 @@ def _channel_for(tensor: Tensor, socket: MeshSocket, endpoint: SocketEndpoint) -
         got = f"the {socket.get_socket_endpoint_type().name}" if isinstance(socket, MeshSocket) else type_name(socket)
         raise ArgumentTypeError(f"mesh_socket must be the {endpoint.name} end of a socket, got {got}")
     device_of([tensor], socket.get_mesh_device())
-    check_covers(tensor, [core.device_coord for core in socket.get_active_cores()])
+    check_covers([core.device_coord for core in socket.get_active_cores()], tensor)
     if (page := tensor.buffer_aligned_page_size()) > socket._channel.fifo_size:
         card_limit(f"a page of the tensor has {page} bytes, and the socket's fifo_size is {socket._channel.fifo_size}")
     return socket._channel
 
 
-@register_operation("ttnn.experimental.send_async")
-def send_async(input_tensor: Tensor, mesh_socket: MeshSocket) -> list[Tensor]:
-    """Send what each connected device holds. The result is an empty list."""
-    channel = _channel_for(input_tensor, mesh_socket, SocketEndpoint.SENDER)
-    sent = channel.sent
-
-    def send(shards: Shards) -> list[Shards]:
+@cached_rule
+def send_plan(x: TensorSpec) -> Plan[list[TensorSpec]]:
+    def send(sent: deque[Shards], shards: Shards) -> list[Shards]:
         sent.append(shards)
         return []
 
+    return Plan([], MeshKernel(send), "collective")
+
+
+@register_operation("ttnn.experimental.send_async", writes=())
+def send_async(input_tensor: Tensor, mesh_socket: MeshSocket) -> list[Tensor]:
+    """Send what each connected device holds. The result is an empty list."""
+    channel = _channel_for(input_tensor, mesh_socket, SocketEndpoint.SENDER)
     channel.promised.append(input_tensor.spec)
-    outputs: list[TensorSpec] = []
-    return launch_op(MeshKernel(send), [input_tensor], outputs)
+    return launch_plan(send_plan(input_tensor.spec), [input_tensor], args=[channel.sent])
 
 
-@register_operation("ttnn.experimental.recv_async")
-def recv_async(output_tensor: Tensor, mesh_socket: MeshSocket) -> list[Tensor]:
-    """Write the oldest tensor in the socket into `output_tensor`, on each connected device.
+@cached_rule
+def receive_plan(out: TensorSpec, oldest: TensorSpec, groups: Groups) -> Plan[list[TensorSpec]]:
+    if (out.dims, out.dtype, out.layout) != (oldest.dims, oldest.dtype, oldest.layout):
+        raise OpError(f"output_tensor is {out}, and the socket holds {oldest}")
 
-    Work runs in program order, so its `send_async` must have been called already. A card would wait for it.
-    """
-    channel, device = _channel_for(output_tensor, mesh_socket, SocketEndpoint.RECEIVER), output_tensor.device()
-    sender, sent, sources = channel.devices[SocketEndpoint.SENDER], channel.sent, channel.sources
-    if not channel.promised:
-        raise OpError(_EMPTY)
-    spec, oldest = output_tensor.spec, channel.promised[0]
-    if (spec.dims, spec.dtype, spec.layout) != (oldest.dims, oldest.dtype, oldest.layout):
-        raise OpError(f"output_tensor is {spec}, and the socket holds {oldest}")
-    channel.promised.popleft()
-    if sender.queue is not device.queue:
-        sender.queue.wait(sender)
-
-    def receive(before: Shards) -> list[Shards]:
+    def receive(sent: deque[Shards], sources: dict[MeshCoordinate, MeshCoordinate], before: Shards) -> list[Shards]:
         if not sent:  # its send failed, or is in a trace that has not been executed
             raise OpError(_EMPTY)
         message = sent.popleft()
         return [Shards(before | {coord: message[source] for coord, source in sources.items()})]
 
-    spread = Spread.along_line(device.shape, coords_of(output_tensor), PlacementShard(0))
-    return launch_op(MeshKernel(receive, spread), [output_tensor], [spec], out=[output_tensor])
+    return Plan([out], MeshKernel(receive, groups.result_spread(PlacementShard(0))), "collective")
+
+
+@register_operation("ttnn.experimental.recv_async", writes="output_tensor")
+def recv_async(output_tensor: Tensor, mesh_socket: MeshSocket) -> list[Tensor]:
+    """Write the oldest tensor in the socket into `output_tensor`, on each connected device.
+
+    Work runs in program order, so its `send_async` must have been called already. A card would wait for it.
+    """
+    channel = _channel_for(output_tensor, mesh_socket, SocketEndpoint.RECEIVER)
+    if not channel.promised:
+        raise OpError(_EMPTY)
+    plan = receive_plan(output_tensor.spec, channel.promised[0], groups_of(output_tensor, None))
+    channel.promised.popleft()
+    sender = channel.devices[SocketEndpoint.SENDER]
+    if sender.queue is not output_tensor.device().queue:
+        sender.queue.wait(sender)
+    return launch_plan(plan, [output_tensor], out=[output_tensor], args=[channel.sent, channel.sources])

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.api import launch_op, register_operation
+from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.asynchronous import reduce_scatter_minimal_async
 from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Semaphores, Topology, check_flags, check_hints, check_semaphores
+from opreg.ops.devices.fabric import Semaphores, Topology, check_flags, check_hints, check_semaphores, check_workers
 from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
 from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    CoreCoord,
-    DataType,
-    MemoryConfig,
-    Tensor,
-)
+from opreg.tensor import CoreCoord, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
 
-@register_operation("ttnn.experimental.strided_all_gather_async")
+def _check_blocks(**counts: int | None) -> None:
+    """What a collective is told of the matmul beside it."""
+    for name, count in counts.items():
+        checks.check_count(name, count)
+
+
+@register_operation("ttnn.experimental.strided_all_gather_async", pure=True, writes="persistent_output_buffer")
 def strided_all_gather_async(
     input_tensor: Tensor,
     persistent_output_buffer: Tensor | None,
@@ -42,16 +43,14 @@ def strided_all_gather_async(
     mm_block_wt: int | None = None,
 ) -> Tensor:
     """`all_gather_async`. The `mm_` keywords are speed hints, like its own."""
+    check_hints(input_tensor, None, topology, num_links)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    check_hints(
-        input_tensor, None, topology, num_links=num_links, num_workers_per_link=num_workers_per_link,
-        num_buffers_per_channel=num_buffers_per_channel, mm_cores_y=mm_cores_y, mm_block_ht=mm_block_ht,
-        mm_block_wt=mm_block_wt,
-    )  # fmt: skip
+    check_workers(num_workers_per_link, num_buffers_per_channel)
+    _check_blocks(mm_cores_y=mm_cores_y, mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt)
     return gathered(input_tensor, dim, cluster_axis, memory_config, persistent_output_buffer)
 
 
-@register_operation("ttnn.experimental.strided_reduce_scatter_async")
+@register_operation("ttnn.experimental.strided_reduce_scatter_async", pure=True, writes="persistent_output_buffers")
 def strided_reduce_scatter_async(
     input_tensor: Tensor,
     persistent_output_buffers: Sequence[Tensor] | None = None,
@@ -74,10 +73,8 @@ def strided_reduce_scatter_async(
     chunk_width_in_mm_blocks: int | None = None,
 ) -> Tensor:
     """`reduce_scatter_minimal_async`. The keywords about a matmul's blocks and cores are speed hints, like its own."""
-    check_hints(
-        input_tensor, None, None, mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt, mm_cores_y=mm_cores_y,
-        mm_N_full_block_wt=mm_N_full_block_wt, chunk_width_in_mm_blocks=chunk_width_in_mm_blocks,
-    )  # fmt: skip
+    _check_blocks(mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt, mm_cores_y=mm_cores_y)
+    _check_blocks(mm_N_full_block_wt=mm_N_full_block_wt, chunk_width_in_mm_blocks=chunk_width_in_mm_blocks)
     return reduce_scatter_minimal_async(
         input_tensor, persistent_output_buffers, dim, multi_device_global_semaphore,
         barrier_semaphore=barrier_semaphore, num_links=num_links, memory_config=memory_config,
@@ -87,23 +84,27 @@ def strided_reduce_scatter_async(
     )  # fmt: skip
 
 
-def _gated(result: Tensor, scalar: float | None, base: Tensor | None, gate: Tensor | None) -> Tensor:
-    """`result`, overwritten with `base + scalar * result * gate` if those are given."""
-    if base is None and gate is None:
-        return result
+@cached_rule
+def gate_plan(x: TensorSpec, base: TensorSpec | None, gate: TensorSpec | None) -> Plan:
     if base is None or gate is None:
         raise OpError("addcmul_input_tensor1 and addcmul_input_tensor2 go together, and only one is given")
-    if base.shape[-2:] != result.shape[-2:] or gate.shape[-2:] not in (result.shape[-2:], (1, *result.shape[-1:])):
+    if base.dims[-2:] != x.dims[-2:] or gate.dims[-2:] not in (x.dims[-2:], (1, *x.dims[-1:])):
         raise OpError(
-            f"the result has shape {list(result.shape)}; addcmul_input_tensor1 must be as large and "
-            f"addcmul_input_tensor2 that or one row, got {list(base.shape)} and {list(gate.shape)}"
+            f"the result has shape {list(x.dims)}; addcmul_input_tensor1 must be as large and "
+            f"addcmul_input_tensor2 that or one row, got {list(base.dims)} and {list(gate.dims)}"
         )
-    value, dims = 1.0 if scalar is None else scalar, result.spec.dims
-    inputs = [result, base, gate]
-    return launch_op(lambda x, base, gate: (base + value * x * gate).reshape(dims), inputs, result.spec, out=result)
+    return Plan(x, lambda scalar, values, base, gate: (base + scalar * values * gate).reshape(x.dims), "map")
 
 
-@register_operation("ttnn.experimental.all_gather_minimal_matmul_async")
+def _gated(x: Tensor, scalar: float | None, base: Tensor | None, gate: Tensor | None) -> Tensor:
+    """`x`, overwritten with `base + scalar * x * gate` if those are given."""
+    if base is None and gate is None:
+        return x
+    plan = gate_plan(x.spec, checks.spec_of(base), checks.spec_of(gate))
+    return launch_plan(plan, [x, base, gate], out=x, args=[1.0 if scalar is None else float(scalar)])
+
+
+@register_operation("ttnn.experimental.all_gather_minimal_matmul_async", pure=True, writes="persistent_output_buffer")
 def all_gather_minimal_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -137,10 +138,8 @@ def all_gather_minimal_matmul_async(
     """
     check_flags(force_transpose=force_transpose)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(
-        input_tensor, None, topology, num_links=num_links, num_workers_per_link=num_workers_per_link,
-        num_buffers_per_channel=num_buffers_per_channel,
-    )  # fmt: skip
+    check_hints(input_tensor, None, topology, num_links)
+    check_workers(num_workers_per_link, num_buffers_per_channel)
     parts = minimal_matmul_split(
         gathered(input_tensor, -1, cluster_axis, None, persistent_output_buffer), weight_tensor, chunks=chunks,
         dim=dim, bias_tensor=bias_tensor, fused_activation=fused_activation, config=config,
@@ -149,7 +148,9 @@ def all_gather_minimal_matmul_async(
     return [_gated(part, scalar, addcmul_input_tensor1, addcmul_input_tensor2) for part in parts]
 
 
-@register_operation("ttnn.experimental.strided_all_gather_minimal_matmul_async")
+@register_operation(
+    "ttnn.experimental.strided_all_gather_minimal_matmul_async", pure=True, writes="persistent_output_buffer"
+)
 def strided_all_gather_minimal_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -189,7 +190,9 @@ def strided_all_gather_minimal_matmul_async(
     return [whole, product]
 
 
-@register_operation("ttnn.experimental.minimal_matmul_strided_reduce_scatter_async")
+@register_operation(
+    "ttnn.experimental.minimal_matmul_strided_reduce_scatter_async", pure=True, writes="optional_rs_output_tensor"
+)
 def minimal_matmul_strided_reduce_scatter_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -228,10 +231,9 @@ def minimal_matmul_strided_reduce_scatter_async(
     as_core(reduce_scatter_core_grid_offset)
     checks.hint("rs_intermediate_mem_config", rs_intermediate_mem_config, MemoryConfig)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(
-        input_tensor, sub_device_id, topology, num_links=num_links, num_workers_per_link=num_workers_per_link,
-        num_buffers_per_channel=num_buffers_per_channel, chunk_width_in_mm_blocks=chunk_width_in_mm_blocks,
-    )  # fmt: skip
+    check_hints(input_tensor, sub_device_id, topology, num_links)
+    check_workers(num_workers_per_link, num_buffers_per_channel)
+    _check_blocks(chunk_width_in_mm_blocks=chunk_width_in_mm_blocks)
     product = minimal_matmul(
         input_tensor, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
         memory_config=memory_config_mm, dtype=dtype, compute_kernel_config=compute_kernel_config,

@@ -4,30 +4,53 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import launch_op, register_operation
+from opreg.api import Plan, Run, cached_rule, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.groups import Member, decode_groups
+from opreg.ops.collectives.groups import Groups, Member, groups_of
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import (
-    Topology,
-    check_flags,
-)
+from opreg.ops.devices.fabric import Topology, check_flags, check_hints, check_scratch, check_semaphores
 from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    Array,
-    DataType,
-    Layout,
-    MemoryConfig,
-    PlacementShard,
-    Shards,
-    Tensor,
+from opreg.tensor import Array, DataType, Layout, MemoryConfig, PlacementShard, Shards, Tensor, TensorSpec
+
+
+@cached_rule
+def residual_plan(x: TensorSpec, residual: TensorSpec) -> Plan:
+    checks.require_shape("residual_input_tensor", residual, *x.dims)
+    return Plan(residual, np.add, "map")
+
+
+@cached_rule
+def fused_rms_plan(
+    x: TensorSpec,
+    weight: TensorSpec | None,
+    groups: Groups,
+    config: MemoryConfig | None,
+    dtype: DataType | None,
+    in_place: bool,
+) -> Plan:
+    checks.require_rank("input_tensor", x, "N", "C", "H", "W")
+    checks.require_values("input_tensor", x)
+    checks.shard_spec("input_tensor", x)
+    if weight is None or weight.volume != x.dims[-1]:
+        raise OpError(f"weight must have the input's {x.dims[-1]} columns, got {weight}")
+    checks.require_layout("weight", weight, Layout.ROW_MAJOR)
+    spec = placement.output_spec(x, config, dtype=dtype)
+
+    def normalize(member: Member, epsilon: float, rows: Shards, weights: Shards) -> Array:
+        mean_square = np.mean(np.square(member.peers(rows)), axis=(0, -1))[..., None]
+        return np.asarray(rows[member.coord] / np.sqrt(mean_square + epsilon) * weights[member.coord].ravel())
+
+    steps = Run("reduce"), Run("collective"), Run("map")
+    return Plan(x if in_place else spec, groups.per_member(normalize, PlacementShard(3)), steps)
+
+
+@register_operation(
+    "ttnn.fused_rms_minimal", pure=True, writes=("input_tensor", "residual_input_tensor", "persistent_output_tensor")
 )
-
-
-@register_operation("ttnn.fused_rms_minimal")
 def fused_rms_minimal(
     input_tensor: Tensor,
     program_config: LayerNormProgramConfig,
@@ -53,29 +76,15 @@ def fused_rms_minimal(
     The input is first added into `residual_input_tensor`, which keeps the sum. With the config's `inplace` the result
     overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
     """
+    x, residual, out = input_tensor, residual_input_tensor, persistent_output_tensor
+    check_hints(x, subdevice_id, topology, num_links, mesh_device)
+    check_semaphores(global_semaphore=global_semaphore)
+    check_scratch(x, stats=stats)
     check_flags(use_noc1_only=use_noc1_only)
-    x, residual = input_tensor, residual_input_tensor
-    groups = decode_groups(
-        x, cluster_axis, mesh_device, global_semaphore, subdevice_id, topology, num_links, stats=stats
-    )
     checks.hint("program_config", program_config, LayerNormProgramConfig)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    checks.shard_spec("input_tensor", x.spec)
-    width = x.shape[-1]
-    if weight is None or weight.spec.volume != width:
-        raise OpError(f"weight must have the input's {width} columns, got {None if weight is None else weight.spec}")
-    checks.require_layout("weight", weight.spec, Layout.ROW_MAJOR)
-    spec = placement.output_spec(x.spec, memory_config, dtype=dtype)
-    out = persistent_output_tensor
-    if out is None and getattr(program_config, "inplace", False):
-        out, spec = x, x.spec
-    if residual is not None:
-        if residual.shape != x.shape:
-            raise OpError(f"residual_input_tensor must have shape {list(x.shape)}, got {list(residual.shape)}")
-        x = launch_op(np.add, [x, residual], residual.spec, out=residual)
-
-    def normalize(member: Member, rows: Shards, weights: Shards) -> list[Array]:
-        mean_square = np.mean(np.square(member.peers(rows)), axis=(0, -1))[..., None]
-        return [rows[member.coord] / np.sqrt(mean_square + epsilon) * weights[member.coord].ravel()]
-
-    return groups.launch_each(normalize, [x, weight], [spec], PlacementShard(3), [out])[0]
+    in_place = out is None and getattr(program_config, "inplace", False)
+    groups = groups_of(x, cluster_axis, weight, residual, out)
+    plan = fused_rms_plan(x.spec, spec_of(weight), groups, memory_config, dtype, in_place)
+    rows = x if residual is None else launch_plan(residual_plan(x.spec, residual.spec), [x, residual], out=residual)
+    return launch_plan(plan, [rows, weight], out=x if in_place else out, args=[float(epsilon)])
