@@ -7,7 +7,7 @@ from typing import Any
 from opreg.api import card_limit, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import SoftmaxProgramConfig
-from opreg.ops.normalization.softmax import masked_golden, masked_softmax
+from opreg.ops.normalization.softmax import Options, masked_golden, masked_softmax
 from opreg.ops.rules import checks
 from opreg.tensor import TILE_SIZE, Array, MemoryConfig, Tensor
 
@@ -27,7 +27,7 @@ def _golden(tensor: Array, head_size: int | None, attention_mask: Array | None, 
     return masked_golden(tensor, (head_size or 1) ** -0.5, attention_mask, causal_mask or is_whole)
 
 
-@register_operation("ttnn.transformer.attention_softmax", golden=_golden, pure=True)
+@register_operation("ttnn.transformer.attention_softmax", golden=_golden, pure=True, writes=())
 def attention_softmax(
     tensor: Tensor,
     *,
@@ -42,18 +42,11 @@ def attention_softmax(
     `program_config` is a speed hint.
     """
     checks.hint("program_config", program_config, SoftmaxProgramConfig)
-    return masked_softmax(
-        tensor,
-        _scale(head_size),
-        attention_mask,
-        bool(causal_mask),
-        in_place=False,
-        memory_config=memory_config,
-        stable=attention_mask is None,
-    )
+    options = Options(stable=attention_mask is None, memory_config=memory_config, causal=bool(causal_mask))
+    return masked_softmax(tensor, _scale(head_size), attention_mask, options)
 
 
-@register_operation("ttnn.transformer.attention_softmax_", golden=_golden)
+@register_operation("ttnn.transformer.attention_softmax_", golden=_golden, pure=True, writes="tensor")
 def attention_softmax_(
     tensor: Tensor,
     *,
@@ -68,4 +61,5 @@ def attention_softmax_(
     checks.hint("memory_config", memory_config, MemoryConfig)
     if attention_mask is None:
         card_limit("there is no attention_mask, which the card needs in place")
-    return masked_softmax(tensor, _scale(head_size), attention_mask, bool(causal_mask), in_place=True)
+    options = Options(stable=False, causal=bool(causal_mask), in_place=True)
+    return masked_softmax(tensor, _scale(head_size), attention_mask, options)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import attrs
 
-from opreg.api import cached_rule, card_limit, card_warning
+from opreg.api import card_limit, card_warning
 from opreg.device import Arch
 from opreg.ops.rules.checks import hint
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity, init_device_compute_kernel_config
@@ -92,33 +92,39 @@ def check_blocks(
 
 
 def check_configs(
-    centre: bool, x: Tensor, config: LayerNormProgramConfig | None, compute_kernel_config: object
+    centre: bool, x: TensorSpec, config: LayerNormProgramConfig | None, compute_kernel_config: object
 ) -> None:
     """The configs of a layer norm if `centre`, and otherwise of an RMS norm, must suit its input."""
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     hint("program_config", config, LayerNormProgramConfig)
-    shard = x.spec.memory_config.shard_spec
     if isinstance(config, LayerNormShardedMultiCoreProgramConfig):
-        check_blocks(config, x.spec)
-    elif config is not None and x.is_sharded():
+        check_blocks(config, x)
+    elif config is not None and x.memory_config.is_sharded():
         card_limit("program_config is for an interleaved input, and input_tensor is sharded")
     if config is not None and config.use_welford and not centre:
         card_warning("program_config has use_welford, which the card has for layer norm and not for RMS norm")
-    if shard is not None and (fault := _grid_fault(shard, getattr(config, "compute_with_storage_grid_size", None))):
-        card_warning(fault)
+    if shard := x.memory_config.shard_spec:
+        _check_grid(shard, getattr(config, "compute_with_storage_grid_size", None))
 
 
-@cached_rule
-def _grid_fault(shard: ShardSpec, grid: CoreCoord | None) -> str | None:
+def _check_grid(shard: ShardSpec, grid: CoreCoord | None) -> None:
     x, y = shard.grid.bounding_box().grid_size()
     if x * y != shard.num_cores():
-        return f"input_tensor is sharded over {shard.num_cores()} of {x} × {y} cores; the card takes a full rectangle"
-    if grid is not None and (x > grid.x or y > grid.y):
-        return f"input_tensor is sharded over x={x}, y={y} cores, and program_config has only x={grid.x}, y={grid.y}"
-    return None
+        card_warning(
+            f"input_tensor is sharded over {shard.num_cores()} of {x} × {y} cores; the card takes a full rectangle"
+        )
+    elif grid is not None and (x > grid.x or y > grid.y):
+        card_warning(
+            f"input_tensor is sharded over x={x}, y={y} cores, and program_config has only x={grid.x}, y={grid.y}"
+        )
 
 
-def require_reciprocals(recip_tensor: Tensor | None) -> None:
+def overwritten(x: Tensor, config: LayerNormProgramConfig | None) -> Tensor | None:
+    """The input, if the config says that the result goes over it."""
+    return x if getattr(config, "inplace", False) else None
+
+
+def require_reciprocals(recip_tensor: TensorSpec | None) -> None:
     if recip_tensor is None:
         card_warning("with use_welford the card needs a recip_tensor, which ttnn.create_layer_norm_reciprocals makes")
 

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.normalization.configs import LayerNormProgramConfig
-from opreg.ops.normalization.distributed import check_statistics, summarize
-from opreg.ops.normalization.layer import check_affine, norm_golden, normalize
+from opreg.ops.normalization.configs import LayerNormProgramConfig, overwritten
+from opreg.ops.normalization.distributed import check_statistics, statistics_spec
+from opreg.ops.normalization.layer import check_affine, norm_golden, norm_plan
 from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.activations import ActivationLike, fused_activation
-from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of, spread_out
+from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 __all__ = [
     "dit_layernorm_post_allgather",
@@ -27,16 +28,12 @@ __all__ = [
 ]
 
 
-def _check_input(dtypes: Any, compute_kernel_config: object, x: Tensor, *others: Tensor | None) -> list[Tensor]:
-    """The tensors that were given."""
-    inputs = present(x, *others)
-    device_of(inputs)
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    checks.axis(-1, len(x.shape))
-    checks.require_layout("input_tensor", x.spec, Layout.TILE)
-    checks.require_dtype("input_tensor", x.spec, dtypes)
-    checks.require_interleaved("input_tensor", x.spec)
-    return inputs
+def _check_input(x: TensorSpec, dtypes: Collection[DataType], config: DeviceComputeKernelConfig | None) -> None:
+    checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
+    checks.axis(-1, len(x.dims))
+    checks.require_layout("input_tensor", x, Layout.TILE)
+    checks.require_dtype("input_tensor", x, dtypes)
+    checks.require_interleaved("input_tensor", x)
 
 
 def _unary_golden(
@@ -54,7 +51,9 @@ def _unary_golden(
     return fused_activation(activation).unrounded(scaled)
 
 
-@register_operation("ttnn.experimental.dit_rms_norm_unary_fused", golden=_unary_golden, pure=True)
+@register_operation(
+    "ttnn.experimental.dit_rms_norm_unary_fused", golden=_unary_golden, pure=True, writes="input_tensor"
+)
 def dit_rms_norm_unary_fused(
     input_tensor: Tensor,
     epsilon: float = 1e-5,
@@ -69,14 +68,23 @@ def dit_rms_norm_unary_fused(
 ) -> Tensor:
     """`activation` of `ttnn.rms_norm`, with the same speed hints. The input may be row-major."""
     checks.axis(-1, len(input_tensor.shape))
-    return normalize(
-        False, input_tensor, weight, bias, residual_input_tensor, epsilon,
-        memory_config, program_config, compute_kernel_config, fused_activation(activation),
-    )  # fmt: skip
+    x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
+    plan = norm_plan(
+        False, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs, fused_activation(activation)
+    )
+    return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])
+
+
+@cached_rule
+def dit_pre_gather_plan(
+    x: TensorSpec, dtype: DataType, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None
+) -> Plan:
+    _check_input(x, MATH_FLOATS, config)
+    return Plan(statistics_spec(Form.WELFORD, x, dtype, memory_config), Form.WELFORD.summarize, "reduce")
 
 
 @register_operation(
-    "ttnn.experimental.dit_layernorm_pre_allgather", golden=lambda x: Form.WELFORD.summarize(x), pure=True
+    "ttnn.experimental.dit_layernorm_pre_allgather", golden=lambda x: Form.WELFORD.summarize(x), pure=True, writes=()
 )
 def dit_layernorm_pre_allgather(
     input_tensor: Tensor,
@@ -90,8 +98,9 @@ def dit_layernorm_pre_allgather(
 
     `recip_tensor`, which older releases do not ask for, and `compute_kernel_config` are speed hints.
     """
-    _check_input(MATH_FLOATS, compute_kernel_config, input_tensor, recip_tensor)
-    return summarize(Form.WELFORD, input_tensor, None, dtype, memory_config)
+    device_of([input_tensor, recip_tensor])
+    plan = dit_pre_gather_plan(input_tensor.spec, dtype, memory_config, compute_kernel_config)
+    return launch_plan(plan, [input_tensor])
 
 
 def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
@@ -104,7 +113,30 @@ def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Arr
     return scaled * (1 if weight is None else rows(weight)) + (0 if bias is None else rows(bias))
 
 
-@register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated, pure=True)
+@cached_rule
+def dit_post_gather_plan(
+    x: TensorSpec, stats: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, epsilon: float,
+    dtype: DataType | None, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
+) -> Plan:  # fmt: skip
+    _check_input(x, MATH_FLOATS, config)
+    check_statistics(Form.WELFORD, x, stats)
+    check_affine(x, weight, bias, alike=False)
+    if len(x.dims) != 4:
+        card_limit(f"input_tensor has shape {list(x.dims)}; the card takes rank 4")
+    if (weight is None) != (bias is None):
+        card_limit("only one of weight and bias was given; the card takes both or neither")
+    batch = x.dims[-3:-2]
+    for name, dims in (("weight", weight and weight.dims), ("bias", bias and bias.dims)):
+        if dims and (len(dims) > len(x.dims) or set(dims[:-3]) - {1} or dims[-3:-2] not in ((), (1,), batch)):
+            raise OpError(f"{name} has shape {list(dims)}, and must have a row for all or each of {batch}")
+
+    def kernel(values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Any:
+        return _modulated(values, gathered, epsilon=epsilon, weight=weight, bias=bias)
+
+    return Plan(placement.output_spec(x, memory_config, dtype=dtype), kernel, "map")
+
+
+@register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated, pure=True, writes=())
 def dit_layernorm_post_allgather(
     input_tensor: Tensor,
     stats: Tensor,
@@ -121,31 +153,22 @@ def dit_layernorm_post_allgather(
     For an input of `[1, batch, rows, width]`, the weight and bias may be `[batch, 1, width]`. `compute_kernel_config`
     is a speed hint.
     """
-    inputs = _check_input(MATH_FLOATS, compute_kernel_config, input_tensor, stats, weight, bias)
-    x, affine = input_tensor.spec, (spec_of(weight), spec_of(bias))
-    check_statistics(Form.WELFORD, x, stats.spec)
-    check_affine(x, *affine, alike=False)
-    if len(x.dims) != 4:
-        card_limit(f"input_tensor has shape {list(x.dims)}; the card takes rank 4")
-    if (weight is None) != (bias is None):
-        card_limit("only one of weight and bias was given; the card takes both or neither")
-    for name, each in zip(("weight", "bias"), affine, strict=True):
-        if each and (
-            len(each.dims) > len(x.dims)
-            or set(each.dims[:-3]) - {1}
-            or each.dims[-3:-2] not in ((), (1,), x.dims[-3:-2])
-        ):
-            raise OpError(f"{name} has shape {list(each.dims)}, and must have a row for all or each of {x.dims[-3:-2]}")
+    specs = input_tensor.spec, stats.spec, spec_of(weight), spec_of(bias)
+    plan = dit_post_gather_plan(*specs, epsilon, dtype, memory_config, compute_kernel_config)
+    return launch_plan(plan, [input_tensor, stats, weight, bias])
 
-    def kernel(values: Array, gathered: Array, *others: Array) -> Any:
-        gamma, beta = spread_out(others, *affine)
-        return _modulated(values, gathered, epsilon=epsilon, weight=gamma, bias=beta)
 
-    return launch_op(kernel, inputs, placement.output_spec(x, memory_config, dtype=dtype))
+@cached_rule
+def wan_pre_gather_plan(x: TensorSpec, dtype: DataType, config: DeviceComputeKernelConfig | None) -> Plan:
+    _check_input(x, [DataType.BFLOAT16], config)
+    return Plan(x.replace(shape=(*x.dims[:-1], TILE_SIZE), dtype=dtype), Form.SQUARES.summarize, "reduce")
 
 
 @register_operation(
-    "ttnn.experimental.wan_fused_rmsnorm_pre_allgather", golden=lambda x: Form.SQUARES.summarize(x), pure=True
+    "ttnn.experimental.wan_fused_rmsnorm_pre_allgather",
+    golden=lambda x: Form.SQUARES.summarize(x),
+    pure=True,
+    writes=(),
 )
 def wan_fused_rmsnorm_pre_allgather(
     input_tensor: Tensor,
@@ -158,10 +181,8 @@ def wan_fused_rmsnorm_pre_allgather(
 
     As in TT-NN, it lies where the input does, whatever `memory_config` says. `compute_kernel_config` is a speed hint.
     """
-    _check_input([DataType.BFLOAT16], compute_kernel_config, input_tensor)
     checks.hint("memory_config", memory_config, MemoryConfig)
-    spec = input_tensor.spec.replace(shape=(*input_tensor.shape[:-1], TILE_SIZE), dtype=dtype)
-    return launch_op(Form.SQUARES.summarize, [input_tensor], spec)
+    return launch_plan(wan_pre_gather_plan(input_tensor.spec, dtype, compute_kernel_config), [input_tensor])
 
 
 def _rotated_heads(
@@ -182,7 +203,28 @@ def _rotated_heads(
     return heads * rope_cos + turned.reshape(heads.shape) * rope_sin
 
 
-@register_operation("ttnn.experimental.wan_fused_rmsnorm_post_allgather", golden=_rotated_heads, pure=True)
+@cached_rule
+def wan_post_gather_plan(
+    x: TensorSpec, stats: TensorSpec, optional: tuple[TensorSpec | None, ...], epsilon: float, heads: int,
+    dtype: DataType | None, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
+) -> Plan:  # fmt: skip
+    """`optional` has the weight, the transformation and the two rotary tables."""
+    _check_input(x, [DataType.BFLOAT16], config)
+    if len(x.dims) != 4 or x.dims[:2] != (1, 1) or heads < 1 or x.dims[3] % (heads * TILE_SIZE):
+        raise OpError(f"input_tensor has shape {list(x.dims)}, and must be [1, 1, rows, {heads} heads of whole tiles]")
+    check_statistics(Form.SQUARES, x, stats)
+    rows, width = x.dims[2:]
+    table = 1, 1, rows, width // heads
+    shapes = {"weight": (1, width), "transformation_mat": (1, 1, 32, 32), "rope_cos": table, "rope_sin": table}
+    for (name, shape), each in zip(shapes.items(), optional, strict=True):
+        if each:
+            checks.require_layout(name, each, Layout.TILE)
+            checks.require_shape(name, each, *shape)
+    spec = placement.output_spec(x, memory_config, shape=(1, heads, *table[2:]), dtype=dtype)
+    return Plan(spec, lambda values, stats, *others: _rotated_heads(values, stats, epsilon, heads, *others), "map")
+
+
+@register_operation("ttnn.experimental.wan_fused_rmsnorm_post_allgather", golden=_rotated_heads, pure=True, writes=())
 def wan_fused_rmsnorm_post_allgather(
     input_tensor: Tensor,
     stats: Tensor,
@@ -202,24 +244,9 @@ def wan_fused_rmsnorm_post_allgather(
     `stats` holds every device's `wan_fused_rmsnorm_pre_allgather`. With `transformation_mat`, the heads are then turned
     as in `rotary_embedding_llama`. `compute_kernel_config` is a speed hint.
     """
-    optional = weight, transformation_mat, rope_cos, rope_sin
-    inputs = _check_input([DataType.BFLOAT16], compute_kernel_config, input_tensor, stats, *optional)
-    x, heads, specs = input_tensor.spec, num_heads_per_device, [spec_of(each) for each in optional]
-    if len(x.dims) != 4 or x.dims[:2] != (1, 1) or heads < 1 or x.dims[3] % (heads * TILE_SIZE):
-        raise OpError(f"input_tensor has shape {list(x.dims)}, and must be [1, 1, rows, {heads} heads of whole tiles]")
-    check_statistics(Form.SQUARES, x, stats.spec)
     if transformation_mat is not None and (rope_cos is None or rope_sin is None):
         raise OpError("transformation_mat needs both rope_cos and rope_sin")
-    rows, width = x.dims[2:]
-    table = 1, 1, rows, width // heads
-    shapes = {"weight": (1, width), "transformation_mat": (1, 1, 32, 32), "rope_cos": table, "rope_sin": table}
-    for (name, shape), each in zip(shapes.items(), specs, strict=True):
-        if each:
-            checks.require_layout(name, each, Layout.TILE)
-            if each.dims != shape:
-                raise OpError(f"{name} has shape {list(each.dims)}, and must be {list(shape)}")
-
-    def kernel(values: Array, gathered: Array, *others: Array) -> Any:
-        return _rotated_heads(values, gathered, epsilon, heads, *spread_out(others, *specs))
-
-    return launch_op(kernel, inputs, placement.output_spec(x, memory_config, shape=(1, heads, *table[2:]), dtype=dtype))
+    optional = weight, transformation_mat, rope_cos, rope_sin
+    specs = input_tensor.spec, stats.spec, tuple(map(spec_of, optional))
+    plan = wan_post_gather_plan(*specs, epsilon, num_heads_per_device, dtype, memory_config, compute_kernel_config)
+    return launch_plan(plan, [input_tensor, stats, *optional])

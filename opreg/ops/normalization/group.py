@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, launch_op, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.preparation import dram_group_norm_rows
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
-from opreg.ops.rules.checks import present, spec_of, spread_out
+from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -27,6 +27,20 @@ from opreg.tensor import (
     ceil_div,
     round_up,
 )
+
+Pair = tuple[TensorSpec | None, TensorSpec | None]
+
+
+class Options(NamedTuple):
+    """The keywords of a group norm that decide its plan."""
+
+    groups: int
+    in_place: bool | None
+    layout: Layout | None
+    memory_config: MemoryConfig | None
+    core_grid: CoreGrid | None
+    blocks: int | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
 
 
 def _runs(name: str, volume: int, channels: int, likely: int = 1) -> int:
@@ -53,18 +67,15 @@ def _check_input(spec: TensorSpec, groups: int) -> None:
         card_limit("input_tensor is WIDTH_SHARDED; the card takes it interleaved, or sharded by height or block")
 
 
-def _grid_fault(spec: TensorSpec, groups: int, grid: CoreGrid | None, blocks: int | None) -> str | None:
-    """Why the card cannot divide an interleaved input among these cores, if it cannot."""
-    if grid is None:
-        return None if blocks is None else "num_out_blocks was given, for which the card needs a core_grid too"
+def _check_grid(spec: TensorSpec, groups: int, grid: CoreGrid) -> None:
+    """The card must be able to divide an interleaved input among these cores."""
     batch, _, pixels, channels = spec.padded_shape
     tiles, rows = batch * pixels // TILE_SIZE, dram_group_norm_rows(grid, round_up(channels, TILE_SIZE), groups)
     if tiles % rows or (rows > batch and rows % batch):
-        return (
+        card_warning(
             f"core_grid cuts {batch} images of {pixels} pixels into {rows} parts, and the card needs equal parts of "
             "whole tiles; ttnn.determine_expected_group_norm_dram_grid_size gives a grid that suits"
         )
-    return None
 
 
 def _blocks(pixels: Array) -> list[Array]:
@@ -85,6 +96,56 @@ def _centre(pixels: Array, groups: int, epsilon: float, out: Array) -> Array:
     )
 
 
+def _can_overwrite(x: TensorSpec, layout: Layout | None) -> bool:
+    return x.memory_config.shard_spec is not None and Layout.TILE not in (x.layout, layout)
+
+
+@cached_rule
+def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) -> Plan:
+    groups, in_place, layout, memory_config, grid, blocks, compute_kernel_config = options
+    checks.hint("core_grid", grid, CoreGrid)
+    checks.hint("num_out_blocks", blocks, int)
+    _check_input(x, groups)
+    channels, shard = x.dims[3], x.memory_config.shard_spec
+    if x.volume and shard is None:
+        if grid is not None:
+            _check_grid(x, groups, grid)
+        elif blocks is not None:
+            card_warning("num_out_blocks was given, for which the card needs a core_grid too")
+    arithmetic = card_arithmetic(compute_kernel_config, x.dtype, x.dtype, MathFidelity.HiFi4)
+    for name, mask in zip(("input_mask", "negative_mask"), masks, strict=True):
+        if mask and mask.dims[1:3] != (groups, TILE_SIZE):
+            card_limit(f"{name} has shape {list(mask.dims)}; the card takes [1, {groups}, {TILE_SIZE}, whole tiles]")
+    runs = []
+    for name, each in zip(("weight", "bias"), affine, strict=True):
+        runs.append(_runs(name, each.volume, channels, ceil_div(channels, shard.width) if shard else 1) if each else 1)
+        if each:
+            checks.require_layout(name, each, Layout.ROW_MAJOR)
+    if in_place and not _can_overwrite(x, layout):
+        card_limit("inplace is True, its default; the card allows that only for a sharded ROW_MAJOR input and output")
+        in_place = False
+    output = x if in_place else placement.output_spec(x, memory_config or DRAM_MEMORY_CONFIG, layout=layout)
+    if shard and not output.memory_config.is_sharded():
+        card_limit(f"the output is {output}; for a sharded input the card needs inplace or a sharded memory_config")
+
+    def kernel(epsilon: float, values: Array, *parameters: Array | None) -> Array:
+        gamma, beta = (
+            None if given is None else given.reshape(count, -1)[:, : channels // count].ravel()
+            for given, count in zip(parameters, runs, strict=True)
+        )
+        result = np.empty(x.dims, np.float32)
+        for image, out in zip(values, result, strict=True) if result.size else ():
+            pixels, out = image.reshape(-1, channels), out.reshape(-1, channels)
+            factor = _centre(pixels, groups, epsilon, out)
+            for block in _blocks(out):
+                scaled = arithmetic.scale(block, factor)
+                scaled = scaled if gamma is None else arithmetic.scale(scaled, gamma)
+                np.add(scaled, 0 if beta is None else beta, out=block)
+        return result
+
+    return Plan(output, kernel, Run("reduce", approximate=True))
+
+
 def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
     channels = input_tensor.shape[3]
     groups = np.split(input_tensor.astype(np.float64), num_groups, 3)
@@ -97,7 +158,7 @@ def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Arr
     return result
 
 
-@register_operation("ttnn.group_norm", golden=_golden, pure=True)
+@register_operation("ttnn.group_norm", golden=_golden, pure=True, writes="input_tensor")
 def group_norm(
     input_tensor: Tensor,
     *,
@@ -125,45 +186,11 @@ def group_norm(
     """
     checks.hint("reciprocals", reciprocals, Tensor)
     checks.hint("dtype", dtype, DataType)
-    checks.hint("core_grid", core_grid, CoreGrid)
-    checks.hint("num_out_blocks", num_out_blocks, int)
     checks.hint("use_welford", use_welford, bool)
-    spec, shard = input_tensor.spec, input_tensor.memory_config().shard_spec
-    _check_input(spec, num_groups)
-    if spec.volume and shard is None and (fault := _grid_fault(spec, num_groups, core_grid, num_out_blocks)):
-        card_warning(fault)
-    arithmetic = card_arithmetic(compute_kernel_config, spec.dtype, spec.dtype, MathFidelity.HiFi4)
-    for name, mask in (("input_mask", input_mask), ("negative_mask", negative_mask)):
-        if mask is not None and mask.shape[1:3] != (num_groups, TILE_SIZE):
-            card_limit(
-                f"{name} has shape {list(mask.shape)}; the card takes [1, {num_groups}, {TILE_SIZE}, whole tiles]"
-            )
-    channels = spec.dims[3]
-    affine, runs = (spec_of(weight), spec_of(bias)), []
-    for name, each in zip(("weight", "bias"), affine, strict=True):
-        runs.append(_runs(name, each.volume, channels, ceil_div(channels, shard.width) if shard else 1) if each else 1)
-        if each:
-            checks.require_layout(name, each, Layout.ROW_MAJOR)
-    if inplace and (shard is None or Layout.TILE in (spec.layout, output_layout)):
-        card_limit("inplace is True, its default; the card allows that only for a sharded ROW_MAJOR input and output")
-        inplace = False
-    output = spec if inplace else placement.output_spec(spec, memory_config or DRAM_MEMORY_CONFIG, layout=output_layout)
-    if shard and not output.memory_config.is_sharded():
-        card_limit(f"the output is {output}; for a sharded input the card needs inplace or a sharded memory_config")
-
-    def kernel(values: Array, *others: Array) -> Array:
-        gamma, beta = (
-            None if given is None else given.reshape(count, -1)[:, : channels // count].ravel()
-            for given, count in zip(spread_out(others, *affine), runs, strict=True)
-        )
-        result = np.empty(spec.dims, np.float32)
-        for image, out in zip(values, result, strict=True) if result.size else ():
-            pixels, out = image.reshape(-1, channels), out.reshape(-1, channels)
-            factor = _centre(pixels, num_groups, epsilon, out)
-            for block in _blocks(out):
-                scaled = arithmetic.scale(block, factor)
-                scaled = scaled if gamma is None else arithmetic.scale(scaled, gamma)
-                np.add(scaled, 0 if beta is None else beta, out=block)
-        return result
-
-    return launch_op(kernel, present(input_tensor, weight, bias), output, out=input_tensor if inplace else None)
+    x, affine, masks = input_tensor, (spec_of(weight), spec_of(bias)), (spec_of(input_mask), spec_of(negative_mask))
+    options = Options(
+        num_groups, inplace, output_layout, memory_config, core_grid, num_out_blocks, compute_kernel_config
+    )
+    plan = group_norm_plan(x.spec, affine, masks, options)
+    out = x if inplace and _can_overwrite(x.spec, output_layout) else None
+    return launch_plan(plan, [x, weight, bias], out=out, args=[float(epsilon)])

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of, spread_out
+from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.statistics import Axes, average, deviation, variance
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
@@ -17,15 +17,49 @@ from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSp
 _ACROSS_BATCH = (0, 2, 3)
 
 
-def _require_images(name: str, spec: TensorSpec) -> None:
-    if len(spec.dims) != 4:
-        raise OpError(f"{name} has shape {list(spec.dims)}, and must be [N, C, H, W]")
-
-
 def _check_batch_operand(name: str, spec: TensorSpec) -> None:
     checks.require_layout(name, spec, Layout.TILE)
     checks.require_dtype(name, spec, (DataType.BFLOAT16, DataType.FLOAT32))
     checks.require_interleaved(name, spec)
+
+
+@cached_rule
+def batch_norm_plan(
+    x: TensorSpec, parameters: tuple[TensorSpec | None, ...], training: bool,
+    memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
+) -> Plan[tuple[TensorSpec | None, ...]]:  # fmt: skip
+    """Its outputs are the result and, in training, the running mean and variance."""
+    checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
+    checks.require_rank("input", x, "N", "C", "H", "W")
+    _check_batch_operand("input", x)
+    if not training and None in parameters[:2]:
+        raise OpError("running_mean and running_var are both needed unless training is True")
+    per_channel, narrow = (1, x.dims[1], 1, 1), config is not None and not config.fp32_dest_acc_en
+    for name, spec in zip(("running_mean", "running_var", "weight", "bias"), parameters, strict=True):
+        if spec:
+            if spec.dims != per_channel:
+                refusal = f"{name} has shape {list(spec.dims)}, and must be {list(per_channel)}"
+                if spec.volume != per_channel[1]:
+                    raise OpError(refusal)
+                card_limit(refusal)
+            _check_batch_operand(name, spec)
+            checks.require_dtype(f"beside the other parameters, {name}", spec, [next(filter(None, parameters)).dtype])
+
+    def kernel(eps: float, momentum: float, values: Array, *given: Any) -> list[Array | None]:
+        def moved(old: Array | None, new: Array) -> Array | None:
+            return None if old is None or not training else (1 - momentum) * old + momentum * new.reshape(old.shape)
+
+        old_mean, old_var, gamma, beta = given
+        mean, var = (average(values, _ACROSS_BATCH), variance(values, _ACROSS_BATCH)) if training else given[:2]
+        factor = (1 if gamma is None else gamma.ravel()) / np.sqrt(var.ravel() + np.float64(eps))
+        centred = values - mean.astype(np.float32).reshape(per_channel)
+        result = centred * factor.astype(np.float32).reshape(per_channel)
+        result = result if beta is None else result + beta.reshape(per_channel)
+        results = result, moved(old_mean, mean), moved(old_var, var)
+        return [quantize(each, DataType.BFLOAT16) if narrow and each is not None else each for each in results]
+
+    running = parameters[:2] if training else (None, None)
+    return Plan((placement.output_spec(x, memory_config), *running), kernel, "reduce" if training else "map")
 
 
 def _batch_golden(
@@ -38,7 +72,9 @@ def _batch_golden(
     return (x - mean) / np.sqrt(var + eps) * weight + bias
 
 
-@register_operation("ttnn.batch_norm", golden=_batch_golden, pure=True)
+@register_operation(
+    "ttnn.batch_norm", golden=_batch_golden, pure=True, writes=("running_mean", "running_var", "output")
+)
 def batch_norm(
     input: Tensor,
     *,
@@ -59,60 +95,31 @@ def batch_norm(
     `momentum`, in place. A `compute_kernel_config` without `fp32_dest_acc_en` leaves every result the precision of
     bfloat16.
     """
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    _require_images("input", input.spec)
-    _check_batch_operand("input", input.spec)
-    if not training and (running_mean is None or running_var is None):
-        raise OpError("running_mean and running_var are both needed unless training is True")
-    parameters, per_channel = (running_mean, running_var, weight, bias), (1, input.shape[1], 1, 1)
-    specs = [spec_of(each) for each in parameters]
-    for name, spec in zip(("running_mean", "running_var", "weight", "bias"), specs, strict=True):
-        if spec:
-            if spec.dims != per_channel:
-                refuse = f"{name} has shape {list(spec.dims)}, and must be {list(per_channel)}"
-                if spec.volume != per_channel[1]:
-                    raise OpError(refuse)
-                card_limit(refuse)
-            _check_batch_operand(name, spec)
-            checks.require_dtype(f"beside the other parameters, {name}", spec, [present(*parameters)[0].dtype])
-    updated = [running_mean, running_var] if training else [None, None]
-    narrow = compute_kernel_config is not None and not compute_kernel_config.fp32_dest_acc_en
-
-    def moved(old: Array | None, new: Array) -> Array | None:
-        return None if old is None or not training else (1 - momentum) * old + momentum * new.reshape(old.shape)
-
-    def kernel(x: Array, *others: Array) -> list[Array | None]:
-        old_mean, old_var, gamma, beta = spread_out(others, *specs)
-        mean, var = (average(x, _ACROSS_BATCH), variance(x, _ACROSS_BATCH)) if training else (old_mean, old_var)
-        factor = (1 if gamma is None else gamma.ravel()) / np.sqrt(var.ravel() + np.float64(eps))
-        result = (x - mean.astype(np.float32).reshape(per_channel)) * factor.astype(np.float32).reshape(per_channel)
-        result = result if beta is None else result + beta.reshape(per_channel)
-        results = result, moved(old_mean, mean), moved(old_var, var)
-        return [quantize(each, DataType.BFLOAT16) if narrow and each is not None else each for each in results]
-
-    outputs = [placement.output_spec(input.spec, memory_config), *map(spec_of, updated)]
-    result: Tensor = launch_op(kernel, present(input, *parameters), outputs, out=[output, *updated])[0]
+    parameters, outs = (running_mean, running_var, weight, bias), (output, running_mean, running_var)
+    plan = batch_norm_plan(input.spec, tuple(map(spec_of, parameters)), training, memory_config, compute_kernel_config)
+    result: Tensor = launch_plan(plan, [input, *parameters], out=outs, args=[float(eps), float(momentum)])[0]
     return result
 
 
-def _standardize(x: Tensor, axes: Axes, memory_config: MemoryConfig | None) -> Tensor:
-    _require_images("input_tensor", x.spec)
-    checks.require_dtype("input_tensor", x.spec, MATH_FLOATS)
-    spec = placement.output_spec(x.spec, memory_config, layout=Layout.TILE)
-    return launch_op(lambda values: (values - average(values, axes)) / deviation(values, axes, False), [x], spec)
+@cached_rule
+def standardize_plan(x: TensorSpec, axes: Axes, memory_config: MemoryConfig | None) -> Plan:
+    checks.require_rank("input_tensor", x, "N", "C", "H", "W")
+    checks.require_dtype("input_tensor", x, MATH_FLOATS)
+    spec = placement.output_spec(x, memory_config, layout=Layout.TILE)
+    return Plan(spec, lambda values: (values - average(values, axes)) / deviation(values, axes, False), "reduce")
 
 
 def _standard_golden(x: Array, axis: Any) -> Any:
     return (x - x.mean(axis, np.float64, keepdims=True)) / x.std(axis, np.float64, keepdims=True)
 
 
-@register_operation("ttnn.normalize_hw", golden=lambda x: _standard_golden(x, (2, 3)), pure=True)
+@register_operation("ttnn.normalize_hw", golden=lambda x: _standard_golden(x, (2, 3)), pure=True, writes=())
 def normalize_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """Each image less its mean, over its uncorrected standard deviation."""
-    return _standardize(input_tensor, (2, 3), memory_config)
+    return launch_plan(standardize_plan(input_tensor.spec, (2, 3), memory_config), [input_tensor])
 
 
-@register_operation("ttnn.normalize_global", golden=lambda x: _standard_golden(x, None), pure=True)
+@register_operation("ttnn.normalize_global", golden=lambda x: _standard_golden(x, None), pure=True, writes=())
 def normalize_global(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The whole tensor less its mean, over its uncorrected standard deviation."""
-    return _standardize(input_tensor, (0, 1, 2, 3), memory_config)
+    return launch_plan(standardize_plan(input_tensor.spec, (0, 1, 2, 3), memory_config), [input_tensor])

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from opreg import tuned
-from opreg.api import cached_rule, card_limit, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.normalization.configs import LayerNormProgramConfig, check_configs, require_reciprocals
+from opreg.ops.normalization.configs import LayerNormProgramConfig, check_configs, overwritten, require_reciprocals
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of, spread_out
+from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.mapping import Activation
 from opreg.tensor import (
@@ -63,8 +62,7 @@ def check_rows(spec: TensorSpec, residual: TensorSpec | None) -> None:
     if spec.memory_config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED:
         card_limit("input_tensor is HEIGHT_SHARDED; the card takes it interleaved, or sharded by width or block")
     if residual is not None:
-        if residual.dims != spec.dims:
-            raise OpError(f"residual_input_tensor has shape {list(residual.dims)}, and the input {list(spec.dims)}")
+        checks.require_shape("residual_input_tensor", residual, *spec.dims)
         checks.require_layout("residual_input_tensor", residual, Layout.TILE)
         if residual.padded_shape != spec.padded_shape:
             card_limit(
@@ -75,7 +73,7 @@ def check_rows(spec: TensorSpec, residual: TensorSpec | None) -> None:
 
 
 def affine_row(values: Array | None, width: int, default: float) -> Array:
-    """A weight or bias as a read-only row, so that the loop is compiled once."""
+    """A weight or bias as a row. It is always read-only, or Numba would compile the loop a second time."""
     row = (
         np.full(width, default, np.float32) if values is None else values.ravel()[:width].astype(np.float32, copy=False)
     )
@@ -84,39 +82,36 @@ def affine_row(values: Array | None, width: int, default: float) -> Array:
 
 
 @cached_rule
-def _plan(
+def norm_plan(
     centre: bool,
-    spec: TensorSpec,
+    x: TensorSpec,
     weight: TensorSpec | None,
     bias: TensorSpec | None,
     residual: TensorSpec | None,
-    epsilon: float,
     memory_config: MemoryConfig | None,
-    activation: Activation | None,
-) -> tuple[Kernel, TensorSpec]:
-    if centre and not spec.dims:
+    program_config: LayerNormProgramConfig | None,
+    compute_kernel_config: DeviceComputeKernelConfig | None,
+    activation: Activation | None = None,
+) -> Plan:
+    """A layer norm if `centre`, and otherwise an RMS norm. Its kernel takes `epsilon` first."""
+    check_configs(centre, x, program_config, compute_kernel_config)
+    if centre and not x.dims:
         raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
-    width, output = spec.dims[-1] if spec.dims else 1, placement.output_spec(spec, memory_config)
-    as_rms_norm = not centre and activation is None  # which alone takes no row-major input
-    if as_rms_norm and spec.dims:
-        checks.require_layout("input_tensor", spec, Layout.TILE)
-    if not spec.volume:
-        return lambda values, *others: values, output
-    if spec.dims:
-        if not as_rms_norm and (width % TILE_SIZE or spec.memory_config.is_sharded()):
-            checks.require_layout("input_tensor", spec, Layout.TILE)
-        if (
-            spec.memory_config.is_sharded()
-            and output.memory_config.memory_layout is not spec.memory_config.memory_layout
-        ):
-            card_limit(f"the output is {output}; the card shards it in the same way as the input, {spec}")
-    check_rows(spec, residual)
-    check_affine(spec, weight, bias)
-    narrow, epsilon = spec.dtype is DataType.BFLOAT16, float(epsilon)
+    width, output = x.dims[-1] if x.dims else 1, placement.output_spec(x, memory_config)
+    sharded, narrow = x.memory_config.is_sharded(), x.dtype is DataType.BFLOAT16
+    # Except in `rms_norm`, the card also takes rows that are interleaved and as wide as whole tiles.
+    needs_tiles = (not centre and activation is None) or (x.volume and (width % TILE_SIZE or sharded))
+    if x.dims and needs_tiles:
+        checks.require_layout("input_tensor", x, Layout.TILE)
+    if not x.volume:
+        return Plan(output, lambda epsilon, values, *others: values, "reduce")
+    if x.dims and sharded and output.memory_config.memory_layout is not x.memory_config.memory_layout:
+        card_limit(f"the output is {output}; the card shards it in the same way as the input, {x}")
+    check_rows(x, residual)
+    check_affine(x, weight, bias)
 
-    def kernel(values: Array, *others: Array) -> Array:
-        gamma, beta, added = spread_out(others, weight, bias, residual)
-        gamma, beta = affine_row(gamma, width, 1), affine_row(beta, width, 0)
+    def kernel(epsilon: float, values: Array, weight: Array | None, bias: Array | None, added: Array | None) -> Array:
+        gamma, beta = affine_row(weight, width, 1), affine_row(bias, width, 0)
         rows = np.asarray(values if added is None else values + added, np.float32).reshape(-1, width)
         rows.setflags(write=False)
         result = np.empty(values.shape, np.float32)
@@ -124,30 +119,9 @@ def _plan(
         tuned.threads.split(
             lambda i, j: loop(rows[i:j], gamma, beta, epsilon, centre, out[i:j], narrow), len(rows), rows.size
         )
-        return activation(result, spec.dtype) if activation else result
+        return activation(result, x.dtype) if activation else result
 
-    return kernel, output
-
-
-def normalize(
-    centre: bool,
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    epsilon: float,
-    memory_config: MemoryConfig | None,
-    program_config: LayerNormProgramConfig | None,
-    compute_kernel_config: DeviceComputeKernelConfig | None,
-    activation: Activation | None = None,
-) -> Tensor:
-    """Launch a layer norm if `centre`, and otherwise an RMS norm."""
-    check_configs(centre, x, program_config, compute_kernel_config)
-    kernel, spec = _plan(
-        centre, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), epsilon, memory_config, activation
-    )
-    out = x if getattr(program_config, "inplace", False) else None
-    return launch_op(kernel, present(x, weight, bias, residual), spec, out=out, rounded=True)
+    return Plan(output, kernel, "reduce", rounded=True)
 
 
 def affine_golden(values: Array, weight: Array | None, bias: Array | None) -> Any:
@@ -165,7 +139,7 @@ def norm_golden(
     return affine_golden(scaled, weight, bias).reshape(input_tensor.shape)
 
 
-@register_operation("ttnn.layer_norm", golden=partial(norm_golden, centre=True), pure=True)
+@register_operation("ttnn.layer_norm", golden=partial(norm_golden, centre=True), pure=True, writes="input_tensor")
 def layer_norm(
     input_tensor: Tensor,
     *,
@@ -186,14 +160,13 @@ def layer_norm(
     checks.hint("recip_tensor", recip_tensor, Tensor)
     checks.hint("core_grid", core_grid, CoreGrid)
     if getattr(program_config, "use_welford", False):
-        require_reciprocals(recip_tensor)
-    return normalize(
-        True, input_tensor, weight, bias, residual_input_tensor, epsilon,
-        memory_config, program_config, compute_kernel_config,
-    )  # fmt: skip
+        require_reciprocals(spec_of(recip_tensor))
+    x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
+    plan = norm_plan(True, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
+    return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])
 
 
-@register_operation("ttnn.rms_norm", golden=norm_golden, pure=True)
+@register_operation("ttnn.rms_norm", golden=norm_golden, pure=True, writes="input_tensor")
 def rms_norm(
     input_tensor: Tensor,
     *,
@@ -211,7 +184,7 @@ def rms_norm(
     `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
     hints.
     """
-    return normalize(
-        False, input_tensor, weight, bias, residual_input_tensor, epsilon if eps is None else eps,
-        memory_config, program_config, compute_kernel_config,
-    )  # fmt: skip
+    epsilon = epsilon if eps is None else eps
+    x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
+    plan = norm_plan(False, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
+    return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])

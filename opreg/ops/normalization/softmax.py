@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opreg import tuned
-from opreg.api import cached_rule, card_limit, card_warning, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import SoftmaxProgramConfig, SoftmaxShardedMultiCoreProgramConfig, check_blocks
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import MATH_FLOATS, present, spec_of
+from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
@@ -40,26 +39,49 @@ def _softmax_rows(values: Array, narrow: bool, stable: bool, scale: float = 1.0,
     return result
 
 
-def _check_input(spec: TensorSpec) -> None:
-    if spec.volume:
-        checks.require_dtype("input_tensor", spec, MATH_FLOATS)
-        checks.require_layout("input_tensor", spec, Layout.TILE)
+class Options(NamedTuple):
+    """The keywords of a softmax."""
+
+    stable: bool
+    compute_kernel_config: DeviceComputeKernelConfig | None = None
+    program_config: SoftmaxProgramConfig | None = None
+    memory_config: MemoryConfig | None = None
+    causal: bool = False
+    in_place: bool = False
+
+
+def _as_read(x: TensorSpec, options: Options, tilizes: bool) -> tuple[TensorSpec, list[Run]]:
+    """Check a call. Gives the input as the softmax program gets it, and the steps up to and including that."""
+    checks.hint("numeric_stable", options.stable, bool)
+    checks.hint("compute_kernel_config", options.compute_kernel_config, DeviceComputeKernelConfig)
+    checks.hint("program_config", options.program_config, SoftmaxProgramConfig)
+    if isinstance(options.program_config, SoftmaxShardedMultiCoreProgramConfig):
+        check_blocks(options.program_config, x)
+    steps = [Run("reduce")]
+    if x.volume:
+        if tilizes and x.layout is Layout.ROW_MAJOR and not options.in_place:
+            x, steps = placement.output_spec(x, layout=Layout.TILE), [Run("move", "tilize"), *steps]
+        checks.require_dtype("input_tensor", x, MATH_FLOATS)
+        checks.require_layout("input_tensor", x, Layout.TILE)
+    return x, steps
 
 
 @cached_rule
-def _plan(spec: TensorSpec, dim: int, stable: bool, memory_config: MemoryConfig | None) -> tuple[Kernel, TensorSpec]:
-    axis, narrow = checks.axis(dim, len(spec.dims)), spec.dtype is DataType.BFLOAT16
+def softmax_plan(x: TensorSpec, dim: int, options: Options) -> Plan:
+    rank, narrow = len(x.dims), x.dtype is DataType.BFLOAT16
+    axis = checks.axis(dim, rank)
+    if options.in_place and x.volume and (rank, axis) != (4, 3):
+        card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
     # TT-NN tilizes a row-major input for these two pairs of rank and dimension, and for no others.
-    if spec.volume and (len(spec.dims), axis) in ((4, 3), (3, 1)):
-        spec = placement.output_spec(spec, layout=Layout.TILE)
-    _check_input(spec)
+    x, steps = _as_read(x, options, tilizes=(rank, axis) in ((4, 3), (3, 1)))
 
     def kernel(values: Array) -> Array:
-        if axis == values.ndim - 1:
-            return _softmax_rows(values, narrow, stable or values.ndim > 4)
+        if axis == rank - 1:
+            return _softmax_rows(values, narrow, options.stable or (rank > 4 and not options.in_place))
         return _softmax_rows(values.swapaxes(axis, -1), narrow, True).swapaxes(axis, -1)
 
-    return kernel, placement.output_spec(spec, memory_config or (None if spec.volume else DRAM_MEMORY_CONFIG))
+    spec = placement.output_spec(x, options.memory_config or (None if x.volume else DRAM_MEMORY_CONFIG))
+    return Plan(spec, kernel, steps, rounded=True)
 
 
 def softmax_golden(input_tensor: Array, dim: int = -1) -> Any:
@@ -68,7 +90,7 @@ def softmax_golden(input_tensor: Array, dim: int = -1) -> Any:
     return powers / powers.sum(dim, keepdims=True)
 
 
-@register_operation("ttnn.softmax", golden=softmax_golden, pure=True)
+@register_operation("ttnn.softmax", golden=softmax_golden, pure=True, writes=())
 def softmax(
     input_tensor: Tensor,
     dim: int = -1,
@@ -82,14 +104,22 @@ def softmax(
     Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
     with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
     """
-    _check_hints(compute_kernel_config, numeric_stable)
-    kernel, spec = _plan(input_tensor.spec, dim, numeric_stable, memory_config)
-    return launch_op(kernel, [input_tensor], spec, rounded=True)
+    options = Options(numeric_stable, compute_kernel_config, None, memory_config)
+    return launch_plan(softmax_plan(input_tensor.spec, dim, options), [input_tensor])
 
 
-def _check_hints(compute_kernel_config: object, numeric_stable: object) -> None:
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    checks.hint("numeric_stable", numeric_stable, bool)
+@register_operation("ttnn.softmax_in_place", golden=softmax_golden, pure=True, writes="input_tensor")
+def softmax_in_place(
+    input_tensor: Tensor,
+    dim: int = -1,
+    *,
+    program_config: SoftmaxProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    numeric_stable: bool = True,
+) -> Tensor:
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
+    options = Options(numeric_stable, compute_kernel_config, program_config, in_place=True)
+    return launch_plan(softmax_plan(input_tensor.spec, dim, options), [input_tensor], out=input_tensor)
 
 
 def _rows_of_mask(mask: Array, shape: tuple[int, ...], causal: bool) -> Array:
@@ -132,63 +162,36 @@ def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool
             card_limit(f"{described}; when it is sharded, the card takes equal shapes")
     elif math.prod(given[:-2]) != _batch(mask):
         card_limit(f"{described}; the card takes one mask for all heads")
+    if not spec.memory_config.is_sharded() and _batch(mask) != _batch(spec):
+        card_limit(f"the mask has shape {list(given)}; the card takes one for each of the batch of {_batch(spec)}")
 
 
 @cached_rule
-def _plan_masked(
-    spec: TensorSpec,
-    scale: float | None,
-    mask: TensorSpec | None,
-    causal: bool,
-    in_place: bool,
-    stable: bool,
-    memory_config: MemoryConfig | None,
-) -> tuple[Kernel, TensorSpec]:
-    checks.axis(-1, len(spec.dims))
-    if spec.volume and not in_place:
-        spec = placement.output_spec(spec, layout=Layout.TILE)
-    _check_input(spec)
-    if mask and spec.volume:
-        _check_mask(spec, mask, causal, in_place)
-        if not spec.memory_config.is_sharded() and _batch(mask) != _batch(spec):
-            card_limit(
-                f"the mask has shape {list(mask.dims)}; the card takes one for each of the batch of {_batch(spec)}"
-            )
-    factor, narrow = 1.0 if scale is None else float(scale), spec.dtype is DataType.BFLOAT16
-
-    def kernel(values: Array, added: Array | None = None) -> Array:
-        rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, causal)
-        return _softmax_rows(values, narrow, stable, factor, rows)
-
-    return kernel, placement.output_spec(spec, memory_config)
-
-
-def masked_softmax(
-    x: Tensor,
-    scale: float | None,
-    mask: Tensor | None,
-    causal: bool,
-    *,
-    in_place: bool,
-    stable: bool = False,
-    program_config: SoftmaxProgramConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-) -> Tensor:
-    """Launch `softmax(x * scale + mask)`."""
-    checks.hint("program_config", program_config, SoftmaxProgramConfig)
-    if isinstance(program_config, SoftmaxShardedMultiCoreProgramConfig):
-        check_blocks(program_config, x.spec)
-    kernel, spec = _plan_masked(x.spec, scale, spec_of(mask), causal, in_place, stable, memory_config)
-    is_one_row = mask is None or mask.layout is Layout.ROW_MAJOR or (1, 1, *mask.shape)[-2] in (0, 1, TILE_SIZE)
-    if mask is not None and not (causal or is_one_row):
+def masked_plan(x: TensorSpec, mask: TensorSpec | None, options: Options) -> Plan:
+    checks.axis(-1, len(x.dims))
+    x, steps = _as_read(x, options, tilizes=True)
+    if mask and x.volume:
+        _check_mask(x, mask, options.causal, options.in_place)
+    if mask and not options.causal and mask.layout is Layout.TILE and (1, 1, *mask.dims)[-2] not in (0, 1, TILE_SIZE):
         card_warning(
-            f"the mask has shape {list(mask.shape)} and is not said to be causal, "
+            f"the mask has shape {list(mask.dims)} and is not said to be causal, "
             "so the card adds its first row to every row of the input"
         )
-    return launch_op(kernel, present(x, mask), spec, out=x if in_place else None, rounded=True)
+
+    def kernel(scale: float, values: Array, added: Array | None) -> Array:
+        rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, options.causal)
+        return _softmax_rows(values, x.dtype is DataType.BFLOAT16, options.stable, scale, rows)
+
+    return Plan(placement.output_spec(x, options.memory_config), kernel, steps, rounded=True)
 
 
-def require_mask(scale: float | None, mask: Tensor | None) -> None:
+def masked_softmax(x: Tensor, scale: float | None, mask: Tensor | None, options: Options) -> Tensor:
+    """The work of every `softmax(x * scale + mask)`."""
+    plan, out = masked_plan(x.spec, spec_of(mask), options), x if options.in_place else None
+    return launch_plan(plan, [x, mask], out=out, args=[1.0 if scale is None else float(scale)])
+
+
+def _require_mask(scale: float | None, mask: Tensor | None) -> None:
     if scale is not None and mask is None:
         card_limit("there is a scale and no mask; the card scales only when it also masks")
 
@@ -203,30 +206,7 @@ def masked_golden(x: Array, scale: float | None, mask: Array | None, is_causal_m
     return softmax_golden(scores).reshape(x.shape)
 
 
-@register_operation("ttnn.softmax_in_place", golden=softmax_golden)
-def softmax_in_place(
-    input_tensor: Tensor,
-    dim: int = -1,
-    *,
-    program_config: SoftmaxProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    numeric_stable: bool = True,
-) -> Tensor:
-    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
-    _check_hints(compute_kernel_config, numeric_stable)
-    rank = len(input_tensor.shape)
-    axis = checks.axis(dim, rank)
-    if input_tensor.spec.volume and (axis, rank) != (3, 4):
-        card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
-    if axis == rank - 1:
-        return masked_softmax(
-            input_tensor, None, None, False, in_place=True, stable=numeric_stable, program_config=program_config
-        )
-    kernel, _ = _plan(input_tensor.spec, dim, True, None)
-    return launch_op(kernel, [input_tensor], input_tensor.spec, out=input_tensor, rounded=True)
-
-
-@register_operation("ttnn.scale_mask_softmax", golden=masked_golden, pure=True)
+@register_operation("ttnn.scale_mask_softmax", golden=masked_golden, pure=True, writes=())
 def scale_mask_softmax(
     input_tensor: Tensor,
     scale: float | None = None,
@@ -242,14 +222,12 @@ def scale_mask_softmax(
     Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
     `compute_kernel_config` is a speed hint.
     """
-    _check_hints(compute_kernel_config, numeric_stable)
-    require_mask(scale, mask)
-    return masked_softmax(
-        input_tensor, scale, mask, is_causal_mask, in_place=False, stable=numeric_stable, memory_config=memory_config
-    )
+    _require_mask(scale, mask)
+    options = Options(numeric_stable, compute_kernel_config, memory_config=memory_config, causal=is_causal_mask)
+    return masked_softmax(input_tensor, scale, mask, options)
 
 
-@register_operation("ttnn.scale_mask_softmax_in_place", golden=masked_golden)
+@register_operation("ttnn.scale_mask_softmax_in_place", golden=masked_golden, pure=True, writes="input_tensor")
 def scale_mask_softmax_in_place(
     input_tensor: Tensor,
     scale: float | None = None,
@@ -264,14 +242,14 @@ def scale_mask_softmax_in_place(
 
     Unless told, it is not `numeric_stable`. The configs are speed hints.
     """
-    _check_hints(compute_kernel_config, numeric_stable)
-    require_mask(scale, mask)
-    return masked_softmax(
-        input_tensor, scale, mask, is_causal_mask, in_place=True, stable=numeric_stable, program_config=program_config
-    )
+    _require_mask(scale, mask)
+    options = Options(numeric_stable, compute_kernel_config, program_config, causal=is_causal_mask, in_place=True)
+    return masked_softmax(input_tensor, scale, mask, options)
 
 
-@register_operation("ttnn.scale_causal_mask_hw_dims_softmax_in_place", golden=masked_golden)
+@register_operation(
+    "ttnn.scale_causal_mask_hw_dims_softmax_in_place", golden=masked_golden, pure=True, writes="input_tensor"
+)
 def scale_causal_mask_hw_dims_softmax_in_place(
     input_tensor: Tensor,
     scale: float | None = None,
@@ -285,10 +263,8 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 
     The configs are speed hints.
     """
-    _check_hints(compute_kernel_config, numeric_stable)
-    require_mask(scale, mask)
+    _require_mask(scale, mask)
     if not input_tensor.is_sharded():
         card_limit("input_tensor is interleaved; the card takes it sharded")
-    return masked_softmax(
-        input_tensor, scale, mask, True, in_place=True, stable=numeric_stable, program_config=program_config
-    )
+    options = Options(numeric_stable, compute_kernel_config, program_config, causal=True, in_place=True)
+    return masked_softmax(input_tensor, scale, mask, options)
