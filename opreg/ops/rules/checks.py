@@ -98,6 +98,10 @@ def spec_of(tensor: Tensor | None) -> TensorSpec | None:
     return None if tensor is None else tensor.spec
 
 
+def specs_of(tensors: Iterable[Tensor | None]) -> tuple[TensorSpec | None, ...]:
+    return tuple([None if each is None else each.spec for each in tensors])
+
+
 def spread_out(arrays: Iterable[Array], *specs: TensorSpec | None) -> list[Any]:
     """Undo `present` in a kernel: an array for each spec, and `None` for each that is absent."""
     given = iter(arrays)
