@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from opreg.device.allocator import Allocator
-from opreg.device.chips import Chip
+from opreg.device.chips import L1_ALIGNMENT, Chip
 from opreg.errors import OpError, OutOfMemoryError
 from opreg.tensor import BufferType, TensorSpec, ceil_div, nd_shards, round_up
 from opreg.tensor.storage import Storage
@@ -34,7 +34,7 @@ class Memory:
         trace_start = dram_end - round_up(trace_region_size, unit)
         small_start = chip.l1_size - round_up(l1_small_size, unit)
         dram = functools.partial(Allocator, banks=chip.dram_banks, page_alignment=unit)
-        l1 = functools.partial(Allocator, banks=chip.grid.x * chip.grid.y, page_alignment=chip.l1_alignment)
+        l1 = functools.partial(Allocator, banks=chip.grid.x * chip.grid.y, page_alignment=L1_ALIGNMENT)
         self.allocators = {
             BufferType.DRAM: dram(unit, trace_start, from_top=False),
             BufferType.TRACE: dram(trace_start, dram_end, from_top=True),

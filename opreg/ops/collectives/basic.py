@@ -13,6 +13,7 @@ import numpy as np
 
 from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation, view
 from opreg.device import MeshDevice, MeshKernel, SubDeviceId
+from opreg.device.chips import L1_ALIGNMENT
 from opreg.ops.collectives.groups import Groups, check_covers, group_around, groups_of, result_spec, total
 from opreg.ops.devices.fabric import Topology, check_hints, check_workers
 from opreg.ops.rules import checks, placement
@@ -282,7 +283,7 @@ def p2p_compute_intermediate_tensor_spec(
     check_hints(input_tensor, None, topology)
     check_covers([sender_coord, receiver_coord], input_tensor)
     spec, item = input_tensor.spec, input_tensor.element_size()
-    page = round_up(spec.page_bytes, input_tensor.device().chip.l1_alignment)
+    page = round_up(spec.page_bytes, L1_ALIGNMENT)
     most = 4096 if spec.dtype is DataType.BFLOAT16 else 4400  # bytes in a packet
     if page > most:
         return spec.replace(shape=[spec.num_pages * ceil_div(page, most), most // item])

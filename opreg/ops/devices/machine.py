@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from opreg.config import CONFIG
 from opreg.device import CHIPS, Arch, MeshDevice
-from opreg.device.chips import NOC
+from opreg.device.chips import L1_ALIGNMENT, NOC
 from opreg.device.fabric import MeshId
 from opreg.device.mesh import MeshDeviceView
 from opreg.tensor import CoreCoord, CoreGrid, Enum, MeshCoordinate, MeshShape
@@ -137,7 +137,7 @@ def get_dram_alignment() -> int:
 
 
 def get_l1_alignment() -> int:
-    return CHIPS[CONFIG.arch].l1_alignment
+    return L1_ALIGNMENT
 
 
 def get_max_worker_l1_unreserved_size() -> int:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from opreg.api import device_of
 from opreg.device import MeshDevice
+from opreg.device.chips import L1_ALIGNMENT
 from opreg.device.memory import Memory
 from opreg.errors import ArgumentTypeError
 from opreg.tensor import BufferType, CoreCoord, TensorMemoryLayout, TensorSpec, ceil_div, nd_shards, round_up
@@ -191,7 +192,7 @@ def get_buffer_pages(
     for mesh, address, spec in _allocated(device or devices):
         kind, size, grid = spec.memory_config.buffer_type, spec.page_bytes, mesh.chip.grid
         if kind in (BufferType.L1, BufferType.L1_SMALL):
-            stride = round_up(size, mesh.chip.l1_alignment)
+            stride = round_up(size, L1_ALIGNMENT)
             pages += [
                 BufferPageInfo(mesh.id(), address, y, x, y * grid.x + x, index, address + place * stride, size, kind)
                 for index, ((x, y), place) in enumerate(_page_places(spec, grid))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation, view
+from opreg.device.chips import L1_ALIGNMENT
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.filling import full
 from opreg.ops.movement.copies import clone, to_memory_config
@@ -16,7 +17,7 @@ from opreg.ops.movement.layouts import to_layout
 from opreg.ops.movement.moving import RETILED, carry_out, filled_dtype, padded_with, retiled_dtype, row_dtype
 from opreg.ops.movement.reshaping import unsqueeze
 from opreg.ops.rules import checks, placement, shards
-from opreg.ops.rules.checks import L1_ALIGNMENT, either, number
+from opreg.ops.rules.checks import either, number
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,

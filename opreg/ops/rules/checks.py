@@ -27,7 +27,6 @@ from opreg.tensor import (
 MATH_FLOATS = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
 T = TypeVar("T")
 INDICES = DataType.INT32, DataType.UINT32
-L1_ALIGNMENT = 16  # bytes, on every chip
 
 
 def require_dtype(name: str, spec: TensorSpec, allowed: Collection[DataType]) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 
 from opreg.api import card_limit, card_warning, launch_op, register_operation, view
 from opreg.device import Patch
+from opreg.device.chips import L1_ALIGNMENT
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import converted
 from opreg.ops.movement.copies import launch_copy
 from opreg.ops.movement.moving import require_convertible
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import L1_ALIGNMENT, either
+from opreg.ops.rules.checks import either
 from opreg.ops.rules.cores import as_core_set, num_cores_to_corerangeset
 from opreg.ops.rules.shapes import resized
 from opreg.tensor import (
