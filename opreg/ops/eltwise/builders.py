@@ -13,7 +13,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, launch_plan
 from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
-from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
+from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan, typed_as
 from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
 from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
 from opreg.ops.rules import checks
@@ -54,7 +54,9 @@ class EltwiseUnary(Eltwise):
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 class EltwiseBinary(Eltwise):
@@ -68,7 +70,6 @@ class EltwiseBinary(Eltwise):
 
     def __init__(self, name: str, function: Callable[[Array, Array], Any], **options: Unpack[Options]) -> None:
         options, self.function = _with_defaults(options, name, function, self.call), function
-        self._compares = function in _COMPARISONS
         options["golden"] = with_activations(options["golden"] or function)
         super().__init__(name, self.call, **options)
 
@@ -95,7 +96,9 @@ class EltwiseBinary(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
     def combine(
         self,
@@ -124,7 +127,7 @@ class EltwiseBinary(Eltwise):
     def scalar_beside(self, dtype: DataType, value: object) -> Any:
         """The NumPy number that the function gets for a scalar operand."""
         exact = scalar(value, dtype)
-        if self._compares and dtype in NARROW:
+        if dtype in NARROW and self.function in _COMPARISONS:
             return scalar(nearest_bfloat16(float(exact)), dtype)  # or no element would equal 0.1
         return exact
 

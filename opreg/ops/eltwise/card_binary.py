@@ -12,7 +12,7 @@ import numpy as np
 from opreg.api import card_limit, card_warning
 from opreg.device import SubDeviceId
 from opreg.ops.eltwise.builders import EltwiseBinary
-from opreg.ops.eltwise.interface import Eltwise
+from opreg.ops.eltwise.interface import Eltwise, typed_as
 from opreg.ops.eltwise.operands import nearest_bfloat16, require_low_rank_broadcast, scalar
 from opreg.ops.host.conversion import is_torch
 from opreg.ops.rules import checks, placement
@@ -118,7 +118,9 @@ class Approximable(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 class InPlace(Eltwise):
@@ -161,4 +163,6 @@ class InPlace(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...

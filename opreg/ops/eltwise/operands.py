@@ -56,5 +56,6 @@ def require_tiles_first(first: TensorSpec, *_: TensorSpec) -> None:
 
 
 def require_one_dtype(*operands: TensorSpec) -> None:
-    if len({each.dtype for each in operands}) > 1:
-        card_limit(f"the dtypes are {' and '.join(each.dtype.label for each in operands)}; the card takes just one")
+    *others, last = (each.dtype.label for each in operands)
+    if set(others) != {last}:
+        card_limit(f"the dtypes are {', '.join(others)} and {last}; the card takes just one")
