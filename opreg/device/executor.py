@@ -63,85 +63,83 @@ class Program(abc.ABC):
         """Refuse to run beside what is now allocated, the call's outputs included."""
 
 
-class Handover(list[Any]):
-    """Carries one value with no variable naming it, so that its reference count shows whether anything else has it.
-
-    An array that nothing else has can be rounded or patched where it is, which saves a copy for each op.
-    """
-
-    __slots__ = ()
-
-    def take(self) -> tuple[Any, bool]:
-        """The value, and whether it is an array whose memory nothing else can reach."""
-        value = self.pop()
-        if type(value) is not ndarray or getrefcount(value) != _ONE_NAME:
-            return value, False
-        base = value.base
-        return value, base is None or (
-            type(base) is ndarray and base.base is None and getrefcount(base) == _ONE_NAME + 1
-        )
-
-    def _references(self) -> int:
-        value = self.pop()
-        return getrefcount(value)
-
-
-_ONE_NAME = Handover((object(),))._references()  # what this interpreter counts for an object that only one local names
 _BFLOAT16 = DataType.BFLOAT16
 _set_writable: Callable[[Array, bool], None] = ndarray.setflags  # type: ignore[assignment]  # quicker than by keyword
 
 
-def conform(result: Handover, spec: TensorSpec, slot: int, rounded: bool) -> Array:
-    """Check a kernel's result against its spec, round it, and make it read-only. What others can change is copied."""
-    array: Array
-    array, is_ours = result.take()
-    if type(array) is not ndarray:
-        if isinstance(array, Patch):
-            raise ContractError("a kernel may return a Patch only for a tensor given as `out`")
-        if not isinstance(array, ndarray | np.generic | int | float):
-            raise ContractError(f"the kernel must return an array for output {slot}, got {type(array).__name__}")
-        array, is_ours = np.array(array), True
-    if array.shape != spec.dims:
-        raise ContractError(
-            f"the kernel returned shape {list(array.shape)} for output {slot}, whose spec has shape {list(spec.dims)}"
-        )
-    dtype, flags, base = spec.dtype, array.flags, array.base
-    must_round = dtype.is_block_float or not rounded
-    if array.dtype is not dtype.numpy:
-        array, must_round = cast(array, dtype), True
-    elif is_ours and flags.carray:
-        if base is not None:
-            _set_writable(base, False)
-    elif not (flags.c_contiguous and is_frozen(array)) or (must_round and (dtype.is_block_float or dtype is _BFLOAT16)):
-        array = array.copy()
-    if must_round:
-        round_in_place(array, dtype)
-    _set_writable(array, False)
-    return array
+class Handover(list[Any]):
+    """Carries an array with no variable naming it, so that its reference count shows whether anything else has it.
+
+    If nothing does, it is rounded or patched where it is. That saves a copy for each op, and a KV cache relies on it.
+    Each method takes the array out.
+    """
+
+    __slots__ = ()
+
+    def references(self) -> int:
+        array = self.pop()
+        return getrefcount(array)
+
+    def conformed(self, spec: TensorSpec, slot: int, rounded: bool) -> Array:
+        """A kernel's result as a tensor's values: checked against `spec`, rounded, and read-only."""
+        array: Array = self.pop()
+        if type(array) is not ndarray:
+            array = _as_array(array, slot)
+        if array.shape != spec.dims:
+            raise ContractError(
+                f"the kernel returned shape {list(array.shape)} for output {slot}, "
+                f"whose spec has shape {list(spec.dims)}"
+            )
+        dtype, base = spec.dtype, array.base
+        must_round = not rounded or dtype.is_block_float
+        if array.dtype is not dtype.numpy:
+            array, must_round = cast(array, dtype), True
+        elif not array.flags.carray or getrefcount(array) != _ONE_NAME:
+            # Another tensor's values can be shared, unless rounding would change them.
+            if not _is_frozen(array) or (must_round and (dtype is _BFLOAT16 or dtype.is_block_float)):
+                array = array.copy()
+        elif type(base) is ndarray and base.base is None and getrefcount(base) == _ONE_NAME + 1:
+            _set_writable(base, False)  # a view of an array that only the view has
+        elif base is not None:
+            array = array.copy()
+        if must_round:
+            round_in_place(array, dtype)
+        _set_writable(array, False)
+        return array
+
+    def patched(self, first: Patch, spec: TensorSpec) -> Array:
+        """A tensor's values with a patch applied."""
+        array: Array = self.pop()
+        if array.base is not None or getrefcount(array) != _ONE_NAME or weakref.getweakrefcount(array):
+            array = array.copy()
+        _set_writable(array, True)
+        window = array.reshape(spec.dims)  # the output may be a view
+        for patch in first.flattened():
+            if spec.dtype.is_block_float and not _takes_whole_rows(patch.index, window.ndim):
+                window[patch.index] = patch.values
+                round_in_place(window, spec.dtype)
+            else:
+                window[patch.index] = quantize(patch.values, spec.dtype)
+        _set_writable(array, False)
+        return array
 
 
-def is_frozen(array: Array) -> bool:
-    """Whether `array` is read-only, and so is the array that it is a view of, as a tensor's stored values are."""
+_ONE_NAME = Handover([object()]).references()  # what this interpreter counts for an object that one variable names
+
+
+def _as_array(result: object, slot: int) -> Array:
+    if isinstance(result, Patch):
+        raise ContractError("a kernel may return a Patch only for a tensor given as `out`")
+    if not isinstance(result, ndarray | np.generic | int | float):
+        raise ContractError(f"the kernel must return an array for output {slot}, got {type(result).__name__}")
+    return np.array(result)
+
+
+def _is_frozen(array: Array) -> bool:
+    """Whether `array` is as a tensor's stored values are: contiguous, and read-only under every name."""
     owner = array if array.base is None else array.base
-    return type(owner) is ndarray and owner.base is None and not (array.flags.writeable or owner.flags.writeable)
-
-
-def patched(old: Handover, first: Patch, spec: TensorSpec) -> Array:
-    """Apply a patch to an array: in place if nothing else can see it, which a KV cache relies on."""
-    array: Array
-    array, is_ours = old.take()
-    if not is_ours or array.base is not None or weakref.getweakrefcount(array):
-        array = array.copy()
-    array.setflags(write=True)
-    window = array.reshape(spec.dims)  # the output may be a view
-    for patch in first.flattened():
-        if spec.dtype.is_block_float and not _takes_whole_rows(patch.index, window.ndim):
-            window[patch.index] = patch.values
-            round_in_place(window, spec.dtype)
-        else:
-            window[patch.index] = quantize(patch.values, spec.dtype)
-    array.setflags(write=False)
-    return array
+    is_owned = type(owner) is ndarray and owner.base is None
+    return is_owned and array.flags.c_contiguous and not (array.flags.writeable or owner.flags.writeable)
 
 
 def _takes_whole_rows(index: Any, rank: int) -> bool:

@@ -14,10 +14,10 @@ class ProgramCache:
 
     def __init__(self) -> None:
         self.keys: set[Hashable] = set()
-        self.plans: set[object] = set()  # the tokens of plans whose programs are all here
+        self.plans: set[Hashable] = set()  # the tokens of plans whose programs are all here
         self.misses_allowed = True
 
-    def add(self, keys: Sequence[Hashable], plan: object = None) -> None:
+    def add(self, keys: Sequence[Hashable], plan: Hashable) -> None:
         if not self.misses_allowed and not self.keys.issuperset(keys):
             raise OpError(
                 "the program cache has no entry for this op with these specs, "

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any, TypeAlias, overload
 
 from opreg.config import in_force
@@ -16,6 +16,7 @@ from opreg.launch.calls import Call, thread
 from opreg.launch.closures import as_it_is_now
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
+from opreg.launch.taps import tap_of
 from opreg.launch.tasks import Launch
 from opreg.tensor import Array, Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import Storage
@@ -25,6 +26,7 @@ Inputs: TypeAlias = Sequence[Tensor | None]
 Outs: TypeAlias = Sequence[Tensor | None] | None
 
 watchers: list[Callable[[Plan[Any], Call], None]] = []  # each is told of every launch, on the thread that makes it
+_spec_of = operator.attrgetter("spec")
 
 
 @overload
@@ -149,34 +151,40 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
         raise ContractError(f"a launch takes its inputs as a list of tensors, got {type_name(inputs)}")
     given = () if out is None else out if isinstance(out, (list, tuple)) else (out,)
 
-    # Most operands are whole on one device, which a comparison shows. Only the others need the full checks.
-    sources, home, spread, whole = [], device, None, True
+    # Most operands are whole on one device, which one comparison shows. Only the others need the full checks.
+    sources, home, spread, is_whole = [], device, None, True
     for tensor in (*inputs, *given) if given else inputs:
         if isinstance(tensor, Tensor):
             sources.append(source := tensor._storage)
             home = home or source.device
-            whole = whole and (source.whole_on is home or source.is_view_of_whole(home)) and home is not None
+            if not home or (source.whole_on is not home and not source.is_view_of_whole(home)):
+                is_whole = False
         elif tensor is not None:
-            whole = False
-    if not whole or type(home) is not MeshDevice:
+            is_whole = False
+    if not is_whole or type(home) is not MeshDevice:
         home = device_of([*inputs, *given], device)
         spread = joint_spread(spread_of(tensor) for tensor in (*inputs, *given) if tensor is not None)
     if given:
-        del sources[sum(tensor is not None for tensor in inputs) :]
+        del sources[len([tensor for tensor in inputs if tensor is not None]) :]
     if len(sources) < len(inputs):
         kernel = _adapted(kernel, functools.partial(_with_gaps, [tensor is not None for tensor in inputs]))
     if type(kernel) is MeshKernel and kernel.spread is not None:
         spread = kernel.spread if len(home.coords) > 1 else None
 
     if plan._slots is None and out is None:
-        targets = fresh = [Storage(plan.specs, home, spread, None, call)]
-        result = own(targets[0])
+        targets = fresh = [target := Storage(plan.specs, home, spread, None, call)]
+        result = own(target)
     else:
         result, targets, fresh = _outputs(plan, None if out is None else given, home, spread, call)
     task = Launch(home, plan, kernel, sources, targets, fresh, call, spread)  # type: ignore[arg-type]  # bound below
     if not callable(kernel) and isinstance(kernel, Program):
         bound = kernel.bind(home, [each.spec for each in inputs if each is not None], [each.spec for each in targets])
         task.program, task.kernel = kernel, functools.partial(_in_form, bound, plan._slots)
+    if (programs := home.programs) is not None:
+        token = plan._token if plan.steps else (call.name, plan._token, *map(_spec_of, sources))
+        if token not in programs.plans and not tap_of(home):
+            specs = tuple(map(_spec_of, (*sources, *targets[:1])))
+            programs.add([(run.name or call.name, run.config, specs) for run in plan.steps] or [token], token)
     if not in_force.settings.compute:
         task.kernel, task.sources, task.bytes = None, (), 0
     if watchers:

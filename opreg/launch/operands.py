@@ -49,9 +49,10 @@ def device_of(tensors: Sequence[Tensor | None], device: MeshDevice | None = None
 
 def own(storage: Storage) -> Tensor:
     """The tensor that owns new storage."""
-    tensor, queue = _new(Tensor), storage.device and storage.device.queue
-    tensor._drops = None if queue is None else queue.body_drops if thread.queue is queue else queue.drops
-    tensor._storage, tensor.spec = storage, storage.spec
+    tensor, device = _new(Tensor), storage.device
+    tensor._drops, tensor._storage, tensor.spec = None, storage, storage.spec
+    if device is not None:
+        tensor._drops = device.queue.body_drops if thread.queue is device.queue else device.queue.drops
     return tensor
 
 

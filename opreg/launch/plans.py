@@ -65,7 +65,7 @@ class Plan(Generic[S_co]):
     # Worked out once, so that no launch has to.
     _slots: tuple[TensorSpec | None, ...] | None = attrs.field(init=False, repr=False)  # `None` for a lone spec
     _bytes: int = attrs.field(init=False, repr=False)  # that one device's outputs take on the host
-    _token: object = attrs.field(init=False, repr=False, factory=object)  # stands for it, and keeps no kernel alive
+    _token: Hashable = attrs.field(init=False, repr=False)  # stands for it in a program cache, and holds no kernel
 
     def __attrs_post_init__(self) -> None:
         slots = tuple(self.specs) if isinstance(self.specs, list | tuple) else None
@@ -77,6 +77,7 @@ class Plan(Generic[S_co]):
         if self.kernel is not None or slots is not None:
             check_kernel(self.kernel)
         object.__setattr__(self, "_slots", slots)
+        object.__setattr__(self, "_token", object() if self.steps else tuple(present))
         object.__setattr__(self, "_bytes", sum(spec.host_bytes for spec in present if isinstance(spec, TensorSpec)))
 
 

@@ -22,14 +22,13 @@ from typing import TYPE_CHECKING, Protocol
 from opreg.errors import OpError, OutOfMemoryError
 from opreg.launch.calls import Failure, thread
 from opreg.launch.taps import tap_of, taps
-from opreg.launch.tasks import NO_PROGRAM, Launch, fail
+from opreg.launch.tasks import Launch, fail
 from opreg.launch.worker import Chore, Task, Worker
 from opreg.tensor import TensorSpec
 from opreg.tensor.storage import FREED, Spoiled, Storage
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
-    from opreg.device.programs import ProgramCache
 
 # Where the size of RAM is unknown the system does not overcommit either, and NumPy raises MemoryError by itself.
 HOST_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 if hasattr(os, "sysconf") else 1 << 62
@@ -64,9 +63,6 @@ class Queue:
             if (instead := tap.launch(task)) is None:
                 return
             task = instead
-        programs = task.device.programs
-        if programs is not None and task.plan._token not in programs.plans and task.plan is not NO_PROGRAM:
-            _count_programs(task, programs)
         if thread.queue is self:
             self._launch_in_place(task)
             return
@@ -280,14 +276,6 @@ class _LateLaunch:
             fail(error, task.call, task.targets, task.device)
         else:
             task.run()
-
-
-def _count_programs(task: Launch, programs: ProgramCache) -> None:
-    name, specs = task.call and task.call.name, [each.spec for each in (*task.sources, *task.targets[:1])]
-    if steps := task.plan.steps:
-        programs.add([(run.name or name, run.config, *specs) for run in steps], task.plan._token)
-    elif (key := (name, None, *specs)) not in programs.keys:
-        programs.add([key])
 
 
 def collect(drops: list[Storage]) -> None:

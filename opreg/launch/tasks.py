@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
-from opreg.device.executor import Handover, Kernel, MeshKernel, Patch, Program, conform, patched
+from opreg.device.executor import Handover, Kernel, MeshKernel, Patch, Program
 from opreg.errors import ContractError
 from opreg.launch.calls import Call, Failure, drop_locals, failure_behind
 from opreg.launch.plans import Plan
@@ -79,7 +79,7 @@ class Launch:
             results = self._on_each_device(kernel, values)
         elif self.fresh is self.targets and self.targets[0].whole_on:  # one new tensor, which nothing else can see yet
             target = self.targets[0]
-            target.value = conform(Handover((kernel(*values),)), target.spec, 0, self.plan.rounded)
+            target.value = Handover((kernel(*values),)).conformed(target.spec, 0, self.plan.rounded)
             return
         else:
             results = self._apply(kernel, values)
@@ -103,7 +103,7 @@ class Launch:
 
     def _conform(self, result: Handover, target: Storage, slot: int) -> Any:
         is_patch = type(result[0]) is Patch and target not in self.fresh
-        return result[0] if is_patch else conform(result, target.spec, slot, self.plan.rounded)
+        return result[0] if is_patch else result.conformed(target.spec, slot, self.plan.rounded)
 
     def _apply(self, kernel: Kernel, arrays: Sequence[Array]) -> list[Any]:
         present = self._present(Handover((kernel(*arrays),)))
@@ -150,14 +150,14 @@ class Launch:
             raise old[0].error()
         root.value = None
         if type(result) is Patch and type(old[0]) is ndarray and len(coords) == len(root.coords):
-            root.value = patched(old, result, target.spec)
+            root.value = old.patched(result, target.spec)
             return
         shards = Shards({coord: shard(old[0], coord) for coord in root.coords})
         old.clear()
         for coord in coords:
             patch = result[coord] if isinstance(result, Shards) else result
             if type(patch) is Patch:
-                shards[coord] = patched(Handover((shards.pop(coord),)), patch, target.spec)
+                shards[coord] = Handover((shards.pop(coord),)).patched(patch, target.spec)
             else:
                 shards[coord] = patch.reshape(root.spec.dims)
         root.value = shards
