@@ -24,7 +24,7 @@ SAMPLES = {
     "ttnn.from_buffer": [lambda t: call([0.1, 2, 3, 4], [2, 2], ttnn.bfloat16, t.device, TILE)],
     "ttnn.rand": [lambda t: call([3, 33], t.device, seed=1), lambda t: call([], t.device, low=-3, high=9, seed=2)],
     "ttnn.randn": [lambda t: call([3, 33], t.device, seed=0), lambda t: call([], t.device, seed=0)],
-    "ttnn.uniform": [lambda t: call(t(3, 33), -1, 1, 7, check_inputs=False)],
+    "ttnn.uniform": [lambda t: call(t(3, 33), -1, 1, 7)],
     "ttnn.bernoulli": [lambda t: call(t(3, 33, low=0, high=1), 7), lambda t: call(t(3), 7, output=t(3))],
     "ttnn.experimental.dropout": [lambda t: call(t(3, 33), 0.25, 4 / 3, 7)],
     "ttnn.manual_seed": [lambda t: call(3, device=t.device), lambda t: call(t(32, dtype=ttnn.uint32, layout=ROWS))],

@@ -83,11 +83,11 @@ SAMPLES = {
     "ttnn.experimental.deepseek_moe_post_combine_tilize": [
         lambda t: call(t(2, 32, 32, **ROWS), output_memory_config=lines(32, 32))
     ],
-    "ttnn.move": [lambda t: call(t(3, 33), memory_config=L1, check_inputs=False)],
-    "ttnn.reallocate": [lambda t: call(t(3, 33), check_inputs=False)],
+    "ttnn.move": [lambda t: call(t(3, 33), memory_config=L1)],
+    "ttnn.reallocate": [lambda t: call(t(3, 33))],
     "ttnn.clone": [lambda t: call(t(3, 33)), lambda t: call(t(3, 33, dtype=ttnn.float32), dtype=ttnn.bfloat16)],
     "ttnn.to_memory_config": [lambda t: call(t(3, 33), L1, ttnn.int32)],
-    "ttnn.copy": [lambda t: call(t(3, 33), t(3, 33, dtype=ttnn.float32), check_inputs=False)],
+    "ttnn.copy": [lambda t: call(t(3, 33), t(3, 33, dtype=ttnn.float32))],
     "ttnn.assign": [lambda t: call(t(3, 33), t(3, 33)), lambda t: call(t(3, 33), memory_config=L1)],
     "ttnn.to_dtype": [lambda t: call(t(3, 33, host=True), ttnn.int32)],
     "ttnn.to_layout": [

@@ -2,48 +2,35 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from opreg.api import card_limit, register_operation
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import allocate
-from opreg.ops.host.filling import filled
-from opreg.ops.rules import checks, placement
+from opreg.errors import ArgumentTypeError
+from opreg.ops.host.filling import filled, full_golden
+from opreg.ops.host.transfer import allocate_tensor_on_device
+from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.placement import new_spec
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    DataType,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-)
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 MOREH_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32)
 
 
-def _spec_like(
-    tensor: Tensor, dtype: DataType | None, layout: Layout | None, memory_config: MemoryConfig | None
-) -> TensorSpec:
-    if memory_config is None and tensor.is_sharded():
-        with contextlib.suppress(OpError):  # the same shards, if the other layout can be cut so
-            return tensor.spec.replace(dtype=dtype, layout=layout)
-    return placement.output_spec(tensor.spec, memory_config, dtype=dtype, layout=layout)
+def _spec_like(tensor: Tensor, dtype: DataType | None, layout: Layout | None, asked: MemoryConfig | None) -> TensorSpec:
+    rule = shards.kept_if_they_fit if tensor.is_sharded() else None
+    return placement.output_spec(tensor.spec, asked, dtype=dtype, layout=layout, shard_rule=rule)
 
 
 def _filled_like(
-    tensor: Tensor, spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None = None
+    tensor: Tensor, spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None
 ) -> Tensor:
     home = tensor.device()
-    # The model is an operand, though its values go unread, so that the result is spread over a mesh as it is.
     return filled(spec, value, device or home, out, [tensor] if home is not None and device in (None, home) else [])
 
 
-@register_operation("ttnn.zeros", golden=lambda shape: np.zeros(tuple(shape)), pure=True)
+@register_operation("ttnn.zeros", golden=lambda shape: np.zeros(tuple(shape)), pure=True, writes=())
 def zeros(
     shape: Sequence[int],
     dtype: DataType | None = None,
@@ -55,7 +42,7 @@ def zeros(
     return filled(new_spec(shape, dtype, layout, memory_config), 0, device)
 
 
-@register_operation("ttnn.ones", golden=lambda shape: np.ones(tuple(shape)), pure=True)
+@register_operation("ttnn.ones", golden=lambda shape: np.ones(tuple(shape)), pure=True, writes=())
 def ones(
     shape: Sequence[int],
     dtype: DataType | None = None,
@@ -67,7 +54,11 @@ def ones(
     return filled(new_spec(shape, dtype, layout, memory_config), 1, device)
 
 
-@register_operation("ttnn.full_like", golden=lambda tensor, fill_value: np.full(tensor.shape, fill_value), pure=True)
+def _full_like_golden(tensor: Array, fill_value: float) -> Array:
+    return np.full(tensor.shape, fill_value)
+
+
+@register_operation("ttnn.full_like", golden=_full_like_golden, pure=True, writes="optional_tensor")
 def full_like(
     tensor: Tensor,
     fill_value: float,
@@ -81,7 +72,7 @@ def full_like(
     return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), fill_value, device, optional_tensor)
 
 
-@register_operation("ttnn.zeros_like", golden=lambda tensor: np.zeros(tensor.shape), pure=True)
+@register_operation("ttnn.zeros_like", golden=lambda x: np.zeros(x.shape), pure=True, writes="optional_tensor")
 def zeros_like(
     tensor: Tensor,
     dtype: DataType | None = None,
@@ -94,7 +85,7 @@ def zeros_like(
     return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), 0, device, optional_tensor)
 
 
-@register_operation("ttnn.ones_like", golden=lambda tensor: np.ones(tensor.shape), pure=True)
+@register_operation("ttnn.ones_like", golden=lambda x: np.ones(x.shape), pure=True, writes="optional_tensor")
 def ones_like(
     tensor: Tensor,
     dtype: DataType | None = None,
@@ -107,7 +98,7 @@ def ones_like(
     return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), 1, device, optional_tensor)
 
 
-@register_operation("ttnn.empty")
+@register_operation("ttnn.empty", writes=())
 def empty(
     shape: Sequence[int],
     dtype: DataType = DataType.BFLOAT16,
@@ -118,10 +109,10 @@ def empty(
     """A tensor on `device` that nothing has written. It reads as zeros here, and as anything on a card."""
     if device is None:
         raise ArgumentTypeError("device is required, and none was given")
-    return allocate(new_spec(shape, dtype, layout, memory_config), device)
+    return allocate_tensor_on_device(new_spec(shape, dtype, layout, memory_config), mesh_device=device)
 
 
-@register_operation("ttnn.empty_like")
+@register_operation("ttnn.empty_like", writes=())
 def empty_like(
     tensor: Tensor,
     *,
@@ -131,7 +122,9 @@ def empty_like(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """An unwritten device tensor that takes after `tensor` wherever it is not told otherwise."""
-    return allocate(_spec_like(tensor, dtype, layout, memory_config), device or tensor.device())
+    return allocate_tensor_on_device(
+        _spec_like(tensor, dtype, layout, memory_config), mesh_device=device or tensor.device()
+    )
 
 
 def _check_moreh_full(spec: TensorSpec) -> TensorSpec:
@@ -141,7 +134,7 @@ def _check_moreh_full(spec: TensorSpec) -> TensorSpec:
     return spec
 
 
-@register_operation("ttnn.moreh_full", golden=lambda shape, fill_value: np.full(tuple(shape), fill_value), pure=True)
+@register_operation("ttnn.moreh_full", golden=full_golden, pure=True, writes=())
 def moreh_full(
     shape: Sequence[int],
     fill_value: float,
@@ -155,9 +148,7 @@ def moreh_full(
     return filled(_check_moreh_full(new_spec(shape, dtype, layout, memory_config)), fill_value, device)
 
 
-@register_operation(
-    "ttnn.moreh_full_like", golden=lambda input, fill_value: np.full(input.shape, fill_value), pure=True
-)
+@register_operation("ttnn.moreh_full_like", golden=_full_like_golden, pure=True, writes=())
 def moreh_full_like(
     input: Tensor,
     fill_value: float,

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, MeshKernel
 from opreg.errors import OpError
 from opreg.ops.host.mappers import MeshMapperConfig, create_mesh_mapper
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_number
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.ops.rules.streams import USERS, Source, checked_seed, random_source, streams_of
 from opreg.tensor import (
@@ -20,32 +23,31 @@ from opreg.tensor import (
     Array,
     CoreRangeSet,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
+    MeshCoordinate,
     Shards,
+    Spread,
     Tensor,
     TensorSpec,
+    Values,
 )
 
 _FLOATS = (DataType.BFLOAT16, DataType.FLOAT32)
 _KEEP_SEED = 2**32 - 1
 
 
-def _uniform_kernel(source: Source, spec: TensorSpec, low: float, high: float) -> Callable[..., Array]:
+def _check_bounds(low: float, high: float) -> None:
     check_number("the lower bound", low)
     check_number("the upper bound", high)
     if not low < high:
         raise OpError(f"the lower bound must be below the upper bound, got {low} and {high}")
 
-    def kernel(*_: Array) -> Array:
-        values = np.asarray(low + (high - low) * source().random(spec.dims))
-        return _rounded_down(values, spec.dtype, low)
 
-    return kernel
-
-
-def _rounded_down(values: Array, dtype: DataType, low: float) -> Array:
-    """`values` on the dtype's grid. Rounding to nearest would reach the upper bound, which is left out."""
+def _uniform_values(spec: TensorSpec, source: Source, low: float, high: float, *_: Array) -> Array:
+    """They are rounded down to the dtype. Rounding to nearest would reach the upper bound, which is left out."""
+    values, dtype = np.asarray(low + (high - low) * source().random(spec.dims)), spec.dtype
     if not dtype.is_float:
         return np.asarray(np.maximum(np.floor(values), np.ceil(low)))
     bits = 24 if dtype is DataType.FLOAT32 else 8 if dtype is DataType.BFLOAT16 else dtype.bits - 1
@@ -54,7 +56,21 @@ def _rounded_down(values: Array, dtype: DataType, low: float) -> Array:
     return np.asarray(np.where(floor < low, floor + step, floor))
 
 
-@register_operation("ttnn.rand")
+@cached_rule
+def uniform_plan(spec: TensorSpec) -> Plan:
+    return Plan(spec, functools.partial(_uniform_values, spec), "map")
+
+
+@cached_rule
+def divided_uniform_plan(whole: TensorSpec, part: Dims, spread: Spread) -> Plan:
+    def kernel(split: Callable[..., Values], coords: Sequence[MeshCoordinate], *draw: Any) -> Shards:
+        values = split(_uniform_values(whole, *draw), np.asarray)
+        return values if isinstance(values, Shards) else Shards(dict.fromkeys(coords, values))
+
+    return Plan(whole.replace(shape=part), MeshKernel(kernel, spread), "map")
+
+
+@register_operation("ttnn.rand", writes=())
 def rand(
     shape: Sequence[int],
     device: MeshDevice,
@@ -74,23 +90,24 @@ def rand(
     checks.hint("mesh_mapper", mesh_mapper, MeshMapperConfig)
     if dtype is DataType.UINT8:
         card_limit("dtype is uint8; the card takes every other dtype")
-    if layout is Layout.ROW_MAJOR and dtype.is_block_float:
-        dtype = DataType.BFLOAT16  # as untilizing gives
+    _check_bounds(low, high)
+    dtype = row_major_dtype(dtype) if layout is Layout.ROW_MAJOR else dtype
     spec = TensorSpec(shape, dtype, layout, memory_config=memory_config)
-    draw = _uniform_kernel(random_source(device, seed or None), spec, low, high)
+    draw = random_source(device, seed or None), low, high
     if mesh_mapper is None:
-        return launch_op(draw, [], spec, device=device)
+        return launch_plan(uniform_plan(spec), [], device=device, args=draw)
     mapper = create_mesh_mapper(device, mesh_mapper)
-    part, spread = mapper.divide(spec.dims)
-
-    def divided() -> Shards:
-        values = mapper.split(draw(), np.asarray)
-        return values if isinstance(values, Shards) else Shards(dict.fromkeys(device.coords, values))
-
-    return launch_op(MeshKernel(divided, spread), [], spec.replace(shape=part), device=device)
+    plan = divided_uniform_plan(spec, *mapper.divide(spec.dims))
+    return launch_plan(plan, [], device=device, args=[mapper.split, device.coords, *draw])
 
 
-@register_operation("ttnn.randn")
+@cached_rule
+def randn_plan(spec: TensorSpec) -> Plan:
+    checks.require_dtype("the result", spec, _FLOATS)
+    return Plan(spec, lambda source: source().standard_normal(spec.dims, np.float32), "map")
+
+
+@register_operation("ttnn.randn", writes=())
 def randn(
     shape: Sequence[int],
     device: MeshDevice,
@@ -103,19 +120,16 @@ def randn(
 ) -> Tensor:
     """Standard normal values. `compute_kernel_config` is a speed hint."""
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    spec = TensorSpec(shape, dtype, layout, memory_config=memory_config)
-    checks.require_dtype("the result", spec, _FLOATS)
-    source = random_source(device, seed)
-    return launch_op(lambda: source().standard_normal(spec.dims, np.float32), [], spec, device=device)
+    plan = randn_plan(TensorSpec(shape, dtype, layout, memory_config=memory_config))
+    return launch_plan(plan, [], device=device, args=[random_source(device, seed)])
 
 
-def _check_input(input: Tensor, compute_kernel_config: DeviceComputeKernelConfig | None) -> None:
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    checks.require_dtype("input", input.spec, _FLOATS)
-    checks.require_layout("input", input.spec, Layout.TILE)
+def _require_float_tiles(name: str, spec: TensorSpec) -> None:
+    checks.require_dtype(name, spec, _FLOATS)
+    checks.require_layout(name, spec, Layout.TILE)
 
 
-@register_operation("ttnn.uniform")
+@register_operation("ttnn.uniform", writes="input")
 def uniform(
     input: Tensor,
     from_: float = 0.0,
@@ -130,15 +144,29 @@ def uniform(
     A `seed` of 0 is no seed. `memory_config` and `compute_kernel_config` are speed hints.
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
-    _check_input(input, compute_kernel_config)
-    kernel = _uniform_kernel(random_source(device_of([input]), seed or None), input.spec, from_, to)
-    return launch_op(kernel, [input], input.spec, out=input)
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    _require_float_tiles("input", input.spec)
+    _check_bounds(from_, to)
+    source = random_source(device_of([input]), seed or None)
+    return launch_plan(uniform_plan(input.spec), [input], out=input, args=[source, from_, to])
 
 
 alias_keywords(uniform, **{"from": "from_"})
 
 
-@register_operation("ttnn.bernoulli")
+@cached_rule
+def bernoulli_plan(
+    spec: TensorSpec, output: TensorSpec | None, dtype: DataType | None, memory_config: MemoryConfig | None
+) -> Plan:
+    _require_float_tiles("input", spec)
+    result = placement.output_spec(spec, memory_config, dtype=dtype or DataType.FLOAT32)
+    if output is not None:
+        _require_float_tiles("output", output)
+        result = result.replace(dtype=output.dtype)
+    return Plan(result, lambda source, chance: source().random(chance.shape) < chance, "map")
+
+
+@register_operation("ttnn.bernoulli", writes="output")
 def bernoulli(
     input: Tensor,
     seed: int = 0,
@@ -152,16 +180,25 @@ def bernoulli(
 
     A `seed` of 0 is no seed. `compute_kernel_config` is a speed hint.
     """
-    _check_input(input, compute_kernel_config)
-    spec = placement.output_spec(input.spec, memory_config, dtype=dtype or DataType.FLOAT32)
-    if output is not None:
-        _check_input(output, None)
-        spec = spec.replace(dtype=output.dtype)
-    source = random_source(device_of([input]), seed or None)
-    return launch_op(lambda chance: source().random(chance.shape) < chance, [input], spec, out=output)
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    plan = bernoulli_plan(input.spec, checks.spec_of(output), dtype, memory_config)
+    return launch_plan(plan, [input], out=output, args=[random_source(device_of([input]), seed or None)])
 
 
-@register_operation("ttnn.experimental.dropout", pure=True)
+@cached_rule
+def dropout_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    checks.require_dtype("input_tensor", spec, [DataType.BFLOAT16])
+    if not spec.memory_config.is_sharded():
+        checks.require_layout("input_tensor", spec, Layout.TILE)
+
+    def kernel(seeds: dict[MeshCoordinate, int], probability: float, scale: np.float32, inputs: Shards) -> Shards:
+        dropped = {at: np.random.default_rng(seeds[at]).random(spec.dims) < probability for at in inputs}
+        return Shards({at: np.where(dropped[at], 0, x * scale) for at, x in inputs.items()})
+
+    return Plan(placement.output_spec(spec, memory_config), MeshKernel(kernel), "map")
+
+
+@register_operation("ttnn.experimental.dropout", pure=True, writes="output_tensor")
 def dropout(
     input_tensor: Tensor,
     probability: float,
@@ -179,21 +216,33 @@ def dropout(
     """
     check_number("probability", probability)
     check_number("scale", scale)
-    checks.require_dtype("input_tensor", input_tensor.spec, [DataType.BFLOAT16])
-    if not input_tensor.is_sharded():
-        checks.require_layout("input_tensor", input_tensor.spec, Layout.TILE)
-    seed, device = checked_seed(seed), device_of([input_tensor])
-    offsets = dict(zip(device.coords, device.ids, strict=True)) if use_per_device_seed else {}
-
-    def drop(x: Array, offset: int) -> Array:
-        return np.where(np.random.default_rng(seed + offset).random(x.shape) < probability, 0, x * np.float32(scale))
-
-    kernel = MeshKernel(lambda xs: Shards({coord: drop(x, offsets.get(coord, 0)) for coord, x in xs.items()}))
-    spec = placement.output_spec(input_tensor.spec, memory_config)
-    return launch_op(kernel, [input_tensor], spec, out=output_tensor)
+    plan, seed, device = dropout_plan(input_tensor.spec, memory_config), checked_seed(seed), device_of([input_tensor])
+    seeds = {at: seed + id if use_per_device_seed else seed for at, id in zip(device.coords, device.ids, strict=True)}
+    return launch_plan(plan, [input_tensor], out=output_tensor, args=[seeds, probability, np.float32(scale)])
 
 
-@register_operation("ttnn.manual_seed")
+@cached_rule
+def manual_seed_plan(**tensors: TensorSpec) -> Plan:
+    for name, spec in tensors.items():
+        checks.require_dtype(name, spec, [DataType.UINT32])
+        checks.require_layout(name, spec, Layout.ROW_MAJOR)
+    if len(volumes := {spec.volume for spec in tensors.values()}) > 1:
+        raise OpError(f"seeds and user_ids must have as many elements as each other, got {sorted(volumes)}")
+
+    def kernel(streams: list[np.random.Generator], numbers: dict[str, int], *arrays: Array) -> Array:
+        given = {name: np.ravel(each).tolist() for name, each in (*numbers.items(), *zip(tensors, arrays, strict=True))}
+        seeds, users = given["seeds"], given.get("user_ids", range(USERS))
+        if any(seed != _KEEP_SEED for seed in seeds):
+            streams[0] = np.random.default_rng([number for each in given.values() for number in each])
+        for user, seed in zip(users, seeds * len(users) if "seeds" in numbers else seeds, strict=False):
+            if user < USERS and seed != _KEEP_SEED:
+                streams[1 + user] = np.random.default_rng(seed)
+        return np.zeros(1, np.uint32)
+
+    return Plan(TensorSpec([1], DataType.UINT32, Layout.ROW_MAJOR), kernel, "map")
+
+
+@register_operation("ttnn.manual_seed", writes=())
 def manual_seed(
     seeds: int | Tensor = 0,
     *,
@@ -208,25 +257,10 @@ def manual_seed(
     `sub_core_grids` is a speed hint, and the tensor that is returned means nothing.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    tensors = {name: each for name, each in (("seeds", seeds), ("user_ids", user_ids)) if isinstance(each, Tensor)}
-    for name, tensor in tensors.items():
-        checks.require_dtype(name, tensor.spec, [DataType.UINT32])
-        checks.require_layout(name, tensor.spec, Layout.ROW_MAJOR)
-    if len(volumes := {tensor.spec.volume for tensor in tensors.values()}) > 1:
-        raise OpError(f"seeds and user_ids must have as many elements as each other, got {sorted(volumes)}")
     if not isinstance(user_ids, Tensor | None) and user_ids not in range(USERS):
         raise OpError(f"user_ids must be from 0 to {USERS - 1}, got {user_ids}")
-    numbers = [checked_seed(each) for each in (seeds, user_ids) if not isinstance(each, Tensor | None)]
-    device, seeded_by_tensor = device_of(list(tensors.values()), device), "seeds" in tensors
-    stream = streams_of(device)
-
-    def kernel(*arrays: Array) -> Array:
-        if np.any((arrays[0] if seeded_by_tensor else numbers[0]) != _KEEP_SEED):
-            stream[0] = np.random.default_rng([*numbers, *(int(each) for array in arrays for each in array.flat)])
-        users = arrays[-1].ravel() if "user_ids" in tensors else numbers[not seeded_by_tensor :] or range(USERS)
-        for user, seed in zip(users, arrays[0].flat if seeded_by_tensor else numbers[:1] * len(users), strict=False):
-            if user < USERS and seed != _KEEP_SEED:
-                stream[1 + user] = np.random.default_rng(seed)
-        return np.zeros(1, np.uint32)
-
-    return launch_op(kernel, list(tensors.values()), TensorSpec([1], DataType.UINT32, Layout.ROW_MAJOR), device=device)
+    given = {"seeds": seeds} if user_ids is None else {"seeds": seeds, "user_ids": user_ids}
+    tensors = {name: each for name, each in given.items() if isinstance(each, Tensor)}
+    numbers = {name: checked_seed(each) for name, each in given.items() if not isinstance(each, Tensor)}
+    plan, inputs = manual_seed_plan(**{name: each.spec for name, each in tensors.items()}), list(tensors.values())
+    return launch_plan(plan, inputs, device=device, args=[streams_of(device_of(inputs, device)), numbers])

@@ -4,11 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import card_warning, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_number
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers, quantize
+from opreg.tensor import Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers, quantize
+
+
+@cached_rule
+def corner_plan(like: TensorSpec, shape: Dims, corner: Dims, memory_config: MemoryConfig | None) -> Plan:
+    checks.require_dtype("any", like, [DataType.BFLOAT16])
+    result = placement.output_spec(like, memory_config, shape=shape, layout=Layout.ROW_MAJOR)
+    height, width = integers(corner, "(hOnes, wOnes)")
+    if not (0 <= height <= shape[2] and 0 <= width <= shape[3]):
+        raise OpError(f"hOnes and wOnes must be from 0 to H and W, which are {shape[2:]}, got {corner}")
+
+    def kernel(inside: float, outside: float, _: Array) -> Array:
+        values = np.full(shape, outside, np.float32)
+        values[..., :height, :width] = inside
+        return values
+
+    return Plan(result, kernel, "move")
 
 
 def _corner_golden(
@@ -18,50 +34,44 @@ def _corner_golden(
     return np.where((rows < hOnes) & (columns < wOnes), val_hi, val_lo)
 
 
-def _corner(
-    shape: tuple[int, ...],
-    corner: tuple[int, int],
-    like: Tensor,
-    inside: float,
-    outside: float,
-    config: MemoryConfig | None,
-) -> Tensor:
-    check_number("val_hi", inside)
-    check_number("val_lo", outside)
-    checks.require_dtype("any", like.spec, [DataType.BFLOAT16])
-    spec = placement.output_spec(like.spec, config, shape=shape, layout=Layout.ROW_MAJOR)
-    height, width = integers(corner, "(hOnes, wOnes)")
-    if not (0 <= height <= shape[2] and 0 <= width <= shape[3]):
-        raise OpError(f"hOnes and wOnes must be from 0 to H and W, which are {shape[2:]}, got {corner}")
-
-    def kernel(_: Array) -> Array:
-        values = np.full(shape, outside, np.float32)
-        values[..., :height, :width] = inside
-        return values
-
-    return launch_op(kernel, [like], spec)
-
-
-@register_operation("ttnn.fill_rm", golden=_corner_golden, pure=True)
+@register_operation("ttnn.fill_rm", golden=_corner_golden, pure=True, writes=())
 def fill_rm(
     N: int, C: int, H: int, W: int, hOnes: int, wOnes: int, any: Tensor, val_hi: float, val_lo: float,
     *, memory_config: MemoryConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """A row-major tensor on the device of `any`: `val_hi` in the top left `hOnes` × `wOnes`, and else `val_lo`."""
-    return _corner((N, C, H, W), (hOnes, wOnes), any, val_hi, val_lo, memory_config)
+    check_number("val_hi", val_hi)
+    check_number("val_lo", val_lo)
+    return launch_plan(corner_plan(any.spec, (N, C, H, W), (hOnes, wOnes), memory_config), [any], args=[val_hi, val_lo])
 
 
-@register_operation("ttnn.fill_ones_rm", golden=_corner_golden, pure=True)
+@register_operation("ttnn.fill_ones_rm", golden=_corner_golden, pure=True, writes=())
 def fill_ones_rm(
     N: int, C: int, H: int, W: int, hOnes: int, wOnes: int, any: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """A row-major tensor on the device of `any`: ones in the top left `hOnes` × `wOnes`, and else zeros."""
-    return _corner((N, C, H, W), (hOnes, wOnes), any, 1.0, 0.0, memory_config)
+    return launch_plan(corner_plan(any.spec, (N, C, H, W), (hOnes, wOnes), memory_config), [any], args=[1.0, 0.0])
+
+
+@cached_rule
+def index_fill_plan(spec: TensorSpec, dim: int, index: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    checks.require_layout("input", spec, Layout.ROW_MAJOR)
+    axis, result = checks.axis(dim, len(spec.dims)), placement.output_spec(spec, memory_config)
+    if spec.memory_config.is_sharded() or result.memory_config.is_sharded():
+        card_warning("input or memory_config is sharded; the card takes both interleaved")
+    checks.require_rank("index", index, "places")
+    checks.require_dtype("index", index, [DataType.UINT32])
+
+    def kernel(value: float, values: Array, places: Array) -> Array:
+        filled = values.copy()
+        filled.swapaxes(0, axis)[places.astype(np.intp)] = quantize(value, spec.dtype)
+        return filled
+
+    return Plan(result, kernel, "move", rounded=True)
 
 
 def _index_fill_golden(input: Array, dim: int, index: Array, value: float) -> Array:
-    chosen = np.isin(np.indices(input.shape)[dim], index)
-    return np.where(chosen, value, input)
+    return np.where(np.isin(np.indices(input.shape)[dim], index), value, input)
 
 
 def _index_fill(
@@ -69,21 +79,8 @@ def _index_fill(
 ) -> Tensor:
     """A copy of `input` with `value` at the places along `dim` that `index` lists."""
     check_number("value", value)
-    checks.require_layout("input", input.spec, Layout.ROW_MAJOR)
-    axis, spec = checks.axis(dim, len(input.shape)), placement.output_spec(input.spec, memory_config)
-    if input.is_sharded() or spec.memory_config.is_sharded():
-        card_warning("input or memory_config is sharded; the card takes both interleaved")
-    if len(index.shape) != 1:
-        raise OpError(f"index must have rank 1, got shape {list(index.shape)}")
-    checks.require_dtype("index", index.spec, [DataType.UINT32])
-
-    def kernel(values: Array, places: Array) -> Array:
-        result = values.copy()
-        result.swapaxes(0, axis)[places.astype(np.intp)] = quantize(value, spec.dtype)
-        return result
-
-    return launch_op(kernel, [input, index], spec, rounded=True)
+    return launch_plan(index_fill_plan(input.spec, dim, index.spec, memory_config), [input, index], args=[value])
 
 
-index_fill = register_operation("ttnn.index_fill", golden=_index_fill_golden, pure=True)(_index_fill)
-index_fill_new = register_operation("ttnn.index_fill_new", golden=_index_fill_golden, pure=True)(_index_fill)
+index_fill = register_operation("ttnn.index_fill", golden=_index_fill_golden, pure=True, writes=())(_index_fill)
+index_fill_new = register_operation("ttnn.index_fill_new", golden=_index_fill_golden, pure=True, writes=())(_index_fill)

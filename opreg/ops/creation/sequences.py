@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.creation.constants import MOREH_DTYPES
-from opreg.ops.creation.placement import create
+from opreg.ops.host.anywhere import create
 from opreg.ops.rules import checks
 from opreg.ops.rules.placement import new_spec
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, integers
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.tensor.formats import cast
 
 _ARANGE_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32, DataType.UINT32, DataType.UINT16)
@@ -29,11 +29,18 @@ def _length(start: float, end: float, step: float) -> int:
     return max(math.ceil((end - start) / step), 0)
 
 
+@cached_rule
+def arange_plan(length: int, dtype: DataType, layout: Layout, memory_config: MemoryConfig) -> Plan:
+    spec = new_spec([length], dtype, layout, memory_config)
+    checks.require_dtype("the result", spec, _ARANGE_DTYPES)
+    return Plan(spec, np.arange, "map")
+
+
 def _arange_golden(start: int | None, end: int | None, step: int) -> Array:
     return np.array(range(start or 0) if end is None else range(start or 0, end, step))
 
 
-@register_operation("ttnn.arange", golden=_arange_golden, pure=True)
+@register_operation("ttnn.arange", golden=_arange_golden, pure=True, writes=())
 def arange(
     start: int | None = None,
     end: int | None = None,
@@ -49,10 +56,17 @@ def arange(
         if start is None:
             raise ArgumentTypeError("end is required, and none was given")
         start, end = 0, start
-    first, last, stride = integers((start or 0, end, step), "(start, end, step)")
-    spec = new_spec([_length(first, last, stride)], dtype, layout, memory_config)
-    checks.require_dtype("the result", spec, _ARANGE_DTYPES)
-    return create(lambda: np.arange(first, last, stride), spec, device)
+    bounds = integers((start or 0, end, step), "(start, end, step)")
+    return create(arange_plan(_length(*bounds), dtype, layout, memory_config), device, args=bounds)
+
+
+@cached_rule
+def moreh_arange_plan(spec: TensorSpec, length: int, layout: Layout) -> Plan:
+    checks.require_dtype("the result", spec, MOREH_DTYPES)
+    checks.require_layout("output", spec, layout)
+    if spec.volume != length:
+        raise OpError(f"output has shape {list(spec.dims)}, and the range has {length} elements")
+    return Plan(spec, lambda start, step: (start + step * np.arange(length)).reshape(spec.dims), "map")
 
 
 def _moreh_arange_golden(start: float, end: float, step: float, output: Array | None, untilize_out: bool) -> Array:
@@ -60,7 +74,7 @@ def _moreh_arange_golden(start: float, end: float, step: float, output: Array | 
     return values.reshape(output.shape) if output is not None else values if untilize_out else values[None]
 
 
-@register_operation("ttnn.moreh_arange", golden=_moreh_arange_golden, pure=True)
+@register_operation("ttnn.moreh_arange", golden=_moreh_arange_golden, pure=True, writes="output")
 def moreh_arange(
     start: float = 0,
     end: float | None = None,
@@ -78,14 +92,19 @@ def moreh_arange(
     length = _length(start, end, step)
     shape, layout = ([length], Layout.ROW_MAJOR) if untilize_out else ([1, length], Layout.TILE)
     spec = new_spec(shape, dtype, layout, memory_config) if output is None else output.spec
-    checks.require_dtype("the result", spec, MOREH_DTYPES)
-    checks.require_layout("output", spec, layout)
-    if spec.volume != length:
-        raise OpError(f"output has shape {list(spec.dims)}, and the range has {length} elements")
-    return launch_op(lambda: (start + step * np.arange(length)).reshape(spec.dims), [], spec, device=device, out=output)
+    return launch_plan(moreh_arange_plan(spec, length, layout), [], device=device, out=output, args=[start, step])
 
 
-@register_operation("ttnn.from_buffer", golden=lambda buffer, shape: np.reshape(buffer, tuple(shape)))
+@cached_rule
+def from_buffer_plan(spec: TensorSpec, size: int) -> Plan:
+    if spec.dtype.is_block_float:
+        card_limit(f"dtype is {spec.dtype.label}; the card takes no block float from a buffer")
+    if size != spec.volume:
+        raise OpError(f"buffer has {size} elements, and shape {list(spec.dims)} has {spec.volume}")
+    return Plan(spec, lambda values: values.reshape(spec.dims), "move")
+
+
+@register_operation("ttnn.from_buffer", golden=lambda buffer, shape: np.reshape(buffer, tuple(shape)), writes=())
 def from_buffer(
     buffer: ArrayLike,
     shape: Sequence[int],
@@ -96,9 +115,5 @@ def from_buffer(
 ) -> Tensor:
     """A tensor of `shape` that holds a copy of the numbers in `buffer`, in row-major order."""
     spec = new_spec(shape, dtype, layout, memory_config)
-    if spec.dtype.is_block_float:
-        card_limit(f"dtype is {spec.dtype.label}; the card takes no block float from a buffer")
     values = cast(np.asarray(buffer), spec.dtype)
-    if values.size != spec.volume:
-        raise OpError(f"buffer has {values.size} elements, and shape {list(spec.dims)} has {spec.volume}")
-    return create(lambda: values.reshape(spec.dims), spec, device)
+    return create(from_buffer_plan(spec, values.size), device, args=[values])

@@ -12,15 +12,27 @@ from opreg.errors import ArgumentTypeError
 from opreg.launch import host_tensor, read
 from opreg.launch.queue import check_fits_host
 from opreg.ops.rules.shapes import unchanged
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, Shards, Tensor, TensorSpec, quantize, spread_of
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    DataType,
+    Layout,
+    Shards,
+    Tensor,
+    TensorSpec,
+    coords_of,
+    quantize,
+    spread_of,
+)
+from opreg.tensor.storage import shard
 
 
-def run_plan(plan: Plan, tensor: Tensor, *, args: Sequence[object] = ()) -> Tensor:
+def run_plan(plan: Plan, tensor: Tensor, *, out: Tensor | None = None, args: Sequence[object] = ()) -> Tensor:
     """`launch_plan` for an op whose one input may be a host tensor."""
-    if plan.kernel is None:
+    if plan.kernel is None and out is None:
         return view(tensor, plan.specs)
-    if tensor.device() is not None:
-        return launch_plan(plan, (tensor,), args=args)
+    if tensor.device() is not None or out is not None:
+        return launch_plan(plan, (tensor,), out=out, args=args)
     values = read(tensor) if CONFIG.compute else None
     if isinstance(values, Shards):
         values = Shards({coord: _computed(plan, *args, array) for coord, array in values.items()})
@@ -40,6 +52,11 @@ def create(plan: Plan, device: MeshDevice | None, *, args: Sequence[object] = ()
     return host_tensor(spec, _computed(plan, *args))
 
 
+def first_values(tensor: Tensor) -> Array:
+    """The values on a tensor's first device, waited for. This is for an op whose plan depends on them."""
+    return shard(read(tensor), coords_of(tensor)[0])
+
+
 def _computed(plan: Plan, *arguments: object) -> Array:
     return quantize(cast(Kernel, plan.kernel)(*arguments), plan.specs.dtype)
 
@@ -56,8 +73,9 @@ def to_dtype_plan(spec: TensorSpec, dtype: DataType, on_host: bool) -> Plan:
     return Plan(result, unchanged, "map", rounded=dtype is spec.dtype)
 
 
-def converted(tensor: Array, dtype: DataType | None = None) -> Array:
-    """The golden of every copy. Floats are left for the comparison to round."""
+def converted(tensor: Array, dtype: DataType | None = None, output_dtype: DataType | None = None) -> Array:
+    """The golden of every copy, whichever name its dtype has. Floats are left for the comparison to round."""
+    dtype = dtype or output_dtype
     return tensor if dtype is None or dtype.is_float else quantize(tensor, dtype)
 
 

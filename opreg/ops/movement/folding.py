@@ -9,12 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.movement.moving import RETILED, row_dtype
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
+from opreg.ops.rules.dtypes import TILIZABLE, row_major_dtype
 from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
@@ -26,7 +27,6 @@ from opreg.tensor import (
     Layout,
     MemoryConfig,
     Tensor,
-    TensorMemoryLayout,
     TensorSpec,
     integers,
     round_up,
@@ -63,9 +63,59 @@ def _transposed_margins(spec: TensorSpec, asked: Margins, strides: Dims) -> tupl
     return margins, tuple(round_up(size, TILE_SIZE) for size in sizes)
 
 
-def _cores_for_whole_lines(lines: int, grid: CoreCoord) -> CoreRangeSet:
-    """The most cores that can each fold the same number of whole lines of the result."""
-    return num_cores_to_corerangeset(largest_divisor(lines, grid.x * grid.y), grid, row_wise=True)
+@cached_rule
+def fold_plan(
+    spec: TensorSpec,
+    chip: CoreCoord,
+    stride_h: int,
+    stride_w: int,
+    is_nchw: bool,
+    output_shape: Sequence[int] | None,
+    padding: Sequence[int],
+    grid_size: CoreRangeSet | None,
+    override: MemoryConfig | None,
+    collapse_output: bool,
+) -> Plan:
+    config = spec.memory_config
+    checks.hint("grid_size", grid_size, CoreRangeSet)
+    checks.require_rank("input", spec, *("NCHW" if is_nchw else "NHWC"))
+    order, margins = (0, 2, 3, 1) if is_nchw else (0, 1, 2, 3), _margins(integers(padding, "padding"))
+    batch, height, width, channels = (spec.dims[axis] + sum(ends) for axis, ends in zip(order, margins, strict=True))
+    if is_nchw:
+        margins, (height, width) = _transposed_margins(spec, margins, (stride_h, stride_w))
+        channels = spec.dims[1] + sum(margins[3])
+    if min(stride_h, stride_w) < 1 or height % stride_h or width % stride_w:
+        raise OpError(f"the strides must divide the padded image, {height}×{width}; got {stride_h}×{stride_w}")
+    if spec.layout is Layout.TILE:
+        checks.require_dtype("input", spec, TILIZABLE)
+    if config.is_sharded() and config.memory_layout is not HEIGHT:
+        card_limit(f"input is {config.memory_layout.name}; the card takes it interleaved or HEIGHT_SHARDED")
+    blocks = (batch, height // stride_h, stride_h, width // stride_w, stride_w, channels)
+    folded: Dims = (batch, height // stride_h, width // stride_w, stride_h * stride_w * channels)
+    dims, layout = folded, Layout.ROW_MAJOR
+    if is_nchw:
+        dims = folded if output_shape is None else integers(output_shape, "output_shape")
+        config, layout = (config, layout) if config.is_sharded() else (L1_MEMORY_CONFIG, spec.layout)
+    elif config.is_sharded() or (config.buffer_type is BufferType.L1 and spec.layout is Layout.ROW_MAJOR):
+        collapse_output = True
+    shape = (1, 1, math.prod(dims[:3]), dims[3]) if collapse_output else dims
+    result = spec.replace(shape=shape, dtype=row_major_dtype(spec.dtype), layout=layout, memory_config=L1_MEMORY_CONFIG)
+    if config.shard_spec is not None:
+        grid, orientation = config.shard_spec.grid, config.shard_spec.orientation
+        if is_nchw:
+            grid = grid_size or _DEFAULT_CORES
+        elif any(padding) or config.shard_spec.height % (width * stride_h):
+            # The most cores that can each fold the same number of whole lines of the result.
+            grid = num_cores_to_corerangeset(
+                largest_divisor(blocks[0] * blocks[1], chip.x * chip.y), chip, row_wise=True
+            )
+        config = config.with_shard_spec(placement.even_shards(result, config.memory_layout, grid, orientation))
+
+    def kernel(values: Array) -> Array:
+        image = resized(np.pad(values.transpose(order), margins), (batch, height, width, channels))
+        return resized(image.reshape(blocks).swapaxes(2, 3).reshape(folded), dims).reshape(shape)
+
+    return Plan(result.replace(memory_config=override or config), kernel, "move", rounded=True)
 
 
 def _fold_golden(
@@ -77,7 +127,7 @@ def _fold_golden(
     return folded.reshape(1, 1, -1, folded.shape[3]) if collapse_output else folded
 
 
-@register_operation("ttnn.fold", golden=_fold_golden, pure=True)
+@register_operation("ttnn.fold", golden=_fold_golden, pure=True, writes=())
 def fold(
     input: Tensor,
     stride_h: int,
@@ -98,41 +148,5 @@ def fold(
     by `top` and `left` on both sides, and end up over `grid_size`. An interleaved image keeps its layout, and is padded
     by them once, at the end, and then to whole tiles.
     """
-    spec, config = input.spec, input.spec.memory_config
-    checks.hint("grid_size", grid_size, CoreRangeSet)
-    if len(spec.dims) != 4:
-        raise OpError(f"input must have rank 4, got shape {list(spec.dims)}")
-    order, margins = (0, 2, 3, 1) if use_transpose_as_fold else (0, 1, 2, 3), _margins(integers(padding, "padding"))
-    batch, height, width, channels = (spec.dims[axis] + sum(ends) for axis, ends in zip(order, margins, strict=True))
-    if use_transpose_as_fold:
-        margins, (height, width) = _transposed_margins(spec, margins, (stride_h, stride_w))
-        channels = spec.dims[1] + sum(margins[3])
-    if min(stride_h, stride_w) < 1 or height % stride_h or width % stride_w:
-        raise OpError(f"the strides must divide the padded image, {height}×{width}; got {stride_h}×{stride_w}")
-    if spec.layout is Layout.TILE:
-        checks.require_dtype("input", spec, RETILED)
-    if config.is_sharded() and config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED:
-        card_limit(f"input is {config.memory_layout.name}; the card takes it interleaved or HEIGHT_SHARDED")
-    blocks = (batch, height // stride_h, stride_h, width // stride_w, stride_w, channels)
-    folded: Dims = (batch, height // stride_h, width // stride_w, stride_h * stride_w * channels)
-    dims, layout = folded, Layout.ROW_MAJOR
-    if use_transpose_as_fold:
-        dims = folded if output_shape is None else integers(output_shape, "output_shape")
-        config, layout = (config, layout) if config.is_sharded() else (L1_MEMORY_CONFIG, spec.layout)
-    elif config.is_sharded() or (config.buffer_type is BufferType.L1 and spec.layout is Layout.ROW_MAJOR):
-        collapse_output = True
-    shape = (1, 1, math.prod(dims[:3]), dims[3]) if collapse_output else dims
-    result = spec.replace(shape=shape, dtype=row_dtype(spec.dtype), layout=layout, memory_config=L1_MEMORY_CONFIG)
-    if config.shard_spec is not None:
-        grid, orientation = config.shard_spec.grid, config.shard_spec.orientation
-        if use_transpose_as_fold:
-            grid = grid_size or _DEFAULT_CORES
-        elif any(padding) or config.shard_spec.height % (width * stride_h):
-            grid = _cores_for_whole_lines(blocks[0] * blocks[1], device_of([input]).chip.grid)
-        config = config.with_shard_spec(placement.even_shards(result, config.memory_layout, grid, orientation))
-
-    def kernel(values: Array) -> Array:
-        image = resized(np.pad(values.transpose(order), margins), (batch, height, width, channels))
-        return resized(image.reshape(blocks).swapaxes(2, 3).reshape(folded), dims).reshape(shape)
-
-    return launch_op(kernel, [input], result.replace(memory_config=override_memory_config or config), rounded=True)
+    options = use_transpose_as_fold, output_shape, padding, grid_size, override_memory_config, collapse_output
+    return launch_plan(fold_plan(input.spec, device_of([input]).chip.grid, stride_h, stride_w, *options), [input])

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.movement.moving import filled_dtype, retiled_dtype
+from opreg.ops.movement.moving import moving_plan, steps_through_rows
 from opreg.ops.movement.reshaping import RESHAPED
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.dtypes import dtype_after_padding_fill, dtype_through_rows
+from opreg.ops.rules.shapes import resized
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
-WORDS = (DataType.INT32, DataType.UINT32)
 LONGEST_INTEGER_ROW = 256  # that the card can scatter in a tiled tensor of 32-bit integers
 REDUCTIONS = {"add": np.add, "multiply": np.multiply}
 
@@ -51,13 +52,30 @@ def _check_gather(source: TensorSpec, index: TensorSpec) -> None:
     checks.require_layout("index", index, Layout.TILE)
 
 
+@cached_rule
+def gather_plan(spec: TensorSpec, dim: int, index: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    axis = checks.axis(dim, len(spec.dims))
+    _require_within(index, "input", spec, but=axis)
+    _check_gather(spec, index)
+    if len(spec.dims) == 1 and spec.volume > 1:
+        card_limit("the card does not gather from a tensor of rank 1")
+    # The card gathers along rows, so it swaps `dim` with the last dimension, and back.
+    like, swapped = spec if axis == len(spec.dims) - 1 else index, list(spec.dims)
+    swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
+    dtype = dtype_after_padding_fill("input", TensorSpec(swapped, spec.dtype, spec.layout))
+    result = placement.output_spec(like, memory_config, shape=index.dims, dtype=dtype, layout=spec.layout)
+    if (memory_config or spec.memory_config).is_sharded():
+        card_warning("the result would be sharded, and the card gathers only into an interleaved memory_config")
+    return Plan(result, lambda values, named: values[_addresses(named, axis, spec.dims[axis])], "move", rounded=True)
+
+
 def _gather_golden(input: Array, dim: int, index: Array) -> Array:
     corner = [slice(size) for size in index.shape]
     corner[dim] = slice(None)
     return np.take_along_axis(input[tuple(corner)], index.astype(int), dim)
 
 
-@register_operation("ttnn.gather", golden=_gather_golden, pure=True)
+@register_operation("ttnn.gather", golden=_gather_golden, pure=True, writes="out")
 def gather(
     input: Tensor,
     dim: int,
@@ -72,68 +90,29 @@ def gather(
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if sparse_grad:
         card_limit("sparse_grad must be False")
-    spec = input.spec
-    axis = checks.axis(dim, len(spec.dims))
-    _require_within(index.spec, "input", spec, but=axis)
-    _check_gather(spec, index.spec)
-    if len(spec.dims) == 1 and spec.volume > 1:
-        card_limit("the card does not gather from a tensor of rank 1")
-    # The card gathers along rows, so it swaps `dim` with the last dimension, and back.
-    like, swapped = spec if axis == len(spec.dims) - 1 else index.spec, list(spec.dims)
-    swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
-    dtype = filled_dtype("input", TensorSpec(swapped, spec.dtype, spec.layout))
-    result = placement.output_spec(like, memory_config, shape=index.shape, dtype=dtype, layout=spec.layout)
-    if (memory_config or spec.memory_config).is_sharded():
-        card_warning("the result would be sharded, and the card gathers only into an interleaved memory_config")
-
-    def kernel(values: Array, named: Array) -> Array:
-        return values[_addresses(named, axis, spec.dims[axis])]
-
-    return launch_op(kernel, [input, index], result, out=out, rounded=True)
+    return launch_plan(gather_plan(input.spec, dim, index.spec, memory_config), [input, index], out=out)
 
 
 def _scattered_spec(target: TensorSpec, source: TensorSpec, memory_config: MemoryConfig | None) -> TensorSpec:
-    dtype = retiled_dtype(target, "a scatter")
-    if retiled_dtype(source, "a scatter") is not dtype:
+    dtype = dtype_through_rows(target, "a scatter")
+    if dtype_through_rows(source, "a scatter") is not dtype:
         raise OpError(f"input and src must have one dtype, got {target.dtype.label} and {source.dtype.label}")
     return placement.output_spec(target, memory_config, dtype=dtype)
 
 
-def _scatter_golden(input: Array, dim: int, index: Array, src: Array, reduce: str | None = None) -> Array:
-    result = input.astype(np.float64)
-    for place in np.ndindex(index.shape):
-        target = list(place)
-        target[dim] = index[place]
-        old, new = result[tuple(target)], src[place]
-        result[tuple(target)] = {None: new, "add": old + new, "multiply": old * new}[reduce]
-    return result
-
-
-@register_operation("ttnn.scatter", golden=_scatter_golden, pure=True)
-def scatter(
-    input: Tensor,
-    dim: int,
-    index: Tensor,
-    src: Tensor,
-    *,
-    memory_config: MemoryConfig | None = None,
-    reduce: str | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-) -> Tensor:
-    """A copy of `input` with each element of `src` put where `index` says along `dim`. The last write to a place wins.
-
-    `reduce` is "add" or "multiply" to combine with what is there instead. `sub_core_grids` is a speed hint.
-    """
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+@cached_rule
+def scatter_plan(
+    target: TensorSpec, dim: int, index: TensorSpec, src: TensorSpec, config: MemoryConfig | None, reduce: str | None
+) -> Plan:
     if reduce is not None and reduce not in REDUCTIONS:
         raise OpError(f"reduce must be 'add', 'multiply' or None, got {reduce!r}")
-    axis = checks.axis(dim, input.shape.rank)
-    _require_integers("index", index.spec)
-    _require_within(index.spec, "input", input.spec, but=axis)
-    _require_within(index.spec, "src", src.spec)
-    for name, spec in (("input", input.spec), ("index", index.spec), ("src", src.spec)):
+    axis = checks.axis(dim, len(target.dims))
+    _require_integers("index", index)
+    _require_within(index, "input", target, but=axis)
+    _require_within(index, "src", src)
+    for name, spec in (("input", target), ("index", index), ("src", src)):
         checks.require_interleaved(name, spec)
-        too_long = spec.dtype in WORDS and spec.dims[axis] > LONGEST_INTEGER_ROW
+        too_long = spec.dtype in checks.INDICES and spec.dims[axis] > LONGEST_INTEGER_ROW
         if spec.layout is Layout.TILE and (spec.dtype is DataType.FLOAT32 or too_long):
             card_limit(
                 f"{name} is {spec}; the card takes float32, and more than {LONGEST_INTEGER_ROW} 32-bit integers "
@@ -149,12 +128,40 @@ def scatter(
             REDUCTIONS[reduce].at(result, places, written)
         return result
 
-    result = _scattered_spec(input.spec, src.spec, memory_config)
-    return launch_op(kernel, [input, index, src], result, rounded=reduce is None)
+    return Plan(_scattered_spec(target, src, config), kernel, steps_through_rows(target), rounded=reduce is None)
+
+
+def _scatter_golden(input: Array, dim: int, index: Array, src: Array, reduce: str | None = None) -> Array:
+    result = input.astype(np.float64)
+    for place in np.ndindex(index.shape):
+        target = list(place)
+        target[dim] = index[place]
+        old, new = result[tuple(target)], src[place]
+        result[tuple(target)] = {None: new, "add": old + new, "multiply": old * new}[reduce]
+    return result
+
+
+@register_operation("ttnn.scatter", golden=_scatter_golden, pure=True, writes=())
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    reduce: str | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """A copy of `input` with each element of `src` put where `index` says along `dim`. The last write to a place wins.
+
+    `reduce` is "add" or "multiply" to combine with what is there instead. `sub_core_grids` is a speed hint.
+    """
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    return launch_plan(scatter_plan(input.spec, dim, index.spec, src.spec, memory_config, reduce), [input, index, src])
 
 
 @register_operation(
-    "ttnn.scatter_add", golden=lambda input, dim, index, src: _scatter_golden(input, dim, index, src, "add"), pure=True
+    "ttnn.scatter_add", golden=lambda *operands: _scatter_golden(*operands, "add"), pure=True, writes=()
 )
 def scatter_add(
     input: Tensor,
@@ -181,57 +188,51 @@ def _row_addresses(index: Array, rows: int) -> tuple[Array, Array]:
     return np.arange(len(index))[:, None], _positions(index, rows)
 
 
+@cached_rule
+def tosa_gather_plan(source: TensorSpec, index: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    dims = _tosa_rows(source, index)
+    _check_gather(source, index)
+    result = placement.output_spec(index, memory_config, shape=dims, dtype=source.dtype)
+    return moving_plan(source, result, lambda values, named: values[_row_addresses(named, values.shape[1])])
+
+
 @register_operation(
-    "ttnn.tosa_gather", golden=lambda input, index: np.take_along_axis(input, index[..., None], 1), pure=True
+    "ttnn.tosa_gather", golden=lambda x, i: np.take_along_axis(x, i[..., None], 1), pure=True, writes=()
 )
 def tosa_gather(input: Tensor, index: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """`result[n, w] = input[n, index[n, w]]`, for `input` of shape `[N, K, C]`."""
-    dims = _tosa_rows(input.spec, index.spec)
-    _check_gather(input.spec, index.spec)
-    result = placement.output_spec(index.spec, memory_config, shape=dims, dtype=input.dtype)
-    return launch_op(lambda x, named: x[_row_addresses(named, x.shape[1])], [input, index], result, rounded=True)
+    return launch_plan(tosa_gather_plan(input.spec, index.spec, memory_config), [input, index])
 
 
-def _tosa_scatter_golden(input: Array, index: Array, src: Array) -> Array:
-    return _scatter_golden(input, 1, np.broadcast_to(index[..., None].astype(int), src.shape), src)
-
-
-@register_operation("ttnn.tosa_scatter", golden=_tosa_scatter_golden, pure=True)
-def tosa_scatter(input: Tensor, index: Tensor, src: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """A copy of `input`, of shape `[N, K, C]`, with `result[n, index[n, w]] = src[n, w]`."""
-    dims = _tosa_rows(input.spec, index.spec)
-    if src.spec.dims != dims:
-        raise OpError(f"src must have shape {list(dims)}, got {list(src.shape)}")
+@cached_rule
+def tosa_scatter_plan(target: TensorSpec, index: TensorSpec, src: TensorSpec, config: MemoryConfig | None) -> Plan:
+    checks.require_shape("src", src, *_tosa_rows(target, index))
 
     def kernel(values: Array, named: Array, source: Array) -> Array:
         result = values.copy()
         result[_row_addresses(named, values.shape[1])] = source
         return result
 
-    return launch_op(kernel, [input, index, src], _scattered_spec(input.spec, src.spec, memory_config), rounded=True)
+    return Plan(_scattered_spec(target, src, config), kernel, steps_through_rows(target), rounded=True)
 
 
-def _indexed_fill_golden(batch_id: Array, input_tensor_a: Array, input_tensor_b: Array, dim: int) -> Array:
-    slices = list(np.moveaxis(input_tensor_a, dim, 0))
-    for place, new in zip(batch_id.ravel(), np.moveaxis(input_tensor_b, dim, 0), strict=True):
-        slices[place] = new
-    return np.stack(slices, dim)
+def _tosa_scatter_golden(input: Array, index: Array, src: Array) -> Array:
+    return _scatter_golden(input, 1, np.broadcast_to(index[..., None].astype(int), src.shape), src)
 
 
-@register_operation("ttnn.indexed_fill", golden=_indexed_fill_golden, pure=True)
-def indexed_fill(
-    batch_id: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor,
-    *,
-    memory_config: MemoryConfig | None = None,
-    dim: int = 0,
-) -> Tensor:
-    """A copy of `input_tensor_a` in which slice `batch_id[i]` along `dim` is slice `i` of `input_tensor_b`."""
-    ids, target, source = batch_id.spec, input_tensor_a.spec, input_tensor_b.spec
+@register_operation("ttnn.tosa_scatter", golden=_tosa_scatter_golden, pure=True, writes=())
+def tosa_scatter(input: Tensor, index: Tensor, src: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """A copy of `input`, of shape `[N, K, C]`, with `result[n, index[n, w]] = src[n, w]`."""
+    return launch_plan(tosa_scatter_plan(input.spec, index.spec, src.spec, memory_config), [input, index, src])
+
+
+@cached_rule
+def indexed_fill_plan(
+    ids: TensorSpec, target: TensorSpec, source: TensorSpec, memory_config: MemoryConfig | None, dim: int
+) -> Plan:
     axis = checks.axis(dim, len(target.dims))
     _require_integers("batch_id", ids)
-    checks.require_dtype("batch_id", ids, WORDS)
+    checks.require_dtype("batch_id", ids, checks.INDICES)
     if ids.padded_shape[-1] != ids.volume:
         card_limit(f"batch_id must be one row with no padding, got {ids}")
     dims = (*target.dims[:axis], ids.volume, *target.dims[axis + 1 :])
@@ -244,8 +245,43 @@ def indexed_fill(
         result.swapaxes(0, axis)[_positions(named.ravel(), values.shape[axis])] = new.swapaxes(0, axis)
         return result
 
-    result = placement.output_spec(target, memory_config)
-    return launch_op(kernel, [batch_id, input_tensor_a, input_tensor_b], result, rounded=True)
+    return moving_plan(target, placement.output_spec(target, memory_config), kernel)
+
+
+def _indexed_fill_golden(batch_id: Array, input_tensor_a: Array, input_tensor_b: Array, dim: int) -> Array:
+    slices = list(np.moveaxis(input_tensor_a, dim, 0))
+    for place, new in zip(batch_id.ravel(), np.moveaxis(input_tensor_b, dim, 0), strict=True):
+        slices[place] = new
+    return np.stack(slices, dim)
+
+
+@register_operation("ttnn.indexed_fill", golden=_indexed_fill_golden, pure=True, writes=())
+def indexed_fill(
+    batch_id: Tensor,
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dim: int = 0,
+) -> Tensor:
+    """A copy of `input_tensor_a` in which slice `batch_id[i]` along `dim` is slice `i` of `input_tensor_b`."""
+    plan = indexed_fill_plan(batch_id.spec, input_tensor_a.spec, input_tensor_b.spec, memory_config, dim)
+    return launch_plan(plan, [batch_id, input_tensor_a, input_tensor_b])
+
+
+@cached_rule
+def isin_plan(elements: TensorSpec, test_elements: TensorSpec, invert: bool) -> Plan:
+    if elements.dtype is not test_elements.dtype:
+        raise OpError(f"elements is {elements.dtype.label}, so test_elements must be; got {test_elements.dtype.label}")
+    for name, spec in (("elements", elements), ("test_elements", test_elements)):
+        checks.require_interleaved(name, spec)
+        if len(spec.dims) > 1:
+            checks.require_dtype(f"{name}, which is flattened,", spec, RESHAPED)
+
+    def kernel(values: Array, wanted: Array) -> Array:
+        return np.where(np.isin(values, wanted, invert=invert), np.uint32(2**32 - 1), np.uint32(0))
+
+    return Plan(elements.replace(dtype=DataType.UINT32), kernel, "map")
 
 
 def _isin_golden(elements: Array, test_elements: Array, invert: bool) -> Array:
@@ -253,7 +289,7 @@ def _isin_golden(elements: Array, test_elements: Array, invert: bool) -> Array:
     return np.where(found != invert, 2**32 - 1, 0)
 
 
-@register_operation("ttnn.experimental.isin", golden=_isin_golden, pure=True)
+@register_operation("ttnn.experimental.isin", golden=_isin_golden, pure=True, writes="out")
 def isin(
     elements: Tensor,
     test_elements: Tensor,
@@ -267,17 +303,23 @@ def isin(
     `invert` swaps the two. `assume_unique` is a speed hint.
     """
     checks.hint("assume_unique", assume_unique, bool)
-    if elements.dtype is not test_elements.dtype:
-        raise OpError(f"elements is {elements.dtype.label}, so test_elements must be; got {test_elements.dtype.label}")
-    for name, spec in (("elements", elements.spec), ("test_elements", test_elements.spec)):
-        checks.require_interleaved(name, spec)
-        if len(spec.dims) > 1:
-            checks.require_dtype(f"{name}, which is flattened,", spec, RESHAPED)
+    return launch_plan(isin_plan(elements.spec, test_elements.spec, invert), [elements, test_elements], out=out)
 
-    def kernel(values: Array, wanted: Array) -> Array:
-        return np.where(np.isin(values, wanted, invert=invert), np.uint32(2**32 - 1), np.uint32(0))
 
-    return launch_op(kernel, [elements, test_elements], elements.spec.replace(dtype=DataType.UINT32), out=out)
+@cached_rule
+def nonzero_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan[list[TensorSpec]]:
+    if spec.padded_shape[:-1] != (1, 1, 1):
+        card_limit(f"input_tensor must be [1, 1, 1, X] in ROW_MAJOR layout, got {spec}")
+    count, places = (
+        placement.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=Layout.ROW_MAJOR)
+        for shape in [(1, 1, 1, 8), (1, 1, 1, spec.volume)]
+    )
+
+    def kernel(values: Array) -> list[Array]:
+        found = np.flatnonzero(values)
+        return [resized(np.array([found.size]), count.dims), resized(found, places.dims)]
+
+    return Plan([count, places], kernel, "reduce")
 
 
 def _nonzero_golden(input_tensor: Array) -> list[Array]:
@@ -286,25 +328,10 @@ def _nonzero_golden(input_tensor: Array) -> list[Array]:
     return [np.array([len(found)] + [0] * 7, ndmin=4), np.array(found + rest, ndmin=4)]
 
 
-@register_operation("ttnn.nonzero", golden=_nonzero_golden, pure=True)
+@register_operation("ttnn.nonzero", golden=_nonzero_golden, pure=True, writes=())
 def nonzero(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
     """How many elements of a `[1, 1, 1, X]` tensor are not zero, and where they are.
 
     The shapes do not depend on values: the count is the first of 8 elements, and the indices are the first of `X`.
     """
-    spec = input_tensor.spec
-    if spec.padded_shape[:-1] != (1, 1, 1):
-        card_limit(f"input_tensor must be [1, 1, 1, X] in ROW_MAJOR layout, got {spec}")
-    shapes = [(1, 1, 1, 8), (1, 1, 1, spec.volume)]
-
-    def kernel(values: Array) -> list[Array]:
-        found = np.flatnonzero(values)
-        count, places = (np.zeros(shape, np.uint32) for shape in shapes)
-        count.flat[0], places.flat[: found.size] = found.size, found
-        return [count, places]
-
-    specs = [
-        placement.output_spec(spec, memory_config, shape=shape, dtype=DataType.UINT32, layout=Layout.ROW_MAJOR)
-        for shape in shapes
-    ]
-    return launch_op(kernel, [input_tensor], specs)
+    return launch_plan(nonzero_plan(input_tensor.spec, memory_config), [input_tensor])

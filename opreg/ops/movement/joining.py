@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation, view
+from opreg.api import (
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+    view,
+)
 from opreg.device.chips import L1_ALIGNMENT
 from opreg.errors import ArgumentTypeError, OpError
+from opreg.ops.host.anywhere import run_plan
 from opreg.ops.host.filling import full
 from opreg.ops.movement.copies import clone, to_memory_config
 from opreg.ops.movement.layouts import to_layout
-from opreg.ops.movement.moving import RETILED, carry_out, filled_dtype, padded_with, retiled_dtype, row_dtype
+from opreg.ops.movement.moving import moving_plan, steps_through_rows, with_pad_value
 from opreg.ops.movement.reshaping import unsqueeze
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either, number
+from opreg.ops.rules.dtypes import TILIZABLE, dtype_after_padding_fill, dtype_through_rows, row_major_dtype
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -28,29 +39,14 @@ from opreg.tensor import (
     Layout,
     MemoryConfig,
     Tensor,
-    TensorMemoryLayout,
     TensorSpec,
     integers,
     quantize,
 )
 
 
-def _settle_empty(
-    tensors: Sequence[Tensor], result: TensorSpec, axis: int | None, fill: float = 0, groups: int = 1
-) -> Tensor:
-    """The checked `result` of joining `tensors`, some empty, along `axis`; or with no axis, of padding one."""
-    config = result.memory_config
-    if axis is None or 0 in result.dims[:axis] + result.dims[axis + 1 :]:
-        return full(result.dims, fill, result.dtype, result.layout, tensors[0].device(), config)
-    kept = [tensor for tensor in tensors if tensor.spec.volume] or [tensors[0]]
-    kept = [tensor if tensor.layout is result.layout else to_layout(tensor, result.layout) for tensor in kept]
-    if len(kept) == 1:
-        return clone(kept[0], dtype=result.dtype, memory_config=config)
-    return concat(kept, axis, memory_config=config, groups=groups)
-
-
-def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layout]:
-    """The dtype and layout of a concat. The card joins whole tiles as they are, and anything else as rows."""
+def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layout, bool]:
+    """The dtype and layout of a concat, and whether it joins padded tiles, which the card can do only as rows."""
     tiled = [spec for spec in specs if spec.layout is Layout.TILE]
     rows = [spec for spec in specs if spec.layout is not Layout.TILE]
     has_padding = any(len(spec.dims) == 1 or spec.padded_shape[axis] != spec.dims[axis] for spec in tiled)
@@ -59,20 +55,20 @@ def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layou
     fit_tiles = not any(size % TILE_SIZE for spec in rows for size in (1, *spec.dims)[-2:])
     layout = specs[0].layout if fit_tiles else Layout.ROW_MAJOR
     as_rows = has_padding or layout is Layout.ROW_MAJOR
-    if len({row_dtype(spec.dtype) if as_rows and spec.dtype in RETILED else spec.dtype for spec in specs}) > 1:
+    if len({row_major_dtype(spec.dtype) if as_rows and spec.dtype in TILIZABLE else spec.dtype for spec in specs}) > 1:
         raise OpError(f"tensors must have one dtype, got {', '.join(spec.dtype.label for spec in specs)}")
     if has_padding:
-        retiled_dtype(tiled[0], "joining along a padded dim")
-    return row_dtype(specs[0].dtype) if as_rows else specs[0].dtype, layout
+        dtype_through_rows(tiled[0], "joining along a padded dim")
+    return row_major_dtype(specs[0].dtype) if as_rows else specs[0].dtype, layout, has_padding
 
 
 def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) -> None:
-    kinds = {spec.memory_config.memory_layout for spec in specs} | {config.memory_layout}
-    if kinds == {TensorMemoryLayout.INTERLEAVED}:
+    configs = [config, *(spec.memory_config for spec in specs)]
+    if not any(each.is_sharded() for each in configs):
         return
     from_end = axis - len(specs[0].dims)
-    joined = {-1: TensorMemoryLayout.HEIGHT_SHARDED, -2: TensorMemoryLayout.WIDTH_SHARDED}.get(from_end)
-    grids = {each.shard_spec.grid for each in (config, *(spec.memory_config for spec in specs)) if each.shard_spec}
+    kinds, joined = {each.memory_layout for each in configs}, {-1: shards.HEIGHT, -2: shards.WIDTH}.get(from_end)
+    grids = {each.shard_spec.grid for each in configs if each.shard_spec}
     if kinds != {joined} or len(grids) > 1 or (from_end == -2 and len(specs) == 2):
         card_limit(
             "the card joins height shards along the last dim, and three or more width shards along the one before; "
@@ -81,11 +77,12 @@ def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) 
 
 
 @cached_rule
-def _concat_rule(
-    specs: tuple[TensorSpec, ...], dim: int, memory_config: MemoryConfig | None, groups: int
-) -> tuple[TensorSpec, Callable[..., Array] | None]:
-    """The result, and its kernel unless an input is empty."""
+def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, *specs: TensorSpec) -> Plan:
+    """There is no kernel if an input is empty."""
     checks.hint("memory_config", memory_config, MemoryConfig)
+    if operator.index(groups) > 1 and not (len(specs) == 2 and specs[0].memory_config.is_sharded()):
+        card_warning(f"groups is {groups}, which the card ignores unless it joins two height-sharded tensors")
+        groups = 1
     first, config = specs[0].dims, memory_config or DRAM_MEMORY_CONFIG
     axis = checks.axis(dim, len(first))
     before, after = first[:axis], first[axis + 1 :]
@@ -98,16 +95,31 @@ def _concat_rule(
     sizes = [spec.dims[axis] for spec in specs]
     if groups < 1 or any(size % groups for size in sizes):
         raise OpError(f"groups must be positive and divide each size along dim, {sizes}; got {groups}")
-    dtype, layout = _joint_form(specs, axis)
+    dtype, layout, on_rows = _joint_form(specs, axis)
     _check_shards(specs, axis, config)
     dims = (*before, sum(sizes), *after)
     result = placement.output_spec(specs[0], config, shape=dims, dtype=dtype, layout=layout)
     if not all(spec.volume for spec in specs):
-        return result, None
-    if groups == 1:
-        return result, lambda *parts: np.concatenate(parts, axis)
-    grouped = (*before, groups, -1, *after)
-    return result, lambda *parts: np.concatenate([part.reshape(grouped) for part in parts], axis + 1).reshape(dims)
+        return Plan(result, None)
+
+    def kernel(*parts: Array) -> Array:
+        if groups == 1:
+            return np.concatenate(parts, axis)
+        return np.concatenate([part.reshape(*before, groups, -1, *after) for part in parts], axis + 1).reshape(dims)
+
+    return Plan(result, kernel, steps_through_rows(result) if on_rows else "move", rounded=True)
+
+
+def _concat_of_the_rest(tensors: Sequence[Tensor], result: TensorSpec, axis: int) -> Tensor:
+    """The checked `result` of joining `tensors`, of which some are empty, by a call that has none of those."""
+    config = result.memory_config
+    if 0 in result.dims[:axis] + result.dims[axis + 1 :]:
+        return full(result.dims, 0, result.dtype, result.layout, tensors[0].device(), config)
+    kept = [tensor for tensor in tensors if tensor.spec.volume] or [tensors[0]]
+    kept = [tensor if tensor.layout is result.layout else to_layout(tensor, result.layout) for tensor in kept]
+    if len(kept) == 1:
+        return clone(kept[0], dtype=result.dtype, memory_config=config)
+    return concat(kept, axis, memory_config=config)
 
 
 def _concat_golden(tensors: Sequence[Array], dim: int, groups: int) -> Array:
@@ -123,7 +135,7 @@ def _check_list(name: str, tensors: Sequence[Tensor]) -> None:
     device_of(tensors)
 
 
-@register_operation("ttnn.concat", golden=_concat_golden, pure=True)
+@register_operation("ttnn.concat", golden=_concat_golden, pure=True, writes="output_tensor")
 def concat(
     tensors: Sequence[Tensor],
     dim: int = 0,
@@ -147,17 +159,14 @@ def concat(
         checks.axis(dim, tensors[0].shape.rank)
         config = memory_config or DRAM_MEMORY_CONFIG
         return view(tensors[0]) if tensors[0].memory_config() == config else to_memory_config(tensors[0], config)
-    if operator.index(groups) > 1 and not (len(tensors) == 2 and tensors[0].is_sharded()):
-        card_warning(f"groups is {groups}, which the card ignores unless it joins two height-sharded tensors")
-        groups = 1
-    result, kernel = _concat_rule(tuple([tensor.spec for tensor in tensors]), dim, memory_config, groups)
-    if kernel is not None:
-        return launch_op(kernel, tensors, result, out=output_tensor, rounded=True)
-    settled = _settle_empty(tensors, result, dim % len(result.dims), groups=groups)
-    return settled if output_tensor is None else to_memory_config(settled, result.memory_config, None, output_tensor)
+    plan = concat_plan(dim, memory_config, groups, *[tensor.spec for tensor in tensors])
+    if plan.kernel is not None:
+        return launch_plan(plan, tensors, out=output_tensor)
+    joined = _concat_of_the_rest(tensors, plan.specs, dim % len(plan.specs.dims))
+    return joined if output_tensor is None else to_memory_config(joined, plan.specs.memory_config, None, output_tensor)
 
 
-@register_operation("ttnn.stack", golden=lambda input_tensors, dim: np.stack(input_tensors, dim), pure=True)
+@register_operation("ttnn.stack", golden=lambda tensors, dim: np.stack(tensors, dim), pure=True, writes=())
 def stack(input_tensors: Sequence[Tensor], dim: int) -> Tensor:
     """Join tensors of one shape along a new dimension, in DRAM."""
     _check_list("input_tensors", input_tensors)
@@ -182,23 +191,36 @@ def _widths(dims: Dims, padding: Any, start: Any) -> tuple[Dims, ...]:
 
 
 @cached_rule
-def _pad_rule(spec: TensorSpec, widths: tuple[Dims, ...], config: MemoryConfig | None, on_host: bool) -> TensorSpec:
+def pad_plan(spec: TensorSpec, padding: Any, start: Any, config: MemoryConfig | None, on_host: bool) -> Plan:
+    widths = _widths(spec.dims, padding, start)
+    if not any(map(any, widths)):
+        return Plan(spec, None)
     dims = tuple(before + size + after for size, (before, after) in zip(spec.dims, widths, strict=True))
+    inside = tuple(slice(at, at + size) for (at, _), size in zip(widths, spec.dims, strict=True))
+
+    def kernel(fill: float, values: Array) -> Array:
+        padded = np.full(dims, quantize(fill, row_major_dtype(spec.dtype)))
+        padded[inside] = values
+        return padded
+
     if on_host:
-        return placement.output_spec(spec, DRAM_MEMORY_CONFIG, shape=dims)
+        return moving_plan(spec, placement.output_spec(spec, DRAM_MEMORY_CONFIG, shape=dims), kernel)
     if len(dims) > 4 and dims[:-3] != spec.dims[:-3]:
         card_limit(f"above rank 4 the card pads only the last three dimensions, got padding {list(widths)}")
     if spec.layout is Layout.TILE and any(before for before, _ in widths):
         card_limit(f"in TILE layout the card pads only at the end of a dimension, got padding {list(widths)}")
-    dtype = filled_dtype("input_tensor", spec)
+    dtype = dtype_after_padding_fill("input_tensor", spec)
     if spec.layout is not Layout.TILE or any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
-        checks.require_dtype("input_tensor", spec, RETILED)
+        checks.require_dtype("input_tensor", spec, TILIZABLE)
         if spec.layout is Layout.TILE and len(dims) == 1:
             card_limit(f"the card pads a tiled vector only within its last tile, to {spec.padded_shape[-1]} here")
+    if spec.page_bytes % L1_ALIGNMENT and spec.memory_config.is_sharded():
+        card_warning(f"a shard's row is {spec.page_bytes} bytes, and the card pads multiples of {L1_ALIGNMENT}")
     config, plain = shards.ignored_if_inherited(config, spec), spec.replace(shape=dims, memory_config=MemoryConfig())
     if config is not None and not shards.can_hold(config, plain):
         config = shards.ignored_if_same_kind(config, spec)
-    return placement.output_spec(spec, config, shape=dims, dtype=dtype, shard_rule=shards.after_pad)
+    result = placement.output_spec(spec, config, shape=dims, dtype=dtype, shard_rule=shards.after_pad)
+    return moving_plan(spec, result, kernel)
 
 
 def _pad_golden(
@@ -211,7 +233,7 @@ def _pad_golden(
     return np.pad(input_tensor, widths, constant_values=input_tensor_start if value is None else value)
 
 
-@register_operation("ttnn.pad", golden=_pad_golden, pure=True)
+@register_operation("ttnn.pad", golden=_pad_golden, pure=True, writes=())
 def pad(
     input_tensor: Tensor,
     padding: Sequence[Sequence[int]] | Sequence[int] | None = None,
@@ -232,22 +254,13 @@ def pad(
     checks.hint("use_multicore", use_multicore, bool)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     fill, start = (input_tensor_start, None) if value is None else (value, input_tensor_start)
-    fill = number(fill, "value")
-    spec, on_host = input_tensor.spec, input_tensor.device() is None
-    widths = _widths(spec.dims, either("padding", padding, output_padded_shape), start)
-    if not any(map(any, widths)):
-        return view(input_tensor)
-    if not on_host:
-        device_of([input_tensor])
-    result = _pad_rule(spec, widths, memory_config, on_host)
-    if spec.page_bytes % L1_ALIGNMENT and input_tensor.is_sharded():
-        card_warning(f"a shard's row is {spec.page_bytes} bytes, and the card pads multiples of {L1_ALIGNMENT}")
-    if not spec.volume:
-        return _settle_empty([input_tensor], result, None, fill)
-
-    def kernel(values: Array) -> Array:
-        padded = np.full(result.dims, quantize(fill, row_dtype(result.dtype)))
-        padded[tuple(slice(at, at + size) for (at, _), size in zip(widths, spec.dims, strict=True))] = values
-        return padded
-
-    return padded_with(fill, carry_out((result, kernel), input_tensor))
+    fill, device = number(fill, "value"), input_tensor.device()
+    plan = pad_plan(
+        input_tensor.spec, either("padding", padding, output_padded_shape), start, memory_config, device is None
+    )
+    if plan.kernel is None or input_tensor.spec.volume:
+        return with_pad_value(run_plan(plan, input_tensor, args=[fill]), plan.kernel and fill)
+    result = plan.specs
+    return full(
+        result.dims, fill, result.dtype, result.layout, device and device_of([input_tensor]), result.memory_config
+    )

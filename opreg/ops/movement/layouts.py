@@ -5,22 +5,34 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation, view
+from opreg.api import (
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+    view,
+)
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.host.anywhere import converted
+from opreg.ops.host.anywhere import converted, run_plan
 from opreg.ops.movement.copies import launch_copy
-from opreg.ops.movement.moving import RETILED, Plan, carry_out, filled_dtype, row_dtype
+from opreg.ops.movement.moving import moving_plan, with_pad_value
 from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.dtypes import TILIZABLE, dtype_after_padding_fill, row_major_dtype
 from opreg.ops.rules.shapes import resized, unchanged
 from opreg.tensor import (
     TILE_SIZE,
     Array,
     CoreRangeSet,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     ShardOrientation,
@@ -34,50 +46,49 @@ from opreg.tensor import (
 from opreg.tensor.paging import flattened
 
 
-def _tiled(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> TensorSpec:
+def _tiled(spec: TensorSpec, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
     if spec.volume:
-        checks.require_dtype("a tensor to tilize", spec, RETILED)
+        checks.require_dtype("a tensor to tilize", spec, TILIZABLE)
     own = spec.memory_config.shard_spec
     whole_tiles = own is not None and not any(size % TILE_SIZE for size in (*own.shape, *(1, *spec.dims)[-2:]))
     if own is not None and whole_tiles and own.orientation is ShardOrientation.ROW_MAJOR:
-        memory_config = shards.ignored_if_same_kind(memory_config, spec)
-    return placement.output_spec(spec, memory_config, dtype=dtype, layout=Layout.TILE, shard_rule=shards.kept)
+        config = shards.ignored_if_same_kind(config, spec)
+    return placement.output_spec(spec, config, dtype=dtype, layout=Layout.TILE, shard_rule=shards.kept)
 
 
-def _untiled(
-    spec: TensorSpec, memory_config: MemoryConfig | None, rule: placement.ShardRule = shards.kept
-) -> TensorSpec:
-    return placement.output_spec(
-        spec, memory_config, dtype=row_dtype(spec.dtype), layout=Layout.ROW_MAJOR, shard_rule=rule
-    )
+def _untiled(spec: TensorSpec, config: MemoryConfig | None, unpadded_to: Dims | None = None) -> TensorSpec:
+    dtype, rule = row_major_dtype(spec.dtype), shards.kept
+    if unpadded_to is not None:
+        config, rule = shards.ignored_if_same_kind(config, spec), shards.after_unpadding
+    return placement.output_spec(spec, config, shape=unpadded_to, dtype=dtype, layout=Layout.ROW_MAJOR, shard_rule=rule)
 
 
 @cached_rule
-def _layout_plan(
-    spec: TensorSpec, layout: Layout, dtype: DataType | None, memory_config: MemoryConfig | None, on_host: bool
+def to_layout_plan(
+    spec: TensorSpec, layout: Layout, dtype: DataType | None, config: MemoryConfig | None, on_host: bool, fills: bool
 ) -> Plan:
     if not isinstance(layout, Layout):
         raise ArgumentTypeError(f"layout must be a ttnn.Layout, got {layout!r}")
     checks.hint("dtype", dtype, DataType)
-    checks.hint("memory_config", memory_config, MemoryConfig)
+    checks.hint("memory_config", config, MemoryConfig)
     if layout is spec.layout:
-        return spec, None
+        return Plan(spec, None)
     if on_host:
         if spec.dtype.is_block_float:
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
-        result = placement.output_spec(spec, dtype=row_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
-        return result, None if result.dtype is spec.dtype else unchanged
+        result = placement.output_spec(spec, dtype=row_major_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
+        return moving_plan(spec, result) if fills or result.dtype is not spec.dtype else Plan(result, None)
     if layout is Layout.TILE:
-        return _tiled(spec, dtype, memory_config), unchanged
+        return moving_plan(spec, _tiled(spec, dtype, config))
     if spec.padded_shape == spec.dims:
-        return _untiled(spec, memory_config), unchanged
+        return moving_plan(spec, _untiled(spec, config))
     if dtype in (None, spec.dtype):
-        return _untiled(spec, shards.ignored_if_same_kind(memory_config, spec), shards.after_unpadding), unchanged
+        return moving_plan(spec, _untiled(spec, config, spec.dims))
     card_limit(f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes")
-    return placement.output_spec(spec, memory_config, dtype=dtype, layout=layout), unchanged
+    return moving_plan(spec, placement.output_spec(spec, config, dtype=dtype, layout=layout))
 
 
-@register_operation("ttnn.to_layout", golden=lambda tensor: tensor, pure=True)
+@register_operation("ttnn.to_layout", golden=unchanged, pure=True, writes=())
 def to_layout(
     tensor: Tensor,
     layout: Layout,
@@ -96,11 +107,8 @@ def to_layout(
     if sub_core_grids is not None or device is not None:
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
         checks.hint("device", device, MeshDevice)
-    spec, kernel = _layout_plan(tensor.spec, layout, dtype, memory_config, tensor.device() is None)
-    if pad_value and layout is not tensor.layout:
-        checks.hint("pad_value", pad_value, Real)
-        return set_padding(carry_out((spec, unchanged), tensor), pad_value)
-    return carry_out((spec, kernel), tensor)
+    plan = to_layout_plan(tensor.spec, layout, dtype, memory_config, tensor.device() is None, bool(pad_value))
+    return with_pad_value(run_plan(plan, tensor), plan.kernel and pad_value)
 
 
 def _check_hints(use_multicore: bool, sub_core_grids: CoreRangeSet | None, use_pack_untilize: bool = True) -> None:
@@ -109,7 +117,21 @@ def _check_hints(use_multicore: bool, sub_core_grids: CoreRangeSet | None, use_p
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
 
 
-@register_operation("ttnn.tilize", golden=converted, pure=True)
+@cached_rule
+def tilize_plan(
+    spec: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None, use_multicore: bool, tile: Tile | None
+) -> Plan:
+    checks.hint("tile", tile, Tile)
+    checks.require_layout("input_tensor", spec, Layout.ROW_MAJOR)
+    if any(map(operator.mod, (1, *spec.padded_shape)[-2:], (tile or Tile()).tile_shape)):
+        card_limit(f"shape {list(spec.dims)} is not whole tiles; ttnn.tilize_with_zero_padding pads it")
+    if not use_multicore and spec.memory_config.is_sharded():
+        card_warning("use_multicore is False, and the card tilizes a sharded tensor only on all of its cores")
+    like = spec if tile is None else spec.replace(layout=Layout.TILE, tile=tile)
+    return moving_plan(spec, _tiled(like, dtype, memory_config))
+
+
+@register_operation("ttnn.tilize", golden=converted, pure=True, writes=())
 def tilize(
     input_tensor: Tensor,
     *,
@@ -126,19 +148,37 @@ def tilize(
     """
     _check_hints(use_multicore, sub_core_grids)
     checks.hint("use_low_perf", use_low_perf, bool)
-    checks.hint("tile", tile, Tile)
-    spec = input_tensor.spec
-    checks.require_layout("input_tensor", spec, Layout.ROW_MAJOR)
-    if any(map(operator.mod, (1, *spec.padded_shape)[-2:], (tile or Tile()).tile_shape)):
-        card_limit(f"shape {list(spec.dims)} is not whole tiles; ttnn.tilize_with_zero_padding pads it")
-    if not use_multicore and spec.memory_config.is_sharded():
-        card_warning("use_multicore is False, and the card tilizes a sharded tensor only on all of its cores")
-    if tile is not None:
-        spec = spec.replace(layout=Layout.TILE, tile=tile)
-    return launch_copy(input_tensor, _tiled(spec, dtype, memory_config))
+    return launch_copy(tilize_plan(input_tensor.spec, memory_config, dtype, use_multicore, tile), input_tensor)
 
 
-@register_operation("ttnn.tilize_with_val_padding", golden=converted, pure=True)
+@register_operation("ttnn.experimental.deepseek_moe_post_combine_tilize", golden=unchanged, pure=True, writes=())
+def deepseek_moe_post_combine_tilize(input_tensor: Tensor, *, output_memory_config: MemoryConfig) -> Tensor:
+    """`tilize` of interleaved bfloat16 rows, straight into shards."""
+    checks.require_interleaved("input_tensor", input_tensor.spec)
+    checks.require_dtype("input_tensor", input_tensor.spec, [DataType.BFLOAT16])
+    if not output_memory_config.is_sharded():
+        card_limit("output_memory_config is interleaved; the card takes it sharded, and ttnn.tilize takes either")
+    return tilize(input_tensor, memory_config=output_memory_config)
+
+
+@cached_rule
+def tilize_with_padding_plan(spec: TensorSpec, shape: Any, asked: MemoryConfig | None, dtype: DataType | None) -> Plan:
+    padded = integers(shape, "output_tensor_shape")
+    if spec.layout is Layout.TILE:
+        return Plan(spec, None)
+    if any(size % TILE_SIZE for size in (1, *padded)[-2:]):
+        raise OpError(f"output_tensor_shape must be whole tiles, got {list(padded)}")
+    result = _tiled(spec.replace(memory_config=MemoryConfig()), dtype, None).replace(padded_shape=padded)
+    config = shards.ignored_if_same_kind(asked, spec) or spec.memory_config
+    if config is spec.memory_config and config.memory_layout is shards.WIDTH:  # they grow with the padding below them
+        own = checks.shard_spec("the input", spec)
+        config = shards.with_shard_shape(config, own, flattened(result.padded_shape)[0], own.width)
+    elif config.is_sharded():
+        return moving_plan(spec, _tiled(spec, dtype, asked))
+    return moving_plan(spec, result.replace(memory_config=config, padded_shape=padded))
+
+
+@register_operation("ttnn.tilize_with_val_padding", golden=converted, pure=True, writes=())
 def tilize_with_val_padding(
     input_tensor: Tensor,
     output_tensor_shape: Sequence[int],
@@ -156,30 +196,12 @@ def tilize_with_val_padding(
     """
     _check_hints(use_multicore, sub_core_grids)
     checks.hint("pad_value", pad_value, Real)
-    spec, padded = input_tensor.spec, integers(output_tensor_shape, "output_tensor_shape")
-    device_of([input_tensor])
-    if spec.layout is Layout.TILE:
-        return view(input_tensor)
-    if any(size % TILE_SIZE for size in (1, *padded)[-2:]):
-        raise OpError(f"output_tensor_shape must be whole tiles, got {list(padded)}")
-    result = _tiled(spec.replace(memory_config=MemoryConfig()), dtype, None).replace(padded_shape=padded)
-    config = shards.ignored_if_same_kind(memory_config, spec) or spec.memory_config
-    if config is spec.memory_config and config.memory_layout is shards.WIDTH:
-        own = checks.shard_spec("the input", spec)
-        config = shards.with_shard_shape(config, own, flattened(result.padded_shape)[0], own.width)
-        result = result.replace(memory_config=config, padded_shape=padded)
-    elif config.is_sharded():
-        result = _tiled(spec, dtype, memory_config)
-    else:
-        result = result.replace(memory_config=config, padded_shape=padded)
-    return set_padding(launch_copy(input_tensor, result), pad_value)
+    plan = tilize_with_padding_plan(input_tensor.spec, output_tensor_shape, memory_config, dtype)
+    result = launch_plan(plan, [input_tensor])
+    return set_padding(result, pad_value) if plan.kernel else result
 
 
-@register_operation(
-    "ttnn.tilize_with_zero_padding",
-    golden=lambda input_tensor, output_dtype: converted(input_tensor, output_dtype),
-    pure=True,
-)
+@register_operation("ttnn.tilize_with_zero_padding", golden=converted, pure=True, writes=())
 def tilize_with_zero_padding(
     input_tensor: Tensor,
     *,
@@ -194,7 +216,16 @@ def tilize_with_zero_padding(
     return to_layout(input_tensor, Layout.TILE, output_dtype, memory_config)
 
 
-@register_operation("ttnn.untilize", golden=lambda input_tensor: input_tensor, pure=True)
+@cached_rule
+def untilize_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    checks.require_layout("input_tensor", spec, Layout.TILE)
+    result = _untiled(spec, memory_config)
+    return moving_plan(
+        spec, result if result.memory_config.shard_spec else result.replace(padded_shape=spec.padded_shape)
+    )
+
+
+@register_operation("ttnn.untilize", golden=unchanged, pure=True, writes=())
 def untilize(
     input_tensor: Tensor,
     *,
@@ -208,19 +239,26 @@ def untilize(
     The keywords after `memory_config` are speed hints.
     """
     _check_hints(use_multicore, sub_core_grids, use_pack_untilize)
-    spec = input_tensor.spec
+    return launch_copy(untilize_plan(input_tensor.spec, memory_config), input_tensor)
+
+
+@cached_rule
+def unpadding_plan(spec: TensorSpec, ends: Any, memory_config: MemoryConfig | None, fill: float) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
-    result = _untiled(spec, memory_config)
-    if result.memory_config.shard_spec is None:
-        result = result.replace(padded_shape=spec.padded_shape)
-    return launch_copy(input_tensor, result)
+    dims = tuple(end + 1 for end in integers(ends, "output_tensor_end"))
+    if len(dims) != len(spec.dims):
+        raise OpError(f"output_tensor_end must have the input's rank, {len(spec.dims)}; got {list(ends)}")
+    if any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
+        card_warning(f"output_tensor_end is {list(ends)}, so the card reads past {list(spec.padded_shape)}")
+    result = _untiled(spec, memory_config, dims)
+    return Plan(result, lambda values: resized(values, dims, fill), "move", rounded=not fill)
 
 
 def _unpadding_golden(input_tensor: Array, output_tensor_end: Sequence[int]) -> Array:
     return np.pad(input_tensor, (0, TILE_SIZE))[tuple(slice(end + 1) for end in output_tensor_end)]
 
 
-@register_operation("ttnn.untilize_with_unpadding", golden=_unpadding_golden, pure=True)
+@register_operation("ttnn.untilize_with_unpadding", golden=_unpadding_golden, pure=True, writes=())
 def untilize_with_unpadding(
     input_tensor: Tensor,
     output_tensor_end: Sequence[int],
@@ -235,28 +273,18 @@ def untilize_with_unpadding(
     The keywords after `memory_config` are speed hints.
     """
     _check_hints(use_multicore, sub_core_grids, use_pack_untilize)
-    spec = input_tensor.spec
+    plan = unpadding_plan(input_tensor.spec, output_tensor_end, memory_config, padding_of(input_tensor))
+    return launch_plan(plan, [input_tensor])
+
+
+@cached_rule
+def fill_padding_plan(spec: TensorSpec) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
-    dims = tuple(end + 1 for end in integers(output_tensor_end, "output_tensor_end"))
-    if len(dims) != len(spec.dims):
-        raise OpError(f"output_tensor_end must have the input's rank, {len(spec.dims)}; got {list(output_tensor_end)}")
-    if any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
-        card_warning(
-            f"output_tensor_end is {list(output_tensor_end)}, so the card reads past {list(spec.padded_shape)}"
-        )
-    config, fill = shards.ignored_if_same_kind(memory_config, spec), padding_of(input_tensor)
-    result = placement.output_spec(
-        spec,
-        config,
-        shape=dims,
-        dtype=row_dtype(spec.dtype),
-        layout=Layout.ROW_MAJOR,
-        shard_rule=shards.after_unpadding,
-    )
-    return launch_op(lambda values: resized(values, dims, fill), [input_tensor], result, rounded=not fill)
+    result = spec.replace(dtype=dtype_after_padding_fill("input_tensor", spec))
+    return moving_plan(spec, result) if spec.dtype.is_block_float else Plan(spec, None)
 
 
-@register_operation("ttnn.fill_implicit_tile_padding", golden=lambda input_tensor: input_tensor, pure=True)
+@register_operation("ttnn.fill_implicit_tile_padding", golden=unchanged, pure=True, writes="input_tensor")
 def fill_implicit_tile_padding(
     input_tensor: Tensor, fill_value: float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -267,10 +295,6 @@ def fill_implicit_tile_padding(
     checks.hint("fill_value", fill_value, Real)
     checks.hint("memory_config", memory_config, MemoryConfig)
     device_of([input_tensor])
-    spec = input_tensor.spec
-    if not any(size % TILE_SIZE for size in (1, 1, *spec.dims)[-2:]):
+    if not any(size % TILE_SIZE for size in (1, 1, *input_tensor.spec.dims)[-2:]):
         return view(input_tensor)
-    checks.require_layout("input_tensor", spec, Layout.TILE)
-    result = spec.replace(dtype=filled_dtype("input_tensor", spec))
-    filled = launch_copy(input_tensor, result) if spec.dtype.is_block_float else view(input_tensor)
-    return set_padding(filled, fill_value)
+    return set_padding(launch_plan(fill_padding_plan(input_tensor.spec), [input_tensor]), fill_value)

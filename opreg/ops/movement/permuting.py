@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from opreg import tuned
-from opreg.api import cached_rule, card_limit, device_of, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.device import Kernel
 from opreg.errors import OpError
-from opreg.ops.movement.moving import Mover, Plan, carry_out_on_device, copy_plan, padded_with
+from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, with_pad_value
 from opreg.ops.rules import checks, placement, shards
-from opreg.ops.rules.shapes import unchanged
-from opreg.tensor import (
-    Array,
-    CoreCoord,
-    DataType,
-    Dims,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-    integers,
-)
+from opreg.tensor import Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
 
@@ -48,7 +39,7 @@ def _merged(dims: Dims, order: Dims) -> tuple[Dims, Dims]:
     return tuple(math.prod(dims[axis] for axis in run) for run in ordered), tuple(map(ordered.index, runs))
 
 
-def _kernel(spec: TensorSpec, order: Dims, result: Dims) -> Mover:
+def _kernel(spec: TensorSpec, order: Dims, result: Dims) -> Kernel:
     """NumPy copies whole rows well. Swapping the last axis with another strides, and needs the blocked loop."""
     dims, moves = _merged(spec.dims, order)
     moved = [axis for axis, source in enumerate(moves) if axis != source]
@@ -66,34 +57,25 @@ def _kernel(spec: TensorSpec, order: Dims, result: Dims) -> Mover:
     return swap
 
 
-def _moves_no_page(spec: TensorSpec, order: Dims) -> bool:
-    moved = [axis for axis, source in enumerate(order) if axis != source]
-    if spec.layout is Layout.TILE and moved and moved[-1] >= len(order) - 2:
-        return False
-    return all(spec.dims[axis] == 1 for axis in moved)
-
-
-def _plan(spec: TensorSpec, order: Dims, memory_config: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
-    if _moves_no_page(spec, order):
-        return copy_plan(spec, memory_config)
-    checks.hint("memory_config", memory_config, MemoryConfig)
-    dims, like = tuple(spec.dims[axis] for axis in order), memory_config or spec.memory_config
-    kernel, missing = _kernel(spec, order, dims), 4 - len(order)
-    is_open = (
-        like.shard_spec is not None if memory_config is None else like.is_sharded() and not checks.has_shards(like)
-    )
+def _reordering_plan(spec: TensorSpec, order: Dims, asked: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
     moved = tuple(axis - len(order) for axis, source in enumerate(order) if axis != source)
-    swaps = _SWAPS.get((*range(missing), *(axis + missing for axis in order)))
-    if chip is None or not is_open:
-        return placement.output_spec(spec, memory_config, shape=dims), kernel
-    if swaps and memory_config is None:
+    if all(spec.dims[axis] == 1 and (spec.layout is not Layout.TILE or axis < -2) for axis in moved):  # no page moves
+        return view_or_copy_plan(spec, asked)
+    checks.hint("memory_config", asked, MemoryConfig)
+    dims, like, missing = tuple(spec.dims[axis] for axis in order), asked or spec.memory_config, 4 - len(order)
+    kernel, swaps = _kernel(spec, order, dims), _SWAPS.get((*range(missing), *(axis + missing for axis in order)))
+    card_picks_shards = like.shard_spec if asked is None else like.is_sharded() and not checks.has_shards(like)
+    if chip is None or not card_picks_shards:
+        return moving_plan(spec, placement.output_spec(spec, asked, shape=dims), kernel)
+    if swaps and asked is None:
         for swap in swaps:
-            spec, _ = _plan(spec, tuple(axis - missing for axis in swap[missing:]), None, chip)
-        return spec, kernel
-    if memory_config is None and moved not in ((-2, -1), (-3, -2)):
-        return placement.output_spec(spec, None, shape=dims, shard_rule=shards.kept), kernel
+            spec = _reordering_plan(spec, tuple(axis - missing for axis in swap[missing:]), None, chip).specs
+        return Plan(spec, kernel, [Run("move", "transpose", config=each) for each in enumerate(swaps)], rounded=True)
+    if asked is None and moved not in ((-2, -1), (-3, -2)):
+        return moving_plan(spec, placement.output_spec(spec, shape=dims, shard_rule=shards.kept), kernel)
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())
-    return plain.replace(memory_config=shards.after_transpose(spec, plain, like, moved == (-2, -1), chip)), kernel
+    config = shards.after_transpose(spec, plain, like, moved == (-2, -1), chip)
+    return moving_plan(spec, plain.replace(memory_config=config), kernel)
 
 
 def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> CoreCoord | None:
@@ -104,30 +86,15 @@ def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> Core
 
 
 @cached_rule
-def _permute_plan(spec: TensorSpec, dims: Dims, memory_config: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
-    rank = len(spec.dims)
+def permute_plan(spec: TensorSpec, dims: Any, memory_config: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
+    dims, rank = integers(dims, "dims"), len(spec.dims)
     order = tuple(checks.axis(dim, rank, "an entry of dims") for dim in dims) if len(dims) == rank else None
     if order is None or len(set(order)) != rank:
         raise OpError(f"dims must name each of the input's {rank} dimensions once, got {list(dims)}")
-    return _plan(spec, order, memory_config, chip)
+    return _reordering_plan(spec, order, memory_config, chip)
 
 
-@cached_rule
-def _transpose_plan(
-    spec: TensorSpec, dim1: int, dim2: int, memory_config: MemoryConfig | None, chip: CoreCoord | None
-) -> Plan:
-    order = list(range(len(spec.dims)))
-    first, second = checks.axis(dim1, len(order), "dim1"), checks.axis(dim2, len(order), "dim2")
-    order[first], order[second] = second, first
-    if len(order) == 1 and spec.layout is Layout.TILE:
-        card_limit("the card does not transpose a tiled tensor of rank 1")
-    result, kernel = _plan(spec, tuple(order), memory_config, chip)
-    # The card converts this to bfloat16 and back, so it is a copy even if nothing moves.
-    is_converted = spec.dtype is DataType.BFLOAT8_B and len(order) <= 4
-    return result, kernel or (unchanged if is_converted else None)
-
-
-@register_operation("ttnn.permute", golden=lambda input_tensor, dims: np.transpose(input_tensor, dims), pure=True)
+@register_operation("ttnn.permute", golden=lambda x, dims: np.transpose(x, dims), pure=True, writes=())
 def permute(
     input_tensor: Tensor,
     dims: Sequence[int],
@@ -139,15 +106,24 @@ def permute(
 
     `pad_value` goes in the padding of a tiled result.
     """
-    plan = _permute_plan(
-        input_tensor.spec, integers(dims, "dims"), memory_config, _chip_if_sharded(input_tensor, memory_config)
-    )
-    return padded_with(plan[1] and pad_value, carry_out_on_device(plan, input_tensor))
+    plan = permute_plan(input_tensor.spec, dims, memory_config, _chip_if_sharded(input_tensor, memory_config))
+    return with_pad_value(launch_plan(plan, (input_tensor,)), plan.kernel and pad_value)
 
 
-@register_operation(
-    "ttnn.transpose", golden=lambda input_tensor, dim1, dim2: np.swapaxes(input_tensor, dim1, dim2), pure=True
-)
+@cached_rule
+def transpose_plan(spec: TensorSpec, dim1: int, dim2: int, config: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
+    order = list(range(len(spec.dims)))
+    first, second = checks.axis(dim1, len(order), "dim1"), checks.axis(dim2, len(order), "dim2")
+    order[first], order[second] = second, first
+    if len(order) == 1 and spec.layout is Layout.TILE:
+        card_limit("the card does not transpose a tiled tensor of rank 1")
+    plan = _reordering_plan(spec, tuple(order), config, chip)
+    # The card converts this to bfloat16 and back, so it is a copy even if nothing moves.
+    is_converted = spec.dtype is DataType.BFLOAT8_B and len(order) <= 4
+    return moving_plan(spec, plan.specs) if is_converted and plan.kernel is None else plan
+
+
+@register_operation("ttnn.transpose", golden=lambda x, dim1, dim2: np.swapaxes(x, dim1, dim2), pure=True, writes=())
 def transpose(
     input_tensor: Tensor,
     dim1: int,
@@ -157,5 +133,5 @@ def transpose(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """Swap two axes. If nothing moves, it is a view. `pad_value` goes in the padding of a tiled result."""
-    plan = _transpose_plan(input_tensor.spec, dim1, dim2, memory_config, _chip_if_sharded(input_tensor, memory_config))
-    return padded_with(plan[1] and pad_value, carry_out_on_device(plan, input_tensor))
+    plan = transpose_plan(input_tensor.spec, dim1, dim2, memory_config, _chip_if_sharded(input_tensor, memory_config))
+    return with_pad_value(launch_plan(plan, (input_tensor,)), plan.kernel and pad_value)

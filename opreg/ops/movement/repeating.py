@@ -7,20 +7,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, device_of, register_operation, view
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation, view
 from opreg.errors import OpError
 from opreg.ops.movement.copies import to_memory_config
 from opreg.ops.movement.joining import concat
-from opreg.ops.movement.moving import RETILED, Plan, carry_out, carry_out_on_device, copy_plan
+from opreg.ops.movement.moving import moving_plan, view_or_copy_plan
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.movement.slicing import slice_along
 from opreg.ops.rules import checks, placement, shards
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.ops.rules.dtypes import TILIZABLE
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
 
 @cached_rule
-def _repeat_plan(spec: TensorSpec, counts: Dims, memory_config: MemoryConfig | None) -> Plan:
+def repeat_plan(spec: TensorSpec, repeat_dims: Sequence[int], memory_config: MemoryConfig | None) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
+    counts = integers(repeat_dims, "repeat_dims")
     if min(counts, default=0) < 0:
         raise OpError(f"repeat_dims must not be negative, got {list(counts)}")
     if not (rank := max(len(counts), len(spec.dims))):
@@ -28,13 +30,12 @@ def _repeat_plan(spec: TensorSpec, counts: Dims, memory_config: MemoryConfig | N
     sizes, counts = spec.shape.to_rank(rank), (1,) * (rank - len(counts)) + counts
     dims = tuple(map(operator.mul, sizes, counts))
     if all(count == 1 for count in counts):
-        return spec.replace(shape=dims), None
+        return moving_plan(spec, spec.replace(shape=dims), None)
     if 0 in counts and spec.volume:
         card_limit(f"the card repeats a tensor at least once, got {list(counts)}")
-    checks.require_dtype("input_tensor", spec, RETILED)
-    return placement.output_spec(spec, memory_config, shape=dims, shard_rule=shards.kept), lambda values: np.tile(
-        values, counts
-    )
+    checks.require_dtype("input_tensor", spec, TILIZABLE)
+    result = placement.output_spec(spec, memory_config, shape=dims, shard_rule=shards.kept)
+    return moving_plan(spec, result, lambda values: np.tile(values, counts))
 
 
 def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
@@ -44,7 +45,7 @@ def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
     return result
 
 
-@register_operation("ttnn.repeat", golden=_repeat_golden, pure=True)
+@register_operation("ttnn.repeat", golden=_repeat_golden, pure=True, writes="optional_output_tensor")
 def repeat(
     input_tensor: Tensor,
     repeat_dims: Sequence[int],
@@ -56,15 +57,11 @@ def repeat(
 
     One copy in all is a view, whatever `memory_config` is.
     """
-    out = optional_output_tensor
-    config = memory_config if out is None else out.memory_config()
-    spec, kernel = _repeat_plan(input_tensor.spec, integers(repeat_dims, "repeat_dims"), config)
-    if out is None:
-        return carry_out_on_device((spec, kernel), input_tensor)
-    return carry_out((spec, kernel or (lambda values: values.reshape(spec.dims))), input_tensor, out)
+    config = memory_config if optional_output_tensor is None else optional_output_tensor.memory_config()
+    return launch_plan(repeat_plan(input_tensor.spec, repeat_dims, config), (input_tensor,), out=optional_output_tensor)
 
 
-def expansion(spec: TensorSpec, shape: Sequence[int]) -> Dims:
+def _repeats_to(spec: TensorSpec, shape: Sequence[int]) -> Dims:
     """How often each dimension is repeated to broadcast `spec` to `shape`, in which -1 keeps a size."""
     wanted = integers(shape, "output_shape")
     new = len(wanted) - len(spec.dims)
@@ -75,44 +72,67 @@ def expansion(spec: TensorSpec, shape: Sequence[int]) -> Dims:
 
 
 def _expand_golden(input_tensor: Array, output_shape: Sequence[int]) -> Array:
-    return input_tensor + np.zeros([1 if size == -1 else size for size in output_shape], input_tensor.dtype)
+    return input_tensor * np.ones([1 if size == -1 else size for size in output_shape], input_tensor.dtype)
 
 
-@register_operation("ttnn.expand", golden=_expand_golden, pure=True)
+@register_operation("ttnn.expand", golden=_expand_golden, pure=True, writes=())
 def expand(input_tensor: Tensor, output_shape: Sequence[int], *, memory_config: MemoryConfig | None = None) -> Tensor:
     """A copy broadcast to `output_shape`, in which -1 keeps a size. The shape that it has already gives a view."""
-    return repeat(input_tensor, expansion(input_tensor.spec, output_shape), memory_config=memory_config)
+    return repeat(input_tensor, _repeats_to(input_tensor.spec, output_shape), memory_config=memory_config)
 
 
 @cached_rule
-def _interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_config: MemoryConfig | None) -> Plan:
+def broadcast_to_plan(spec: TensorSpec, output_shape: Sequence[int], memory_config: MemoryConfig | None) -> Plan:
+    counts = _repeats_to(spec, output_shape)
+    checks.require_layout("input", spec, Layout.TILE)
+    checks.require_interleaved("input", spec)
+    if len(counts) > 4:
+        card_limit(f"output_shape has rank {len(counts)}; the card takes at most 4")
+    result = placement.output_spec(spec, memory_config, shape=output_shape)
+    return moving_plan(spec, result, lambda values: np.tile(values, counts))
+
+
+@register_operation("ttnn.experimental.broadcast_to", golden=_expand_golden, pure=True, writes="output")
+def broadcast_to(
+    input: Tensor,
+    output_shape: Sequence[int],
+    *,
+    memory_config: MemoryConfig | None = None,
+    output: Tensor | None = None,
+) -> Tensor:
+    """A copy of a tiled tensor, broadcast to `output_shape`."""
+    return launch_plan(broadcast_to_plan(input.spec, output_shape, memory_config), [input], out=output)
+
+
+@cached_rule
+def repeat_interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_config: MemoryConfig | None) -> Plan:
     axis, last = checks.axis(dim, len(spec.dims)), len(spec.dims) - 1
     if operator.index(repeats) < 0:
         raise OpError(f"repeats must not be negative, got {repeats}")
     if repeats == 1:
-        return copy_plan(spec, memory_config)
+        return view_or_copy_plan(spec, memory_config)
     if not repeats or not last:
         card_limit(f"the card needs rank 2 or more and at least one repeat, got rank {last + 1} and {repeats}")
     checks.require_interleaved("input_tensor", spec)
     if memory_config is None and spec.dtype is DataType.BFLOAT16 and axis != last:
         memory_config = DRAM_MEMORY_CONFIG
     dims = (*spec.dims[:axis], spec.dims[axis] * repeats, *spec.dims[axis + 1 :])
-    return placement.output_spec(spec, memory_config, shape=dims), lambda values: values.repeat(repeats, axis)
+    return moving_plan(spec, placement.output_spec(spec, memory_config, shape=dims), lambda x: x.repeat(repeats, axis))
 
 
 def _interleave_golden(input_tensor: Array, repeats: int, dim: int) -> Array:
     return input_tensor.take(np.arange(input_tensor.shape[dim] * repeats) // max(repeats, 1), dim)
 
 
-@register_operation("ttnn.repeat_interleave", golden=_interleave_golden, pure=True)
+@register_operation("ttnn.repeat_interleave", golden=_interleave_golden, pure=True, writes=())
 def repeat_interleave(
     input_tensor: Tensor, repeats: int, dim: int, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """Each slice along `dim`, `repeats` times in a row. Once gives a view."""
-    return carry_out_on_device(_interleave_plan(input_tensor.spec, repeats, dim, memory_config), input_tensor)
+    return launch_plan(repeat_interleave_plan(input_tensor.spec, repeats, dim, memory_config), [input_tensor])
 
 
-@register_operation("ttnn.roll", golden=lambda input_tensor, shifts, dim: np.roll(input_tensor, shifts, dim), pure=True)
+@register_operation("ttnn.roll", golden=lambda x, shifts, dim: np.roll(x, shifts, dim), pure=True, writes=())
 def roll(
     input_tensor: Tensor,
     shifts: int | Sequence[int],

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from opreg import launch
-from opreg.api import cached_rule, card_limit, card_warning, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, register_operation
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.movement.moving import Plan, carry_out, padded_with
+from opreg.ops.host.anywhere import run_plan
+from opreg.ops.movement.moving import moving_plan, with_pad_value
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.shapes import resized
@@ -42,8 +42,9 @@ class TileReshapeMapMode(Enum):
     RECREATE = 1
 
 
-def inferred(spec: TensorSpec, shape: Dims) -> Dims:
-    """`shape` with its -1 worked out, if it holds as many elements as `spec`."""
+def _resolved(spec: TensorSpec, sizes: Sequence[int]) -> Dims:
+    """The shape `sizes` with its -1 worked out, if it holds as many elements as `spec`."""
+    shape = integers(sizes, "shape")
     known = math.prod(size for size in shape if size != -1)
     if shape.count(-1) > 1 or min(shape, default=0) < -1 or (-1 in shape and not known):
         raise OpError(f"shape is {list(shape)}; one size may be -1 if none is 0, and no other may be negative")
@@ -53,64 +54,76 @@ def inferred(spec: TensorSpec, shape: Dims) -> Dims:
     return dims
 
 
-def keeps_pages(spec: TensorSpec, dims: Dims) -> bool:
+def _keeps_pages(spec: TensorSpec, dims: Dims) -> bool:
     """Whether every page of `spec` holds the same elements under the shape `dims`."""
     (height, width), (new_height, new_width) = (1, 1, *spec.dims)[-2:], (1, 1, *dims)[-2:]
     unit = spec.page_shape[0]
     return width == new_width and (height == new_height or height % unit == new_height % unit == 0)
 
 
-@cached_rule
-def _reshape_plan(spec: TensorSpec, shape: Dims, memory_config: MemoryConfig | None, on_host: bool) -> Plan:
+def _same_elements_plan(spec: TensorSpec, dims: Dims, memory_config: MemoryConfig | None, on_host: bool) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
-    dims, old = inferred(spec, shape), spec.memory_config
     if dims == spec.dims and (memory_config is None or dims == spec.padded_shape):
-        return spec, None
-    new = memory_config or old
+        return Plan(spec, None)
+    old, new = spec.memory_config, memory_config or spec.memory_config
     stays = (new.is_sharded(), new.buffer_type) == (old.is_sharded(), old.buffer_type)
-    if keeps_pages(spec, dims) and (on_host or (stays and not checks.is_nd_sharded(spec))):
-        padding = spec.padded_shape[-2:] if spec.dims[-2:] == dims[-2:] and len(dims) > 1 else None
-        return shards.with_2d_shards(spec).replace(shape=dims, padded_shape=padding and (*dims[:-2], *padding)), None
+    if _keeps_pages(spec, dims) and (on_host or (stays and not checks.is_nd_sharded(spec))):
+        padded = (*dims[:-2], *spec.padded_shape[-2:]) if spec.dims[-2:] == dims[-2:] and len(dims) > 1 else None
+        return Plan(shards.with_2d_shards(spec).replace(shape=dims, padded_shape=padded), None)
     if not spec.volume:
-        return placement.output_spec(spec, shape=dims), None
+        return Plan(placement.output_spec(spec, shape=dims), None)
     if not on_host:
         checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())
     config = shards.resized_to_hold(shards.ignored_if_inherited(memory_config, spec), plain)
     result = placement.output_spec(spec, config, shape=dims, shard_rule=shards.after_reshape)
-    is_relabelled = spec.layout is Layout.TILE or len(dims) == 1
-    return shards.lone_shard_as_width(result) if is_relabelled else result, lambda values: values.reshape(dims)
+    if spec.layout is Layout.TILE or len(dims) == 1:
+        result = shards.lone_shard_as_width(result)
+    return _copying_plan(result)
 
 
-@cached_rule
-def _padded_reshape_plan(
-    spec: TensorSpec, shape: Dims, padded: Dims, config: MemoryConfig | None, on_host: bool, fill: float
-) -> Plan:
-    if math.prod(shape) == spec.volume:
-        result, kernel = _reshape_plan(spec, shape, config, on_host)
-        result = result.replace(padded_shape=padded)
-        grows = math.prod(result.padded_shape) > math.prod(spec.padded_shape)
-        return result, (lambda values: values.reshape(shape)) if grows else kernel
-    result, stored = spec.replace(shape=shape, padded_shape=padded), tuple(spec.padded_shape)
-    if result.padded_shape[-1] != stored[-1] or math.prod(result.padded_shape) > math.prod(stored):
+def _copying_plan(result: TensorSpec) -> Plan:
+    return moving_plan(result, result, lambda values: values.reshape(result.dims))
+
+
+def _through_padding_plan(spec: TensorSpec, dims: Dims, padded: Dims, fill: float) -> Plan:
+    """A reshape of what the card stores, which may leave elements out or take padding in."""
+    result, stored = spec.replace(shape=dims, padded_shape=padded), tuple(spec.padded_shape)
+    whole = tuple(result.padded_shape)
+    if whole[-1] != stored[-1] or math.prod(whole) > math.prod(stored):
         raise OpError(
             f"to change the number of elements, padded_shape must have the rows of the input's, {list(stored)}, "
             f"and no more of them; got {list(padded)}"
         )
-    if shape[-1:] != spec.dims[-1:]:
+    if dims[-1:] != spec.dims[-1:]:
         checks.require_layout("a tensor whose rows are cut", spec, Layout.TILE)
-    whole = tuple(result.padded_shape)
 
-    def kernel_through_padding(values: Array) -> Array:
-        return resized(resized(values, stored, fill).ravel()[: math.prod(whole)].reshape(whole), shape)
+    def kernel(values: Array) -> Array:
+        return resized(resized(values, stored, fill).ravel()[: math.prod(whole)].reshape(whole), dims)
 
-    return result, kernel_through_padding
+    return moving_plan(spec, result, kernel)
 
 
-def _only_changes_rows(spec: TensorSpec, dims: Dims) -> bool:
-    """Whether `dims` has more or fewer rows than `spec`, all of them within its memory."""
+@cached_rule
+def reshape_plan(
+    spec: TensorSpec, shape: Any, padded_shape: Any, memory_config: MemoryConfig | None, on_host: bool, fill: float
+) -> Plan:
+    dims, room = integers(shape, "shape"), math.prod(spec.padded_shape)
     volume = math.prod(dims)
-    return volume != spec.volume and dims[-1:] == spec.dims[-1:] and 0 < volume <= math.prod(spec.padded_shape)
+    only_changes_rows = volume != spec.volume and dims[-1:] == spec.dims[-1:] and 0 < volume <= room
+    if padded_shape is None and type(shape) is Shape and only_changes_rows:
+        card_warning(
+            f"shape {list(dims)} does not hold the elements of {list(spec.dims)}; the card does not check a Shape"
+        )
+        padded_shape = spec.replace(shape=dims, memory_config=MemoryConfig()).padded_shape
+    if padded_shape is None:
+        return _same_elements_plan(spec, _resolved(spec, dims), memory_config, on_host)
+    padded = integers(padded_shape, "padded_shape")
+    if volume != spec.volume:
+        return _through_padding_plan(spec, dims, padded, fill)
+    plan = _same_elements_plan(spec, _resolved(spec, dims), memory_config, on_host)
+    result = plan.specs.replace(padded_shape=padded)
+    return _copying_plan(result) if plan.kernel or math.prod(result.padded_shape) > room else Plan(result, None)
 
 
 def _reshape_golden(input_tensor: Array, shape: Any, padded_shape: Any, logical_shape: Any) -> Array:
@@ -122,7 +135,7 @@ def _reshape_golden(input_tensor: Array, shape: Any, padded_shape: Any, logical_
     return np.resize(np.pad(matrix, [(0, end) for end in ends]), tuple(padded_shape))[tuple(map(slice, shape))]
 
 
-@register_operation("ttnn.reshape", golden=_reshape_golden, pure=True)
+@register_operation("ttnn.reshape", golden=_reshape_golden, pure=True, writes=())
 def reshape(
     input_tensor: Tensor,
     shape: Sequence[int] | None = None,
@@ -150,43 +163,67 @@ def reshape(
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if shape is None:
         raise ArgumentTypeError("shape is missing")
-    spec, dims, on_host = input_tensor.spec, integers(shape, "shape"), input_tensor.device() is None
-    if type(shape) is Shape and padded_shape is None and _only_changes_rows(spec, dims):
-        card_warning(
-            f"shape {list(dims)} does not hold the elements of {list(spec.dims)}; the card does not check a Shape"
-        )
-        padded_shape = spec.replace(shape=dims, memory_config=MemoryConfig()).padded_shape
-    if padded_shape is None:
-        plan = _reshape_plan(spec, dims, memory_config, on_host)
-    else:
-        padded = integers(padded_shape, "padded_shape")
-        plan = _padded_reshape_plan(spec, dims, padded, memory_config, on_host, padding_of(input_tensor))
-    return padded_with(plan[1] and pad_value, carry_out(plan, input_tensor))
+    on_host, fill = input_tensor.device() is None, padding_of(input_tensor)
+    plan = reshape_plan(input_tensor.spec, shape, padded_shape, memory_config, on_host, fill)
+    return with_pad_value(run_plan(plan, input_tensor), plan.kernel and pad_value)
 
 
-@register_operation("ttnn.view", golden=lambda input_tensor, shape: input_tensor.reshape(tuple(shape)), pure=True)
-def view(input_tensor: Tensor, shape: Sequence[int]) -> Tensor:
-    """A reshape that is refused unless it can share the input's memory."""
-    spec = input_tensor.spec
-    dims = inferred(spec, integers(shape, "shape"))
-    if not keeps_pages(spec, dims):
+@cached_rule
+def view_plan(spec: TensorSpec, shape: Sequence[int]) -> Plan:
+    dims = _resolved(spec, shape)
+    if not _keeps_pages(spec, dims):
         raise OpError(
             f"shape {list(dims)} is not a view of {spec}: the last dimension must stay, and in tile layout the one "
             "before it must stay or be whole tiles on both sides; ttnn.reshape copies"
         )
-    return launch.view(input_tensor, shards.with_2d_shards(spec).replace(shape=dims))
+    return Plan(shards.with_2d_shards(spec).replace(shape=dims), None)
 
 
-@register_operation(
-    "ttnn.reshape_on_device", golden=lambda input_tensor, W, Z, Y, X: input_tensor.reshape(W, Z, Y, X), pure=True
-)
+@register_operation("ttnn.view", golden=lambda x, shape: x.reshape(tuple(shape)), pure=True, writes=())
+def view(input_tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """A reshape that is refused unless it can share the input's memory."""
+    return run_plan(view_plan(input_tensor.spec, shape), input_tensor)
+
+
+@cached_rule
+def experimental_view_plans(spec: TensorSpec, shape: Any) -> tuple[Plan, Plan]:
+    """The view, and the copy that stands in for it if it does not fit a device's memory as the input does."""
+    result = placement.output_spec(spec, shape=_resolved(spec, shape), shard_rule=shards.after_view)
+    if math.prod(result.padded_shape) > math.prod(spec.padded_shape):
+        raise OpError(f"{result} needs more memory than {spec}, which it would share; ttnn.reshape copies")
+    copy, regroups_exponents = _copying_plan(result), spec.dtype.is_block_float and result.dims[-1:] != spec.dims[-1:]
+    return copy if regroups_exponents else Plan(result, None), copy
+
+
+def _experimental_view_golden(input_tensor: Array, N: Any, C: Any, H: Any, W: Any, shape: Any) -> Array:
+    return input_tensor.reshape((N, C, H, W) if W is not None else tuple(N if shape is None else shape))
+
+
+@register_operation("ttnn.experimental.view", golden=_experimental_view_golden, pure=True, writes=())
+def experimental_view(
+    input_tensor: Tensor,
+    N: Sequence[int] | int | None = None,
+    C: int | None = None,
+    H: int | None = None,
+    W: int | None = None,
+    *,
+    shape: Sequence[int] | None = None,
+) -> Tensor:
+    """The input's memory under another shape, given as one sequence or as four sizes. The last dimension may change."""
+    spec, device = input_tensor.spec, input_tensor.device()
+    plan, copy = experimental_view_plans(spec, (N, C, H, W) if isinstance(N, int) else either("shape", N, shape))
+    fits = device is None or device.memory.footprint(plan.specs)[1] <= device.memory.footprint(spec)[1]
+    return run_plan(plan if fits else copy, input_tensor)
+
+
+@register_operation("ttnn.reshape_on_device", golden=lambda x, W, Z, Y, X: x.reshape(W, Z, Y, X), pure=True, writes=())
 def reshape_on_device(
     input_tensor: Tensor, W: int, Z: int, Y: int, X: int, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """`reshape` of a device tensor to `[W, Z, Y, X]`."""
-    launch.device_of([input_tensor])
+    device_of([input_tensor])
     spec = input_tensor.spec
-    if not keeps_pages(spec, inferred(spec, integers((W, Z, Y, X), "the shape"))):
+    if not _keeps_pages(spec, _resolved(spec, (W, Z, Y, X))):
         checks.require_dtype("a tensor whose pages change", spec, (DataType.BFLOAT16, DataType.FLOAT32))
     return reshape(input_tensor, (W, Z, Y, X), memory_config=memory_config)
 
@@ -197,7 +234,7 @@ def _squeeze_golden(input_tensor: Array, dim: Any) -> Array:
     return input_tensor.squeeze(tuple(axis for axis in np.ravel(dim) if input_tensor.shape[axis] == 1))
 
 
-@register_operation("ttnn.squeeze", golden=_squeeze_golden, pure=True)
+@register_operation("ttnn.squeeze", golden=_squeeze_golden, pure=True, writes=())
 def squeeze(input_tensor: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """Drop those of the dimensions `dim`, or of all, that have size 1. It is a view where `reshape` gives one."""
     dims = input_tensor.spec.dims
@@ -208,7 +245,7 @@ def squeeze(input_tensor: Tensor, dim: int | Sequence[int] | None = None) -> Ten
     return reshape(input_tensor, [size for axis, size in enumerate(dims) if size != 1 or axis not in axes])
 
 
-@register_operation("ttnn.unsqueeze", golden=lambda input_tensor, dim: np.expand_dims(input_tensor, dim), pure=True)
+@register_operation("ttnn.unsqueeze", golden=lambda x, dim: np.expand_dims(x, dim), pure=True, writes=())
 def unsqueeze(input_tensor: Tensor, dim: int) -> Tensor:
     """Add a dimension of size 1 at `dim`. It is a view where `reshape` gives one."""
     dims = input_tensor.spec.dims
@@ -218,7 +255,7 @@ def unsqueeze(input_tensor: Tensor, dim: int) -> Tensor:
     return reshape(input_tensor, (*dims[:axis], 1, *dims[axis:]))
 
 
-@register_operation("ttnn.unsqueeze_to_4D", golden=lambda tensor: np.array(tensor, ndmin=4), pure=True)
+@register_operation("ttnn.unsqueeze_to_4D", golden=lambda tensor: np.array(tensor, ndmin=4), pure=True, writes=())
 def unsqueeze_to_4D(tensor: Tensor) -> Tensor:
     """A view with leading dimensions of size 1, up to rank 4."""
     if tensor.shape.rank > 4:

@@ -12,32 +12,29 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, card_warning, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import read
-from opreg.ops.movement.moving import Plan, carry_out, copy_plan, padded_with, retiled_dtype
+from opreg.ops.host.anywhere import first_values, run_plan
+from opreg.ops.movement.moving import moving_plan, steps_through_rows, view_or_copy_plan, with_pad_value
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either
+from opreg.ops.rules.dtypes import dtype_through_rows
 from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.shards import BLOCK, HEIGHT
 from opreg.tensor import (
     Array,
     BufferType,
     CoreRangeSet,
     DataType,
-    Dims,
     Layout,
     MemoryConfig,
     Tensor,
-    TensorMemoryLayout,
     TensorSpec,
     ceil_div,
     integers,
     padding_of,
 )
-from opreg.tensor.storage import shard
-
-Bounds = Sequence[int] | Tensor
 
 
 class OutOfRangeError(OpError, IndexError):
@@ -55,21 +52,10 @@ def _range(spec: TensorSpec, axis: int, start: int, end: int, step: int) -> rang
     return range(size)[start:end:step]
 
 
-def sliced_dtype(spec: TensorSpec, starts: Sequence[int], strided: bool = False) -> DataType:
-    """The dtype of a slice. The card cuts tiles only along their edges, and otherwise works on rows."""
-    if strided and spec.dtype is DataType.BFLOAT8_B:
-        card_limit("the card does not slice bfloat8_b in steps")
-    if strided or len(starts) == 1 or any(map(operator.mod, starts[-2:], spec.page_shape)):
-        return retiled_dtype(spec, "a slice that cuts through tiles")
-    return spec.dtype
-
-
 @cached_rule
-def slice_plan(
-    spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, config: MemoryConfig | None, fill: float
-) -> Plan:
-    rank = len(spec.dims)
-    steps = (1,) * rank if steps is None else steps
+def slice_plan(spec: TensorSpec, starts: Any, ends: Any, steps: Any, config: MemoryConfig | None, fill: float) -> Plan:
+    rank, starts, ends = len(spec.dims), integers(starts, "slice_start"), integers(ends, "slice_end")
+    steps = (1,) * rank if steps is None else integers(steps, "slice_step")
     if not rank == len(starts) == len(ends) == len(steps):
         raise OpError(
             f"the starts, ends and steps must each have the input's rank, {rank}; "
@@ -78,35 +64,39 @@ def slice_plan(
     ranges = [_range(spec, axis, *bounds) for axis, bounds in enumerate(zip(starts, ends, steps, strict=True))]
     dims, strided = tuple(map(len, ranges)), max(steps, default=1) > 1
     if not strided and ranges == list(map(range, spec.dims)):
-        return copy_plan(spec, config)
-    if config is None and spec.memory_config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
+        return view_or_copy_plan(spec, config)
+    if config is None and spec.memory_config.memory_layout is BLOCK:
         card_limit("a slice of a block-sharded tensor needs a memory_config")
-    dtype = spec.dtype if 0 in dims else sliced_dtype(spec, [each.start for each in ranges], strided)
+    if strided and all(dims) and spec.dtype is DataType.BFLOAT8_B:
+        card_limit("the card does not slice bfloat8_b in steps")
+    # The card cuts tiles only along their edges, and otherwise works on rows.
+    is_off_edge = any(each.start % side for each, side in zip(ranges[-2:], spec.page_shape, strict=False))
+    on_rows = all(dims) and (strided or rank == 1 or is_off_edge)
+    dtype = dtype_through_rows(spec, "a slice that cuts through tiles") if on_rows else spec.dtype
     result = placement.output_spec(spec, config, shape=dims, dtype=dtype)
+    is_sharded_rows = spec.layout is Layout.ROW_MAJOR and spec.memory_config.is_sharded()
+    if is_sharded_rows and dims != spec.dims and (strided or not result.memory_config.is_sharded()):
+        card_warning(
+            "the card slices sharded rows only in steps of 1 and into shards; ttnn.to_memory_config unshards them"
+        )
     index = tuple(builtins.slice(each.start, each.stop, each.step) for each in ranges)
-    if any(each.stop > size for each, size in zip(ranges, spec.dims, strict=True)):
-        return result, lambda values: resized(values[index], dims, fill).copy()
-    return result, lambda values: values[index].copy()  # a view would keep all of the input's values alive
+
+    def kernel(values: Array) -> Array:
+        part = values[index]  # copied below, as a view would keep all of the input's values alive
+        return (part if part.shape == dims else resized(part, dims, fill)).copy()
+
+    return Plan(result, kernel, steps_through_rows(spec) if on_rows else "move", rounded=dtype is spec.dtype)
 
 
-def _slice_from_device(
-    tensor: Tensor, starts: Tensor, dim: int, parts: int, config: MemoryConfig | None, out: Tensor | None
-) -> Tensor:
+@cached_rule
+def equal_part_plan(spec: TensorSpec, dim: int, parts: int, memory_config: MemoryConfig | None) -> Plan:
     """One of `parts` equal slices along `dim`. Its shape is known, so where it starts is left to the kernel."""
-    spec = tensor.spec
     axis = checks.axis(dim, len(spec.dims), "slice_dim")
     if parts < 1 or spec.dims[axis] % parts:
         raise OpError(f"num_devices must divide the size of slice_dim, {spec.dims[axis]}; got {parts}")
-    dims = (*spec.dims[:axis], spec.dims[axis] // parts, *spec.dims[axis + 1 :])
-
-    def kernel(values: Array, first: Array) -> Array:
-        return values.take(int(first[axis]) + np.arange(dims[axis]), axis)
-
-    return launch_op(kernel, [tensor, starts], placement.output_spec(spec, config, shape=dims), out=out, rounded=True)
-
-
-def _listed(bounds: Bounds, name: str) -> Dims:
-    return integers(shard(read(bounds), bounds._storage.coords[0]) if isinstance(bounds, Tensor) else bounds, name)
+    size = spec.dims[axis] // parts
+    result = placement.output_spec(spec, memory_config, shape=(*spec.dims[:axis], size, *spec.dims[axis + 1 :]))
+    return moving_plan(spec, result, lambda values, starts: values.take(int(starts[axis]) + np.arange(size), axis))
 
 
 def _slice_golden(input_tensor: Array, slice_start: Any, slice_end: Any, slice_step: Any, **names: Any) -> Array:
@@ -117,7 +107,7 @@ def _slice_golden(input_tensor: Array, slice_start: Any, slice_end: Any, slice_s
     return values[tuple(map(builtins.slice, starts, ends, steps))]
 
 
-@register_operation("ttnn.slice", golden=_slice_golden, pure=True)
+@register_operation("ttnn.slice", golden=_slice_golden, pure=True, writes="output_tensor")
 def slice(
     input_tensor: Tensor,
     slice_start: Sequence[int] | Tensor | None = None,
@@ -147,25 +137,18 @@ def slice(
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if slice_start is None or slice_end is None:
         raise ArgumentTypeError("slice_start and slice_end are both needed")
-    strides = None if slice_step is None else integers(slice_step, "slice_step")
     if output_tensor is not None:
         memory_config = output_tensor.memory_config()
     if slice_dim is not None or num_devices is not None:
-        if slice_dim is None or num_devices is None or not isinstance(slice_start, Tensor) or max(strides or [1]) > 1:
+        strided = slice_step is not None and max(integers(slice_step, "slice_step"), default=1) > 1
+        if slice_dim is None or num_devices is None or not isinstance(slice_start, Tensor) or strided:
             raise OpError("slice_dim and num_devices go together, with bounds that are tensors and steps of 1")
-        return _slice_from_device(input_tensor, slice_start, slice_dim, num_devices, memory_config, output_tensor)
-    spec, bounds = input_tensor.spec, (_listed(slice_start, "slice_start"), _listed(slice_end, "slice_end"))
-    plan = slice_plan(spec, *bounds, strides, memory_config, padding_of(input_tensor))
-    if (
-        spec.layout is Layout.ROW_MAJOR
-        and spec.memory_config.is_sharded()
-        and plan[0].dims != spec.dims
-        and (max(strides or [1]) > 1 or not plan[0].memory_config.is_sharded())
-    ):
-        card_warning(
-            "the card slices sharded rows only in steps of 1 and into shards; ttnn.to_memory_config unshards them"
-        )
-    return padded_with(plan[1] and pad_value, carry_out(plan, input_tensor, output_tensor))
+        plan = equal_part_plan(input_tensor.spec, slice_dim, num_devices, memory_config)
+        return launch_plan(plan, [input_tensor, slice_start], out=output_tensor)
+    first = first_values(slice_start) if isinstance(slice_start, Tensor) else slice_start
+    last = first_values(slice_end) if isinstance(slice_end, Tensor) else slice_end
+    plan = slice_plan(input_tensor.spec, first, last, slice_step, memory_config, padding_of(input_tensor))
+    return with_pad_value(run_plan(plan, input_tensor, out=output_tensor), plan.kernel and pad_value)
 
 
 def index_tensor(tensor: Tensor, index: Any) -> Tensor:
@@ -207,7 +190,7 @@ def _split_golden(input_tensor: Array, split_size: Any, dim: int) -> list[Array]
     return np.split(input_tensor, list(cuts), dim) if size else []
 
 
-@register_operation("ttnn.split", golden=_split_golden, pure=True)
+@register_operation("ttnn.split", golden=_split_golden, pure=True, writes=())
 def split(
     input_tensor: Tensor, split_size: int | Sequence[int], dim: int = 0, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
@@ -231,7 +214,7 @@ def _chunk_golden(input_tensor: Array, chunks: int, dim: int) -> list[Array]:
     return _split_golden(input_tensor, max(ceil_div(input_tensor.shape[dim], chunks), 1), dim)
 
 
-@register_operation("ttnn.chunk", golden=_chunk_golden, pure=True)
+@register_operation("ttnn.chunk", golden=_chunk_golden, pure=True, writes=())
 def chunk(input_tensor: Tensor, chunks: int, dim: int) -> list[Tensor]:
     """At most `chunks` slices along `dim`, all of one size but the last."""
     axis = checks.axis(dim, input_tensor.shape.rank)
@@ -242,11 +225,11 @@ def chunk(input_tensor: Tensor, chunks: int, dim: int) -> list[Tensor]:
     return [slice_along(input_tensor, axis, start, min(start + each, size)) for start in range(0, size, each)]
 
 
-@register_operation(
-    "ttnn.narrow",
-    golden=lambda input_tensor, dim, start, length: input_tensor.take(np.arange(start, start + length), dim),
-    pure=True,
-)
+def _narrow_golden(input_tensor: Array, dim: int, start: int, length: int) -> Array:
+    return input_tensor.take(np.arange(start, start + length), dim)
+
+
+@register_operation("ttnn.narrow", golden=_narrow_golden, pure=True, writes=())
 def narrow(input_tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` slices along `dim`, from `start`. The card shares the input's memory; this is a copy."""
     spec, config = input_tensor.spec, input_tensor.spec.memory_config
@@ -268,7 +251,6 @@ def narrow(input_tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
                 "the card narrows an interleaved tensor only in DRAM, to one run of pages that starts in the first of "
                 f"its {banks} banks; ttnn.slice takes any part"
             )
-    keeps_shards = config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED and axis < len(spec.dims) - 1
-    return slice_along(
-        input_tensor, axis, first, first + length, config if keeps_shards else config.with_shard_spec(None)
-    )
+    keeps_shards = config.memory_layout is HEIGHT and axis < len(spec.dims) - 1
+    config = config if keeps_shards else config.with_shard_spec(None)
+    return slice_along(input_tensor, axis, first, first + length, config)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, launch_op, register_operation, view
+from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
 from opreg.device import Patch
 from opreg.device.chips import L1_ALIGNMENT
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import converted
-from opreg.ops.movement.copies import launch_copy
-from opreg.ops.movement.moving import require_convertible
+from opreg.ops.movement.copies import copied_spec, launch_copy, require_convertible
+from opreg.ops.movement.moving import moving_plan
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.cores import as_core_set, num_cores_to_corerangeset
-from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.shapes import resized, unchanged
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -57,20 +58,36 @@ def _require_sharded(name: str, config: MemoryConfig) -> None:
         card_limit(f"{name} is interleaved, and must be sharded; ttnn.to_memory_config takes either")
 
 
-def _unaligned(sharded: TensorSpec) -> str:
-    return f"a row of a shard must be a multiple of {L1_ALIGNMENT} bytes, got {sharded.page_bytes}"
-
-
-def _require_aligned(sharded: TensorSpec) -> None:
+def _check_aligned(sharded: TensorSpec, report: Callable[[str], None] = card_limit) -> None:
     if sharded.page_bytes % L1_ALIGNMENT:
-        card_limit(_unaligned(sharded))
+        report(f"a row of a shard must be a multiple of {L1_ALIGNMENT} bytes, got {sharded.page_bytes}")
+
+
+@cached_rule
+def to_sharded_plan(
+    spec: TensorSpec, target: Any, shard_shape: Any, scheme: Any, orientation: Any, dtype: DataType | None
+) -> Plan:
+    if isinstance(target, MemoryConfig) and not isinstance(shard_shape, Sequence):
+        config, dtype = target, either("output_dtype", shard_shape, dtype)
+    elif isinstance(shard_shape, Sequence) and scheme and orientation and not isinstance(target, MemoryConfig | None):
+        config = _config_on(target, flattened(spec.padded_shape), shard_shape, scheme, orientation)
+    else:
+        raise ArgumentTypeError("a memory config is needed, or a grid, shard_shape, shard_scheme and shard_orientation")
+    checks.require_interleaved("input_tensor", spec)
+    _require_sharded("sharded_memory_config", config)
+    require_convertible(spec, dtype)
+    result = spec.replace(dtype=dtype, memory_config=config)
+    if checks.is_nd_sharded(result):
+        card_limit("sharded_memory_config has N-d shards with no 2-d form; ttnn.to_memory_config takes those")
+    _check_aligned(result)
+    return moving_plan(spec, result)
 
 
 def _to_sharded_golden(input_tensor: Array, shard_shape: object, output_dtype: DataType | None) -> Array:
     return converted(input_tensor, shard_shape if isinstance(shard_shape, DataType) else output_dtype)
 
 
-@register_operation("ttnn.interleaved_to_sharded", golden=_to_sharded_golden, pure=True)
+@register_operation("ttnn.interleaved_to_sharded", golden=_to_sharded_golden, pure=True, writes="preallocated_output")
 def interleaved_to_sharded(
     input_tensor: Tensor,
     grid: MemoryConfig | CoreCoord | CoreRangeSet | None = None,
@@ -88,61 +105,47 @@ def interleaved_to_sharded(
     `keep_l1_aligned` is a speed hint.
     """
     checks.hint("keep_l1_aligned", keep_l1_aligned, bool)
-    spec, target = input_tensor.spec, either("sharded_memory_config", grid, sharded_memory_config)
-    if isinstance(target, MemoryConfig) and not isinstance(shard_shape, Sequence):
-        config, output_dtype = target, either("output_dtype", shard_shape, output_dtype)
-    elif (
-        isinstance(shard_shape, Sequence)
-        and shard_scheme
-        and shard_orientation
-        and not isinstance(target, MemoryConfig | None)
-    ):
-        config = _config_on(target, flattened(spec.padded_shape), shard_shape, shard_scheme, shard_orientation)
-    else:
-        raise ArgumentTypeError("a memory config is needed, or a grid, shard_shape, shard_scheme and shard_orientation")
-    checks.require_interleaved("input_tensor", spec)
-    _require_sharded("sharded_memory_config", config)
-    require_convertible(spec, output_dtype)
-    result = spec.replace(dtype=output_dtype, memory_config=config)
-    if checks.is_nd_sharded(result):
-        card_limit("sharded_memory_config has N-d shards with no 2-d form; ttnn.to_memory_config takes those")
-    _require_aligned(result)
-    return launch_copy(input_tensor, result, preallocated_output)
+    target = either("sharded_memory_config", grid, sharded_memory_config)
+    plan = to_sharded_plan(input_tensor.spec, target, shard_shape, shard_scheme, shard_orientation, output_dtype)
+    return launch_copy(plan, input_tensor, preallocated_output)
 
 
-@register_operation(
-    "ttnn.sharded_to_interleaved",
-    golden=lambda input_tensor, output_dtype: converted(input_tensor, output_dtype),
-    pure=True,
-)
-def sharded_to_interleaved(
-    input_tensor: Tensor, memory_config: MemoryConfig | None = None, output_dtype: DataType | None = None
-) -> Tensor:
-    """An interleaved copy, in DRAM unless told. As in TT-NN, an interleaved input gives a view whatever is asked."""
+@cached_rule
+def to_interleaved_plan(spec: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
-    spec, config = input_tensor.spec, memory_config or DRAM_MEMORY_CONFIG
+    config = memory_config or DRAM_MEMORY_CONFIG
     if checks.is_nd_sharded(spec):
         card_warning("input_tensor has N-d shards with no 2-d form, and stays as it is; ttnn.to_memory_config moves it")
     if not spec.memory_config.is_sharded() or checks.is_nd_sharded(spec):
-        return view(input_tensor)
+        return Plan(spec, None)
     if config.is_sharded():
         card_limit("memory_config is sharded, and must be interleaved; ttnn.reshard goes between shards")
     if spec.memory_config.buffer_type is BufferType.DRAM:
         card_warning("input_tensor is sharded in DRAM; the card takes L1, and ttnn.to_memory_config takes either")
-    if config.buffer_type is not BufferType.DRAM:
-        _require_aligned(spec)
-    elif spec.page_bytes % L1_ALIGNMENT:
-        card_warning(_unaligned(spec))
-    require_convertible(spec, output_dtype)
-    return launch_copy(input_tensor, placement.output_spec(spec, config, dtype=output_dtype))
+    _check_aligned(spec, card_warning if config.buffer_type is BufferType.DRAM else card_limit)
+    return moving_plan(spec, copied_spec(spec, config, dtype))
 
 
-@register_operation("ttnn.reshard", golden=lambda input_tensor: input_tensor, pure=True)
+@register_operation("ttnn.sharded_to_interleaved", golden=converted, pure=True, writes=())
+def sharded_to_interleaved(
+    input_tensor: Tensor, memory_config: MemoryConfig | None = None, output_dtype: DataType | None = None
+) -> Tensor:
+    """An interleaved copy, in DRAM unless told. As in TT-NN, an interleaved input gives a view whatever is asked."""
+    plan = to_interleaved_plan(input_tensor.spec, memory_config, output_dtype)
+    return launch_copy(plan, input_tensor) if plan.kernel else view(input_tensor)
+
+
+@cached_rule
+def reshard_plan(spec: TensorSpec, memory_config: MemoryConfig) -> Plan:
+    _require_sharded("input_tensor", spec.memory_config)
+    _require_sharded("output_memory_config", memory_config)
+    return moving_plan(spec, placement.output_spec(spec, memory_config))
+
+
+@register_operation("ttnn.reshard", golden=unchanged, pure=True, writes="output_tensor")
 def reshard(input_tensor: Tensor, output_memory_config: MemoryConfig, output_tensor: Tensor | None = None) -> Tensor:
     """A copy of a sharded tensor, in other shards."""
-    _require_sharded("input_tensor", input_tensor.spec.memory_config)
-    _require_sharded("output_memory_config", output_memory_config)
-    return launch_copy(input_tensor, placement.output_spec(input_tensor.spec, output_memory_config), output_tensor)
+    return launch_copy(reshard_plan(input_tensor.spec, output_memory_config), input_tensor, output_tensor)
 
 
 def _band(spec: TensorSpec, num_slices: int, slice_index: int) -> slice:
@@ -157,14 +160,26 @@ def _band(spec: TensorSpec, num_slices: int, slice_index: int) -> slice:
     return slice(height // num_slices * slice_index, height // num_slices * (slice_index + 1))
 
 
-def _to_sharded_partial_golden(input_tensor: Array, num_slices: int, slice_index: int) -> Array:
+@cached_rule
+def to_sharded_partial_plan(
+    spec: TensorSpec, num_slices: int, slice_index: int, dtype: DataType | None, grid: Any, *shards: Any
+) -> Plan:
+    checks.require_interleaved("input_tensor", spec)
+    band, width = _band(spec, num_slices, slice_index), (1, *spec.dims)[-1]
+    height, stored = band.stop - band.start, (*spec.padded_shape[:-1], width)
+    config = _config_on(grid, (height, spec.padded_shape[-1]), *shards)
+    result = spec.replace(shape=(1, 1, height, width), dtype=dtype, memory_config=config)
+    return Plan(result, lambda values: resized(values, stored).reshape(1, 1, -1, width)[:, :, band], "move")
+
+
+def _read_band_golden(input_tensor: Array, num_slices: int, slice_index: int) -> Array:
     whole = np.pad(
         input_tensor, [(0, 0)] * (input_tensor.ndim - 2) + [(0, -size % 32) for size in input_tensor.shape[-2:]]
     )
     return whole.reshape(num_slices, 1, 1, -1, whole.shape[-1])[slice_index, ..., : input_tensor.shape[-1]]
 
 
-@register_operation("ttnn.interleaved_to_sharded_partial", golden=_to_sharded_partial_golden, pure=True)
+@register_operation("ttnn.interleaved_to_sharded_partial", golden=_read_band_golden, pure=True, writes=())
 def interleaved_to_sharded_partial(
     input_tensor: Tensor,
     grid: CoreCoord | CoreRangeSet,
@@ -177,27 +192,37 @@ def interleaved_to_sharded_partial(
     output_dtype: DataType | None = None,
 ) -> Tensor:
     """One of `num_slices` equal bands of a tiled tensor's rows, as a sharded `[1, 1, rows, width]`."""
-    spec = input_tensor.spec
-    checks.require_interleaved("input_tensor", spec)
-    band, width = _band(spec, num_slices, slice_index), (1, *spec.dims)[-1]
-    dims, stored = (1, 1, band.stop - band.start, width), (*spec.padded_shape[:-1], width)
-    config = _config_on(grid, (dims[2], spec.padded_shape[-1]), shard_shape, shard_scheme, shard_orientation)
-    result = spec.replace(shape=dims, dtype=output_dtype, memory_config=config)
-    return launch_op(
-        lambda values: resized(values, stored).reshape(1, 1, -1, width)[:, :, band], [input_tensor], result
-    )
+    shards = grid, shard_shape, shard_scheme, shard_orientation
+    plan = to_sharded_partial_plan(input_tensor.spec, num_slices, slice_index, output_dtype, *shards)
+    return launch_plan(plan, [input_tensor])
 
 
-def _to_interleaved_partial_golden(
-    input_tensor: Array, cache_tensor: Array, num_slices: int, slice_index: int
-) -> Array:
+@cached_rule
+def to_interleaved_partial_plan(source: TensorSpec, cache: TensorSpec, num_slices: int, slice_index: int) -> Plan:
+    _require_sharded("input_tensor", source.memory_config)
+    checks.require_interleaved("cache_tensor", cache)
+    band = _band(cache, num_slices, slice_index)
+    if len(cache.dims) < 2 or flattened(source.padded_shape) != (band.stop - band.start, cache.padded_shape[-1]):
+        raise OpError(f"input_tensor must be one of {num_slices} bands of the rows of {cache}, got {source}")
+    width = cache.dims[-1]
+
+    def kernel(values: Array) -> Patch:
+        rows = resized(values, (*source.padded_shape[:-1], width)).reshape(band.stop - band.start, width)
+        places = np.unravel_index(np.arange(band.start, band.stop), tuple(cache.padded_shape[:-1]))
+        is_logical = places[-1] < cache.dims[-2]
+        return Patch(tuple(axis[is_logical] for axis in places), rows[is_logical])
+
+    return Plan(cache, kernel, "move")
+
+
+def _write_band_golden(input_tensor: Array, cache_tensor: Array, num_slices: int, slice_index: int) -> Array:
     *_, height, width = cache_tensor.shape
     whole = np.pad(cache_tensor.reshape(-1, height, width), [(0, 0), (0, -height % 32), (0, 0)])
     whole.reshape(num_slices, -1, width)[slice_index] = input_tensor.reshape(-1, width)
     return whole[:, :height].reshape(cache_tensor.shape)
 
 
-@register_operation("ttnn.sharded_to_interleaved_partial", golden=_to_interleaved_partial_golden)
+@register_operation("ttnn.sharded_to_interleaved_partial", golden=_write_band_golden, pure=True, writes="cache_tensor")
 def sharded_to_interleaved_partial(
     input_tensor: Tensor,
     cache_tensor: Tensor,
@@ -213,18 +238,5 @@ def sharded_to_interleaved_partial(
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
     checks.hint("output_dtype", output_dtype, DataType)
-    source, cache = input_tensor.spec, cache_tensor.spec
-    _require_sharded("input_tensor", source.memory_config)
-    checks.require_interleaved("cache_tensor", cache)
-    band = _band(cache, num_slices, slice_index)
-    if len(cache.dims) < 2 or flattened(source.padded_shape) != (band.stop - band.start, cache.padded_shape[-1]):
-        raise OpError(f"input_tensor must be one of {num_slices} bands of the rows of {cache}, got {source}")
-    width = cache.dims[-1]
-
-    def kernel(values: Array) -> Patch:
-        rows = resized(values, (*source.padded_shape[:-1], width)).reshape(band.stop - band.start, width)
-        places = np.unravel_index(np.arange(band.start, band.stop), tuple(cache.padded_shape[:-1]))
-        is_logical = places[-1] < cache.dims[-2]
-        return Patch(tuple(axis[is_logical] for axis in places), rows[is_logical])
-
-    return launch_op(kernel, [input_tensor], cache, out=cache_tensor)
+    plan = to_interleaved_partial_plan(input_tensor.spec, cache_tensor.spec, num_slices, slice_index)
+    return launch_plan(plan, [input_tensor], out=cache_tensor)
