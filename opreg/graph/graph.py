@@ -13,14 +13,14 @@ from opreg.config import CONFIG
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.graph import passes, printing, replay
 from opreg.graph.nodes import Node, Value
-from opreg.graph.tracer import record
+from opreg.graph.tracer import reach_for, record
 from opreg.launch import device_of
 from opreg.launch.taps import tap_of, taps
 from opreg.tensor import Tensor
 from opreg.tensor.storage import Spoiled
 from opreg.trees import Reach, leaves, map_leaves, register_leaf
 
-MAX_PLANS = 8
+MAX_RECORDINGS = 8
 
 
 def settings() -> Hashable:
@@ -45,7 +45,7 @@ class Graph:
     nodes: tuple[Node, ...] = attrs.field(converter=tuple[Node, ...])
     result: Any
     constants: Mapping[Value, Tensor] = MappingProxyType({})
-    _plans: dict[Hashable, replay.Plan | None] = attrs.field(init=False, factory=dict)
+    _recordings: dict[Hashable, replay.Recording | None] = attrs.field(init=False, factory=dict)
 
     @functools.cached_property
     def given(self) -> tuple[Value, ...]:
@@ -59,9 +59,7 @@ class Graph:
 
     @functools.cached_property
     def _result_reach(self) -> int:
-        """A run does not search an object that has none of its outputs, such as a returned `self`."""
-        is_hidden = leaves(Value, self.result) != leaves(Value, self.result, Reach.OBJECTS)
-        return Reach.OBJECTS if is_hidden else Reach.RECORDS
+        return reach_for(Value, self.result)
 
     @functools.cached_property
     def last_uses(self) -> list[list[Value]]:
@@ -106,15 +104,15 @@ class Graph:
             self._guard(place, value, tensor)
             if tensor._storage.spread is not None:
                 spreads.append((place, tensor._storage.spread))
-        plan = None
+        recording = None
         if not (taps and any(tap_of(value.device) for value in self.given or self.outputs)):
             key = settings(), *spreads
-            if key not in self._plans:
-                if len(self._plans) >= MAX_PLANS:
-                    self._plans.clear()
-                self._plans[key] = replay.plan(self, given)
-            plan = self._plans.get(key)
-        outputs = replay.interpret(self, given) if plan is None else plan(given)
+            if key not in self._recordings:
+                if len(self._recordings) >= MAX_RECORDINGS:
+                    self._recordings.clear()
+                self._recordings[key] = replay.recording_of(self, given)
+            recording = self._recordings.get(key)
+        outputs = replay.interpret(self, given) if recording is None else recording(given)
         if type(self.result) is Value:
             return outputs[0]
         tensor_of = dict(zip(self.outputs, outputs, strict=True)).__getitem__

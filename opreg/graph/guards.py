@@ -6,17 +6,18 @@ never uses. So its class is made to report each read, for as long as the trace l
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any, NamedTuple
 
 from opreg.graph.tracer import is_traced
 from opreg.tensor import Tensor
-from opreg.trees import Reach, leaves
+from opreg.trees import Reach
 from opreg.trees.forms import attributes_of, form_of
 from opreg.trees.keys import identity_key, keys_of, structure_key
 from opreg.trees.walks import flatten
@@ -55,8 +56,11 @@ def _state(value: Any) -> Hashable:
     return structure_key(branches), keys_of(found)
 
 
-def _tensors(value: Any) -> Hashable:
-    return keys_of(tensor for tensor in leaves(Tensor, value, Reach.OBJECTS) if not is_traced(tensor))
+def _weights(watched: Container[int], value: Any) -> Hashable:
+    """Which real tensors are in `value`, and which of the `watched` objects, since those may hold more."""
+    found = flatten([value])[0]
+    kept = [each for each in found if (not is_traced(each) if isinstance(each, Tensor) else id(each) in watched)]
+    return tuple(map(identity_key, kept))
 
 
 class Reads:
@@ -65,7 +69,7 @@ class Reads:
     def __init__(self) -> None:
         self._undo = ExitStack()
         self._watched: dict[int, tuple[Any, int | None, dict[str, Any]]] = {}  # each with its place and attributes
-        self._first_seen: dict[tuple[int, str], tuple[Hashable, Hashable]] = {}  # the state and the tensors
+        self._first_seen: dict[tuple[int, str], tuple[Hashable, Hashable]] = {}  # the state and the weights
         self._last_missing = ""
 
     @contextmanager
@@ -80,8 +84,12 @@ class Reads:
             yield
 
     def _watch(self, value: Any, place: int | None = None) -> None:
-        value = value.__self__ if type(value) is MethodType else value
-        if is_object(value) and id(value) not in self._watched:
+        if type(value) is MethodType:
+            self._watch(value.__self__)
+        elif type(value) is functools.partial:
+            for held in (value.func, *value.args, *value.keywords.values()):
+                self._watch(held)
+        elif is_object(value) and id(value) not in self._watched:
             self._watched[id(value)] = value, place, attributes_of(value)
             try:
                 self._undo.enter_context(_reporting(type(value)))
@@ -115,20 +123,21 @@ class Reads:
         if (id(holder), name) in self._first_seen or (place is not None and name in form_of[type(holder)].fields):
             return
         value = getattr(holder, name, _MISSING)
-        self._first_seen[id(holder), name] = _state(value), _tensors(value)
         for leaf in flatten([value])[0]:
             self._watch(leaf)
+        self._first_seen[id(holder), name] = _state(value), _weights(self._watched, value)
 
     def guards(self) -> Iterator[Guard]:
         """One for each attribute that was read, once the watch has ended."""
-        for (identity, name), (state, tensors) in self._first_seen.items():
+        weights_in = functools.partial(_weights, set(self._watched))
+        for (identity, name), (state, weights) in self._first_seen.items():
             holder, place, _ = self._watched[identity]
             value, where = getattr(holder, name, _MISSING), holder if place is None else place
             if _state(value) == state:
                 is_constant = all(form_of[type(branch)].is_frozen for branch, _, _ in flatten([value])[1])
                 yield Guard(where, name, _state, (state,), value if is_constant else object())
-            else:  # the function changes it, as it would a counter, so only the tensors in it matter
-                yield Guard(where, name, _tensors, (tensors, _tensors(value)), object())
+            else:  # the function changes it, as it would a counter, so only the weights in it matter
+                yield Guard(where, name, weights_in, (weights, weights_in(value)), object())
 
 
 class _ThreadState(threading.local):

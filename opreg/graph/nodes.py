@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from opreg.decorators import Operation, registry
+from opreg.decorators import Operation
 from opreg.decorators.operation import Args, Kwargs, active_observers
 from opreg.device import MeshDevice
 from opreg.errors import OpError
@@ -90,8 +90,7 @@ class Node:
     def changes_nothing(self) -> bool:
         """Whether its result is its one operand over again: the same memory, seen in the same way."""
         gives_view = type(self.result) is Value and len(self.outputs) == 1 and self.bases == self.inputs
-        has_effects = self.writes or self.frees or self.opaque or not is_repeatable(self.operation)
-        return gives_view and not has_effects and self.outputs[0].is_like(self.inputs[0])
+        return gives_view and self.is_pure and self.outputs[0].is_like(self.inputs[0])
 
     @property
     def arguments(self) -> Mapping[str, Any]:
@@ -104,11 +103,8 @@ class Node:
         """This call on other operands."""
         if not any(value in replacements for value in self.inputs):
             return self
-        fields = self.args, self.kwargs, self.inputs, self.result, self.bases, self.writes, self.frees
-        args, kwargs, inputs, result, bases, writes, frees = substitute(replacements, fields)
-        return Node(
-            self.operation, args, kwargs, self.call, inputs, result, self.outputs, bases, writes, frees, self.opaque
-        )
+        names = "args", "kwargs", "inputs", "result", "bases", "writes", "frees"
+        return attrs.evolve(self, **substitute(replacements, {name: getattr(self, name) for name in names}))
 
     def run(self, tensor_of: Callable[[Value], Tensor]) -> Any:
         """Make the call, as if from the line that was traced."""
@@ -126,12 +122,6 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<node {self.call}>"
-
-
-def is_repeatable(operation: Operation) -> bool:
-    """Whether equal calls launch equal work. A built-in op keeps any state in its kernels; a user's op may not."""
-    origin = registry.origins.get(operation.name)
-    return operation.pure or (origin is not None and origin.is_built_in)
 
 
 def substitute(replacements: Mapping[Value, Value], tree: Any, reach: int = Reach.RECORDS) -> Any:

@@ -55,10 +55,10 @@ class PortableGraph(Graph):
 
     def _place(self, device: MeshDevice) -> Graph:
         values = [*self.inputs, *(value for node in self.nodes for value in node.outputs)]
-        placed = {value: attrs.evolve(value, device=value.device and device) for value in values}
+        placed: dict[Any, Any] = {value: attrs.evolve(value, device=value.device and device) for value in values}
 
         def move(tree: Any) -> Any:
-            return map_leaves(_AnyDevice, lambda _: device, map_leaves(Value, placed.__getitem__, tree))
+            return map_leaves((Value, _AnyDevice), lambda each: placed.get(each, device), tree)
 
         nodes = [
             attrs.evolve(node, **move(attrs.asdict(node, recurse=False, filter=lambda field, _: field.name != "call")))

@@ -11,7 +11,7 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice, Program
 from opreg.device.memory import Memory
 from opreg.errors import OpError
-from opreg.graph.nodes import Node, Value, is_repeatable
+from opreg.graph.nodes import Node, Value
 from opreg.graph.tracer import Tracer
 from opreg.launch import release, view
 from opreg.launch.operands import note_write, own
@@ -23,7 +23,7 @@ from opreg.trees import leaves
 if TYPE_CHECKING:
     from opreg.graph.graph import Graph
 
-MAX_OUTCOMES = 16  # states of the allocators that a plan remembers
+MAX_OUTCOMES = 16  # states of the allocators that a recording remembers
 
 
 def interpret(graph: Graph, given: Sequence[Tensor]) -> list[Tensor]:
@@ -48,7 +48,7 @@ def _outputs(node: Node, result: Any) -> Iterator[tuple[Value, Tensor]]:
 
 def _launches_repeat(node: Node) -> bool:
     on_device = all(value.device is not None for value in (*node.inputs, *node.outputs))
-    return on_device and not node.opaque and is_repeatable(node.operation)
+    return on_device and not node.opaque and node.operation.pure
 
 
 class _Output(NamedTuple):
@@ -63,27 +63,24 @@ class _Outcome(NamedTuple):
     places: list[tuple[int, int, Any]]  # the address, size and allocator of each new buffer
 
 
-def plan(graph: Graph, given: Sequence[Tensor]) -> Plan | None:
+def recording_of(graph: Graph, given: Sequence[Tensor]) -> Recording | None:
     """The graph as one task, if its launches are all on one device and the same at every run."""
     # With nothing to compute, a launch does not say what it reads, so how long its operands live would be unknown.
     if not CONFIG.compute or not all(map(_launches_repeat, graph.nodes)):
         return None
     with Tracer(lowering=True) as tracer:
-        try:
-            stand_ins = [tracer.stand_in(Value.of(tensor)) for tensor in given]
-            outputs = [tensor._storage for tensor in interpret(graph, stand_ins)]
-            ports = [tensor._storage for tensor in stand_ins]
-            # Whether an unforced free of an input happens depends on who else holds the input at the time.
-            unsure = any(root in ports and not force for root, force, _ in tracer.releases)
-            devices = {launch.device for launch in tracer.launches}
-            if unsure or len(devices) != 1 or any(root.device not in devices for root, _, _ in tracer.releases):
-                return None
-            return Plan(devices.pop(), tracer, ports, outputs)
-        finally:
-            tracer.disown()
+        stand_ins = [tracer.stand_in(Value.of(tensor)) for tensor in given]
+        outputs = [tensor._storage for tensor in interpret(graph, stand_ins)]
+        ports = [tensor._storage for tensor in stand_ins]
+        # Whether an unforced free of an input happens depends on who else holds the input at the time.
+        unsure = any(root in ports and not force for root, force, _ in tracer.releases)
+        devices = {launch.device for launch in tracer.launches}
+        if unsure or len(devices) != 1 or any(root.device not in devices for root, _, _ in tracer.releases):
+            return None
+        return Recording(devices.pop(), tracer, ports, outputs)
 
 
-class Plan:
+class Recording:
     """A graph's launches as a script, and the allocations that they make."""
 
     def __init__(self, device: MeshDevice, tracer: Tracer, given: list[Storage], outputs: list[Storage]) -> None:

@@ -11,7 +11,7 @@ from opreg.decorators.deprecation import Deprecated
 from opreg.decorators.operation import Args, Kwargs, Proceed, observers
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.graph.nodes import Node, Value, is_repeatable
+from opreg.graph.nodes import Node, Value
 from opreg.launch import device_of
 from opreg.launch.calls import Call, thread
 from opreg.launch.operands import own
@@ -33,7 +33,6 @@ class _Traced(Spoiled):
 
 
 _TRACED = _Traced()
-_RESULT_REACHES = Reach.RECORDS, Reach.OBJECTS
 _GIVEN = -1  # the birth of a tensor that no op made
 
 
@@ -75,10 +74,7 @@ class Tracer:
     def __exit__(self, *_: object) -> None:
         observers.remove(self._observe)
         taps.remove(self)
-
-    def disown(self) -> None:
-        """Make any traced tensor that the program has kept refuse every use."""
-        for storage in self._births:
+        for storage in self._births:  # a traced tensor that the program has kept refuses every use
             storage.device = storage.whole_on = None
             storage.value = _TRACED
 
@@ -186,7 +182,7 @@ class Tracer:
             result = operation.dispatch((), *map_leaves(Tensor, self._traced, (args, kwargs)))
             whole = operation.name.startswith("ttir.") and not (self._lowering or isinstance(operation, Deprecated))
             # An op that launches nothing and returns nothing is there for some effect on the host, such as a log.
-            unseen = result is None and len(self.nodes) == first_node and not is_repeatable(operation)
+            unseen = result is None and len(self.nodes) == first_node and not operation.pure
             if not (self._acted or whole or unseen):
                 return result
             if whole and operation.pure and isinstance(result, Tensor) and result._storage in operands:
@@ -257,14 +253,15 @@ class Tracer:
         )
 
 
+def reach_for(kind: type, result: Any, counts: Callable[[Any], bool] = bool) -> int:
+    """How far to look in a result. An ordinary object is handed back as itself, unless a run has to fill it."""
+    within, beyond = (sum(map(counts, leaves(kind, result, reach))) for reach in (Reach.RECORDS, Reach.OBJECTS))
+    return Reach.OBJECTS if beyond > within else Reach.RECORDS
+
+
 def record(function: Callable[..., Any], inputs: Sequence[Value], *, lowering: bool = False) -> tuple[Tracer, Any]:
     """Trace `function` on one tensor per input. Its result comes back with a `Value` in place of each tensor."""
     with Tracer(lowering=lowering) as tracer:
-        try:
-            tensors = {value: tracer.stand_in(value) for value in dict.fromkeys(inputs)}
-            result = function(*[tensors[value] for value in inputs])
-            # An ordinary object is handed back as itself, unless it has a tensor that only a run can fill.
-            within, beyond = (sum(map(is_traced, leaves(Tensor, result, reach))) for reach in _RESULT_REACHES)
-            return tracer, map_leaves(Tensor, tracer.value_of, result, _RESULT_REACHES[beyond > within])
-        finally:
-            tracer.disown()
+        tensors = {value: tracer.stand_in(value) for value in dict.fromkeys(inputs)}
+        result = function(*[tensors[value] for value in inputs])
+        return tracer, map_leaves(Tensor, tracer.value_of, result, reach_for(Tensor, result, is_traced))

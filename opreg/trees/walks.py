@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -19,37 +19,35 @@ Branch = tuple[Any, int, tuple[Any, ...] | int]
 SCALARS = frozenset({int, float, bool, str, type(None)})
 
 
-def flatten(trees: Iterable[Any], reach: int = Reach.RECORDS, kind: Any = ()) -> tuple[list[Any], list[Branch]]:
+def flatten(trees: Sequence[Any], reach: int = Reach.RECORDS, kind: Any = ()) -> tuple[list[Any], list[Branch]]:
     """The leaves of `trees`, which are each `kind` and all that is beyond `reach`, and the branches that hold them."""
-    found: tuple[list[Any], list[Branch]] = [], []
-    _visit(trees, reach, kind, *found, {})
-    return found
-
-
-def _visit(
-    values: Iterable[Any], reach: int, kind: Any, found: list[Any], branches: list[Branch], places: dict[int, int]
-) -> None:
-    for value in values:
+    found: list[Any] = []
+    branches: list[Branch] = []
+    places: dict[int, int] = {}
+    waiting = list(trees[::-1])  # a stack of its own, since a chain of objects can be longer than Python's allows
+    while waiting:
+        value = waiting.pop()
         if isinstance(value, kind) or (form := form_of[type(value)]).reach > reach:
             found.append(value)
-        elif type(value) is tuple:
-            branches.append((value, len(found), (len(value),)))
-            _visit(value, reach, kind, found, branches, places)
         elif id(value) in places:
             branches.append((value, len(found), places[id(value)]))
+        elif type(value) is tuple or type(value) is list:  # the same as below, made quick
+            if type(value) is list:
+                places[id(value)] = len(branches)
+            branches.append((value, len(found), (len(value),)))
+            waiting += value[::-1]
         else:
             if form.is_shareable:
                 places[id(value)] = len(branches)
-            items, named = (value, {}) if type(value) is list else parts(value, form, reach)
+            items, named = parts(value, form, reach)
             branches.append((value, len(found), (len(items), *named)))
-            _visit((*items, *named.values()), reach, kind, found, branches, places)
+            waiting += (*items, *named.values())[::-1]
+    return found, branches
 
 
 def leaves(kind: type[T] | tuple[type[T], ...], tree: Any, reach: int = Reach.RECORDS) -> list[T]:
     """Each `kind` in `tree`, in order."""
-    found: list[Any] = []
-    _visit(tree if type(tree) is tuple else (tree,), reach, kind, found, [], {})
-    return [leaf for leaf in found if isinstance(leaf, kind)]
+    return [leaf for leaf in flatten(tree if type(tree) is tuple else [tree], reach, kind)[0] if isinstance(leaf, kind)]
 
 
 def map_leaves(

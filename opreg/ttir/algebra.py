@@ -18,7 +18,7 @@ __all__ = ["matmul", "max", "mean", "min", "softmax", "sum"]
 Dim = int | Sequence[int] | None
 
 
-@register_operation("ttir.matmul", golden=lambda a, b: a.astype(np.float64) @ b, pure=True)
+@register_operation("ttir.matmul", golden=lambda a, b: a.astype(np.float64) @ b, pure=True, writes=())
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product, as precisely as the card can compute it."""
     precise = DeviceComputeKernelConfig(math_fidelity=MathFidelity.HiFi4, fp32_dest_acc_en=True)
@@ -29,7 +29,7 @@ def _softmax_golden(x: Array, dim: int) -> Any:
     return np.exp(x - np.logaddexp.reduce(x.astype(np.float64), dim, keepdims=True))
 
 
-@register_operation("ttir.softmax", golden=_softmax_golden, pure=True)
+@register_operation("ttir.softmax", golden=_softmax_golden, pure=True, writes=())
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `dim`."""
     return normalization.softmax(tiled(x), dim)
@@ -47,7 +47,7 @@ def _reduction(name: str, target: Callable[..., Tensor], reference: Callable[...
         return reference(x.astype(np.float64), tuple(dim) if isinstance(dim, Sequence) else dim, keepdims=keepdim)
 
     body.__doc__ = f"The {name} of `x` over `dim`, or over every dimension."
-    return register_operation(f"ttir.{name}", golden=golden, pure=True)(body)
+    return register_operation(f"ttir.{name}", golden=golden, pure=True, writes=())(body)
 
 
 sum = _reduction("sum", reduction.sum, np.sum)

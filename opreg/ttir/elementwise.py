@@ -36,7 +36,9 @@ def _lowered(op: Eltwise, target: Callable[..., Tensor], first: Tensor, *others:
 class _Unary(EltwiseUnary):
     def __init__(self, name: str, target: Any, golden: Callable[..., Any] | None = None) -> None:
         self.target = target
-        super().__init__(name, golden or target.golden, dtypes=target.dtypes, doc=f"`{target.name}` in any layout.")
+        super().__init__(
+            name, golden or target.golden, dtypes=target.dtypes, doc=f"`{target.name}` in any layout.", writes=()
+        )
 
     def call(self, x: Tensor) -> Tensor:  # type: ignore[override]
         return _lowered(self, self.target, x)
@@ -48,7 +50,7 @@ class _Unary(EltwiseUnary):
 class _Binary(EltwiseBinary):
     def __init__(self, name: str, target: Any, golden: Callable[..., Any]) -> None:
         self.target = target
-        super().__init__(name, golden, dtypes=target.dtypes, doc=f"`{target.name}` in any layout.")
+        super().__init__(name, golden, dtypes=target.dtypes, doc=f"`{target.name}` in any layout.", writes=())
 
     def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         return cast(Eltwise, self.target).received(args, kwargs)

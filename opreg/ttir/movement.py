@@ -32,7 +32,7 @@ def reorder(x: Tensor, order: Sequence[int], memory_config: MemoryConfig | None 
     return low.permute(x, order, memory_config=memory_config)
 
 
-@register_operation("ttir.permute", golden=lambda x, dims: np.transpose(x, dims), pure=True)
+@register_operation("ttir.permute", golden=lambda x, dims: np.transpose(x, dims), pure=True, writes=())
 def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
     """Axis `i` of the result is axis `dims[i]` of `x`.
 
@@ -47,7 +47,7 @@ def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
 
 
 @deprecated("use ttir.permute, with the two axes swapped in its dims")
-@register_operation("ttir.transpose", golden=lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1), pure=True)
+@register_operation("ttir.transpose", golden=lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1), pure=True, writes=())
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two axes. A graph shows it as the `ttir.permute` that it calls."""
     order = list(range(len(x.shape)))
@@ -56,14 +56,14 @@ def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     return permute(x, order)
 
 
-@register_operation("ttir.reshape", golden=lambda x, shape: x.reshape(tuple(shape)), pure=True)
+@register_operation("ttir.reshape", golden=lambda x, shape: x.reshape(tuple(shape)), pure=True, writes=())
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
     """The same elements in another shape, of which one size may be -1."""
     device_of([x])
     return low.reshape(x, shape)
 
 
-@register_operation("ttir.broadcast_to", golden=lambda x, shape: np.broadcast_to(x, tuple(shape)), pure=True)
+@register_operation("ttir.broadcast_to", golden=lambda x, shape: np.broadcast_to(x, tuple(shape)), pure=True, writes=())
 def broadcast_to(x: Tensor, shape: Sequence[int]) -> Tensor:
     """`x` stretched to `shape` by NumPy's rule."""
     device_of([x])
@@ -76,7 +76,7 @@ def broadcast_to(x: Tensor, shape: Sequence[int]) -> Tensor:
     return x if dims == shape else low.repeat(x, counts)
 
 
-@register_operation("ttir.concat", golden=lambda tensors, dim: np.concatenate(tensors, dim), pure=True)
+@register_operation("ttir.concat", golden=lambda tensors, dim: np.concatenate(tensors, dim), pure=True, writes=())
 def concat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along `dim`, as tiles if their layouts differ."""
     if len({each.layout for each in tensors_in(tensors)}) > 1:
@@ -88,7 +88,7 @@ def _pad_golden(x: Array, padding: Any, value: float) -> Any:
     return np.pad(x, [(0, 0)] * (x.ndim - len(padding)) + list(padding), constant_values=value)
 
 
-@register_operation("ttir.pad", golden=_pad_golden, pure=True)
+@register_operation("ttir.pad", golden=_pad_golden, pure=True, writes=())
 def pad(x: Tensor, padding: Sequence[Sequence[int]], value: float = 0.0) -> Tensor:
     """Surround `x` with `value`. `padding` has a `(before, after)` pair for each of the last dimensions."""
     device_of([x])
@@ -104,13 +104,13 @@ def _slice_golden(x: Array, starts: Sequence[int], ends: Sequence[int], steps: S
     return x[tuple(map(builtins.slice, starts, ends, steps or [1] * x.ndim))]
 
 
-@register_operation("ttir.slice", golden=_slice_golden, pure=True)
+@register_operation("ttir.slice", golden=_slice_golden, pure=True, writes=())
 def slice(x: Tensor, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] | None = None) -> Tensor:
     """The elements from `starts` up to `ends` along each dimension."""
     return low.slice(x, starts, ends, steps)
 
 
-@register_operation("ttir.constant", golden=lambda values: np.asarray(values), pure=True)
+@register_operation("ttir.constant", golden=lambda values: np.asarray(values), pure=True, writes=())
 def constant(values: Array | float, dtype: DataType, device: MeshDevice) -> Tensor:
     """A tiled tensor that holds `values`."""
     array, device = np.asarray(values), device_of([], device)

@@ -1,5 +1,12 @@
 """Turning a PyTorch model into parameters for TT-NN code."""
 
+from opreg.ops.preprocessing.dot_access import (
+    ModuleArgs,
+    ParameterDict,
+    ParameterList,
+    make_dot_access_dict,
+    make_parameter_dict,
+)
 from opreg.ops.preprocessing.module_args import (
     Conv2dArgs,
     ConvTranspose2dArgs,
@@ -12,13 +19,6 @@ from opreg.ops.preprocessing.parameters import (
     move_to_device,
     preprocess_model,
     preprocess_model_parameters,
-)
-from opreg.ops.preprocessing.trees import (
-    ModuleArgs,
-    ParameterDict,
-    ParameterList,
-    make_dot_access_dict,
-    make_parameter_dict,
 )
 from opreg.ops.preprocessing.weights import (
     fold_batch_norm2d_into_conv2d,

@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import functools
 import logging
 import threading
 import weakref
@@ -126,7 +127,7 @@ def test_a_reassigned_attribute_is_noticed(t, holder, inside, is_tensor):
 
 
 @pytest.mark.parametrize("holder", [Plain, Slotted, Module, Field, NotAField, Attrs])
-@pytest.mark.parametrize("kind", ["decorated", "bound", "callable"])
+@pytest.mark.parametrize("kind", ["decorated", "bound", "callable", "partial"])
 def test_self_is_watched_too(t, holder, kind):
     class Model(holder):
         def __call__(self, x):
@@ -135,7 +136,8 @@ def test_self_is_watched_too(t, holder, kind):
         compiled = opreg.compile(__call__)
 
     model, x = Model(t.of([2.0])), t.of([1.0])
-    run = model.compiled if kind == "decorated" else opreg.compile(model.__call__ if kind == "bound" else model)
+    functions = {"bound": model.__call__, "callable": model, "partial": functools.partial(Model.__call__, model)}
+    run = model.compiled if kind == "decorated" else opreg.compile(functions[kind])
     assert run(x).item() == 2
     model.weight = t.of([5.0])
     assert run(x).item() == 5
@@ -185,6 +187,17 @@ def test_changes_inside_an_attribute_and_new_attributes_are_noticed(t):
     assert layer(x, held).item() == 6
 
 
+def test_a_layer_that_is_replaced_beside_a_counter_is_noticed(t):
+    def forward(x, held):
+        held.weight["calls"] += 1
+        return x * held.weight["layer"].weight
+
+    (layer, traces), x, held = counted(forward), t.of([1.0]), Plain({"calls": 0, "layer": Plain(t.of([2.0]))})
+    assert (layer(x, held).item(), layer(x, held).item(), len(traces)) == (2, 2, 1)
+    held.weight["layer"] = Plain(t.of([5.0]))
+    assert layer(x, held).item() == 5
+
+
 def test_a_replaced_weight_is_let_go(t):
     layer, x, held = opreg.compile(lambda x, held: x * held.weight), t.of([1.0]), Plain(t.of([2.0]))
     layer(x, held)
@@ -217,6 +230,7 @@ def test_a_result_may_come_in_any_holder(t, holder):
 
 def test_a_returned_argument_is_the_same_object(t):
     held = Plain(t.of([2.0]))
+    held.chain = functools.reduce(lambda inner, _: Plain(inner), range(2000), None)
     result, returned = opreg.compile(lambda x, held: (x * held.weight, held))(t.of([1.0]), held)
     assert result.item() == 2 and returned is held
 

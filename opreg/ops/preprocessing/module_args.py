@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opreg.device import MeshDevice
-from opreg.ops.preprocessing.trees import DotAccessDict, ModuleArgs
+from opreg.ops.preprocessing.dot_access import DotAccessDict, ModuleArgs
 from opreg.ops.rules.compute_config import MathFidelity
 from opreg.tensor import DataType
 

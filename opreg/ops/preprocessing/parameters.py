@@ -10,8 +10,8 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.host import from_torch, to_device
 from opreg.ops.preprocessing import weights
+from opreg.ops.preprocessing.dot_access import ParameterDict, ParameterList, make_parameter_dict
 from opreg.ops.preprocessing.module_args import infer_ttnn_module_args
-from opreg.ops.preprocessing.trees import ParameterDict, ParameterList, make_parameter_dict
 from opreg.tensor import DataType, Tensor
 
 Preprocessor = Callable[..., Mapping[Any, Any] | None]
