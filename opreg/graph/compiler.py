@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import attrs
 
 from opreg.decorators.operation import Args, Kwargs
 from opreg.errors import ArgumentTypeError, type_name
@@ -23,6 +25,14 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MAX_GRAPHS = 64
+_clock = itertools.count()
+
+
+@attrs.define
+class _Kept:
+    graph: Graph
+    guards: list[Guard]
+    last_use: int
 
 
 class Compiled(Generic[P, R]):
@@ -31,7 +41,7 @@ class Compiled(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._graphs: OrderedDict[Hashable, tuple[Graph, list[Guard]]] = OrderedDict()
+        self._graphs: dict[Hashable, _Kept] = {}
         self._lock = threading.Lock()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -68,23 +78,21 @@ class Compiled(Generic[P, R]):
         records = tuple(id(value) for value, _, _ in branches if is_object(value))
         if graph := self._recall((kind, records), found, branches):
             return graph, tensors
-        graph, guards = self._trace(args, kwargs, tensors)
+        kept = self._trace(args, kwargs, tensors)
         with self._lock:
-            for key in [kind, (kind, records)] if records and guards else [kind]:
-                self._graphs[key] = graph, guards
-                self._graphs.move_to_end(key)
+            self._graphs |= dict.fromkeys([kind, (kind, records)] if records and kept.guards else [kind], kept)
             while len(self._graphs) > MAX_GRAPHS:
-                self._graphs.popitem(last=False)
-        return graph, tensors
+                del self._graphs[min(self._graphs.items(), key=lambda item: item[1].last_use)[0]]
+        return kept.graph, tensors
 
     def _recall(self, key: Hashable, found: list[Any], branches: list[Branch]) -> Graph | None:
-        with self._lock:
-            graph, guards = self._graphs.get(key, (None, []))
-            if graph is not None:
-                self._graphs.move_to_end(key)
-        return graph if not guards or all_hold(guards, _objects(found, branches)) else None
+        kept = self._graphs.get(key)
+        if kept is None or (kept.guards and not all_hold(kept.guards, _objects(found, branches))):
+            return None
+        kept.last_use = next(_clock)
+        return kept.graph
 
-    def _trace(self, args: Args, kwargs: Kwargs, tensors: list[Tensor]) -> tuple[Graph, list[Guard]]:
+    def _trace(self, args: Args, kwargs: Kwargs, tensors: list[Tensor]) -> _Kept:
         reads = Reads()
 
         def flat(*traced: Tensor) -> R:
@@ -97,7 +105,7 @@ class Compiled(Generic[P, R]):
         graph = trace(flat, *tensors).optimize()
         if any(node.name.startswith("ttir.") for node in graph.nodes):
             graph = graph.lower().optimize()
-        return graph, list(reads.guards())
+        return _Kept(graph, list(reads.guards()), next(_clock))
 
 
 def _flat(args: Args, kwargs: Kwargs) -> tuple[list[Any], list[Branch]]:

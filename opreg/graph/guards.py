@@ -57,10 +57,12 @@ def _state(value: Any) -> Hashable:
 
 
 def _weights(watched: Container[int], value: Any) -> Hashable:
-    """Which real tensors are in `value`, and which of the `watched` objects, since those may hold more."""
-    found = flatten([value])[0]
-    kept = [each for each in found if (not is_traced(each) if isinstance(each, Tensor) else id(each) in watched)]
-    return tuple(map(identity_key, kept))
+    """Which real tensors and arrays are in `value`, and which of the `watched` objects, since those may hold more."""
+    return tuple(
+        identity_key(leaf)
+        for leaf in flatten([value])[0]
+        if (isinstance(leaf, Tensor) and not is_traced(leaf)) or form_of[type(leaf)].is_array or id(leaf) in watched
+    )
 
 
 class Reads:

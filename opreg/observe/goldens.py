@@ -241,7 +241,7 @@ def _dtypes(operands: Sequence[Any]) -> list[np.dtype[Any]]:
     return [each.dtype for each in arrays if each.ndim or (each.dtype.kind in "iub") not in ranked]
 
 
-def _narrowed(result: Array | np.generic, dtypes: list[np.dtype[Any]], asked: DataType | None) -> Array:
+def _narrowed(result: Any, dtypes: list[np.dtype[Any]], asked: DataType | None) -> Array:
     """`result` in the dtype that the call asked for, or else in the widest of its kind among the operands."""
     import ml_dtypes
 

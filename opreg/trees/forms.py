@@ -20,7 +20,7 @@ T = TypeVar("T")
 CONTAINERS = (tuple, list, OrderedDict, defaultdict, dict, deque, set, frozenset)
 CONSTANTS = (int, str, bytes, range, enum.Enum, np.dtype, pathlib.PurePath)  # `==` is exact within each class
 _MAX_CLASSES = 4096  # a program may make classes without end
-_REFUSE_ASSIGNMENT = attrs.make_class("Frozen", [], frozen=True).__setattr__
+_REFUSE_ASSIGNMENT: Any = attrs.make_class("Frozen", [], frozen=True).__setattr__
 
 leaf_classes: set[type] = set()
 
@@ -42,11 +42,7 @@ class Form(NamedTuple):
     has_dict: bool = False
     is_frozen: bool = True
     is_array: bool = False
-
-    @property
-    def is_shareable(self) -> bool:
-        """Whether it matters that two places hold the same one. Python shares equal tuples or not as it likes."""
-        return not (self.container and self.is_frozen)
+    is_shareable: bool = True  # whether it matters that two places hold the same one, as it does not for tuples
 
 
 class PerClass(dict[type, T]):
@@ -80,14 +76,17 @@ def _form(kind: Any) -> Form:
         return Form()
     has_dict, slots = bool(kind.__dictoffset__), _slots(kind)
     reach = Reach.RECORDS if kind.__hash__ is None else Reach.OBJECTS
-    fields, is_frozen = (), container in (tuple, frozenset) and not has_dict
-    if dataclasses.is_dataclass(kind):
+    fields: tuple[str, ...] = ()
+    is_frozen = container in (tuple, frozenset) and not has_dict
+    if hasattr(kind, "__dataclass_fields__"):
         reach, is_frozen = Reach.FIELDS, kind.__dataclass_params__.frozen
         fields = tuple(field.name for field in dataclasses.fields(kind))
     elif attrs.has(kind):
         reach, is_frozen = Reach.RECORDS, kind.__setattr__ is _REFUSE_ASSIGNMENT
         slots = [name for name in slots if name != "_attrs_cached_hash"]  # it is filled on first use
-    return Form(Reach.CONTAINERS if container else reach, container, fields, tuple(slots), has_dict, is_frozen)
+    if container:
+        return Form(Reach.CONTAINERS, container, fields, tuple(slots), has_dict, is_frozen, is_shareable=not is_frozen)
+    return Form(reach, None, fields, tuple(slots), has_dict, is_frozen)
 
 
 def _slots(kind: type) -> list[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 import struct
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 from types import BuiltinMethodType, MethodType
 from typing import Any
@@ -45,7 +45,7 @@ def keys_of(values: Iterable[Any]) -> tuple[Hashable, ...]:
     return tuple([each if type(each) in _own_keys else _keyers[type(each)](each) for each in values])
 
 
-def structure_key(branches: list[Branch]) -> tuple[Hashable, ...]:
+def structure_key(branches: list[Branch]) -> tuple[Any, ...]:
     """The key of all that `flatten` finds but the leaves."""
     return tuple([(type(value), start, held, _label(value)) for value, start, held in branches])
 
@@ -53,14 +53,16 @@ def structure_key(branches: list[Branch]) -> tuple[Hashable, ...]:
 def _label(value: Any) -> Hashable:
     """The key of what a container has besides its items."""
     base = form_of[type(value)].container
-    if isinstance(value, dict):
-        return keys_of((*base.keys(value), value.default_factory if isinstance(value, defaultdict) else None))
+    if base is dict or base is OrderedDict:
+        return exact_key(tuple(base.keys(value)))
+    if base is defaultdict:
+        return keys_of((*base.keys(value), value.default_factory))
     if base is set or base is frozenset:
         return frozenset(keys_of(base.__iter__(value)))
     return value.maxlen if base is deque else None
 
 
-def _flat_key(tree: Any) -> Hashable:
+def _flat_key(tree: Any) -> tuple[Any, ...]:
     found, branches = flatten((tree,))
     return type(tree), structure_key(branches), keys_of(found)
 
@@ -98,7 +100,7 @@ def _keyer(kind: Any) -> Keyer:
     return config_key
 
 
-def _array_key(value: Any) -> Hashable:
+def _array_key(value: Any) -> tuple[Any, ...]:
     if not isinstance(value, torch_name("Tensor")):
         array = np.asarray(value)
         held = exact_key(array.tolist()) if array.dtype.hasobject else array.tobytes()

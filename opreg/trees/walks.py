@@ -17,6 +17,7 @@ T = TypeVar("T")
 Branch = tuple[Any, int, tuple[Any, ...] | int]
 
 SCALARS = frozenset({int, float, bool, str, type(None)})
+_PLAIN = frozenset({tuple, list, dict})
 
 
 def flatten(trees: Sequence[Any], reach: int = Reach.RECORDS, kind: Any = ()) -> tuple[list[Any], list[Branch]]:
@@ -31,17 +32,16 @@ def flatten(trees: Sequence[Any], reach: int = Reach.RECORDS, kind: Any = ()) ->
             found.append(value)
         elif id(value) in places:
             branches.append((value, len(found), places[id(value)]))
-        elif type(value) is tuple or type(value) is list:  # the same as below, made quick
-            if type(value) is list:
-                places[id(value)] = len(branches)
-            branches.append((value, len(found), (len(value),)))
-            waiting += value[::-1]
         else:
             if form.is_shareable:
                 places[id(value)] = len(branches)
-            items, named = parts(value, form, reach)
-            branches.append((value, len(found), (len(items), *named)))
-            waiting += (*items, *named.values())[::-1]
+            if type(value) in _PLAIN:  # the same as below, made quick
+                branches.append((value, len(found), (len(value),)))
+                waiting += reversed(value.values() if type(value) is dict else value)
+            else:
+                items, named = parts(value, form, reach)
+                branches.append((value, len(found), (len(items), *named)))
+                waiting += (*items, *named.values())[::-1]
     return found, branches
 
 

@@ -35,10 +35,8 @@ def _lowered(op: Eltwise, target: Callable[..., Tensor], first: Tensor, *others:
 
 class _Unary(EltwiseUnary):
     def __init__(self, name: str, target: Any, golden: Callable[..., Any] | None = None) -> None:
-        self.target = target
-        super().__init__(
-            name, golden or target.golden, dtypes=target.dtypes, doc=f"`{target.name}` in any layout.", writes=()
-        )
+        self.target, doc = target, f"`{target.name}` in any layout."
+        super().__init__(name, golden or target.golden, dtypes=target.dtypes, doc=doc, writes=())
 
     def call(self, x: Tensor) -> Tensor:  # type: ignore[override]
         return _lowered(self, self.target, x)

@@ -177,6 +177,17 @@ def test_a_weight_that_the_function_makes_on_first_use_can_be_replaced(device, t
     assert layer(x, held).item() == 5
 
 
+def test_a_host_weight_that_the_function_converts_on_first_use_can_be_replaced(device, t):
+    def forward(x, held):
+        held.weight = ttnn.from_torch(held.weight, ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+        return x * held.weight
+
+    layer, held, x = opreg.compile(forward), Plain(torch.tensor([2.0])), t.of([1.0])
+    assert (layer(x, held).item(), layer(x, held).item()) == (2, 2)
+    held.weight = torch.tensor([5.0])
+    assert layer(x, held).item() == 5
+
+
 def test_changes_inside_an_attribute_and_new_attributes_are_noticed(t):
     layer = opreg.compile(lambda x, held: x * held.weight["w"][0] + getattr(held, "bias", 0.0))
     x, held = t.of([1.0]), Plain(collections.UserDict(w=[t.of([2.0])]))
