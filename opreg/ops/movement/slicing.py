@@ -69,9 +69,9 @@ def slice_plan(spec: TensorSpec, starts: Any, ends: Any, steps: Any, config: Mem
         card_limit("a slice of a block-sharded tensor needs a memory_config")
     if strided and all(dims) and spec.dtype is DataType.BFLOAT8_B:
         card_limit("the card does not slice bfloat8_b in steps")
+    firsts = [each.start for each in ranges]
     # The card cuts tiles only along their edges, and otherwise works on rows.
-    is_off_edge = any(each.start % side for each, side in zip(ranges[-2:], spec.page_shape, strict=False))
-    on_rows = all(dims) and (strided or rank == 1 or is_off_edge)
+    on_rows = all(dims) and (strided or rank == 1 or any(map(operator.mod, firsts[-2:], spec.page_shape)))
     dtype = dtype_through_rows(spec, "a slice that cuts through tiles") if on_rows else spec.dtype
     result = placement.output_spec(spec, config, shape=dims, dtype=dtype)
     is_sharded_rows = spec.layout is Layout.ROW_MAJOR and spec.memory_config.is_sharded()

@@ -98,3 +98,7 @@ def test_slice_write_changes_only_the_slice(device):
     ttnn.experimental.slice_write(x, out, [1, 0], [7, 5], [2, 1])
     values[1:7:2, :5] = part
     check(out, values)
+
+
+def test_rows_of_no_width_can_be_sliced(t):
+    assert ttnn.slice(t(4, 0, layout=ROWS), [1, 0], [3, 0]).shape == [2, 0]
