@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -23,8 +24,8 @@ from opreg.ops.rules.mapping import NARROW
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
 
-_INT32, _UINT32, _UINT16 = DataType.INT32, DataType.UINT32, DataType.UINT16
-_WHOLE = (_INT32, _UINT32, _UINT16)
+_INT32, _UINT32 = DataType.INT32, DataType.UINT32
+_WHOLE = (_INT32, _UINT32, DataType.UINT16)
 
 
 class OfTensors(CardBinary):
@@ -102,15 +103,11 @@ class OnBits(CardBinary):
         return super().combine(a, b, *arguments, **keywords)
 
 
-def _on_bits(name: str, function: f.Formula, doc: str, *dtypes: DataType) -> OnBits:
-    return OnBits(
-        name, f.on_bits(function), dtypes=dtypes or _WHOLE, verify=require_one_dtype, golden=function, doc=doc
-    )
+def _on_bits(name: str, function: f.Formula, doc: str, *dtypes: DataType, verify: Any = require_one_dtype) -> OnBits:
+    return OnBits(name, f.on_bits(function), dtypes=dtypes or _WHOLE, verify=verify, golden=function, doc=doc)
 
 
-def _shift(name: str, function: f.Formula, doc: str, *dtypes: DataType) -> OnBits:
-    """The counts may have another dtype than the values."""
-    return OnBits(name, f.on_bits(function), dtypes=dtypes or _WHOLE, golden=function, doc=doc)
+_shift = functools.partial(_on_bits, verify=None)  # the counts may have another dtype than the values
 
 
 def _shift_in_zeros(a: Array, b: Array) -> Any:

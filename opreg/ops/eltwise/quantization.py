@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import attrs
 import numpy as np
@@ -14,6 +14,7 @@ from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_opera
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.eltwise.kernels import evaluate, with_scalars
+from opreg.ops.eltwise.keywords import spelled_out
 from opreg.ops.eltwise.operands import chip_of
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
@@ -34,6 +35,13 @@ def _dequantized(q: Array, scale: Array, zero_point: Array) -> Any:
 
 def _requantized(q: Array, scale: Array, zero_point: Array, *target: Array) -> Any:
     return _quantized(_dequantized(q, scale, zero_point), *target)
+
+
+class Keywords(TypedDict, total=False):
+    axis: int | None
+    dtype: DataType | None
+    memory_config: MemoryConfig | None
+    output_tensor: Tensor | None
 
 
 @attrs.frozen(eq=False)
@@ -92,17 +100,17 @@ def _convert(
     kind: Conversion,
     x: Tensor,
     parameters: tuple[Tensor | float, ...],
-    axis: int | None,
-    dtype: DataType | None,
-    memory_config: MemoryConfig | None,
-    out: Tensor | None,
+    axis: int | None = None,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
 ) -> Tensor:
     specs = tuple(each.spec if isinstance(each, Tensor) else None for each in parameters)
-    plan = conversion_plan(kind, x.spec, specs, axis, dtype, memory_config, checks.spec_of(out), chip_of(x))
+    plan = conversion_plan(kind, x.spec, specs, axis, dtype, memory_config, checks.spec_of(output_tensor), chip_of(x))
     named = zip(kind.names, parameters, strict=True)
     scalars = [None if isinstance(each, Tensor) else number(each, name) for name, each in named]
     inputs = [each for each in parameters if isinstance(each, Tensor)]
-    return launch_plan(plan, [x, *inputs], out=out, args=[(None, *scalars)])
+    return launch_plan(plan, [x, *inputs], out=output_tensor, args=[(None, *scalars)])
 
 
 def _per_channel(value: Any, x: Array, axis: int | None) -> Array:
@@ -126,48 +134,32 @@ def _requantize_golden(
 
 
 @register_operation("ttnn.quantize", golden=_quantize_golden, pure=True, writes="output_tensor")
+@spelled_out
 def quantize(
-    input_tensor: Tensor,
-    scale: Tensor | float,
-    zero_point: Tensor | int,
-    *,
-    axis: int | None = None,
-    dtype: DataType | None = None,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    input_tensor: Tensor, scale: Tensor | float, zero_point: Tensor | int, **keywords: Unpack[Keywords]
 ) -> Tensor:
     """`round(x / scale) + zero_point`, as int32. With `axis`, each index along it has its own two parameters."""
-    return _convert(QUANTIZE, input_tensor, (scale, zero_point), axis, dtype, memory_config, output_tensor)
+    return _convert(QUANTIZE, input_tensor, (scale, zero_point), **keywords)
 
 
 @register_operation("ttnn.dequantize", golden=_dequantize_golden, pure=True, writes="output_tensor")
+@spelled_out
 def dequantize(
-    input_tensor: Tensor,
-    scale: Tensor | float,
-    zero_point: Tensor | int,
-    *,
-    axis: int | None = None,
-    dtype: DataType | None = None,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    input_tensor: Tensor, scale: Tensor | float, zero_point: Tensor | int, **keywords: Unpack[Keywords]
 ) -> Tensor:
     """`(q - zero_point) * scale`, by default as bfloat16. `axis` is as in `quantize`."""
-    return _convert(DEQUANTIZE, input_tensor, (scale, zero_point), axis, dtype, memory_config, output_tensor)
+    return _convert(DEQUANTIZE, input_tensor, (scale, zero_point), **keywords)
 
 
 @register_operation("ttnn.requantize", golden=_requantize_golden, pure=True, writes="output_tensor")
+@spelled_out
 def requantize(
     input_tensor: Tensor,
     in_scale: Tensor | float,
     in_zero_point: Tensor | int,
     out_scale: Tensor | float,
     out_zero_point: Tensor | int,
-    *,
-    axis: int | None = None,
-    dtype: DataType | None = None,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Tensor:
     """`dequantize` by the first two parameters and `quantize` by the others, with no rounding in between."""
-    parameters = in_scale, in_zero_point, out_scale, out_zero_point
-    return _convert(REQUANTIZE, input_tensor, parameters, axis, dtype, memory_config, output_tensor)
+    return _convert(REQUANTIZE, input_tensor, (in_scale, in_zero_point, out_scale, out_zero_point), **keywords)

@@ -22,6 +22,7 @@ from opreg.tensor import (
     FLOATS,
     TILE_SIZE,
     Array,
+    CoreRangeSet,  # noqa: F401  # for the stub of an op with `UnaryKeywords`
     Enum,
     Layout,
     MemoryConfig,

@@ -101,20 +101,13 @@ def experimental_where(
 
 
 @eltwise("ttnn.lerp", golden=lambda start, end, weight: (1 - exact(weight)) * start + exact(weight) * end)
-def lerp(
-    op: Eltwise,
-    input: Tensor,
-    end: Tensor,
-    weight: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-) -> Tensor:
+def lerp(op: Eltwise, input: Tensor, end: Tensor, weight: Tensor | float, **output: Unpack[OutputKeywords]) -> Tensor:
     """`input + weight * (end - input)`."""
     operands = [*tensors(input, end), weight]
     if input.dtype is not DataType.INT32:
         _three_tensors(*(each.spec for each in operands if isinstance(each, Tensor)))
-    return op.launch(_lerp, operands, memory_config or placement.unless_sharded(input.spec), output_tensor)
+    output["memory_config"] = output.get("memory_config") or placement.unless_sharded(input.spec)
+    return op.launch(_lerp, operands, **output)
 
 
 @f.wide
@@ -231,7 +224,7 @@ def clamp(
     **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """x, kept between `min` and `max`, of which one may be left out. int32 with a float bound gives float32."""
-    return _clamp(op, input_tensor, min, max, whole=int, **output)
+    return _clamp(op, input_tensor, min, max, keeps_ints=True, **output)
 
 
 @eltwise("ttnn.clip", golden=_clamp_golden, writes=())
@@ -244,7 +237,7 @@ def clip(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """As `clamp`, but every number counts as a float."""
-    return _clamp(op, input_tensor, min, max, whole=(), memory_config=memory_config)
+    return _clamp(op, input_tensor, min, max, keeps_ints=False, memory_config=memory_config)
 
 
 def _clamp(
@@ -252,11 +245,10 @@ def _clamp(
     x: Tensor,
     low: Tensor | float | None,
     high: Tensor | float | None,
-    whole: type | tuple[()],
+    keeps_ints: bool,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
 ) -> Tensor:
-    """A bound of the type `whole` leaves an int32 input as int32."""
     bounds = [bound for bound in (low, high) if bound is not None]
     if not bounds:
         raise OpError("min and max are both None; at least one must be given")
@@ -268,8 +260,8 @@ def _clamp(
         memory_config = memory_config or placement.unless_sharded(x.spec)
         return op.launch(formula, [*tensors(x), *bounds], memory_config, output_tensor)
     numbers = [number(bound, "a bound") for bound in bounds]
-    widens = x.dtype is DataType.INT32 and output_tensor is None and not all(isinstance(n, whole) for n in numbers)
-    dtype = DataType.FLOAT32 if widens else None
+    are_ints = keeps_ints and all(isinstance(each, int) for each in numbers)
+    dtype = DataType.FLOAT32 if x.dtype is DataType.INT32 and output_tensor is None and not are_ints else None
     return op.map(Activation.of(formula, *numbers), x, memory_config, output_tensor, dtype=dtype)
 
 
