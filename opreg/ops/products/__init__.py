@@ -9,8 +9,7 @@ from opreg.ops.products.program_configs import (
     MatmulMultiCoreReuseMultiCastProgramConfig,
     MatmulMultiCoreReuseProgramConfig,
 )
-from opreg.ops.products.sparse import sparse_matmul
-from opreg.ops.products.variants import addmm, matmul_batched_weights
+from opreg.ops.products.variants import addmm, matmul_batched_weights, sparse_matmul
 
 __all__ = [
     "MatmulMultiCoreReuseMultiCast1DProgramConfig",

@@ -14,6 +14,7 @@ from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     BufferType,
     CoreCoord,
+    CoreGrid,
     CoreRange,
     CoreRangeSet,
     MemoryConfig,
@@ -27,7 +28,8 @@ from opreg.tensor import (
 from opreg.tensor.cores import rectangle
 
 Scheme = Literal["batches", "blocks", "rows", "columns", "ring", "dram columns", "dram batches"]
-_NATURAL: dict[Scheme, TensorMemoryLayout] = {
+# The shards that hold what a scheme gives each core.
+_SHARDING: dict[Scheme, TensorMemoryLayout] = {
     "batches": HEIGHT,
     "blocks": BLOCK,
     "rows": HEIGHT,
@@ -39,7 +41,7 @@ _NATURAL: dict[Scheme, TensorMemoryLayout] = {
 
 
 class Division(NamedTuple):
-    """A program config as it was at the call, or the one that the card would choose. Sizes are in tiles."""
+    """What any kind of program config says, or what the card chooses without one. Sizes are in tiles."""
 
     scheme: Scheme  # what each core gets
     grid: CoreCoord | None  # None: the whole chip
@@ -58,8 +60,8 @@ class Problem(NamedTuple):
 
     a: TensorSpec
     b: TensorSpec
-    out: TensorSpec  # interleaved, so far
-    memory: MemoryConfig
+    out: TensorSpec  # as if it were interleaved
+    memory: MemoryConfig  # where the output is to go
     batch: int
     m: int
     k: int
@@ -69,7 +71,7 @@ class Problem(NamedTuple):
     chip: Chip
 
 
-def division_of(config: configs.ProgramConfig) -> Division:
+def division_of(config: object) -> Division:
     if not isinstance(config, configs.ProgramConfig):
         raise ArgumentTypeError(f"program_config must be a matmul program config or None, got {type_name(config)}")
     per_core, depth = (config.per_core_M, config.per_core_N), config.in0_block_w
@@ -92,7 +94,7 @@ def division_of(config: configs.ProgramConfig) -> Division:
 
 
 def place_output(
-    problem: Problem, given: Division | None, core_grid: CoreCoord | None
+    problem: Problem, given: Division | None, core_grid: CoreGrid | None
 ) -> tuple[TensorSpec, Division | None]:
     """The output's spec and the division that gives it. An interleaved call's spec needs none, so it has none."""
     memory, out = problem.memory, problem.out
@@ -123,10 +125,11 @@ def _tiles(shard: ShardSpec, spec: TensorSpec) -> tuple[int, int]:
     return shard.height // spec.tile.height, shard.width // spec.tile.width
 
 
-def _chosen(problem: Problem, core_grid: CoreCoord | None) -> Division:
+def _chosen(problem: Problem, core_grid: CoreGrid | None) -> Division:
     """The division for a call with no program config."""
     m, n, shard = problem.batch * problem.m, problem.n, _shard(problem.a)
-    grid = core_grid or (shard.grid.bounding_box().grid_size() if shard else problem.chip.grid)
+    grid = shard.grid.bounding_box().grid_size() if shard else problem.chip.grid
+    grid = CoreCoord(core_grid.x, core_grid.y) if core_grid else grid
     cores = shard.num_cores() if shard and not core_grid else grid.x * grid.y
     kind = (problem.a.memory_config if shard else problem.memory).memory_layout
     if problem.batched_b and (shard or core_grid or kind is HEIGHT):
@@ -202,7 +205,7 @@ def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | 
 
 def _sharding_fault(problem: Problem, division: Division) -> str | None:
     """What is wrong with the way the tensors are sharded, if anything."""
-    scheme, natural = division.scheme, _NATURAL[division.scheme]
+    scheme, natural = division.scheme, _SHARDING[division.scheme]
     a, b, out = problem.a.memory_config, problem.b.memory_config, problem.memory
     shard, (rows, columns) = _shard(problem.a), division.per_core
     if scheme.startswith("dram") or scheme == "ring":

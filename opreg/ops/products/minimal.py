@@ -4,33 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from opreg.api import card_limit, device_of, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.device import Chip, Kernel
 from opreg.errors import OpError
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import activations
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.arithmetic import card_arithmetic, finished
-from opreg.ops.rules.checks import hint, present, require_dtype, require_layout
+from opreg.ops.rules.checks import hint, number, require_dtype, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.placement import output_spec
-from opreg.tensor import (
-    FLOATS,
-    TILE_SIZE,
-    Array,
-    CoreCoord,
-    DataType,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-    round_up,
-)
+from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
 
@@ -44,6 +33,15 @@ class MinimalMatmulConfig:
     subblock_h: int = 1
     subblock_w: int = 1
     compute_with_storage_grid_size: CoreCoord = attrs.field(default=CoreCoord(1, 1), converter=as_core)
+
+
+class Options(NamedTuple):
+    config: MinimalMatmulConfig | None
+    memory_config: MemoryConfig | None
+    dtype: DataType | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    activation: ActivationLike = None
+    swiglu: bool = False
 
 
 def _check_config(config: MinimalMatmulConfig, chip_grid: CoreCoord, fp32_dest_acc_en: bool) -> None:
@@ -70,55 +68,53 @@ def _gated(values: Array) -> Array:
     return np.asarray(activations.fused_activation("silu").unrounded(gate) * up).reshape(*values.shape[:-1], -1)
 
 
-def _plan(
-    parts: Sequence[Tensor],
-    weight: Tensor,
-    bias: Tensor | None,
-    activation: ActivationLike,
-    config: MinimalMatmulConfig | None,
-    dtype: DataType | None,
-    compute_kernel_config: DeviceComputeKernelConfig | None,
-    swiglu: bool = False,
-) -> tuple[Kernel, list[Tensor], TensorSpec]:
-    """The kernel, its inputs, and the result's spec if it were interleaved in DRAM."""
-    inputs = present(*parts, weight, bias)
-    chip = device_of(inputs).chip
-    for name, tensor in zip(["input_tensor"] * len(parts) + ["weight_tensor", "bias_tensor"], inputs, strict=False):
-        require_layout(name, tensor.spec, Layout.TILE)
-        require_dtype(name, tensor.spec, FLOATS)
-    if not 1 <= len(parts) <= 2 or parts[0].shape[:-1] != parts[-1].shape[:-1]:
-        shapes = [list(each.shape) for each in parts]
+def _product(
+    parts: Sequence[TensorSpec], b: TensorSpec, bias: TensorSpec | None, options: Options, chip: Chip
+) -> tuple[Kernel, Dims]:
+    """The kernel of `parts @ b + bias`, which takes the arrays in that order, and the shape that it gives."""
+    for name, spec in [*(("input_tensor", part) for part in parts), ("weight_tensor", b), ("bias_tensor", bias)]:
+        if spec is not None:
+            require_layout(name, spec, Layout.TILE)
+            require_dtype(name, spec, FLOATS)
+    if not 1 <= len(parts) <= 2 or parts[0].dims[:-1] != parts[-1].dims[:-1]:
+        shapes = [list(each.dims) for each in parts]
         raise OpError(f"input_tensor must be a tensor, or two that differ only in their last dimension; got {shapes}")
-    a, b, count = parts[0].spec, weight.spec, len(parts)
+    a, swiglu = parts[0], options.swiglu
     if min(len(a.dims), len(b.dims)) < 2 or math.prod(b.dims[:-2]) != 1:
         raise OpError(f"the operands must be [..., M, K] and one [K, N] matrix, got {list(a.dims)} and {list(b.dims)}")
-    depth = a.dims[-1] if count == 1 else a.padded_shape[-1] + parts[1].shape[-1]
-    is_padded = count == 2 and depth <= b.dims[-2] <= round_up(depth, TILE_SIZE)
+    depth = a.dims[-1] if len(parts) == 1 else a.padded_shape[-1] + parts[1].dims[-1]
+    is_padded = len(parts) == 2 and 0 <= b.dims[-2] - depth <= -depth % TILE_SIZE  # the weight's rows fill a tile
     *rows, width = product_shape((*a.dims[:-1], b.dims[-2] if is_padded else depth), b.dims[-2:])
-    if bias is not None and (bias.spec.volume, *bias.shape[-1:]) != (width, width):
-        raise OpError(f"bias_tensor has shape {list(bias.shape)}, and must be one row of {width}")
-    if swiglu and (activation is not None or width % (2 * TILE_SIZE)):
+    if bias is not None and (bias.volume, *bias.dims[-1:]) != (width, width):
+        raise OpError(f"bias_tensor has shape {list(bias.dims)}, and must be one row of {width}")
+    if swiglu and (options.activation is not None or width % (2 * TILE_SIZE)):
         raise OpError(f"fuse_swiglu needs no fused_activation and a weight of pairs of tiles, got a width of {width}")
     if not (a.volume and b.volume):
         card_limit(f"the card takes no empty operand, got {list(a.dims)} and {list(b.dims)}")
-    arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype, fp32_dest_acc_en=True)
-    if config is not None:
-        _check_config(config, chip.grid, arithmetic.fp32_dest_acc_en)
-    spec = TensorSpec((*rows, width // 2 if swiglu else width), dtype or a.dtype, Layout.TILE)
-    fused, kept = activations.fused_activation(activation), DataType.FLOAT32 if swiglu else spec.dtype
+    arithmetic = card_arithmetic(options.compute_kernel_config, a.dtype, b.dtype, fp32_dest_acc_en=True)
+    if options.config is not None:
+        _check_config(options.config, chip.grid, arithmetic.fp32_dest_acc_en)
+    shape, activation = (*rows, width // 2 if swiglu else width), activations.fused_activation(options.activation)
 
     def kernel(*arrays: Array) -> Array:
-        matrix, *added = arrays[count:]
-        product = arithmetic.multiply(_joined(arrays[:count]), matrix[..., :depth, :] if is_padded else matrix)
-        result = finished(product, added[0] if added else None, fused, kept)
-        return (_gated(result) if swiglu else result).reshape(spec.dims)
+        *inputs, weight, bias = arrays
+        product = arithmetic.multiply(_joined(inputs), weight[..., :depth, :] if is_padded else weight)
+        result = finished(product, bias, activation, DataType.FLOAT32 if swiglu else options.dtype or a.dtype)
+        return (_gated(result) if swiglu else result).reshape(shape)
 
-    return kernel, inputs, spec
+    return kernel, shape
 
 
-def _placed(spec: TensorSpec, like: Tensor, memory_config: MemoryConfig | None, chunks: int = 1) -> TensorSpec:
-    shape = (*spec.dims[:-1], spec.dims[-1] // chunks)
-    return output_spec(like.spec, memory_config, shape=shape, dtype=spec.dtype, layout=Layout.TILE)
+def _result_spec(like: TensorSpec, shape: Dims, options: Options) -> TensorSpec:
+    return output_spec(like, options.memory_config, shape=shape, dtype=options.dtype, layout=Layout.TILE)
+
+
+@cached_rule
+def minimal_matmul_plan(
+    parts: Sequence[TensorSpec], b: TensorSpec, bias: TensorSpec | None, options: Options, chip: Chip
+) -> Plan:
+    kernel, shape = _product(parts, b, bias, options, chip)
+    return Plan(_result_spec(parts[0], shape, options), kernel, "product", rounded=not options.swiglu)
 
 
 def _golden(
@@ -129,7 +125,7 @@ def _golden(
     return _gated(result) if fuse_swiglu else activations.fused_activation(fused_activation).unrounded(result)
 
 
-@register_operation("ttnn.experimental.minimal_matmul", golden=_golden, pure=True)
+@register_operation("ttnn.experimental.minimal_matmul", golden=_golden, pure=True, writes=())
 def minimal_matmul(
     input_tensor: Tensor | Sequence[Tensor],
     weight_tensor: Tensor,
@@ -149,10 +145,23 @@ def minimal_matmul(
     with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
     """
     parts = input_tensor if isinstance(input_tensor, Sequence) else [input_tensor]
-    kernel, inputs, spec = _plan(
-        parts, weight_tensor, bias_tensor, fused_activation, config, dtype, compute_kernel_config, fuse_swiglu
-    )
-    return launch_op(kernel, inputs, _placed(spec, parts[0], memory_config), rounded=not fuse_swiglu)
+    options = Options(config, memory_config, dtype, compute_kernel_config, fused_activation, fuse_swiglu)
+    inputs, specs = [*parts, weight_tensor, bias_tensor], tuple(part.spec for part in parts)
+    plan = minimal_matmul_plan(specs, weight_tensor.spec, spec_of(bias_tensor), options, device_of(inputs).chip)
+    return launch_plan(plan, inputs)
+
+
+@cached_rule
+def split_plan(
+    a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, chunks: int, dim: int, options: Options, chip: Chip
+) -> Plan[list[TensorSpec]]:
+    whole, (*rows, width) = _product([a], b, bias, options, chip)
+    if dim != -1 or chunks < 1 or width % chunks:
+        raise OpError(f"dim must be -1, and chunks must divide the width of {width}; got {dim} and {chunks}")
+    if width // chunks % TILE_SIZE:
+        card_limit(f"each of the {chunks} chunks is {width // chunks} wide; the card takes whole tiles")
+    specs = [_result_spec(a, (*rows, width // chunks), options)] * chunks
+    return Plan(specs, lambda *arrays: [each.copy() for each in np.split(whole(*arrays), chunks, -1)], "product")
 
 
 def _split_golden(
@@ -162,7 +171,7 @@ def _split_golden(
     return np.split(whole, chunks, -1)
 
 
-@register_operation("ttnn.experimental.minimal_matmul_split", golden=_split_golden, pure=True)
+@register_operation("ttnn.experimental.minimal_matmul_split", golden=_split_golden, pure=True, writes=())
 def minimal_matmul_split(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -178,16 +187,28 @@ def minimal_matmul_split(
     fuse_swiglu: bool = False,
 ) -> list[Tensor]:
     """`minimal_matmul`, cut into `chunks` equal parts along its last dimension, which `dim` must name as -1."""
-    kernel, inputs, spec = _plan(
-        [input_tensor], weight_tensor, bias_tensor, fused_activation, config, dtype, compute_kernel_config, fuse_swiglu
-    )
-    width = spec.dims[-1]
-    if dim != -1 or chunks < 1 or width % chunks:
-        raise OpError(f"dim must be -1, and chunks must divide the width of {width}; got {dim} and {chunks}")
-    if width // chunks % TILE_SIZE:
-        card_limit(f"each of the {chunks} chunks is {width // chunks} wide; the card takes whole tiles")
-    specs = [_placed(spec, input_tensor, memory_config, chunks)] * chunks
-    return launch_op(lambda *arrays: [each.copy() for each in np.split(kernel(*arrays), chunks, -1)], inputs, specs)
+    a, b, bias = input_tensor, weight_tensor, bias_tensor
+    options = Options(config, memory_config, dtype, compute_kernel_config, fused_activation, fuse_swiglu)
+    plan = split_plan(a.spec, b.spec, spec_of(bias), chunks, dim, options, device_of([a]).chip)
+    return launch_plan(plan, [a, b, bias])
+
+
+@cached_rule
+def addcmul_plan(
+    a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, terms: Sequence[TensorSpec], options: Options, chip: Chip
+) -> Plan:
+    product, shape = _product([a], b, bias, options._replace(dtype=DataType.FLOAT32), chip)
+    for place, term in enumerate(terms, 1):
+        require_layout(f"addcmul_input_tensor{place}", term, Layout.TILE)
+        is_whole = term.dims[-2:] == shape[-2:] and term.volume == math.prod(shape)
+        if not is_whole and not (place == 2 and term.dims[-1:] == shape[-1:] == (term.volume,)):
+            raise OpError(f"addcmul_input_tensor{place} has shape {list(term.dims)}, and the product {list(shape)}")
+
+    def kernel(scalar: float, base: Array, gate: Array, *arrays: Array) -> Array:
+        base, gate, rows = (each.reshape(-1, shape[-1]) for each in (base, gate, product(*arrays)))
+        return np.asarray(base + np.float32(scalar) * rows * gate).reshape(shape)
+
+    return Plan(_result_spec(a, shape, options), kernel, "product")
 
 
 def _addcmul_golden(a: Array, b: Array, scalar: float, base: Array, gate: Array, bias_tensor: Array | None) -> Any:
@@ -195,7 +216,7 @@ def _addcmul_golden(a: Array, b: Array, scalar: float, base: Array, gate: Array,
     return (base + scalar * product * gate).reshape(product.shape)
 
 
-@register_operation("ttnn.experimental.dit_minimal_matmul_addcmul_fused", golden=_addcmul_golden, pure=True)
+@register_operation("ttnn.experimental.dit_minimal_matmul_addcmul_fused", golden=_addcmul_golden, pure=True, writes=())
 def dit_minimal_matmul_addcmul_fused(
     matmul_input_tensor: Tensor,
     matmul_weight_tensor: Tensor,
@@ -210,22 +231,7 @@ def dit_minimal_matmul_addcmul_fused(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """`addcmul_input_tensor1 + scalar * minimal_matmul(...) * addcmul_input_tensor2`. The last may be one row."""
-    x, terms = matmul_input_tensor, [addcmul_input_tensor1, addcmul_input_tensor2]
-    product, inputs, spec = _plan(
-        [x], matmul_weight_tensor, bias_tensor, None, config, DataType.FLOAT32, compute_kernel_config
-    )
-    device_of([x, *terms])
-    factor, (rows, width) = np.float32(activations.number(scalar, "scalar")), spec.dims[-2:]
-    for place, term in enumerate(terms, 1):
-        require_layout(f"addcmul_input_tensor{place}", term.spec, Layout.TILE)
-        is_whole = term.shape[-2:] == (rows, width) and term.spec.volume == spec.volume
-        if not is_whole and not (place == 2 and term.shape[-1:] == (width,) == (term.spec.volume,)):
-            raise OpError(
-                f"addcmul_input_tensor{place} has shape {list(term.shape)}, and the product {list(spec.dims)}"
-            )
-
-    def kernel(base: Array, gate: Array, *arrays: Array) -> Array:
-        gated = factor * product(*arrays).reshape(-1, width) * gate.reshape(-1, width)
-        return np.asarray(base.reshape(-1, width) + gated).reshape(spec.dims)
-
-    return launch_op(kernel, [*terms, *inputs], _placed(spec.replace(dtype=dtype or x.dtype), x, memory_config))
+    a, b, base, gate = matmul_input_tensor, matmul_weight_tensor, addcmul_input_tensor1, addcmul_input_tensor2
+    options = Options(config, memory_config, dtype, compute_kernel_config)
+    plan = addcmul_plan(a.spec, b.spec, spec_of(bias_tensor), (base.spec, gate.spec), options, device_of([a]).chip)
+    return launch_plan(plan, [base, gate, a, b, bias_tensor], args=[number(scalar, "scalar")])

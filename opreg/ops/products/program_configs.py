@@ -1,7 +1,7 @@
 """How a matmul is divided among cores. Sizes are in tiles.
 
 A config decides which calls the card takes and how a sharded output is laid out. It changes values only through
-`fused_activation`, and by making LoFi the default fidelity. Programs change its fields, so ops read them at the call.
+`fused_activation`, and by making LoFi the default fidelity.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class MatmulProgramConfig(Serializable):
         return super().from_plain(data)
 
 
-_LATER = {"since": "0.81"}
+_LATER = {"since": "0.81"}  # marks a field that TT-NN 0.71.2 lacks
 
 
 @attrs.define(kw_only=True)

@@ -1,37 +1,52 @@
-"""Products with more to them: a scaled term added, or several weights for one input."""
+"""The variants of `matmul`: with a scaled term added, with several weights, and with experts of which few are used."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import card_limit, device_of, launch_op, register_operation
-from opreg.device import SubDeviceId
+from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.device import Chip, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.products.matmul import Options, check_hints, product_golden, product_of
+from opreg.ops.products.division import division_of
+from opreg.ops.products.matmul import Options, check_hints, matmul_arithmetic, matmul_golden, matmul_plan, product_shape
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.rules.activations import ActivationLike
-from opreg.ops.rules.checks import number, require_dtype
+from opreg.ops.rules.checks import MATH_FLOATS, hint, number, require_dtype, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    Array,
-    CoreGrid,
-    DataType,
-    MemoryConfig,
-    Tensor,
-    Tile,
-)
+from opreg.ops.rules.placement import output_spec
+from opreg.tensor import FLOATS, Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile
 
-_ADDMM_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
+
+@cached_rule
+def addmm_plan(a: TensorSpec, b: TensorSpec, term: TensorSpec | None, options: Options, chip: Chip) -> Plan:
+    product = matmul_plan(a, b, None, options, chip)
+    shape, arithmetic = product.specs.dims, matmul_arithmetic(a, b, product.specs.dtype, options, chip)
+    require_dtype("mat1_tensor", a, MATH_FLOATS)
+    require_dtype("mat2_tensor", b, MATH_FLOATS)
+    if term is not None:
+        require_dtype("input_tensor", term, MATH_FLOATS)
+        sizes, given = zip(term.dims[::-1], shape[::-1], strict=False), f"input_tensor has shape {list(term.dims)}"
+        if len(term.dims) > len(shape) or any(size not in (1, full) for size, full in sizes):
+            raise OpError(f"{given}, and the product has shape {list(shape)}")
+        if term.dims != shape or len(shape) != 2:
+            card_limit(f"{given}; the card takes a matrix of the product's shape, {list(shape)}")
+
+    def kernel(alpha: float, beta: float, a: Array, b: Array, term: Array | None) -> Array:
+        scaled = arithmetic.multiply(a, b).reshape(shape) * np.float32(alpha)
+        return scaled if term is None else scaled + np.float32(beta) * term
+
+    return Plan(product.specs, kernel, product.steps)
 
 
 def _addmm_golden(term: Array, a: Array, b: Array, *, alpha: float, beta: float) -> Array:
     return np.asarray(alpha * (a.astype(np.float64) @ b) + (beta * term if beta else 0))
 
 
-@register_operation("ttnn.addmm", golden=_addmm_golden, pure=True)
+@register_operation("ttnn.addmm", golden=_addmm_golden, pure=True, writes="optional_output_tensor")
 def addmm(
     input_tensor: Tensor,
     mat1_tensor: Tensor,
@@ -49,39 +64,19 @@ def addmm(
 ) -> Tensor:
     """`beta * input_tensor + alpha * (mat1_tensor @ mat2_tensor)`. If `beta` is 0, `input_tensor` is not read."""
     alpha, beta, out = number(alpha, "alpha"), number(beta, "beta"), optional_output_tensor
-    inputs = [mat1_tensor, mat2_tensor, input_tensor] if beta else [mat1_tensor, mat2_tensor]
-    device_of(inputs)
-    options = Options(
-        False, False, memory_config, dtype, program_config,
-        None, compute_kernel_config, core_grid, output_tile, None if out is None else out.spec,
-    )  # fmt: skip
-    product = product_of(inputs[0].spec, inputs[1].spec, None, options, device_of(inputs).chip)
-    for name, tensor in zip(("mat1_tensor", "mat2_tensor", "input_tensor"), inputs, strict=False):
-        require_dtype(name, tensor.spec, _ADDMM_DTYPES)
+    a, b, term = mat1_tensor, mat2_tensor, input_tensor if beta else None
+    options = Options(memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, spec_of(out))
+    plan = addmm_plan(a.spec, b.spec, input_tensor.spec if beta else None, options, device_of([a]).chip)
     if not alpha:
         card_limit("alpha is 0, and the card takes any other number")
-    shape, term = product.spec.dims, input_tensor.spec.dims if beta else ()
-    if len(term) > len(shape) or any(
-        size not in (1, full) for size, full in zip(term[::-1], shape[::-1], strict=False)
-    ):
-        raise OpError(f"input_tensor has shape {list(term)}, and the product has shape {list(shape)}")
-    if beta and (term != shape or len(shape) != 2):
-        card_limit(
-            f"input_tensor has shape {list(term)}; the card takes a matrix of the product's shape, {list(shape)}"
-        )
-
-    def kernel(a: Array, b: Array, added: Array | None = None) -> Array:
-        scaled = product.multiply(a, b).reshape(shape) * np.float32(alpha)
-        return scaled if added is None else scaled + np.float32(beta) * added
-
-    return launch_op(kernel, inputs, product.spec, out=out)
+    return launch_plan(plan, [a, b, term], out=out, args=[alpha, beta])
 
 
 def _batched_golden(a: Array, weights: Sequence[Array], *, program_config: ProgramConfig | None) -> list[Array]:
-    return [product_golden(a, b, program_config=program_config) for b in weights]
+    return [matmul_golden(a, b, program_config=program_config) for b in weights]
 
 
-@register_operation("ttnn.matmul_batched_weights", golden=_batched_golden, pure=True)
+@register_operation("ttnn.matmul_batched_weights", golden=_batched_golden, pure=True, writes=())
 def matmul_batched_weights(
     input_tensor_a: Tensor,
     input_tensors_b: Sequence[Tensor],
@@ -105,20 +100,143 @@ def matmul_batched_weights(
     keywords it takes only `dtype` and `compute_kernel_config`.
     """
     check_hints(global_cb, sub_device_id)
-    inputs = [input_tensor_a, *input_tensors_b]
-    device_of(inputs)
-    if len({each.spec for each in inputs[1:]}) != 1:
-        raise OpError(f"input_tensors_b must be tensors of one spec, got {[str(each.spec) for each in inputs[1:]]}")
+    a, weights = input_tensor_a, list(input_tensors_b)
+    chip = device_of([a, *weights]).chip
+    if len({b.spec for b in weights}) != 1:
+        raise OpError(f"input_tensors_b must be tensors of one spec, got {[str(b.spec) for b in weights]}")
     if optional_output_tensor is not None:
         raise OpError("optional_output_tensor must be None, since there is a result for each weight")
     if transpose_a or transpose_b or activation or core_grid or output_tile:
         card_limit("the card takes none of transpose_a, transpose_b, activation, core_grid and output_tile here")
     if None in (memory_config, program_config, global_cb, sub_device_id):
         card_limit("the card needs all of memory_config, program_config, global_cb and sub_device_id")
-    options = Options(
-        transpose_a, transpose_b, memory_config, dtype, program_config,
-        activation, compute_kernel_config, core_grid, output_tile, None,
-    )  # fmt: skip
-    product = product_of(inputs[0].spec, inputs[1].spec, None, options, device_of(inputs).chip)
-    specs = [product.spec] * len(input_tensors_b)
-    return launch_op(lambda a, *weights: [product.run(a, b) for b in weights], inputs, specs, rounded=True)
+    options = Options(memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, None)
+    options = options._replace(activation=activation, transpose_a=transpose_a, transpose_b=transpose_b)
+    plan = matmul_plan(a.spec, weights[0].spec, None, options, chip)
+    return [launch_plan(plan, [a, b]) for b in weights]
+
+
+@cached_rule
+def sparse_matmul_plan(
+    operands: tuple[TensorSpec, TensorSpec, TensorSpec, TensorSpec | None, TensorSpec | None],
+    nnz: int | None,
+    is_a_sparse: bool,
+    is_b_sparse: bool,
+    options: Options,
+    chip: Chip,
+) -> Plan:
+    a, b, sparsity, indices, bias = operands
+    hint("nnz", nnz, int | np.integer)
+    hint("core_grid", options.core_grid, CoreGrid)
+    for name, spec in ("input_tensor_a", a), ("input_tensor_b", b):
+        require_layout(name, spec, Layout.TILE)
+        require_dtype(name, spec, FLOATS)
+    require_layout("sparsity", sparsity, Layout.ROW_MAJOR)
+    division = division_of(options.program_config)
+    if division.scheme != "columns":
+        card_limit("program_config must be a MatmulMultiCoreReuseMultiCast1DProgramConfig with mcast_in0")
+    if not (is_a_sparse or is_b_sparse):
+        raise OpError("is_input_a_sparse and is_input_b_sparse are both false, and at least one must be true")
+    if min(len(a.dims), len(b.dims)) < 2 or set(b.dims[:-3]) - {1}:
+        raise OpError(f"the operands must be [A, B, M, K] and [1, E, K, N], got {list(a.dims)} and {list(b.dims)}")
+    left, right = a.dims if is_a_sparse else (*a.dims[:-2], *[1] * len(b.dims[2:]), *a.dims[-2:]), b.dims
+    if indices is not None:
+        _check_indexed(b, indices, bias)
+        if nnz is not None or not is_b_sparse:
+            raise OpError("indices needs is_input_b_sparse, and no nnz")
+        right = (*b.dims[:-3], indices.volume, *b.dims[-2:])
+    elif bias is not None:
+        raise OpError("bias needs indices")
+    shape = product_shape(left, right)
+    if is_a_sparse:  # the result has the rank of the operand whose batch `sparsity` describes
+        rank = len(right if is_b_sparse else left)
+        shape = shape[-rank:] if set(shape[:-rank]) <= {1} else shape
+    count, slots = math.prod(shape[:-2]), (1, *shape)[-3]
+    if indices is None and (sparsity.volume != count or not 0 <= (nnz or 0) <= count):
+        raise OpError(
+            f"there are {count} products, so sparsity needs that many elements and nnz may be no more; "
+            f"got shape {list(sparsity.dims)} and nnz={nnz}"
+        )
+    spec = output_spec(a, options.memory_config or MemoryConfig(), shape=shape, dtype=options.dtype)
+    spec = options.out or spec.replace(tile=options.output_tile or Tile((a.tile.height, b.tile.width)))
+    compact = spec.dims != shape  # the output tensor has room for only the marked products
+    if compact and spec.dims != (1, nnz, *shape[-2:]):
+        raise OpError(f"optional_output_tensor has shape {list(spec.dims)}, and the result has {list(shape)}")
+    arithmetic = matmul_arithmetic(a, b, spec.dtype, options, chip)
+
+    def kernel(rows: Array, experts: Array, marks: Array, ids: Array | None, added: Array | None) -> Array:
+        experts = experts.reshape(-1, *experts.shape[-2:])
+        chosen = np.arange(slots) % len(experts) if ids is None else ids.ravel()
+        if chosen.max(initial=0) >= len(experts):
+            raise OpError(f"indices holds {chosen.max()}, and there are {len(experts)} experts")
+        used = (np.ones(count, bool) if ids is not None else marks != 0).reshape(-1, slots)
+        rows = np.broadcast_to(rows.reshape(left[-len(shape) :]), (*shape[:-1], left[-1]))
+        rows = rows.reshape(*used.shape, *left[-2:])
+        result = np.zeros((*used.shape, *shape[-2:]), np.float32)
+        for slot in np.flatnonzero(used.any(0)):
+            result[used[:, slot], slot] = arithmetic.multiply(rows[used[:, slot], slot], experts[chosen[slot]])
+        if added is not None:
+            result += added.reshape(len(experts), -1, shape[-1])[chosen, :1]
+        if compact and used.sum() != nnz:
+            raise OpError(f"nnz is {nnz}, and sparsity has {used.sum()} elements that are not zero")
+        return (result[used] if compact else result).reshape(spec.dims)
+
+    return Plan(spec, kernel, Run("product", config=division))
+
+
+def _check_indexed(b: TensorSpec, indices: TensorSpec, bias: TensorSpec | None) -> None:
+    experts, width = (1, *b.dims)[-3], b.dims[-1]
+    require_layout("indices", indices, Layout.ROW_MAJOR)
+    require_dtype("indices", indices, [DataType.UINT16])
+    if not indices.dims or not 0 < indices.dims[-1] == indices.volume <= experts:
+        raise OpError(f"indices has shape {list(indices.dims)}, and must be one row of 1 to {experts} experts")
+    if bias is not None and (bias.dims[-1:], math.prod(bias.dims[:-2])) != ((width,), experts):
+        raise OpError(f"bias has shape {list(bias.dims)}, and must be [{experts}, 1, {width}]")
+
+
+def _sparse_golden(
+    a: Array, b: Array, *, sparsity: Array, is_input_a_sparse: bool, indices: Array | None, bias: Array | None
+) -> Array:
+    left = a if is_input_a_sparse else np.expand_dims(a, tuple(range(-b.ndim, -2)))
+    if indices is None:
+        dense = left.astype(np.float64) @ b
+        return np.where(sparsity.reshape(*dense.shape[:-2], 1, 1) != 0, dense, 0)
+    chosen = indices.ravel().astype(np.intp)
+    added = 0 if bias is None else bias.reshape(b.shape[-3], -1, b.shape[-1])[chosen, :1]
+    return np.asarray(left.astype(np.float64) @ b[..., chosen, :, :] + added)
+
+
+@register_operation("ttnn.sparse_matmul", golden=_sparse_golden, pure=True, writes="optional_output_tensor")
+def sparse_matmul(
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    sparsity: Tensor,
+    program_config: ProgramConfig,
+    nnz: int | None = None,
+    is_input_a_sparse: bool = False,
+    is_input_b_sparse: bool = True,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    core_grid: CoreGrid | None = None,
+    output_tile: Tile | None = None,
+    optional_output_tensor: Tensor | None = None,
+    global_cb: GlobalCircularBuffer | None = None,
+    sub_device_id: SubDeviceId | None = None,
+    indices: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """The products with E experts, `[1, E, K, N]`, that `sparsity` marks with a nonzero. The others are zero.
+
+    A dense `[A, B, M, K]` meets every expert and gives `[A, B, 1, E, M, N]`. With `is_input_a_sparse`, `[A, E, M, K]`
+    has a matrix for each expert and gives `[A, E, M, N]`. An output tensor of `[1, nnz, M, N]` gets only the marked
+    products. With `indices`, the experts that it lists stand in place of all E, each plus its row of `bias`, and
+    `sparsity` is not read. `core_grid`, `global_cb` and `sub_device_id` are speed hints.
+    """
+    check_hints(global_cb, sub_device_id)
+    a, b, out = input_tensor_a, input_tensor_b, optional_output_tensor
+    operands = a.spec, b.spec, sparsity.spec, spec_of(indices), spec_of(bias)
+    options = Options(memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, spec_of(out))
+    plan = sparse_matmul_plan(operands, nnz, is_input_a_sparse, is_input_b_sparse, options, device_of([a]).chip)
+    return launch_plan(plan, [a, b, sparsity, indices, bias], out=out)

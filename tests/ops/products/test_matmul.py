@@ -90,7 +90,7 @@ def test_a_limit_of_the_card_is_refused_or_lifted(t, left, right, options, messa
     [
         (lambda t: {"transpose_b": True}, OpError, "inner sizes"),
         (lambda t: {"bias": t(6)}, OpError, "bias has shape"),
-        (lambda t: {"bias": [1]}, ArgumentTypeError, "must be a ttnn.Tensor"),
+        (lambda t: {"bias": [1]}, ArgumentTypeError, "bias must be ttnn.Tensor"),
         (lambda t: {"optional_output_tensor": t(3, 6)}, OpError, "optional_output_tensor"),
         (lambda t: {"program_config": HIFI4}, ArgumentTypeError, "program_config"),
         (lambda t: {"program_config": blocks(per_core_M=0)}, OpError, "at least 1"),
