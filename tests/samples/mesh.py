@@ -90,7 +90,8 @@ EXPERIMENTAL = {
 SAMPLES = {
     **{f"ttnn.experimental.{name}": [sample] for name, sample in EXPERIMENTAL.items()},
     "ttnn.fused_rms_minimal": [
-        lambda t: call(wide(t), ttnn.LayerNormDefaultProgramConfig(), 1, t.device, semaphore(t), weight=rows(t, 3, 32))
+        lambda t: call(wide(t), ttnn.LayerNormDefaultProgramConfig(), 1, t.device, semaphore(t), weight=rows(t, 3, 32)),
+        lambda t: call(wide(t), None, 1, t.device, semaphore(t), weight=rows(t, 3, 32), residual_input_tensor=wide(t)),
     ],
     "ttnn.reduce_to_root": [lambda t: call(t(8, 128), t(8, 64, low=1), t(8, 64), (0, 0))],
     "ttnn.all_to_all_dispatch": [lambda t: call(rows(t, 2, 1, 3, 8), indices(t, 2, 1, 3, 2), mapping(t))],
@@ -115,7 +116,7 @@ SAMPLES = {
     "ttnn.all_broadcast": [lambda t: call(t(3, 33))],
     "ttnn.broadcast": [lambda t: call(t(3, 33), ttnn.MeshCoordinate(0, 0))],
     "ttnn.point_to_point": [lambda t: call(t(3, 33), t.device.coords[0], t.device.coords[-1])],
-    "ttnn.experimental.all_gather_async": [lambda t: call(t(3, 33), dim=1)],
+    "ttnn.experimental.all_gather_async": [lambda t: call(t(3, 33), dim=1), lambda t: call(t(3, 33), t(3, 33), 1)],
     "ttnn.experimental.reduce_scatter_minimal_async": [lambda t: call(t(count(t), 33), dim=0)],
     "ttnn.experimental.all_reduce_async": [lambda t: call(t(3, 33), cluster_axis=1, mesh_device=t.device)],
     "ttnn.experimental.all_to_all_async_generic": [lambda t: call(t(count(t), 33), 1, 0)],

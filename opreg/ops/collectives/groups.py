@@ -144,7 +144,7 @@ def groups_of(tensor: Tensor, cluster_axis: int | None, *others: Tensor | None) 
 def group_around(receiver: Sequence[int], tensor: Tensor, *outs: Tensor | None) -> Groups:
     """The devices that hold what `to_one` gives: those of the output tensors, or with none the mesh of `tensor`."""
     device = device_of([tensor])
-    device.get_device_id(receiver)
+    device.get_device_id(MeshCoordinate(receiver))
     check_covers([receiver], *outs)
     return _groups(device.shape, next((coords_of(out) for out in outs if out is not None), device.coords), None, None)
 

@@ -4,91 +4,15 @@ from opreg.device import SubDevice, SubDeviceManagerId
 from opreg.device.chips import NOC
 from opreg.device.fabric import FabricNodeId, MeshId
 from opreg.ops.devices.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
-from opreg.ops.devices.events import (
-    MeshEvent,
-    apply_device_delay,
-    create_global_semaphore,
-    event_synchronize,
-    get_global_semaphore_address,
-    record_event,
-    reset_global_semaphore_value,
-    wait_for_event,
-)
+from opreg.ops.devices.events import *
 from opreg.ops.devices.fabric import Topology, get_num_links, get_usable_topology
-from opreg.ops.devices.hosts import (
-    Rank,
-    Size,
-    SubcontextId,
-    distributed_context_allgather_int,
-    distributed_context_barrier,
-    distributed_context_get_rank,
-    distributed_context_get_size,
-    distributed_context_is_initialized,
-    distributed_context_local_to_world_rank,
-    distributed_context_subcontext_count,
-    distributed_context_subcontext_id,
-    distributed_context_subcontext_size,
-    distributed_context_subcontext_sizes,
-    distributed_context_world_rank,
-    distributed_context_world_size,
-    init_distributed_context,
-    using_distributed_env,
-)
-from opreg.ops.devices.machine import (
-    GetNumAvailableDevices,
-    GetNumPCIeDevices,
-    GetPCIeDeviceID,
-    get_all_fabric_mesh_ids,
-    get_arch_name,
-    get_device_ids,
-    get_dram_alignment,
-    get_l1_alignment,
-    get_max_worker_l1_unreserved_size,
-    get_num_devices,
-    get_num_pcie_devices,
-    get_optimal_dram_bank_to_logical_worker_assignment,
-    get_pcie_device_ids,
-    get_physical_mesh_shapes,
-)
-from opreg.ops.devices.opening import (
-    CloseDevice,
-    CloseDevices,
-    CreateDevice,
-    CreateDevices,
-    GetDefaultDevice,
-    SetDefaultDevice,
-    close_device,
-    close_mesh_device,
-    create_mesh_device,
-    manage_device,
-    open_device,
-    open_mesh_device,
-    synchronize_device,
-)
+from opreg.ops.devices.hosts import *
+from opreg.ops.devices.machine import *
+from opreg.ops.devices.opening import *
 from opreg.ops.devices.opening import open_submesh as _open_submesh
 from opreg.ops.devices.prefetcher import create_global_circular_buffer, dram_prefetcher
-from opreg.ops.devices.reports import (
-    ReadDeviceProfiler,
-    dump_device_memory_state,
-    get_allocator_base_address,
-    get_memory_view,
-)
-from opreg.ops.devices.settings import (
-    DispatchCoreAxis,
-    DispatchCoreConfig,
-    DispatchCoreType,
-    FabricConfig,
-    FabricManagerMode,
-    FabricReliabilityMode,
-    FabricRouterConfig,
-    FabricTensixConfig,
-    FabricUDMMode,
-    QueueId,
-    command_queue,
-    get_current_command_queue_id_for_thread,
-    get_fabric_config,
-    set_fabric_config,
-)
+from opreg.ops.devices.reports import *
+from opreg.ops.devices.settings import *
 
 __all__ = [
     "NOC",

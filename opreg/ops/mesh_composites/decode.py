@@ -222,7 +222,8 @@ def all_reduce_create_qkv_heads(
     kv_heads = num_kv_heads or num_heads
     slicing = slice_heads_plan(summing.specs, batch_offset.spec, num_heads, kv_heads, slice_size, final_memory_config)
     whole = launch_plan(summing, [input_tensor])
-    return whole, *launch_plan(slicing, [whole, batch_offset])
+    query, key, value = launch_plan(slicing, [whole, batch_offset])
+    return whole, query, key, value
 
 
 @cached_rule

@@ -139,6 +139,7 @@ def all_to_all_dispatch(
     """
     x, indices, table = inputs = input_tensor, expert_indices_tensor, expert_mapping_tensor
     check_hints(x, subdevice_id, topology, num_links)
+    checks.hint("output_tensors", output_tensors, Sequence)
     groups = groups_of(x, cluster_axis, indices, table, *(output_tensors or ()))
     plan = dispatch_plan(x.spec, indices.spec, table.spec, groups, output_concat_dim, memory_config)
     return launch_plan(plan, inputs, out=output_tensors)

@@ -85,7 +85,9 @@ def reduce_to_root(
         as_core(core)
     inputs, outs = [input_tensor_l, input_tensor_s, input_tensor_m], [output_tensor_l, output_tensor_s, output_tensor_m]
     group = group_around(root_coord, input_tensor_l, *outs)
-    plan = reduce_to_root_plan([each.spec for each in inputs], group, root_coord, scale_fp32)
+    plan = reduce_to_root_plan(
+        [each.spec for each in inputs], group, root_coord, checks.number(scale_fp32, "scale_fp32")
+    )
     return launch_plan(plan, [*inputs, *outs], out=outs)
 
 

@@ -101,7 +101,9 @@ def _gated(x: Tensor, scalar: float | None, base: Tensor | None, gate: Tensor | 
     if base is None and gate is None:
         return x
     plan = gate_plan(x.spec, checks.spec_of(base), checks.spec_of(gate))
-    return launch_plan(plan, [x, base, gate], out=x, args=[1.0 if scalar is None else float(scalar)])
+    return launch_plan(
+        plan, [x, base, gate], out=x, args=[1.0 if scalar is None else checks.number(scalar, "the scalar")]
+    )
 
 
 @register_operation("ttnn.experimental.all_gather_minimal_matmul_async", pure=True, writes="persistent_output_buffer")

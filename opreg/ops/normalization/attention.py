@@ -4,27 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from opreg.api import card_limit, register_operation
+from opreg.api import card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import SoftmaxProgramConfig
-from opreg.ops.normalization.softmax import Options, masked_golden, masked_softmax
+from opreg.ops.normalization.softmax import masked_golden, masked_plan
 from opreg.ops.rules import checks
+from opreg.ops.rules.checks import spec_of
 from opreg.tensor import TILE_SIZE, Array, MemoryConfig, Tensor
 
 __all__ = ["attention_softmax", "attention_softmax_"]
 
 
-def _scale(head_size: int | None) -> float | None:
+def _scale(head_size: int | None) -> float:
     if head_size is not None and head_size < 1:
         raise OpError(f"head_size is {head_size}, and must be positive")
-    return None if head_size is None else float(head_size**-0.5)
+    return float((head_size or 1) ** -0.5)
 
 
 def _golden(tensor: Array, head_size: int | None, attention_mask: Array | None, causal_mask: bool | None) -> Any:
     """Like TT-NN's golden, this adds all of a mask that is as tall as the scores, unless that is one padded row."""
     rows = () if attention_mask is None else attention_mask.shape[-2:-1]
     is_whole = rows == tensor.shape[-2:-1] and (causal_mask is None or rows != (TILE_SIZE,))
-    return masked_golden(tensor, (head_size or 1) ** -0.5, attention_mask, causal_mask or is_whole)
+    return masked_golden(tensor, _scale(head_size), attention_mask, causal_mask or is_whole)
 
 
 @register_operation("ttnn.transformer.attention_softmax", golden=_golden, pure=True, writes=())
@@ -42,8 +43,9 @@ def attention_softmax(
     `program_config` is a speed hint.
     """
     checks.hint("program_config", program_config, SoftmaxProgramConfig)
-    options = Options(stable=attention_mask is None, memory_config=memory_config, causal=bool(causal_mask))
-    return masked_softmax(tensor, _scale(head_size), attention_mask, options)
+    mask, stable = spec_of(attention_mask), attention_mask is None
+    plan = masked_plan(tensor.spec, mask, bool(causal_mask), stable, None, memory_config)
+    return launch_plan(plan, [tensor, attention_mask], args=[_scale(head_size)])
 
 
 @register_operation("ttnn.transformer.attention_softmax_", golden=_golden, pure=True, writes="tensor")
@@ -61,5 +63,5 @@ def attention_softmax_(
     checks.hint("memory_config", memory_config, MemoryConfig)
     if attention_mask is None:
         card_limit("there is no attention_mask, which the card needs in place")
-    options = Options(stable=False, causal=bool(causal_mask), in_place=True)
-    return masked_softmax(tensor, _scale(head_size), attention_mask, options)
+    plan = masked_plan(tensor.spec, spec_of(attention_mask), bool(causal_mask), False, None, None, in_place=True)
+    return launch_plan(plan, [tensor, attention_mask], out=tensor, args=[_scale(head_size)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import attrs
 
@@ -12,6 +12,8 @@ from opreg.ops.rules.checks import hint
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity, init_device_compute_kernel_config
 from opreg.tensor import TILE_SIZE, CoreCoord, ShardSpec, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
+
+Norm: TypeAlias = Literal["layer", "rms"]  # only a layer norm subtracts the mean
 
 
 class SoftmaxProgramConfig:
@@ -91,17 +93,15 @@ def check_blocks(
         card_limit(f"program_config has subblock_w {config.subblock_w}, which must divide block_w {config.block_w}")
 
 
-def check_configs(
-    centre: bool, x: TensorSpec, config: LayerNormProgramConfig | None, compute_kernel_config: object
-) -> None:
-    """The configs of a layer norm if `centre`, and otherwise of an RMS norm, must suit its input."""
-    hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+def check_configs(norm: Norm, x: TensorSpec, config: LayerNormProgramConfig | None, compute_config: object) -> None:
+    """The configs of a norm must suit its input."""
+    hint("compute_kernel_config", compute_config, DeviceComputeKernelConfig)
     hint("program_config", config, LayerNormProgramConfig)
     if isinstance(config, LayerNormShardedMultiCoreProgramConfig):
         check_blocks(config, x)
     elif config is not None and x.memory_config.is_sharded():
         card_limit("program_config is for an interleaved input, and input_tensor is sharded")
-    if config is not None and config.use_welford and not centre:
+    if config is not None and config.use_welford and norm == "rms":
         card_warning("program_config has use_welford, which the card has for layer norm and not for RMS norm")
     if shard := x.memory_config.shard_spec:
         _check_grid(shard, getattr(config, "compute_with_storage_grid_size", None))

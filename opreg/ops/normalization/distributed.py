@@ -12,6 +12,7 @@ from opreg.errors import OpError
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
     LayerNormShardedMultiCoreProgramConfig,
+    Norm,
     check_configs,
     overwritten,
     require_reciprocals,
@@ -38,9 +39,9 @@ _NARROW = (DataType.BFLOAT16, DataType.BFLOAT8_B)
 
 
 class Options(NamedTuple):
-    """The keywords that both halves of a norm take. It is a layer norm if `centre`, and otherwise an RMS norm."""
+    """The keywords that both halves of a norm take."""
 
-    centre: bool
+    norm: Norm
     dtype: DataType | None
     memory_config: MemoryConfig | None
     program_config: LayerNormProgramConfig | None
@@ -49,7 +50,7 @@ class Options(NamedTuple):
 
 def _form(x: TensorSpec, residual: TensorSpec | None, options: Options) -> Form:
     """The form of the statistics for this input, once it has passed the checks that both halves make."""
-    centre, _, memory_config, program_config, compute_kernel_config = options
+    norm, _, memory_config, program_config, compute_kernel_config = options
     checks.hint("memory_config", memory_config, MemoryConfig)
     checks.axis(-1, len(x.dims))
     checks.require_layout("input_tensor", x, Layout.TILE)
@@ -59,7 +60,7 @@ def _form(x: TensorSpec, residual: TensorSpec | None, options: Options) -> Form:
     if sharded and not for_shards:
         card_limit("input_tensor is sharded, for which the card needs a LayerNormShardedMultiCoreProgramConfig")
     program_config = program_config if sharded or not for_shards else None  # the card pays it no heed
-    check_configs(centre, x, program_config, compute_kernel_config)
+    check_configs(norm, x, program_config, compute_kernel_config)
     welford = program_config is not None and program_config.use_welford
     if sharded and welford:
         card_warning("program_config has use_welford, which the card's distributed norms take only when interleaved")
@@ -67,7 +68,7 @@ def _form(x: TensorSpec, residual: TensorSpec | None, options: Options) -> Form:
         card_warning(f"input_tensor has shape {list(x.dims)}; when it is sharded, the card takes one tile of rows")
     if sharded and memory_config is not None and not memory_config.is_sharded():
         card_warning("memory_config is interleaved; for a sharded input_tensor the card takes a sharded one")
-    return Form.of(centre, sharded, welford)
+    return Form.of(norm, sharded, welford)
 
 
 def statistics_spec(form: Form, x: TensorSpec, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
@@ -106,9 +107,9 @@ def _pre_gather(x: Tensor, residual: Tensor | None, reciprocals: Tensor | None, 
     return stats
 
 
-def _golden_form(centre: bool, config: LayerNormProgramConfig | None) -> Form:
+def _golden_form(norm: Norm, config: LayerNormProgramConfig | None) -> Form:
     sharded = isinstance(config, LayerNormShardedMultiCoreProgramConfig)
-    return Form.of(centre, sharded, config is not None and config.use_welford)
+    return Form.of(norm, sharded, config is not None and config.use_welford)
 
 
 def _pre_golden(
@@ -116,14 +117,14 @@ def _pre_golden(
     *,
     residual_input_tensor: Array | None,
     program_config: LayerNormProgramConfig | None,
-    centre: bool = False,
+    norm: Norm = "rms",
 ) -> Array:
     x = input_tensor.astype(np.float64) + (0 if residual_input_tensor is None else residual_input_tensor)
-    return _golden_form(centre, program_config).summarize(x)
+    return _golden_form(norm, program_config).summarize(x)
 
 
 @register_operation(
-    "ttnn.layer_norm_pre_all_gather", golden=partial(_pre_golden, centre=True), pure=True, writes="input_tensor"
+    "ttnn.layer_norm_pre_all_gather", golden=partial(_pre_golden, norm="layer"), pure=True, writes="input_tensor"
 )
 def layer_norm_pre_all_gather(
     input_tensor: Tensor,
@@ -144,7 +145,7 @@ def layer_norm_pre_all_gather(
     `recip_tensor` and `fast_and_approximate_mode` are speed hints.
     """
     checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    options = Options(True, dtype, memory_config, program_config, compute_kernel_config)
+    options = Options("layer", dtype, memory_config, program_config, compute_kernel_config)
     return _pre_gather(input_tensor, residual_input_tensor, recip_tensor, options)
 
 
@@ -167,7 +168,7 @@ def rms_norm_pre_all_gather(
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
     checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    options = Options(False, dtype, memory_config, program_config, compute_kernel_config)
+    options = Options("rms", dtype, memory_config, program_config, compute_kernel_config)
     return _pre_gather(input_tensor, residual_input_tensor, None, options)
 
 
@@ -210,7 +211,7 @@ def _post_gather(
 ) -> Tensor:
     plan = post_gather_plan(x.spec, stats.spec, spec_of(weight), spec_of(bias), options)
     out = overwritten(x, options.program_config) if x.is_sharded() else None
-    return launch_plan(plan, [x, stats, weight, bias], out=out, args=[float(epsilon)])
+    return launch_plan(plan, [x, stats, weight, bias], out=out, args=[checks.number(epsilon, "epsilon")])
 
 
 def _post_golden(
@@ -221,14 +222,14 @@ def _post_golden(
     weight: Array | None,
     bias: Array | None,
     program_config: LayerNormProgramConfig | None,
-    centre: bool = False,
+    norm: Norm = "rms",
 ) -> Any:
-    scaled = _golden_form(centre, program_config).normalize(input_tensor.astype(np.float64), stats, epsilon)
+    scaled = _golden_form(norm, program_config).normalize(input_tensor.astype(np.float64), stats, epsilon)
     return affine_golden(scaled, weight, bias)
 
 
 @register_operation(
-    "ttnn.layer_norm_post_all_gather", golden=partial(_post_golden, centre=True), pure=True, writes="input_tensor"
+    "ttnn.layer_norm_post_all_gather", golden=partial(_post_golden, norm="layer"), pure=True, writes="input_tensor"
 )
 def layer_norm_post_all_gather(
     input_tensor: Tensor,
@@ -247,7 +248,7 @@ def layer_norm_post_all_gather(
     Both halves must agree on `use_welford` and on whether the input is sharded. `compute_kernel_config` and the blocks
     of `program_config` are speed hints.
     """
-    options = Options(True, dtype, memory_config, program_config, compute_kernel_config)
+    options = Options("layer", dtype, memory_config, program_config, compute_kernel_config)
     return _post_gather(input_tensor, stats, weight, bias, epsilon, options)
 
 
@@ -270,5 +271,5 @@ def rms_norm_post_all_gather(
     `compute_kernel_config`, `program_config` (but for its `inplace`) and `use_2d_core_grid` are speed hints.
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
-    options = Options(False, dtype, memory_config, program_config, compute_kernel_config)
+    options = Options("rms", dtype, memory_config, program_config, compute_kernel_config)
     return _post_gather(input_tensor, stats, weight, bias, epsilon, options)

@@ -70,7 +70,7 @@ def dit_rms_norm_unary_fused(
     checks.axis(-1, len(input_tensor.shape))
     x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
     plan = norm_plan(
-        False, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs, fused_activation(activation)
+        "rms", x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs, fused_activation(activation)
     )
     return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])
 
@@ -115,7 +115,7 @@ def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Arr
 
 @cached_rule
 def dit_post_gather_plan(
-    x: TensorSpec, stats: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, epsilon: float,
+    x: TensorSpec, stats: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None,
     dtype: DataType | None, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
 ) -> Plan:  # fmt: skip
     _check_input(x, MATH_FLOATS, config)
@@ -130,7 +130,7 @@ def dit_post_gather_plan(
         if dims and (len(dims) > len(x.dims) or set(dims[:-3]) - {1} or dims[-3:-2] not in ((), (1,), batch)):
             raise OpError(f"{name} has shape {list(dims)}, and must have a row for all or each of {batch}")
 
-    def kernel(values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Any:
+    def kernel(epsilon: float, values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Any:
         return _modulated(values, gathered, epsilon=epsilon, weight=weight, bias=bias)
 
     return Plan(placement.output_spec(x, memory_config, dtype=dtype), kernel, "map")
@@ -154,8 +154,8 @@ def dit_layernorm_post_allgather(
     is a speed hint.
     """
     specs = input_tensor.spec, stats.spec, spec_of(weight), spec_of(bias)
-    plan = dit_post_gather_plan(*specs, epsilon, dtype, memory_config, compute_kernel_config)
-    return launch_plan(plan, [input_tensor, stats, weight, bias])
+    plan = dit_post_gather_plan(*specs, dtype, memory_config, compute_kernel_config)
+    return launch_plan(plan, [input_tensor, stats, weight, bias], args=[checks.number(epsilon, "epsilon")])
 
 
 @cached_rule
@@ -205,7 +205,7 @@ def _rotated_heads(
 
 @cached_rule
 def wan_post_gather_plan(
-    x: TensorSpec, stats: TensorSpec, optional: tuple[TensorSpec | None, ...], epsilon: float, heads: int,
+    x: TensorSpec, stats: TensorSpec, optional: tuple[TensorSpec | None, ...], heads: int,
     dtype: DataType | None, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
 ) -> Plan:  # fmt: skip
     """`optional` has the weight, the transformation and the two rotary tables."""
@@ -221,7 +221,7 @@ def wan_post_gather_plan(
             checks.require_layout(name, each, Layout.TILE)
             checks.require_shape(name, each, *shape)
     spec = placement.output_spec(x, memory_config, shape=(1, heads, *table[2:]), dtype=dtype)
-    return Plan(spec, lambda values, stats, *others: _rotated_heads(values, stats, epsilon, heads, *others), "map")
+    return Plan(spec, lambda epsilon, values, stats, *rest: _rotated_heads(values, stats, epsilon, heads, *rest), "map")
 
 
 @register_operation("ttnn.experimental.wan_fused_rmsnorm_post_allgather", golden=_rotated_heads, pure=True, writes=())
@@ -248,5 +248,5 @@ def wan_fused_rmsnorm_post_allgather(
         raise OpError("transformation_mat needs both rope_cos and rope_sin")
     optional = weight, transformation_mat, rope_cos, rope_sin
     specs = input_tensor.spec, stats.spec, tuple(map(spec_of, optional))
-    plan = wan_post_gather_plan(*specs, epsilon, num_heads_per_device, dtype, memory_config, compute_kernel_config)
-    return launch_plan(plan, [input_tensor, stats, *optional])
+    plan = wan_post_gather_plan(*specs, num_heads_per_device, dtype, memory_config, compute_kernel_config)
+    return launch_plan(plan, [input_tensor, stats, *optional], args=[checks.number(epsilon, "epsilon")])

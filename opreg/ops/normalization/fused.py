@@ -87,4 +87,4 @@ def fused_rms_minimal(
     groups = groups_of(x, cluster_axis, weight, residual, out)
     plan = fused_rms_plan(x.spec, spec_of(weight), groups, memory_config, dtype, in_place)
     rows = x if residual is None else launch_plan(residual_plan(x.spec, residual.spec), [x, residual], out=residual)
-    return launch_plan(plan, [rows, weight], out=x if in_place else out, args=[float(epsilon)])
+    return launch_plan(plan, [rows, weight], out=x if in_place else out, args=[checks.number(epsilon, "epsilon")])

@@ -193,4 +193,4 @@ def group_norm(
     )
     plan = group_norm_plan(x.spec, affine, masks, options)
     out = x if inplace and _can_overwrite(x.spec, output_layout) else None
-    return launch_plan(plan, [x, weight, bias], out=out, args=[float(epsilon)])
+    return launch_plan(plan, [x, weight, bias], out=out, args=[checks.number(epsilon, "epsilon")])

@@ -97,7 +97,7 @@ def batch_norm(
     """
     parameters, outs = (running_mean, running_var, weight, bias), (output, running_mean, running_var)
     plan = batch_norm_plan(input.spec, tuple(map(spec_of, parameters)), training, memory_config, compute_kernel_config)
-    result: Tensor = launch_plan(plan, [input, *parameters], out=outs, args=[float(eps), float(momentum)])[0]
+    result: Tensor = launch_plan(plan, [input, *parameters], out=outs, args=[eps, momentum])[0]
     return result
 
 

@@ -10,7 +10,13 @@ import numpy as np
 from opreg import tuned
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.normalization.configs import LayerNormProgramConfig, check_configs, overwritten, require_reciprocals
+from opreg.ops.normalization.configs import (
+    LayerNormProgramConfig,
+    Norm,
+    check_configs,
+    overwritten,
+    require_reciprocals,
+)
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -83,7 +89,7 @@ def affine_row(values: Array | None, width: int, default: float) -> Array:
 
 @cached_rule
 def norm_plan(
-    centre: bool,
+    norm: Norm,
     x: TensorSpec,
     weight: TensorSpec | None,
     bias: TensorSpec | None,
@@ -93,8 +99,8 @@ def norm_plan(
     compute_kernel_config: DeviceComputeKernelConfig | None,
     activation: Activation | None = None,
 ) -> Plan:
-    """A layer norm if `centre`, and otherwise an RMS norm. Its kernel takes `epsilon` first."""
-    check_configs(centre, x, program_config, compute_kernel_config)
+    check_configs(norm, x, program_config, compute_kernel_config)
+    centre = norm == "layer"
     if centre and not x.dims:
         raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
     width, output = x.dims[-1] if x.dims else 1, placement.output_spec(x, memory_config)
@@ -162,7 +168,7 @@ def layer_norm(
     if getattr(program_config, "use_welford", False):
         require_reciprocals(spec_of(recip_tensor))
     x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
-    plan = norm_plan(True, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
+    plan = norm_plan("layer", x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
     return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])
 
 
@@ -186,5 +192,5 @@ def rms_norm(
     """
     epsilon = epsilon if eps is None else eps
     x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
-    plan = norm_plan(False, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
+    plan = norm_plan("rms", x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
     return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])

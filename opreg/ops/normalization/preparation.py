@@ -8,7 +8,7 @@ import numpy as np
 
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.ops.host import from_torch
+from opreg.ops.host import ShardTensor2dMesh, from_torch
 from opreg.ops.host.conversion import as_array
 from opreg.ops.rules.cores import as_core_set, largest_divisor
 from opreg.tensor import (
@@ -26,7 +26,6 @@ from opreg.tensor import (
     ceil_div,
     round_up,
 )
-from opreg.tensor.seam import ttnn
 
 if TYPE_CHECKING:
     import torch
@@ -176,7 +175,7 @@ def dram_group_norm_params_from_torch(
     """A weight or bias, or a list of them, on the device for an interleaved input; with `return_mask`, and the mask."""
     cores = dram_group_norm_virtual_columns(core_grid or device.core_grid, channels_per_device, groups_per_device)
     dims = [0 if axis == mesh_axis else None for axis in range(2)]
-    mapper = None if mesh_axis is None else ttnn.ShardTensor2dMesh(device, mesh_shape=tuple(device.shape), dims=dims)
+    mapper = None if mesh_axis is None else ShardTensor2dMesh(device, mesh_shape=tuple(device.shape), dims=dims)
 
     def place(values: torch.Tensor) -> Tensor:
         rows = as_array(values).reshape(-1, 1, channels_per_device // TILE_SIZE, TILE_SIZE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -39,48 +39,44 @@ def _softmax_rows(values: Array, narrow: bool, stable: bool, scale: float = 1.0,
     return result
 
 
-class Options(NamedTuple):
-    """The keywords of a softmax."""
-
-    stable: bool
-    compute_kernel_config: DeviceComputeKernelConfig | None = None
-    program_config: SoftmaxProgramConfig | None = None
-    memory_config: MemoryConfig | None = None
-    causal: bool = False
-    in_place: bool = False
-
-
-def _as_read(x: TensorSpec, options: Options, tilizes: bool) -> tuple[TensorSpec, list[Run]]:
-    """Check a call. Gives the input as the softmax program gets it, and the steps up to and including that."""
-    checks.hint("numeric_stable", options.stable, bool)
-    checks.hint("compute_kernel_config", options.compute_kernel_config, DeviceComputeKernelConfig)
-    checks.hint("program_config", options.program_config, SoftmaxProgramConfig)
-    if isinstance(options.program_config, SoftmaxShardedMultiCoreProgramConfig):
-        check_blocks(options.program_config, x)
+def _as_read(x: TensorSpec, tilizes: bool) -> tuple[TensorSpec, list[Run]]:
+    """The input as the softmax program gets it, and the steps up to and including that."""
     steps = [Run("reduce")]
     if x.volume:
-        if tilizes and x.layout is Layout.ROW_MAJOR and not options.in_place:
+        if tilizes and x.layout is Layout.ROW_MAJOR:
             x, steps = placement.output_spec(x, layout=Layout.TILE), [Run("move", "tilize"), *steps]
         checks.require_dtype("input_tensor", x, MATH_FLOATS)
         checks.require_layout("input_tensor", x, Layout.TILE)
     return x, steps
 
 
+def _check_hints(x: TensorSpec, stable: bool, config: SoftmaxProgramConfig | None, compute_config: object) -> None:
+    checks.hint("numeric_stable", stable, bool)
+    checks.hint("compute_kernel_config", compute_config, DeviceComputeKernelConfig)
+    checks.hint("program_config", config, SoftmaxProgramConfig)
+    if isinstance(config, SoftmaxShardedMultiCoreProgramConfig):
+        check_blocks(config, x)
+
+
 @cached_rule
-def softmax_plan(x: TensorSpec, dim: int, options: Options) -> Plan:
+def softmax_plan(
+    x: TensorSpec, dim: int, stable: bool, compute: DeviceComputeKernelConfig | None,
+    memory_config: MemoryConfig | None, program_config: SoftmaxProgramConfig | None = None, in_place: bool = False,
+) -> Plan:  # fmt: skip
+    _check_hints(x, stable, program_config, compute)
     rank, narrow = len(x.dims), x.dtype is DataType.BFLOAT16
     axis = checks.axis(dim, rank)
-    if options.in_place and x.volume and (rank, axis) != (4, 3):
+    if in_place and x.volume and (rank, axis) != (4, 3):
         card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
     # TT-NN tilizes a row-major input for these two pairs of rank and dimension, and for no others.
-    x, steps = _as_read(x, options, tilizes=(rank, axis) in ((4, 3), (3, 1)))
+    x, steps = _as_read(x, tilizes=(rank, axis) in ((4, 3), (3, 1)) and not in_place)
 
     def kernel(values: Array) -> Array:
         if axis == rank - 1:
-            return _softmax_rows(values, narrow, options.stable or (rank > 4 and not options.in_place))
+            return _softmax_rows(values, narrow, stable or (rank > 4 and not in_place))
         return _softmax_rows(values.swapaxes(axis, -1), narrow, True).swapaxes(axis, -1)
 
-    spec = placement.output_spec(x, options.memory_config or (None if x.volume else DRAM_MEMORY_CONFIG))
+    spec = placement.output_spec(x, memory_config or (None if x.volume else DRAM_MEMORY_CONFIG))
     return Plan(spec, kernel, steps, rounded=True)
 
 
@@ -104,8 +100,8 @@ def softmax(
     Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
     with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
     """
-    options = Options(numeric_stable, compute_kernel_config, None, memory_config)
-    return launch_plan(softmax_plan(input_tensor.spec, dim, options), [input_tensor])
+    plan = softmax_plan(input_tensor.spec, dim, numeric_stable, compute_kernel_config, memory_config)
+    return launch_plan(plan, [input_tensor])
 
 
 @register_operation("ttnn.softmax_in_place", golden=softmax_golden, pure=True, writes="input_tensor")
@@ -118,8 +114,8 @@ def softmax_in_place(
     numeric_stable: bool = True,
 ) -> Tensor:
     """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
-    options = Options(numeric_stable, compute_kernel_config, program_config, in_place=True)
-    return launch_plan(softmax_plan(input_tensor.spec, dim, options), [input_tensor], out=input_tensor)
+    plan = softmax_plan(input_tensor.spec, dim, numeric_stable, compute_kernel_config, None, program_config, True)
+    return launch_plan(plan, [input_tensor], out=input_tensor)
 
 
 def _rows_of_mask(mask: Array, shape: tuple[int, ...], causal: bool) -> Array:
@@ -167,33 +163,33 @@ def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool
 
 
 @cached_rule
-def masked_plan(x: TensorSpec, mask: TensorSpec | None, options: Options) -> Plan:
+def masked_plan(
+    x: TensorSpec, mask: TensorSpec | None, causal: bool, stable: bool, compute: DeviceComputeKernelConfig | None,
+    memory_config: MemoryConfig | None, program_config: SoftmaxProgramConfig | None = None, in_place: bool = False,
+) -> Plan:  # fmt: skip
+    """`softmax(x * scale + mask)`. Its kernel takes the scale first."""
+    _check_hints(x, stable, program_config, compute)
     checks.axis(-1, len(x.dims))
-    x, steps = _as_read(x, options, tilizes=True)
+    x, steps = _as_read(x, tilizes=not in_place)
     if mask and x.volume:
-        _check_mask(x, mask, options.causal, options.in_place)
-    if mask and not options.causal and mask.layout is Layout.TILE and (1, 1, *mask.dims)[-2] not in (0, 1, TILE_SIZE):
+        _check_mask(x, mask, causal, in_place)
+    if mask and not causal and mask.layout is Layout.TILE and (1, 1, *mask.dims)[-2] not in (0, 1, TILE_SIZE):
         card_warning(
             f"the mask has shape {list(mask.dims)} and is not said to be causal, "
             "so the card adds its first row to every row of the input"
         )
 
     def kernel(scale: float, values: Array, added: Array | None) -> Array:
-        rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, options.causal)
-        return _softmax_rows(values, x.dtype is DataType.BFLOAT16, options.stable, scale, rows)
+        rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, causal)
+        return _softmax_rows(values, x.dtype is DataType.BFLOAT16, stable, scale, rows)
 
-    return Plan(placement.output_spec(x, options.memory_config), kernel, steps, rounded=True)
-
-
-def masked_softmax(x: Tensor, scale: float | None, mask: Tensor | None, options: Options) -> Tensor:
-    """The work of every `softmax(x * scale + mask)`."""
-    plan, out = masked_plan(x.spec, spec_of(mask), options), x if options.in_place else None
-    return launch_plan(plan, [x, mask], out=out, args=[1.0 if scale is None else float(scale)])
+    return Plan(placement.output_spec(x, memory_config), kernel, steps, rounded=True)
 
 
-def _require_mask(scale: float | None, mask: Tensor | None) -> None:
+def _factor(scale: float | None, mask: Tensor | None) -> float:
     if scale is not None and mask is None:
         card_limit("there is a scale and no mask; the card scales only when it also masks")
+    return 1.0 if scale is None else float(scale)
 
 
 def masked_golden(x: Array, scale: float | None, mask: Array | None, is_causal_mask: bool = True) -> Any:
@@ -222,9 +218,9 @@ def scale_mask_softmax(
     Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
     `compute_kernel_config` is a speed hint.
     """
-    _require_mask(scale, mask)
-    options = Options(numeric_stable, compute_kernel_config, memory_config=memory_config, causal=is_causal_mask)
-    return masked_softmax(input_tensor, scale, mask, options)
+    x, factor = input_tensor, _factor(scale, mask)
+    plan = masked_plan(x.spec, spec_of(mask), is_causal_mask, numeric_stable, compute_kernel_config, memory_config)
+    return launch_plan(plan, [x, mask], args=[factor])
 
 
 @register_operation("ttnn.scale_mask_softmax_in_place", golden=masked_golden, pure=True, writes="input_tensor")
@@ -242,9 +238,9 @@ def scale_mask_softmax_in_place(
 
     Unless told, it is not `numeric_stable`. The configs are speed hints.
     """
-    _require_mask(scale, mask)
-    options = Options(numeric_stable, compute_kernel_config, program_config, causal=is_causal_mask, in_place=True)
-    return masked_softmax(input_tensor, scale, mask, options)
+    x, factor, configs = input_tensor, _factor(scale, mask), (compute_kernel_config, None, program_config)
+    plan = masked_plan(x.spec, spec_of(mask), is_causal_mask, numeric_stable, *configs, in_place=True)
+    return launch_plan(plan, [x, mask], out=x, args=[factor])
 
 
 @register_operation(
@@ -263,8 +259,8 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 
     The configs are speed hints.
     """
-    _require_mask(scale, mask)
-    if not input_tensor.is_sharded():
+    x, factor, configs = input_tensor, _factor(scale, mask), (compute_kernel_config, None, program_config)
+    if not x.is_sharded():
         card_limit("input_tensor is interleaved; the card takes it sharded")
-    options = Options(numeric_stable, compute_kernel_config, program_config, causal=True, in_place=True)
-    return masked_softmax(input_tensor, scale, mask, options)
+    plan = masked_plan(x.spec, spec_of(mask), True, numeric_stable, *configs, in_place=True)
+    return launch_plan(plan, [x, mask], out=x, args=[factor])

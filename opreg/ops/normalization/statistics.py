@@ -10,6 +10,7 @@ import enum
 
 import numpy as np
 
+from opreg.ops.normalization.configs import Norm
 from opreg.tensor import TILE_SIZE, Array
 
 
@@ -23,10 +24,10 @@ class Form(enum.Enum):
     WELFORD = ("mean", "variance")
 
     @staticmethod
-    def of(centre: bool, sharded: bool, welford: bool) -> Form:
+    def of(norm: Norm, sharded: bool, welford: bool) -> Form:
         if sharded:
-            return Form.MEANS if centre else Form.MEAN_SQUARE
-        return Form.SQUARES if not centre else Form.WELFORD if welford else Form.SUMS
+            return Form.MEANS if norm == "layer" else Form.MEAN_SQUARE
+        return Form.SQUARES if norm == "rms" else Form.WELFORD if welford else Form.SUMS
 
     @property
     def columns(self) -> int:

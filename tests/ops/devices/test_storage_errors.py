@@ -55,7 +55,7 @@ def test_the_error_says_what_is_missing_and_where(call):
 
 
 def test_every_error_is_raised_under_python_dash_o():
-    command = [sys.executable, "-O", "-m", "tests.ops.mesh.test_storage_errors"]
+    command = [sys.executable, "-O", "-m", "tests.ops.devices.test_storage_errors"]
     done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == ([str(len(CASES)), "False"], "")
 

@@ -179,3 +179,12 @@ def test_a_result_in_a_given_tensor_is_only_on_the_devices_that_took_part(mesh):
 def test_a_tiled_buffer_is_passed_over_when_rows_are_scattered(mesh):
     result = ttnn.reduce_scatter(mesh.rows(np.ones((8, 1, 8))), 1, output_tensor=mesh.each(np.ones((8, 1, 1))))
     assert (result.layout, mesh.items(result)) == (ttnn.ROW_MAJOR_LAYOUT, [8] * 8)
+
+
+def test_tensors_of_one_spec_that_lie_on_different_devices_do_not_share_a_plan(mesh):
+    everywhere = mesh.numbered()
+    pair = ttnn.combine_device_tensors(ttnn.get_device_tensors(everywhere)[:2])
+    for _ in range(2):
+        assert mesh.items(ttnn.all_reduce(everywhere)) == [28] * 8
+        assert mesh.items(ttnn.all_reduce(pair)) == [1, 1]
+        assert mesh.items(ttnn.all_reduce(everywhere, cluster_axis=1)) == [6] * 4 + [22] * 4
