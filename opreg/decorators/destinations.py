@@ -2,28 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from inspect import Signature
 from typing import TYPE_CHECKING
 
 from opreg.decorators.rules import NONE
-from opreg.errors import ContractError
 
 if TYPE_CHECKING:
     from opreg.decorators.operation import Operation
-
-
-def declared(name: str, writes: str | Iterable[str] | None, signature: Signature) -> tuple[str, ...] | None:
-    """The parameters that the op `name` was registered as writing."""
-    if writes is None:
-        return None
-    names = tuple(writes) if isinstance(writes, Iterable) and not isinstance(writes, str) else (writes,)
-    for each in names:
-        if not isinstance(each, str) or each not in signature.parameters:
-            raise ContractError(
-                f"{name}: writes names {each!r}, and the parameters are {', '.join(signature.parameters)}"
-            )
-    return names
 
 
 def may_write(operation: Operation, parameter: str, *, is_returned: bool = True) -> bool:

@@ -16,7 +16,7 @@ from opreg.decorators.contract import all_pending, check_tensor_argument, mismat
 from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch import map_tensors, tensors_in
 from opreg.launch.arguments import CONTAINERS, with_own_containers
-from opreg.launch.bodies import Body, check_kept, has_no_spec, home_of, run_apart
+from opreg.launch.bodies import Body, has_no_spec, home_of, run_apart
 from opreg.launch.calls import Call, drop_locals, failure_behind, thread
 from opreg.launch.kernels import like
 from opreg.tensor import Tensor
@@ -92,7 +92,8 @@ class Operation:
         self.name = self.__name__ = self.python_fully_qualified_name = name
         self.body, self.auto_launched, self.hook, self.golden, self.pure = body, auto_launched, hook, golden, pure
         self.signature = inspect.signature(body)
-        self.writes = destinations.declared(name, writes, self.signature)
+        is_several = isinstance(writes, Iterable) and not isinstance(writes, str)
+        self.writes: tuple[Any, ...] | None = None if writes is None else tuple(writes) if is_several else (writes,)
         self.aliases: dict[str, str] = {}
         self.overloads: dict[type, Operation] = {}
         # These take a call off the fast path. An auto-launched call copies its arguments anyway.
@@ -115,7 +116,7 @@ class Operation:
     def _read_contract(self, scope: Mapping[str, Any]) -> rules.Form:
         described = hints.describe(self.body, self.signature, scope)
         hook = None if self.hook is None else hints.describe(self.hook, inspect.signature(self.hook), scope)
-        faults = list(rules.faults(described, auto=self.auto_launched, hook=hook))
+        faults = list(rules.faults(described, auto=self.auto_launched, hook=hook, writes=self.writes or ()))
         if faults or described.returns is None:
             raise ContractError("; ".join(faults))
         return described.returns
@@ -159,9 +160,9 @@ class Operation:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         parent = thread.call
         frame = sys._getframe(1)
-        if frame.f_code.co_filename.startswith(PACKAGE):
-            frame = _calling_frame(frame, parent)
-        thread.call = _new_tuple(Call, (self.name, frame.f_code, frame.f_lasti, parent))
+        if (code := frame.f_code).co_filename.startswith(PACKAGE):
+            code = (frame := _calling_frame(frame, parent)).f_code
+        thread.call = _new_tuple(Call, (self.name, code, frame.f_lasti, parent))
         try:
             usual, unusual_types = not (observers or in_force.settings.is_observed), self._unusual_types
             for value in args:
@@ -247,7 +248,6 @@ class Operation:
         args, kwargs = map_tensors(_same, (args, kwargs))
         kept = [None if each is None else each._storage for each in slots_of(promised)]
         results = run_apart(lambda: self.run_body(args, kwargs), kept)
-        check_kept(kept, results)
         return like(promised, results) if self._returns_slots else results[0]
 
     def run_body(self, args: Args, kwargs: Kwargs) -> Sequence[Tensor | None]:

@@ -6,7 +6,7 @@ Each of them describes a definition in the terms below, and gets back its faults
 from __future__ import annotations
 
 import keyword
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import attrs
@@ -100,7 +100,9 @@ def clash(name: str, taken: str) -> str | None:
     return None
 
 
-def faults(op: Function, *, auto: bool = False, hook: Function | None = None) -> Iterator[str]:
+def faults(
+    op: Function, *, auto: bool = False, hook: Function | None = None, writes: Iterable[str] = ()
+) -> Iterator[str]:
     """Everything wrong with a definition, each with its remedy."""
     for parameter in op.parameters:
         if not parameter.annotated:
@@ -123,6 +125,9 @@ def faults(op: Function, *, auto: bool = False, hook: Function | None = None) ->
         yield f"the hook returns {hook.returns} and the op returns {op.returns}: give {HOOK} the op's return type"
     if hook is not None:
         yield from _parameter_faults(op, hook)
+    for name in writes:
+        if not any(name == parameter.name for parameter in op.parameters):
+            yield f"writes names {name!r}, and the op takes ({_listed(op)}): name one of those"
 
 
 def reserved(name: str) -> str:

@@ -58,38 +58,44 @@ def has_no_spec(tensor: Tensor) -> bool:
     return storage.base is None
 
 
-def run_apart(body: Callable[[], Slots], kept: Sequence[Storage | None]) -> Slots:
+def run_apart(body: Callable[[], Slots], promised: Sequence[Storage | None]) -> Slots:
     """Run an auto-launched body on this thread, and treat its results as the worker would."""
     outer = thread.written
     written = thread.written = []
     try:
-        results = body()
+        return _kept(promised, body())
     finally:
         thread.written = outer
         if outer is not None:
             outer += written
-    return _apart(results, [*written, *kept])
 
 
-def _apart(results: Slots, exempt: Sequence[Storage | None]) -> Slots:
-    """A body's results, with a copy for each that is not the body's own.
+def _kept(promised: Sequence[Storage | None], results: Slots) -> Slots:
+    """A body's results, held to what its hook promised, and with a copy for each that is not the body's own.
 
-    The caller already holds separate tensors for them, so an input that is handed back, or one result in two slots,
-    must not tie their fates together. A tensor that the body wrote into, or that its hook promised, is `exempt`.
+    The caller already holds separate tensors for them. If the body hands back an input, or one result in two slots,
+    writing to one of those tensors must not change the other. A tensor that the body wrote into, or that its hook
+    promised, is meant to be shared.
     """
-    call, roots = thread.call, [each.root for each in exempt if each is not None]
-    seen: list[Storage] = []
+    if len(results) != len(promised):
+        raise ContractError(f"the body returned {len(results)} outputs, and its hook promised {len(promised)}")
+    call, seen = thread.call, []
     for slot, tensor in enumerate(results):
-        if tensor is None:
+        promise = promised[slot]
+        if promise is None or tensor is None:
+            if promise is not None or tensor is not None:
+                got, wanted = ("None", "a tensor") if tensor is None else ("a tensor", "None")
+                raise ContractError(f"output slot {slot}: the body returned {got}, and its hook promised {wanted}")
             continue
-        storage = tensor._storage
-        root = storage.root
-        maker = root.call
-        while maker is not call and maker is not None:
-            maker = maker.parent
-        is_shared = (maker is None or root in seen) and root not in roots
-        if is_shared and storage.device is not None and tensor.is_allocated():
-            results = [*results[:slot], launch_op(_same, [tensor], tensor.spec, rounded=True), *results[slot + 1 :]]
+        if promise.spec is not None and promise.spec is not tensor.spec:
+            raise ContractError(
+                f"output slot {slot}: the body returned {tensor.spec}, and its hook promised {promise.spec}"
+            )
+        root = tensor._storage.root
+        if root in seen or root.call is None or not root.call.is_within(call):
+            shared = [each.root for each in (*promised, *(thread.written or ())) if each is not None]
+            if root not in shared and root.device is not None and tensor.is_allocated():
+                results = [*results[:slot], launch_op(_same, [tensor], tensor.spec, rounded=True), *results[slot + 1 :]]
         seen.append(root)
     return results
 
@@ -106,22 +112,6 @@ def home_of(args: Sequence[Any], kwargs: dict[str, Any]) -> MeshDevice | None:
         devices = [tensor._storage.device for tensor in tensors_in(values)] + values
         device = next((each for each in devices if isinstance(each, MeshDevice)), None)
     return None if device is None or thread.queue is device.queue or (taps and tap_of(device)) else device
-
-
-def check_kept(promised: Sequence[Storage | None], results: Slots) -> None:
-    """Hold a body's results to what its hook said they would be."""
-    if len(results) != len(promised):
-        raise ContractError(f"the body returned {len(results)} outputs, and its hook promised {len(promised)}")
-    for slot, promise in enumerate(promised):
-        result = results[slot]
-        if promise is None or result is None:
-            if promise is not None or result is not None:
-                got, wanted = ("None", "a tensor") if result is None else ("a tensor", "None")
-                raise ContractError(f"output slot {slot}: the body returned {got}, and its hook promised {wanted}")
-        elif promise.spec is not None and promise.spec is not result.spec:
-            raise ContractError(
-                f"output slot {slot}: the body returned {result.spec}, and its hook promised {promise.spec}"
-            )
 
 
 class Launchable(Protocol):
@@ -248,48 +238,17 @@ class Body:
                 if storage.base is None and isinstance(storage.value, Spoiled):
                     raise storage.value.error()
                 twin.spec = storage.spec
-        results = self.op.run_body(self.args, self.kwargs)
-        if not self._adopt_the_usual(results):
-            self._adopt(_apart(results, [*(thread.written or ()), *self.outputs]))
-
-    def _adopt_the_usual(self, results: Slots) -> bool:
-        """The short way, for when each promise gets a whole tensor of its own from an op that the body called."""
-        call, outputs = self.call, self.outputs
-        if len(results) != len(outputs):
-            return False
-        pairs: dict[Storage, Storage] = {}
-        for slot, output in enumerate(outputs):
-            tensor = results[slot]
-            if output is None or tensor is None:
-                if output is not tensor:  # type: ignore[comparison-overlap]  # both may be None
-                    return False
-                continue
-            result = tensor._storage
-            if not (
-                result.whole_on is self.device
-                and result.owners == 1
-                and not result.stamp
-                and result.call is not None
-                and result.call.parent is call is output.call
-                and (output.spec is None or output.spec is result.spec)
-                and output.spread is None
-                and result not in pairs
-            ):
-                return False
-            pairs[result] = output
-        for result, output in pairs.items():
-            output.spec, output.base = result.spec, result
-            result.owners += 1
-        return True
+        self._adopt(_kept(self.outputs, self.op.run_body(self.args, self.kwargs)))
 
     def _adopt(self, results: Slots) -> None:
-        check_kept(self.outputs, results)
+        """Make each promise a view of its result, once all of them are known to be sound."""
         kept = []
         for slot, output in enumerate(self.outputs):
             tensor = results[slot]
             if output is None or tensor is None:
                 continue
-            result, root = tensor._storage, tensor._storage.root
+            result = tensor._storage
+            root = result if result.base is None else result.root
             if result.device is not self.device:
                 place = result.device or "the host"
                 raise ContractError(f"output slot {slot} must be on {self.device}, not on {place}")

@@ -28,8 +28,11 @@ class Call(NamedTuple):
     def outermost(self) -> Call:
         return self if self.parent is None else self.parent.outermost
 
-    def is_within(self, outer: Call) -> bool:
-        return self is outer or (self.parent is not None and self.parent.is_within(outer))
+    def is_within(self, outer: Call | None) -> bool:
+        call: Call | None = self
+        while call is not outer and call is not None:
+            call = call.parent
+        return call is not None
 
     @property
     def line(self) -> int:

@@ -12,7 +12,7 @@ from typing import cast
 
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
-from mypy.nodes import CallExpr, Expression
+from mypy.nodes import CallExpr, Expression, ListExpr, StrExpr, TupleExpr
 from mypy.options import Options
 from mypy.plugin import FunctionContext, Plugin
 from mypy.types import CallableType, NoneType, Type, get_proper_type
@@ -51,11 +51,14 @@ class ContractPlugin(Plugin):
             return decorator
         label = f"{registrar.rpartition('.')[2]}({name or '...'})"
         auto, hook = modules.DECORATORS[registrar], _argument(context, rules.HOOK)
-        self.decorators[label] = functools.partial(_check_definition, name, auto, hook)
+        writes = _strings_in(_argument(context, "writes"))
+        self.decorators[label] = functools.partial(_check_definition, name, auto, hook, writes)
         return decorator.with_name(label)
 
 
-def _check_definition(name: str | None, auto: bool, hook: Argument | None, context: FunctionContext) -> Type:
+def _check_definition(
+    name: str | None, auto: bool, hook: Argument | None, writes: list[str], context: FunctionContext
+) -> Type:
     if not context.args or len(context.args[0]) != 1:
         return context.default_return_type
     tree = cast(TypeChecker, context.api).tree
@@ -67,7 +70,7 @@ def _check_definition(name: str | None, auto: bool, hook: Argument | None, conte
         if op.returns is UNKNOWN:
             op = op._replace(returns=rules.TENSOR)
         unreadable = [fault for each in (body, hook) if each for fault in modules.unreadable(each[1], tree)]
-        _report(context, name, unreadable[:1] or rules.faults(op, auto=auto, hook=described))
+        _report(context, name, unreadable[:1] or rules.faults(op, auto=auto, hook=described, writes=writes))
     return context.default_return_type
 
 
@@ -76,6 +79,13 @@ def _argument(context: FunctionContext, name: str) -> Argument | None:
         if formal == name and values and not isinstance(get_proper_type(types[0]), NoneType):
             return values[0], types[0]
     return None
+
+
+def _strings_in(argument: Argument | None) -> list[str]:
+    """The literal strings of an argument that is one, or a list or tuple."""
+    value = argument and argument[0]
+    items = value.items if isinstance(value, ListExpr | TupleExpr) else [value]
+    return [each.value for each in items if isinstance(each, StrExpr)]
 
 
 def _report(context: FunctionContext, name: str | None, faults: Iterable[str]) -> None:

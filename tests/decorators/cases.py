@@ -32,6 +32,7 @@ def hooked(returns, *, takes="x: Tensor", hook_takes=None, hook_returns=None, be
 
 
 SOUND = {
+    "writes": op("Tensor", name='"ttnn.my.op", writes=["x"]'),
     "tensor": op("Tensor"),
     "auto_tensor": op("Tensor", "auto"),
     "auto_pair": op("tuple[Tensor, Tensor]", "auto"),
@@ -81,6 +82,8 @@ UNSUPPORTED, NO_HOOK, OTHER_PARAMETERS = "is unsupported: use Tensor", "the hook
 OTHER_RESULT, MALFORMED, UNREADABLE = "the op's return type", "is malformed", "cannot be read at run time"
 
 BROKEN = {
+    "writes_no_parameter": (op("Tensor", name='"ttnn.my.op", writes="out"'), "writes names 'out'"),
+    "writes_several": (op("Tensor", "auto", name='"ttnn.my.op", writes=("x", "y")'), "writes names 'y'"),
     "no_return": (op(None), "the return annotation is missing"),
     "no_annotations": (op(None, takes="x"), "parameter 'x' has no annotation"),
     "bare_parameter": (op("Tensor", takes="x: Tensor, y"), "parameter 'y' has no annotation"),

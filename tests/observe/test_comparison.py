@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 import warnings
@@ -5,7 +6,17 @@ import warnings
 import numpy as np
 import pytest
 
-from opreg import OpError, Tensor, launch_op, register_operation, register_operation_with_auto_launch_op, ttnn
+from opreg import (
+    OpError,
+    Plan,
+    Run,
+    Tensor,
+    launch_op,
+    launch_plan,
+    register_operation,
+    register_operation_with_auto_launch_op,
+    ttnn,
+)
 from opreg.decorators import registry
 from opreg.decorators.operation import active_observers
 from opreg.observe.comparison import ComparisonError, ComparisonWarning
@@ -69,6 +80,18 @@ def test_low_fidelity_raises_no_alarm_even_inside_another_op(device, comparing, 
     t = Maker(device)
     for _ in range(20 if rows == 1 else 1):
         assert product(t(rows, inner, low=low), t(inner, rows, dtype=dtype, low=low)).shape == [rows, rows]
+
+
+@pytest.mark.parametrize(
+    ("step", "is_allowed"), [("product", True), (Run("map", approximate=True), True), ("map", False), ((), False)]
+)
+def test_only_a_plan_says_that_a_result_may_be_a_few_percent_off(device, comparing, step, is_allowed):
+    @register_operation("ttnn.my.rough", golden=lambda x: x)
+    def rough(x: Tensor, approximate: bool = True, compute_kernel_config: None = None) -> Tensor:
+        return launch_plan(Plan(x.spec, lambda a: 1.03 * a, step), [x])
+
+    with contextlib.nullcontext() if is_allowed else pytest.raises(ComparisonError):
+        assert rough(Maker(device).of([[100.0]])).item() == 103
 
 
 def test_a_wrong_op_is_caught_through_low_fidelity(device, comparing):
