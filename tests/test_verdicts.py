@@ -62,7 +62,8 @@ def test_a_refusal_is_not_remembered_and_leaves_later_warnings_working():
         raise OpError("no")
 
     for _ in range(2):
-        pytest.raises(OpError, rule)
+        with pytest.raises(OpError):
+            rule()
     with pytest.warns(CardLimitWarning, match="odd"):
         card_warning("odd")
 

@@ -62,7 +62,8 @@ def test_a_failed_auto_launched_op_spoils_what_it_declares_and_nothing_else(t, f
             spoiled.item()
     assert cache.item() == 8
     if fault == "its body":
-        pytest.raises(OpError, failed.item)
+        with pytest.raises(OpError):
+            failed.item()
 
 
 def test_a_guess_from_a_name_spoils_nothing(t):
@@ -71,7 +72,8 @@ def test_a_guess_from_a_name_spoils_nothing(t):
         raise ValueError("boom")
 
     grad = t.of([[7.0]])
-    pytest.raises(OpError, backward(grad).item)
+    with pytest.raises(OpError):
+        backward(grad).item()
     assert grad.item() == 7
 
 
