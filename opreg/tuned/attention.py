@@ -6,7 +6,7 @@ Both loops take the same arguments, and handle the pairs of a user and a key hea
     k, v      [blocks, key heads, block size, size]; `pages[user]` lists a user's blocks
     spans     [users or 1, queries, 2]: the first key that a query sees, and the one after its last
     mask      broadcasts to [users, heads, queries, keys] along its first three axes, or is empty
-    sinks     one more score for each head, which has no value
+    sinks     [heads or 1]: one more score, which has no value
     left, right   the bits of a product's operands that count
 """
 
@@ -63,6 +63,11 @@ def _patch_product(context: Any, a: Any, a_stride: Any, b: Any, depth: Any, c: A
 
 
 patch_product = intrinsic(_patch_product)
+
+
+@jit
+def _ceil_div(count: int, size: int) -> int:
+    return (count + size - 1) // size
 
 
 @jit
@@ -146,16 +151,16 @@ def attend_by_rows(
         for place in range(heads // groups * queries):
             head, query = group * (heads // groups) + place // queries, place % queries
             first, last = spans[user % len(spans), query]
-            scores, result = room[: -((first - last) // RUN) * RUN], out[user, head, query]
+            scores, result = room[: _ceil_div(last - first, RUN) * RUN], out[user, head, query]
             for i in range(size):
                 asking[i] = _kept(q[user, head, query, i], left)
-            for page in range(first // block, -(-last // block)):
+            for page in range(first // block, _ceil_div(last, block)):
                 begin, end = max(first - page * block, 0), last - page * block
                 score(asking, k[pages[user, page], group][begin:end], right, scores[page * block + begin - first :])
             added = _mask_row(mask, user, head, query)[first:last]
-            factor = _weigh(scores, 0, last - first, scale, added, sinks[head], left)
+            factor = _weigh(scores, 0, last - first, scale, added, sinks[head % len(sinks)], left)
             result[:] = 0
-            for page in range(first // block, -(-last // block)):
+            for page in range(first // block, _ceil_div(last, block)):
                 begin, end = max(first - page * block, 0), last - page * block
                 mix(scores[page * block + begin - first :], v[pages[user, page], group][begin:end], right, result)
             rescale(result, factor, narrow)
@@ -169,9 +174,9 @@ def attend_by_patches(
     """For many queries: the keys and values are packed in panels of `LANES`, and met by `ROWS` queries at a time."""
     _, heads, queries, size = q.shape
     _, groups, block, _ = k.shape
-    rows, width, length = heads // groups * queries, out.shape[3], -(-spans.max() // RUN) * RUN
+    rows, width, length = heads // groups * queries, out.shape[3], _ceil_div(spans.max(), RUN) * RUN
     keys = np.zeros((length // LANES, size, LANES), np.float32)
-    values = np.zeros((-(-width // LANES), length, LANES), np.float32)
+    values = np.zeros((_ceil_div(width, LANES), length, LANES), np.float32)
     asking, scores = np.zeros((ROWS, size), np.float32), np.zeros((ROWS, length + LANES), np.float32)
     results, factors = np.empty((ROWS, len(values) * LANES), np.float32), np.empty(ROWS, np.float32)
     for pair in range(start, stop):
@@ -179,12 +184,8 @@ def attend_by_patches(
         span = spans[user % len(spans)]
         for token in range(span[:, 0].min(), span[:, 1].max()):
             home, row = pages[user, token // block], token % block
-            key, value, panel, lane = (
-                k[home, group, row],
-                v[home, group, row],
-                keys[token // LANES],
-                np.uintp(token % LANES),
-            )
+            key, value = k[home, group, row], v[home, group, row]
+            panel, lane = keys[token // LANES], np.uintp(token % LANES)
             for i in range(size):
                 panel[i, lane] = _kept(key[i], right)
             for part in range(width // LANES):
@@ -202,25 +203,19 @@ def attend_by_patches(
                 source, packed = asked[top + row], asking[row]
                 for i in range(size):
                     packed[i] = _kept(source[i], left)
-            low, high = first // RUN * RUN, -(-last // RUN) * RUN
+            low, high = first // RUN * RUN, _ceil_div(last, RUN) * RUN
             for token in range(low, high, LANES):
-                target = scores.ctypes.data + 4 * token
-                patch_product(
-                    asking.ctypes.data, size, keys.ctypes.data + 4 * token * size, size, target, scores.shape[1]
-                )
+                panel_at, target = keys.ctypes.data + 4 * token * size, scores.ctypes.data + 4 * token
+                patch_product(asking.ctypes.data, size, panel_at, size, target, scores.shape[1])
             for row in range(count):
                 head, query = divmod(group * rows + top + row, queries)
                 begin, end = span[query]
-                added = _mask_row(mask, user, head, query)[begin:end]
-                factors[row] = _weigh(scores[row, low:high], begin - low, end - low, scale, added, sinks[head], left)
+                added, sink = _mask_row(mask, user, head, query)[begin:end], sinks[head % len(sinks)]
+                factors[row] = _weigh(scores[row, low:high], begin - low, end - low, scale, added, sink, left)
             for part in range(len(values)):
-                source_at, target = (
-                    values.ctypes.data + 4 * LANES * (part * length + first),
-                    results.ctypes.data + 4 * LANES * part,
-                )
-                patch_product(
-                    scores.ctypes.data + 4 * first, scores.shape[1], source_at, last - first, target, results.shape[1]
-                )
+                weights_at, target = scores.ctypes.data + 4 * first, results.ctypes.data + 4 * LANES * part
+                panel_at = values.ctypes.data + 4 * LANES * (part * length + first)
+                patch_product(weights_at, scores.shape[1], panel_at, last - first, target, results.shape[1])
             for row in range(count):
                 source, answer = results[row], answers[top + row]
                 for i in range(width):

@@ -57,7 +57,7 @@ def ring(t, axis=1, **buffers):
 def ring_joint(t, **keywords):
     buffers = ring(t, k=(1, 2, 32, 32), v=(1, 2, 32, 32))
     operands = [t(1, 2, n, 32) for n in (32, 32, 32, 5, 5, 5)]
-    return call(*operands, joint_strategy="rear", logical_n=30, **buffers, **keywords, check_inputs=False)
+    return call(*operands, joint_strategy="rear", logical_n=30, **buffers, **keywords)
 
 
 def gated(t, tokens, flat=False):
@@ -146,7 +146,6 @@ SAMPLES = {
             logical_n=32,
             ccl_core_grid_offset=(0, 7),
             **ring(t, kv=(1, 1, 32, 64)),
-            check_inputs=False,
         )
     ],
     "ttnn.transformer.sparse_sdpa": [
@@ -182,7 +181,6 @@ SAMPLES = {
             initial_state=t(16, 32, 32, dtype=ttnn.float32),
             initial_state_block_idx=ints(t, [8, 1, 2, 11, 4, 5, 6, 15]),
             output_per_token_state=True,
-            check_inputs=False,
         ),
     ],
     "ttnn.transformer.gated_delta_attn_seq": [lambda t: fine(*scanned(t))],

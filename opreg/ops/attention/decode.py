@@ -2,219 +2,137 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention.pages import (
-    Geometry,
-    PagedCacheGeometryOverride,
-    check_modulo,
-    check_page_table,
-    regrouped,
-    unpaged_golden,
-)
-from opreg.ops.attention.rules import warning_rule
-from opreg.ops.attention.scores import (
-    Attention,
-    SDPAProgramConfig,
-    arithmetic_of,
-    attention_golden,
-    check_keys,
-    check_operand,
-    check_window,
-    value_size_of,
-)
-from opreg.ops.rules import checks, placement
-from opreg.ops.rules.arithmetic import Arithmetic
-from opreg.ops.rules.checks import present, require_dram, require_rank, spec_of, spread_out
+from opreg.ops.attention import pages, scores
+from opreg.ops.attention.operands import TOKEN
+from opreg.ops.attention.pages import Geometry, PagedCacheGeometryOverride
+from opreg.ops.attention.scores import Options, SDPAProgramConfig
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    TILE_SIZE,
-    Array,
-    DataType,
-    MemoryConfig,
-    Tensor,
-    TensorMemoryLayout,
-    TensorSpec,
-    round_up,
-)
+from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec, round_up
 from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import integers
 
 
-class Options(NamedTuple):
-    """A decode's arguments that are neither tensors nor configs."""
-
-    is_causal: bool
-    scale: float | None
-    window: int | None
-    memory_config: MemoryConfig | None
-    share_cache: bool | None = None
-    value_size: int | None = None  # given in latent attention
-    geometry: Geometry | None = None
-    modulo: int | None = None
-    candidates: int = 0  # how many tiles of heads, each at its own position, a user has
-
-
-def _check_operands(q: TensorSpec, k: TensorSpec, v: TensorSpec, output: TensorSpec) -> None:
+def _check_placement(q: TensorSpec, k: TensorSpec, v: TensorSpec, result: TensorSpec) -> None:
     checks.require_dtype("input_tensor_q", q, NARROW_FLOATS)
     if not q.memory_config.is_sharded():
-        require_dram("when interleaved, input_tensor_q", q)
-    require_dram("input_tensor_k", k)
-    require_dram("input_tensor_v", v)
+        checks.require_dram("when interleaved, input_tensor_q", q)
+    elif (kind := q.memory_config.memory_layout) is not TensorMemoryLayout.HEIGHT_SHARDED:
+        card_warning(f"input_tensor_q is {kind.name}; the card takes it interleaved or HEIGHT_SHARDED")
+    checks.require_dram("input_tensor_k", k)
+    checks.require_dram("input_tensor_v", v)
     if k.dims[1] > 1:
         checks.require_dtype("with several key heads, input_tensor_q", q, [DataType.BFLOAT16])
-        checks.require_interleaved("with several key heads, the output", output)
+        checks.require_interleaved("with several key heads, the output", result)
 
 
-def _check_mask(mask: TensorSpec, users: int, heads: int, length: int, is_causal: bool, paged: bool) -> None:
-    require_rank("attn_mask", mask, "users", "one", "heads", "tokens")
+def _check_program(k: TensorSpec, users: int, paged: bool, options: Options) -> None:
+    config = options.program_config
+    chunk, grid = (config.k_chunk_size, config.compute_with_storage_grid_size) if config else (0, None)
+    if grid is not None and grid.x * grid.y < users:
+        card_warning(f"program_config has {grid.x * grid.y} cores; the card needs one for each of {users} users")
+    if chunk & (chunk - 1):
+        card_warning(f"k_chunk_size is {chunk}; to decode, the card takes a power of two")
+    if not paged and not chunk and k.dims[2] % TILE_SIZE:
+        card_limit(f"input_tensor_k is {list(k.dims)}; with no k_chunk_size the card takes whole tiles of tokens")
+    if not paged and chunk and k.padded_shape[2] % chunk:
+        card_warning(f"k_chunk_size is {chunk}; the card takes a divisor of the cache's {k.padded_shape[2]} tokens")
+    if paged and not chunk and not options.is_causal:
+        card_warning("is_causal is False, for which the card needs a k_chunk_size with a paged cache")
+    if options.value_size is not None and not options.is_causal:
+        card_warning("is_causal is False; the card decodes latent attention only if causal")
+
+
+def _check_mask(mask: TensorSpec, users: int, heads: int, length: int, paged: bool, options: Options) -> None:
+    checks.require_rank("attn_mask", mask, "users", "one", "heads", "tokens")
     batch, rows, width = mask.dims[0] * mask.dims[1], *mask.dims[2:]
-    if (
-        batch not in (1, users)
-        or 1 != rows < heads
-        or width > round_up(length, TILE_SIZE)
-        or (width < length and not paged)
-    ):
+    covers_tokens = (0 if paged else length) <= width <= round_up(length, TILE_SIZE)
+    if batch not in (1, users) or 1 != rows < heads or not covers_tokens:
         raise OpError(f"attn_mask has shape {list(mask.dims)}, and must be [{users}, 1, {heads}, {length}]")
-    if is_causal:
-        card_limit("attn_mask is given and is_causal is True, its default; the card takes one or the other")
+    scores.check_mask(mask, options)
     if rows != heads:
         card_limit(f"attn_mask has {rows} rows; the card takes one for each of the {heads} heads")
-    check_operand("attn_mask", mask)
-
-
-def _check_positions(positions: Sequence[int], users: int, length: int) -> None:
-    if len(positions) < users:
-        raise OpError(f"cur_pos or cur_pos_tensor must give a position for each of {users} users, got {len(positions)}")
-    for position in positions[:users]:
-        if not -1 <= position < length:
-            raise OpError(
-                f"a position is {position}, and must be below the cache's {length} tokens, or -1 to skip a user"
-            )
 
 
 @cached_rule
-def _plan(
-    q: TensorSpec,
-    k: TensorSpec,
-    v: TensorSpec,
-    table: TensorSpec | None,
-    positions: TensorSpec | None,
-    mask: TensorSpec | None,
-    sink: TensorSpec | None,
-    options: Options,
-    arithmetic: Arithmetic,
-) -> tuple[Kernel, TensorSpec, int]:
-    """The kernel, which takes the listed positions first; the output's spec; and the tokens that a user can have."""
-    is_causal, scale, window, memory_config, share_cache, value_size, geometry, modulo, candidates = options
-    require_rank("input_tensor_q", q, "1", "users", "heads", "head size")
-    _, users, heads, size = q.dims
-    if candidates and not (is_causal and heads == candidates * TILE_SIZE):
+def decode_plan(
+    q: TensorSpec, k: TensorSpec, v: TensorSpec, table: TensorSpec | None, positions: TensorSpec | None,
+    mask: TensorSpec | None, sink: TensorSpec | None, options: Options, chip: Chip,
+) -> Plan:  # fmt: skip
+    """The kernel takes the positions in `cur_pos` first."""
+    checks.require_rank("input_tensor_q", q, *TOKEN)
+    (_, users, heads, size), candidates, modulo = q.dims, options.candidates, options.modulo
+    if candidates and not (options.is_causal and heads == candidates * TILE_SIZE):
         raise OpError(f"spec_multi_pos_tiles is {candidates}, which needs is_causal and as many tiles of heads")
-    if geometry:
-        require_dram("input_tensor_k", k)
-        k, v = geometry.seen(k, size), geometry.seen(v, size)
-    check_keys(k, v, TILE_SIZE if candidates else heads, size)
-    value_size = value_size_of(v, size, value_size)
-    output = placement.output_spec(q, memory_config or DRAM_MEMORY_CONFIG, shape=(1, users, heads, value_size))
-    _check_operands(q, k, v, output)
-    length = block = k.dims[2]
-    if table:
-        check_page_table("page_table_tensor", table, users)
-        length *= table.dims[1]
-    elif k.dims[0] != (1 if share_cache else users):
-        raise OpError(f"input_tensor_k has a batch of {k.dims[0]}, and needs {users}, or 1 with share_cache")
+    if options.geometry:
+        checks.require_dram("input_tensor_k", k)
+        k, v = options.geometry.seen(k, size), options.geometry.seen(v, size)
+    scores.check_keys(k, v, TILE_SIZE if candidates else heads, size)
+    result = scores.result_spec(q, v, options)
+    attention = scores.attention_of(q, result, options, chip, decoding=True)
+    _check_placement(q, k, v, result)
+    pages.check_users("page_table_tensor", table, k, users, options.share_cache)
+    _check_program(k, users, table is not None, options)
+    block, window = k.dims[2], options.window or modulo
+    length = pages.capacity(block, table, modulo)
+    if modulo and ((options.window or 0) > modulo or mask or not options.is_causal):
+        raise OpError(f"cache_position_modulo is {modulo}, which needs is_causal, and a window no longer than it")
     if candidates:
         users, heads = users * candidates, TILE_SIZE
     if mask:
-        _check_mask(mask, users, heads, length, is_causal, table is not None)
+        _check_mask(mask, users, heads, length, table is not None, options)
         length = min(length, mask.dims[3])
-    if is_causal and positions and positions.volume < users:
+    if options.is_causal and positions and positions.volume < users:
         raise OpError(f"cur_pos_tensor has shape {list(positions.dims)}, and there are {users} users")
     if sink and (len(sink.dims) != 2 or sink.dims[0] < heads):
         raise OpError(f"attention_sink has shape {list(sink.dims)}, and must be [{heads}, 32]")
-    check_window(window)
-    check_modulo(modulo, table, block)
-    if modulo:
-        window, length = window or modulo, sys.maxsize
-        if window > modulo or mask or not is_causal:
-            raise OpError(f"cache_position_modulo is {modulo}, which needs is_causal, and a window no longer than it")
-    attention = Attention.of(output, heads, size, arithmetic, scale)
 
-    def kernel(places: Sequence[int], query: Array, keys: Array, values: Array, *others: Array) -> Array:
-        pages, held, masks, sinks = spread_out(others, table, positions, mask, sink)
-        if not is_causal:
+    def kernel(
+        places: Sequence[int], query: Array, keys: Array, values: Array, table: Any, held: Any, mask: Any, sink: Any
+    ) -> Array:
+        if not options.is_causal:
             places = [length - 1] * users
         elif held is not None:
-            places = held.ravel().astype(np.int32).tolist()
-            _check_positions(places, users, length)
-        if geometry:
-            keys, values = regrouped(keys, k.dims[1:]), regrouped(values, v.dims[1:])
+            places = pages.checked_positions(held, users, length)
+        if options.geometry:
+            keys, values = pages.regrouped(keys, k.dims[1:]), pages.regrouped(values, v.dims[1:])
         if candidates:
-            pages = pages.repeat(candidates, 0)
+            table = table.repeat(candidates, 0)
         if modulo:  # a window lies within two turns of the circle
-            pages = np.tile(pages[:, : modulo // block], 2)
+            table = np.tile(table[:, : modulo // block], 2)
             places = [min(place, modulo + place % modulo) for place in places]
-        if masks is not None:  # TT-NN adds the mask before it scales the scores
-            masks = masks.reshape(-1, masks.shape[2], 1, masks.shape[3]) * np.float32(attention.scale)
-        spans = [[[max(place + 1 - window, 0) if window else 0, place + 1]] for place in places[:users]]
+        if mask is not None:  # TT-NN adds the mask before it scales the scores
+            mask = mask.reshape(-1, mask.shape[2], 1, mask.shape[3]) * np.float32(attention.scale)
+        spans = np.array([[[max(place + 1 - window, 0) if window else 0, place + 1]] for place in places], np.intp)
         query = query.reshape(users, heads, 1, size)
-        return attention(query, keys, values, np.array(spans, np.intp), masks, sinks, pages).reshape(output.dims)
+        return attention(query, keys, values, spans, mask, sink, table).reshape(result.dims)
 
-    return kernel, output, length
-
-
-@warning_rule
-def _check_program(
-    q: TensorSpec, k: TensorSpec, table: TensorSpec | None, options: Options, chunk: int, cores: int | None
-) -> Iterator[str]:
-    users, kind = q.dims[1], q.memory_config.memory_layout
-    if kind not in (TensorMemoryLayout.INTERLEAVED, TensorMemoryLayout.HEIGHT_SHARDED):
-        yield f"input_tensor_q is {kind.name}; the card takes it interleaved or HEIGHT_SHARDED"
-    if cores is not None and cores < users:
-        yield f"program_config has {cores} cores; the card needs one for each of {users} users"
-    if chunk & (chunk - 1):
-        yield f"k_chunk_size is {chunk}; to decode, the card takes a power of two"
-    if table is None and chunk and k.padded_shape[2] % chunk:
-        yield f"k_chunk_size is {chunk}; the card takes a divisor of the cache's {k.padded_shape[2]} tokens"
-    if table and not table.memory_config.is_sharded() and table.dims[0] != users:
-        yield f"page_table_tensor has {table.dims[0]} rows; the card takes one for each of {users} users"
-    if table and not (options.is_causal or chunk):
-        yield "is_causal is False, for which the card needs a k_chunk_size with a paged cache"
-    if options.value_size is not None and not options.is_causal:
-        yield "is_causal is False; the card decodes latent attention only if causal"
+    return Plan(result, kernel, "product", rounded=True)
 
 
 def decode(
-    operands: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor | None],
-    cur_pos: Sequence[int] | None,
-    options: Options,
-    config: SDPAProgramConfig | None,
-    compute: DeviceComputeKernelConfig | None,
-) -> Tensor:
-    """Launch a decode. `operands` are those of `_plan`, in order."""
-    q, k, v, table, positions, mask, sink = operands
+    q: Tensor, k: Tensor, v: Tensor, table: Tensor | None, positions: Tensor | None, mask: Tensor | None,
+    sink: Tensor | None, options: Options, cur_pos: Sequence[int] = (),
+) -> Tensor:  # fmt: skip
     specs = q.spec, k.spec, v.spec, spec_of(table), spec_of(positions), spec_of(mask), spec_of(sink)
-    kernel, spec, length = _plan(*specs, options, arithmetic_of(q, config, compute, decoding=True))
-    chunk, cores = (0, None) if config is None else (config.k_chunk_size, config.compute_with_storage_grid_size)
-    if table is None and not chunk and k.spec.dims[2] % TILE_SIZE:
-        card_limit(f"input_tensor_k is {list(k.shape)}; with no k_chunk_size the card takes whole tiles of tokens")
-    _check_program(q.spec, k.spec, specs[3], options, chunk, None if cores is None else cores.x * cores.y)
-    places = integers(cur_pos, "cur_pos") if cur_pos else ()
+    plan, users = decode_plan(*specs, options, device_of([q]).chip), q.spec.dims[1]
+    places: Sequence[int] = integers(cur_pos, "cur_pos") if cur_pos else ()
     if places and min(places) < 0:
         card_limit(f"cur_pos is {list(places)}; the card takes -1 only in cur_pos_tensor")
     if options.is_causal and positions is None:
-        _check_positions(places, spec.dims[1], length)
-    return launch_op(partial(kernel, places), present(*operands), spec, rounded=True)
+        if len(places) < users:
+            raise OpError(f"cur_pos or cur_pos_tensor needs a position for each of {users} users, got {len(places)}")
+        places = pages.checked_positions(places, users, k.spec.dims[2])
+    return launch_plan(plan, (q, k, v, table, positions, mask, sink), args=[places])
 
 
 def decode_golden(
@@ -229,7 +147,7 @@ def decode_golden(
     if page_table_tensor is not None:
         table = page_table_tensor.repeat(spec_multi_pos_tiles or 1, 0)
         geometry = Geometry.of(paged_cache_geometry, block_size)
-        k, v = (unpaged_golden(each, table[:users], geometry, q.shape[3]) for each in (k, v))
+        k, v = (pages.unpaged_golden(each, table[:users], geometry, q.shape[3]) for each in (k, v))
     length = cache_position_modulo or (None if attn_mask is None else attn_mask.shape[3])
     k, v = k[:, :, :length], v[:, :, :length, :head_dim_v]
     if attn_mask is not None:
@@ -238,10 +156,11 @@ def decode_golden(
     behind = np.reshape(places, (-1, 1, 1, 1)).astype(np.int32) - np.arange(k.shape[2])
     hidden = (behind < 0) | (behind % k.shape[2] >= (sliding_window_size or np.inf))
     sinks = None if attention_sink is None else attention_sink[:heads, 0]
-    return attention_golden(queries, k, v, scale, hidden, attn_mask, sinks, scales_mask=True).reshape(*q.shape[:3], -1)
+    result = scores.attention_golden(queries, k, v, scale, hidden, attn_mask, sinks, scales_mask=True)
+    return result.reshape(*q.shape[:3], -1)
 
 
-@register_operation("ttnn.transformer.scaled_dot_product_attention_decode", golden=decode_golden, pure=True)
+@register_operation("ttnn.transformer.scaled_dot_product_attention_decode", golden=decode_golden, pure=True, writes=())
 def scaled_dot_product_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -267,11 +186,13 @@ def scaled_dot_product_attention_decode(
     `share_cache` all users read one cache. `program_config` is a speed hint.
     """
     operands = input_tensor_q, input_tensor_k, input_tensor_v, None, cur_pos_tensor, attn_mask, attention_sink
-    options = Options(is_causal, scale, sliding_window_size, memory_config, share_cache)
-    return decode(operands, cur_pos, options, program_config, compute_kernel_config)
+    configs = program_config, compute_kernel_config, memory_config
+    return decode(*operands, Options(scale, *configs, is_causal, sliding_window_size, share_cache=share_cache), cur_pos)
 
 
-@register_operation("ttnn.transformer.paged_scaled_dot_product_attention_decode", golden=decode_golden, pure=True)
+@register_operation(
+    "ttnn.transformer.paged_scaled_dot_product_attention_decode", golden=decode_golden, pure=True, writes=()
+)
 def paged_scaled_dot_product_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -300,8 +221,8 @@ def paged_scaled_dot_product_attention_decode(
     """
     caches = input_tensor_k, input_tensor_v, page_table_tensor
     options = Options(
-        is_causal, scale, sliding_window_size, memory_config, geometry=Geometry.of(paged_cache_geometry, block_size),
-        modulo=cache_position_modulo, candidates=spec_multi_pos_tiles,
+        scale, program_config, compute_kernel_config, memory_config, is_causal, sliding_window_size,
+        geometry=Geometry.of(paged_cache_geometry, block_size), modulo=cache_position_modulo,
+        candidates=spec_multi_pos_tiles,
     )  # fmt: skip
-    operands = input_tensor_q, *caches, cur_pos_tensor, attn_mask, attention_sink
-    return decode(operands, (), options, program_config, compute_kernel_config)
+    return decode(input_tensor_q, *caches, cur_pos_tensor, attn_mask, attention_sink, options)

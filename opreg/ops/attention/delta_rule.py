@@ -7,28 +7,17 @@ reads the state with its query. The work is done in float32, and `compute_kernel
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import INDICES, require_rank, require_shape
+from opreg.ops.rules.checks import INDICES, require_rank, require_shape, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    TILE_SIZE,
-    Array,
-    DataType,
-    Enum,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-    quantize,
-)
+from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 
 class ChunkGdnWyInverse(Enum):
@@ -72,45 +61,91 @@ class ChunkGdnFusedProgramConfig:
 ChunkConfig = ChunkGdnMonoProgramConfig | ChunkGdnPhasedProgramConfig | ChunkGdnFusedProgramConfig
 
 
-def _sizes(q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor) -> tuple[int, int, int, int, int]:
+class Options(NamedTuple):
+    """The keywords that both forms of the rule have."""
+
+    scale: float | None
+    output_final_state: bool
+    use_qk_l2norm: bool
+    memory_config: MemoryConfig | None
+
+
+def _checked_sizes(specs: list[TensorSpec], options: Options) -> tuple[int, int, int, int, int]:
     """The batch, tokens, value heads, key size and value size. Where heads lie side by side, the two sizes are one."""
-    require_rank("beta", beta.spec, "batch", "tokens", "value heads")
-    batch, tokens, heads = beta.spec.dims
-    require_shape("g", g.spec, batch, tokens, heads)
-    require_shape("k", k.spec, *q.spec.dims)
+    q, k, v, g, beta = specs
+    require_rank("beta", beta, "batch", "tokens", "value heads")
+    batch, tokens, heads = beta.dims
+    require_shape("g", g, *beta.dims)
+    require_shape("k", k, *q.dims)
     for name, each in ("q", q), ("v", v):
-        if len(each.shape) not in (3, 4) or each.spec.dims[:2] != (batch, tokens) or not each.spec.volume:
-            raise OpError(f"{name} has shape {list(each.shape)}, and must be [{batch}, {tokens}, heads, head size]")
-    width = v.shape[3] if len(v.shape) == 4 else v.shape[2] // heads
-    size = q.shape[3] if len(q.shape) == 4 else width
-    groups, rest = divmod(q.spec.volume, batch * tokens * size or 1)
-    if v.spec.volume != batch * tokens * heads * width or rest or not groups or heads % groups:
-        raise OpError(f"q is {list(q.shape)} and v {list(v.shape)}; v needs {heads} heads, and q a divisor of that")
-    for name, each in ("q", q), ("k", k), ("v", v), ("g", g), ("beta", beta):
-        checks.require_layout(name, each.spec, Layout.TILE)
+        if len(each.dims) not in (3, 4) or each.dims[:2] != (batch, tokens) or not each.volume:
+            raise OpError(f"{name} has shape {list(each.dims)}, and must be [{batch}, {tokens}, heads, head size]")
+    width = v.dims[3] if len(v.dims) == 4 else v.dims[2] // heads
+    size = q.dims[3] if len(q.dims) == 4 else width
+    groups, rest = divmod(q.volume, batch * tokens * size or 1)
+    if v.volume != batch * tokens * heads * width or rest or not groups or heads % groups:
+        raise OpError(f"q is {list(q.dims)} and v {list(v.dims)}; v needs {heads} heads, and q a divisor of that")
+    for name, each in zip(("q", "k", "v", "g", "beta"), specs, strict=True):
+        checks.require_layout(name, each, Layout.TILE)
+    if options.use_qk_l2norm:
+        card_limit("use_qk_l2norm is True; the card takes queries and keys that already have length 1")
     return batch, tokens, heads, size, width
 
 
-def _floats(like: Tensor, memory_config: MemoryConfig | None, *shape: int) -> TensorSpec:
-    return placement.output_spec(like.spec, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=DataType.FLOAT32)
+def _floats(like: TensorSpec, memory_config: MemoryConfig | None, *shape: int) -> TensorSpec:
+    """A result is float32, and in DRAM unless told."""
+    return placement.output_spec(like, memory_config or MemoryConfig(), shape=shape, dtype=DataType.FLOAT32)
 
 
 def _unit(values: Array) -> Array:
     return np.asarray(values / np.sqrt((values * values).sum(-1, keepdims=True) + np.float32(1e-6)))
 
 
-def _steps(
-    q: Array, k: Array, v: Array, g: Array, beta: Array, state: Array, scale: float | None
-) -> Iterator[tuple[Array, Array]]:
+def _steps(q: Array, k: Array, v: Array, g: Array, beta: Array, state: Any, options: Options) -> Iterator[list[Array]]:
     """Each token's output, and the state after it. Queries, keys and values are [batch, tokens, heads, size]."""
-    q = q * np.float32(q.shape[3] ** -0.5 if scale is None else scale)
-    q, k = (each.repeat(v.shape[2] // each.shape[2], 2) for each in (q, k))
-    for query, key, value, decay, share in zip(
-        *(each.swapaxes(0, 1) for each in (q, k, v, np.exp(g), beta)), strict=True
-    ):
+    (batch, _, heads, width), size = v.shape, q.shape[3]
+    if options.use_qk_l2norm:
+        q, k = _unit(q), _unit(k)
+    q = q * np.float32(size**-0.5 if options.scale is None else options.scale)
+    q, k = (each.repeat(heads // each.shape[2], 2) for each in (q, k))
+    state = np.zeros((batch, heads, size, width), np.float32) if state is None else state
+    by_token = (each.swapaxes(0, 1) for each in (q, k, v, np.exp(g), beta))
+    for query, key, value, decay, share in zip(*by_token, strict=True):
         state = state * decay[..., None, None]
         state += key[..., None] * (share[..., None, None] * (value[..., None, :] - key[..., None, :] @ state))
-        yield (query[..., None, :] @ state)[..., 0, :], state
+        yield [(query[..., None, :] @ state)[..., 0, :], state]
+
+
+@cached_rule
+def chunk_plan(
+    specs: list[TensorSpec], state: TensorSpec | None, chunk: int, head_major: bool, config: object, options: Options
+) -> Plan[tuple[TensorSpec | None, ...]]:
+    checks.hint("program_config", config, ChunkConfig)
+    batch, tokens, heads, size, width = _checked_sizes(specs, options)
+    is_flat = len(specs[0].dims) == 3
+    if chunk not in (32, 64) or (is_flat and (chunk != TILE_SIZE or tokens % TILE_SIZE)):
+        card_limit(f"chunk_size is {chunk}; the card takes 32 or 64, and for rank 3 only whole chunks of 32")
+    if is_flat:
+        options = options._replace(use_qk_l2norm=True)
+    last = _floats(specs[0], options.memory_config, batch, heads, size, width)
+    if state:
+        require_shape("initial_state", state, *last.dims)
+    output = _floats(specs[0], options.memory_config, batch * heads, tokens, width)
+    if isinstance(config, ChunkGdnMonoProgramConfig):
+        output = output.replace(dtype=DataType.BFLOAT16)
+    if not head_major:
+        output = output.replace(shape=(batch, tokens, heads, width), layout=Layout.ROW_MAJOR)
+
+    def kernel(q: Array, k: Array, v: Array, g: Array, beta: Array, state: Array | None) -> tuple[Array, Array | None]:
+        q, k = (quantize(each, DataType.BFLOAT16).reshape(batch, tokens, -1, size) for each in (q, k))
+        v, outputs = quantize(v, DataType.BFLOAT16).reshape(batch, tokens, heads, width), []
+        for token, after in _steps(q, k, v, g, beta, state, options):  # not a list, which would keep every state
+            outputs.append(token)
+            state = after
+        joined = np.stack(outputs, 2 if head_major else 1).reshape(output.dims)
+        return joined, state if options.output_final_state else None
+
+    return Plan((output, last if options.output_final_state else None), kernel, "product")
 
 
 def _all_states(q: Array, k: Array, v: Array, g: Array, beta: Array, initial: Array | None, scale: float | None) -> Any:
@@ -136,7 +171,7 @@ def _chunk_golden(
     return output, states[:, -1] if output_final_state else None
 
 
-@register_operation("ttnn.transformer.chunk_gated_delta_rule", golden=_chunk_golden, pure=True)
+@register_operation("ttnn.transformer.chunk_gated_delta_rule", golden=_chunk_golden, pure=True, writes=())
 def chunk_gated_delta_rule(
     q: Tensor,
     k: Tensor,
@@ -165,44 +200,45 @@ def chunk_gated_delta_rule(
     row-major, or with `output_head_major` tiles of [batch × heads, tokens, size]. `chunk_size`, `wy_inverse` and the
     four constant tiles are speed hints.
     """
-    checks.hint("program_config", program_config, ChunkConfig)
     checks.hint("wy_inverse", wy_inverse, ChunkGdnWyInverse)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     for name, each in ("eye", eye), ("tril", tril), ("ones", ones), ("masks", masks):
         checks.hint(name, each, Tensor)
-    batch, tokens, heads, size, width = _sizes(q, k, v, g, beta)
-    is_flat = len(q.shape) == 3
-    if chunk_size not in (32, 64) or (is_flat and (chunk_size != TILE_SIZE or tokens % TILE_SIZE)):
-        card_limit(f"chunk_size is {chunk_size}; the card takes 32 or 64, and for rank 3 only whole chunks of 32")
-    if use_qk_l2norm:
-        card_limit("use_qk_l2norm is True; the card takes queries and keys that already have length 1")
-    last = _floats(q, memory_config, batch, heads, size, width)
-    if initial_state is not None:
-        require_shape("initial_state", initial_state.spec, *last.dims)
-    output = _floats(q, memory_config, batch * heads, tokens, width)
-    if isinstance(program_config, ChunkGdnMonoProgramConfig):
-        output = output.replace(dtype=DataType.BFLOAT16)
-    if not output_head_major:
-        output = output.replace(shape=(batch, tokens, heads, width), layout=Layout.ROW_MAJOR)
+    inputs, options = (q, k, v, g, beta), Options(scale, output_final_state, use_qk_l2norm, memory_config)
+    specs = [each.spec for each in inputs]
+    plan = chunk_plan(specs, spec_of(initial_state), chunk_size, output_head_major, program_config, options)
+    return launch_plan(plan, [*inputs, initial_state])
 
-    def kernel(
-        q: Array, k: Array, v: Array, g: Array, beta: Array, state: Array | None = None
-    ) -> tuple[Array, Array | None]:
-        q, k = (quantize(each, DataType.BFLOAT16).reshape(batch, tokens, -1, size) for each in (q, k))
-        if is_flat or use_qk_l2norm:
-            q, k = _unit(q), _unit(k)
-        v, outputs = quantize(v, DataType.BFLOAT16).reshape(batch, tokens, heads, width), []
-        first = np.zeros(last.dims, np.float32) if state is None else state
-        for token, after in _steps(q, k, v, g, beta, first, scale):  # not a list, which would keep every state
-            outputs.append(token)
-            state = after
-        joined = np.stack(outputs, 2 if output_head_major else 1).reshape(output.dims)
-        return joined, state if output_final_state else None
 
-    result, state = launch_op(
-        kernel, checks.present(q, k, v, g, beta, initial_state), (output, last if output_final_state else None)
-    )
-    return result, state
+@cached_rule
+def recurrent_plan(
+    specs: list[TensorSpec], state: TensorSpec | None, listed: TensorSpec | None, per_token: bool, options: Options
+) -> Plan[tuple[TensorSpec | None, ...]]:
+    for name, each in ("q", specs[0]), ("v", specs[2]):
+        require_rank(name, each, "batch", "tokens", "heads", "head size")
+    batch, tokens, heads, size, width = _checked_sizes(specs, options)
+    blocks, wanted = tokens * batch * heads, options.output_final_state or per_token
+    kept = _floats(specs[0], options.memory_config, batch, *[tokens] * per_token, heads, size, width)
+    if listed:
+        if state is None or not per_token or listed.volume != batch * heads:
+            entries = f"{batch * heads} entries"
+            raise OpError(f"initial_state_block_idx needs {entries}, initial_state and output_per_token_state")
+        checks.require_dtype("initial_state_block_idx", listed, INDICES)
+        require_shape("initial_state", kept := state, blocks, size, width)
+    elif state:
+        require_shape("initial_state", state, batch, heads, size, width)
+
+    def kernel(q: Array, k: Array, v: Array, g: Array, beta: Array, state: Any, listed: Array | None) -> Any:
+        if listed is not None:
+            if (listed.astype(np.uint32) >= blocks).any():
+                raise OpError(f"initial_state_block_idx is {listed.tolist()}, and initial_state has {blocks} blocks")
+            state = state[listed].reshape(batch, heads, size, width)
+        outputs, states = zip(*_steps(q, k, v, g, beta, state, options), strict=True)
+        after = np.stack(states, int(listed is None)).reshape(kept.dims) if per_token else states[-1]
+        return np.stack(outputs, 1), after if wanted else None
+
+    output = _floats(specs[0], options.memory_config, batch, tokens, heads, width)
+    return Plan((output, kept if wanted else None), kernel, "product")
 
 
 def _recurrent_golden(
@@ -220,7 +256,9 @@ def _recurrent_golden(
     return output, states if output_per_token_state else states[:, -1] if output_final_state else None
 
 
-@register_operation("ttnn.transformer.fused_recurrent_gated_delta_rule", golden=_recurrent_golden)
+@register_operation(
+    "ttnn.transformer.fused_recurrent_gated_delta_rule", golden=_recurrent_golden, pure=True, writes="initial_state"
+)
 def fused_recurrent_gated_delta_rule(
     q: Tensor,
     k: Tensor,
@@ -243,45 +281,10 @@ def fused_recurrent_gated_delta_rule(
     from the block that is listed for it, and the states after each token are written back there.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    for name, each in ("q", q), ("v", v):
-        require_rank(name, each.spec, "batch", "tokens", "heads", "head size")
-    batch, tokens, heads, size, width = _sizes(q, k, v, g, beta)
-    if use_qk_l2norm:
-        card_limit("use_qk_l2norm is True; the card takes queries and keys that already have length 1")
-    shape, blocks = (batch, heads, size, width), tokens * batch * heads
-    kept = _floats(q, memory_config, batch, *[tokens] * output_per_token_state, heads, size, width)
-    if initial_state_block_idx is not None:
-        if initial_state is None or not output_per_token_state or initial_state_block_idx.spec.volume != batch * heads:
-            raise OpError(
-                f"initial_state_block_idx needs {batch * heads} entries, initial_state and output_per_token_state"
-            )
-        checks.require_dtype("initial_state_block_idx", initial_state_block_idx.spec, INDICES)
-        require_shape("initial_state", kept := initial_state.spec, blocks, size, width)
-    elif initial_state is not None:
-        require_shape("initial_state", initial_state.spec, *shape)
-    wanted = output_final_state or output_per_token_state
-
-    def kernel(
-        q: Array, k: Array, v: Array, g: Array, beta: Array, state: Array | None = None, listed: Array | None = None
-    ) -> tuple[Array, Array | None]:
-        state = np.zeros(shape, np.float32) if state is None else state
-        if listed is not None:
-            if (listed.astype(np.uint32) >= blocks).any():
-                raise OpError(f"initial_state_block_idx is {listed.tolist()}, and initial_state has {blocks} blocks")
-            state = state[listed].reshape(shape)
-        if use_qk_l2norm:
-            q, k = _unit(q), _unit(k)
-        outputs, states = zip(*_steps(q, k, v, g, beta, state, scale), strict=True)
-        after = np.stack(states, int(listed is None)).reshape(kept.dims) if output_per_token_state else states[-1]
-        return np.stack(outputs, 1), after if wanted else None
-
-    result, state = launch_op(
-        kernel,
-        checks.present(q, k, v, g, beta, initial_state, initial_state_block_idx),
-        (_floats(q, memory_config, batch, tokens, heads, width), kept if wanted else None),
-        out=(None, None if initial_state_block_idx is None else initial_state),
-    )
-    return result, state
+    inputs, listed = (q, k, v, g, beta), initial_state_block_idx
+    specs, options = [each.spec for each in inputs], Options(scale, output_final_state, use_qk_l2norm, memory_config)
+    plan = recurrent_plan(specs, spec_of(initial_state), spec_of(listed), output_per_token_state, options)
+    return launch_plan(plan, [*inputs, initial_state, listed], out=(None, None if listed is None else initial_state))
 
 
 def _scan(
@@ -290,9 +293,8 @@ def _scan(
 ) -> tuple[Array, Array]:  # fmt: skip
     lower, outputs = np.tril(L_unit), np.empty_like(v_beta_sc)
     values, keys = np.linalg.solve(lower, v_beta_sc), np.linalg.solve(lower, k_bd_sc)
-    state = (
-        np.zeros((len(keys), keys.shape[3], values.shape[3]), values.dtype) if initial_state is None else initial_state
-    )
+    empty = np.zeros((len(keys), keys.shape[3], values.shape[3]), values.dtype)
+    state = empty if initial_state is None else initial_state
     for chunk in range(lower.shape[1]):
         news = values[:, chunk] - keys[:, chunk] @ state
         outputs[:, chunk] = q_decay[:, chunk] @ state + intra_attn[:, chunk] @ news
@@ -300,7 +302,34 @@ def _scan(
     return outputs, state
 
 
-@register_operation("ttnn.transformer.gated_delta_attn_seq", golden=_scan, pure=True)
+@cached_rule
+def scan_plan(
+    specs: list[TensorSpec], state: TensorSpec | None, memory_config: MemoryConfig | None
+) -> Plan[tuple[TensorSpec, TensorSpec]]:
+    values, queries = specs[1], specs[4]
+    for name, each in ("v_beta_sc", values), ("q_decay", queries):
+        require_rank(name, each, "heads", "chunks", "chunk size", "head size")
+    (heads, chunks, rows, width), size = values.dims, queries.dims[3]
+    shapes = {
+        "L_unit": (rows, rows),
+        "v_beta_sc": (rows, width),
+        "k_bd_sc": (rows, size),
+        "intra_attn": (rows, rows),
+        "q_decay": (rows, size),
+        "k_decay_t": (size, rows),
+        "dl_exp": (1, 1),
+        "L_inv": (rows, TILE_SIZE),
+    }
+    for (name, shape), each in zip(shapes.items(), specs, strict=True):
+        require_shape(name, each, heads, chunks, *shape)
+        checks.require_dtype(name, each, [DataType.FLOAT32])
+    last = _floats(values, memory_config, heads, size, width)
+    if state:
+        require_shape("initial_state", state, *last.dims)
+    return Plan((_floats(values, memory_config, *values.dims), last), _scan, "product")
+
+
+@register_operation("ttnn.transformer.gated_delta_attn_seq", golden=_scan, pure=True, writes=())
 def gated_delta_attn_seq(
     L_unit: Tensor,
     v_beta_sc: Tensor,
@@ -320,24 +349,6 @@ def gated_delta_attn_seq(
     `L_inv`, the inverses of the tiles on the diagonal of the triangular `L_unit`, is a speed hint.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    for name, each in ("v_beta_sc", v_beta_sc), ("q_decay", q_decay):
-        require_rank(name, each.spec, "heads", "chunks", "chunk size", "head size")
-    (heads, chunks, rows, width), size = v_beta_sc.spec.dims, q_decay.shape[3]
-    operands = {
-        "L_unit": (L_unit, rows, rows),
-        "v_beta_sc": (v_beta_sc, rows, width),
-        "k_bd_sc": (k_bd_sc, rows, size),
-        "intra_attn": (intra_attn, rows, rows),
-        "q_decay": (q_decay, rows, size),
-        "k_decay_t": (k_decay_t, size, rows),
-        "dl_exp": (dl_exp, 1, 1),
-        "L_inv": (L_inv, rows, TILE_SIZE),
-    }
-    for name, (each, *dims) in operands.items():
-        require_shape(name, each.spec, heads, chunks, *dims)
-        checks.require_dtype(name, each.spec, [DataType.FLOAT32])
-    last = _floats(v_beta_sc, memory_config, heads, size, width)
-    if initial_state is not None:
-        require_shape("initial_state", initial_state.spec, *last.dims)
-    inputs = checks.present(L_unit, v_beta_sc, k_bd_sc, intra_attn, q_decay, k_decay_t, dl_exp, initial_state)
-    return launch_op(_scan, inputs, (_floats(v_beta_sc, memory_config, heads, chunks, rows, width), last))
+    inputs = L_unit, v_beta_sc, k_bd_sc, intra_attn, q_decay, k_decay_t, dl_exp
+    plan = scan_plan([each.spec for each in (*inputs, L_inv)], spec_of(initial_state), memory_config)
+    return launch_plan(plan, [*inputs, initial_state])

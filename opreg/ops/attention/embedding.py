@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, launch_op, register_operation, view
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
 from opreg.errors import OpError
-from opreg.ops.attention.rules import warning_rule
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import checks
+from opreg.ops.rules.dtypes import row_major_dtype
+from opreg.ops.rules.placement import output_spec
 from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
 
 
@@ -31,7 +30,7 @@ def _looked_up_shape(indices: tuple[int, ...], width: int) -> tuple[int, ...]:
 
 
 @cached_rule
-def _plan(
+def embedding_plan(
     indices: TensorSpec,
     table: TensorSpec,
     padding_idx: int | None,
@@ -39,7 +38,7 @@ def _plan(
     layout: Layout | None,
     dtype: DataType | None,
     memory_config: MemoryConfig | None,
-) -> tuple[Kernel, TensorSpec, bool]:
+) -> Plan:
     checks.hint("padding_idx", padding_idx, int)
     checks.hint("embeddings_type", kind, EmbeddingsType)
     if not table.dims or math.prod(table.dims[:-2]) != 1:
@@ -55,37 +54,27 @@ def _plan(
     checks.require_dtype("weight", table, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     checks.require_interleaved("input_tensor", indices)
     checks.require_interleaved("weight", table)
-    stored = DataType.BFLOAT16 if table.dtype.is_block_float else table.dtype
-    if dtype not in (None, stored) and (layout or table.layout) is not Layout.TILE:
+    stored = row_major_dtype(table.dtype)
+    shape, is_row_major = _looked_up_shape(indices.dims, width), (layout or table.layout) is not Layout.TILE
+    if is_row_major and dtype not in (None, stored):
         if layout is None and not (indices.padded_shape[-1] % TILE_SIZE or width % TILE_SIZE):
             card_limit(f"dtype is {dtype} with a ROW_MAJOR output; the card converts only an output in TILE layout")
         else:
+            card_warning(f"dtype is {dtype} with a ROW_MAJOR output, which the card leaves as {stored.label}")
             dtype = stored
-    layout = layout or table.layout
-    shape = _looked_up_shape(indices.dims, width)
+    output = output_spec(indices, memory_config, shape=shape, dtype=dtype or stored, layout=layout or table.layout)
+    config = output.memory_config
+    if is_row_major and config.is_sharded() and config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED:
+        card_warning(f"memory_config is {config.memory_layout.name}; the card shards a ROW_MAJOR output only by height")
 
     def kernel(ids: Array, weight: Array) -> Array:
         places = ids.astype(np.intp).reshape(shape[:-1])
-        if places.size and places.view(np.uintp).max() >= count:
-            raise OpError(
-                f"input_tensor holds index {places[places.view(np.uintp) >= count][0]}, and weight has {count} rows"
-            )
+        unsigned = places.view(np.uintp)  # in which a negative index is too large
+        if places.size and unsigned.max() >= count:
+            raise OpError(f"input_tensor holds index {places[unsigned >= count][0]}, and weight has {count} rows")
         return weight.reshape(count, width).take(places, 0)
 
-    output = placement.output_spec(indices, memory_config, shape=shape, dtype=dtype or stored, layout=layout)
-    return kernel, output, output.dtype is stored
-
-
-@warning_rule
-def _check_output(output: TensorSpec, dtype: DataType | None) -> Iterator[str]:
-    if dtype not in (None, output.dtype):
-        yield f"dtype is {dtype} with a ROW_MAJOR output, which the card leaves as {output.dtype.label}"
-    kind = output.memory_config.memory_layout
-    if output.layout is Layout.ROW_MAJOR and kind not in (
-        TensorMemoryLayout.INTERLEAVED,
-        TensorMemoryLayout.HEIGHT_SHARDED,
-    ):
-        yield f"memory_config is {kind.name}; the card shards a ROW_MAJOR output only by height"
+    return Plan(output, kernel, "move", rounded=output.dtype is stored)
 
 
 def _golden(input_tensor: Array, weight: Array) -> Any:
@@ -93,7 +82,7 @@ def _golden(input_tensor: Array, weight: Array) -> Any:
     return rows.reshape(_looked_up_shape(input_tensor.shape, weight.shape[-1]))
 
 
-@register_operation("ttnn.embedding", golden=_golden, pure=True)
+@register_operation("ttnn.embedding", golden=_golden, pure=True, writes="output_tensor")
 def embedding(
     input_tensor: Tensor,
     weight: Tensor,
@@ -109,10 +98,8 @@ def embedding(
 
     `dtype` converts only an output in tiles. `padding_idx` and `embeddings_type` are speed hints.
     """
-    kernel, spec, rounded = _plan(
-        input_tensor.spec, weight.spec, padding_idx, embeddings_type, layout, dtype, memory_config
-    )
-    _check_output(spec, dtype)
-    if output_tensor is not None and len(output_tensor.shape) == 4 and output_tensor.spec.volume == spec.volume:
-        output_tensor = view(output_tensor, output_tensor.spec.replace(shape=spec.dims))  # TT-NN's own form has rank 4
-    return launch_op(kernel, [input_tensor, weight], spec, out=output_tensor, rounded=rounded)
+    plan = embedding_plan(input_tensor.spec, weight.spec, padding_idx, embeddings_type, layout, dtype, memory_config)
+    out = output_tensor
+    if out is not None and len(out.shape) == 4 and out.spec.volume == plan.specs.volume:
+        out = view(out, out.spec.replace(shape=plan.specs.dims))  # TT-NN's own form has rank 4
+    return launch_plan(plan, [input_tensor, weight], out=out)

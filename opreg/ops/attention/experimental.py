@@ -1,12 +1,8 @@
 """What this package adds to `ttnn.experimental`."""
 
 from opreg.ops.attention.caches import nlp_kv_cache_load_slice
-from opreg.ops.attention.fused_heads import (
-    nlp_concat_heads,
-    nlp_concat_heads_decode,
-    nlp_create_qkv_heads,
-    nlp_create_qkv_heads_decode,
-)
+from opreg.ops.attention.decode_heads import nlp_concat_heads_decode, nlp_create_qkv_heads_decode
+from opreg.ops.attention.heads import nlp_concat_heads, nlp_create_qkv_heads
 from opreg.ops.attention.model_heads import (
     concatenate_heads,
     create_qkv_heads,

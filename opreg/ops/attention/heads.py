@@ -2,34 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
+import attrs
 import numpy as np
 
-from opreg.api import cached_rule, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention.rules import check_tiles, require_whole_tiles, warning_rule
+from opreg.ops.attention.operands import FUSED, HEADS, require_tiled, require_whole_tiles
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import present, require_rank, spec_of
-from opreg.tensor import TILE_SIZE, Array, MemoryConfig, ShardSpec, Tensor, TensorMemoryLayout, TensorSpec
+from opreg.ops.rules.checks import spec_of
+from opreg.ops.rules.cores import num_cores_to_corerangeset_in_subcoregrids
+from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    BufferType,
+    CoreRangeSet,
+    Dims,
+    MemoryConfig,
+    ShardOrientation,
+    ShardSpec,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
+from opreg.tensor.cores import rectangle
 
 Specs: TypeAlias = tuple[TensorSpec, TensorSpec, TensorSpec]
 
 
-def head_size_of(fused: TensorSpec, kv: TensorSpec | None, heads: int, kv_heads: int) -> int:
-    if heads < 1 or kv_heads < 0:
-        raise OpError(f"num_heads is {heads} and num_kv_heads is {kv_heads}; there must be at least one head")
-    count = heads + (0 if kv else 2 * kv_heads)
-    size, rest = divmod(fused.dims[-1], count)
-    if rest:
-        raise OpError(f"the input is {fused.dims[-1]} wide, which does not divide into {count} heads")
-    if kv and kv.dims != (wanted := (*fused.dims[:-1], 2 * kv_heads * size)):
-        raise OpError(
-            f"the key and value input has shape {list(kv.dims)}, and {kv_heads} heads of each need {list(wanted)}"
-        )
-    return size
+class Split(NamedTuple):
+    """The keywords of an op that splits heads."""
+
+    heads: int
+    num_kv_heads: int | None
+    transpose_key: bool
+    memory_config: MemoryConfig | None
+
+    @property
+    def kv_heads(self) -> int:
+        return self.heads if self.num_kv_heads is None else self.num_kv_heads
+
+    def head_size(self, fused: TensorSpec, kv: TensorSpec | None = None) -> int:
+        """`fused` holds only the queries if `kv` holds the rest."""
+        heads, kv_heads = self.heads, self.kv_heads
+        if heads < 1 or kv_heads < 0:
+            raise OpError(f"num_heads is {heads} and num_kv_heads is {kv_heads}; there must be at least one head")
+        count = heads + (0 if kv else 2 * kv_heads)
+        size, rest = divmod(fused.dims[-1], count)
+        if rest:
+            raise OpError(f"the input is {fused.dims[-1]} wide, which does not divide into {count} heads")
+        if kv:
+            name = f"with {kv_heads} heads of each, the key and value input"
+            checks.require_shape(name, kv, *fused.dims[:-1], 2 * kv_heads * size)
+        return size
 
 
 def lengthened(values: Array, rows: int | None = None) -> Array:
@@ -38,7 +68,7 @@ def lengthened(values: Array, rows: int | None = None) -> Array:
     return np.pad(values, [(0, 0)] * (values.ndim - 2) + [(0, more), (0, 0)]) if more else values
 
 
-def heads_spec(fused: TensorSpec, memory_config: MemoryConfig | None, shape: tuple[int, ...]) -> TensorSpec:
+def heads_spec(fused: TensorSpec, memory_config: MemoryConfig | None, shape: Dims) -> TensorSpec:
     """The spec of some of the heads in `fused`. If both are sharded they stay on its cores, whatever the shard spec."""
     checks.hint("memory_config", memory_config, MemoryConfig)
     if memory_config is not None and memory_config.is_sharded() and fused.memory_config.shard_spec:
@@ -46,32 +76,33 @@ def heads_spec(fused: TensorSpec, memory_config: MemoryConfig | None, shape: tup
     return placement.output_spec(fused, memory_config, shape=shape)
 
 
-def plan_split(
-    fused: TensorSpec,
-    kv: TensorSpec | None,
-    heads: int,
-    kv_heads: int,
-    transpose_key: bool,
-    memory_config: MemoryConfig | None,
-    groups: int,
-    whole_tiles: bool = False,
-) -> tuple[Kernel, Specs]:
-    """The kernel and specs that split [batch, ..., sequence, width].
+def one_to_a_core(
+    kind: TensorMemoryLayout, grid: CoreRangeSet, count: int, height: int, width: int, skipped: int = 0
+) -> MemoryConfig:
+    """`count` shards on the cores of `grid` that follow the first `skipped`, row by row."""
+    cores = grid.cores(True)
+    if len(cores) < skipped + max(count, 1):
+        raise OpError(f"the output needs {skipped + count} cores, and its grid has {len(cores)}")
+    chosen = num_cores_to_corerangeset_in_subcoregrids(cores[skipped], count, grid, True)
+    shape = round_up(height, TILE_SIZE), round_up(width, TILE_SIZE)
+    return MemoryConfig(kind, BufferType.L1, ShardSpec(chosen, shape, ShardOrientation.ROW_MAJOR))
+
+
+def split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, groups: int, length: int) -> Plan[Specs]:
+    """Split [batch, ..., sequence, width] into heads, and lengthen the sequence with zeros to `length`.
 
     The width is `groups` equal runs, each with its share of the query heads, then of the key's, then of the value's.
-    With `whole_tiles`, the sequence is lengthened with zeros to its padded size.
     """
-    check_tiles("the input", fused)
+    require_tiled("the input", fused)
     if kv:
-        check_tiles("the key and value input", kv)
+        require_tiled("the key and value input", kv)
         checks.require_dtype("beside this input, the key and value input", kv, [fused.dtype])
-    batch, size = fused.dims[0], head_size_of(fused, kv, heads, kv_heads)
-    length = fused.padded_shape[-2] if whole_tiles else fused.dims[-2]
+    batch, heads, kv_heads, size = fused.dims[0], split.heads, split.kv_heads, split.head_size(fused, kv)
     if not groups or heads % groups or kv_heads % groups:
         raise OpError(f"the input is sharded in {groups} groups, which must divide {heads} and {kv_heads} heads")
     queries, keys = heads // groups, kv_heads // groups
     value_shape = batch, kv_heads, length, size
-    key_shape = (batch, kv_heads, size, length) if transpose_key else value_shape
+    key_shape = (batch, kv_heads, size, length) if split.transpose_key else value_shape
     shapes = (batch, heads, length, size), key_shape, value_shape
 
     def by_head(values: Array, count: int) -> Array:
@@ -80,12 +111,12 @@ def plan_split(
     def kernel(first: Array, second: Array | None = None) -> tuple[Array, ...]:
         whole = by_head(first, queries + 2 * keys * (second is None))
         rest = whole[:, :, queries:] if second is None else by_head(second, 2 * keys)
-        key = rest[:, :, :keys].swapaxes(3, 4) if transpose_key else rest[:, :, :keys]
+        key = rest[:, :, :keys].mT if split.transpose_key else rest[:, :, :keys]
         parts = whole[:, :, :queries], key, rest[:, :, keys:]
         return tuple(part.copy().reshape(shape) for part, shape in zip(parts, shapes, strict=True))
 
-    query, key, value = (heads_spec(fused, memory_config, shape) for shape in shapes)
-    return kernel, (query, key, value)
+    query, key, value = (heads_spec(fused, split.memory_config, shape) for shape in shapes)
+    return Plan((query, key, value), kernel, "move", rounded=True)
 
 
 def split_golden(fused: Array, kv: Array | None, heads: int, kv_heads: int | None, transpose: bool, groups: int) -> Any:
@@ -109,40 +140,31 @@ def is_sharded(config: MemoryConfig | None) -> bool:
     return config is not None and config.is_sharded()
 
 
-def _stays_interleaved(wanted: TensorMemoryLayout) -> Iterator[str]:
-    if wanted is not TensorMemoryLayout.INTERLEAVED:
-        yield f"memory_config is {wanted.name}; for an interleaved input the card takes an interleaved one"
+def _check_stays_interleaved(output: TensorSpec) -> None:
+    if output.memory_config.is_sharded():
+        kind = output.memory_config.memory_layout.name
+        card_warning(f"memory_config is {kind}; for an interleaved input the card takes an interleaved one")
 
 
-@warning_rule
-def check_placement(fused: TensorSpec, output: TensorSpec) -> Iterator[str]:
+def check_split_placement(fused: TensorSpec, output: TensorSpec) -> None:
     """A sharded split works where the values lie: a batch to each line of cores, and some heads to each core."""
-    given, wanted = fused.memory_config, output.memory_config.memory_layout
+    given, wanted, rows = fused.memory_config, output.memory_config.memory_layout, fused.padded_shape[-2]
     if not given.is_sharded():
-        yield from _stays_interleaved(wanted)
-    elif (given.memory_layout, wanted) != (TensorMemoryLayout.BLOCK_SHARDED, TensorMemoryLayout.HEIGHT_SHARDED):
-        yield (
-            f"the input is {given.memory_layout.name} and the output {wanted.name}; "
-            "the card splits a BLOCK_SHARDED input into HEIGHT_SHARDED heads"
-        )
-    elif given.shard_spec and given.shard_spec.height != fused.padded_shape[-2]:
-        yield f"a shard has {given.shard_spec.height} rows; the card takes one sequence, of {fused.padded_shape[-2]}"
+        _check_stays_interleaved(output)
+    elif (given.memory_layout, wanted) != (BLOCK, HEIGHT):
+        kinds = f"the input is {given.memory_layout.name} and the output {wanted.name}"
+        card_warning(f"{kinds}; the card splits a BLOCK_SHARDED input into HEIGHT_SHARDED heads")
+    elif given.shard_spec and given.shard_spec.height != rows:
+        card_warning(f"a shard has {given.shard_spec.height} rows; the card takes one sequence, of {rows}")
 
 
 @cached_rule
-def _plan_split(
-    fused: TensorSpec,
-    kv: TensorSpec | None,
-    heads: int,
-    kv_heads: int,
-    transpose_key: bool,
-    config: MemoryConfig | None,
-) -> tuple[Kernel, Specs]:
-    require_rank("input_tensor", fused, "batch", "sequence", "width")
-    require_whole_tiles(head_size_of(fused, kv, heads, kv_heads))
-    return plan_split(
-        fused, kv, heads, kv_heads, transpose_key, config, kv_heads if is_sharded(fused.memory_config) else 1
-    )
+def transformer_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split) -> Plan[Specs]:
+    checks.require_rank("input_tensor", fused, "batch", "sequence", "width")
+    require_whole_tiles("the head size", split.head_size(fused, kv))
+    plan = split_plan(fused, kv, split, split.kv_heads if fused.memory_config.is_sharded() else 1, fused.dims[1])
+    check_split_placement(fused, plan.specs[0])
+    return plan
 
 
 @register_operation(
@@ -151,6 +173,7 @@ def _plan_split(
         input_tensor, kv_input_tensor, num_heads, num_kv_heads, transpose_key, is_sharded(memory_config)
     ),
     pure=True,
+    writes=(),
 )
 def split_query_key_value_and_split_heads(
     input_tensor: Tensor,
@@ -169,57 +192,90 @@ def split_query_key_value_and_split_heads(
     its cores. `use_falcon7b_backend` is a speed hint.
     """
     checks.hint("use_falcon7b_backend", use_falcon7b_backend, bool)
-    kv_heads = num_heads if num_kv_heads is None else num_kv_heads
-    kernel, specs = _plan_split(
-        input_tensor.spec, spec_of(kv_input_tensor), num_heads, kv_heads, transpose_key, memory_config
-    )
-    check_placement(input_tensor.spec, specs[0])
-    return launch_op(kernel, present(input_tensor, kv_input_tensor), specs, rounded=True)
+    split = Split(num_heads, num_kv_heads, transpose_key, memory_config)
+    plan = transformer_split_plan(input_tensor.spec, spec_of(kv_input_tensor), split)
+    return launch_plan(plan, [input_tensor, kv_input_tensor])
 
 
 @cached_rule
-def _plan_join(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -> tuple[Kernel, TensorSpec]:
-    """The kernel and spec that join heads into [batch, sequence, width], or [batch, 1, sequence, width] for rank 4."""
-    require_rank("input_tensor", spec, "batch", "heads", "sequence", "head size")
-    check_tiles("input_tensor", spec)
-    batch, heads, length, size = spec.dims
-    if rank == 3:
-        require_whole_tiles(size)
-    shape = (batch, *(1,) * (rank - 3), length, heads * size)
+def nlp_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, chip: Chip) -> Plan[Specs]:
+    checks.require_rank("input", fused, *FUSED)
+    if not fused.memory_config.is_sharded():
+        plan = split_plan(fused, kv, split, 1, fused.dims[2])
+        checks.require_interleaved("for an interleaved input, the output", plan.specs[0])
+        return plan
+    if split.transpose_key or split.memory_config is None or split.memory_config.memory_layout is not HEIGHT:
+        card_limit("for a sharded input the card needs a HEIGHT_SHARDED memory_config, and transpose_k_heads=False")
+    plan = split_plan(fused, kv, split._replace(memory_config=MemoryConfig()), split.kv_heads, fused.dims[2])
+    grid = rectangle(*chip.grid)
+    query, key, value = (
+        each.replace(memory_config=one_to_a_core(HEIGHT, grid, each.dims[0] * each.dims[1], *each.dims[2:]))
+        for each in plan.specs
+    )
+    return attrs.evolve(plan, specs=(query, key, value))
+
+
+@register_operation(
+    "ttnn.experimental.nlp_create_qkv_heads",
+    golden=lambda input, input_kv, num_heads, num_kv_heads, transpose_k_heads, memory_config: split_golden(
+        input, input_kv, num_heads, num_kv_heads, transpose_k_heads, is_sharded(memory_config)
+    ),
+    pure=True,
+    writes="output_tensors",
+)
+def nlp_create_qkv_heads(
+    input: Tensor,
+    input_kv: Tensor | None = None,
+    *,
+    num_heads: int,
+    num_kv_heads: int | None = None,
+    transpose_k_heads: bool = True,
+    memory_config: MemoryConfig | None = None,
+    output_tensors: Sequence[Tensor | None] | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`transformer.split_query_key_value_and_split_heads` for [batch, 1, sequence, width]."""
+    split = Split(num_heads, num_kv_heads, transpose_k_heads, memory_config)
+    plan = nlp_split_plan(input.spec, spec_of(input_kv), split, device_of([input]).chip)
+    return launch_plan(plan, [input, input_kv], out=output_tensors or None)
+
+
+@cached_rule
+def join_plan(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -> Plan:
+    """Join heads into [batch, sequence, width], or into [batch, 1, sequence, width] for rank 4."""
     checks.hint("memory_config", memory_config, MemoryConfig)
-    config, shard = memory_config or spec.memory_config, spec.memory_config.shard_spec
-    if shard and config.memory_layout in (TensorMemoryLayout.WIDTH_SHARDED, TensorMemoryLayout.BLOCK_SHARDED):
-        rows = spec.padded_shape[2]
-        if shard.height % rows == 0 and shard.width == size:  # each core sets its own heads side by side
-            beside = ShardSpec(shard.grid, (rows, shard.height // rows * size), shard.orientation)
-            memory_config = MemoryConfig(config.memory_layout, config.buffer_type, beside)
-    return lambda values: values.swapaxes(1, 2).reshape(shape), placement.output_spec(spec, memory_config, shape=shape)
-
-
-@warning_rule
-def _check_join(heads: TensorSpec, output: TensorSpec) -> Iterator[str]:
-    given, wanted = heads.memory_config, output.memory_config.memory_layout
-    if not given.is_sharded():
-        yield from _stays_interleaved(wanted)
-        return
-    shard, (rows, size) = given.shard_spec, tuple(heads.padded_shape)[2:]
-    if shard is None or shard.width != size or shard.height % rows:
-        yield f"input_tensor is {heads}; the card takes shards of whole heads, each [{rows}, {size}]"
-    if wanted is TensorMemoryLayout.HEIGHT_SHARDED:
-        yield "the output is HEIGHT_SHARDED; the card takes a memory_config that is interleaved or sharded another way"
-
-
-def join(heads: Tensor, rank: int, memory_config: MemoryConfig | None, out: Tensor | None = None) -> Tensor:
-    kernel, spec = _plan_join(heads.spec, rank, memory_config)
-    _check_join(heads.spec, spec)
-    return launch_op(kernel, [heads], spec, out=out, rounded=True)
+    checks.require_rank("input_tensor", spec, *HEADS)
+    require_tiled("input_tensor", spec)
+    (batch, heads, length, size), (_, _, rows, columns) = spec.dims, spec.padded_shape
+    if rank == 3:
+        require_whole_tiles("the head size", size)
+    config, shards = memory_config or spec.memory_config, spec.memory_config.shard_spec
+    if shards and config.memory_layout in (WIDTH, BLOCK) and shards.height % rows == 0 and shards.width == size:
+        side_by_side = ShardSpec(shards.grid, (rows, shards.height // rows * size), shards.orientation)
+        memory_config = MemoryConfig(config.memory_layout, config.buffer_type, side_by_side)
+    output = placement.output_spec(spec, memory_config, shape=(batch, *(1,) * (rank - 3), length, heads * size))
+    if not spec.memory_config.is_sharded():
+        _check_stays_interleaved(output)
+    else:
+        if shards is None or shards.width != columns or shards.height % rows:
+            card_warning(f"input_tensor is {spec}; the card takes shards of whole heads, each [{rows}, {columns}]")
+        if output.memory_config.memory_layout is HEIGHT:
+            card_warning("the output is HEIGHT_SHARDED; the card takes any other kind of memory_config")
+    return Plan(output, lambda values: values.swapaxes(1, 2).reshape(output.dims), "move", rounded=True)
 
 
 def join_golden(input_tensor: Array) -> Any:
     return np.concatenate(list(np.moveaxis(input_tensor, 1, 0)), -1)
 
 
-@register_operation("ttnn.transformer.concatenate_heads", golden=join_golden, pure=True)
+@register_operation("ttnn.transformer.concatenate_heads", golden=join_golden, pure=True, writes=())
 def concatenate_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """Join [batch, heads, sequence, head size] into [batch, sequence, heads × head size]."""
-    return join(input_tensor, 3, memory_config)
+    return launch_plan(join_plan(input_tensor.spec, 3, memory_config), [input_tensor])
+
+
+@register_operation(
+    "ttnn.experimental.nlp_concat_heads", golden=lambda x: join_golden(x)[:, None], pure=True, writes=()
+)
+def nlp_concat_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Join [batch, heads, sequence, head size] into [batch, 1, sequence, heads × head size]."""
+    return launch_plan(join_plan(input_tensor.spec, 4, memory_config), [input_tensor])

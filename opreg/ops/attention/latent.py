@@ -7,30 +7,24 @@ from typing import Any
 
 from opreg.api import register_operation
 from opreg.errors import ArgumentTypeError
-from opreg.ops.attention import decode, prefill
-from opreg.ops.attention.decode import decode_golden
-from opreg.ops.attention.scores import SDPAProgramConfig, arithmetic_of
+from opreg.ops.attention.decode import decode, decode_golden
+from opreg.ops.attention.prefill import prefill, prefill_golden
+from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.attention.variants import attend_to_chunk, chunk_golden
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, MemoryConfig, Tensor
 
 
-def _prefill_golden(
-    q: Array,
-    k: Array,
-    head_dim_v: Any,
-    input_tensor_v: Any,
-    attn_mask: Array | None,
-    is_causal: bool,
-    scale: float | None,
+def _latent_golden(
+    q: Array, k: Array, head_dim_v: Any, input_tensor_v: Any, attn_mask: Any, is_causal: bool, scale: float | None
 ) -> Any:
     given = input_tensor_v if head_dim_v is None else head_dim_v
     v = k[..., :given] if isinstance(given, int) else given
     mask = None if attn_mask is None else attn_mask * (q.shape[3] ** -0.5 if scale is None else scale)
-    return prefill.prefill_golden(q, k, v, attn_mask=mask, is_causal=is_causal, scale=scale)
+    return prefill_golden(q, k, v, attn_mask=mask, is_causal=is_causal, scale=scale)
 
 
-@register_operation("ttnn.transformer.flash_mla_prefill", golden=_prefill_golden, pure=True)
+@register_operation("ttnn.transformer.flash_mla_prefill", golden=_latent_golden, pure=True, writes=())
 def flash_mla_prefill(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -52,12 +46,11 @@ def flash_mla_prefill(
     if given is None or (head_dim_v is not None and input_tensor_v is not None):
         raise ArgumentTypeError("exactly one of head_dim_v and input_tensor_v must be given")
     v, size = (given, given.shape[-1]) if isinstance(given, Tensor) else (input_tensor_k, given)
-    options = prefill.Options(is_causal, scale, memory_config, value_size=size)
-    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
-    return prefill.prefill(input_tensor_q, input_tensor_k, v, options, arithmetic, attn_mask)
+    options = Options(scale, program_config, compute_kernel_config, memory_config, is_causal, value_size=size)
+    return prefill(input_tensor_q, input_tensor_k, v, options, attn_mask)
 
 
-@register_operation("ttnn.transformer.chunked_flash_mla_prefill", golden=chunk_golden, pure=True)
+@register_operation("ttnn.transformer.chunked_flash_mla_prefill", golden=chunk_golden, pure=True, writes=())
 def chunked_flash_mla_prefill(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -71,12 +64,11 @@ def chunked_flash_mla_prefill(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """`chunked_scaled_dot_product_attention` with values read from the keys. `program_config` is a speed hint."""
-    operands = input_tensor_q, input_tensor_k, input_tensor_k, page_table_tensor, chunk_start_idx
-    options = prefill.Options(True, scale, memory_config, value_size=head_dim_v)
-    return attend_to_chunk(*operands, options, program_config, compute_kernel_config)
+    options = Options(scale, program_config, compute_kernel_config, memory_config, value_size=head_dim_v)
+    return attend_to_chunk(input_tensor_q, input_tensor_k, input_tensor_k, page_table_tensor, chunk_start_idx, options)
 
 
-@register_operation("ttnn.transformer.flash_multi_latent_attention_decode", golden=decode_golden, pure=True)
+@register_operation("ttnn.transformer.flash_multi_latent_attention_decode", golden=decode_golden, pure=True, writes=())
 def flash_multi_latent_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -95,13 +87,15 @@ def flash_multi_latent_attention_decode(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """`scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
-    values = input_tensor_v or input_tensor_k
-    operands = input_tensor_q, input_tensor_k, values, None, cur_pos_tensor, attn_mask, attention_sink
-    options = decode.Options(is_causal, scale, sliding_window_size, memory_config, value_size=head_dim_v)
-    return decode.decode(operands, cur_pos, options, program_config, compute_kernel_config)
+    caches = input_tensor_k, input_tensor_v or input_tensor_k, None
+    configs = program_config, compute_kernel_config, memory_config
+    options = Options(scale, *configs, is_causal, sliding_window_size, head_dim_v)
+    return decode(input_tensor_q, *caches, cur_pos_tensor, attn_mask, attention_sink, options, cur_pos)
 
 
-@register_operation("ttnn.transformer.paged_flash_multi_latent_attention_decode", golden=decode_golden, pure=True)
+@register_operation(
+    "ttnn.transformer.paged_flash_multi_latent_attention_decode", golden=decode_golden, pure=True, writes=()
+)
 def paged_flash_multi_latent_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -122,7 +116,7 @@ def paged_flash_multi_latent_attention_decode(
     """`paged_scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
     if page_table_tensor is None:
         raise ArgumentTypeError("page_table_tensor is missing")
-    values = input_tensor_v or input_tensor_k
-    operands = input_tensor_q, input_tensor_k, values, page_table_tensor, cur_pos_tensor, attn_mask, attention_sink
-    options = decode.Options(is_causal, scale, sliding_window_size, memory_config, value_size=head_dim_v)
-    return decode.decode(operands, (), options, program_config, compute_kernel_config)
+    caches = input_tensor_k, input_tensor_v or input_tensor_k, page_table_tensor
+    configs = program_config, compute_kernel_config, memory_config
+    options = Options(scale, *configs, is_causal, sliding_window_size, head_dim_v)
+    return decode(input_tensor_q, *caches, cur_pos_tensor, attn_mask, attention_sink, options)

@@ -10,39 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
-from opreg.errors import OpError
-from opreg.ops.attention.heads import (
-    check_placement,
-    head_size_of,
-    heads_spec,
-    is_sharded,
-    join,
-    join_golden,
-    lengthened,
-    plan_split,
-    split_golden,
-)
-from opreg.ops.attention.rules import check_tiles, require_whole_tiles
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.device import Chip
+from opreg.ops.attention import heads
+from opreg.ops.attention.heads import Specs, Split, is_sharded, join_golden, lengthened, split_golden
+from opreg.ops.attention.operands import FUSED, require_tiled, require_whole_tiles
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import present, require_rank, spec_of
-from opreg.tensor import (
-    TILE_SIZE,
-    Array,
-    CoreCoord,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-)
+from opreg.ops.rules.shapes import resized
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
 Heads = tuple[Tensor, Tensor, Tensor]
 Outputs = Sequence[Tensor | None] | None
 
 
-def _fused(name: str, tensor: Tensor) -> TensorSpec:
-    require_rank(name, tensor.spec, "batch", "1", "sequence", "width")
-    return tensor.spec
+def _padded_split(fused: TensorSpec, split: Split, groups: int = 1) -> Plan[Specs]:
+    checks.require_rank("the input", fused, *FUSED)
+    return heads.split_plan(fused, None, split, groups, fused.padded_shape[2])
 
 
 def _require_sharded(name: str, spec: TensorSpec, memory_config: MemoryConfig | None) -> None:
@@ -50,29 +34,30 @@ def _require_sharded(name: str, spec: TensorSpec, memory_config: MemoryConfig | 
         card_limit(f"the card takes a sharded {name} and a sharded memory_config, got {spec} and {memory_config}")
 
 
-def _check_grid(size: CoreCoord, tensor: Tensor) -> None:
-    asked, grid = as_core(size), device_of([tensor]).chip.grid
-    if asked.x > grid.x or asked.y > grid.y:
-        card_warning(f"compute_with_storage_grid_size is {asked.x}×{asked.y}; the card has {grid.x}×{grid.y} cores")
-
-
 def _check_bert_batch(spec: TensorSpec) -> None:
     if not 7 <= spec.dims[0] <= 9:
         card_limit(f"input_tensor has a batch of {spec.dims[0]}; the card takes 7 to 9")
 
 
+@cached_rule
+def bert_split_plan(fused: TensorSpec, split: Split) -> Plan[Specs]:
+    shards = fused.memory_config.shard_spec
+    plan = _padded_split(fused, split, fused.dims[-1] // shards.width if shards else 1)
+    if shards is None:
+        _check_bert_batch(fused)
+    return plan
+
+
 def _bert_golden(
-    input_tensor: Array,
-    compute_with_storage_grid_size: Any = None,
-    *,
-    num_heads: int,
-    memory_config: MemoryConfig | None,
+    input_tensor: Array, compute_with_storage_grid_size: Any = None, *, num_heads: int, memory_config: Any
 ) -> Any:
     groups = as_core(compute_with_storage_grid_size).x if is_sharded(memory_config) else 1
     return split_golden(lengthened(input_tensor), None, num_heads, None, True, groups)
 
 
-@register_operation("ttnn.experimental.split_query_key_value_and_split_heads", golden=_bert_golden, pure=True)
+@register_operation(
+    "ttnn.experimental.split_query_key_value_and_split_heads", golden=_bert_golden, pure=True, writes="output_tensors"
+)
 def split_query_key_value_and_split_heads(
     input_tensor: Tensor,
     compute_with_storage_grid_size: CoreCoord,
@@ -86,15 +71,24 @@ def split_query_key_value_and_split_heads(
     Each shard of a sharded input holds its own query, key and value heads in turn. The grid size is a speed hint.
     """
     as_core(compute_with_storage_grid_size)
-    spec, shard = _fused("input_tensor", input_tensor), input_tensor.memory_config().shard_spec
-    if shard is None:
-        _check_bert_batch(spec)
-    groups = spec.dims[3] // shard.width if shard else 1
-    kernel, specs = plan_split(spec, None, num_heads, num_heads, True, memory_config, groups, whole_tiles=True)
-    return launch_op(kernel, [input_tensor], specs, out=output_tensors or None, rounded=True)
+    plan = bert_split_plan(input_tensor.spec, Split(num_heads, None, True, memory_config))
+    return launch_plan(plan, [input_tensor], out=output_tensors or None)
 
 
-@register_operation("ttnn.experimental.concatenate_heads", golden=lambda x: join_golden(x)[:, None], pure=True)
+@cached_rule
+def bert_join_plan(spec: TensorSpec, asked: CoreCoord, memory_config: MemoryConfig | None, chip: Chip) -> Plan:
+    if spec.dims[1:] != (16, 384, 64):
+        card_limit(f"input_tensor has shape {list(spec.dims)}; the card takes [batch, 16, 384, 64]")
+    plan, grid = heads.join_plan(spec, 4, memory_config), chip.grid
+    _check_bert_batch(spec)
+    if asked.x > grid.x or asked.y > grid.y:
+        card_warning(f"compute_with_storage_grid_size is {asked.x}×{asked.y}; the card has {grid.x}×{grid.y} cores")
+    return plan
+
+
+@register_operation(
+    "ttnn.experimental.concatenate_heads", golden=lambda x: join_golden(x)[:, None], pure=True, writes="output_tensor"
+)
 def concatenate_heads(
     input_tensor: Tensor,
     compute_with_storage_grid_size: CoreCoord,
@@ -103,63 +97,86 @@ def concatenate_heads(
     output_tensor: Tensor | None = None,
 ) -> Tensor:
     """Join BERT-large's [batch, 16, 384, 64] into [batch, 1, 384, 1024]. The grid size is a speed hint."""
-    if input_tensor.spec.dims[1:] != (16, 384, 64):
-        card_limit(f"input_tensor has shape {list(input_tensor.shape)}; the card takes [batch, 16, 384, 64]")
-    require_rank("input_tensor", input_tensor.spec, "batch", "heads", "sequence", "head size")
-    _check_bert_batch(input_tensor.spec)
-    _check_grid(compute_with_storage_grid_size, input_tensor)
-    return join(input_tensor, 4, memory_config, output_tensor)
+    grid, chip = as_core(compute_with_storage_grid_size), device_of([input_tensor]).chip
+    return launch_plan(bert_join_plan(input_tensor.spec, grid, memory_config, chip), [input_tensor], out=output_tensor)
+
+
+@cached_rule
+def falcon_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) -> Plan[Specs]:
+    plan = _padded_split(fused, Split(71, 1, False, memory_config))
+    checks.require_interleaved("the output", plan.specs[0])
+    return plan
 
 
 @register_operation(
     "ttnn.experimental.nlp_create_qkv_heads_falcon7b",
     golden=lambda input: split_golden(lengthened(input), None, 71, 1, False, 1),
     pure=True,
+    writes=(),
 )
 def nlp_create_qkv_heads_falcon7b(input: Tensor, *, memory_config: MemoryConfig | None = None) -> Heads:
     """Split [batch, 1, sequence, 4672] into 71 query heads, a key head and a value head, of whole tiles."""
-    kernel, specs = plan_split(_fused("input", input), None, 71, 1, False, memory_config, 1, whole_tiles=True)
-    checks.require_interleaved("the output", specs[0])
-    return launch_op(kernel, [input], specs, rounded=True)
+    return launch_plan(falcon_split_plan(input.spec, memory_config), [input])
+
+
+@cached_rule
+def vit_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) -> Plan[Specs]:
+    plan = _padded_split(fused, Split(12, 12, False, memory_config))
+    if fused.dims[3] != 2304:
+        card_limit(f"input is {fused.dims[3]} wide; the card takes 2304")
+    return plan
 
 
 @register_operation(
     "ttnn.experimental.nlp_create_qkv_heads_vit",
     golden=lambda input: split_golden(lengthened(input), None, 12, 12, False, 1),
     pure=True,
+    writes="output_tensors",
 )
 def nlp_create_qkv_heads_vit(
     input: Tensor, *, memory_config: MemoryConfig | None = None, output_tensors: Outputs = None
 ) -> Heads:
     """Split [batch, 1, sequence, 2304] into 12 query heads, 12 key heads and 12 value heads, of whole tiles."""
-    kernel, specs = plan_split(_fused("input", input), None, 12, 12, False, memory_config, 1, whole_tiles=True)
-    if input.shape[3] != 2304:
-        card_limit(f"input is {input.shape[3]} wide; the card takes 2304")
-    return launch_op(kernel, [input], specs, out=output_tensors or None, rounded=True)
+    return launch_plan(vit_split_plan(input.spec, memory_config), [input], out=output_tensors or None)
+
+
+@cached_rule
+def segformer_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) -> Plan[Specs]:
+    checks.require_rank("input", fused, *FUSED)
+    require_tiled("input", fused)
+    batch, _, length, width = fused.padded_shape
+    spec = placement.output_spec(fused, memory_config, shape=(batch, width // TILE_SIZE, length, TILE_SIZE))
+
+    def kernel(values: Array) -> tuple[Array, ...]:
+        tiles = resized(values, (batch, 1, length, width)).reshape(batch, length, spec.dims[1], TILE_SIZE)
+        return tiles.swapaxes(1, 2), np.zeros(spec.dims, values.dtype), np.zeros(spec.dims, values.dtype)
+
+    return Plan((spec, spec, spec), kernel, "move", rounded=True)
 
 
 def _segformer_golden(input: Array) -> Any:
     tiles = lengthened(lengthened(input).mT).mT
-    heads = np.concatenate(np.split(tiles, tiles.shape[3] // TILE_SIZE, 3), 1)
-    return heads, np.zeros_like(heads), np.zeros_like(heads)
+    query = np.concatenate(np.split(tiles, tiles.shape[3] // TILE_SIZE, 3), 1)
+    return query, np.zeros_like(query), np.zeros_like(query)
 
 
-@register_operation("ttnn.experimental.nlp_create_qkv_heads_segformer", golden=_segformer_golden, pure=True)
+@register_operation(
+    "ttnn.experimental.nlp_create_qkv_heads_segformer", golden=_segformer_golden, pure=True, writes="output_tensors"
+)
 def nlp_create_qkv_heads_segformer(
     input: Tensor, *, memory_config: MemoryConfig | None = None, output_tensors: Outputs = None
 ) -> Heads:
     """Split the tiles of [batch, 1, sequence, width] into heads of 32. The other two results are zeros."""
-    check_tiles("input", _fused("input", input))
-    batch, _, length, width = input.padded_shape
-    spec = placement.output_spec(input.spec, memory_config, shape=(batch, width // TILE_SIZE, length, TILE_SIZE))
+    return launch_plan(segformer_split_plan(input.spec, memory_config), [input], out=output_tensors or None)
 
-    def kernel(values: Array) -> tuple[Array, ...]:
-        tiles = np.zeros((batch, length, width), values.dtype)
-        tiles[:, : values.shape[2], : values.shape[3]] = values[:, 0]
-        heads = tiles.reshape(batch, length, spec.dims[1], TILE_SIZE).swapaxes(1, 2)
-        return heads, np.zeros_like(heads), np.zeros_like(heads)
 
-    return launch_op(kernel, [input], (spec, spec, spec), out=output_tensors or None, rounded=True)
+@cached_rule
+def sharded_split_plan(fused: TensorSpec, split: Split) -> Plan[Specs]:
+    _require_sharded("input", fused, split.memory_config)
+    plan = _padded_split(fused, split, split.kv_heads)
+    require_whole_tiles("the head size", split.head_size(fused))
+    heads.check_split_placement(fused, plan.specs[0])
+    return plan
 
 
 @register_operation(
@@ -168,6 +185,7 @@ def nlp_create_qkv_heads_segformer(
         lengthened(input), None, num_heads, num_kv_heads, transpose_k_heads, True
     ),
     pure=True,
+    writes="output_tensors",
 )
 def create_qkv_heads(
     input: Tensor,
@@ -179,14 +197,31 @@ def create_qkv_heads(
     output_tensors: Outputs = None,
 ) -> Heads:
     """Split a sharded [batch, 1, sequence, width] in which each key and value head follows its query heads."""
-    spec, kv_heads = _fused("input", input), num_heads if num_kv_heads is None else num_kv_heads
-    _require_sharded("input", spec, memory_config)
-    require_whole_tiles(head_size_of(spec, None, num_heads, kv_heads))
-    kernel, specs = plan_split(
-        spec, None, num_heads, kv_heads, transpose_k_heads, memory_config, kv_heads, whole_tiles=True
-    )
-    check_placement(spec, specs[0])
-    return launch_op(kernel, [input], specs, out=output_tensors or None, rounded=True)
+    plan = sharded_split_plan(input.spec, Split(num_heads, num_kv_heads, transpose_k_heads, memory_config))
+    return launch_plan(plan, [input], out=output_tensors or None)
+
+
+@cached_rule
+def separate_split_plan(queries: TensorSpec, pairs: TensorSpec, split: Split) -> Plan[Specs]:
+    for name, spec in ("input", queries), ("input_kv", pairs):
+        checks.require_rank(name, spec, *FUSED)
+        require_tiled(name, spec)
+        _require_sharded(name, spec, split.memory_config)
+    batch, count, size = queries.dims[0], split.kv_heads, split._replace(num_kv_heads=0).head_size(queries)
+    require_whole_tiles("the head size", size)
+    checks.require_shape(f"with {count} heads of each, input_kv", pairs, batch, 1, pairs.dims[2], 2 * count * size)
+    rows, length = queries.padded_shape[2], pairs.padded_shape[2]
+    query = heads.heads_spec(queries, split.memory_config, (batch, split.heads, rows, size))
+    value = heads.heads_spec(pairs, split.memory_config, (batch, count, length, size))
+    key = heads.heads_spec(pairs, split.memory_config, (batch, count, size, length)) if split.transpose_key else value
+    heads.check_split_placement(queries, query)
+
+    def kernel(q: Array, kv: Array) -> tuple[Array, ...]:
+        q = lengthened(q).reshape(batch, rows, split.heads, size).swapaxes(1, 2)
+        k, v = lengthened(kv).reshape(batch, length, count, 2, size).transpose(3, 0, 2, 1, 4)
+        return q.copy(), (k.mT if split.transpose_key else k).copy(), v.copy()
+
+    return Plan((query, key, value), kernel, "move", rounded=True)
 
 
 def _separate_golden(
@@ -197,7 +232,12 @@ def _separate_golden(
     return np.concatenate(np.split(lengthened(input), num_heads, 3), 1), key, pairs[:, 1::2]
 
 
-@register_operation("ttnn.experimental.create_qkv_heads_from_separate_tensors", golden=_separate_golden, pure=True)
+@register_operation(
+    "ttnn.experimental.create_qkv_heads_from_separate_tensors",
+    golden=_separate_golden,
+    pure=True,
+    writes="output_tensors",
+)
 def create_qkv_heads_from_separate_tensors(
     input: Tensor,
     input_kv: Tensor,
@@ -209,28 +249,29 @@ def create_qkv_heads_from_separate_tensors(
     output_tensors: Outputs = None,
 ) -> Heads:
     """Split sharded queries, and alternating key and value heads whose sequence may have another length."""
-    queries, pairs = _fused("input", input), _fused("input_kv", input_kv)
-    kv_heads = num_heads if num_kv_heads is None else num_kv_heads
-    for name, spec in ("input", queries), ("input_kv", pairs):
-        check_tiles(name, spec)
-        _require_sharded(name, spec, memory_config)
-    batch, size = queries.dims[0], head_size_of(queries, None, num_heads, 0)
-    require_whole_tiles(size)
-    if pairs.dims != (wanted := (batch, 1, pairs.dims[2], 2 * kv_heads * size)):
-        raise OpError(f"input_kv has shape {list(pairs.dims)}, and {kv_heads} heads of each need {list(wanted)}")
-    rows, length = queries.padded_shape[2], pairs.padded_shape[2]
-    value = batch, kv_heads, length, size
-    key = (batch, kv_heads, size, length) if transpose_k_heads else value
-    first = heads_spec(queries, memory_config, (batch, num_heads, rows, size))
-    second, third = (heads_spec(pairs, memory_config, shape) for shape in (key, value))
-    check_placement(queries, first)
+    split = Split(num_heads, num_kv_heads, transpose_k_heads, memory_config)
+    plan = separate_split_plan(input.spec, input_kv.spec, split)
+    return launch_plan(plan, [input, input_kv], out=output_tensors or None)
 
-    def kernel(q: Array, kv: Array) -> tuple[Array, ...]:
-        k, v = lengthened(kv).reshape(batch, length, kv_heads, 2, size).transpose(3, 0, 2, 1, 4)
-        heads = lengthened(q).reshape(batch, rows, num_heads, size).swapaxes(1, 2)
-        return heads.copy(), (k.mT if transpose_k_heads else k).copy(), v.copy()
 
-    return launch_op(kernel, [input, input_kv], (first, second, third), out=output_tensors or None, rounded=True)
+@cached_rule
+def boltz_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split) -> Plan[Specs]:
+    checks.require_rank("input", fused, "1", "rows", "columns", "width")
+    for name, spec in ("input", fused), ("input_kv", kv):
+        if spec:
+            require_tiled(name, spec)
+            checks.require_interleaved(name, spec)
+    queries, keys, size, pairs = split.heads, split.kv_heads, split.head_size(fused, kv), fused.dims[1:3]
+    value_shape = keys, *pairs, size
+    shapes = (queries, *pairs, size), (keys, size, *pairs) if split.transpose_key else value_shape, value_shape
+    query, key, value = (placement.output_spec(fused, split.memory_config, shape=shape) for shape in shapes)
+
+    def kernel(first: Array, second: Array | None) -> tuple[Array, ...]:
+        joined = (first if second is None else np.append(first, second, 3)).reshape(*pairs, queries + 2 * keys, size)
+        q, k, v = np.split(joined.transpose(2, 0, 1, 3), [queries, queries + keys])
+        return q.copy(), (k.transpose(0, 3, 1, 2) if split.transpose_key else k).copy(), v.copy()
+
+    return Plan((query, key, value), kernel, "move", rounded=True)
 
 
 def _boltz_golden(
@@ -243,7 +284,9 @@ def _boltz_golden(
     return query, np.moveaxis(key, 3, 1) if transpose_k_heads else key, value
 
 
-@register_operation("ttnn.experimental.nlp_create_qkv_heads_boltz", golden=_boltz_golden, pure=True)
+@register_operation(
+    "ttnn.experimental.nlp_create_qkv_heads_boltz", golden=_boltz_golden, pure=True, writes="output_tensors"
+)
 def nlp_create_qkv_heads_boltz(
     input: Tensor,
     input_kv: Tensor | None = None,
@@ -258,40 +301,25 @@ def nlp_create_qkv_heads_boltz(
 
     A transposed key is [heads, head size, rows, columns].
     """
-    require_rank("input", input.spec, "1", "rows", "columns", "width")
-    inputs, kv_heads = present(input, input_kv), num_heads if num_kv_heads is None else num_kv_heads
-    for name, each in zip(("input", "input_kv"), inputs, strict=False):
-        check_tiles(name, each.spec)
-        checks.require_interleaved(name, each.spec)
-    size, pairs = head_size_of(input.spec, spec_of(input_kv), num_heads, kv_heads), input.spec.dims[1:3]
-    value = kv_heads, *pairs, size
-    shapes = (num_heads, *pairs, size), (kv_heads, size, *pairs) if transpose_k_heads else value, value
-    first, second, third = (placement.output_spec(input.spec, memory_config, shape=shape) for shape in shapes)
+    split = Split(num_heads, num_kv_heads, transpose_k_heads, memory_config)
+    plan = boltz_split_plan(input.spec, checks.spec_of(input_kv), split)
+    return launch_plan(plan, [input, input_kv], out=output_tensors or None)
 
-    def kernel(*arrays: Array) -> tuple[Array, ...]:
-        joined = np.concatenate(arrays, 3) if len(arrays) > 1 else arrays[0]
-        heads = joined.reshape(*pairs, num_heads + 2 * kv_heads, size).transpose(2, 0, 1, 3)
-        q, k, v = np.split(heads, [num_heads, num_heads + kv_heads])
-        return q.copy(), (k.transpose(0, 3, 1, 2) if transpose_k_heads else k).copy(), v.copy()
 
-    return launch_op(kernel, inputs, (first, second, third), out=output_tensors or None, rounded=True)
+@cached_rule
+def boltz_join_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+    checks.require_rank("input_tensor", spec, "heads", "rows", "columns", "head size")
+    require_tiled("input_tensor", spec)
+    count, rows, columns, size = spec.dims
+    output = placement.output_spec(spec, memory_config, shape=(1, rows, columns, count * size))
+    return Plan(output, lambda values: values.transpose(1, 2, 0, 3).reshape(output.dims), "move", rounded=True)
 
 
 @register_operation(
-    "ttnn.experimental.nlp_concat_heads_boltz", golden=lambda x: np.concatenate(list(x), -1)[None], pure=True
+    "ttnn.experimental.nlp_concat_heads_boltz", golden=lambda x: join_golden(x[None]), pure=True, writes="output_tensor"
 )
 def nlp_concat_heads_boltz(
     input_tensor: Tensor, *, memory_config: MemoryConfig | None = None, output_tensor: Tensor | None = None
 ) -> Tensor:
     """Join [heads, rows, columns, head size] into [1, rows, columns, heads × head size]."""
-    require_rank("input_tensor", input_tensor.spec, "heads", "rows", "columns", "head size")
-    check_tiles("input_tensor", input_tensor.spec)
-    heads, rows, columns, size = input_tensor.spec.dims
-    spec = placement.output_spec(input_tensor.spec, memory_config, shape=(1, rows, columns, heads * size))
-    return launch_op(
-        lambda values: values.transpose(1, 2, 0, 3).reshape(spec.dims),
-        [input_tensor],
-        spec,
-        out=output_tensor,
-        rounded=True,
-    )
+    return launch_plan(boltz_join_plan(input_tensor.spec, memory_config), [input_tensor], out=output_tensor)

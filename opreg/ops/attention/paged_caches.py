@@ -3,151 +3,106 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, device_of, launch_op, register_operation, view
+from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.device import Kernel, Patch
 from opreg.errors import OpError
-from opreg.ops.attention.caches import check_cache, index_below
-from opreg.ops.attention.pages import (
-    Geometry,
-    blocks_of,
-    check_indices,
-    check_modulo,
-    check_page_table,
-    regrouped,
-    tokens_at,
-)
-from opreg.ops.attention.rules import require_one_index, warning_rule
+from opreg.ops.attention import pages
+from opreg.ops.attention.dealing import only_on
+from opreg.ops.attention.operands import TOKEN, check_cache, index_below, require_one_index, require_row_major
+from opreg.ops.attention.pages import SKIP, Geometry, regrouped
 from opreg.ops.rules import checks
-from opreg.ops.rules.checks import present, spec_of, spread_out
+from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    Array,
-    BufferType,
-    DataType,
-    Layout,
-    MeshCoordinate,
-    Spread,
-    Tensor,
-    TensorMemoryLayout,
-    TensorSpec,
-    spread_of,
-)
+from opreg.tensor import Array, BufferType, DataType, Layout, MeshCoordinate, Tensor, TensorMemoryLayout, TensorSpec
 from opreg.tensor.shape import integers
 
-SKIP = -1
-_OWN = Geometry()
+
+class Update(NamedTuple):
+    """What says where a token goes, with specs in place of the tensors."""
+
+    positions: TensorSpec | None
+    table: TensorSpec | None
+    share_cache: bool | None
+    batch_offset: int
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    heads: int | None = None
+    block_size: int | None = None
+    modulo: int | None = None
 
 
-def _only_on(inputs: list[Tensor], coords: Collection[MeshCoordinate] | None) -> list[Tensor]:
-    """Inputs for a write that reaches only the devices at `coords`, or all."""
-    if coords is None:
-        return inputs
-    spread = spread_of(inputs[0]) or Spread.replicated(device_of(inputs).shape)
-    chosen = tuple(coord for coord in spread.coords if coord in coords)
-    if len(chosen) != len(set(coords)) or not chosen:
-        raise OpError(f"mesh_coords is {list(coords)}, and must be some of {list(spread.coords)}")
-    if chosen == spread.coords:
-        return inputs
-    return [view(inputs[0], spread=attrs.evolve(spread, coords=chosen)), *inputs[1:]]
+def _check_positions(positions: TensorSpec, users: int) -> None:
+    require_row_major("update_idxs_tensor", positions, DataType.INT32)
+    config = positions.memory_config
+    if (positions.dims[-1] if config.is_sharded() else positions.volume) != users:
+        raise OpError(f"update_idxs_tensor has shape {list(positions.dims)}, and there are {users} users")
+    if not config.is_sharded() and (config.buffer_type, positions.dims[:1]) != (BufferType.DRAM, (users,)):
+        card_warning(f"update_idxs_tensor is {positions}; unless sharded, the card takes [{users}] in DRAM")
 
 
-def _check_positions(positions: Sequence[int], users: int, length: int) -> None:
-    if len(positions) != users:
-        raise OpError(
-            f"update_idxs or update_idxs_tensor must give a position for each of {users} users, got {len(positions)}"
-        )
-    for position in positions:
-        if position != SKIP:
-            index_below("an update index", position, length, "tokens for a user")
-
-
-@cached_rule
-def _plan_update(
-    cache: TensorSpec, new: TensorSpec, positions: TensorSpec | None, table: TensorSpec | None,
-    share_cache: bool | None, geometry: Geometry, modulo: int | None,
-) -> tuple[Kernel, int]:  # fmt: skip
-    """The kernel, which takes the listed positions first, and the tokens that a user can have."""
-    check_cache(cache, new, "1", "users", "heads", "head size")
-    seen = geometry.seen(cache, new.dims[3])
-    if table is None and seen is not cache:
-        raise OpError("block_size and num_kv_heads can differ from the cache's own only with a page_table")
-    if new.dims[2] < seen.dims[1]:  # there may be more, since heads that are rows come padded
-        raise OpError(f"the input has {new.dims[2]} heads, and the cache {seen.dims[1]}")
-    checks.require_dtype("the input", new, (DataType.BFLOAT16, DataType.FLOAT32))
-    checks.require_interleaved("the cache", cache)
-    if new.memory_config.memory_layout in (TensorMemoryLayout.INTERLEAVED, TensorMemoryLayout.WIDTH_SHARDED):
-        card_limit(
-            f"the input is {new.memory_config.memory_layout.name}; the card takes it HEIGHT_SHARDED, a user to a core"
-        )
-    users, (_, heads, block, _) = new.dims[1], seen.dims
-    if positions:
-        check_indices("update_idxs_tensor", positions)
-        if (positions.dims[-1] if positions.memory_config.is_sharded() else positions.volume) != users:
-            raise OpError(f"update_idxs_tensor has shape {list(positions.dims)}, and there are {users} users")
-    if table:
-        check_page_table("page_table", table, users)
-        if share_cache or not positions:
-            card_limit("with a page_table the card needs update_idxs_tensor, and takes no share_cache")
-    elif cache.dims[0] != (1 if share_cache else users):
-        raise OpError(f"the cache has a batch of {cache.dims[0]}, and needs {users}, or 1 with share_cache")
-    check_modulo(modulo, table, block)
-    length = sys.maxsize if modulo else block * (table.dims[1] if table else 1)
-
-    def kernel(places: Sequence[int], values: Array, *others: Array) -> Patch:
-        held, pages = spread_out(others, positions, table)
-        if held is not None:
-            places = held.ravel()[:users].astype(np.int32).tolist()
-            _check_positions(places, users, length)
-        patches = []
-        for user, place in enumerate(places):
-            if place != SKIP:
-                home = 0 if share_cache else user
-                if pages is not None:
-                    home = int(blocks_of(pages[user], np.array([place % (modulo or length) // block]), seen.dims)[0])
-                patches.append(Patch(tokens_at(home, place % block, cache, seen), values[0, user, :heads]))
-        return Patch(patches[0].index, patches[0].values, patches[1:]) if patches else Patch(slice(0), 0)
-
-    return kernel, length
-
-
-@warning_rule
-def _check_update(
-    cache: TensorSpec, new: TensorSpec, positions: TensorSpec | None, table: TensorSpec | None
-) -> Iterator[str]:
-    users = new.dims[1]
-    is_usual = positions and positions.memory_config.buffer_type is BufferType.DRAM and positions.dims[:1] == (users,)
-    if positions and not (is_usual or positions.memory_config.is_sharded()):
-        yield f"update_idxs_tensor is {positions}; unless sharded, the card takes [{users}] in DRAM"
-    if table and not table.memory_config.is_sharded() and table.dims[0] != users:
-        yield f"page_table has {table.dims[0]} rows; the card takes one for each of {users} users"
-    if table and table.dims[1] > cache.dims[0]:
-        yield f"page_table gives a user {table.dims[1]} blocks; the card takes at most the cache's {cache.dims[0]}"
-
-
-def _update_kernel(
-    cache: Tensor, new: Tensor, listed: Sequence[int], positions: Tensor | None, table: Tensor | None,
-    share_cache: bool | None, batch_offset: int, compute_kernel_config: object,
-    geometry: Geometry = _OWN, modulo: int | None = None,
-) -> Kernel:  # fmt: skip
+def _update_kernel(cache: TensorSpec, new: TensorSpec, update: Update) -> Kernel:
+    """Check a write to one cache. The kernel takes the positions in `update_idxs` first."""
+    positions, table, share_cache, batch_offset, compute_kernel_config, heads, block_size, modulo = update
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     if batch_offset:
         raise OpError(f"batch_offset is {batch_offset}, and must be 0")
-    specs = cache.spec, new.spec, spec_of(positions), spec_of(table)
-    kernel, length = _plan_update(*specs, share_cache, geometry, modulo)
-    _check_update(*specs)
-    places = integers(listed, "update_idxs") if listed else ()
-    if positions is None:
-        _check_positions(places, new.spec.dims[1], length)
-    elif places:
+    check_cache(cache)
+    checks.require_rank("the input", new, *TOKEN)
+    seen = Geometry(heads, block_size).seen(cache, new.dims[3])
+    users, (blocks, heads, block, _) = new.dims[1], seen.dims
+    if table is None and seen is not cache:
+        raise OpError("block_size and num_kv_heads can differ from the cache's own only with a page_table")
+    if new.dims[2] < heads:  # there may be more, since heads that are rows come padded
+        raise OpError(f"the input has {new.dims[2]} heads, and the cache {heads}")
+    checks.require_dtype("the input", new, (DataType.BFLOAT16, DataType.FLOAT32))
+    checks.require_interleaved("the cache", cache)
+    if (kind := new.memory_config.memory_layout) in (TensorMemoryLayout.INTERLEAVED, TensorMemoryLayout.WIDTH_SHARDED):
+        card_limit(f"the input is {kind.name}; the card takes it HEIGHT_SHARDED, a user to a core")
+    if positions:
+        _check_positions(positions, users)
+    pages.check_users("page_table", table, cache, users, share_cache)
+    if table and (share_cache or not positions):
+        card_limit("with a page_table the card needs update_idxs_tensor, and takes no share_cache")
+    if table and table.dims[1] > blocks:
+        card_warning(f"page_table gives a user {table.dims[1]} blocks; the card takes at most the cache's {blocks}")
+    length = pages.capacity(block, table, modulo)
+
+    def kernel(listed: Sequence[int], values: Array, held: Array | None, table: Array | None) -> Patch:
+        patches = []
+        for user, place in enumerate(listed if held is None else pages.checked_positions(held, users, length)):
+            if place != SKIP:
+                home = 0 if share_cache else user
+                if table is not None:
+                    page = np.array([place % (modulo or length) // block])
+                    home = int(pages.blocks_of(table[user], page, seen.dims)[0])
+                patches.append(Patch(pages.tokens_at(home, place % block, cache, seen), values[0, user, :heads]))
+        return Patch(patches[0].index, patches[0].values, patches[1:]) if patches else Patch(slice(0), 0)
+
+    return kernel
+
+
+def _listed(update_idxs: Sequence[int], cache: Tensor, new: Tensor, update: Update) -> Sequence[int]:
+    """The positions that come in a list, which are checked at the call."""
+    places, users = integers(update_idxs, "update_idxs") if update_idxs else (), new.spec.dims[1]
+    if update.positions and places:
         raise OpError("update_idxs and update_idxs_tensor are both given; give one")
-    return partial(kernel, places)
+    if update.positions:
+        return ()
+    if len(places) != users:
+        raise OpError(f"update_idxs or update_idxs_tensor needs a position for each of {users} users, got {places}")
+    length = pages.capacity(update.block_size or cache.spec.dims[2], update.table, update.modulo)
+    return pages.checked_positions(places, users, length)
+
+
+@cached_rule
+def paged_update_plan(cache: TensorSpec, new: TensorSpec, update: Update) -> Plan:
+    kernel = _update_kernel(cache, new, update)
+    checks.require_layout("the input", new, Layout.TILE)
+    return Plan(cache, kernel, "move")
 
 
 def _update_golden(
@@ -163,7 +118,7 @@ def _update_golden(
     return regrouped(seen, cache.shape[1:])
 
 
-@register_operation("ttnn.experimental.paged_update_cache", golden=_update_golden)
+@register_operation("ttnn.experimental.paged_update_cache", golden=_update_golden, pure=True, writes="cache_tensor")
 def paged_update_cache(
     cache_tensor: Tensor,
     input_tensor: Tensor,
@@ -185,12 +140,29 @@ def paged_update_cache(
     `num_kv_heads` see a block's tiles in another shape, and `cache_position_modulo` makes the cache circular.
     `mesh_coords` limits the write to some devices. `compute_kernel_config` is a speed hint.
     """
-    where = update_idxs, update_idxs_tensor, page_table, share_cache, batch_offset
-    geometry = Geometry(num_kv_heads, block_size)
-    kernel = _update_kernel(cache_tensor, input_tensor, *where, compute_kernel_config, geometry, cache_position_modulo)
-    checks.require_layout("the input", input_tensor.spec, Layout.TILE)
-    inputs = _only_on(present(input_tensor, update_idxs_tensor, page_table), mesh_coords)
-    return launch_op(kernel, inputs, cache_tensor.spec, out=cache_tensor)
+    where = spec_of(update_idxs_tensor), spec_of(page_table), share_cache, batch_offset
+    update = Update(*where, compute_kernel_config, num_kv_heads, block_size, cache_position_modulo)
+    plan = paged_update_plan(cache_tensor.spec, input_tensor.spec, update)
+    inputs = only_on(input_tensor, mesh_coords), update_idxs_tensor, page_table
+    return launch_plan(plan, inputs, out=cache_tensor, args=[_listed(update_idxs, cache_tensor, input_tensor, update)])
+
+
+@cached_rule
+def fused_update_plan(
+    cache1: TensorSpec, new1: TensorSpec, cache2: TensorSpec, new2: TensorSpec, update: Update
+) -> Plan[tuple[TensorSpec, TensorSpec]]:
+    first, second = _update_kernel(cache1, new1, update), _update_kernel(cache2, new2, update)
+    if {(each.layout, each.dims[2:]) for each in (new1, new2)} != {(Layout.ROW_MAJOR, (8, 128))}:
+        for name, each in ("input_tensor1", new1), ("input_tensor2", new2):
+            checks.require_layout(f"unless both inputs have 8 heads of 128 in rows, {name}", each, Layout.TILE)
+    one, other = new1.memory_config.shard_spec, new2.memory_config.shard_spec
+    if one and other and not set(one.grid.cores()).isdisjoint(other.grid.cores()):
+        card_limit("input_tensor1 and input_tensor2 share a core; the card takes them on separate cores")
+
+    def kernel(listed: Sequence[int], keys: Array, values: Array, *where: Array | None) -> tuple[Patch, Patch]:
+        return first(listed, keys, *where), second(listed, values, *where)
+
+    return Plan((cache1, cache2), kernel, "move")
 
 
 def _fused_golden(
@@ -201,7 +173,12 @@ def _fused_golden(
     return _update_golden(cache1, new1, *where), _update_golden(cache2, new2, *where)
 
 
-@register_operation("ttnn.experimental.paged_fused_update_cache", golden=_fused_golden)
+@register_operation(
+    "ttnn.experimental.paged_fused_update_cache",
+    golden=_fused_golden,
+    pure=True,
+    writes=["cache_tensor1", "cache_tensor2"],
+)
 def paged_fused_update_cache(
     cache_tensor1: Tensor,
     input_tensor1: Tensor,
@@ -220,30 +197,47 @@ def paged_fused_update_cache(
 
     The inputs may also both be row-major, with 8 heads of 128.
     """
-    where = update_idxs, update_idxs_tensor, page_table, share_cache, batch_offset
-    first = _update_kernel(cache_tensor1, input_tensor1, *where, compute_kernel_config)
-    second = _update_kernel(cache_tensor2, input_tensor2, *where, compute_kernel_config)
-    forms = {(each.layout, each.spec.dims[2:]) for each in (input_tensor1, input_tensor2)}
-    if forms != {(Layout.ROW_MAJOR, (8, 128))}:
-        for name, each in ("input_tensor1", input_tensor1), ("input_tensor2", input_tensor2):
-            checks.require_layout(f"unless both inputs have 8 heads of 128 in rows, {name}", each.spec, Layout.TILE)
-    one, other = (each.memory_config().shard_spec for each in (input_tensor1, input_tensor2))
-    if one and other and not set(one.grid.cores()).isdisjoint(other.grid.cores()):
-        card_limit("input_tensor1 and input_tensor2 share a core; the card takes them on separate cores")
-    return launch_op(
-        lambda keys, values, *others: (first(keys, *others), second(values, *others)),
-        _only_on(present(input_tensor1, input_tensor2, update_idxs_tensor, page_table), mesh_coords),
-        (cache_tensor1.spec, cache_tensor2.spec),
-        out=(cache_tensor1, cache_tensor2),
-    )
+    update = Update(spec_of(update_idxs_tensor), spec_of(page_table), share_cache, batch_offset, compute_kernel_config)
+    plan = fused_update_plan(cache_tensor1.spec, input_tensor1.spec, cache_tensor2.spec, input_tensor2.spec, update)
+    listed = _listed(update_idxs, cache_tensor1, input_tensor1, update)
+    _listed(update_idxs, cache_tensor2, input_tensor2, update)
+    inputs = only_on(input_tensor1, mesh_coords), input_tensor2, update_idxs_tensor, page_table
+    return launch_plan(plan, inputs, out=(cache_tensor1, cache_tensor2), args=[listed])
 
 
-@warning_rule
-def _check_fill(cache: TensorSpec, new: TensorSpec) -> Iterator[str]:
+@cached_rule
+def paged_fill_plan(
+    cache: TensorSpec, new: TensorSpec, table: TensorSpec, index: TensorSpec | None, end: TensorSpec | None,
+    block_size: int | None, modulo: int | None,
+) -> Plan:  # fmt: skip
+    check_cache(cache)
+    checks.require_rank("the input", new, "1", "heads", "tokens", "head size")
+    checks.require_layout("the input", new, Layout.TILE)
+    pages.check_page_table("page_table", table, 1)
+    seen = Geometry(new.dims[1], block_size).seen(cache, new.dims[3])
+    block, length = seen.dims[2], new.dims[2]
+    if length > pages.capacity(block, table, modulo):
+        raise OpError(f"the input has {length} tokens, and page_table gives a user {table.dims[1]} blocks of {block}")
+    require_one_index("batch_idx_tensor", index)
+    require_one_index("valid_seq_len_tensor", end)
+    if end and not modulo:
+        raise OpError("valid_seq_len_tensor needs cache_position_modulo")
     if new.dtype is not cache.dtype:
-        yield f"the input is {new.dtype.label} and the cache {cache.dtype.label}; the card copies tiles unconverted"
+        dtypes = f"the input is {new.dtype.label} and the cache {cache.dtype.label}"
+        card_warning(f"{dtypes}; the card copies tiles unconverted")
     if new.memory_config.is_sharded():
-        yield f"the input is {new.memory_config.memory_layout.name}; the card takes it interleaved"
+        card_warning(f"the input is {new.memory_config.memory_layout.name}; the card takes it interleaved")
+
+    def kernel(user: int, values: Array, table: Array, index: Array | None, end: Array | None) -> Patch:
+        if index is not None:
+            user = index_below("batch_idx_tensor", int(index.item()), len(table), "users in its page table")
+        tokens = np.arange(length)[: None if end is None else int(end.item())][-(modulo or length) :]
+        page, row = np.divmod(tokens % (modulo or sys.maxsize), block)
+        kept = table[user, page] != SKIP
+        places = pages.tokens_at(pages.blocks_of(table[user], page[kept], seen.dims), row[kept], cache, seen)
+        return Patch(places, values[0].swapaxes(0, 1)[tokens[kept]])
+
+    return Plan(cache, kernel, "move")
 
 
 def _fill_golden(
@@ -251,15 +245,15 @@ def _fill_golden(
     cache_position_modulo: int | None, valid_seq_len_tensor: Array | None,
 ) -> Any:  # fmt: skip
     seen = regrouped(cache, (new.shape[1], block_size or cache.shape[2], new.shape[3]))
-    pages = page_table[batch_idx if batch_idx_tensor is None else batch_idx_tensor.item()]
+    blocks = page_table[batch_idx if batch_idx_tensor is None else batch_idx_tensor.item()]
     for token in range(new.shape[2])[: None if valid_seq_len_tensor is None else valid_seq_len_tensor.item()]:
         page, row = divmod(token % (cache_position_modulo or sys.maxsize), seen.shape[2])
-        if pages[page] >= 0:
-            seen[pages[page], :, row] = new[0, :, token]
+        if blocks[page] >= 0:
+            seen[blocks[page], :, row] = new[0, :, token]
     return regrouped(seen, cache.shape[1:])
 
 
-@register_operation("ttnn.experimental.paged_fill_cache", golden=_fill_golden)
+@register_operation("ttnn.experimental.paged_fill_cache", golden=_fill_golden, pure=True, writes="cache_tensor")
 def paged_fill_cache(
     cache_tensor: Tensor,
     input_tensor: Tensor,
@@ -280,33 +274,9 @@ def paged_fill_cache(
     `mesh_coords` limits the write to some devices. `compute_kernel_config` is a speed hint.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    cache, new, table, modulo = cache_tensor.spec, input_tensor.spec, page_table.spec, cache_position_modulo
-    listed, end = spec_of(batch_idx_tensor), spec_of(valid_seq_len_tensor)
-    check_cache(cache, new, "1", "heads", "tokens", "head size")
-    checks.require_layout("the input", new, Layout.TILE)
-    check_page_table("page_table", table, 1)
-    seen = Geometry(new.dims[1], block_size).seen(cache, new.dims[3])
-    (users, count), block, length = table.dims, seen.dims[2], new.dims[2]
-    check_modulo(modulo, table, block)
-    require_one_index("valid_seq_len_tensor", end)
-    if end and not modulo:
-        raise OpError("valid_seq_len_tensor needs cache_position_modulo")
-    if length > count * block and not modulo:
-        raise OpError(f"the input has {length} tokens, and page_table gives a user {count} blocks of {block}")
-    if listed is None:
-        index_below("batch_idx", batch_idx, users, "users in its page table")
-    require_one_index("batch_idx_tensor", listed)
-    _check_fill(cache, new)
-
-    def kernel(values: Array, pages: Array, *others: Array) -> Patch:
-        held, valid = spread_out(others, listed, end)
-        user = batch_idx if held is None else int(held.item())
-        own = pages[index_below("batch_idx_tensor", user, users, "users in its page table")]
-        tokens = np.arange(length)[: None if valid is None else int(valid.item())][-(modulo or length) :]
-        page, row = np.divmod(tokens % (modulo or sys.maxsize), block)
-        kept = own[page] != SKIP
-        index = tokens_at(blocks_of(own, page[kept], seen.dims), row[kept], cache, seen)
-        return Patch(index, values[0].swapaxes(0, 1)[tokens[kept]])
-
-    inputs = present(input_tensor, page_table, batch_idx_tensor, valid_seq_len_tensor)
-    return launch_op(kernel, _only_on(inputs, mesh_coords), cache, out=cache_tensor)
+    specs = input_tensor.spec, page_table.spec, spec_of(batch_idx_tensor), spec_of(valid_seq_len_tensor)
+    plan = paged_fill_plan(cache_tensor.spec, *specs, block_size, cache_position_modulo)
+    if batch_idx_tensor is None:
+        batch_idx = index_below("batch_idx", batch_idx, page_table.shape[0], "users in its page table")
+    inputs = only_on(input_tensor, mesh_coords), page_table, batch_idx_tensor, valid_seq_len_tensor
+    return launch_plan(plan, inputs, out=cache_tensor, args=[batch_idx])

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from opreg.api import cached_rule
+from opreg.api import cached_rule, card_warning
 from opreg.errors import OpError
-from opreg.ops.rules import checks
-from opreg.ops.rules.checks import require_rank
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, TensorSpec, ceil_div
+from opreg.ops.attention.operands import CACHE, require_row_major
+from opreg.ops.rules.checks import hint, require_rank
+from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, TensorSpec, ceil_div
 
-
-def check_indices(name: str, spec: TensorSpec) -> None:
-    checks.require_layout(name, spec, Layout.ROW_MAJOR)
-    checks.require_dtype(name, spec, [DataType.INT32])
-
-
-def check_page_table(name: str, table: TensorSpec, users: int) -> None:
-    if len(table.dims) != 2 or table.dims[0] < users:
-        raise OpError(f"{name} has shape {list(table.dims)}, and must be [users, blocks] with {users} users")
-    checks.require_layout(name, table, Layout.ROW_MAJOR)
-    checks.require_dtype(name, table, [DataType.UINT16 if table.memory_config.is_sharded() else DataType.INT32])
+SKIP = -1  # in place of a position or a block
 
 
 @attrs.define(kw_only=True)
@@ -46,14 +39,14 @@ class Geometry(NamedTuple):
 
     @staticmethod
     def of(override: PagedCacheGeometryOverride | None, block_size: int | None = None) -> Geometry | None:
-        checks.hint("paged_cache_geometry", override, PagedCacheGeometryOverride)
+        hint("paged_cache_geometry", override, PagedCacheGeometryOverride)
         if override is not None and override.active():
             return Geometry(override.num_kv_heads or None, override.block_size or block_size)
         return None if block_size is None else Geometry(None, block_size)
 
     def seen(self, cache: TensorSpec, size: int) -> TensorSpec:
         """The spec of the cache as this geometry has it, with heads of `size`."""
-        require_rank("the cache", cache, "users or blocks", "heads", "tokens", "head size")
+        require_rank("the cache", cache, *CACHE)
         block = self.heads or cache.dims[1], cache.dims[2] if self.block_size is None else self.block_size, size
         if block == cache.dims[1:]:
             return cache
@@ -83,33 +76,60 @@ def tokens_at(blocks: Any, rows: Any, cache: TensorSpec, seen: TensorSpec) -> tu
 
 @cached_rule
 def _homes(block: tuple[int, ...], seen: tuple[int, ...]) -> tuple[Array, ...]:
+    """For each [token, head, column] of a block that is `seen` in another shape, its index in the block itself."""
     places = regrouped(np.arange(math.prod(block)).reshape(1, *block), seen)[0]
     return np.unravel_index(places.swapaxes(0, 1), block)
 
 
-def check_modulo(modulo: int | None, table: TensorSpec | None, block: int) -> None:
-    """A circular cache holds position `p` at `p % cache_position_modulo`."""
-    if modulo is not None and not (table and 0 < modulo <= table.dims[1] * block and modulo % block == 0):
+def check_page_table(name: str, table: TensorSpec, users: int, spare_rows: bool = True) -> None:
+    """`spare_rows` is whether the card lets the table have more rows than there are users."""
+    if len(table.dims) != 2 or table.dims[0] < users:
+        raise OpError(f"{name} has shape {list(table.dims)}, and must be [users, blocks] with {users} users")
+    require_row_major(name, table, DataType.UINT16 if table.memory_config.is_sharded() else DataType.INT32)
+    if table.dims[0] > users and not spare_rows:
+        card_warning(f"{name} has {table.dims[0]} rows; the card takes one for each of {users} users")
+
+
+def check_users(name: str, table: TensorSpec | None, cache: TensorSpec, users: int, share_cache: bool | None) -> None:
+    """To decode, each user needs a row of the page table, or else an entry in the cache's batch."""
+    if table:
+        check_page_table(name, table, users, spare_rows=table.memory_config.is_sharded())
+    elif cache.dims[0] != (1 if share_cache else users):
+        raise OpError(f"the cache has a batch of {cache.dims[0]}, and needs {users}, or 1 with share_cache")
+
+
+def capacity(block: int, table: TensorSpec | None, modulo: int | None = None) -> int:
+    """How many positions a user has. A circular cache has no end: it holds position `p` at `p % modulo`."""
+    tokens = block * table.dims[1] if table else block
+    if modulo is not None and not (table and 0 < modulo <= tokens and modulo % block == 0):
         raise OpError(f"cache_position_modulo is {modulo}, and must be whole blocks of {block} in a user's page table")
+    return sys.maxsize if modulo else tokens
+
+
+def checked_positions(positions: Sequence[int] | Array, users: int, length: int) -> Sequence[int]:
+    """The position of each user, from a list or from a tensor's values. Any further ones are not read."""
+    found = positions.ravel()[:users].astype(np.int32).tolist() if isinstance(positions, np.ndarray) else positions
+    for position in found[:users]:
+        if not SKIP <= position < length:
+            raise OpError(f"a position is {position}, and the cache has {length} tokens for a user; -1 skips one")
+    return found[:users]
 
 
 def blocks_of(pages: Array, places: Array, shape: tuple[int, ...]) -> Array:
     """The blocks at `places` in one user's row of the page table, for a cache of `shape`."""
-    if places.size and places.max() >= len(pages):
-        raise OpError(
-            f"the page table has {len(pages)} blocks of {shape[2]} tokens per user, and block {places.max()} is needed"
-        )
+    if places.size and (last := places.max()) >= len(pages):
+        raise OpError(f"the page table gives a user {len(pages)} blocks of {shape[2]}, and block {last} is needed")
     blocks = pages[places].astype(np.intp)
-    if (outside := (blocks < 0) | (blocks >= shape[0])).any():
-        raise OpError(f"the page table holds block {blocks[outside][0]}, and the cache has {shape[0]}")
+    if (outside := blocks[blocks.view(np.uintp) >= shape[0]]).size:  # when unsigned, a negative one is too large
+        raise OpError(f"the page table holds block {outside[0]}, and the cache has {shape[0]}")
     return blocks
 
 
 def checked_pages(table: Array, spans: Array, shape: tuple[int, ...]) -> Array:
     """The page table, once every entry that `spans` reach is known to name a block. The rest may hold anything."""
-    for user, pages in enumerate(table):
-        span = spans[user % len(spans)]
-        blocks_of(pages, np.arange(span.min() // shape[2], ceil_div(span.max(), shape[2])), shape)
+    firsts, ends = spans.min((1, 2)).tolist(), spans.max((1, 2)).tolist()
+    for pages, first, end in zip(table, itertools.cycle(firsts), itertools.cycle(ends)):
+        blocks_of(pages, np.arange(first // shape[2], ceil_div(end, shape[2])), shape)
     return table.astype(np.intp)
 
 

@@ -3,80 +3,52 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, NamedTuple
+import operator
+from typing import Any
 
 import numpy as np
 
-from opreg.api import cached_rule, card_limit, launch_op, register_operation
-from opreg.device import Kernel
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
+from opreg.ops.attention import pages, scores
 from opreg.ops.attention.heads import join_golden
-from opreg.ops.attention.rules import require_one_index, require_whole_tiles
-from opreg.ops.attention.scores import (
-    Attention,
-    SDPAProgramConfig,
-    arithmetic_of,
-    attention_golden,
-    check_keys,
-    check_operand,
-    check_sink,
-    check_window,
-    spans_of,
-    value_size_of,
-)
+from opreg.ops.attention.operands import HEADS, require_one_index, require_row_major, require_tiled, require_whole_tiles
+from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.arithmetic import Arithmetic
-from opreg.ops.rules.checks import INDICES, present, require_dram, require_rank, spec_of, spread_out
+from opreg.ops.rules.checks import INDICES, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.dtypes import NARROW_FLOATS
 
 
-class Options(NamedTuple):
-    """A prefill's arguments that are neither tensors nor configs."""
-
-    is_causal: bool
-    scale: float | None
-    memory_config: MemoryConfig | None
-    window: int | None = None
-    value_size: int | None = None  # given in latent attention
-    offset: int = 0  # the first query's place among the keys
-    joins_heads: bool = False
-
-
-def check_prefill(
-    q: TensorSpec,
-    k: TensorSpec,
-    v: TensorSpec,
-    memory_config: MemoryConfig | None,
-    value_size: int | None = None,
-    paged: bool = False,
-) -> TensorSpec:
-    """Check the operands, and give the output's spec."""
-    require_rank("input_tensor_q", q, "batch", "heads", "sequence", "head size")
-    check_operand("input_tensor_q", q)
+def check_prefill(q: TensorSpec, k: TensorSpec, v: TensorSpec, options: Options, paged: bool = False) -> TensorSpec:
+    """Check the operands, and give the result's spec."""
+    checks.require_rank("input_tensor_q", q, *HEADS)
+    require_tiled("input_tensor_q", q, NARROW_FLOATS)
     batch, heads, _, size = q.dims
-    check_keys(k, v, heads, size, latent=value_size is not None)
+    scores.check_keys(k, v, heads, size, latent=options.value_size is not None)
     if not paged and k.dims[0] != batch:
         raise OpError(f"input_tensor_k has a batch of {k.dims[0]}, and input_tensor_q of {batch}")
     for name, spec in zip("qkv", (q, k, v), strict=True):
         checks.require_interleaved(f"input_tensor_{name}", spec)
-    require_whole_tiles(size)
-    return placement.output_spec(
-        q, memory_config or DRAM_MEMORY_CONFIG, shape=(*q.dims[:3], value_size_of(v, size, value_size))
-    )
+    require_whole_tiles("the head size", size)
+    return scores.result_spec(q, v, options)
 
 
-def _check_mask(mask: TensorSpec, scores: tuple[int, ...], is_causal: bool) -> None:
-    if len(mask.dims) > 4 or any(
-        size not in (1, full) for size, full in zip(mask.dims[::-1], scores[::-1], strict=False)
-    ):
-        raise OpError(f"attn_mask has shape {list(mask.dims)}, which does not broadcast to the scores' {list(scores)}")
-    if is_causal:
-        card_limit("attn_mask is given and is_causal is True, its default; the card takes one or the other")
-    if len(mask.dims) != 4 or mask.dims[2:] != scores[2:]:
-        card_limit(f"attn_mask has shape {list(mask.dims)}; the card broadcasts only the first two of {list(scores)}")
-    check_operand("attn_mask", mask)
-    require_dram("attn_mask", mask)
+def check_start(first: int, queries: int, keys: int) -> None:
+    if not 0 <= first <= keys - queries:
+        raise OpError(f"the queries are {queries} tokens from {first} on, and a user has {keys} keys")
+
+
+def _check_mask(mask: TensorSpec, full: Dims, options: Options) -> None:
+    fits = all(size in (1, most) for size, most in zip(mask.dims[::-1], full[::-1], strict=False))
+    if len(mask.dims) > 4 or not fits:
+        raise OpError(f"attn_mask has shape {list(mask.dims)}, which does not broadcast to the scores' {list(full)}")
+    scores.check_mask(mask, options)
+    if len(mask.dims) != 4 or mask.dims[2:] != full[2:]:
+        card_limit(f"attn_mask has shape {list(mask.dims)}; the card broadcasts only the first two of {list(full)}")
+    checks.require_dram("attn_mask", mask)
 
 
 def _within_bounds(spans: Array, positions: Array, given: Array, keys: int) -> Array:
@@ -89,63 +61,67 @@ def _within_bounds(spans: Array, positions: Array, given: Array, keys: int) -> A
 
 
 @cached_rule
-def _plan(
+def prefill_plan(
     q: TensorSpec, k: TensorSpec, v: TensorSpec, mask: TensorSpec | None, sink: TensorSpec | None,
-    bounds: TensorSpec | None, start: TensorSpec | None, options: Options, arithmetic: Arithmetic,
-) -> tuple[Kernel, TensorSpec]:  # fmt: skip
-    is_causal, scale, memory_config, window, value_size, offset, joins_heads = options
-    output = check_prefill(q, k, v, None if joins_heads else memory_config, value_size)
-    (batch, heads, queries, size), keys = q.dims, k.dims[2]
-    check_window(window)
-    check_sink(sink, heads)
+    bounds: TensorSpec | None, start: TensorSpec | None, table: TensorSpec | None, options: Options, chip: Chip,
+) -> Plan:  # fmt: skip
+    """The kernel takes the first query's place among the keys, which the tensor `start` replaces."""
+    if options.geometry:
+        k, v = (options.geometry.seen(each, q.shape[-1]) for each in (k, v))
+    unjoined = options._replace(memory_config=None) if options.joins_heads else options
+    result = check_prefill(q, k, v, unjoined, paged=table is not None)
+    attention, (batch, heads, queries, _) = scores.attention_of(q, result, options, chip), q.dims
+    if table:
+        pages.check_page_table("page_table_tensor", table, batch, spare_rows=False)
+    keys = pages.capacity(k.dims[2], table)
+    scores.check_sink(sink, heads)
     if mask:
-        _check_mask(mask, (batch, heads, queries, keys), is_causal)
+        _check_mask(mask, (batch, heads, queries, keys), options)
     if bounds:
-        checks.require_layout("cu_window_seqlens", bounds, Layout.ROW_MAJOR)
-        checks.require_dtype("cu_window_seqlens", bounds, INDICES)
+        require_row_major("cu_window_seqlens", bounds, *INDICES)
         require_one_index("windowed_q_token_offset_tensor", start)
-        if mask or window:
+        if mask or options.window:
             card_limit("cu_window_seqlens is given; the card then takes no attn_mask or sliding_window_size")
-        if offset % TILE_SIZE:
-            card_limit(f"windowed_q_token_offset is {offset}; the card takes a multiple of {TILE_SIZE}")
-    elif offset or start:
+        require_whole_tiles("windowed_q_token_offset", options.offset)
+        check_start(options.offset, queries, keys)
+    elif table and start:
+        require_row_major("chunk_start_idx_tensor", start, DataType.INT32)
+        require_one_index("chunk_start_idx_tensor", start)
+    elif operator.index(options.offset) or start:
         raise OpError("windowed_q_token_offset needs cu_window_seqlens")
-    elif is_causal and queries != keys:
+    elif options.is_causal and queries != keys and not table:
         card_limit(f"there are {queries} queries and {keys} keys; with is_causal the card takes as many of each")
-    attention = Attention.of(output, heads, size, arithmetic, scale)
-    if joins_heads:
-        output = placement.output_spec(output, memory_config, shape=(batch, 1, queries, heads * output.dims[3]))
+    if options.joins_heads:
+        result = placement.output_spec(result, options.memory_config, shape=(batch, 1, queries, heads * result.dims[3]))
 
-    def positions_from(first: int) -> Array:
-        if bounds and not 0 <= first <= keys - queries:
-            raise OpError(f"the queries are {queries} tokens from {first} on, and there are {keys} keys")
-        return first + np.arange(queries)[None]
+    def kernel(first: int, query: Array, key: Array, value: Array, *others: Any) -> Array:
+        mask, sink, bounds, start, table = others
+        if options.geometry:
+            key, value = pages.regrouped(key, k.dims[1:]), pages.regrouped(value, v.dims[1:])
+        if mask is not None and (mask.ndim < 4 or mask.shape[3] != keys):
+            mask = np.array(np.broadcast_to(mask, (batch, heads, queries, keys)))
+        if mask is not None and options.value_size is not None:  # in latent attention, TT-NN adds it before it scales
+            mask = mask * np.float32(attention.scale)
+        if start is not None:
+            first = int(start.item())
+            check_start(first, queries, keys)
+        positions = first + np.arange(queries)[None]
+        spans = scores.spans_of(positions, keys, options.is_causal, options.window)
+        if bounds is not None:
+            spans = _within_bounds(spans, positions, bounds, keys)
+        mixed = attention(query, key, value, spans, mask, sink, table)
+        return mixed.swapaxes(1, 2).reshape(result.dims) if options.joins_heads else mixed
 
-    positions_from(offset)
-
-    def kernel(query: Array, key: Array, value: Array, *others: Array) -> Array:
-        added, sinks, edges, held = spread_out(others, mask, sink, bounds, start)
-        if added is not None and (added.ndim < 4 or added.shape[3] != keys):
-            added = np.array(np.broadcast_to(added, (batch, heads, queries, keys)))
-        if added is not None and value_size is not None:  # in latent attention, TT-NN adds it before it scales
-            added = added * np.float32(attention.scale)
-        positions = positions_from(offset if held is None else int(held.item()))
-        spans = spans_of(positions, keys, is_causal, window)
-        if edges is not None:
-            spans = _within_bounds(spans, positions, edges, keys)
-        result = attention(query, key, value, spans, added, sinks)
-        return result.swapaxes(1, 2).reshape(output.dims) if joins_heads else result
-
-    return kernel, output
+    return Plan(result, kernel, "product", rounded=True)
 
 
 def prefill(
-    q: Tensor, k: Tensor, v: Tensor, options: Options, arithmetic: Arithmetic,
+    q: Tensor, k: Tensor, v: Tensor, options: Options,
     mask: Tensor | None = None, sink: Tensor | None = None, bounds: Tensor | None = None, start: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     specs = q.spec, k.spec, v.spec, spec_of(mask), spec_of(sink), spec_of(bounds), spec_of(start)
-    kernel, spec = _plan(*specs, options, arithmetic)
-    return launch_op(kernel, present(q, k, v, mask, sink, bounds, start), spec, rounded=True)
+    plan = prefill_plan(*specs, None, options, device_of([q]).chip)
+    return launch_plan(plan, (q, k, v, mask, sink, bounds, start, None), args=[options.offset])
 
 
 def prefill_golden(
@@ -164,11 +140,11 @@ def prefill_golden(
         for start, stop in itertools.pairwise(cu_window_seqlens.ravel()):
             apart[start:stop, start:stop] = False
         hidden |= apart[first : first + q.shape[2]]
-    result = attention_golden(q, k, v, scale, hidden, attn_mask, attention_sink)
+    result = scores.attention_golden(q, k, v, scale, hidden, attn_mask, attention_sink)
     return join_golden(result)[:, None] if output_concat_heads else result
 
 
-@register_operation("ttnn.transformer.scaled_dot_product_attention", golden=prefill_golden, pure=True)
+@register_operation("ttnn.transformer.scaled_dot_product_attention", golden=prefill_golden, pure=True, writes=())
 def scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -204,14 +180,16 @@ def scaled_dot_product_attention(
         if attn_mask is None:
             raise OpError("attn_mask_block_map needs an attn_mask")
     options = Options(
-        is_causal, scale, memory_config, sliding_window_size, None, windowed_q_token_offset, output_concat_heads
-    )
-    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
+        scale, program_config, compute_kernel_config, memory_config, is_causal, sliding_window_size,
+        offset=windowed_q_token_offset, joins_heads=output_concat_heads,
+    )  # fmt: skip
     others = attn_mask, attention_sink, cu_window_seqlens, windowed_q_token_offset_tensor
-    return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, arithmetic, *others)
+    return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, *others)
 
 
-@register_operation("ttnn.transformer.windowed_scaled_dot_product_attention", golden=prefill_golden, pure=True)
+@register_operation(
+    "ttnn.transformer.windowed_scaled_dot_product_attention", golden=prefill_golden, pure=True, writes=()
+)
 def windowed_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -229,6 +207,5 @@ def windowed_scaled_dot_product_attention(
     """
     if (queries := input_tensor_q.spec.dims[2:3]) != (keys := input_tensor_k.spec.dims[2:3]):
         raise OpError(f"the queries have length {list(queries)} and the keys {list(keys)}; windows need them alike")
-    options = Options(False, scale, memory_config)
-    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
-    return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, arithmetic, bounds=cu_window_seqlens)
+    options = Options(scale, program_config, compute_kernel_config, memory_config, is_causal=False)
+    return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, bounds=cu_window_seqlens)

@@ -11,14 +11,16 @@ import attrs
 import numpy as np
 
 from opreg import tuned
-from opreg.api import card_limit, card_warning, device_of
+from opreg.api import card_limit, card_warning
+from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention.pages import checked_pages
-from opreg.ops.rules import checks
+from opreg.ops.attention.operands import CACHE, require_tiled
+from opreg.ops.attention.pages import Geometry, checked_pages
+from opreg.ops.rules import placement
 from opreg.ops.rules.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
-from opreg.ops.rules.checks import require_dram, require_rank, require_shape
+from opreg.ops.rules.checks import hint, require_dram, require_rank, require_shape
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.tensor import TILE_SIZE, Array, CoreCoord, CoreRangeSet, DataType, Layout, Tensor, TensorSpec, quantize
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, CoreRangeSet, DataType, MemoryConfig, TensorSpec, quantize
 from opreg.tensor.cores import as_core
 from opreg.tensor.dtypes import NARROW_FLOATS
 
@@ -43,29 +45,22 @@ class SDPAProgramConfig:
     segmented_accumulation: bool = False
 
 
-def arithmetic_of(
-    q: Tensor, config: SDPAProgramConfig | None, compute: DeviceComputeKernelConfig | None, *, decoding: bool = False
-) -> Arithmetic:
-    """Check a call's two configs, and give the arithmetic of its products, whose operands all hold bfloat16 values."""
-    arithmetic = card_arithmetic(compute, DataType.BFLOAT16, DataType.BFLOAT16)
-    if config is None:
-        return arithmetic
-    checks.hint("program_config", config, SDPAProgramConfig)
-    if config.k_chunk_size % TILE_SIZE or (not decoding and config.q_chunk_size % TILE_SIZE):
-        sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
-        card_limit(f"program_config has chunk sizes {sizes}; the card takes multiples of {TILE_SIZE}")
-    asked, grid = config.compute_with_storage_grid_size, device_of([q]).chip.grid
-    if asked.x * asked.y > grid.x * grid.y:
-        card_warning(f"program_config asks for {asked.x}×{asked.y} cores; the card has {grid.x}×{grid.y}")
-    if config.matmul_math_fidelity is None or arithmetic.fidelity is None:
-        return arithmetic
-    checks.hint("matmul_math_fidelity", config.matmul_math_fidelity, MathFidelity)
-    return arithmetic._replace(fidelity=config.matmul_math_fidelity)
+class Options(NamedTuple):
+    """The keywords of attention that are not tensors. No form of it has them all."""
 
-
-def check_operand(name: str, spec: TensorSpec) -> None:
-    checks.require_layout(name, spec, Layout.TILE)
-    checks.require_dtype(name, spec, NARROW_FLOATS)
+    scale: float | None
+    program_config: SDPAProgramConfig | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    memory_config: MemoryConfig | None = None
+    is_causal: bool = True
+    window: int | None = None
+    value_size: int | None = None  # given in latent attention
+    geometry: Geometry | None = None
+    offset: int = 0  # the first query's place among the keys
+    joins_heads: bool = False
+    share_cache: bool | None = None
+    modulo: int | None = None
+    candidates: int = 0  # how many tiles of heads, each at its own position, a user has
 
 
 def check_keys(k: TensorSpec, v: TensorSpec, heads: int, size: int, latent: bool = False) -> None:
@@ -74,8 +69,8 @@ def check_keys(k: TensorSpec, v: TensorSpec, heads: int, size: int, latent: bool
     In `latent` attention, the values need not have as many heads as the keys.
     """
     for name, spec in (("input_tensor_k", k), ("input_tensor_v", v)):
-        require_rank(name, spec, "batch or blocks", "heads", "sequence", "head size")
-        check_operand(name, spec)
+        require_rank(name, spec, *CACHE)
+        require_tiled(name, spec, NARROW_FLOATS)
         if not spec.dims[1] or heads % spec.dims[1]:
             raise OpError(f"{name} has {spec.dims[1]} heads, which must divide the {heads} of input_tensor_q")
     if k.dims[::2] != v.dims[::2] or (k.dims[1] != v.dims[1] and not latent):
@@ -89,35 +84,44 @@ def check_keys(k: TensorSpec, v: TensorSpec, heads: int, size: int, latent: bool
 def check_sink(sink: TensorSpec | None, heads: int) -> None:
     if sink:
         require_shape("attention_sink", sink, 1, heads, 1, 1)
-        check_operand("attention_sink", sink)
+        require_tiled("attention_sink", sink, NARROW_FLOATS)
         require_dram("attention_sink", sink)
 
 
-def _frozen(values: Array) -> Array:
-    """Float32, contiguous and read-only, as a float tensor's values are, so that each loop is compiled once."""
-    if values.dtype != np.float32 or values.flags.writeable or not values.flags.c_contiguous:
-        values = values.astype(np.float32, order="C")
-        values.setflags(write=False)
-    return values
+def check_mask(mask: TensorSpec, options: Options) -> None:
+    if options.is_causal:
+        card_limit("attn_mask is given and is_causal is True, its default; the card takes one or the other")
+    require_tiled("attn_mask", mask, NARROW_FLOATS)
 
 
-_NO_MASK = _frozen(np.empty((1, 1, 1, 0)))
+def result_spec(q: TensorSpec, v: TensorSpec, options: Options) -> TensorSpec:
+    """A row for each query, as wide as the part of a value that is read. It is in DRAM unless told."""
+    size = v.dims[3] if options.value_size is None else options.value_size
+    if options.value_size is None and size != q.dims[3]:
+        card_limit(f"input_tensor_v has head size {size}; the card takes that of the keys, {q.dims[3]}")
+    if options.value_size is not None and not 0 < size <= v.dims[3]:
+        raise OpError(f"head_dim_v is {size}, and must be from 1 to {v.dims[3]}")
+    return placement.output_spec(q, options.memory_config or MemoryConfig(), shape=(*q.dims[:3], size))
 
 
-def value_size_of(v: TensorSpec, size: int, head_dim_v: int | None) -> int:
-    """How much of each value is read. It may differ from `size` only in latent attention, which gives `head_dim_v`."""
-    if head_dim_v is None:
-        if v.dims[3] != size:
-            card_limit(f"input_tensor_v has head size {v.dims[3]}; the card takes that of the keys, {size}")
-        return v.dims[3]
-    if not 0 < head_dim_v <= v.dims[3]:
-        raise OpError(f"head_dim_v is {head_dim_v}, and must be from 1 to {v.dims[3]}")
-    return head_dim_v
-
-
-def check_window(window: int | None) -> None:
-    if window is not None and operator.index(window) < 0:
-        raise OpError(f"sliding_window_size is {window}, and must not be negative")
+def attention_of(q: TensorSpec, result: TensorSpec, options: Options, chip: Chip, decoding: bool = False) -> Attention:
+    """Check the options that every form shares. The operands of the products all hold bfloat16 values."""
+    if options.window is not None and operator.index(options.window) < 0:
+        raise OpError(f"sliding_window_size is {options.window}, and must not be negative")
+    arithmetic = card_arithmetic(options.compute_kernel_config, DataType.BFLOAT16, DataType.BFLOAT16)
+    if (config := options.program_config) is not None:
+        hint("program_config", config, SDPAProgramConfig)
+        if config.k_chunk_size % TILE_SIZE or (not decoding and config.q_chunk_size % TILE_SIZE):
+            sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
+            card_limit(f"program_config has chunk sizes {sizes}; the card takes multiples of {TILE_SIZE}")
+        asked, grid = config.compute_with_storage_grid_size, chip.grid
+        if asked.x * asked.y > grid.x * grid.y:
+            card_warning(f"program_config asks for {asked.x}×{asked.y} cores; the card has {grid.x}×{grid.y}")
+        if config.matmul_math_fidelity is not None and arithmetic.fidelity is not None:
+            hint("matmul_math_fidelity", config.matmul_math_fidelity, MathFidelity)
+            arithmetic = arithmetic._replace(fidelity=config.matmul_math_fidelity)
+    scale = 1 / math.sqrt(q.dims[3] or 1) if options.scale is None else float(options.scale)
+    return Attention(arithmetic, scale, result.dims[3], result.dtype is DataType.BFLOAT16)
 
 
 class Attention(NamedTuple):
@@ -127,14 +131,6 @@ class Attention(NamedTuple):
     scale: float
     value_size: int  # how much of each value is read
     narrow: bool  # the output is bfloat16
-    no_sinks: Array
-
-    @classmethod
-    def of(cls, output: TensorSpec, heads: int, size: int, arithmetic: Arithmetic, scale: float | None) -> Attention:
-        scale = 1 / math.sqrt(size or 1) if scale is None else float(scale)
-        return cls(
-            arithmetic, scale, output.dims[3], output.dtype is DataType.BFLOAT16, np.full(heads, -np.inf, np.float32)
-        )
 
     def __call__(
         self, q: Array, k: Array, v: Array, spans: Array,
@@ -147,13 +143,11 @@ class Attention(NamedTuple):
         if not (users and heads and queries and block):
             return np.zeros((users, heads, queries, self.value_size), np.float32)
         pages = _own_blocks(users, len(k)) if table is None else checked_pages(table[:users], spans, k.shape)
-        # TT-NN scales a sink as it does a score.
-        sinks = (
-            self.no_sinks
-            if sink is None
-            else (sink.reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
-        )
-        operands = _frozen(q), _frozen(k), _frozen(v), pages, spans, _NO_MASK if mask is None else _frozen(mask), sinks
+        if sink is None:
+            sinks = _NO_SINKS
+        else:  # TT-NN scales a sink as it does a score
+            sinks = (sink.reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
+        operands = _stored(q), _stored(k), _stored(v), pages, spans, _NO_MASK if mask is None else _stored(mask), sinks
         if self.arithmetic.fidelity is MathFidelity.HiFi3:  # the one fidelity that is not a single masked product
             return self.by_products(*operands)
         out = np.empty((users, heads, queries, self.value_size), np.float32)
@@ -168,19 +162,31 @@ class Attention(NamedTuple):
         """The same, a head at a time through the arithmetic's own products. The tuned loops are held to this."""
         out = np.empty((*q.shape[:3], self.value_size), np.float32)
         for user, head in np.ndindex(q.shape[:2]):
-            span, block = spans[user % len(spans)], k.shape[2]
+            span, sink, block = spans[user % len(spans)], sinks[head % len(sinks)], k.shape[2]
             tokens = np.arange(span.min(), span.max())
             seen = pages[user, tokens // block], head * k.shape[1] // q.shape[1], tokens % block
             scores = self.arithmetic.multiply(q[user, head], k[seen].T) * np.float32(self.scale)
             if mask.size:
                 scores += mask[user % mask.shape[0], head % mask.shape[1]][:, tokens]
             scores[(tokens < span[:, :1]) | (tokens >= span[:, 1:])] = -np.inf
-            top = np.nan_to_num(scores.max(1, keepdims=True, initial=float(sinks[head])), neginf=0)
+            top = np.nan_to_num(scores.max(1, keepdims=True, initial=float(sink)), neginf=0)
             weights = np.exp(scores - top)
-            total = weights.sum(1, keepdims=True) + np.exp(sinks[head] - top)
+            total = weights.sum(1, keepdims=True) + np.exp(sink - top)
             mixed = self.arithmetic.multiply(quantize(weights, DataType.BFLOAT16), v[seen][:, : self.value_size])
             out[user, head] = mixed / np.where(total == 0, 1, total)
         return quantize(out, DataType.BFLOAT16) if self.narrow else out
+
+
+def _stored(values: Array) -> Array:
+    """Float32, contiguous and read-only, as a float tensor's values are, so that each loop is compiled once."""
+    if values.dtype != np.float32 or values.flags.writeable or not values.flags.c_contiguous:
+        values = values.astype(np.float32, order="C")
+        values.setflags(write=False)
+    return values
+
+
+_NO_MASK = _stored(np.empty((1, 1, 1, 0)))
+_NO_SINKS = np.full(1, -np.inf, np.float32)
 
 
 @functools.lru_cache(maxsize=64)

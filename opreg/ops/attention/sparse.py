@@ -5,28 +5,21 @@ A query's list is a page table, so each query is run as a user of a paged cache.
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import card_limit, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention.devices import dealt_to, gathered_at, on_each_device
-from opreg.ops.attention.scores import Attention, arithmetic_of, attention_golden, check_keys, value_size_of
-from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import INDICES, require_rank, require_shape, require_values
+from opreg.ops.attention.dealing import dealt_to, gathered_at, on_each_device
+from opreg.ops.attention.operands import require_row_major, require_whole_tiles
+from opreg.ops.attention.scores import Attention, Options, attention_golden, attention_of, check_keys, result_spec
+from opreg.ops.rules import checks
+from opreg.ops.rules.checks import INDICES, require_rank, require_shape, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    TILE_SIZE,
-    Array,
-    DataType,
-    Enum,
-    Layout,
-    MeshCoordinate,
-    Tensor,
-    TensorSpec,
-)
+from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, DataType, Dims, Enum, MeshCoordinate, Tensor, TensorSpec
 
 
 class SparseKVFormat(Enum):
@@ -37,14 +30,35 @@ class SparseKVFormat(Enum):
     SCALED_FP8 = 2
 
 
+class Dealing(NamedTuple):
+    """The `block_cyclic` keywords: a cache was gathered from devices that held runs of tokens in turn."""
+
+    mesh: Dims
+    axis: int | None
+    run: int | None
+    everywhere: bool = False  # the devices along the other axis shared each run
+
+    def runs(self, queries: int, length: int) -> tuple[int, int]:
+        """How many devices `length` tokens were dealt to, and how many at a time."""
+        mesh, axis, run, everywhere = self
+        if axis is None or run is None:
+            if (axis, run, everywhere) != (None, None, False):
+                raise OpError("block_cyclic_sp_axis and block_cyclic_chunk_local go together, and are not both given")
+            return 1, length
+        devices = mesh[checks.axis(axis, len(mesh), "block_cyclic_sp_axis")]
+        others = math.prod(mesh) // devices
+        if run not in (queries, others * queries):
+            card_limit(f"block_cyclic_chunk_local is {run}; the card takes {queries} or {others * queries}")
+        if run < 1 or length % (devices * run) or (everywhere and run % others):
+            raise OpError(f"block_cyclic_chunk_local is {run}, which deals {length} tokens unevenly to mesh {mesh}")
+        return (devices * others, run // others) if everywhere else (devices, run)
+
+
 def _check_queries(q: TensorSpec, indices: TensorSpec, groups: int) -> None:
-    require_rank("q", q, "1", "heads", "sequence", "head size")
-    require_values("q", q)
-    checks.require_layout("q", q, Layout.ROW_MAJOR)
-    checks.require_dtype("q", q, [DataType.BFLOAT16])
+    checks.require_values("q", q)
+    require_row_major("q", q, DataType.BFLOAT16)
     require_shape("indices", indices, 1, groups, q.dims[2], *indices.dims[-1:])
-    checks.require_layout("indices", indices, Layout.ROW_MAJOR)
-    checks.require_dtype("indices", indices, INDICES)
+    require_row_major("indices", indices, *INDICES)
 
 
 def _user(cache: TensorSpec, index: int | None) -> int:
@@ -53,35 +67,48 @@ def _user(cache: TensorSpec, index: int | None) -> int:
     return index or 0
 
 
-def _stripes(q: Tensor, length: int, axis: int | None, run: int | None, everywhere: bool = False) -> tuple[int, int]:
-    """How many devices a gathered cache was dealt to, and in what runs."""
-    if axis is None or run is None:
-        if (axis, run, everywhere) != (None, None, False):
-            raise OpError("block_cyclic_sp_axis and block_cyclic_chunk_local go together, and are not both given")
-        return 1, length
-    mesh, queries = list(device_of([q]).shape), q.shape[2]
-    devices = mesh[checks.axis(axis, len(mesh), "block_cyclic_sp_axis")]
-    others = int(np.prod(mesh)) // devices
-    if run not in (queries, others * queries):
-        card_limit(f"block_cyclic_chunk_local is {run}; the card takes {queries} or {others * queries}")
-    if run < 1 or length % (devices * run) or (everywhere and run % others):
-        raise OpError(
-            f"block_cyclic_chunk_local is {run}, which does not deal {length} tokens evenly to a mesh of {mesh}"
-        )
-    return (devices * others, run // others) if everywhere else (devices, run)
-
-
-def _listed(indices: Array, limit: int) -> tuple[Array, Array]:
-    """Each row's entries in rising order, with 0 in place of the -1s at its end, and whether each entry counts."""
-    entries = np.sort(indices.astype(np.uint32), -1)
+def _attend_to_listed(
+    attention: Attention, q: Array, k: Array, v: Array, lists: Array, last: Any, block: int, runs: tuple[int, int],
+    sink: Array | None = None,
+) -> Array:  # fmt: skip
+    """Attention of [1, heads, queries, size] on one head's tokens, up to `last`, in the blocks that a query lists."""
+    entries = np.sort(lists.astype(np.uint32), -1)  # so each -1 comes last
     counts = entries != np.iinfo(np.uint32).max
-    if (entries[counts] >= limit).any():
-        raise OpError(f"indices holds {entries[counts].max()}, and must be below {limit}, or -1 for none")
-    return np.where(counts, entries, 0).astype(np.intp), counts
+    if (entries[counts] >= len(k) // block).any():
+        raise OpError(f"indices holds {entries[counts].max()}, and must be below {len(k) // block}, or -1 for none")
+    starts = np.where(counts, entries, 0).astype(np.intp) * block
+    lengths = (counts * (last + 1 - starts).clip(0, block)).sum(1)
+    spans = np.stack([np.zeros_like(lengths), lengths], -1)[:, None].astype(np.intp)
+    table = gathered_at(starts, *runs, len(k)) // block
+    k, v = (each.reshape(len(each) // block, 1, block, each.shape[1]) for each in (k, v))
+    return attention(q.swapaxes(0, 2), k, v, spans, None, sink, table).swapaxes(0, 2)
 
 
-def _up_to(lengths: Array) -> Array:
-    return np.stack([np.zeros_like(lengths), lengths], -1)[:, None].astype(np.intp)
+@cached_rule
+def tokens_plan(
+    q: TensorSpec, kv: TensorSpec, indices: TensorSpec, sink: TensorSpec | None, chunk: int, dealing: Dealing,
+    options: Options, chip: Chip,
+) -> Plan:  # fmt: skip
+    """The kernel takes the cache's batch index first."""
+    require_rank("q", q, "1", "heads", "sequence", "head size")
+    require_rank("kv", kv, "batch", "1", "tokens", "head size")
+    (_, heads, queries, size), length = q.dims, kv.dims[2]
+    _check_queries(q, indices, 1)
+    require_shape("kv", kv, *kv.dims[:3], size)
+    require_row_major("kv", kv, DataType.BFLOAT16)
+    if sink:
+        require_shape("attention_sink", sink, 1, 1, 1, heads)
+    require_whole_tiles("the number of heads in q", heads)
+    if chunk < 1 or chunk % TILE_SIZE or indices.dims[3] % chunk:
+        card_limit(f"k_chunk_size is {chunk}; the card takes whole tiles that divide {indices.dims[3]} indices")
+    runs, result = dealing.runs(queries, length), result_spec(q, kv, options)
+    attention = attention_of(q, result, options, chip)
+
+    def kernel(user: int, q: Array, kv: Array, indices: Array, sink: Array | None) -> Array:
+        sink = None if sink is None else sink.reshape(heads, 1)
+        return _attend_to_listed(attention, q, kv[user, 0], kv[user, 0], indices[0, 0], length, 1, runs, sink)
+
+    return Plan(result, kernel, "product", rounded=True)
 
 
 def _blocks_golden(
@@ -96,20 +123,13 @@ def _blocks_golden(
 
 
 def _tokens_golden(
-    q: Array,
-    kv: Array,
-    indices: Array,
-    v_dim: int,
-    scale: float | None,
-    cache_batch_idx: int | None,
-    attention_sink: Array | None,
+    q: Array, kv: Array, indices: Array, v_dim: int, scale: float | None, cache_batch_idx: Any, attention_sink: Any
 ) -> Any:
-    return _blocks_golden(
-        q, kv, kv[..., :v_dim], indices, scale=scale, cache_batch_idx=cache_batch_idx, attention_sink=attention_sink
-    )
+    keywords = {"scale": scale, "cache_batch_idx": cache_batch_idx, "attention_sink": attention_sink}
+    return _blocks_golden(q, kv, kv[..., :v_dim], indices, **keywords)
 
 
-@register_operation("ttnn.transformer.sparse_sdpa", golden=_tokens_golden, pure=True)
+@register_operation("ttnn.transformer.sparse_sdpa", golden=_tokens_golden, pure=True, writes=())
 def sparse_sdpa(
     q: Tensor,
     kv: Tensor,
@@ -133,36 +153,49 @@ def sparse_sdpa(
     """
     if kv_format is not SparseKVFormat.BF16:
         raise OpError(f"kv_format is {kv_format!r}; opreg takes only SparseKVFormat.BF16")
-    _check_queries(q.spec, indices.spec, 1)
-    _, heads, _, size = q.spec.dims
-    require_rank("kv", kv.spec, "batch", "1", "tokens", "head size")
-    require_shape("kv", kv.spec, *kv.spec.dims[:3], size)
-    checks.require_layout("kv", kv.spec, Layout.ROW_MAJOR)
-    checks.require_dtype("kv", kv.spec, [DataType.BFLOAT16])
-    if attention_sink is not None:
-        require_shape("attention_sink", attention_sink.spec, 1, 1, 1, heads)
-    if heads % TILE_SIZE:
-        card_limit(f"q has {heads} heads; the card takes a multiple of {TILE_SIZE}")
-    if k_chunk_size < 1 or k_chunk_size % TILE_SIZE or indices.shape[3] % k_chunk_size:
-        card_limit(f"k_chunk_size is {k_chunk_size}; the card takes whole tiles that divide {indices.shape[3]} indices")
-    user, length = _user(kv.spec, cache_batch_idx), kv.shape[2]
-    stripes = _stripes(q, length, block_cyclic_sp_axis, block_cyclic_chunk_local, block_cyclic_cache_tp_sharded)
-    output = placement.output_spec(
-        q.spec, DRAM_MEMORY_CONFIG, shape=(*q.spec.dims[:3], value_size_of(kv.spec, size, v_dim))
-    )
-    attention = Attention.of(output, heads, size, arithmetic_of(q, None, compute_kernel_config), scale)
-
-    def kernel(queries: Array, cache: Array, lists: Array, sinks: Array | None = None) -> Array:
-        tokens, counts = _listed(lists[0, 0], length)
-        blocks, pages = cache[user].reshape(length, 1, 1, size), gathered_at(tokens, *stripes, length)
-        sinks = None if sinks is None else sinks.reshape(heads, 1)
-        result = attention(queries.transpose(2, 1, 0, 3), blocks, blocks, _up_to(counts.sum(1)), None, sinks, pages)
-        return result.transpose(2, 1, 0, 3)
-
-    return launch_op(kernel, checks.present(q, kv, indices, attention_sink), output, rounded=True)
+    device, options = device_of([q]), Options(scale, None, compute_kernel_config, value_size=v_dim)
+    cyclic = block_cyclic_sp_axis, block_cyclic_chunk_local, block_cyclic_cache_tp_sharded
+    specs = q.spec, kv.spec, indices.spec, spec_of(attention_sink)
+    plan = tokens_plan(*specs, k_chunk_size, Dealing(tuple(device.shape), *cyclic), options, device.chip)
+    return launch_plan(plan, [q, kv, indices, attention_sink], args=[_user(kv.spec, cache_batch_idx)])
 
 
-@register_operation("ttnn.transformer.sparse_sdpa_msa", golden=_blocks_golden, pure=True)
+@cached_rule
+def blocks_plan(
+    specs: list[TensorSpec], block_size: int, cluster_axis: int | None, dealing: Dealing, options: Options, chip: Chip
+) -> Plan:
+    """The kernel takes the cache's batch index and `chunk_start_idx` first."""
+    q, k, v, indices = specs
+    require_rank("q", q, "1", "heads", "sequence", "head size")
+    _, heads, queries, size = q.dims
+    check_keys(k, v, heads, size)
+    _, groups, length, width = v.dims
+    _check_queries(q, indices, groups)
+    devices, run = dealing.runs(queries, length)
+    if block_size < 1 or run % block_size:
+        raise OpError(f"block_size is {block_size}, and must divide each run of the cache, {run} tokens")
+    require_whole_tiles("block_size", block_size)
+    axis = None if cluster_axis is None else checks.axis(cluster_axis, len(dealing.mesh), "cluster_axis")
+    result = q.replace(shape=(1, heads, queries, width), memory_config=DRAM_MEMORY_CONFIG)
+    attention = attention_of(q, result, options, chip)
+
+    def positions_on(coord: MeshCoordinate, start: int | None) -> Array:
+        if start is None:
+            return np.full(queries, length)
+        if axis is None or dealing.axis is None:
+            return start + (0 if axis is None else coord[axis] * queries) + np.arange(queries)
+        shares = dealt_to(coord[axis], devices, run, start, run).reshape(-1, queries)
+        return np.asarray(shares[coord[1 - axis] % len(shares)])
+
+    def kernel(coord: MeshCoordinate, user: int, start: int | None, q: Array, k: Array, v: Array, lists: Array) -> Any:
+        where = positions_on(coord, start)[:, None], block_size, (devices, run)
+        by_group = zip(np.split(q, groups, 1), k[user], v[user], lists[0], strict=True)
+        return np.concatenate([_attend_to_listed(attention, *operands, *where) for operands in by_group], 1)
+
+    return Plan(result, on_each_device(kernel), "product", rounded=True)
+
+
+@register_operation("ttnn.transformer.sparse_sdpa_msa", golden=_blocks_golden, pure=True, writes=())
 def sparse_sdpa_msa(
     q: Tensor,
     k: Tensor,
@@ -185,37 +218,7 @@ def sparse_sdpa_msa(
     hold the queries in turn. The rest is as in `sparse_sdpa`. `enable_kv_block_cache` is a speed hint.
     """
     checks.hint("enable_kv_block_cache", enable_kv_block_cache, bool)
-    require_rank("q", q.spec, "1", "heads", "sequence", "head size")
-    _, heads, queries, size = q.spec.dims
-    check_keys(k.spec, v.spec, heads, size)
-    (_, groups, length, width), user = v.spec.dims, _user(k.spec, cache_batch_idx)
-    _check_queries(q.spec, indices.spec, groups)
-    devices, run = _stripes(q, length, block_cyclic_sp_axis, block_cyclic_chunk_local)
-    if block_size < 1 or run % block_size:
-        raise OpError(f"block_size is {block_size}, and must divide each run of the cache, {run} tokens")
-    if block_size % TILE_SIZE:
-        card_limit(f"block_size is {block_size}; the card takes a multiple of {TILE_SIZE}")
-    mesh = list(device_of([q]).shape)
-    axis = None if cluster_axis is None else checks.axis(cluster_axis, len(mesh), "cluster_axis")
-    output = placement.output_spec(q.spec, DRAM_MEMORY_CONFIG, shape=(1, heads, queries, width))
-    attention = Attention.of(output, heads // groups, size, arithmetic_of(q, None, compute_kernel_config), scale)
-
-    def positions_on(coord: MeshCoordinate) -> Array:
-        if chunk_start_idx is None:
-            return np.full(queries, length)
-        if axis is None or block_cyclic_sp_axis is None:
-            return chunk_start_idx + (0 if axis is None else coord[axis] * queries) + np.arange(queries)
-        shares = dealt_to(coord[axis], devices, run, chunk_start_idx, run).reshape(-1, queries)
-        return np.asarray(shares[coord[1 - axis] % len(shares)])
-
-    def kernel(coord: MeshCoordinate, query: Array, keys: Array, values: Array, lists: Array) -> Array:
-        blocks, counts = _listed(lists[0], length // block_size)
-        lengths = (counts * (positions_on(coord)[:, None] + 1 - blocks * block_size).clip(0, block_size)).sum(2)
-        pages = gathered_at(blocks * block_size, devices, run, length) // block_size
-        results = []
-        for group, asking in enumerate(np.split(query.transpose(2, 1, 0, 3), groups, 1)):
-            key, value = (each[user, group].reshape(-1, 1, block_size, each.shape[3]) for each in (keys, values))
-            results.append(attention(asking, key, value, _up_to(lengths[group]), table=pages[group]))
-        return np.concatenate(results, 1).transpose(2, 1, 0, 3)
-
-    return launch_op(on_each_device(kernel), [q, k, v, indices], output, rounded=True)
+    inputs, device, options = (q, k, v, indices), device_of([q]), Options(scale, None, compute_kernel_config)
+    dealing = Dealing(tuple(device.shape), block_cyclic_sp_axis, block_cyclic_chunk_local)
+    plan = blocks_plan([each.spec for each in inputs], block_size, cluster_axis, dealing, options, device.chip)
+    return launch_plan(plan, inputs, args=[_user(k.spec, cache_batch_idx), chunk_start_idx])

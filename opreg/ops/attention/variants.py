@@ -8,79 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention.devices import on_each_device
-from opreg.ops.attention.pages import (
-    Geometry,
-    PagedCacheGeometryOverride,
-    check_indices,
-    check_page_table,
-    regrouped,
-    unpaged_golden,
-)
-from opreg.ops.attention.prefill import Options, check_prefill, prefill_golden
-from opreg.ops.attention.rules import require_one_index
-from opreg.ops.attention.scores import (
-    Attention,
-    SDPAProgramConfig,
-    arithmetic_of,
-    attention_golden,
-    check_sink,
-    check_window,
-    spans_of,
-)
+from opreg.ops.attention.dealing import on_each_device
+from opreg.ops.attention.pages import Geometry, PagedCacheGeometryOverride, check_page_table, unpaged_golden
+from opreg.ops.attention.prefill import check_prefill, check_start, prefill_golden, prefill_plan
+from opreg.ops.attention.scores import Options, SDPAProgramConfig, attention_golden, attention_of, spans_of
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import present, require_dram, require_values, spec_of, spread_out
+from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    TILE_SIZE,
-    Array,
-    BufferType,
-    MemoryConfig,
-    MeshCoordinate,
-    Tensor,
-)
+from opreg.tensor import TILE_SIZE, Array, BufferType, Dims, MemoryConfig, MeshCoordinate, Tensor, TensorSpec
 
 
 def attend_to_chunk(
-    q: Tensor, k: Tensor, v: Tensor, table: Tensor, start: int | None, options: Options,
-    config: SDPAProgramConfig | None, compute: DeviceComputeKernelConfig | None,
-    held: Tensor | None = None, sink: Tensor | None = None, geometry: Geometry | None = None,
+    q: Tensor, k: Tensor, v: Tensor, table: Tensor, first: int | None, options: Options,
+    start: Tensor | None = None, sink: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
-    """Launch causal attention of queries that begin at position `start`, or at the one in `held`."""
-    keys, values = (geometry.seen(each.spec, q.shape[-1]) if geometry else each.spec for each in (k, v))
-    output = check_prefill(q.spec, keys, values, options.memory_config, options.value_size, paged=True)
-    users, heads, queries, size = q.spec.dims
-    check_page_table("page_table_tensor", table.spec, users)
-    check_window(options.window)
-    check_sink(spec_of(sink), heads)
-    length, optional = table.shape[1] * keys.dims[2], (spec_of(held), spec_of(sink))
-    attention = Attention.of(output, heads, size, arithmetic_of(q, config, compute), options.scale)
-
-    def checked(first: Any) -> int:
-        if not 0 <= first <= length - queries:
-            raise OpError(f"the chunk is {queries} tokens from {first} on, and the page table gives a user {length}")
-        return operator.index(first)
-
-    if (start is None) == (held is None):
+    """Launch causal attention of queries that begin at position `first`, or at the one in `start`."""
+    if (first is None) == (start is None):
         raise OpError("exactly one of chunk_start_idx and chunk_start_idx_tensor must be given")
-    if held is not None:
-        check_indices("chunk_start_idx_tensor", held.spec)
-        require_one_index("chunk_start_idx_tensor", held.spec)
-    elif checked(start) and config and checked(start) % (math.lcm(config.q_chunk_size, config.k_chunk_size) or 1):
-        sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
-        card_warning(f"chunk_start_idx is {start}; the card takes a multiple of both chunk sizes, {sizes}")
-    if table.shape[0] != users:
-        card_warning(f"page_table_tensor has {table.shape[0]} rows; the card takes one for each of {users} users")
-
-    def kernel(query: Array, key: Array, value: Array, pages: Array, *others: Array) -> Array:
-        given, sinks = spread_out(others, *optional)
-        positions = checked(start if given is None else int(given.item())) + np.arange(queries)[None]
-        key, value = regrouped(key, keys.dims[1:]), regrouped(value, values.dims[1:])
-        return attention(query, key, value, spans_of(positions, length, True, options.window), None, sinks, pages)
-
-    return launch_op(kernel, present(q, k, v, table, held, sink), output, rounded=True)
+    specs = q.spec, k.spec, v.spec, None, spec_of(sink), None, spec_of(start), table.spec
+    plan = prefill_plan(*specs, options, device_of([q]).chip)
+    if first is not None:
+        first, config = operator.index(first), options.program_config
+        block = (options.geometry and options.geometry.block_size) or k.shape[2]
+        check_start(first, q.shape[2], table.shape[1] * block)
+        if config and first % (math.lcm(config.q_chunk_size, config.k_chunk_size) or 1):
+            sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
+            card_warning(f"chunk_start_idx is {first}; the card takes a multiple of both chunk sizes, {sizes}")
+    return launch_plan(plan, (q, k, v, None, sink, None, start, table), args=[first])
 
 
 def chunk_golden(
@@ -98,7 +55,7 @@ def chunk_golden(
     )  # fmt: skip
 
 
-@register_operation("ttnn.transformer.chunked_scaled_dot_product_attention", golden=chunk_golden, pure=True)
+@register_operation("ttnn.transformer.chunked_scaled_dot_product_attention", golden=chunk_golden, pure=True, writes=())
 def chunked_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -119,11 +76,49 @@ def chunked_scaled_dot_product_attention(
 
     `paged_cache_geometry` sees a block's tiles in another shape. `program_config` is a speed hint.
     """
-    return attend_to_chunk(
-        input_tensor_q, input_tensor_k, input_tensor_v, page_table_tensor, chunk_start_idx,
-        Options(True, scale, memory_config, sliding_window_size), program_config, compute_kernel_config,
-        chunk_start_idx_tensor, attention_sink, Geometry.of(paged_cache_geometry),
-    )  # fmt: skip
+    configs = program_config, compute_kernel_config, memory_config
+    options = Options(scale, *configs, window=sliding_window_size, geometry=Geometry.of(paged_cache_geometry))
+    operands = input_tensor_q, input_tensor_k, input_tensor_v, page_table_tensor
+    return attend_to_chunk(*operands, chunk_start_idx, options, chunk_start_idx_tensor, attention_sink)
+
+
+@cached_rule
+def share_plan(
+    q: TensorSpec, k: TensorSpec, v: TensorSpec, table: TensorSpec | None, ring_size: int, ring_id: int | None,
+    options: Options, mesh: Dims, chip: Chip,
+) -> Plan:  # fmt: skip
+    whole = check_prefill(q, k, v, options._replace(memory_config=None), paged=table is not None)
+    attention = attention_of(q, whole, options, chip)
+    checks.require_values("input_tensor_q", q)
+    (users, heads, queries, _), keys, start = q.dims, k.dims[2], options.offset
+    if table:
+        check_page_table("page_table", table, users)
+        keys *= table.dims[1]
+        check_start(start, queries, keys)
+    elif (queries, start) != (keys, 0):
+        raise OpError(f"the queries are {queries} tokens from {start} on, and with no page_table must be all {keys}")
+    if ring_size < 1 or queries % (2 * ring_size):
+        raise OpError(f"ring_size is {ring_size}, and twice that must divide the {queries} queries")
+    if ring_size not in mesh if ring_id is None else not 0 <= ring_id < ring_size:
+        raise OpError(f"ring_id is {ring_id}, and must be below {ring_size}, or None if that is a side of mesh {mesh}")
+    part = queries // (2 * ring_size)
+    chunk = options.program_config.q_chunk_size if options.program_config else TILE_SIZE
+    if ring_size % 2 or part % (chunk or 1) or start % (chunk or 1):
+        card_limit(
+            f"ring_size is {ring_size}, for parts of {part} queries from {start} on; "
+            f"the card takes an even ring, and whole chunks of {chunk}"
+        )
+    for name, spec in zip("qkv", (q, k, v), strict=True):
+        checks.require_dram(f"input_tensor_{name}", spec)
+        checks.require_dtype(f"beside these queries, input_tensor_{name}", spec, [q.dtype])
+    result = placement.output_spec(whole, options.memory_config, shape=(users, heads, 2 * part, whole.dims[3]))
+
+    def kernel(coord: MeshCoordinate, q: Array, k: Array, v: Array, table: Array | None) -> Array:
+        rank = coord[mesh.index(ring_size)] if ring_id is None else ring_id
+        rows = np.arange(queries).reshape(-1, part)[[rank, ~rank]].ravel()
+        return attention(q[:, :, rows], k, v, spans_of(start + rows[None], keys, True, None), table=table)
+
+    return Plan(result, on_each_device(kernel), "product", rounded=True)
 
 
 def _share_golden(
@@ -137,7 +132,9 @@ def _share_golden(
     return np.concatenate([parts[ring_id or 0], parts[~(ring_id or 0)]], 2)
 
 
-@register_operation("ttnn.transformer.ring_distributed_scaled_dot_product_attention", golden=_share_golden, pure=True)
+@register_operation(
+    "ttnn.transformer.ring_distributed_scaled_dot_product_attention", golden=_share_golden, pure=True, writes=()
+)
 def ring_distributed_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -157,50 +154,46 @@ def ring_distributed_scaled_dot_product_attention(
     With no `ring_id`, a device takes its place along the mesh's first axis that is `ring_size` long. With a
     `page_table`, the queries begin at `chunk_start_idx`. `program_config` is a speed hint.
     """
-    inputs, start = present(input_tensor_q, input_tensor_k, input_tensor_v, page_table), chunk_start_idx or 0
-    q, k, v = (each.spec for each in inputs[:3])
-    whole, mesh = check_prefill(q, k, v, None, paged=page_table is not None), list(device_of(inputs).shape)
-    require_values("input_tensor_q", q)
-    (users, heads, queries, size), keys = q.dims, k.dims[2]
-    if page_table is not None:
-        check_page_table("page_table", page_table.spec, users)
-        keys *= page_table.shape[1]
-    if not (0 <= start <= keys - queries if page_table is not None else (queries, start) == (keys, 0)):
-        raise OpError(
-            f"the queries are {queries} tokens from {start} on, and must end the {keys} keys or lie in a page_table"
-        )
-    if ring_size < 1 or queries % (2 * ring_size):
-        raise OpError(f"ring_size is {ring_size}, and twice that must divide the {queries} queries")
-    if ring_size not in mesh if ring_id is None else not 0 <= ring_id < ring_size:
-        raise OpError(
-            f"ring_id is {ring_id}, and must be below {ring_size}, or None if that is a side of the mesh, {mesh}"
-        )
-    part, chunk = queries // (2 * ring_size), program_config.q_chunk_size if program_config else TILE_SIZE
-    if ring_size % 2 or part % (chunk or 1) or start % (chunk or 1):
-        card_limit(
-            f"ring_size is {ring_size}, for parts of {part} queries from {start} on; "
-            f"the card takes an even ring, and whole chunks of {chunk}"
-        )
-    for name, spec in zip("qkv", (q, k, v), strict=True):
-        require_dram(f"input_tensor_{name}", spec)
-        checks.require_dtype(f"beside these queries, input_tensor_{name}", spec, [q.dtype])
-    output = placement.output_spec(whole, memory_config, shape=(users, heads, 2 * part, whole.dims[3]))
-    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
-    attention = Attention.of(output, heads, size, arithmetic, scale)
+    inputs, device = (input_tensor_q, input_tensor_k, input_tensor_v, page_table), device_of([input_tensor_q])
+    specs = input_tensor_q.spec, input_tensor_k.spec, input_tensor_v.spec, spec_of(page_table)
+    options = Options(scale, program_config, compute_kernel_config, memory_config, offset=chunk_start_idx or 0)
+    return launch_plan(share_plan(*specs, ring_size, ring_id, options, tuple(device.shape), device.chip), inputs)
 
-    def kernel(coord: MeshCoordinate, query: Array, key: Array, value: Array, pages: Array | None = None) -> Array:
-        rank = coord[mesh.index(ring_size)] if ring_id is None else ring_id
-        rows = np.arange(queries).reshape(-1, part)[[rank, ~rank]].ravel()
-        return attention(query[:, :, rows], key, value, spans_of(start + rows[None], keys, True, None), table=pages)
 
-    return launch_op(on_each_device(kernel), inputs, output, rounded=True)
+def check_joint_strategy(strategy: str) -> None:
+    if strategy != "rear":
+        raise OpError(f"joint_strategy is {strategy!r}, and must be 'rear'")
+
+
+@cached_rule
+def joint_plan(specs: list[TensorSpec], options: Options, chip: Chip) -> Plan[tuple[TensorSpec, TensorSpec]]:
+    q, k, v, joint_q, joint_k, joint_v = specs
+    first, second = check_prefill(q, k, v, options), check_prefill(joint_q, joint_k, joint_v, options)
+    for name, one, other in zip("qkv", specs, specs[3:], strict=False):
+        if (one.dims[:2], one.dims[3]) != (other.dims[:2], other.dims[3]):
+            shapes = f"input_tensor_{name} is {list(one.dims)} and joint_tensor_{name} is {list(other.dims)}"
+            raise OpError(f"{shapes}; only their lengths may differ")
+    if len(dtypes := {each.dtype.label for each in specs}) > 1:
+        card_limit(f"the inputs have dtypes {sorted(dtypes)}; the card takes one for all")
+    if q.dims[1] != k.dims[1]:
+        card_warning(f"there are {q.dims[1]} query heads and {k.dims[1]} key heads; the card takes as many")
+    if any(each.memory_config.buffer_type is not BufferType.DRAM for each in specs):
+        card_warning("an input is in L1; the card takes all six in DRAM")
+    attention = attention_of(q, first, options, chip)
+
+    def kernel(*arrays: Array) -> list[Array]:
+        q, k, v = (np.concatenate(arrays[part::3], 2) for part in range(3))
+        both = attention(q, k, v, spans_of(np.arange(q.shape[2])[None], k.shape[2], False, None))
+        return np.split(both, [first.dims[2]], 2)
+
+    return Plan((first, second), kernel, "product")
 
 
 def _joint_golden(q: Array, k: Array, v: Array, q2: Array, k2: Array, v2: Array, *, scale: float | None) -> Any:
     return tuple(attention_golden(each, np.append(k, k2, 2), np.append(v, v2, 2), scale) for each in (q, q2))
 
 
-@register_operation("ttnn.transformer.joint_scaled_dot_product_attention", golden=_joint_golden, pure=True)
+@register_operation("ttnn.transformer.joint_scaled_dot_product_attention", golden=_joint_golden, pure=True, writes=())
 def joint_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -215,29 +208,7 @@ def joint_scaled_dot_product_attention(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Attention, not causal, of each of two sequences on both. `program_config` is a speed hint."""
-    if joint_strategy != "rear":
-        raise OpError(f"joint_strategy is {joint_strategy!r}, and must be 'rear'")
-    first = check_prefill(input_tensor_q.spec, input_tensor_k.spec, input_tensor_v.spec, None)
-    second = check_prefill(joint_tensor_q.spec, joint_tensor_k.spec, joint_tensor_v.spec, None)
-    inputs = [input_tensor_q, input_tensor_k, input_tensor_v, joint_tensor_q, joint_tensor_k, joint_tensor_v]
-    for name, one, other in zip("qkv", inputs, inputs[3:], strict=False):
-        if (one.shape[:2], one.shape[3]) != (other.shape[:2], other.shape[3]):
-            shapes = f"input_tensor_{name} is {list(one.shape)} and joint_tensor_{name} is {list(other.shape)}"
-            raise OpError(f"{shapes}; only their lengths may differ")
-    if len(dtypes := {each.dtype.label for each in inputs}) > 1:
-        card_limit(f"the inputs have dtypes {sorted(dtypes)}; the card takes one for all")
-    if first.dims[1] != input_tensor_k.shape[1]:
-        card_warning(
-            f"there are {first.dims[1]} query heads and {input_tensor_k.shape[1]} key heads; the card takes as many"
-        )
-    if any(each.memory_config().buffer_type is not BufferType.DRAM for each in inputs):
-        card_warning("an input is in L1; the card takes all six in DRAM")
-    arithmetic = arithmetic_of(input_tensor_q, program_config, compute_kernel_config)
-    attention = Attention.of(first, first.dims[1], input_tensor_q.shape[3], arithmetic, scale)
-
-    def kernel(*arrays: Array) -> tuple[Array, Array]:
-        q, k, v = (np.concatenate(arrays[part::3], 2) for part in range(3))
-        both = attention(q, k, v, spans_of(np.arange(q.shape[2])[None], k.shape[2], False, None))
-        return both[:, :, : first.dims[2]], both[:, :, first.dims[2] :]
-
-    return launch_op(kernel, inputs, (first, second))
+    check_joint_strategy(joint_strategy)
+    inputs = input_tensor_q, input_tensor_k, input_tensor_v, joint_tensor_q, joint_tensor_k, joint_tensor_v
+    options = Options(scale, program_config, compute_kernel_config, is_causal=False)
+    return launch_plan(joint_plan([each.spec for each in inputs], options, device_of(inputs).chip), inputs)
