@@ -7,6 +7,7 @@ import os
 import re
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 
 from opreg.errors import OpError
+from opreg.forking import new_lock
 
 __all__ = ["CONFIG", "Config", "manage_config"]
 
@@ -71,15 +73,16 @@ def _folder_name(report_name: str) -> str:
 
 
 class _InForce(threading.local):
-    """The class holds the settings of the process. A worker sets its own: those of the call that it is running."""
+    """The class holds the settings of the process. A thread that runs queued work has its own: those of the call."""
 
     settings = Settings()
 
 
 in_force = _InForce()
 _NAMES = attrs.fields_dict(Settings)
-_known = {repr(in_force.settings): in_force.settings}  # equal settings are one object, so they can key a cache
-_changing = threading.RLock()
+# Equal settings are one object, so that they can key a cache.
+_known = weakref.WeakValueDictionary({repr(in_force.settings): in_force.settings})
+_changing = new_lock()
 
 
 @attrs.define(slots=False, init=False)
@@ -90,9 +93,11 @@ class Config(Settings):
         vars(self).update(attrs.asdict(other or Settings(), recurse=False))
 
     def adopt(self, other: Config) -> None:
-        """Take every setting from `other`."""
-        for name in _NAMES:
-            setattr(self, name, getattr(other, name))
+        """Take every setting from `other`, all at once."""
+        _change(self, {name: getattr(other, name) for name in _NAMES})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return attrs.asdict(self, recurse=False)  # a copy has the settings that this thread sees
 
     if not TYPE_CHECKING:  # or type checkers would accept any name
 
@@ -102,16 +107,21 @@ class Config(Settings):
         def __setattr__(self, name, value):
             if name not in _NAMES:
                 raise AttributeError(_no_such_setting(name))
-            if self is not CONFIG:
-                vars(self)[name] = value
-                return
-            with _changing:
-                changed = attrs.evolve(in_force.settings, **{name: value})
-                changed = _known.setdefault(repr(changed), changed)
-                if vars(in_force):
-                    in_force.settings = changed
-                else:
-                    _InForce.settings, vars(self)[name] = changed, value
+            _change(self, {name: value})
+
+
+def _change(config: Config, values: dict[str, Any]) -> None:
+    if config is not CONFIG:
+        vars(config).update(values)
+        return
+    with _changing:
+        changed = attrs.evolve(in_force.settings, **values)
+        changed = _known.setdefault(repr(changed), changed)
+        if vars(in_force):
+            in_force.settings = changed
+        else:
+            _InForce.settings = changed
+            vars(CONFIG).update(values)  # which is where `mock.patch` looks
 
 
 CONFIG = Config()

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from opreg.alias import install
-from opreg.launch import lifetime
+from opreg.launch import exits
 from opreg.options import OPTIONS, apply, warning_summary
 from opreg.verdicts import PACKAGE, warned_lines
 
@@ -43,9 +43,10 @@ def main(options: argparse.Namespace) -> int:
     outputs = [path for path in (options.report, options.profile) if path is not None]
     if Path(program[0]).resolve() in outputs:
         options.parser.error("--report, --profile and the program must be different files")
+    left_errors_unread = exits.supervise()
     with _recording(options, shlex.join(program)) if outputs else nullcontext(list[Exception]()) as errors:
         status = _run(program[0], options.module, errors)
-        unread = lifetime.report_unread_errors()
+        unread = left_errors_unread()
     if warned_lines:
         print(warning_summary(len(warned_lines)), file=sys.stderr)
     return status or int(unread)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections import Counter
 from collections.abc import Callable
 from importlib import import_module
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opreg.decorators import rules
 from opreg.errors import ContractError, OpError
+from opreg.forking import new_lock
 from opreg.verdicts import warn_caller
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class Origin(NamedTuple):
 operations: dict[str, Operation] = {}
 origins: dict[str, Origin] = {}
 namespaces: Counter[str] = Counter()  # each with the number of ops under it
-_lock = threading.Lock()
-_loading = threading.RLock()
+_lock = new_lock()
+_loading = new_lock()
 _packages_loaded = False
 
 

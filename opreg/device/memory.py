@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 from opreg.device.allocator import Allocator
@@ -41,7 +41,7 @@ class Memory:
             BufferType.L1: l1(round_up(chip.l1_size - l1_size, unit), small_start, from_top=True),
             BufferType.L1_SMALL: l1(small_start, chip.l1_size, from_top=True),
         }
-        self.live: dict[Storage, Allocator] = {}
+        self.live: dict[Storage, Allocator] = {}  # all that holds memory
         self.footprint = functools.lru_cache(maxsize=4096)(self._footprint)
 
     def _footprint(self, spec: TensorSpec) -> tuple[Allocator, int]:
@@ -81,6 +81,13 @@ class Memory:
             allocator.give_back(storage.address, storage.size)
             if self.watchers:
                 self._tell("freed", storage)
+
+    def recover(self, unwanted: Iterable[Storage]) -> None:
+        """After an error or Ctrl-C, which may have left a change half made: go by `live`, and free `unwanted`."""
+        for kind, allocator in self.allocators.items():
+            allocator.reset([(each.address, each.size) for each in self.holders(kind)])
+        for storage in unwanted:
+            self.free(storage)
 
     def _tell(self, event: str, storage: Storage) -> None:
         for watcher in self.watchers:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
@@ -13,6 +12,7 @@ import attrs
 
 from opreg.decorators.operation import Args, Kwargs
 from opreg.errors import ArgumentTypeError, type_name
+from opreg.forking import new_lock
 from opreg.graph.graph import Graph, name_of, settings, trace
 from opreg.graph.guards import Guard, Reads, all_hold, is_object
 from opreg.graph.tracer import is_tracing
@@ -42,7 +42,7 @@ class Compiled(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._graphs: dict[Hashable, _Kept] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if is_tracing():

@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any, NamedTuple
 
+from opreg.forking import new_lock
 from opreg.graph.tracer import is_traced
 from opreg.tensor import Tensor
 from opreg.trees import Reach
@@ -147,7 +148,7 @@ class _ThreadState(threading.local):
 
 
 _thread = _ThreadState()
-_lock = threading.Lock()
+_lock = new_lock()
 _watchers: Counter[type] = Counter()
 _own_getters: dict[type, Any] = {}
 

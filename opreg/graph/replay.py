@@ -59,7 +59,7 @@ class _Output(NamedTuple):
 class _Outcome(NamedTuple):
     """What a run leaves in the allocators."""
 
-    edges: list[list[int]]
+    changed: list[tuple[Any, list[int], int]]  # an allocator, its edges and its free bytes
     places: list[tuple[int, int, Any]]  # the address, size and allocator of each new buffer
 
 
@@ -123,43 +123,42 @@ class Recording:
 
     def _place(self, buffers: list[Storage], new: list[Storage], freed: list[int], memory: Memory) -> None:
         """Take and give back memory as the calls would. The outcome follows from the free ranges, so it is kept."""
-        if self._freed or memory.watchers:
+        allocators = memory.allocators.values()
+        if self._freed or memory.watchers or any(allocator.tree for allocator in allocators):
             self._allocate(buffers, freed, memory)
             return
-        allocators = memory.allocators.values()
         state = tuple([tuple(allocator.edges) for allocator in allocators])
         if (outcome := self._outcomes.get(state)) is None:
             self._allocate(buffers, freed, memory)
             if len(self._outcomes) == MAX_OUTCOMES:
                 self._outcomes.clear()
             places = [(each.address, each.size, memory.live.get(each)) for each in new]
-            self._outcomes[state] = _Outcome([allocator.edges[:] for allocator in allocators], places)
+            changed = [each for each, edges in zip(allocators, state, strict=True) if tuple(each.edges) != edges]
+            self._outcomes[state] = _Outcome([(each, each.edges[:], each.free) for each in changed], places)
             return
-        for allocator, edges in zip(allocators, outcome.edges, strict=True):
-            allocator.edges[:] = edges
+        for allocator, edges, free in outcome.changed:
+            allocator.edges[:], allocator.free = edges, free
         for storage, (address, size, allocator) in zip(new, outcome.places, strict=True):
             if size:
                 storage.address, storage.size, memory.live[storage] = address, size, allocator
 
     def _allocate(self, buffers: list[Storage], freed: list[int], memory: Memory) -> None:
         real = dict(zip(self._script.ports, buffers, strict=True))
-        for position, step in enumerate(self._script.steps):
-            for place in self._freed.get(position, ()):
-                memory.free(buffers[place].root)
-                freed.append(place)
-            launch = step.launch
-            try:
-                for target in launch.fresh:
+        steps, position = self._script.steps, 0
+        try:
+            for position, step in enumerate(steps):
+                for place in self._freed.get(position, ()):
+                    freed.append(place)
+                    memory.free(buffers[place].root)
+                for target in step.launch.fresh:
                     if not memory.allocate(real.get(target, target)):
                         raise memory.out_of_memory(target)
-                if launch.program is not None:
-                    launch.program.admit(memory)
-            except BaseException as error:
-                for earlier in self._script.steps[: position + 1]:
-                    for target in earlier.launch.fresh:
-                        memory.free(real.get(target, target))
-                if isinstance(error, OpError):
-                    error.args = (f"{launch.call}: {error}",)
-                raise
-            for scratch in step.finished:
-                memory.free(scratch)
+                if step.launch.program is not None:
+                    step.launch.program.admit(memory)
+                for scratch in step.finished:
+                    memory.free(scratch)
+        except BaseException as error:
+            memory.recover(real.get(each, each) for step in steps[: position + 1] for each in step.launch.fresh)
+            if isinstance(error, OpError):
+                error.args = (f"{steps[position].launch.call}: {error}",)
+            raise

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any, Protocol
 
-from opreg.config import in_force
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch.arguments import map_tensors, tensors_in
 from opreg.launch.calls import thread
 from opreg.launch.kernels import launch_op
 from opreg.launch.operands import device_of
-from opreg.launch.queue import collect
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import fail
 from opreg.tensor import Array, Spread, Tensor, TensorSpec
@@ -44,7 +43,7 @@ def pending(spec: TensorSpec | None = None) -> Tensor:
     if spec is not None:
         return wrap(promise)
     tensor = _new(UnsettledTensor)
-    tensor._drops, tensor._storage = None, promise
+    tensor._storage = promise
     return tensor
 
 
@@ -127,9 +126,8 @@ class Launchable(Protocol):
 class Body:
     """The task of an auto-launched call: each pending tensor that the caller has becomes the result in its slot."""
 
-    __slots__ = ("args", "borrowed", "bytes", "call", "device", "dropped", "kwargs", "op", "outputs")
+    __slots__ = ("args", "borrowed", "bytes", "call", "device", "kwargs", "op", "outputs")
     args: list[Any]
-    dropped: list[Storage]  # what the program dropped before this call; the queue sets it
 
     def __init__(self, op: Launchable, device: MeshDevice) -> None:
         self.op = op
@@ -140,6 +138,14 @@ class Body:
         self.outputs: list[Storage | None] = []
 
     def launch(self, args: Sequence[Any], kwargs: dict[str, Any], promised: Slots) -> None:
+        try:
+            if (finish := self._submit(args, kwargs, promised)) is not None:
+                finish()
+        except BaseException:
+            self.device.queue.worker.end_turn()
+            raise
+
+    def _submit(self, args: Sequence[Any], kwargs: dict[str, Any], promised: Slots) -> Callable[[], object] | None:
         device, borrow = self.device, self._borrow
         queue = device.queue
         with queue.lock:
@@ -164,15 +170,14 @@ class Body:
                 if output.value is _UNCLAIMED:
                     output.device, output.whole_on, output.call = device, whole_on, self.call
                     output.spread = output.input_spread = spread
-                    output.value, output.stamp, tensor._drops = None, stamp, queue.drops
+                    output.value, output.stamp = None, stamp
+                    tensor.__del__ = MethodType(queue.drops.append, output)
                 elif output.stamp == stamp:
                     self._return_borrowed()
                     slots = f"{self.outputs.index(output)} and {len(self.outputs)}"
                     raise ContractError(f"the hook put one pending() tensor in slots {slots}; make one for each")
                 self.outputs.append(output)
-            finish = queue.defer(self, self.bytes)
-        if finish is not None:
-            finish()
+            return queue.defer(self, self.bytes)
 
     def _borrow(self, tensor: Tensor) -> Tensor:
         """A twin for the body to use, so that the program's own tensor is dropped when the program drops it."""
@@ -181,9 +186,9 @@ class Body:
             if storage.device is None:
                 return tensor
             device_of([tensor], self.device)
-        storage.owners += 1
         twin = _new(Tensor)
-        twin._drops, twin._storage = self.device.queue.body_drops, storage
+        twin._storage, twin.__del__ = storage, MethodType(self.device.queue.body_drops.append, storage)
+        storage.owners += 1
         if type(tensor) is Tensor:
             twin.spec = tensor.spec
             self.bytes += tensor.spec.host_bytes
@@ -194,7 +199,7 @@ class Body:
 
     def _return_borrowed(self) -> None:
         for twin in self.borrowed:
-            twin._drops = None
+            del twin.__del__
             twin._storage.owners -= 1
 
     def _spread(self) -> Spread | None:
@@ -210,17 +215,23 @@ class Body:
             return known
 
     def run(self) -> None:
-        outer, settings = (thread.call, thread.written), in_force.settings
-        thread.call, thread.written = self.call, []
+        outer, queue = (thread.call, thread.written), self.device.queue
+        thread.call, thread.written, queue.body = self.call, [], self
         try:
             self._run()
         except BaseException as error:
             fail(error, self.call, self._outputs_and_destinations(), self.device)
         finally:
-            thread.call, thread.written = outer
-            if in_force.settings is not settings and vars(in_force):  # what a body sets on the worker ends with it
-                in_force.settings = settings
-            del self.args, self.kwargs, self.borrowed
+            (thread.call, thread.written), queue.body = outer, None
+            self.borrowed = []
+            del self.args, self.kwargs
+
+    def holds(self, tensor: Tensor) -> bool:
+        """Whether the body was given this very tensor, or made it. Its values are then ready while the body runs."""
+        if getattr(getattr(tensor, "__del__", None), "__func__", None) != self.device.queue.body_drops.append:
+            return False  # it is the program's
+        maker = tensor._storage.call
+        return bool(maker and self.call and maker.is_within(self.call)) or id(tensor) in map(id, self.borrowed)
 
     def _outputs_and_destinations(self) -> list[Storage]:
         """All that the program takes this call to have written. A mere guess at what an op writes spoils nothing."""
@@ -230,8 +241,6 @@ class Body:
 
     def _run(self) -> None:
         """In a frame of its own, so that a traceback keeps none of these tensors."""
-        if self.dropped:
-            collect(self.dropped)
         for twin in self.borrowed:
             if twin.spec is None:
                 storage = twin._storage

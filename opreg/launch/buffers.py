@@ -89,8 +89,10 @@ def read(tensor: Tensor) -> Values:
     if taps and (tap := tap_of(storage.device)):
         tap.read(storage)
     queue = None if storage.device is None else device_of([tensor]).queue
-    if queue is not None and storage.device is not None:
-        queue.wait(storage.device)
+    if storage.device is not None:
+        body = storage.device.queue.body  # it may be waiting for this thread, having handed it the tensor
+        if body is None or thread.queue is queue or not body.holds(tensor):
+            storage.device.queue.wait(storage.device)
     values = storage.load()
     if isinstance(values, Spoiled):
         raise values.error() if queue is None else queue.report(values)

@@ -79,7 +79,7 @@ def _function_now(function: FunctionType, depth: int) -> FunctionType:
 
 def _ownerless(tensor: Tensor) -> Tensor:
     twin = object.__new__(type(tensor))
-    twin._drops, twin._storage = None, tensor._storage
+    twin._storage = tensor._storage
     if type(tensor) is Tensor:
         twin.spec = tensor.spec
     return twin

@@ -1,27 +1,18 @@
-"""Starting and stopping a device's worker, at the program's request, at exit and across a fork."""
+"""Starting and stopping a device's worker, and closing its devices in a forked child."""
 
 from __future__ import annotations
 
-import atexit
 import os
-import sys
-import threading
-import time
-import traceback
 from collections.abc import Sequence
 
 from opreg.device import Chip, MeshDevice
 from opreg.device.memory import Memory
 from opreg.errors import OpError
+from opreg.launch import exits
 from opreg.launch.calls import thread
 from opreg.launch.queue import Queue
-from opreg.launch.worker import Fence
 from opreg.tensor import MeshShape
 from opreg.tensor.storage import FREED
-
-EXIT_PATIENCE = 10.0  # seconds that exit waits for queued work, which may never finish
-
-_running: dict[Queue, Fence | None] = {}  # each with its last fence, if a close was interrupted
 
 
 def start(
@@ -31,7 +22,7 @@ def start(
     queue = Queue(f"opreg-worker-{ids[0]}") if parent is None else parent.queue
     device = MeshDevice(chip, shape, ids, memory, queue)
     queue.devices.append(device)
-    _running.setdefault(queue)
+    exits.watch(queue)
     return device
 
 
@@ -55,7 +46,7 @@ def stop(device: MeshDevice) -> None:
             each.closed = "is closed"
         stamp, fence = queue.stamp, queue.worker.fence()
         if is_parent:
-            _running[queue] = fence
+            exits.running[queue] = fence
             queue.worker.stop()
     fence.wait()
     with queue.lock:
@@ -65,33 +56,15 @@ def stop(device: MeshDevice) -> None:
                 each.memory.free(storage)
                 storage.value = FREED
     if is_parent:
-        del _running[queue]
+        del exits.running[queue]
     queue.raise_failures()
 
 
-@atexit.register
-def report_unread_errors() -> bool:
-    """Let queued work finish as the program ends, print the errors that it never met, and say if there were any."""
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    deadline = time.monotonic() + (0.5 if interrupted else EXIT_PATIENCE)
-    found = False
-    for queue, last in list(_running.items()):
-        if not (last or queue.worker.fence()).wait(deadline - time.monotonic()):
-            print(f"opreg: exiting with work unfinished on {queue.devices[0]}", file=sys.stderr)
-            _running.pop(queue, None)
-        for failure in list(queue.failures):
-            print("opreg: the program ended without reading this error:", file=sys.stderr)
-            traceback.print_exception(queue.report(failure))
-            found = True
-    return found
-
-
 def _after_fork() -> None:
-    for queue in _running:
-        queue.lock = threading.RLock()  # a thread that the child does not have may hold the old one
+    for queue in exits.running:
         for device in queue.devices:
             device.closed = "was opened before this process was forked, and its worker was not; open a device here"
-    _running.clear()
+    exits.running.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import MethodType
 
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
@@ -48,11 +49,14 @@ def device_of(tensors: Sequence[Tensor | None], device: MeshDevice | None = None
 
 
 def own(storage: Storage) -> Tensor:
-    """The tensor that owns new storage."""
+    """The tensor that owns new storage. A view becomes an owner of its base."""
     tensor, device = _new(Tensor), storage.device
-    tensor._drops, tensor._storage, tensor.spec = None, storage, storage.spec
+    tensor._storage, tensor.spec = storage, storage.spec
     if device is not None:
-        tensor._drops = device.queue.body_drops if thread.queue is device.queue else device.queue.drops
+        drops = device.queue.body_drops if thread.queue is device.queue else device.queue.drops
+        tensor.__del__ = MethodType(drops.append, storage)
+    if storage.base is not None:
+        storage.base.owners += 1
     return tensor
 
 

@@ -6,53 +6,48 @@ the work. Either way they happen in the order that the program made them.
 
 So the allocators belong to the worker while the queue is deferring, and otherwise to whoever holds the lock. The worker
 stays off the lock because two threads that alternate on both a lock and the GIL switch on every call.
+
+CPython raises Ctrl-C as a function starts, as a built-in one returns, and as a loop repeats. So a count of owners and
+what it counts change with no call between them, and a change to an allocator that is cut short ends in `recover`.
 """
 
 from __future__ import annotations
 
 import functools
 import gc
-import os
-import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from opreg.errors import OpError, OutOfMemoryError
+from opreg.forking import new_lock
 from opreg.launch.calls import Failure, thread
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, fail
 from opreg.launch.worker import Chore, Task, Worker
 from opreg.tensor import TensorSpec
+from opreg.tensor.formats import HOST_LIMIT, check_fits_host
 from opreg.tensor.storage import FREED, Spoiled, Storage
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
+    from opreg.launch.bodies import Body
 
-# Where the size of RAM is unknown the system does not overcommit either, and NumPy raises MemoryError by itself.
-HOST_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 if hasattr(os, "sysconf") else 1 << 62
 _NOTHING = nullcontext()
-
-
-def check_fits_host(size: int) -> None:
-    if size > HOST_LIMIT:
-        raise OpError(
-            f"the values need {size / 2**30:,.1f} GiB of host memory, and the limit is half of this machine's, "
-            f"{HOST_LIMIT / 2**30:,.1f} GiB; `opreg run --no-compute` plans a model without holding its values"
-        )
 
 
 class Queue:
     """The worker of a mesh and its submeshes, and the bookkeeping that keeps it in step with the program."""
 
     def __init__(self, name: str) -> None:
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         self.devices: list[MeshDevice] = []
         self.drops: list[Storage] = []  # of the program's tensors; a finaliser only appends here
         self.body_drops: list[Storage] = []  # of tensors that bodies on the worker hold
-        self.stamp = 0  # counts deferred tasks
-        self.settled = 0  # the last of them that the program has waited for
+        self.stamp = 0  # counts the tasks that allocate or free on the worker
+        self.settled = 0  # how many of those the program has waited for. While it is less, the queue is deferring.
+        self.body: Body | None = None  # the auto-launched call that is running
         self.failures: dict[Failure, None] = {}  # not yet raised, oldest first
         self.worker = Worker(self, name)
 
@@ -66,23 +61,28 @@ class Queue:
         if thread.queue is self:
             self._launch_in_place(task)
             return
-        with self.lock:
-            if task.device.closed:
-                task.device.check_open()
-            if self.stamp > self.settled:
-                finish = self.defer(_LateLaunch(task), task.bytes)
-            else:
-                if self.body_drops:  # of a tensor that a body made and the program kept
-                    collect(self.body_drops)
-                self.allocate(task, self.drops)
-                finish = self.worker.submit(task, task.bytes)
-        if finish is not None:
-            finish()
+        try:
+            with self.lock:
+                if task.device.closed:
+                    task.device.check_open()
+                if self.stamp > self.settled:
+                    finish = self.defer(_DeferredLaunch(task), task.bytes)
+                else:
+                    if self.body_drops:  # of a tensor that a body made and the program kept
+                        collect(self.body_drops)
+                    self.allocate(task, self.drops)
+                    finish = self.worker.submit(task, task.bytes)
+            if finish is not None:
+                finish()
+        except BaseException:
+            self.worker.end_turn()
+            raise
 
-    def defer(self, task: Deferred, size: int) -> Callable[[], object] | None:
+    def defer(self, task: Task, size: int) -> Callable[[], object] | None:
         """Queue a task that allocates, as `Worker.submit` does. The lock must be held."""
-        task.dropped = self._take_drops()
         self.stamp += 1
+        if self.drops:
+            self._send_drops()
         return self.worker.submit(task, size)
 
     def _launch_in_place(self, task: Launch) -> None:
@@ -113,7 +113,7 @@ class Queue:
             device.check_open()
             if self.stamp > self.settled and self.drops:
                 self.stamp += 1
-                self.worker.put(Chore(functools.partial(collect, self._take_drops())))
+                self._send_drops()
             stamp, fence = self.stamp, self.worker.fence()
         fence.wait()
         with self.lock:
@@ -178,32 +178,35 @@ class Queue:
         return storage.root.value is not FREED if thread.queue is self else not storage.is_released()
 
     def _allocators(self) -> AbstractContextManager[object]:
-        """What work on the worker must hold to allocate. Only a kernel that calls ops can find it is not deferring."""
+        """What work on the worker must hold to allocate: the lock if the queue is not deferring, as under a kernel."""
         return _NOTHING if self.stamp > self.settled else self.lock
 
     def deallocate(self, storage: Storage, device: MeshDevice, force: bool) -> None:
         if not force:
             self.settle(device)
-            if any(link.owners > 1 for link in _chain(storage)):
+            if any(link.owners > 1 for link in _with_bases(storage)):
                 return
         if thread.queue is self:
             with self._allocators():
-                self._discard(storage, device)
+                _discard(storage, device)
             return
+        discard = Chore(functools.partial(_discard, storage, device))
         with self.lock:
             if device.closed:
                 return
-            _release(storage)
-            if self.stamp > self.settled:
-                self.stamp += 1
-            else:
-                device.memory.free(storage.root)
-            self.worker.put(Chore(functools.partial(self._discard, storage, device)))
-
-    def _discard(self, storage: Storage, device: MeshDevice) -> None:
-        _release(storage)
-        device.memory.free(storage.root)
-        storage.root.value = FREED
+            try:
+                _mark_released(storage)
+                if self.stamp > self.settled:
+                    self.stamp += 1
+                else:
+                    device.memory.free(storage.root)
+            except BaseException:
+                if self.stamp == self.settled:
+                    device.memory.recover([storage.root])
+                self.stamp += 1  # so that the worker may finish what was cut short
+                raise
+            finally:
+                self.worker.put(discard)
 
     def allocate(self, task: Launch, drops: list[Storage]) -> None:
         if drops:
@@ -224,8 +227,7 @@ class Queue:
                     self._collect_garbage(drops)
                     task.program.admit(memory)
         except BaseException:
-            for target in task.fresh:
-                memory.free(target)
+            memory.recover(task.fresh)
             raise
 
     def _collect_garbage(self, drops: list[Storage]) -> None:
@@ -247,22 +249,21 @@ class Queue:
             collect(self.body_drops)
             collect(self.drops)
 
-    def _take_drops(self) -> list[Storage]:
-        taken = self.drops.copy()
-        del self.drops[: len(taken)]  # a finaliser may have added more since
-        return taken
+    def _send_drops(self) -> None:
+        """Have the worker free what the program has dropped, when it gets this far."""
+        count = len(self.drops)  # a finaliser may add more at any time
+        sent = _SentDrops(self.drops[:count])
+        del self.drops[:count]
+        self.worker.put(sent)
 
 
-class Deferred(Task, Protocol):
-    """A task that allocates on the worker. It must first `collect` what the program dropped before it."""
+class _SentDrops(list[Storage]):
+    def run(self) -> None:
+        collect(self)
 
-    dropped: list[Storage]
 
-
-class _LateLaunch:
-    """A launch made while the queue is deferring."""
-
-    dropped: list[Storage]
+class _DeferredLaunch:
+    """A launch that allocates on the worker."""
 
     def __init__(self, task: Launch) -> None:
         self.task, self.call = task, task.call
@@ -270,7 +271,6 @@ class _LateLaunch:
     def run(self) -> None:
         task, queue = self.task, self.task.device.queue
         try:
-            collect(self.dropped)
             queue.allocate(task, queue.body_drops)
         except BaseException as error:
             fail(error, task.call, task.targets, task.device)
@@ -281,19 +281,36 @@ class _LateLaunch:
 def collect(drops: list[Storage]) -> None:
     """Free what the tensors in `drops` were the last owners of."""
     while drops:
-        storage = drops.pop()
+        storage = drops[-1]
+        del drops[-1]  # Ctrl-C could arrive between a `pop` and the naming of its result
         storage.owners -= 1
         if not storage.owners:
             if storage.base is not None:
                 drops.append(storage.base)
             elif storage.device is not None:
-                storage.device.memory.free(storage)
+                try:
+                    storage.device.memory.free(storage)
+                except BaseException:
+                    storage.device.memory.recover([storage])
+                    raise
 
 
-def _chain(storage: Storage) -> list[Storage]:
-    return [storage] if storage.base is None else [storage, *_chain(storage.base)]
+def _discard(storage: Storage, device: MeshDevice) -> None:
+    root = storage.root
+    try:
+        _mark_released(storage)
+        device.memory.free(root)
+    except BaseException:
+        device.memory.recover([root])
+        raise
+    finally:
+        root.value = FREED
 
 
-def _release(storage: Storage) -> None:
-    for link in _chain(storage):
+def _with_bases(storage: Storage) -> list[Storage]:
+    return [storage] if storage.base is None else [storage, *_with_bases(storage.base)]
+
+
+def _mark_released(storage: Storage) -> None:
+    for link in _with_bases(storage):
         link.released, link.whole_on = True, None

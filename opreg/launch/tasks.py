@@ -166,11 +166,16 @@ class Launch:
 def fail(error: BaseException, call: Call | None, outputs: Sequence[Storage], device: MeshDevice) -> Failure:
     """Spoil `outputs` with `error`, or with the earlier failure that it only passes on."""
     drop_locals(error)
-    failure = failure_behind(error) or Failure(error, call)
+    # In synchronous mode Ctrl-C, or quitting the debugger, arrives inside a kernel and is meant for the program. Its
+    # traceback will then hold the program's tensors, so the outputs must not keep it.
+    is_stop = type(error).__name__ in ("KeyboardInterrupt", "BdbQuit") and current_thread() is main_thread()
+    failure = failure_behind(error) or Failure(type(error)() if is_stop else error, call)
     for output in outputs:
         output.store(failure)
-    # In synchronous mode Ctrl-C, or quitting the debugger, arrives inside a kernel and is meant for the program.
-    if type(error).__name__ in ("KeyboardInterrupt", "BdbQuit") and current_thread() is main_thread():
-        raise error
+    if is_stop:
+        try:
+            raise error
+        finally:
+            del error  # or it and this frame would form a cycle
     device.queue.record(failure)
     return failure

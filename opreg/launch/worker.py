@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import threading
-import time
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Protocol
@@ -13,6 +12,7 @@ import numpy as np
 
 from opreg.config import in_force
 from opreg.launch.calls import Call, thread
+from opreg.launch.fences import Fence
 
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
@@ -41,51 +41,35 @@ class Chore:
         self.run = run
 
 
-class Fence:
-    """Opens when the worker reaches it."""
-
-    __slots__ = ("_shut",)
-
-    def __init__(self) -> None:
-        self._shut = threading.Lock()
-        self._shut.acquire()
-
-    def run(self) -> None:
-        self._shut.release()
-
-    def wait(self, seconds: float = float("inf")) -> bool:
-        deadline = time.monotonic() + seconds
-        while not self._shut.acquire(timeout=max(0, min(seconds, 0.1))):  # Windows notices Ctrl-C only between waits
-            if time.monotonic() > deadline:
-                return False
-        return True
-
-
 class Turn:
     """Synchronous mode: the worker stands still at a task's place in the order while the caller runs it."""
 
-    def __init__(self, task: Task, queue: Queue) -> None:
+    def __init__(self, task: Task, queue: Queue, worker: int) -> None:
         self._task: Task | None = task
         self._queue = queue
         self.call = getattr(task, "call", None)
-        self._reached, self._over = Fence(), Fence()
+        self._reached, self.over = Fence(worker), Fence(threading.get_ident())
 
     def run(self) -> None:
         self._reached.run()
-        self._over.wait()
+        self.over.wait(may_give_up=False)
         if self._task is not None:  # the caller was interrupted before its turn came
             self._task.run()
 
     def take(self) -> None:
-        outer = thread.queue
+        outer, own_settings = thread.queue, vars(in_force)
+        had_settings = own_settings.get("settings")
         try:
+            own_settings["settings"] = in_force.settings  # as on the worker, a change ends with the task
             self._reached.wait()
             thread.queue = self._queue
             with np.errstate(all="ignore"):
                 next(self._step())
         finally:
-            thread.queue = outer
-            self._over.run()
+            thread.queue, own_settings["settings"] = outer, had_settings
+            if had_settings is None:
+                del own_settings["settings"]
+        self.over.run()
 
     def _step(self) -> Iterator[None]:
         # A suspended generator has no caller, so a stored traceback cannot reach the program's frames through it.
@@ -102,18 +86,25 @@ class Worker:
         self._queue = queue
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
         self._count = self._bytes = 0
-        self._settings: object = None  # those of the last call
+        self._last_settings = self._settings = in_force.settings  # of the last call queued, and of the one running
+        self._turns: dict[int, Fence] = {}  # what ends each thread's latest turn
         self.put = self._tasks.put
-        threading.Thread(target=self._serve, name=name, daemon=True).start()
+        (server := threading.Thread(target=self._serve, name=name, daemon=True)).start()
+        self._ident = server.ident or 0
 
     def submit(self, task: Task, size: int) -> Callable[[], object] | None:
-        """Queue a call's work. The caller must call the result, if there is one, once it has let go of the lock."""
+        """Queue a call's work. The caller must call the result, if there is one, once it has let go of the lock.
+
+        If anything is raised before that has returned, the caller must call `end_turn`.
+        """
         settings = in_force.settings
-        if settings is not self._settings:  # the worker runs each call under the settings that it was made with
-            self.put(Chore(functools.partial(setattr, in_force, "settings", settings)))
-            self._settings = settings
+        if settings is not self._last_settings:  # the worker runs each call under the settings that it was made with
+            change = Chore(functools.partial(setattr, self, "_settings", settings))
+            self._last_settings = settings
+            self.put(change)
         if settings.synchronous:
-            turn = Turn(task, self._queue)
+            turn = Turn(task, self._queue, self._ident)
+            self._turns[threading.get_ident()] = turn.over
             self.put(turn)
             return turn.take
         self.put(task)
@@ -123,12 +114,17 @@ class Worker:
             return self.fence().wait
         if self._count % PAUSE_TASKS:
             return None
-        self.put(pause := Fence())
+        self.put(pause := Fence(self._ident))
         return functools.partial(pause.wait, PAUSE_SECONDS)
 
+    def end_turn(self) -> None:
+        """Let the worker go on, if it is standing still for this thread."""
+        if (over := self._turns.pop(threading.get_ident(), None)) is not None:
+            over.run()
+
     def fence(self) -> Fence:
-        fence = Fence()
-        self.put(fence)
+        """What opens when the worker has done all that is queued so far."""
+        self.put(fence := Fence(self._ident))
         self._count = self._bytes = 0
         return fence
 
@@ -138,8 +134,9 @@ class Worker:
     def _serve(self) -> None:
         thread.queue = self._queue
         np.seterr(all="ignore")  # the card gives infinities and NaNs without a word
-        get = self._tasks.get
+        get, own_settings = self._tasks.get, vars(in_force)
         while (task := get()) is not None:
+            own_settings["settings"] = self._settings  # so a setting that a task changes ends with that task
             if watchers and (call := getattr(task, "call", None)) is not None:
                 _run_watched(call, task.run)
             else:

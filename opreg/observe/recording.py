@@ -14,6 +14,7 @@ from opreg.decorators import Operation
 from opreg.decorators.operation import Args, Kwargs, Proceed, observers
 from opreg.device.allocator import Allocator
 from opreg.device.memory import Memory
+from opreg.forking import new_lock
 from opreg.launch import worker
 from opreg.launch.calls import Call, thread
 from opreg.observe import marks
@@ -76,21 +77,25 @@ class History:
         self.refused: Block | None = None  # the last request that did not fit
         self.at_refusal: list[Block] = []
         self._live: dict[int, Block] = {}
-        self._at_peak: list[Block] | None = None  # None: the peak is now
-        self._changes, self._stride = 0, 1
+        self._new_since_peak: set[int] = set()  # addresses
+        self._freed_since_peak: list[Block] = []  # of those that were alive at it
+        self._changes, self._changes_per_point = 0, 1
 
     @property
     def at_peak(self) -> list[Block]:
-        return list(self._live.values()) if self._at_peak is None else self._at_peak
+        kept = [block for address, block in self._live.items() if address not in self._new_since_peak]
+        return sorted(self._freed_since_peak + kept, key=lambda block: block.address)
 
     def allocated(self, block: Block, step: int) -> None:
         self._live[block.address] = block
+        self._new_since_peak.add(block.address)
         if (point := self._sample(step)).used > self.peak.used:
-            self.peak, self._at_peak = point, None
+            self.peak, self._new_since_peak, self._freed_since_peak = point, set(), []
 
     def freed(self, block: Block, step: int) -> None:
-        self._at_peak = self.at_peak
-        self._live.pop(block.address, None)
+        if self._live.pop(block.address, None) and block.address not in self._new_since_peak:
+            self._freed_since_peak.append(block)
+        self._new_since_peak.discard(block.address)
         self._sample(step)
 
     def refuse(self, block: Block) -> None:
@@ -99,12 +104,12 @@ class History:
     def _sample(self, step: int) -> Point:
         free = self.allocator.free
         point = Point(step, self.allocator.capacity - free, free - self.allocator.largest_free)
-        if self._changes % self._stride:
+        if self._changes % self._changes_per_point:
             self.points[-1] = _higher(self.points[-1], point)
         else:
             if len(self.points) == MAX_POINTS:
                 self.points = list(map(_higher, self.points[::2], self.points[1::2]))
-                self._stride *= 2
+                self._changes_per_point *= 2
             self.points.append(point)
         self._changes += 1
         return point
@@ -126,7 +131,7 @@ class Recording:
         self.marks: list[marks.Mark] = []
         self.spans_lost = 0
         self._keep_spans = keep_spans
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def on_call(self, operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
         call, start = thread.call, perf_counter()
@@ -165,9 +170,9 @@ class Recording:
                 history.freed(block, self.steps)
             else:
                 history.allocated(block, self.steps)
-                self._charge(block)
+                self._add_to_totals(block)
 
-    def _charge(self, block: Block) -> None:
+    def _add_to_totals(self, block: Block) -> None:
         if block.call is not None:
             totals = self._totals(block.call)
             totals.allocated += packed_size(block.spec)

@@ -80,7 +80,7 @@ def _memory(history: History, steps: int) -> str:
             f"for {escape(str(request.spec))}</h3>"
         )
         parts.append(_blocks("Alive at that moment", history, history.at_refusal, bank))
-    if history.refused is None or history.at_refusal != blocks:
+    if history.refused is None or set(history.at_refusal) != set(blocks):
         parts.append(_blocks("Alive at the peak", history, blocks, bank))
     return f"<section>{''.join(parts)}</section>"
 

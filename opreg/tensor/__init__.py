@@ -2,7 +2,7 @@
 
 from opreg.tensor.cores import CoreCoord, CoreGrid, CoreRange, CoreRangeSet
 from opreg.tensor.dtypes import FLOATS, INTEGERS, Array, DataType, Enum, Layout
-from opreg.tensor.formats import quantize
+from opreg.tensor.formats import check_fits_host, quantize
 from opreg.tensor.memory_config import (
     DRAM_MEMORY_CONFIG,
     L1_BLOCK_SHARDED_MEMORY_CONFIG,
@@ -73,6 +73,7 @@ __all__ = [
     "Tile",
     "Values",
     "ceil_div",
+    "check_fits_host",
     "coords_of",
     "integers",
     "padding_of",

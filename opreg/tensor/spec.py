@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 from opreg.errors import ArgumentTypeError, OpError
+from opreg.forking import new_lock
 from opreg.tensor import nd_shards, paging
 from opreg.tensor.cores import CoreRange, CoreRangeSet
 from opreg.tensor.dtypes import DataType, Layout
@@ -213,7 +213,7 @@ class TensorSpec:
 
 
 _interned: weakref.WeakValueDictionary[tuple[object, ...], TensorSpec] = weakref.WeakValueDictionary()
-_interning = threading.RLock()
+_interning = new_lock()
 
 
 @functools.lru_cache(maxsize=4096)

@@ -130,7 +130,6 @@ class Storage:
 
     def view(self, spec: TensorSpec, spread: Spread | None) -> Storage:
         base = self if self.stamp else self.base or self  # only the worker may look at a promise's base
-        base.owners += 1
         return Storage(spec, self.device, spread, base, self.call)
 
     def load(self) -> Values | Spoiled:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
@@ -43,19 +43,17 @@ class Tensor:
     `Tensor(array, dtype, ...)` and `Tensor(values, shape, dtype, layout, ...)` take TT-NN's constructor arguments.
     """
 
-    __slots__ = ("__weakref__", "_drops", "_id", "_storage", "spec")
+    __slots__ = ("__del__", "__weakref__", "_id", "_storage", "spec")
 
     spec: TensorSpec
     _storage: Storage
     _id: int  # unset until it is asked for
-    _drops: list[Storage] | None  # where its queue hears that it is gone
+    # Tells its queue that it is gone, and is unset if it owns no device memory. As a slot it can hold a built-in
+    # function, which is quicker than a method, and which Ctrl-C cannot cut short.
+    __del__: Callable[[], None]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
         return cast(Tensor, ttnn._construct_tensor(*args, **kwargs))
-
-    def __del__(self) -> None:
-        if self._drops is not None:
-            self._drops.append(self._storage)
 
     @property
     def shape(self) -> Shape:
@@ -338,10 +336,9 @@ class UnsettledTensor(Tensor):
             return spec
 
 
-def wrap(storage: Storage, drops: list[Storage] | None = None) -> Tensor:
-    """The tensor that owns `storage`."""
+def wrap(storage: Storage) -> Tensor:
+    """A tensor for `storage` that owns no device memory."""
     tensor = object.__new__(Tensor)
-    tensor._drops = drops
     tensor._storage = storage
     tensor.spec = storage.spec
     return tensor

@@ -5,7 +5,6 @@ Each class is a row of one table, so `Operation(*row)` reads one.
 
 from __future__ import annotations
 
-import threading
 import time
 import traceback
 from collections import namedtuple
@@ -19,6 +18,7 @@ from opreg.config import CONFIG
 from opreg.config_files import save_config_to_json_file
 from opreg.decorators.operation import Args, Kwargs, Proceed
 from opreg.errors import OpError
+from opreg.forking import new_lock
 from opreg.launch import tensors_in
 from opreg.launch.calls import thread
 from opreg.ops.devices import reports
@@ -113,7 +113,7 @@ _TABLES = {
     "errors": ErrorRecord._fields,
 }
 _UNIQUE = {"devices", "tensors"}  # by their first column
-_lock = threading.RLock()
+_lock = new_lock()
 _folder: Path | None = None  # of the open connection
 
 

@@ -10,7 +10,6 @@ from opreg.config import CONFIG
 from opreg.device import Kernel, MeshDevice
 from opreg.errors import ArgumentTypeError
 from opreg.launch import host_tensor, read
-from opreg.launch.queue import check_fits_host
 from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -20,6 +19,7 @@ from opreg.tensor import (
     Shards,
     Tensor,
     TensorSpec,
+    check_fits_host,
     coords_of,
     quantize,
     spread_of,

@@ -17,7 +17,6 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import download, host_tensor, read, upload
-from opreg.launch.queue import check_fits_host
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
 from opreg.ops.host.padding import filled, padded_tensor
 from opreg.ops.rules import checks
@@ -30,6 +29,7 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
     Tile,
+    check_fits_host,
     coords_of,
     integers,
     quantize,

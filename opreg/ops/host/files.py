@@ -13,7 +13,6 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch import download, host_tensor, upload
-from opreg.launch.queue import check_fits_host
 from opreg.ops.host.conversion import TensorIfGiven, from_torch
 from opreg.ops.host.mappers import ReplicateTensorToMesh, TensorToMesh
 from opreg.ops.host.padding import cropped, padded_values
@@ -29,6 +28,7 @@ from opreg.tensor import (
     Spread,
     Tensor,
     Values,
+    check_fits_host,
     spread_of,
 )
 from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, packed_size, unpack
