@@ -11,9 +11,7 @@ from opreg.ops.backward.moreh.products import *
 from opreg.ops.backward.moreh.reductions import *
 from opreg.ops.backward.moreh.softmax import *
 from opreg.ops.backward.optional_outputs import *
-from opreg.ops.backward.special import *
 from opreg.ops.backward.structural import *
-from opreg.ops.backward.ternary import *
 from opreg.ops.backward.unary import *
 
 __all__ = [

@@ -7,8 +7,11 @@ import math
 import numpy as np
 
 from opreg.errors import OpError
-from opreg.ops.backward.derivative import Derivative
-from opreg.ops.backward.families import backward, of_unary, of_unary_into
+from opreg.ops.backward.derivative import Derivative, Family, backward
+from opreg.ops.backward.gradients import require_choice
+from opreg.ops.backward.unary import of_unary, of_unary_into
+from opreg.ops.rules import special
+from opreg.ops.rules.activations import GeluVariant
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor
 
@@ -32,104 +35,140 @@ hardswish_bw = of_unary(
     "hardswish", lambda g, x: np.where(x <= -3, 0, np.where(x < 3, g * (x / 3 + 0.5), g)), tiled=True
 )
 
-_ELU = Derivative(lambda g, x, alpha: np.where(x <= 0, g * alpha * np.exp(x), g), tiled=True)
-_CELU = Derivative(lambda g, x, alpha: np.where(x <= 0, g * np.exp(x / alpha), g), tiled=True)
-_LEAKY_RELU = Derivative(lambda g, x, negative_slope: np.where(x > 0, g, g * negative_slope), tiled=True)
-_SHRINK = Derivative(lambda g, x, lambd: np.where(abs(x) <= lambd, 0, g))
-_SOFTPLUS = Derivative(
-    lambda g, x, beta, threshold: np.where(x * beta > threshold, g, g * logistic(x * beta)), tiled=True
-)
-_HARDTANH = Derivative(lambda g, x, min, max: np.where((x <= min) | (x >= max), 0, g))
-_THRESHOLD = Derivative(lambda g, x, min, max: np.where(x <= min, 0, g))
-_CLAMP = Derivative(lambda g, x, min, max: np.where((min is None or x >= min) & (max is None or x <= max), g, 0))
+
+@Family
+def _with_alpha(
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
+    *, alpha: float = 1.0, memory_config: MemoryConfig | None = None,
+) -> list[Tensor]:  # fmt: skip
+    """The gradient of `{}`, in a list."""
+    return op.launch(grad_tensor, [input_tensor, alpha], memory_config)
 
 
-@backward("elu", _ELU)
-def elu_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, *, alpha: float = 1.0, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
-    """The gradient of `elu`, in a list."""
-    return _ELU.launch(grad_tensor, [input_tensor, alpha], memory_config)
+elu_bw = _with_alpha("elu", lambda g, x, alpha: np.where(x <= 0, g * alpha * np.exp(x), g), tiled=True)
+celu_bw = _with_alpha("celu", lambda g, x, alpha: np.where(x <= 0, g * np.exp(x / alpha), g), tiled=True)
 
 
-@backward("celu", _CELU)
-def celu_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, *, alpha: float = 1.0, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
-    """The gradient of `celu`, in a list."""
-    return _CELU.launch(grad_tensor, [input_tensor, alpha], memory_config)
+@Family
+def _with_lambd(
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
+    *, lambd: float = 0.5, memory_config: MemoryConfig | None = None,
+) -> list[Tensor]:  # fmt: skip
+    """The gradient of `{}`, in a list."""
+    return op.launch(grad_tensor, [input_tensor, lambd], memory_config)
 
 
-@backward("leaky_relu", _LEAKY_RELU)
+hardshrink_bw = _with_lambd("hardshrink", lambda g, x, lambd: np.where(abs(x) <= lambd, 0, g))
+softshrink_bw = _with_lambd("softshrink", lambda g, x, lambd: np.where(abs(x) <= lambd, 0, g))
+
+
+@backward("leaky_relu", lambda g, x, negative_slope: np.where(x > 0, g, g * negative_slope), tiled=True)
 def leaky_relu_bw(
-    grad_tensor: Tensor,
-    input_tensor: Tensor,
-    *,
-    negative_slope: float = 0.01,
-    memory_config: MemoryConfig | None = None,
-) -> list[Tensor]:
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
+    *, negative_slope: float = 0.01, memory_config: MemoryConfig | None = None,
+) -> list[Tensor]:  # fmt: skip
     """The gradient of `leaky_relu`, in a list."""
-    return _LEAKY_RELU.launch(grad_tensor, [input_tensor, negative_slope], memory_config)
+    return op.launch(grad_tensor, [input_tensor, negative_slope], memory_config)
 
 
-@backward("hardshrink", _SHRINK)
-def hardshrink_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, *, lambd: float = 0.5, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
-    """The gradient of `hardshrink`, in a list."""
-    return _SHRINK.launch(grad_tensor, [input_tensor, lambd], memory_config)
-
-
-@backward("softshrink", _SHRINK)
-def softshrink_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, *, lambd: float = 0.5, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
-    """The gradient of `softshrink`, in a list."""
-    return _SHRINK.launch(grad_tensor, [input_tensor, lambd], memory_config)
-
-
-@backward("softplus", _SOFTPLUS)
+@backward(
+    "softplus", lambda g, x, beta, threshold: np.where(x * beta > threshold, g, g * logistic(x * beta)), tiled=True
+)
 def softplus_bw(
-    grad_tensor: Tensor, input_tensor: Tensor,
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
     *, beta: float = 1.0, threshold: float = 20.0, memory_config: MemoryConfig | None = None,
 ) -> list[Tensor]:  # fmt: skip
     """The gradient of `softplus`, in a list."""
-    return _SOFTPLUS.launch(grad_tensor, [input_tensor, beta, threshold], memory_config)
+    return op.launch(grad_tensor, [input_tensor, beta, threshold], memory_config)
 
 
-@backward("hardtanh", _HARDTANH)
+@backward("hardtanh", lambda g, x, min, max: np.where((x <= min) | (x >= max), 0, g))
 def hardtanh_bw(
-    grad_tensor: Tensor, input_tensor: Tensor,
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
     *, min: float = -1.0, max: float = 1.0, memory_config: MemoryConfig | None = None,
 ) -> list[Tensor]:  # fmt: skip
     """The gradient of `hardtanh`, in a list. It is zero at the bounds."""
-    return _HARDTANH.launch(grad_tensor, [input_tensor, min, max], memory_config)
+    return op.launch(grad_tensor, [input_tensor, min, max], memory_config)
 
 
-@backward("threshold", _THRESHOLD)
+@backward("threshold", lambda g, x, min, max: np.where(x <= min, 0, g))
 def threshold_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, min: float, max: float, *, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
-    """The gradient of `threshold`, in a list. `min` is the threshold; `max`, the value below it, has no effect."""
-    return _THRESHOLD.launch(grad_tensor, [input_tensor, min, max], memory_config)
-
-
-def _clamp_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None,
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, min: float, max: float,
     *, memory_config: MemoryConfig | None = None,
 ) -> list[Tensor]:  # fmt: skip
-    """The gradient of `clamp` with respect to its input, in a list. It passes at the bounds."""
+    """The gradient of `threshold`, in a list. `min` is the threshold; `max`, the value below it, has no effect."""
+    return op.launch(grad_tensor, [input_tensor, min, max], memory_config)
+
+
+@Family
+def _with_bounds(
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, min: Tensor | float | None = None,
+    max: Tensor | float | None = None, *, memory_config: MemoryConfig | None = None,
+) -> list[Tensor]:  # fmt: skip
+    """The gradient of `{}` with respect to its input, in a list. It passes at the bounds."""
     if min is None and max is None:
         raise OpError("min and max are both None; at least one bound is needed")
     bounds = -math.inf if min is None else min, math.inf if max is None else max
-    return _CLAMP.launch(grad_tensor, [input_tensor, *bounds], memory_config)
+    return op.launch(grad_tensor, [input_tensor, *bounds], memory_config)
 
 
-clamp_bw = backward("clamp", _CLAMP)(_clamp_bw)
-clip_bw = backward("clip", _CLAMP)(_clamp_bw)
+def _within(g: Array, x: Array, min: Array | None, max: Array | None) -> Array:
+    return np.where((min is None or x >= min) & (max is None or x <= max), g, 0)
 
+
+clamp_bw = _with_bounds("clamp", _within)
+clip_bw = _with_bounds("clip", _within)
+
+
+def gelu_slope(x: Array, approximate: str, variant: GeluVariant | None) -> Array:
+    # A golden gets its one option as `approximate` if that is passed by position, whichever of the two it is.
+    if approximate in ("tanh", GeluVariant.Tanh) or variant is GeluVariant.Tanh:
+        scale = 2 * math.sqrt(2 / math.pi)
+        inner = scale * x * (1 + 0.044715 * x * x)
+        return np.asarray(logistic(inner) * (1 + logistic(-inner) * scale * x * (1 + 3 * 0.044715 * x * x)))
+    return np.asarray(special.erfc(-x / math.sqrt(2)) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
+
+
+def _checked_form(approximate: str, variant: GeluVariant) -> list[object]:
+    """Releases of TT-NN ask for the form in tanh by one or the other."""
+    require_choice("approximate", approximate, ("none", "tanh"))
+    require_choice("variant", variant, list(GeluVariant))
+    return [approximate, variant]
+
+
+@backward(
+    "gelu",
+    lambda g, x, approximate, variant: g * gelu_slope(x, approximate, variant),
+    tiled=True,
+    writes=("input_grad",),
+)
+def gelu_bw(
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
+    *, approximate: str = "none", memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
+    variant: GeluVariant = GeluVariant.Accurate,
+) -> list[Tensor]:  # fmt: skip
+    """The gradient of `gelu`, exact or by `"tanh"`, in a list. It is written into `input_grad`, if given."""
+    options = _checked_form(approximate, variant)
+    return op.launch(grad_tensor, [input_tensor], memory_config, [input_grad], options=options)
+
+
+@backward(
+    "bias_gelu", *[lambda g, a, b, approximate, variant: g * gelu_slope(a + b, approximate, variant)] * 2, tiled=True
+)
+def bias_gelu_bw(
+    op: Derivative, grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor | float,
+    *, approximate: str = "none", memory_config: MemoryConfig | None = None,
+    variant: GeluVariant = GeluVariant.Accurate,
+) -> list[Tensor]:  # fmt: skip
+    """The gradients of `gelu(a + b)`: two, or one if the bias `b` is a number."""
+    options = _checked_form(approximate, variant)
+    return op.launch(grad_tensor, [input_tensor_a, input_tensor_b], memory_config, options=options)
+
+
+alias_keywords(bias_gelu_bw, input_tensor="input_tensor_a", bias="input_tensor_b")
 # As TT-NN's goldens have them.
 alias_keywords(hardshrink_bw, softshrink_bw, alpha="lambd")
 alias_keywords(leaky_relu_bw, alpha="negative_slope")
 alias_keywords(hardtanh_bw, min_val="min", max_val="max")
 alias_keywords(clamp_bw, clip_bw, a="min", b="max")
+alias_keywords(bias_gelu_bw, value="approximate")

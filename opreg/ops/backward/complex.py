@@ -2,46 +2,86 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeAlias
 
 import numpy as np
 
-from opreg.api import launch_op, register_operation
+from opreg.api import Plan, cached_rule, launch_plan
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.backward.binary import add_bw, div_bw, sub_bw
-from opreg.ops.backward.gradients import require_shape
 from opreg.ops.backward.optional_outputs import mul_bw
 from opreg.ops.backward.unary import abs_bw, reciprocal_bw
 from opreg.ops.eltwise.complex import ComplexTensor
-from opreg.ops.rules import placement
-from opreg.ops.rules.checks import number
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.members import register_member
 from opreg.ops.rules.overloads import overload_of
-from opreg.tensor import Array, MemoryConfig, Tensor
+from opreg.tensor import Array, MemoryConfig, Tensor, TensorSpec
+
+# The parts of the gradients, from those of the result's gradient `g` and then those of the operands.
+Partials: TypeAlias = Callable[..., tuple[Array, ...]]
+P = ParamSpec("P")
 
 
-def _launch(
-    partials: Callable[..., tuple[Array, Array]], grads: list[Tensor], z: ComplexTensor, config: MemoryConfig | None
+@cached_rule
+def complex_plan(
+    partials: Partials, parts: Sequence[TensorSpec], operands: int, memory_config: MemoryConfig | None
+) -> Plan[list[TensorSpec]]:
+    for part in parts:
+        checks.require_shape("a part of an operand", part, *parts[0].dims)
+    return Plan([placement.output_spec(parts[0], memory_config)] * 2 * operands, partials, "map")
+
+
+def _parts(**arguments: ComplexTensor) -> list[Tensor]:
+    for name, z in arguments.items():
+        if not isinstance(z, ComplexTensor):
+            raise ArgumentTypeError(f"{name} must come from ttnn.complex_tensor, got {type_name(z)}")
+    return [part for z in arguments.values() for part in z]
+
+
+def _gradients(
+    partials: Partials, parts: list[Tensor], operands: int, memory_config: MemoryConfig | None, *numbers: float
 ) -> list[ComplexTensor]:
-    """`partials` takes the parts of the result's gradient and then those of `z`."""
-    parts = [*grads, *_parts("input_tensor", z)]
-    for part in parts:
-        require_shape("each part of grad_tensor and input_tensor", part, z.real.spec.dims)
-    spec = placement.output_spec(grads[0].spec, config)
-    return [ComplexTensor(*launch_op(partials, parts, (spec, spec)))]
+    plan = complex_plan(partials, tuple(each.spec for each in parts), operands, memory_config)
+    results = launch_plan(plan, parts, args=numbers)
+    return list(map(ComplexTensor, results[::2], results[1::2]))
 
 
-def _launch_binary(
-    partials: Callable[..., tuple[Array, ...]],
-    grad: ComplexTensor, a: ComplexTensor, b: ComplexTensor, config: MemoryConfig | None,
+def _of_real(
+    partials: Partials, grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
+) -> list[ComplexTensor]:
+    """The gradient, in a list, of {}."""
+    return _gradients(partials, [grad_tensor, *_parts(input_tensor=input_tensor)], 1, memory_config)
+
+
+def _of_complex(
+    partials: Partials, grad_tensor: ComplexTensor, input_tensor: ComplexTensor,
+    *, memory_config: MemoryConfig | None = None,
 ) -> list[ComplexTensor]:  # fmt: skip
-    """`partials` takes the parts of `grad`, `a` and `b`, and gives those of the two gradients."""
-    parts = [*_parts("grad_tensor", grad), *_parts("input_tensor_a", a), *_parts("input_tensor_b", b)]
-    for part in parts:
-        require_shape("each part of each operand", part, grad.real.spec.dims)
-    results = launch_op(partials, parts, [placement.output_spec(grad.real.spec, config)] * 4)
-    return [ComplexTensor(*results[:2]), ComplexTensor(*results[2:])]
+    """The gradient, in a list, of {}."""
+    return _gradients(partials, _parts(grad_tensor=grad_tensor, input_tensor=input_tensor), 1, memory_config)
+
+
+def _of_pair(
+    partials: Partials, grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor,
+    *, memory_config: MemoryConfig | None = None,
+) -> list[ComplexTensor]:  # fmt: skip
+    """The gradients of {}."""
+    parts = _parts(grad_tensor=grad_tensor, input_tensor_a=input_tensor_a, input_tensor_b=input_tensor_b)
+    return _gradients(partials, parts, 2, memory_config)
+
+
+def _sum(alpha: float, gx: Array, gy: Array, *operands: Array) -> tuple[Array, ...]:
+    return gx, gy, gx * alpha, gy * alpha
+
+
+def _of_sum(
+    sign: int, grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor, alpha: float,
+    *, memory_config: MemoryConfig | None = None,
+) -> list[ComplexTensor]:  # fmt: skip
+    """The gradients of {}."""
+    parts = _parts(grad_tensor=grad_tensor, input_tensor_a=input_tensor_a, input_tensor_b=input_tensor_b)
+    return _gradients(_sum, parts, 2, memory_config, sign * checks.number(alpha, "alpha"))
 
 
 def _times_conjugate(gx: Array, gy: Array, x: Array, y: Array) -> tuple[Array, Array]:
@@ -54,10 +94,34 @@ def _over_conjugate(gx: Array, gy: Array, x: Array, y: Array) -> tuple[Array, Ar
     return _times_conjugate(gx, gy, x / square, -(y / square))
 
 
-def _parts(name: str, z: ComplexTensor) -> list[Tensor]:
-    if not isinstance(z, ComplexTensor):
-        raise ArgumentTypeError(f"{name} must come from ttnn.complex_tensor, got {type_name(z)}")
-    return list(z)
+def _angle(g: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    square = np.hypot(x, y, dtype=np.float64) ** 2
+    scale = np.where(square == 0, 0, g / square)
+    return -y * scale, x * scale
+
+
+def _abs(g: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    radius = np.hypot(x, y, dtype=np.float64)
+    scale = np.where(radius == 0, 0, g / radius)
+    return x * scale, y * scale
+
+
+def _polar(gx: Array, gy: Array, radius: Array, angle: Array) -> tuple[Array, Array]:
+    cos, sin = np.cos(angle), np.sin(angle)
+    return gx * cos + gy * sin, radius * (gy * cos - gx * sin)
+
+
+def _reciprocal(gx: Array, gy: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    return _over_conjugate(*_over_conjugate(-gx, -gy, x, y), x, y)
+
+
+def _product(gx: Array, gy: Array, ax: Array, ay: Array, bx: Array, by: Array) -> tuple[Array, ...]:
+    return *_times_conjugate(gx, gy, bx, by), *_times_conjugate(gx, gy, ax, ay)
+
+
+def _quotient(gx: Array, gy: Array, ax: Array, ay: Array, bx: Array, by: Array) -> tuple[Array, ...]:
+    of_a = _over_conjugate(gx, gy, bx, by)
+    return *of_a, *_over_conjugate(*_times_conjugate(*of_a, -ax, -ay), bx, by)
 
 
 def _golden(gradient: Callable[[Any, Any], Any]) -> Callable[[Any, Any], list[Any]]:
@@ -87,77 +151,16 @@ def _as_given(z: Any, *gradients: Any) -> list[Any]:
     return [np.concatenate(pair, -1) if isinstance(z, np.ndarray) else pair for pair in pairs]
 
 
-@register_operation("ttnn.real_bw", golden=_golden(lambda g, z: g), pure=True)
-def real_bw(
-    grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
-) -> list[ComplexTensor]:
-    """The gradient of `real`, in a list."""
-    return _launch(lambda g, x, y: (g, np.zeros_like(g)), [grad_tensor], input_tensor, memory_config)
+_angle_golden = _golden(lambda g, z: np.where(z == 0, 0, g * 1j / np.conj(z)))
+_abs_golden = _golden(lambda g, z: np.where(z == 0, 0, g * z / abs(z)))
+_product_golden = _binary_golden(lambda g, a, b, _: (g * b.conj(), g * a.conj()))
+_quotient_golden = _binary_golden(lambda g, a, b, _: (g / b.conj(), -g * np.conj(a / b / b)))
 
 
-@register_operation("ttnn.imag_bw", golden=_golden(lambda g, z: g * 1j), pure=True)
-def imag_bw(
-    grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
-) -> list[ComplexTensor]:
-    """The gradient of `imag`, in a list."""
-    return _launch(lambda g, x, y: (np.zeros_like(g), g), [grad_tensor], input_tensor, memory_config)
-
-
-@register_operation("ttnn.angle_bw", golden=_golden(lambda g, z: np.where(z == 0, 0, g * 1j / np.conj(z))), pure=True)
-def angle_bw(
-    grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
-) -> list[ComplexTensor]:
-    """The gradient of `angle`, in a list. It is zero at the origin."""
-
-    def partials(g: Array, x: Array, y: Array) -> tuple[Array, Array]:
-        square = np.hypot(x, y, dtype=np.float64) ** 2
-        scale = np.where(square == 0, 0, g / square)
-        return -y * scale, x * scale
-
-    return _launch(partials, [grad_tensor], input_tensor, memory_config)
-
-
-@register_operation("ttnn.conj_bw", golden=_golden(lambda g, z: np.conj(g)), pure=True)
-def conj_bw(
-    grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
-) -> list[ComplexTensor]:
-    """The gradient of `conj`, in a list."""
-    return _launch(lambda gx, gy, x, y: (gx, -gy), _parts("grad_tensor", grad_tensor), input_tensor, memory_config)
-
-
+@_golden
 def _polar_golden(g: Any, z: Any) -> Any:
     turned_back = g * np.exp(-1j * z.imag)
     return turned_back.real + 1j * z.real * turned_back.imag
-
-
-@register_operation("ttnn.polar_bw", golden=_golden(_polar_golden), pure=True)
-def polar_bw(
-    grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
-) -> list[ComplexTensor]:
-    """The gradient of `polar`, in a list. Its parts are those of the radius and the angle."""
-
-    def partials(gx: Array, gy: Array, radius: Array, angle: Array) -> tuple[Array, Array]:
-        cos, sin = np.cos(angle), np.sin(angle)
-        return gx * cos + gy * sin, radius * (gy * cos - gx * sin)
-
-    return _launch(partials, _parts("grad_tensor", grad_tensor), input_tensor, memory_config)
-
-
-@overload_of(abs_bw, ComplexTensor)
-@register_operation(
-    "ttnn.experimental.complex_abs_bw", golden=_golden(lambda g, z: np.where(z == 0, 0, g * z / abs(z))), pure=True
-)
-def complex_abs_bw(
-    grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
-) -> list[ComplexTensor]:
-    """The gradient of `abs`, which `ttnn.abs_bw` gives for a complex tensor. It is zero at the origin."""
-
-    def partials(g: Array, x: Array, y: Array) -> tuple[Array, Array]:
-        radius = np.hypot(x, y, dtype=np.float64)
-        scale = np.where(radius == 0, 0, g / radius)
-        return x * scale, y * scale
-
-    return _launch(partials, [grad_tensor], input_tensor, memory_config)
 
 
 def _reciprocal_golden(grad_tensor: Any, input_tensor: Any) -> list[Any]:
@@ -166,81 +169,30 @@ def _reciprocal_golden(grad_tensor: Any, input_tensor: Any) -> list[Any]:
     return [gradient if isinstance(input_tensor, np.ndarray) else (gradient.real, gradient.imag)]
 
 
-@overload_of(reciprocal_bw, ComplexTensor)
-@register_operation("ttnn.experimental.complex_reciprocal_bw", golden=_reciprocal_golden, pure=True)
-def complex_reciprocal_bw(
-    grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
-) -> list[ComplexTensor]:
-    """The gradient of `1 / z`, which `ttnn.reciprocal_bw` gives for a complex tensor."""
-
-    def partials(gx: Array, gy: Array, x: Array, y: Array) -> tuple[Array, Array]:
-        return _over_conjugate(*_over_conjugate(-gx, -gy, x, y), x, y)
-
-    return _launch(partials, _parts("grad_tensor", grad_tensor), input_tensor, memory_config)
+def _overload(
+    op: Any, signature: Callable[Concatenate[Any, P], list[ComplexTensor]], partials: Any, golden: Any, formula: str
+) -> Callable[P, list[ComplexTensor]]:
+    """Register the op that takes over the calls of `op` on complex tensors."""
+    name = op.name.replace("ttnn.", "ttnn.experimental.complex_")
+    subject = f"{formula}, which `{op.name}` gives for complex tensors"
+    return overload_of(op, ComplexTensor)(register_member(name, signature, partials, golden, subject))
 
 
-def _of_sum(alpha: float, gx: Array, gy: Array, *operands: Array) -> tuple[Array, ...]:
-    return gx, gy, gx * alpha, gy * alpha
-
-
-@overload_of(add_bw, ComplexTensor)
-@register_operation(
-    "ttnn.experimental.complex_add_bw", golden=_binary_golden(lambda g, a, b, alpha: (g, g * alpha)), pure=True
+real_bw = register_member(
+    "ttnn.real_bw", _of_real, lambda g, x, y: (g, np.zeros_like(g)), _golden(lambda g, z: g), "`real`"
 )
-def complex_add_bw(
-    grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor, alpha: float,
-    *, memory_config: MemoryConfig | None = None,
-) -> list[ComplexTensor]:  # fmt: skip
-    """The gradients of `a + alpha * b`, which `ttnn.add_bw` gives for complex tensors."""
-    partials = functools.partial(_of_sum, number(alpha, "alpha"))
-    return _launch_binary(partials, grad_tensor, input_tensor_a, input_tensor_b, memory_config)
-
-
-@overload_of(sub_bw, ComplexTensor)
-@register_operation(
-    "ttnn.experimental.complex_sub_bw", golden=_binary_golden(lambda g, a, b, alpha: (g, -g * alpha)), pure=True
+imag_bw = register_member(
+    "ttnn.imag_bw", _of_real, lambda g, x, y: (np.zeros_like(g), g), _golden(lambda g, z: g * 1j), "`imag`"
 )
-def complex_sub_bw(
-    grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor, alpha: float,
-    *, memory_config: MemoryConfig | None = None,
-) -> list[ComplexTensor]:  # fmt: skip
-    """The gradients of `a - alpha * b`, which `ttnn.sub_bw` gives for complex tensors."""
-    partials = functools.partial(_of_sum, -number(alpha, "alpha"))
-    return _launch_binary(partials, grad_tensor, input_tensor_a, input_tensor_b, memory_config)
-
-
-@overload_of(mul_bw, ComplexTensor)
-@register_operation(
-    "ttnn.experimental.complex_mul_bw",
-    golden=_binary_golden(lambda g, a, b, _: (g * b.conj(), g * a.conj())),
-    pure=True,
+conj_bw = register_member(
+    "ttnn.conj_bw", _of_complex, lambda gx, gy, x, y: (gx, -gy), _golden(lambda g, z: np.conj(g)), "`conj`"
 )
-def complex_mul_bw(
-    grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor,
-    *, memory_config: MemoryConfig | None = None,
-) -> list[ComplexTensor]:  # fmt: skip
-    """The gradients of `a * b`, which `ttnn.mul_bw` gives for complex tensors."""
+angle_bw = register_member("ttnn.angle_bw", _of_real, _angle, _angle_golden, "`angle` (zero at the origin)")
+polar_bw = register_member("ttnn.polar_bw", _of_complex, _polar, _polar_golden, "`polar`'s radius and angle")
 
-    def partials(gx: Array, gy: Array, ax: Array, ay: Array, bx: Array, by: Array) -> tuple[Array, ...]:
-        return *_times_conjugate(gx, gy, bx, by), *_times_conjugate(gx, gy, ax, ay)
-
-    return _launch_binary(partials, grad_tensor, input_tensor_a, input_tensor_b, memory_config)
-
-
-@overload_of(div_bw, ComplexTensor)
-@register_operation(
-    "ttnn.experimental.complex_div_bw",
-    golden=_binary_golden(lambda g, a, b, _: (g / b.conj(), -g * np.conj(a / b / b))),
-    pure=True,
-)
-def complex_div_bw(
-    grad_tensor: ComplexTensor, input_tensor_a: ComplexTensor, input_tensor_b: ComplexTensor,
-    *, memory_config: MemoryConfig | None = None,
-) -> list[ComplexTensor]:  # fmt: skip
-    """The gradients of `a / b`, which `ttnn.div_bw` gives for complex tensors."""
-
-    def partials(gx: Array, gy: Array, ax: Array, ay: Array, bx: Array, by: Array) -> tuple[Array, ...]:
-        of_a = _over_conjugate(gx, gy, bx, by)
-        return *of_a, *_over_conjugate(*_times_conjugate(*of_a, -ax, -ay), bx, by)
-
-    return _launch_binary(partials, grad_tensor, input_tensor_a, input_tensor_b, memory_config)
+complex_abs_bw = _overload(abs_bw, _of_real, _abs, _abs_golden, "`abs` (zero at the origin)")
+complex_reciprocal_bw = _overload(reciprocal_bw, _of_complex, _reciprocal, _reciprocal_golden, "`1 / z`")
+complex_add_bw = _overload(add_bw, _of_sum, 1, _binary_golden(lambda g, a, b, k: (g, g * k)), "`a + alpha * b`")
+complex_sub_bw = _overload(sub_bw, _of_sum, -1, _binary_golden(lambda g, a, b, k: (g, -g * k)), "`a - alpha * b`")
+complex_mul_bw = _overload(mul_bw, _of_pair, _product, _product_golden, "`a * b`")
+complex_div_bw = _overload(div_bw, _of_pair, _quotient, _quotient_golden, "`a / b`")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opreg.api import register_operation
+from opreg.ops.backward import activations
 from opreg.ops.backward.complex import (
     complex_abs_bw,
     complex_add_bw,
@@ -11,8 +12,6 @@ from opreg.ops.backward.complex import (
     complex_reciprocal_bw,
     complex_sub_bw,
 )
-from opreg.ops.backward.special import GELU
-from opreg.ops.backward.special import gelu_bw as listed_gelu_bw
 from opreg.tensor import MemoryConfig, Tensor
 
 __all__ = [
@@ -27,13 +26,16 @@ __all__ = [
 
 
 @register_operation(
-    "ttnn.experimental.gelu_bw", golden=lambda g, x, approximate: GELU.golden(g, x, approximate, None)[0], pure=True
+    "ttnn.experimental.gelu_bw",
+    golden=lambda g, x, approximate: g * activations.gelu_slope(x.astype(float), approximate, None),
+    pure=True,
+    writes="input_grad",
 )
 def gelu_bw(
     grad_output_tensor: Tensor, input_tensor: Tensor,
     *, approximate: str = "none", memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """As `ttnn.gelu_bw`, but the gradient is not in a list."""
-    return listed_gelu_bw(
+    return activations.gelu_bw(
         grad_output_tensor, input_tensor, approximate=approximate, memory_config=memory_config, input_grad=input_grad
     )[0]

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.tensor import Array, Dims, Tensor, TensorSpec
+from opreg.ops.rules import checks
+from opreg.tensor import Array, Dims, TensorSpec
 
 
 def required_flags(are_required_outputs: Sequence[bool], count: int) -> tuple[bool, ...]:
@@ -21,16 +23,19 @@ def required_flags(are_required_outputs: Sequence[bool], count: int) -> tuple[bo
     return tuple(map(bool, are_required_outputs))
 
 
+def require_some(flags: Sequence[bool]) -> None:
+    if not any(flags):
+        card_limit(f"are_required_outputs is {list(flags)}; the card needs at least one gradient to be required")
+
+
+def require_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise OpError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
 def only_required(flags: Sequence[bool], outputs: Sequence[Array]) -> list[Array | None]:
-    """A golden's outputs, with `None` for those that were not asked for."""
+    """The outputs, with `None` for those that were not asked for."""
     return [output if flag else None for flag, output in zip(flags, outputs, strict=True)]
-
-
-def broadcast(*shapes: Dims) -> Dims:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise OpError(f"the shapes {', '.join(str(list(each)) for each in shapes)} do not broadcast together") from None
 
 
 def sum_to(values: Array, dims: Dims) -> Array:
@@ -42,14 +47,9 @@ def sum_to(values: Array, dims: Dims) -> Array:
     return np.asarray(values.sum(axes, np.float64, keepdims=True)).reshape(dims)
 
 
-def require_shape(name: str, tensor: Tensor, dims: Dims) -> None:
-    if tensor.spec.dims != dims:
-        raise OpError(f"{name} has shape {list(tensor.shape)}, and must have shape {list(dims)}")
-
-
-def destination(name: str, preallocated: Tensor | None, spec: TensorSpec) -> TensorSpec:
+def destination(name: str, preallocated: TensorSpec | None, spec: TensorSpec) -> TensorSpec:
     """The spec of an output: `spec`, unless the caller has given a tensor of that shape to write into."""
     if preallocated is None:
         return spec
-    require_shape(name, preallocated, spec.dims)
-    return preallocated.spec
+    checks.require_shape(name, preallocated, *spec.dims)
+    return preallocated

@@ -15,24 +15,34 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.api import card_limit, device_of, launch_op, pending, register_operation_with_auto_launch_op
-from opreg.ops.backward.derivative import Derivative, require_some
-from opreg.ops.backward.moreh.products import launch_gradients, linear_backward_golden, linear_gradient_specs
-from opreg.ops.rules import checks
+from opreg.api import (
+    Plan,
+    cached_rule,
+    card_limit,
+    device_of,
+    launch_plan,
+    pending,
+    register_operation_with_auto_launch_op,
+)
+from opreg.ops.backward.derivative import Derivative, golden_of, gradients_plan, specs_and_numbers
+from opreg.ops.backward.moreh.operands import Output
+from opreg.ops.backward.moreh.products import linear_backward_golden, linear_backward_plan
+from opreg.ops.rules.checks import specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, MemoryConfig, Tensor, TensorSpec
 
 # 1. One output, always there. The annotation says as much, so there is no hook.
 
 
-def _in_dram(tensor: Tensor) -> TensorSpec:
-    return tensor.spec.replace(memory_config=DRAM_MEMORY_CONFIG)
+@cached_rule
+def copy_plan(x: TensorSpec) -> Plan:
+    return Plan(x.replace(memory_config=DRAM_MEMORY_CONFIG), lambda values: values, "move", rounded=True)
 
 
-@register_operation_with_auto_launch_op("ttnn.composite_example", golden=lambda x: x, pure=True)
+@register_operation_with_auto_launch_op("ttnn.composite_example", golden=lambda x: x, pure=True, writes=())
 def composite_example(input_tensor: Tensor) -> Tensor:
     """A copy of the input, in DRAM."""
-    return launch_op(lambda x: x, [input_tensor], _in_dram(input_tensor), rounded=True)
+    return launch_plan(copy_plan(input_tensor.spec), [input_tensor])
 
 
 # 2. Flags decide which outputs exist.
@@ -43,7 +53,8 @@ def _requested_copies(
 ) -> list[Tensor | None]:
     if not (return_output1 or return_output2):
         card_limit("return_output1 and return_output2 are both False; the card needs at least one output")
-    return [pending(_in_dram(input_tensor)) if wanted else None for wanted in (return_output1, return_output2)]
+    spec = copy_plan(input_tensor.spec).specs
+    return [pending(spec) if wanted else None for wanted in (return_output1, return_output2)]
 
 
 @register_operation_with_auto_launch_op(
@@ -51,6 +62,7 @@ def _requested_copies(
     create_async_output_tensors=_requested_copies,
     golden=lambda x, first, second: [x if first else None, x if second else None],
     pure=True,
+    writes=(),
 )
 def composite_example_multiple_return(
     input_tensor: Tensor, return_output1: bool = True, return_output2: bool = True
@@ -62,14 +74,20 @@ def composite_example_multiple_return(
 
 # 3. The number of slots depends on an argument too, and the caller may supply the memory.
 
-_PRODUCT = Derivative(lambda g, a, b: g * b, lambda g, a, b: g * a, tiled=True)
+_PRODUCT = Derivative(
+    (lambda g, a, b: g * b, lambda g, a, b: g * a), ("input_grad", "other_grad"), tiled=True, allocates_first=True
+)
 
 
-def _promised(specs: Sequence[TensorSpec | None], preallocated: Sequence[Tensor | None]) -> list[Tensor | None]:
-    """What a hook returns once it has each output's spec, which is `None` for an absent one."""
+def _promised(
+    plan: Plan[list[TensorSpec | None]], inputs: Sequence[object], out: Sequence[Tensor | None]
+) -> list[Tensor | None]:
+    """What a hook returns once it has the plan that the body will launch."""
+    tensors = [each for each in (*inputs, *out) if isinstance(each, Tensor)]
+    device_of(tensors)  # a host tensor would otherwise be found only by the body, on the worker
     return [
         None if spec is None else pending(spec) if tensor is None else tensor
-        for spec, tensor in zip(specs, preallocated, strict=False)
+        for spec, tensor in zip(plan.specs, out, strict=False)
     ]
 
 
@@ -78,14 +96,17 @@ def _mul_bw_outputs(
     *, are_required_outputs: Sequence[bool] = (True, True), memory_config: MemoryConfig | None = None,
     input_grad: Tensor | None = None, other_grad: Tensor | None = None,
 ) -> list[Tensor | None]:  # fmt: skip
-    required, out = require_some(are_required_outputs), {"input_grad": input_grad, "other_grad": other_grad}
-    specs = _PRODUCT.specs(grad_tensor, [input_tensor, other_tensor], memory_config, required, out)
-    _require_one_device(grad_tensor, input_tensor, other_tensor, input_grad, other_grad)
-    return _promised(specs, [input_grad, other_grad])
+    (operands, _), out = specs_and_numbers([input_tensor, other_tensor]), [input_grad, other_grad]
+    plan = gradients_plan(_PRODUCT, grad_tensor.spec, operands, memory_config, specs_of(out), are_required_outputs)
+    return _promised(plan, [grad_tensor, input_tensor, other_tensor], out)
 
 
 @register_operation_with_auto_launch_op(
-    "ttnn.mul_bw", create_async_output_tensors=_mul_bw_outputs, golden=_PRODUCT.golden, pure=True
+    "ttnn.mul_bw",
+    create_async_output_tensors=_mul_bw_outputs,
+    golden=golden_of(_PRODUCT),
+    pure=True,
+    writes=_PRODUCT.writes,
 )
 def mul_bw(
     grad_tensor: Tensor, input_tensor: Tensor, other_tensor: Tensor | float,
@@ -96,11 +117,13 @@ def mul_bw(
 
     A number has no gradient, and no slot. The gradients are written into `input_grad` and `other_grad`, if given.
     """
-    out = {"input_grad": input_grad, "other_grad": other_grad}
-    return _PRODUCT.launch(grad_tensor, [input_tensor, other_tensor], memory_config, are_required_outputs, out)
+    operands, out = [input_tensor, other_tensor], [input_grad, other_grad]
+    return _PRODUCT.launch(grad_tensor, operands, memory_config, out, are_required_outputs)
 
 
 # 4. Outputs of different shapes, and an optional input.
+
+_GRADIENTS = "input_grad", "weight_grad", "bias_grad"
 
 
 def _linear_backward_outputs(
@@ -110,12 +133,11 @@ def _linear_backward_outputs(
     input_grad_memory_config: MemoryConfig | None = None, weight_grad_memory_config: MemoryConfig | None = None,
     bias_grad_memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> list[Tensor | None]:  # fmt: skip
-    out = [input_grad, weight_grad, bias_grad]
+    inputs, out = [output_grad, input, weight, bias], [input_grad, weight_grad, bias_grad]
     configs = [input_grad_memory_config, weight_grad_memory_config, bias_grad_memory_config]
-    specs = linear_gradient_specs(output_grad, input, weight, bias, are_required_outputs, out, configs)
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    _require_one_device(output_grad, input, weight, bias, *out)
-    return _promised(specs, out)
+    outputs = tuple(map(Output.of, _GRADIENTS, out, configs))
+    plan = linear_backward_plan(specs_of(inputs), are_required_outputs, outputs, compute_kernel_config)
+    return _promised(plan, inputs, out)
 
 
 @register_operation_with_auto_launch_op(
@@ -123,6 +145,7 @@ def _linear_backward_outputs(
     create_async_output_tensors=_linear_backward_outputs,
     golden=linear_backward_golden,
     pure=True,
+    writes=_GRADIENTS,
 )
 def moreh_linear_backward(
     output_grad: Tensor, input: Tensor, weight: Tensor,
@@ -135,12 +158,8 @@ def moreh_linear_backward(
 
     The card needs each required gradient to be preallocated. In lenient mode a missing one is allocated.
     """
-    out = [input_grad, weight_grad, bias_grad]
+    inputs, out = [output_grad, input, weight, bias], [input_grad, weight_grad, bias_grad]
     configs = [input_grad_memory_config, weight_grad_memory_config, bias_grad_memory_config]
-    specs = linear_gradient_specs(output_grad, input, weight, bias, are_required_outputs, out, configs)
-    return launch_gradients(output_grad, input, weight, specs, out, compute_kernel_config, transposed=True)
-
-
-def _require_one_device(*arguments: object) -> None:
-    """A host tensor would otherwise be found only by the body, on the worker."""
-    device_of([each for each in arguments if isinstance(each, Tensor)])
+    outputs = tuple(map(Output.of, _GRADIENTS, out, configs))
+    plan = linear_backward_plan(specs_of(inputs), are_required_outputs, outputs, compute_kernel_config)
+    return launch_plan(plan, inputs[:3], out=out)

@@ -7,14 +7,41 @@ import math
 import numpy as np
 
 from opreg.api import card_limit
-from opreg.ops.backward.derivative import Derivative, require_choice
-from opreg.ops.backward.families import backward, of_unary, of_unary_into
+from opreg.errors import OpError
+from opreg.ops.backward.derivative import Derivative, Family, backward
+from opreg.ops.backward.gradients import require_choice
+from opreg.ops.rules import special
 from opreg.ops.rules.overloads import alias_keywords
-from opreg.tensor import Array, MemoryConfig, Tensor
+from opreg.tensor import Array, MemoryConfig, Tensor, integers
 
 LN2 = math.log(2)
 ROUNDING_MODES = (None, "trunc", "floor")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
+_MULTIGAMMA_ORDER = 4  # TT-NN has no other
+_MAX_POLYGAMMA_ORDER = 100  # which keeps the factorials in its derivative within float64
+
+
+@Family
+def of_unary(
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None
+) -> list[Tensor]:
+    """The gradient of `{}` with respect to its input, in a list."""
+    return op.launch(grad_tensor, [input_tensor], memory_config)
+
+
+def _into(
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
+    *, memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
+) -> list[Tensor]:  # fmt: skip
+    """The gradient of `{}`, in a list. It is written into `input_grad`, if given."""
+    return op.launch(grad_tensor, [input_tensor], memory_config, [input_grad])
+
+
+of_unary_into = Family(_into, ("input_grad",))
+
+
+def _polygamma(x: Array, order: int) -> Array:
+    return special.polygamma(np.asarray(x, np.float64), order)
 
 
 def _flat(g: Array, x: Array) -> float:
@@ -64,50 +91,68 @@ atanh_bw = of_unary("atanh", lambda g, x: g / ((1 - x) * (1 + x)))
 erf_bw = of_unary("erf", lambda g, x: g * _ERF_SLOPE * np.exp(-x * x))
 erfc_bw = of_unary("erfc", lambda g, x: -g * _ERF_SLOPE * np.exp(-x * x))
 
-_POWER = Derivative(lambda g, x, exponent: g * (exponent * x ** (exponent - 1)) if exponent else 0.0)
+erfinv_bw = of_unary(
+    "erfinv", lambda g, x: g * math.sqrt(math.pi) / 2 * np.exp(special.erfinv(x.astype(np.float64)) ** 2), tiled=True
+)
+i0_bw = of_unary("i0", lambda g, x: g * special.bessel(x.astype(np.float64), 1))
+lgamma_bw = of_unary("lgamma", lambda g, x: g * _polygamma(x, 0))
+digamma_bw = of_unary("digamma", lambda g, x: g * _polygamma(x, 1))
+multigammaln_bw = of_unary(
+    "multigammaln", lambda g, x: g * sum(_polygamma(x - k / 2, 0) for k in range(_MULTIGAMMA_ORDER))
+)
 
 
-@backward("pow", _POWER)
+@backward("polygamma", lambda g, x, n: g * _polygamma(x, int(n) + 1))
+def polygamma_bw(
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, n: int, *, memory_config: MemoryConfig | None = None
+) -> list[Tensor]:
+    """The gradient of the polygamma function of order `n`, in a list."""
+    if not 0 <= integers([n], "[n]")[0] <= _MAX_POLYGAMMA_ORDER:
+        raise OpError(f"n must be from 0 to {_MAX_POLYGAMMA_ORDER}, got {n}")
+    return op.launch(grad_tensor, [input_tensor], memory_config, options=[n])
+
+
+def _power(g: Array, x: Array, exponent: float) -> Array | float:
+    return g * (exponent * x ** (exponent - 1)) if exponent else 0.0
+
+
+@backward("pow", _power, writes=("input_grad",))
 def pow_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, exponent: float,
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, exponent: float,
     *, memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
 ) -> list[Tensor]:  # fmt: skip
     """The gradient of `input_tensor ** exponent`, in a list. It is written into `input_grad`, if given."""
     if exponent < 0:
         card_limit(f"exponent is {exponent}; the card takes 0 or more")
-    return _POWER.launch(grad_tensor, [input_tensor, exponent], memory_config, out={"input_grad": input_grad})
+    return op.launch(grad_tensor, [input_tensor, exponent], memory_config, [input_grad])
 
 
-@backward("rpow", _POWER)
+@backward("rpow", _power)
 def rpow_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, exponent: float, *, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, exponent: float,
+    *, memory_config: MemoryConfig | None = None,
+) -> list[Tensor]:  # fmt: skip
     """The gradient of `input_tensor ** exponent`, in a list. As in TT-NN, this is not the gradient of `ttnn.rpow`."""
-    return _POWER.launch(grad_tensor, [input_tensor, exponent], memory_config)
+    return op.launch(grad_tensor, [input_tensor, exponent], memory_config)
 
 
-_RDIV = Derivative(lambda g, x, scalar, rounding_mode: 0.0 if rounding_mode else -g * (scalar / x / x))
-
-
-@backward("rdiv", _RDIV)
+@backward("rdiv", lambda g, x, scalar, rounding_mode: 0.0 if rounding_mode else -g * (scalar / x / x))
 def rdiv_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, scalar: float,
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, scalar: float,
     *, rounding_mode: str | None = None, memory_config: MemoryConfig | None = None,
 ) -> list[Tensor]:  # fmt: skip
     """The gradient of `scalar / input_tensor`, in a list. A rounded quotient's is zero."""
     require_choice("rounding_mode", rounding_mode, ROUNDING_MODES)
-    return _RDIV.launch(grad_tensor, [input_tensor, scalar], memory_config, options=[rounding_mode])
+    return op.launch(grad_tensor, [input_tensor, scalar], memory_config, options=[rounding_mode])
 
 
-_DIV_NO_NAN = Derivative(lambda g, x, scalar: np.where(scalar == 0, 0, g / scalar))
-
-
-@backward("div_no_nan", _DIV_NO_NAN)
+@backward("div_no_nan", lambda g, x, scalar: np.where(scalar == 0, 0, g / scalar))
 def div_no_nan_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, scalar: float, *, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor, scalar: float,
+    *, memory_config: MemoryConfig | None = None,
+) -> list[Tensor]:  # fmt: skip
     """The gradient of `input_tensor / scalar`, in a list. It is zero if `scalar` is."""
-    return _DIV_NO_NAN.launch(grad_tensor, [input_tensor, scalar], memory_config)
+    return op.launch(grad_tensor, [input_tensor, scalar], memory_config)
 
 
 def _clamped_logit(g: Array, x: Array, eps: float) -> Array:
@@ -115,15 +160,13 @@ def _clamped_logit(g: Array, x: Array, eps: float) -> Array:
     return np.where((x >= low) & (x <= 1 - low), g / (x * (1 - x)), outside)
 
 
-_LOGITEPS = Derivative(_clamped_logit, tiled=True)
-
-
-@backward("logiteps", _LOGITEPS)
+@backward("logiteps", _clamped_logit, tiled=True)
 def logiteps_bw(
-    grad_tensor: Tensor, input_tensor: Tensor, *, eps: float = 0.0, memory_config: MemoryConfig | None = None
-) -> list[Tensor]:
+    op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
+    *, eps: float = 0.0, memory_config: MemoryConfig | None = None,
+) -> list[Tensor]:  # fmt: skip
     """The gradient of the logit of the input clamped to `[eps, 1 - eps]`, in a list. A negative `eps` is no clamp."""
-    return _LOGITEPS.launch(grad_tensor, [input_tensor, eps], memory_config)
+    return op.launch(grad_tensor, [input_tensor, eps], memory_config)
 
 
 alias_keywords(logiteps_bw, alpha="eps")  # as TT-NN's golden has it

@@ -194,23 +194,14 @@ def gate_plan(
     return Plan([output, output.replace(dtype=DataType.UINT16)], kernel, "reduce")
 
 
-def _gate_golden(
-    scores: Array,
-    bias: Array,
-    n_groups: int,
-    summed_experts_per_group: int,
-    topk_groups: int,
-    n_activated_experts: int,
-    route_scale: float,
-    epsilon: float,
-) -> Any:
-    plain = 1 / (1 + np.exp(-scores.astype(np.float64)))
-    groups = (plain + bias).reshape(*scores.shape[:-1], n_groups, -1)
-    merits = np.sort(groups)[..., -summed_experts_per_group:].sum(-1, keepdims=True)
-    allowed = np.where(merits >= np.sort(merits, -2)[..., [-topk_groups], :], groups, -np.inf)
-    chosen = np.argsort(-allowed.reshape(scores.shape), stable=True)[..., :n_activated_experts]
+def _gate_golden(x: Array, bias: Array, n_groups: int, summed: int, kept: int, k: int, scale: float, eps: float) -> Any:
+    plain = 1 / (1 + np.exp(-x.astype(np.float64)))
+    groups = (plain + bias).reshape(*x.shape[:-1], n_groups, -1)
+    merits = np.sort(groups)[..., -summed:].sum(-1, keepdims=True)
+    allowed = np.where(merits >= np.sort(merits, -2)[..., [-kept], :], groups, -np.inf)
+    chosen = np.argsort(-allowed.reshape(x.shape), stable=True)[..., :k]
     weights = np.take_along_axis(plain, chosen, -1)
-    return [route_scale * weights / (weights.sum(-1, keepdims=True) + epsilon), chosen]
+    return [scale * weights / (weights.sum(-1, keepdims=True) + eps), chosen]
 
 
 @register_operation("ttnn.experimental.deepseek_grouped_gate", golden=_gate_golden, pure=True, writes=())

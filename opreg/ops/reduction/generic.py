@@ -1,22 +1,35 @@
-"""Reductions over any set of dimensions: sum, mean, max, min, var and std."""
+"""Reductions over any set of dimensions: sum, mean, max, min, var, std and prod, and their special cases."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
 
-from opreg.api import Plan, cached_rule, launch_plan
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import MATH_FLOATS
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import register_member
-from opreg.ops.rules.statistics import Axes, Dim, average, deviation, listed, total, variance
-from opreg.tensor import Array, CoreRangeSet, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.statistics import Axes, Dim, average, deviation, listed, total, variance, wide
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
+    Array,
+    CoreRangeSet,
+    DataType,
+    Dims,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+)
 
 
 @attrs.frozen(eq=False)
@@ -25,11 +38,12 @@ class Reducer:
 
     reduce: Callable[..., Any]  # of the values and the axes; a spread's also takes the correction
     dtypes: tuple[DataType, ...] = (*MATH_FLOATS, DataType.UINT32)
-    is_extreme: bool = False
-    is_spread: bool = False
+    is_extreme: bool = False  # a maximum or a minimum, which needs an element
+    is_spread: bool = False  # a variance or a standard deviation
 
 
-VARIANCE, DEVIATION = (Reducer(each, MATH_FLOATS, is_spread=True) for each in (variance, deviation))
+_VARIANCE, _DEVIATION = (Reducer(each, MATH_FLOATS, is_spread=True) for each in (variance, deviation))
+_MAXIMUM, _MINIMUM = (Reducer(each.reduce, is_extreme=True) for each in (np.maximum, np.minimum))
 
 
 def axes_of(dim: Dim, rank: int) -> Axes:
@@ -72,7 +86,7 @@ def _placed(spec: TensorSpec, axes: Axes, result: TensorSpec, memory_config: Mem
     return shards.lone_shard_as_width(placed)
 
 
-def reduced_spec(
+def _reduced_spec(
     reducer: Reducer, x: TensorSpec, axes: Axes, keepdim: bool, config: MemoryConfig | None, layout: Layout | None
 ) -> TensorSpec:
     """Check a reduction as the card does, and place its result."""
@@ -81,7 +95,7 @@ def reduced_spec(
     if reducer.is_extreme:
         require_elements(x, axes)
     on_card = bool(x.volume and x.dims)  # TT-NN answers for the others without running a reduction
-    if reducer.is_spread and x.volume and x.volume == math.prod(shape):  # its answer is a tile, whatever the dtype
+    if reducer.is_spread and x.volume and x.volume == math.prod(shape):  # one element each: any dtype, in tiles
         on_card = True
     elif on_card or x.dtype is DataType.BFLOAT4_B:
         checks.require_dtype("input_tensor", x, reducer.dtypes)
@@ -105,7 +119,7 @@ def reduction_plan(
     checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
     checks.hint("sub_core_grids", grid, CoreRangeSet)
     axes, options = axes_of(dim, len(x.dims)), [bool(correction)] if reducer.is_spread else []
-    output = reduced_spec(reducer, x, axes, keepdim, memory_config, layout)
+    output = _reduced_spec(reducer, x, axes, keepdim, memory_config, layout)
 
     def kernel(scalar: float, values: Array) -> Array:
         scaled = values if scalar == 1 else values * np.float64(scalar)
@@ -114,14 +128,11 @@ def reduction_plan(
     return Plan(output, kernel, "reduce")
 
 
-def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:
-    def golden(input_tensor: Array, dim: Dim, keepdim: bool, scalar: float, correction: bool | None) -> Any:
-        axis = None if dim is None or not input_tensor.ndim else tuple(np.ravel(dim)) or None
-        options = {"ddof": int(bool(correction))} if reference in (np.var, np.std) else {}
-        result = reference(input_tensor.astype(np.float64) * scalar, axis, keepdims=keepdim, **options)
-        return result if input_tensor.dtype.kind == "f" else result.astype(np.int64).astype(input_tensor.dtype)
-
-    return golden
+def _golden(reference: Any, x: Array, dim: Dim, keepdim: bool, scalar: float, correction: bool | None) -> Any:
+    axis = None if dim is None or not x.ndim else tuple(np.ravel(dim)) or None
+    options = {"ddof": int(bool(correction))} if reference in (np.var, np.std) else {}
+    result = reference(x.astype(np.float64) * scalar, axis, keepdims=keepdim, **options)
+    return result if x.dtype.kind == "f" else result.astype(np.int64).astype(x.dtype)
 
 
 def _reduce(
@@ -177,9 +188,139 @@ def _spread(
     return launch_plan(plan, [input_tensor], args=[checks.number(scalar, "scalar")])
 
 
-sum = register_member("ttnn.sum", _reduce, Reducer(total), _golden(np.sum), "sum")
-mean = register_member("ttnn.mean", _reduce, Reducer(average), _golden(np.mean), "mean")
-max = register_member("ttnn.max", _reduce, Reducer(np.maximum.reduce, is_extreme=True), _golden(np.max), "maximum")
-min = register_member("ttnn.min", _reduce, Reducer(np.minimum.reduce, is_extreme=True), _golden(np.min), "minimum")
-var = register_member("ttnn.var", _spread, VARIANCE, _golden(np.var), "variance")
-std = register_member("ttnn.std", _spread, DEVIATION, _golden(np.std), "standard deviation")
+sum = register_member("ttnn.sum", _reduce, Reducer(total), partial(_golden, np.sum), "sum")
+mean = register_member("ttnn.mean", _reduce, Reducer(average), partial(_golden, np.mean), "mean")
+max = register_member("ttnn.max", _reduce, _MAXIMUM, partial(_golden, np.max), "maximum")
+min = register_member("ttnn.min", _reduce, _MINIMUM, partial(_golden, np.min), "minimum")
+var = register_member("ttnn.var", _spread, _VARIANCE, partial(_golden, np.var), "variance")
+std = register_member("ttnn.std", _spread, _DEVIATION, partial(_golden, np.std), "standard deviation")
+
+
+@cached_rule
+def prod_plan(
+    x: TensorSpec, dim: int | None, keepdim: bool, dims: Sequence[int] | None, memory_config: MemoryConfig | None
+) -> Plan:
+    if dims and dim is not None:
+        raise OpError(f"dims is {list(dims)} and dim is {dim}; give one of them")
+    if dims and not set(dims) <= {0, 1}:
+        card_limit(f"dims is {list(dims)}; the card takes 0 and 1")
+    checks.require_interleaved("input_tensor", x)
+    is_widened = len(x.dims) > 3 and widened_if_padded(x) is DataType.BFLOAT16
+    reducer = Reducer(np.multiply.reduce, (x.dtype if is_widened else DataType.BFLOAT16,))
+    axes = axes_of(dims or dim, len(x.dims))
+    output = _reduced_spec(reducer, x, axes, keepdim or bool(dims), memory_config, None)
+    return Plan(output, lambda values: np.reshape(reducer.reduce(values, axes, wide(values)), output.dims), "reduce")
+
+
+def _prod_golden(input_tensor: Array, dim: Any, keepdim: bool, dims: Sequence[int] | None) -> Any:
+    axis = tuple(dims) if dims else dim if input_tensor.ndim else None
+    return np.prod(input_tensor.astype(np.float64), axis, keepdims=keepdim or bool(dims))
+
+
+@register_operation("ttnn.prod", golden=_prod_golden, pure=True, writes=("dim", "output_tensor"))
+def prod(
+    input_tensor: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dims: Sequence[int] | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """The product over `dim`, or over every dimension.
+
+    In its second form, `prod(x, output_tensor, dims=[0, 1])`, it keeps the dimensions and writes into `output_tensor`.
+    Empty `dims` give a new scalar.
+    """
+    if isinstance(dim, Tensor):
+        dim, output_tensor = None, dim
+    plan = prod_plan(input_tensor.spec, dim, keepdim, dims, memory_config)
+    return launch_plan(plan, [input_tensor], out=output_tensor if dims or dims is None else None)
+
+
+def _of_each_image(reducer: Reducer, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """The {} of each image in [N, C, H, W], with no correction, as [N, C, 1, 1]."""
+    plan = reduction_plan(reducer, input_tensor.spec, (2, 3), True, memory_config)
+    return launch_plan(plan, [input_tensor], args=[1.0])
+
+
+var_hw = register_member(
+    "ttnn.var_hw", _of_each_image, _VARIANCE, lambda x: x.var((2, 3), np.float64, keepdims=True), "variance"
+)
+std_hw = register_member(
+    "ttnn.std_hw", _of_each_image, _DEVIATION, lambda x: x.std((2, 3), np.float64, keepdims=True), "standard deviation"
+)
+
+
+@cached_rule
+def fast_reduce_plan(x: TensorSpec, dims: Sequence[int], is_new: bool, memory_config: MemoryConfig | None) -> Plan:
+    if not dims:
+        raise OpError("dims is empty, and must name at least one dimension")
+    if any(dim < 0 for dim in dims):
+        card_limit(f"dims is {list(dims)}; the card takes {list(axes_of(dims, len(x.dims)))}, from the front")
+    checks.require_layout("input", x, Layout.TILE)
+    summed = x.replace(shape=x.padded_shape[-len(x.dims) :]) if is_new else x
+    axes, reducer = axes_of(dims, len(summed.dims)), Reducer(total, MATH_FLOATS)
+    output = _reduced_spec(reducer, summed, axes, True, memory_config or DRAM_MEMORY_CONFIG, None)
+    return Plan(output.replace(dtype=x.dtype), lambda values: total(resized(values, summed.dims), axes), "reduce")
+
+
+def _fast_reduce_golden(input: Array, dims: Sequence[int], output: Array | None) -> Any:
+    padding = [
+        (0, -size % TILE_SIZE * (axis >= -2 and output is None)) for axis, size in enumerate(input.shape, -input.ndim)
+    ]
+    return np.sum(np.pad(input, padding), tuple(dims), np.float64, keepdims=True)
+
+
+@register_operation("ttnn.experimental.fast_reduce_nc", golden=_fast_reduce_golden, pure=True, writes="output")
+def fast_reduce_nc(
+    input: Tensor,
+    *,
+    dims: Sequence[int] = (),
+    output: Tensor | None = None,
+    memory_config: MemoryConfig | None = DRAM_MEMORY_CONFIG,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+) -> Tensor:
+    """The sum over `dims`, which are kept. As on a card, a new result has the input's tile padding in its shape.
+
+    `compute_kernel_config` and `sub_core_grids` are speed hints.
+    """
+    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    return launch_plan(fast_reduce_plan(input.spec, dims, output is None, memory_config), [input], out=output)
+
+
+@cached_rule
+def split_sum_plan(x: TensorSpec, dim: int, split_size: int, config: MemoryConfig | None) -> Plan[list[TensorSpec]]:
+    axis = checks.axis(dim, len(x.dims))
+    if axis == len(x.dims) - 1 or not 0 < split_size <= x.dims[-1] or x.dims[-1] % split_size:
+        raise OpError(
+            f"split_size is {split_size} and dim {dim}; the one must divide the last dimension of {list(x.dims)}, "
+            "and the other be before it"
+        )
+    if axis == len(x.dims) - 2 or split_size % TILE_SIZE:
+        card_limit(f"dim is {dim} and split_size {split_size}; the card adds and splits whole tiles")
+    checks.require_layout("input_tensor", x, Layout.TILE)
+    checks.require_dtype("input_tensor", x, MATH_FLOATS)
+    dims, count = (*x.dims[:axis], 1, *x.dims[axis + 1 : -1], split_size), x.dims[-1] // split_size
+    part = placement.output_spec(x, config or DRAM_MEMORY_CONFIG, shape=dims)
+    return Plan([part] * count, lambda values: np.split(total(values, (axis,)), count, -1), "reduce")
+
+
+def _split_sum_golden(input_tensor: Array, dim: int, split_size: int) -> Any:
+    return np.split(input_tensor.sum(dim, np.float64, keepdims=True), input_tensor.shape[-1] // split_size, -1)
+
+
+@register_operation("ttnn.experimental.deepseek_moe_fast_reduce_nc", golden=_split_sum_golden, pure=True, writes=())
+def deepseek_moe_fast_reduce_nc(
+    input_tensor: Tensor,
+    dim: int,
+    *,
+    split_size: int,
+    output_memory_config: MemoryConfig | None = DRAM_MEMORY_CONFIG,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> list[Tensor]:
+    """The sum over `dim`, which is kept, in parts of `split_size` columns. `compute_kernel_config` is a speed hint."""
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    return launch_plan(split_sum_plan(input_tensor.spec, dim, split_size, output_memory_config), [input_tensor])

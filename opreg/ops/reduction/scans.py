@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,18 +55,15 @@ def _scan(
     return result
 
 
-def _golden(reference: Callable[..., Any]) -> Callable[..., Any]:
-    def golden(x: Array, dim: int, *, dtype: DataType | None, reverse_order: bool) -> Any:
-        values = np.atleast_1d(x if dtype is None else quantize(x, dtype))
-        kind = np.float64 if values.dtype.kind == "f" else values.dtype
-        if reverse_order:
-            return np.flip(reference(np.flip(values, dim), dim, kind), dim).reshape(x.shape)
-        return reference(values, dim, kind).reshape(x.shape)
-
-    return golden
+def _golden(reference: Any, x: Array, dim: int, *, dtype: DataType | None, reverse_order: bool) -> Any:
+    values = np.atleast_1d(x if dtype is None else quantize(x, dtype))
+    kind = np.float64 if values.dtype.kind == "f" else values.dtype
+    if reverse_order:
+        return np.flip(reference(np.flip(values, dim), dim, kind), dim).reshape(x.shape)
+    return reference(values, dim, kind).reshape(x.shape)
 
 
-@register_operation("ttnn.cumsum", golden=_golden(np.cumsum), pure=True, writes="out")
+@register_operation("ttnn.cumsum", golden=partial(_golden, np.cumsum), pure=True, writes="out")
 def cumsum(
     input: Tensor,
     dim: int,
@@ -85,7 +82,7 @@ def cumsum(
     return _scan(np.add, input, dim, dtype, reverse_order, out, memory_config)
 
 
-@register_operation("ttnn.cumprod", golden=_golden(np.cumprod), pure=True, writes="out")
+@register_operation("ttnn.cumprod", golden=partial(_golden, np.cumprod), pure=True, writes="out")
 def cumprod(
     input_tensor: Tensor,
     dim: int,

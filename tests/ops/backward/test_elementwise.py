@@ -78,7 +78,7 @@ def test_a_broadcast_is_refused_or_leniently_summed(device):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: ttnn.sin_bw(x, 2.0), "operand 0 must be a ttnn.Tensor, got float"),
+        (lambda x: ttnn.sin_bw(x, 2.0), "must be ttnn.Tensor, got float"),
         (lambda x: ttnn.hypot_bw(x, x, 2.0), "must be a ttnn.Tensor"),
         (lambda x: ttnn.elu_bw(x, x, alpha="1"), "or a number, got str"),
         (lambda x: ttnn.gelu_bw(x, x, approximate="fast"), "approximate must be one of"),

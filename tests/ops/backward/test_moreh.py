@@ -213,3 +213,18 @@ def test_fold_matches_pytorch(make):
 def test_products_run_at_the_lowest_fidelity_unless_told(device, op):
     a, b = (Maker(device).of(torch.eye(32)[None] * scale) for scale in (1, 1 + 2**-7))
     assert [op(a, b, **each).to_numpy().max() for each in ({}, PRECISE)] == [1, 1 + 2**-7]
+
+
+def test_each_step_of_an_optimiser_uses_its_own_learning_rate(device):
+    param, grad = Maker(device).of([[8.0]]), Maker(device).of([[1.0]])
+    for lr in (1.0, 2.0, 4.0):
+        ttnn.moreh_sgd(param, grad, param_out=param, lr=lr, momentum_initialized=False)
+    assert param.item() == 1
+
+
+def test_a_required_operand_that_is_none_is_refused_at_the_call(device):
+    x = Maker(device)(3, 5)
+    with pytest.raises(TypeError, match=r"grad must be ttnn\.Tensor, got None"):
+        ttnn.moreh_sgd(x, None, x, momentum=0.5, momentum_initialized=True)
+    with pytest.raises(TypeError, match=r"mean must be ttnn\.Tensor, got None"):
+        ttnn.moreh_layer_norm_backward(x, x, None, x, 1)

@@ -61,7 +61,7 @@ def test_mul_bw_fills_only_the_required_tensors_of_the_caller(device):
         (lambda x, y: ttnn.mul_bw(x, x, "2"), "or a number, got str"),
         (lambda x, y: ttnn.mul_bw(x, x, x.cpu()), "host tensor"),
         (lambda x, y: ttnn.mul_bw(x, x, x, other_grad=y), "other_grad has shape"),
-        (lambda x, y: ttnn.moreh_linear_backward(x, x, y), "inner dimensions 3 and 4"),
+        (lambda x, y: ttnn.moreh_linear_backward(x, x, y), "inner sizes must be equal, got 3 and 4"),
         (lambda x, y: ttnn.moreh_linear_backward(x, x, x, are_required_outputs=[True]), "must have 3 flags"),
     ],
 )
@@ -89,3 +89,30 @@ def test_moreh_linear_backward_allocates_only_when_lenient(device):
         ttnn.moreh_linear_backward(*tensors)
     with ttnn.manage_config("lenient", True), pytest.warns(CardLimitWarning):
         assert [each.to_numpy().shape for each in ttnn.moreh_linear_backward(*tensors)] == [(3, 5), (7, 5), (1, 7)]
+
+
+def failed_like(tensor):
+    def fail(values):
+        raise ValueError("no values")
+
+    return launch_op(fail, [tensor], tensor.spec)
+
+
+def test_a_failed_mul_bw_spoils_the_tensors_that_it_was_to_fill(device):
+    x, first, second = (Maker(device).of([value]) for value in (2.0, 3.0, 5.0))
+    ttnn.mul_bw(failed_like(x), x, x, input_grad=first, other_grad=second)
+    for gradient in (first, second):
+        with pytest.raises(OpError, match="no values"):
+            gradient.item()
+    assert x.item() == 2
+
+
+def test_a_failed_moreh_linear_backward_spoils_its_gradients_and_not_its_bias(device):
+    make = Maker(device)
+    x, weight, bias = make(3, 5), make(2, 5), make.of([[1.0, 2.0]])
+    out = {"input_grad": make(3, 5), "weight_grad": make(2, 5), "bias_grad": make(1, 2)}
+    ttnn.moreh_linear_backward(failed_like(make(3, 2)), x, weight, bias=bias, **out)
+    for gradient in out.values():
+        with pytest.raises(OpError, match="no values"):
+            gradient.to_numpy()
+    assert bias.to_list() == [[1, 2]]

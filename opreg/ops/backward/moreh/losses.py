@@ -4,35 +4,60 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.backward.derivative import require_choice
-from opreg.ops.backward.moreh.operands import check_operands, require_fit, result_spec
+from opreg.ops.backward.gradients import require_choice
+from opreg.ops.backward.moreh.operands import ComputeConfig, Output, check_operands, require_fit
 from opreg.ops.rules import checks
-from opreg.ops.rules.checks import check_number, present
+from opreg.ops.rules.checks import check_number, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor
+from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
+
+_GRADIENT = "input_grad_tensor"
 
 
-def _checked_samples(scores: Dims, target: Tensor, weight: Tensor | None, ignore_index: int) -> Dims:
+def _checked_samples(scores: Dims, target: TensorSpec, weight: TensorSpec | None) -> Dims:
     """The shape of `scores` with one class, which has an element for each sample."""
     if len(scores) < 2:
         raise OpError(f"the scores must have shape [samples, classes, ...], got {list(scores)}")
     samples = (scores[0], 1, *scores[2:])
-    check_number("ignore_index", ignore_index)
-    check_operands({"target_tensor": target}, None, [DataType.INT32])
+    check_operands({"target_tensor": target}, [], None, [DataType.INT32])
     require_fit("target_tensor", target, samples)
     require_fit("weight_tensor", weight, scores[1:2])
     return samples
 
 
-def _picks(target: Array, classes: int, ignore_index: int, weight: Array | None = None) -> tuple[Array, Array]:
+def _picks(target: Array, classes: int, ignore_index: int, weight: Array | None) -> tuple[Array, Array]:
     """Each sample's class and weight. An ignored sample has class 0 and weight 0."""
     counted = target != ignore_index
     picks = np.where(counted, target, 0).astype(np.intp)
     if (outside := picks[(picks < 0) | (picks >= classes)]).size:
         raise OpError(f"target_tensor holds {outside[0]}, and the classes are from 0 to {classes - 1}")
     return picks, counted * (1.0 if weight is None else weight.ravel()[picks].astype(np.float64))
+
+
+@cached_rule
+def loss_plan(
+    x: TensorSpec, target: TensorSpec, reduction: str, weight: TensorSpec | None, divisor: TensorSpec | None,
+    out: Output, config: ComputeConfig,
+) -> Plan[tuple[TensorSpec | None, ...]]:  # fmt: skip
+    require_choice("reduction", reduction, ("none", "sum", "mean"))
+    check_operands({"input_tensor": x, "weight_tensor": weight}, [], config)
+    samples = _checked_samples(x.dims, target, weight)
+    if reduction == "mean" and divisor is None:
+        card_limit("divisor_tensor is None; for a mean the card needs a tensor to write the total weight into")
+    require_fit("divisor_tensor", divisor, ())
+    shape = (1, 1) if reduction != "none" else (1, x.dims[0]) if len(x.dims) == 2 else (x.dims[0], *x.dims[2:])
+    spec = out.spec(x, shape)
+
+    def kernel(ignore_index: int, scores: Array, classes: Array, by_class: Array | None) -> tuple[Array, Array | None]:
+        picks, weights = _picks(classes.reshape(samples), x.dims[1], ignore_index, by_class)
+        losses = np.where(weights == 0, 0, -weights * np.take_along_axis(scores, picks, 1))
+        if reduction != "none":
+            losses = losses.sum() / (weights.sum() if reduction == "mean" else 1)
+        return losses.reshape(spec.dims), None if divisor is None else np.full(divisor.dims, weights.sum())
+
+    return Plan((spec, divisor), kernel, "reduce")
 
 
 def _one_hot_golden(shape: Dims, target: Array, weight: Array | None, ignore_index: int) -> Array:
@@ -55,7 +80,7 @@ def _loss_golden(
     return result if output_tensor is None else result.reshape(output_tensor.shape)
 
 
-@register_operation("ttnn.moreh_nll_loss", golden=_loss_golden)
+@register_operation("ttnn.moreh_nll_loss", golden=_loss_golden, pure=True, writes=("output_tensor", "divisor_tensor"))
 def moreh_nll_loss(
     input_tensor: Tensor, target_tensor: Tensor, reduction: str,
     *, weight_tensor: Tensor | None = None, divisor_tensor: Tensor | None = None, output_tensor: Tensor | None = None,
@@ -66,28 +91,37 @@ def moreh_nll_loss(
 
     A mean writes its total weight into `divisor_tensor`, for the backward. `compute_kernel_config` is a speed hint.
     """
-    require_choice("reduction", reduction, ("none", "sum", "mean"))
-    check_operands({"input_tensor": input_tensor, "weight_tensor": weight_tensor}, compute_kernel_config)
-    dims = input_tensor.spec.dims
-    samples = _checked_samples(dims, target_tensor, weight_tensor, ignore_index)
+    check_number("ignore_index", ignore_index)
+    x, target, weight = input_tensor, target_tensor, weight_tensor
     divisor = divisor_tensor if reduction == "mean" else None
-    if reduction == "mean" and divisor is None:
-        card_limit("divisor_tensor is None; for a mean the card needs a tensor to write the total weight into")
-    require_fit("divisor_tensor", divisor, ())
-    shape = (1, 1) if reduction != "none" else (1, dims[0]) if len(dims) == 2 else (dims[0], *dims[2:])
-    spec = result_spec("output_tensor", output_tensor, input_tensor.spec, memory_config, shape)
-    divisor_spec = None if divisor is None else divisor.spec
-
-    def kernel(scores: Array, target: Array, *weight: Array) -> tuple[Array, Array | None]:
-        picks, weights = _picks(target.reshape(samples), dims[1], ignore_index, *weight)
-        losses = np.where(weights == 0, 0, -weights * np.take_along_axis(scores, picks, 1))
-        if reduction != "none":
-            losses = losses.sum() / (weights.sum() if reduction == "mean" else 1)
-        return losses.reshape(spec.dims), None if divisor_spec is None else np.full(divisor_spec.dims, weights.sum())
-
-    inputs = present(input_tensor, target_tensor, weight_tensor)
-    loss: Tensor = launch_op(kernel, inputs, (spec, divisor_spec), out=(output_tensor, divisor))[0]
+    out = Output.of("output_tensor", output_tensor, memory_config)
+    plan = loss_plan(x.spec, target.spec, reduction, spec_of(weight), spec_of(divisor), out, compute_kernel_config)
+    loss: Tensor = launch_plan(plan, [x, target, weight], out=(output_tensor, divisor), args=[ignore_index])[0]
     return loss
+
+
+@cached_rule
+def gradient_plan(
+    target: TensorSpec, grad: TensorSpec, reduction: str, weight: TensorSpec | None, divisor: TensorSpec | None,
+    out: Output, config: ComputeConfig,
+) -> Plan:  # fmt: skip
+    if (spec := out.given) is None:
+        raise OpError("input_grad_tensor is None, and is needed for the number of classes")
+    checks.hint("memory_config", out.memory_config, MemoryConfig)
+    check_operands({"output_grad_tensor": grad, "weight_tensor": weight}, [out], config)
+    samples = _checked_samples(spec.dims, target, weight)
+    grad_shape = samples if reduction == "none" else ()
+    require_fit("output_grad_tensor", grad, grad_shape)
+    require_fit("divisor_tensor", divisor, ())
+
+    def kernel(ignore_index: int, classes: Array, g: Array, by_class: Array | None, total: Array | None) -> Array:
+        picks, weights = _picks(classes.reshape(samples), spec.dims[1], ignore_index, by_class)
+        count = 1 if reduction != "mean" else weights.sum() if total is None else total.item()
+        result = np.zeros(spec.dims, np.float32)
+        np.put_along_axis(result, picks, np.where(weights == 0, 0, -weights * g.reshape(grad_shape) / count), 1)
+        return result
+
+    return Plan(spec, kernel, "map")
 
 
 def _gradient_golden(
@@ -99,31 +133,7 @@ def _gradient_golden(
     return np.asarray(-hot * (g.item() if g.size == 1 else g.reshape(hot[:, :1].shape)) / divisor)
 
 
-def _gradient(
-    target: Tensor, grad: Tensor, reduction: str, weight: Tensor | None, divisor: Tensor | None, out: Tensor | None,
-    ignore_index: int, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
-) -> Tensor:  # fmt: skip
-    if out is None:
-        raise OpError("input_grad_tensor is None, and is needed for the number of classes")
-    checks.hint("memory_config", memory_config, MemoryConfig)
-    check_operands({"output_grad_tensor": grad, "weight_tensor": weight, "input_grad_tensor": out}, config)
-    dims, weighted = out.spec.dims, weight is not None
-    samples = _checked_samples(dims, target, weight, ignore_index)
-    grad_shape = samples if reduction == "none" else ()
-    require_fit("output_grad_tensor", grad, grad_shape)
-    require_fit("divisor_tensor", divisor, ())
-
-    def kernel(classes: Array, g: Array, *rest: Array) -> Array:
-        picks, weights = _picks(classes.reshape(samples), dims[1], ignore_index, *rest[:weighted])
-        total = 1 if reduction != "mean" else rest[-1].item() if rest[weighted:] else weights.sum()
-        result = np.zeros(dims, np.float32)
-        np.put_along_axis(result, picks, np.where(weights == 0, 0, -weights * g.reshape(grad_shape) / total), 1)
-        return result
-
-    return launch_op(kernel, present(target, grad, weight, divisor), out.spec, out=out)
-
-
-@register_operation("ttnn.moreh_nll_loss_backward", golden=_gradient_golden, pure=True)
+@register_operation("ttnn.moreh_nll_loss_backward", golden=_gradient_golden, pure=True, writes=_GRADIENT)
 def moreh_nll_loss_backward(
     target_tensor: Tensor, output_grad_tensor: Tensor, reduction_mean: bool,
     *, weight_tensor: Tensor | None = None, input_grad_tensor: Tensor | None = None,
@@ -131,20 +141,21 @@ def moreh_nll_loss_backward(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """The gradient of a summed or mean loss, written into `input_grad_tensor`. The two configs are speed hints."""
-    return _gradient(
-        target_tensor, output_grad_tensor, "mean" if reduction_mean else "sum", weight_tensor, divisor_tensor,
-        input_grad_tensor, ignore_index, memory_config, compute_kernel_config,
-    )  # fmt: skip
+    check_number("ignore_index", ignore_index)
+    target, grad, weight, divisor = target_tensor, output_grad_tensor, weight_tensor, divisor_tensor
+    kind, out = "mean" if reduction_mean else "sum", Output.of(_GRADIENT, input_grad_tensor, memory_config)
+    plan = gradient_plan(target.spec, grad.spec, kind, spec_of(weight), spec_of(divisor), out, compute_kernel_config)
+    return launch_plan(plan, [target, grad, weight, divisor], out=input_grad_tensor, args=[ignore_index])
 
 
-@register_operation("ttnn.moreh_nll_loss_unreduced_backward", golden=_gradient_golden, pure=True)
+@register_operation("ttnn.moreh_nll_loss_unreduced_backward", golden=_gradient_golden, pure=True, writes=_GRADIENT)
 def moreh_nll_loss_unreduced_backward(
     target_tensor: Tensor, output_grad_tensor: Tensor,
     *, weight_tensor: Tensor | None = None, input_grad_tensor: Tensor | None = None, ignore_index: int = -100,
     memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """The gradient of a loss for each sample, written into `input_grad_tensor`. The two configs are speed hints."""
-    return _gradient(
-        target_tensor, output_grad_tensor, "none", weight_tensor, None,
-        input_grad_tensor, ignore_index, memory_config, compute_kernel_config,
-    )  # fmt: skip
+    check_number("ignore_index", ignore_index)
+    target, grad, out = target_tensor, output_grad_tensor, Output.of(_GRADIENT, input_grad_tensor, memory_config)
+    plan = gradient_plan(target.spec, grad.spec, "none", spec_of(weight_tensor), None, out, compute_kernel_config)
+    return launch_plan(plan, [target, grad, weight_tensor, None], out=input_grad_tensor, args=[ignore_index])

@@ -8,11 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.backward.moreh.operands import result_spec
+from opreg.ops.backward.moreh.operands import Output
 from opreg.ops.rules import checks
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
+from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
+
+
+@cached_rule
+def getitem_plan(x: TensorSpec, indices: list[TensorSpec], index_dims: Sequence[int], out: Output) -> Plan:
+    dims = x.dims
+    axes = [checks.axis(dim, len(dims), "index_dims") for dim in index_dims]
+    if not axes or axes != list(range(axes[0], axes[0] + len(indices))):
+        raise OpError(f"index_dims must be {len(indices)} consecutive dimensions, got {list(index_dims)}")
+    checks.require_dtype("input", x, (DataType.BFLOAT16, DataType.INT32))
+    length = indices[0].volume
+    for index in indices:
+        checks.require_dtype("an index tensor", index, [DataType.INT32])
+        if index.volume != length or index.dims[-1:] != (length,):
+            raise OpError(f"each index tensor must be a vector of {length} elements, got shape {list(index.dims)}")
+    ones = (1,) * (len(axes) - 1) if x.layout is Layout.TILE else ()
+    shape = (*dims[: axes[0]], *ones, length, *dims[axes[-1] + 1 :])
+    spec = out.spec(x, shape)
+    before: list[Any] = [slice(None)] * axes[0]
+
+    def kernel(values: Array, *picks: Array) -> Array:
+        return np.asarray(values[(*before, *(each.ravel().astype(np.intp) for each in picks))]).reshape(spec.dims)
+
+    return Plan(spec, kernel, "move", rounded=spec.dtype is x.dtype)
 
 
 def _getitem_golden(
@@ -24,7 +47,7 @@ def _getitem_golden(
     return result if output is None else result.reshape(output.shape)
 
 
-@register_operation("ttnn.moreh_getitem", golden=_getitem_golden, pure=True)
+@register_operation("ttnn.moreh_getitem", golden=_getitem_golden, pure=True, writes="output")
 def moreh_getitem(
     input: Tensor, index_tensors: Sequence[Tensor], index_dims: Sequence[int],
     *, output: Tensor | None = None, memory_config: MemoryConfig | None = None,
@@ -33,25 +56,8 @@ def moreh_getitem(
 
     They become one dimension of that length. In tile layout the rank is kept, with 1 for all but the last of them.
     """
-    dims = input.spec.dims
-    axes = [checks.axis(dim, len(dims), "index_dims") for dim in index_dims]
-    if not axes or axes != list(range(axes[0], axes[0] + len(index_tensors))):
-        raise OpError(f"index_dims must be {len(index_tensors)} consecutive dimensions, got {list(index_dims)}")
-    checks.require_dtype("input", input.spec, (DataType.BFLOAT16, DataType.INT32))
-    length = index_tensors[0].spec.volume
-    for index in index_tensors:
-        checks.require_dtype("an index tensor", index.spec, [DataType.INT32])
-        if index.spec.volume != length or index.spec.dims[-1:] != (length,):
-            raise OpError(f"each index tensor must be a vector of {length} elements, got shape {list(index.shape)}")
-    ones = (1,) * (len(axes) - 1) if input.layout is Layout.TILE else ()
-    shape = (*dims[: axes[0]], *ones, length, *dims[axes[-1] + 1 :])
-    spec = result_spec("output", output, input.spec, memory_config, shape)
-    before: list[Any] = [slice(None)] * axes[0]
-
-    def kernel(values: Array, *indices: Array) -> Array:
-        return np.asarray(values[(*before, *(each.ravel().astype(np.intp) for each in indices))]).reshape(spec.dims)
-
-    return launch_op(kernel, [input, *index_tensors], spec, out=output, rounded=spec.dtype is input.dtype)
+    indices, out = [each.spec for each in index_tensors], Output.of("output", output, memory_config)
+    return launch_plan(getitem_plan(input.spec, indices, index_dims, out), [input, *index_tensors], out=output)
 
 
 def _pair(name: str, values: Sequence[int] | None, least: int) -> tuple[int, ...]:
@@ -59,6 +65,35 @@ def _pair(name: str, values: Sequence[int] | None, least: int) -> tuple[int, ...
     if len(pair) != 2 or min(pair) < least:
         raise OpError(f"{name} must be two integers of {least} or more, got {values}")
     return pair
+
+
+@cached_rule
+def fold_plan(
+    x: TensorSpec, out: Output, output_size: Sequence[int] | None, kernel_size: Sequence[int] | None,
+    dilation: Sequence[int], padding: Sequence[int], stride: Sequence[int],
+) -> Plan:  # fmt: skip
+    size, taps = _pair("output_size", output_size, 1), _pair("kernel_size", kernel_size, 1)
+    gaps, pads, steps = _pair("dilation", dilation, 1), _pair("padding", padding, 0), _pair("stride", stride, 1)
+    padded = [side + 2 * pad for side, pad in zip(size, pads, strict=True)]
+    windows = [max((padded[side] - gaps[side] * (taps[side] - 1) - 1) // steps[side] + 1, 0) for side in (0, 1)]
+    dims = x.dims
+    if len(dims) < 2 or dims[-2] % math.prod(taps) or dims[-1] != math.prod(windows):
+        wanted = f"[..., channels × {math.prod(taps)}, {math.prod(windows)}]"
+        raise OpError(f"input has shape {list(dims)}, and these windows need shape {wanted}")
+    checks.require_layout("input", x, Layout.ROW_MAJOR)
+    if len(dims) > 3:
+        card_limit(f"input has shape {list(dims)}; the card takes rank 2 or 3")
+    lead = (*dims[:-2], dims[-2] // math.prod(taps))
+    spec = out.spec(x, (*lead, *size))
+
+    def kernel(values: Array) -> Array:
+        patches, image = values.reshape(*lead, *taps, *windows), np.zeros((*lead, *padded))
+        for row, column in np.ndindex(taps):
+            under_tap = image[..., row * gaps[0] :: steps[0], column * gaps[1] :: steps[1]]
+            under_tap[..., : windows[0], : windows[1]] += patches[..., row, column, :, :]
+        return image[..., pads[0] : pads[0] + size[0], pads[1] : pads[1] + size[1]].reshape(spec.dims)
+
+    return Plan(spec, kernel, "reduce")
 
 
 def _fold_golden(
@@ -75,32 +110,13 @@ def _fold_golden(
     return np.asarray(np.einsum("...ijyx,iyh,jxw->...hw", patches, down, across, optimize=True))
 
 
-@register_operation("ttnn.moreh_fold", golden=_fold_golden, pure=True)
+@register_operation("ttnn.moreh_fold", golden=_fold_golden, pure=True, writes="output")
 def moreh_fold(
     input: Tensor, output: Tensor | None = None, output_size: Sequence[int] | None = None,
     kernel_size: Sequence[int] | None = None, dilation: Sequence[int] = (1, 1), padding: Sequence[int] = (0, 0),
     stride: Sequence[int] = (1, 1), memory_config: MemoryConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """Add sliding patches into an image, as PyTorch's `fold` does. `output_size` and `kernel_size` are required."""
-    size, taps = _pair("output_size", output_size, 1), _pair("kernel_size", kernel_size, 1)
-    gaps, pads, steps = _pair("dilation", dilation, 1), _pair("padding", padding, 0), _pair("stride", stride, 1)
-    padded = [side + 2 * pad for side, pad in zip(size, pads, strict=True)]
-    windows = [max((padded[side] - gaps[side] * (taps[side] - 1) - 1) // steps[side] + 1, 0) for side in (0, 1)]
-    dims = input.spec.dims
-    if len(dims) < 2 or dims[-2] % math.prod(taps) or dims[-1] != math.prod(windows):
-        wanted = f"[..., channels × {math.prod(taps)}, {math.prod(windows)}]"
-        raise OpError(f"input has shape {list(dims)}, and these windows need shape {wanted}")
-    checks.require_layout("input", input.spec, Layout.ROW_MAJOR)
-    if len(dims) > 3:
-        card_limit(f"input has shape {list(dims)}; the card takes rank 2 or 3")
-    lead = (*dims[:-2], dims[-2] // math.prod(taps))
-    spec = result_spec("output", output, input.spec, memory_config, (*lead, *size))
-
-    def kernel(values: Array) -> Array:
-        patches, image = values.reshape(*lead, *taps, *windows), np.zeros((*lead, *padded))
-        for row, column in np.ndindex(taps):
-            under_tap = image[..., row * gaps[0] :: steps[0], column * gaps[1] :: steps[1]]
-            under_tap[..., : windows[0], : windows[1]] += patches[..., row, column, :, :]
-        return image[..., pads[0] : pads[0] + size[0], pads[1] : pads[1] + size[1]].reshape(spec.dims)
-
-    return launch_op(kernel, [input], spec, out=output)
+    out = Output.of("output", output, memory_config)
+    plan = fold_plan(input.spec, out, output_size, kernel_size, dilation, padding, stride)
+    return launch_plan(plan, [input], out=output)

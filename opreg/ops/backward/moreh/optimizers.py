@@ -5,45 +5,58 @@ An output may be the input that it replaces, which updates that in place.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.backward.gradients import destination, require_shape
-from opreg.ops.backward.moreh.operands import NARROW_FLOATS, check_operands, result_spec
+from opreg.ops.backward.gradients import destination
+from opreg.ops.backward.moreh.operands import BFLOAT16, NARROW_FLOATS, ComputeConfig, Output, check_operands
 from opreg.ops.backward.moreh.reductions import p_norm
-from opreg.ops.rules import placement
-from opreg.ops.rules.checks import check_number, present
+from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import check_number, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, MemoryConfig, Tensor
+from opreg.tensor import Array, DataType, MemoryConfig, Tensor, TensorSpec
 
-Tensors = Mapping[str, Tensor | None]
+_SGD_INPUTS, _SGD_OUTPUTS = ("param_in", "grad", "momentum_buffer_in"), ("param_out", "momentum_buffer_out")
+_ADAM_INPUTS = "param_in", "grad", "exp_avg_in", "exp_avg_sq_in", "max_exp_avg_sq_in"
+_ADAM_OUTPUTS = "param_out", "exp_avg_out", "exp_avg_sq_out", "max_exp_avg_sq_out"
 
 
-def _step(
-    update: Callable[..., Sequence[Any]], inputs: Tensors, out: Tensors, count: int,
-    configs: Sequence[MemoryConfig | None], numbers: Mapping[str, float],
-) -> list[Tensor | None]:  # fmt: skip
-    """Launch `update` on the inputs that are given, in float64. It returns the first `count` outputs."""
-    for name, number in numbers.items():
-        check_number(name, number)
-    like = present(*inputs.values())[0].spec
-    for name, tensor in inputs.items():
-        if tensor is not None:
-            require_shape(name, tensor, like.dims)
-    specs = [
-        destination(*given, placement.output_spec(like, config))
-        for given, config in zip(out.items(), configs, strict=True)
-    ]
-    absent = [None] * (len(out) - count)
+@cached_rule
+def step_plan(
+    update: Callable[..., list[Array]], dtypes: Sequence[DataType], names: Sequence[str], inputs: Sequence[Any],
+    out: Sequence[Output], count: int, config: ComputeConfig,
+) -> Plan[list[TensorSpec | None]]:  # fmt: skip
+    """`update` takes the inputs in float64 and the settings by name. Only its first `count` outputs exist."""
+    named, param, absent = dict(zip(names, inputs, strict=False)), inputs[0], [None] * (len(out) - count)
+    check_operands(named, out, config, dtypes)
+    for name, spec in named.items():
+        checks.require_shape(name, spec, *param.dims)
+    specs = [destination(each.name, each.given, placement.output_spec(param, each.memory_config)) for each in out]
 
-    def kernel(*arrays: Array) -> list[Array | None]:
-        return [*update(*(each.astype(np.float64) for each in arrays)), *absent]
+    def kernel(settings: dict[str, float], *arrays: Array) -> list[Array | None]:
+        return [*update(*(each.astype(np.float64) for each in arrays), **settings)[:count], *absent]
 
-    return launch_op(kernel, present(*inputs.values()), [*specs[:count], *absent], out=list(out.values()))
+    return Plan([*specs[:count], *absent], kernel, "map")
+
+
+def _numbers(**settings: float) -> dict[str, float]:
+    for name, value in settings.items():
+        check_number(name, value)
+    return settings
+
+
+def _sgd(
+    param: Array, g: Array, old: Array | None = None,
+    *, lr: float, momentum: float, dampening: float, weight_decay: float, nesterov: bool,
+) -> list[Array]:  # fmt: skip
+    g = g + weight_decay * param
+    buffer = g if old is None else momentum * old + (1 - dampening) * g
+    return [param - lr * (g + momentum * buffer if nesterov and momentum else buffer), buffer]
 
 
 def _sgd_golden(
@@ -58,7 +71,7 @@ def _sgd_golden(
     return [param_in - lr * grad, buffer]
 
 
-@register_operation("ttnn.moreh_sgd", golden=_sgd_golden, pure=True)
+@register_operation("ttnn.moreh_sgd", golden=_sgd_golden, pure=True, writes=_SGD_OUTPUTS)
 def moreh_sgd(
     param_in: Tensor, grad: Tensor, momentum_buffer_in: Tensor | None = None, param_out: Tensor | None = None,
     momentum_buffer_out: Tensor | None = None, lr: float = 1e-3, momentum: float = 0, dampening: float = 0,
@@ -71,64 +84,53 @@ def moreh_sgd(
     resumes = bool(momentum and momentum_initialized)
     if resumes and momentum_buffer_in is None:
         raise OpError("momentum_buffer_in is None, and is needed when momentum_initialized is True")
-    inputs = {"param_in": param_in, "grad": grad, "momentum_buffer_in": momentum_buffer_in if resumes else None}
-    out = {"param_out": param_out, "momentum_buffer_out": momentum_buffer_out}
-    check_operands({**inputs, **out}, compute_kernel_config)
-
-    def update(param: Array, g: Array, old: Array | None = None) -> list[Array]:
-        g = g + weight_decay * param
-        if not momentum:
-            return [param - lr * g]
-        buffer = g if old is None else momentum * old + (1 - dampening) * g
-        return [param - lr * (g + momentum * buffer if nesterov else buffer), buffer]
-
-    numbers = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
-    configs = param_out_memory_config, momentum_buffer_out_memory_config
-    return _step(update, inputs, out, 2 if momentum else 1, configs, numbers)
-
-
-def _adam_golden(decoupled: bool) -> Callable[..., list[Array | None]]:
-    def golden(
-        param: Array, grad: Array, m: Array, v: Array, lr: float, beta1: float, beta2: float, eps: float,
-        weight_decay: float, step: int, amsgrad: bool, max_exp_avg_sq_in: Array,
-    ) -> list[Array | None]:  # fmt: skip
-        decay = weight_decay * param.astype(np.float64)
-        grad = grad + (not decoupled) * decay
-        m, v = m + (grad - m) * (1 - beta1), v + (grad**2 - v) * (1 - beta2)
-        peak = np.fmax(max_exp_avg_sq_in, v) if amsgrad else v
-        move = m / (1 - beta1**step) / (np.sqrt(peak / (1 - beta2**step)) + eps)
-        return [param - lr * (move + decoupled * decay), m, v, peak if amsgrad else None]
-
-    return golden
+    settings = _numbers(lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay)
+    inputs, out = [param_in, grad, momentum_buffer_in][: 3 if resumes else 2], [param_out, momentum_buffer_out]
+    outputs = tuple(map(Output.of, _SGD_OUTPUTS, out, (param_out_memory_config, momentum_buffer_out_memory_config)))
+    count = 2 if momentum else 1
+    plan = step_plan(_sgd, BFLOAT16, _SGD_INPUTS, specs_of(inputs), outputs, count, compute_kernel_config)
+    return launch_plan(plan, inputs, out=out, args=[settings | {"nesterov": bool(nesterov)}])
 
 
 def _adam(
-    state: Sequence[Tensor | None], out: Sequence[Tensor | None], lr: float, beta1: float, beta2: float, eps: float,
-    weight_decay: float, step: int, amsgrad: bool, memory_config: MemoryConfig | None,
-    config: DeviceComputeKernelConfig | None, *, decoupled: bool,
+    param: Array, g: Array, mean: Array, square: Array, peak: Array | None = None,
+    *, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, step: int, decoupled: bool,
+) -> list[Array]:  # fmt: skip
+    if decoupled:
+        param = param * (1 - lr * weight_decay)
+    else:
+        g = g + weight_decay * param
+    mean, square = beta1 * mean + (1 - beta1) * g, beta2 * square + (1 - beta2) * g * g
+    peak = square if peak is None else np.maximum(peak, square)
+    spread = np.sqrt(peak) / np.sqrt(1 - beta2**step) + eps
+    return [param - lr * mean / (1 - beta1**step) / spread, mean, square, peak]
+
+
+def _adam_golden(
+    decoupled: bool, param: Array, grad: Array, m: Array, v: Array, lr: float, beta1: float, beta2: float,
+    eps: float, weight_decay: float, step: int, amsgrad: bool, max_exp_avg_sq_in: Array,
+) -> list[Array | None]:  # fmt: skip
+    decay = weight_decay * param.astype(np.float64)
+    grad = grad + (not decoupled) * decay
+    m, v = m + (grad - m) * (1 - beta1), v + (grad**2 - v) * (1 - beta2)
+    peak = np.fmax(max_exp_avg_sq_in, v) if amsgrad else v
+    move = m / (1 - beta1**step) / (np.sqrt(peak / (1 - beta2**step)) + eps)
+    return [param - lr * (move + decoupled * decay), m, v, peak if amsgrad else None]
+
+
+def _adam_step(
+    state: Sequence[Tensor | None], out: Sequence[Tensor | None], settings: dict[str, float], amsgrad: bool,
+    memory_config: MemoryConfig | None, config: ComputeConfig,
 ) -> list[Tensor | None]:  # fmt: skip
     if amsgrad and state[4] is None:
         raise OpError("max_exp_avg_sq_in is None, and is needed when amsgrad is True")
-    names = "param_in", "grad", "exp_avg_in", "exp_avg_sq_in", "max_exp_avg_sq_in"
-    inputs = dict(zip(names[: 5 if amsgrad else 4], state, strict=False))
-    outputs = dict(zip(("param_out", "exp_avg_out", "exp_avg_sq_out", "max_exp_avg_sq_out"), out, strict=True))
-    check_operands({**inputs, **outputs}, config, NARROW_FLOATS)
-
-    def update(param: Array, g: Array, mean: Array, square: Array, *peak: Array) -> list[Array]:
-        if decoupled:
-            param = param * (1 - lr * weight_decay)
-        else:
-            g = g + weight_decay * param
-        mean, square = beta1 * mean + (1 - beta1) * g, beta2 * square + (1 - beta2) * g * g
-        squares = [square, *(np.maximum(each, square) for each in peak)]
-        spread = np.sqrt(squares[-1]) / np.sqrt(1 - beta2**step) + eps
-        return [param - lr * mean / (1 - beta1**step) / spread, mean, *squares]
-
-    numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps, "weight_decay": weight_decay, "step": step}
-    return _step(update, inputs, outputs, 4 if amsgrad else 3, [memory_config] * 4, numbers)
+    inputs = state if amsgrad else state[:4]
+    outputs = tuple(map(Output.of, _ADAM_OUTPUTS, out, [memory_config] * 4))
+    plan = step_plan(_adam, NARROW_FLOATS, _ADAM_INPUTS, specs_of(inputs), outputs, len(inputs) - 1, config)
+    return launch_plan(plan, inputs, out=out, args=[settings])
 
 
-@register_operation("ttnn.moreh_adam", golden=_adam_golden(decoupled=False), pure=True)
+@register_operation("ttnn.moreh_adam", golden=partial(_adam_golden, False), pure=True, writes=_ADAM_OUTPUTS)
 def moreh_adam(
     param_in: Tensor, grad: Tensor, exp_avg_in: Tensor, exp_avg_sq_in: Tensor,
     *, lr: float = 1e-3, beta1: float = 0.9, beta2: float = 0.999, eps: float = 1e-8, weight_decay: float = 0.0,
@@ -140,14 +142,13 @@ def moreh_adam(
 
     The first `step` is 1. At TT-NN's default of 0 the bias correction divides by zero.
     """
-    return _adam(
-        (param_in, grad, exp_avg_in, exp_avg_sq_in, max_exp_avg_sq_in),
-        (param_out, exp_avg_out, exp_avg_sq_out, max_exp_avg_sq_out),
-        lr, beta1, beta2, eps, weight_decay, step, amsgrad, memory_config, compute_kernel_config, decoupled=False,
-    )  # fmt: skip
+    state = param_in, grad, exp_avg_in, exp_avg_sq_in, max_exp_avg_sq_in
+    out = param_out, exp_avg_out, exp_avg_sq_out, max_exp_avg_sq_out
+    settings = _numbers(lr=lr, beta1=beta1, beta2=beta2, eps=eps, weight_decay=weight_decay, step=step, decoupled=False)
+    return _adam_step(state, out, settings, amsgrad, memory_config, compute_kernel_config)
 
 
-@register_operation("ttnn.moreh_adamw", golden=_adam_golden(decoupled=True), pure=True)
+@register_operation("ttnn.moreh_adamw", golden=partial(_adam_golden, True), pure=True, writes=_ADAM_OUTPUTS)
 def moreh_adamw(
     param_in: Tensor, grad: Tensor, exp_avg_in: Tensor, exp_avg_sq_in: Tensor, lr: float = 1e-3, beta1: float = 0.9,
     beta2: float = 0.999, eps: float = 1e-8, weight_decay: float = 1e-2, step: int = 0, amsgrad: bool = False,
@@ -156,11 +157,29 @@ def moreh_adamw(
     memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> list[Tensor | None]:  # fmt: skip
     """A step of PyTorch's AdamW, which is `moreh_adam` with the decay applied to the parameter itself."""
-    return _adam(
-        (param_in, grad, exp_avg_in, exp_avg_sq_in, max_exp_avg_sq_in),
-        (param_out, exp_avg_out, exp_avg_sq_out, max_exp_avg_sq_out),
-        lr, beta1, beta2, eps, weight_decay, step, amsgrad, memory_config, compute_kernel_config, decoupled=True,
-    )  # fmt: skip
+    state = param_in, grad, exp_avg_in, exp_avg_sq_in, max_exp_avg_sq_in
+    out = param_out, exp_avg_out, exp_avg_sq_out, max_exp_avg_sq_out
+    settings = _numbers(lr=lr, beta1=beta1, beta2=beta2, eps=eps, weight_decay=weight_decay, step=step, decoupled=True)
+    return _adam_step(state, out, settings, amsgrad, memory_config, compute_kernel_config)
+
+
+@cached_rule
+def clip_plan(inputs: list[TensorSpec], out: Output, config: ComputeConfig) -> Plan[list[TensorSpec]]:
+    named = {f"inputs[{place}]": each for place, each in enumerate(inputs)}
+    check_operands(named, [out], config)
+    for name, each in named.items():
+        if len(each.dims) < 4:
+            card_limit(f"{name} has shape {list(each.dims)}; the card takes rank 4 or more")
+    spec = out.spec(inputs[0], (1, 1))
+
+    def kernel(max_norm: float, norm_type: float, error_if_nonfinite: bool, *grads: Array) -> list[Array]:
+        norm = p_norm(norm_type, np.concatenate(grads, None), None)
+        if error_if_nonfinite and not np.isfinite(norm):
+            raise OpError(f"the total norm is {norm}, so the gradients cannot be clipped")
+        scale = np.minimum(max_norm / (norm + 1e-6), 1)
+        return [np.full(spec.dims, norm), *(grad * scale for grad in grads)]
+
+    return Plan([spec, *inputs], kernel, [Run("reduce", "total_norm"), Run("map", "clip")])
 
 
 def _total_norm_golden(inputs: Sequence[Array], norm_type: float, total_norm: Array | None) -> Array:
@@ -168,7 +187,7 @@ def _total_norm_golden(inputs: Sequence[Array], norm_type: float, total_norm: Ar
     return np.full((1, 1) if total_norm is None else total_norm.shape, norm)
 
 
-@register_operation("ttnn.moreh_clip_grad_norm", golden=_total_norm_golden)
+@register_operation("ttnn.moreh_clip_grad_norm", golden=_total_norm_golden, pure=True, writes=("inputs", "total_norm"))
 def moreh_clip_grad_norm(
     inputs: Sequence[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False,
     *, total_norm: Tensor | None = None, memory_config: MemoryConfig | None = None,
@@ -182,19 +201,7 @@ def moreh_clip_grad_norm(
     check_number("norm_type", norm_type)
     if not isinstance(inputs, list | tuple) or not inputs:
         raise OpError(f"inputs must be a list of one tensor or more, got {type(inputs).__name__}")
-    named = {f"inputs[{place}]": tensor for place, tensor in enumerate(inputs)}
-    check_operands({**named, "total_norm": total_norm}, compute_kernel_config)
-    for name, tensor in named.items():
-        if len(tensor.shape) < 4:
-            card_limit(f"{name} has shape {list(tensor.shape)}; the card takes rank 4 or more")
-    spec = result_spec("total_norm", total_norm, inputs[0].spec, memory_config, (1, 1))
-
-    def kernel(*grads: Array) -> list[Array]:
-        norm = p_norm(np.concatenate(grads, None), norm_type)
-        if error_if_nonfinite and not np.isfinite(norm):
-            raise OpError(f"the total norm is {norm}, so the gradients cannot be clipped")
-        scale = np.minimum(max_norm / (norm + 1e-6), 1)
-        return [np.full(spec.dims, norm), *(grad * scale for grad in grads)]
-
-    norm: Tensor = launch_op(kernel, inputs, [spec, *(each.spec for each in inputs)], out=[total_norm, *inputs])[0]
+    out, args = Output.of("total_norm", total_norm, memory_config), (max_norm, norm_type, bool(error_if_nonfinite))
+    plan = clip_plan([each.spec for each in inputs], out, compute_kernel_config)
+    norm: Tensor = launch_plan(plan, inputs, out=[total_norm, *inputs], args=args)[0]
     return norm

@@ -2,38 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.backward.gradients import broadcast, only_required, required_flags, sum_to
-from opreg.ops.backward.moreh.operands import (
-    NARROW_FLOATS,
-    check_operands,
-    require_fit,
-    require_preallocated,
-    result_spec,
-)
+from opreg.ops.backward.gradients import only_required, required_flags, sum_to
+from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Output, check_operands, require_fit
+from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import placement
 from opreg.ops.rules.arithmetic import card_arithmetic
-from opreg.ops.rules.checks import present
+from opreg.ops.rules.checks import spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
 
-Specs = list[TensorSpec | None]
-
-
-def _multiplier(
-    config: DeviceComputeKernelConfig | None, left: Tensor, right: Tensor, fidelity: MathFidelity
-) -> Callable[..., Array]:
-    return card_arithmetic(config, left.dtype, right.dtype, fidelity).multiply
-
-
-def _default_fidelity(is_dot: bool) -> MathFidelity:
-    """The card has a kernel of its own for a dot product."""
-    return MathFidelity.HiFi4 if is_dot else MathFidelity.LoFi
+_MATMUL_GRADS = "input_a_grad", "input_b_grad"
+_BMM_GRADS = "input_grad", "mat2_grad"
+_DOT_GRADS = "input_grad", "other_grad"
 
 
 def _matrix(values: Array, transposed: bool = False) -> Array:
@@ -41,19 +29,39 @@ def _matrix(values: Array, transposed: bool = False) -> Array:
     return np.atleast_2d(values).mT if transposed else np.atleast_2d(values)
 
 
-def _product_shape(a: Dims, b: Dims, transpose_a: bool = False, transpose_b: bool = False) -> Dims:
-    rows, inner = (1, 1, *a)[-2:][:: -1 if transpose_a else 1]
-    other_inner, columns = (1, 1, *b)[-2:][:: -1 if transpose_b else 1]
-    if inner != other_inner:
-        raise OpError(
-            f"the shapes {list(a)} and {list(b)} have inner dimensions {inner} and {other_inner}, which differ"
-        )
-    return (*broadcast(a[:-2], b[:-2]), rows, columns)
+def _matrix_shape(spec: TensorSpec, transposed: bool = False) -> Dims:
+    rows, columns = (1, 1, *spec.dims)[-2:]
+    return (*spec.dims[:-2], columns, rows) if transposed else (*spec.dims[:-2], rows, columns)
 
 
 def _is_dot(a: Dims, b: Dims) -> bool:
     """Two rank-4 rows have no matrix product, and stand for their dot product."""
     return a == b and a[:-1] == (1, 1, 1)
+
+
+@cached_rule
+def product_plan(
+    a: TensorSpec, b: TensorSpec, transposes: tuple[bool, bool], bias: TensorSpec | None,
+    out: Output, config: ComputeConfig,
+) -> Plan:  # fmt: skip
+    check_operands({"the left operand": a, "the right operand": b, "bias": bias}, [out], config)
+    shape = product_shape(*map(_matrix_shape, (a, b), transposes))
+    if bias is not None:
+        if bias.dims[-1:] not in ((), (1,), shape[-1:]) or bias.volume not in (1, shape[-1]):
+            raise OpError(f"bias must be one element or a row of {shape[-1]}, got shape {list(bias.dims)}")
+        if len(bias.dims) != 2:
+            card_limit(f"bias has shape {list(bias.dims)}; the card takes rank 2")
+    spec = out.spec(a, shape)
+    fidelity = MathFidelity.HiFi4 if _is_dot(a.dims, b.dims) else MathFidelity.LoFi  # a dot has a kernel of its own
+    arithmetic = card_arithmetic(config, a.dtype, b.dtype, fidelity)
+
+    def kernel(left: Array, right: Array, offset: Array | None = None) -> Array:
+        result = arithmetic.multiply(*map(_matrix, (left, right), transposes))
+        if offset is not None:
+            result += offset.ravel()
+        return result.reshape(spec.dims)
+
+    return Plan(spec, kernel, "product")
 
 
 def _product_golden(
@@ -67,30 +75,7 @@ def _product_golden(
     return result if output is None else result.reshape(output.shape)
 
 
-def _product(
-    a: Tensor, b: Tensor, transposes: tuple[bool, bool], bias: Tensor | None, output: Tensor | None,
-    memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
-) -> Tensor:  # fmt: skip
-    check_operands({"the left operand": a, "the right operand": b, "bias": bias, "output": output}, config)
-    shape = _product_shape(a.spec.dims, b.spec.dims, *transposes)
-    if bias is not None:
-        if bias.spec.dims[-1:] not in ((), (1,), shape[-1:]) or bias.spec.volume not in (1, shape[-1]):
-            raise OpError(f"bias must be one element or a row of {shape[-1]}, got shape {list(bias.shape)}")
-        if len(bias.shape) != 2:
-            card_limit(f"bias has shape {list(bias.shape)}; the card takes rank 2")
-    spec = result_spec("output", output, a.spec, memory_config, shape)
-    multiply = _multiplier(config, a, b, _default_fidelity(_is_dot(a.spec.dims, b.spec.dims)))
-
-    def kernel(left: Array, right: Array, *offset: Array) -> Array:
-        result = multiply(_matrix(left, transposes[0]), _matrix(right, transposes[1]))
-        if offset:
-            result += offset[0].ravel()
-        return result.reshape(spec.dims)
-
-    return launch_op(kernel, present(a, b, bias), spec, out=output)
-
-
-@register_operation("ttnn.moreh_matmul", golden=_product_golden, pure=True)
+@register_operation("ttnn.moreh_matmul", golden=_product_golden, pure=True, writes="output")
 def moreh_matmul(
     input: Tensor, other: Tensor,
     *, transpose_input: bool = False, transpose_other: bool = False, output: Tensor | None = None,
@@ -99,55 +84,111 @@ def moreh_matmul(
 ) -> Tensor:  # fmt: skip
     """`input @ other + bias`, with broadcast batches. Two operands of shape `[1, 1, 1, n]` give their dot product."""
     transpose_other = transpose_other or (not transpose_input and _is_dot(input.spec.dims, other.spec.dims))
-    return _product(
-        input, other, (transpose_input, transpose_other), bias, output, memory_config, compute_kernel_config
-    )
+    transposes, out = (transpose_input, transpose_other), Output.of("output", output, memory_config)
+    plan = product_plan(input.spec, other.spec, transposes, spec_of(bias), out, compute_kernel_config)
+    return launch_plan(plan, [input, other, bias], out=output)
 
 
-@register_operation("ttnn.moreh_bmm", golden=_product_golden, pure=True)
+@register_operation("ttnn.moreh_bmm", golden=_product_golden, pure=True, writes="output")
 def moreh_bmm(
     input: Tensor, mat2: Tensor,
     *, output: Tensor | None = None, memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """`input @ mat2`, for each matrix of a batch."""
-    return _product(input, mat2, (False, False), None, output, memory_config, compute_kernel_config)
+    out = Output.of("output", output, memory_config)
+    plan = product_plan(input.spec, mat2.spec, (False, False), None, out, compute_kernel_config)
+    return launch_plan(plan, [input, mat2], out=output)
 
 
-@register_operation(
-    "ttnn.moreh_linear", golden=lambda x, w, bias, output: _product_golden(x, w, False, True, bias, output), pure=True
-)
+def _linear_golden(x: Array, w: Array, bias: Array | None = None, output: Array | None = None) -> Array:
+    return _product_golden(x, w, False, True, bias, output)
+
+
+@register_operation("ttnn.moreh_linear", golden=_linear_golden, pure=True, writes="output")
 def moreh_linear(
     input: Tensor, weight: Tensor,
     *, bias: Tensor | None = None, output: Tensor | None = None, memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """`input @ weight.T + bias`. The weight has a row for each output feature, as in PyTorch."""
-    return _product(input, weight, (False, True), bias, output, memory_config, compute_kernel_config)
+    out = Output.of("output", output, memory_config)
+    plan = product_plan(input.spec, weight.spec, (False, True), spec_of(bias), out, compute_kernel_config)
+    return launch_plan(plan, [input, weight, bias], out=output)
 
 
-def _check_dot(a: Tensor, b: Tensor) -> None:
-    if a.spec.dims != b.spec.dims or a.spec.dims[-1:] != (a.spec.volume,):
-        raise OpError(f"the operands must be two rows of one shape, got {list(a.shape)} and {list(b.shape)}")
-    if len(a.shape) != 4:
-        card_limit(f"the operands have shape {list(a.shape)}; the card takes [1, 1, 1, {a.spec.volume}]")
+def _check_dot(a: TensorSpec, b: TensorSpec) -> None:
+    if a.dims != b.dims or a.dims[-1:] != (a.volume,):
+        raise OpError(f"the operands must be two rows of one shape, got {list(a.dims)} and {list(b.dims)}")
+    if len(a.dims) != 4:
+        card_limit(f"the operands have shape {list(a.dims)}; the card takes [1, 1, 1, {a.volume}]")
 
 
-@register_operation(
-    "ttnn.moreh_dot", golden=lambda a, b, output: _product_golden(a, b, False, True, None, output), pure=True
-)
+@cached_rule
+def dot_plan(a: TensorSpec, b: TensorSpec, dtype: DataType | None, out: Output, config: ComputeConfig) -> Plan:
+    check_operands({"input_tensor_a": a, "input_tensor_b": b}, [], config, NARROW_FLOATS)
+    _check_dot(a, b)
+    spec = out.spec(a.replace(dtype=dtype), (1,) * len(a.dims))
+    arithmetic = card_arithmetic(config, a.dtype, b.dtype, MathFidelity.HiFi4)
+    return Plan(spec, lambda x, y: arithmetic.multiply(x.ravel(), y.ravel()).reshape(spec.dims), "product")
+
+
+@register_operation("ttnn.moreh_dot", golden=_linear_golden, pure=True, writes="output")
 def moreh_dot(
     input_tensor_a: Tensor, input_tensor_b: Tensor,
     *, output: Tensor | None = None, dtype: DataType | None = None, memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """The dot product of two tensors of shape `[1, 1, 1, n]`, with shape `[1, 1, 1, 1]`."""
-    a, b = input_tensor_a, input_tensor_b
-    check_operands({"input_tensor_a": a, "input_tensor_b": b}, compute_kernel_config, NARROW_FLOATS)
-    _check_dot(a, b)
-    spec = result_spec("output", output, a.spec.replace(dtype=dtype), memory_config, (1,) * len(a.shape))
-    multiply = _multiplier(compute_kernel_config, a, b, MathFidelity.HiFi4)
-    return launch_op(lambda x, y: multiply(x.ravel(), y.ravel()).reshape(spec.dims), [a, b], spec, out=output)
+    a, b, out = input_tensor_a, input_tensor_b, Output.of("output", output, memory_config)
+    return launch_plan(dot_plan(a.spec, b.spec, dtype, out, compute_kernel_config), [a, b], out=output)
+
+
+def _gradients(
+    grad: TensorSpec, operands: Sequence[TensorSpec], transposed: bool, flags: Sequence[bool],
+    out: Sequence[Output], config: ComputeConfig,
+) -> Plan[list[TensorSpec | None]]:  # fmt: skip
+    """The gradients of `a @ b`, or of `a @ b.T`, and that of a bias if there is a third operand."""
+    a, b = operands[:2]
+    shape = product_shape(_matrix_shape(a), _matrix_shape(b, transposed))
+    require_fit("output_grad", grad, shape)
+    for each in itertools.compress(out, flags):
+        if each.given is None:
+            card_limit(f"{each.name} is required and is None; the card needs a tensor to write it into")
+    specs = [each.spec(like) if flag else None for each, like, flag in zip(out, operands, flags, strict=True)]
+    fidelity = MathFidelity.HiFi4 if transposed else MathFidelity.LoFi  # the defaults of linear and dot, and of matmul
+    by_b = card_arithmetic(config, grad.dtype, b.dtype, fidelity).multiply
+    by_a = card_arithmetic(config, *((grad.dtype, a.dtype) if transposed else (a.dtype, grad.dtype)), fidelity).multiply
+
+    def of_a(g: Array, left: Array, right: Array) -> Array:
+        return sum_to(by_b(g, _matrix(right, not transposed)), a.dims)
+
+    def of_b(g: Array, left: Array, right: Array) -> Array:
+        # One matrix serves the whole batch, so the batch's rows are one product and need no sum.
+        x, g = (m.reshape(-1, m.shape[-1]) if right.ndim <= 2 and m.size else m for m in (_matrix(left), g))
+        return sum_to(by_a(g.mT, x) if transposed else by_a(x.mT, g), b.dims)
+
+    def of_bias(g: Array, *_: Array) -> Array:
+        return sum_to(g, (operands[2].volume,))
+
+    def kernel(g: Array, *factors: Array) -> list[Array | None]:
+        pairs = zip((of_a, of_b, of_bias), specs, strict=False)
+        return [None if spec is None else of(g.reshape(shape), *factors).reshape(spec.dims) for of, spec in pairs]
+
+    steps = Run("product", "left_grad"), Run("product", "right_grad"), Run("reduce", "bias_grad")
+    return Plan(specs, kernel, itertools.compress(steps, flags))
+
+
+@cached_rule
+def matmul_backward_plan(
+    inputs: Sequence[Any], required: Sequence[bool], out: Sequence[Output], config: ComputeConfig
+) -> Plan[list[TensorSpec | None]]:
+    grad, a, b = inputs
+    flags, is_dot = required_flags(required, 2), _is_dot(a.dims, b.dims)
+    check_operands({"output_grad": grad, "the left operand": a, "the right operand": b}, out, config)
+    if is_dot:  # as `moreh_dot_backward`, which computes what it is given tensors for
+        flags = tuple(each.given is not None for each in out)
+    return _gradients(grad, (a, b), is_dot, flags, out, config)
 
 
 def _gradients_golden(g: Array, a: Array, b: Array, transposed: bool) -> list[Array]:
@@ -157,67 +198,11 @@ def _gradients_golden(g: Array, a: Array, b: Array, transposed: bool) -> list[Ar
     return [sum_to(of_a, a.shape), sum_to(of_b, b.shape)]
 
 
-def _gradient_specs(
-    flags: Sequence[bool], operands: Sequence[TensorSpec], out: Mapping[str, Tensor | None],
-    configs: Sequence[MemoryConfig | None],
-) -> Specs:  # fmt: skip
-    """The card writes each required gradient into the caller's tensor. Only lenient mode allocates one."""
-    specs: Specs = []
-    for flag, operand, (name, tensor), config in zip(flags, operands, out.items(), configs, strict=True):
-        if flag:
-            require_preallocated(name, tensor)
-        specs.append(result_spec(name, tensor, operand, config) if flag else None)
-    return specs
-
-
-def launch_gradients(
-    grad: Tensor, a: Tensor, b: Tensor, specs: Specs, out: Sequence[Tensor | None],
-    config: DeviceComputeKernelConfig | None, *, transposed: bool,
-) -> list[Tensor | None]:  # fmt: skip
-    """The gradients of `a @ b`, or of `a @ b.T`, and that of a bias if there is a third spec."""
-    shape = _product_shape(a.spec.dims, b.spec.dims, False, transposed)
-    fidelity = MathFidelity.HiFi4 if transposed else MathFidelity.LoFi  # the defaults of linear and dot, and of matmul
-    by_b = _multiplier(config, grad, b, fidelity)
-    by_a = _multiplier(config, *((grad, a) if transposed else (a, grad)), fidelity)
-
-    def kernel(g: Array, left: Array, right: Array) -> list[Array | None]:
-        g, rows = g.reshape(shape), _matrix(left)
-
-        def of_left(_: TensorSpec) -> Array:
-            return sum_to(by_b(g, _matrix(right, not transposed)), left.shape)
-
-        def of_right(_: TensorSpec) -> Array:
-            # One matrix serves the whole batch, so the batch's rows are one product and need no sum.
-            x, dy = (each.reshape(-1, each.shape[-1]) if right.ndim <= 2 and each.size else each for each in (rows, g))
-            return sum_to(by_a(dy.mT, x) if transposed else by_a(x.mT, dy), right.shape)
-
-        def of_bias(spec: TensorSpec) -> Array:
-            return sum_to(g, (spec.volume,))
-
-        rules = zip((of_left, of_right, of_bias), specs, strict=False)
-        return [None if spec is None else rule(spec).reshape(spec.dims) for rule, spec in rules]
-
-    return launch_op(kernel, [grad, a, b], specs, out=out)
-
-
 def _matmul_backward_golden(g: Array, a: Array, b: Array, are_required_outputs: Sequence[bool]) -> list[Array | None]:
     return only_required(are_required_outputs, _gradients_golden(g, a, b, _is_dot(a.shape, b.shape)))
 
 
-def _matmul_backward(
-    grad: Tensor, a: Tensor, b: Tensor, flags: Sequence[bool], out: Mapping[str, Tensor | None],
-    configs: Sequence[MemoryConfig | None], config: DeviceComputeKernelConfig | None,
-) -> list[Tensor | None]:  # fmt: skip
-    flags, is_dot = required_flags(flags, 2), _is_dot(a.spec.dims, b.spec.dims)
-    check_operands({"output_grad": grad, "the left operand": a, "the right operand": b, **out}, config)
-    require_fit("output_grad", grad, _product_shape(a.spec.dims, b.spec.dims, False, is_dot))
-    if is_dot:  # as `moreh_dot_backward`, which computes what it is given tensors for
-        flags = [tensor is not None for tensor in out.values()]
-    specs = _gradient_specs(flags, [a.spec, b.spec], out, configs)
-    return launch_gradients(grad, a, b, specs, list(out.values()), config, transposed=is_dot)
-
-
-@register_operation("ttnn.moreh_matmul_backward", golden=_matmul_backward_golden, pure=True)
+@register_operation("ttnn.moreh_matmul_backward", golden=_matmul_backward_golden, pure=True, writes=_MATMUL_GRADS)
 def moreh_matmul_backward(
     output_grad: Tensor, input_a: Tensor, input_b: Tensor,
     *, are_required_outputs: Sequence[bool] = (True, True), input_a_grad: Tensor | None = None,
@@ -225,11 +210,13 @@ def moreh_matmul_backward(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> list[Tensor | None]:  # fmt: skip
     """The required gradients of `input_a @ input_b`, summed over broadcast batches, in the tensors given for them."""
-    out, configs = {"input_a_grad": input_a_grad, "input_b_grad": input_b_grad}, [memory_config] * 2
-    return _matmul_backward(output_grad, input_a, input_b, are_required_outputs, out, configs, compute_kernel_config)
+    inputs, out = (output_grad, input_a, input_b), (input_a_grad, input_b_grad)
+    outputs = tuple(map(Output.of, _MATMUL_GRADS, out, [memory_config] * 2))
+    plan = matmul_backward_plan(specs_of(inputs), are_required_outputs, outputs, compute_kernel_config)
+    return launch_plan(plan, inputs, out=out)
 
 
-@register_operation("ttnn.moreh_bmm_backward", golden=_matmul_backward_golden, pure=True)
+@register_operation("ttnn.moreh_bmm_backward", golden=_matmul_backward_golden, pure=True, writes=_BMM_GRADS)
 def moreh_bmm_backward(
     output_grad: Tensor, input: Tensor, mat2: Tensor,
     *, are_required_outputs: Sequence[bool] = (True, True), input_grad: Tensor | None = None,
@@ -237,11 +224,18 @@ def moreh_bmm_backward(
     mat2_grad_memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> list[Tensor | None]:  # fmt: skip
     """The required gradients of `input @ mat2`, in the tensors given for them."""
-    out, configs = (
-        {"input_grad": input_grad, "mat2_grad": mat2_grad},
-        [input_grad_memory_config, mat2_grad_memory_config],
-    )
-    return _matmul_backward(output_grad, input, mat2, are_required_outputs, out, configs, compute_kernel_config)
+    inputs, out = (output_grad, input, mat2), (input_grad, mat2_grad)
+    outputs = tuple(map(Output.of, _BMM_GRADS, out, (input_grad_memory_config, mat2_grad_memory_config)))
+    plan = matmul_backward_plan(specs_of(inputs), are_required_outputs, outputs, compute_kernel_config)
+    return launch_plan(plan, inputs, out=out)
+
+
+@cached_rule
+def dot_backward_plan(inputs: Sequence[Any], out: Sequence[Output]) -> Plan[list[TensorSpec | None]]:
+    grad, a, b = inputs
+    check_operands({"output_grad": grad, "input": a, "other": b}, out, None, NARROW_FLOATS)
+    _check_dot(a, b)
+    return _gradients(grad, (a, b), True, [each.given is not None for each in out], out, None)
 
 
 def _dot_backward_golden(
@@ -250,19 +244,28 @@ def _dot_backward_golden(
     return only_required([input_grad is not None, other_grad is not None], [g.item() * b, g.item() * a])
 
 
-@register_operation("ttnn.moreh_dot_backward", golden=_dot_backward_golden, pure=True)
+@register_operation("ttnn.moreh_dot_backward", golden=_dot_backward_golden, pure=True, writes=_DOT_GRADS)
 def moreh_dot_backward(
     output_grad: Tensor, input: Tensor, other: Tensor,
     *, input_grad: Tensor | None = None, other_grad: Tensor | None = None, memory_config: MemoryConfig | None = None,
 ) -> list[Tensor | None]:  # fmt: skip
     """The gradients of a dot product that tensors are given for, and `None` for the others."""
-    out = {"input_grad": input_grad, "other_grad": other_grad}
-    check_operands({"output_grad": output_grad, "input": input, "other": other, **out}, None, NARROW_FLOATS)
-    _check_dot(input, other)
-    require_fit("output_grad", output_grad, ())
-    flags = [tensor is not None for tensor in out.values()]
-    specs = _gradient_specs(flags, [input.spec, other.spec], out, [memory_config] * 2)
-    return launch_gradients(output_grad, input, other, specs, list(out.values()), None, transposed=True)
+    inputs, out = (output_grad, input, other), (input_grad, other_grad)
+    plan = dot_backward_plan(specs_of(inputs), tuple(map(Output.of, _DOT_GRADS, out, [memory_config] * 2)))
+    return launch_plan(plan, inputs, out=out)
+
+
+@cached_rule
+def linear_backward_plan(
+    inputs: Sequence[Any], required: Sequence[bool], out: Sequence[Output], config: ComputeConfig
+) -> Plan[list[TensorSpec | None]]:
+    grad, x, weight, bias = inputs
+    check_operands({"output_grad": grad, "input": x, "weight": weight}, out, config)
+    width = product_shape(_matrix_shape(x), _matrix_shape(weight, True))[-1]
+    bias = bias or out[2].given or placement.output_spec(grad, shape=(1, width))
+    if bias.volume not in (1, width):
+        raise OpError(f"the bias and its gradient must be one element or a row of {width}, got {bias}")
+    return _gradients(grad, (x, weight, bias), True, required_flags(required, 3), out, config)
 
 
 def linear_backward_golden(
@@ -270,20 +273,3 @@ def linear_backward_golden(
 ) -> list[Array | None]:
     shape = next((each.shape for each in (bias_grad, bias) if each is not None), (1, g.shape[-1]))
     return only_required(are_required_outputs, [*_gradients_golden(g, x, w, True), sum_to(g, shape)])
-
-
-def linear_gradient_specs(
-    grad: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, flags: Sequence[bool],
-    out: Sequence[Tensor | None], configs: Sequence[MemoryConfig | None],
-) -> Specs:  # fmt: skip
-    """Check a call of `moreh_linear_backward`, and give the spec of each required gradient."""
-    named = dict(zip(("input_grad", "weight_grad", "bias_grad"), out, strict=True))
-    check_operands({"output_grad": grad, "input": input, "weight": weight, **named})
-    shape = _product_shape(input.spec.dims, weight.spec.dims, False, True)
-    require_fit("output_grad", grad, shape)
-    bias_spec = next(
-        (each.spec for each in present(bias, out[2])), placement.output_spec(grad.spec, shape=(1, shape[-1]))
-    )
-    if bias_spec.volume not in (1, shape[-1]):
-        raise OpError(f"the bias and its gradient must be one element or a row of {shape[-1]}, got {bias_spec}")
-    return _gradient_specs(required_flags(flags, 3), [input.spec, weight.spec, bias_spec], named, configs)

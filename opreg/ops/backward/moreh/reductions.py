@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.backward.moreh.operands import check_operands, require_fit, result_spec, unsigned_axis
+from opreg.ops.backward.moreh.operands import (
+    BFLOAT16,
+    ComputeConfig,
+    Output,
+    check_operands,
+    require_fit,
+    unsigned_axis,
+)
 from opreg.ops.rules import checks
-from opreg.ops.rules.checks import check_number, present
+from opreg.ops.rules.checks import check_number, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.statistics import wide
-from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, integers
-
-Dim: TypeAlias = int | Sequence[int] | None
+from opreg.ops.rules.statistics import Axes, Dim, average, listed, running, total, wide
+from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, integers
 
 _SUMMABLE = (DataType.BFLOAT16, DataType.INT32)
 _SCANNABLE = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32)
@@ -25,8 +30,7 @@ _SCANNABLE = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.
 
 def _axes(dim: Dim, rank: int, axis: Callable[[int, int], int] = checks.axis) -> Dims:
     """No `dim`, or an empty list, is every dimension."""
-    dims = [] if dim is None else dim if isinstance(dim, Sequence) else [dim]
-    return tuple(sorted({axis(each, rank) for each in dims} or range(rank)))
+    return tuple(sorted({axis(each, rank) for each in listed(dim)} or range(rank)))
 
 
 def _reduced(dims: Dims, axes: Dims, keepdim: bool = True) -> Dims:
@@ -35,80 +39,77 @@ def _reduced(dims: Dims, axes: Dims, keepdim: bool = True) -> Dims:
     return tuple(1 if axis in axes else dims[axis] for axis in kept)
 
 
-def _check_reduced(name: str, tensor: Tensor | None, dims: Dims) -> None:
+def _check_reduced(name: str, tensor: TensorSpec | None, dims: Dims) -> None:
     require_fit(name, tensor, dims)
-    if tensor is not None and (1, 1, *tensor.shape)[-2:] != (1, 1, *dims)[-2:]:
-        card_limit(
-            f"{name} has shape {list(tensor.shape)}; the card needs its last two dimensions to be {list(dims[-2:])}"
-        )
+    if tensor is not None and (1, 1, *tensor.dims)[-2:] != (1, 1, *dims)[-2:]:
+        card_limit(f"{name} has shape {list(tensor.dims)}; the card needs it to end in {list(dims[-2:])}")
 
 
-def _reduce(
-    reduce: Callable[[Array, Dims], Any], input: Tensor, dim: Dim, keepdim: bool, output: Tensor | None,
-    memory_config: MemoryConfig | None,
-) -> Tensor:  # fmt: skip
-    axes = _axes(dim, len(input.shape), unsigned_axis)
-    shape = _reduced(input.spec.dims, axes, keepdim)
-    _check_reduced("output", output, shape)
-    spec = result_spec("output", output, input.spec, memory_config, shape)
-    return launch_op(lambda x: np.reshape(reduce(x, axes), spec.dims), [input], spec, out=output)
+@cached_rule
+def reduction_plan(
+    reduce: Callable[..., Any], dtypes: Sequence[DataType], x: TensorSpec, dim: Dim, keepdim: bool,
+    out: Output, config: ComputeConfig,
+) -> Plan:  # fmt: skip
+    """`reduce` takes the op's `p` or `divisor` if it has one, then the values and the axes."""
+    check_operands({"input": x}, [out], config, dtypes)
+    axes = _axes(dim, len(x.dims), unsigned_axis)
+    shape = _reduced(x.dims, axes, keepdim)
+    _check_reduced("output", out.given, shape)
+    spec = out.spec(x, shape)
+    return Plan(spec, lambda *operands: np.reshape(reduce(*operands, axes), spec.dims), "reduce")
 
 
-def _reduction_golden(reduce: Callable[..., Any]) -> Callable[..., Array]:
-    """`reduce` takes a row for each result, then `p` or `divisor` if the op has one."""
-
-    def golden(
-        input: Array, dim: Dim, keepdim: bool, output: Array | None, p: float = 1, divisor: int | None = None
-    ) -> Array:
-        axes = _axes(dim, input.ndim)
-        shape = _reduced(input.shape, axes, keepdim)
-        rows = np.moveaxis(input.astype(wide(input)), axes, range(-len(axes), 0)).reshape(math.prod(shape), -1)
-        return np.reshape(reduce(rows, p, divisor), shape if output is None else output.shape)
-
-    return golden
+def _mean(divisor: float | None, x: Array, axes: Axes) -> Any:
+    return average(x, axes) if divisor is None else total(x, axes) / divisor
 
 
-@register_operation("ttnn.moreh_sum", golden=_reduction_golden(lambda rows, *_: rows.sum(1)), pure=True)
-def moreh_sum(
-    input: Tensor, dim: Dim = None,
-    *, keepdim: bool = False, output: Tensor | None = None, memory_config: MemoryConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-) -> Tensor:  # fmt: skip
-    """The sum over `dim`. The last two dimensions are kept even without `keepdim`."""
-    check_operands({"input": input, "output": output}, compute_kernel_config, _SUMMABLE)
-    return _reduce(lambda x, axes: x.sum(axes, wide(x)), input, dim, keepdim, output, memory_config)
-
-
-@register_operation(
-    "ttnn.moreh_mean", golden=_reduction_golden(lambda rows, _, n: rows.sum(1) / n if n else rows.mean(1)), pure=True
-)
-def moreh_mean(
-    input: Tensor,
-    *, dim: Dim = None, keepdim: bool = False, divisor: int | None = None, output: Tensor | None = None,
-    memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-) -> Tensor:  # fmt: skip
-    """The mean over `dim`. The last two dimensions are kept even without `keepdim`."""
-    check_operands({"input": input, "output": output}, compute_kernel_config)
-    if divisor is not None:
-        check_number("divisor", divisor)
-        card_limit(f"divisor is {divisor}; the card takes only None")
-
-    def mean(x: Array, axes: Dims) -> Any:
-        return x.sum(axes, np.float64) / (math.prod(x.shape[axis] for axis in axes) if divisor is None else divisor)
-
-    return _reduce(mean, input, dim, keepdim, output, memory_config)
-
-
-def p_norm(x: Array, p: float, axes: Dims | None = None) -> Any:
+def p_norm(p: float, x: Array, axes: Axes | None) -> Any:
     size = np.abs(x, dtype=np.float64)
     if math.isinf(p):
         return size.max(axes, initial=0) if p > 0 else size.min(axes, initial=np.inf)
     return (size**p).sum(axes) ** (1 / p) if p else np.count_nonzero(size, axes)
 
 
-@register_operation(
-    "ttnn.moreh_norm", golden=_reduction_golden(lambda rows, p, _: np.linalg.norm(rows, p, 1)), pure=True
-)
+def _golden(
+    input: Array, dim: Dim, keepdim: bool, output: Array | None, p: float | None = None, divisor: int | None = 1
+) -> Array:
+    """A norm if the op has a `p`, a mean if it has a `divisor`, and otherwise a sum."""
+    axes = _axes(dim, input.ndim)
+    shape = _reduced(input.shape, axes, keepdim)
+    rows = np.moveaxis(input.astype(wide(input)), axes, range(-len(axes), 0)).reshape(math.prod(shape), -1)
+    result = rows.sum(1) if p is None else np.linalg.norm(rows, p, 1)
+    result = result if divisor == 1 else result / (divisor or rows.shape[1])
+    return np.reshape(result, shape if output is None else output.shape)
+
+
+@register_operation("ttnn.moreh_sum", golden=_golden, pure=True, writes="output")
+def moreh_sum(
+    input: Tensor, dim: Dim = None,
+    *, keepdim: bool = False, output: Tensor | None = None, memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:  # fmt: skip
+    """The sum over `dim`. The last two dimensions are kept even without `keepdim`."""
+    out = Output.of("output", output, memory_config)
+    plan = reduction_plan(total, _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
+    return launch_plan(plan, [input], out=output)
+
+
+@register_operation("ttnn.moreh_mean", golden=_golden, pure=True, writes="output")
+def moreh_mean(
+    input: Tensor,
+    *, dim: Dim = None, keepdim: bool = False, divisor: int | None = None, output: Tensor | None = None,
+    memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:  # fmt: skip
+    """The mean over `dim`. The last two dimensions are kept even without `keepdim`."""
+    if divisor is not None:
+        check_number("divisor", divisor)
+        card_limit(f"divisor is {divisor}; the card takes only None")
+    out = Output.of("output", output, memory_config)
+    plan = reduction_plan(_mean, BFLOAT16, input.spec, dim, keepdim, out, compute_kernel_config)
+    return launch_plan(plan, [input], out=output, args=[divisor])
+
+
+@register_operation("ttnn.moreh_norm", golden=_golden, pure=True, writes="output")
 def moreh_norm(
     input: Tensor, p: float,
     *, dim: Dim = None, keepdim: bool = False, output: Tensor | None = None,
@@ -116,11 +117,21 @@ def moreh_norm(
 ) -> Tensor:  # fmt: skip
     """The vector `p`-norm over `dim`. The last two dimensions are kept even without `keepdim`."""
     check_number("p", p)
-    check_operands({"input": input, "output": output}, compute_kernel_config, _SUMMABLE)
-    return _reduce(lambda x, axes: p_norm(x, p, axes), input, dim, keepdim, output, memory_config)
+    out = Output.of("output", output, memory_config)
+    plan = reduction_plan(p_norm, _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
+    return launch_plan(plan, [input], out=output, args=[p])
 
 
-@register_operation("ttnn.moreh_abs_pow", golden=lambda input, p: np.float_power(np.fabs(input), p), pure=True)
+@cached_rule
+def abs_pow_plan(x: TensorSpec, out: Output, config: ComputeConfig) -> Plan:
+    check_operands({"input": x}, [out], config, _SUMMABLE)
+    spec = out.spec(x)
+    return Plan(spec, lambda p, values: np.reshape(np.abs(values, dtype=np.float64) ** p, spec.dims), "map")
+
+
+@register_operation(
+    "ttnn.moreh_abs_pow", golden=lambda input, p: np.float_power(np.fabs(input), p), pure=True, writes="output"
+)
 def moreh_abs_pow(
     input: Tensor, p: float,
     *, output: Tensor | None = None, memory_config: MemoryConfig | None = None,
@@ -128,22 +139,29 @@ def moreh_abs_pow(
 ) -> Tensor:  # fmt: skip
     """`abs(input) ** p`."""
     check_number("p", p)
-    check_operands({"input": input, "output": output}, compute_kernel_config, _SUMMABLE)
-    spec = result_spec("output", output, input.spec, memory_config)
-    return launch_op(lambda x: np.reshape(np.abs(x, dtype=np.float64) ** p, spec.dims), [input], spec, out=output)
+    plan = abs_pow_plan(input.spec, Output.of("output", output, memory_config), compute_kernel_config)
+    return launch_plan(plan, [input], out=output, args=[p])
 
 
-def _spread(
-    grad: Tensor, shape: Dims, dim: Dim, input_grad: Tensor | None, memory_config: MemoryConfig | None, *, mean: bool
-) -> Tensor:
-    """Give each element the gradient of the sum or mean that it went into."""
-    axes = _axes(dim, len(shape))
-    kept, count = _reduced(shape, axes), math.prod(shape[axis] for axis in axes) if mean else 1
+@cached_rule
+def spreading_plan(
+    grad: TensorSpec, x: TensorSpec | None, shape: Sequence[int] | None, dim: Dim, is_mean: bool,
+    out: Output, config: ComputeConfig,
+) -> Plan:  # fmt: skip
+    """Give each element the gradient of the sum or mean that it went into. `shape`, `x` or `out` says how many."""
+    check_operands({"output_grad": grad, "input": x}, [out], config)
+    if shape is not None:
+        dims = integers(shape, "input_grad_shape")
+    elif like := x or out.given:
+        dims = like.dims
+    else:
+        other = "input_grad_shape" if is_mean else "input"
+        raise OpError(f"{other} and input_grad are both None; one is needed, for the gradient's shape")
+    axes = _axes(dim, len(dims))
+    kept, count = _reduced(dims, axes), math.prod(dims[axis] for axis in axes) if is_mean else 1
     _check_reduced("output_grad", grad, kept)
-    spec = result_spec("input_grad", input_grad, grad.spec, memory_config, shape)
-    return launch_op(
-        lambda g: np.broadcast_to(g.reshape(kept) / count, shape).reshape(spec.dims), [grad], spec, out=input_grad
-    )
+    spec = out.spec(grad, dims)
+    return Plan(spec, lambda g: np.broadcast_to(g.reshape(kept) / count, dims).reshape(spec.dims), "map")
 
 
 def _sum_backward_golden(output_grad: Array, input: Array | None, dim: Dim, input_grad: Array | None) -> Array:
@@ -151,17 +169,16 @@ def _sum_backward_golden(output_grad: Array, input: Array | None, dim: Dim, inpu
     return np.asarray(ones * output_grad.reshape(ones.sum(_axes(dim, ones.ndim), keepdims=True).shape))
 
 
-@register_operation("ttnn.moreh_sum_backward", golden=_sum_backward_golden, pure=True)
+@register_operation("ttnn.moreh_sum_backward", golden=_sum_backward_golden, pure=True, writes="input_grad")
 def moreh_sum_backward(
     output_grad: Tensor,
     *, input: Tensor | None = None, dim: Dim = None, keepdim: bool = False, input_grad: Tensor | None = None,
     memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """The gradient of a sum, in the shape of `input` or `input_grad`. `output_grad` may be of either `keepdim`."""
-    check_operands({"output_grad": output_grad, "input": input, "input_grad": input_grad}, compute_kernel_config)
-    if not (models := present(input, input_grad)):
-        raise OpError("input and input_grad are both None; one is needed, for the gradient's shape")
-    return _spread(output_grad, models[0].spec.dims, dim, input_grad, memory_config, mean=False)
+    out = Output.of("input_grad", input_grad, memory_config)
+    plan = spreading_plan(output_grad.spec, spec_of(input), None, dim, False, out, compute_kernel_config)
+    return launch_plan(plan, [output_grad], out=input_grad)
 
 
 def _mean_backward_golden(
@@ -172,7 +189,7 @@ def _mean_backward_golden(
     return spread * (output_grad.size / max(spread.size, 1))
 
 
-@register_operation("ttnn.moreh_mean_backward", golden=_mean_backward_golden, pure=True)
+@register_operation("ttnn.moreh_mean_backward", golden=_mean_backward_golden, pure=True, writes="input_grad")
 def moreh_mean_backward(
     output_grad: Tensor,
     *, dim: Dim = None, keepdim: bool = False, input_grad_shape: Sequence[int] | None = None,
@@ -180,14 +197,28 @@ def moreh_mean_backward(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
     """The gradient of a mean, in `input_grad_shape` or `input_grad`. `output_grad` may be of either `keepdim`."""
-    check_operands({"output_grad": output_grad, "input_grad": input_grad}, compute_kernel_config)
-    if input_grad_shape is None:
-        if input_grad is None:
-            raise OpError("input_grad_shape and input_grad are both None; one is needed, for the gradient's shape")
-        input_grad_shape = input_grad.shape
-    return _spread(
-        output_grad, integers(input_grad_shape, "input_grad_shape"), dim, input_grad, memory_config, mean=True
-    )
+    out = Output.of("input_grad", input_grad, memory_config)
+    plan = spreading_plan(output_grad.spec, None, input_grad_shape, dim, True, out, compute_kernel_config)
+    return launch_plan(plan, [output_grad], out=input_grad)
+
+
+@cached_rule
+def norm_backward_plan(
+    x: TensorSpec, y: TensorSpec, grad: TensorSpec, dim: Dim, out: Output, config: ComputeConfig
+) -> Plan:
+    check_operands({"input": x, "output": y, "output_grad": grad}, [out], config)
+    axes = _axes(dim, len(x.dims))
+    kept = _reduced(x.dims, axes)
+    require_fit("output", y, kept)
+    require_fit("output_grad", grad, kept)
+    spec = out.spec(x)
+
+    def kernel(p: float, values: Array, norms: Array, g: Array) -> Array:
+        ratio = np.abs(values, dtype=np.float64) / norms.reshape(kept)
+        share = (ratio == 1) / (ratio == 1).sum(axes, keepdims=True) if math.isinf(p) else ratio ** (p - 1)
+        return np.where((values == 0) | (p == 0), 0, g.reshape(kept) * np.sign(values) * share).reshape(spec.dims)
+
+    return Plan(spec, kernel, "map")
 
 
 def _norm_backward_golden(input: Array, output: Array, output_grad: Array, p: float, dim: Dim) -> Array:
@@ -198,7 +229,7 @@ def _norm_backward_golden(input: Array, output: Array, output_grad: Array, p: fl
     return np.where((input == 0) | (p == 0), 0, g * input * np.fabs(input, dtype=np.float64) ** (p - 2) / y ** (p - 1))
 
 
-@register_operation("ttnn.moreh_norm_backward", golden=_norm_backward_golden, pure=True)
+@register_operation("ttnn.moreh_norm_backward", golden=_norm_backward_golden, pure=True, writes="input_grad")
 def moreh_norm_backward(
     input: Tensor, output: Tensor, output_grad: Tensor, p: float,
     *, dim: Dim = None, keepdim: bool = False, input_grad: Tensor | None = None,
@@ -206,44 +237,37 @@ def moreh_norm_backward(
 ) -> Tensor:  # fmt: skip
     """The gradient of a `p`-norm, from its input and output. The output and its gradient may be of either `keepdim`."""
     check_number("p", p)
-    tensors = {"input": input, "output": output, "output_grad": output_grad}
-    check_operands({**tensors, "input_grad": input_grad}, compute_kernel_config)
-    axes = _axes(dim, len(input.shape))
-    kept = _reduced(input.spec.dims, axes)
-    require_fit("output", output, kept)
-    require_fit("output_grad", output_grad, kept)
-    spec = result_spec("input_grad", input_grad, input.spec, memory_config)
-
-    def kernel(x: Array, y: Array, g: Array) -> Array:
-        ratio = np.abs(x, dtype=np.float64) / y.reshape(kept)
-        share = (ratio == 1) / (ratio == 1).sum(axes, keepdims=True) if math.isinf(p) else ratio ** (p - 1)
-        return np.where((x == 0) | (p == 0), 0, g.reshape(kept) * np.sign(x) * share).reshape(spec.dims)
-
-    return launch_op(kernel, list(tensors.values()), spec, out=input_grad)
+    out = Output.of("input_grad", input_grad, memory_config)
+    plan = norm_backward_plan(input.spec, output.spec, output_grad.spec, dim, out, compute_kernel_config)
+    return launch_plan(plan, [input, output, output_grad], out=input_grad, args=[p])
 
 
-def _scan(name: str, input: Tensor, dim: int, output: Tensor | None, config: MemoryConfig | None, step: int) -> Tensor:
-    check_operands({"the input": input, name: output}, None, _SCANNABLE)
-    order = (*[slice(None)] * checks.axis(dim, len(input.shape)), slice(None, None, step))
-    spec = result_spec(name, output, input.spec, config)
-    return launch_op(lambda x: x[order].cumsum(dim, wide(x))[order].reshape(spec.dims), [input], spec, out=output)
+@cached_rule
+def cumsum_plan(x: TensorSpec, dim: int, out: Output, reverse: bool) -> Plan:
+    check_operands({"the input": x}, [out], None, _SCANNABLE)
+    axis, spec = checks.axis(dim, len(x.dims)), out.spec(x)
+    return Plan(spec, lambda values: running(np.add, values, axis, reverse).reshape(spec.dims), "reduce")
 
 
-@register_operation("ttnn.moreh_cumsum", golden=lambda x, dim: np.add.accumulate(x, dim, wide(x)), pure=True)
+@register_operation(
+    "ttnn.moreh_cumsum", golden=lambda x, dim: np.add.accumulate(x, dim, wide(x)), pure=True, writes="output"
+)
 def moreh_cumsum(
     input: Tensor, dim: int, *, output: Tensor | None = None, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """The running sum along `dim`."""
-    return _scan("output", input, dim, output, memory_config, 1)
+    plan = cumsum_plan(input.spec, dim, Output.of("output", output, memory_config), reverse=False)
+    return launch_plan(plan, [input], out=output)
 
 
-@register_operation(
-    "ttnn.moreh_cumsum_backward",
-    golden=lambda g, dim: g.sum(dim, wide(g), keepdims=True) - g.cumsum(dim, wide(g)) + g,
-    pure=True,
-)
+def _cumsum_backward_golden(g: Array, dim: int) -> Any:
+    return g.sum(dim, wide(g), keepdims=True) - g.cumsum(dim, wide(g)) + g
+
+
+@register_operation("ttnn.moreh_cumsum_backward", golden=_cumsum_backward_golden, pure=True, writes="input_grad")
 def moreh_cumsum_backward(
     output_grad: Tensor, dim: int, *, input_grad: Tensor | None = None, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """The gradient of a running sum, which is the running sum from the far end."""
-    return _scan("input_grad", output_grad, dim, input_grad, memory_config, -1)
+    plan = cumsum_plan(output_grad.spec, dim, Output.of("input_grad", input_grad, memory_config), reverse=True)
+    return launch_plan(plan, [output_grad], out=input_grad)

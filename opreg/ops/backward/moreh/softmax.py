@@ -7,12 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from opreg.api import card_limit, launch_op, register_operation
-from opreg.ops.backward.gradients import require_shape
-from opreg.ops.backward.moreh.operands import NARROW_FLOATS, check_operands, result_spec, unsigned_axis
+from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Output, check_operands, unsigned_axis
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, DataType, Enum, MemoryConfig, Tensor
+from opreg.tensor import Array, DataType, Enum, MemoryConfig, Tensor, TensorSpec
 
 
 class SoftmaxOp(Enum):
@@ -69,10 +68,56 @@ _BACKWARD: dict[SoftmaxOp, Callable[[Array, Array, int], Array]] = {
 }
 
 
+def _checked_axis(rank: int, dim: int, op: SoftmaxOp, strategy: Strategy) -> int:
+    checks.hint("op", op, SoftmaxOp)
+    checks.hint("strategy", strategy, Strategy)
+    axis = unsigned_axis(dim, rank)
+    direction = {1: "W", 2: "H"}.get(rank - axis, "C")
+    if strategy is not Strategy.NONE and not strategy.name.endswith(direction):
+        card_limit(f"strategy is {strategy.name}; for dimension {axis} the card takes one that ends in _{direction}")
+    return axis
+
+
+@cached_rule
+def forward_plan(
+    x: TensorSpec, dim: int, op: SoftmaxOp, strategy: Strategy, out: Output, config: ComputeConfig
+) -> Plan:
+    check_operands({"input_tensor": x}, [out], config, (*NARROW_FLOATS, DataType.FLOAT32))
+    axis, function = _checked_axis(len(x.dims), dim, op, strategy), _FORWARD[op]
+    spec = out.spec(x)
+    return Plan(spec, lambda values: function(values, axis).reshape(spec.dims), "reduce")
+
+
 def _forward_golden(x: Array, dim: int, op: SoftmaxOp) -> Array:
     x = x.astype(np.float64) * (-1 if op is SoftmaxOp.SOFTMIN else 1)
     logs = x - np.logaddexp.reduce(x, dim, keepdims=True)
     return np.asarray(logs if op is SoftmaxOp.LOGSOFTMAX else np.exp(logs))
+
+
+def _forward(kind: SoftmaxOp) -> Forward:
+    def forward(
+        input_tensor: Tensor, dim: int,
+        *, output_tensor: Tensor | None = None, op: SoftmaxOp = kind, strategy: Strategy = Strategy.NONE,
+        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    ) -> Tensor:  # fmt: skip
+        """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+        out = Output.of("output_tensor", output_tensor, memory_config)
+        plan = forward_plan(input_tensor.spec, dim, op, strategy, out, compute_kernel_config)
+        return launch_plan(plan, [input_tensor], out=output_tensor)
+
+    name = f"ttnn.moreh_{kind.name.lower()}"
+    return register_operation(name, golden=_forward_golden, pure=True, writes="output_tensor")(forward)
+
+
+@cached_rule
+def backward_plan(
+    y: TensorSpec, grad: TensorSpec, dim: int, op: SoftmaxOp, strategy: Strategy, out: Output, config: ComputeConfig
+) -> Plan:
+    check_operands({"output_tensor": y, "output_grad_tensor": grad}, [out], config, NARROW_FLOATS)
+    checks.require_shape("output_grad_tensor", grad, *y.dims)
+    axis, function = _checked_axis(len(y.dims), dim, op, strategy), _BACKWARD[op]
+    spec = out.spec(y)
+    return Plan(spec, lambda values, g: function(values, g, axis).reshape(spec.dims), "reduce")
 
 
 def _backward_golden(y: Array, g: Array, dim: int, op: SoftmaxOp) -> Array:
@@ -82,52 +127,19 @@ def _backward_golden(y: Array, g: Array, dim: int, op: SoftmaxOp) -> Array:
     return np.asarray(np.moveaxis(-result if op is SoftmaxOp.SOFTMIN else result, -1, dim))
 
 
-def _checked_axis(tensor: Tensor, dim: int, op: SoftmaxOp, strategy: Strategy) -> int:
-    checks.hint("op", op, SoftmaxOp)
-    checks.hint("strategy", strategy, Strategy)
-    rank = len(tensor.shape)
-    axis = unsigned_axis(dim, rank)
-    direction = {1: "W", 2: "H"}.get(rank - axis, "C")
-    if strategy is not Strategy.NONE and not strategy.name.endswith(direction):
-        card_limit(f"strategy is {strategy.name}; for dimension {axis} the card takes one that ends in _{direction}")
-    return axis
-
-
-def _forward(kind: SoftmaxOp) -> Forward:
-    @register_operation(f"ttnn.moreh_{kind.name.lower()}", golden=_forward_golden, pure=True)
-    def forward(
-        input_tensor: Tensor, dim: int,
-        *, output_tensor: Tensor | None = None, op: SoftmaxOp = kind, strategy: Strategy = Strategy.NONE,
-        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    ) -> Tensor:  # fmt: skip
-        """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
-        tensors = {"input_tensor": input_tensor, "output_tensor": output_tensor}
-        check_operands(tensors, compute_kernel_config, (*NARROW_FLOATS, DataType.FLOAT32))
-        axis, function = _checked_axis(input_tensor, dim, op, strategy), _FORWARD[op]
-        spec = result_spec("output_tensor", output_tensor, input_tensor.spec, memory_config)
-        return launch_op(lambda x: function(x, axis).reshape(spec.dims), [input_tensor], spec, out=output_tensor)
-
-    return forward
-
-
 def _backward(kind: SoftmaxOp) -> Backward:
-    @register_operation(f"ttnn.moreh_{kind.name.lower()}_backward", golden=_backward_golden, pure=True)
     def backward(
         output_tensor: Tensor, output_grad_tensor: Tensor, dim: int,
         *, input_grad_tensor: Tensor | None = None, op: SoftmaxOp = kind, strategy: Strategy = Strategy.NONE,
         memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
     ) -> Tensor:  # fmt: skip
         """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
-        inputs = {"output_tensor": output_tensor, "output_grad_tensor": output_grad_tensor}
-        check_operands({**inputs, "input_grad_tensor": input_grad_tensor}, compute_kernel_config, NARROW_FLOATS)
-        require_shape("output_grad_tensor", output_grad_tensor, output_tensor.spec.dims)
-        axis, function = _checked_axis(output_tensor, dim, op, strategy), _BACKWARD[op]
-        spec = result_spec("input_grad_tensor", input_grad_tensor, output_tensor.spec, memory_config)
-        return launch_op(
-            lambda y, g: function(y, g, axis).reshape(spec.dims), list(inputs.values()), spec, out=input_grad_tensor
-        )
+        out = Output.of("input_grad_tensor", input_grad_tensor, memory_config)
+        plan = backward_plan(output_tensor.spec, output_grad_tensor.spec, dim, op, strategy, out, compute_kernel_config)
+        return launch_plan(plan, [output_tensor, output_grad_tensor], out=input_grad_tensor)
 
-    return backward
+    name = f"ttnn.moreh_{kind.name.lower()}_backward"
+    return register_operation(name, golden=_backward_golden, pure=True, writes="input_grad_tensor")(backward)
 
 
 moreh_softmax = _forward(SoftmaxOp.SOFTMAX)
