@@ -2,7 +2,10 @@
 
 import typing as _typing
 
-from opreg.ops.attention.experimental import *
+from opreg.ops.attention.model_heads import *
+from opreg.ops.attention.nlp_heads import *
+from opreg.ops.attention.paged_caches import *
+from opreg.ops.attention.rotary import *
 from opreg.ops.backward.experimental import *
 from opreg.ops.collectives.asynchronous import *
 from opreg.ops.convolution.volumes import *

@@ -92,9 +92,11 @@ SAMPLES = {
         lambda t: call(t(2, 5, dtype=ttnn.uint32, layout=RM), t(100, 33)),
         lambda t: call(t(2, 1, 1, 5, dtype=ttnn.uint32), t(1, 1, 100, 32), dtype=ttnn.bfloat8_b),
         lambda t: call(t.of([3, 0, 3]), t(4, 32, layout=RM), padding_idx=0),
+        lambda t: call(t(2, 5, dtype=ttnn.uint32, layout=RM), t(100, 33), output_tensor=t(2, 5, 33)),
     ],
     "ttnn.experimental.nlp_create_qkv_heads": [
         lambda t: call(t(2, 1, 5, 128), num_heads=4, num_kv_heads=2),
+        lambda t: call(t(2, 1, 5, 96), num_heads=1, output_tensors=[t(2, 1, 5, 32), t(2, 1, 32, 5), None]),
         lambda t: call(
             t(1, 1, 32, 256, memory_config=sharded(2, [32, 128], "WIDTH")),
             num_heads=4,
@@ -119,7 +121,10 @@ SAMPLES = {
     "ttnn.experimental.concatenate_heads": [lambda t: call(t(7, 16, 384, 64), ttnn.CoreCoord(8, 8))],
     "ttnn.experimental.nlp_concat_heads": [lambda t: call(t(2, 3, 5, 32))],
     "ttnn.experimental.nlp_concat_heads_decode": [lambda t: call(token(t, heads=32), num_heads=3)],
-    "ttnn.experimental.nlp_concat_heads_boltz": [lambda t: call(t(3, 5, 5, 32))],
+    "ttnn.experimental.nlp_concat_heads_boltz": [
+        lambda t: call(t(3, 5, 5, 32)),
+        lambda t: call(t(3, 5, 5, 32), output_tensor=t(1, 5, 5, 96)),
+    ],
     "ttnn.experimental.nlp_create_qkv_heads_boltz": [
         lambda t: call(t(1, 5, 5, 192), num_heads=2),
         lambda t: call(t(1, 5, 5, 64), t(1, 5, 5, 64), num_heads=2, num_kv_heads=1, transpose_k_heads=False),

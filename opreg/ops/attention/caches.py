@@ -5,16 +5,14 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
-from opreg.device import Chip, Patch
+from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.device import Patch
 from opreg.errors import OpError
-from opreg.ops.attention.heads import lengthened, one_to_a_core
 from opreg.ops.attention.operands import check_cache, index_below
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.shards import HEIGHT, WIDTH
-from opreg.tensor import TILE_SIZE, Array, Layout, MemoryConfig, Tensor, TensorSpec, round_up
-from opreg.tensor.cores import rectangle
+from opreg.ops.rules.shards import WIDTH
+from opreg.tensor import TILE_SIZE, Array, Layout, Tensor, TensorSpec, round_up
 
 
 def _check_write(cache: TensorSpec, new: TensorSpec, rows: str) -> None:
@@ -151,36 +149,3 @@ def zero_cache_range(cache: Tensor, start_token: int, end_token: int) -> Tensor:
         raise OpError(f"tokens {start_token} to {end_token} are not a run of the cache's {cache.shape[2]}")
     widened = start_token - start_token % TILE_SIZE, round_up(end_token, TILE_SIZE)
     return launch_plan(plan, [], out=cache, args=widened)
-
-
-@cached_rule
-def load_plan(cache: TensorSpec, start: int, stop: int, chip: Chip) -> Plan:
-    check_cache(cache)
-    checks.require_values("input_tensor", cache)
-    users, heads, length, size = cache.dims
-    if not 0 <= start < stop <= round_up(length, TILE_SIZE):
-        raise OpError(f"tokens {start} to {stop} are not a run of the cache's {length}")
-    if start % TILE_SIZE or stop % TILE_SIZE:
-        card_limit(f"the tokens are {start} to {stop}; the card takes multiples of {TILE_SIZE}")
-    config = one_to_a_core(HEIGHT, rectangle(*chip.grid), users * heads, stop - start, size)
-    run = cache.replace(shape=(users, heads, stop - start, size), memory_config=config)
-    return Plan(run, lambda values: lengthened(values[:, :, start:stop], stop - start).copy(), "move", rounded=True)
-
-
-def _load_golden(input_tensor: Array, seq_len_start: int, seq_len_end: int) -> Any:
-    return lengthened(input_tensor).take(range(seq_len_start, seq_len_end), 2)
-
-
-@register_operation("ttnn.experimental.nlp_kv_cache_load_slice", golden=_load_golden, pure=True, writes="output_tensor")
-def nlp_kv_cache_load_slice(
-    input_tensor: Tensor,
-    *,
-    seq_len_start: int,
-    seq_len_end: int,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-) -> Tensor:
-    """A run of a cache's tokens, in L1 with each head of each user on its own core. `memory_config` is a speed hint."""
-    checks.hint("memory_config", memory_config, MemoryConfig)
-    plan = load_plan(input_tensor.spec, seq_len_start, seq_len_end, device_of([input_tensor]).chip)
-    return launch_plan(plan, [input_tensor], out=output_tensor)

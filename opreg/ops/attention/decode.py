@@ -21,6 +21,8 @@ from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, Tensor, Tenso
 from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import integers
 
+__all__ = ["paged_scaled_dot_product_attention_decode", "scaled_dot_product_attention_decode"]
+
 
 def _check_placement(q: TensorSpec, k: TensorSpec, v: TensorSpec, result: TensorSpec) -> None:
     checks.require_dtype("input_tensor_q", q, NARROW_FLOATS)

@@ -19,6 +19,8 @@ from opreg.ops.rules.checks import INDICES, require_rank, require_shape, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
+__all__ = ["chunk_gated_delta_rule", "fused_recurrent_gated_delta_rule", "gated_delta_attn_seq"]
+
 
 class ChunkGdnWyInverse(Enum):
     """How a card inverts the triangular matrix of each chunk."""

@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import attrs
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
-from opreg.device import Chip
+from opreg.api import Plan, cached_rule, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.attention.operands import FUSED, HEADS, require_tiled, require_whole_tiles
+from opreg.ops.attention.operands import HEADS, require_tiled, require_whole_tiles
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
-from opreg.ops.rules.cores import num_cores_to_corerangeset_in_subcoregrids
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
-from opreg.tensor import (
-    TILE_SIZE,
-    Array,
-    BufferType,
-    CoreRangeSet,
-    Dims,
-    MemoryConfig,
-    ShardOrientation,
-    ShardSpec,
-    Tensor,
-    TensorMemoryLayout,
-    TensorSpec,
-    round_up,
-)
-from opreg.tensor.cores import rectangle
+from opreg.tensor import TILE_SIZE, Array, Dims, MemoryConfig, ShardSpec, Tensor, TensorSpec
+
+__all__ = ["concatenate_heads", "split_query_key_value_and_split_heads"]
 
 Specs: TypeAlias = tuple[TensorSpec, TensorSpec, TensorSpec]
 
@@ -76,18 +60,6 @@ def heads_spec(fused: TensorSpec, memory_config: MemoryConfig | None, shape: Dim
     return placement.output_spec(fused, memory_config, shape=shape)
 
 
-def one_to_a_core(
-    kind: TensorMemoryLayout, grid: CoreRangeSet, count: int, height: int, width: int, skipped: int = 0
-) -> MemoryConfig:
-    """`count` shards on the cores of `grid` that follow the first `skipped`, row by row."""
-    cores = grid.cores(True)
-    if len(cores) < skipped + max(count, 1):
-        raise OpError(f"the output needs {skipped + count} cores, and its grid has {len(cores)}")
-    chosen = num_cores_to_corerangeset_in_subcoregrids(cores[skipped], count, grid, True)
-    shape = round_up(height, TILE_SIZE), round_up(width, TILE_SIZE)
-    return MemoryConfig(kind, BufferType.L1, ShardSpec(chosen, shape, ShardOrientation.ROW_MAJOR))
-
-
 def split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, groups: int, length: int) -> Plan[Specs]:
     """Split [batch, ..., sequence, width] into heads, and lengthen the sequence with zeros to `length`.
 
@@ -119,17 +91,16 @@ def split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, groups: i
     return Plan((query, key, value), kernel, "move", rounded=True)
 
 
-def split_golden(fused: Array, kv: Array | None, heads: int, kv_heads: int | None, transpose: bool, groups: int) -> Any:
-    """A golden sees no shards, so it goes by the output's memory config. `groups` is True for one per key head."""
+def split_golden(
+    fused: Array, kv: Any, heads: int, kv_heads: int | None, transpose: bool, memory_config: Any = None, groups: int = 1
+) -> Any:
+    """A golden sees no shards, so it takes a sharded `memory_config` to mean a group for each key head."""
     kv_heads = heads if kv_heads is None else kv_heads
-    runs = [
-        each.reshape(len(each), each.shape[-2], kv_heads if groups is True else groups or 1, -1)
-        for each in (fused, kv)
-        if each is not None
-    ]
+    groups = kv_heads if is_sharded(memory_config) else groups
+    runs = [each.reshape(len(each), each.shape[-2], groups, -1) for each in (fused, kv) if each is not None]
     joined = np.concatenate(runs, -1)
-    columns = joined.reshape(*joined.shape[:3], (heads + 2 * kv_heads) // joined.shape[2], -1)
-    parts = np.split(columns, np.array([heads, heads + kv_heads]) // joined.shape[2], 3)
+    columns = joined.reshape(*joined.shape[:3], (heads + 2 * kv_heads) // groups, -1)
+    parts = np.split(columns, np.array([heads, heads + kv_heads]) // groups, 3)
     query, key, value = (
         np.einsum("bsghd->bghsd", each).reshape(len(fused), -1, fused.shape[-2], columns.shape[-1]) for each in parts
     )
@@ -170,7 +141,7 @@ def transformer_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Spli
 @register_operation(
     "ttnn.transformer.split_query_key_value_and_split_heads",
     golden=lambda input_tensor, kv_input_tensor, num_heads, num_kv_heads, transpose_key, memory_config: split_golden(
-        input_tensor, kv_input_tensor, num_heads, num_kv_heads, transpose_key, is_sharded(memory_config)
+        input_tensor, kv_input_tensor, num_heads, num_kv_heads, transpose_key, memory_config
     ),
     pure=True,
     writes=(),
@@ -195,48 +166,6 @@ def split_query_key_value_and_split_heads(
     split = Split(num_heads, num_kv_heads, transpose_key, memory_config)
     plan = transformer_split_plan(input_tensor.spec, spec_of(kv_input_tensor), split)
     return launch_plan(plan, [input_tensor, kv_input_tensor])
-
-
-@cached_rule
-def nlp_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, chip: Chip) -> Plan[Specs]:
-    checks.require_rank("input", fused, *FUSED)
-    if not fused.memory_config.is_sharded():
-        plan = split_plan(fused, kv, split, 1, fused.dims[2])
-        checks.require_interleaved("for an interleaved input, the output", plan.specs[0])
-        return plan
-    if split.transpose_key or split.memory_config is None or split.memory_config.memory_layout is not HEIGHT:
-        card_limit("for a sharded input the card needs a HEIGHT_SHARDED memory_config, and transpose_k_heads=False")
-    plan = split_plan(fused, kv, split._replace(memory_config=MemoryConfig()), split.kv_heads, fused.dims[2])
-    grid = rectangle(*chip.grid)
-    query, key, value = (
-        each.replace(memory_config=one_to_a_core(HEIGHT, grid, each.dims[0] * each.dims[1], *each.dims[2:]))
-        for each in plan.specs
-    )
-    return attrs.evolve(plan, specs=(query, key, value))
-
-
-@register_operation(
-    "ttnn.experimental.nlp_create_qkv_heads",
-    golden=lambda input, input_kv, num_heads, num_kv_heads, transpose_k_heads, memory_config: split_golden(
-        input, input_kv, num_heads, num_kv_heads, transpose_k_heads, is_sharded(memory_config)
-    ),
-    pure=True,
-    writes="output_tensors",
-)
-def nlp_create_qkv_heads(
-    input: Tensor,
-    input_kv: Tensor | None = None,
-    *,
-    num_heads: int,
-    num_kv_heads: int | None = None,
-    transpose_k_heads: bool = True,
-    memory_config: MemoryConfig | None = None,
-    output_tensors: Sequence[Tensor | None] | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """`transformer.split_query_key_value_and_split_heads` for [batch, 1, sequence, width]."""
-    split = Split(num_heads, num_kv_heads, transpose_k_heads, memory_config)
-    plan = nlp_split_plan(input.spec, spec_of(input_kv), split, device_of([input]).chip)
-    return launch_plan(plan, [input, input_kv], out=output_tensors or None)
 
 
 @cached_rule
@@ -271,11 +200,3 @@ def join_golden(input_tensor: Array) -> Any:
 def concatenate_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """Join [batch, heads, sequence, head size] into [batch, sequence, heads × head size]."""
     return launch_plan(join_plan(input_tensor.spec, 3, memory_config), [input_tensor])
-
-
-@register_operation(
-    "ttnn.experimental.nlp_concat_heads", golden=lambda x: join_golden(x)[:, None], pure=True, writes=()
-)
-def nlp_concat_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Join [batch, heads, sequence, head size] into [batch, 1, sequence, heads × head size]."""
-    return launch_plan(join_plan(input_tensor.spec, 4, memory_config), [input_tensor])

@@ -14,6 +14,13 @@ from opreg.ops.attention.variants import attend_to_chunk, chunk_golden
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, MemoryConfig, Tensor
 
+__all__ = [
+    "chunked_flash_mla_prefill",
+    "flash_mla_prefill",
+    "flash_multi_latent_attention_decode",
+    "paged_flash_multi_latent_attention_decode",
+]
+
 
 def _latent_golden(
     q: Array, k: Array, head_dim_v: Any, input_tensor_v: Any, attn_mask: Any, is_causal: bool, scale: float | None

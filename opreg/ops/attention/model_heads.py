@@ -20,6 +20,18 @@ from opreg.ops.rules.shapes import resized
 from opreg.tensor import TILE_SIZE, Array, CoreCoord, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
+__all__ = [
+    "concatenate_heads",
+    "create_qkv_heads",
+    "create_qkv_heads_from_separate_tensors",
+    "nlp_concat_heads_boltz",
+    "nlp_create_qkv_heads_boltz",
+    "nlp_create_qkv_heads_falcon7b",
+    "nlp_create_qkv_heads_segformer",
+    "nlp_create_qkv_heads_vit",
+    "split_query_key_value_and_split_heads",
+]
+
 Heads = tuple[Tensor, Tensor, Tensor]
 Outputs = Sequence[Tensor | None] | None
 
@@ -52,7 +64,7 @@ def _bert_golden(
     input_tensor: Array, compute_with_storage_grid_size: Any = None, *, num_heads: int, memory_config: Any
 ) -> Any:
     groups = as_core(compute_with_storage_grid_size).x if is_sharded(memory_config) else 1
-    return split_golden(lengthened(input_tensor), None, num_heads, None, True, groups)
+    return split_golden(lengthened(input_tensor), None, num_heads, None, True, groups=groups)
 
 
 @register_operation(
@@ -110,7 +122,7 @@ def falcon_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) -> 
 
 @register_operation(
     "ttnn.experimental.nlp_create_qkv_heads_falcon7b",
-    golden=lambda input: split_golden(lengthened(input), None, 71, 1, False, 1),
+    golden=lambda input: split_golden(lengthened(input), None, 71, 1, False),
     pure=True,
     writes=(),
 )
@@ -129,7 +141,7 @@ def vit_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) -> Pla
 
 @register_operation(
     "ttnn.experimental.nlp_create_qkv_heads_vit",
-    golden=lambda input: split_golden(lengthened(input), None, 12, 12, False, 1),
+    golden=lambda input: split_golden(lengthened(input), None, 12, 12, False),
     pure=True,
     writes="output_tensors",
 )
@@ -182,7 +194,7 @@ def sharded_split_plan(fused: TensorSpec, split: Split) -> Plan[Specs]:
 @register_operation(
     "ttnn.experimental.create_qkv_heads",
     golden=lambda input, num_heads, num_kv_heads, transpose_k_heads: split_golden(
-        lengthened(input), None, num_heads, num_kv_heads, transpose_k_heads, True
+        lengthened(input), None, num_heads, num_kv_heads, transpose_k_heads, groups=num_kv_heads or num_heads
     ),
     pure=True,
     writes="output_tensors",
@@ -278,9 +290,7 @@ def _boltz_golden(
     input: Array, input_kv: Array | None, num_heads: int, num_kv_heads: int | None, transpose_k_heads: bool
 ) -> Any:
     pairs = None if input_kv is None else input_kv[0]
-    query, key, value = (
-        each.swapaxes(0, 1) for each in split_golden(input[0], pairs, num_heads, num_kv_heads, False, 1)
-    )
+    query, key, value = (each.swapaxes(0, 1) for each in split_golden(input[0], pairs, num_heads, num_kv_heads, False))
     return query, np.moveaxis(key, 3, 1) if transpose_k_heads else key, value
 
 

@@ -21,6 +21,8 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, BufferType, DataType, Layout, MeshCoordinate, Tensor, TensorMemoryLayout, TensorSpec
 from opreg.tensor.shape import integers
 
+__all__ = ["paged_fill_cache", "paged_fused_update_cache", "paged_update_cache"]
+
 
 class Update(NamedTuple):
     """What says where a token goes, with specs in place of the tensors."""

@@ -21,6 +21,8 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.dtypes import NARROW_FLOATS
 
+__all__ = ["scaled_dot_product_attention", "windowed_scaled_dot_product_attention"]
+
 
 def check_prefill(q: TensorSpec, k: TensorSpec, v: TensorSpec, options: Options, paged: bool = False) -> TensorSpec:
     """Check the operands, and give the result's spec."""

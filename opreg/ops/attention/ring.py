@@ -25,6 +25,8 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, CoreCoord, PlacementShard, Tensor
 from opreg.tensor.cores import as_core
 
+__all__ = ["exp_ring_joint_scaled_dot_product_attention", "ring_joint_scaled_dot_product_attention", "ring_mla"]
+
 
 def _ring(
     q: Tensor, dim: int, semaphores: Sequence[GlobalSemaphore], num_links: int, cluster_axis: int | None,

@@ -18,6 +18,14 @@ from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 
+__all__ = [
+    "rotary_embedding",
+    "rotary_embedding_hf",
+    "rotary_embedding_llama",
+    "rotary_embedding_llama_fused_qk",
+    "rotate_half",
+]
+
 Tables = tuple[TensorSpec, TensorSpec, TensorSpec]  # cos_cache, sin_cache and trans_mat
 
 

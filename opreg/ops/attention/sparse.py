@@ -21,6 +21,8 @@ from opreg.ops.rules.checks import INDICES, require_rank, require_shape, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, DataType, Dims, Enum, MeshCoordinate, Tensor, TensorSpec
 
+__all__ = ["SparseKVFormat", "sparse_sdpa", "sparse_sdpa_msa"]
+
 
 class SparseKVFormat(Enum):
     """How the cache of `sparse_sdpa` is stored. opreg has no 8-bit floats, and takes only the first."""

@@ -20,6 +20,12 @@ from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import TILE_SIZE, Array, BufferType, Dims, MemoryConfig, MeshCoordinate, Tensor, TensorSpec
 
+__all__ = [
+    "chunked_scaled_dot_product_attention",
+    "joint_scaled_dot_product_attention",
+    "ring_distributed_scaled_dot_product_attention",
+]
+
 
 def attend_to_chunk(
     q: Tensor, k: Tensor, v: Tensor, table: Tensor, first: int | None, options: Options,

@@ -10,6 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention as reference
 
 from opreg import OpError, ttnn
 from opreg.errors import CardLimitWarning
+from opreg.launch import kernels
 from opreg.ops.attention.scores import Attention
 from opreg.ops.rules.arithmetic import Arithmetic
 from opreg.tensor import quantize
@@ -105,6 +106,26 @@ def test_decoding_a_token_at_a_time_matches_prefill_and_never_reads_the_unfilled
             ttnn.update_cache(cache, each[:, :, position : position + 1], position)
         result = decode(t.of(q.to_numpy()[None, :, :, position]), *caches, cur_pos=[position], **at("HiFi4"))
         assert_close(result, expected[None, :, :, position], atol=0.004)
+
+
+def test_each_op_of_a_decoding_step_keeps_its_plan_as_the_position_moves(device, monkeypatch):
+    t, plans = Maker(device), []
+    cache, new, table, heads = t(1, 1, 64, 32), t(1, 1, 1, 32), t(1, 1, 64, 32), token(t, 1, 1)
+    ttnn.synchronize_device(device)
+    monkeypatch.setattr(kernels, "watchers", [lambda plan, call: plans.append(plan)])
+    for position in (3, 40):
+        ttnn.experimental.rotary_embedding(new, table, table, position)
+        ttnn.update_cache(cache, new, position)
+        ttnn.experimental.paged_update_cache(cache, heads, update_idxs=[position])
+        decode(new, cache, cache, cur_pos=[position])
+    assert len(set(plans)) == 4
+    assert plans[:4] == plans[4:]
+
+
+def test_a_missing_operand_is_named(device):
+    x = Maker(device)(1, 1, 128, 32)
+    with pytest.raises(TypeError, match="input_tensor_k must be"):
+        ttnn.transformer.ring_distributed_scaled_dot_product_attention(x, None, x, 2, 0)
 
 
 def test_a_paged_cache_gives_what_a_plain_one_does(device):

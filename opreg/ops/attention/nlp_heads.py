@@ -1,21 +1,107 @@
-"""Splitting and joining the heads of one token for each user, as decoding has them."""
+"""The `nlp_` ops that language models share. Most put each head, or each user's heads, on a core of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention.heads import Specs, Split, join_golden, lengthened, one_to_a_core, split_golden
-from opreg.ops.attention.operands import TOKEN, require_tiled, require_whole_tiles
+from opreg.ops.attention.heads import Specs, Split, join_golden, join_plan, lengthened, split_golden, split_plan
+from opreg.ops.attention.operands import FUSED, TOKEN, check_cache, require_tiled, require_whole_tiles
 from opreg.ops.rules import checks
+from opreg.ops.rules.cores import num_cores_to_corerangeset_in_subcoregrids
 from opreg.ops.rules.shards import HEIGHT, WIDTH
-from opreg.tensor import TILE_SIZE, Array, CoreCoord, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec, round_up
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    BufferType,
+    CoreCoord,
+    CoreRangeSet,
+    DataType,
+    MemoryConfig,
+    ShardOrientation,
+    ShardSpec,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
 from opreg.tensor.cores import rectangle
+
+__all__ = [
+    "nlp_concat_heads",
+    "nlp_concat_heads_decode",
+    "nlp_create_qkv_heads",
+    "nlp_create_qkv_heads_decode",
+    "nlp_kv_cache_load_slice",
+]
+
+
+def _one_to_a_core(
+    kind: TensorMemoryLayout, grid: CoreRangeSet, count: int, height: int, width: int, skipped: int = 0
+) -> MemoryConfig:
+    """`count` shards on the cores of `grid` that follow the first `skipped`, row by row."""
+    cores = grid.cores(True)
+    if len(cores) < skipped + max(count, 1):
+        raise OpError(f"the output needs {skipped + count} cores, and its grid has {len(cores)}")
+    chosen = num_cores_to_corerangeset_in_subcoregrids(cores[skipped], count, grid, True)
+    shape = round_up(height, TILE_SIZE), round_up(width, TILE_SIZE)
+    return MemoryConfig(kind, BufferType.L1, ShardSpec(chosen, shape, ShardOrientation.ROW_MAJOR))
+
+
+@cached_rule
+def nlp_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, chip: Chip) -> Plan[Specs]:
+    checks.require_rank("input", fused, *FUSED)
+    if not fused.memory_config.is_sharded():
+        plan = split_plan(fused, kv, split, 1, fused.dims[2])
+        checks.require_interleaved("for an interleaved input, the output", plan.specs[0])
+        return plan
+    if split.transpose_key or split.memory_config is None or split.memory_config.memory_layout is not HEIGHT:
+        card_limit("for a sharded input the card needs a HEIGHT_SHARDED memory_config, and transpose_k_heads=False")
+    plan = split_plan(fused, kv, split._replace(memory_config=MemoryConfig()), split.kv_heads, fused.dims[2])
+    grid = rectangle(*chip.grid)
+    query, key, value = (
+        each.replace(memory_config=_one_to_a_core(HEIGHT, grid, each.dims[0] * each.dims[1], *each.dims[2:]))
+        for each in plan.specs
+    )
+    return attrs.evolve(plan, specs=(query, key, value))
+
+
+@register_operation(
+    "ttnn.experimental.nlp_create_qkv_heads",
+    golden=lambda input, input_kv, num_heads, num_kv_heads, transpose_k_heads, memory_config: split_golden(
+        input, input_kv, num_heads, num_kv_heads, transpose_k_heads, memory_config
+    ),
+    pure=True,
+    writes="output_tensors",
+)
+def nlp_create_qkv_heads(
+    input: Tensor,
+    input_kv: Tensor | None = None,
+    *,
+    num_heads: int,
+    num_kv_heads: int | None = None,
+    transpose_k_heads: bool = True,
+    memory_config: MemoryConfig | None = None,
+    output_tensors: Sequence[Tensor | None] | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`transformer.split_query_key_value_and_split_heads` for [batch, 1, sequence, width]."""
+    split = Split(num_heads, num_kv_heads, transpose_k_heads, memory_config)
+    plan = nlp_split_plan(input.spec, checks.spec_of(input_kv), split, device_of([input]).chip)
+    return launch_plan(plan, [input, input_kv], out=output_tensors or None)
+
+
+@register_operation(
+    "ttnn.experimental.nlp_concat_heads", golden=lambda x: join_golden(x)[:, None], pure=True, writes=()
+)
+def nlp_concat_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Join [batch, heads, sequence, head size] into [batch, 1, sequence, heads × head size]."""
+    return launch_plan(join_plan(input_tensor.spec, 4, memory_config), [input_tensor])
 
 
 @cached_rule
@@ -35,7 +121,7 @@ def split_token_plan(fused: TensorSpec, split: Split, slice_size: int | None, ov
     asked = split.memory_config.shard_spec if split.memory_config else None
     grid, skipped = asked.grid if asked else rectangle(*chip.grid), users if config.is_sharded() and not overlap else 0
     query, key, value = (
-        fused.replace(shape=(1, users, each, size), memory_config=one_to_a_core(HEIGHT, grid, users, each, size, skip))
+        fused.replace(shape=(1, users, each, size), memory_config=_one_to_a_core(HEIGHT, grid, users, each, size, skip))
         for each, skip in ((heads, 0), (kv_heads, skipped), (kv_heads, 0))
     )
 
@@ -53,7 +139,7 @@ def _split_token_golden(
     input_tensor: Array, *, num_heads: int, num_kv_heads: int | None, batch_offset: Array | None, slice_size: int | None
 ) -> Any:
     rows = input_tensor[:, :, 0 if batch_offset is None else batch_offset.item(0) :][:, :, :slice_size]
-    return tuple(each.swapaxes(1, 2) for each in split_golden(rows, None, num_heads, num_kv_heads, False, False))
+    return tuple(each.swapaxes(1, 2) for each in split_golden(rows, None, num_heads, num_kv_heads, False))
 
 
 @register_operation(
@@ -112,7 +198,7 @@ def join_token_plan(spec: TensorSpec, heads: int, chosen: CoreRangeSet | None, c
         joined[0, 0, :users, : rows * size] = values[0, :, :heads].reshape(users, min(heads, rows) * size)
         return joined
 
-    config = one_to_a_core(WIDTH, grid, heads, shape[2], size, skipped)
+    config = _one_to_a_core(WIDTH, grid, heads, shape[2], size, skipped)
     return Plan(spec.replace(shape=shape, memory_config=config), kernel, "move", rounded=True)
 
 
@@ -139,4 +225,37 @@ def nlp_concat_heads_decode(
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
     plan = join_token_plan(input_tensor.spec, num_heads, sub_core_grids, device_of([input_tensor]).chip)
+    return launch_plan(plan, [input_tensor], out=output_tensor)
+
+
+@cached_rule
+def load_plan(cache: TensorSpec, start: int, stop: int, chip: Chip) -> Plan:
+    check_cache(cache)
+    checks.require_values("input_tensor", cache)
+    users, heads, length, size = cache.dims
+    if not 0 <= start < stop <= round_up(length, TILE_SIZE):
+        raise OpError(f"tokens {start} to {stop} are not a run of the cache's {length}")
+    if start % TILE_SIZE or stop % TILE_SIZE:
+        card_limit(f"the tokens are {start} to {stop}; the card takes multiples of {TILE_SIZE}")
+    config = _one_to_a_core(HEIGHT, rectangle(*chip.grid), users * heads, stop - start, size)
+    run = cache.replace(shape=(users, heads, stop - start, size), memory_config=config)
+    return Plan(run, lambda values: lengthened(values[:, :, start:stop], stop - start).copy(), "move", rounded=True)
+
+
+def _load_golden(input_tensor: Array, seq_len_start: int, seq_len_end: int) -> Any:
+    return lengthened(input_tensor).take(range(seq_len_start, seq_len_end), 2)
+
+
+@register_operation("ttnn.experimental.nlp_kv_cache_load_slice", golden=_load_golden, pure=True, writes="output_tensor")
+def nlp_kv_cache_load_slice(
+    input_tensor: Tensor,
+    *,
+    seq_len_start: int,
+    seq_len_end: int,
+    memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+) -> Tensor:
+    """A run of a cache's tokens, in L1 with each head of each user on its own core. `memory_config` is a speed hint."""
+    checks.hint("memory_config", memory_config, MemoryConfig)
+    plan = load_plan(input_tensor.spec, seq_len_start, seq_len_end, device_of([input_tensor]).chip)
     return launch_plan(plan, [input_tensor], out=output_tensor)
