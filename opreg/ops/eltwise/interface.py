@@ -11,11 +11,11 @@ from opreg.api import Operation, Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
-from opreg.ops.eltwise.keywords import spelled_out
 from opreg.ops.eltwise.operands import chip_of, scalar
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.formulas import Formula
 from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import DRAM_MEMORY_CONFIG, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 P = ParamSpec("P")

@@ -14,12 +14,12 @@ from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_opera
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.eltwise.kernels import evaluate, with_scalars
-from opreg.ops.eltwise.keywords import spelled_out
 from opreg.ops.eltwise.operands import chip_of
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.checks import number
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
 
 _INT32 = (DataType.INT32,)
