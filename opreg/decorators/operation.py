@@ -299,6 +299,8 @@ class Operation:
             return error
         if isinstance(error, AttributeError | TypeError) and not isinstance(error, OpError):
             error = self._argument_error(args, kwargs) or error
+        elif isinstance(error, MemoryError) and not isinstance(error, OpError):
+            error = OpError(f"the host is out of memory: {error}")
         if isinstance(error, OpError) and not str(error).startswith(f"{self.name}: "):
             error.args = (f"{self.name}: {error}",)
         return error

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 
+import attrs
+
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
@@ -11,16 +13,20 @@ from opreg.launch.calls import thread
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import NO_PROGRAM, Launch
-from opreg.tensor import Shards, Spread, Tensor, TensorSpec, Values, spread_of
-from opreg.tensor.storage import Spoiled, Storage, shard
+from opreg.tensor import Shards, Spread, Tensor, TensorSpec, TensorTopology, Values, full_spread_of, spread_of
+from opreg.tensor.storage import FREED, Padding, Spoiled, Storage, shard
 from opreg.tensor.tensor import wrap
 from opreg.verdicts import warn_caller
 
 
-def host_tensor(spec: TensorSpec, values: Values | None, spread: Spread | None = None) -> Tensor:
+def host_tensor(
+    spec: TensorSpec, values: Values | None, spread: Spread | None = None, padding: Padding | None = None
+) -> Tensor:
     """A host tensor that holds `values`, which come from `quantize` or `read`. `None` reads as zeros."""
     storage = Storage(spec, None, spread)
     storage.value = values
+    if padding is not None:
+        storage.padding = padding
     return wrap(storage)
 
 
@@ -78,6 +84,10 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
     return _with_padding_of(host, result)
 
 
+def stored_padding(tensor: Tensor) -> Padding:
+    return tensor._storage.get_padding()
+
+
 def _with_padding_of(source: Tensor, copy: Tensor) -> Tensor:
     copy._storage.root.padding = source._storage.get_padding()
     return copy
@@ -89,10 +99,10 @@ def read(tensor: Tensor) -> Values:
     if taps and (tap := tap_of(storage.device)):
         tap.read(storage)
     queue = None if storage.device is None else device_of([tensor]).queue
-    if storage.device is not None:
-        body = storage.device.queue.body  # it may be waiting for this thread, having handed it the tensor
+    if queue is not None and storage.device is not None:
+        body = queue.body  # it may have handed the tensor to this thread, and be waiting for it
         if body is None or thread.queue is queue or not body.holds(tensor):
-            storage.device.queue.wait(storage.device)
+            queue.wait(storage.device)
     values = storage.load()
     if isinstance(values, Spoiled):
         raise values.error() if queue is None else queue.report(values)
@@ -101,8 +111,37 @@ def read(tensor: Tensor) -> Values:
     return values
 
 
+def host_values(tensor: Tensor) -> Values | None:
+    """A host tensor's values, to make another from. In no-compute mode there are none to carry."""
+    return read(tensor) if CONFIG.compute else None
+
+
+def peek(tensor: Tensor) -> tuple[TensorSpec | None, str | None]:
+    """Wait for a tensor, and give its spec, if it ever had one, and why it cannot be read, if it cannot.
+
+    A worker's error is not taken as reported, so the next read or wait still raises it.
+    """
+    storage = tensor._storage
+    device = storage.device
+    try:
+        if (tap := tap_of(device)) is not None:
+            tap.read(storage)
+        if device is not None and device.closed:
+            return storage.spec, "its device is closed"
+        if device is not None and tensor.is_allocated():
+            device.queue.wait(device)
+    except OpError as error:
+        return storage.spec, f"no values: {error}"
+    held = storage.root.value
+    if held is FREED or not tensor.is_allocated():
+        return storage.spec, "buffer is not allocated"
+    return storage.spec, f"no values: {held.error()}" if isinstance(held, Spoiled) else None
+
+
 def download(tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """Copy a device tensor to the host: into `out`, or into a new tensor."""
+    """Copy a device tensor to the host: into `out`, or into a new tensor. A host tensor is returned as it is."""
+    if tensor._storage.device is None:
+        return tensor
     values, spread, device = read(tensor), spread_of(tensor), tensor.device()
     if spread is None and len(device.coords) > 1:
         spread = Spread.replicated(device.shape)
@@ -111,6 +150,17 @@ def download(tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     out._storage.spread = spread
     out._storage.store(values)
     return _with_padding_of(tensor, out)
+
+
+def shares_memory(one: Tensor, other: Tensor) -> bool:
+    if (device := one._storage.device) is not None:
+        device.queue.settle(device)  # only then is it known whose memory a pending tensor has
+    return one._storage.root is other._storage.root
+
+
+def set_topology(tensor: Tensor, topology: TensorTopology) -> None:
+    """Say anew how a tensor is divided among its devices. No values move."""
+    tensor._storage.spread, tensor._storage.whole_on = attrs.evolve(full_spread_of(tensor), topology=topology), None
 
 
 def release(tensor: Tensor, force: bool = True) -> None:

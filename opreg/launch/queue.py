@@ -26,8 +26,8 @@ from opreg.launch.calls import Failure, thread
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, fail
 from opreg.launch.worker import Chore, Task, Worker
+from opreg.limits import HOST_LIMIT, check_fits_host
 from opreg.tensor import TensorSpec
-from opreg.tensor.formats import HOST_LIMIT, check_fits_host
 from opreg.tensor.storage import FREED, Spoiled, Storage
 
 if TYPE_CHECKING:

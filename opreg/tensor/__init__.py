@@ -2,7 +2,7 @@
 
 from opreg.tensor.cores import CoreCoord, CoreGrid, CoreRange, CoreRangeSet
 from opreg.tensor.dtypes import FLOATS, INTEGERS, Array, DataType, Enum, Layout
-from opreg.tensor.formats import check_fits_host, quantize
+from opreg.tensor.formats import quantize
 from opreg.tensor.memory_config import (
     DRAM_MEMORY_CONFIG,
     L1_BLOCK_SHARDED_MEMORY_CONFIG,
@@ -21,7 +21,7 @@ from opreg.tensor.memory_config import (
 from opreg.tensor.shape import TILE_SIZE, Dims, Shape, Tile, ceil_div, integers, round_up
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.storage import Shards, StorageType, Values
-from opreg.tensor.tensor import Tensor, coords_of, padding_of, set_padding, spread_of
+from opreg.tensor.tensor import Tensor, coords_of, full_spread_of, padding_of, set_padding, spread_of
 from opreg.tensor.topology import (
     MeshCoordinate,
     MeshCoordinateRange,
@@ -73,8 +73,8 @@ __all__ = [
     "Tile",
     "Values",
     "ceil_div",
-    "check_fits_host",
     "coords_of",
+    "full_spread_of",
     "integers",
     "padding_of",
     "quantize",

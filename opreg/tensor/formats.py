@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,18 +10,6 @@ from opreg.errors import OpError
 from opreg.tensor.dtypes import Array, DataType
 
 _BFLOAT16 = DataType.BFLOAT16  # an enum's members are slow to look up
-
-# Where the size of RAM is unknown the system does not overcommit either, and NumPy raises MemoryError by itself.
-HOST_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 if hasattr(os, "sysconf") else 1 << 62
-
-
-def check_fits_host(size: int) -> None:
-    """Refuse to make `size` bytes of values, if the system would sooner swap or kill the process than say no."""
-    if size > HOST_LIMIT:
-        raise OpError(
-            f"the values need {size / 2**30:,.1f} GiB of host memory, and the limit is half of this machine's, "
-            f"{HOST_LIMIT / 2**30:,.1f} GiB; `opreg run --no-compute` plans a model without holding its values"
-        )
 
 
 def cast(values: Array, dtype: DataType) -> Array:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from opreg.errors import OpError
+from opreg.limits import check_fits_host
 from opreg.tensor.dtypes import Array, Enum
 from opreg.tensor.topology import MeshCoordinate, Spread, missing
 
@@ -141,6 +142,7 @@ class Storage:
         if type(value) is np.ndarray and value.shape == self.spec.dims:
             return value
         if value is None:
+            check_fits_host(self.spec.host_bytes)
             value = np.zeros(self.spec.dims, self.spec.dtype.numpy)
             value.setflags(write=False)
         if isinstance(value, Shards):

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from opreg.errors import OpError
+from opreg.limits import check_fits_host
 from opreg.tensor.cores import CoreCoord
 from opreg.tensor.dtypes import Array, DataType, Layout
 from opreg.tensor.memory_config import MemoryConfig
@@ -109,9 +110,7 @@ class Tensor:
         return self.spec.volume
 
     def element_size(self) -> int:
-        if self.dtype.is_block_float:
-            raise OpError(f"{self.dtype.label} has no element size, because 16 elements share an exponent")
-        return self.dtype.bits // 8
+        return cast(int, ttnn.element_size(self.dtype))
 
     def device(self) -> MeshDevice:
         """The tensor's device. A host tensor gives `None`, as in TT-NN; the type leaves that out for ops' sake."""
@@ -121,8 +120,7 @@ class Tensor:
         return StorageType.HOST if self._storage.device is None else StorageType.DEVICE
 
     def tensor_topology(self) -> TensorTopology:
-        device = self._storage.device
-        return (spread_of(self) or Spread.replicated(device.shape if device else MeshShape(1, 1))).topology
+        return full_spread_of(self).topology
 
     def update_tensor_topology(self, topology: TensorTopology) -> None:
         """Say anew how the tensor is divided. No values move."""
@@ -246,6 +244,8 @@ class Tensor:
         return cast(Array, ttnn.to_numpy(self, mesh_composer=mesh_composer))
 
     def to_list(self) -> Any:
+        entries = math.prod(itertools.takewhile(bool, self.spec.dims))
+        check_fits_host(entries * (32 if self.dtype.is_float else 8))  # a pointer each, and an object for a float
         return self.to_numpy().tolist()
 
     def item(self) -> float:
@@ -348,6 +348,12 @@ def spread_of(tensor: Tensor) -> Spread | None:
     """The devices that hold `tensor`, or `None` if it is whole on the host or on every device of its mesh."""
     _ = tensor.spec  # a pending tensor learns its spread with its spec
     return tensor._storage.spread
+
+
+def full_spread_of(tensor: Tensor) -> Spread:
+    """The devices that hold `tensor`, even if that is all of them. A whole host tensor is on a mesh of one."""
+    device = tensor._storage.device
+    return spread_of(tensor) or Spread.replicated(device.shape if device else MeshShape(1, 1))
 
 
 def padding_of(tensor: Tensor) -> float:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
+from opreg.limits import check_fits_host
 from opreg.trees.forms import Reach, form_of, parts, rebuilt
 
 T = TypeVar("T")
@@ -107,7 +108,12 @@ class _Copier:
 
 
 def _array_now(array: Any) -> Any:
-    if isinstance(array, np.ndarray):
-        may_change = any(isinstance(each, np.ndarray) and each.flags.writeable for each in (array, array.base))
-        return array.copy() if may_change else array
-    return array.copy() if isinstance(array, bytearray) else array.clone()
+    if isinstance(array, bytearray):
+        return array.copy()
+    if not isinstance(array, np.ndarray):
+        check_fits_host(0 if array.is_meta or array.is_sparse else array.nbytes)
+        return array.clone()
+    if not any(isinstance(each, np.ndarray) and each.flags.writeable for each in (array, array.base)):
+        return array
+    check_fits_host(array.nbytes)  # a broadcast array is far larger than the memory behind it
+    return array.copy()

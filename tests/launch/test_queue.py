@@ -148,7 +148,7 @@ def test_a_closed_device_refuses_everything_but_freeing(kit):
 
 def test_a_tensor_too_large_for_the_host_points_to_no_compute(device, monkeypatch):
     monkeypatch.setattr("opreg.launch.queue.HOST_LIMIT", 1000)
-    monkeypatch.setattr("opreg.tensor.formats.HOST_LIMIT", 1000)
+    monkeypatch.setattr("opreg.limits.HOST_LIMIT", 1000)
     spec = ttnn.TensorSpec((32, 32), ttnn.bfloat16, ttnn.TILE_LAYOUT)
     with pytest.raises(OpError, match="--no-compute"):
         launch_op(lambda: np.ones((32, 32)), [], spec, device=device)

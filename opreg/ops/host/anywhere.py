@@ -9,22 +9,21 @@ from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_opera
 from opreg.config import CONFIG
 from opreg.device import Kernel, MeshDevice
 from opreg.errors import ArgumentTypeError
-from opreg.launch import host_tensor, read
+from opreg.launch.buffers import host_tensor, host_values, read
+from opreg.limits import check_fits_host
 from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
     DataType,
     Layout,
-    Shards,
     Tensor,
     TensorSpec,
-    check_fits_host,
     coords_of,
     quantize,
     spread_of,
 )
-from opreg.tensor.storage import shard
+from opreg.tensor.storage import map_shards, shard
 
 
 def run_plan(plan: Plan, tensor: Tensor, *, out: Tensor | None = None, args: Sequence[object] = ()) -> Tensor:
@@ -33,11 +32,8 @@ def run_plan(plan: Plan, tensor: Tensor, *, out: Tensor | None = None, args: Seq
         return view(tensor, plan.specs)
     if tensor.device() is not None or out is not None:
         return launch_plan(plan, (tensor,), out=out, args=args)
-    values = read(tensor) if CONFIG.compute else None
-    if isinstance(values, Shards):
-        values = Shards({coord: _computed(plan, *args, array) for coord, array in values.items()})
-    elif values is not None:
-        values = _computed(plan, *args, values)
+    if (values := host_values(tensor)) is not None:
+        values = map_shards(lambda array: _computed(plan, *args, array), values)
     return host_tensor(plan.specs, values, spread_of(tensor))
 
 
@@ -46,10 +42,7 @@ def create(plan: Plan, device: MeshDevice | None, *, args: Sequence[object] = ()
     if device is not None:
         return launch_plan(plan, (), device=device, args=args)
     spec = plan.specs.replace(memory_config=DRAM_MEMORY_CONFIG)
-    if not CONFIG.compute:
-        return host_tensor(spec, None)
-    check_fits_host(spec.host_bytes)
-    return host_tensor(spec, _computed(plan, *args))
+    return host_tensor(spec, _computed(plan, *args) if CONFIG.compute else None)
 
 
 def first_values(tensor: Tensor) -> Array:
@@ -58,6 +51,7 @@ def first_values(tensor: Tensor) -> Array:
 
 
 def _computed(plan: Plan, *arguments: object) -> Array:
+    check_fits_host(plan.specs.host_bytes)
     return quantize(cast(Kernel, plan.kernel)(*arguments), plan.specs.dtype)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,8 +18,9 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import download, host_tensor, read, upload
+from opreg.limits import check_fits_host
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
-from opreg.ops.host.padding import filled, padded_tensor
+from opreg.ops.host.padding import padded_tensor, quantize_padded
 from opreg.ops.rules import checks
 from opreg.tensor import (
     Array,
@@ -29,10 +31,10 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
     Tile,
-    check_fits_host,
     coords_of,
     integers,
     quantize,
+    set_padding,
     spread_of,
 )
 from opreg.tensor.storage import shard
@@ -55,7 +57,7 @@ else:
 
 
 # The dtype that TT-NN gives each source type when it is not told one.
-_NATURAL = {
+_DEFAULT_DTYPES = {
     "float64": DataType.FLOAT32,
     "float32": DataType.FLOAT32,
     "float16": DataType.BFLOAT16,
@@ -95,12 +97,12 @@ def _source_dtype(tensor: Any) -> DataType:
     if not is_torch(tensor) and not isinstance(tensor, np.ndarray | np.generic):
         raise ArgumentTypeError(f"tensor must be a torch.Tensor or a NumPy array, got {type_name(tensor)}")
     source_type = str(tensor.dtype).removeprefix("torch.")
-    if source_type not in _NATURAL:
-        raise OpError(f"tensor has dtype {source_type}; the types that convert are {', '.join(_NATURAL)}")
-    return _NATURAL[source_type]
+    if source_type not in _DEFAULT_DTYPES:
+        raise OpError(f"tensor has dtype {source_type}; the types that convert are {', '.join(_DEFAULT_DTYPES)}")
+    return _DEFAULT_DTYPES[source_type]
 
 
-@register_operation("ttnn.from_torch")
+@register_operation("ttnn.from_torch", writes=())
 def from_torch(
     tensor: Any,
     dtype: DataType | None = None,
@@ -127,7 +129,7 @@ def from_torch(
         return cast(Tensor, None)
     if not is_torch(tensor) and not isinstance(tensor, np.ndarray) and hasattr(tensor, "__dlpack__"):
         tensor = np.from_dlpack(tensor)
-    natural, dims, spread = _source_dtype(tensor), tuple(tensor.shape), None
+    default_dtype, dims, spread = _source_dtype(tensor), tuple(tensor.shape), None
     mapper = mesh_mapper or default_mapper.get()
     checks.hint("mesh_mapper", mapper, TensorToMesh)
     checks.hint("dtype", dtype, DataType)
@@ -145,35 +147,36 @@ def from_torch(
         dtype, layout, memory_config, tile = spec.dtype, spec.layout, spec.memory_config, spec.tile
     if mapper is not None:
         dims, spread = mapper.divide(dims)
-    dtype = dtype or natural
+    dtype = dtype or default_dtype
     layout = layout or (Layout.TILE if dtype.is_block_float else Layout.ROW_MAJOR)
     if spec is None or spec.dims != dims:
         spec = TensorSpec(dims, dtype, layout, memory_config=memory_config, tile=tile)
 
-    # Which elements share an exponent, and with what, is then a matter of whole tiles.
+    # A block float shares an exponent among 16 elements. If the tile is transposed, or the padding is not zero, which
+    # those are shows only in the padded shape.
     padded = dtype.is_block_float and (spec.tile.transposed or (bool(pad_value) and spec.padded_shape != dims))
-    values = None
+    values, fill = None, pad_value or 0
     if CONFIG.compute:
         check_fits_host(math.prod(tensor.shape) * dtype.numpy.itemsize)
         array = as_array(tensor).swapaxes(-1, -2) if col_tilize else as_array(tensor)
-        hold = partial(filled, spec=spec, pad_value=pad_value or 0) if padded else partial(quantize, dtype=dtype)
-        values = hold(array) if mapper is None else mapper.split(array, hold)
-    host = (padded_tensor if padded else host_tensor)(spec, values, spread)
-    if pad_value:
-        host._storage.padding = host._storage.get_padding()._replace(fill=pad_value)
+        convert = partial(quantize_padded, spec=spec, pad_value=fill) if padded else partial(quantize, dtype=dtype)
+        values = convert(array) if mapper is None else mapper.split(array, convert)
+    host = padded_tensor(spec, values, spread, fill) if padded else host_tensor(spec, values, spread)
+    if fill and not padded:
+        set_padding(host, fill)
     return host if device is None else upload(host, device, spec)
 
 
 from_numpy = from_torch
 
 
-def _gathered(tensor: Tensor, composer: MeshToTensor | None) -> Array:
+def _joined_values(tensor: Tensor, composer: MeshToTensor | None) -> Array:
     """All of a tensor's values, in an array that may be shared."""
     composer = composer or default_composer.get()
     checks.hint("mesh_composer", composer, MeshToTensor)
     coords = coords_of(tensor)
     if composer is not None:
-        host = tensor if tensor.device() is None else download(tensor)
+        host = download(tensor)
         return composer.join(read(host), spread_of(host))
     values = read(tensor)
     if len(coords) > 1:
@@ -184,13 +187,13 @@ def _gathered(tensor: Tensor, composer: MeshToTensor | None) -> Array:
     return shard(values, coords[0])
 
 
-@register_operation("ttnn.to_numpy")
+@register_operation("ttnn.to_numpy", writes=())
 def to_numpy(tensor: Tensor, *, mesh_composer: MeshToTensor | None = None) -> Array:
     """Copy a tensor's values into a NumPy array. Every float dtype comes back as float32."""
-    return np.array(_gathered(tensor, mesh_composer))
+    return np.array(_joined_values(tensor, mesh_composer))
 
 
-@register_operation("ttnn.to_torch")
+@register_operation("ttnn.to_torch", writes=())
 def to_torch(
     tensor: Tensor,
     dtype: torch.dtype | None = None,
@@ -207,7 +210,7 @@ def to_torch(
     import torch
 
     checks.hint("device", device, MeshDevice)
-    array = _gathered(tensor, mesh_composer)
+    array = _joined_values(tensor, mesh_composer)
     if torch_rank is not None and torch_rank < array.ndim:
         array = array.reshape(Shape(array.shape).to_rank(torch_rank))
     if dtype is None and tensor.dtype is DataType.BFLOAT16:
@@ -264,7 +267,9 @@ def _from_list(
                 tile = each
             case _:
                 pad_value = pad_value if each is None else each
-    dims, values = integers(shape, "shape"), np.asarray(data)
+    dims = integers(shape, "shape")
+    check_fits_host(8 * operator.length_hint(data))
+    values = np.asarray(data)
     if values.shape != (math.prod(dims),) or min(dims, default=0) < 0:
         raise OpError(f"ttnn.Tensor: shape {list(dims)} needs a flat list of {math.prod(dims)}, got {values.shape}")
     return _from_array(values.reshape(dims), data_type, device, layout, memory_config, tile, pad_value=pad_value)

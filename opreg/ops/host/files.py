@@ -13,9 +13,10 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch import download, host_tensor, upload
+from opreg.limits import check_fits_host
 from opreg.ops.host.conversion import TensorIfGiven, from_torch
 from opreg.ops.host.mappers import ReplicateTensorToMesh, TensorToMesh
-from opreg.ops.host.padding import cropped, padded_values
+from opreg.ops.host.padding import check_on_host, cropped, padded_values
 from opreg.ops.host.transfer import to_device
 from opreg.ops.rules import checks
 from opreg.tensor import (
@@ -23,20 +24,17 @@ from opreg.tensor import (
     Enum,
     Layout,
     MemoryConfig,
-    MeshShape,
     Shards,
-    Spread,
     Tensor,
     Values,
-    check_fits_host,
-    spread_of,
+    full_spread_of,
 )
 from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, packed_size, unpack
 from opreg.tensor.storage import shard
 from opreg.verdicts import warn_caller
 
 _SUFFIX = ".tensorbin"
-_PREFIX = 8  # bytes that give the header's size
+_SIZE_BYTES = 8  # bytes that give the header's size
 _MAX_HEADER = 1 << 20  # a mesh of 32 needs about 4 KB
 
 
@@ -54,7 +52,7 @@ def _path(file_name: str | os.PathLike[str]) -> Path:
     return path
 
 
-@register_operation("ttnn.dump_tensor")
+@register_operation("ttnn.dump_tensor", writes=())
 def dump_tensor(
     file_name: str | os.PathLike[str], tensor: Tensor, *, mode: DumpTensorMode = DumpTensorMode.DISTRIBUTED_GATHER
 ) -> None:
@@ -66,8 +64,8 @@ def dump_tensor(
     if not CONFIG.compute:
         warn_caller("no-compute mode has no values, so ttnn.dump_tensor writes no file", UserWarning)
         return
-    host = tensor if tensor.device() is None else download(tensor)
-    spec, spread, size = host.spec, spread_of(host) or Spread.replicated(MeshShape(1, 1)), packed_size(host.spec)
+    host = download(tensor)
+    spec, spread, size = host.spec, full_spread_of(host), packed_size(host.spec)
     values = padded_values(host)
     arrays = [shard(values, coord) for coord in spread.coords]
     distinct = {id(array): array for array in arrays}
@@ -75,20 +73,19 @@ def dump_tensor(
     header = write_header(Header(spec, spread, [(offsets[id(array)], size) for array in arrays]))
     shards = (pack(array, spec).data for array in distinct.values())
     try:
-        _replace(path, itertools.chain([len(header).to_bytes(_PREFIX, "little"), header], shards))
+        _write_atomically(path, itertools.chain([len(header).to_bytes(_SIZE_BYTES, "little"), header], shards))
     except OSError as error:
         raise OpError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def host_buffer(tensor: Tensor) -> DistributedHostBuffer:
-    if tensor.device() is not None:
-        raise OpError(f"Tensor.host_buffer needs a host tensor, got one on {tensor.device()}; Tensor.cpu moves it")
-    spread, values = spread_of(tensor) or Spread.replicated(MeshShape(1, 1)), padded_values(tensor)
+    check_on_host("host_buffer", tensor)
+    spread, values = full_spread_of(tensor), padded_values(tensor)
     shards = {coord: HostBuffer(pack(shard(values, coord), tensor.spec).data) for coord in spread.coords}
     return DistributedHostBuffer(spread.mesh_shape, shards)
 
 
-def _replace(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
+def _write_atomically(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
     """Write beside `path` and then rename, so that a reader sees the old file or the new one and never a part."""
     path = path.resolve()  # a link is written through
     draft = path.with_name(f".{os.urandom(8).hex()}.partial")
@@ -102,7 +99,7 @@ def _replace(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
         draft.unlink(missing_ok=True)
 
 
-@register_operation("ttnn.load_tensor")
+@register_operation("ttnn.load_tensor", writes=())
 def load_tensor(file_name: str | os.PathLike[str], *, device: MeshDevice | None = None) -> Tensor:
     """Read a `.tensorbin` file, to the host or to `device` in the memory config that the file has."""
     host = _load(_path(file_name))
@@ -122,13 +119,13 @@ def _load(path: Path) -> Tensor:
 def _read(file: BinaryIO, length: int) -> Tensor:
     from opreg.tensor.tensorbin import read_header
 
-    if length < _PREFIX:
+    if length < _SIZE_BYTES:
         raise OpError(f"it has only {length} bytes")
-    claimed = int.from_bytes(file.read(_PREFIX), "little")
-    if claimed > min(length - _PREFIX, _MAX_HEADER):
+    claimed = int.from_bytes(file.read(_SIZE_BYTES), "little")
+    if claimed > min(length - _SIZE_BYTES, _MAX_HEADER):
         raise OpError(f"it has {length:,} bytes and claims a header of {claimed:,}: it is cut or is not a tensor file")
     spec, spread, extents = read_header(file.read(claimed))
-    start, needed, end = _PREFIX + claimed, packed_size(spec), 0
+    start, needed, end = _SIZE_BYTES + claimed, packed_size(spec), 0
     distinct = sorted(set(extents))
     for offset, size in distinct:
         if size != needed:
@@ -151,7 +148,7 @@ def _read(file: BinaryIO, length: int) -> Tensor:
     return host_tensor(spec, values, spread if spread.mesh_shape.mesh_size() > 1 else None)
 
 
-@register_operation("ttnn.as_tensor")
+@register_operation("ttnn.as_tensor", writes=())
 def as_tensor(
     tensor: Any,
     dtype: DataType | None = None,

@@ -13,6 +13,7 @@ import numpy as np
 from opreg.api import card_limit, device_of
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
+from opreg.limits import check_fits_host
 from opreg.ops.devices.opening import box
 from opreg.ops.rules import checks
 from opreg.tensor import (
@@ -73,7 +74,7 @@ class TensorToMesh:
     def divide(self, dims: Dims) -> tuple[Dims, Spread | None]:
         """The shape of each device's part of a tensor of shape `dims`, and the devices that get one."""
         part, counts = list(dims), list(self.shape)
-        for mesh_axis, axis in self._cuts(len(dims)).items():
+        for mesh_axis, axis in self._sharded_axes(len(dims)).items():
             size, devices = dims[axis], self.shape[mesh_axis]
             if not size:
                 card_limit(f"dimension {axis} is empty, and the card cannot divide it")
@@ -94,25 +95,25 @@ class TensorToMesh:
         spread = Spread(self.mesh, coords, TensorTopology(MeshShape(counts), self.placements, coords))
         return tuple(part), spread if self.mesh.mesh_size() > 1 else None
 
-    def split(self, array: Array, hold: Callable[[Array], Array]) -> Values:
-        """`hold` of each device's part of `array`. Devices with the same part share one result."""
+    def split(self, array: Array, convert: Callable[[Array], Array]) -> Values:
+        """`convert` of each device's part of `array`. Devices with the same part share one result."""
         part, spread = self.divide(array.shape)
-        cuts = self._cuts(array.ndim)
+        cuts = self._sharded_axes(array.ndim)
         if spread is None or not cuts:
-            return hold(array)
-        held: dict[Dims, Array] = {}
+            return convert(array)
+        converted: dict[Dims, Array] = {}
         shards = Shards()
         for coord, place in zip(spread.coords, self.shape.coordinates(), strict=False):
             key = tuple(place[mesh_axis] for mesh_axis in cuts)
-            if key not in held:
+            if key not in converted:
                 index = [slice(None)] * array.ndim
                 for axis, number in zip(cuts.values(), key, strict=True):
                     index[axis] = slice(number * part[axis], (number + 1) * part[axis])
-                held[key] = hold(array[tuple(index)])
-            shards[coord] = held[key]
+                converted[key] = convert(array[tuple(index)])
+            shards[coord] = converted[key]
         return shards
 
-    def _cuts(self, rank: int) -> dict[int, int]:
+    def _sharded_axes(self, rank: int) -> dict[int, int]:
         """The tensor dimension that each sharded mesh axis divides."""
         dims = {axis: each.dim for axis, each in enumerate(self.placements) if isinstance(each, PlacementShard)}
         return dict(zip(dims, _distinct_axes(list(dims.values()), rank), strict=True))
@@ -139,6 +140,7 @@ class MeshToTensor:
         if len(parts) == 1:
             return parts[0]
         axes = _distinct_axes(self.dims, parts[0].ndim)
+        check_fits_host(len(parts) * parts[0].nbytes)
         for size, axis in zip(self.shape[::-1], axes[::-1], strict=True):
             parts = [np.concatenate(parts[start : start + size], axis) for start in range(0, len(parts), size)]
         return parts[0]

@@ -5,15 +5,16 @@ Only these methods and tensor files ever see padding: a kernel never does.
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from opreg.api import card_limit
 from opreg.errors import OpError
-from opreg.launch import host_tensor, read
-from opreg.ops.host.shards import host_values
+from opreg.launch.buffers import host_tensor, host_values, read, stored_padding
+from opreg.limits import check_fits_host
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -44,7 +45,7 @@ def _window(start: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(low, low + size) for low, size in zip(start, sizes, strict=True))
 
 
-def _frozen(array: Array) -> Array:
+def _frozen_copy(array: Array) -> Array:
     array = array.copy()
     array.setflags(write=False)
     return array
@@ -52,6 +53,7 @@ def _frozen(array: Array) -> Array:
 
 def embedded(array: Array, shape: Sequence[int], fill: float = 0, start: Sequence[int] | None = None) -> Array:
     """`array` inside a larger one of `fill`."""
+    check_fits_host(math.prod(shape) * array.itemsize)
     whole = np.full(shape, fill, array.dtype)
     sizes = Shape(array.shape).to_rank(len(shape))
     whole[_window(start or [0] * len(shape), sizes)] = array.reshape(sizes)
@@ -60,44 +62,49 @@ def embedded(array: Array, shape: Sequence[int], fill: float = 0, start: Sequenc
 
 def cropped(whole: Array, spec: TensorSpec) -> Array:
     """A read-only copy of the logical elements of an array of the padded shape."""
-    return _frozen(whole[_window([0] * whole.ndim, spec.shape.to_rank(whole.ndim))].reshape(spec.dims))
+    return _frozen_copy(whole[_window([0] * whole.ndim, spec.shape.to_rank(whole.ndim))].reshape(spec.dims))
 
 
-def filled(array: Array, spec: TensorSpec, pad_value: float) -> Array:
+def quantize_padded(array: Array, spec: TensorSpec, pad_value: float) -> Array:
     """`array` in the padded shape and dtype of `spec`. A block float's padding shares exponents with its elements."""
     exact = quantize(array, DataType.FLOAT32 if spec.dtype.is_float else spec.dtype)
     fill = pad_value if spec.dtype.is_float else quantize(pad_value, spec.dtype).item()
     whole = embedded(exact, spec.padded_shape, fill)
     if spec.tile.transposed and spec.dtype.is_block_float:  # its exponents are shared down columns
-        return _frozen(quantize(whole.swapaxes(-1, -2), spec.dtype).swapaxes(-1, -2))
+        return _frozen_copy(quantize(whole.swapaxes(-1, -2), spec.dtype).swapaxes(-1, -2))
     return quantize(whole, spec.dtype)
 
 
 def padded_tensor(spec: TensorSpec, whole: Values | None, spread: Spread | None, fill: float = 0) -> Tensor:
     """A host tensor from values of its padded shape, which were padded with `fill`."""
     logical = None if whole is None else map_shards(lambda array: cropped(array, spec), whole)
-    tensor = host_tensor(spec, logical, spread)
-    tensor._storage.padding = Padding(fill, whole, logical)
-    return tensor
+    return host_tensor(spec, logical, spread, Padding(fill, whole, logical))
 
 
 def padded_values(tensor: Tensor) -> Values:
     """A host tensor's values in its padded shape."""
-    values, (fill, whole, logical), spec = read(tensor), tensor._storage.get_padding(), tensor.spec
+    values, (fill, whole, logical), spec = read(tensor), stored_padding(tensor), tensor.spec
     if whole is not None and logical is values and shard(whole, coords_of(tensor)[0]).shape == spec.padded_shape:
         return whole
     if spec.padded_shape == spec.shape:
         return values
-    return map_shards(lambda array: filled(array, spec, fill) if fill else embedded(array, spec.padded_shape), values)
+    return map_shards(
+        lambda array: quantize_padded(array, spec, fill) if fill else embedded(array, spec.padded_shape), values
+    )
 
 
-def _check_on_host(method: str, tensor: Tensor) -> None:
+def _map_padded(function: Callable[[Array], Array], tensor: Tensor) -> Values | None:
+    """`function` of each device's padded values. In no-compute mode there are none."""
+    return None if host_values(tensor) is None else map_shards(function, padded_values(tensor))
+
+
+def check_on_host(method: str, tensor: Tensor) -> None:
     if tensor.device() is not None:
         raise OpError(f"Tensor.{method} needs a host tensor, got one on {tensor.device()}; Tensor.cpu moves it")
 
 
 def pad(tensor: Tensor, output_shape: Sequence[int], start: Sequence[int], pad_value: float) -> Tensor:
-    _check_on_host("pad", tensor)
+    check_on_host("pad", tensor)
     if tensor.layout is not Layout.ROW_MAJOR:
         return tensor  # TT-NN pads only rows
     shape, start = integers(output_shape, "output_shape"), integers(start, "start")
@@ -106,9 +113,7 @@ def pad(tensor: Tensor, output_shape: Sequence[int], start: Sequence[int], pad_v
     if not fits or min(start, default=0) < 0:
         raise OpError(f"Tensor.pad: shape {list(have)} from {list(start)} does not fit in {list(shape)}")
     fill = quantize(pad_value, tensor.dtype).item()
-    whole = None
-    if host_values(tensor) is not None:
-        whole = map_shards(lambda array: embedded(array, shape, fill, start), padded_values(tensor))
+    whole = _map_padded(lambda array: embedded(array, shape, fill, start), tensor)
     return padded_tensor(tensor.spec.replace(padded_shape=shape), whole, spread_of(tensor), fill)
 
 
@@ -134,14 +139,12 @@ def pad_to_tile(tensor: Tensor, pad_value: float) -> Tensor:
 
 
 def _part(tensor: Tensor, start: Sequence[int], sizes: Sequence[int]) -> Tensor:
-    values = None
-    if host_values(tensor) is not None:
-        values = map_shards(lambda array: _frozen(array[_window(start, sizes)]), padded_values(tensor))
+    values = _map_padded(lambda array: _frozen_copy(array[_window(start, sizes)]), tensor)
     return host_tensor(tensor.spec.replace(shape=sizes, memory_config=DRAM_MEMORY_CONFIG), values, spread_of(tensor))
 
 
 def unpad(tensor: Tensor, start: Sequence[int], end: Sequence[int]) -> Tensor:
-    _check_on_host("unpad", tensor)
+    check_on_host("unpad", tensor)
     if tensor.layout is not Layout.ROW_MAJOR:
         raise OpError(f"Tensor.unpad needs ROW_MAJOR layout, got {tensor.layout.name}")
     start, end, have = integers(start, "start"), integers(end, "end"), tensor.padded_shape
@@ -174,12 +177,11 @@ def with_layout(tensor: Tensor, layout: Layout) -> Tensor:
             card_limit(f"Tensor.to: a padded {tensor.dtype.label} tensor cannot lose its tiles, got {tensor.spec}")
         return tensor
     spec = tensor.spec.replace(layout=layout, memory_config=DRAM_MEMORY_CONFIG, tile=tensor.tile)
-    storage = tensor._storage
-    if layout is Layout.TILE and storage.get_padding().whole is not None:
+    if layout is Layout.TILE and stored_padding(tensor).whole is not None:
         spec = spec.replace(padded_shape=tensor.padded_shape)
         if spec.padded_shape == tensor.padded_shape:
-            return padded_tensor(spec, padded_values(tensor), storage.spread, padding_of(tensor))
-    return host_tensor(spec, host_values(tensor), storage.spread)
+            return padded_tensor(spec, padded_values(tensor), spread_of(tensor), padding_of(tensor))
+    return host_tensor(spec, host_values(tensor), spread_of(tensor))
 
 
 def extract_shard(tensor: Tensor, core: CoreCoord | int) -> Tensor:
@@ -194,7 +196,9 @@ def extract_shard(tensor: Tensor, core: CoreCoord | int) -> Tensor:
     row, column = divmod(number, cuts(kind, shards.grid, shards.orientation)[1])
     window = _window((row * shards.height, column * shards.width), shards.shape)
     shape, host = (1, 1, *shards.shape), tensor.cpu()
-    values = map_shards(lambda array: _frozen(embedded(array.reshape(-1, width)[window], shape)), padded_values(host))
+    values = map_shards(
+        lambda array: _frozen_copy(embedded(array.reshape(-1, width)[window], shape)), padded_values(host)
+    )
     return host_tensor(tensor.spec.replace(shape=shape, memory_config=DRAM_MEMORY_CONFIG), values, spread_of(host))
 
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from opreg.config import CONFIG
 from opreg.errors import OpError
-from opreg.launch.taps import tap_of
-from opreg.tensor import Array, Tensor, Values
-from opreg.tensor.storage import FREED, Spoiled, shard
+from opreg.launch.buffers import peek, read
+from opreg.tensor import Array, Tensor, coords_of
+from opreg.tensor.storage import shard
 
 _PREFIX = "ttnn.Tensor("
-_FREED = "<buffer is not allocated>"
 _options: dict[str, Any] = {"profile": "short", "sci_mode": None, "precision": 4}
 
 
@@ -59,42 +58,18 @@ def _numbers(array: Array) -> str:
     return nested(array, len(_PREFIX))
 
 
-def _values(tensor: Tensor) -> Values | str:
-    """The values, or why there are none. A worker's error is shown, and is still raised by the next read or wait."""
-    storage = tensor._storage
-    device = storage.device
-    if (tap := tap_of(device)) is not None:
-        tap.read(storage)
-    if device is not None:
-        if device.closed:
-            return "<its device is closed>"
-        if not device.queue.is_allocated(storage):
-            return _FREED
-        device.queue.wait(device)
-    held = storage.root.value
-    if isinstance(held, Spoiled):
-        return _FREED if held is FREED else f"<no values: {held.error()}>"
-    if _options["profile"] == "empty" or not CONFIG.compute:
-        return "..."
-    values = storage.load()
-    return _FREED if isinstance(values, Spoiled) else values
-
-
 def describe_tensor(tensor: Tensor) -> str:
     """Values and spec, for each device in turn. It waits for queued work, and never raises."""
-    storage = tensor._storage
+    spec, trouble = peek(tensor)
+    rest = f", shape={spec.shape}, dtype=DataType::{spec.dtype.name}, layout=Layout::{spec.layout.name}" if spec else ""
+    if trouble or _options["profile"] == "empty" or not CONFIG.compute:
+        return f"{_PREFIX}{f'<{trouble}>' if trouble else '...'}{rest})"
     try:
-        values = _values(tensor)
+        values, device = read(tensor), tensor.device()
     except OpError as error:
-        values = f"<no values: {error}>"
-    spec, device = storage.spec, storage.device
-    rest = ""  # a pending tensor that failed never had a spec
-    if spec is not None:
-        rest = f", shape={spec.shape}, dtype=DataType::{spec.dtype.name}, layout=Layout::{spec.layout.name}"
-    if isinstance(values, str):
-        return f"{_PREFIX}{values}{rest})"
+        return f"{_PREFIX}<no values: {error}>{rest})"
     lines = []
-    for coord in storage.coords:
+    for coord in coords_of(tensor):
         if device is not None and len(device.coords) > 1:
             lines.append(f"device_id: {device.get_device_id(coord)}, {coord}")
         lines.append(f"{_PREFIX}{_numbers(shard(values, coord))}{rest})")

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from opreg.api import device_of, register_operation, view
-from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.launch import download, host_tensor, read, upload
+from opreg.launch.buffers import download, host_tensor, host_values, read, shares_memory, upload
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh
 from opreg.ops.rules import checks
 from opreg.tensor import (
@@ -23,8 +22,8 @@ from opreg.tensor import (
     Shards,
     Spread,
     Tensor,
-    Values,
     coords_of,
+    full_spread_of,
     quantize,
     spread_of,
 )
@@ -48,11 +47,6 @@ class MeshCoordinateRangeSet:
         return f"MeshCoordinateRangeSet({listed(self)})"
 
 
-def host_values(tensor: Tensor) -> Values | None:
-    """A host tensor's values, to make another from. In no-compute mode there are none to carry."""
-    return read(tensor) if CONFIG.compute else None
-
-
 def device_tensor(tensor: Tensor, coord: MeshCoordinate) -> Tensor:
     """What the device at `coord` holds: a view on a mesh, and an ordinary host tensor on the host."""
     device = tensor.device()
@@ -61,23 +55,22 @@ def device_tensor(tensor: Tensor, coord: MeshCoordinate) -> Tensor:
         return host_tensor(tensor.spec, None if values is None else shard(values, coord))
     if len(device.coords) == 1:
         return view(tensor)
-    return view(tensor, spread=attrs.evolve(spread_of(tensor) or Spread.replicated(device.shape), coords=(coord,)))
+    return view(tensor, spread=attrs.evolve(full_spread_of(tensor), coords=(coord,)))
 
 
-@register_operation("ttnn.get_device_tensors")
+@register_operation("ttnn.get_device_tensors", pure=True, writes=())
 def get_device_tensors(tensor: Tensor) -> list[Tensor]:
     """One tensor for each device that holds a part, in row order. On a mesh they share the memory of `tensor`."""
     return [device_tensor(tensor, coord) for coord in coords_of(tensor)]
 
 
-@register_operation("ttnn.combine_device_tensors")
+@register_operation("ttnn.combine_device_tensors", pure=True, writes=())
 def combine_device_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """One view of several results of `get_device_tensors` on one tensor."""
     device = device_of(tensors)
     coords = sorted(coord for tensor in tensors for coord in coords_of(tensor))
-    device.queue.settle(device)  # only then is it known whose memory a pending tensor has
     for place, tensor in enumerate(tensors):
-        if tensor._storage.root is not tensors[0]._storage.root or tensor.spec is not tensors[0].spec:
+        if not shares_memory(tensor, tensors[0]) or tensor.spec is not tensors[0].spec:
             raise OpError(f"tensors[{place}] and tensors[0] are parts of different tensors")
     if len(set(coords)) != len(coords):
         raise OpError(f"each device may appear once, got {listed(coords)}")
@@ -85,7 +78,7 @@ def combine_device_tensors(tensors: Sequence[Tensor]) -> Tensor:
     return view(tensors[0], spread=spread if len(device.coords) > 1 else None)
 
 
-def _whole_on_host(name: str, tensor: Tensor) -> Array | None:
+def _only_array(name: str, tensor: Tensor) -> Array | None:
     if tensor.device() is not None or len(coords_of(tensor)) > 1:
         where = tensor.device() or f"the host, in {len(coords_of(tensor))} shards"
         raise OpError(f"{name} must be one whole tensor on the host, and is on {where}")
@@ -93,7 +86,7 @@ def _whole_on_host(name: str, tensor: Tensor) -> Array | None:
     return None if values is None else shard(values, coords_of(tensor)[0])
 
 
-@register_operation("ttnn.from_host_shards")
+@register_operation("ttnn.from_host_shards", writes=())
 def from_host_shards(tensors: Sequence[Tensor], mesh_shape: Sequence[int]) -> Tensor:
     """A host tensor for a mesh of `mesh_shape`, from one host tensor for each device, in row order."""
     shape = MeshShape(mesh_shape)
@@ -102,7 +95,7 @@ def from_host_shards(tensors: Sequence[Tensor], mesh_shape: Sequence[int]) -> Te
         raise OpError(f"mesh_shape {list(shape)} needs {len(coords)} tensors, got {len(tensors)}")
     shards = Shards()
     for place, (coord, tensor) in enumerate(zip(coords, tensors, strict=True)):
-        values = _whole_on_host(f"tensors[{place}]", tensor)
+        values = _only_array(f"tensors[{place}]", tensor)
         if tensor.spec is not tensors[0].spec:
             raise OpError(f"every shard must have one spec: tensors[{place}] is {tensor.spec}, not {tensors[0].spec}")
         if values is not None:
@@ -110,25 +103,23 @@ def from_host_shards(tensors: Sequence[Tensor], mesh_shape: Sequence[int]) -> Te
     return host_tensor(tensors[0].spec, shards or None, Spread.along_line(shape, coords, PlacementShard(0)))
 
 
-@register_operation("ttnn.distribute_tensor")
+@register_operation("ttnn.distribute_tensor", writes=())
 def distribute_tensor(tensor: Tensor, mapper: TensorToMesh, mesh_device: MeshDevice | None = None) -> Tensor:
     """Divide a whole host tensor as `mapper` says, and move it to `mesh_device` if there is one."""
     checks.hint("mapper", mapper, TensorToMesh)
-    whole = _whole_on_host("tensor", tensor)
+    whole = _only_array("tensor", tensor)
     dims, spread = mapper.divide(tensor.spec.dims)
     spec = tensor.spec.replace(shape=dims)
-    values = None
-    if whole is not None:
-        values = mapper.split(whole, lambda part: quantize(part, spec.dtype))
+    values = None if whole is None else mapper.split(whole, lambda part: quantize(part, spec.dtype))
     host = host_tensor(spec, values, spread)
     return host if mesh_device is None else upload(host, mesh_device, spec)
 
 
-@register_operation("ttnn.aggregate_tensor")
+@register_operation("ttnn.aggregate_tensor", writes=())
 def aggregate_tensor(tensor: Tensor, composer: MeshToTensor) -> Tensor:
     """Join a tensor's shards into one whole host tensor."""
     checks.hint("composer", composer, MeshToTensor)
-    host = tensor if tensor.device() is None else download(tensor)
+    host = download(tensor)
     joined = composer.join(read(host), spread_of(host))
     outgrown = joined.shape != host.spec.dims and host.memory_config().is_sharded()
     spec = host.spec.replace(shape=joined.shape, memory_config=DRAM_MEMORY_CONFIG if outgrown else None)

@@ -4,31 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import attrs
 import numpy as np
 
-from opreg import launch
-from opreg.api import device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, MeshKernel
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch import allocate, download, release, upload
+from opreg.launch import allocate, buffers, download, release, upload
 from opreg.ops.host.padding import cropped
-from opreg.ops.host.shards import host_values
 from opreg.ops.rules import checks
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
-    Array,
     CoreRangeSet,
     DataType,
     Layout,
     MemoryConfig,
-    MeshShape,
     Shards,
     Spread,
     StorageType,
     Tensor,
     TensorSpec,
     TensorTopology,
+    Values,
     coords_of,
     nd_shards,
     spread_of,
@@ -37,21 +33,21 @@ from opreg.tensor.storage import shard
 from opreg.tensor.topology import missing
 
 
-@register_operation("ttnn.to_device", golden=lambda tensor: tensor)
+@register_operation("ttnn.to_device", golden=lambda tensor: tensor, writes=())
 def to_device(tensor: Tensor, device: MeshDevice, memory_config: MemoryConfig | None = None) -> Tensor:
     """Copy a host tensor to `device`. A tensor that is there already is returned as it is."""
     if tensor.device() is not None:
         device_of([tensor], device)
         return tensor
     spec = tensor.spec
-    extra = None if spec is spec.replace() else spec.padded_shape  # padding that `Tensor.pad` added is kept
-    return upload(tensor, device, spec.replace(memory_config=memory_config or DRAM_MEMORY_CONFIG, padded_shape=extra))
+    padded = None if spec is spec.replace() else spec.padded_shape  # padding that `Tensor.pad` added is kept
+    return upload(tensor, device, spec.replace(memory_config=memory_config or DRAM_MEMORY_CONFIG, padded_shape=padded))
 
 
-@register_operation("ttnn.from_device", golden=lambda tensor: tensor)
+@register_operation("ttnn.from_device", golden=lambda tensor: tensor, writes=())
 def from_device(tensor: Tensor, blocking: bool = True) -> Tensor:
     """Copy a tensor to the host. This always waits; `blocking` is a speed hint."""
-    return tensor if tensor.device() is None else download(tensor)
+    return download(tensor)
 
 
 @register_operation("ttnn.deallocate", pure=True, writes="tensor")
@@ -74,7 +70,7 @@ def _spec_and_device(
     return TensorSpec(shape, dtype, layout, memory_config=memory_config), device_of([], device)
 
 
-@register_operation("ttnn.allocate_tensor_on_device")
+@register_operation("ttnn.allocate_tensor_on_device", writes=())
 def allocate_tensor_on_device(
     shape: TensorSpec | Sequence[int] | None = None,
     dtype: DataType | MeshDevice | None = None,
@@ -88,7 +84,7 @@ def allocate_tensor_on_device(
     return allocate(*_spec_and_device(tensor_spec or shape, dtype, layout, mesh_device, memory_config))
 
 
-@register_operation("ttnn.allocate_tensor_on_host")
+@register_operation("ttnn.allocate_tensor_on_host", writes=())
 def allocate_tensor_on_host(
     shape: TensorSpec | Sequence[int] | None = None,
     dtype: DataType | MeshDevice | None = None,
@@ -100,7 +96,7 @@ def allocate_tensor_on_host(
 ) -> Tensor:
     """An unwritten host tensor with a shard for each device of the mesh. It reads as zeros."""
     spec, device = _spec_and_device(tensor_spec or shape, dtype, layout, mesh_device, memory_config)
-    return launch.host_tensor(spec, None, Spread.replicated(device.shape) if len(device.coords) > 1 else None)
+    return buffers.host_tensor(spec, None, Spread.replicated(device.shape) if len(device.coords) > 1 else None)
 
 
 def _check_copy(host: Tensor, on_device: Tensor) -> MeshDevice:
@@ -116,7 +112,7 @@ def _check_copy(host: Tensor, on_device: Tensor) -> MeshDevice:
     return device_of([on_device])
 
 
-@register_operation("ttnn.copy_host_to_device_tensor")
+@register_operation("ttnn.copy_host_to_device_tensor", writes="device_tensor")
 def copy_host_to_device_tensor(host_tensor: Tensor, device_tensor: Tensor, cq_id: int | None = None) -> None:
     """Overwrite a device tensor, which keeps its address. A whole host tensor goes to each of its devices."""
     device, spread = _check_copy(host_tensor, device_tensor), spread_of(host_tensor)
@@ -126,33 +122,32 @@ def copy_host_to_device_tensor(host_tensor: Tensor, device_tensor: Tensor, cq_id
     upload(host_tensor, device, device_tensor.spec, out=device_tensor)
 
 
-def _held_by(cores: CoreRangeSet, spec: TensorSpec) -> Array:
-    """Which of a sharded tensor's elements are on `cores`."""
+@cached_rule
+def partial_copy_plan(spec: TensorSpec, cores: CoreRangeSet, spread: Spread | None) -> Plan:
     (height, width), padded, chosen = spec.page_shape, spec.padded_shape, set(cores.cores())
     places = nd_shards.page_places(padded, spec.page_shape, checks.nd_shard_spec("device_tensor", spec))
     pages = np.array([core in chosen for core, _ in places]).reshape(-1, padded[-1] // width)
-    return cropped(pages.repeat(height, 0).repeat(width, 1).reshape(padded), spec)
+
+    def kernel(new: Values | None, old: Shards) -> Shards:
+        mask = cropped(pages.repeat(height, 0).repeat(width, 1).reshape(padded), spec)
+        return Shards({at: np.where(mask, 0 if new is None else shard(new, at), each) for at, each in old.items()})
+
+    return Plan(spec, MeshKernel(kernel, spread), "move")
 
 
-@register_operation("ttnn.copy_host_to_device_tensor_partial")
+@register_operation("ttnn.copy_host_to_device_tensor_partial", writes="device_tensor")
 def copy_host_to_device_tensor_partial(
     host_tensor: Tensor, device_tensor: Tensor, logical_core_filter: CoreRangeSet, cq_id: int | None = None
 ) -> None:
     """Overwrite only those shards of a device tensor that are on the cores of `logical_core_filter`."""
     _check_copy(host_tensor, device_tensor)
     checks.hint("logical_core_filter", logical_core_filter, CoreRangeSet)
-    spec, new = device_tensor.spec, host_values(host_tensor)
-    if logical_core_filter.empty() or not spec.volume:
-        return
-    chosen = _held_by(logical_core_filter, spec)
-
-    def kernel(old: Shards) -> Shards:
-        return Shards({at: np.where(chosen, 0 if new is None else shard(new, at), each) for at, each in old.items()})
-
-    launch_op(MeshKernel(kernel, spread_of(host_tensor)), [device_tensor], spec, out=device_tensor)
+    if not logical_core_filter.empty() and device_tensor.spec.volume:
+        plan = partial_copy_plan(device_tensor.spec, logical_core_filter, spread_of(host_tensor))
+        launch_plan(plan, [device_tensor], out=device_tensor, args=[buffers.host_values(host_tensor)])
 
 
-@register_operation("ttnn.copy_device_to_host_tensor")
+@register_operation("ttnn.copy_device_to_host_tensor", writes="host_tensor")
 def copy_device_to_host_tensor(
     device_tensor: Tensor, host_tensor: Tensor, blocking: bool = True, cq_id: int | None = None
 ) -> None:
@@ -164,9 +159,7 @@ def copy_device_to_host_tensor(
 def update_topology(tensor: Tensor, topology: TensorTopology) -> None:
     if not isinstance(topology, TensorTopology):
         raise ArgumentTypeError(f"topology must be a ttnn.TensorTopology, got {topology!r}")
-    device, storage = tensor.device(), tensor._storage
-    spread = spread_of(tensor) or Spread.replicated(MeshShape(1, 1) if device is None else device.shape)
-    storage.spread, storage.whole_on = attrs.evolve(spread, topology=topology), None
+    buffers.set_topology(tensor, topology)
 
 
 DEVICE_STORAGE_TYPE = StorageType.DEVICE
