@@ -19,7 +19,7 @@ from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.attention.variants import check_joint_strategy
 from opreg.ops.collectives import all_gather
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Topology, check_hints, check_mesh, check_semaphores
+from opreg.ops.devices.fabric import Topology, check_hints, check_semaphores
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, CoreCoord, PlacementShard, Tensor
@@ -34,9 +34,8 @@ def _ring(
 ) -> Ring:  # fmt: skip
     if checks.axis(dim, 4) != 2:
         raise OpError(f"dim is {dim}, and must be that of the sequence, 2")
-    check_mesh(q, mesh_device)
     check_semaphores(multi_device_global_semaphore=semaphores)
-    check_hints(q, subdevice_id, topology, num_links=num_links)
+    check_hints(q, subdevice_id, topology, num_links, mesh_device)
     mesh = tuple(device_of([q]).shape)
     if cluster_axis is not None:
         return Ring(mesh, checks.axis(cluster_axis, len(mesh), "cluster_axis"))

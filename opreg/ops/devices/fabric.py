@@ -82,11 +82,6 @@ def check_flags(**given: bool | None) -> None:
         checks.hint(name, flag, bool)
 
 
-def check_mesh(tensor: Tensor, mesh_device: MeshDevice | None) -> None:
-    if mesh_device is not None:
-        device_of([tensor], mesh_device)
-
-
 def check_semaphores(**given: Semaphores) -> None:
     for name, value in given.items():
         for each in value if isinstance(value, Sequence) else [] if value is None else [value]:

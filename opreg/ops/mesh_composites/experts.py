@@ -147,9 +147,14 @@ def all_to_all_dispatch(
 
 @cached_rule
 def combine_plan(
-    x: TensorSpec, metadata: TensorSpec, table: TensorSpec, groups: Groups,
-    local_reduce: bool, dim: int | None, memory_config: MemoryConfig | None,
-) -> Plan:  # fmt: skip
+    x: TensorSpec,
+    metadata: TensorSpec,
+    table: TensorSpec,
+    groups: Groups,
+    local_reduce: bool,
+    dim: int | None,
+    memory_config: MemoryConfig | None,
+) -> Plan:
     if groups.axis is None:
         card_limit("cluster_axis is None, and the card needs one")
     mapping, (batch, sequence, choices) = _Mapping.of(table, groups), _metadata_dims(metadata)

@@ -47,9 +47,17 @@ def _regrouped(groups: Groups, axis: int | None, shape: Sequence[int] | None) ->
 
 @cached_rule
 def halo_plan(
-    x: TensorSpec, groups: Groups, axis: int, left: int, right: int, limit: int, front: int, mode: str,
-    secondary: tuple[int | None, Sequence[int] | None], memory_config: MemoryConfig | None,
-) -> Plan:  # fmt: skip
+    x: TensorSpec,
+    groups: Groups,
+    axis: int,
+    left: int,
+    right: int,
+    limit: int,
+    front: int,
+    mode: str,
+    secondary: tuple[int | None, Sequence[int] | None],
+    memory_config: MemoryConfig | None,
+) -> Plan:
     """Pad one axis. A group's rows from `limit` on count as zeros, and the axis before gets `front` zeros."""
     size, shape = x.dims[axis], list(x.dims)
     shape[axis] += left + right

@@ -176,9 +176,14 @@ def llama_rs_matmul(
 
 @cached_rule
 def ring_product_plan(
-    like: TensorSpec, a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None,
-    program_config: ProgramConfig | None, compute_kernel_config: DeviceComputeKernelConfig | None,
-) -> Plan:  # fmt: skip
+    like: TensorSpec,
+    a: TensorSpec,
+    b: TensorSpec,
+    memory_config: MemoryConfig | None,
+    dtype: DataType | None,
+    program_config: ProgramConfig | None,
+    compute_kernel_config: DeviceComputeKernelConfig | None,
+) -> Plan:
     """`a @ b`, placed after `like`. The config is of a ring of cores that each hold all of `a`, as no matmul's is."""
     checks.hint("program_config", program_config, ProgramConfig)
     spec = result_spec(like, memory_config, shape=product_shape(a.dims, b.dims), dtype=dtype)

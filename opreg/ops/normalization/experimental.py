@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import LayerNormProgramConfig, overwritten
-from opreg.ops.normalization.distributed import check_statistics, statistics_spec
+from opreg.ops.normalization.distributed import Options, check_statistics, statistics_spec
 from opreg.ops.normalization.layer import check_affine, norm_golden, norm_plan
 from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
@@ -28,11 +27,11 @@ __all__ = [
 ]
 
 
-def _check_input(x: TensorSpec, dtypes: Collection[DataType], config: DeviceComputeKernelConfig | None) -> None:
-    checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
+def _check_input(x: TensorSpec, options: Options) -> None:
+    checks.hint("compute_kernel_config", options.compute_kernel_config, DeviceComputeKernelConfig)
     checks.axis(-1, len(x.dims))
     checks.require_layout("input_tensor", x, Layout.TILE)
-    checks.require_dtype("input_tensor", x, dtypes)
+    checks.require_dtype("input_tensor", x, MATH_FLOATS if options.norm == "layer" else [DataType.BFLOAT16])
     checks.require_interleaved("input_tensor", x)
 
 
@@ -76,11 +75,14 @@ def dit_rms_norm_unary_fused(
 
 
 @cached_rule
-def dit_pre_gather_plan(
-    x: TensorSpec, dtype: DataType, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None
-) -> Plan:
-    _check_input(x, MATH_FLOATS, config)
-    return Plan(statistics_spec(Form.WELFORD, x, dtype, memory_config), Form.WELFORD.summarize, "reduce")
+def summary_plan(x: TensorSpec, options: Options) -> Plan:
+    """The first half of either norm."""
+    _check_input(x, options)
+    if options.norm == "rms":
+        return Plan(x.replace(shape=(*x.dims[:-1], TILE_SIZE), dtype=options.dtype), Form.SQUARES.summarize, "reduce")
+    return Plan(
+        statistics_spec(Form.WELFORD, x, options.dtype, options.memory_config), Form.WELFORD.summarize, "reduce"
+    )
 
 
 @register_operation(
@@ -99,8 +101,8 @@ def dit_layernorm_pre_allgather(
     `recip_tensor`, which older releases do not ask for, and `compute_kernel_config` are speed hints.
     """
     device_of([input_tensor, recip_tensor])
-    plan = dit_pre_gather_plan(input_tensor.spec, dtype, memory_config, compute_kernel_config)
-    return launch_plan(plan, [input_tensor])
+    options = Options("layer", dtype, memory_config, None, compute_kernel_config)
+    return launch_plan(summary_plan(input_tensor.spec, options), [input_tensor])
 
 
 def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
@@ -114,11 +116,10 @@ def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Arr
 
 
 @cached_rule
-def dit_post_gather_plan(
-    x: TensorSpec, stats: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None,
-    dtype: DataType | None, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
-) -> Plan:  # fmt: skip
-    _check_input(x, MATH_FLOATS, config)
+def modulation_plan(
+    x: TensorSpec, stats: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, options: Options
+) -> Plan:
+    _check_input(x, options)
     check_statistics(Form.WELFORD, x, stats)
     check_affine(x, weight, bias, alike=False)
     if len(x.dims) != 4:
@@ -133,7 +134,7 @@ def dit_post_gather_plan(
     def kernel(epsilon: float, values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Any:
         return _modulated(values, gathered, epsilon=epsilon, weight=weight, bias=bias)
 
-    return Plan(placement.output_spec(x, memory_config, dtype=dtype), kernel, "map")
+    return Plan(placement.output_spec(x, options.memory_config, dtype=options.dtype), kernel, "map")
 
 
 @register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated, pure=True, writes=())
@@ -153,15 +154,9 @@ def dit_layernorm_post_allgather(
     For an input of `[1, batch, rows, width]`, the weight and bias may be `[batch, 1, width]`. `compute_kernel_config`
     is a speed hint.
     """
-    specs = input_tensor.spec, stats.spec, spec_of(weight), spec_of(bias)
-    plan = dit_post_gather_plan(*specs, dtype, memory_config, compute_kernel_config)
+    options = Options("layer", dtype, memory_config, None, compute_kernel_config)
+    plan = modulation_plan(input_tensor.spec, stats.spec, spec_of(weight), spec_of(bias), options)
     return launch_plan(plan, [input_tensor, stats, weight, bias], args=[checks.number(epsilon, "epsilon")])
-
-
-@cached_rule
-def wan_pre_gather_plan(x: TensorSpec, dtype: DataType, config: DeviceComputeKernelConfig | None) -> Plan:
-    _check_input(x, [DataType.BFLOAT16], config)
-    return Plan(x.replace(shape=(*x.dims[:-1], TILE_SIZE), dtype=dtype), Form.SQUARES.summarize, "reduce")
 
 
 @register_operation(
@@ -182,7 +177,8 @@ def wan_fused_rmsnorm_pre_allgather(
     As in TT-NN, it lies where the input does, whatever `memory_config` says. `compute_kernel_config` is a speed hint.
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
-    return launch_plan(wan_pre_gather_plan(input_tensor.spec, dtype, compute_kernel_config), [input_tensor])
+    options = Options("rms", dtype, memory_config, None, compute_kernel_config)
+    return launch_plan(summary_plan(input_tensor.spec, options), [input_tensor])
 
 
 def _rotated_heads(
@@ -204,12 +200,11 @@ def _rotated_heads(
 
 
 @cached_rule
-def wan_post_gather_plan(
-    x: TensorSpec, stats: TensorSpec, optional: tuple[TensorSpec | None, ...], heads: int,
-    dtype: DataType | None, memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
-) -> Plan:  # fmt: skip
+def rotated_heads_plan(
+    x: TensorSpec, stats: TensorSpec, optional: tuple[TensorSpec | None, ...], heads: int, options: Options
+) -> Plan:
     """`optional` has the weight, the transformation and the two rotary tables."""
-    _check_input(x, [DataType.BFLOAT16], config)
+    _check_input(x, options)
     if len(x.dims) != 4 or x.dims[:2] != (1, 1) or heads < 1 or x.dims[3] % (heads * TILE_SIZE):
         raise OpError(f"input_tensor has shape {list(x.dims)}, and must be [1, 1, rows, {heads} heads of whole tiles]")
     check_statistics(Form.SQUARES, x, stats)
@@ -220,7 +215,7 @@ def wan_post_gather_plan(
         if each:
             checks.require_layout(name, each, Layout.TILE)
             checks.require_shape(name, each, *shape)
-    spec = placement.output_spec(x, memory_config, shape=(1, heads, *table[2:]), dtype=dtype)
+    spec = placement.output_spec(x, options.memory_config, shape=(1, heads, *table[2:]), dtype=options.dtype)
     return Plan(spec, lambda epsilon, values, stats, *rest: _rotated_heads(values, stats, epsilon, heads, *rest), "map")
 
 
@@ -247,6 +242,6 @@ def wan_fused_rmsnorm_post_allgather(
     if transformation_mat is not None and (rope_cos is None or rope_sin is None):
         raise OpError("transformation_mat needs both rope_cos and rope_sin")
     optional = weight, transformation_mat, rope_cos, rope_sin
-    specs = input_tensor.spec, stats.spec, tuple(map(spec_of, optional))
-    plan = wan_post_gather_plan(*specs, num_heads_per_device, dtype, memory_config, compute_kernel_config)
+    options = Options("rms", dtype, memory_config, None, compute_kernel_config)
+    plan = rotated_heads_plan(input_tensor.spec, stats.spec, checks.specs_of(optional), num_heads_per_device, options)
     return launch_plan(plan, [input_tensor, stats, *optional], args=[checks.number(epsilon, "epsilon")])

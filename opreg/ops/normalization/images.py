@@ -9,7 +9,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import MATH_FLOATS, spec_of
+from opreg.ops.rules.checks import MATH_FLOATS, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.statistics import Axes, average, deviation, variance
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
@@ -25,9 +25,12 @@ def _check_batch_operand(name: str, spec: TensorSpec) -> None:
 
 @cached_rule
 def batch_norm_plan(
-    x: TensorSpec, parameters: tuple[TensorSpec | None, ...], training: bool,
-    memory_config: MemoryConfig | None, config: DeviceComputeKernelConfig | None,
-) -> Plan[tuple[TensorSpec | None, ...]]:  # fmt: skip
+    x: TensorSpec,
+    parameters: tuple[TensorSpec | None, ...],
+    training: bool,
+    memory_config: MemoryConfig | None,
+    config: DeviceComputeKernelConfig | None,
+) -> Plan[tuple[TensorSpec | None, ...]]:
     """Its outputs are the result and, in training, the running mean and variance."""
     checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
     checks.require_rank("input", x, "N", "C", "H", "W")
@@ -96,7 +99,7 @@ def batch_norm(
     bfloat16.
     """
     parameters, outs = (running_mean, running_var, weight, bias), (output, running_mean, running_var)
-    plan = batch_norm_plan(input.spec, tuple(map(spec_of, parameters)), training, memory_config, compute_kernel_config)
+    plan = batch_norm_plan(input.spec, specs_of(parameters), training, memory_config, compute_kernel_config)
     result: Tensor = launch_plan(plan, [input, *parameters], out=outs, args=[eps, momentum])[0]
     return result
 

@@ -60,10 +60,15 @@ def _check_hints(x: TensorSpec, stable: bool, config: SoftmaxProgramConfig | Non
 
 @cached_rule
 def softmax_plan(
-    x: TensorSpec, dim: int, stable: bool, compute: DeviceComputeKernelConfig | None,
-    memory_config: MemoryConfig | None, program_config: SoftmaxProgramConfig | None = None, in_place: bool = False,
-) -> Plan:  # fmt: skip
-    _check_hints(x, stable, program_config, compute)
+    x: TensorSpec,
+    dim: int,
+    stable: bool,
+    compute_config: DeviceComputeKernelConfig | None,
+    memory_config: MemoryConfig | None,
+    program_config: SoftmaxProgramConfig | None = None,
+    in_place: bool = False,
+) -> Plan:
+    _check_hints(x, stable, program_config, compute_config)
     rank, narrow = len(x.dims), x.dtype is DataType.BFLOAT16
     axis = checks.axis(dim, rank)
     if in_place and x.volume and (rank, axis) != (4, 3):
@@ -164,11 +169,17 @@ def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool
 
 @cached_rule
 def masked_plan(
-    x: TensorSpec, mask: TensorSpec | None, causal: bool, stable: bool, compute: DeviceComputeKernelConfig | None,
-    memory_config: MemoryConfig | None, program_config: SoftmaxProgramConfig | None = None, in_place: bool = False,
-) -> Plan:  # fmt: skip
+    x: TensorSpec,
+    mask: TensorSpec | None,
+    causal: bool,
+    stable: bool,
+    compute_config: DeviceComputeKernelConfig | None,
+    memory_config: MemoryConfig | None,
+    program_config: SoftmaxProgramConfig | None = None,
+    in_place: bool = False,
+) -> Plan:
     """`softmax(x * scale + mask)`. Its kernel takes the scale first."""
-    _check_hints(x, stable, program_config, compute)
+    _check_hints(x, stable, program_config, compute_config)
     checks.axis(-1, len(x.dims))
     x, steps = _as_read(x, tilizes=not in_place)
     if mask and x.volume:
