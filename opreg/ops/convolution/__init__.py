@@ -1,38 +1,13 @@
 """Convolutions, pools and resampling, on NHWC images."""
 
-from opreg.ops.convolution.configs import (
-    Conv1dConfig,
-    Conv2dConfig,
-    Conv2dDRAMSliceHeight,
-    Conv2dDRAMSliceWidth,
-    Conv2dL1Full,
-    Conv2dL1FullSliceConfig,
-    Conv2dSliceConfig,
-    Op2DDRAMSliceHeight,
-    Op2DDRAMSliceWidth,
-    Op2DL1Full,
-    Op2DL1FullSliceConfig,
-    Op2DSliceConfig,
-    PaddingMode,
-    SlidingWindowParallelConfig,
-)
-from opreg.ops.convolution.conv import conv1d, conv2d, conv_transpose2d
-from opreg.ops.convolution.pooling import (
-    adaptive_avg_pool2d,
-    adaptive_max_pool2d,
-    avg_pool2d,
-    global_avg_pool2d,
-    max_pool2d,
-)
+from opreg.ops.convolution.configs import *
+from opreg.ops.convolution.conv import conv2d
+from opreg.ops.convolution.pooling import *
 from opreg.ops.convolution.sampling import grid_sample, prepare_grid_sample_grid, rotate
 from opreg.ops.convolution.upsampling import upsample
+from opreg.ops.convolution.variants import conv1d, conv_transpose2d
 from opreg.ops.convolution.volumes import Conv3dConfig
-from opreg.ops.convolution.weights import (
-    prepare_conv_bias,
-    prepare_conv_transpose2d_bias,
-    prepare_conv_transpose2d_weights,
-    prepare_conv_weights,
-)
+from opreg.ops.convolution.weights import *
 from opreg.ops.convolution.windows import get_conv_output_dim
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""The configs of convolutions and pools. Programs change their fields, so ops read them at the call."""
+"""The configs of convolutions and pools."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import attrs
 
+from opreg.api import card_limit
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.checks import hint
 from opreg.tensor import CoreRangeSet, DataType, Enum, Layout, ShardOrientation, TensorMemoryLayout
@@ -27,9 +28,7 @@ def _is(kind: type) -> Callable[[Any, Any, Any], None]:
 class Conv2dConfig:
     """How a convolution runs. `Conv1dConfig` is the same class."""
 
-    weights_dtype: DataType | None = attrs.field(
-        default=None, validator=_is(DataType)
-    )  # None: that of the weight given
+    weights_dtype: DataType | None = attrs.field(default=None, validator=_is(DataType))  # None: the weight's own
     activation: ActivationLike = None
     deallocate_activation: bool = False  # free an input that is in L1
     output_layout: Layout = attrs.field(default=Layout.TILE, validator=_is(Layout))
@@ -72,6 +71,12 @@ class Op2DSliceConfig:
 
     slice_type: SliceType = attrs.field(validator=_is(SliceType))
     num_slices: int = attrs.field(default=0, validator=_is(int))
+
+
+def check_slices(name: str, config: Op2DSliceConfig, output_size: tuple[int, int]) -> None:
+    size = output_size[config.slice_type is SliceType.DRAMSliceWidth]
+    if not 0 <= config.num_slices <= size:
+        card_limit(f"{name} has {config.num_slices} slices, and the output has {size} pixels along that axis")
 
 
 @attrs.define(kw_only=True)

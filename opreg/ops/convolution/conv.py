@@ -1,50 +1,43 @@
-"""Convolutions. Images are NHWC, and a result is flattened to `[1, 1, N × H × W, C]`."""
+"""`conv2d`, on which the other convolutions are built. Images are NHWC, and a result is `[1, 1, N × H × W, C]`."""
 
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from opreg.api import (
-    Plan,
-    Run,
-    cached_rule,
-    card_limit,
-    card_warning,
-    device_of,
-    launch_plan,
-    register_operation,
-)
+import numpy as np
+
+from opreg import tuned
+from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.ops.convolution.configs import Conv2dConfig, Op2DL1FullSliceConfig, Op2DSliceConfig, PaddingMode, SliceType
-from opreg.ops.convolution.conv_layout import Problem, Settings, place_conv
-from opreg.ops.convolution.kernel import Convolution
-from opreg.ops.convolution.placement import Room, check_slices, require_l1_small, slices_of
-from opreg.ops.convolution.reference import conv1d_golden, conv2d_golden, conv_transpose2d_golden
-from opreg.ops.convolution.weights import Filters, filters_of, on_device, prepared_bias, prepared_weight
-from opreg.ops.convolution.windows import Window, pair, window_of
+from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig, PaddingMode, SliceType, check_slices
+from opreg.ops.convolution.conv_layout import Problem, place_conv
+from opreg.ops.convolution.cores import HALO
+from opreg.ops.convolution.weights import Filters, bias_plan, filters_of, on_device, prepared, weight_plan
+from opreg.ops.convolution.windows import Window, window_of
 from opreg.ops.rules.activations import fused_activation
-from opreg.ops.rules.arithmetic import card_arithmetic
-from opreg.ops.rules.checks import hint
+from opreg.ops.rules.arithmetic import card_arithmetic, finished, masked_product, truncated
+from opreg.ops.rules.checks import hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.tensor import TILE_SIZE, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
+from opreg.ops.rules.room import Room, require_l1_small, room_of
+from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.shards import WIDTH
+from opreg.tensor import FLOATS, TILE_SIZE, Array, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 Parameters: TypeAlias = tuple[Tensor, Tensor | None]
 Size: TypeAlias = tuple[int, int]
 S = TypeVar("S")
-_DEFAULT = Conv2dConfig()
-_settings = operator.attrgetter(*Settings._fields)
-HALO = Run("move", "halo")
+
+MOST_UNFOLDED = 1 << 22  # elements at a time: windows overlap, so all of them are many times the input's size
 
 
 class Options(NamedTuple):
     """The keywords that every kind of convolution has."""
 
     dtype: DataType | None
-    config: Conv2dConfig
+    conv_config: Conv2dConfig | None
     compute_config: DeviceComputeKernelConfig | None
     memory_config: MemoryConfig | None
     slice_config: Op2DSliceConfig | None
@@ -52,89 +45,145 @@ class Options(NamedTuple):
 
 @cached_rule
 def conv_plan(
-    source: TensorSpec,
-    weights_dtype: DataType,
-    has_bias: bool,
-    window: Window,
-    filters: Filters,
-    options: Options,
-    room: Room,
+    x: TensorSpec, weight: TensorSpec, has_bias: bool, window: Window, filters: Filters, options: Options, room: Room
 ) -> Plan:
-    """On a card, a convolution first gathers each core's windows, unless it is a matmul. The host needs one kernel."""
-    dtype, config, compute_config, memory_config, slice_config = options
-    window.check(source)
-    replicate = config.padding_mode is PaddingMode.Replicate
-    if replicate and filters.transposed:
-        raise OpError("conv_config.padding_mode is Replicate, and a transposed convolution pads with Zeros")
-    overridden = config.override_sharding_config or config.override_output_sharding_config
-    if overridden and config.core_grid is None:
-        card_limit("conv_config overrides the sharding, and has no core_grid")
-    slices = slices_of("the slice config", slice_config)
-    if slices and slices[0] is not SliceType.L1Full and not window.is_pointwise:
-        check_slices("the slice config", slices, window)
-        if source.memory_config != MemoryConfig():
-            card_limit(f"the slice config slices through DRAM, so input_tensor must be interleaved there, got {source}")
+    """The convolution with a prepared weight. A card gathers windows and then multiplies; the host needs one kernel."""
+    config, dtype = options.conv_config or Conv2dConfig(), options.dtype or x.dtype
+    if window.is_pointwise and config.shard_layout is not WIDTH:
+        window = window.over_rows(x)
+    _check_call(x, window, filters, config, options)
+    problem = Problem(x, window, filters, has_bias, weight.dtype, dtype, config, options.compute_config)
+    spec, is_matmul, cores = place_conv(problem, options.memory_config, options.slice_config, room)
+    if not is_matmul and not config.config_tensors_in_dram:
+        require_l1_small(room, ", or set conv_config.config_tensors_in_dram")
+    is_float32 = x.dtype is weight.dtype is DataType.FLOAT32
+    arithmetic = card_arithmetic(options.compute_config, x.dtype, weight.dtype, MathFidelity.HiFi4, is_float32)
+    activation, fill = fused_activation(config.activation), None if config.padding_mode is PaddingMode.Replicate else 0
 
-    packer = None
-    if compute_config and compute_config.packer_l1_acc:
-        packer = DataType.FLOAT32 if compute_config.fp32_dest_acc_en else DataType.BFLOAT16
-    problem = Problem(
-        source, window, filters.out_channels, filters.groups, filters.transposed, has_bias,
-        weights_dtype, dtype or source.dtype, packer, Settings._make(_settings(config)),
-    )  # fmt: skip
-    spec, needs_tables, objection = place_conv(problem, memory_config, slices, room)
-    if objection:
-        card_warning(objection)
-    wide = source.dtype is weights_dtype is DataType.FLOAT32
-    arithmetic = card_arithmetic(compute_config, source.dtype, weights_dtype, MathFidelity.HiFi4, wide)
-    kernel = Convolution(window, filters.groups, replicate, arithmetic, fused_activation(config.activation), spec)
-    steps = [HALO, Run("product", "conv2d", config=problem)] if needs_tables else [Run("product", "matmul")]
-    return Plan(spec, kernel.run, steps, rounded=True)
+    def product(images: Array, matrix: Array, bits: int) -> Array:
+        return _correlated(window, window.pad(images, fill), matrix, filters.groups, bits, weight.dtype)
+
+    def kernel(values: Array, weight: Array, bias: Array | None) -> Array:
+        sums = arithmetic.phases(product, window.images(values), weight[0, 0])
+        return finished(sums, bias, activation, dtype).reshape(spec.dims)
+
+    multiply = Run("product", "matmul" if is_matmul else "conv2d", config=(window, cores))
+    return Plan(spec, kernel, [multiply] if is_matmul else [HALO, multiply], rounded=True)
 
 
-def _convolve(
-    tensors: tuple[Tensor, Tensor, Tensor | None],
-    device: MeshDevice,
-    window: Window,
-    filters: Filters,
-    options: Options,
-) -> tuple[Tensor, Parameters]:
+def _check_call(x: TensorSpec, window: Window, filters: Filters, config: Conv2dConfig, options: Options) -> None:
     hint("dtype", options.dtype, DataType)
-    hint("conv_config", options.config, Conv2dConfig)
     hint("compute_config", options.compute_config, DeviceComputeKernelConfig)
     hint("memory_config", options.memory_config, MemoryConfig)
-    config, (given, weight, bias) = options.config, tensors
-    images = on_device("input_tensor", given, device)
-    source, room = images.spec, Room.of(device_of([images], device))
-    if window.is_pointwise and config.shard_layout is not TensorMemoryLayout.WIDTH_SHARDED:
-        window = window.over_rows(source)
-    weight = prepared_weight(weight, filters, device, config.weights_dtype)
-    bias = None if bias is None else prepared_bias(bias, filters.out_channels, device, weight.dtype)
-    plan = conv_plan(source, weight.dtype, bias is not None, window, filters, options, room)
-    if HALO in plan.steps and not config.config_tensors_in_dram:
-        require_l1_small(device, ", or set conv_config.config_tensors_in_dram")
-    result = launch_plan(plan, [images, weight, bias])
-    if config.deallocate_activation and _is_consumed(source, window):
+    hint("the slice config", slices := options.slice_config, Op2DSliceConfig)
+    window.check(x)
+    require_dtype("input_tensor", x, FLOATS)
+    if config.padding_mode is PaddingMode.Replicate and filters.transposed:
+        raise OpError("conv_config.padding_mode is Replicate, and a transposed convolution pads with Zeros")
+    if (config.override_sharding_config or config.override_output_sharding_config) and config.core_grid is None:
+        card_limit("conv_config overrides the sharding, and has no core_grid")
+    if slices and slices.slice_type is not SliceType.L1Full and not window.is_pointwise:
+        check_slices("the slice config", slices, window.output_size)
+        if x.memory_config != MemoryConfig():
+            card_limit(f"the slice config slices through DRAM, so input_tensor must be interleaved there, got {x}")
+
+
+def _correlated(window: Window, padded: Array, weight: Array, groups: int, bits: int, dtype: DataType) -> Array:
+    """Each window of `padded` as a row, times the top `bits` of each mantissa of a `weight` of `dtype`."""
+    down, across, (depth, width) = window.down, window.across, weight.shape
+    shape = window.batch, down.count, across.count, width
+    if groups == window.channels == width > 1:
+        out, taps = np.empty(shape, np.float32), truncated(weight, bits).reshape(down.kernel, across.kernel, width)
+        tuned.convolution.depthwise(padded, taps, (down.stride, across.stride), (down.dilation, across.dilation), out)
+        return out.reshape(-1, width)
+
+    def multiplied(patches: Array) -> Array:
+        if groups == 1:
+            return masked_product(np.ascontiguousarray(patches).reshape(-1, depth), weight, bits, dtype)
+        rows = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0).reshape(groups, -1, depth)
+        columns = weight.reshape(depth, groups, -1).swapaxes(0, 1)
+        return np.ascontiguousarray(masked_product(rows, columns, bits, dtype).swapaxes(0, 1)).reshape(-1, width)
+
+    patches = window.patches(padded)
+    lines = max(MOST_UNFOLDED // patches[0, 0].size, 1)  # of the output, at a time
+    if lines >= window.batch * down.count:
+        return multiplied(patches)
+    out, images = np.empty(shape, np.float32), max(lines // down.count, 1)
+    for image in range(0, window.batch, images):
+        for line in range(0, down.count, lines):
+            part = slice(image, image + images), slice(line, line + lines)
+            out[part] = multiplied(patches[part]).reshape(out[part].shape)
+    return out.reshape(-1, width)
+
+
+def convolve(
+    given: Tensor, parameters: Parameters, device: MeshDevice, window: Window, filters: Filters, options: Options
+) -> tuple[Tensor, Parameters]:
+    """The output, and the prepared weight and bias. All is planned first, so a refused call prepares nothing."""
+    hint("conv_config", config := options.conv_config, Conv2dConfig)
+    x, (weight, bias) = on_device(given, device), parameters
+    for_weight = weight_plan(weight.spec, filters, config.weights_dtype if config else None)
+    for_bias = None if bias is None else bias_plan(bias.spec, bool(bias.device()), filters, for_weight.specs.dtype)
+    room = room_of(device_of([x], device))
+    plan = conv_plan(x.spec, for_weight.specs, bias is not None, window, filters, options, room)
+
+    weight = prepared(weight, for_weight, device)
+    bias = None if bias is None or for_bias is None else prepared(bias, for_bias, device)
+    output = launch_plan(plan, [x, weight, bias])
+    if config and config.deallocate_activation and _is_consumed(x.spec, window):
         given.deallocate(force=True)
-    return result, (weight, bias)
+    return output, (weight, bias)
 
 
-def _is_consumed(source: TensorSpec, window: Window) -> bool:
+def _is_consumed(x: TensorSpec, window: Window) -> bool:
     """Whether `deallocate_activation` frees the input itself. The card may read it in place, or free only a copy."""
-    memory, rows = source.memory_config, source.layout is Layout.ROW_MAJOR
-    if memory.memory_layout is TensorMemoryLayout.WIDTH_SHARDED and rows and not window.is_padded:
+    memory, in_rows = x.memory_config, x.layout is Layout.ROW_MAJOR
+    if memory.memory_layout is WIDTH and in_rows and not window.is_padded:
         return False
-    is_flat = rows or source.dims[-2] % TILE_SIZE == 0 or math.prod(source.dims[:-2]) == 1
+    is_flat = in_rows or x.dims[-2] % TILE_SIZE == 0 or math.prod(x.dims[:-2]) == 1
     return is_flat and memory.buffer_type is not BufferType.DRAM
 
 
-def _returned(
-    result: tuple[Tensor, Parameters], size: S, with_size: bool, with_parameters: bool
+def as_asked(
+    output: Tensor, size: S, parameters: Parameters, with_size: bool, with_parameters: bool
 ) -> Tensor | tuple[Tensor, S] | tuple[Tensor, Parameters] | tuple[Tensor, S, Parameters]:
-    output, parameters = result
+    """What a convolution returns, for its `return_output_dim` and `return_weights_and_bias`."""
     if with_size:
         return (output, size, parameters) if with_parameters else (output, size)
-    return result if with_parameters else output
+    return (output, parameters) if with_parameters else output
+
+
+def looks_prepared(weight: Array, window: Window) -> bool:
+    """How a golden, which sees no layout, tells a prepared matrix from a weight of one channel."""
+    return weight.shape[:2] == (1, 1) and weight.size > window.taps
+
+
+def conv2d_golden(**call: Any) -> Any:
+    """A sum over the kernel's taps, in float64. Unlike the op, it takes one number for a height and a width."""
+    defaults = {"kernel_size": None, "stride": 1, "padding": 0, "dilation": 1}
+    sizes = [(each, each) if isinstance(each, int) else each for each in map(call.get, defaults, defaults.values())]
+    window = window_of([call[name] for name in ("batch_size", "input_height", "input_width", "in_channels")], *sizes)
+    (_, inputs, down, across), outputs, groups = window, call["out_channels"], call.get("groups") or 1
+    weight, bias, config = call["weight_tensor"], call.get("bias_tensor"), call.get("conv_config") or Conv2dConfig()
+    if looks_prepared(weight, window):
+        weight = weight.reshape(window.taps, -1, weight.shape[-1]).T
+    weight = resized(weight.reshape(*weight.shape[:2], -1), (outputs, inputs // groups, window.taps)).T
+    taps = weight.astype(np.float64).reshape(down.kernel, across.kernel, -1, groups, outputs // groups)
+    padding = [(0, 0), (down.before, down.after), (across.before, across.after), (0, 0)]
+    mode: Any = "edge" if config.padding_mode is PaddingMode.Replicate else "constant"
+    images = np.pad(window.images(call["input_tensor"]), padding, mode)
+
+    def term(i: int, j: int) -> Any:
+        seen = images[:, i * down.dilation :: down.stride, j * across.dilation :: across.stride]
+        seen = seen[:, : down.count, : across.count].reshape(window.positions, groups, -1)
+        return np.einsum("pgi,igo->pgo", seen, taps[i, j], optimize=True).reshape(1, 1, -1, outputs)
+
+    bias = None if bias is None else bias.reshape(1, 1, 1, -1)[..., :outputs]
+    out: Any = sum(term(i, j) for i, j in np.ndindex(taps.shape[:2])) + (0 if bias is None else bias)
+    out = fused_activation(config.activation).unrounded(out)
+    parameters: Any = taps.reshape(1, 1, -1, outputs), bias
+    asked = call.get("return_output_dim", False), call.get("return_weights_and_bias", False)
+    return as_asked(out, window.output_size, parameters, *asked)
 
 
 @register_operation("ttnn.conv2d", golden=conv2d_golden, pure=True, writes="input_tensor")
@@ -174,88 +223,7 @@ def conv2d(
     interleaved and no `shard_layout` is given.
     """
     window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
-    result = _convolve(
-        (input_tensor, weight_tensor, bias_tensor), device, window, filters_of(window, out_channels, groups),
-        Options(dtype, conv_config or _DEFAULT, compute_config, memory_config, slice_config),
-    )  # fmt: skip
-    return _returned(result, window.output_size, return_output_dim, return_weights_and_bias)
-
-
-@register_operation("ttnn.conv1d", golden=conv1d_golden, pure=True, writes="input_tensor")
-def conv1d(
-    *,
-    input_tensor: Tensor,
-    weight_tensor: Tensor,
-    device: MeshDevice,
-    in_channels: int,
-    out_channels: int,
-    batch_size: int,
-    input_length: int,
-    kernel_size: int,
-    stride: int = 1,
-    padding: Sequence[int] | int = 0,
-    dilation: int = 1,
-    groups: int = 1,
-    dtype: DataType | None = None,
-    bias_tensor: Tensor | None = None,
-    conv_config: Conv2dConfig | None = None,
-    compute_config: DeviceComputeKernelConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-    slice_config: Op2DSliceConfig | None = None,
-    return_output_dim: bool = False,
-    return_weights_and_bias: bool = False,
-) -> Tensor | tuple[Tensor, int] | tuple[Tensor, Parameters] | tuple[Tensor, int, Parameters]:
-    """`conv2d` for `[N, L, C]` sequences and an `[O, I, K]` weight. `padding` may be (left, right).
-
-    It runs whole in L1, wherever the input is, unless `slice_config` says otherwise.
-    """
-    sides = padding if isinstance(padding, Sequence) else (padding, padding)
-    image = batch_size, 1, input_length, in_channels
-    window = window_of(image, (1, kernel_size), (1, stride), (0, 0, *pair(sides, "padding", 0)), (1, dilation))
-    result = _convolve(
-        (input_tensor, weight_tensor, bias_tensor), device, window, filters_of(window, out_channels, groups),
-        Options(dtype, conv_config or _DEFAULT, compute_config, memory_config, slice_config or Op2DL1FullSliceConfig),
-    )  # fmt: skip
-    return _returned(result, window.across.count, return_output_dim, return_weights_and_bias)
-
-
-@register_operation("ttnn.conv_transpose2d", golden=conv_transpose2d_golden, pure=True, writes="input_tensor")
-def conv_transpose2d(
-    *,
-    input_tensor: Tensor,
-    weight_tensor: Tensor,
-    device: MeshDevice,
-    in_channels: int,
-    out_channels: int,
-    batch_size: int,
-    input_height: int,
-    input_width: int,
-    kernel_size: Sequence[int],
-    stride: Sequence[int] = (1, 1),
-    padding: Sequence[int] = (0, 0),
-    output_padding: Sequence[int] = (0, 0),
-    dilation: Sequence[int] = (1, 1),
-    groups: int = 1,
-    dtype: DataType | None = None,
-    bias_tensor: Tensor | None = None,
-    conv_config: Conv2dConfig | None = None,
-    compute_config: DeviceComputeKernelConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-    dram_slice_config: Op2DSliceConfig | None = None,
-    mirror_kernel: bool = True,
-    return_output_dim: bool = False,
-    return_weights_and_bias: bool = False,
-) -> Tensor | tuple[Tensor, Size] | tuple[Tensor, Parameters] | tuple[Tensor, Size, Parameters]:
-    """The transpose of `conv2d`, with an IOHW weight. Without `mirror_kernel` the weight is already mirrored.
-
-    If `dram_slice_config` is given and comes to one slice, the result stays sharded in L1.
-    """
-    forward = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
-    below, beside = pair(output_padding, "output_padding", 0)
-    window = forward._replace(down=forward.down.transposed(below), across=forward.across.transposed(beside))
-    filters = filters_of(window, out_channels, groups, True, bool(mirror_kernel))
-    result = _convolve(
-        (input_tensor, weight_tensor, bias_tensor), device, window, filters,
-        Options(dtype, conv_config or _DEFAULT, compute_config, memory_config, dram_slice_config),
-    )  # fmt: skip
-    return _returned(result, window.output_size, return_output_dim, return_weights_and_bias)
+    filters = filters_of(window, out_channels, groups)
+    options = Options(dtype, conv_config, compute_config, memory_config, slice_config)
+    output, parameters = convolve(input_tensor, (weight_tensor, bias_tensor), device, window, filters, options)
+    return as_asked(output, window.output_size, parameters, return_output_dim, return_weights_and_bias)

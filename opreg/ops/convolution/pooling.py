@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.launch import release
 from opreg.ops.convolution.configs import Op2DSliceConfig
-from opreg.ops.convolution.placement import Cores, Room, require_l1_small, slices_of
-from opreg.ops.convolution.pool_layout import Pool, Wanted, place_pool
-from opreg.ops.convolution.reference import adaptive_pool_golden, avg_pool_golden, max_pool_golden
-from opreg.ops.convolution.windows import Axis, Window, pair, window_of
+from opreg.ops.convolution.cores import HALO, Cores
+from opreg.ops.convolution.pool_layout import Options, Pool, place_pool
+from opreg.ops.convolution.windows import Axis, Window, per_axis, window_of
 from opreg.ops.rules.checks import hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.placement import output_spec
+from opreg.ops.rules.room import Room, room_of
 from opreg.tensor import (
     FLOATS,
     Array,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
-    ShardOrientation,
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
@@ -33,29 +32,11 @@ from opreg.tensor import (
 )
 
 
-def _plan(tensor: Tensor, pool: Pool, wanted: Wanted, slice_config: Op2DSliceConfig | None) -> tuple[TensorSpec, bool]:
-    """The output's spec, and whether `deallocate_input` reaches `tensor`, rather than a sharded copy or nothing."""
-    device, source = device_of([tensor]), tensor.spec
-    kinds = MemoryConfig, TensorMemoryLayout, DataType, Layout
-    for checked in zip(("memory_config", "applied_shard_scheme", "dtype", "output_layout"), wanted, kinds, strict=True):
-        hint(*checked)
-    is_plane = source.dims == (pool.window.down.size, pool.window.across.size) and pool.window.channels == 1
-    if not is_plane:
-        pool.window.check(source)
-    slices = slices_of("dram_slice_config", slice_config)
-    spec, needs_tables = place_pool(source, pool, wanted, slices, Room.of(device))
-    held = Cores.holding(source) if needs_tables else None
-    if held and held.orientation is ShardOrientation.COL_MAJOR:
-        card_warning("input_tensor is sharded in COL_MAJOR order; the card pools ROW_MAJOR shards")
-    if needs_tables and not pool.tables_in_dram:
-        require_l1_small(device, "")
-    return spec, held is not None
-
-
-def _launch(kernel: Callable[[Array], Any], tensor: Tensor, specs: Any, deallocate: bool) -> Any:
-    result = launch_op(kernel, [tensor], specs)
-    if deallocate:
-        release(tensor)
+def _pooled(plan: Plan, tensor: Tensor, deallocate_input: bool) -> Tensor:
+    """Launch a pool. The card frees only the shards that it gathered windows from, which may be a copy of `tensor`."""
+    result = launch_plan(plan, [tensor])
+    if deallocate_input and HALO in plan.steps and Cores.holding(tensor.spec):
+        tensor.deallocate(force=True)
     return result
 
 
@@ -70,7 +51,61 @@ def _with_ceil_mode(window: Window, ceil_mode: bool) -> Window:
     return window._replace(down=down.rounded_up(), across=across.rounded_up()) if ceil_mode else window
 
 
-@register_operation("ttnn.max_pool2d", golden=max_pool_golden)
+def _golden_windows(call: dict[str, Any], fill: float, of_places: bool = False) -> Array:
+    """`[1, 1, positions, C, taps]`: each window's pixels, or their places. Beyond the padding there is NaN."""
+    image = [call[name] for name in ("batch_size", "input_h", "input_w", "channels")]
+    window = window_of(image, call["kernel_size"], call["stride"], call["padding"], call.get("dilation", (1, 1)))
+    images, picks = window.images(call["input_tensor"]).astype(np.float64), []
+    if of_places:
+        images[:] = np.arange(image[1] * image[2]).reshape(*image[1:3], 1)
+    for axis in window.down, window.across:
+        room = axis.padded - axis.reach + 1
+        starts = np.arange(0, room + (axis.stride - 1) * bool(call.get("ceil_mode")), axis.stride)
+        starts = starts[(starts < axis.padded - axis.after) | (starts < room)]
+        picks.append(np.minimum(starts[:, None] + axis.dilation * np.arange(axis.kernel), axis.padded))
+    padding = [(0, 0), *((axis.before, axis.after) for axis in (window.down, window.across)), (0, 0)]
+    images = np.pad(images, padding, constant_values=fill)
+    images = np.pad(images, [(0, 0), (0, 1), (0, 1), (0, 0)], constant_values=np.nan)
+    windows = images[:, picks[0][:, None, :, None], picks[1][None, :, None, :]]
+    return windows.reshape(1, 1, -1, window.taps, window.channels).mT
+
+
+@cached_rule
+def max_pool_plan(
+    x: TensorSpec, given: Window, ceil_mode: bool, return_indices: bool, options: Options, room: Room
+) -> Plan[Any]:
+    window, pixels = _with_ceil_mode(given, ceil_mode), given.down.size * given.across.size
+    spec, steps = place_pool(x, Pool(window, indexed=return_indices), options, room)
+
+    def taps(values: Array) -> list[Array]:
+        return list(window.each_tap(window.pad(window.images(values).astype(np.float32, copy=False), -np.inf)))
+
+    def largest(values: Array) -> Array:
+        return reduce(np.maximum, taps(values)).reshape(spec.dims)
+
+    def with_places(values: Array) -> list[Array]:
+        places = window.pad(np.arange(pixels).reshape(1, window.down.size, -1, 1), pixels)
+        best, first = largest(values), np.array(pixels)
+        for tap, place in zip(taps(values), window.each_tap(places), strict=True):
+            first = np.minimum(first, np.where((tap == best.reshape(tap.shape)) | np.isnan(tap), place, pixels))
+        return [best, first.reshape(spec.dims)]
+
+    if not return_indices:
+        return Plan(spec, largest, steps)
+    indices = spec.replace(dtype=DataType.UINT16 if pixels < 1 << 16 else DataType.UINT32)
+    return Plan([spec, indices], with_places, steps)
+
+
+def _max_golden(*, return_indices: bool, **call: Any) -> Any:
+    windows = _golden_windows(call, np.nan)
+    largest = np.nanmax(windows, -1)
+    if not return_indices:
+        return largest
+    places = np.where(windows == largest[..., None], _golden_windows(call, np.nan, of_places=True), np.inf)
+    return [largest, places.min(-1).astype(np.int64)]
+
+
+@register_operation("ttnn.max_pool2d", golden=_max_golden, pure=True, writes="input_tensor")
 def max_pool2d(
     input_tensor: Tensor,
     batch_size: int,
@@ -99,30 +134,10 @@ def max_pool2d(
     DRAM. `reallocate_halo_output` is a speed hint.
     """
     window = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, dilation)
-    window = _with_ceil_mode(window, ceil_mode)
-    wanted = Wanted(memory_config, applied_shard_scheme, dtype, output_layout)
-    spec, frees = _plan(
-        input_tensor, Pool(window, config_tensor_in_dram, indexed=return_indices), wanted, dram_slice_config
-    )
-
-    def taps(values: Array) -> list[Array]:
-        return list(window.each_tap(window.pad(window.images(values).astype(np.float32, copy=False), -np.inf)))
-
-    def largest(values: Array) -> Array:
-        return functools.reduce(np.maximum, taps(values)).reshape(spec.dims)
-
-    def with_places(values: Array) -> list[Array]:
-        pixels = window.down.size * window.across.size
-        places = window.pad(np.arange(pixels).reshape(1, window.down.size, -1, 1), pixels)
-        best, first = largest(values), np.array(pixels)
-        for tap, place in zip(taps(values), window.each_tap(places), strict=True):
-            first = np.minimum(first, np.where((tap == best.reshape(tap.shape)) | np.isnan(tap), place, pixels))
-        return [best, first.reshape(spec.dims)]
-
-    index_type = DataType.UINT16 if input_h * input_w < 1 << 16 else DataType.UINT32
-    kernel, specs = (with_places, [spec, spec.replace(dtype=index_type)]) if return_indices else (largest, spec)
-    result: Tensor | list[Tensor] = _launch(kernel, input_tensor, specs, deallocate_input and frees)
-    return result
+    scheme, room = applied_shard_scheme, room_of(device_of([input_tensor]))
+    options = Options(memory_config, dram_slice_config, scheme, dtype, output_layout, config_tensor_in_dram)
+    plan = max_pool_plan(input_tensor.spec, window, ceil_mode, return_indices, options, room)
+    return _pooled(plan, input_tensor, deallocate_input)
 
 
 def _covered(axis: Axis, start: int, stop: int) -> Array:
@@ -131,7 +146,34 @@ def _covered(axis: Axis, start: int, stop: int) -> Array:
     return np.asarray(np.minimum(starts + axis.kernel, stop) - np.maximum(starts, start), np.float32)
 
 
-@register_operation("ttnn.avg_pool2d", golden=avg_pool_golden)
+@cached_rule
+def avg_pool_plan(
+    x: TensorSpec, given: Window, ceil_mode: bool, with_pad: bool, divisor: int | None, options: Options, room: Room
+) -> Plan:
+    hint("divisor_override", divisor, int)
+    if divisor == 0:
+        raise OpError("divisor_override must not be 0")
+    window = _with_ceil_mode(given, ceil_mode)
+    is_uneven = not divisor and (window != given or (window.is_padded and not with_pad))
+    spec, steps = place_pool(x, Pool(window, mean=True, uneven=is_uneven), options, room)
+    down, across = (
+        _covered(axis, 0, plain.padded) if with_pad else _covered(axis, axis.before, axis.before + axis.size)
+        for axis, plain in ((window.down, given.down), (window.across, given.across))
+    )
+
+    def kernel(values: Array) -> Array:
+        sums = window.patches(window.pad(window.images(values))).sum(axis=(3, 4), dtype=np.float32)
+        return np.asarray(sums / (divisor or np.outer(down, across)[..., None])).reshape(spec.dims)
+
+    return Plan(spec, kernel, steps)
+
+
+def _avg_golden(*, count_include_pad: bool, divisor_override: int | None, **call: Any) -> Any:
+    windows = _golden_windows(call, 0 if count_include_pad else np.nan)
+    return np.nansum(windows, -1) / divisor_override if divisor_override else np.nanmean(windows, -1)
+
+
+@register_operation("ttnn.avg_pool2d", golden=_avg_golden, pure=True, writes="input_tensor")
 def avg_pool2d(
     input_tensor: Tensor,
     batch_size: int,
@@ -161,57 +203,39 @@ def avg_pool2d(
     `compute_kernel_config` and `reallocate_halo_output` are speed hints.
     """
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    hint("divisor_override", divisor_override, int)
-    if divisor_override == 0:
-        raise OpError("divisor_override must not be 0")
-    given = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, (1, 1))
-    window = _with_ceil_mode(given, ceil_mode)
-    wanted = Wanted(memory_config, applied_shard_scheme, dtype, output_layout)
-    is_uneven = window != given or (window.is_padded and not count_include_pad)
-    pool = Pool(window, config_tensor_in_dram, mean=True, uneven=is_uneven and not divisor_override)
-    spec, frees = _plan(input_tensor, pool, wanted, dram_slice_config)
-
-    def kernel(values: Array) -> Array:
-        down, across = (
-            _covered(axis, 0, plain.padded)
-            if count_include_pad
-            else _covered(axis, axis.before, axis.before + axis.size)
-            for axis, plain in ((window.down, given.down), (window.across, given.across))
-        )
-        sums = window.patches(window.pad(window.images(values))).sum(axis=(3, 4), dtype=np.float32)
-        return np.asarray(sums / (divisor_override or np.outer(down, across)[..., None])).reshape(spec.dims)
-
-    result: Tensor = _launch(kernel, input_tensor, spec, deallocate_input and frees)
-    return result
+    window = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, (1, 1))
+    scheme, room = applied_shard_scheme, room_of(device_of([input_tensor]))
+    options = Options(memory_config, dram_slice_config, scheme, dtype, output_layout, config_tensor_in_dram)
+    plan = avg_pool_plan(input_tensor.spec, window, ceil_mode, count_include_pad, divisor_override, options, room)
+    return _pooled(plan, input_tensor, deallocate_input)
 
 
-def _whole_images(dims: tuple[int, ...]) -> tuple[int, ...]:
+def _whole_images(dims: Dims) -> Dims:
     """The NHWC shape that `global_avg_pool2d` takes NHWC, HWC or HW to mean."""
     return (1, *dims, 1) if len(dims) == 2 else (1, *dims)[-4:]
 
 
-@register_operation(
-    "ttnn.global_avg_pool2d",
-    golden=lambda x: x.reshape(_whole_images(x.shape)).mean(axis=(1, 2), keepdims=True, dtype=np.float64),
-    pure=True,
-)
-def global_avg_pool2d(
-    input_tensor: Tensor, *, memory_config: MemoryConfig | None = None, dtype: DataType | None = None
-) -> Tensor:
-    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles."""
-    device_of([input_tensor])
-    source = input_tensor.spec
+@cached_rule
+def global_avg_pool_plan(source: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
     if not 2 <= len(source.dims) <= 4:
         raise OpError(f"input_tensor has shape {list(source.dims)}, and must be NHWC, HWC or HW")
     require_dtype("input_tensor", source, FLOATS)
     batch, height, width, channels = shape = _whole_images(source.dims)
     memory = memory_config or MemoryConfig(buffer_type=source.memory_config.buffer_type)
     spec = output_spec(source, memory, shape=(batch, 1, 1, channels), dtype=dtype, layout=Layout.TILE)
-    return launch_op(
-        lambda x: x.reshape(shape).sum(axis=(1, 2), keepdims=True, dtype=np.float64) / (height * width),
-        [input_tensor],
-        spec,
-    )
+    return Plan(spec, lambda x: x.reshape(shape).sum((1, 2), np.float64, keepdims=True) / (height * width), "reduce")
+
+
+def _global_golden(x: Array) -> Any:
+    return x.reshape(_whole_images(x.shape)).mean(axis=(1, 2), keepdims=True, dtype=np.float64)
+
+
+@register_operation("ttnn.global_avg_pool2d", golden=_global_golden, pure=True, writes=())
+def global_avg_pool2d(
+    input_tensor: Tensor, *, memory_config: MemoryConfig | None = None, dtype: DataType | None = None
+) -> Tensor:
+    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles."""
+    return launch_plan(global_avg_pool_plan(input_tensor.spec, memory_config, dtype), [input_tensor])
 
 
 def _bins(size: int, count: int) -> list[slice]:
@@ -233,16 +257,11 @@ def _covering(axis: Axis) -> list[slice]:
     return [slice(max(start, 0), min(start + axis.kernel, axis.size)) for start in starts]
 
 
-def _adaptive(
-    reduce: Callable[..., Any],
-    tensor: Tensor,
-    image: Sequence[int],
-    output_size: Sequence[int],
-    wanted: Wanted,
-    slices: Op2DSliceConfig | None,
-    deallocate: bool,
-) -> Tensor:
-    whole, counts = window_of(image, (1, 1), (1, 1), (0, 0), (1, 1)), pair(output_size, "output_size")
+@cached_rule
+def adaptive_pool_plan(
+    x: TensorSpec, image: Dims, output_size: Sequence[int], mean: bool, options: Options, room: Room
+) -> Plan:
+    whole, counts = window_of(image, (1, 1), (1, 1), (0, 0), (1, 1)), per_axis(output_size, "output_size")
     rows, columns = _bins(whole.down.size, counts[0]), _bins(whole.across.size, counts[1])
     lengths = [[each.stop - each.start for each in bins] for bins in (rows, columns)]
     for padded in True, False:
@@ -260,20 +279,27 @@ def _adaptive(
         axis._replace(after=axis.after + (count - axis.count) * axis.stride)
         for axis, count in zip((window.down, window.across), counts, strict=True)
     )
-    mean = reduce is np.mean
-    pool = Pool(whole._replace(down=down, across=across), mean=mean, uneven=mean and window.is_padded)
-    spec, frees = _plan(tensor, pool, wanted, slices)
+    pool = Pool(whole._replace(down=down, across=across), mean, uneven=mean and window.is_padded)
+    spec, steps = place_pool(x, pool, options, room)
+    combine: Callable[..., Array] = np.mean if mean else np.max
 
     def kernel(values: Array) -> Array:
         images = whole.images(values)
-        images = np.stack([reduce(images[:, each], axis=1) for each in rows], 1)
-        return np.stack([reduce(images[:, :, each], axis=2) for each in columns], 2).reshape(spec.dims)
+        images = np.stack([combine(images[:, each], axis=1) for each in rows], 1)
+        return np.stack([combine(images[:, :, each], axis=2) for each in columns], 2).reshape(spec.dims)
 
-    result: Tensor = _launch(kernel, tensor, spec, deallocate and frees)
-    return result
+    return Plan(spec, kernel, steps)
 
 
-@register_operation("ttnn.adaptive_avg_pool2d", golden=functools.partial(adaptive_pool_golden, np.mean))
+def _bins_golden(combine: Callable[..., Any], **call: Any) -> Array:
+    image = [call[name] for name in ("batch_size", "input_h", "input_w", "channels")]
+    images = window_of(image, (1, 1), (1, 1), (0, 0), (1, 1)).images(call["input_tensor"]).astype(np.float64)
+    rows, columns = map(_bins, image[1:3], call["output_size"])
+    pooled = [combine(images[:, row, column], axis=(1, 2)) for row in rows for column in columns]
+    return np.stack(pooled, 1).reshape(1, 1, -1, image[3])
+
+
+@register_operation("ttnn.adaptive_avg_pool2d", golden=partial(_bins_golden, np.mean), pure=True, writes="input_tensor")
 def adaptive_avg_pool2d(
     input_tensor: Tensor,
     batch_size: int,
@@ -294,11 +320,13 @@ def adaptive_avg_pool2d(
     `compute_kernel_config` and `reallocate_output` are speed hints.
     """
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    image, wanted = (batch_size, input_h, input_w, channels), Wanted(memory_config, applied_shard_scheme)
-    return _adaptive(np.mean, input_tensor, image, output_size, wanted, dram_slice_config, deallocate_input)
+    image, room = (batch_size, input_h, input_w, channels), room_of(device_of([input_tensor]))
+    options = Options(memory_config, dram_slice_config, applied_shard_scheme)
+    plan = adaptive_pool_plan(input_tensor.spec, image, output_size, True, options, room)
+    return _pooled(plan, input_tensor, deallocate_input)
 
 
-@register_operation("ttnn.adaptive_max_pool2d", golden=functools.partial(adaptive_pool_golden, np.max))
+@register_operation("ttnn.adaptive_max_pool2d", golden=partial(_bins_golden, np.max), pure=True, writes="input_tensor")
 def adaptive_max_pool2d(
     input_tensor: Tensor,
     batch_size: int,
@@ -314,5 +342,7 @@ def adaptive_max_pool2d(
     reallocate_output: bool = True,
 ) -> Tensor:
     """`max_pool2d` with the windows that give `output_size`. `reallocate_output` is a speed hint."""
-    image, wanted = (batch_size, input_h, input_w, channels), Wanted(memory_config, applied_shard_scheme)
-    return _adaptive(np.max, input_tensor, image, output_size, wanted, dram_slice_config, deallocate_input)
+    image, room = (batch_size, input_h, input_w, channels), room_of(device_of([input_tensor]))
+    options = Options(memory_config, dram_slice_config, applied_shard_scheme)
+    plan = adaptive_pool_plan(input_tensor.spec, image, output_size, False, options, room)
+    return _pooled(plan, input_tensor, deallocate_input)

@@ -7,27 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.launch import host_tensor
-from opreg.ops.convolution.placement import Cores
+from opreg.ops.convolution.cores import Cores
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import split_work_to_cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.shards import HEIGHT
-from opreg.tensor import (
-    TILE_SIZE,
-    Array,
-    CoreCoord,
-    DataType,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorMemoryLayout,
-    TensorSpec,
-    quantize,
-)
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 _DTYPES = DataType.BFLOAT16, DataType.FLOAT32
 _MOST_BLENDED = 8 * TILE_SIZE  # the channels of a pixel that the card can blend at once
@@ -102,7 +92,7 @@ def _require_zeros(padding_mode: str) -> None:
         raise OpError(f"padding_mode must be 'zeros', got {padding_mode!r}")
 
 
-@register_operation("ttnn.prepare_grid_sample_grid", pure=True)
+@register_operation("ttnn.prepare_grid_sample_grid", pure=True, writes=())
 def prepare_grid_sample_grid(
     grid: Tensor,
     input_shape: Sequence[int],
@@ -138,6 +128,66 @@ def prepare_grid_sample_grid(
     return host_tensor(images.replace(shape=values.shape), values)
 
 
+def _sampled_memory(
+    points: TensorSpec, size: tuple[int, int], wanted: MemoryConfig | None, mode: str, chip: Chip
+) -> MemoryConfig | None:
+    """Where `size` pixels and channels go. Only "bilinear" from an interleaved grid can write an interleaved result."""
+    cores, shard, count = Cores.holding(points), points.memory_config.shard_spec, math.prod(points.dims[:3])
+    if not count or (wanted and has_shards(wanted) and not cores):
+        return wanted
+    if cores and shard and cores.kind is HEIGHT:
+        return cores.memory_config(size, (shard.height * size[0] // count, 1))
+    if (wanted and wanted.is_sharded()) or mode == "nearest":
+        return Cores(HEIGHT, split_work_to_cores(chip.grid, count)[1]).memory_config(size, (size[0] // count, 1))
+    return wanted
+
+
+@cached_rule
+def grid_sample_plan(
+    source: TensorSpec,
+    points: TensorSpec,
+    mode: str,
+    align_corners: bool,
+    use_precomputed_grid: bool,
+    batch_output_channels: bool,
+    memory_config: MemoryConfig | None,
+    chip: Chip,
+) -> Plan:
+    hint("memory_config", memory_config, MemoryConfig)
+    check_images(source, "mode", mode)
+    (batch, height, width, channels), size = source.dims, _point_size(mode, use_precomputed_grid)
+    if len(points.dims) != 4 or points.dims[0] != batch or points.dims[3] % size:
+        raise OpError(f"grid has shape {list(points.dims)}, and must be [{batch}, H, W, {size}K]")
+    if not height * width:
+        raise OpError(f"input_tensor has shape {list(source.dims)}, with no pixel to read")
+    for name, each in ("input_tensor", source), ("grid", points):
+        require_layout(name, each, Layout.ROW_MAJOR)
+        require_dtype(name, each, _DTYPES)
+    require_whole_tiles_of_channels(source)
+    if channels > _MOST_BLENDED:
+        card_warning(f"input_tensor has {channels} channels; the card samples at most {_MOST_BLENDED}")
+    if batch_output_channels and points.dims[3] == size:
+        card_warning("batch_output_channels is set for a grid of single points; the card needs K above 1")
+    if use_precomputed_grid and points.dtype is not DataType.BFLOAT16:
+        card_warning(f"grid has dtype {points.dtype.label}; the card takes a precomputed one in bfloat16")
+    rows, columns, count = points.dims[1], points.dims[2], points.dims[3] // size
+    last = (columns, count * channels) if batch_output_channels else (columns * count, channels)
+    if mode == "bilinear" or use_precomputed_grid:
+        memory_config = _sampled_memory(points, (batch * rows * last[0], last[1]), memory_config, mode, chip)
+    spec = output_spec(points, memory_config, shape=(batch, rows, *last), dtype=source.dtype, layout=Layout.ROW_MAJOR)
+
+    def kernel(images: Array, given: Array) -> Array:
+        given = given.reshape(batch, rows * columns * count, size)
+        if use_precomputed_grid:
+            first, weights = given[..., :2].view(np.int32) >> 16, given[..., 2:] if size > 2 else np.ones(1, np.float32)
+        else:
+            places = _places(given, height, width, align_corners)
+            first, weights = _corners(np.rint(places) if mode == "nearest" else places, mode)
+        return _blended(images, first, weights).reshape(spec.dims)
+
+    return Plan(spec, kernel, "move" if mode == "nearest" else "reduce")
+
+
 def _grid_golden(
     images: Array,
     grid: Array,
@@ -160,21 +210,7 @@ def _grid_golden(
     return np.asarray(out.reshape(*grid.shape[:3], -1) if batch_output_channels else out)
 
 
-def _sampled_memory(
-    points: TensorSpec, size: tuple[int, int], wanted: MemoryConfig | None, mode: str, grid: CoreCoord
-) -> MemoryConfig | None:
-    """Where `size` pixels and channels go. Only "bilinear" from an interleaved grid can write an interleaved result."""
-    cores, shard, count = Cores.holding(points), points.memory_config.shard_spec, math.prod(points.dims[:3])
-    if not count or (wanted and has_shards(wanted) and not cores):
-        return wanted
-    if cores and shard and cores.kind is HEIGHT:
-        return cores.memory_config(size, (shard.height * size[0] // count, 1))
-    if (wanted and wanted.is_sharded()) or mode == "nearest":
-        return Cores(HEIGHT, split_work_to_cores(grid, count)[1]).memory_config(size, (size[0] // count, 1))
-    return wanted
-
-
-@register_operation("ttnn.grid_sample", golden=_grid_golden, pure=True)
+@register_operation("ttnn.grid_sample", golden=_grid_golden, pure=True, writes=())
 def grid_sample(
     input_tensor: Tensor,
     grid: Tensor,
@@ -195,45 +231,11 @@ def grid_sample(
     A sharded grid, or "nearest" with a precomputed one, gives a result that is sharded by height.
     `compute_kernel_config` is a speed hint.
     """
-    device = device_of([input_tensor, grid])
-    hint("memory_config", memory_config, MemoryConfig)
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    source, points, size = input_tensor.spec, grid.spec, _point_size(mode, use_precomputed_grid)
-    check_images(source, "mode", mode)
     _require_zeros(padding_mode)
-    batch, height, width, channels = source.dims
-    if len(points.dims) != 4 or points.dims[0] != batch or points.dims[3] % size:
-        raise OpError(f"grid has shape {list(points.dims)}, and must be [{batch}, H, W, {size}K]")
-    if not height * width:
-        raise OpError(f"input_tensor has shape {list(source.dims)}, with no pixel to read")
-    for name, each in ("input_tensor", source), ("grid", points):
-        require_layout(name, each, Layout.ROW_MAJOR)
-        require_dtype(name, each, _DTYPES)
-    require_whole_tiles_of_channels(source)
-    if channels > _MOST_BLENDED:
-        card_warning(f"input_tensor has {channels} channels; the card samples at most {_MOST_BLENDED}")
-    if batch_output_channels and points.dims[3] == size:
-        card_warning("batch_output_channels is set for a grid of single points; the card needs K above 1")
-    if use_precomputed_grid and points.dtype is not DataType.BFLOAT16:
-        card_warning(f"grid has dtype {points.dtype.label}; the card takes a precomputed one in bfloat16")
-    rows, columns, count = points.dims[1], points.dims[2], points.dims[3] // size
-    last = (columns, count * channels) if batch_output_channels else (columns * count, channels)
-    if mode == "bilinear" or use_precomputed_grid:
-        memory_config = _sampled_memory(
-            points, (batch * rows * last[0], last[1]), memory_config, mode, device.chip.grid
-        )
-    spec = output_spec(points, memory_config, shape=(batch, rows, *last), dtype=source.dtype, layout=Layout.ROW_MAJOR)
-
-    def kernel(images: Array, given: Array) -> Array:
-        given = given.reshape(batch, rows * columns * count, size)
-        if use_precomputed_grid:
-            first, weights = given[..., :2].view(np.int32) >> 16, given[..., 2:] if size > 2 else np.ones(1, np.float32)
-        else:
-            places = _places(given, height, width, align_corners)
-            first, weights = _corners(np.rint(places) if mode == "nearest" else places, mode)
-        return _blended(images, first, weights).reshape(spec.dims)
-
-    return launch_op(kernel, [input_tensor, grid], spec)
+    options = mode, align_corners, use_precomputed_grid, batch_output_channels, memory_config
+    plan = grid_sample_plan(input_tensor.spec, grid.spec, *options, device_of([input_tensor, grid]).chip)
+    return launch_plan(plan, [input_tensor, grid])
 
 
 def _turned(height: int, width: int, angle: float, center: Sequence[float] | None) -> Array:
@@ -245,6 +247,24 @@ def _turned(height: int, width: int, angle: float, center: Sequence[float] | Non
     return np.asarray((offsets @ np.array([[cos, -sin], [sin, cos]]) // _ONE + pivot) / _ONE)
 
 
+@cached_rule
+def rotate_plan(source: TensorSpec, mode: str, memory_config: MemoryConfig | None) -> Plan:
+    check_images(source, "interpolation_mode", mode)
+    require_layout("input_tensor", source, Layout.ROW_MAJOR)
+    require_dtype("input_tensor", source, _DTYPES)
+    memory, (_, height, width, channels) = source.memory_config, source.dims
+    if memory.is_sharded() and memory.memory_layout is not HEIGHT:
+        card_limit(f"input_tensor is {memory.memory_layout.name}; the card takes INTERLEAVED or HEIGHT_SHARDED")
+    if mode == "bilinear" and channels > _MOST_BLENDED:
+        card_limit(f"input_tensor has {channels} channels; for 'bilinear' the card takes at most {_MOST_BLENDED}")
+
+    def kernel(angle: float, center: Sequence[float] | None, fill: float, images: Array) -> Array:
+        places = _turned(height, width, angle, center).reshape(1, -1, 2)
+        return _blended(images, *_corners(places, mode), fill).reshape(source.dims)
+
+    return Plan(output_spec(source, memory_config), kernel, "move" if mode == "nearest" else "reduce")
+
+
 def _rotate_golden(
     images: Array, angle: float, center: Sequence[float] | None = None, fill: float = 0, *, interpolation_mode: str
 ) -> Array:
@@ -253,7 +273,7 @@ def _rotate_golden(
     return _read(images, y[None], x[None], interpolation_mode, fill)
 
 
-@register_operation("ttnn.rotate", golden=_rotate_golden, pure=True)
+@register_operation("ttnn.rotate", golden=_rotate_golden, pure=True, writes=())
 def rotate(
     input_tensor: Tensor,
     angle: float,
@@ -268,26 +288,11 @@ def rotate(
 
     `center` is an x and a y in pixels from the image's top left corner, and by default its middle.
     """
-    device_of([input_tensor])
-    source, angle, fill = input_tensor.spec, number(angle, "angle"), number(fill, "fill")
-    check_images(source, "interpolation_mode", interpolation_mode)
-    require_layout("input_tensor", source, Layout.ROW_MAJOR)
-    require_dtype("input_tensor", source, _DTYPES)
+    angle, fill = number(angle, "angle"), number(fill, "fill")
     pivot = None if center is None else tuple(number(each, "center") for each in center)
     if (pivot is not None and len(pivot) != 2) or not all(map(math.isfinite, (angle, *(pivot or ())))):
         raise OpError(f"angle must be finite and center a finite x and y, got {angle} and {center}")
     if expand:
         raise OpError("expand must be False, since the result has the input's size")
-    if source.memory_config.memory_layout not in (TensorMemoryLayout.INTERLEAVED, HEIGHT):
-        card_limit(
-            f"input_tensor is {source.memory_config.memory_layout.name}; the card takes INTERLEAVED or HEIGHT_SHARDED"
-        )
-    _, height, width, channels = source.dims
-    if interpolation_mode == "bilinear" and channels > _MOST_BLENDED:
-        card_limit(f"input_tensor has {channels} channels; for 'bilinear' the card takes at most {_MOST_BLENDED}")
-
-    def kernel(images: Array) -> Array:
-        places = _turned(height, width, angle, pivot).reshape(1, -1, 2)
-        return _blended(images, *_corners(places, interpolation_mode), fill).reshape(source.dims)
-
-    return launch_op(kernel, [input_tensor], output_spec(source, memory_config))
+    plan = rotate_plan(input_tensor.spec, interpolation_mode, memory_config)
+    return launch_plan(plan, [input_tensor], args=[angle, pivot, fill])

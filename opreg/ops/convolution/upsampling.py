@@ -8,14 +8,16 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.convolution.placement import Cores, require_l1_small
+from opreg.ops.convolution.cores import Cores
 from opreg.ops.convolution.sampling import check_images, require_whole_tiles_of_channels
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import num_cores_to_corerangeset
+from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.placement import output_spec
+from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shards import HEIGHT, WIDTH, ignored_if_inherited
 from opreg.tensor import Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
@@ -43,15 +45,6 @@ def _stretched(images: Array, axis: int, scale: float, mode: str) -> Array:
     return np.asarray(images.take(below, axis) * (1 - share) + images.take(below + 1, axis, mode="clip") * share)
 
 
-def _golden(images: Array, scale_factor: float | Sequence[float], *, mode: str) -> Array:
-    matrices = []
-    for size, scale in zip(images.shape[1:3], np.broadcast_to(scale_factor, 2), strict=True):
-        old, new = np.arange(size), np.arange(int(_scaled(size, scale)))[:, None]
-        hats = np.maximum(1 - abs(np.clip((new + 0.5) / scale - 0.5, 0, size - 1) - old), 0)
-        matrices.append(hats if mode == "bilinear" else 1.0 * (np.floor(new / scale) == old))
-    return np.asarray(np.einsum("nhwc,yh,xw->nyxc", images, *matrices, optimize=True))
-
-
 def _own_memory(source: TensorSpec, scales: list[float], pixels: int, mode: str, grid: CoreCoord) -> MemoryConfig:
     """Where a result of `pixels` goes if the call does not say."""
     memory, cores, (down, across) = source.memory_config, Cores.holding(source), scales
@@ -70,7 +63,53 @@ def _own_memory(source: TensorSpec, scales: list[float], pixels: int, mode: str,
     return memory
 
 
-@register_operation("ttnn.upsample", golden=_golden, pure=True)
+@cached_rule
+def upsample_plan(
+    source: TensorSpec, scale_factor: float | Sequence[float], mode: str, memory_config: MemoryConfig | None, room: Room
+) -> Plan:
+    hint("memory_config", memory_config, MemoryConfig)
+    check_images(source, "mode", mode)
+    down, across = scales = _scales(scale_factor)
+    is_tiled, held = source.layout is Layout.TILE, Cores.holding(source)
+    if (down % 1 or across % 1) and (is_tiled or mode == "bilinear"):
+        card_limit(f"scale_factor is {scale_factor}; the card takes a fraction only for 'nearest' in ROW_MAJOR layout")
+    if is_tiled and source.padded_shape != source.shape:
+        card_limit(f"input_tensor has shape {list(source.dims)} in TILE layout, where the card needs whole tiles")
+    if mode == "bilinear":
+        require_dtype("input_tensor", source, [DataType.BFLOAT16])
+        require_l1_small(room)
+        require_whole_tiles_of_channels(source)
+        if held and held.kind is not HEIGHT:
+            card_warning(
+                f"input_tensor is {held.kind.name}; for 'bilinear' the card takes HEIGHT_SHARDED or INTERLEAVED"
+            )
+    elif held and is_tiled:
+        card_warning("input_tensor is sharded in TILE layout; for 'nearest' the card takes shards in ROW_MAJOR layout")
+
+    batch, height, width, channels = source.dims
+    shape = batch, int(_scaled(height, down)), int(_scaled(width, across)), channels
+    memory = ignored_if_inherited(memory_config, source)
+    if memory is None or (memory.is_sharded() and ((held and mode == "nearest") or not has_shards(memory))):
+        own = _own_memory(source, scales, math.prod(shape[:3]), mode, room.grid)
+        memory = own if own.is_sharded() else memory
+    spec = output_spec(source, memory, shape=shape, dtype=row_major_dtype(source.dtype), layout=Layout.ROW_MAJOR)
+
+    def kernel(images: Array) -> Array:
+        return _stretched(_stretched(images, 2, across, mode), 1, down, mode)
+
+    return Plan(spec, kernel, "move" if mode == "nearest" else "reduce", rounded=mode == "nearest")
+
+
+def _golden(images: Array, scale_factor: float | Sequence[float], *, mode: str) -> Array:
+    matrices = []
+    for size, scale in zip(images.shape[1:3], np.broadcast_to(scale_factor, 2), strict=True):
+        old, new = np.arange(size), np.arange(int(_scaled(size, scale)))[:, None]
+        hats = np.maximum(1 - abs(np.clip((new + 0.5) / scale - 0.5, 0, size - 1) - old), 0)
+        matrices.append(hats if mode == "bilinear" else 1.0 * (np.floor(new / scale) == old))
+    return np.asarray(np.einsum("nhwc,yh,xw->nyxc", images, *matrices, optimize=True))
+
+
+@register_operation("ttnn.upsample", golden=_golden, pure=True, writes=())
 def upsample(
     input_tensor: Tensor,
     scale_factor: float | Sequence[float],
@@ -84,38 +123,6 @@ def upsample(
     A sharded input's result stays on its cores, and "bilinear" shards any other by height.
     `compute_kernel_config` is a speed hint.
     """
-    device, source = device_of([input_tensor]), input_tensor.spec
-    hint("memory_config", memory_config, MemoryConfig)
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    check_images(source, "mode", mode)
-    down, across = scales = _scales(scale_factor)
-    is_tiled, held = source.layout is Layout.TILE, Cores.holding(source)
-    if (down % 1 or across % 1) and (is_tiled or mode == "bilinear"):
-        card_limit(f"scale_factor is {scale_factor}; the card takes a fraction only for 'nearest' in ROW_MAJOR layout")
-    if is_tiled and source.padded_shape != source.shape:
-        card_limit(f"input_tensor has shape {list(source.dims)} in TILE layout, where the card needs whole tiles")
-    if mode == "bilinear":
-        require_dtype("input_tensor", source, [DataType.BFLOAT16])
-        require_l1_small(device, "")
-        require_whole_tiles_of_channels(source)
-        if held and held.kind is not HEIGHT:
-            card_warning(
-                f"input_tensor is {held.kind.name}; for 'bilinear' the card takes HEIGHT_SHARDED or INTERLEAVED"
-            )
-    elif held and is_tiled:
-        card_warning("input_tensor is sharded in TILE layout; for 'nearest' the card takes shards in ROW_MAJOR layout")
-
-    batch, height, width, channels = source.dims
-    shape = batch, int(_scaled(height, down)), int(_scaled(width, across)), channels
-    memory = ignored_if_inherited(memory_config, source)
-    if memory is None or (memory.is_sharded() and ((held and mode == "nearest") or not has_shards(memory))):
-        own = _own_memory(source, scales, math.prod(shape[:3]), mode, device.chip.grid)
-        memory = own if own.is_sharded() else memory
-    dtype = DataType.BFLOAT16 if source.dtype.is_block_float else source.dtype
-    spec = output_spec(source, memory, shape=shape, dtype=dtype, layout=Layout.ROW_MAJOR)
-    return launch_op(
-        lambda images: _stretched(_stretched(images, 2, across, mode), 1, down, mode),
-        [input_tensor],
-        spec,
-        rounded=mode == "nearest",
-    )
+    plan = upsample_plan(input_tensor.spec, scale_factor, mode, memory_config, room_of(device_of([input_tensor])))
+    return launch_plan(plan, [input_tensor])

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from opreg.api import device_of, launch_op, register_operation
+from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.ops.host import to_device
+from opreg.ops.convolution.weights import on_device
+from opreg.ops.convolution.windows import per_axis
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -23,16 +25,19 @@ from opreg.tensor import (
     Array,
     CoreCoord,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     Tensor,
+    TensorSpec,
     ceil_div,
-    integers,
     round_up,
 )
 from opreg.tensor.cores import as_core
 
 __all__ = ["conv3d", "prepare_conv3d_weights"]
+
+_three = functools.partial(per_axis, with_depth=True)
 
 
 @attrs.define(kw_only=True)
@@ -51,13 +56,6 @@ class Conv3dConfig:
     compute_with_storage_grid_size: CoreCoord = attrs.field(default=CoreCoord(1, 1), converter=as_core)
 
 
-def _three(values: Sequence[int], name: str, least: int) -> tuple[int, ...]:
-    sizes = integers(values, name)
-    if len(sizes) != 3 or min(sizes) < least:
-        raise OpError(f"{name} must be a depth, a height and a width of at least {least}, got {list(sizes)}")
-    return sizes
-
-
 def _by_tap(weight: Array, groups: int, channels: int) -> Array:
     """PyTorch's weight as `[taps, channels, outputs]`, with zeros between groups and for padded channels."""
     outputs, each = weight.shape[:2]
@@ -67,7 +65,7 @@ def _by_tap(weight: Array, groups: int, channels: int) -> Array:
     return dense
 
 
-def _check_groups(dims: tuple[int, ...], groups: int) -> None:
+def _check_groups(dims: Dims, groups: int) -> None:
     if len(dims) != 5 or groups < 1 or dims[0] % groups:
         raise OpError(f"weight_tensor must be [O, C / groups, D, H, W] in {groups} equal groups, got {list(dims)}")
 
@@ -78,6 +76,30 @@ def _block_size(block: int, channels: int) -> int:
     return block or channels
 
 
+def _block_and_dilation(config: Conv3dConfig | None, dilation: Sequence[int], channels: int) -> tuple[int, Dims]:
+    """The block of channels that the weight was prepared for, and the dilation."""
+    if config is None:
+        return (0 if channels % TILE_SIZE else TILE_SIZE), _three(dilation, "dilation")
+    return config.C_in_block, _three(config.dilation if tuple(dilation) == (1, 1, 1) else dilation, "dilation")
+
+
+@cached_rule
+def conv3d_weights_plan(weight: TensorSpec, groups: int, C_in_block: int, alignment: int) -> Plan:
+    dims = weight.dims
+    _check_groups(dims, groups)
+    checks.require_values("weight_tensor", weight)
+    if alignment < 1:
+        raise OpError(f"alignment must be at least 1, got {alignment}")
+    channels, taps = round_up(dims[1] * groups, alignment), math.prod(dims[2:])
+    block = _block_size(C_in_block, channels)
+    spec = weight.replace(shape=(taps * channels, dims[0]), layout=Layout.ROW_MAJOR)
+
+    def kernel(weight: Array) -> Array:
+        return _by_tap(weight, groups, channels).reshape(taps, -1, block, dims[0]).swapaxes(0, 1).reshape(spec.dims)
+
+    return Plan(spec, kernel, "move", rounded=True)
+
+
 def _prepare_golden(*, weight_tensor: Array, groups: int, C_in_block: int, alignment: int) -> Any:
     outputs, each = weight_tensor.shape[:2]
     dense = np.einsum("gf,gocn->nfcgo", np.eye(groups), weight_tensor.reshape(groups, outputs // groups, each, -1))
@@ -85,7 +107,7 @@ def _prepare_golden(*, weight_tensor: Array, groups: int, C_in_block: int, align
     return np.concatenate(np.split(dense, dense.shape[1] // C_in_block if C_in_block else 1, 1)).reshape(-1, outputs)
 
 
-@register_operation("ttnn.experimental.prepare_conv3d_weights", golden=_prepare_golden, pure=True)
+@register_operation("ttnn.experimental.prepare_conv3d_weights", golden=_prepare_golden, pure=True, writes=())
 def prepare_conv3d_weights(
     *,
     weight_tensor: Tensor,
@@ -95,31 +117,71 @@ def prepare_conv3d_weights(
     device: MeshDevice | None = None,
 ) -> Tensor:
     """PyTorch's weight as a row-major matrix: for each block of channels, for each tap, a row for each channel."""
-    dims = weight_tensor.spec.dims
-    _check_groups(dims, groups)
-    if not weight_tensor.spec.volume:
-        raise OpError(f"weight_tensor must not be empty, got shape {list(dims)}")
-    if alignment < 1:
-        raise OpError(f"alignment must be at least 1, got {alignment}")
-    channels, taps = round_up(dims[1] * groups, alignment), math.prod(dims[2:])
-    block = _block_size(C_in_block, channels)
-    spec = weight_tensor.spec.replace(shape=(taps * channels, dims[0]), layout=Layout.ROW_MAJOR)
-
-    def kernel(weight: Array) -> Array:
-        return _by_tap(weight, groups, channels).reshape(taps, -1, block, dims[0]).swapaxes(0, 1).reshape(spec.dims)
-
-    return launch_op(kernel, [_on(device, weight_tensor)], spec, rounded=True)
+    plan = conv3d_weights_plan(weight_tensor.spec, groups, C_in_block, alignment)
+    return launch_plan(plan, [on_device(weight_tensor, device) if device else weight_tensor])
 
 
-def _on(device: MeshDevice | None, tensor: Tensor) -> Tensor:
-    return to_device(tensor, device) if device is not None and tensor.device() is None else tensor
+class Options(NamedTuple):
+    kernel_size: Sequence[int]
+    stride: Sequence[int]
+    padding: Sequence[int]
+    dilation: Sequence[int]
+    padding_mode: str
+    output_channels: int
+    groups: int
+    config: Conv3dConfig | None
+    dtype: DataType
+    memory_config: MemoryConfig | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
 
 
-def _settings(config: Conv3dConfig | None, dilation: Sequence[int], channels: int) -> tuple[int, tuple[int, ...]]:
-    """The block of channels that the weight was prepared for, and the dilation."""
-    if config is None:
-        return (0 if channels % TILE_SIZE else TILE_SIZE), _three(dilation, "dilation", 1)
-    return config.C_in_block, _three(config.dilation if tuple(dilation) == (1, 1, 1) else dilation, "dilation", 1)
+@cached_rule
+def conv3d_plan(source: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, options: Options) -> Plan:
+    checks.require_layout("input_tensor", source, Layout.ROW_MAJOR)
+    checks.require_dtype("input_tensor", source, FLOATS)
+    checks.require_rank("input_tensor", source, "N", "D", "H", "W", "C")
+    if options.padding_mode not in ("zeros", "replicate"):
+        raise OpError(f"padding_mode must be 'zeros' or 'replicate', got {options.padding_mode!r}")
+    batch, *volume, channels = source.dims
+    block, gaps = _block_and_dilation(options.config, options.dilation, channels)
+    sides, steps = _three(options.kernel_size, "kernel_size"), _three(options.stride, "stride")
+    margins, outputs, groups = _three(options.padding, "padding", 0), options.output_channels, options.groups
+    block, taps, is_raw = _block_size(block, channels), math.prod(sides), len(weight.dims) == 5
+    if is_raw:
+        _check_groups(weight.dims, groups)
+        fits = (weight.dims[0], *weight.dims[2:]) == (outputs, *sides) and weight.dims[1] * groups <= channels
+    else:
+        fits = weight.dims[-2:] == (taps * channels, outputs) and math.prod(weight.dims[:-2]) == 1
+    if not fits:
+        raise OpError(
+            f"weight_tensor has shape {list(weight.dims)}, which does not take {channels} channels "
+            f"to {outputs} with kernel_size {list(sides)}"
+        )
+    if bias is not None and (bias.dims[-1:] != (outputs,) or not bias.volume):
+        raise OpError(f"bias_tensor has shape {list(bias.dims)}, and must be a row of {outputs}")
+    spans = [size + 2 * margins[i] - gaps[i] * (sides[i] - 1) for i, size in enumerate(volume)]
+    if min(spans) < 1:
+        raise OpError(f"kernel_size {list(sides)} with dilation {list(gaps)} does not fit in the padded {volume}")
+    shape = (batch, *(ceil_div(span, step) for span, step in zip(spans, steps, strict=True)), outputs)
+    spec = placement.output_spec(source, options.memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=options.dtype)
+    spec = spec.replace(padded_shape=(*shape[:-1], round_up(outputs, TILE_SIZE)))
+    arithmetic = card_arithmetic(options.compute_kernel_config, source.dtype, weight.dtype)
+
+    def kernel(values: Array, weights: Array, bias: Array | None) -> Array:
+        if is_raw:
+            matrices = _by_tap(weights, groups, channels)
+        else:
+            matrices = weights.reshape(-1, taps, block, outputs).swapaxes(0, 1).reshape(taps, channels, -1)
+        around = [(0, 0), *zip(margins, margins, strict=True), (0, 0)]
+        padded = np.pad(values, around, "constant" if options.padding_mode == "zeros" else "edge")
+        total = np.zeros((math.prod(shape[:-1]), outputs), np.float32)
+        for tap, matrix in zip(np.ndindex(sides), matrices, strict=True):
+            starts = np.multiply(tap, gaps)
+            seen = padded[:, *map(slice, starts, starts + spans, steps)]
+            total += arithmetic.multiply(np.ascontiguousarray(seen).reshape(-1, channels), matrix)
+        return (total if bias is None else total + bias.ravel()[:outputs]).reshape(shape)
+
+    return Plan(spec, kernel, "product")
 
 
 def _golden(
@@ -127,7 +189,7 @@ def _golden(
     kernel_size: Any, stride: Any, padding: Any, dilation: Any, padding_mode: str, groups: int,
 ) -> Any:  # fmt: skip
     channels = input_tensor.shape[-1]
-    block, gaps = _settings(config, dilation, channels)
+    block, gaps = _block_and_dilation(config, dilation, channels)
     if weight_tensor.ndim == 5:
         weight_tensor = _prepare_golden(
             weight_tensor=weight_tensor, groups=groups, C_in_block=block, alignment=channels
@@ -142,7 +204,7 @@ def _golden(
     return result if bias_tensor is None else result + bias_tensor.ravel()[: result.shape[-1]]
 
 
-@register_operation("ttnn.experimental.conv3d", golden=_golden, pure=True)
+@register_operation("ttnn.experimental.conv3d", golden=_golden, pure=True, writes=())
 def conv3d(
     *,
     input_tensor: Tensor,
@@ -162,57 +224,8 @@ def conv3d(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
     """PyTorch's `conv3d` on row-major `[N, D, H, W, C]`, with its weight or one from `prepare_conv3d_weights`."""
-    home = device_of([input_tensor])
-    source, weight = input_tensor.spec, weight_tensor.spec
-    checks.require_layout("input_tensor", source, Layout.ROW_MAJOR)
-    checks.require_dtype("input_tensor", source, FLOATS)
-    if len(source.dims) != 5:
-        raise OpError(f"input_tensor has shape {list(source.dims)}, and must be [N, D, H, W, C]")
-    if padding_mode not in ("zeros", "replicate"):
-        raise OpError(f"padding_mode must be 'zeros' or 'replicate', got {padding_mode!r}")
-    batch, *volume, channels = source.dims
-    block, gaps = _settings(config, dilation, channels)
-    sides, steps, margins = (
-        _three(kernel_size, "kernel_size", 1),
-        _three(stride, "stride", 1),
-        _three(padding, "padding", 0),
-    )
-    block, taps, is_raw = _block_size(block, channels), math.prod(sides), len(weight.dims) == 5
-    if is_raw:
-        _check_groups(weight.dims, groups)
-        fits = (weight.dims[0], *weight.dims[2:]) == (output_channels, *sides) and weight.dims[1] * groups <= channels
-    else:
-        fits = weight.dims[-2:] == (taps * channels, output_channels) and math.prod(weight.dims[:-2]) == 1
-    if not fits:
-        raise OpError(
-            f"weight_tensor has shape {list(weight.dims)}, which does not take {channels} channels "
-            f"to {output_channels} with kernel_size {list(sides)}"
-        )
-    if bias_tensor is not None and (bias_tensor.shape[-1:] != (output_channels,) or not bias_tensor.spec.volume):
-        raise OpError(f"bias_tensor has shape {list(bias_tensor.shape)}, and must be a row of {output_channels}")
-    spans = [
-        size + 2 * pad - gap * (side - 1) for size, pad, gap, side in zip(volume, margins, gaps, sides, strict=True)
-    ]
-    if min(spans) < 1:
-        raise OpError(f"kernel_size {list(sides)} with dilation {list(gaps)} does not fit in the padded {volume}")
-    shape = (batch, *(ceil_div(span, step) for span, step in zip(spans, steps, strict=True)), output_channels)
-    spec = placement.output_spec(source, memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=dtype)
-    spec = spec.replace(padded_shape=(*shape[:-1], round_up(output_channels, TILE_SIZE)))
-    arithmetic = card_arithmetic(compute_kernel_config, source.dtype, weight.dtype)
-
-    def kernel(values: Array, weights: Array, bias: Array | None = None) -> Array:
-        if is_raw:
-            matrices = _by_tap(weights, groups, channels)
-        else:
-            matrices = weights.reshape(-1, taps, block, output_channels).swapaxes(0, 1).reshape(taps, channels, -1)
-        around = [(0, 0), *zip(margins, margins, strict=True), (0, 0)]
-        padded = np.pad(values, around, "constant" if padding_mode == "zeros" else "edge")
-        total = np.zeros((math.prod(shape[:-1]), output_channels), np.float32)
-        for tap, matrix in zip(np.ndindex(sides), matrices, strict=True):
-            starts = np.multiply(tap, gaps)
-            seen = padded[:, *map(slice, starts, starts + spans, steps)]
-            total += arithmetic.multiply(np.ascontiguousarray(seen).reshape(-1, channels), matrix)
-        return (total if bias is None else total + bias.ravel()[:output_channels]).reshape(shape)
-
-    operands = [_on(device or home, each) for each in (weight_tensor, bias_tensor) if each is not None]
-    return launch_op(kernel, [input_tensor, *operands], spec)
+    device, window = device or device_of([input_tensor]), (kernel_size, stride, padding, dilation, padding_mode)
+    options = Options(*window, output_channels, groups, config, dtype, memory_config, compute_kernel_config)
+    plan = conv3d_plan(input_tensor.spec, weight_tensor.spec, checks.spec_of(bias_tensor), options)
+    weight, bias = on_device(weight_tensor, device), None if bias_tensor is None else on_device(bias_tensor, device)
+    return launch_plan(plan, [input_tensor, weight, bias])

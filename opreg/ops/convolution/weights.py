@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import card_limit, card_warning, device_of, launch_op, register_operation, view
+from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
 from opreg.device import MeshDevice
-from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import upload
+from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
-from opreg.ops.convolution.windows import Window, pair, window_of
+from opreg.ops.convolution.windows import Window, per_axis, window_of
+from opreg.ops.host import to_device
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import FLOATS, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
 
@@ -28,7 +29,7 @@ class Filters(NamedTuple):
     height: int
     width: int
     transposed: bool = False  # IOHW, where a convolution's is OIHW
-    mirror: bool = False
+    mirror: bool = False  # the kernel is yet to be flipped, as a transposed convolution needs
 
     @property
     def dims(self) -> Dims:
@@ -62,9 +63,7 @@ class Filters(NamedTuple):
         return matrix.reshape(self.dims)
 
 
-def filters_of(
-    window: Window, out_channels: int, groups: int, transposed: bool = False, mirror: bool = False
-) -> Filters:
+def filters_of(window: Window, out_channels: int, groups: int) -> Filters:
     out_channels, groups = integers((out_channels, groups), "out_channels and groups")
     groups = groups or 1  # the card only asks whether there are several, and models pass 0
     if min(out_channels, groups) < 1 or window.channels % groups or out_channels % groups:
@@ -72,91 +71,103 @@ def filters_of(
             f"groups is {groups}, and must divide in_channels and out_channels, "
             f"which are {window.channels} and {out_channels}; each must be at least 1"
         )
-    return Filters(window.channels, out_channels, groups, window.down.kernel, window.across.kernel, transposed, mirror)
+    return Filters(window.channels, out_channels, groups, window.down.kernel, window.across.kernel)
 
 
-def on_device(name: str, tensor: Tensor, device: MeshDevice, shape: Dims | None = None) -> Tensor:
-    """`tensor` itself if it is on the device, and otherwise a copy in DRAM, which may be given another shape."""
-    spec = _spec_of(name, tensor)
+def _is_tiled_matrix(spec: TensorSpec) -> bool:
+    return spec.layout is Layout.TILE and len(spec.dims) == 4 and spec.dims[:2] == (1, 1)
+
+
+@cached_rule
+def weight_plan(weight: TensorSpec, filters: Filters, dtype: DataType | None) -> Plan:
+    """The plan that prepares a weight in `dtype`. One that is prepared already needs no kernel, and keeps its dtype."""
+    dims, taps = weight.dims, filters.height * filters.width
+    if _is_tiled_matrix(weight) and dims == filters.dims:
+        return Plan(weight, None)
+    if _is_tiled_matrix(weight) and filters.groups == 1 and not dims[2] % taps and dims[3] >= filters.out_channels:
+        # It was prepared for padded channels, so it is read as a weight that has those channels.
+        plain, given = filters._replace(transposed=False, mirror=False), (dims[3], dims[2] // taps, taps)
+        spec = weight.replace(shape=filters.dims)
+        return Plan(spec, lambda values: plain.arranged(values.reshape(given[::-1]).T, given), "move")
+    filters.check(dims)
+    require_layout("an unprepared weight_tensor", weight, Layout.ROW_MAJOR)
+    require_dtype("weight_tensor", weight, FLOATS)
+    # The card fills a grouped weight out with zeros. Here that is padding, which takes its memory but not the host's.
+    padded = 1, 1, taps * filters.in_channels, filters.out_channels
+    spec = TensorSpec(filters.dims, dtype or weight.dtype, Layout.TILE, padded_shape=padded)
+    return Plan(spec, lambda values: filters.arranged(values, dims), "move")
+
+
+@cached_rule
+def bias_plan(bias: TensorSpec, is_on_device: bool, filters: Filters, dtype: DataType | None) -> Plan:
+    """As `weight_plan`. A bias counts as prepared if it is in tiles on the device."""
+    dims, is_prepared = (1, 1, 1, filters.out_channels), is_on_device and bias.layout is Layout.TILE
+    if is_prepared and bias.dims == dims:
+        return Plan(bias, None)
+    if is_prepared and len(bias.dims) == 4 and bias.volume and bias.dims[3] >= dims[3]:
+        # It is padded to whole tiles, of which the card reads the first row.
+        return Plan(bias.replace(shape=dims), lambda values: values[:1, :1, :1, : dims[3]], "move")
+    if bias.dims[-1:] != dims[-1:] or bias.volume != dims[3]:
+        raise OpError(f"bias_tensor has shape {list(bias.dims)}, and must be {list(dims)}")
+    if bias.dims != dims:
+        card_limit(f"bias_tensor has shape {list(bias.dims)}, and the card takes {list(dims)}")
+    require_dtype("bias_tensor", bias, FLOATS)
+    return Plan(TensorSpec(dims, dtype or bias.dtype, Layout.TILE), lambda values: values.reshape(dims), "move")
+
+
+def on_device(tensor: Tensor, device: MeshDevice, shape: Dims | None = None) -> Tensor:
+    """`tensor` itself if it is on a device, and otherwise a copy in DRAM, which may be given another shape."""
     if tensor.device() is not None:
         return tensor
-    spec = spec.replace(shape=shape, memory_config=MemoryConfig())
-    return upload(view(tensor, spec), device_of([], device), spec)
+    return to_device(view(tensor, tensor.spec.replace(shape=shape, memory_config=MemoryConfig())), device)
 
 
-def _spec_of(name: str, tensor: Tensor) -> TensorSpec:
-    if not isinstance(tensor, Tensor):
-        raise ArgumentTypeError(f"{name} must be a ttnn.Tensor, got {type_name(tensor)}")
-    return tensor.spec
+def prepared(tensor: Tensor, plan: Plan, device: MeshDevice) -> Tensor:
+    """A weight or a bias on the device, as its `plan` arranges it."""
+    if plan.kernel is None:
+        return on_device(tensor, device)
+    # It is sent as a matrix, since every short row of a filter would otherwise take a page of its own.
+    shape = None if _is_tiled_matrix(tensor.spec) else (tensor.shape[0], math.prod(tensor.shape[1:]))
+    return launch_plan(plan, [on_device(tensor, device, shape)], device=device)
 
 
-def prepared_weight(weight: Tensor, filters: Filters, device: MeshDevice, dtype: DataType | None) -> Tensor:
-    spec = _spec_of("weight_tensor", weight)
-    dims = spec.dims
-    if spec.layout is Layout.TILE and dims == filters.dims:
-        return on_device("weight_tensor", weight, device)
-    taps = filters.height * filters.width
-    if (
-        spec.layout is Layout.TILE
-        and filters.groups == 1
-        and len(dims) == 4
-        and dims[:2] == (1, 1)
-        and not dims[2] % taps
-        and dims[3] >= filters.out_channels
-    ):
-        # Prepared, but for channels that were padded otherwise: the same as a weight of those channels.
-        plain, given = filters._replace(transposed=False, mirror=False), (dims[3], dims[2] // taps, taps)
-        return launch_op(
-            lambda values: plain.arranged(values.reshape(given[::-1]).T, given),
-            [on_device("weight_tensor", weight, device)],
-            spec.replace(shape=filters.dims),
-        )
-    filters.check(dims)
-    require_layout("an unprepared weight_tensor", spec, Layout.ROW_MAJOR)
-    require_dtype("weight_tensor", spec, FLOATS)
-    # The card fills a grouped weight out with zeros. Here that is padding, which takes its memory but not the host's.
-    _, _, depth, width = filters.dims
-    padded = 1, 1, depth * filters.groups, width
-    result = TensorSpec(filters.dims, dtype or spec.dtype, Layout.TILE, padded_shape=padded)
-    source = on_device("weight_tensor", weight, device, (dims[0], math.prod(dims[1:])))
-    return launch_op(lambda values: filters.arranged(values, dims), [source], result, device=device)
+class _RequiredKeywords(TypedDict):
+    input_memory_config: MemoryConfig
+    input_layout: Layout
+    in_channels: int
+    out_channels: int
+    batch_size: int
+    input_height: int
+    input_width: int
+    kernel_size: Sequence[int]
+    stride: Sequence[int]
+    padding: Sequence[int]
+    dilation: Sequence[int]
+    groups: int
+    device: MeshDevice
+    input_dtype: DataType
 
 
-def prepared_bias(bias: Tensor, out_channels: int, device: MeshDevice, dtype: DataType | None) -> Tensor:
-    spec, dims = _spec_of("bias_tensor", bias), (1, 1, 1, out_channels)
-    is_prepared = spec.layout is Layout.TILE and bias.device() is not None
-    if is_prepared and spec.dims != dims and len(spec.dims) == 4 and spec.volume and spec.dims[3] >= out_channels:
-        # Padded to whole tiles, of which the card reads the first row.
-        return launch_op(lambda values: values[:1, :1, :1, :out_channels], [bias], spec.replace(shape=dims))
-    if spec.dims[-1:] != dims[-1:] or spec.volume != out_channels:
-        raise OpError(f"bias_tensor has shape {list(spec.dims)}, and must be {list(dims)}")
-    if spec.dims != dims:
-        card_limit(f"bias_tensor has shape {list(spec.dims)}, and the card takes {list(dims)}")
-    elif is_prepared:
-        return bias
-    require_dtype("bias_tensor", spec, FLOATS)
-    result = TensorSpec(dims, dtype or spec.dtype, Layout.TILE)
-    return launch_op(
-        lambda values: values.reshape(dims), [on_device("bias_tensor", bias, device)], result, device=device
-    )
+class ConvKeywords(_RequiredKeywords, total=False):
+    """The convolution that a weight or a bias is prepared for."""
+
+    output_dtype: DataType | None
+    conv_config: Conv2dConfig | None
+    compute_config: DeviceComputeKernelConfig | None
 
 
-def _weights_dtype(conv_config: Conv2dConfig | None, *hints: object) -> DataType | None:
-    """The dtype to prepare in. The other arguments choose a tiling on the card, and are only checked here."""
-    hint("conv_config", conv_config, Conv2dConfig)
-    for (name, kind), value in zip(_HINTS.items(), hints, strict=True):
-        hint(name, value, kind)
-    return conv_config.weights_dtype if conv_config else None
-
-
-_HINTS = {
-    "input_memory_config": MemoryConfig,
-    "input_layout": Layout,
-    "input_dtype": DataType,
-    "output_dtype": DataType,
-    "compute_config": DeviceComputeKernelConfig,
-    "the slice config": Op2DSliceConfig,
-}
+def _filters_and_dtype(conv: ConvKeywords, slice_config: Op2DSliceConfig | None) -> tuple[Filters, DataType | None]:
+    """All that matters here. The other keywords choose a tiling on a card, and are only checked."""
+    hint("conv_config", config := conv.get("conv_config"), Conv2dConfig)
+    hint("input_memory_config", conv["input_memory_config"], MemoryConfig)
+    hint("input_layout", conv["input_layout"], Layout)
+    hint("input_dtype", conv["input_dtype"], DataType)
+    hint("output_dtype", conv.get("output_dtype"), DataType)
+    hint("compute_config", conv.get("compute_config"), DeviceComputeKernelConfig)
+    hint("the slice config", slice_config, Op2DSliceConfig)
+    image = conv["batch_size"], conv["input_height"], conv["input_width"], conv["in_channels"]
+    window = window_of(image, conv["kernel_size"], conv["stride"], conv["padding"], conv["dilation"])
+    return filters_of(window, conv["out_channels"], conv["groups"]), config.weights_dtype if config else None
 
 
 def _check_format(given: str, allowed: str) -> None:
@@ -173,134 +184,57 @@ def _transposed_weights_golden(weight_tensor: Array, *, groups: int, mirror_kern
     return _weights_golden(np.flip(weight, (2, 3)) if mirror_kernel else weight)
 
 
-@register_operation("ttnn.prepare_conv_weights", golden=_weights_golden, pure=True)
+@register_operation("ttnn.prepare_conv_weights", golden=_weights_golden, pure=True, writes=())
+@spelled_out
 def prepare_conv_weights(
     *,
     weight_tensor: Tensor,
-    input_memory_config: MemoryConfig,
-    input_layout: Layout,
     weights_format: str,
-    in_channels: int,
-    out_channels: int,
-    batch_size: int,
-    input_height: int,
-    input_width: int,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
     has_bias: bool,
-    groups: int,
-    device: MeshDevice,
-    input_dtype: DataType,
-    output_dtype: DataType | None = None,
-    conv_config: Conv2dConfig | None = None,
-    compute_config: DeviceComputeKernelConfig | None = None,
     slice_config: Op2DSliceConfig | None = None,
+    **conv: Unpack[ConvKeywords],
 ) -> Tensor:
     """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
-    dtype = _weights_dtype(
-        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, slice_config
-    )
-    window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
+    filters, dtype = _filters_and_dtype(conv, slice_config)
     _check_format(weights_format, "OIHW")
-    return prepared_weight(weight_tensor, filters_of(window, out_channels, groups), device, dtype)
+    return prepared(weight_tensor, weight_plan(weight_tensor.spec, filters, dtype), conv["device"])
 
 
-@register_operation("ttnn.prepare_conv_bias", golden=lambda bias_tensor: bias_tensor, pure=True)
-def prepare_conv_bias(
-    *,
-    bias_tensor: Tensor,
-    input_memory_config: MemoryConfig,
-    input_layout: Layout,
-    in_channels: int,
-    out_channels: int,
-    batch_size: int,
-    input_height: int,
-    input_width: int,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
-    groups: int,
-    device: MeshDevice,
-    input_dtype: DataType,
-    output_dtype: DataType | None = None,
-    conv_config: Conv2dConfig | None = None,
-    compute_config: DeviceComputeKernelConfig | None = None,
-    slice_config: Op2DSliceConfig | None = None,
-) -> Tensor:
-    """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
-    dtype = _weights_dtype(
-        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, slice_config
-    )
-    window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
-    return prepared_bias(bias_tensor, filters_of(window, out_channels, groups).out_channels, device, dtype)
-
-
-@register_operation("ttnn.prepare_conv_transpose2d_weights", golden=_transposed_weights_golden, pure=True)
+@register_operation("ttnn.prepare_conv_transpose2d_weights", golden=_transposed_weights_golden, pure=True, writes=())
+@spelled_out
 def prepare_conv_transpose2d_weights(
     *,
     weight_tensor: Tensor,
-    input_memory_config: MemoryConfig,
-    input_layout: Layout,
     weights_format: str,
-    in_channels: int,
-    out_channels: int,
-    batch_size: int,
-    input_height: int,
-    input_width: int,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    output_padding: Sequence[int] = (0, 0),
-    dilation: Sequence[int],
     has_bias: bool,
-    groups: int,
-    device: MeshDevice,
-    input_dtype: DataType,
-    output_dtype: DataType | None = None,
-    conv_config: Conv2dConfig | None = None,
-    compute_config: DeviceComputeKernelConfig | None = None,
+    output_padding: Sequence[int] = (0, 0),
     dram_slice_config: Op2DSliceConfig | None = None,
     mirror_kernel: bool = True,
+    **conv: Unpack[ConvKeywords],
 ) -> Tensor:
     """An IOHW weight on the device, as `conv_transpose2d` reads it. See `prepare_conv_weights`."""
-    dtype = _weights_dtype(
-        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, dram_slice_config
-    )
-    window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
-    pair(output_padding, "output_padding", 0)
+    filters, dtype = _filters_and_dtype(conv, dram_slice_config)
+    per_axis(output_padding, "output_padding", 0)
     _check_format(weights_format, "IOHW")
-    return prepared_weight(weight_tensor, filters_of(window, out_channels, groups, True, mirror_kernel), device, dtype)
+    plan = weight_plan(weight_tensor.spec, filters._replace(transposed=True, mirror=mirror_kernel), dtype)
+    return prepared(weight_tensor, plan, conv["device"])
 
 
-@register_operation("ttnn.prepare_conv_transpose2d_bias", golden=lambda bias_tensor: bias_tensor, pure=True)
+@register_operation("ttnn.prepare_conv_bias", golden=lambda bias_tensor: bias_tensor, pure=True, writes=())
+@spelled_out
+def prepare_conv_bias(
+    *, bias_tensor: Tensor, slice_config: Op2DSliceConfig | None = None, **conv: Unpack[ConvKeywords]
+) -> Tensor:
+    """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
+    plan = bias_plan(bias_tensor.spec, bool(bias_tensor.device()), *_filters_and_dtype(conv, slice_config))
+    return prepared(bias_tensor, plan, conv["device"])
+
+
+@register_operation("ttnn.prepare_conv_transpose2d_bias", golden=lambda bias_tensor: bias_tensor, pure=True, writes=())
+@spelled_out
 def prepare_conv_transpose2d_bias(
-    *,
-    bias_tensor: Tensor,
-    input_memory_config: MemoryConfig,
-    input_layout: Layout,
-    in_channels: int,
-    out_channels: int,
-    batch_size: int,
-    input_height: int,
-    input_width: int,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
-    groups: int,
-    device: MeshDevice,
-    input_dtype: DataType,
-    output_dtype: DataType | None = None,
-    conv_config: Conv2dConfig | None = None,
-    compute_config: DeviceComputeKernelConfig | None = None,
-    dram_slice_config: Op2DSliceConfig | None = None,
+    *, bias_tensor: Tensor, dram_slice_config: Op2DSliceConfig | None = None, **conv: Unpack[ConvKeywords]
 ) -> Tensor:
     """A bias on the device, as `conv_transpose2d` reads it. See `prepare_conv_bias`."""
-    dtype = _weights_dtype(
-        conv_config, input_memory_config, input_layout, input_dtype, output_dtype, compute_config, dram_slice_config
-    )
-    window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
-    return prepared_bias(bias_tensor, filters_of(window, out_channels, groups).out_channels, device, dtype)
+    plan = bias_plan(bias_tensor.spec, bool(bias_tensor.device()), *_filters_and_dtype(conv, dram_slice_config))
+    return prepared(bias_tensor, plan, conv["device"])

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from opreg.api import card_warning
 from opreg.errors import OpError
-from opreg.tensor import Array, TensorSpec, ceil_div, integers
+from opreg.tensor import Array, Dims, TensorSpec, ceil_div, integers
 
 
 def get_conv_output_dim(input: int, window: int, stride: int = 1, pad: int = 0, dilation: int = 1) -> int:
@@ -56,6 +56,8 @@ class Axis(NamedTuple):
 
 
 class Window(NamedTuple):
+    """A batch of images, and the window's path over each."""
+
     batch: int
     channels: int
     down: Axis
@@ -153,10 +155,11 @@ class Window(NamedTuple):
         return (patches[:, :, :, i, j] for i, j in np.ndindex(self.down.kernel, self.across.kernel))
 
 
-def pair(value: Sequence[int], name: str, least: int = 1) -> tuple[int, ...]:
-    numbers = integers(value, name)
-    if len(numbers) != 2 or min(numbers) < least:
-        raise OpError(f"{name} must be a height and a width, each at least {least}, got {list(numbers)}")
+def per_axis(value: Sequence[int], name: str, least: int = 1, with_depth: bool = False) -> Dims:
+    """An argument that has a number for the height and one for the width."""
+    numbers, axes = integers(value, name), f"{'a depth, ' if with_depth else ''}a height and a width"
+    if len(numbers) != 2 + with_depth or min(numbers) < least:
+        raise OpError(f"{name} must be {axes}, each at least {least}, got {list(numbers)}")
     return numbers
 
 
@@ -175,9 +178,6 @@ def window_of(
     if len(pads) not in (2, 4) or min(pads) < 0:
         raise OpError(f"padding must be (height, width) or (top, bottom, left, right), none negative, got {list(pads)}")
     top, bottom, left, right = pads if len(pads) == 4 else (pads[0], pads[0], pads[1], pads[1])
-    kernel, step, gap = pair(kernel_size, "kernel_size"), pair(stride, "stride"), pair(dilation, "dilation")
-    down, across = (
-        Axis(height, kernel[0], step[0], gap[0], top, bottom),
-        Axis(width, kernel[1], step[1], gap[1], left, right),
-    )
-    return Window(batch, channels, down, across)
+    kernel, step, gap = per_axis(kernel_size, "kernel_size"), per_axis(stride, "stride"), per_axis(dilation, "dilation")
+    down = Axis(height, kernel[0], step[0], gap[0], top, bottom)
+    return Window(batch, channels, down, Axis(width, kernel[1], step[1], gap[1], left, right))

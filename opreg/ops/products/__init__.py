@@ -2,13 +2,7 @@
 
 from opreg.ops.products.matmul import linear, matmul
 from opreg.ops.products.minimal import MinimalMatmulConfig
-from opreg.ops.products.program_configs import (
-    MatmulMultiCoreReuseMultiCast1DProgramConfig,
-    MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig,
-    MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig,
-    MatmulMultiCoreReuseMultiCastProgramConfig,
-    MatmulMultiCoreReuseProgramConfig,
-)
+from opreg.ops.products.program_configs import *
 from opreg.ops.products.variants import addmm, matmul_batched_weights, sparse_matmul
 
 __all__ = [

@@ -3,8 +3,8 @@
 The matrix unit multiplies parts of the operands' mantissas in up to four phases. The phases of one fidelity add up to
 one ordinary product of operands with their low bits cleared, or two for HiFi3, so BLAS can do the work:
 
-    arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype)  # at the call
-    launch_op(arithmetic.multiply, [a, b], spec)
+    arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype)  # in the op's rule
+    return Plan(spec, arithmetic.multiply, "product")
 """
 
 from __future__ import annotations
@@ -97,7 +97,7 @@ def card_arithmetic(
 
 
 def finished(product: Array, bias: Array | None, activation: Activation, dtype: DataType) -> Array:
-    """`activation(product + bias)`, reusing the memory of `product`. Launch it with `rounded=True`."""
+    """`activation(product + bias)`, reusing the memory of `product`. Its plan may say `rounded=True`."""
     if bias is not None and dtype is _BFLOAT16 and product.ndim and bias.size == product.shape[-1] > 0:
         bias = bias.astype(np.float32, copy=False)
         if bias.shape[-1:] == product.shape[-1:] and product.flags.c_contiguous:

@@ -40,10 +40,7 @@ class ThrottleLevel(Enum):
 
 @attrs.define(kw_only=True)
 class DeviceComputeKernelConfig:
-    """`math_fidelity` and `fp32_dest_acc_en` decide a product's values. The other fields are speed hints here.
-
-    Programs change its fields, as TT-NN lets them, so an op must read them at the call and not in its kernel.
-    """
+    """`math_fidelity` and `fp32_dest_acc_en` decide a product's values. The other fields are speed hints here."""
 
     math_fidelity: MathFidelity = attrs.field(default=MathFidelity.Invalid)
     math_approx_mode: bool = True

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opreg import CardLimitError, CardLimitWarning, OpError
-from opreg.ops.convolution import kernel
+from opreg.ops.convolution import conv
 from opreg.testing import assert_close
 from tests.ops.convolution.layouts import ROWS, flat, in_torch, nchw
 from tests.ops.products.test_arithmetic import PHASES, phase_by_phase
@@ -52,7 +52,7 @@ def test_conv1d_matches_pytorch(t):
 
 @pytest.mark.parametrize("most", [1, 700, 2500])
 def test_unfolding_in_parts_gives_the_same(t, monkeypatch, most):
-    monkeypatch.setattr(kernel, "MOST_UNFOLDED", most)
+    monkeypatch.setattr(conv, "MOST_UNFOLDED", most)
     x, weight = t(3, 9, 7, 3, **ROWS), t(4, 3, 3, 3, **ROWS)
     assert_close(convolve(x, weight), flat(F.conv2d(nchw(x), in_torch(weight))))
 
