@@ -12,7 +12,7 @@ import weakref
 from contextlib import ExitStack
 from typing import Any
 
-PATIENCE = 30.0  # seconds that a fork waits for another thread's import, which may itself be waiting for the fork
+PATIENCE = 30.0  # seconds that a fork waits for another thread, which may itself be waiting for the fork
 
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 _held: dict[int, ExitStack] = {}  # by each thread that is forking

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 SOURCE = """
 import faulthandler, os, sys, threading
 import numpy as np
-from opreg import config, launch_op, ttnn
+from opreg import config, ttnn
 from opreg.decorators import registry
 from opreg.tensor import spec
 
@@ -40,7 +40,7 @@ def hold_locks():
 
 for busy in (load_numba, compile_a_loop, hold_locks):
     inside.clear(), forking.clear()
-    launch_op(lambda a: (busy(), a)[1], [x], x.spec)
+    threading.Thread(target=busy).start()
     inside.wait()
     if os.fork() == 0:
         faulthandler.dump_traceback_later(60, exit=True)
@@ -54,6 +54,24 @@ print(x.to_list())
 """
 
 
-def test_a_fork_while_the_worker_imports_compiles_or_holds_a_lock(tmp_path):
+def test_a_fork_while_a_thread_imports_compiles_or_holds_a_lock(tmp_path):
     done = python("-W", "ignore", script(tmp_path, SOURCE))
     assert (done.stdout, done.stderr) == ("[1.0, 1.0, 1.0]\n" * 3 + "[1.0, 1.0]\n", "")
+
+
+def test_a_fork_waits_for_kernels_that_compute_and_not_for_one_that_is_waiting(tmp_path):
+    source = """
+        import os, threading
+        import numpy as np
+        from opreg import launch_op, ttnn
+        x = ttnn.from_torch(np.ones((512, 512), np.float32), device=ttnn.open_device(device_id=0))
+        gate, done = threading.Event(), []
+        for _ in range(8):
+            launch_op(lambda a: (a @ a, done.append(1))[0], [x], x.spec)
+        y = launch_op(lambda a: (gate.wait(), a)[1], [x], x.spec)
+        if os.fork() == 0:
+            os._exit(len(done))
+        gate.set()
+        print(os.waitstatus_to_exitcode(os.wait()[1]), y.to_numpy().max())
+    """
+    assert python("-W", "ignore", script(tmp_path, source), timeout=25).stdout == "8 1.0\n"

@@ -1,10 +1,12 @@
-"""Starting and stopping a device's worker, and closing its devices in a forked child."""
+"""Starting and stopping a device's worker, at the program's request and across a fork."""
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 
+from opreg import forking
 from opreg.device import Chip, MeshDevice
 from opreg.device.memory import Memory
 from opreg.errors import OpError
@@ -60,6 +62,17 @@ def stop(device: MeshDevice) -> None:
     queue.raise_failures()
 
 
+def _before_fork() -> None:
+    """Let queued work finish, since OpenBLAS hangs a process that forks while another thread is in a product."""
+    deadline = time.monotonic() + forking.PATIENCE
+    for queue, last in list(exits.running.items()):
+        fence, used = last or queue.worker.fence(), time.process_time()
+        while thread.queue is not queue and not fence.wait(0.25) and time.monotonic() < deadline:
+            if time.process_time() - used < 0.01:
+                break  # nothing is being computed: the worker is waiting, perhaps for this fork
+            used = time.process_time()
+
+
 def _after_fork() -> None:
     for queue in exits.running:
         for device in queue.devices:
@@ -68,4 +81,4 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
