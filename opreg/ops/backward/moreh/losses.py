@@ -101,7 +101,7 @@ def moreh_nll_loss(
 
 
 @cached_rule
-def gradient_plan(
+def loss_grad_plan(
     target: TensorSpec, grad: TensorSpec, reduction: str, weight: TensorSpec | None, divisor: TensorSpec | None,
     out: Output, config: ComputeConfig,
 ) -> Plan:  # fmt: skip
@@ -144,7 +144,7 @@ def moreh_nll_loss_backward(
     check_number("ignore_index", ignore_index)
     target, grad, weight, divisor = target_tensor, output_grad_tensor, weight_tensor, divisor_tensor
     kind, out = "mean" if reduction_mean else "sum", Output.of(_GRADIENT, input_grad_tensor, memory_config)
-    plan = gradient_plan(target.spec, grad.spec, kind, spec_of(weight), spec_of(divisor), out, compute_kernel_config)
+    plan = loss_grad_plan(target.spec, grad.spec, kind, spec_of(weight), spec_of(divisor), out, compute_kernel_config)
     return launch_plan(plan, [target, grad, weight, divisor], out=input_grad_tensor, args=[ignore_index])
 
 
@@ -157,5 +157,5 @@ def moreh_nll_loss_unreduced_backward(
     """The gradient of a loss for each sample, written into `input_grad_tensor`. The two configs are speed hints."""
     check_number("ignore_index", ignore_index)
     target, grad, out = target_tensor, output_grad_tensor, Output.of(_GRADIENT, input_grad_tensor, memory_config)
-    plan = gradient_plan(target.spec, grad.spec, "none", spec_of(weight_tensor), None, out, compute_kernel_config)
+    plan = loss_grad_plan(target.spec, grad.spec, "none", spec_of(weight_tensor), None, out, compute_kernel_config)
     return launch_plan(plan, [target, grad, weight_tensor, None], out=input_grad_tensor, args=[ignore_index])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.moreh.operands import Output
 from opreg.ops.rules import checks
@@ -56,6 +56,7 @@ def moreh_getitem(
 
     They become one dimension of that length. In tile layout the rank is kept, with 1 for all but the last of them.
     """
+    device_of([input, *index_tensors])  # which refuses an index that is no tensor
     indices, out = [each.spec for each in index_tensors], Output.of("output", output, memory_config)
     return launch_plan(getitem_plan(input.spec, indices, index_dims, out), [input, *index_tensors], out=output)
 

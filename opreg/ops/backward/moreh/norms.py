@@ -54,7 +54,7 @@ def _shaped(arrays: Sequence[Array], specs: Sequence[TensorSpec | None]) -> list
 
 
 @cached_rule
-def forward_plan(
+def norm_plan(
     group: Callable[[Dims, int], _Grouping], count: int, inputs: Sequence[Any], out: Sequence[Output],
     required: Sequence[bool], config: ComputeConfig,
 ) -> Plan[list[TensorSpec | None]]:  # fmt: skip
@@ -109,7 +109,7 @@ def moreh_layer_norm(
     check_number("eps", eps)
     inputs, out = [input, gamma, beta], [output, mean, rstd]
     flags, outputs = (True, False, False), tuple(map(Output.of, _OUTPUTS, out, (memory_config, None, None)))
-    plan = forward_plan(_layers, normalized_dims, specs_of(inputs), outputs, flags, compute_kernel_config)
+    plan = norm_plan(_layers, normalized_dims, specs_of(inputs), outputs, flags, compute_kernel_config)
     return launch_plan(plan, inputs, out=out, args=[eps])
 
 
@@ -128,12 +128,12 @@ def moreh_group_norm(
     check_number("eps", eps)
     inputs, out = [input, gamma, beta], [output, mean, rstd]
     outputs = tuple(map(Output.of, _OUTPUTS, out, (memory_config, mean_memory_config, rstd_memory_config)))
-    plan = forward_plan(_groups, num_groups, specs_of(inputs), outputs, are_required_outputs, compute_kernel_config)
+    plan = norm_plan(_groups, num_groups, specs_of(inputs), outputs, are_required_outputs, compute_kernel_config)
     return launch_plan(plan, inputs, out=out, args=[eps])
 
 
 @cached_rule
-def backward_plan(
+def norm_grad_plan(
     group: Callable[[Dims, int], _Grouping], count: int, inputs: Sequence[Any], out: Sequence[Output],
     required: Sequence[bool], config: ComputeConfig,
 ) -> Plan[list[TensorSpec | None]]:  # fmt: skip
@@ -194,7 +194,7 @@ def moreh_layer_norm_backward(
     checks.hint("memory_config", memory_config, MemoryConfig)
     inputs, out = [output_grad, input, mean, rstd, gamma], [input_grad, gamma_grad, beta_grad]
     flags, outputs = [each is not None for each in out], tuple(map(Output.of, _GRADIENTS, out, [None] * 3))
-    plan = backward_plan(_layers, normalized_dims, specs_of(inputs), outputs, flags, compute_kernel_config)
+    plan = norm_grad_plan(_layers, normalized_dims, specs_of(inputs), outputs, flags, compute_kernel_config)
     return launch_plan(plan, inputs, out=out)
 
 
@@ -212,5 +212,5 @@ def moreh_group_norm_backward(
     inputs, out = [output_grad, input, mean, rstd, gamma], [input_grad, gamma_grad, beta_grad]
     configs = input_grad_memory_config, gamma_grad_memory_config, beta_grad_memory_config
     outputs = tuple(map(Output.of, _GRADIENTS, out, configs))
-    plan = backward_plan(_groups, num_groups, specs_of(inputs), outputs, are_required_outputs, compute_kernel_config)
+    plan = norm_grad_plan(_groups, num_groups, specs_of(inputs), outputs, are_required_outputs, compute_kernel_config)
     return launch_plan(plan, inputs, out=out)

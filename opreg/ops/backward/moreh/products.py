@@ -168,7 +168,7 @@ def _gradients(
         x, g = (m.reshape(-1, m.shape[-1]) if right.ndim <= 2 and m.size else m for m in (_matrix(left), g))
         return sum_to(by_a(g.mT, x) if transposed else by_a(x.mT, g), b.dims)
 
-    def of_bias(g: Array, *_: Array) -> Array:
+    def of_bias(g: Array, left: Array, right: Array) -> Array:
         return sum_to(g, (operands[2].volume,))
 
     def kernel(g: Array, *factors: Array) -> list[Array | None]:

@@ -203,7 +203,7 @@ def moreh_mean_backward(
 
 
 @cached_rule
-def norm_backward_plan(
+def p_norm_grad_plan(
     x: TensorSpec, y: TensorSpec, grad: TensorSpec, dim: Dim, out: Output, config: ComputeConfig
 ) -> Plan:
     check_operands({"input": x, "output": y, "output_grad": grad}, [out], config)
@@ -238,7 +238,7 @@ def moreh_norm_backward(
     """The gradient of a `p`-norm, from its input and output. The output and its gradient may be of either `keepdim`."""
     check_number("p", p)
     out = Output.of("input_grad", input_grad, memory_config)
-    plan = norm_backward_plan(input.spec, output.spec, output_grad.spec, dim, out, compute_kernel_config)
+    plan = p_norm_grad_plan(input.spec, output.spec, output_grad.spec, dim, out, compute_kernel_config)
     return launch_plan(plan, [input, output, output_grad], out=input_grad, args=[p])
 
 

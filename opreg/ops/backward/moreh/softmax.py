@@ -79,7 +79,7 @@ def _checked_axis(rank: int, dim: int, op: SoftmaxOp, strategy: Strategy) -> int
 
 
 @cached_rule
-def forward_plan(
+def softmax_plan(
     x: TensorSpec, dim: int, op: SoftmaxOp, strategy: Strategy, out: Output, config: ComputeConfig
 ) -> Plan:
     check_operands({"input_tensor": x}, [out], config, (*NARROW_FLOATS, DataType.FLOAT32))
@@ -102,7 +102,7 @@ def _forward(kind: SoftmaxOp) -> Forward:
     ) -> Tensor:  # fmt: skip
         """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
         out = Output.of("output_tensor", output_tensor, memory_config)
-        plan = forward_plan(input_tensor.spec, dim, op, strategy, out, compute_kernel_config)
+        plan = softmax_plan(input_tensor.spec, dim, op, strategy, out, compute_kernel_config)
         return launch_plan(plan, [input_tensor], out=output_tensor)
 
     name = f"ttnn.moreh_{kind.name.lower()}"
@@ -110,7 +110,7 @@ def _forward(kind: SoftmaxOp) -> Forward:
 
 
 @cached_rule
-def backward_plan(
+def softmax_grad_plan(
     y: TensorSpec, grad: TensorSpec, dim: int, op: SoftmaxOp, strategy: Strategy, out: Output, config: ComputeConfig
 ) -> Plan:
     check_operands({"output_tensor": y, "output_grad_tensor": grad}, [out], config, NARROW_FLOATS)
@@ -134,9 +134,10 @@ def _backward(kind: SoftmaxOp) -> Backward:
         memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
     ) -> Tensor:  # fmt: skip
         """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+        y, grad = output_tensor, output_grad_tensor
         out = Output.of("input_grad_tensor", input_grad_tensor, memory_config)
-        plan = backward_plan(output_tensor.spec, output_grad_tensor.spec, dim, op, strategy, out, compute_kernel_config)
-        return launch_plan(plan, [output_tensor, output_grad_tensor], out=input_grad_tensor)
+        plan = softmax_grad_plan(y.spec, grad.spec, dim, op, strategy, out, compute_kernel_config)
+        return launch_plan(plan, [y, grad], out=input_grad_tensor)
 
     name = f"ttnn.moreh_{kind.name.lower()}_backward"
     return register_operation(name, golden=_backward_golden, pure=True, writes="input_grad_tensor")(backward)
