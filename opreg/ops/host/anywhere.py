@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
+
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation, view
 from opreg.config import CONFIG
 from opreg.device import Kernel, MeshDevice
 from opreg.errors import ArgumentTypeError
 from opreg.launch.buffers import host_tensor, host_values, read
-from opreg.limits import check_fits_host
 from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -51,8 +52,12 @@ def first_values(tensor: Tensor) -> Array:
 
 
 def _computed(plan: Plan, *arguments: object) -> Array:
-    check_fits_host(plan.specs.host_bytes)
-    return quantize(cast(Kernel, plan.kernel)(*arguments), plan.specs.dtype)
+    values, dtype = cast(Kernel, plan.kernel)(*arguments), plan.specs.dtype
+    if dtype.is_block_float or not plan.rounded:
+        return quantize(values, dtype)
+    held = np.array(values, dtype.numpy, order="C")
+    held.setflags(write=False)
+    return held
 
 
 @cached_rule

@@ -52,7 +52,8 @@ def padded_slice_plan(
 ) -> Plan:
     checks.require_rank("input_tensor", spec, "N", "H", "W", "C")
     checks.require_interleaved("input_tensor", spec)
-    if steps is not None and max(integers(steps, "padded_slice_step"), default=1) > 1:
+    steps = None if steps is None else integers(steps, "padded_slice_step")
+    if steps and max(steps) > 1:
         card_limit(f"padded_slice_step is {list(steps)}; the card takes steps of 1")
     bounds = integers(starts, "padded_slice_start"), integers(ends, "padded_slice_end")
     cut = slice_plan(spec, *bounds, steps, None, fill)

@@ -19,7 +19,7 @@ from opreg.api import (
     view,
 )
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.errors import ArgumentTypeError, OpError
+from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.host.filling import full
 from opreg.ops.movement.copies import clone, to_memory_config
@@ -112,9 +112,9 @@ def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, *spec
 
 def _concat_of_the_rest(tensors: Sequence[Tensor], result: TensorSpec, axis: int) -> Tensor:
     """The checked `result` of joining `tensors`, of which some are empty, by a call that has none of those."""
-    config = result.memory_config
+    config, device = result.memory_config, device_of(tensors)
     if 0 in result.dims[:axis] + result.dims[axis + 1 :]:
-        return full(result.dims, 0, result.dtype, result.layout, tensors[0].device(), config)
+        return full(result.dims, 0, result.dtype, result.layout, device, config)
     kept = [tensor for tensor in tensors if tensor.spec.volume] or [tensors[0]]
     kept = [tensor if tensor.layout is result.layout else to_layout(tensor, result.layout) for tensor in kept]
     if len(kept) == 1:
@@ -127,12 +127,15 @@ def _concat_golden(tensors: Sequence[Array], dim: int, groups: int) -> Array:
     return np.concatenate([piece for group in pieces for piece in group], dim)
 
 
-def _check_list(name: str, tensors: Sequence[Tensor]) -> None:
+def _listed_specs(name: str, tensors: Sequence[Tensor]) -> list[TensorSpec]:
     if not isinstance(tensors, list | tuple):
-        raise ArgumentTypeError(f"{name} must be a list of tensors, got {type(tensors).__name__}")
+        raise ArgumentTypeError(f"{name} must be a list of tensors, got {type_name(tensors)}")
     if not tensors:
         raise OpError(f"{name} must hold at least one tensor, got none")
-    device_of(tensors)
+    specs = [each.spec for each in tensors if isinstance(each, Tensor)]
+    if len(specs) < len(tensors):
+        raise ArgumentTypeError(f"each of {name} must be a ttnn.Tensor, got {', '.join(map(type_name, tensors))}")
+    return specs
 
 
 @register_operation("ttnn.concat", golden=_concat_golden, pure=True, writes="output_tensor")
@@ -151,15 +154,16 @@ def concat(
     first parts, then both second, and so on. As on a card, other tensors are joined plainly. bfloat8_b with padding
     along `dim` gives bfloat16. `sub_core_grids` is a speed hint.
     """
-    _check_list("tensors", tensors)
+    specs = _listed_specs("tensors", tensors)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if output_tensor is not None:
         card_limit("output_tensor must be None")
     elif len(tensors) == 1:
+        device_of(tensors)
         checks.axis(dim, tensors[0].shape.rank)
         config = memory_config or DRAM_MEMORY_CONFIG
         return view(tensors[0]) if tensors[0].memory_config() == config else to_memory_config(tensors[0], config)
-    plan = concat_plan(dim, memory_config, groups, *[tensor.spec for tensor in tensors])
+    plan = concat_plan(dim, memory_config, groups, *specs)
     if plan.kernel is not None:
         return launch_plan(plan, tensors, out=output_tensor)
     joined = _concat_of_the_rest(tensors, plan.specs, dim % len(plan.specs.dims))
@@ -169,8 +173,7 @@ def concat(
 @register_operation("ttnn.stack", golden=lambda tensors, dim: np.stack(tensors, dim), pure=True, writes=())
 def stack(input_tensors: Sequence[Tensor], dim: int) -> Tensor:
     """Join tensors of one shape along a new dimension, in DRAM."""
-    _check_list("input_tensors", input_tensors)
-    if len(shapes := {tensor.spec.dims: None for tensor in input_tensors}) > 1:
+    if len(shapes := {spec.dims: None for spec in _listed_specs("input_tensors", input_tensors)}) > 1:
         raise OpError(f"input_tensors must have one shape, got {' and '.join(str(list(each)) for each in shapes)}")
     return concat([unsqueeze(tensor, dim) for tensor in input_tensors], dim)
 

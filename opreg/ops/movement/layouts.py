@@ -36,6 +36,7 @@ from opreg.tensor import (
     Layout,
     MemoryConfig,
     ShardOrientation,
+    StorageType,
     Tensor,
     TensorSpec,
     Tile,
@@ -65,7 +66,7 @@ def _untiled(spec: TensorSpec, config: MemoryConfig | None, unpadded_to: Dims | 
 
 @cached_rule
 def to_layout_plan(
-    spec: TensorSpec, layout: Layout, dtype: DataType | None, config: MemoryConfig | None, on_host: bool, fills: bool
+    spec: TensorSpec, layout: Layout, dtype: DataType | None, config: MemoryConfig | None, storage: StorageType
 ) -> Plan:
     if not isinstance(layout, Layout):
         raise ArgumentTypeError(f"layout must be a ttnn.Layout, got {layout!r}")
@@ -73,11 +74,11 @@ def to_layout_plan(
     checks.hint("memory_config", config, MemoryConfig)
     if layout is spec.layout:
         return Plan(spec, None)
-    if on_host:
+    if storage is StorageType.HOST:
         if spec.dtype.is_block_float:
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
         result = placement.output_spec(spec, dtype=row_major_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
-        return moving_plan(spec, result) if fills or result.dtype is not spec.dtype else Plan(result, None)
+        return Plan(result, None) if result.dtype is spec.dtype else moving_plan(spec, result)
     if layout is Layout.TILE:
         return moving_plan(spec, _tiled(spec, dtype, config))
     if spec.padded_shape == spec.dims:
@@ -107,8 +108,11 @@ def to_layout(
     if sub_core_grids is not None or device is not None:
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
         checks.hint("device", device, MeshDevice)
-    plan = to_layout_plan(tensor.spec, layout, dtype, memory_config, tensor.device() is None, bool(pad_value))
-    return with_pad_value(run_plan(plan, tensor), plan.kernel and pad_value)
+    plan = to_layout_plan(tensor.spec, layout, dtype, memory_config, tensor.storage_type())
+    if not pad_value or layout is tensor.layout:
+        return run_plan(plan, tensor)
+    plan = plan if plan.kernel else moving_plan(tensor.spec, plan.specs)  # a view would share the input's padding
+    return with_pad_value(run_plan(plan, tensor), pad_value)
 
 
 def _check_hints(use_multicore: bool, sub_core_grids: CoreRangeSet | None, use_pack_untilize: bool = True) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -86,8 +85,8 @@ def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> Core
 
 
 @cached_rule
-def permute_plan(spec: TensorSpec, dims: Any, memory_config: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
-    dims, rank = integers(dims, "dims"), len(spec.dims)
+def permute_plan(spec: TensorSpec, memory_config: MemoryConfig | None, chip: CoreCoord | None, *dims: int) -> Plan:
+    rank = len(spec.dims)
     order = tuple(checks.axis(dim, rank, "an entry of dims") for dim in dims) if len(dims) == rank else None
     if order is None or len(set(order)) != rank:
         raise OpError(f"dims must name each of the input's {rank} dimensions once, got {list(dims)}")
@@ -106,7 +105,8 @@ def permute(
 
     `pad_value` goes in the padding of a tiled result.
     """
-    plan = permute_plan(input_tensor.spec, dims, memory_config, _chip_if_sharded(input_tensor, memory_config))
+    chip = _chip_if_sharded(input_tensor, memory_config)
+    plan = permute_plan(input_tensor.spec, memory_config, chip, *integers(dims, "dims"))
     return with_pad_value(launch_plan(plan, (input_tensor,)), plan.kernel and pad_value)
 
 

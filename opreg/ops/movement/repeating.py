@@ -20,9 +20,8 @@ from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Dims, Layout, Memo
 
 
 @cached_rule
-def repeat_plan(spec: TensorSpec, repeat_dims: Sequence[int], memory_config: MemoryConfig | None) -> Plan:
+def repeat_plan(spec: TensorSpec, memory_config: MemoryConfig | None, *counts: int) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
-    counts = integers(repeat_dims, "repeat_dims")
     if min(counts, default=0) < 0:
         raise OpError(f"repeat_dims must not be negative, got {list(counts)}")
     if not (rank := max(len(counts), len(spec.dims))):
@@ -58,7 +57,8 @@ def repeat(
     One copy in all is a view, whatever `memory_config` is.
     """
     config = memory_config if optional_output_tensor is None else optional_output_tensor.memory_config()
-    return launch_plan(repeat_plan(input_tensor.spec, repeat_dims, config), (input_tensor,), out=optional_output_tensor)
+    plan = repeat_plan(input_tensor.spec, config, *integers(repeat_dims, "repeat_dims"))
+    return launch_plan(plan, (input_tensor,), out=optional_output_tensor)
 
 
 def _repeats_to(spec: TensorSpec, shape: Sequence[int]) -> Dims:

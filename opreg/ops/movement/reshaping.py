@@ -26,6 +26,7 @@ from opreg.tensor import (
     Layout,
     MemoryConfig,
     Shape,
+    StorageType,
     Tensor,
     TensorSpec,
     integers,
@@ -61,8 +62,10 @@ def _keeps_pages(spec: TensorSpec, dims: Dims) -> bool:
     return width == new_width and (height == new_height or height % unit == new_height % unit == 0)
 
 
-def _same_elements_plan(spec: TensorSpec, dims: Dims, memory_config: MemoryConfig | None, on_host: bool) -> Plan:
+@cached_rule
+def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: StorageType, *shape: int) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
+    dims, on_host = _resolved(spec, shape), storage is StorageType.HOST
     if dims == spec.dims and (memory_config is None or dims == spec.padded_shape):
         return Plan(spec, None)
     old, new = spec.memory_config, memory_config or spec.memory_config
@@ -86,9 +89,17 @@ def _copying_plan(result: TensorSpec) -> Plan:
     return moving_plan(result, result, lambda values: values.reshape(result.dims))
 
 
-def _through_padding_plan(spec: TensorSpec, dims: Dims, padded: Dims, fill: float) -> Plan:
-    """A reshape of what the card stores, which may leave elements out or take padding in."""
-    result, stored = spec.replace(shape=dims, padded_shape=padded), tuple(spec.padded_shape)
+@cached_rule
+def padded_reshape_plan(
+    spec: TensorSpec, dims: Dims, padded: Dims, memory_config: MemoryConfig | None, storage: StorageType, fill: float
+) -> Plan:
+    stored = tuple(spec.padded_shape)
+    if math.prod(dims) == spec.volume:
+        plan = reshape_plan(spec, memory_config, storage, *dims)
+        result = plan.specs.replace(padded_shape=padded)
+        grows = math.prod(result.padded_shape) > math.prod(stored)
+        return _copying_plan(result) if plan.kernel or grows else Plan(result, None)
+    result = spec.replace(shape=dims, padded_shape=padded)
     whole = tuple(result.padded_shape)
     if whole[-1] != stored[-1] or math.prod(whole) > math.prod(stored):
         raise OpError(
@@ -101,29 +112,13 @@ def _through_padding_plan(spec: TensorSpec, dims: Dims, padded: Dims, fill: floa
     def kernel(values: Array) -> Array:
         return resized(resized(values, stored, fill).ravel()[: math.prod(whole)].reshape(whole), dims)
 
-    return moving_plan(spec, result, kernel)
+    return Plan(result, kernel, "move", rounded=not fill)
 
 
-@cached_rule
-def reshape_plan(
-    spec: TensorSpec, shape: Any, padded_shape: Any, memory_config: MemoryConfig | None, on_host: bool, fill: float
-) -> Plan:
-    dims, room = integers(shape, "shape"), math.prod(spec.padded_shape)
+def _only_changes_rows(spec: TensorSpec, dims: Dims) -> bool:
+    """Whether `dims` has more or fewer rows than `spec`, all of them within its memory."""
     volume = math.prod(dims)
-    only_changes_rows = volume != spec.volume and dims[-1:] == spec.dims[-1:] and 0 < volume <= room
-    if padded_shape is None and type(shape) is Shape and only_changes_rows:
-        card_warning(
-            f"shape {list(dims)} does not hold the elements of {list(spec.dims)}; the card does not check a Shape"
-        )
-        padded_shape = spec.replace(shape=dims, memory_config=MemoryConfig()).padded_shape
-    if padded_shape is None:
-        return _same_elements_plan(spec, _resolved(spec, dims), memory_config, on_host)
-    padded = integers(padded_shape, "padded_shape")
-    if volume != spec.volume:
-        return _through_padding_plan(spec, dims, padded, fill)
-    plan = _same_elements_plan(spec, _resolved(spec, dims), memory_config, on_host)
-    result = plan.specs.replace(padded_shape=padded)
-    return _copying_plan(result) if plan.kernel or math.prod(result.padded_shape) > room else Plan(result, None)
+    return volume != spec.volume and dims[-1:] == spec.dims[-1:] and 0 < volume <= math.prod(spec.padded_shape)
 
 
 def _reshape_golden(input_tensor: Array, shape: Any, padded_shape: Any, logical_shape: Any) -> Array:
@@ -163,8 +158,17 @@ def reshape(
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if shape is None:
         raise ArgumentTypeError("shape is missing")
-    on_host, fill = input_tensor.device() is None, padding_of(input_tensor)
-    plan = reshape_plan(input_tensor.spec, shape, padded_shape, memory_config, on_host, fill)
+    spec, dims, storage = input_tensor.spec, integers(shape, "shape"), input_tensor.storage_type()
+    if type(shape) is Shape and padded_shape is None and _only_changes_rows(spec, dims):
+        card_warning(
+            f"shape {list(dims)} does not hold the elements of {list(spec.dims)}; the card does not check a Shape"
+        )
+        padded_shape = spec.replace(shape=dims, memory_config=MemoryConfig()).padded_shape
+    if padded_shape is None:
+        plan = reshape_plan(spec, memory_config, storage, *dims)
+    else:
+        padded = integers(padded_shape, "padded_shape")
+        plan = padded_reshape_plan(spec, dims, padded, memory_config, storage, padding_of(input_tensor))
     return with_pad_value(run_plan(plan, input_tensor), plan.kernel and pad_value)
 
 
@@ -242,7 +246,7 @@ def squeeze(input_tensor: Tensor, dim: int | Sequence[int] | None = None) -> Ten
     axes = {checks.axis(each, max(len(dims), 1)) for each in integers(named, "dim")}
     if len(axes) < len(named):
         raise OpError(f"dim is {list(named)}, and no dimension may be named twice")
-    return reshape(input_tensor, [size for axis, size in enumerate(dims) if size != 1 or axis not in axes])
+    return reshape(input_tensor, tuple(size for axis, size in enumerate(dims) if size != 1 or axis not in axes))
 
 
 @register_operation("ttnn.unsqueeze", golden=lambda x, dim: np.expand_dims(x, dim), pure=True, writes=())

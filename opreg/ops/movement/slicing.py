@@ -53,9 +53,11 @@ def _range(spec: TensorSpec, axis: int, start: int, end: int, step: int) -> rang
 
 
 @cached_rule
-def slice_plan(spec: TensorSpec, starts: Any, ends: Any, steps: Any, config: MemoryConfig | None, fill: float) -> Plan:
-    rank, starts, ends = len(spec.dims), integers(starts, "slice_start"), integers(ends, "slice_end")
-    steps = (1,) * rank if steps is None else integers(steps, "slice_step")
+def slice_plan(
+    spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, config: MemoryConfig | None, fill: float
+) -> Plan:
+    rank = len(spec.dims)
+    steps = (1,) * rank if steps is None else steps
     if not rank == len(starts) == len(ends) == len(steps):
         raise OpError(
             f"the starts, ends and steps must each have the input's rank, {rank}; "
@@ -85,7 +87,7 @@ def slice_plan(spec: TensorSpec, starts: Any, ends: Any, steps: Any, config: Mem
         part = values[index]  # copied below, as a view would keep all of the input's values alive
         return (part if part.shape == dims else resized(part, dims, fill)).copy()
 
-    return Plan(result, kernel, steps_through_rows(spec) if on_rows else "move", rounded=dtype is spec.dtype)
+    return Plan(result, kernel, steps_through_rows(spec) if on_rows else "move", rounded=not fill)
 
 
 @cached_rule
@@ -137,17 +139,17 @@ def slice(
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     if slice_start is None or slice_end is None:
         raise ArgumentTypeError("slice_start and slice_end are both needed")
+    strides = None if slice_step is None else integers(slice_step, "slice_step")
     if output_tensor is not None:
         memory_config = output_tensor.memory_config()
     if slice_dim is not None or num_devices is not None:
-        strided = slice_step is not None and max(integers(slice_step, "slice_step"), default=1) > 1
-        if slice_dim is None or num_devices is None or not isinstance(slice_start, Tensor) or strided:
+        if slice_dim is None or num_devices is None or not isinstance(slice_start, Tensor) or max(strides or [1]) > 1:
             raise OpError("slice_dim and num_devices go together, with bounds that are tensors and steps of 1")
         plan = equal_part_plan(input_tensor.spec, slice_dim, num_devices, memory_config)
         return launch_plan(plan, [input_tensor, slice_start], out=output_tensor)
-    first = first_values(slice_start) if isinstance(slice_start, Tensor) else slice_start
-    last = first_values(slice_end) if isinstance(slice_end, Tensor) else slice_end
-    plan = slice_plan(input_tensor.spec, first, last, slice_step, memory_config, padding_of(input_tensor))
+    first = integers(first_values(slice_start) if isinstance(slice_start, Tensor) else slice_start, "slice_start")
+    last = integers(first_values(slice_end) if isinstance(slice_end, Tensor) else slice_end, "slice_end")
+    plan = slice_plan(input_tensor.spec, first, last, strides, memory_config, padding_of(input_tensor))
     return with_pad_value(run_plan(plan, input_tensor, out=output_tensor), plan.kernel and pad_value)
 
 
@@ -174,7 +176,7 @@ def index_tensor(tensor: Tensor, index: Any) -> Tensor:
         starts.append(0 if part.start is None else part.start)
         ends.append(size if part.stop is None else part.stop)
         steps.append(1 if part.step is None else part.step)
-    result = slice(tensor, starts, ends, steps)
+    result = slice(tensor, tuple(starts), tuple(ends), tuple(steps))
     return result if len(kept) == len(dims) else reshape(result, [result.shape[axis] for axis in kept])
 
 

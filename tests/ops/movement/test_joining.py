@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opreg import CardLimitError, CardLimitWarning, OpError, ttnn
+from opreg import ArgumentTypeError, CardLimitError, CardLimitWarning, OpError, ttnn
 from opreg.decorators.operation import observers
 from tests.ops.movement.tensors import ROWS, check, is_view, layouts, ramp, shapes
 from tests.samples.movement import lines
@@ -119,3 +119,10 @@ def test_front_padding_of_tiles_is_only_a_limit_of_the_card(t):
         ttnn.pad(x, [(1, 0)], 5.0)
     with ttnn.manage_config("lenient", True), pytest.warns(CardLimitWarning):
         assert ttnn.pad(x, [(1, 0)], 5.0).to_list() == [[5.0, 1.0]]
+
+
+@pytest.mark.parametrize("join", [ttnn.concat, ttnn.stack])
+@pytest.mark.parametrize("other", [None, 3])
+def test_only_tensors_are_joined(t, join, other):
+    with pytest.raises(ArgumentTypeError, match=r"must be a ttnn\.Tensor"):
+        join([t(3, 2), other], 0)

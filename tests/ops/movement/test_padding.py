@@ -54,3 +54,8 @@ def test_a_shape_object_may_leave_rows_out_but_a_list_may_not(device):
         check(ttnn.reshape(x, ttnn.Shape([32, 5])), values[:32])
     with pytest.raises(RuntimeError, match="cannot hold"):
         ttnn.reshape(x, [32, 5])
+
+
+def test_padding_that_a_slice_takes_in_is_rounded_to_the_dtype(device):
+    _, x = ramp(device, 1, 1, dtype=ttnn.bfloat16, pad_value=0.1)
+    assert ttnn.slice(x, [0, 0], [1, 2]).to_list() == [[0.0, 0.10009765625]]
