@@ -27,6 +27,7 @@ from opreg.tensor import (
     BufferType,
     CoreRangeSet,
     DataType,
+    Dims,
     Layout,
     MemoryConfig,
     Tensor,
