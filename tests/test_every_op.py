@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -47,4 +48,4 @@ def test_op_declares_its_writes_and_launches_cached_plans_that_name_their_work(n
 
 def test_no_built_in_op_launches_without_a_plan():
     sources = Path(ops.__file__).parent.rglob("*.py")
-    assert [path.name for path in sources if "launch_op(" in path.read_text("utf-8")] == []
+    assert [path.name for path in sources if re.search(r"\blaunch_op\(", path.read_text("utf-8"))] == []
