@@ -27,6 +27,7 @@ def _filled_like(
     tensor: Tensor, spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None
 ) -> Tensor:
     home = tensor.device()
+    # `tensor` is an operand, though its values go unread, so that the result is spread over a mesh as it is.
     return filled(spec, value, device or home, out, [tensor] if home is not None and device in (None, home) else [])
 
 
@@ -122,9 +123,8 @@ def empty_like(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """An unwritten device tensor that takes after `tensor` wherever it is not told otherwise."""
-    return allocate_tensor_on_device(
-        _spec_like(tensor, dtype, layout, memory_config), mesh_device=device or tensor.device()
-    )
+    spec = _spec_like(tensor, dtype, layout, memory_config)
+    return allocate_tensor_on_device(spec, mesh_device=device or tensor.device())
 
 
 def _check_moreh_full(spec: TensorSpec) -> TensorSpec:

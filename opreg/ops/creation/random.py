@@ -46,7 +46,7 @@ def _check_bounds(low: float, high: float) -> None:
 
 
 def _uniform_values(spec: TensorSpec, source: Source, low: float, high: float, *_: Array) -> Array:
-    """They are rounded down to the dtype. Rounding to nearest would reach the upper bound, which is left out."""
+    """Uniform values, rounded down to the dtype. Rounding to nearest would reach `high`, which is left out."""
     values, dtype = np.asarray(low + (high - low) * source().random(spec.dims)), spec.dtype
     if not dtype.is_float:
         return np.asarray(np.maximum(np.floor(values), np.ceil(low)))
@@ -62,7 +62,7 @@ def uniform_plan(spec: TensorSpec) -> Plan:
 
 
 @cached_rule
-def divided_uniform_plan(whole: TensorSpec, part: Dims, spread: Spread) -> Plan:
+def divided_uniform_plan(whole: TensorSpec, part: Dims, spread: Spread | None) -> Plan:
     def kernel(split: Callable[..., Values], coords: Sequence[MeshCoordinate], *draw: Any) -> Shards:
         values = split(_uniform_values(whole, *draw), np.asarray)
         return values if isinstance(values, Shards) else Shards(dict.fromkeys(coords, values))
@@ -229,7 +229,7 @@ def manual_seed_plan(**tensors: TensorSpec) -> Plan:
     if len(volumes := {spec.volume for spec in tensors.values()}) > 1:
         raise OpError(f"seeds and user_ids must have as many elements as each other, got {sorted(volumes)}")
 
-    def kernel(streams: list[np.random.Generator], numbers: dict[str, int], *arrays: Array) -> Array:
+    def kernel(streams: list[np.random.Generator], numbers: dict[str, Any], *arrays: Array) -> Array:
         given = {name: np.ravel(each).tolist() for name, each in (*numbers.items(), *zip(tensors, arrays, strict=True))}
         seeds, users = given["seeds"], given.get("user_ids", range(USERS))
         if any(seed != _KEEP_SEED for seed in seeds):

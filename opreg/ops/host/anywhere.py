@@ -13,17 +13,7 @@ from opreg.device import Kernel, MeshDevice
 from opreg.errors import ArgumentTypeError
 from opreg.launch.buffers import host_tensor, host_values, read
 from opreg.ops.rules.shapes import unchanged
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    Array,
-    DataType,
-    Layout,
-    Tensor,
-    TensorSpec,
-    coords_of,
-    quantize,
-    spread_of,
-)
+from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, Tensor, TensorSpec, coords_of, quantize, spread_of
 from opreg.tensor.storage import map_shards, shard
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
@@ -160,9 +162,7 @@ def scatter(
     return launch_plan(scatter_plan(input.spec, dim, index.spec, src.spec, memory_config, reduce), [input, index, src])
 
 
-@register_operation(
-    "ttnn.scatter_add", golden=lambda *operands: _scatter_golden(*operands, "add"), pure=True, writes=()
-)
+@register_operation("ttnn.scatter_add", golden=partial(_scatter_golden, reduce="add"), pure=True, writes=())
 def scatter_add(
     input: Tensor,
     dim: int,
@@ -196,9 +196,11 @@ def tosa_gather_plan(source: TensorSpec, index: TensorSpec, memory_config: Memor
     return moving_plan(source, result, lambda values, named: values[_row_addresses(named, values.shape[1])])
 
 
-@register_operation(
-    "ttnn.tosa_gather", golden=lambda x, i: np.take_along_axis(x, i[..., None], 1), pure=True, writes=()
-)
+def _tosa_gather_golden(input: Array, index: Array) -> Array:
+    return np.take_along_axis(input, index[..., None], 1)
+
+
+@register_operation("ttnn.tosa_gather", golden=_tosa_gather_golden, pure=True, writes=())
 def tosa_gather(input: Tensor, index: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """`result[n, w] = input[n, index[n, w]]`, for `input` of shape `[N, K, C]`."""
     return launch_plan(tosa_gather_plan(input.spec, index.spec, memory_config), [input, index])

@@ -8,16 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import (
-    Plan,
-    cached_rule,
-    card_limit,
-    card_warning,
-    device_of,
-    launch_plan,
-    register_operation,
-    view,
-)
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation, view
 from opreg.device.chips import L1_ALIGNMENT
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import run_plan
@@ -262,7 +253,7 @@ def pad(
         input_tensor.spec, either("padding", padding, output_padded_shape), start, memory_config, device is None
     )
     if plan.kernel is None or input_tensor.spec.volume:
-        return with_pad_value(run_plan(plan, input_tensor, args=[fill]), plan.kernel and fill)
+        return with_pad_value(plan, run_plan(plan, input_tensor, args=[fill]), fill)
     result = plan.specs
     return full(
         result.dims, fill, result.dtype, result.layout, device and device_of([input_tensor]), result.memory_config

@@ -9,16 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import (
-    Plan,
-    cached_rule,
-    card_limit,
-    card_warning,
-    device_of,
-    launch_plan,
-    register_operation,
-    view,
-)
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation, view
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import converted, run_plan
@@ -112,7 +103,7 @@ def to_layout(
     if not pad_value or layout is tensor.layout:
         return run_plan(plan, tensor)
     plan = plan if plan.kernel else moving_plan(tensor.spec, plan.specs)  # a view would share the input's padding
-    return with_pad_value(run_plan(plan, tensor), pad_value)
+    return with_pad_value(plan, run_plan(plan, tensor), pad_value)
 
 
 def _check_hints(use_multicore: bool, sub_core_grids: CoreRangeSet | None, use_pack_untilize: bool = True) -> None:
@@ -224,9 +215,8 @@ def tilize_with_zero_padding(
 def untilize_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
     result = _untiled(spec, memory_config)
-    return moving_plan(
-        spec, result if result.memory_config.shard_spec else result.replace(padded_shape=spec.padded_shape)
-    )
+    padded = None if result.memory_config.shard_spec else spec.padded_shape
+    return moving_plan(spec, result.replace(padded_shape=padded))
 
 
 @register_operation("ttnn.untilize", golden=unchanged, pure=True, writes=())

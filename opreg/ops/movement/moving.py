@@ -28,9 +28,9 @@ def steps_through_rows(spec: TensorSpec) -> Sequence[Run]:
     return [Run("move", name) for name in (("untilize", "", "tilize") if spec.layout is Layout.TILE else [""])]
 
 
-def with_pad_value(result: Tensor, pad_value: float | None) -> Tensor:
-    """`result`, with `pad_value` in its padding. A new tensor has zeros there already."""
-    if not pad_value:
+def with_pad_value(plan: Plan, result: Tensor, pad_value: float | None) -> Tensor:
+    """`plan`'s result with `pad_value` in its padding. A view keeps its input's, and a copy starts with zeros."""
+    if not pad_value or plan.kernel is None:
         return result
     checks.hint("pad_value", pad_value, Real)
     return set_padding(result, pad_value)

@@ -107,7 +107,7 @@ def permute(
     """
     chip = _chip_if_sharded(input_tensor, memory_config)
     plan = permute_plan(input_tensor.spec, memory_config, chip, *integers(dims, "dims"))
-    return with_pad_value(launch_plan(plan, (input_tensor,)), plan.kernel and pad_value)
+    return with_pad_value(plan, launch_plan(plan, (input_tensor,)), pad_value)
 
 
 @cached_rule
@@ -134,4 +134,4 @@ def transpose(
 ) -> Tensor:
     """Swap two axes. If nothing moves, it is a view. `pad_value` goes in the padding of a tiled result."""
     plan = transpose_plan(input_tensor.spec, dim1, dim2, memory_config, _chip_if_sharded(input_tensor, memory_config))
-    return with_pad_value(launch_plan(plan, (input_tensor,)), plan.kernel and pad_value)
+    return with_pad_value(plan, launch_plan(plan, (input_tensor,)), pad_value)

@@ -169,7 +169,7 @@ def reshape(
     else:
         padded = integers(padded_shape, "padded_shape")
         plan = padded_reshape_plan(spec, dims, padded, memory_config, storage, padding_of(input_tensor))
-    return with_pad_value(run_plan(plan, input_tensor), plan.kernel and pad_value)
+    return with_pad_value(plan, run_plan(plan, input_tensor), pad_value)
 
 
 @cached_rule

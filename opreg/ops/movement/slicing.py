@@ -151,7 +151,7 @@ def slice(
     first = integers(first_values(slice_start) if isinstance(slice_start, Tensor) else slice_start, "slice_start")
     last = integers(first_values(slice_end) if isinstance(slice_end, Tensor) else slice_end, "slice_end")
     plan = slice_plan(input_tensor.spec, first, last, strides, memory_config, padding_of(input_tensor))
-    return with_pad_value(run_plan(plan, input_tensor, out=output_tensor), plan.kernel and pad_value)
+    return with_pad_value(plan, run_plan(plan, input_tensor, out=output_tensor), pad_value)
 
 
 def index_tensor(tensor: Tensor, index: Any) -> Tensor:

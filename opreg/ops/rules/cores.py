@@ -10,16 +10,7 @@ from opreg.api import device_of
 from opreg.device.chips import NOC
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.rules import checks
-from opreg.tensor import (
-    BufferType,
-    CoreCoord,
-    CoreGrid,
-    CoreRange,
-    CoreRangeSet,
-    Tensor,
-    integers,
-    nd_shards,
-)
+from opreg.tensor import BufferType, CoreCoord, CoreGrid, CoreRange, CoreRangeSet, Tensor, integers, nd_shards
 from opreg.tensor.cores import as_core, rectangle
 
 
