@@ -10,8 +10,8 @@ import numpy as np
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.launch import host_tensor
 from opreg.ops.convolution.cores import Cores
+from opreg.ops.host.anywhere import run_plan
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import split_work_to_cores
@@ -92,6 +92,24 @@ def _require_zeros(padding_mode: str) -> None:
         raise OpError(f"padding_mode must be 'zeros', got {padding_mode!r}")
 
 
+@cached_rule
+def precomputed_grid_plan(points: TensorSpec, input_shape: Sequence[int], mode: str, align_corners: bool) -> Plan:
+    images = TensorSpec(input_shape, DataType.BFLOAT16, Layout.ROW_MAJOR)
+    check_images(images, "mode", mode)
+    if len(points.dims) != 4 or points.dims[3] != 2:
+        raise OpError(f"grid has shape {list(points.dims)}, and must be [N, H, W, 2]")
+    require_dtype("grid", points, [DataType.FLOAT32])
+    (height, width), size = images.dims[1:3], _point_size(mode, True)
+
+    def kernel(pairs: Array) -> Array:
+        first, weights = _corners(_places(pairs, height, width, align_corners), mode)
+        inside = np.stack([_neighbours(first, corner, height, width)[2] for corner in range(weights.shape[-1])], -1)
+        words = ((np.where(inside, first, -1) if mode == "nearest" else first) << 16).view(np.float32)
+        return np.concatenate([words, quantize(weights * inside, DataType.BFLOAT16)], -1)[..., :size]
+
+    return Plan(images.replace(shape=(*points.dims[:3], size)), kernel, "map", rounded=True)
+
+
 @register_operation("ttnn.prepare_grid_sample_grid", pure=True, writes=())
 def prepare_grid_sample_grid(
     grid: Tensor,
@@ -106,26 +124,12 @@ def prepare_grid_sample_grid(
 
     A point becomes a row and a column, each an int16 in the bits of a bfloat16, and for "bilinear" four weights.
     """
-    hint("grid", grid, Tensor)
-    images, points = TensorSpec(input_shape, DataType.BFLOAT16, Layout.ROW_MAJOR), grid.spec
-    check_images(images, "mode", mode)
     _require_zeros(padding_mode)
-    if grid.device() is not None or len(points.dims) != 4 or points.dims[3] != 2:
-        raise OpError(
-            f"grid must be a host tensor of shape [N, H, W, 2], got {points} on {grid.device() or 'the host'}"
-        )
+    if grid.device() is not None:
+        raise OpError(f"grid must be a host tensor, and is on {grid.device()}")
     if output_dtype not in (None, DataType.BFLOAT16):
         raise OpError(f"output_dtype must be bfloat16, got {output_dtype}")
-    require_dtype("grid", points, [DataType.FLOAT32])
-    height, width = images.dims[1:3]
-    first, weights = _corners(_places(grid.to_numpy(), height, width, align_corners), mode)
-    inside = np.stack([_neighbours(first, corner, height, width)[2] for corner in range(weights.shape[-1])], -1)
-    first = np.where(inside, first, -1) if mode == "nearest" else first
-    words = (first << 16).view(np.float32)
-    weights = quantize(weights * inside, DataType.BFLOAT16)
-    values = np.concatenate([words, weights], -1)[..., : _point_size(mode, True)].copy()
-    values.setflags(write=False)
-    return host_tensor(images.replace(shape=values.shape), values)
+    return run_plan(precomputed_grid_plan(grid.spec, input_shape, mode, align_corners), grid)
 
 
 def _sampled_memory(

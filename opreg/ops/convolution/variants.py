@@ -114,7 +114,7 @@ def conv_transpose2d(
     forward = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
     below, beside = per_axis(output_padding, "output_padding", 0)
     window = forward._replace(down=forward.down.transposed(below), across=forward.across.transposed(beside))
-    filters = filters_of(window, out_channels, groups)._replace(transposed=True, mirror=mirror_kernel)
+    filters = filters_of(window, out_channels, groups)._replace(transposed=True, mirror=bool(mirror_kernel))
     options = Options(dtype, conv_config, compute_config, memory_config, dram_slice_config)
     output, parameters = convolve(input_tensor, (weight_tensor, bias_tensor), device, window, filters, options)
     return as_asked(output, window.output_size, parameters, return_output_dim, return_weights_and_bias)

@@ -18,8 +18,10 @@ from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import spelled_out
 from opreg.tensor import FLOATS, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.trees import register_leaf
 
 
+@register_leaf
 class Filters(NamedTuple):
     """The sizes of a convolution's weight, and how it is given."""
 
@@ -216,7 +218,7 @@ def prepare_conv_transpose2d_weights(
     filters, dtype = _filters_and_dtype(conv, dram_slice_config)
     per_axis(output_padding, "output_padding", 0)
     _check_format(weights_format, "IOHW")
-    plan = weight_plan(weight_tensor.spec, filters._replace(transposed=True, mirror=mirror_kernel), dtype)
+    plan = weight_plan(weight_tensor.spec, filters._replace(transposed=True, mirror=bool(mirror_kernel)), dtype)
     return prepared(weight_tensor, plan, conv["device"])
 
 

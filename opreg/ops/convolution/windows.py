@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opreg.api import card_warning
+from opreg.api import cached_rule, card_warning
 from opreg.errors import OpError
 from opreg.tensor import Array, Dims, TensorSpec, ceil_div, integers
+from opreg.trees import register_leaf
 
 
 def get_conv_output_dim(input: int, window: int, stride: int = 1, pad: int = 0, dilation: int = 1) -> int:
@@ -55,6 +56,7 @@ class Axis(NamedTuple):
         return self._replace(after=self.after + max((count - 1) * self.stride + self.reach - self.padded, 0))
 
 
+@register_leaf
 class Window(NamedTuple):
     """A batch of images, and the window's path over each."""
 
@@ -163,6 +165,7 @@ def per_axis(value: Sequence[int], name: str, least: int = 1, with_depth: bool =
     return numbers
 
 
+@cached_rule
 def window_of(
     image: Sequence[int],
     kernel_size: Sequence[int],

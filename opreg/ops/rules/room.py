@@ -7,8 +7,10 @@ from typing import NamedTuple
 from opreg.api import card_limit
 from opreg.device import MeshDevice
 from opreg.tensor import BufferType, CoreCoord
+from opreg.trees import register_leaf
 
 
+@register_leaf
 class Room(NamedTuple):
     """The grid of cores, and the bytes of each core's memories, whether or not they are free."""
 
