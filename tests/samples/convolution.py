@@ -13,6 +13,11 @@ def conv(t, weight, **options):
     return call(**tensors, device=t.device, kernel_size=weight[2:], check_atol=1e-3, **IMAGE, **options)
 
 
+def prepared_for_more_channels(t):
+    args, kwargs = conv(t, (8, 4, 3, 2), return_weights_and_bias=True)
+    return args, kwargs | {"weight_tensor": t(1, 1, 3 * 2 * 16, 32), "bias_tensor": t(1, 1, 32, 32)}
+
+
 def prepare(t, **options):
     source = {"input_memory_config": ttnn.L1_MEMORY_CONFIG, "input_layout": ttnn.TILE_LAYOUT}
     window = {"kernel_size": (3, 2), "stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 2}
@@ -33,6 +38,7 @@ SAMPLES = {
         lambda t: conv(t, (8, 4, 3, 2), stride=(2, 1), padding=(1, 0, 2, 1), dilation=(1, 2), conv_config=RELU),
         lambda t: conv(t, (8, 2, 3, 3), groups=2, return_output_dim=True, return_weights_and_bias=True),
         lambda t: conv(t, (8, 3, 1, 1)),
+        prepared_for_more_channels,
         lambda t: conv(
             t, (8, 4, 3, 3), padding=(1, 2), conv_config=ttnn.Conv2dConfig(padding_mode=ttnn.PaddingMode.Replicate)
         ),

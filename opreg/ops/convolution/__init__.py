@@ -6,7 +6,6 @@ from opreg.ops.convolution.pooling import *
 from opreg.ops.convolution.sampling import grid_sample, prepare_grid_sample_grid, rotate
 from opreg.ops.convolution.upsampling import upsample
 from opreg.ops.convolution.variants import conv1d, conv_transpose2d
-from opreg.ops.convolution.volumes import Conv3dConfig
 from opreg.ops.convolution.weights import *
 from opreg.ops.convolution.windows import get_conv_output_dim
 

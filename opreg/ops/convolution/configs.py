@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -11,6 +11,7 @@ from opreg.api import card_limit
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.checks import hint
 from opreg.tensor import CoreRangeSet, DataType, Enum, Layout, ShardOrientation, TensorMemoryLayout
+from opreg.tensor.cores import CoreCoord, as_core
 
 
 class PaddingMode(Enum):
@@ -55,6 +56,22 @@ class Conv2dConfig:
     act_block_w_div: int = attrs.field(default=1, validator=_is(int))
     reallocate_halo_output: bool = True
     force_split_reader: bool | None = None
+
+
+@attrs.define(kw_only=True)
+class Conv3dConfig:
+    """How `conv3d` runs. All but `C_in_block`, which the weight was prepared for, and `dilation` are speed hints."""
+
+    weights_dtype: DataType = DataType.BFLOAT16
+    output_layout: Layout = Layout.ROW_MAJOR
+    T_out_block: int = 1
+    W_out_block: int = 1
+    H_out_block: int = 1
+    C_out_block: int = 0
+    C_in_block: int = 0  # 0: all the channels
+    dilation: Sequence[int] = (1, 1, 1)
+    alignment: int = 32
+    compute_with_storage_grid_size: CoreCoord = attrs.field(default=CoreCoord(1, 1), converter=as_core)
 
 
 class SliceType(Enum):

@@ -193,13 +193,7 @@ def grid_sample_plan(
 
 
 def _grid_golden(
-    images: Array,
-    grid: Array,
-    *,
-    mode: str,
-    align_corners: bool,
-    use_precomputed_grid: bool,
-    batch_output_channels: bool,
+    images: Array, grid: Array, mode: str, align_corners: bool, use_precomputed_grid: bool, batch_output_channels: bool
 ) -> Array:
     points = grid.reshape(*grid.shape[:2], -1, _point_size(mode, use_precomputed_grid))
     if use_precomputed_grid:

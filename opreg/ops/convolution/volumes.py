@@ -7,53 +7,22 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
 from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
+from opreg.ops.convolution.configs import Conv3dConfig
 from opreg.ops.convolution.weights import on_device
-from opreg.ops.convolution.windows import per_axis
+from opreg.ops.convolution.windows import Axis, per_axis
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    FLOATS,
-    TILE_SIZE,
-    Array,
-    CoreCoord,
-    DataType,
-    Dims,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-    ceil_div,
-    round_up,
-)
-from opreg.tensor.cores import as_core
+from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 
 __all__ = ["conv3d", "prepare_conv3d_weights"]
 
 _three = functools.partial(per_axis, with_depth=True)
-
-
-@attrs.define(kw_only=True)
-class Conv3dConfig:
-    """How `conv3d` runs. All but `C_in_block`, which the weight was prepared for, and `dilation` are speed hints."""
-
-    weights_dtype: DataType = DataType.BFLOAT16
-    output_layout: Layout = Layout.ROW_MAJOR
-    T_out_block: int = 1
-    W_out_block: int = 1
-    H_out_block: int = 1
-    C_out_block: int = 0
-    C_in_block: int = 0  # 0: all the channels
-    dilation: Sequence[int] = (1, 1, 1)
-    alignment: int = 32
-    compute_with_storage_grid_size: CoreCoord = attrs.field(default=CoreCoord(1, 1), converter=as_core)
 
 
 def _by_tap(weight: Array, groups: int, channels: int) -> Array:
@@ -100,7 +69,7 @@ def conv3d_weights_plan(weight: TensorSpec, groups: int, C_in_block: int, alignm
     return Plan(spec, kernel, "move", rounded=True)
 
 
-def _prepare_golden(*, weight_tensor: Array, groups: int, C_in_block: int, alignment: int) -> Any:
+def _prepare_golden(weight_tensor: Array, groups: int, C_in_block: int, alignment: int) -> Any:
     outputs, each = weight_tensor.shape[:2]
     dense = np.einsum("gf,gocn->nfcgo", np.eye(groups), weight_tensor.reshape(groups, outputs // groups, each, -1))
     dense = np.pad(dense.reshape(-1, groups * each, outputs), [(0, 0), (0, -groups * each % alignment), (0, 0)])
@@ -159,11 +128,11 @@ def conv3d_plan(source: TensorSpec, weight: TensorSpec, bias: TensorSpec | None,
         )
     if bias is not None and (bias.dims[-1:] != (outputs,) or not bias.volume):
         raise OpError(f"bias_tensor has shape {list(bias.dims)}, and must be a row of {outputs}")
-    spans = [size + 2 * margins[i] - gaps[i] * (sides[i] - 1) for i, size in enumerate(volume)]
-    if min(spans) < 1:
+    axes = list(map(Axis, volume, sides, steps, gaps, margins, margins))
+    if min(axis.count for axis in axes) < 1:
         raise OpError(f"kernel_size {list(sides)} with dilation {list(gaps)} does not fit in the padded {volume}")
-    shape = (batch, *(ceil_div(span, step) for span, step in zip(spans, steps, strict=True)), outputs)
-    spec = placement.output_spec(source, options.memory_config or DRAM_MEMORY_CONFIG, shape=shape, dtype=options.dtype)
+    shape = batch, *(axis.count for axis in axes), outputs
+    spec = placement.output_spec(source, options.memory_config or MemoryConfig(), shape=shape, dtype=options.dtype)
     spec = spec.replace(padded_shape=(*shape[:-1], round_up(outputs, TILE_SIZE)))
     arithmetic = card_arithmetic(options.compute_kernel_config, source.dtype, weight.dtype)
 
@@ -177,7 +146,7 @@ def conv3d_plan(source: TensorSpec, weight: TensorSpec, bias: TensorSpec | None,
         total = np.zeros((math.prod(shape[:-1]), outputs), np.float32)
         for tap, matrix in zip(np.ndindex(sides), matrices, strict=True):
             starts = np.multiply(tap, gaps)
-            seen = padded[:, *map(slice, starts, starts + spans, steps)]
+            seen = padded[:, *map(slice, starts, starts + np.multiply(shape[1:4], steps), steps)]
             total += arithmetic.multiply(np.ascontiguousarray(seen).reshape(-1, channels), matrix)
         return (total if bias is None else total + bias.ravel()[:outputs]).reshape(shape)
 
@@ -191,9 +160,7 @@ def _golden(
     channels = input_tensor.shape[-1]
     block, gaps = _block_and_dilation(config, dilation, channels)
     if weight_tensor.ndim == 5:
-        weight_tensor = _prepare_golden(
-            weight_tensor=weight_tensor, groups=groups, C_in_block=block, alignment=channels
-        )
+        weight_tensor = _prepare_golden(weight_tensor, groups, block, channels)
     margins = [(0, 0), *((each, each) for each in padding), (0, 0)]
     padded = np.pad(input_tensor.astype(np.float64), margins, "constant" if padding_mode == "zeros" else "edge")
     reach = (np.array(kernel_size) - 1) * gaps + 1

@@ -234,27 +234,20 @@ def _sharding_fault(problem: Problem, division: Division) -> str | None:
             return f"memory_config is {out.memory_layout.name}, and a matmul divided into {scheme} gives {natural.name}"
     if shard is None:
         return None
-    height, width = _tiles(shard, problem.a)
-    if a.memory_layout is not natural and (scheme, a.memory_layout) not in (("blocks", HEIGHT), ("batches", BLOCK)):
-        return f"input_tensor_a is {a.memory_layout.name}, and a matmul divided into {scheme} reads {natural.name}"
-    if (
-        out.is_sharded()
-        and a.memory_layout is not out.memory_layout
-        and (scheme, a.memory_layout) != ("blocks", HEIGHT)
-    ):
-        return (
-            f"input_tensor_a is {a.memory_layout.name}, and a sharded output must be too, got {out.memory_layout.name}"
-        )
+    kind, (height, width) = a.memory_layout, _tiles(shard, problem.a)
+    rows_feed_blocks = scheme == "blocks" and kind is HEIGHT  # a core's rows are sent along its row of cores
+    if kind is not natural and not rows_feed_blocks and (scheme, kind) != ("batches", BLOCK):
+        return f"input_tensor_a is {kind.name}, and a matmul divided into {scheme} reads {natural.name}"
+    if out.is_sharded() and kind is not out.memory_layout and not rows_feed_blocks:
+        return f"input_tensor_a is {kind.name}, and a sharded output must be too, got {out.memory_layout.name}"
     if not division.fuse_batch:
         return "a sharded input_tensor_a needs fuse_batch"
     if height != rows:
         return f"input_tensor_a's shards are {height} tiles high, and per_core_M is {rows}"
-    whole = scheme == "batches" or (scheme, a.memory_layout) == ("blocks", HEIGHT)
-    if width % division.in0_block_w or (whole and width != division.in0_block_w):
-        verb = "equal" if whole else "divide"
-        return (
-            f"in0_block_w is {division.in0_block_w}, and must {verb} the {width}-tile width of input_tensor_a's shards"
-        )
+    depth, reads_whole_rows = division.in0_block_w, scheme == "batches" or rows_feed_blocks
+    if width % depth or (reads_whole_rows and width != depth):
+        verb = "equal" if reads_whole_rows else "divide"
+        return f"in0_block_w is {depth}, and must {verb} the {width}-tile width of input_tensor_a's shards"
     if scheme == "blocks" and division.transposed != (shard.orientation is ShardOrientation.COL_MAJOR):
         return f"transpose_mcast is {division.transposed}, and input_tensor_a is sharded {shard.orientation.name}"
     if scheme in ("rows", "columns") and shard.orientation is not ShardOrientation.ROW_MAJOR:

@@ -15,11 +15,11 @@ from opreg.errors import OpError
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import activations
 from opreg.ops.rules.activations import ActivationLike
-from opreg.ops.rules.arithmetic import card_arithmetic, finished
-from opreg.ops.rules.checks import hint, number, require_dtype, require_layout, spec_of
+from opreg.ops.rules.arithmetic import card_arithmetic, finished, require_tiled_floats
+from opreg.ops.rules.checks import hint, number, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.placement import output_spec
-from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
 
@@ -72,10 +72,9 @@ def _product(
     parts: Sequence[TensorSpec], b: TensorSpec, bias: TensorSpec | None, options: Options, chip: Chip
 ) -> tuple[Kernel, Dims]:
     """The kernel of `parts @ b + bias`, which takes the arrays in that order, and the shape that it gives."""
-    for name, spec in [*(("input_tensor", part) for part in parts), ("weight_tensor", b), ("bias_tensor", bias)]:
-        if spec is not None:
-            require_layout(name, spec, Layout.TILE)
-            require_dtype(name, spec, FLOATS)
+    for part in parts:
+        require_tiled_floats(input_tensor=part)
+    require_tiled_floats(weight_tensor=b, bias_tensor=bias)
     if not 1 <= len(parts) <= 2 or parts[0].dims[:-1] != parts[-1].dims[:-1]:
         shapes = [list(each.dims) for each in parts]
         raise OpError(f"input_tensor must be a tensor, or two that differ only in their last dimension; got {shapes}")
@@ -83,7 +82,7 @@ def _product(
     if min(len(a.dims), len(b.dims)) < 2 or math.prod(b.dims[:-2]) != 1:
         raise OpError(f"the operands must be [..., M, K] and one [K, N] matrix, got {list(a.dims)} and {list(b.dims)}")
     depth = a.dims[-1] if len(parts) == 1 else a.padded_shape[-1] + parts[1].dims[-1]
-    is_padded = len(parts) == 2 and 0 <= b.dims[-2] - depth <= -depth % TILE_SIZE  # the weight's rows fill a tile
+    is_padded = len(parts) == 2 and 0 <= b.dims[-2] - depth <= -depth % TILE_SIZE  # the weight may have padding rows
     *rows, width = product_shape((*a.dims[:-1], b.dims[-2] if is_padded else depth), b.dims[-2:])
     if bias is not None and (bias.volume, *bias.dims[-1:]) != (width, width):
         raise OpError(f"bias_tensor has shape {list(bias.dims)}, and must be one row of {width}")

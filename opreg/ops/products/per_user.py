@@ -8,25 +8,12 @@ import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.rules import checks, placement
-from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules import placement
+from opreg.ops.rules.arithmetic import card_arithmetic, require_tiled_floats
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.cores import num_cores_to_corerangeset
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    FLOATS,
-    TILE_SIZE,
-    Array,
-    CoreCoord,
-    DataType,
-    Layout,
-    MemoryConfig,
-    ShardOrientation,
-    Tensor,
-    TensorSpec,
-    round_up,
-)
-from opreg.tensor.cores import as_core
+from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, ShardOrientation, Tensor, TensorSpec, round_up
+from opreg.tensor.cores import CoreCoord, as_core
 
 
 class Options(NamedTuple):
@@ -44,9 +31,7 @@ def per_user_plan(a: TensorSpec, b: TensorSpec, tokens: int | None, transpose: b
         card_limit(f"input_tensor_b has shape {list(b.dims)}; the card takes {TILE_SIZE} users")
     if not options.is_grouped and b.dims[1:2] != (1,):
         card_limit(f"input_tensor_b has shape {list(b.dims)}; the card takes one matrix for each user")
-    for name, spec in ("input_tensor_a", a), ("input_tensor_b", b):
-        checks.require_layout(name, spec, Layout.TILE)
-        checks.require_dtype(name, spec, FLOATS)
+    require_tiled_floats(input_tensor_a=a, input_tensor_b=b)
     if len(a.dims) != 4 or len(b.dims) != 4 or (a.dims[0], a.dims[2]) != (1, b.dims[0]):
         raise OpError(
             "the operands must be [1, heads, users, K] and [users, groups, K, N], "
@@ -58,7 +43,7 @@ def per_user_plan(a: TensorSpec, b: TensorSpec, tokens: int | None, transpose: b
         raise OpError(f"{heads} heads that are {depth} wide cannot be shared among {groups} matrices of {inner} rows")
     if users % TILE_SIZE:
         card_limit(f"there are {users} users; the card takes a multiple of {TILE_SIZE}")
-    spec = a.replace(shape=(1, heads, users, width), dtype=options.dtype, memory_config=DRAM_MEMORY_CONFIG)
+    spec = a.replace(shape=(1, heads, users, width), dtype=options.dtype, memory_config=MemoryConfig())
     config, cores = options.memory_config or a.memory_config, as_core(options.grid)
     if config.is_sharded() and (options.memory_config is None or config.shard_spec is None):
         order = a.memory_config.shard_spec.orientation if a.memory_config.shard_spec else ShardOrientation.COL_MAJOR
@@ -134,7 +119,7 @@ def group_attn_matmul(
     optional_output_tensor: Tensor | None = None,
 ) -> Tensor:
     """`attn_matmul` with `[users, groups, K, N]`: a matrix for each run of heads. The result is in DRAM unless told."""
-    memory_config = memory_config or DRAM_MEMORY_CONFIG
+    memory_config = memory_config or MemoryConfig()
     options = Options(compute_with_storage_grid_size, memory_config, dtype, compute_kernel_config, is_grouped=True)
     plan = per_user_plan(input_tensor_a.spec, input_tensor_b.spec, None, False, options)
     return launch_plan(plan, [input_tensor_a, input_tensor_b], out=optional_output_tensor)

@@ -15,10 +15,11 @@ from opreg.ops.products.division import division_of
 from opreg.ops.products.matmul import Options, check_hints, matmul_arithmetic, matmul_golden, matmul_plan, product_shape
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.rules.activations import ActivationLike
+from opreg.ops.rules.arithmetic import require_tiled_floats
 from opreg.ops.rules.checks import MATH_FLOATS, hint, number, require_dtype, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.placement import output_spec
-from opreg.tensor import FLOATS, Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile
+from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile
 
 
 @cached_rule
@@ -128,9 +129,7 @@ def sparse_matmul_plan(
     a, b, sparsity, indices, bias = operands
     hint("nnz", nnz, int | np.integer)
     hint("core_grid", options.core_grid, CoreGrid)
-    for name, spec in ("input_tensor_a", a), ("input_tensor_b", b):
-        require_layout(name, spec, Layout.TILE)
-        require_dtype(name, spec, FLOATS)
+    require_tiled_floats(input_tensor_a=a, input_tensor_b=b)
     require_layout("sparsity", sparsity, Layout.ROW_MAJOR)
     division = division_of(options.program_config)
     if division.scheme != "columns":

@@ -17,11 +17,11 @@ import numpy as np
 
 from opreg import tuned
 from opreg.config import CONFIG
-from opreg.ops.rules.checks import hint
+from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.weights import derived, is_stored
-from opreg.tensor import Array, DataType
+from opreg.tensor import FLOATS, Array, DataType, Layout, TensorSpec
 from opreg.tensor.formats import round_in_place
 
 ALL_BITS = 23
@@ -78,6 +78,14 @@ class Arithmetic(NamedTuple):
         with np.errstate(invalid="ignore"):
             rest = product(a - high, b, _effective(_FIRST_RIGHT, self.right))
         return np.asarray(np.add(result, rest, out=result, where=np.isfinite(result)))
+
+
+def require_tiled_floats(**operands: TensorSpec | None) -> None:
+    """The matrix unit reads only tiles of floats."""
+    for name, spec in operands.items():
+        if spec is not None:
+            require_layout(name, spec, Layout.TILE)
+            require_dtype(name, spec, FLOATS)
 
 
 def card_arithmetic(

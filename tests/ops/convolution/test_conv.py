@@ -1,3 +1,6 @@
+import warnings
+from functools import partial
+
 import numpy as np
 import pytest
 import torch.nn.functional as F
@@ -5,12 +8,16 @@ import ttnn
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opreg import CardLimitError, CardLimitWarning, OpError
+from opreg import ArgumentTypeError, CardLimitError, CardLimitWarning, OpError
+from opreg.device.memory import Memory
+from opreg.observe.comparison import ComparisonWarning
 from opreg.ops.convolution import conv
+from opreg.ops.rules import arithmetic
 from opreg.testing import assert_close
 from tests.ops.convolution.layouts import ROWS, flat, in_torch, nchw
 from tests.ops.products.test_arithmetic import PHASES, phase_by_phase
 from tests.samples import Maker
+from tests.samples.convolution import prepare
 
 small, pads = st.integers(1, 3), st.integers(0, 2)
 pairs = st.tuples(small, small)
@@ -196,3 +203,65 @@ def test_a_config_that_does_not_suit_the_cores_warns(t, kernel, fields, message)
     config = ttnn.Conv2dConfig(core_grid=memory.shard_spec.grid, reshard_if_not_optimal=reshard, **fields)
     with pytest.warns(CardLimitWarning, match=message):
         convolve(t(1, 4, 8, 64, memory_config=memory, **ROWS), t(2, 64, kernel, kernel, **ROWS), conv_config=config)
+
+
+@pytest.mark.parametrize("options", [{"dilation": (3, 3)}, {"dtype": ttnn.bfloat8_b}, {"out_channels": 5}])
+def test_a_refused_convolution_prepares_nothing(t, options, monkeypatch):
+    x, weight, bias = t(1, 5, 5, 4, **ROWS), t(6, 4, 3, 3, host=True, **ROWS), t(1, 1, 1, 6, host=True, **ROWS)
+    config, events = ttnn.Conv2dConfig(output_layout=ttnn.ROW_MAJOR_LAYOUT), []
+    monkeypatch.setattr(Memory, "watchers", [lambda event, *_: events.append(event)])
+    with pytest.raises(OpError):
+        convolve(x, weight, bias_tensor=bias, conv_config=config, **options)
+    assert "allocated" not in events
+    convolve(x, weight, bias_tensor=bias, conv_config=config)
+    assert "allocated" in events
+
+
+def test_a_conv_config_is_read_at_each_call(t):
+    x, weight = t.of(np.ones((1, 2, 2, 1)), **ROWS), t.of(-np.ones((1, 1, 2, 2)), **ROWS)
+    config = ttnn.Conv2dConfig()
+    before = convolve(x, weight, conv_config=config)
+    config.activation = ttnn.UnaryWithParam(ttnn.UnaryOpType.RELU)
+    after = convolve(x, weight, conv_config=config)
+    config.activation = None
+    assert [each.item() for each in (before, after, convolve(x, weight, conv_config=config))] == [-4, 0, -4]
+
+
+def conv1d(t, config):
+    sizes = {"batch_size": 1, "input_length": 64, "in_channels": 32, "out_channels": 32, "kernel_size": 3}
+    tensors = {"input_tensor": t(1, 64, 32, **ROWS), "weight_tensor": t(32, 32, 3, **ROWS)}
+    return ttnn.conv1d(**tensors, device=t.device, compute_config=config, **sizes)
+
+
+def conv2d(t, config, op=ttnn.conv2d, side=3):
+    x, weight = t(1, 8, 8, 32, host=True, **ROWS), t(32, 32, side, side, host=True, **ROWS)
+    return convolve(x, weight, op, device=t.device, compute_config=config)
+
+
+def conv3d(t, config):
+    tensors = {"input_tensor": t(1, 4, 4, 4, 32, **ROWS), "weight_tensor": t(32, 32, 2, 2, 2, **ROWS)}
+    sizes = {"output_channels": 32, "kernel_size": (2, 2, 2)}
+    return ttnn.experimental.conv3d(**tensors, dtype=ttnn.bfloat16, compute_kernel_config=config, **sizes)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [conv1d, conv2d, partial(conv2d, side=1), partial(conv2d, op=ttnn.conv_transpose2d), conv3d],
+    ids=["1d", "2d", "pointwise", "transposed", "3d"],
+)
+def test_comparison_accepts_a_correct_low_fidelity_convolution_and_no_wrong_one(t, run, monkeypatch):
+    low = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.LoFi)
+    with ttnn.manage_config("enable_comparison_mode", True), warnings.catch_warnings(action="error"):
+        run(t, low)
+        monkeypatch.setattr(arithmetic, "truncated", lambda values, bits: values * 2)
+        with pytest.raises(ComparisonWarning, match="strays from the golden"):
+            run(t, low)
+
+
+def test_a_missing_or_unknown_keyword_of_a_prepare_op_is_named(t):
+    _, call = prepare(t, bias_tensor=t(1, 1, 1, 8, host=True, **ROWS))
+    with pytest.raises(ArgumentTypeError, match="has_bias"):
+        ttnn.prepare_conv_bias(**call, has_bias=True)
+    del call["stride"]
+    with pytest.raises(ArgumentTypeError, match="missing a required argument: 'stride'"):
+        ttnn.prepare_conv_bias(**call)

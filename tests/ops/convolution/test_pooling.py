@@ -74,3 +74,11 @@ def test_the_golden_gives_exact_indices():
 def test_a_matrix_is_one_image_of_one_channel(t):
     x = t.of(np.arange(8).reshape(2, 4), **ROWS)
     assert ttnn.max_pool2d(x, 1, 2, 4, 1, (2, 2), (2, 2), (0, 0), (1, 1)).to_list() == [[[[5], [7]]]]
+
+
+@pytest.mark.parametrize(("sharded", "kernel", "kept"), [(True, 2, False), (False, 2, True), (True, 8, True)])
+def test_deallocate_input_frees_only_shards_that_windows_are_gathered_from(t, sharded, kernel, kept):
+    memory = ttnn.create_sharded_memory_config((64, 32), ttnn.CoreGrid(x=2, y=1), ttnn.ShardStrategy.HEIGHT)
+    x = t.of(np.full((1, 1, 64, 32), 3), memory_config=memory if sharded else None, **ROWS)
+    got = ttnn.avg_pool2d(x, 1, 8, 8, 32, (kernel, kernel), (2, 2), (0, 0), deallocate_input=True)
+    assert (x.is_allocated(), np.unique(got.to_numpy()).tolist()) == (kept, [3])
