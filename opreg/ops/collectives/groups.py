@@ -111,7 +111,9 @@ class Groups:
 
         So it is launched on its inputs and then its output tensors, with `None` for each that was not given.
         """
-        coord = MeshCoordinate(receiver)
+        coord, mesh = MeshCoordinate(receiver), self.spread.mesh_shape
+        if not mesh.contains(coord):
+            raise OpError(f"a mesh of shape {list(mesh)} has no device at {tuple(coord)}")
 
         def kernel(*operands: Shards | None) -> list[Shards]:
             count = len(operands) // 2
@@ -144,7 +146,6 @@ def groups_of(tensor: Tensor, cluster_axis: int | None, *others: Tensor | None) 
 def group_around(receiver: Sequence[int], tensor: Tensor, *outs: Tensor | None) -> Groups:
     """The devices that hold what `to_one` gives: those of the output tensors, or with none the mesh of `tensor`."""
     device = device_of([tensor])
-    device.get_device_id(MeshCoordinate(receiver))
     check_covers([receiver], *outs)
     return _groups(device.shape, next((coords_of(out) for out in outs if out is not None), device.coords), None, None)
 
