@@ -21,6 +21,8 @@ from tests.samples import mesh as mesh_samples
 
 SAMPLES = {name: calls for name, calls in all_samples().items() if name not in host.SAMPLES | mesh_samples.SAMPLES}
 del SAMPLES["ttnn.experimental.dropout"]  # each device draws its own mask
+for ring in "ring_joint_scaled_dot_product_attention", "exp_ring_joint_scaled_dot_product_attention", "ring_mla":
+    del SAMPLES[f"ttnn.transformer.{ring}"]  # these gather keys from the other devices
 
 
 @pytest.fixture(params=[False, True], ids=["worker", "synchronous"])
