@@ -112,16 +112,19 @@ class EltwiseBinary(Eltwise):
         function: Formula | None = None,
     ) -> Tensor:
         """Verify a call and queue it. `activations` are for `a`, `b` and the result; `function` replaces the op's."""
+        is_bare = dtype is None and memory_config is None and output_tensor is None and function is None
+        if is_bare and activations == hints == _UNSET and type(a) is type(b) is Tensor:  # a short key is quicker
+            return launch_plan(binary_plan(self, a.spec, b.spec), (a, b))
         if type(a) is not Tensor and self.takes_number_first and isinstance(b, Tensor) and isinstance(a, Real):
             function = f.swapped(self.formula_for(function or self.function, b.dtype, b.dtype, dtype or b.dtype))
             a, b, activations = b, a, (activations[1], activations[0], activations[2])
         output = None if output_tensor is None else output_tensor.spec
         chip = None if memory_config is None else chip_of(a)
-        extras = () if activations == hints == _UNSET else (activations, hints)  # the usual key is flat, and so quick
+        extras = () if activations == hints == _UNSET else (activations, hints)  # a flat key is quicker
         if isinstance(b, Tensor):
-            plan = binary_plan(self, function, a.spec, b.spec, dtype, memory_config, output, chip, *extras)
+            plan = binary_plan(self, a.spec, b.spec, function, dtype, memory_config, output, chip, *extras)
             return launch_plan(plan, (a, b), out=output_tensor)
-        plan = binary_plan(self, function, a.spec, None, dtype, memory_config, output, chip, *extras)
+        plan = binary_plan(self, a.spec, None, function, dtype, memory_config, output, chip, *extras)
         return launch_plan(plan, (a,), out=output_tensor, args=(self.scalar_beside(a.spec.dtype, b),))
 
     def scalar_beside(self, dtype: DataType, value: object) -> Any:
@@ -165,13 +168,13 @@ def _with_defaults(options: Options, name: str, function: Formula, call: Callabl
 @cached_rule
 def binary_plan(
     op: EltwiseBinary,
-    function: Formula | None,
     a: TensorSpec,
     b: TensorSpec | None,
-    dtype: DataType | None,
-    memory_config: MemoryConfig | None,
-    output: TensorSpec | None,
-    chip: Chip | None,
+    function: Formula | None = None,
+    dtype: DataType | None = None,
+    memory_config: MemoryConfig | None = None,
+    output: TensorSpec | None = None,
+    chip: Chip | None = None,
     activations: Activations = _UNSET,
     hints: Hints = _UNSET,
 ) -> Plan:
