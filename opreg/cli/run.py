@@ -54,7 +54,7 @@ def main(options: argparse.Namespace) -> int:
 
 @contextmanager
 def _recording(options: argparse.Namespace, title: str) -> Iterator[list[Exception]]:
-    """Write the report and the profile however the block ends. It adds the program's error to the list."""
+    """Write the report and the profile however the block ends. The block adds any error to the list."""
     from opreg.observe import profile, recording, report
 
     errors: list[Exception] = []

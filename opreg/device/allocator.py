@@ -10,13 +10,12 @@ MANY_EDGES = 128  # with more than these, searching a tree is quicker than tryin
 class Allocator:
     """The free ranges of one memory. A buffer takes the same range in every bank, so one list serves them all."""
 
-    __slots__ = ("banks", "edges", "end", "free", "from_top", "page_alignment", "start", "tree")
+    __slots__ = ("banks", "edges", "end", "from_top", "page_alignment", "start", "tree")
 
     def __init__(self, start: int, end: int, *, banks: int, page_alignment: int, from_top: bool) -> None:
         self.start, self.end = start, end
         self.banks, self.page_alignment, self.from_top = banks, page_alignment, from_top
         self.edges = [start, end] if end > start else []  # the start and end of each free range, ascending
-        self.free = sum(self.sizes())
         self.tree: _SizeTree | None = None  # kept only while there are many free ranges
 
     def take(self, size: int) -> int | None:
@@ -30,7 +29,8 @@ class Allocator:
             if spare < 0:
                 i = i + step if count <= MANY_EDGES else self._grown_tree().first_fit(size)
                 continue
-            self.free -= size
+            if self.tree is not None:
+                self.tree.total -= size
             if spare == 0:
                 del edges[i : i + 2]
             elif self.from_top:
@@ -43,7 +43,6 @@ class Allocator:
     def give_back(self, address: int, size: int) -> None:
         edges, end = self.edges, address + size
         i = bisect_left(edges, address)
-        self.free += size
         if i & 1:  # a free range ends at `address`
             if i + 1 < len(edges) and edges[i + 1] == end:
                 del edges[i : i + 2]
@@ -54,6 +53,7 @@ class Allocator:
         else:
             edges[i:i] = address, end
         if self.tree is not None:
+            self.tree.total += size
             self.tree.enter(i & ~1)
             if self.tree.is_outdated:
                 self.tree = None
@@ -64,7 +64,6 @@ class Allocator:
         for address, size in taken:
             edges ^= {address, address + size}  # where two ranges meet there is no edge
         self.edges, self.tree = sorted(edges), None
-        self.free = sum(self.sizes())
 
     def sizes(self) -> list[int]:
         """The size of each free range, by address."""
@@ -73,6 +72,10 @@ class Allocator:
     @property
     def capacity(self) -> int:
         return self.end - self.start
+
+    @property
+    def free(self) -> int:
+        return sum(self.sizes()) if len(self.edges) <= MANY_EDGES else self._grown_tree().total
 
     @property
     def largest_free(self) -> int:
@@ -94,6 +97,7 @@ class _SizeTree:
         self._edges, self._from_top = allocator.edges, allocator.from_top
         self._first_leaf = 1 << allocator.end.bit_length()
         self._sizes: dict[int, int] = {}
+        self.total = sum(allocator.sizes())  # of all the free ranges
         for i in range(0, len(self._edges), 2):
             self.enter(i)
 

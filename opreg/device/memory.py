@@ -14,7 +14,7 @@ from opreg.tensor.storage import Storage
 
 
 class Memory:
-    """The allocators of one mesh. Every device in it has the same addresses. The queue guards it."""
+    """The allocators of one mesh. Every device in it has the same addresses. Its queue says who may change them."""
 
     # Each is told of every storage that is "allocated", "freed" or "refused".
     watchers: ClassVar[list[Callable[[str, Memory, Storage], None]]] = []

@@ -59,7 +59,7 @@ class _Output(NamedTuple):
 class _Outcome(NamedTuple):
     """What a run leaves in the allocators."""
 
-    changed: list[tuple[Any, list[int], int]]  # an allocator, its edges and its free bytes
+    changed: list[tuple[Any, list[int]]]  # an allocator and its edges
     places: list[tuple[int, int, Any]]  # the address, size and allocator of each new buffer
 
 
@@ -134,10 +134,10 @@ class Recording:
                 self._outcomes.clear()
             places = [(each.address, each.size, memory.live.get(each)) for each in new]
             changed = [each for each, edges in zip(allocators, state, strict=True) if tuple(each.edges) != edges]
-            self._outcomes[state] = _Outcome([(each, each.edges[:], each.free) for each in changed], places)
+            self._outcomes[state] = _Outcome([(each, each.edges[:]) for each in changed], places)
             return
-        for allocator, edges, free in outcome.changed:
-            allocator.edges[:], allocator.free = edges, free
+        for allocator, edges in outcome.changed:
+            allocator.edges[:] = edges
         for storage, (address, size, allocator) in zip(new, outcome.places, strict=True):
             if size:
                 storage.address, storage.size, memory.live[storage] = address, size, allocator

@@ -171,7 +171,7 @@ class Body:
                     output.device, output.whole_on, output.call = device, whole_on, self.call
                     output.spread = output.input_spread = spread
                     output.value, output.stamp = None, stamp
-                    tensor.__del__ = MethodType(queue.drops.append, output)
+                    tensor.__del__ = MethodType(queue.note_drop, output)
                 elif output.stamp == stamp:
                     self._return_borrowed()
                     slots = f"{self.outputs.index(output)} and {len(self.outputs)}"
@@ -187,7 +187,7 @@ class Body:
                 return tensor
             device_of([tensor], self.device)
         twin = _new(Tensor)
-        twin._storage, twin.__del__ = storage, MethodType(self.device.queue.body_drops.append, storage)
+        twin._storage, twin.__del__ = storage, MethodType(self.device.queue.note_body_drop, storage)
         storage.owners += 1
         if type(tensor) is Tensor:
             twin.spec = tensor.spec
@@ -222,13 +222,14 @@ class Body:
         except BaseException as error:
             fail(error, self.call, self._outputs_and_destinations(), self.device)
         finally:
-            (thread.call, thread.written), queue.body = outer, None
+            thread.call, thread.written = outer
+            queue.body = None
             self.borrowed = []
             del self.args, self.kwargs
 
     def holds(self, tensor: Tensor) -> bool:
         """Whether the body was given this very tensor, or made it. Its values are then ready while the body runs."""
-        if getattr(getattr(tensor, "__del__", None), "__func__", None) != self.device.queue.body_drops.append:
+        if getattr(getattr(tensor, "__del__", None), "__func__", None) is not self.device.queue.note_body_drop:
             return False  # it is the program's
         maker = tensor._storage.call
         return bool(maker and self.call and maker.is_within(self.call)) or id(tensor) in map(id, self.borrowed)

@@ -71,7 +71,7 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
         raise OpError(f"the tensor was distributed over a mesh of shape {list(spread.mesh_shape)}, not over {device}")
     elif spread is not None:
         whole = spread == Spread.replicated(device.shape) and not isinstance(values, Shards)
-        spread = None if whole else Spread(device.shape, spread.coords, spread.topology)  # no spread is quicker
+        spread = None if whole else Spread(device.shape, spread.coords, spread.topology)  # `None` is the quick case
     source.value = values
     result = own(Storage(spec, device, spread, None, thread.call)) if out is None else out
     targets = [result._storage]
@@ -85,6 +85,7 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
 
 
 def stored_padding(tensor: Tensor) -> Padding:
+    """All that is known of a tensor's padding, of which `padding_of` gives only the fill."""
     return tensor._storage.get_padding()
 
 

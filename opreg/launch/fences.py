@@ -14,7 +14,7 @@ from opreg.launch.calls import thread
 POLL_SECONDS = 0.1  # Windows notices Ctrl-C only between waits
 STILL_POLLS = 10  # a thread that has just been woken still looks blocked, so a deadlock must last this long
 
-_awaited: dict[int, Fence] = {}  # by each thread that has waited a while, with no time limit
+awaited: dict[int, Fence] = {}  # by each thread that has been waiting for a while, with no time limit
 
 # Where a thread stands still until another acts. Events, queues, semaphores and futures all wait on a condition.
 _WAITS = {
@@ -43,21 +43,24 @@ class Fence:
 
     def wait(self, seconds: float = math.inf, *, may_give_up: bool = True) -> bool:
         """Say whether it opened in time. With no time limit, raise rather than wait in a deadlock."""
-        deadline, me = time.monotonic() + seconds, threading.get_ident()
+        poll = max(0, seconds) if seconds < POLL_SECONDS else POLL_SECONDS
+        if self._shut.acquire(True, poll):
+            return True
+        deadline, me = time.monotonic() + seconds - poll, threading.get_ident()
         before, polls = None, 0
         try:
-            while not self._shut.acquire(timeout=max(0, min(seconds, POLL_SECONDS))):
-                if time.monotonic() > deadline:
-                    return False
+            while time.monotonic() < deadline:
+                if self._shut.acquire(True, poll):
+                    return True
                 if seconds == math.inf:
-                    _awaited[me] = self
+                    awaited[me] = self
                     now = _deadlock(me) if may_give_up and _may_hold_up_a_body() else None
                     before, polls = now, polls + 1 if now and now == before else 0
                     if now and polls >= STILL_POLLS:
                         raise _deadlock_error(now)
         finally:
-            _awaited.pop(me, None)
-        return True
+            awaited.pop(me, None)
+        return False
 
 
 def _may_hold_up_a_body() -> bool:
@@ -73,7 +76,7 @@ def _deadlock(first: int) -> dict[int, object] | None:
     while remaining:
         if (ident := remaining.pop()) in blocked:
             continue
-        if (fence := _awaited.get(ident)) is not None:
+        if (fence := awaited.get(ident)) is not None:
             blocked[ident] = fence
             remaining.append(fence.opener)
         elif ident in frames and (wakers := _wakers(frames[ident], frames)):

@@ -10,7 +10,7 @@ from opreg import forking
 from opreg.device import Chip, MeshDevice
 from opreg.device.memory import Memory
 from opreg.errors import OpError
-from opreg.launch import exits
+from opreg.launch import exits, fences
 from opreg.launch.calls import thread
 from opreg.launch.queue import Queue
 from opreg.tensor import MeshShape
@@ -78,6 +78,7 @@ def _after_fork() -> None:
         for device in queue.devices:
             device.closed = "was opened before this process was forked, and its worker was not; open a device here"
     exits.running.clear()
+    fences.awaited.clear()  # new threads may be given the old ones' numbers
 
 
 if hasattr(os, "register_at_fork"):

@@ -53,8 +53,8 @@ def own(storage: Storage) -> Tensor:
     tensor, device = _new(Tensor), storage.device
     tensor._storage, tensor.spec = storage, storage.spec
     if device is not None:
-        drops = device.queue.body_drops if thread.queue is device.queue else device.queue.drops
-        tensor.__del__ = MethodType(drops.append, storage)
+        queue = device.queue
+        tensor.__del__ = MethodType(queue.note_body_drop if thread.queue is queue else queue.note_drop, storage)
     if storage.base is not None:
         storage.base.owners += 1
     return tensor

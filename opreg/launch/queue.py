@@ -43,8 +43,9 @@ class Queue:
     def __init__(self, name: str) -> None:
         self.lock = new_lock()
         self.devices: list[MeshDevice] = []
-        self.drops: list[Storage] = []  # of the program's tensors; a finaliser only appends here
-        self.body_drops: list[Storage] = []  # of tensors that bodies on the worker hold
+        self.drops: list[Storage] = []  # of the program's tensors that are gone, and not yet freed
+        self.body_drops: list[Storage] = []  # the same, for tensors that bodies on the worker held
+        self.note_drop, self.note_body_drop = self.drops.append, self.body_drops.append  # the finalisers
         self.stamp = 0  # counts the tasks that allocate or free on the worker
         self.settled = 0  # how many of those the program has waited for. While it is less, the queue is deferring.
         self.body: Body | None = None  # the auto-launched call that is running
@@ -68,7 +69,7 @@ class Queue:
                 if self.stamp > self.settled:
                     finish = self.defer(_DeferredLaunch(task), task.bytes)
                 else:
-                    if self.body_drops:  # of a tensor that a body made and the program kept
+                    if self.body_drops:  # a tensor that a body made may be dropped by the program
                         collect(self.body_drops)
                     self.allocate(task, self.drops)
                     finish = self.worker.submit(task, task.bytes)
@@ -86,6 +87,7 @@ class Queue:
         return self.worker.submit(task, size)
 
     def _launch_in_place(self, task: Launch) -> None:
+        """A launch by work that is itself running on this queue happens at once."""
         if self.stamp > self.settled:
             self.allocate(task, self.body_drops)
         else:
@@ -118,7 +120,7 @@ class Queue:
         fence.wait()
         with self.lock:
             self.settled = max(self.settled, stamp)
-            self._catch_up()
+            self._collect_if_settled()
 
     def settle(self, device: MeshDevice) -> None:
         """Bring the allocators up to date with the program, which needs a wait only while deferring."""
@@ -127,7 +129,7 @@ class Queue:
         else:
             with self.lock:
                 device.check_open()
-                self._catch_up()
+                self._collect_if_settled()
 
     def spec_of(self, storage: Storage) -> TensorSpec:
         """The spec of a pending tensor."""
@@ -244,7 +246,7 @@ class Queue:
         collect(self.body_drops)
         collect(drops)
 
-    def _catch_up(self) -> None:
+    def _collect_if_settled(self) -> None:
         if self.stamp == self.settled:
             collect(self.body_drops)
             collect(self.drops)
@@ -255,11 +257,6 @@ class Queue:
         sent = _SentDrops(self.drops[:count])
         del self.drops[:count]
         self.worker.put(sent)
-
-
-class _SentDrops(list[Storage]):
-    def run(self) -> None:
-        collect(self)
 
 
 class _DeferredLaunch:
@@ -293,6 +290,13 @@ def collect(drops: list[Storage]) -> None:
                 except BaseException:
                     storage.device.memory.recover([storage])
                     raise
+
+
+class _SentDrops(list[Storage]):
+    """The task of freeing what the program has dropped."""
+
+    __slots__ = ()
+    run = collect
 
 
 def _discard(storage: Storage, device: MeshDevice) -> None:

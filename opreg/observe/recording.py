@@ -197,16 +197,16 @@ class Recording:
 def record(*, keep_spans: bool = False) -> Iterator[Recording]:
     """Record every device until the block ends. `keep_spans` also keeps the time of each call, for a profile."""
     recording = Recording(keep_spans)
-    seams: list[tuple[list[Any], Any]] = [
+    watched: list[tuple[list[Any], Any]] = [
         (observers, recording.on_call),
         (worker.watchers, recording.on_task),
         (Memory.watchers, recording.on_memory),
         (marks.watchers, recording.on_mark),
     ]
-    for watchers, watcher in seams:
+    for watchers, watcher in watched:
         watchers.append(watcher)
     try:
         yield recording
     finally:
-        for watchers, watcher in seams:
+        for watchers, watcher in watched:
             watchers.remove(watcher)

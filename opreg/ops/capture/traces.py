@@ -28,7 +28,7 @@ class MeshTraceId:
 
 
 class Capture:
-    """The tap of a capture in progress. As on a card, calls allocate their outputs, and their kernels do not run."""
+    """Takes over a device's launches during a capture. As on a card, they allocate their outputs and do not run."""
 
     def __init__(self, device: MeshDevice) -> None:
         self.device = device
@@ -65,14 +65,15 @@ class Trace:
         self.device = device
         self._results = {target for launch in launches for target in launch.fresh}
         roots = dict.fromkeys(each.root for launch in launches for each in (*launch.sources, *launch.targets))
-        self._shared = [root for root in roots if root.device and (root not in self._results or _is_held(root))]
+        # A result that the program has dropped is only scratch. Every other buffer is the program's too.
+        self._shared = [root for root in roots if root.device and (root not in self._results or _is_allocated(root))]
         self._script = Script(launches, self._shared)
 
     def replay(self) -> Replay:
-        buffers = [root if _is_held(root) else self._successor(root) for root in self._shared]
+        buffers = [root if _is_allocated(root) else self._replacement(root) for root in self._shared]
         return Replay(self.device, self._script, buffers)
 
-    def _successor(self, root: Storage) -> Storage:
+    def _replacement(self, root: Storage) -> Storage:
         """What the trace finds where a freed buffer was. Programs put a new input in an old one's place."""
         if root in self._results:
             return Storage(root.spec, root.device, root.spread)
@@ -87,7 +88,7 @@ class Trace:
         return root
 
 
-def _is_held(root: Storage) -> bool:
+def _is_allocated(root: Storage) -> bool:
     return root.owners > 0 and not root.released
 
 
@@ -115,7 +116,7 @@ def _forget(trace_id: MeshTraceId) -> None:
         taps.remove(capture)
 
 
-def _require_no_tap(device: MeshDevice) -> None:
+def _refuse_nesting(device: MeshDevice) -> None:
     if (tap := tap_of(device)) is not None:
         doing = "a trace capture is in progress on the device" if isinstance(tap, Capture) else "opreg.trace is running"
         raise OpError(f"{doing}, and traces do not nest")
@@ -124,7 +125,7 @@ def _require_no_tap(device: MeshDevice) -> None:
 def begin_trace_capture(mesh_device: MeshDevice, *, cq_id: int | None = None) -> MeshTraceId:
     """Start to record the kernels launched on a device, in place of running them."""
     _check(mesh_device, cq_id)
-    _require_no_tap(mesh_device)
+    _refuse_nesting(mesh_device)
     mesh_device.queue.wait(mesh_device)
     for trace_id in [trace_id for trace_id, trace in _traces.items() if trace.device.closed]:
         _forget(trace_id)
@@ -157,7 +158,7 @@ def execute_trace(
     trace = _find(mesh_device, trace_id, cq_id)
     if not isinstance(trace, Trace):
         raise OpError(f"trace {int(trace_id)} is still being captured; call end_trace_capture first")
-    _require_no_tap(mesh_device)
+    _refuse_nesting(mesh_device)
     queue = mesh_device.queue
     queue.settle(mesh_device)
     queue.launch(trace.replay())

@@ -257,7 +257,7 @@ def _from_list(
     tile: Tile | None = None,
     pad_value: float = 0,
 ) -> Tensor:
-    for each in rest:  # TT-NN has a constructor for each run of these
+    for each in rest:  # TT-NN has a constructor for each selection of these, so they are told apart by type
         match each:
             case MeshDevice():
                 device = each

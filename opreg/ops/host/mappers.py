@@ -45,7 +45,9 @@ def compute_distribution_to_mesh_mapping(distribution_shape: MeshShape, mesh_sha
     return list(mesh_shape.coordinates()[: distribution_shape.mesh_size()])
 
 
-def _places(mesh: MeshShape, shape: MeshShape, count: int, what: str, offset: Dims) -> tuple[MeshCoordinate, ...]:
+def _distribution_coords(
+    mesh: MeshShape, shape: MeshShape, count: int, what: str, offset: Dims
+) -> tuple[MeshCoordinate, ...]:
     """The devices of a distribution of `shape` that has `count` placements or dims, and starts at `offset`."""
     if len(shape) != count:
         raise OpError(f"shape {list(shape)} has {len(shape)} axes and needs as many {what}, got {count}")
@@ -66,7 +68,7 @@ class TensorToMesh:
 
     def __init__(self, mesh: MeshShape, shape: MeshShape, placements: Sequence[Placement], offset: Dims = ()) -> None:
         self.mesh, self.shape, self.placements, self.offset = mesh, shape, tuple(placements), offset
-        self.coords = _places(mesh, shape, len(placements), "placements", offset)
+        self.coords = _distribution_coords(mesh, shape, len(placements), "placements", offset)
 
     def config(self) -> MeshMapperConfig:
         return MeshMapperConfig(self.placements, self.shape, mesh_offset_override=self.offset)
@@ -127,15 +129,15 @@ class MeshToTensor:
 
     def __init__(self, mesh: MeshShape, shape: MeshShape, dims: Sequence[int], offset: Dims = ()) -> None:
         self.shape, self.dims = shape, integers(dims, "dims")
-        self.coords = _places(mesh, shape, len(dims), "dims", offset)
+        self.coords = _distribution_coords(mesh, shape, len(dims), "dims", offset)
 
     def join(self, values: Values, spread: Spread | None) -> Array:
         """The shards side by side. Devices that hold none are left out, if the rest are one device or a line."""
         held, mesh = (spread.coords, spread.mesh_shape) if spread else (self.coords[:1], MeshShape(1, 1))
         parts = [shard(values, coord) for coord in self.coords if coord in held]
-        may_lack = len(parts) == 1 or (len(parts) > 1 and len(self.dims) == 1)
+        may_skip_devices = len(parts) == 1 or (len(parts) > 1 and len(self.dims) == 1)
         for coord in self.coords:
-            if coord not in held and not (may_lack and mesh.contains(coord)):
+            if coord not in held and not (may_skip_devices and mesh.contains(coord)):
                 raise missing("buffer", coord, held)
         if len(parts) == 1:
             return parts[0]
@@ -154,6 +156,7 @@ def _shape_of(mesh_device: MeshDevice) -> MeshShape:
 
 
 def _line(mesh_device: MeshDevice) -> tuple[MeshShape, MeshShape]:
+    """The shape of the mesh, and of its devices taken as one row."""
     return _shape_of(mesh_device), MeshShape(mesh_device.get_num_devices())
 
 
