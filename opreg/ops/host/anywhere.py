@@ -12,6 +12,7 @@ from opreg.config import CONFIG
 from opreg.device import Kernel, MeshDevice
 from opreg.errors import ArgumentTypeError
 from opreg.launch.buffers import host_tensor, host_values, read
+from opreg.limits import check_fits_host
 from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, Tensor, TensorSpec, coords_of, quantize, spread_of
 from opreg.tensor.storage import map_shards, shard
@@ -42,6 +43,7 @@ def first_values(tensor: Tensor) -> Array:
 
 
 def _computed(plan: Plan, *arguments: object) -> Array:
+    check_fits_host(plan.specs.host_bytes)
     values, dtype = cast(Kernel, plan.kernel)(*arguments), plan.specs.dtype
     if dtype.is_block_float or not plan.rounded:
         return quantize(values, dtype)
