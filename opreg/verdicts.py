@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 from opreg.config import CONFIG, in_force
 from opreg.errors import CardLimitError, CardLimitWarning
 from opreg.trees import exact_key, snapshot
+from opreg.trees.keys import own_keys
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 MAX_REMEMBERED = 1024  # calls, for each rule
@@ -70,7 +71,8 @@ def cached_rule(rule: F) -> F:
 
     @functools.wraps(rule)
     def cached(*args: Any, **kwargs: Any) -> Any:
-        key = in_force.settings, exact_key(args), exact_key(kwargs) if kwargs else None
+        is_flat = not kwargs and own_keys.issuperset(map(type, args))  # specs, enums, ints and `None` need no walk
+        key = in_force.settings, args if is_flat else exact_key(args), exact_key(kwargs) if kwargs else None
         verdict = remembered.get(key)
         if verdict is None:
             verdict = _apply(rule, *snapshot((args, kwargs)))
@@ -93,5 +95,10 @@ def _apply(rule: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
     messages = _running.warnings = []
     try:
         return rule(*args, **kwargs), messages
+    except Exception:
+        _running.warnings = outer
+        for message in messages:  # nothing is remembered, so they are given now
+            _warn_of_card(message)
+        raise
     finally:
         _running.warnings = outer

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import contains
 from typing import Any
 
 from opreg.decorators.rules import NONE, TENSOR, Form
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.launch import pending
+from opreg.launch.kernels import slots_of
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
 
@@ -75,11 +76,6 @@ def check_tensor_argument(name: str, form: Form, value: Any) -> None:
         raise ArgumentTypeError(
             f"{name} must be a {str(form).replace('Tensor', 'ttnn.Tensor')}, got {type_name(wrong[0])}"
         )
-
-
-def slots_of(result: Any) -> Sequence[Tensor | None]:
-    """The outputs of a result that has a slotted form."""
-    return result if isinstance(result, (list, tuple)) else (result,)
 
 
 def all_pending(form: Form) -> Any:

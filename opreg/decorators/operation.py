@@ -12,13 +12,13 @@ from typing import Any, Protocol
 
 from opreg.config import CONFIG, in_force
 from opreg.decorators import destinations, hints, registry, rules
-from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check, slots_of
+from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check
 from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch import map_tensors, tensors_in
 from opreg.launch.arguments import CONTAINERS, with_own_containers
 from opreg.launch.bodies import Body, has_no_spec, home_of, run_apart
 from opreg.launch.calls import Call, drop_locals, failure_behind, thread
-from opreg.launch.kernels import like
+from opreg.launch.kernels import like, slots_of
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
 from opreg.trees import Reach, leaves, register_leaf
@@ -45,6 +45,7 @@ def active_observers() -> list[Observer]:
 
 # Arguments of these types may change after the call, or may hold a tensor whose spec is not known yet.
 _DELICATE = CONTAINERS | {UnsettledTensor}
+_FLAT_ITEMS = frozenset({int, Tensor})  # a shape, or a list of operands, needs no walk
 _QUEUE_KEYWORDS = frozenset({"queue_id", "cq_id"})
 _TENSOR_METHODS = Tensor.is_sharded.__code__.co_filename
 _new_tuple = tuple.__new__
@@ -166,8 +167,12 @@ class Operation:
         try:
             usual, unusual_types = not (observers or in_force.settings.is_observed), self._unusual_types
             for value in args:
-                if type(value) in unusual_types:
-                    usual = False
+                if (kind := type(value)) in unusual_types:
+                    is_flat = (kind is tuple or kind is list) and _FLAT_ITEMS.issuperset(map(type, value))
+                    if not is_flat or kind in self.overloads:
+                        usual = False
+                    elif kind is list:
+                        args = tuple([value.copy() if each is value else each for each in args])
             if kwargs:
                 usual = usual and unusual_types.isdisjoint(map(type, kwargs.values()))
                 usual = usual and self._unusual_keywords.isdisjoint(kwargs)

@@ -257,18 +257,9 @@ class Body:
             tensor = results[slot]
             if output is None or tensor is None:
                 continue
-            result = tensor._storage
-            root = result if result.base is None else result.root
-            if result.device is not self.device:
-                place = result.device or "the host"
-                raise ContractError(f"output slot {slot} must be on {self.device}, not on {place}")
-            if root.value is FREED:
-                raise ContractError(f"output slot {slot} was deallocated before the body returned it")
-            if result.spread is not None and output.spec is not None and not set(output.coords) <= set(result.coords):
-                raise ContractError(
-                    f"output slot {slot} is on devices {listed(result.coords)}; "
-                    f"a promised spec puts it where the inputs are, on {listed(output.coords)}"
-                )
+            root = result = tensor._storage
+            if result.whole_on is not self.device or result.stamp:
+                root = self._checked_root(slot, output, result)
             if output.stamp and output.call is self.call:  # and not a tensor of the caller's own
                 kept.append((output, result, root))
             elif output.root is not root:
@@ -280,3 +271,15 @@ class Body:
                 output.whole_on = None  # another tensor can deallocate it
             output.base = root
             root.owners += 1
+
+    def _checked_root(self, slot: int, output: Storage, result: Storage) -> Storage:
+        if result.device is not self.device:
+            raise ContractError(f"output slot {slot} must be on {self.device}, not on {result.device or 'the host'}")
+        if result.root.value is FREED:
+            raise ContractError(f"output slot {slot} was deallocated before the body returned it")
+        if result.spread is not None and output.spec is not None and not set(output.coords) <= set(result.coords):
+            raise ContractError(
+                f"output slot {slot} is on devices {listed(result.coords)}; "
+                f"a promised spec puts it where the inputs are, on {listed(output.coords)}"
+            )
+        return result.root

@@ -28,17 +28,25 @@ import attrs
 from opreg.launch.arguments import map_tensors
 from opreg.tensor import Tensor
 from opreg.trees.forms import PerClass
-from opreg.trees.walks import SCALARS
 
 MAX_DEPTH = 3  # of functions within functions, counting the kernel; they may refer to one another
 
-_is_record = PerClass(lambda kind: dataclasses.is_dataclass(kind) or attrs.has(kind))
+_holds_nothing = PerClass(
+    lambda kind: (
+        not (
+            kind in (FunctionType, MethodType, functools.partial, tuple, list)
+            or issubclass(kind, Tensor)
+            or dataclasses.is_dataclass(kind)
+            or attrs.has(kind)
+        )
+    )
+)
 
 
 def as_it_is_now(value: Any, depth: int = 0, copies_records: bool = True) -> Any:
     """A kernel, or something that one holds, as the rules above leave it."""
     kind = type(value)
-    if kind in SCALARS:
+    if _holds_nothing[kind]:
         return value
     if kind is FunctionType:
         holds_something = value.__closure__ or value.__defaults__ or value.__kwdefaults__
@@ -57,7 +65,7 @@ def as_it_is_now(value: Any, depth: int = 0, copies_records: bool = True) -> Any
         return _ownerless(value)
     if kind is list and value and isinstance(value[0], Tensor):
         return map_tensors(_ownerless, value)
-    if _is_record[kind] and copies_records and not (callable(value) and _assigns_attributes(value.__call__)):
+    if kind is not list and copies_records and not (callable(value) and _assigns_attributes(value.__call__)):
         return map_tensors(_ownerless, value)
     return value
 

@@ -86,7 +86,7 @@ def launch_plan(
             return view(inputs[0], plan.specs)
         kernel = functools.partial(_reshaped, plan.specs)
     elif args:
-        kernel = _adapted(kernel, lambda function: functools.partial(function, *args))
+        kernel = functools.partial(kernel, *args) if callable(kernel) else _adapted(kernel, _given, args)
     return _launch(plan, kernel, inputs, device, out)
 
 
@@ -149,25 +149,26 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
         call = Call("launch_op", frame.f_code, frame.f_lasti, None)
     if type(inputs) is not tuple and not isinstance(inputs, (list, tuple)):
         raise ContractError(f"a launch takes its inputs as a list of tensors, got {type_name(inputs)}")
-    given = () if out is None else out if isinstance(out, (list, tuple)) else (out,)
 
     # Most operands are whole on one device, which one comparison shows. Only the others need the full checks.
+    operands = inputs if out is None else (*inputs, *slots_of(out))
     sources, home, spread, is_whole = [], device, None, True
-    for tensor in (*inputs, *given) if given else inputs:
+    for tensor in operands:
         if isinstance(tensor, Tensor):
             sources.append(source := tensor._storage)
-            home = home or source.device
-            if not home or (source.whole_on is not home and not source.is_view_of_whole(home)):
+            if home is None:
+                home = source.device
+            if home is None or (source.whole_on is not home and not source.is_view_of_whole(home)):
                 is_whole = False
         elif tensor is not None:
             is_whole = False
     if not is_whole or type(home) is not MeshDevice:
-        home = device_of([*inputs, *given], device)
-        spread = joint_spread(spread_of(tensor) for tensor in (*inputs, *given) if tensor is not None)
-    if given:
-        del sources[len([tensor for tensor in inputs if tensor is not None]) :]
-    if len(sources) < len(inputs):
-        kernel = _adapted(kernel, functools.partial(_with_gaps, [tensor is not None for tensor in inputs]))
+        home = device_of(operands, device)
+        spread = joint_spread(spread_of(tensor) for tensor in operands if tensor is not None)
+    if out is not None or len(sources) < len(inputs):
+        present = [tensor is not None for tensor in inputs]
+        del sources[sum(present) :]
+        kernel = kernel if all(present) else _adapted(kernel, _with_gaps, present)
     if type(kernel) is MeshKernel and kernel.spread is not None:
         spread = kernel.spread if len(home.coords) > 1 else None
 
@@ -175,7 +176,7 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
         targets = fresh = [target := Storage(plan.specs, home, spread, None, call)]
         result = own(target)
     else:
-        result, targets, fresh = _outputs(plan, None if out is None else given, home, spread, call)
+        result, targets, fresh = _outputs(plan, out, home, spread, call)
     task = Launch(home, plan, kernel, sources, targets, fresh, call, spread)  # type: ignore[arg-type]  # bound below
     if not callable(kernel) and isinstance(kernel, Program):
         bound = kernel.bind(home, [each.spec for each in inputs if each is not None], [each.spec for each in targets])
@@ -195,14 +196,15 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
 
 
 def _outputs(
-    plan: Plan[Any], given: Outs, device: MeshDevice, spread: Spread | None, call: Call
+    plan: Plan[Any], out: Tensor | Outs, device: MeshDevice, spread: Spread | None, call: Call
 ) -> tuple[Any, list[Storage], list[Storage]]:
     """The result of a launch, the storage of each tensor in it, and those of them that are new."""
     specs = (plan.specs,) if plan._slots is None else plan._slots
-    if given is not None and len(given) != len(specs):
+    given = [None] * len(specs) if out is None else slots_of(out)
+    if len(given) != len(specs):
         raise ContractError(f"a launch needs one `out` entry per spec: got {len(given)} for {len(specs)}")
     results, targets, fresh = [], [], []
-    for spec, tensor in zip(specs, given or [None] * len(specs), strict=True):
+    for spec, tensor in zip(specs, given, strict=True):
         if spec is None:
             results.append(None)
             continue
@@ -222,22 +224,22 @@ def _outputs(
     return results[0] if plan._slots is None else like(plan.specs, results), targets, fresh
 
 
-def _adapted(kernel: AnyKernel, adapt: Callable[[Kernel], Kernel]) -> AnyKernel:
+def _adapted(kernel: AnyKernel, adapter: Kernel, detail: object) -> AnyKernel:
+    """The kernel that calls `adapter(kernel, detail, *arrays)`."""
     if callable(kernel):
-        return adapt(kernel)
+        return functools.partial(adapter, kernel, detail)
     if isinstance(kernel, Program):
         raise ContractError("a tile program takes no `args`, and no input that is None")
-    return MeshKernel(adapt(kernel.function), kernel.spread)
+    return MeshKernel(functools.partial(adapter, kernel.function, detail), kernel.spread)
 
 
-def _with_gaps(present: Sequence[bool], kernel: Kernel) -> Kernel:
-    """`kernel` for the arrays that exist, with `None` put back for each input that was."""
+def _given(kernel: Kernel, args: Sequence[object], *arrays: Array) -> Any:
+    return kernel(*args, *arrays)
 
-    def gapped(*arrays: Array) -> Any:
-        remaining = iter(arrays)
-        return kernel(*[next(remaining) if each else None for each in present])
 
-    return gapped
+def _with_gaps(kernel: Kernel, present: Sequence[bool], *arrays: Array) -> Any:
+    remaining = iter(arrays)
+    return kernel(*[next(remaining) if each else None for each in present])
 
 
 def _in_form(kernel: Kernel, slots: Sequence[TensorSpec | None] | None, *arrays: Array) -> Any:
@@ -248,6 +250,11 @@ def _in_form(kernel: Kernel, slots: Sequence[TensorSpec | None] | None, *arrays:
 
 def _reshaped(spec: TensorSpec, values: Array, *_: Array) -> Array:
     return values.reshape(spec.dims)
+
+
+def slots_of(result: Any) -> Sequence[Tensor | None]:
+    """The outputs of a result that is one tensor, or a list or tuple of them."""
+    return result if isinstance(result, (list, tuple)) else (result,)
 
 
 def like(form: Any, items: Sequence[Any]) -> Any:

@@ -25,7 +25,7 @@ Keyer = Callable[[Any], Hashable]
 identity_key: Keyer = functools.partial(MethodType, id)
 
 _OWN_FROM_THE_START = frozenset({int, str, type(None)})
-_own_keys = set(_OWN_FROM_THE_START)  # the classes met so far whose values are their own keys
+own_keys = set(_OWN_FROM_THE_START)  # the classes met so far whose values are their own keys
 
 
 def exact_key(tree: Any) -> Hashable:
@@ -33,8 +33,6 @@ def exact_key(tree: Any) -> Hashable:
 
     An object that compares by identity, or that cannot be seen into, is keyed by its identity and kept alive.
     """
-    if type(tree) is tuple and _own_keys.issuperset(map(type, tree)):
-        return tree
     try:
         return _keyers[type(tree)](tree)
     except RecursionError:  # objects that hold one another; a key that equals no other is always safe
@@ -42,7 +40,7 @@ def exact_key(tree: Any) -> Hashable:
 
 
 def keys_of(values: Iterable[Any]) -> tuple[Hashable, ...]:
-    return tuple([each if type(each) in _own_keys else _keyers[type(each)](each) for each in values])
+    return tuple([each if type(each) in own_keys else _keyers[type(each)](each) for each in values])
 
 
 def structure_key(branches: list[Branch]) -> tuple[Any, ...]:
@@ -73,9 +71,9 @@ def _keyer(kind: Any) -> Keyer:
         return _PLAIN_KEYERS[kind]
     form = form_of[kind]
     if kind in leaf_classes or (kind.__eq__ is object.__eq__ and kind.__hash__ and not issubclass(kind, type)):
-        if len(_own_keys) > len(_keyers) + len(_OWN_FROM_THE_START):  # so that it is bounded as they are
-            _own_keys.intersection_update(_OWN_FROM_THE_START)
-        _own_keys.add(kind)
+        if len(own_keys) > len(_keyers) + len(_OWN_FROM_THE_START):  # so that it is bounded as they are
+            own_keys.intersection_update(_OWN_FROM_THE_START)
+        own_keys.add(kind)
         return lambda value: value
     if form.is_array or issubclass(kind, (float, complex, np.generic)):
         return _array_key
@@ -113,6 +111,7 @@ def _array_key(value: Any) -> tuple[Any, ...]:
 _PLAIN_KEYERS: dict[type, Keyer] = {
     **dict.fromkeys(_OWN_FROM_THE_START, lambda value: value),
     tuple: keys_of,
+    list: lambda value: (list, keys_of(value)),
     bool: ((bool, False), (bool, True)).__getitem__,
     float: struct.Struct("d").pack,  # the only keys that are bytes
     slice: lambda value: (slice, keys_of((value.start, value.stop, value.step))),
