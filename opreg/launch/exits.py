@@ -21,6 +21,7 @@ from opreg.launch.queue import Queue
 
 PATIENCE = 10.0  # seconds that exit waits for queued work, which may never finish
 PATIENCE_IF_TERMINATED, PATIENCE_IF_INTERRUPTED = 3.0, 0.5
+_REPORTER = "opreg-exit"
 
 running: dict[Queue, Fence | None] = {}  # each with its last fence, if a close was interrupted
 
@@ -62,7 +63,8 @@ def supervise() -> Callable[[], bool]:
     flag = _inherited()["opreg_error_flag"] = Path(tempfile.gettempdir(), f"opreg-{os.urandom(8).hex()}")
 
     def finish() -> bool:
-        _join_threads()
+        if _other_threads():
+            vars(threading)["_shutdown"]()  # wait for them as the interpreter would, which dismisses idle pools
         found = report_unread_errors()
         if multiprocessing.active_children():
             atexit._run_exitfuncs()  # one of them ends the children, and the program's own must come before it
@@ -81,10 +83,16 @@ def _inherited() -> dict[str, Any]:
     return process.current_process()._config if process else {}
 
 
-def _join_threads() -> None:
-    """Wait for the program's other threads as the interpreter is about to, which also dismisses idle pools."""
-    if any(not each.daemon and each is not threading.current_thread() for each in threading.enumerate()):
-        vars(threading)["_shutdown"]()
+def _other_threads() -> list[threading.Thread]:
+    """The program's threads that exit waits for, apart from this one."""
+    threads = [each for each in threading.enumerate() if each is not threading.current_thread()]
+    return [each for each in threads if each.is_alive() and not each.daemon and each.name != _REPORTER]
+
+
+def _report_after_other_threads() -> None:
+    while others := _other_threads():
+        others[0].join()
+    report_unread_errors()
 
 
 @functools.cache
@@ -99,10 +107,6 @@ def _hook_child_exit(_: object = None) -> None:
     """A child of `multiprocessing` skips `atexit`, and a daemonic one, such as a pool's, is terminated as a rule."""
     from multiprocessing import current_process, util
 
-    def at_exit() -> None:
-        _join_threads()
-        report_unread_errors()
-
     def on_terminate(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)
         try:
@@ -110,7 +114,11 @@ def _hook_child_exit(_: object = None) -> None:
         finally:
             signal.raise_signal(number)
 
-    util.Finalize(None, at_exit, exitpriority=-100)
+    reporter = threading.Thread(target=_report_after_other_threads, name=_REPORTER, daemon=False)
+    if util.is_exiting():  # a thread that outlives the main one has opened the first device
+        reporter.start()
+    else:
+        util.Finalize(None, lambda: reporter.start() if _other_threads() else report_unread_errors(), exitpriority=-100)
     may_be_daemonic = current_process().daemon or hasattr(current_process(), "_inheriting")
     if may_be_daemonic and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
         with contextlib.suppress(ValueError):  # only the main thread may

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import textwrap
 
 import pytest
@@ -91,18 +92,22 @@ def test_an_error_of_a_thread_that_outlives_the_main_one_fails_opreg_run(tmp_pat
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_errors_of_children_are_printed_and_fail_opreg_run(tmp_path, method):
     source = """
-        import multiprocessing, sys, opreg, ttnn
+        import multiprocessing, sys, threading, opreg, ttnn
 
         def child(name):
             x = ttnn.ones((1, 1), ttnn.float32, device=ttnn.open_device(device_id=0))
             opreg.launch_op(lambda a: {}[name], [x], x.spec)
 
+        def leave_a_thread():
+            threading.Thread(target=lambda: (threading.main_thread().join(), child("late"))).start()
+
         if __name__ == "__main__":
             context = multiprocessing.get_context(sys.argv[1])
             context.Process(target=child, args=["never joined"]).start()
+            context.Process(target=leave_a_thread).start()
             with context.Pool(1) as pool:
                 pool.apply(child, ["terminated"])
     """
     done = python("-m", "opreg", "run", script(tmp_path, source), method)
     assert done.returncode == 1
-    assert "failed: KeyError: 'never joined'" in done.stderr and "failed: KeyError: 'terminated'" in done.stderr
+    assert sorted(set(re.findall("failed: KeyError: '(.*)'", done.stderr))) == ["late", "never joined", "terminated"]
