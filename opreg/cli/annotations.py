@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import functools
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterator
 from importlib import import_module
 from importlib.util import resolve_name
-from typing import Any
+from typing import Any, ForwardRef, get_args
 
 Origin = tuple[str, str]  # a module and a name in it; with no name, the module itself
 
@@ -44,6 +45,8 @@ class Imports:
         function = inspect.unwrap(getattr(function, "func", function))
         module = getattr(function, "__globals__", {}).get("__name__", "")
         text = annotation if isinstance(annotation, str) else _written(function, module).get(parameter, "Any")
+        if key := _unpacked_keys(function).get(parameter):
+            text, module = key.__forward_arg__, key.__forward_module__ or module
         return ast.unparse(_Renamer(self, module).visit(ast.Constant(text))).replace("'", '"')
 
     def lines(self, width: int) -> Iterator[str]:
@@ -122,4 +125,14 @@ def _written(function: Callable[..., Any], module: str) -> dict[str, str]:
         if isinstance(node, ast.FunctionDef) and line in (node.lineno, *(each.lineno for each in node.decorator_list)):
             written = {each.arg: each.annotation for each in ast.walk(node.args) if isinstance(each, ast.arg)}
             return {name: ast.unparse(each) for name, each in (written | {"return": node.returns}).items() if each}
+    return {}
+
+
+def _unpacked_keys(function: Callable[..., Any]) -> dict[str, ForwardRef]:
+    """The keys of `**keywords: Unpack[SomeTypedDict]`, which may be written in another module than `function`."""
+    for hint in getattr(function, "__annotations__", {}).values():
+        if isinstance(hint, str) and hint.startswith("Unpack["):
+            with contextlib.suppress(NameError):  # it is imported under `if TYPE_CHECKING`
+                keys = getattr(get_args(eval(hint, function.__globals__))[0], "__annotations__", {})
+                return {name: key for name, key in keys.items() if isinstance(key, ForwardRef)}
     return {}

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from inspect import Parameter
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Concatenate, NamedTuple, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
 from opreg.api import register_operation
 
@@ -29,27 +30,42 @@ def register_member(
     return op
 
 
-def spelled_out(body: Callable[P, R]) -> Callable[P, R]:
-    """`body` as type checkers see it: each key that it unpacks is a keyword of its signature, and it takes no other.
+class Default(NamedTuple):
+    """The default of a key that `spelled_out` reads, where it is not `None`: `Annotated[bool, Default(True)]`."""
 
-    `opreg stubs` reads annotations as written, in the module of `body`, so that must import the keys' types.
+    value: object
+
+
+def spelled_out(body: Callable[P, R]) -> Callable[P, R]:
+    """Make each key of `**keywords: Unpack[SomeTypedDict]` a keyword of the signature, as type checkers see it.
+
+    `body` gets every key and no other. One that is not required defaults to `None`, or to its `Default`.
     """
     signature = inspect.signature(body)
     *own, last = signature.parameters.values()
     if last.kind is not last.VAR_KEYWORD:
         return body
-    (shared,) = get_args(get_type_hints(body)[last.name])
-    required = shared.__required_keys__
-    for name, hint in shared.__annotations__.items():
-        default = last.empty if name in required else None
-        own.append(inspect.Parameter(name, last.KEYWORD_ONLY, default=default, annotation=hint.__forward_arg__))
-    names = frozenset(each.name for each in own)
+    shared = _keywords_of(*get_args(eval(last.annotation, body.__globals__)))
+    names = frozenset(each.name for each in (*own, *shared))
+    defaults = {each.name: each.default for each in shared if each.default is not each.empty}
+    required = frozenset(each.name for each in shared).difference(defaults)
 
     @functools.wraps(body)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+    def filled_in(*args: P.args, **kwargs: P.kwargs) -> R:
         if not names.issuperset(kwargs) or (required and not required.issubset(kwargs)):
             raise TypeError("an unknown or missing keyword")  # `Operation` then names it, and those that there are
-        return body(*args, **kwargs)
+        return body(*args, **defaults | kwargs)
 
-    vars(checked)["__signature__"] = signature.replace(parameters=own)
-    return checked
+    vars(filled_in)["__signature__"] = signature.replace(parameters=[*own, *shared])
+    return filled_in
+
+
+@functools.cache
+def _keywords_of(typed_dict: Any) -> list[Parameter]:
+    keywords = []
+    for name, hint in get_type_hints(typed_dict, include_extras=True).items():
+        default = Parameter.empty if name in typed_dict.__required_keys__ else None
+        if get_origin(hint) is Annotated:
+            hint, (default,) = get_args(hint)
+        keywords.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
+    return keywords

@@ -88,13 +88,6 @@ def test_shared_keywords_are_part_of_a_signature_and_no_others_are_taken(t):
         ttnn.elu(t(3), dtype=ttnn.float32)
 
 
-def test_the_module_of_an_op_has_the_types_of_its_shared_keywords():
-    for op in ttnn.query_registered_operations():
-        if op.body.__module__.startswith("opreg.ops.eltwise"):
-            names = inspect.unwrap(op.body).__globals__
-            assert all(eval(each.annotation, names) for each in op.signature.parameters.values())
-
-
 @pytest.mark.parametrize("has_spec", [False, True])
 @pytest.mark.parametrize(
     "write",

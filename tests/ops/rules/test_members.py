@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+import inspect
+from typing import Annotated, TypedDict, Unpack
+
+import pytest
+
+from opreg.ops.rules.members import Default, spelled_out
+
+
+class Sized(TypedDict):
+    size: int
+
+
+class Keywords(Sized, total=False):
+    name: str | None
+    exact: Annotated[bool, Default(True)]
+
+
+@spelled_out
+def echo(first: int, *, own: int = 2, **keywords: Unpack[Keywords]) -> Keywords:
+    return keywords
+
+
+def test_each_key_is_a_keyword_of_the_signature():
+    expected = "(first: 'int', *, own: 'int' = 2, size: int, name: str | None = None, exact: bool = True) -> 'Keywords'"
+    assert str(inspect.signature(echo)) == expected
+
+
+def test_the_body_gets_every_key():
+    assert echo(1, size=3) == {"size": 3, "name": None, "exact": True}
+    assert echo(first=1, own=5, size=3, exact=False) == {"size": 3, "name": None, "exact": False}
+
+
+@pytest.mark.parametrize("keywords", [{}, {"size": 3, "exakt": False}])
+def test_a_missing_or_unknown_keyword_is_refused(keywords):
+    with pytest.raises(TypeError, match="unknown or missing"):
+        echo(1, **keywords)
