@@ -15,7 +15,7 @@ from opreg.decorators import destinations, hints, registry, rules
 from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check
 from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch import map_tensors, tensors_in
-from opreg.launch.arguments import CONTAINERS, with_own_containers
+from opreg.launch.arguments import DELICATE, flat_copies, with_own_containers
 from opreg.launch.bodies import Body, has_no_spec, home_of, run_apart
 from opreg.launch.calls import Call, drop_locals, failure_behind, thread
 from opreg.launch.kernels import like, slots_of
@@ -43,9 +43,6 @@ def active_observers() -> list[Observer]:
     return [*observers, *(each for name, each in switched_observers.items() if getattr(in_force.settings, name))]
 
 
-# Arguments of these types may change after the call, or may hold a tensor whose spec is not known yet.
-_DELICATE = CONTAINERS | {UnsettledTensor}
-_FLAT_ITEMS = frozenset({int, Tensor})  # a shape, or a list of operands, needs no walk
 _QUEUE_KEYWORDS = frozenset({"queue_id", "cq_id"})
 _TENSOR_METHODS = Tensor.is_sharded.__code__.co_filename
 _new_tuple = tuple.__new__
@@ -99,7 +96,7 @@ class Operation:
         self.overloads: dict[type, Operation] = {}
         # These take a call off the fast path. An auto-launched call copies its arguments anyway.
         self._unusual_keywords = _QUEUE_KEYWORDS
-        self._unusual_types = frozenset[type]() if auto_launched else _DELICATE
+        self._unusual_types = frozenset[type]() if auto_launched else DELICATE
 
         definer = _defining_frame(self)
         scope = {} if definer.f_code.co_name == "<module>" else definer.f_locals
@@ -167,12 +164,8 @@ class Operation:
         try:
             usual, unusual_types = not (observers or in_force.settings.is_observed), self._unusual_types
             for value in args:
-                if (kind := type(value)) in unusual_types:
-                    is_flat = (kind is tuple or kind is list) and _FLAT_ITEMS.issuperset(map(type, value))
-                    if not is_flat or kind in self.overloads:
-                        usual = False
-                    elif kind is list:
-                        args = tuple([value.copy() if each is value else each for each in args])
+                if type(value) in unusual_types:
+                    usual = False
             if kwargs:
                 usual = usual and unusual_types.isdisjoint(map(type, kwargs.values()))
                 usual = usual and self._unusual_keywords.isdisjoint(kwargs)
@@ -200,14 +193,18 @@ class Operation:
             for kind in self.overloads.keys() & map(type, (*args, *kwargs.values())):
                 thread.call = parent
                 return self.overloads[kind](*args, **kwargs)
-        if kwargs:
-            kwargs = with_own_containers(self.unaliased(kwargs))
+        if not self._unusual_keywords.isdisjoint(kwargs):
+            kwargs = self.unaliased(kwargs)
             for keyword in _QUEUE_KEYWORDS.intersection(kwargs):  # TT-NN takes these on every op
                 if kwargs[keyword] not in (None, 0, 1):
                     raise OpError(f"{keyword} must be 0 or 1, got {kwargs[keyword]!r}")
                 if keyword not in self.signature.parameters:
                     del kwargs[keyword]
-        return self.dispatch(active_observers(), with_own_containers(args), kwargs)
+        if not (observers or in_force.settings.is_observed or self.auto_launched):
+            given, named = flat_copies(args), flat_copies(kwargs.values())
+            if given is not None and named is not None:
+                return self._checked(self.body(*given, **dict(zip(kwargs, named, strict=True))))
+        return self.dispatch(active_observers(), *with_own_containers((args, kwargs)))
 
     def dispatch(self, through: Sequence[Observer], args: Args, kwargs: Kwargs) -> Any:
         """Make the call that `thread.call` describes, inside the observers `through`."""

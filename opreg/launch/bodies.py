@@ -90,8 +90,8 @@ def _kept(promised: Sequence[Storage | None], results: Slots) -> Slots:
             raise ContractError(
                 f"output slot {slot}: the body returned {tensor.spec}, and its hook promised {promise.spec}"
             )
-        root = tensor._storage.root
-        if root in seen or root.call is None or not root.call.is_within(call):
+        root = storage if (storage := tensor._storage).base is None else storage.root
+        if root in seen or (maker := root.call) is None or not (maker.parent is call or maker.is_within(call)):
             shared = [each.root for each in (*promised, *(thread.written or ())) if each is not None]
             if root not in shared and root.device is not None and tensor.is_allocated():
                 results = [*results[:slot], launch_op(_same, [tensor], tensor.spec, rounded=True), *results[slot + 1 :]]

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, overload
 
 from opreg.config import in_force
@@ -26,7 +25,6 @@ Inputs: TypeAlias = Sequence[Tensor | None]
 Outs: TypeAlias = Sequence[Tensor | None] | None
 
 watchers: list[Callable[[Plan[Any], Call], None]] = []  # each is told of every launch, on the thread that makes it
-_spec_of = operator.attrgetter("spec")
 
 
 @overload
@@ -147,7 +145,7 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     if call is None:
         frame = sys._getframe(2)
         call = Call("launch_op", frame.f_code, frame.f_lasti, None)
-    if type(inputs) is not tuple and not isinstance(inputs, (list, tuple)):
+    if type(inputs) is not tuple and type(inputs) is not list and not isinstance(inputs, (list, tuple)):
         raise ContractError(f"a launch takes its inputs as a list of tensors, got {type_name(inputs)}")
 
     # Most operands are whole on one device, which one comparison shows. Only the others need the full checks.
@@ -182,10 +180,11 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
         bound = kernel.bind(home, [each.spec for each in inputs if each is not None], [each.spec for each in targets])
         task.program, task.kernel = kernel, functools.partial(_in_form, bound, plan._slots)
     if (programs := home.programs) is not None:
-        token = plan._token if plan.steps else (call.name, plan._token, *map(_spec_of, sources))
+        token = plan._token if plan.steps else (call.name, plan._token)
         if token not in programs.plans and not tap_of(home):
-            specs = tuple(map(_spec_of, (*sources, *targets[:1])))
-            programs.add([(run.name or call.name, run.config, specs) for run in plan.steps] or [token], token)
+            specs = [each.spec for each in (*sources, *targets[:1])]
+            keys: list[Hashable] = [(run.name or call.name, run.config, *specs) for run in plan.steps]
+            programs.add(keys or [token], token)
     if not in_force.settings.compute:
         task.kernel, task.sources, task.bytes = None, (), 0
     if watchers:
@@ -203,7 +202,8 @@ def _outputs(
     given = [None] * len(specs) if out is None else slots_of(out)
     if len(given) != len(specs):
         raise ContractError(f"a launch needs one `out` entry per spec: got {len(given)} for {len(specs)}")
-    results, targets, fresh = [], [], []
+    results: list[Tensor | None] = []
+    targets, fresh = [], []
     for spec, tensor in zip(specs, given, strict=True):
         if spec is None:
             results.append(None)

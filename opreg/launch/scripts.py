@@ -18,8 +18,7 @@ from opreg.tensor.storage import Storage
 class Step(NamedTuple):
     """A launch, and the scratch buffers that it is the last to use.
 
-    The other fields are a short cut for a kernel of one or two operands that fills one scratch buffer. It makes the
-    replay of a small op a quarter quicker than `Launch.run` would.
+    The other fields are a short cut for a kernel of one or two operands that fills one scratch buffer.
     """
 
     launch: Launch

@@ -69,20 +69,18 @@ class Launch:
                         raise value.error()
                     uniform = False
             values.append(value)
-        value = None  # a patch is applied in place only to an array that nothing else holds
-        kernel = self.kernel
-        if kernel is None:
-            results = values
-        elif type(kernel) is MeshKernel:
-            results = self._across_devices(kernel.function, values)
-        elif not uniform:
-            results = self._on_each_device(kernel, values)
-        elif self.fresh is self.targets and self.targets[0].whole_on:  # one new tensor, which nothing else can see yet
-            target = self.targets[0]
+        kernel, targets = self.kernel, self.targets
+        if uniform and self.fresh is targets and callable(kernel) and (target := targets[0]).whole_on:
+            # One new tensor, which nothing else can see yet.
             target.value = Handover((kernel(*values),)).conformed(target.spec, 0, self.plan.rounded)
             return
+        value = None  # a patch is applied in place only to an array that nothing else holds
+        if kernel is None:
+            results = values
+        elif isinstance(kernel, MeshKernel):
+            results = self._across_devices(kernel.function, values)
         else:
-            results = self._apply(kernel, values)
+            results = self._apply(kernel, values) if uniform else self._on_each_device(kernel, values)
         del values
         for target, result in zip(self.targets, results, strict=False):
             self._write(target, result)

@@ -108,11 +108,11 @@ class Worker:
             self.put(turn)
             return turn.take
         self.put(task)
-        self._count += 1
+        count = self._count = self._count + 1
         self._bytes += size
-        if self._count >= MAX_TASKS or self._bytes >= MAX_BYTES:
+        if count >= MAX_TASKS or self._bytes >= MAX_BYTES:
             return self.fence().wait
-        if self._count % PAUSE_TASKS:
+        if count % PAUSE_TASKS:
             return None
         self.put(pause := Fence(self._ident))
         return functools.partial(pause.wait, PAUSE_SECONDS)

@@ -23,19 +23,18 @@ from . import types as types
 from collections.abc import Callable
 from collections.abc import Sequence
 from numpy.typing import ArrayLike
-from opreg.ops.backward.moreh.reductions import Dim as _Dim
 from opreg.ops.backward.moreh.softmax import SoftmaxOp
 from opreg.ops.backward.moreh.softmax import Strategy
 from opreg.ops.convolution.conv import Parameters
 from opreg.ops.convolution.conv import Size as _Size
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.eltwise.activations import ActivationLike
 from opreg.ops.eltwise.complex import ComplexTensor
 from opreg.ops.host.conversion import TensorIfGiven
 from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.products.program_configs import ProgramConfig
-from opreg.ops.reduction.generic import Dim
+from opreg.ops.rules.activations import ActivationLike
+from opreg.ops.rules.statistics import Dim
 from opreg.tensor import Array
 from opreg.ttnn import Arch as Arch
 from opreg.ttnn import BcastOpDim as BcastOpDim
@@ -440,6 +439,7 @@ def add_bw(
     other_grad: Tensor | None = None,
 ) -> list[Tensor | None]:
     """The gradients of `add`, with `None` for one that is not required, and none for an operand that is a number.
+
     They are written into `input_grad` and `other_grad`, if given.
     """
 
@@ -486,7 +486,7 @@ def addcdiv_bw(
     *,
     memory_config: MemoryConfig | None = None,
 ) -> list[Tensor]:
-    """The three gradients of `a + alpha * b / c`."""
+    """The three gradients of `addcdiv`, with `alpha` as the factor of its second term."""
 
 def addcmul(
     input_a: Tensor,
@@ -508,7 +508,7 @@ def addcmul_bw(
     *,
     memory_config: MemoryConfig | None = None,
 ) -> list[Tensor]:
-    """The three gradients of `a + alpha * b * c`."""
+    """The three gradients of `addcmul`, with `alpha` as the factor of its second term."""
 
 def addmm(
     input_tensor: Tensor,
@@ -656,7 +656,7 @@ def angle(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = N
 def angle_bw(
     grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
-    """The gradient of `angle`, in a list. It is zero at the origin."""
+    """The gradient, in a list, of `angle` (zero at the origin)."""
 
 def arange(
     start: int | None = None,
@@ -789,11 +789,7 @@ def atan2(
     """
 
 def atan2_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `atan2` with respect to its two operands."""
 
@@ -897,6 +893,7 @@ def bias_gelu(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor | float,
     *,
+    fast_and_approximate_mode: bool = False,
     dtype: DataType | None = None,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
@@ -906,7 +903,7 @@ def bias_gelu(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
-    fast_and_approximate_mode: bool = False,
+    input_tensor_a_activation: ActivationLike = None,
 ) -> Tensor:
     """gelu(a + b).
 
@@ -1163,7 +1160,7 @@ def clip_bw(
     *,
     memory_config: MemoryConfig | None = None,
 ) -> list[Tensor]:
-    """The gradient of `clamp` with respect to its input, in a list. It passes at the bounds."""
+    """The gradient of `clip` with respect to its input, in a list. It passes at the bounds."""
 
 def clone(
     input: Tensor,
@@ -1223,7 +1220,7 @@ def conj(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = No
 def conj_bw(
     grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
-    """The gradient of `conj`, in a list."""
+    """The gradient, in a list, of `conj`."""
 
 def conv1d(
     *,
@@ -2342,11 +2339,7 @@ def hypot(
     """
 
 def hypot_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `hypot` with respect to its two operands."""
 
@@ -2395,7 +2388,7 @@ def imag(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = No
 def imag_bw(
     grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
-    """The gradient of `imag`, in a list."""
+    """The gradient, in a list, of `imag`."""
 
 def index_fill(
     input: Tensor, dim: int, index: Tensor, value: float, *, memory_config: MemoryConfig | None = None
@@ -2642,11 +2635,7 @@ def ldexp_(
     """`ttnn.ldexp`, in place."""
 
 def ldexp_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `ldexp` with respect to its two operands."""
 
@@ -2911,11 +2900,7 @@ def logaddexp2_(
     """`ttnn.logaddexp2`, in place."""
 
 def logaddexp2_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `logaddexp2` with respect to its two operands."""
 
@@ -2934,11 +2919,7 @@ def logaddexp_(
     """`ttnn.logaddexp`, in place."""
 
 def logaddexp_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `logaddexp` with respect to its two operands."""
 
@@ -3251,11 +3232,7 @@ def max(
     """
 
 def max_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `max` with respect to its two operands."""
 
@@ -3350,11 +3327,7 @@ def min(
     """
 
 def min_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `min` with respect to its two operands."""
 
@@ -3778,7 +3751,7 @@ def moreh_matmul_backward(
 def moreh_mean(
     input: Tensor,
     *,
-    dim: _Dim = None,
+    dim: Dim = None,
     keepdim: bool = False,
     divisor: int | None = None,
     output: Tensor | None = None,
@@ -3790,7 +3763,7 @@ def moreh_mean(
 def moreh_mean_backward(
     output_grad: Tensor,
     *,
-    dim: _Dim = None,
+    dim: Dim = None,
     keepdim: bool = False,
     input_grad_shape: Sequence[int] | None = None,
     input_grad: Tensor | None = None,
@@ -3846,7 +3819,7 @@ def moreh_norm(
     input: Tensor,
     p: float,
     *,
-    dim: _Dim = None,
+    dim: Dim = None,
     keepdim: bool = False,
     output: Tensor | None = None,
     memory_config: MemoryConfig | None = None,
@@ -3860,7 +3833,7 @@ def moreh_norm_backward(
     output_grad: Tensor,
     p: float,
     *,
-    dim: _Dim = None,
+    dim: Dim = None,
     keepdim: bool = False,
     input_grad: Tensor | None = None,
     memory_config: MemoryConfig | None = None,
@@ -3939,7 +3912,7 @@ def moreh_softmin_backward(
 
 def moreh_sum(
     input: Tensor,
-    dim: _Dim = None,
+    dim: Dim = None,
     *,
     keepdim: bool = False,
     output: Tensor | None = None,
@@ -3952,7 +3925,7 @@ def moreh_sum_backward(
     output_grad: Tensor,
     *,
     input: Tensor | None = None,
-    dim: _Dim = None,
+    dim: Dim = None,
     keepdim: bool = False,
     input_grad: Tensor | None = None,
     memory_config: MemoryConfig | None = None,
@@ -4242,7 +4215,7 @@ def polar(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = N
 def polar_bw(
     grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
-    """The gradient of `polar`, in a list. Its parts are those of the radius and the angle."""
+    """The gradient, in a list, of `polar`'s radius and angle."""
 
 def polygamma(input_tensor: Tensor, k: int, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The `k`-th derivative of digamma."""
@@ -4287,6 +4260,7 @@ def prelu(
 def prepare_conv_bias(
     *,
     bias_tensor: Tensor,
+    slice_config: Op2DSliceConfig | None = None,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
     in_channels: int,
@@ -4304,13 +4278,13 @@ def prepare_conv_bias(
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    slice_config: Op2DSliceConfig | None = None,
 ) -> Tensor:
     """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
 
 def prepare_conv_transpose2d_bias(
     *,
     bias_tensor: Tensor,
+    dram_slice_config: Op2DSliceConfig | None = None,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
     in_channels: int,
@@ -4328,16 +4302,19 @@ def prepare_conv_transpose2d_bias(
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    dram_slice_config: Op2DSliceConfig | None = None,
 ) -> Tensor:
     """A bias on the device, as `conv_transpose2d` reads it. See `prepare_conv_bias`."""
 
 def prepare_conv_transpose2d_weights(
     *,
     weight_tensor: Tensor,
+    weights_format: str,
+    has_bias: bool,
+    output_padding: Sequence[int] = ...,
+    dram_slice_config: Op2DSliceConfig | None = None,
+    mirror_kernel: bool = True,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
-    weights_format: str,
     in_channels: int,
     out_channels: int,
     batch_size: int,
@@ -4346,26 +4323,24 @@ def prepare_conv_transpose2d_weights(
     kernel_size: Sequence[int],
     stride: Sequence[int],
     padding: Sequence[int],
-    output_padding: Sequence[int] = ...,
     dilation: Sequence[int],
-    has_bias: bool,
     groups: int,
     device: MeshDevice,
     input_dtype: DataType,
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    dram_slice_config: Op2DSliceConfig | None = None,
-    mirror_kernel: bool = True,
 ) -> Tensor:
     """An IOHW weight on the device, as `conv_transpose2d` reads it. See `prepare_conv_weights`."""
 
 def prepare_conv_weights(
     *,
     weight_tensor: Tensor,
+    weights_format: str,
+    has_bias: bool,
+    slice_config: Op2DSliceConfig | None = None,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
-    weights_format: str,
     in_channels: int,
     out_channels: int,
     batch_size: int,
@@ -4375,14 +4350,12 @@ def prepare_conv_weights(
     stride: Sequence[int],
     padding: Sequence[int],
     dilation: Sequence[int],
-    has_bias: bool,
     groups: int,
     device: MeshDevice,
     input_dtype: DataType,
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    slice_config: Op2DSliceConfig | None = None,
 ) -> Tensor:
     """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
 
@@ -4507,7 +4480,7 @@ def real(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = No
 def real_bw(
     grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
-    """The gradient of `real`, in a list."""
+    """The gradient, in a list, of `real`."""
 
 def reallocate(tensor: Tensor, memory_config: MemoryConfig | None = None) -> Tensor:
     """`move`, as programs call it to close the gaps in a memory."""
@@ -4851,6 +4824,7 @@ def rsub(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor | float,
     *,
+    fast_and_approximate_mode: bool = False,
     dtype: DataType | None = None,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
@@ -4860,7 +4834,7 @@ def rsub(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
-    fast_and_approximate_mode: bool = False,
+    input_tensor_a_activation: ActivationLike = None,
 ) -> Tensor:
     """b - a.
 
@@ -5368,11 +5342,7 @@ def squared_difference_(
     """`ttnn.squared_difference`, in place."""
 
 def squared_difference_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `squared_difference` with respect to its two operands."""
 
@@ -5407,6 +5377,7 @@ def sub(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor | float,
     *,
+    fast_and_approximate_mode: bool = False,
     dtype: DataType | None = None,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
@@ -5416,7 +5387,7 @@ def sub(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
-    fast_and_approximate_mode: bool = False,
+    input_tensor_a_activation: ActivationLike = None,
 ) -> Tensor:
     """a - b.
 
@@ -5448,6 +5419,7 @@ def sub_bw(
     other_grad: Tensor | None = None,
 ) -> list[Tensor | None]:
     """The gradients of `sub`, with `None` for one that is not required, and none for an operand that is a number.
+
     They are written into `input_grad` and `other_grad`, if given.
     """
 
@@ -5478,6 +5450,7 @@ def subtract(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor | float,
     *,
+    fast_and_approximate_mode: bool = False,
     dtype: DataType | None = None,
     memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
@@ -5487,7 +5460,7 @@ def subtract(
     use_legacy: bool | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
-    fast_and_approximate_mode: bool = False,
+    input_tensor_a_activation: ActivationLike = None,
 ) -> Tensor:
     """a - b.
 
@@ -5944,11 +5917,7 @@ def xlogy(
     """
 
 def xlogy_bw(
-    grad_tensor: Tensor,
-    input_tensor_a: Tensor,
-    input_tensor_b: Tensor | float,
-    *,
-    memory_config: MemoryConfig | None = None,
+    grad_tensor: Tensor, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> list[Tensor]:
     """The gradients of `xlogy` with respect to its two operands."""
 

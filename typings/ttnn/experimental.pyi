@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from opreg.ops.attention.model_heads import Heads
 from opreg.ops.attention.model_heads import Outputs
 from opreg.ops.devices.events import GlobalSemaphore
+from opreg.ops.devices.fabric import Semaphores
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.eltwise.activations import ActivationLike
 from opreg.ops.eltwise.complex import ComplexTensor
-from opreg.ops.mesh.hints import Semaphores
 from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.rules.activations import ActivationLike
 from opreg.ttnn import Conv3dConfig
 from opreg.ttnn import CoreCoord
 from opreg.ttnn import CoreGrid
@@ -297,7 +297,7 @@ def complex_abs(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | No
 def complex_abs_bw(
     grad_tensor: Tensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
-    """The gradient of `abs`, which `ttnn.abs_bw` gives for a complex tensor. It is zero at the origin."""
+    """The gradient, in a list, of `abs` (zero at the origin), which `ttnn.abs_bw` gives for complex tensors."""
 
 def complex_add_bw(
     grad_tensor: ComplexTensor,
@@ -333,7 +333,7 @@ def complex_reciprocal(input_tensor: ComplexTensor, *, memory_config: MemoryConf
 def complex_reciprocal_bw(
     grad_tensor: ComplexTensor, input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None
 ) -> list[ComplexTensor]:
-    """The gradient of `1 / z`, which `ttnn.reciprocal_bw` gives for a complex tensor."""
+    """The gradient, in a list, of `1 / z`, which `ttnn.reciprocal_bw` gives for complex tensors."""
 
 def complex_sub_bw(
     grad_tensor: ComplexTensor,

@@ -27,6 +27,7 @@ from opreg.ttnn.operations.conv2d import get_conv_output_dim as get_conv_output_
 def prepare_conv_bias(
     *,
     bias_tensor: Tensor,
+    slice_config: Op2DSliceConfig | None = None,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
     in_channels: int,
@@ -44,13 +45,13 @@ def prepare_conv_bias(
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    slice_config: Op2DSliceConfig | None = None,
 ) -> Tensor:
     """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
 
 def prepare_conv_transpose2d_bias(
     *,
     bias_tensor: Tensor,
+    dram_slice_config: Op2DSliceConfig | None = None,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
     in_channels: int,
@@ -68,16 +69,19 @@ def prepare_conv_transpose2d_bias(
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    dram_slice_config: Op2DSliceConfig | None = None,
 ) -> Tensor:
     """A bias on the device, as `conv_transpose2d` reads it. See `prepare_conv_bias`."""
 
 def prepare_conv_transpose2d_weights(
     *,
     weight_tensor: Tensor,
+    weights_format: str,
+    has_bias: bool,
+    output_padding: Sequence[int] = ...,
+    dram_slice_config: Op2DSliceConfig | None = None,
+    mirror_kernel: bool = True,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
-    weights_format: str,
     in_channels: int,
     out_channels: int,
     batch_size: int,
@@ -86,26 +90,24 @@ def prepare_conv_transpose2d_weights(
     kernel_size: Sequence[int],
     stride: Sequence[int],
     padding: Sequence[int],
-    output_padding: Sequence[int] = ...,
     dilation: Sequence[int],
-    has_bias: bool,
     groups: int,
     device: MeshDevice,
     input_dtype: DataType,
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    dram_slice_config: Op2DSliceConfig | None = None,
-    mirror_kernel: bool = True,
 ) -> Tensor:
     """An IOHW weight on the device, as `conv_transpose2d` reads it. See `prepare_conv_weights`."""
 
 def prepare_conv_weights(
     *,
     weight_tensor: Tensor,
+    weights_format: str,
+    has_bias: bool,
+    slice_config: Op2DSliceConfig | None = None,
     input_memory_config: MemoryConfig,
     input_layout: Layout,
-    weights_format: str,
     in_channels: int,
     out_channels: int,
     batch_size: int,
@@ -115,13 +117,11 @@ def prepare_conv_weights(
     stride: Sequence[int],
     padding: Sequence[int],
     dilation: Sequence[int],
-    has_bias: bool,
     groups: int,
     device: MeshDevice,
     input_dtype: DataType,
     output_dtype: DataType | None = None,
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
-    slice_config: Op2DSliceConfig | None = None,
 ) -> Tensor:
     """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""

@@ -3,8 +3,8 @@
 """The moreh ops, without their prefix."""
 
 from collections.abc import Sequence
-from opreg.ops.backward.moreh.reductions import Dim
 from opreg.ops.backward.moreh.softmax import Strategy
+from opreg.ops.rules.statistics import Dim
 from opreg.ttnn import DataType
 from opreg.ttnn import DeviceComputeKernelConfig
 from opreg.ttnn import MemoryConfig

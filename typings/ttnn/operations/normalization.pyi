@@ -2,12 +2,16 @@
 # isort: skip_file
 """The helpers that TT-NN programs reach as `ttnn.operations.normalization`."""
 
+from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ttnn import CoreGrid
 from opreg.ttnn import DataType
 from opreg.ttnn import DeviceComputeKernelConfig
 from opreg.ttnn import Layout
 from opreg.ttnn import MemoryConfig
+from opreg.ttnn import MeshDevice
+from opreg.ttnn import SubDeviceId
 from opreg.ttnn import Tensor
+from opreg.ttnn import Topology
 from opreg.ttnn.operations.normalization import LayerNormDefaultProgramConfig as LayerNormDefaultProgramConfig
 from opreg.ttnn.operations.normalization import LayerNormProgramConfig as LayerNormProgramConfig
 from opreg.ttnn.operations.normalization import (
@@ -61,6 +65,32 @@ def batch_norm(
     In training the batch's own mean and uncorrected variance are used, and the running ones move towards them by
     `momentum`, in place. A `compute_kernel_config` without `fp32_dest_acc_en` leaves every result the precision of
     bfloat16.
+    """
+
+def fused_rms_minimal(
+    input_tensor: Tensor,
+    program_config: LayerNormProgramConfig,
+    cluster_axis: int,
+    mesh_device: MeshDevice,
+    global_semaphore: GlobalSemaphore,
+    *,
+    persistent_output_tensor: Tensor | None = None,
+    num_links: int | None = None,
+    topology: Topology | None = ...,
+    subdevice_id: SubDeviceId | None = None,
+    dtype: DataType | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    memory_config: MemoryConfig | None = None,
+    residual_input_tensor: Tensor | None = None,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    stats: Tensor | None = None,
+    use_noc1_only: bool = False,
+) -> Tensor:
+    """The RMS norm of rows that a group shares along their width, times each device's own part of `weight`.
+
+    The input is first added into `residual_input_tensor`, which keeps the sum. With the config's `inplace` the result
+    overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
     """
 
 def group_norm(
