@@ -36,7 +36,7 @@ class Default(NamedTuple):
     value: object
 
 
-def spelled_out(body: Callable[P, R]) -> Callable[P, R]:
+def spelled_out(body: Callable[P, R], first: bool = False) -> Callable[P, R]:
     """Make each key of `**keywords: Unpack[SomeTypedDict]` a keyword of the signature, as type checkers see it.
 
     `body` gets every key and no other. One that is not required defaults to `None`, or to its `Default`.
@@ -46,18 +46,29 @@ def spelled_out(body: Callable[P, R]) -> Callable[P, R]:
     if last.kind is not last.VAR_KEYWORD:
         return body
     shared = _keywords_of(*get_args(eval(last.annotation, body.__globals__)))
-    names = frozenset(each.name for each in (*own, *shared))
-    defaults = {each.name: each.default for each in shared if each.default is not each.empty}
-    required = frozenset(each.name for each in shared).difference(defaults)
+    parameters = sorted([*shared, *own] if first else [*own, *shared], key=lambda each: each.kind)
+    function = functools.wraps(body)(_forwarding_to(body, parameters))
+    vars(function)["__signature__"] = signature.replace(parameters=parameters)
+    return function
 
-    @functools.wraps(body)
-    def filled_in(*args: P.args, **kwargs: P.kwargs) -> R:
-        if not names.issuperset(kwargs) or (required and not required.issubset(kwargs)):
-            raise TypeError("an unknown or missing keyword")  # `Operation` then names it, and those that there are
-        return body(*args, **defaults | kwargs)
 
-    vars(filled_in)["__signature__"] = signature.replace(parameters=[*own, *shared])
-    return filled_in
+def spelled_out_first(body: Callable[P, R]) -> Callable[P, R]:
+    """`spelled_out`, with the shared keywords ahead of the op's own. A golden may be given keywords in that order."""
+    return spelled_out(body, first=True)
+
+
+def _forwarding_to(body: Callable[..., R], parameters: list[Parameter]) -> Callable[..., R]:
+    """A function with these parameters. It is compiled, since Python binds keywords far faster than it merges them."""
+    bare = inspect.Signature([Parameter(each.name, each.kind) for each in parameters])
+    keywords = [each for each in parameters if each.kind is each.KEYWORD_ONLY]
+    positional = parameters[: len(parameters) - len(keywords)]
+    arguments = [str(bare.parameters[each.name]) for each in positional] + [f"{k.name}={k.name}" for k in keywords]
+    source = f"lambda {str(bare)[1:-1]}: _body({', '.join(arguments)})"
+    # With a file name inside the package, it is not taken for the program that called the op.
+    function: Callable[..., R] = eval(compile(source, f"{__file__}:{body.__name__}", "eval"), {"_body": body})
+    function.__defaults__ = tuple(each.default for each in positional if each.default is not each.empty)
+    function.__kwdefaults__ = {each.name: each.default for each in keywords if each.default is not each.empty}
+    return function
 
 
 @functools.cache

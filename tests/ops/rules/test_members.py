@@ -5,7 +5,7 @@ from typing import Annotated, TypedDict, Unpack
 
 import pytest
 
-from opreg.ops.rules.members import Default, spelled_out
+from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
 
 
 class Sized(TypedDict):
@@ -34,5 +34,10 @@ def test_the_body_gets_every_key():
 
 @pytest.mark.parametrize("keywords", [{}, {"size": 3, "exakt": False}])
 def test_a_missing_or_unknown_keyword_is_refused(keywords):
-    with pytest.raises(TypeError, match="unknown or missing"):
+    with pytest.raises(TypeError, match=r"size|exakt"):
         echo(1, **keywords)
+
+
+def test_shared_keywords_may_come_before_the_own_ones():
+    function = spelled_out_first(inspect.unwrap(echo))
+    assert list(inspect.signature(function).parameters) == ["first", "size", "name", "exact", "own"]
