@@ -54,7 +54,7 @@ class Tensor:
     __del__: Callable[[], None]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
-        return cast(Tensor, ttnn._construct_tensor(*args, **kwargs))
+        return cast(Tensor, ttnn._host.conversion.construct_tensor(*args, **kwargs))
 
     @property
     def shape(self) -> Shape:
@@ -124,7 +124,7 @@ class Tensor:
 
     def update_tensor_topology(self, topology: TensorTopology) -> None:
         """Say anew how the tensor is divided. No values move."""
-        ttnn._update_topology(self, topology)
+        ttnn._host.transfer.update_topology(self, topology)
 
     def device_coords(self) -> list[MeshCoordinate]:
         return list(coords_of(self))
@@ -134,7 +134,7 @@ class Tensor:
 
     def buffer_on(self, device: Sequence[int] | int) -> Tensor:
         """What one device of a mesh holds, by coordinate or id. On a mesh it shares this tensor's memory."""
-        return cast(Tensor, ttnn._device_tensor(self, self._locate("buffer", device)))
+        return cast(Tensor, ttnn._host.shards.device_tensor(self, self._locate("buffer", device)))
 
     def spec_on(self, device: Sequence[int] | int) -> TensorSpec:
         """The spec of what one device of a mesh holds, by coordinate or id."""
@@ -176,7 +176,7 @@ class Tensor:
 
     def host_buffer(self) -> DistributedHostBuffer:
         """The bytes of a host tensor, in the order that a card stores them."""
-        return cast("DistributedHostBuffer", ttnn._host_buffer(self))
+        return cast("DistributedHostBuffer", ttnn._host.files.host_buffer(self))
 
     def buffer_page_size(self) -> int:
         return self.spec.page_bytes
@@ -210,7 +210,7 @@ class Tensor:
             raise OpError(f"Tensor.to takes either a device or a layout, got {device!r} and {target_layout!r}")
         target = target_layout if device is None else device
         if isinstance(target, Layout):
-            change = ttnn._padding.with_layout if self._storage.device is None else ttnn.to_layout
+            change = ttnn._host.padding.with_layout if self._storage.device is None else ttnn.to_layout
             return cast(Tensor, change(self, target))
         return cast(Tensor, ttnn.to_device(self, target, mem_config or self.memory_config(), cq_id=cq_id))
 
@@ -219,25 +219,25 @@ class Tensor:
 
     def to_torch_with_padded_shape(self) -> torch.Tensor:
         """The values with their padding, which is zero unless a call has set it."""
-        return ttnn.to_torch(ttnn._padding.with_padding_shown(self.cpu()))
+        return ttnn.to_torch(ttnn._host.padding.with_padding_shown(self.cpu()))
 
     def pad(self, output_shape: Sequence[int], start: Sequence[int], pad_value: float, /) -> Tensor:
         """This host tensor with `output_shape` as its padded shape, and its elements placed from `start`."""
-        return cast(Tensor, ttnn._padding.pad(self, output_shape, start, pad_value))
+        return cast(Tensor, ttnn._host.padding.pad(self, output_shape, start, pad_value))
 
     def unpad(self, start: Sequence[int], end: Sequence[int], /) -> Tensor:
         """The part of this host tensor's padded shape from `start` up to `end`."""
-        return cast(Tensor, ttnn._padding.unpad(self, start, end))
+        return cast(Tensor, ttnn._host.padding.unpad(self, start, end))
 
     def pad_to_tile(self, pad_value: float, /) -> Tensor:
-        return cast(Tensor, ttnn._padding.pad_to_tile(self, pad_value))
+        return cast(Tensor, ttnn._host.padding.pad_to_tile(self, pad_value))
 
     def unpad_from_tile(self, output_shape: Sequence[int], /) -> Tensor:
-        return cast(Tensor, ttnn._padding.unpad_from_tile(self, output_shape))
+        return cast(Tensor, ttnn._host.padding.unpad_from_tile(self, output_shape))
 
     def extract_shard(self, core: CoreCoord | int | None = None, *, core_id: int | None = None) -> Tensor:
         """A host copy of what one core holds of a sharded tensor. An integer counts cores in shard order."""
-        return cast(Tensor, ttnn._padding.extract_shard(self, core if core_id is None else core_id))
+        return cast(Tensor, ttnn._host.padding.extract_shard(self, core if core_id is None else core_id))
 
     def to_numpy(self, mesh_composer: object = None) -> Array:
         """A copy of the values. Every float dtype comes back as float32."""
@@ -315,7 +315,7 @@ class Tensor:
         raise TypeError("a ttnn.Tensor cannot be pickled; use ttnn.dump_tensor")
 
     def __repr__(self) -> str:
-        return cast(str, ttnn._describe_tensor(self))
+        return cast(str, ttnn._host.printing.describe_tensor(self))
 
 
 class UnsettledTensor(Tensor):

@@ -13,8 +13,9 @@ from opreg.decorators.deprecation import deprecated
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch import device_of, tensors_in
-from opreg.ops import creation, host
+from opreg.ops import creation
 from opreg.ops import movement as low
+from opreg.ops.host.conversion import from_torch
 from opreg.ops.rules import checks
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
 from opreg.ttir.layouts import tiled
@@ -116,4 +117,4 @@ def constant(values: Array | float, dtype: DataType, device: MeshDevice) -> Tens
     array, device = np.asarray(values), device_of([], device)
     if array.size and not any(array.strides) and array.dtype.kind in "fiub":
         return creation.full(array.shape, array.flat[0].item(), dtype, Layout.TILE, device)
-    return host.from_torch(array, dtype, layout=Layout.TILE, device=device)
+    return from_torch(array, dtype, layout=Layout.TILE, device=device)

@@ -16,6 +16,7 @@ from opreg.observe.correlation import *
 from opreg.observe.goldens import *
 from opreg.observe.hooks import *
 from opreg.observe.marks import *
+from opreg.ops import host as _host  # noqa: F401
 from opreg.ops.attention import *
 from opreg.ops.backward import *
 from opreg.ops.capture import *
@@ -24,7 +25,13 @@ from opreg.ops.convolution import *
 from opreg.ops.creation import *
 from opreg.ops.devices import *
 from opreg.ops.eltwise import *
-from opreg.ops.host import *
+from opreg.ops.host.conversion import *
+from opreg.ops.host.files import *
+from opreg.ops.host.mappers import *
+from opreg.ops.host.padding import *
+from opreg.ops.host.printing import *
+from opreg.ops.host.shards import *
+from opreg.ops.host.transfer import *
 from opreg.ops.mesh_composites import *
 from opreg.ops.movement import *
 from opreg.ops.movement.slicing import index_tensor as _index_tensor  # noqa: F401

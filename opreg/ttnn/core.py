@@ -4,23 +4,8 @@ from opreg.ops.devices.settings import get_current_command_queue_id_for_thread
 from opreg.ops.host.conversion import ttnn_dtype_to_torch_dtype
 from opreg.ops.host.padding import divup, roundup
 from opreg.ops.host.printing import set_printoptions
-from opreg.ops.host.transfer import (
-    DEVICE_STORAGE_TYPE,
-    has_storage_type_of,
-    has_tile_padding,
-    is_tensor_storage_on_device,
-)
-from opreg.ops.sharding import (
-    ShardStrategy,
-    create_sharded_memory_config,
-    create_sharded_memory_config_,
-    get_memory_config,
-    grid_to_cores,
-    is_sharded,
-    num_cores_to_corerangeset,
-    num_cores_to_corerangeset_in_subcoregrids,
-    split_work_to_cores,
-)
+from opreg.ops.host.transfer import *
+from opreg.ops.sharding import *
 from opreg.tensor import BufferType, MemoryConfig, ShardOrientation, TensorMemoryLayout
 
 __all__ = [

@@ -4,7 +4,9 @@ from opreg.device import Arch, MeshDevice, SubDeviceId
 from opreg.device.chips import NOC
 from opreg.ops.devices.settings import QueueId
 from opreg.ops.eltwise import BcastOpDim, BcastOpMath, BinaryOpType, UnaryOpType, UnaryWithParam
-from opreg.ops.host import DEVICE_STORAGE_TYPE, DumpTensorMode, MeshCoordinateRangeSet
+from opreg.ops.host.files import DumpTensorMode
+from opreg.ops.host.shards import MeshCoordinateRangeSet
+from opreg.ops.host.transfer import DEVICE_STORAGE_TYPE
 from opreg.ops.rules.compute_config import (
     BlackholeComputeKernelConfig,
     DeviceComputeKernelConfig,
@@ -13,39 +15,7 @@ from opreg.ops.rules.compute_config import (
     WormholeComputeKernelConfig,
 )
 from opreg.ops.sharding import ShardStrategy, corerange_to_cores, get_optimal_worker_cores_for_sharded_tensor
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    L1_BLOCK_SHARDED_MEMORY_CONFIG,
-    L1_HEIGHT_SHARDED_MEMORY_CONFIG,
-    L1_MEMORY_CONFIG,
-    L1_WIDTH_SHARDED_MEMORY_CONFIG,
-    TILE_SIZE,
-    BufferType,
-    CoreCoord,
-    CoreGrid,
-    CoreRange,
-    CoreRangeSet,
-    DataType,
-    Layout,
-    MemoryConfig,
-    MeshCoordinate,
-    MeshCoordinateRange,
-    MeshShape,
-    NdShardSpec,
-    PlacementReplicate,
-    PlacementShard,
-    Shape,
-    ShardDistributionStrategy,
-    ShardOrientation,
-    ShardShapeAlignment,
-    ShardSpec,
-    StorageType,
-    Tensor,
-    TensorMemoryLayout,
-    TensorSpec,
-    TensorTopology,
-    Tile,
-)
+from opreg.tensor import *
 
 __all__ = [
     "DEVICE_STORAGE_TYPE",

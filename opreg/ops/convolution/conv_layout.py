@@ -13,7 +13,7 @@ from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig, SliceTy
 from opreg.ops.convolution.cores import TILE, Cores, cores_for, tiles
 from opreg.ops.convolution.weights import Filters
 from opreg.ops.convolution.windows import Axis, Window
-from opreg.ops.host import tile_size
+from opreg.ops.host.padding import tile_size
 from opreg.ops.rules.checks import has_shards
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor

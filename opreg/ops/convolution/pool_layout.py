@@ -8,7 +8,7 @@ from opreg.api import Run, card_limit, card_warning
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType, check_slices
 from opreg.ops.convolution.cores import HALO, TILE, Cores, cores_for, tiles
 from opreg.ops.convolution.windows import Window
-from opreg.ops.host import tile_size
+from opreg.ops.host.padding import tile_size
 from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small

@@ -13,7 +13,7 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.windows import Window, per_axis, window_of
-from opreg.ops.host import to_device
+from opreg.ops.host.transfer import to_device
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import spelled_out

@@ -40,6 +40,8 @@ from opreg.tensor import (
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import listed
 
+__all__ = ["from_numpy", "from_torch", "to_numpy", "to_torch", "ttnn_dtype_to_torch_dtype"]
+
 if TYPE_CHECKING:
     import torch
     from torch import Tensor as TorchTensor

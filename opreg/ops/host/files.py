@@ -33,6 +33,8 @@ from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, packed
 from opreg.tensor.storage import shard
 from opreg.verdicts import warn_caller
 
+__all__ = ["DumpTensorMode", "as_tensor", "dump_tensor", "load_tensor"]
+
 _SUFFIX = ".tensorbin"
 _SIZE_BYTES = 8  # bytes that give the header's size
 _MAX_HEADER = 1 << 20  # a mesh of 32 needs about 4 KB

@@ -33,6 +33,28 @@ from opreg.tensor import (
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import Placement, missing
 
+__all__ = [
+    "ConcatMesh2dToTensor",
+    "ConcatMeshToTensor",
+    "CppMeshToTensor",
+    "CppTensorToMesh",
+    "MeshComposerConfig",
+    "MeshMapperConfig",
+    "MeshToTensor",
+    "ReplicateTensorToMesh",
+    "ReplicateTensorToMeshWrapper",
+    "ShardTensor2dMesh",
+    "ShardTensorToMesh",
+    "TensorToMesh",
+    "compute_distribution_to_mesh_mapping",
+    "concat_mesh_to_tensor_composer",
+    "create_mesh_composer",
+    "create_mesh_mapper",
+    "distribute",
+    "replicate_tensor_to_mesh_mapper",
+    "shard_tensor_to_mesh_mapper",
+]
+
 
 def _placement(dim: int | None) -> Placement:
     return PlacementReplicate() if dim is None else PlacementShard(*integers([dim], "dims"))

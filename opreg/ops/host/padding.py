@@ -40,6 +40,8 @@ from opreg.tensor import (
 from opreg.tensor.paging import cuts
 from opreg.tensor.storage import Padding, map_shards, shard
 
+__all__ = ["element_size", "pad_to_tile_shape", "tile_size"]
+
 
 def _window(start: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(low, low + size) for low, size in zip(start, sizes, strict=True))

@@ -12,6 +12,8 @@ from opreg.launch.buffers import peek, read
 from opreg.tensor import Array, Tensor, coords_of
 from opreg.tensor.storage import shard
 
+__all__ = ["set_printoptions"]
+
 _PREFIX = "ttnn.Tensor("
 _options: dict[str, Any] = {"profile": "short", "sci_mode": None, "precision": 4}
 

@@ -30,6 +30,15 @@ from opreg.tensor import (
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import listed
 
+__all__ = [
+    "MeshCoordinateRangeSet",
+    "aggregate_tensor",
+    "combine_device_tensors",
+    "distribute_tensor",
+    "from_host_shards",
+    "get_device_tensors",
+]
+
 
 class MeshCoordinateRangeSet:
     """The devices in some boxes of a mesh. Iterating gives each once, in row order."""

@@ -32,6 +32,21 @@ from opreg.tensor import (
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import missing
 
+__all__ = [
+    "DEVICE_STORAGE_TYPE",
+    "allocate_tensor_on_device",
+    "allocate_tensor_on_host",
+    "copy_device_to_host_tensor",
+    "copy_host_to_device_tensor",
+    "copy_host_to_device_tensor_partial",
+    "deallocate",
+    "from_device",
+    "has_storage_type_of",
+    "has_tile_padding",
+    "is_tensor_storage_on_device",
+    "to_device",
+]
+
 
 @register_operation("ttnn.to_device", golden=lambda tensor: tensor, writes=())
 def to_device(tensor: Tensor, device: MeshDevice, memory_config: MemoryConfig | None = None) -> Tensor:

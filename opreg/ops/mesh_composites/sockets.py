@@ -13,7 +13,7 @@ from opreg.device.fabric import FabricNodeId
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.collectives.groups import Groups, check_covers, groups_of
 from opreg.ops.devices.events import reserve, set_of_cores
-from opreg.ops.host import allocate_tensor_on_device
+from opreg.ops.host.transfer import allocate_tensor_on_device
 from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
     BufferType,

@@ -8,8 +8,8 @@ import numpy as np
 
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.ops.host import ShardTensor2dMesh, from_torch
-from opreg.ops.host.conversion import as_array
+from opreg.ops.host.conversion import as_array, from_torch
+from opreg.ops.host.mappers import ShardTensor2dMesh
 from opreg.ops.rules.cores import as_core_set, largest_divisor
 from opreg.tensor import (
     TILE_SIZE,

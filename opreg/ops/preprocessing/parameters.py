@@ -8,7 +8,8 @@ from typing import Any
 
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.ops.host import from_torch, to_device
+from opreg.ops.host.conversion import from_torch
+from opreg.ops.host.transfer import to_device
 from opreg.ops.preprocessing import weights
 from opreg.ops.preprocessing.dot_access import ParameterDict, ParameterList, make_parameter_dict
 from opreg.ops.preprocessing.module_args import infer_ttnn_module_args

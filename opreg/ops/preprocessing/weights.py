@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opreg.errors import OpError
-from opreg.ops.host import from_torch
+from opreg.ops.host.conversion import from_torch
 from opreg.tensor import DataType, Layout, Tensor
 
 

@@ -2,27 +2,9 @@
 
 from opreg.device import MeshDevice
 from opreg.device.mesh import MeshDeviceView
-from opreg.ops.devices.drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
-from opreg.ops.devices.machine import (
-    SystemMeshDescriptor,
-    get_device_ids,
-    get_num_devices,
-    get_num_pcie_devices,
-    get_pcie_device_ids,
-)
-from opreg.ops.devices.opening import close_mesh_device, create_mesh_device, open_mesh_device
-from opreg.ops.devices.settings import DispatchCoreType
-from opreg.ops.host.mappers import (
-    ConcatMesh2dToTensor,
-    ConcatMeshToTensor,
-    MeshToTensor,
-    ReplicateTensorToMesh,
-    ReplicateTensorToMeshWrapper,
-    ShardTensor2dMesh,
-    ShardTensorToMesh,
-    TensorToMesh,
-    distribute,
-)
+from opreg.ops.devices import *
+from opreg.ops.devices.machine import SystemMeshDescriptor
+from opreg.ops.host.mappers import *
 
 __all__ = [
     "ConcatMesh2dToTensor",

@@ -1,4 +1,4 @@
-"""Capturing, executing and releasing a trace."""
+"""TT-NN's own traces: launches that are captured once, and run again on the same buffers."""
 
 from __future__ import annotations
 
@@ -15,6 +15,15 @@ from opreg.launch.scripts import Replay, Script
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
 from opreg.tensor.storage import Storage
+
+__all__ = [
+    "MeshTraceId",
+    "begin_trace_capture",
+    "end_trace_capture",
+    "execute_trace",
+    "is_trace_capture_active",
+    "release_trace",
+]
 
 
 @attrs.frozen
