@@ -8,7 +8,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from types import CodeType
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from opreg.config import CONFIG, in_force
 from opreg.errors import CardLimitError, CardLimitWarning
@@ -17,9 +18,35 @@ from opreg.trees.keys import own_keys
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 MAX_REMEMBERED = 1024  # calls, for each rule
+MAX_SAID = 4096  # warnings: more than there can be calls in a queue
 F = TypeVar("F", bound=Callable[..., Any])
 
 warned_lines: set[tuple[str, int]] = set()  # the file and line of each `CardLimitWarning` so far
+
+
+class _Call(Protocol):
+    @property
+    def code(self) -> CodeType: ...
+    @property
+    def line(self) -> int: ...
+
+
+def _no_call() -> tuple[_Call | None, bool]:
+    return None, False
+
+
+# The program's call that this thread is in, and whether it is doing queued work. `launch`, a layer above, sets it.
+find_call = _no_call
+# What recent calls have warned of, since a hook and its body may apply one rule. Each holds its call, to keep its id.
+_said: dict[tuple[int, str], _Call] = {}
+_registries: dict[str, dict[Any, Any]] = {}  # in which `warnings` notes what it has shown, for each file
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    maxsize: int
+    currsize: int
 
 
 class _RunningRule(threading.local):
@@ -51,13 +78,25 @@ def _warn_of_card(message: str) -> None:
 
 
 def warn_caller(message: str, category: type[Warning]) -> None:
-    """Warn at the nearest line outside opreg."""
+    """Warn at the nearest line outside opreg, or from queued work at the line that made the call."""
+    call, is_queued = find_call()
+    if call is not None and category is CardLimitWarning:
+        if is_queued and (id(call), message) in _said:
+            return
+        _make_room(_said, MAX_SAID)
+        _said[id(call), message] = call
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
+    file, line = (
+        (call.code.co_filename, call.line) if call and is_queued else (frame.f_code.co_filename, frame.f_lineno)
+    )
     if category is CardLimitWarning:
-        warned_lines.add((frame.f_code.co_filename, frame.f_lineno))
-    warnings.warn(message, category, stacklevel=level)
+        warned_lines.add((file, line))
+    if call and is_queued:
+        warnings.warn_explicit(message, category, file, line, registry=_registries.setdefault(file, {}))
+    else:
+        warnings.warn(message, category, stacklevel=level)
 
 
 def cached_rule(rule: F) -> F:
@@ -68,25 +107,47 @@ def cached_rule(rule: F) -> F:
     at every call. Never pass it a tensor, which it would keep alive.
     """
     remembered: dict[Hashable, tuple[Any, list[str]]] = {}
+    hits = misses = 0
 
     @functools.wraps(rule)
     def cached(*args: Any, **kwargs: Any) -> Any:
+        nonlocal hits, misses
         is_flat = not kwargs and own_keys.issuperset(map(type, args))  # specs, enums, ints and `None` need no walk
         key = in_force.settings, args if is_flat else exact_key(args), exact_key(kwargs) if kwargs else None
         verdict = remembered.get(key)
         if verdict is None:
-            verdict = _apply(rule, *snapshot((args, kwargs)))
-            if len(remembered) >= MAX_REMEMBERED:
-                for oldest in list(remembered)[: MAX_REMEMBERED // 4]:
-                    remembered.pop(oldest, None)
+            misses += 1
+            verdict = _apply(rule, tuple(map(_kept, args)), {name: _kept(each) for name, each in kwargs.items()})
+            _make_room(remembered, MAX_REMEMBERED)
             remembered[key] = verdict
+        else:
+            hits += 1
         result, messages = verdict
-        for message in messages:
-            _warn_of_card(message)
+        if messages:
+            for message in messages:
+                _warn_of_card(message)
         return result
 
-    vars(cached)["cache_clear"] = remembered.clear
+    def cache_clear() -> None:
+        nonlocal hits, misses
+        hits = misses = 0
+        remembered.clear()
+
+    vars(cached).update(
+        cache_clear=cache_clear, cache_info=lambda: CacheInfo(hits, misses, MAX_REMEMBERED, len(remembered))
+    )
     return cast(F, cached)
+
+
+def _kept(argument: Any) -> Any:
+    """What a rule gets: a copy, unless the argument is known by its identity, as `self` usually is."""
+    return argument if type(argument) in own_keys else snapshot(argument)
+
+
+def _make_room(cache: dict[Any, Any], size: int) -> None:
+    if len(cache) >= size:
+        for oldest in list(cache)[: size // 4]:
+            cache.pop(oldest, None)
 
 
 def _apply(rule: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[str]]:

@@ -1,9 +1,11 @@
 import dataclasses
+import sys
 import warnings
 
 import numpy as np
 import pytest
 
+import opreg
 from opreg import CardLimitError, CardLimitWarning, OpError, cached_rule, card_limit, card_warning, ttnn, verdicts
 
 
@@ -73,3 +75,37 @@ def test_a_rule_forgets_its_oldest_calls(monkeypatch):
     rule = cached_rule(lambda number: [number])
     results = [rule(number) for number in range(9)]
     assert rule(8) is results[8] and rule(0) is not results[0]
+
+
+def test_a_rule_gets_the_very_object_that_it_knows_by_identity_and_counts_its_calls():
+    @dataclasses.dataclass(eq=False)
+    class Layer:
+        width: int
+
+    rule, layer = cached_rule(lambda each: each), Layer(1)
+    assert rule(layer) is layer and rule(layer) is layer
+    assert rule.cache_info() == (1, 1, 1024, 1)
+
+
+@pytest.mark.parametrize("synchronous", [False, True])
+@pytest.mark.parametrize("hook_warns", [False, True])
+def test_an_auto_launched_call_warns_once_and_the_worker_names_the_calling_line(device, hook_warns, synchronous):
+    rule = cached_rule(lambda: card_warning("the card refuses this"))
+
+    def hook(x: opreg.Tensor) -> opreg.Tensor:
+        if hook_warns:
+            rule()
+        return opreg.pending()
+
+    @opreg.register_operation_with_auto_launch_op("ttnn.my.warned", create_async_output_tensors=hook)
+    def warned(x: opreg.Tensor) -> opreg.Tensor:
+        rule()
+        return x
+
+    x = ttnn.ones((1, 1), ttnn.float32, device=device)
+    with ttnn.manage_config("synchronous", synchronous), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(2):
+            _, line = warned(x).item(), sys._getframe().f_lineno
+    line = hook.__code__.co_firstlineno + 2 if hook_warns else line
+    assert [(each.filename, each.lineno) for each in caught] == [(__file__, line)] * 2

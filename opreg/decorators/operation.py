@@ -156,12 +156,14 @@ class Operation:
         return renamed
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        parent = thread.call
+        state = thread.__dict__  # which is quicker to use than `thread` itself
+        parent, outer_arguments = state["call"], state["arguments"]
         frame = sys._getframe(1)
         if (code := frame.f_code).co_filename.startswith(PACKAGE):
             code = (frame := _calling_frame(frame, parent)).f_code
-        thread.call = _new_tuple(Call, (self.name, code, frame.f_lasti, parent))
+        state["call"] = _new_tuple(Call, (self.name, code, frame.f_lasti, parent))
         try:
+            state["arguments"] = args, kwargs, outer_arguments
             usual, unusual_types = not (observers or in_force.settings.is_observed), self._unusual_types
             for value in args:
                 if type(value) in unusual_types:
@@ -184,7 +186,7 @@ class Operation:
                 raise
             raise blamed from error
         finally:
-            thread.call = parent
+            state["call"], state["arguments"] = parent, outer_arguments
             blamed = None  # type: ignore[assignment]  # or the error and this frame would form a cycle
 
     def _call_with_care(self, args: Args, kwargs: Kwargs, parent: Call | None) -> Any:
@@ -222,10 +224,11 @@ class Operation:
             return self._launch(args, kwargs)
         return self._checked(self.body(*args, **kwargs))
 
-    def destinations(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
-        """The tensors among a call's arguments that it may write to."""
+    def destinations(self, args: Args, kwargs: Kwargs, *, surely: bool = False) -> list[Tensor]:
+        """The tensors among a call's arguments that it may write to, or only those that it is surely meant to."""
+        is_written = destinations.is_output if surely else destinations.may_write
         given = self.signature.bind(*args, **kwargs).arguments
-        return tensors_in([value for name, value in given.items() if destinations.may_write(self, name)])
+        return tensors_in([value for name, value in given.items() if is_written(self, name)])
 
     def promise(self, args: Args, kwargs: Kwargs) -> Any:
         """The result of an auto-launched call, as it is known before the body runs."""

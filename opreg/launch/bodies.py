@@ -18,6 +18,7 @@ from opreg.tensor import Array, Spread, Tensor, TensorSpec
 from opreg.tensor.storage import FREED, Spoiled, Storage
 from opreg.tensor.tensor import UnsettledTensor, wrap
 from opreg.tensor.topology import joint_spread, listed
+from opreg.trees import Reach, leaves
 
 Slots = Sequence[Tensor | None]
 
@@ -116,11 +117,9 @@ def home_of(args: Sequence[Any], kwargs: dict[str, Any]) -> MeshDevice | None:
 class Launchable(Protocol):
     """What the worker needs of an op."""
 
-    writes: tuple[str, ...] | None
-
     def run_body(self, args: Any, kwargs: dict[str, Any]) -> Slots: ...
 
-    def destinations(self, args: Any, kwargs: dict[str, Any]) -> list[Tensor]: ...
+    def destinations(self, args: Any, kwargs: dict[str, Any], *, surely: bool) -> list[Tensor]: ...
 
 
 class Body:
@@ -185,7 +184,12 @@ class Body:
         if storage.whole_on is not self.device:
             if storage.device is None:
                 return tensor
-            device_of([tensor], self.device)
+            try:
+                device_of([tensor], self.device)
+            except OpError:
+                if id(tensor) in map(id, leaves(Tensor, thread.arguments[:2], Reach.CONTAINERS)):
+                    raise
+                return tensor  # a record, such as a model's, may hold tensors that the body never uses
         twin = _new(Tensor)
         twin._storage, twin.__del__ = storage, MethodType(self.device.queue.note_body_drop, storage)
         storage.owners += 1
@@ -235,9 +239,9 @@ class Body:
         return bool(maker and self.call and maker.is_within(self.call)) or id(tensor) in map(id, self.borrowed)
 
     def _outputs_and_destinations(self) -> list[Storage]:
-        """All that the program takes this call to have written. A mere guess at what an op writes spoils nothing."""
-        declared = self.op.destinations(self.args, self.kwargs) if self.op.writes else []
-        storages = [*self.outputs, *(tensor._storage for tensor in declared)]
+        """All that the program takes this call to have written."""
+        destinations = self.op.destinations(self.args, self.kwargs, surely=True)
+        storages = [*self.outputs, *(tensor._storage for tensor in destinations)]
         return [each for each in storages if each is not None and each.device is not None]
 
     def _run(self) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import threading
 import traceback
 from types import CodeType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from opreg import verdicts
 from opreg.errors import ContractError, OpError
 from opreg.tensor import Tensor
 from opreg.tensor.storage import Spoiled, Storage
-from opreg.verdicts import PACKAGE
 
 if TYPE_CHECKING:
     from opreg.launch.queue import Queue
@@ -43,17 +43,21 @@ class Call(NamedTuple):
         return f"{self.code.co_filename}:{self.line}"
 
     def __str__(self) -> str:
-        here = self.name if self.code.co_filename.startswith(PACKAGE) else f"{self.name} (called at {self.site})"
+        is_ours = self.code.co_filename.startswith(verdicts.PACKAGE)
+        here = self.name if is_ours else f"{self.name} (called at {self.site})"
         return here if self.parent is None else f"{self.parent} > {here}"
 
 
 class _ThreadState(threading.local):
-    call: Call | None = None
-    queue: Queue | None = None  # the queue whose work this thread is doing
-    written: list[Storage] | None = None  # what the auto-launched body that it is in has written to
+    def __init__(self) -> None:
+        self.call: Call | None = None
+        self.arguments: tuple[Any, ...] = ()  # the `args` and `kwargs` of that call, then the same of its parent
+        self.queue: Queue | None = None  # the queue whose work this thread is doing
+        self.written: list[Storage] | None = None  # what the auto-launched body that it is in has written to
 
 
 thread = _ThreadState()
+verdicts.find_call = lambda: (thread.call and thread.call.outermost, thread.queue is not None)
 
 
 class Failure(Spoiled):

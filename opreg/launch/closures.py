@@ -6,12 +6,13 @@ time it ran, and would keep `x` allocated until then.
 A kernel *holds* its captured names and its defaults, a `partial` its function and arguments, and a bound method its
 function and object. Each stays the object that it is now, unless the kernel assigns the name. Of the things held:
 
-- a dataclass or attrs record is copied with all that is in it, unless the function that holds it assigns an attribute;
-- a tensor owns no memory, nor do those in a copied record, or in a list that starts with one;
+- a dataclass or attrs record that the op was given is copied, and so is any list or array from it, or anything that
+  holds one of those, unless the function that holds it assigns an attribute;
+- a tensor owns no memory, nor do those in such a copy, or in a list that starts with one;
 - a tuple's items are held too, and so is what a function holds, down to `MAX_DEPTH` functions.
 
-All else is read when the kernel runs: module globals, and the contents of any other list, array or object. They are not
-copied because a kernel may write to them.
+All else is read when the kernel runs: module globals, and the contents of any other list, array, record or object. They
+are not copied because a kernel may write to them.
 """
 
 from __future__ import annotations
@@ -26,18 +27,25 @@ from typing import Any
 import attrs
 
 from opreg.launch.arguments import map_tensors
+from opreg.launch.calls import thread
 from opreg.tensor import Tensor
-from opreg.trees.forms import PerClass
+from opreg.trees import Reach, snapshot
+from opreg.trees.forms import PerClass, form_of
+from opreg.trees.walks import SCALARS, flatten
 
 MAX_DEPTH = 3  # of functions within functions, counting the kernel; they may refer to one another
+_PLAIN_ARGUMENTS = SCALARS | {Tensor}
 
+_is_record = PerClass(
+    lambda kind: form_of[kind].reach <= Reach.RECORDS and (dataclasses.is_dataclass(kind) or attrs.has(kind))
+)
 _holds_nothing = PerClass(
     lambda kind: (
         not (
-            kind in (FunctionType, MethodType, functools.partial, tuple, list)
+            kind in (FunctionType, MethodType, functools.partial, tuple)
             or issubclass(kind, Tensor)
-            or dataclasses.is_dataclass(kind)
-            or attrs.has(kind)
+            or _is_record[kind]
+            or _can_change(kind)
         )
     )
 )
@@ -63,11 +71,32 @@ def as_it_is_now(value: Any, depth: int = 0, copies_records: bool = True) -> Any
         return MethodType(*as_it_is_now((value.__func__, value.__self__), depth, not _assigns_attributes(value)))
     if isinstance(value, Tensor):
         return _ownerless(value)
+    if copies_records and _shares_with_a_given_record(value):
+        return value if callable(value) and _assigns_attributes(value.__call__) else map_tensors(_ownerless, value)
     if kind is list and value and isinstance(value[0], Tensor):
-        return map_tensors(_ownerless, value)
-    if kind is not list and copies_records and not (callable(value) and _assigns_attributes(value.__call__)):
-        return map_tensors(_ownerless, value)
+        return snapshot(value, Tensor, _ownerless, Reach.CONTAINERS)
     return value
+
+
+def _shares_with_a_given_record(value: Any) -> bool:
+    """Whether the caller could change `value` through a record among the arguments of the ops that it is in."""
+    if not thread.arguments:
+        return False
+    args, kwargs, outer = thread.arguments
+    if not outer and _PLAIN_ARGUMENTS.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
+        return False  # the usual case, with no walk
+    records = [each for each in flatten(thread.arguments, Reach.CONTAINERS)[0] if _is_record[type(each)]]
+    return bool(records) and not _changeable_parts(records).isdisjoint(_changeable_parts([value]))
+
+
+def _changeable_parts(values: list[Any]) -> set[int]:
+    found, branches = flatten(values, Reach.RECORDS, Tensor)
+    return {id(each) for each in (*found, *(value for value, _, _ in branches)) if _can_change(type(each))}
+
+
+def _can_change(kind: type) -> bool:
+    form = form_of[kind]
+    return form.is_array or (form.reach <= Reach.RECORDS and not form.is_frozen)
 
 
 def _function_now(function: FunctionType, depth: int) -> FunctionType:

@@ -38,6 +38,8 @@ class Run:
     def __attrs_post_init__(self) -> None:
         if self.work not in get_args(Work):
             raise ContractError(f"a kind of work is one of {', '.join(map(repr, get_args(Work)))}, got {self.work!r}")
+        if not isinstance(self.config, Hashable):
+            raise ContractError(f"a step's config must be hashable, got {type_name(self.config)}")
 
 
 def _as_steps(steps: Work | Run | Iterable[Run]) -> tuple[Run, ...]:

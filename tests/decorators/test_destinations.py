@@ -66,7 +66,19 @@ def test_a_failed_auto_launched_op_spoils_what_it_declares_and_nothing_else(t, f
             failed.item()
 
 
-def test_a_guess_from_a_name_spoils_nothing(t):
+def test_a_failed_call_spoils_an_undeclared_optional_output_and_no_other_argument(t, failed):
+    @register_operation_with_auto_launch_op("ttnn.my.add")
+    def add(x: Tensor, bias: Tensor | None = None, output_tensor: Tensor | None = None) -> Tensor:
+        return launch_op(np.add, [x, bias], x.spec, out=output_tensor)
+
+    bias, output = t.of([[2.0]]), t.of([[7.0]])
+    add(failed, bias, output)
+    with pytest.raises(OpError, match="boom"):
+        output.item()
+    assert bias.item() == 2
+
+
+def test_an_input_with_out_in_its_name_is_not_spoiled(t):
     @register_operation_with_auto_launch_op("ttnn.my.backward")
     def backward(grad_output: Tensor) -> Tensor:
         raise ValueError("boom")

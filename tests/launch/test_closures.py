@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pytest
 
-from opreg import Patch, Tensor, launch_op, register_operation, register_operation_with_auto_launch_op, ttnn
+from opreg import OpError, Patch, Tensor, launch_op, register_operation, register_operation_with_auto_launch_op, ttnn
 
 
 def test_a_kernel_sees_captured_names_as_they_were_at_the_call(kit):
@@ -66,10 +66,9 @@ class Mutable:
         lambda x: lambda a, x=x: a / x.shape[0],
         lambda x: lambda a, *, x=x: a / x.shape[0],
         lambda x: lambda a, pair=(1, x): a / pair[1].shape[0],
-        lambda x: lambda a, record=Frozen([x]): a / record.held[0].shape[0],
         lambda x: functools.partial(lambda a, x: a / x.shape[0], x=x),
     ],
-    ids=["list", "function", "default", "keyword default", "tuple", "record", "partial"],
+    ids=["list", "function", "default", "keyword default", "tuple", "partial"],
 )
 def test_a_captured_tensor_is_not_kept_allocated(kit, capture):
     kit.hold()
@@ -106,16 +105,45 @@ def test_other_containers_are_taken_as_they_were(kit, by):
         lambda by: functools.partial(lambda a: by(a)),
         lambda by: by.__call__,
         lambda by: by,
+        lambda by: lambda a, items=by.held: a * items[0],
+        lambda by: functools.partial(lambda each, a: each[0](a), [by]),
     ],
-    ids=["name", "default", "keyword default", "partial's argument", "partial's function", "method", "itself"],
+    ids=["name", "default", "keyword", "partial's argument", "partial's function", "method", "itself", "part", "list"],
 )
-def test_a_record_that_a_kernel_holds_is_taken_as_it_was(kit, record, kernel):
+def test_a_record_that_an_op_is_given_reaches_its_kernel_as_it_was(kit, record, kernel):
+    @register_operation("ttnn.my.scale")
+    def scale(x: Tensor, by: object) -> Tensor:
+        return launch_op(kernel(by), [x], x.spec)
+
     x, by = kit.full(2), record([3.0])
     kit.hold()
-    y = launch_op(kernel(by), [x], x.spec)
+    y = scale(x, by)
     by.held[0] = 0.0
     kit.gate.set()
     assert kit.value(y) == 6
+
+
+def test_a_kernel_may_change_a_record_that_is_not_an_argument(kit):
+    x, log = kit.full(1), Mutable([])
+
+    @register_operation("ttnn.my.logged")
+    def logged(x: Tensor, by: object) -> Tensor:
+        return launch_op(lambda a: log.held.append(by.held[0]) or a, [x], x.spec)
+
+    kit.value(logged(x, Frozen([3])))
+    assert log.held == [3]
+
+
+def test_a_record_may_hold_a_freed_tensor_that_an_auto_launched_body_does_not_use(kit):
+    @register_operation_with_auto_launch_op("ttnn.my.add")
+    def add(x: Tensor, other: object) -> Tensor:
+        return kit.plus(x, other.held[0])
+
+    x, freed = kit.full(2), kit.full(3)
+    ttnn.deallocate(freed)
+    assert kit.value(add(x, Frozen([x, freed]))) == 4
+    with pytest.raises(OpError, match="deallocated"):
+        kit.value(add(x, Frozen([freed])))
 
 
 def test_a_plain_body_gets_the_callers_own_record_and_a_kernel_may_assign_to_it(kit):

@@ -28,6 +28,8 @@ def test_a_plan_is_launched_on_any_inputs_and_rounds_its_result(kit):
 
 def test_a_kind_of_work_stands_for_one_step(kit):
     spec, halo = kit.full(0).spec, Run("move", "halo")
+    with pytest.raises(ContractError, match="config must be hashable, got list"):
+        Run("map", config=[1])
     assert Plan(spec, np.abs, "map").steps == (Run("map"),)
     assert Plan(spec, np.abs, halo).steps == (halo,)
     assert Plan(spec, np.abs, [halo, "product"]).steps == (halo, Run("product"))
