@@ -27,7 +27,7 @@ class Allocator:
             low = edges[i]
             spare = edges[i + 1] - low - size
             if spare < 0:
-                i = i + step if count <= MANY_EDGES else self._grown_tree().first_fit(size)
+                i = i + step if count <= MANY_EDGES else self._size_tree().first_fit(size)
                 continue
             if self.tree is not None:
                 self.tree.total -= size
@@ -75,13 +75,13 @@ class Allocator:
 
     @property
     def free(self) -> int:
-        return sum(self.sizes()) if len(self.edges) <= MANY_EDGES else self._grown_tree().total
+        return sum(self.sizes()) if len(self.edges) <= MANY_EDGES else self._size_tree().total
 
     @property
     def largest_free(self) -> int:
-        return max(self.sizes(), default=0) if len(self.edges) <= MANY_EDGES else self._grown_tree().largest()
+        return max(self.sizes(), default=0) if len(self.edges) <= MANY_EDGES else self._size_tree().largest()
 
-    def _grown_tree(self) -> _SizeTree:
+    def _size_tree(self) -> _SizeTree:
         self.tree = self.tree or _SizeTree(self)
         return self.tree
 

@@ -83,7 +83,7 @@ class Memory:
                 self._tell("freed", storage)
 
     def recover(self, unwanted: Iterable[Storage]) -> None:
-        """After an error or Ctrl-C, which may have left a change half made: go by `live`, and free `unwanted`."""
+        """Rebuild the free ranges, which an error or Ctrl-C may have left half changed, and free `unwanted`."""
         for kind, allocator in self.allocators.items():
             allocator.reset([(each.address, each.size) for each in self.holders(kind)])
         for storage in unwanted:

@@ -95,7 +95,7 @@ class Core:
         self._buffers = {buffer.name: buffer for buffer in buffers}
         self._sources, self._sinks = sources, sinks
         self._stage = ""
-        self._unfilled: dict[str, None] = {}  # the tiles that it read with poison in them
+        self._unfilled: dict[str, None] = {}  # the padded tiles that it read with no `fill`
 
     def __str__(self) -> str:
         return f"core ({self.coord.x}, {self.coord.y})"

@@ -37,7 +37,7 @@ class Buffers:
             self._of[output] = None if node.opaque else output if base is None else self.of(base)
 
     def advance(self, node: Node) -> None:
-        """Move past a call."""
+        """Count the writes and frees of the call that the pass has just passed."""
         for buffer in self._changes(node):
             self._versions[buffer] += 1
 
@@ -48,22 +48,22 @@ class Buffers:
         """How many times its buffer has been written or freed so far."""
         return self._versions[self.of(value)]
 
-    def is_alone(self, value: Value, through: Value | None = None) -> bool:
+    def is_unshared(self, value: Value, through: Value | None = None) -> bool:
         """Whether nothing made earlier shares its memory, apart from `through` if that has no other use."""
         buffer = self.of(value)
         return buffer is value or (buffer is not None and buffer is through and self._uses[buffer] == 1)
 
-    def may_replace(self, old: Value, new: Value, *, alone: bool, fresh: bool = False) -> bool:
+    def may_replace(self, old: Value, new: Value, *, unshared: bool, fresh: bool = False) -> bool:
         """Whether `new`, which now has the values of `old`, can stand for it from here on.
 
-        `alone` is what `is_alone` says of `old`, and `fresh` says that the buffer of `new` was made for the purpose.
+        `unshared` is what `is_unshared` says of `old`. `fresh` says that the buffer of `new` was made for this.
         """
         had, has = self.of(old), self.of(new)
-        if had is has or (alone and fresh):
+        if had is has or (unshared and fresh):
             return True
         if had in self._changed or has in self._changed:
             return False
-        return had not in self._visible or (alone and has not in self._visible)
+        return had not in self._visible or (unshared and has not in self._visible)
 
     def replace(self, old: Value, new: Value) -> None:
         self._uses[new] += self._uses[old]

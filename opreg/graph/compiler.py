@@ -29,7 +29,7 @@ _clock = itertools.count()
 
 
 @attrs.define
-class _Kept:
+class _CachedGraph:
     graph: Graph
     guards: list[Guard]
     last_use: int
@@ -41,7 +41,7 @@ class Compiled(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._graphs: dict[Hashable, _Kept] = {}
+        self._graphs: dict[Hashable, _CachedGraph] = {}
         self._lock = new_lock()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -72,11 +72,11 @@ class Compiled(Generic[P, R]):
                 tensors.append(leaf)
                 described.append((Tensor, leaf.spec, leaf._storage.device, leaf._storage.spread))
         kind = tuple(described)
-        if graph := self._recall(kind, found, branches):
+        if graph := self._cached(kind, found, branches):
             return graph, tensors
-        # Records with equal fields are of one kind, and may differ in their other attributes. Each keeps its own graph.
+        # Two dataclasses with equal fields have one key, yet may differ in other attributes. Each gets its own graph.
         records = tuple(id(value) for value, _, _ in branches if is_object(value))
-        if graph := self._recall((kind, records), found, branches):
+        if graph := self._cached((kind, records), found, branches):
             return graph, tensors
         kept = self._trace(args, kwargs, tensors)
         with self._lock:
@@ -85,14 +85,14 @@ class Compiled(Generic[P, R]):
                 del self._graphs[min(self._graphs.items(), key=lambda item: item[1].last_use)[0]]
         return kept.graph, tensors
 
-    def _recall(self, key: Hashable, found: list[Any], branches: list[Branch]) -> Graph | None:
+    def _cached(self, key: Hashable, found: list[Any], branches: list[Branch]) -> Graph | None:
         kept = self._graphs.get(key)
         if kept is None or (kept.guards and not all_hold(kept.guards, _objects(found, branches))):
             return None
         kept.last_use = next(_clock)
         return kept.graph
 
-    def _trace(self, args: Args, kwargs: Kwargs, tensors: list[Tensor]) -> _Kept:
+    def _trace(self, args: Args, kwargs: Kwargs, tensors: list[Tensor]) -> _CachedGraph:
         reads = Reads()
 
         def flat(*traced: Tensor) -> R:
@@ -103,9 +103,9 @@ class Compiled(Generic[P, R]):
 
         flat.__name__ = name_of(self._function)
         graph = trace(flat, *tensors).optimize()
-        if any(node.name.startswith("ttir.") for node in graph.nodes):
+        if any(node.is_high_level for node in graph.nodes):
             graph = graph.lower().optimize()
-        return _Kept(graph, list(reads.guards()), next(_clock))
+        return _CachedGraph(graph, list(reads.guards()), next(_clock))
 
 
 def _flat(args: Args, kwargs: Kwargs) -> tuple[list[Any], list[Branch]]:

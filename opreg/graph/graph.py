@@ -101,7 +101,7 @@ class Graph:
                 and tensor._storage.whole_on is value.device is not None
             ):
                 continue
-            self._guard(place, value, tensor)
+            self._check_input(place, value, tensor)
             if tensor._storage.spread is not None:
                 spreads.append((place, tensor._storage.spread))
         recording = None
@@ -118,8 +118,8 @@ class Graph:
         tensor_of = dict(zip(self.outputs, outputs, strict=True)).__getitem__
         return map_leaves(Value, tensor_of, self.result, self._result_reach)
 
-    def _guard(self, place: int, value: Value, tensor: object) -> None:
-        """Hold an input to what was traced, even one that no node reads any more."""
+    def _check_input(self, place: int, value: Value, tensor: object) -> None:
+        """Refuse an input that differs from the traced one, even if optimising has left it unused."""
         what = f"graph {self.name}: " + (f"input {place}" if place < len(self.inputs) else f"a constant ({value})")
         if not isinstance(tensor, Tensor):
             raise ArgumentTypeError(f"{what} must be a ttnn.Tensor, got {type_name(tensor)}")

@@ -32,8 +32,8 @@ class Guard(NamedTuple):
     holder: Any  # the object, or its place among those of a call's arguments
     name: str
     describe: Callable[[Any], Hashable]
-    allowed: tuple[Hashable, ...]  # descriptions
-    known: Any  # a value that passes with no look inside
+    allowed: tuple[Hashable, ...]  # the results of `describe` that pass
+    known: Any  # this very object passes without being described
 
 
 def all_hold(guards: list[Guard], holders: Sequence[Any]) -> bool:
@@ -110,7 +110,7 @@ class Reads:
             elif reader not in ("__setattr__", "__delattr__"):
                 self._note_all(holder)
         elif name in (now := attributes_of(holder)):
-            if now[name] is self._watched[id(holder)][2].get(name, _MISSING):  # or else the function assigned it
+            if now[name] is self._watched[id(holder)][2].get(name, _MISSING):  # otherwise the function set it
                 self._note(holder, name)
         elif not hasattr(kind, name) and hasattr(kind, "__getattr__"):
             self._last_missing = name

@@ -82,13 +82,18 @@ class Node:
         return self.operation.name
 
     @property
+    def is_high_level(self) -> bool:
+        """Whether it is a `ttir` call, which `lower` replaces."""
+        return self.name.startswith("ttir.")
+
+    @property
     def is_pure(self) -> bool:
         """Whether it may be merged with an equal call, or dropped."""
         return self.operation.pure and not (self.writes or self.frees or self.opaque)
 
     @property
     def changes_nothing(self) -> bool:
-        """Whether its result is its one operand over again: the same memory, seen in the same way."""
+        """Whether it only returns a view that is just like its one operand."""
         gives_view = type(self.result) is Value and len(self.outputs) == 1 and self.bases == self.inputs
         return gives_view and self.is_pure and self.outputs[0].is_like(self.inputs[0])
 

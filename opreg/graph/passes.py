@@ -60,13 +60,13 @@ def _expand(node: Node, function: Callable[..., Any], inputs: Sequence[Value], *
 
 
 def lower(graph: Graph) -> Graph:
-    """Put in the place of each `ttir` call the calls that its body makes."""
+    """Replace each `ttir` call with the calls that its body makes."""
     nodes: list[Node] = []
     replaced: dict[Value, Value] = {}
     constants: dict[Value, Tensor] = {}
     for node in graph.nodes:
         node = node.using(replaced)
-        if not node.name.startswith("ttir."):
+        if not node.is_high_level:
             nodes.append(node)
             continue
         tracer, result = _expand(node, functools.partial(_run, node), node.inputs, lowering=True)
@@ -87,8 +87,8 @@ def drop_dead_code(graph: Graph) -> Graph:
     needed = set(graph.outputs)
     kept = []
     for node in reversed(graph.nodes):
-        if node.name == "ttnn.deallocate" and buffers.of(node.inputs[0]) is not None:
-            kept.append(node)  # for now: it is no reason to make the tensor
+        if node.operation is ttnn.deallocate and buffers.of(node.inputs[0]) is not None:
+            kept.append(node)  # this does not make the tensor needed; it is dropped below if nothing makes that
         elif not node.is_pure or not needed.isdisjoint(node.outputs):
             kept.append(node)
             needed.update(node.inputs)
@@ -99,7 +99,7 @@ def drop_dead_code(graph: Graph) -> Graph:
             buffer = buffers.of(node.inputs[0])
             if buffer is None or buffer not in made:
                 continue
-            node = node.using({node.inputs[0]: buffer})  # the view is gone, and its memory is not
+            node = node.using({node.inputs[0]: buffer})  # the view was dropped, so free the tensor that it was of
         made.update(node.outputs)
         nodes.append(node)
     return with_nodes(graph, nodes)
@@ -118,7 +118,7 @@ def merge_duplicates(graph: Graph) -> Graph:
             arguments = exact_key((node.args, tuple(sorted(node.kwargs.items()))))
             key = node.operation, arguments, *map(buffers.version, node.inputs)
             pairs = list(zip(node.outputs, seen[key].outputs, strict=True)) if key in seen else []
-            if pairs and all(buffers.may_replace(old, new, alone=buffers.is_alone(old)) for old, new in pairs):
+            if pairs and all(buffers.may_replace(old, new, unshared=buffers.is_unshared(old)) for old, new in pairs):
                 for old, new in pairs:
                     buffers.replace(old, new)
                     replaced[old] = new
@@ -168,9 +168,9 @@ def fold(graph: Graph, rules: Sequence[Rewrite] = rewrites.ALL) -> Graph:
 
 
 def _joined(rule: Rewrite, first: Node, second: Node, buffers: Buffers) -> tuple[list[Node], Value] | None:
-    """The calls that do the work of two, with a copy if their result would otherwise be seen to share memory."""
+    """The calls that replace `first` and `second`. A copy is added if the program could notice shared memory."""
     (source,), (old,) = first.inputs, second.outputs
-    alone = buffers.is_alone(old, through=first.outputs[0])
+    unshared = buffers.is_unshared(old, through=first.outputs[0])
 
     def join(tensor: Tensor) -> Tensor:
         result = rule.join(tensor, first, second)
@@ -179,13 +179,13 @@ def _joined(rule: Rewrite, first: Node, second: Node, buffers: Buffers) -> tuple
     for function in (join, lambda tensor: ttnn.clone(join(tensor))):
         try:
             tracer, new = _expand(second, function, [source], lowering=False)
-        except OpError:  # the card takes the two steps, and not the one
+        except OpError:  # the card accepts the two calls, but would refuse the joined one
             return None
         nodes = [node for node in tracer.nodes if new is not source]
         for node in nodes:
             buffers.define(node)
         fresh = buffers.of(new) is not buffers.of(source)
-        if old.is_like(new) and buffers.may_replace(old, new, alone=alone, fresh=fresh):
+        if old.is_like(new) and buffers.may_replace(old, new, unshared=unshared, fresh=fresh):
             return nodes, new
     return None
 

@@ -75,7 +75,7 @@ class PortableGraph(Graph):
 
 def _conformed(tensor: Tensor, value: Value) -> Tensor:
     if (tensor.spec.dims, tensor.dtype) != (value.spec.dims, value.dtype):
-        return tensor  # for the guard to refuse
+        return tensor  # the graph refuses it, with the better message
     if tensor.memory_config() != value.spec.memory_config:
         tensor = ttnn.to_memory_config(tensor, value.spec.memory_config)
     return tensor if tensor.layout is Layout.TILE else ttnn.to_layout(tensor, Layout.TILE)

@@ -46,27 +46,27 @@ def _outputs(node: Node, result: Any) -> Iterator[tuple[Value, Tensor]]:
     return ((value, tensor) for value, tensor in zip(expected, got, strict=True) if value in node.outputs)
 
 
-def _launches_repeat(node: Node) -> bool:
+def _launches_alike_every_time(node: Node) -> bool:
     on_device = all(value.device is not None for value in (*node.inputs, *node.outputs))
     return on_device and not node.opaque and node.operation.pure
 
 
 class _Output(NamedTuple):
-    port: int
+    port: int  # its place among the buffers that the script shares with its caller
     view: tuple[TensorSpec, Spread | None] | None
 
 
 class _Outcome(NamedTuple):
     """What a run leaves in the allocators."""
 
-    changed: list[tuple[Any, list[int]]]  # an allocator and its edges
+    changed: list[tuple[Any, list[int]]]  # an allocator, and the bounds of its free ranges
     places: list[tuple[int, int, Any]]  # the address, size and allocator of each new buffer
 
 
 def recording_of(graph: Graph, given: Sequence[Tensor]) -> Recording | None:
     """The graph as one task, if its launches are all on one device and the same at every run."""
     # With nothing to compute, a launch does not say what it reads, so how long its operands live would be unknown.
-    if not CONFIG.compute or not all(map(_launches_repeat, graph.nodes)):
+    if not CONFIG.compute or not all(map(_launches_alike_every_time, graph.nodes)):
         return None
     with Tracer(lowering=True) as tracer:
         stand_ins = [tracer.stand_in(Value.of(tensor)) for tensor in given]
@@ -122,7 +122,7 @@ class Recording:
                 release(tensors[place])
 
     def _place(self, buffers: list[Storage], new: list[Storage], freed: list[int], memory: Memory) -> None:
-        """Take and give back memory as the calls would. The outcome follows from the free ranges, so it is kept."""
+        """Allocate and free as the calls would. The same free ranges always give the same result, which is cached."""
         allocators = memory.allocators.values()
         if self._freed or memory.watchers or any(allocator.tree for allocator in allocators):
             self._allocate(buffers, freed, memory)

@@ -16,7 +16,7 @@ from opreg.ttir.movement import reorder
 
 @attrs.frozen
 class Rewrite:
-    """A family of one-operand ops that is closed under composition.
+    """One-operand ops of which any two in a row can be done by one call.
 
     Attributes:
         ops: Their names.
@@ -35,20 +35,16 @@ def _only_move_values(first: Node, second: Node) -> bool:
     return len(kinds) == 1 and not first.inputs[0].dtype.is_block_float
 
 
-def _is_high_level(*nodes: Node) -> bool:
-    return all(node.name.startswith("ttir.") for node in nodes)
-
-
-def _new_place(tensor: Tensor, last: Node) -> MemoryConfig | None:
+def _changed_memory_config(tensor: Tensor, last: Node) -> MemoryConfig | None:
     config = last.outputs[0].spec.memory_config
     return None if config == tensor.memory_config() else config
 
 
 def _order(node: Node) -> list[int]:
-    """The axis of the operand that each axis of the result is."""
+    """For each axis of the result, the axis of the operand that it came from."""
     order = list(range(len(node.inputs[0].shape)))
     _, one, other, *_ = *node.arguments.values(), None
-    if node.name.endswith(".permute"):
+    if node.operation is not ttnn.transpose:
         return [order[axis] for axis in one]
     if order:
         order[one], order[cast(int, other)] = order[cast(int, other)], order[one]
@@ -58,16 +54,16 @@ def _order(node: Node) -> list[int]:
 def _one_permute(tensor: Tensor, first: Node, second: Node) -> Tensor:
     before = _order(first)
     order = tuple(before[axis] for axis in _order(second))
-    if _is_high_level(first, second):
+    if first.is_high_level and second.is_high_level:
         return ttir.permute(tensor, order)
-    return reorder(tensor, order, _new_place(tensor, second))
+    return reorder(tensor, order, _changed_memory_config(tensor, second))
 
 
 def _one_reshape(tensor: Tensor, first: Node, second: Node) -> Tensor:
     shape = second.outputs[0].spec.dims
-    if _is_high_level(first, second):
+    if first.is_high_level and second.is_high_level:
         return ttir.reshape(tensor, shape)
-    options = {"memory_config": place} if (place := _new_place(tensor, second)) else {}
+    options = {"memory_config": place} if (place := _changed_memory_config(tensor, second)) else {}
     return cast(Tensor, ttnn.reshape(tensor, shape, **options))
 
 

@@ -33,7 +33,7 @@ class _Traced(Spoiled):
 
 
 _TRACED = _Traced()
-_GIVEN = -1  # the birth of a tensor that no op made
+_GIVEN = -1  # in `_made_at`: a tensor that no traced op made
 
 
 def is_traced(tensor: Tensor) -> bool:
@@ -48,9 +48,9 @@ def is_tracing() -> bool:
 class Tracer:
     """While entered, takes all that this thread does to tensors, and keeps it as nodes and as launches.
 
-    A node is a call that itself launches, views or frees, and it takes in any calls that it makes. So is a call of a
-    `ttir` op, unless it is deprecated or this is `lowering`. Every other call is seen through, and so is one
-    that only gives a view just like its operand.
+    A call becomes one node, which stands for any calls inside it, if it launches, views or frees something itself. So
+    does a `ttir` call, unless it is deprecated or this is `lowering`. Any other call leaves only the nodes of the calls
+    that it makes. A view that is just like its operand leaves none.
     """
 
     def __init__(self, *, lowering: bool = False) -> None:
@@ -60,11 +60,11 @@ class Tracer:
         self.constants: dict[Value, Tensor] = {}
         self._lowering = lowering
         self._thread = threading.get_ident()
-        self._births: dict[Storage, int] = {}  # of every traced storage, as a place in `_effects`
+        self._made_at: dict[Storage, int] = {}  # for each traced storage, how many effects came before it
         self._values: dict[Storage, Value] = {}
         self._stand_ins: dict[Storage, Tensor] = {}  # for the real tensors that were met
         self._effects: list[tuple[Effect, Storage]] = []
-        self._acted: bool | None = None  # whether the innermost call has done anything itself; None outside any
+        self._has_effects: bool | None = None  # whether the innermost call has any of its own; None outside a call
 
     def __enter__(self) -> Self:
         taps.append(self)
@@ -74,7 +74,7 @@ class Tracer:
     def __exit__(self, *_: object) -> None:
         observers.remove(self._observe)
         taps.remove(self)
-        for storage in self._births:  # a traced tensor that the program has kept refuses every use
+        for storage in self._made_at:  # a traced tensor that the program has kept refuses every use
             storage.device = storage.whole_on = None
             storage.value = _TRACED
 
@@ -96,7 +96,7 @@ class Tracer:
     def _traced(self, tensor: Tensor) -> Tensor:
         """The tensor that bodies see. A real one on a device has a stand-in, so that tracing leaves it untouched."""
         storage = tensor._storage
-        if storage in self._births:
+        if storage in self._made_at:
             return tensor
         if storage not in self._stand_ins:
             if storage.device is not None:
@@ -110,18 +110,18 @@ class Tracer:
             self._stand_ins[storage] = tensor if storage.device is None else self.stand_in(value)
         return self._stand_ins[storage]
 
-    def _adopt(self, storage: Storage, birth: int) -> None:
-        self._births[storage] = birth
+    def _adopt(self, storage: Storage, made_at: int) -> None:
+        self._made_at[storage] = made_at
         if storage.device is not None:
             storage.value = _TRACED
 
-    # The tap
+    # What `launch` reports: the methods of a `Tap`
 
     def claims(self, device: MeshDevice | None) -> bool:
         return threading.get_ident() == self._thread
 
     def launch(self, task: Launch) -> None:
-        self._act("launches a kernel")
+        self._note_effect("launches a kernel")
         task.device.check_open()
         for target in task.fresh:
             self._adopt(target, len(self._effects))
@@ -130,15 +130,15 @@ class Tracer:
         self.launches.append(task)
 
     def view(self, source: Storage, view: Storage) -> None:
-        if source.device is None and source not in self._births:
+        if source.device is None and source not in self._made_at:
             return
-        self._act("makes a view")
-        if source in self._births:
+        self._note_effect("makes a view")
+        if source in self._made_at:
             self._adopt(view, len(self._effects))
         self._effects.append(("use", source))
 
     def read(self, storage: Storage) -> None:
-        if storage.device is not None or storage in self._births:
+        if storage.device is not None or storage in self._made_at:
             raise OpError(
                 f"the values of a tensor ({storage.spec}) cannot be read while tracing, because no kernel runs; "
                 "return the tensor, and read it after running the graph"
@@ -146,23 +146,23 @@ class Tracer:
 
     def release(self, storage: Storage, force: bool) -> bool:
         root = storage.root
-        if not force and root in self._births and storage.device is not None:
-            storage.device.queue.settle(storage.device)  # which counts the views that are gone
+        if not force and root in self._made_at and storage.device is not None:
+            storage.device.queue.settle(storage.device)  # so that `owners` leaves out dropped views
             if root.owners > 1:
                 return False
-        self._act("frees memory")
+        self._note_effect("frees memory")
         self._effects.append(("free", storage))
         self.releases.append((root, force, len(self.launches)))
-        if root in self._births:
+        if root in self._made_at:
             root.released, root.whole_on = True, None
         return False
 
-    def _act(self, what: str) -> None:
-        if self._acted is None:
+    def _note_effect(self, what: str) -> None:
+        if self._has_effects is None:
             raise OpError(f"code that {what} outside any op cannot be traced; put it under opreg.register_operation")
-        self._acted = True
+        self._has_effects = True
 
-    # The observer
+    # What `Operation` reports: each call
 
     def _observe(self, operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
         if tap_of(None) is not self:
@@ -177,26 +177,26 @@ class Tracer:
 
         kept_args, kept_kwargs = map_leaves(Tensor, operand, (args, kwargs))
         first_node, first_effect = len(self.nodes), len(self._effects)
-        outer, self._acted = self._acted, False
+        outer, self._has_effects = self._has_effects, False
         try:
             result = operation.dispatch((), *map_leaves(Tensor, self._traced, (args, kwargs)))
-            whole = operation.name.startswith("ttir.") and not (self._lowering or isinstance(operation, Deprecated))
+            is_ttir = operation.name.startswith("ttir.") and not (self._lowering or isinstance(operation, Deprecated))
             # An op that launches nothing and returns nothing is there for some effect on the host, such as a log.
-            unseen = result is None and len(self.nodes) == first_node and not operation.pure
-            if not (self._acted or whole or unseen):
+            is_host_effect = result is None and len(self.nodes) == first_node and not operation.pure
+            if not (self._has_effects or is_ttir or is_host_effect):
                 return result
-            if whole and operation.pure and isinstance(result, Tensor) and result._storage in operands:
-                result = self._renamed(result, first_effect)
+            if is_ttir and operation.pure and isinstance(result, Tensor) and result._storage in operands:
+                result = self._as_view(result, first_effect)
         finally:
-            self._acted = outer
+            self._has_effects = outer
         kept_args, kept_kwargs = snapshot((kept_args, kept_kwargs))
         node = self._node(operation, kept_args, kept_kwargs, tuple(inputs), operands, result, first_effect)
         self.nodes[first_node:] = [node]
-        if not whole and node.changes_nothing:
+        if not is_ttir and node.changes_nothing:
             self._values[result._storage] = self.nodes.pop().inputs[0]
         return result
 
-    def _renamed(self, operand: Tensor, start: int) -> Tensor:
+    def _as_view(self, operand: Tensor, start: int) -> Tensor:
         """A view of an operand that an op gave back untouched, so that the op's node has an output."""
         if any(effect != "use" for effect, _ in self._effects[start:]):
             return operand
@@ -222,8 +222,8 @@ class Tracer:
             root = storage.root
             if root in owners:
                 changed[effect][operands.get(storage) or owners[root]] = None
-            elif self._births.get(root, _GIVEN) < start:
-                if root in self._births and self._values.get(root) not in self.constants:
+            elif self._made_at.get(root, _GIVEN) < start:
+                if root in self._made_at and self._values.get(root) not in self.constants:
                     raise OpError(
                         f"its body uses a traced tensor ({storage.spec}) that is not among its arguments; "
                         "pass it as one, or in a container, a dataclass or an attrs class"
@@ -231,9 +231,9 @@ class Tracer:
                 opaque = True
         bases: dict[Value, Value | None] = {}
         for storage, tensor in {tensor._storage: tensor for tensor in leaves(Tensor, result)}.items():
-            if storage not in self._births and storage.device is not None:  # a view of a tensor that it closes over
+            if storage not in self._made_at and storage.device is not None:  # a view of a tensor that it closes over
                 self._stand_ins[storage] = tensor
-            elif self._births.get(storage, _GIVEN) < start:
+            elif self._made_at.get(storage, _GIVEN) < start:
                 continue
             value = self._values[storage] = Value.of(tensor)
             bases[value] = owners.get(storage.root)

@@ -78,7 +78,7 @@ def _after_fork() -> None:
         for device in queue.devices:
             device.closed = "was opened before this process was forked, and its worker was not; open a device here"
     exits.running.clear()
-    fences.awaited.clear()  # new threads may be given the old ones' numbers
+    fences.awaited.clear()  # new threads may be given the ids of the parent's
 
 
 if hasattr(os, "register_at_fork"):

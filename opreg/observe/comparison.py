@@ -1,8 +1,8 @@
-"""Comparison mode: hold each op's result to the golden of the inputs that it was really given.
+"""Comparison mode: compare each op's result with its golden, run on the same inputs.
 
 No fixed tolerance suits both an elementwise op and a low-fidelity product whose terms cancel. So a result that fails
-`assert_close` gets a second test: the golden runs again on inputs shaken by the precision that the call worked at, and
-the result strays only if it is further from the golden than those runs are.
+`assert_close` gets a second test: the golden runs again on inputs perturbed by the rounding error that the call
+worked with, and the result fails only if it is further from the golden than those runs are.
 """
 
 from __future__ import annotations
@@ -27,7 +27,12 @@ from opreg.verdicts import warn_caller
 __all__ = ["ComparisonError", "ComparisonWarning"]
 
 # The relative error of a value stored in each format, and of an operand at the lowest math fidelity.
-_STEPS = {DataType.FLOAT32: 2**-18, DataType.BFLOAT16: 2**-7, DataType.BFLOAT8_B: 2**-5, DataType.BFLOAT4_B: 2**-2}
+_RELATIVE_ERRORS = {
+    DataType.FLOAT32: 2**-18,
+    DataType.BFLOAT16: 2**-7,
+    DataType.BFLOAT8_B: 2**-5,
+    DataType.BFLOAT4_B: 2**-2,
+}
 _LOW_FIDELITY = 2**-4
 
 
@@ -44,11 +49,11 @@ def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) 
     inputs = _on_host(operation.received(args, kwargs)) if operation.golden and CONFIG.compute else None
     if call is None or inputs is None:
         return proceed(args, kwargs)
-    steps = [_STEPS[DataType.FLOAT32]]
+    errors = [_RELATIVE_ERRORS[DataType.FLOAT32]]
 
     def watch(plan: Plan[Any], launcher: Call) -> None:
         if launcher.is_within(call):
-            steps.extend(_steps_of(plan, is_intermediate=launcher is not call))
+            errors.extend(_relative_errors(plan, is_intermediate=launcher is not call))
 
     kernels.watchers.append(watch)
     try:
@@ -56,7 +61,7 @@ def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) 
         outputs = _on_host(result) if tensors_in(result) else None
     finally:
         kernels.watchers.remove(watch)
-    if outputs is not None and (found := _verdict(operation, inputs, outputs, max(steps))):
+    if outputs is not None and (found := _verdict(operation, inputs, outputs, max(errors))):
         message = f"{operation.name}: the result strays from the golden in {_place(call)}: {found}"
         if CONFIG.comparison_mode_should_raise_exception:
             raise ComparisonError(message)
@@ -82,21 +87,21 @@ def _on_host(value: Any) -> Any:
         return None
 
 
-def _steps_of(plan: Plan[Any], is_intermediate: bool) -> Iterator[float]:
+def _relative_errors(plan: Plan[Any], is_intermediate: bool) -> Iterator[float]:
     """The relative errors that a launch brings into the call around it."""
     if any(run.approximate or (run.work == "product" and not CONFIG.exact) for run in plan.steps):
         yield _LOW_FIDELITY
     if is_intermediate:
-        yield from (_STEPS.get(spec.dtype, 0) for spec in plan._slots or [plan.specs] if spec)
+        yield from (_RELATIVE_ERRORS.get(spec.dtype, 0) for spec in plan._slots or [plan.specs] if spec)
 
 
-def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, step: float) -> str | None:
+def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, noise: float) -> str | None:
     spreads = [spread for tensor in tensors_in(outputs) if (spread := spread_of(tensor))]
     if spreads and not any(map(spread_of, tensors_in(inputs))):
-        return None  # the op deals values out to devices, which a golden of one device cannot
+        return None  # the op gives each device different values, which a golden for one device cannot predict
     for coord in spreads[0].coords if spreads else [None]:
         try:
-            found = _verdict_on(coord, operation, inputs, outputs, step)
+            found = _verdict_on(coord, operation, inputs, outputs, noise)
         except Exception as error:
             warn_caller(f"{operation.name} was not compared, since its golden raised {error!r}", ComparisonWarning)
             return None
@@ -106,7 +111,7 @@ def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, st
 
 
 def _verdict_on(
-    coord: MeshCoordinate | Any, operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, step: float
+    coord: MeshCoordinate | Any, operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, noise: float
 ) -> str | None:
     def golden(change: Callable[[Array], Array]) -> list[tuple[Tensor, Any]]:
         def operand(tensor: Tensor) -> Array:
@@ -125,7 +130,7 @@ def _verdict_on(
                 pcc = correlation(got, want, undefined=0.0)
                 found = None if pcc >= least else f"the correlation is {pcc:.6f}, below {least}; {found}"
             else:
-                others = (golden(shake)[slot][1] for shake in _shakes(step, 3 if got.size > 1024 else 16))
+                others = (golden(each)[slot][1] for each in _perturbations(noise, 3 if got.size > 1024 else 16))
                 found = None if _is_explained(excess(got, want, tensor.dtype), want, others) else found
         if found:
             return found if len(expected) == 1 else f"output {slot}: {found}"
@@ -142,11 +147,11 @@ def _paired(outputs: Any, expected: Any) -> Iterator[tuple[Tensor, Any]]:
             yield from _paired(output, each)
 
 
-def _shakes(step: float, count: int) -> Iterator[Callable[[Array], Array]]:
+def _perturbations(noise: float, count: int) -> Iterator[Callable[[Array], Array]]:
     random = np.random.default_rng(0)
-    yield lambda array: array * (1 - step / 2)  # truncation errs one way
+    yield lambda array: array * (1 - noise / 2)  # truncation errs one way
     for _ in range(count):
-        yield lambda array: array * (1 + step * (2 * random.integers(0, 2, array.shape, np.int8) - 1))
+        yield lambda array: array * (1 + noise * (2 * random.integers(0, 2, array.shape, np.int8) - 1))
 
 
 def _is_explained(errors: Array, want: Array, others: Iterator[Any]) -> bool:

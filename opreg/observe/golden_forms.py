@@ -18,11 +18,11 @@ class GoldenForm:
     """What sets one golden apart. All names are those of the op's parameters, except the keys of `keywords`.
 
     Attributes:
-        order: The parameters that it takes by position.
+        order: The parameters that it takes by position, where that order is not the op's.
         keywords: Its own names for parameters.
         defaults: Values for parameters that a call leaves out.
         like: The parameter whose dtype a float result has. It is float32 if the call has no such tensor.
-        counts: Whether an integer result is int64, whatever the operands are.
+        gives_int64: Whether an integer result is int64, whatever the operands are.
         in_place: Whether it writes the result into its first tensor, and returns that.
         finish: A function of the result and the arguments by name, which gives what is returned.
         golden: A reference for an op that has none of its own, since its result is not a function of its tensors.
@@ -33,7 +33,7 @@ class GoldenForm:
     keywords: Mapping[str, str] = {}
     defaults: Mapping[str, Any] = {}
     like: str | None = None
-    counts: bool = False
+    gives_int64: bool = False
     in_place: bool = False
     finish: Callable[[Any, Mapping[str, Any]], Any] | None = None
     golden: Callable[..., Any] | None = None
@@ -71,7 +71,7 @@ def _squeezed(tensor: Array, torch_rank: int | None) -> Array:
     return tensor if torch_rank is None else tensor.squeeze(tuple(range(tensor.ndim - torch_rank)))
 
 
-def _one_step(result: Array, given: Mapping[str, Any]) -> Array:
+def _next_bfloat16(result: Array, given: Mapping[str, Any]) -> Array:
     """The op's own golden sees bfloat16 as float32, whose steps are finer."""
     a, b = as_array(given["input_tensor_a"]), as_array(given["input_tensor_b"])
     return np.nextafter(a, b.astype(a.dtype)) if a.dtype.name == "bfloat16" else result
@@ -96,20 +96,18 @@ def _renames(**keywords: str) -> GoldenForm:
 _FLOAT32 = ""  # as `like`: no parameter has this name
 _BFLOAT16 = {"dtype": DataType.BFLOAT16}
 _REDUCTION = "input_tensor dim keepdim correction scalar"
-_TRANSPOSES = "input_tensor_a input_tensor_b transpose_a transpose_b"
 
 _FORMS = {
-    "bitwise_and bitwise_or bitwise_xor rsub": _renames(value="input_tensor_b"),
+    "bitwise_and bitwise_or bitwise_xor": _renames(value="input_tensor_b"),
     "rpow": _renames(dim="exponent"),
     "lerp": GoldenForm(keywords={"input_tensor_b": "end", "input_tensor_c": "weight"}, like="input"),
     "where": _renames(input_tensor_a="predicate", input_tensor_b="true_value", input_tensor_c="false_value"),
     "prelu": _renames(input_tensor_b="weight"),
     "bcast": _renames(in0="input_a", in1="input_b"),
     "l1_loss mse_loss": _renames(ref_tensor="input_reference", pred_tensor="input_prediction"),
-    "div divide": _order("input_tensor_a input_tensor_b rounding_mode"),
     "mish softcap situ_glu clamped_silu_glu": GoldenForm(like=_FLOAT32),
     "eq_ ne_ gt_ ge_ lt_ le_ logical_and_ logical_or_ logical_xor_ logical_not_": GoldenForm(in_place=True),
-    "nextafter": GoldenForm(finish=_one_step),
+    "nextafter": GoldenForm(finish=_next_bfloat16),
     "outer": GoldenForm(finish=lambda result, _: result[0, 0]),
     "quantize requantize": GoldenForm(defaults={"dtype": DataType.INT32}),
     "dequantize": GoldenForm(defaults=_BFLOAT16),
@@ -127,8 +125,8 @@ _FORMS = {
         keywords={"grad_tensor": "grad_output_tensor"}, finish=lambda result, _: [result]
     ),
     # Products, convolutions and norms.
-    "matmul linear": _order(_TRANSPOSES, like="input_tensor_a"),
-    "addmm": _order("input_tensor mat1_tensor mat2_tensor alpha beta"),
+    "matmul": GoldenForm(like="input_tensor_a"),
+    "linear": _order("input_tensor_a input_tensor_b transpose_a transpose_b", like="input_tensor_a"),
     "conv2d": _order(
         "input_tensor weight_tensor in_channels out_channels batch_size input_height input_width kernel_size stride "
         "padding dilation groups bias_tensor conv_config return_output_dim return_weights_and_bias dtype",
@@ -165,10 +163,10 @@ _FORMS = {
     "repeat_interleave": GoldenForm(defaults={"dim": 0}),
     "interleaved_to_sharded_partial": _renames(grid_size="grid", shard_spec="shard_shape", slice="slice_index"),
     "sharded_to_interleaved_partial": _renames(slice="input_tensor", tensor="cache_tensor", slice_id="slice_index"),
-    "sum": _order(_REDUCTION, counts=True),
+    "sum": _order(_REDUCTION, gives_int64=True),
     "mean max min std var": _order(_REDUCTION),
-    "topk sort": GoldenForm(counts=True, finish=lambda result, _: Ranked(*result)),
-    "prod cumsum cumprod moreh_sum moreh_cumsum moreh_cumsum_backward argmax": GoldenForm(counts=True),
+    "topk sort": GoldenForm(gives_int64=True, finish=lambda result, _: Ranked(*result)),
+    "prod cumsum cumprod moreh_sum moreh_cumsum moreh_cumsum_backward argmax": GoldenForm(gives_int64=True),
     # To and from the host, and new tensors.
     "from_torch": GoldenForm(golden=lambda tensor: tensor),
     "as_tensor": GoldenForm(golden=lambda tensor, preprocess: tensor if preprocess is None else preprocess(tensor)),
@@ -178,7 +176,7 @@ _FORMS = {
     "empty_like": GoldenForm(golden=lambda tensor: np.zeros_like(tensor)),
     "rand": GoldenForm(golden=_uniform, defaults=_BFLOAT16),
     "randn": GoldenForm(golden=lambda shape: np.random.default_rng().standard_normal(tuple(shape)), defaults=_BFLOAT16),
-    "uniform": GoldenForm(golden=lambda input, from_, to: _uniform(input.shape, from_, to), keywords={"from": "from_"}),
+    "uniform": GoldenForm(golden=lambda input, from_, to: _uniform(input.shape, from_, to)),
     "bernoulli": GoldenForm(golden=lambda input: (_uniform(input.shape) < input).astype(np.float32)),
 }  # fmt: skip
 

@@ -24,7 +24,7 @@ __all__ = ["attach_golden_function", "get_fallback_function", "get_golden_functi
 
 Function = Callable[..., Any]
 
-# These say where an op runs or puts its result, so a value given by position or by another name is never meant for one.
+# Keywords that TT-NN's tests pass to goldens to no effect. No value given by position or by another name is for one.
 _PLACEMENT = ("device", "memory_config", "output_tensor", "optional_output_tensor", "sub_core_grids", "queue_id")
 
 
@@ -74,7 +74,7 @@ def get_fallback_function(operation: Function) -> Function:
 
 
 @attrs.frozen
-class _OfTensors:
+class _TorchGolden:
     """A golden of arrays, as a function in TT-NN's form."""
 
     operation: Operation
@@ -93,7 +93,7 @@ class _OfTensors:
 
 
 @attrs.frozen
-class _OfArrays:
+class _ArrayGolden:
     """A function of PyTorch tensors, as a golden of arrays."""
 
     function: Function
@@ -106,16 +106,16 @@ class _OfArrays:
 def golden_function_of(operation: Operation) -> Function | None:
     """What `operation.golden_function` reads."""
     golden = operation.golden or FORMS.get(operation.name, PLAIN).golden
-    return golden.function if isinstance(golden, _OfArrays) else golden and _OfTensors(operation, golden)
+    return golden.function if isinstance(golden, _ArrayGolden) else golden and _TorchGolden(operation, golden)
 
 
 def as_golden(operation: Operation, function: Function | None) -> Function | None:
     """The golden of arrays that an assignment to `operation.golden_function` stands for."""
-    if isinstance(function, _OfTensors) and function.operation is operation:  # the op's own, put back
+    if isinstance(function, _TorchGolden) and function.operation is operation:  # the op's own, put back
         return None if function.golden is FORMS.get(operation.name, PLAIN).golden else function.golden
     if function is not None and not callable(function):
         raise ArgumentTypeError(f"the golden of {operation.name} must be a function or None, got {function!r}")
-    return function and _OfArrays(function)
+    return function and _ArrayGolden(function)
 
 
 def _registered(operation: Function, caller: str) -> Operation:
@@ -127,7 +127,7 @@ def _registered(operation: Function, caller: str) -> Operation:
 def _call(
     operation: Operation, golden: Function, form: GoldenForm, args: Args, kwargs: Kwargs, convert: Function
 ) -> Any:
-    args, kwargs = _fit(operation, form, args, _renamed(operation, form, kwargs))
+    args, kwargs = _as_op_call(operation, form, args, _renamed(operation, form, kwargs))
     placed = dict(zip(operation.signature.parameters, args, strict=False))
     kwargs = {key: value for key, value in form.defaults.items() if key not in placed} | kwargs
     given = placed | kwargs
@@ -137,7 +137,7 @@ def _call(
 
     operands = _arrays_in((args, [value for key, value in kwargs.items() if key not in _PLACEMENT]))
     deciding = operands if form.like is None else _arrays_in(given.get(form.like))
-    dtypes = _dtypes(deciding) + [np.dtype(np.int64)] * form.counts
+    dtypes = _dtypes(deciding) + [np.dtype(np.int64)] * form.gives_int64
     asked = next((each for each in reversed([*args, *kwargs.values()]) if isinstance(each, DataType)), None)
     result = map_leaves((np.ndarray, np.generic), lambda each: convert(_narrowed(each, dtypes, asked)), result)
     if form.in_place and is_torch(target := given[next(iter(operation.signature.parameters))]):
@@ -160,12 +160,12 @@ def _renamed(operation: Operation, form: GoldenForm, kwargs: Kwargs) -> Kwargs:
     return renamed
 
 
-def _fit(operation: Operation, form: GoldenForm, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+def _as_op_call(operation: Operation, form: GoldenForm, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
     """The call as one of the op. Values beyond the op's positional parameters go to its keywords, in their order."""
     parameters = operation.signature.parameters
     if any(each.kind is each.VAR_POSITIONAL for each in parameters.values()):
         return args, {key: value for key, value in kwargs.items() if key in parameters}
-    if 0 < len(args) <= len(form.order) and _suits(operation, form.order, args):
+    if 0 < len(args) <= len(form.order) and _tensors_line_up(operation, form.order, args):
         args, kwargs = (), dict(zip(form.order, args, strict=False)) | kwargs
     count = sum(each.kind < each.VAR_POSITIONAL for each in parameters.values())
     rest = list(parameters)[min(count, len(args)) :]
@@ -185,7 +185,7 @@ def _fit(operation: Operation, form: GoldenForm, args: Args, kwargs: Kwargs) -> 
     return tuple(map(or_default, parameters, args[:count])), {key: or_default(key, v) for key, v in known.items()}
 
 
-def _suits(operation: Operation, names: Sequence[str], args: Args) -> bool:
+def _tensors_line_up(operation: Operation, names: Sequence[str], args: Args) -> bool:
     """Whether the tensors among `args` fall on the parameters that take tensors, and only they do."""
     for name, value in zip(names, args, strict=False):
         form = operation.parameter_form(name)
@@ -235,7 +235,7 @@ def _as_arrays(tree: Any) -> Any:
 
 
 def _dtypes(operands: Sequence[Any]) -> list[np.dtype[Any]]:
-    """The dtypes that have a say in the result's. As in PyTorch, one of rank 0 has none beside others of its kind."""
+    """The dtypes that decide the result's. As in PyTorch, a rank-0 operand yields to any other of its kind."""
     arrays = [as_array(each.real if _is_complex(each) else each) for each in operands]
     ranked = {each.dtype.kind in "iub" for each in arrays if each.ndim}
     return [each.dtype for each in arrays if each.ndim or (each.dtype.kind in "iub") not in ranked]

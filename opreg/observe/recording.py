@@ -78,7 +78,7 @@ class History:
         self.at_refusal: list[Block] = []
         self._live: dict[int, Block] = {}
         self._new_since_peak: set[int] = set()  # addresses
-        self._freed_since_peak: list[Block] = []  # of those that were alive at it
+        self._freed_since_peak: list[Block] = []  # blocks that were alive at the peak
         self._changes, self._changes_per_point = 0, 1
 
     @property

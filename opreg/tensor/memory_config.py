@@ -75,7 +75,7 @@ def _unless_sealed(shards: ShardSpec | NdShardSpec, field: object, value: object
 class ShardSpec(Serializable):
     """The cores that hold a tensor, and the height and width of the part on each.
 
-    Programs assign to its fields, as TT-NN lets them. So it is hashed afresh each time, and copied by what keeps it.
+    Programs assign to its fields, as TT-NN lets them. So its hash is not cached, and a config keeps a copy.
     """
 
     grid: CoreRangeSet
@@ -135,7 +135,7 @@ class NdShardSpec(Serializable):
 _Shards = TypeVar("_Shards", ShardSpec, NdShardSpec)
 
 
-def _own(shards: _Shards | None, sealed: bool) -> _Shards | None:
+def _copy_of(shards: _Shards | None, sealed: bool) -> _Shards | None:
     if shards is None:
         return None
     copy = object.__new__(type(shards))
@@ -181,7 +181,7 @@ class MemoryConfig(Serializable):
                 "MemoryConfig takes a TensorMemoryLayout, a BufferType and a ShardSpec, or a BufferType and an "
                 f"NdShardSpec, got {[each for each in given if each is not None]}"
             )
-        self.__attrs_init__(kind, place, _own(flat, False), _own(nd, False), None)
+        self.__attrs_init__(kind, place, _copy_of(flat, False), _copy_of(nd, False), None)
 
     @property
     def nd_shard_spec(self) -> NdShardSpec | None:
@@ -210,11 +210,11 @@ class MemoryConfig(Serializable):
     def in_both_forms(
         self, kind: TensorMemoryLayout, flat: ShardSpec | None, nd: NdShardSpec | None, *, sealed: bool = True
     ) -> MemoryConfig:
-        """This config as a tensor has it, once its shape has decided what the other form of the shards is."""
+        """This config with both a 2-d and an N-d shard spec. The tensor's shape gives the one from the other."""
         config = object.__new__(MemoryConfig)
         # A change to a derived form would mean nothing, so copies share one that is sealed.
-        derived = None if self._given_nd else nd if nd and nd._is_sealed else _own(nd, True)
-        config.__attrs_init__(kind, self.buffer_type, _own(flat, sealed), _own(self._given_nd, sealed), derived)
+        derived = None if self._given_nd else nd if nd and nd._is_sealed else _copy_of(nd, True)
+        config.__attrs_init__(kind, self.buffer_type, _copy_of(flat, sealed), _copy_of(self._given_nd, sealed), derived)
         return config
 
     def _given_shards(self) -> dict[str, ShardSpec | NdShardSpec]:

@@ -50,7 +50,7 @@ def counts(padded: Dims, shape: Dims) -> Dims:
 
 
 def cores_with_data(padded: Dims, shards: NdShardSpec) -> list[CoreCoord]:
-    """The cores that get a shard, in the order of the first round of dealing."""
+    """The cores that get a shard, in the order that they get their first."""
     parts, row_wise = counts(padded, shards.shard_shape), shards.orientation is ShardOrientation.ROW_MAJOR
     if shards.shard_distribution_strategy is not ShardDistributionStrategy.GRID_2D or not math.prod(parts):
         return shards.grid.cores(row_wise)[: math.prod(parts)]
@@ -75,11 +75,11 @@ def check_placeable(padded: Dims, shards: NdShardSpec) -> None:
     if len(shape) > 2 and shards.shard_distribution_strategy is ShardDistributionStrategy.GRID_2D:
         raise OpError(f"GRID_2D takes shards of at most 2 dimensions, got {shape}")
     count, cores = math.prod(counts(padded, shards.shard_shape)), shards.num_cores()
-    if _is_in_runs(shards) and count > cores and count % cores:
+    if _is_contiguous(shards) and count > cores and count % cores:
         raise OpError(f"CONTIGUOUS_1D needs as many shards on each core, got {count} shards for {cores} cores")
 
 
-def _is_in_runs(shards: NdShardSpec) -> bool:
+def _is_contiguous(shards: NdShardSpec) -> bool:
     return shards.shard_distribution_strategy is ShardDistributionStrategy.CONTIGUOUS_1D
 
 
@@ -106,7 +106,7 @@ def _flat_kind(padded: Dims, shards: NdShardSpec) -> TensorMemoryLayout:
     height, width = math.prod(padded[:-1]), padded[-1]
     shard_height, shard_width = math.prod(shards.shard_shape[:-1]), shards.shard_shape[-1]
     down, across = ceil_div(height, shard_height), ceil_div(width, shard_width)
-    if _is_in_runs(shards) or not _is_run_of_rows(padded, shards.shard_shape) or down * across > shards.num_cores():
+    if _is_contiguous(shards) or not _is_run_of_rows(padded, shards.shard_shape) or down * across > shards.num_cores():
         return TensorMemoryLayout.ND_SHARDED
     is_block = _fits_rectangle(down, across, shards)
     if shards.shard_distribution_strategy is ShardDistributionStrategy.ROUND_ROBIN_1D:
@@ -120,7 +120,7 @@ def _flat_kind(padded: Dims, shards: NdShardSpec) -> TensorMemoryLayout:
 
 
 def in_both_forms(padded: Dims, config: MemoryConfig) -> MemoryConfig:
-    """`config` as a tensor of this padded shape has it."""
+    """`config` with the other form of its shards, 2-d or N-d, worked out for a tensor of this padded shape."""
     kind, flat, nd = config.memory_layout, config.shard_spec, config.nd_shard_spec
     if config.created_with_nd_shard_spec and nd:
         kind, sides = _flat_kind(padded, nd), (math.prod(nd.shard_shape[:-1]), nd.shard_shape[-1])
@@ -142,7 +142,7 @@ def page_places(padded: Dims, page: tuple[int, int], shards: NdShardSpec) -> Ite
     sizes = [size // step for size, step in zip(_folded(padded, len(parts)), unit, strict=True)]
     outer, inner = np.divmod(np.indices(sizes).reshape(len(sizes), -1), np.array(sides)[:, None])
     numbers = np.ravel_multi_index(tuple(outer), parts)
-    if _is_in_runs(shards):
+    if _is_contiguous(shards):
         core, turn = np.divmod(numbers, math.prod(parts) // len(cores))
     else:
         turn, core = np.divmod(numbers, len(cores))

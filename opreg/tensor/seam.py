@@ -1,4 +1,4 @@
-"""The one way up: lower layers reach the op library by name, after it has loaded."""
+"""How a lower layer calls an op without importing the op library: `ttnn.add` here is looked up on first use."""
 
 from importlib import import_module
 from typing import Any

@@ -81,8 +81,8 @@ class Storage:
         "value",
         "whole_on",
     )
-    number: int  # of a root, once `buffer_unique_id` has asked
-    padding: Padding  # of a root, and unset on most
+    number: int  # what `buffer_unique_id` gives; unset until it is asked for
+    padding: Padding  # set only on a root whose padding a call has filled
     input_spread: Spread | None  # of a promise: where its call's inputs are. The worker never changes this.
 
     def __init__(
@@ -98,12 +98,12 @@ class Storage:
         self.spread = spread
         self.base = base
         self.call = call  # the call that made it
-        # Its device, as long as it is an allocated root on all of that device. A launch then need check nothing else.
+        # Its device, while it is allocated, no view, and on every chip: the one test that a quick launch makes.
         self.whole_on = device if spread is None and base is None else None
         self.value: Values | Spoiled | None = None  # None: never written, which reads as zeros
-        self.owners = 1  # its tensors and its views
+        self.owners = 1  # how many tensors and views keep it allocated
         self.released = False  # the program has deallocated it, though the worker may not have got that far
-        self.stamp = 0  # of a promise: its call's place among the queue's deferred work
+        self.stamp = 0  # of a promise: the worker has filled it once the queue's `settled` reaches this
         self.address = 0
         self.size = 0  # bytes held in each bank
 

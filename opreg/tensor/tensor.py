@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _ids = itertools.count()
 
 
-def _operator(name: str) -> Any:
+def _operator(name: str) -> Callable[[Tensor, Tensor | float], Tensor]:
     def method(self: Tensor, other: object) -> Any:
         if type(other) is not Tensor and not isinstance(other, Tensor | Real):
             return NotImplemented
@@ -272,31 +272,13 @@ class Tensor:
     def __abs__(self) -> Tensor:
         return cast(Tensor, ttnn.abs(self))
 
-    if TYPE_CHECKING:
-
-        def __add__(self, other: Tensor | float) -> Tensor: ...
-        def __sub__(self, other: Tensor | float) -> Tensor: ...
-        def __mul__(self, other: Tensor | float) -> Tensor: ...
-        def __truediv__(self, other: Tensor | float) -> Tensor: ...
-        def __pow__(self, other: Tensor | float) -> Tensor: ...
-        def __radd__(self, other: float) -> Tensor: ...
-        def __rsub__(self, other: float) -> Tensor: ...
-        def __rmul__(self, other: float) -> Tensor: ...
-        def __rtruediv__(self, other: float) -> Tensor: ...
-        def __eq__(self, other: Tensor | float) -> Tensor: ...  # type: ignore[override]
-        def __ne__(self, other: Tensor | float) -> Tensor: ...  # type: ignore[override]
-        def __lt__(self, other: Tensor | float) -> Tensor: ...
-        def __le__(self, other: Tensor | float) -> Tensor: ...
-        def __gt__(self, other: Tensor | float) -> Tensor: ...
-        def __ge__(self, other: Tensor | float) -> Tensor: ...
-
-    else:
-        __add__ = __radd__ = _operator("add")
-        __mul__ = __rmul__ = _operator("multiply")
-        __sub__, __rsub__ = _operator("subtract"), _operator("rsub")
-        __truediv__, __rtruediv__ = _operator("divide"), _operator("rdiv")
-        __pow__ = _operator("pow")
-        __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_operator, ("eq", "ne", "lt", "le", "gt", "ge"))
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("multiply")
+    __sub__, __rsub__ = _operator("subtract"), _operator("rsub")
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("rdiv")
+    __pow__ = _operator("pow")
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ("lt", "le", "gt", "ge"))
 
     __hash__ = object.__hash__
     __array_ufunc__ = None  # so that `np.float32(2) * tensor` comes to `__rmul__`

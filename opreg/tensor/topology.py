@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 import attrs
 
@@ -85,17 +85,13 @@ class PlacementShard:
 Placement = PlacementReplicate | PlacementShard
 
 
-def _frozen(items: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple(items)
-
-
 @attrs.frozen(repr=False)
 class TensorTopology:
     """How a tensor was divided: one placement per axis of the distribution shape."""
 
     _distribution_shape: MeshShape
-    _placements: Sequence[Placement] = attrs.field(converter=_frozen)
-    _mesh_coords: Sequence[MeshCoordinate] = attrs.field(converter=_frozen)
+    _placements: Sequence[Placement] = attrs.field(converter=tuple[Placement, ...])
+    _mesh_coords: Sequence[MeshCoordinate] = attrs.field(converter=tuple[MeshCoordinate, ...])
 
     def distribution_shape(self) -> MeshShape:
         return self._distribution_shape
@@ -145,7 +141,7 @@ def missing(what: str, coord: Sequence[int], held: Iterable[MeshCoordinate]) -> 
 
 
 def joint_spread(spreads: Iterable[Spread | None]) -> Spread | None:
-    """Where an op on tensors with these spreads runs: on the devices that all are on, divided as the first sharded."""
+    """Where an op on these tensors runs: on the devices that they share, with the first sharded one's topology."""
     given = [spread for spread in spreads if spread is not None]
     if not given:
         return None

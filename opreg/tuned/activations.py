@@ -4,12 +4,11 @@ Each works in float64 to about ten digits, so its result is within one unit in t
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from opreg.tuned.elementwise import Floats, untied
-from opreg.tuned.jit import jit
+from opreg.tuned.elementwise import float32_off_ties
+from opreg.tuned.jit import Floats, jit_reassociated
 
 _UNDERFLOW = 112.5  # e ** -y is then too small for float32, even when multiplied by y
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(7, -1, -1))
@@ -23,11 +22,7 @@ _TAIL = (
 )  # fmt: skip
 
 
-def _fused(function: Any) -> Any:
-    return jit(function, reassociate=True)
-
-
-@_fused
+@jit_reassociated
 def _horner(coefficients: tuple[float, ...], x: float) -> float:
     """An even number of coefficients, taken in pairs, which halves the chain of steps that wait on one another."""
     total, square = coefficients[0] * x + coefficients[1], x * x
@@ -36,7 +31,7 @@ def _horner(coefficients: tuple[float, ...], x: float) -> float:
     return total
 
 
-@_fused
+@jit_reassociated
 def _decay(y: float) -> float:
     """e ** -y, for y from 0, as the 1024th power of a value near 1."""
     value: float = _horner(_TAYLOR, (_UNDERFLOW if y > _UNDERFLOW else y) * (-1 / 1024))
@@ -45,38 +40,38 @@ def _decay(y: float) -> float:
     return 0.0 if y > _UNDERFLOW else value
 
 
-@_fused
+@jit_reassociated
 def _logistic(x: float) -> float:
     small: float = _decay(abs(x))
     return (small if x < 0 else 1.0) / (1 + small)
 
 
-@_fused
+@jit_reassociated
 def gelu(values: Floats, out: Floats) -> None:
     for i in range(values.size):
         x = np.float64(values[i])
         t = 5 / (5 + abs(x))
         tail = t * _horner(_TAIL, t) * _decay(x * x / 2)
-        out[i] = untied(x * (tail if x < 0 else 1 - tail))
+        out[i] = float32_off_ties(x * (tail if x < 0 else 1 - tail))
 
 
-@_fused
+@jit_reassociated
 def sigmoid(values: Floats, out: Floats) -> None:
     for i in range(values.size):
-        out[i] = untied(_logistic(np.float64(values[i])))
+        out[i] = float32_off_ties(_logistic(np.float64(values[i])))
 
 
-@_fused
+@jit_reassociated
 def silu(values: Floats, out: Floats) -> None:
     for i in range(values.size):
         x = np.float64(values[i])
-        out[i] = untied(x * _logistic(x))
+        out[i] = float32_off_ties(x * _logistic(x))
 
 
-@_fused
+@jit_reassociated
 def tanh(values: Floats, out: Floats) -> None:
     for i in range(values.size):
         x = np.float64(values[i])
         small = _decay(2 * abs(x))
         near_zero = x * (1 - x * x * (1 / 3 - 2 / 15 * x * x))  # where 1 - small has lost its digits
-        out[i] = untied(near_zero if abs(x) < 0.02 else math.copysign((1 - small) / (1 + small), x))
+        out[i] = float32_off_ties(near_zero if abs(x) < 0.02 else math.copysign((1 - small) / (1 + small), x))

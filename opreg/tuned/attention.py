@@ -19,8 +19,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from opreg.tuned.jit import bits_of, float_of, jit
-from opreg.tuned.normalization import F32, U32, Floats, exp, largest, rescale
+from opreg.tuned.jit import F32, U32, Floats, bits_of, ceil_div, float_of, jit, jit_reassociated
+from opreg.tuned.normalization import exp, largest, rescale
 
 Indices: TypeAlias = NDArray[np.intp]
 
@@ -66,26 +66,19 @@ patch_product = intrinsic(_patch_product)
 
 
 @jit
-def _ceil_div(count: int, size: int) -> int:
-    return (count + size - 1) // size
-
-
-@jit
-def _kept(value: Any, bits: Any) -> Any:
+def _masked(value: Any, bits: Any) -> Any:
     return float_of(U32(bits_of(value) & U32(bits)))
 
 
-def _exponentiate(scores: Floats, top: Any, left: int) -> Any:
+@jit_reassociated
+def exponentiate(scores: Floats, top: Any, left: int) -> Any:
     total = F32(0)
     for j in range(scores.size):
         weight = exp(scores[j] - top)
         total += weight
         # The card holds weights as bfloat16. `exp` gives only quiet NaNs with no low bits, which survive this.
-        scores[j] = _kept(float_of(U32(bits_of(weight) + U32(0x8000))), left & 0xFFFF0000)
+        scores[j] = _masked(float_of(U32(bits_of(weight) + U32(0x8000))), left & 0xFFFF0000)
     return total
-
-
-exponentiate = jit(_exponentiate, reassociate=True)
 
 
 @jit
@@ -114,27 +107,28 @@ def _mask_row(mask: Floats, user: int, head: int, query: int) -> Any:
     return mask[user % mask.shape[0], head % mask.shape[1], query % mask.shape[2]]
 
 
-def _score(query: Floats, keys: Floats, right: int, scores: Floats) -> None:
+@jit_reassociated
+def score(query: Floats, keys: Floats, right: int, scores: Floats) -> None:
     for token in range(len(keys)):
         total = F32(0)
         for i in range(query.size):
-            total += query[i] * _kept(keys[token, i], right)
+            total += query[i] * _masked(keys[token, i], right)
         scores[token] = total
 
 
-def _mix(weights: Floats, values: Floats, right: int, result: Floats) -> None:
+@jit_reassociated
+def mix(weights: Floats, values: Floats, right: int, result: Floats) -> None:
     """Add each value times its weight to `result`, four at a time to spare its loads and stores."""
     for four in range(len(values) // 4):
         a, b, c, d = weights[4 * four], weights[4 * four + 1], weights[4 * four + 2], weights[4 * four + 3]
         for i in range(result.size):
-            first = a * _kept(values[4 * four, i], right) + b * _kept(values[4 * four + 1, i], right)
-            result[i] += first + c * _kept(values[4 * four + 2, i], right) + d * _kept(values[4 * four + 3, i], right)
+            first = a * _masked(values[4 * four, i], right) + b * _masked(values[4 * four + 1, i], right)
+            result[i] += (
+                first + c * _masked(values[4 * four + 2, i], right) + d * _masked(values[4 * four + 3, i], right)
+            )
     for token in range(len(values) // 4 * 4, len(values)):
         for i in range(result.size):
-            result[i] += weights[token] * _kept(values[token, i], right)
-
-
-score, mix = jit(_score, reassociate=True), jit(_mix, reassociate=True)
+            result[i] += weights[token] * _masked(values[token, i], right)
 
 
 @jit
@@ -151,16 +145,16 @@ def attend_by_rows(
         for place in range(heads // groups * queries):
             head, query = group * (heads // groups) + place // queries, place % queries
             first, last = spans[user % len(spans), query]
-            scores, result = room[: _ceil_div(last - first, RUN) * RUN], out[user, head, query]
+            scores, result = room[: ceil_div(last - first, RUN) * RUN], out[user, head, query]
             for i in range(size):
-                asking[i] = _kept(q[user, head, query, i], left)
-            for page in range(first // block, _ceil_div(last, block)):
+                asking[i] = _masked(q[user, head, query, i], left)
+            for page in range(first // block, ceil_div(last, block)):
                 begin, end = max(first - page * block, 0), last - page * block
                 score(asking, k[pages[user, page], group][begin:end], right, scores[page * block + begin - first :])
             added = _mask_row(mask, user, head, query)[first:last]
             factor = _weigh(scores, 0, last - first, scale, added, sinks[head % len(sinks)], left)
             result[:] = 0
-            for page in range(first // block, _ceil_div(last, block)):
+            for page in range(first // block, ceil_div(last, block)):
                 begin, end = max(first - page * block, 0), last - page * block
                 mix(scores[page * block + begin - first :], v[pages[user, page], group][begin:end], right, result)
             rescale(result, factor, narrow)
@@ -174,9 +168,9 @@ def attend_by_patches(
     """For many queries: the keys and values are packed in panels of `LANES`, and met by `ROWS` queries at a time."""
     _, heads, queries, size = q.shape
     _, groups, block, _ = k.shape
-    rows, width, length = heads // groups * queries, out.shape[3], _ceil_div(spans.max(), RUN) * RUN
+    rows, width, length = heads // groups * queries, out.shape[3], ceil_div(spans.max(), RUN) * RUN
     keys = np.zeros((length // LANES, size, LANES), np.float32)
-    values = np.zeros((_ceil_div(width, LANES), length, LANES), np.float32)
+    values = np.zeros((ceil_div(width, LANES), length, LANES), np.float32)
     asking, scores = np.zeros((ROWS, size), np.float32), np.zeros((ROWS, length + LANES), np.float32)
     results, factors = np.empty((ROWS, len(values) * LANES), np.float32), np.empty(ROWS, np.float32)
     for pair in range(start, stop):
@@ -187,13 +181,13 @@ def attend_by_patches(
             key, value = k[home, group, row], v[home, group, row]
             panel, lane = keys[token // LANES], np.uintp(token % LANES)
             for i in range(size):
-                panel[i, lane] = _kept(key[i], right)
+                panel[i, lane] = _masked(key[i], right)
             for part in range(width // LANES):
                 packed, source = values[part, token], value[part * LANES :]
                 for i in range(LANES):
-                    packed[i] = _kept(source[i], right)
+                    packed[i] = _masked(source[i], right)
             for i in range(width - width % LANES, width):
-                values[-1, token, i % LANES] = _kept(value[i], right)
+                values[-1, token, i % LANES] = _masked(value[i], right)
         asked, answers = q[user].reshape(groups, rows, size)[group], out[user].reshape(groups, rows, width)[group]
         for top in range(0, rows, ROWS):
             count, first, last = min(ROWS, rows - top), length, 0
@@ -202,8 +196,8 @@ def attend_by_patches(
                 first, last = min(first, span[query, 0]), max(last, span[query, 1])
                 source, packed = asked[top + row], asking[row]
                 for i in range(size):
-                    packed[i] = _kept(source[i], left)
-            low, high = first // RUN * RUN, _ceil_div(last, RUN) * RUN
+                    packed[i] = _masked(source[i], left)
+            low, high = first // RUN * RUN, ceil_div(last, RUN) * RUN
             for token in range(low, high, LANES):
                 panel_at, target = keys.ctypes.data + 4 * token * size, scores.ctypes.data + 4 * token
                 patch_product(asking.ctypes.data, size, panel_at, size, target, scores.shape[1])

@@ -3,12 +3,9 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opreg.tuned.jit import jit
+from opreg.tuned.jit import Floats, jit
 from opreg.tuned.threads import split
-
-Floats = NDArray[np.float32]
 
 
 def depthwise(padded: Floats, taps: Floats, stride: tuple[int, int], dilation: tuple[int, int], out: Floats) -> None:

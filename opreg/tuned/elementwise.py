@@ -1,14 +1,12 @@
 """Elementwise loops that round to bfloat16 as they store, and so pass over memory once."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opreg.tuned.jit import bits_of, float_of, jit
-from opreg.tuned.rounding import U32, bfloat16
-
-Floats: TypeAlias = NDArray[np.float32]
+from opreg.tuned.jit import U32, Floats, bits_of, float_of, jit
+from opreg.tuned.rounding import bfloat16
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, CARD_MULTIPLY, CARD_DIVIDE = range(6)
 
@@ -52,8 +50,8 @@ def look_up(table: Floats, values: Floats, out: Floats) -> None:
 
 
 @jit
-def untied(exact: Any) -> Any:
-    """A float64 as float32, moved one step if it would land on a tie between two bfloat16 values that it is not."""
+def float32_off_ties(exact: Any) -> Any:
+    """A float64 as float32, kept off a false tie between two bfloat16 values, so that rounding twice is harmless."""
     near = np.float32(exact)
     bits = bits_of(near)
     moved = U32(bits + U32(1)) if abs(exact) > abs(near) else U32(bits - U32(1))
@@ -64,4 +62,4 @@ def untied(exact: Any) -> Any:
 def narrow(values: NDArray[np.float64], out: Floats) -> None:
     """Round a flat float64 array to bfloat16 once."""
     for i in range(values.size):
-        out[i] = bfloat16(untied(values[i]))
+        out[i] = bfloat16(float32_off_ties(values[i]))

@@ -1,15 +1,12 @@
 """Softmax and the norms, a row at a time, so that every pass after the first reads the cache."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opreg.tuned.jit import bits_of, float_of, jit
+from opreg.tuned.jit import F32, I32, U32, Floats, bits_of, float_of, jit, jit_reassociated
 from opreg.tuned.rounding import bfloat16
-
-Floats: TypeAlias = NDArray[np.float32]
-F32, I32, U32 = np.float32, np.int32, np.uint32
 
 
 @jit
@@ -27,7 +24,8 @@ def largest(row: Floats) -> Any:
     return float_of(U32(_ordered(top)))
 
 
-def _exp(x: Any) -> Any:
+@jit_reassociated
+def exp(x: Any) -> Any:
     """e to a power of at most zero, as 2^whole × a polynomial in the rest. LLVM cannot vectorise the C library's."""
     power = x * F32(1.4426950408889634)
     whole = np.rint(power if power > F32(-126) else F32(-126))
@@ -41,19 +39,14 @@ def _exp(x: Any) -> Any:
     return F32(0) if power < F32(-126) else result
 
 
-exp = jit(_exp, reassociate=True)
-
-
-def _exponentiate(row: Floats, top: Any, result: Floats) -> Any:
+@jit_reassociated
+def exponentiate(row: Floats, top: Any, result: Floats) -> Any:
     """Store `exp(row - top)`, and give its sum."""
     total = F32(0)
     for j in range(row.size):
         result[j] = weight = exp(row[j] - top)
         total += weight
     return total
-
-
-exponentiate = jit(_exponentiate, reassociate=True)
 
 
 @jit
@@ -100,7 +93,8 @@ def softmax(
         _shares(scores, ceiling, result, narrow)
 
 
-def _sums(row: Floats, origin: Any) -> tuple[Any, Any]:
+@jit_reassociated
+def sums(row: Floats, origin: Any) -> tuple[Any, Any]:
     """The sums of the distances from `origin`, and of their squares."""
     first = second = F32(0)
     for j in range(row.size):
@@ -108,9 +102,6 @@ def _sums(row: Floats, origin: Any) -> tuple[Any, Any]:
         first += distance
         second += distance * distance
     return first, second
-
-
-sums = jit(_sums, reassociate=True)
 
 
 @jit

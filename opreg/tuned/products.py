@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opreg.tuned.jit import float_of, jit
+from opreg.tuned.jit import U32, Floats, ceil_div, float_of, jit, jit_reassociated
 from opreg.tuned.rounding import bfloat16
 from opreg.tuned.threads import split
 
-U32 = np.uint32
-
 
 @jit
-def add_bias_bfloat16(rows: NDArray[np.float32], bias: NDArray[np.float32]) -> None:
+def add_bias_bfloat16(rows: Floats, bias: Floats) -> None:
     """Add `bias` to each row and round, in place."""
     for i in range(rows.shape[0]):
         row = rows[i]
@@ -22,15 +20,15 @@ def add_bias_bfloat16(rows: NDArray[np.float32], bias: NDArray[np.float32]) -> N
             row[j] = bfloat16(row[j] + bias[j])
 
 
-def as_pairs(matrix: NDArray[np.float32], mask: np.uint32) -> NDArray[np.uint32]:
+def as_pairs(matrix: Floats, mask: np.uint32) -> NDArray[np.uint32]:
     """The masked high halves of `matrix`, laid out so that `multiply_by_pairs` reads them once and in order.
 
     `[run, j, k]` holds two values of one column: row k in its high half, and the row half the depth below in its low
     half. The columns come in four runs, because memory is quicker in several streams.
     """
     depth, width = matrix.shape
-    half, words = -(-depth // 2), matrix.view(U32)
-    pairs = np.zeros((4, -(-width // 4), half), U32)
+    half, words = ceil_div(depth, 2), matrix.view(U32)
+    pairs = np.zeros((4, ceil_div(width, 4), half), U32)
     columns = pairs.reshape(-1, half)[:width]
     for j in range(0, width, 128):  # in strips, which keeps the temporaries small
         strip = words[:, j : j + 128] & (mask & U32(0xFFFF0000))
@@ -39,7 +37,7 @@ def as_pairs(matrix: NDArray[np.float32], mask: np.uint32) -> NDArray[np.uint32]
     return pairs
 
 
-def multiply_by_pairs(rows: NDArray[np.float32], pairs: NDArray[np.uint32], width: int) -> NDArray[np.float32]:
+def multiply_by_pairs(rows: Floats, pairs: NDArray[np.uint32], width: int) -> Floats:
     """The product of `rows` and the matrix, `width` columns wide, that `as_pairs` packed."""
     count, (runs, length, half) = len(rows), pairs.shape
     halves, out = np.zeros((count, 2, half), np.float32), np.empty((count, runs, length), np.float32)
@@ -48,15 +46,13 @@ def multiply_by_pairs(rows: NDArray[np.float32], pairs: NDArray[np.uint32], widt
     return np.ascontiguousarray(out.reshape(count, runs * length)[:, :width])
 
 
-@partial(jit, reassociate=True)
+@jit_reassociated
 def _paired(first: Any, second: Any, word: Any) -> Any:
     return first * float_of(U32(word & U32(0xFFFF0000))) + second * float_of(U32(word << U32(16)))
 
 
-@partial(jit, reassociate=True)
-def _rows_by_pairs(
-    rows: NDArray[np.float32], pairs: NDArray[np.uint32], out: NDArray[np.float32], start: int, stop: int
-) -> None:
+@jit_reassociated
+def _rows_by_pairs(rows: Floats, pairs: NDArray[np.uint32], out: Floats, start: int, stop: int) -> None:
     for j in range(start, stop):
         for i in range(rows.shape[0]):
             t0 = t1 = t2 = t3 = np.float32(0)

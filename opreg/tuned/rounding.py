@@ -3,11 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opreg.tuned.jit import bits_of, float_of, jit
-
-U32 = np.uint32
+from opreg.tuned.jit import U32, Floats, bits_of, float_of, jit
 
 
 @jit
@@ -20,14 +17,14 @@ def bfloat16(value: Any) -> Any:
 
 
 @jit
-def round_bfloat16(values: NDArray[np.float32]) -> None:
+def round_bfloat16(values: Floats) -> None:
     """Round a flat array in place."""
     for i in range(values.size):
         values[i] = bfloat16(values[i])
 
 
 @jit
-def round_block_float(rows: NDArray[np.float32], bits: int) -> None:
+def round_block_float(rows: Floats, bits: int) -> None:
     """Round in place, so that each run of 16 in a row shares its largest exponent and keeps `bits` of magnitude."""
     words: Any = rows.view(np.uint32)
     dropped = 24 - bits

@@ -9,6 +9,7 @@ from typing import Any
 from opreg.observe.tracer.history import traced
 from opreg.observe.tracer.nodes import Node, Output, TorchModule, TorchModuleInput, ancestry, spelt
 from opreg.tensor.dtypes import Enum
+from opreg.trees.forms import torch_name
 
 
 def get_graph(value: Any, flatten: bool = False) -> Any:
@@ -72,7 +73,7 @@ def codegen(output: Any) -> str:
             return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
         if isinstance(value, Enum):
             return f"ttnn.{value!r}"
-        if isinstance(value, int | str | slice | EllipsisType | None) or type(value).__name__ == "dtype":
+        if isinstance(value, (int | str | slice | EllipsisType | None, torch_name("dtype"))):
             return repr(value)
         return others.setdefault(repr(value), f"c{len(others)}")
 

@@ -20,11 +20,11 @@ from opreg.observe.tracer import nodes
 from opreg.observe.tracer.nodes import Node, Output
 from opreg.ops.host.conversion import is_torch
 from opreg.tensor import Tensor
-from opreg.trees import leaves
+from opreg.trees import leaves, map_leaves
 from opreg.trees.forms import torch_name
 
 _ids = itertools.count()
-_makers: dict[int, Output] = {}  # by the id of a live tensor, which PyTorch's may be
+_makers: dict[int, Output] = {}  # by the id of each live tensor, of either library
 _active: list[ExitStack] = []
 
 
@@ -117,13 +117,12 @@ def _describe(node: Node, made: list[Any]) -> None:
 
 def _numbered(value: Any, found: list[Any]) -> Any:
     """`value` with an `InputTensorIndex` for each tensor, which is added to `found`."""
-    if not (tensors := tensors_of(value)):
-        return value
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(_numbered(each, found) for each in value)
-    found += tensors
-    places = [nodes.InputTensorIndex(place) for place in range(len(found) - len(tensors), len(found))]
-    return places[0] if tensors[0] is value else places
+
+    def number(tensor: Any) -> nodes.InputTensorIndex:
+        found.append(tensor)
+        return nodes.InputTensorIndex(len(found) - 1)
+
+    return map_leaves((Tensor, torch_name("Tensor")), number, value) if tensors_of(value) else value
 
 
 def tensors_of(tree: Any) -> list[Any]:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from opreg.trees import leaves
+
 
 @attrs.frozen
 class PositionalArgumentName:
@@ -112,10 +114,11 @@ def spelt(node: Node, operands: list[str], spell_other: Callable[[Any], str] = r
     def spell(value: Any) -> str:
         if isinstance(value, InputTensorIndex):
             return operands[value.index]
-        if type(value) in (list, tuple):
+        tensors = leaves(InputTensorIndex, value)
+        if type(value) in (list, tuple) or (tensors and isinstance(value, list | tuple)):
             items = ", ".join(map(spell, value))
-            return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
-        return spell_other(value)
+            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        return spell(tensors) if tensors else spell_other(value)
 
     pairs = node.operation.arg_name_value_pairs
     return f"{node.name}({', '.join(f'{name}=' * isinstance(name, str) + spell(value) for name, value in pairs)})"

@@ -1,4 +1,4 @@
-"""`full`. The other constants are made in its way, and joining or padding an empty tensor comes down to it."""
+"""`ttnn.full`, and the plan that every op which fills a tensor with one value shares."""
 
 from __future__ import annotations
 
