@@ -6,19 +6,20 @@ Semaphores are checked and have nothing to guard here. Each op has several posit
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.collectives.basic import all_reduce_plan, gathered, into_buffer, reduce_scatter
+from opreg.ops.collectives.basic import WorkerKeywords, all_reduce_plan, gathered, into_buffer, reduce_scatter
 from opreg.ops.collectives.groups import Groups, groups_of, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_scratch, check_semaphores, check_workers
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import Array, CoreRangeSet, DataType, Enum, MemoryConfig, PlacementShard, Tensor, TensorSpec
 
 __all__ = [
@@ -122,6 +123,7 @@ all_gather_async_reversed = register_operation(
     pure=True,
     writes=("persistent_output_buffers", "persistent_output_buffer"),
 )
+@spelled_out
 def reduce_scatter_minimal_async(
     input_tensor: Tensor,
     persistent_output_buffers: Sequence[Tensor] | None = None,
@@ -129,18 +131,12 @@ def reduce_scatter_minimal_async(
     multi_device_global_semaphore: Semaphores = None,
     *,
     barrier_semaphore: GlobalSemaphore | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
     intermediate_memory_config: MemoryConfig | None = None,
     topology: Topology | None = Topology.Ring,
-    subdevice_id: SubDeviceId | None = None,
-    cluster_axis: int | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     persistent_intermediate_buffer: Tensor | None = None,
     persistent_output_buffer: Tensor | None = None,
+    **keywords: Unpack[WorkerKeywords],
 ) -> Tensor:
     """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output.
 
@@ -152,12 +148,10 @@ def reduce_scatter_minimal_async(
     if dim is None or len(buffers) > 2:
         raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
+    out = buffers[1] if len(buffers) == 2 else persistent_output_buffer
     return reduce_scatter(
-        input_tensor, dim, output_tensor=buffers[1] if len(buffers) == 2 else persistent_output_buffer,
-        cluster_axis=cluster_axis, subdevice_id=subdevice_id, memory_config=memory_config,
-        intermediate_memory_config=intermediate_memory_config, num_links=num_links, topology=topology,
-        chunks_per_sync=chunks_per_sync, num_workers_per_link=num_workers_per_link,
-        num_buffers_per_channel=num_buffers_per_channel, compute_kernel_config=compute_kernel_config,
+        input_tensor, dim, output_tensor=out, intermediate_memory_config=intermediate_memory_config, topology=topology,
+        compute_kernel_config=compute_kernel_config, **keywords,
     )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ order. The keywords about links, workers, buffers, sub-devices and `topology` ar
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
+from typing import TypedDict, Unpack, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from opreg.ops.collectives.groups import Groups, check_covers, group_around, gro
 from opreg.ops.devices.fabric import Topology, check_hints, check_workers
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -35,6 +36,21 @@ from opreg.tensor import (
     coords_of,
     round_up,
 )
+
+
+class CollectiveKeywords(TypedDict, total=False):
+    """What most collectives take. `topology` is not among them, since its default varies."""
+
+    cluster_axis: int | None
+    subdevice_id: SubDeviceId | None
+    memory_config: MemoryConfig | None
+    num_links: int | None
+
+
+class WorkerKeywords(CollectiveKeywords, total=False):
+    chunks_per_sync: int | None
+    num_workers_per_link: int | None
+    num_buffers_per_channel: int | None
 
 
 def _in_whole_tiles(spec: TensorSpec, axis: int) -> bool:
@@ -79,32 +95,27 @@ def gathered(
 
 
 @register_operation("ttnn.all_gather", pure=True, writes="output_tensor")
+@spelled_out
 def all_gather(
     input_tensor: Tensor,
     dim: int,
     *,
-    cluster_axis: int | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
-    num_links: int | None = None,
     topology: Topology | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     use_l1_small_for_semaphores: bool = False,
     mesh_device: MeshDevice | None = None,
+    **keywords: Unpack[WorkerKeywords],
 ) -> Tensor:
     """Give every device its group's tensors, joined along `dim`.
 
     A group is a line of devices along `cluster_axis`, or the whole mesh. Interleaved rows, and tiles that are padded
     along `dim`, go to DRAM unless told. All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
-    check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
+    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"], mesh_device)
+    check_workers(keywords["num_workers_per_link"], keywords["num_buffers_per_channel"], keywords["chunks_per_sync"])
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    return gathered(input_tensor, dim, cluster_axis, memory_config, output_tensor)
+    return gathered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], output_tensor)
 
 
 @cached_rule
@@ -125,33 +136,28 @@ def scattered(x: Tensor, dim: int, axis: int | None, memory_config: MemoryConfig
 
 
 @register_operation("ttnn.reduce_scatter", pure=True, writes="output_tensor")
+@spelled_out
 def reduce_scatter(
     input_tensor: Tensor,
     dim: int,
     *,
-    cluster_axis: int | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    memory_config: MemoryConfig | None = None,
     intermediate_memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
-    num_links: int | None = None,
     topology: Topology | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     use_l1_small_for_semaphores: bool = False,
+    **keywords: Unpack[WorkerKeywords],
 ) -> Tensor:
     """Sum a group's tensors as `all_reduce` does, and give each device its slice along `dim`.
 
     A slice of `bfloat8_b` that ends within a tile is `bfloat16`. All but `cluster_axis`, `memory_config` and
     `output_tensor` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links)
-    check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
+    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"])
+    check_workers(keywords["num_workers_per_link"], keywords["num_buffers_per_channel"], keywords["chunks_per_sync"])
     checks.hint("intermediate_memory_config", intermediate_memory_config, MemoryConfig)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    return scattered(input_tensor, dim, cluster_axis, memory_config, output_tensor)
+    return scattered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], output_tensor)
 
 
 @cached_rule
@@ -161,22 +167,18 @@ def all_reduce_plan(x: TensorSpec, groups: Groups, memory_config: MemoryConfig |
 
 
 @register_operation("ttnn.all_reduce", pure=True, writes=())
+@spelled_out
 def all_reduce(
-    input_tensor: Tensor,
-    *,
-    cluster_axis: int | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    memory_config: MemoryConfig | None = None,
-    num_links: int | None = None,
-    topology: Topology | None = None,
+    input_tensor: Tensor, *, topology: Topology | None = None, **keywords: Unpack[CollectiveKeywords]
 ) -> Tensor:
     """Give every device the sum of its group's tensors, added in device order in float32 and rounded once.
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links)
-    plan = all_reduce_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), memory_config, None)
-    return launch_plan(plan, [input_tensor])
+    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"])
+    x = input_tensor
+    plan = all_reduce_plan(x.spec, groups_of(x, keywords["cluster_axis"]), keywords["memory_config"], None)
+    return launch_plan(plan, [x])
 
 
 @cached_rule
@@ -227,23 +229,21 @@ def all_broadcast(
 
 
 @register_operation("ttnn.broadcast", pure=True, writes=())
+@spelled_out
 def broadcast(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
     *,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
     topology: Topology | None = Topology.Ring,
-    cluster_axis: int | None = None,
-    subdevice_id: SubDeviceId | None = None,
+    **keywords: Unpack[CollectiveKeywords],
 ) -> Tensor:
     """Give every device the tensor of the one at the sender's place in its group.
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links)
-    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
-    return launch_plan(broadcast_plan(x.spec, groups, groups.place_of(sender_coord), memory_config), [x])
+    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"])
+    x, groups = input_tensor, groups_of(input_tensor, keywords["cluster_axis"])
+    return launch_plan(broadcast_plan(x.spec, groups, groups.place_of(sender_coord), keywords["memory_config"]), [x])
 
 
 @cached_rule

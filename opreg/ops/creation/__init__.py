@@ -1,16 +1,6 @@
 """Ops that make tensors."""
 
-from opreg.ops.creation.constants import (
-    empty,
-    empty_like,
-    full_like,
-    moreh_full,
-    moreh_full_like,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
+from opreg.ops.creation.constants import *
 from opreg.ops.creation.random import bernoulli, manual_seed, rand, randn, uniform
 from opreg.ops.creation.regions import fill_ones_rm, fill_rm, index_fill, index_fill_new
 from opreg.ops.creation.sequences import arange, from_buffer, moreh_arange

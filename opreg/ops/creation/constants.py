@@ -12,6 +12,7 @@ from opreg.errors import ArgumentTypeError
 from opreg.ops.host.filling import filled, full_golden
 from opreg.ops.host.transfer import allocate_tensor_on_device
 from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.members import register_member
 from opreg.ops.rules.placement import new_spec
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
@@ -31,28 +32,20 @@ def _filled_like(
     return filled(spec, value, device or home, out, [tensor] if home is not None and device in (None, home) else [])
 
 
-@register_operation("ttnn.zeros", golden=lambda shape: np.zeros(tuple(shape)), pure=True, writes=())
-def zeros(
+def _constant(
+    value: int,
     shape: Sequence[int],
     dtype: DataType | None = None,
     layout: Layout | None = None,
     device: MeshDevice | None = None,
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
-    """A tensor of zeros: bfloat16, row-major and on the host unless told."""
-    return filled(new_spec(shape, dtype, layout, memory_config), 0, device)
+    """A tensor of {}: bfloat16, row-major and on the host unless told."""
+    return filled(new_spec(shape, dtype, layout, memory_config), value, device)
 
 
-@register_operation("ttnn.ones", golden=lambda shape: np.ones(tuple(shape)), pure=True, writes=())
-def ones(
-    shape: Sequence[int],
-    dtype: DataType | None = None,
-    layout: Layout | None = None,
-    device: MeshDevice | None = None,
-    memory_config: MemoryConfig | None = None,
-) -> Tensor:
-    """A tensor of ones: bfloat16, row-major and on the host unless told."""
-    return filled(new_spec(shape, dtype, layout, memory_config), 1, device)
+zeros = register_member("ttnn.zeros", _constant, 0, lambda shape: np.zeros(tuple(shape)), "zeros")
+ones = register_member("ttnn.ones", _constant, 1, lambda shape: np.ones(tuple(shape)), "ones")
 
 
 def _full_like_golden(tensor: Array, fill_value: float) -> Array:
@@ -73,8 +66,8 @@ def full_like(
     return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), fill_value, device, optional_tensor)
 
 
-@register_operation("ttnn.zeros_like", golden=lambda x: np.zeros(x.shape), pure=True, writes="optional_tensor")
-def zeros_like(
+def _constant_like(
+    value: int,
     tensor: Tensor,
     dtype: DataType | None = None,
     layout: Layout | None = None,
@@ -82,21 +75,13 @@ def zeros_like(
     memory_config: MemoryConfig | None = None,
     optional_tensor: Tensor | None = None,
 ) -> Tensor:
-    """A tensor of zeros that takes after `tensor` wherever it is not told otherwise."""
-    return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), 0, device, optional_tensor)
+    """A tensor of {} that takes after `tensor` wherever it is not told otherwise."""
+    return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), value, device, optional_tensor)
 
 
-@register_operation("ttnn.ones_like", golden=lambda x: np.ones(x.shape), pure=True, writes="optional_tensor")
-def ones_like(
-    tensor: Tensor,
-    dtype: DataType | None = None,
-    layout: Layout | None = None,
-    device: MeshDevice | None = None,
-    memory_config: MemoryConfig | None = None,
-    optional_tensor: Tensor | None = None,
-) -> Tensor:
-    """A tensor of ones that takes after `tensor` wherever it is not told otherwise."""
-    return _filled_like(tensor, _spec_like(tensor, dtype, layout, memory_config), 1, device, optional_tensor)
+_OUT = ("optional_tensor",)
+zeros_like = register_member("ttnn.zeros_like", _constant_like, 0, lambda x: np.zeros(x.shape), "zeros", _OUT)
+ones_like = register_member("ttnn.ones_like", _constant_like, 1, lambda x: np.ones(x.shape), "ones", _OUT)
 
 
 @register_operation("ttnn.empty", writes=())

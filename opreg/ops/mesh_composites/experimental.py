@@ -1,32 +1,12 @@
 """What this package adds to `ttnn.experimental`."""
 
-from opreg.ops.mesh_composites.decode import (
-    all_gather_concat,
-    all_reduce_create_qkv_heads,
-    llama_reduce_scatter,
-    llama_rs_create_heads,
-)
+from opreg.ops.mesh_composites.decode import *
 from opreg.ops.mesh_composites.experts import deepseek_moe_reduce_scatter
 from opreg.ops.mesh_composites.halos import neighbor_pad_async, slice_reshard_async
-from opreg.ops.mesh_composites.latency import (
-    deepseek_b1_reduce_to_one,
-    deepseek_minimal_all_reduce,
-    deepseek_minimal_broadcast,
-)
-from opreg.ops.mesh_composites.products import (
-    all_gather_matmul_async,
-    llama_all_gather_matmul_async,
-    llama_rs_matmul,
-    matmul_reduce_scatter_async,
-)
+from opreg.ops.mesh_composites.latency import *
+from opreg.ops.mesh_composites.products import *
 from opreg.ops.mesh_composites.sockets import recv_async, send_async
-from opreg.ops.mesh_composites.strided import (
-    all_gather_minimal_matmul_async,
-    minimal_matmul_strided_reduce_scatter_async,
-    strided_all_gather_async,
-    strided_all_gather_minimal_matmul_async,
-    strided_reduce_scatter_async,
-)
+from opreg.ops.mesh_composites.strided import *
 
 __all__ = [
     "all_gather_concat",

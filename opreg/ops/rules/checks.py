@@ -12,17 +12,7 @@ import numpy as np
 
 from opreg.api import card_limit
 from opreg.errors import ArgumentTypeError, CardLimitError, OpError, type_name
-from opreg.tensor import (
-    Array,
-    BufferType,
-    DataType,
-    Layout,
-    MemoryConfig,
-    NdShardSpec,
-    ShardSpec,
-    Tensor,
-    TensorSpec,
-)
+from opreg.tensor import BufferType, DataType, Layout, MemoryConfig, NdShardSpec, ShardSpec, Tensor, TensorSpec
 
 MATH_FLOATS = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)
 T = TypeVar("T")
@@ -82,11 +72,6 @@ def axis(dim: int, rank: int, name: str = "dim") -> int:
     return dim % rank
 
 
-def present(*tensors: Tensor | None) -> list[Tensor]:
-    """The optional operands that were given."""
-    return [tensor for tensor in tensors if tensor is not None]
-
-
 def hint(name: str, value: object, kind: Any) -> None:
     """Validate a keyword that only affects speed on a card."""
     if value is not None and not isinstance(value, kind):
@@ -99,12 +84,6 @@ def spec_of(tensor: Tensor | None) -> TensorSpec | None:
 
 def specs_of(tensors: Iterable[Tensor | None]) -> tuple[TensorSpec | None, ...]:
     return tuple([None if each is None else each.spec for each in tensors])
-
-
-def spread_out(arrays: Iterable[Array], *specs: TensorSpec | None) -> list[Any]:
-    """Undo `present` in a kernel: an array for each spec, and `None` for each that is absent."""
-    given = iter(arrays)
-    return [None if spec is None else next(given) for spec in specs]
 
 
 def check_count(name: str, value: int | None) -> None:

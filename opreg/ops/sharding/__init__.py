@@ -1,27 +1,8 @@
 """Dividing a tensor among cores."""
 
-from opreg.ops.rules.cores import (
-    corerange_to_cores,
-    get_optimal_worker_cores_for_sharded_tensor,
-    grid_to_cores,
-    num_cores_to_corerangeset,
-    num_cores_to_corerangeset_in_subcoregrids,
-    split_work_to_cores,
-)
-from opreg.ops.sharding.configs import (
-    ShardStrategy,
-    create_sharded_memory_config,
-    create_sharded_memory_config_,
-    get_memory_config,
-    is_sharded,
-)
-from opreg.ops.sharding.resharding import (
-    interleaved_to_sharded,
-    interleaved_to_sharded_partial,
-    reshard,
-    sharded_to_interleaved,
-    sharded_to_interleaved_partial,
-)
+from opreg.ops.rules.cores import *
+from opreg.ops.sharding.configs import *
+from opreg.ops.sharding.resharding import *
 
 __all__ = [
     "ShardStrategy",

@@ -68,3 +68,9 @@ def test_a_tensor_that_comes_cut_up_is_scattered_part_by_part(mesh):
     parts = [mesh.numbered(), mesh.same(10)]
     result = ttnn.experimental.deepseek_moe_reduce_scatter(parts, ttnn.L1_MEMORY_CONFIG, 0, cluster_axis=0)
     assert mesh.items(result) == [4, 6, 8, 10, 20, 20, 20, 20]
+
+
+def test_a_string_for_the_output_tensors_is_refused_by_type(device):
+    x = ttnn.zeros([1, 1, 1, 32], device=device)
+    with pytest.raises(TypeError, match="must be Tensor or None, got str"):
+        ttnn.all_to_all_dispatch(x, x, x, output_tensors="ab")
