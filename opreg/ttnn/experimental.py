@@ -14,7 +14,8 @@ from opreg.ops.eltwise.experimental import *
 from opreg.ops.mesh_composites.experimental import *
 from opreg.ops.movement.experimental import *
 from opreg.ops.normalization.experimental import *
-from opreg.ops.products.experimental import *
+from opreg.ops.products.minimal import *
+from opreg.ops.products.per_user import *
 from opreg.ops.reduction.experimental import *
 
 if not _typing.TYPE_CHECKING:

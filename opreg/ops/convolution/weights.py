@@ -160,12 +160,12 @@ class ConvKeywords(_RequiredKeywords, total=False):
 
 def _filters_and_dtype(conv: ConvKeywords, slice_config: Op2DSliceConfig | None) -> tuple[Filters, DataType | None]:
     """All that matters here. The other keywords choose a tiling on a card, and are only checked."""
-    hint("conv_config", config := conv.get("conv_config"), Conv2dConfig)
+    hint("conv_config", config := conv["conv_config"], Conv2dConfig)
     hint("input_memory_config", conv["input_memory_config"], MemoryConfig)
     hint("input_layout", conv["input_layout"], Layout)
     hint("input_dtype", conv["input_dtype"], DataType)
-    hint("output_dtype", conv.get("output_dtype"), DataType)
-    hint("compute_config", conv.get("compute_config"), DeviceComputeKernelConfig)
+    hint("output_dtype", conv["output_dtype"], DataType)
+    hint("compute_config", conv["compute_config"], DeviceComputeKernelConfig)
     hint("the slice config", slice_config, Op2DSliceConfig)
     image = conv["batch_size"], conv["input_height"], conv["input_width"], conv["in_channels"]
     window = window_of(image, conv["kernel_size"], conv["stride"], conv["padding"], conv["dilation"])

@@ -1,37 +1,18 @@
 """Elementwise ops."""
 
-# ruff: noqa: I001, RUF022
+# ruff: noqa: RUF022
+from opreg.ops.eltwise.arithmetic import *
+from opreg.ops.eltwise.binary import *
+from opreg.ops.eltwise.casts import *
+from opreg.ops.eltwise.complex import *
+from opreg.ops.eltwise.gates import *
+from opreg.ops.eltwise.losses import *
+from opreg.ops.eltwise.parametric import *
+from opreg.ops.eltwise.quantization import *
+from opreg.ops.eltwise.rows import *
+from opreg.ops.eltwise.ternary import *
+from opreg.ops.eltwise.unary import *
 from opreg.ops.rules.activations import BinaryOpType, GeluVariant, UnaryOpType, UnaryWithParam
-from opreg.ops.eltwise.arithmetic import (
-    add, add_, addalpha, div, div_, div_no_nan, divide, divide_, floor_div, mul, mul_, multiply, multiply_, pow, rsub,
-    rsub_, sub, sub_, subalpha, subtract, subtract_,
-)  # fmt: skip
-from opreg.ops.eltwise.binary import (
-    atan2, bias_gelu, bias_gelu_, bitwise_and, bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, eq,
-    eq_, fmod, gcd, ge, ge_, gt, gt_, hypot, isclose, lcm, ldexp, ldexp_, le, le_, logaddexp, logaddexp2, logaddexp2_,
-    logaddexp_, logical_and, logical_and_, logical_left_shift, logical_or, logical_or_, logical_right_shift,
-    logical_xor, logical_xor_, lt, lt_, maximum, minimum, ne, ne_, nextafter, prelu, remainder, squared_difference,
-    squared_difference_, xlogy,
-)  # fmt: skip
-from opreg.ops.eltwise.casts import bitcast, typecast
-from opreg.ops.eltwise.complex import angle, complex_tensor, conj, imag, is_imag, is_real, polar, real
-from opreg.ops.eltwise.gates import clamped_silu_glu, geglu, glu, reglu, situ_glu, swiglu
-from opreg.ops.eltwise.losses import LossReductionMode, l1_loss, mse_loss
-from opreg.ops.eltwise.parametric import (
-    SigmoidMode, celu, elu, fill, hardshrink, hardtanh, heaviside, leaky_relu, logical_not_, logit, plus_one, polygamma,
-    polyval, rdiv, relu_max, relu_min, round, rpow, selu, sigmoid, sigmoid_accurate, softcap, softplus, softshrink,
-    threshold, unary_chain, xielu,
-)  # fmt: skip
-from opreg.ops.eltwise.quantization import dequantize, quantize, requantize
-from opreg.ops.eltwise.rows import BcastOpDim, BcastOpMath, alt_complex_rotate90, bcast, outer, tril, triu
-from opreg.ops.eltwise.ternary import addcdiv, addcmul, clamp, clip, lerp, mac, snake_beta, where
-from opreg.ops.eltwise.unary import (
-    abs, acos, acosh, asin, asinh, atan, atanh, bitwise_not, cbrt, ceil, cos, cosh, deg2rad, digamma, eqz, erf, erfc,
-    erfinv, exp, exp2, expm1, floor, frac, gelu, gez, gtz, hardmish, hardsigmoid, hardswish, i0, i1, identity, isfinite,
-    isinf, isnan, isneginf, isposinf, lez, lgamma, log, log10, log1p, log2, log_sigmoid, logical_not, ltz, mish,
-    multigammaln, neg, nez, rad2deg, reciprocal, relu, relu6, rsqrt, sign, signbit, silu, sin, sinh, softsign, sqrt,
-    square, swish, tan, tanh, tanhshrink, trunc,
-)  # fmt: skip
 
 __all__ = [
     "BcastOpDim", "BcastOpMath", "BinaryOpType", "GeluVariant", "LossReductionMode", "SigmoidMode", "UnaryOpType",

@@ -13,7 +13,7 @@ from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
-from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise, typed_as
+from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
 from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import require_tiles_first, tensors
 from opreg.ops.rules import checks
@@ -66,9 +66,7 @@ class Add(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 def _add_scaled(alpha: float, a: Array, b: Array) -> Any:
@@ -117,9 +115,7 @@ class Divide(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 def quotient_dtype(*operands: Tensor | float) -> DataType | None:

@@ -13,7 +13,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, launch_plan
 from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
-from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan, typed_as
+from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
 from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
 from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
 from opreg.ops.rules import checks
@@ -53,10 +53,8 @@ class EltwiseUnary(Eltwise):
         """`sub_core_grids` is a speed hint."""
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
-    if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+    if TYPE_CHECKING:  # a real override would cost every call a frame
+        __call__ = call
 
 
 class EltwiseBinary(Eltwise):
@@ -96,9 +94,7 @@ class EltwiseBinary(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
     def combine(
         self,

@@ -12,7 +12,7 @@ import numpy as np
 from opreg.api import card_limit, card_warning
 from opreg.device import SubDeviceId
 from opreg.ops.eltwise.builders import EltwiseBinary
-from opreg.ops.eltwise.interface import Eltwise, typed_as
+from opreg.ops.eltwise.interface import Eltwise
 from opreg.ops.eltwise.operands import nearest_bfloat16, require_low_rank_broadcast, scalar
 from opreg.ops.host.conversion import is_torch
 from opreg.ops.rules import checks, placement
@@ -118,9 +118,7 @@ class Approximable(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 class InPlace(Eltwise):
@@ -163,6 +161,4 @@ class InPlace(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack, cast
+from typing import Any, Concatenate, ParamSpec, TypedDict, Unpack, cast
 
 from opreg.api import Operation, Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip
@@ -19,7 +19,6 @@ from opreg.ops.rules.members import spelled_out
 from opreg.tensor import DRAM_MEMORY_CONFIG, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 P = ParamSpec("P")
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Options(TypedDict, total=False):
@@ -174,11 +173,6 @@ def eltwise(
         return cast(Callable[P, Tensor], op)
 
     return register
-
-
-def typed_as(method: F) -> Callable[[object], F]:
-    """Show type checkers an op's body as its `__call__`. A real override would cost every call a frame."""
-    return lambda _: method
 
 
 @cached_rule

@@ -96,21 +96,14 @@ def conversion_plan(
     return Plan(spec, functools.partial(evaluate, with_scalars, spec, shaped), "map")
 
 
-def _convert(
-    kind: Conversion,
-    x: Tensor,
-    parameters: tuple[Tensor | float, ...],
-    axis: int | None = None,
-    dtype: DataType | None = None,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-) -> Tensor:
+def _convert(kind: Conversion, x: Tensor, parameters: tuple[Tensor | float, ...], given: Keywords) -> Tensor:
     specs = tuple(each.spec if isinstance(each, Tensor) else None for each in parameters)
-    plan = conversion_plan(kind, x.spec, specs, axis, dtype, memory_config, checks.spec_of(output_tensor), chip_of(x))
+    out, options = given["output_tensor"], (given["axis"], given["dtype"], given["memory_config"])
+    plan = conversion_plan(kind, x.spec, specs, *options, checks.spec_of(out), chip_of(x))
     named = zip(kind.names, parameters, strict=True)
     scalars = [None if isinstance(each, Tensor) else number(each, name) for name, each in named]
     inputs = [each for each in parameters if isinstance(each, Tensor)]
-    return launch_plan(plan, [x, *inputs], out=output_tensor, args=[(None, *scalars)])
+    return launch_plan(plan, [x, *inputs], out=out, args=[(None, *scalars)])
 
 
 def _per_channel(value: Any, x: Array, axis: int | None) -> Array:
@@ -139,7 +132,7 @@ def quantize(
     input_tensor: Tensor, scale: Tensor | float, zero_point: Tensor | int, **keywords: Unpack[Keywords]
 ) -> Tensor:
     """`round(x / scale) + zero_point`, as int32. With `axis`, each index along it has its own two parameters."""
-    return _convert(QUANTIZE, input_tensor, (scale, zero_point), **keywords)
+    return _convert(QUANTIZE, input_tensor, (scale, zero_point), keywords)
 
 
 @register_operation("ttnn.dequantize", golden=_dequantize_golden, pure=True, writes="output_tensor")
@@ -148,7 +141,7 @@ def dequantize(
     input_tensor: Tensor, scale: Tensor | float, zero_point: Tensor | int, **keywords: Unpack[Keywords]
 ) -> Tensor:
     """`(q - zero_point) * scale`, by default as bfloat16. `axis` is as in `quantize`."""
-    return _convert(DEQUANTIZE, input_tensor, (scale, zero_point), **keywords)
+    return _convert(DEQUANTIZE, input_tensor, (scale, zero_point), keywords)
 
 
 @register_operation("ttnn.requantize", golden=_requantize_golden, pure=True, writes="output_tensor")
@@ -162,4 +155,4 @@ def requantize(
     **keywords: Unpack[Keywords],
 ) -> Tensor:
     """`dequantize` by the first two parameters and `quantize` by the others, with no rounding in between."""
-    return _convert(REQUANTIZE, input_tensor, (in_scale, in_zero_point, out_scale, out_zero_point), **keywords)
+    return _convert(REQUANTIZE, input_tensor, (in_scale, in_zero_point, out_scale, out_zero_point), keywords)

@@ -106,7 +106,7 @@ def lerp(op: Eltwise, input: Tensor, end: Tensor, weight: Tensor | float, **outp
     operands = [*tensors(input, end), weight]
     if input.dtype is not DataType.INT32:
         _three_tensors(*(each.spec for each in operands if isinstance(each, Tensor)))
-    output["memory_config"] = output.get("memory_config") or placement.unless_sharded(input.spec)
+    output["memory_config"] = output["memory_config"] or placement.unless_sharded(input.spec)
     return op.launch(_lerp, operands, **output)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import EltwiseUnary
-from opreg.ops.eltwise.interface import Eltwise, eltwise, typed_as
+from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
@@ -36,9 +36,7 @@ class Approximable(EltwiseUnary):
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:
-
-        @typed_as(call)
-        def __call__(self) -> None: ...
+        __call__ = call
 
 
 identity = EltwiseUnary("ttnn.identity", f.identity, golden=lambda x: +x, doc="A copy.")

@@ -22,6 +22,8 @@ from opreg.ops.rules.placement import output_spec
 from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
+__all__ = ["dit_minimal_matmul_addcmul_fused", "minimal_matmul", "minimal_matmul_split"]
+
 
 @attrs.define(kw_only=True)
 class MinimalMatmulConfig:

@@ -15,6 +15,8 @@ from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, ShardOrientation, Tensor, TensorSpec, round_up
 from opreg.tensor.cores import CoreCoord, as_core
 
+__all__ = ["attn_matmul", "attn_matmul_from_cache", "group_attn_matmul"]
+
 
 class Options(NamedTuple):
     grid: CoreCoord
