@@ -67,11 +67,15 @@ def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) 
         )
 
 
+def _heeds_groups(specs: Sequence[TensorSpec]) -> bool:
+    return len(specs) == 2 and specs[0].memory_config.is_sharded()
+
+
 @cached_rule
 def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, *specs: TensorSpec) -> Plan:
     """There is no kernel if an input is empty."""
     checks.hint("memory_config", memory_config, MemoryConfig)
-    if operator.index(groups) > 1 and not (len(specs) == 2 and specs[0].memory_config.is_sharded()):
+    if operator.index(groups) > 1 and not _heeds_groups(specs):
         card_warning(f"groups is {groups}, which the card ignores unless it joins two height-sharded tensors")
         groups = 1
     first, config = specs[0].dims, memory_config or DRAM_MEMORY_CONFIG
@@ -159,6 +163,16 @@ def concat(
         return launch_plan(plan, tensors, out=output_tensor)
     joined = _concat_of_the_rest(tensors, plan.specs, dim % len(plan.specs.dims))
     return joined if output_tensor is None else to_memory_config(joined, plan.specs.memory_config, None, output_tensor)
+
+
+def _concat_received(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The golden sees no shards, so it must be told when the card ignores `groups`."""
+    tensors = args[0] if args else kwargs.get("tensors")
+    specs = [each.spec for each in tensors if isinstance(each, Tensor)] if isinstance(tensors, list | tuple) else []
+    return args, kwargs if _heeds_groups(specs) else kwargs | {"groups": 1}
+
+
+vars(concat)["received"] = _concat_received
 
 
 @register_operation("ttnn.stack", golden=lambda tensors, dim: np.stack(tensors, dim), pure=True, writes=())

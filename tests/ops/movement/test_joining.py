@@ -126,3 +126,14 @@ def test_front_padding_of_tiles_is_only_a_limit_of_the_card(t):
 def test_only_tensors_are_joined(t, join, other):
     with pytest.raises(ArgumentTypeError, match=r"must be a ttnn\.Tensor"):
         join([t(3, 2), other], 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*groups is 2")
+def test_comparison_mode_accepts_a_concat_whose_groups_the_card_ignores(device):
+    a, b = (ttnn.from_torch(torch.tensor([row]), device=device) for row in ([1.0, 9.0], [5.0, 2.0]))
+    with (
+        ttnn.manage_config("enable_fast_runtime_mode", False),
+        ttnn.manage_config("enable_comparison_mode", True),
+        ttnn.manage_config("comparison_mode_should_raise_exception", True),
+    ):
+        assert ttnn.concat([a, b], 1, groups=2).to_list() == [[1, 9, 5, 2]]
