@@ -167,8 +167,10 @@ def _groups(mesh: MeshShape, held: Coords, spread: Spread | None, axis: int | No
 def check_covers(coords: Sequence[Sequence[int]], *tensors: Tensor | None) -> None:
     """Each tensor that is given must be on all these devices."""
     for tensor in tensors:
+        if tensor is None:
+            continue
         checks.hint("each operand and buffer", tensor, Tensor)
-        held = coords if tensor is None else coords_of(tensor)
+        held = coords_of(tensor)
         for coord in () if held == coords else coords:
             if tuple(coord) not in held:
                 raise missing("buffer", coord, held)

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
-from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.basic import into_buffer
+from opreg.ops.collectives.basic import CollectiveKeywords, into_buffer
 from opreg.ops.collectives.groups import Groups, Member, groups_of, result_spec, total
 from opreg.ops.devices.fabric import Topology, check_hints
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_count
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -119,18 +119,16 @@ def dispatch_plan(
 
 
 @register_operation("ttnn.all_to_all_dispatch", pure=True, writes="output_tensors")
+@spelled_out
 def all_to_all_dispatch(
     input_tensor: Tensor,
     expert_indices_tensor: Tensor,
     expert_mapping_tensor: Tensor,
     *,
-    cluster_axis: int | None = None,
     output_tensors: Sequence[Tensor] | None = None,
-    num_links: int | None = None,
     topology: Topology | None = None,
-    memory_config: MemoryConfig | None = None,
-    subdevice_id: SubDeviceId | None = None,
     output_concat_dim: int | None = 1,
+    **keywords: Unpack[CollectiveKeywords],
 ) -> list[Tensor]:
     """Send each token of [batch, 1, sequence, hidden] to the devices of its group that hold an expert that it chose.
 
@@ -138,10 +136,10 @@ def all_to_all_dispatch(
     and all their expert indices likewise. The rows of other tokens are zeros, and on a card anything.
     """
     x, indices, table = inputs = input_tensor, expert_indices_tensor, expert_mapping_tensor
-    check_hints(x, subdevice_id, topology, num_links)
+    check_hints(x, keywords["subdevice_id"], topology, keywords["num_links"])
     checks.hint("output_tensors", output_tensors, Sequence)
-    groups = groups_of(x, cluster_axis, indices, table, *(output_tensors or ()))
-    plan = dispatch_plan(x.spec, indices.spec, table.spec, groups, output_concat_dim, memory_config)
+    groups = groups_of(x, keywords["cluster_axis"], indices, table, *(output_tensors or ()))
+    plan = dispatch_plan(x.spec, indices.spec, table.spec, groups, output_concat_dim, keywords["memory_config"])
     return launch_plan(plan, inputs, out=output_tensors)
 
 
@@ -183,6 +181,7 @@ def combine_plan(
 
 
 @register_operation("ttnn.all_to_all_combine", pure=True, writes="output_tensor")
+@spelled_out
 def all_to_all_combine(
     input_tensor: Tensor,
     expert_metadata_tensor: Tensor,
@@ -190,12 +189,9 @@ def all_to_all_combine(
     *,
     local_reduce: bool = False,
     output_shard_dim: int | None = 1,
-    cluster_axis: int | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
-    num_links: int | None = None,
     topology: Topology | None = None,
+    **keywords: Unpack[CollectiveKeywords],
 ) -> Tensor:
     """Return each expert's rows, of [local experts, batch, sequence, hidden], to the devices that the tokens came from.
 
@@ -204,9 +200,9 @@ def all_to_all_combine(
     Rows that nothing is sent to keep what `output_tensor` has, or are zeros.
     """
     x, metadata, table = input_tensor, expert_metadata_tensor, expert_mapping_tensor
-    check_hints(x, subdevice_id, topology, num_links)
-    groups = groups_of(x, cluster_axis, metadata, table, output_tensor)
-    plan = combine_plan(x.spec, metadata.spec, table.spec, groups, local_reduce, output_shard_dim, memory_config)
+    check_hints(x, keywords["subdevice_id"], topology, keywords["num_links"])
+    config, groups = keywords["memory_config"], groups_of(x, keywords["cluster_axis"], metadata, table, output_tensor)
+    plan = combine_plan(x.spec, metadata.spec, table.spec, groups, local_reduce, output_shard_dim, config)
     return launch_plan(plan, [x, metadata, table, output_tensor], out=output_tensor)
 
 

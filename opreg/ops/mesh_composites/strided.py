@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Annotated, TypedDict, Unpack
 
 from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import SubDeviceId
@@ -15,8 +16,24 @@ from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, mini
 from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import Default, spelled_out
 from opreg.tensor import CoreCoord, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
+
+
+class RingKeywords(TypedDict, total=False):
+    """The ring that a strided collective runs on. All but `cluster_axis` are speed hints."""
+
+    cluster_axis: int | None
+    num_links: Annotated[int | None, Default(1)]
+    topology: Annotated[Topology | None, Default(Topology.Ring)]
+    num_workers_per_link: int | None
+    num_buffers_per_channel: int | None
+
+
+def _check_ring(tensor: Tensor, ring: RingKeywords, subdevice_id: SubDeviceId | None = None) -> None:
+    check_hints(tensor, subdevice_id, ring["topology"], ring["num_links"])
+    check_workers(ring["num_workers_per_link"], ring["num_buffers_per_channel"])
 
 
 def _check_blocks(**counts: int | None) -> None:
@@ -26,31 +43,28 @@ def _check_blocks(**counts: int | None) -> None:
 
 
 @register_operation("ttnn.experimental.strided_all_gather_async", pure=True, writes="persistent_output_buffer")
+@spelled_out
 def strided_all_gather_async(
     input_tensor: Tensor,
     persistent_output_buffer: Tensor | None,
     dim: int,
     multi_device_global_semaphore: Semaphores,
     *,
-    num_links: int | None = 1,
     memory_config: MemoryConfig | None = None,
-    topology: Topology | None = Topology.Ring,
-    cluster_axis: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     mm_cores_y: int | None = None,
     mm_block_ht: int | None = None,
     mm_block_wt: int | None = None,
+    **keywords: Unpack[RingKeywords],
 ) -> Tensor:
     """`all_gather_async`. The `mm_` keywords are speed hints, like its own."""
-    check_hints(input_tensor, None, topology, num_links)
+    _check_ring(input_tensor, keywords)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    check_workers(num_workers_per_link, num_buffers_per_channel)
     _check_blocks(mm_cores_y=mm_cores_y, mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt)
-    return gathered(input_tensor, dim, cluster_axis, memory_config, persistent_output_buffer)
+    return gathered(input_tensor, dim, keywords["cluster_axis"], memory_config, persistent_output_buffer)
 
 
 @register_operation("ttnn.experimental.strided_reduce_scatter_async", pure=True, writes="persistent_output_buffers")
+@spelled_out
 def strided_reduce_scatter_async(
     input_tensor: Tensor,
     persistent_output_buffers: Sequence[Tensor] | None = None,
@@ -60,27 +74,21 @@ def strided_reduce_scatter_async(
     mm_block_ht: int,
     mm_block_wt: int,
     barrier_semaphore: GlobalSemaphore | None = None,
-    num_links: int | None = 1,
     memory_config: MemoryConfig | None = None,
     intermediate_memory_config: MemoryConfig | None = None,
-    topology: Topology | None = Topology.Ring,
     subdevice_id: SubDeviceId | None = None,
-    cluster_axis: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     mm_cores_y: int | None = None,
     mm_N_full_block_wt: int | None = None,
     chunk_width_in_mm_blocks: int | None = None,
+    **keywords: Unpack[RingKeywords],
 ) -> Tensor:
     """`reduce_scatter_minimal_async`. The keywords about a matmul's blocks and cores are speed hints, like its own."""
     _check_blocks(mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt, mm_cores_y=mm_cores_y)
     _check_blocks(mm_N_full_block_wt=mm_N_full_block_wt, chunk_width_in_mm_blocks=chunk_width_in_mm_blocks)
     return reduce_scatter_minimal_async(
         input_tensor, persistent_output_buffers, dim, multi_device_global_semaphore,
-        barrier_semaphore=barrier_semaphore, num_links=num_links, memory_config=memory_config,
-        intermediate_memory_config=intermediate_memory_config, topology=topology, subdevice_id=subdevice_id,
-        cluster_axis=cluster_axis, num_workers_per_link=num_workers_per_link,
-        num_buffers_per_channel=num_buffers_per_channel,
+        barrier_semaphore=barrier_semaphore, memory_config=memory_config, subdevice_id=subdevice_id,
+        intermediate_memory_config=intermediate_memory_config, **keywords,
     )  # fmt: skip
 
 
@@ -153,6 +161,7 @@ def all_gather_minimal_matmul_async(
 @register_operation(
     "ttnn.experimental.strided_all_gather_minimal_matmul_async", pure=True, writes="persistent_output_buffer"
 )
+@spelled_out
 def strided_all_gather_minimal_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -161,18 +170,14 @@ def strided_all_gather_minimal_matmul_async(
     multi_device_global_semaphore: Semaphores,
     strided_all_gather_core_grid_offset: CoreCoord | tuple[int, int],
     *,
-    num_links: int | None = 1,
     memory_config_ag: MemoryConfig | None = None,
-    topology: Topology | None = Topology.Ring,
-    cluster_axis: int | None = None,
     bias: Tensor | None = None,
     fused_activation: ActivationLike = None,
     config: MinimalMatmulConfig | None = None,
     memory_config_mm: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     read_local_slice_from_input: bool | None = None,
+    **keywords: Unpack[RingKeywords],
 ) -> list[Tensor]:
     """The result of `strided_all_gather_async`, and `minimal_matmul` of that.
 
@@ -181,9 +186,8 @@ def strided_all_gather_minimal_matmul_async(
     check_flags(read_local_slice_from_input=read_local_slice_from_input)
     as_core(strided_all_gather_core_grid_offset)
     whole = strided_all_gather_async(
-        input_tensor, persistent_output_buffer, dim, multi_device_global_semaphore, num_links=num_links,
-        memory_config=memory_config_ag, topology=topology, cluster_axis=cluster_axis,
-        num_workers_per_link=num_workers_per_link, num_buffers_per_channel=num_buffers_per_channel,
+        input_tensor, persistent_output_buffer, dim, multi_device_global_semaphore,
+        memory_config=memory_config_ag, **keywords,
     )  # fmt: skip
     product = minimal_matmul(
         whole, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
@@ -195,6 +199,7 @@ def strided_all_gather_minimal_matmul_async(
 @register_operation(
     "ttnn.experimental.minimal_matmul_strided_reduce_scatter_async", pure=True, writes="optional_rs_output_tensor"
 )
+@spelled_out
 def minimal_matmul_strided_reduce_scatter_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -203,26 +208,22 @@ def minimal_matmul_strided_reduce_scatter_async(
     reduce_scatter_core_grid_offset: CoreCoord | tuple[int, int],
     *,
     compute_kernel_config: DeviceComputeKernelConfig | None,
-    num_links: int | None = 1,
     memory_config_mm: MemoryConfig | None = None,
     rs_output_mem_config: MemoryConfig | None = None,
     rs_intermediate_mem_config: MemoryConfig | None = None,
-    topology: Topology | None = Topology.Ring,
-    cluster_axis: int | None = None,
     bias: Tensor | None = None,
     fused_activation: ActivationLike = None,
     config: MinimalMatmulConfig | None = None,
     barrier_semaphore: GlobalSemaphore | None = None,
     using_persistent_buffers: bool = False,
     sub_device_id: SubDeviceId | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     chunk_width_in_mm_blocks: int | None = None,
     optional_rs_output_tensor: Tensor | None = None,
     fused_ternary_scalar: float | None = None,
     addcmul_input_tensor1: Tensor | None = None,
     addcmul_input_tensor2: Tensor | None = None,
     dtype: DataType | None = None,
+    **keywords: Unpack[RingKeywords],
 ) -> list[Tensor]:
     """The result of `minimal_matmul`, and `ttnn.reduce_scatter` of that.
 
@@ -233,13 +234,12 @@ def minimal_matmul_strided_reduce_scatter_async(
     as_core(reduce_scatter_core_grid_offset)
     checks.hint("rs_intermediate_mem_config", rs_intermediate_mem_config, MemoryConfig)
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(input_tensor, sub_device_id, topology, num_links)
-    check_workers(num_workers_per_link, num_buffers_per_channel)
+    _check_ring(input_tensor, keywords, sub_device_id)
     _check_blocks(chunk_width_in_mm_blocks=chunk_width_in_mm_blocks)
     product = minimal_matmul(
         input_tensor, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
         memory_config=memory_config_mm, dtype=dtype, compute_kernel_config=compute_kernel_config,
     )  # fmt: skip
     config_out = rs_output_mem_config or input_tensor.memory_config()
-    part = scattered(product, dim, cluster_axis, config_out, optional_rs_output_tensor)
+    part = scattered(product, dim, keywords["cluster_axis"], config_out, optional_rs_output_tensor)
     return [product, _gated(part, fused_ternary_scalar, addcmul_input_tensor1, addcmul_input_tensor2)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_opera
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
 from opreg.ops.rules.statistics import running, wide
 from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
@@ -38,16 +39,17 @@ def cast_plan(x: TensorSpec, dtype: DataType) -> Plan:
     return Plan(x.replace(dtype=dtype), None, "map")
 
 
-def _scan(
-    step: np.ufunc,
-    x: Tensor,
-    dim: int,
-    dtype: DataType | None,
-    reverse: bool,
-    out: Tensor | None,
-    config: MemoryConfig | None,
-) -> Tensor:
-    plan = scan_plan(step, x.spec, dim, dtype or (None if out is None else out.dtype), reverse, config)
+class ScanKeywords(TypedDict, total=False):
+    dtype: DataType | None
+    reverse_order: Annotated[bool, Default(False)]
+    out: Tensor | None
+    memory_config: MemoryConfig | None
+
+
+def _scan(step: np.ufunc, x: Tensor, dim: int, keywords: ScanKeywords) -> Tensor:
+    out = keywords["out"]
+    dtype = keywords["dtype"] or (None if out is None else out.dtype)
+    plan = scan_plan(step, x.spec, dim, dtype, keywords["reverse_order"], keywords["memory_config"])
     if out is None or out.dtype is plan.specs.dtype:
         return launch_plan(plan, [x], out=out)
     result = launch_plan(plan, [x])  # in `dtype`; `out` gets a converted copy
@@ -64,36 +66,23 @@ def _golden(reference: Any, x: Array, dim: int, *, dtype: DataType | None, rever
 
 
 @register_operation("ttnn.cumsum", golden=partial(_golden, np.cumsum), pure=True, writes="out")
+@spelled_out_first
 def cumsum(
-    input: Tensor,
-    dim: int,
-    *,
-    dtype: DataType | None = None,
-    reverse_order: bool = False,
-    out: Tensor | None = None,
-    memory_config: MemoryConfig | None = None,
-    disable_compensated_sum: bool = False,
+    input: Tensor, dim: int, *, disable_compensated_sum: bool = False, **keywords: Unpack[ScanKeywords]
 ) -> Tensor:
     """The running sum along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap.
 
     `disable_compensated_sum` is a speed hint.
     """
     checks.hint("disable_compensated_sum", disable_compensated_sum, bool)
-    return _scan(np.add, input, dim, dtype, reverse_order, out, memory_config)
+    return _scan(np.add, input, dim, keywords)
 
 
 @register_operation("ttnn.cumprod", golden=partial(_golden, np.cumprod), pure=True, writes="out")
-def cumprod(
-    input_tensor: Tensor,
-    dim: int,
-    *,
-    dtype: DataType | None = None,
-    reverse_order: bool = False,
-    out: Tensor | None = None,
-    memory_config: MemoryConfig | None = None,
-) -> Tensor:
+@spelled_out
+def cumprod(input_tensor: Tensor, dim: int, **keywords: Unpack[ScanKeywords]) -> Tensor:
     """The running product along `dim`, from the end if `reverse_order`, of the input cast to `dtype`. Integers wrap."""
-    return _scan(np.multiply, input_tensor, dim, dtype, reverse_order, out, memory_config)
+    return _scan(np.multiply, input_tensor, dim, keywords)
 
 
 @cached_rule

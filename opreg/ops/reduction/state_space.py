@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -11,9 +11,16 @@ from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import MathFidelity
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 _HIDDEN = 5120  # the only size that the card's multiply is built for
+
+
+class ResultKeywords(TypedDict, total=False):
+    memory_config: MemoryConfig | None
+    dtype: DataType | None
+    math_fidelity: MathFidelity | None
 
 
 def _rows_and_width(name: str, spec: TensorSpec) -> Dims:
@@ -36,15 +43,10 @@ def _sum_golden(input: Array) -> Any:
 
 
 @register_operation("ttnn.experimental.hc_sum_reduce", golden=_sum_golden, pure=True, writes=())
-def hc_sum_reduce(
-    input: Tensor,
-    *,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    math_fidelity: MathFidelity | None = None,
-) -> Tensor:
+@spelled_out
+def hc_sum_reduce(input: Tensor, **keywords: Unpack[ResultKeywords]) -> Tensor:
     """The sum of each run of 32 along the last dimension. `math_fidelity` is a speed hint."""
-    return launch_plan(sum_plan(input.spec, memory_config, dtype), [input])
+    return launch_plan(sum_plan(input.spec, keywords["memory_config"], keywords["dtype"]), [input])
 
 
 @cached_rule
@@ -70,19 +72,13 @@ def _multiply_golden(a: Array, b: Array) -> Any:
 @register_operation(
     "ttnn.experimental.repeat_and_interleave_eltwise_mul", golden=_multiply_golden, pure=True, writes=()
 )
-def repeat_and_interleave_eltwise_mul(
-    a: Tensor,
-    b: Tensor,
-    *,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    math_fidelity: MathFidelity | None = None,
-) -> Tensor:
+@spelled_out
+def repeat_and_interleave_eltwise_mul(a: Tensor, b: Tensor, **keywords: Unpack[ResultKeywords]) -> Tensor:
     """`a * b`, 5120 × 32 wide. If `a` is 32 wide it is repeated, and if `b` is 5120 wide each element is.
 
     `math_fidelity` is a speed hint.
     """
-    return launch_plan(multiply_plan(a.spec, b.spec, memory_config, dtype), [a, b])
+    return launch_plan(multiply_plan(a.spec, b.spec, keywords["memory_config"], keywords["dtype"]), [a, b])
 
 
 @cached_rule
@@ -112,18 +108,11 @@ def _scan_golden(a: Array, bx: Array, h_prev: Array) -> Any:
 
 
 @register_operation("ttnn.experimental.prefix_scan", golden=_scan_golden, pure=True, writes="h_prev")
-def prefix_scan(
-    a: Tensor,
-    bx: Tensor,
-    h_prev: Tensor,
-    *,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    math_fidelity: MathFidelity | None = None,
-) -> Tensor:
+@spelled_out
+def prefix_scan(a: Tensor, bx: Tensor, h_prev: Tensor, **keywords: Unpack[ResultKeywords]) -> Tensor:
     """Each `h[i] = a[i] * h[i - 1] + bx[i]` down the rows, from `h_prev`, which is left holding the last of them.
 
     `math_fidelity` is a speed hint.
     """
-    plan = prefix_scan_plan(a.spec, bx.spec, h_prev.spec, memory_config, dtype)
+    plan = prefix_scan_plan(a.spec, bx.spec, h_prev.spec, keywords["memory_config"], keywords["dtype"])
     return launch_plan(plan, [a, bx, h_prev], out=(None, h_prev))[0]
