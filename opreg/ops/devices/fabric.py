@@ -72,6 +72,8 @@ def check_workers(
     num_workers_per_link: int | None, num_buffers_per_channel: int | None, chunks_per_sync: int | None = None
 ) -> None:
     """The counts that divide a collective's work."""
+    if num_workers_per_link is num_buffers_per_channel is chunks_per_sync is None:
+        return
     check_count("num_workers_per_link", num_workers_per_link)
     check_count("num_buffers_per_channel", num_buffers_per_channel)
     check_count("chunks_per_sync", chunks_per_sync)

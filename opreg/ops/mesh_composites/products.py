@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Annotated, TypedDict, Unpack
-
 from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
@@ -20,7 +18,6 @@ from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.arithmetic import card_arithmetic, finished
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.rules.members import Default, spelled_out
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -35,20 +32,7 @@ from opreg.tensor import (
 from opreg.tensor.cores import as_core
 
 
-class FusedMatmulKeywords(TypedDict, total=False):
-    """What a fused op hands to its matmul unchanged."""
-
-    transpose_a: Annotated[bool, Default(False)]
-    transpose_b: Annotated[bool, Default(False)]
-    dtype: DataType | None
-    program_config: ProgramConfig | None
-    activation: ActivationLike
-    compute_kernel_config: DeviceComputeKernelConfig | None
-    core_grid: CoreGrid | None
-
-
 @register_operation("ttnn.experimental.all_gather_matmul_async", pure=True, writes="persistent_output_buffer")
-@spelled_out
 def all_gather_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -64,10 +48,16 @@ def all_gather_matmul_async(
     barrier_semaphore: GlobalSemaphore | None = None,
     subdevice_id: SubDeviceId | None = None,
     memory_config_mm: MemoryConfig | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    core_grid: CoreGrid | None = None,
     chunks_per_sync: int | None = None,
     num_workers_per_link: int | None = None,
     num_buffers_per_channel: int | None = None,
-    **keywords: Unpack[FusedMatmulKeywords],
 ) -> list[Tensor]:
     """The result of `all_gather_async` over the whole mesh, and `ttnn.linear` of that.
 
@@ -78,13 +68,15 @@ def all_gather_matmul_async(
     check_hints(input_tensor, subdevice_id, topology, num_links)
     check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
     whole = gathered(input_tensor, dim, None, memory_config_ag, persistent_output_buffer)
-    config = memory_config_mm or input_tensor.memory_config()
-    product = linear(whole, weight_tensor, bias=bias, memory_config=config, **keywords)
+    product = linear(
+        whole, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
+        memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype, program_config=program_config,
+        activation=activation, compute_kernel_config=compute_kernel_config, core_grid=core_grid,
+    )  # fmt: skip
     return [whole, product]
 
 
 @register_operation("ttnn.experimental.matmul_reduce_scatter_async", pure=True, writes="persistent_output_buffer")
-@spelled_out
 def matmul_reduce_scatter_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -102,7 +94,13 @@ def matmul_reduce_scatter_async(
     topology: Topology | None = Topology.Ring,
     subdevice_id: SubDeviceId | None = None,
     memory_config_mm: MemoryConfig | None = None,
-    **keywords: Unpack[FusedMatmulKeywords],
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    core_grid: CoreGrid | None = None,
 ) -> list[Tensor]:
     """The result of `ttnn.linear`, and `ttnn.reduce_scatter` of that over the whole mesh, in the output buffer.
 
@@ -113,13 +111,15 @@ def matmul_reduce_scatter_async(
     check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
     check_hints(input_tensor, subdevice_id, topology, num_links)
     check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
-    config = memory_config_mm or input_tensor.memory_config()
-    product = linear(input_tensor, weight_tensor, bias=bias, memory_config=config, **keywords)
+    product = linear(
+        input_tensor, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
+        memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype, program_config=program_config,
+        activation=activation, compute_kernel_config=compute_kernel_config, core_grid=core_grid,
+    )  # fmt: skip
     return [product, scattered(product, dim, None, memory_config_rs, persistent_output_buffer)]
 
 
 @register_operation("ttnn.experimental.llama_rs_matmul", pure=True, writes="optional_output_tensor")
-@spelled_out
 def llama_rs_matmul(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -136,11 +136,17 @@ def llama_rs_matmul(
     topology: Topology | None = Topology.Linear,
     memory_config_rs: MemoryConfig | None = None,
     memory_config_mm: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     global_cb: GlobalCircularBuffer | None = None,
+    core_grid: CoreGrid | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
     use_noc1_only: bool = False,
-    **keywords: Unpack[FusedMatmulKeywords],
 ) -> list[Tensor]:
     """The input's product with each weight, and then `llama_reduce_scatter` of `rs_tensor` or of the first product.
 
@@ -152,8 +158,10 @@ def llama_rs_matmul(
         )
     products = [
         matmul(
-            input_tensor, weight, memory_config=memory_config_mm or input_tensor.memory_config(),
-            output_tile=output_tile, optional_output_tensor=out, global_cb=global_cb, **keywords,
+            input_tensor, weight, transpose_a=transpose_a, transpose_b=transpose_b,
+            memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype,
+            program_config=program_config, activation=activation, compute_kernel_config=compute_kernel_config,
+            core_grid=core_grid, output_tile=output_tile, optional_output_tensor=out, global_cb=global_cb,
         )
         for weight, out in [(weight_tensor, optional_output_tensor), (second_weight_tensor, None)]
         if weight is not None
