@@ -63,7 +63,9 @@ def check_hints(
     mesh_device: MeshDevice | None = None,
 ) -> None:
     """What nearly every collective is told of its route."""
-    device_of([tensor], mesh_device).sub_devices.check([] if subdevice_id is None else [subdevice_id])
+    device = device_of([tensor], mesh_device)
+    if subdevice_id is not None:
+        device.sub_devices.check([subdevice_id])
     checks.hint("topology", topology, Topology)
     check_count("num_links", num_links)
 
