@@ -19,6 +19,7 @@ from opreg.errors import OpError
 from opreg.launch import Plan, host_tensor, kernels, map_tensors, read, tensors_in
 from opreg.launch.calls import Call, failure_behind, thread
 from opreg.observe.correlation import correlation
+from opreg.observe.golden_forms import FORMS, PLAIN
 from opreg.tensor import Array, DataType, MeshCoordinate, Tensor, spread_of
 from opreg.tensor.storage import shard
 from opreg.testing.closeness import difference, excess
@@ -124,6 +125,8 @@ def _verdict_on(
     expected = golden(np.copy)
     for slot, (tensor, want) in enumerate(expected):
         got, want = shard(read(tensor), coord), np.asarray(want)
+        if FORMS.get(operation.name, PLAIN).flattens and want.shape[:2] == (1, 1):
+            got = got.reshape(1, 1, -1, got.shape[-1])
         found = difference(got, want, dtype=tensor.dtype)
         if found and got.shape == want.shape:
             if (least := CONFIG.comparison_mode_pcc) is not None:

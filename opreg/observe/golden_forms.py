@@ -26,6 +26,7 @@ class GoldenForm:
         in_place: Whether it writes the result into its first tensor, and returns that.
         finish: A function of the result and the arguments by name, which gives what is returned.
         golden: A reference for an op that has none of its own, since its result is not a function of its tensors.
+        flattens: Whether it gives `[1, 1, N × H × W, C]` even where the op, run in slices, gives `[N, H, W, C]`.
         same_as: The op whose golden takes a call that gives no argument by position but tensors.
     """
 
@@ -37,6 +38,7 @@ class GoldenForm:
     in_place: bool = False
     finish: Callable[[Any, Mapping[str, Any]], Any] | None = None
     golden: Callable[..., Any] | None = None
+    flattens: bool = False
     same_as: str | None = None
 
 
@@ -134,12 +136,15 @@ _FORMS = {
     ),
     "max_pool2d": _order(
         "input_tensor batch_size input_h input_w channels kernel_size stride padding dilation ceil_mode return_indices "
-        "dtype"
+        "dtype",
+        flattens=True,
     ),
     "avg_pool2d": _order(
         "input_tensor batch_size input_h input_w channels kernel_size stride padding ceil_mode count_include_pad "
-        "divisor_override dtype"
+        "divisor_override dtype",
+        flattens=True,
     ),
+    "adaptive_avg_pool2d adaptive_max_pool2d": GoldenForm(flattens=True),
     "grid_sample": GoldenForm(like="input_tensor"),
     "rms_norm": _order("input_tensor weight", like="weight"),
     "layer_norm": GoldenForm(like="input_tensor"),

@@ -82,3 +82,22 @@ def test_deallocate_input_frees_only_shards_that_windows_are_gathered_from(t, sh
     x = t.of(np.full((1, 1, 64, 32), 3), memory_config=memory if sharded else None, **ROWS)
     got = ttnn.avg_pool2d(x, 1, 8, 8, 32, (kernel, kernel), (2, 2), (0, 0), deallocate_input=True)
     assert (x.is_allocated(), np.unique(got.to_numpy()).tolist()) == (kept, [3])
+
+
+@pytest.mark.parametrize(
+    ("pool", "window"),
+    [
+        (ttnn.max_pool2d, [(2, 2), (2, 2), (0, 0), (1, 1)]),
+        (ttnn.avg_pool2d, [(2, 2), (2, 2), (0, 0)]),
+        (ttnn.adaptive_max_pool2d, [(4, 4)]),
+        (ttnn.adaptive_avg_pool2d, [(4, 4)]),
+    ],
+)
+def test_a_pool_in_slices_raises_no_alarm_in_comparison_mode(t, pool, window):
+    x = t(2, 8, 8, 32, **ROWS)
+    slices = ttnn.Op2DSliceConfig(slice_type=ttnn.Op2DDRAMSliceHeight, num_slices=2)
+    with (
+        ttnn.manage_config("enable_comparison_mode", True),
+        ttnn.manage_config("comparison_mode_should_raise_exception", True),
+    ):
+        assert pool(x, *x.shape, *window, dram_slice_config=slices).shape == [2, 4, 4, 32]
