@@ -23,7 +23,7 @@ MAX_TASKS = 2048
 MAX_BYTES = 512 << 20
 # After this many tasks a caller gives the worker a moment to catch up. Small tasks then run while they are in cache,
 # and are gone before the garbage collector moves them to its older generations.
-PAUSE_TASKS, PAUSE_SECONDS = 384, 0.01
+PAUSE_TASKS, PAUSE_SECONDS = 96, 0.01
 
 # Each is given the call that a task belongs to, and a function that runs the task.
 watchers: list[Callable[[Call, Callable[[], None]], None]] = []
