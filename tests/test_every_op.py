@@ -1,3 +1,4 @@
+import importlib
 import re
 from pathlib import Path
 
@@ -15,6 +16,14 @@ SAMPLES = all_samples()
 def test_every_built_in_op_has_samples():
     built_in = {op.name for op in ttnn.query_registered_operations() if registry.origins[op.name].is_built_in}
     assert sorted(name for name in built_in if not SAMPLES.get(name)) == []
+
+
+def test_every_built_in_op_is_exported_under_its_name():
+    def is_exported(name):
+        *path, last = name.split(".")
+        return last in vars(importlib.import_module(".".join(["opreg", *path])))
+
+    assert [name for name in SAMPLES if name.startswith("ttnn.") and not is_exported(name)] == []
 
 
 @pytest.mark.parametrize("device_params", [{"l1_small_size": 16384}], indirect=True, ids=[""])
@@ -39,11 +48,11 @@ def test_op_declares_its_writes_and_launches_cached_plans_that_name_their_work(n
         ttnn.synchronize_device(device)
         return plans.copy()
 
-    assert registry.find(name).writes is not None
+    assert registry.find(name).writes is not None, "register it with writes=, which is () if it writes nothing"
     for sample in SAMPLES[name]:
         first = launched(sample)
-        assert all(plan.steps for plan in first)
-        assert launched(sample) == first
+        assert all(plan.steps for plan in first), "give each Plan its kind of work, and use launch_plan"
+        assert launched(sample) == first, "make each Plan in a cached_rule, from specs and options alone"
 
 
 def test_no_built_in_op_launches_without_a_plan():

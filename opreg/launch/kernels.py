@@ -83,6 +83,8 @@ def launch_plan(
             device_of(inputs, device)
             return view(inputs[0], plan.specs)
         kernel = functools.partial(_reshaped, plan.specs)
+    elif type(args) is not tuple and not isinstance(args, (list, tuple)):
+        raise ContractError(f"launch_plan takes args as a list, got {type_name(args)}")
     elif args:
         kernel = functools.partial(kernel, *args) if callable(kernel) else _adapted(kernel, _given, args)
     return _launch(plan, kernel, inputs, device, out)

@@ -132,7 +132,7 @@ def _run(
         for key in [id(tensor) for tensor in tensors if id(tensor) not in destinations]:
             is_allocated = copies[key].is_allocated()
             if found := difference(copies[key], hosts[key], rtol=0, atol=0) if is_allocated else "it was deallocated":
-                return on_host, f"{name}: {found}"
+                return on_host, f"{name}: {found}; if that is meant, register the op with writes={name!r}"
     return on_host, None
 
 

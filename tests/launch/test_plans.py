@@ -43,6 +43,7 @@ def test_a_kind_of_work_stands_for_one_step(kit):
         (lambda spec: Plan(None, np.abs), "takes a TensorSpec"),
         (lambda spec: Plan(spec, 3), "as its kernel, got int"),
         (lambda spec: Plan([spec, spec], None), "as its kernel, got None"),
+        (lambda spec: launch_plan(Plan(spec, np.abs), [], args=0), "takes args as a list, got int"),
         (lambda spec: launch_plan(np.abs, []), "takes a Plan, got numpy.ufunc"),
         (lambda spec: launch_plan(Plan(spec, None), []), "a view of its first input"),
     ],
