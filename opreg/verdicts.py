@@ -3,42 +3,24 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Hashable
-from types import CodeType
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
+from opreg.calls import PACKAGE, Call, thread
 from opreg.config import CONFIG, in_force
 from opreg.errors import CardLimitError, CardLimitWarning
 from opreg.trees import exact_key, snapshot
 from opreg.trees.keys import own_keys
 
-PACKAGE = os.path.dirname(__file__) + os.sep
 MAX_REMEMBERED = 1024  # calls, for each rule
 MAX_SAID = 4096  # warnings: more than there can be calls in a queue
 F = TypeVar("F", bound=Callable[..., Any])
 
 warned_lines: set[tuple[str, int]] = set()  # the file and line of each `CardLimitWarning` so far
-
-
-class _Call(Protocol):
-    @property
-    def code(self) -> CodeType: ...
-    @property
-    def line(self) -> int: ...
-
-
-def _no_call() -> tuple[_Call | None, bool]:
-    return None, False
-
-
-# The program's call that this thread is in, and whether it is doing queued work. `launch`, a layer above, sets it.
-find_call = _no_call
 # What recent calls have warned of, since a hook and its body may apply one rule. Each holds its call, to keep its id.
-_said: dict[tuple[int, str], _Call] = {}
+_said: dict[tuple[int, str], Call] = {}
 _registries: dict[str, dict[Any, Any]] = {}  # in which `warnings` notes what it has shown, for each file
 
 
@@ -47,13 +29,6 @@ class CacheInfo(NamedTuple):
     misses: int
     maxsize: int
     currsize: int
-
-
-class _RunningRule(threading.local):
-    warnings: list[str] | None = None  # what the cached rule that this thread is in has warned of
-
-
-_running = _RunningRule()
 
 
 def card_limit(message: str) -> None:
@@ -71,15 +46,15 @@ def card_warning(message: str) -> None:
 
 
 def _warn_of_card(message: str) -> None:
-    if _running.warnings is None:
+    if thread.warnings is None:
         warn_caller(message, CardLimitWarning)
-    elif message not in _running.warnings:
-        _running.warnings.append(message)
+    elif message not in thread.warnings:
+        thread.warnings.append(message)
 
 
 def warn_caller(message: str, category: type[Warning]) -> None:
     """Warn at the nearest line outside opreg, or from queued work at the line that made the call."""
-    call, is_queued = find_call()
+    call, is_queued = thread.call and thread.call.outermost, thread.queue is not None
     if call is not None and category is CardLimitWarning:
         if is_queued and (id(call), message) in _said:
             return
@@ -152,14 +127,14 @@ def _make_room(cache: dict[Any, Any], size: int) -> None:
 
 def _apply(rule: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[str]]:
     """The result of a rule, and the warnings that it would have given."""
-    outer = _running.warnings
-    messages = _running.warnings = []
+    outer = thread.warnings
+    messages = thread.warnings = []
     try:
         return rule(*args, **kwargs), messages
     except Exception:
-        _running.warnings = outer
+        thread.warnings = outer
         for message in messages:  # nothing is remembered, so they are given now
             _warn_of_card(message)
         raise
     finally:
-        _running.warnings = outer
+        thread.warnings = outer

@@ -13,9 +13,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from opreg.alias import install
+from opreg.calls import PACKAGE
 from opreg.launch import exits
 from opreg.options import OPTIONS, apply, warning_summary
-from opreg.verdicts import PACKAGE, warned_lines
+from opreg.verdicts import warned_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

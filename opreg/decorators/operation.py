@@ -10,6 +10,7 @@ from importlib import import_module
 from types import FrameType
 from typing import Any, Protocol
 
+from opreg.calls import PACKAGE, Call, thread
 from opreg.config import CONFIG, in_force
 from opreg.decorators import destinations, hints, registry, rules
 from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check
@@ -17,12 +18,11 @@ from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch import map_tensors, tensors_in
 from opreg.launch.arguments import DELICATE, flat_copies, with_own_containers
 from opreg.launch.bodies import Body, has_no_spec, home_of, run_apart
-from opreg.launch.calls import Call, drop_locals, failure_behind, thread
+from opreg.launch.failures import drop_locals, failure_behind
 from opreg.launch.kernels import like, slots_of
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
 from opreg.trees import Reach, leaves, register_leaf
-from opreg.verdicts import PACKAGE
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]

@@ -7,11 +7,12 @@ from typing import Any
 
 import attrs
 
+from opreg.calls import Call, thread
 from opreg.decorators import Operation
 from opreg.decorators.operation import Args, Kwargs, active_observers
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.launch.calls import Call, failure_behind, thread
+from opreg.launch.failures import failure_behind
 from opreg.tensor import DataType, Layout, Shape, Spread, Tensor, TensorSpec
 from opreg.trees import Reach, map_leaves, register_leaf
 

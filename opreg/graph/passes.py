@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from opreg.calls import thread
 from opreg.errors import OpError
 from opreg.graph import rewrites
 from opreg.graph.aliasing import Buffers
 from opreg.graph.nodes import Node, Value, substitute
 from opreg.graph.rewrites import Rewrite
 from opreg.graph.tracer import Tracer, record
-from opreg.launch.calls import thread
 from opreg.tensor import Tensor
 from opreg.tensor.seam import ttnn
 from opreg.trees import Reach, exact_key, leaves

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, cast
 
+from opreg.calls import Call, thread
 from opreg.decorators import Operation
 from opreg.decorators.deprecation import Deprecated
 from opreg.decorators.operation import Args, Kwargs, Proceed, observers
@@ -13,7 +14,6 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.graph.nodes import Node, Value
 from opreg.launch import device_of
-from opreg.launch.calls import Call, thread
 from opreg.launch.operands import own
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch

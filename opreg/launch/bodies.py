@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any, Protocol
 
+from opreg.calls import thread
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, ContractError, OpError, type_name
 from opreg.launch.arguments import map_tensors, tensors_in
-from opreg.launch.calls import thread
 from opreg.launch.kernels import launch_op
 from opreg.launch.operands import device_of
 from opreg.launch.taps import tap_of, taps

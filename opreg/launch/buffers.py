@@ -6,10 +6,10 @@ import functools
 
 import attrs
 
+from opreg.calls import thread
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.launch.calls import thread
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import NO_PROGRAM, Launch

@@ -26,8 +26,8 @@ from typing import Any
 
 import attrs
 
+from opreg.calls import thread
 from opreg.launch.arguments import map_tensors
-from opreg.launch.calls import thread
 from opreg.tensor import Tensor
 from opreg.trees import Reach, snapshot
 from opreg.trees.forms import PerClass, form_of

@@ -8,8 +8,8 @@ import threading
 import time
 from types import FrameType
 
+from opreg.calls import thread
 from opreg.errors import OpError
-from opreg.launch.calls import thread
 
 POLL_SECONDS = 0.1  # Windows notices Ctrl-C only between waits
 STILL_POLLS = 10  # a thread that has just been woken still looks blocked, so a deadlock must last this long

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, overload
 
+from opreg.calls import Call, thread
 from opreg.config import in_force
 from opreg.device import Kernel, MeshDevice, MeshKernel, Program
 from opreg.errors import ContractError, OpError, type_name
 from opreg.launch.buffers import view
-from opreg.launch.calls import Call, thread
 from opreg.launch.closures import as_it_is_now
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel

@@ -7,11 +7,11 @@ import time
 from collections.abc import Sequence
 
 from opreg import forking
+from opreg.calls import thread
 from opreg.device import Chip, MeshDevice
 from opreg.device.memory import Memory
 from opreg.errors import OpError
 from opreg.launch import exits, fences
-from opreg.launch.calls import thread
 from opreg.launch.queue import Queue
 from opreg.tensor import MeshShape
 from opreg.tensor.storage import FREED

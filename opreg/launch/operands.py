@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import MethodType
 
+from opreg.calls import thread
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch.calls import thread
 from opreg.tensor import Spread, Tensor
 from opreg.tensor.storage import FREED, Spoiled, Storage
 

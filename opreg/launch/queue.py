@@ -20,9 +20,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from opreg.calls import thread
 from opreg.errors import OpError, OutOfMemoryError
 from opreg.forking import new_lock
-from opreg.launch.calls import Failure, thread
+from opreg.launch.failures import Failure
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, fail
 from opreg.launch.worker import Chore, Task, Worker

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
+from opreg.calls import Call
 from opreg.device.executor import Handover, Kernel, MeshKernel, Patch, Program
 from opreg.errors import ContractError
-from opreg.launch.calls import Call, Failure, drop_locals, failure_behind
+from opreg.launch.failures import Failure, drop_locals, failure_behind
 from opreg.launch.plans import Plan
 from opreg.tensor import Array, Shards, Spread, Values
 from opreg.tensor.storage import Spoiled, Storage, shard

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from opreg.calls import Call, thread
 from opreg.config import in_force
-from opreg.launch.calls import Call, thread
 from opreg.launch.fences import Fence
 
 if TYPE_CHECKING:

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from opreg.calls import Call, thread
 from opreg.config import CONFIG
 from opreg.decorators.golden import run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed
 from opreg.errors import OpError
 from opreg.launch import Plan, host_tensor, kernels, map_tensors, read, tensors_in
-from opreg.launch.calls import Call, failure_behind, thread
+from opreg.launch.failures import failure_behind
 from opreg.observe.correlation import correlation
 from opreg.observe.golden_forms import FORMS, PLAIN
 from opreg.tensor import Array, DataType, MeshCoordinate, Tensor, spread_of

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from opreg.calls import thread
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, observers
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.launch.calls import thread
 
 __all__ = ["register_post_operation_hook", "register_pre_operation_hook"]
 

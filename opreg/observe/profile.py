@@ -6,7 +6,7 @@ import functools
 import json
 from typing import Any
 
-from opreg.launch.calls import Call
+from opreg.calls import Call
 from opreg.observe.recording import Recording
 
 

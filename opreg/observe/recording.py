@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from opreg.calls import Call, thread
 from opreg.decorators import Operation
 from opreg.decorators.operation import Args, Kwargs, Proceed, observers
 from opreg.device.allocator import Allocator
 from opreg.device.memory import Memory
 from opreg.forking import new_lock
 from opreg.launch import worker
-from opreg.launch.calls import Call, thread
 from opreg.observe import marks
 from opreg.tensor import BufferType, TensorSpec
 from opreg.tensor.packing import packed_size

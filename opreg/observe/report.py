@@ -10,8 +10,8 @@ from importlib.resources import files
 from string import Template
 from urllib.parse import quote
 
+from opreg.calls import Call
 from opreg.config import CONFIG
-from opreg.launch.calls import Call
 from opreg.observe.recording import Block, History, Recording, padding_bytes
 from opreg.tensor import BufferType
 from opreg.tensor.packing import packed_size

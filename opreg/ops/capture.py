@@ -8,9 +8,9 @@ import itertools
 import attrs
 
 from opreg.api import card_limit, device_of
+from opreg.calls import thread
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch.calls import thread
 from opreg.launch.scripts import Replay, Script
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch

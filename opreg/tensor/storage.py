@@ -13,8 +13,8 @@ from opreg.tensor.dtypes import Array, Enum
 from opreg.tensor.topology import MeshCoordinate, Spread, missing
 
 if TYPE_CHECKING:
+    from opreg.calls import Call
     from opreg.device import MeshDevice
-    from opreg.launch.calls import Call
     from opreg.tensor.spec import TensorSpec
 
 

@@ -14,16 +14,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opreg import decorators, tensor
+from opreg.calls import PACKAGE, thread
 from opreg.config import CONFIG
 from opreg.config_files import save_config_to_json_file
 from opreg.decorators.operation import Args, Kwargs, Proceed
 from opreg.errors import OpError
 from opreg.forking import new_lock
 from opreg.launch import tensors_in
-from opreg.launch.calls import thread
 from opreg.ops.devices import reports
 from opreg.ops.host.files import dump_tensor
-from opreg.verdicts import PACKAGE
 
 if TYPE_CHECKING:
     import sqlite3

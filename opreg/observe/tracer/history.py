@@ -12,10 +12,10 @@ from time import perf_counter
 from typing import Any
 from weakref import finalize
 
+from opreg.calls import Call, thread
 from opreg.decorators import Operation
 from opreg.decorators.operation import Args, Kwargs, Proceed, observers
 from opreg.errors import OpError
-from opreg.launch.calls import Call, thread
 from opreg.observe.tracer import nodes
 from opreg.observe.tracer.nodes import Node, Output
 from opreg.ops.host.conversion import is_torch
