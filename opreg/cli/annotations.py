@@ -73,6 +73,8 @@ class _Renamer(ast.NodeTransformer):
         generic = ast.unparse(node.value).rpartition(".")[2]
         if generic == "Annotated" and isinstance(node.slice, ast.Tuple):
             return self.visit(node.slice.elts[0])
+        if generic == "Required":
+            return self.visit(node.slice)
         if generic != "Literal":
             return self.generic_visit(node)
         values = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -17,11 +17,24 @@ from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import Default, spelled_out_first
 from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec, round_up
 from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import integers
 
 __all__ = ["paged_scaled_dot_product_attention_decode", "scaled_dot_product_attention_decode"]
+
+
+class DecodeKeywords(TypedDict, total=False):
+    is_causal: Annotated[bool, Default(True)]
+    attn_mask: Tensor | None
+    cur_pos_tensor: Tensor | None
+    attention_sink: Tensor | None
+    scale: float | None
+    sliding_window_size: int | None
+    memory_config: MemoryConfig | None
+    program_config: SDPAProgramConfig | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
 
 
 def _check_placement(q: TensorSpec, k: TensorSpec, v: TensorSpec, result: TensorSpec) -> None:
@@ -122,9 +135,12 @@ def decode_plan(
 
 
 def decode(
-    q: Tensor, k: Tensor, v: Tensor, table: Tensor | None, positions: Tensor | None, mask: Tensor | None,
-    sink: Tensor | None, options: Options, cur_pos: Sequence[int] = (),
-) -> Tensor:  # fmt: skip
+    q: Tensor, k: Tensor, v: Tensor, table: Tensor | None, cur_pos: Sequence[int], given: DecodeKeywords, **own: Any
+) -> Tensor:
+    """Launch any form of decoding. `own` is the `Options` that only this form has."""
+    positions, mask, sink = given["cur_pos_tensor"], given["attn_mask"], given["attention_sink"]
+    configs = given["program_config"], given["compute_kernel_config"], given["memory_config"]
+    options = Options(given["scale"], *configs, given["is_causal"], given["sliding_window_size"], **own)
     specs = q.spec, k.spec, v.spec, spec_of(table), spec_of(positions), spec_of(mask), spec_of(sink)
     plan, users = decode_plan(*specs, options, device_of([q]).chip), q.spec.dims[1]
     places: Sequence[int] = integers(cur_pos, "cur_pos") if cur_pos else ()
@@ -163,22 +179,15 @@ def decode_golden(
 
 
 @register_operation("ttnn.transformer.scaled_dot_product_attention_decode", golden=decode_golden, pure=True, writes=())
+@spelled_out_first
 def scaled_dot_product_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
     input_tensor_v: Tensor,
     *,
-    is_causal: bool = True,
-    attn_mask: Tensor | None = None,
     cur_pos: Sequence[int] = (),
-    cur_pos_tensor: Tensor | None = None,
-    attention_sink: Tensor | None = None,
-    scale: float | None = None,
-    sliding_window_size: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     share_cache: bool | None = None,
+    **keywords: Unpack[DecodeKeywords],
 ) -> Tensor:
     """Attention of queries [1, users, heads, head size] on caches [users, key heads, tokens, head size].
 
@@ -187,33 +196,24 @@ def scaled_dot_product_attention_decode(
     `softmax((q @ kᵀ + attn_mask) * scale)`. `attention_sink` has a head's sink in column 0 of its row. With
     `share_cache` all users read one cache. `program_config` is a speed hint.
     """
-    operands = input_tensor_q, input_tensor_k, input_tensor_v, None, cur_pos_tensor, attn_mask, attention_sink
-    configs = program_config, compute_kernel_config, memory_config
-    return decode(*operands, Options(scale, *configs, is_causal, sliding_window_size, share_cache=share_cache), cur_pos)
+    return decode(input_tensor_q, input_tensor_k, input_tensor_v, None, cur_pos, keywords, share_cache=share_cache)
 
 
 @register_operation(
     "ttnn.transformer.paged_scaled_dot_product_attention_decode", golden=decode_golden, pure=True, writes=()
 )
+@spelled_out_first
 def paged_scaled_dot_product_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
     input_tensor_v: Tensor,
     page_table_tensor: Tensor,
     *,
-    is_causal: bool = True,
-    attn_mask: Tensor | None = None,
-    cur_pos_tensor: Tensor | None = None,
-    attention_sink: Tensor | None = None,
-    scale: float | None = None,
-    sliding_window_size: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     block_size: int | None = None,
     paged_cache_geometry: PagedCacheGeometryOverride | None = None,
     cache_position_modulo: int | None = None,
     spec_multi_pos_tiles: int = 0,
+    **keywords: Unpack[DecodeKeywords],
 ) -> Tensor:
     """`scaled_dot_product_attention_decode` on caches of [blocks, key heads, block size, head size].
 
@@ -221,10 +221,6 @@ def paged_scaled_dot_product_attention_decode(
     in another shape, and `cache_position_modulo` makes the cache circular. With `spec_multi_pos_tiles`, a user has that
     many tiles of heads, each with its own entry in `cur_pos_tensor`. `program_config` is a speed hint.
     """
-    caches = input_tensor_k, input_tensor_v, page_table_tensor
-    options = Options(
-        scale, program_config, compute_kernel_config, memory_config, is_causal, sliding_window_size,
-        geometry=Geometry.of(paged_cache_geometry, block_size), modulo=cache_position_modulo,
-        candidates=spec_multi_pos_tiles,
-    )  # fmt: skip
-    return decode(input_tensor_q, *caches, cur_pos_tensor, attn_mask, attention_sink, options)
+    operands = input_tensor_q, input_tensor_k, input_tensor_v, page_table_tensor
+    geometry, modulo = Geometry.of(paged_cache_geometry, block_size), cache_position_modulo
+    return decode(*operands, (), keywords, geometry=geometry, modulo=modulo, candidates=spec_multi_pos_tiles)

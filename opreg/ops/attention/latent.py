@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from opreg.api import register_operation
 from opreg.errors import ArgumentTypeError
-from opreg.ops.attention.decode import decode, decode_golden
+from opreg.ops.attention.decode import DecodeKeywords, decode, decode_golden
 from opreg.ops.attention.prefill import prefill, prefill_golden
-from opreg.ops.attention.scores import Options, SDPAProgramConfig
+from opreg.ops.attention.scores import Keywords, Options
 from opreg.ops.attention.variants import attend_to_chunk, chunk_golden
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, MemoryConfig, Tensor
+from opreg.ops.rules.members import spelled_out, spelled_out_first
+from opreg.tensor import Array, Tensor
 
 __all__ = [
     "chunked_flash_mla_prefill",
@@ -32,6 +32,7 @@ def _latent_golden(
 
 
 @register_operation("ttnn.transformer.flash_mla_prefill", golden=_latent_golden, pure=True, writes=())
+@spelled_out
 def flash_mla_prefill(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -40,10 +41,7 @@ def flash_mla_prefill(
     input_tensor_v: Tensor | None = None,
     attn_mask: Tensor | None = None,
     is_causal: bool = True,
-    scale: float | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Tensor:
     """`scaled_dot_product_attention` with narrower values: the third argument is their head size, or the values.
 
@@ -53,77 +51,55 @@ def flash_mla_prefill(
     if given is None or (head_dim_v is not None and input_tensor_v is not None):
         raise ArgumentTypeError("exactly one of head_dim_v and input_tensor_v must be given")
     v, size = (given, given.shape[-1]) if isinstance(given, Tensor) else (input_tensor_k, given)
-    options = Options(scale, program_config, compute_kernel_config, memory_config, is_causal, value_size=size)
+    options = Options(is_causal=is_causal, value_size=size, **keywords)
     return prefill(input_tensor_q, input_tensor_k, v, options, attn_mask)
 
 
 @register_operation("ttnn.transformer.chunked_flash_mla_prefill", golden=chunk_golden, pure=True, writes=())
+@spelled_out
 def chunked_flash_mla_prefill(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
     head_dim_v: int,
     page_table_tensor: Tensor,
     chunk_start_idx: int,
-    *,
-    scale: float | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Tensor:
     """`chunked_scaled_dot_product_attention` with values read from the keys. `program_config` is a speed hint."""
-    options = Options(scale, program_config, compute_kernel_config, memory_config, value_size=head_dim_v)
+    options = Options(value_size=head_dim_v, **keywords)
     return attend_to_chunk(input_tensor_q, input_tensor_k, input_tensor_k, page_table_tensor, chunk_start_idx, options)
 
 
 @register_operation("ttnn.transformer.flash_multi_latent_attention_decode", golden=decode_golden, pure=True, writes=())
+@spelled_out_first
 def flash_multi_latent_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
     input_tensor_v: Tensor | None = None,
     head_dim_v: int = 0,
     *,
-    is_causal: bool = True,
-    attn_mask: Tensor | None = None,
     cur_pos: Sequence[int] = (),
-    cur_pos_tensor: Tensor | None = None,
-    attention_sink: Tensor | None = None,
-    scale: float | None = None,
-    sliding_window_size: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    **keywords: Unpack[DecodeKeywords],
 ) -> Tensor:
     """`scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
-    caches = input_tensor_k, input_tensor_v or input_tensor_k, None
-    configs = program_config, compute_kernel_config, memory_config
-    options = Options(scale, *configs, is_causal, sliding_window_size, head_dim_v)
-    return decode(input_tensor_q, *caches, cur_pos_tensor, attn_mask, attention_sink, options, cur_pos)
+    v = input_tensor_v or input_tensor_k
+    return decode(input_tensor_q, input_tensor_k, v, None, cur_pos, keywords, value_size=head_dim_v)
 
 
 @register_operation(
     "ttnn.transformer.paged_flash_multi_latent_attention_decode", golden=decode_golden, pure=True, writes=()
 )
+@spelled_out
 def paged_flash_multi_latent_attention_decode(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
     input_tensor_v: Tensor | None = None,
     head_dim_v: int = 0,
     page_table_tensor: Tensor | None = None,
-    *,
-    is_causal: bool = True,
-    attn_mask: Tensor | None = None,
-    cur_pos_tensor: Tensor | None = None,
-    attention_sink: Tensor | None = None,
-    scale: float | None = None,
-    sliding_window_size: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    **keywords: Unpack[DecodeKeywords],
 ) -> Tensor:
     """`paged_scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
     if page_table_tensor is None:
         raise ArgumentTypeError("page_table_tensor is missing")
-    caches = input_tensor_k, input_tensor_v or input_tensor_k, page_table_tensor
-    configs = program_config, compute_kernel_config, memory_config
-    options = Options(scale, *configs, is_causal, sliding_window_size, head_dim_v)
-    return decode(input_tensor_q, *caches, cur_pos_tensor, attn_mask, attention_sink, options)
+    v = input_tensor_v or input_tensor_k
+    return decode(input_tensor_q, input_tensor_k, v, page_table_tensor, (), keywords, value_size=head_dim_v)

@@ -8,7 +8,7 @@ hints, as are `topology` and `program_config`.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, Required, TypedDict, Unpack
 
 from opreg.api import card_limit, device_of, register_operation
 from opreg.device import MeshDevice, SubDeviceId
@@ -22,20 +22,49 @@ from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Topology, check_hints, check_semaphores
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import Default, spelled_out
 from opreg.tensor import DRAM_MEMORY_CONFIG, CoreCoord, PlacementShard, Tensor
 from opreg.tensor.cores import as_core
 
 __all__ = ["exp_ring_joint_scaled_dot_product_attention", "ring_joint_scaled_dot_product_attention", "ring_mla"]
 
 
-def _ring(
-    q: Tensor, dim: int, semaphores: Sequence[GlobalSemaphore], num_links: int, cluster_axis: int | None,
-    mesh_device: MeshDevice, topology: Topology, subdevice_id: SubDeviceId | None,
-) -> Ring:  # fmt: skip
-    if checks.axis(dim, 4) != 2:
+class RingKeywords(TypedDict, total=False):
+    program_config: Required[SDPAProgramConfig]
+    scale: float | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    dim: Required[int]
+    multi_device_global_semaphore: Required[Sequence[GlobalSemaphore]]
+    num_links: Required[int]
+    mesh_device: Required[MeshDevice]
+    topology: Required[Topology]
+    subdevice_id: SubDeviceId | None
+
+
+class CacheKeywords(RingKeywords, total=False):
+    """For the ops whose queries may be one chunk of a cache."""
+
+    ccl_core_grid_offset: Required[CoreCoord]
+    use_column_major_ccl: Annotated[bool, Default(False)]
+    is_balanced: Annotated[bool, Default(False)]
+    kv_cache_batch_idx: int | None
+    kv_actual_isl: int | None
+    slot_id: Tensor | None
+    kv_actual_isl_tensor: Tensor | None
+    kv_cache_num_layers: int | None
+    kv_cache_layer_idx: int | None
+    kv_valid_end_tensor: Tensor | None
+
+
+def _options(given: RingKeywords, **own: Any) -> Options:
+    return Options(given["scale"], given["program_config"], given["compute_kernel_config"], **own)
+
+
+def _ring(q: Tensor, cluster_axis: int | None, given: RingKeywords) -> Ring:
+    if checks.axis(dim := given["dim"], 4) != 2:
         raise OpError(f"dim is {dim}, and must be that of the sequence, 2")
-    check_semaphores(multi_device_global_semaphore=semaphores)
-    check_hints(q, subdevice_id, topology, num_links, mesh_device)
+    check_semaphores(multi_device_global_semaphore=given["multi_device_global_semaphore"])
+    check_hints(q, given["subdevice_id"], given["topology"], given["num_links"], given["mesh_device"])
     mesh = tuple(device_of([q]).shape)
     if cluster_axis is not None:
         return Ring(mesh, checks.axis(cluster_axis, len(mesh), "cluster_axis"))
@@ -60,17 +89,19 @@ def _joint(strategy: str, q: Tensor | None, k: Tensor | None, v: Tensor | None) 
     return given
 
 
-def _cache_numbers(
-    user: int | None, start: int | None, held_user: Tensor | None, held_start: Tensor | None,
-    end: Tensor | None, layers: int | None, layer: int | None,
-) -> tuple[Any, ...]:  # fmt: skip
-    """The `Numbers` that place a chunk of queries in a cache."""
-    if (held_user is None) != (held_start is None) or (held_user is not None and (user, start) != (None, None)):
+def _cache_numbers(logical_n: int | Tensor, logical_l: int | Tensor, given: CacheKeywords) -> Numbers:
+    """The lengths, and what places a chunk of queries in a cache."""
+    as_core(given["ccl_core_grid_offset"])
+    checks.hint("use_column_major_ccl", given["use_column_major_ccl"], bool)
+    listed = given["kv_cache_batch_idx"], given["kv_actual_isl"]
+    held = given["slot_id"], given["kv_actual_isl_tensor"]
+    if (held[0] is None) != (held[1] is None) or (held[0] is not None and listed != (None, None)):
         raise OpError("slot_id and kv_actual_isl_tensor go together, in place of kv_cache_batch_idx and kv_actual_isl")
-    layers, layer = 1 if layers is None else layers, layer or 0
-    if not 0 <= layer < layers:
+    layers = 1 if given["kv_cache_num_layers"] is None else given["kv_cache_num_layers"]
+    if not 0 <= (layer := given["kv_cache_layer_idx"] or 0) < layers:
         raise OpError(f"kv_cache_layer_idx is {layer}, and must be below kv_cache_num_layers, {layers}")
-    return *((user, start) if held_user is None else (held_user, held_start)), end, int(layers), int(layer)
+    user, start = listed if held[0] is None else held
+    return Numbers(logical_n, logical_l, user, start, given["kv_valid_end_tensor"], int(layers), int(layer))
 
 
 @register_operation(
@@ -78,6 +109,7 @@ def _cache_numbers(
     pure=True,
     writes=[f"persistent_output_buffer_{name}" for name in ("k", "v", "joint_k", "joint_v")],
 )
+@spelled_out
 def ring_joint_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -91,33 +123,15 @@ def ring_joint_scaled_dot_product_attention(
     joint_strategy: str,
     logical_n: int | Tensor,
     logical_l: int | Tensor = 0,
-    program_config: SDPAProgramConfig,
-    scale: float | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    dim: int,
-    multi_device_global_semaphore: Sequence[GlobalSemaphore],
-    num_links: int,
     cluster_axis: int,
-    mesh_device: MeshDevice,
-    topology: Topology,
-    subdevice_id: SubDeviceId | None = None,
-    ccl_core_grid_offset: CoreCoord,
-    use_column_major_ccl: bool = False,
     is_causal: bool = False,
-    is_balanced: bool = False,
     is_cross: bool = False,
-    kv_cache_batch_idx: int | None = None,
-    kv_actual_isl: int | None = None,
     attention_sink: Tensor | None = None,
     sliding_window_size: int | None = None,
     circular_kv_cache: bool = False,
     persistent_output_buffer_joint_k: Tensor | None = None,
     persistent_output_buffer_joint_v: Tensor | None = None,
-    slot_id: Tensor | None = None,
-    kv_actual_isl_tensor: Tensor | None = None,
-    kv_cache_num_layers: int | None = None,
-    kv_cache_layer_idx: int | None = None,
-    kv_valid_end_tensor: Tensor | None = None,
+    **keywords: Unpack[CacheKeywords],
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Joint attention whose first sequence, of `logical_n` tokens, is divided along `cluster_axis`.
 
@@ -126,11 +140,7 @@ def ring_joint_scaled_dot_product_attention(
     cache, to which each chunk gave every device an equal run; `kv_actual_isl` says where they begin, and
     `kv_cache_batch_idx` whose cache it is. The results are those of the two sequences, and scratch space.
     """
-    as_core(ccl_core_grid_offset)
-    checks.hint("use_column_major_ccl", use_column_major_ccl, bool)
-    ring = _ring(
-        input_tensor_q, dim, multi_device_global_semaphore, num_links, cluster_axis, mesh_device, topology, subdevice_id
-    )
+    ring, numbers = _ring(input_tensor_q, cluster_axis, keywords), _cache_numbers(logical_n, logical_l, keywords)
     joint = _joint(joint_strategy, joint_tensor_q, joint_tensor_k, joint_tensor_v)
     if is_cross and is_causal:
         raise OpError("is_cross and is_causal are both True; cross-attention is not causal")
@@ -141,10 +151,8 @@ def ring_joint_scaled_dot_product_attention(
         joint[1:] = (_gathered(ring, *each) for each in zip(joint[1:], buffers, strict=False))
     k = _gathered(ring, input_tensor_k, persistent_output_buffer_k)
     v = _gathered(ring, input_tensor_v, persistent_output_buffer_v)
-    place = kv_cache_batch_idx, kv_actual_isl, slot_id, kv_actual_isl_tensor, kv_valid_end_tensor
-    numbers = Numbers(logical_n, logical_l, *_cache_numbers(*place, kv_cache_num_layers, kv_cache_layer_idx))
-    options = Options(scale, program_config, compute_kernel_config, None, is_causal, sliding_window_size)
-    ring = ring._replace(is_balanced=is_balanced, is_circular=circular_kv_cache)
+    options = _options(keywords, is_causal=is_causal, window=sliding_window_size)
+    ring = ring._replace(is_balanced=keywords["is_balanced"], is_circular=circular_kv_cache)
     return attend_in_ring(ring, [input_tensor_q, k, v, *joint], numbers, options, attention_sink)
 
 
@@ -153,6 +161,7 @@ def ring_joint_scaled_dot_product_attention(
     pure=True,
     writes=["persistent_output_buffer_k", "persistent_output_buffer_v"],
 )
+@spelled_out
 def exp_ring_joint_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -165,33 +174,23 @@ def exp_ring_joint_scaled_dot_product_attention(
     persistent_output_buffer_v: Tensor,
     joint_strategy: str,
     logical_n: int | Tensor,
-    program_config: SDPAProgramConfig,
-    scale: float | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    dim: int,
-    multi_device_global_semaphore: Sequence[GlobalSemaphore],
-    num_links: int,
     cluster_axis: int,
-    mesh_device: MeshDevice,
-    topology: Topology,
-    subdevice_id: SubDeviceId | None = None,
     num_workers_per_link: int = 1,
     num_buffers_per_channel: int = 8,
+    **keywords: Unpack[RingKeywords],
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`ring_joint_scaled_dot_product_attention`, never causal, which a card runs in another way."""
     checks.check_count("num_workers_per_link", num_workers_per_link)
     checks.check_count("num_buffers_per_channel", num_buffers_per_channel)
-    ring = _ring(
-        input_tensor_q, dim, multi_device_global_semaphore, num_links, cluster_axis, mesh_device, topology, subdevice_id
-    )
+    ring = _ring(input_tensor_q, cluster_axis, keywords)
     joint = _joint(joint_strategy, joint_tensor_q, joint_tensor_k, joint_tensor_v)
     k = _gathered(ring, input_tensor_k, persistent_output_buffer_k)
     v = _gathered(ring, input_tensor_v, persistent_output_buffer_v)
-    options = Options(scale, program_config, compute_kernel_config, is_causal=False)
-    return attend_in_ring(ring, [input_tensor_q, k, v, *joint], Numbers(logical_n), options)
+    return attend_in_ring(ring, [input_tensor_q, k, v, *joint], Numbers(logical_n), _options(keywords, is_causal=False))
 
 
 @register_operation("ttnn.transformer.ring_mla", pure=True, writes="persistent_output_buffer_kv")
+@spelled_out
 def ring_mla(
     input_tensor_q: Tensor,
     input_tensor_kv: Tensor,
@@ -199,40 +198,15 @@ def ring_mla(
     persistent_output_buffer_kv: Tensor,
     head_dim_v: int,
     logical_n: int,
-    program_config: SDPAProgramConfig,
-    scale: float | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    dim: int,
-    multi_device_global_semaphore: Sequence[GlobalSemaphore],
-    num_links: int,
     cluster_axis: int | None,
-    mesh_device: MeshDevice,
-    topology: Topology,
-    subdevice_id: SubDeviceId | None = None,
-    ccl_core_grid_offset: CoreCoord,
-    use_column_major_ccl: bool = False,
-    is_balanced: bool = False,
-    kv_cache_batch_idx: int | None = None,
-    kv_actual_isl: int | None = None,
-    slot_id: Tensor | None = None,
-    kv_actual_isl_tensor: Tensor | None = None,
-    kv_cache_num_layers: int | None = None,
-    kv_cache_layer_idx: int | None = None,
-    kv_valid_end_tensor: Tensor | None = None,
+    **keywords: Unpack[CacheKeywords],
 ) -> tuple[Tensor, Tensor]:
     """Causal `ring_joint_scaled_dot_product_attention` in which a value is the first `head_dim_v` columns of its key.
 
     With no `cluster_axis` the ring is the whole mesh, and the queries may be divided among its rows alone.
     """
-    as_core(ccl_core_grid_offset)
-    checks.hint("use_column_major_ccl", use_column_major_ccl, bool)
-    ring = _ring(
-        input_tensor_q, dim, multi_device_global_semaphore, num_links, cluster_axis, mesh_device, topology, subdevice_id
-    )
+    ring, numbers = _ring(input_tensor_q, cluster_axis, keywords), _cache_numbers(logical_n, 0, keywords)
     kv = _gathered(ring, input_tensor_kv, persistent_output_buffer_kv)
-    place = kv_cache_batch_idx, kv_actual_isl, slot_id, kv_actual_isl_tensor, kv_valid_end_tensor
-    numbers = Numbers(logical_n, 0, *_cache_numbers(*place, kv_cache_num_layers, kv_cache_layer_idx))
-    options = Options(scale, program_config, compute_kernel_config, value_size=head_dim_v)
-    ring = ring._replace(is_balanced=is_balanced)
+    ring, options = ring._replace(is_balanced=keywords["is_balanced"]), _options(keywords, value_size=head_dim_v)
     result, _, scratch = attend_in_ring(ring, [input_tensor_q, kv, kv], numbers, options)
     return result, scratch

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import attrs
 import numpy as np
@@ -43,6 +43,15 @@ class SDPAProgramConfig:
     max_k_splits: int = 1
     matmul_math_fidelity: MathFidelity | None = None
     segmented_accumulation: bool = False
+
+
+class Keywords(TypedDict, total=False):
+    """What most forms of attention take, and hand to `Options`."""
+
+    scale: float | None
+    memory_config: MemoryConfig | None
+    program_config: SDPAProgramConfig | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
 
 
 class Options(NamedTuple):

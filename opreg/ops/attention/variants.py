@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from opreg.errors import OpError
 from opreg.ops.attention.dealing import on_each_device
 from opreg.ops.attention.pages import Geometry, PagedCacheGeometryOverride, check_page_table, unpaged_golden
 from opreg.ops.attention.prefill import check_prefill, check_start, prefill_golden, prefill_plan
-from opreg.ops.attention.scores import Options, SDPAProgramConfig, attention_golden, attention_of, spans_of
+from opreg.ops.attention.scores import Keywords, Options, SDPAProgramConfig, attention_golden, attention_of, spans_of
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import TILE_SIZE, Array, BufferType, Dims, MemoryConfig, MeshCoordinate, Tensor, TensorSpec
+from opreg.ops.rules.members import spelled_out, spelled_out_first
+from opreg.tensor import TILE_SIZE, Array, BufferType, Dims, MeshCoordinate, Tensor, TensorSpec
 
 __all__ = [
     "chunked_scaled_dot_product_attention",
@@ -62,6 +63,7 @@ def chunk_golden(
 
 
 @register_operation("ttnn.transformer.chunked_scaled_dot_product_attention", golden=chunk_golden, pure=True, writes=())
+@spelled_out
 def chunked_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -70,20 +72,16 @@ def chunked_scaled_dot_product_attention(
     chunk_start_idx: int | None = None,
     *,
     chunk_start_idx_tensor: Tensor | None = None,
-    scale: float | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     paged_cache_geometry: PagedCacheGeometryOverride | None = None,
     sliding_window_size: int | None = None,
     attention_sink: Tensor | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Tensor:
     """Causal attention of the queries from position `chunk_start_idx` on, against paged caches that already hold them.
 
     `paged_cache_geometry` sees a block's tiles in another shape. `program_config` is a speed hint.
     """
-    configs = program_config, compute_kernel_config, memory_config
-    options = Options(scale, *configs, window=sliding_window_size, geometry=Geometry.of(paged_cache_geometry))
+    options = Options(window=sliding_window_size, geometry=Geometry.of(paged_cache_geometry), **keywords)
     operands = input_tensor_q, input_tensor_k, input_tensor_v, page_table_tensor
     return attend_to_chunk(*operands, chunk_start_idx, options, chunk_start_idx_tensor, attention_sink)
 
@@ -141,6 +139,7 @@ def _share_golden(
 @register_operation(
     "ttnn.transformer.ring_distributed_scaled_dot_product_attention", golden=_share_golden, pure=True, writes=()
 )
+@spelled_out_first
 def ring_distributed_scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -148,12 +147,9 @@ def ring_distributed_scaled_dot_product_attention(
     ring_size: int,
     ring_id: int | None = None,
     *,
-    scale: float | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: SDPAProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     page_table: Tensor | None = None,
     chunk_start_idx: int | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Tensor:
     """One device's share of causal attention: of `2 * ring_size` equal parts, the `ring_id`th from each end.
 
@@ -162,7 +158,7 @@ def ring_distributed_scaled_dot_product_attention(
     """
     inputs, device = (input_tensor_q, input_tensor_k, input_tensor_v, page_table), device_of([input_tensor_q])
     specs = input_tensor_q.spec, input_tensor_k.spec, input_tensor_v.spec, spec_of(page_table)
-    options = Options(scale, program_config, compute_kernel_config, memory_config, offset=chunk_start_idx or 0)
+    options = Options(offset=chunk_start_idx or 0, **keywords)
     return launch_plan(share_plan(*specs, ring_size, ring_id, options, tuple(device.shape), device.chip), inputs)
 
 

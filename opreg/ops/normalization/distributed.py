@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import Default, spelled_out_first
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -46,6 +47,11 @@ class Options(NamedTuple):
     memory_config: MemoryConfig | None
     program_config: LayerNormProgramConfig | None
     compute_kernel_config: DeviceComputeKernelConfig | None
+
+
+def _options(norm: Norm, given: PreKeywords | PostKeywords) -> Options:
+    configs = given["memory_config"], given["program_config"], given["compute_kernel_config"]
+    return Options(norm, given["dtype"], *configs)
 
 
 def _form(x: TensorSpec, residual: TensorSpec | None, options: Options) -> Form:
@@ -101,8 +107,19 @@ def pre_gather_plan(
     return Plan((spec, x if keeps_sum else None), kernel, "reduce")
 
 
-def _pre_gather(x: Tensor, residual: Tensor | None, reciprocals: Tensor | None, options: Options) -> Tensor:
-    plan = pre_gather_plan(x.spec, spec_of(residual), spec_of(reciprocals), options)
+class PreKeywords(TypedDict, total=False):
+    dtype: Annotated[DataType, Default(DataType.BFLOAT16)]
+    residual_input_tensor: Tensor | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    program_config: LayerNormProgramConfig | None
+    memory_config: MemoryConfig | None
+    fast_and_approximate_mode: Annotated[bool, Default(False)]
+
+
+def _pre_gather(norm: Norm, x: Tensor, reciprocals: Tensor | None, given: PreKeywords) -> Tensor:
+    checks.hint("fast_and_approximate_mode", given["fast_and_approximate_mode"], bool)
+    residual = given["residual_input_tensor"]
+    plan = pre_gather_plan(x.spec, spec_of(residual), spec_of(reciprocals), _options(norm, given))
     stats: Tensor = launch_plan(plan, [x, residual], out=[None, x])[0]
     return stats
 
@@ -126,16 +143,9 @@ def _pre_golden(
 @register_operation(
     "ttnn.layer_norm_pre_all_gather", golden=partial(_pre_golden, norm="layer"), pure=True, writes="input_tensor"
 )
+@spelled_out_first
 def layer_norm_pre_all_gather(
-    input_tensor: Tensor,
-    *,
-    dtype: DataType = DataType.BFLOAT16,
-    residual_input_tensor: Tensor | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    program_config: LayerNormProgramConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-    recip_tensor: Tensor | None = None,
-    fast_and_approximate_mode: bool = False,
+    input_tensor: Tensor, *, recip_tensor: Tensor | None = None, **keywords: Unpack[PreKeywords]
 ) -> Tensor:
     """Two figures for each row of the input plus residual, in columns 0 and 32 of 64.
 
@@ -144,22 +154,13 @@ def layer_norm_pre_all_gather(
     statistics are bfloat16, while those of an interleaved input lie where it does. `compute_kernel_config`,
     `recip_tensor` and `fast_and_approximate_mode` are speed hints.
     """
-    checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    options = Options("layer", dtype, memory_config, program_config, compute_kernel_config)
-    return _pre_gather(input_tensor, residual_input_tensor, recip_tensor, options)
+    return _pre_gather("layer", input_tensor, recip_tensor, keywords)
 
 
 @register_operation("ttnn.rms_norm_pre_all_gather", golden=_pre_golden, pure=True, writes="input_tensor")
+@spelled_out_first
 def rms_norm_pre_all_gather(
-    input_tensor: Tensor,
-    *,
-    dtype: DataType = DataType.BFLOAT16,
-    residual_input_tensor: Tensor | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    program_config: LayerNormProgramConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-    use_2d_core_grid: bool | None = None,
-    fast_and_approximate_mode: bool = False,
+    input_tensor: Tensor, *, use_2d_core_grid: bool | None = None, **keywords: Unpack[PreKeywords]
 ) -> Tensor:
     """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
@@ -167,9 +168,7 @@ def rms_norm_pre_all_gather(
     `program_config`, `use_2d_core_grid` and `fast_and_approximate_mode` are speed hints.
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
-    checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    options = Options("rms", dtype, memory_config, program_config, compute_kernel_config)
-    return _pre_gather(input_tensor, residual_input_tensor, None, options)
+    return _pre_gather("rms", input_tensor, None, keywords)
 
 
 def check_statistics(form: Form, x: TensorSpec, stats: TensorSpec) -> None:
@@ -206,12 +205,21 @@ def post_gather_plan(
     return Plan(x if in_place else placement.output_spec(x, options.memory_config, dtype=options.dtype), kernel, "map")
 
 
-def _post_gather(
-    x: Tensor, stats: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float, options: Options
-) -> Tensor:
-    plan = post_gather_plan(x.spec, stats.spec, spec_of(weight), spec_of(bias), options)
-    out = overwritten(x, options.program_config) if x.is_sharded() else None
-    return launch_plan(plan, [x, stats, weight, bias], out=out, args=[checks.number(epsilon, "epsilon")])
+class PostKeywords(TypedDict, total=False):
+    epsilon: Annotated[float, Default(1e-12)]
+    weight: Tensor | None
+    bias: Tensor | None
+    memory_config: MemoryConfig | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    program_config: LayerNormProgramConfig | None
+    dtype: DataType | None
+
+
+def _post_gather(norm: Norm, x: Tensor, stats: Tensor, given: PostKeywords) -> Tensor:
+    weight, bias = given["weight"], given["bias"]
+    plan = post_gather_plan(x.spec, stats.spec, spec_of(weight), spec_of(bias), _options(norm, given))
+    out = overwritten(x, given["program_config"]) if x.is_sharded() else None
+    return launch_plan(plan, [x, stats, weight, bias], out=out, args=[checks.number(given["epsilon"], "epsilon")])
 
 
 def _post_golden(
@@ -231,45 +239,24 @@ def _post_golden(
 @register_operation(
     "ttnn.layer_norm_post_all_gather", golden=partial(_post_golden, norm="layer"), pure=True, writes="input_tensor"
 )
-def layer_norm_post_all_gather(
-    input_tensor: Tensor,
-    stats: Tensor,
-    *,
-    epsilon: float = 1e-12,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    memory_config: MemoryConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    program_config: LayerNormProgramConfig | None = None,
-    dtype: DataType | None = None,
-) -> Tensor:
+@spelled_out_first
+def layer_norm_post_all_gather(input_tensor: Tensor, stats: Tensor, **keywords: Unpack[PostKeywords]) -> Tensor:
     """This device's part of a layer norm, given every device's `layer_norm_pre_all_gather` side by side in `stats`.
 
     Both halves must agree on `use_welford` and on whether the input is sharded. `compute_kernel_config` and the blocks
     of `program_config` are speed hints.
     """
-    options = Options("layer", dtype, memory_config, program_config, compute_kernel_config)
-    return _post_gather(input_tensor, stats, weight, bias, epsilon, options)
+    return _post_gather("layer", input_tensor, stats, keywords)
 
 
 @register_operation("ttnn.rms_norm_post_all_gather", golden=_post_golden, pure=True, writes="input_tensor")
+@spelled_out_first
 def rms_norm_post_all_gather(
-    input_tensor: Tensor,
-    stats: Tensor,
-    *,
-    epsilon: float = 1e-12,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    memory_config: MemoryConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    program_config: LayerNormProgramConfig | None = None,
-    dtype: DataType | None = None,
-    use_2d_core_grid: bool | None = None,
+    input_tensor: Tensor, stats: Tensor, *, use_2d_core_grid: bool | None = None, **keywords: Unpack[PostKeywords]
 ) -> Tensor:
     """This device's part of an RMS norm, given every device's `rms_norm_pre_all_gather` side by side in `stats`.
 
     `compute_kernel_config`, `program_config` (but for its `inplace`) and `use_2d_core_grid` are speed hints.
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
-    options = Options("rms", dtype, memory_config, program_config, compute_kernel_config)
-    return _post_gather(input_tensor, stats, weight, bias, epsilon, options)
+    return _post_gather("rms", input_tensor, stats, keywords)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.members import Default, spelled_out_first
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -34,6 +35,16 @@ from opreg.tensor import (
     ceil_div,
     round_up,
 )
+
+
+class NormKeywords(TypedDict, total=False):
+    epsilon: Annotated[float, Default(1e-12)]
+    weight: Tensor | None
+    bias: Tensor | None
+    residual_input_tensor: Tensor | None
+    memory_config: MemoryConfig | None
+    program_config: LayerNormProgramConfig | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
 
 
 def check_affine(spec: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, alike: bool = True) -> None:
@@ -130,6 +141,13 @@ def norm_plan(
     return Plan(output, kernel, "reduce", rounded=True)
 
 
+def _normalize(norm: Norm, x: Tensor, epsilon: float, given: NormKeywords) -> Tensor:
+    weight, bias, residual = given["weight"], given["bias"], given["residual_input_tensor"]
+    configs = given["memory_config"], given["program_config"], given["compute_kernel_config"]
+    plan = norm_plan(norm, x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
+    return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, configs[1]), args=[float(epsilon)])
+
+
 def affine_golden(values: Array, weight: Array | None, bias: Array | None) -> Any:
     width = values.shape[-1]
     return values * (1 if weight is None else weight.flat[:width]) + (0 if bias is None else bias.flat[:width])
@@ -146,18 +164,13 @@ def norm_golden(
 
 
 @register_operation("ttnn.layer_norm", golden=partial(norm_golden, centre=True), pure=True, writes="input_tensor")
+@spelled_out_first
 def layer_norm(
     input_tensor: Tensor,
     *,
-    epsilon: float = 1e-12,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    residual_input_tensor: Tensor | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: LayerNormProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     recip_tensor: Tensor | None = None,
     core_grid: CoreGrid | None = None,
+    **keywords: Unpack[NormKeywords],
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
@@ -165,32 +178,17 @@ def layer_norm(
     """
     checks.hint("recip_tensor", recip_tensor, Tensor)
     checks.hint("core_grid", core_grid, CoreGrid)
-    if getattr(program_config, "use_welford", False):
+    if getattr(keywords["program_config"], "use_welford", False):
         require_reciprocals(spec_of(recip_tensor))
-    x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
-    plan = norm_plan("layer", x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
-    return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])
+    return _normalize("layer", input_tensor, keywords["epsilon"], keywords)
 
 
 @register_operation("ttnn.rms_norm", golden=norm_golden, pure=True, writes="input_tensor")
-def rms_norm(
-    input_tensor: Tensor,
-    *,
-    epsilon: float = 1e-12,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    residual_input_tensor: Tensor | None = None,
-    memory_config: MemoryConfig | None = None,
-    program_config: LayerNormProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    eps: float | None = None,
-) -> Tensor:
+@spelled_out_first
+def rms_norm(input_tensor: Tensor, *, eps: float | None = None, **keywords: Unpack[NormKeywords]) -> Tensor:
     """`x / sqrt(mean(x²) + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
     `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
     hints.
     """
-    epsilon = epsilon if eps is None else eps
-    x, residual, configs = input_tensor, residual_input_tensor, (memory_config, program_config, compute_kernel_config)
-    plan = norm_plan("rms", x.spec, spec_of(weight), spec_of(bias), spec_of(residual), *configs)
-    return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, program_config), args=[float(epsilon)])
+    return _normalize("rms", input_tensor, keywords["epsilon"] if eps is None else eps, keywords)

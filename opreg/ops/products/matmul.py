@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic, finished
 from opreg.ops.rules.checks import hint, require_dtype, require_interleaved, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
+from opreg.ops.rules.shapes import broadcast
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -38,20 +40,57 @@ from opreg.tensor import (
 _WIDEST_BLOCK = 16 * TILE_SIZE
 
 
-class Options(NamedTuple):
-    """The keywords of a matmul. Every variant has the first seven."""
+class ProductKeywords(TypedDict, total=False):
+    """What every variant of a matmul takes."""
 
     memory_config: MemoryConfig | None
     dtype: DataType | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    core_grid: CoreGrid | None
+    output_tile: Tile | None
+    optional_output_tensor: Tensor | None
+
+
+class _Transposes(TypedDict, total=False):
+    """These come first, since a golden is given them by position."""
+
+    transpose_a: Annotated[bool, Default(False)]
+    transpose_b: Annotated[bool, Default(False)]
+
+
+class MatmulKeywords(_Transposes, ProductKeywords, total=False):
     program_config: ProgramConfig | None
+    activation: ActivationLike
+    global_cb: GlobalCircularBuffer | None
+    sub_device_id: SubDeviceId | None
+
+
+class Options(NamedTuple):
+    """The keywords of a matmul, as its rule takes them. `None` stands for false, as it is quicker to look up."""
+
+    memory_config: MemoryConfig | None
+    dtype: DataType | None
     compute_kernel_config: DeviceComputeKernelConfig | None
     core_grid: CoreGrid | None
     output_tile: Tile | None
     out: TensorSpec | None
+    program_config: ProgramConfig | None
     activation: ActivationLike = None
-    transpose_a: bool = False
-    transpose_b: bool = False
+    transpose_a: bool | None = None
+    transpose_b: bool | None = None
     in0_column_offset: int | None = None
+
+
+def options_of(given: ProductKeywords, *rest: Any) -> Options:
+    """`rest` is the fields from `program_config` on."""
+    memory, config, out = given["memory_config"], given["compute_kernel_config"], given["optional_output_tensor"]
+    return Options(memory, given["dtype"], config, given["core_grid"], given["output_tile"], spec_of(out), *rest)
+
+
+def matmul_options(given: MatmulKeywords, pipes: Sequence[object] = (), column_offset: int | None = None) -> Options:
+    check_hints(given["global_cb"], given["sub_device_id"], pipes)
+    transposes = given["transpose_a"] or None, given["transpose_b"] or None
+    return options_of(given, given["program_config"], given["activation"], *transposes, column_offset)
 
 
 @cached_rule
@@ -114,23 +153,13 @@ def matmul_golden(
 
 
 @register_operation("ttnn.matmul", golden=matmul_golden, pure=True, writes="optional_output_tensor")
+@spelled_out_first
 def matmul(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor,
     *,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    core_grid: CoreGrid | None = None,
-    output_tile: Tile | None = None,
-    optional_output_tensor: Tensor | None = None,
-    global_cb: GlobalCircularBuffer | None = None,
-    sub_device_id: SubDeviceId | None = None,
     prefetcher_pipes: Sequence[object] = (),
+    **keywords: Unpack[MatmulKeywords],
 ) -> Tensor:
     """The matrix product, in the card's arithmetic. The result is in DRAM and has the first operand's dtype.
 
@@ -138,49 +167,29 @@ def matmul(
     two float32 operands it is HiFi3 on Wormhole and HiFi4 on Blackhole. `global_cb` and `sub_device_id` are
     speed hints: the values come from `input_tensor_b`, whatever was prefetched.
     """
-    check_hints(global_cb, sub_device_id, prefetcher_pipes)
-    a, b, out = input_tensor_a, input_tensor_b, optional_output_tensor
-    options = Options(
-        memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, spec_of(out),
-        activation, transpose_a, transpose_b,
-    )  # fmt: skip
+    a, b, options = input_tensor_a, input_tensor_b, matmul_options(keywords, prefetcher_pipes)
     plan = matmul_plan(a.spec, b.spec, None, options, device_of([a]).chip)
-    return launch_plan(plan, [a, b], out=out)
+    return launch_plan(plan, [a, b], out=keywords["optional_output_tensor"])
 
 
 @register_operation("ttnn.linear", golden=matmul_golden, pure=True, writes="optional_output_tensor")
+@spelled_out
 def linear(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor,
     *,
     bias: Tensor | None = None,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    core_grid: CoreGrid | None = None,
-    output_tile: Tile | None = None,
-    optional_output_tensor: Tensor | None = None,
-    global_cb: GlobalCircularBuffer | None = None,
-    sub_device_id: SubDeviceId | None = None,
     prefetcher_pipes: Sequence[object] = (),
     in0_column_offset: int | None = None,
+    **keywords: Unpack[MatmulKeywords],
 ) -> Tensor:
     """`activation(a @ b + bias)`, with the defaults and speed hints of `ttnn.matmul`.
 
     With `in0_column_offset`, `a` is the columns of a wider tensor from that one on.
     """
-    check_hints(global_cb, sub_device_id, prefetcher_pipes)
-    a, b, out = input_tensor_a, input_tensor_b, optional_output_tensor
-    options = Options(
-        memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, spec_of(out),
-        activation, transpose_a, transpose_b, in0_column_offset,
-    )  # fmt: skip
+    a, b, options = input_tensor_a, input_tensor_b, matmul_options(keywords, prefetcher_pipes, in0_column_offset)
     plan = matmul_plan(a.spec, b.spec, spec_of(bias), options, device_of([a]).chip)
-    return launch_plan(plan, [a, b, bias], out=out)
+    return launch_plan(plan, [a, b, bias], out=keywords["optional_output_tensor"])
 
 
 def check_hints(global_cb: object, sub_device_id: object, prefetcher_pipes: Sequence[object] = ()) -> None:
@@ -216,7 +225,7 @@ def _activation(config: ProgramConfig | None, keyword: ActivationLike) -> Activa
     return Activation(fused_activation(getattr(config, "fused_activation", None)) + fused_activation(keyword))
 
 
-def _oriented(name: str, spec: TensorSpec, transpose: bool) -> Dims:
+def _oriented(name: str, spec: TensorSpec, transpose: bool | None) -> Dims:
     dims = spec.dims
     if len(dims) < (2 if transpose else 1):
         raise OpError(f"{name} has shape {list(dims)}, and needs rank {'2 to be transposed' if transpose else '1'}")
@@ -241,22 +250,17 @@ def _columns_read(a: TensorSpec, right: Dims, options: Options) -> slice | None:
 
 def product_shape(left: Dims, right: Dims) -> Dims:
     """The shape of `left @ right`, by NumPy's rule."""
-    operands = f"{list(left)} @ {list(right)}"
     depth = right[-2:][0]
     if left[-1] != depth:
-        raise OpError(f"the inner sizes must be equal, got {left[-1]} and {depth} in {operands}")
-    try:
-        batch = np.broadcast_shapes(left[:-2], right[:-2])
-    except ValueError:
-        raise OpError(f"the batch dimensions do not match in {operands}") from None
-    return (*batch, *left[-2:-1], *right[1:][-1:])
+        raise OpError(f"the inner sizes must be equal, got {left[-1]} and {depth} in {list(left)} @ {list(right)}")
+    return (*broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:])
 
 
 def _sizes(a: TensorSpec, b: TensorSpec, left: Dims, right: Dims) -> tuple[int, int, int, int, bool]:
     """The number of matrices, their M, K and N in tiles, and whether `b` is several matrices."""
     (m, k), n = (1, *left)[-2:], right[-1] if len(right) > 1 else 1
     tiles = ceil_div(m, a.tile.height), ceil_div(k, a.tile.width), ceil_div(n, b.tile.width)
-    return math.prod(np.broadcast_shapes(left[:-2], right[:-2])), *tiles, math.prod(right[:-2]) > 1
+    return math.prod(broadcast(left[:-2], right[:-2])), *tiles, math.prod(right[:-2]) > 1
 
 
 def _check_operands(a: TensorSpec, b: TensorSpec, options: Options) -> None:
@@ -308,8 +312,8 @@ def _is_padded_row(bias: TensorSpec, a: TensorSpec, shape: Dims, options: Option
 
 def _with_bias(shape: Dims, a: TensorSpec, b: TensorSpec, bias: TensorSpec, options: Options) -> Dims:
     try:
-        total = np.broadcast_shapes(shape, bias.dims)
-    except ValueError:
+        total = broadcast(shape, bias.dims)
+    except OpError:
         raise OpError(f"bias has shape {list(bias.dims)}, which does not broadcast with {list(shape)}") from None
     # A bias that is not fused is added by a separate op, which can broadcast a column.
     is_fused = math.prod(b.dims[:-2]) == 1 and (options.program_config or options.core_grid or _in_dram(a, b, options))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 
@@ -12,12 +13,22 @@ from opreg.device import Chip, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
 from opreg.ops.products.division import division_of
-from opreg.ops.products.matmul import Options, check_hints, matmul_arithmetic, matmul_golden, matmul_plan, product_shape
+from opreg.ops.products.matmul import (
+    MatmulKeywords,
+    Options,
+    ProductKeywords,
+    check_hints,
+    matmul_arithmetic,
+    matmul_golden,
+    matmul_options,
+    matmul_plan,
+    options_of,
+    product_shape,
+)
 from opreg.ops.products.program_configs import ProgramConfig
-from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.arithmetic import require_tiled_floats
 from opreg.ops.rules.checks import MATH_FLOATS, hint, number, require_dtype, require_layout, spec_of
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.placement import output_spec
 from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile
 
@@ -48,6 +59,7 @@ def _addmm_golden(term: Array, a: Array, b: Array, *, alpha: float, beta: float)
 
 
 @register_operation("ttnn.addmm", golden=_addmm_golden, pure=True, writes="optional_output_tensor")
+@spelled_out
 def addmm(
     input_tensor: Tensor,
     mat1_tensor: Tensor,
@@ -55,22 +67,16 @@ def addmm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
     program_config: ProgramConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    core_grid: CoreGrid | None = None,
-    output_tile: Tile | None = None,
-    optional_output_tensor: Tensor | None = None,
+    **keywords: Unpack[ProductKeywords],
 ) -> Tensor:
     """`beta * input_tensor + alpha * (mat1_tensor @ mat2_tensor)`. If `beta` is 0, `input_tensor` is not read."""
-    alpha, beta, out = number(alpha, "alpha"), number(beta, "beta"), optional_output_tensor
+    alpha, beta, options = number(alpha, "alpha"), number(beta, "beta"), options_of(keywords, program_config)
     a, b, term = mat1_tensor, mat2_tensor, input_tensor if beta else None
-    options = Options(memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, spec_of(out))
     plan = addmm_plan(a.spec, b.spec, input_tensor.spec if beta else None, options, device_of([a]).chip)
     if not alpha:
         card_limit("alpha is 0, and the card takes any other number")
-    return launch_plan(plan, [a, b, term], out=out, args=[alpha, beta])
+    return launch_plan(plan, [a, b, term], out=keywords["optional_output_tensor"], args=[alpha, beta])
 
 
 def _batched_golden(a: Array, weights: Sequence[Array], *, program_config: ProgramConfig | None) -> list[Array]:
@@ -78,41 +84,25 @@ def _batched_golden(a: Array, weights: Sequence[Array], *, program_config: Progr
 
 
 @register_operation("ttnn.matmul_batched_weights", golden=_batched_golden, pure=True, writes=())
+@spelled_out
 def matmul_batched_weights(
-    input_tensor_a: Tensor,
-    input_tensors_b: Sequence[Tensor],
-    *,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    core_grid: CoreGrid | None = None,
-    output_tile: Tile | None = None,
-    optional_output_tensor: Tensor | None = None,
-    global_cb: GlobalCircularBuffer | None = None,
-    sub_device_id: SubDeviceId | None = None,
+    input_tensor_a: Tensor, input_tensors_b: Sequence[Tensor], **keywords: Unpack[MatmulKeywords]
 ) -> list[Tensor]:
     """`ttnn.matmul` of one input with each of several weights of one spec, which the card prefetches.
 
     The card needs `memory_config`, `program_config` and the speed hints `global_cb` and `sub_device_id`. Of the other
     keywords it takes only `dtype` and `compute_kernel_config`.
     """
-    check_hints(global_cb, sub_device_id)
-    a, weights = input_tensor_a, list(input_tensors_b)
+    a, weights, options = input_tensor_a, list(input_tensors_b), matmul_options(keywords)
     chip = device_of([a, *weights]).chip
     if len({b.spec for b in weights}) != 1:
         raise OpError(f"input_tensors_b must be tensors of one spec, got {[str(b.spec) for b in weights]}")
-    if optional_output_tensor is not None:
+    if options.out is not None:
         raise OpError("optional_output_tensor must be None, since there is a result for each weight")
-    if transpose_a or transpose_b or activation or core_grid or output_tile:
+    if options.transpose_a or options.transpose_b or options.activation or options.core_grid or options.output_tile:
         card_limit("the card takes none of transpose_a, transpose_b, activation, core_grid and output_tile here")
-    if None in (memory_config, program_config, global_cb, sub_device_id):
+    if None in (options.memory_config, options.program_config, keywords["global_cb"], keywords["sub_device_id"]):
         card_limit("the card needs all of memory_config, program_config, global_cb and sub_device_id")
-    options = Options(memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, None)
-    options = options._replace(activation=activation, transpose_a=transpose_a, transpose_b=transpose_b)
     plan = matmul_plan(a.spec, weights[0].spec, None, options, chip)
     return [launch_plan(plan, [a, b]) for b in weights]
 
@@ -206,6 +196,7 @@ def _sparse_golden(
 
 
 @register_operation("ttnn.sparse_matmul", golden=_sparse_golden, pure=True, writes="optional_output_tensor")
+@spelled_out
 def sparse_matmul(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor,
@@ -215,16 +206,11 @@ def sparse_matmul(
     nnz: int | None = None,
     is_input_a_sparse: bool = False,
     is_input_b_sparse: bool = True,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    core_grid: CoreGrid | None = None,
-    output_tile: Tile | None = None,
-    optional_output_tensor: Tensor | None = None,
     global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
     indices: Tensor | None = None,
     bias: Tensor | None = None,
+    **keywords: Unpack[ProductKeywords],
 ) -> Tensor:
     """The products with E experts, `[1, E, K, N]`, that `sparsity` marks with a nonzero. The others are zero.
 
@@ -234,8 +220,7 @@ def sparse_matmul(
     `sparsity` is not read. `core_grid`, `global_cb` and `sub_device_id` are speed hints.
     """
     check_hints(global_cb, sub_device_id)
-    a, b, out = input_tensor_a, input_tensor_b, optional_output_tensor
+    a, b, options = input_tensor_a, input_tensor_b, options_of(keywords, program_config)
     operands = a.spec, b.spec, sparsity.spec, spec_of(indices), spec_of(bias)
-    options = Options(memory_config, dtype, program_config, compute_kernel_config, core_grid, output_tile, spec_of(out))
     plan = sparse_matmul_plan(operands, nnz, is_input_a_sparse, is_input_b_sparse, options, device_of([a]).chip)
-    return launch_plan(plan, [a, b, sparsity, indices, bias], out=out)
+    return launch_plan(plan, [a, b, sparsity, indices, bias], out=keywords["optional_output_tensor"])

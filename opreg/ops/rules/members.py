@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
+import typing
 from collections.abc import Callable, Sequence
 from inspect import Parameter
 from types import MethodType
-from typing import Annotated, Any, Concatenate, NamedTuple, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Concatenate, NamedTuple, ParamSpec, Required, TypeVar, get_args, get_origin
 
 from opreg.api import register_operation
 
@@ -74,9 +75,11 @@ def _forwarding_to(body: Callable[..., R], parameters: list[Parameter]) -> Calla
 @functools.cache
 def _keywords_of(typed_dict: Any) -> list[Parameter]:
     keywords = []
-    for name, hint in get_type_hints(typed_dict, include_extras=True).items():
+    for name, hint in typing.get_type_hints(typed_dict, include_extras=True).items():
         default = Parameter.empty if name in typed_dict.__required_keys__ else None
-        if get_origin(hint) is Annotated:
+        if get_origin(hint) is Required:  # which `__required_keys__` misses in a postponed annotation
+            (hint,), default = get_args(hint), Parameter.empty
+        elif get_origin(hint) is Annotated:
             hint, (default,) = get_args(hint)
         keywords.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
     return keywords
