@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple, Required, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -11,12 +12,21 @@ from opreg.errors import OpError
 from opreg.ops.attention.operands import HEADS, require_tiled, require_whole_tiles
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
+from opreg.ops.rules.members import Default
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import TILE_SIZE, Array, Dims, MemoryConfig, ShardSpec, Tensor, TensorSpec
 
 __all__ = ["concatenate_heads", "split_query_key_value_and_split_heads"]
 
 Specs: TypeAlias = tuple[TensorSpec, TensorSpec, TensorSpec]
+
+
+class SplitKeywords(TypedDict, total=False):
+    num_heads: Required[int]
+    num_kv_heads: int | None
+    transpose_k_heads: Annotated[bool, Default(True)]
+    memory_config: MemoryConfig | None
+    output_tensors: Sequence[Tensor | None] | None
 
 
 class Split(NamedTuple):
@@ -26,6 +36,10 @@ class Split(NamedTuple):
     num_kv_heads: int | None
     transpose_key: bool
     memory_config: MemoryConfig | None
+
+    @staticmethod
+    def of(given: SplitKeywords) -> Split:
+        return Split(given["num_heads"], given["num_kv_heads"], given["transpose_k_heads"], given["memory_config"])
 
     @property
     def kv_heads(self) -> int:

@@ -6,16 +6,17 @@ As on a card, most of the splits give a sequence of whole tiles. The rows that t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.ops.attention import heads
-from opreg.ops.attention.heads import Specs, Split, is_sharded, join_golden, lengthened, split_golden
+from opreg.ops.attention.heads import Specs, Split, SplitKeywords, is_sharded, join_golden, lengthened, split_golden
 from opreg.ops.attention.operands import FUSED, require_tiled, require_whole_tiles
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.shapes import resized
 from opreg.tensor import TILE_SIZE, Array, CoreCoord, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
@@ -199,18 +200,11 @@ def sharded_split_plan(fused: TensorSpec, split: Split) -> Plan[Specs]:
     pure=True,
     writes="output_tensors",
 )
-def create_qkv_heads(
-    input: Tensor,
-    *,
-    num_heads: int,
-    num_kv_heads: int | None = None,
-    transpose_k_heads: bool = True,
-    memory_config: MemoryConfig | None = None,
-    output_tensors: Outputs = None,
-) -> Heads:
+@spelled_out
+def create_qkv_heads(input: Tensor, **keywords: Unpack[SplitKeywords]) -> Heads:
     """Split a sharded [batch, 1, sequence, width] in which each key and value head follows its query heads."""
-    plan = sharded_split_plan(input.spec, Split(num_heads, num_kv_heads, transpose_k_heads, memory_config))
-    return launch_plan(plan, [input], out=output_tensors or None)
+    plan = sharded_split_plan(input.spec, Split.of(keywords))
+    return launch_plan(plan, [input], out=keywords["output_tensors"] or None)
 
 
 @cached_rule
@@ -250,20 +244,11 @@ def _separate_golden(
     pure=True,
     writes="output_tensors",
 )
-def create_qkv_heads_from_separate_tensors(
-    input: Tensor,
-    input_kv: Tensor,
-    *,
-    num_heads: int,
-    num_kv_heads: int | None = None,
-    transpose_k_heads: bool = True,
-    memory_config: MemoryConfig | None = None,
-    output_tensors: Outputs = None,
-) -> Heads:
+@spelled_out
+def create_qkv_heads_from_separate_tensors(input: Tensor, input_kv: Tensor, **keywords: Unpack[SplitKeywords]) -> Heads:
     """Split sharded queries, and alternating key and value heads whose sequence may have another length."""
-    split = Split(num_heads, num_kv_heads, transpose_k_heads, memory_config)
-    plan = separate_split_plan(input.spec, input_kv.spec, split)
-    return launch_plan(plan, [input, input_kv], out=output_tensors or None)
+    plan = separate_split_plan(input.spec, input_kv.spec, Split.of(keywords))
+    return launch_plan(plan, [input, input_kv], out=keywords["output_tensors"] or None)
 
 
 @cached_rule
@@ -297,23 +282,16 @@ def _boltz_golden(
 @register_operation(
     "ttnn.experimental.nlp_create_qkv_heads_boltz", golden=_boltz_golden, pure=True, writes="output_tensors"
 )
+@spelled_out
 def nlp_create_qkv_heads_boltz(
-    input: Tensor,
-    input_kv: Tensor | None = None,
-    *,
-    num_heads: int,
-    num_kv_heads: int | None = None,
-    transpose_k_heads: bool = True,
-    memory_config: MemoryConfig | None = None,
-    output_tensors: Outputs = None,
+    input: Tensor, input_kv: Tensor | None = None, **keywords: Unpack[SplitKeywords]
 ) -> Heads:
     """Split pairs of tokens, [1, rows, columns, width], into heads of [heads, rows, columns, head size].
 
     A transposed key is [heads, head size, rows, columns].
     """
-    split = Split(num_heads, num_kv_heads, transpose_k_heads, memory_config)
-    plan = boltz_split_plan(input.spec, checks.spec_of(input_kv), split)
-    return launch_plan(plan, [input, input_kv], out=output_tensors or None)
+    plan = boltz_split_plan(input.spec, checks.spec_of(input_kv), Split.of(keywords))
+    return launch_plan(plan, [input, input_kv], out=keywords["output_tensors"] or None)
 
 
 @cached_rule

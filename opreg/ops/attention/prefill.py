@@ -14,11 +14,12 @@ from opreg.errors import OpError
 from opreg.ops.attention import pages, scores
 from opreg.ops.attention.heads import join_golden
 from opreg.ops.attention.operands import HEADS, require_one_index, require_row_major, require_tiled, require_whole_tiles
-from opreg.ops.attention.scores import Keywords, Options
+from opreg.ops.attention.scores import Keywords, Options, SDPAProgramConfig
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import INDICES, spec_of
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import spelled_out
-from opreg.tensor import Array, DataType, Dims, Tensor, TensorSpec
+from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.dtypes import NARROW_FLOATS
 
 __all__ = ["scaled_dot_product_attention", "windowed_scaled_dot_product_attention"]
@@ -147,7 +148,6 @@ def prefill_golden(
 
 
 @register_operation("ttnn.transformer.scaled_dot_product_attention", golden=prefill_golden, pure=True, writes=())
-@spelled_out
 def scaled_dot_product_attention(
     input_tensor_q: Tensor,
     input_tensor_k: Tensor,
@@ -155,14 +155,17 @@ def scaled_dot_product_attention(
     *,
     attn_mask: Tensor | None = None,
     is_causal: bool = True,
+    scale: float | None = None,
     sliding_window_size: int | None = None,
+    memory_config: MemoryConfig | None = None,
+    program_config: SDPAProgramConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     attention_sink: Tensor | None = None,
     cu_window_seqlens: Tensor | None = None,
     windowed_q_token_offset: int = 0,
     windowed_q_token_offset_tensor: Tensor | None = None,
     output_concat_heads: bool = False,
     attn_mask_block_map: Tensor | None = None,
-    **keywords: Unpack[Keywords],
 ) -> Tensor:
     """`softmax(q @ kᵀ * scale + attn_mask) @ v` on [batch, heads, sequence, head size]. It is causal unless told.
 
@@ -179,8 +182,10 @@ def scaled_dot_product_attention(
         checks.require_dtype("attn_mask_block_map", attn_mask_block_map.spec, INDICES)
         if attn_mask is None:
             raise OpError("attn_mask_block_map needs an attn_mask")
-    window, offset = sliding_window_size, windowed_q_token_offset
-    options = Options(is_causal=is_causal, window=window, offset=offset, joins_heads=output_concat_heads, **keywords)
+    options = Options(
+        scale, program_config, compute_kernel_config, memory_config, is_causal, sliding_window_size,
+        offset=windowed_q_token_offset, joins_heads=output_concat_heads,
+    )  # fmt: skip
     others = attn_mask, attention_sink, cu_window_seqlens, windowed_q_token_offset_tensor
     return prefill(input_tensor_q, input_tensor_k, input_tensor_v, options, *others)
 

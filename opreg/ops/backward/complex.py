@@ -12,7 +12,7 @@ from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.backward.binary import add_bw, div_bw, sub_bw
 from opreg.ops.backward.optional_outputs import mul_bw
 from opreg.ops.backward.unary import abs_bw, reciprocal_bw
-from opreg.ops.eltwise.complex import ComplexTensor
+from opreg.ops.eltwise.complex import ComplexTensor, joined
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.members import register_member
 from opreg.ops.rules.overloads import overload_of
@@ -128,21 +128,17 @@ def _golden(gradient: Callable[[Any, Any], Any]) -> Callable[[Any, Any], list[An
     """From a formula in NumPy's complex numbers."""
 
     def golden(grad_tensor: Any, input_tensor: Any) -> list[Any]:
-        return _as_given(input_tensor, gradient(_joined(grad_tensor), _joined(input_tensor)))
+        return _as_given(input_tensor, gradient(joined(grad_tensor), joined(input_tensor)))
 
     return golden
 
 
 def _binary_golden(gradients: Callable[..., tuple[Any, Any]]) -> Callable[..., list[Any]]:
     def golden(grad_tensor: Any, input_tensor_a: Any, input_tensor_b: Any, alpha: float = 1.0) -> list[Any]:
-        operands = map(_joined, (grad_tensor, input_tensor_a, input_tensor_b))
+        operands = map(joined, (grad_tensor, input_tensor_a, input_tensor_b))
         return _as_given(input_tensor_a, *gradients(*operands, alpha))
 
     return golden
-
-
-def _joined(z: Any) -> Any:
-    return z.real + z.imag * np.complex128(1j)
 
 
 def _as_given(z: Any, *gradients: Any) -> list[Any]:
@@ -165,7 +161,7 @@ def _polar_golden(g: Any, z: Any) -> Any:
 
 def _reciprocal_golden(grad_tensor: Any, input_tensor: Any) -> list[Any]:
     """Unlike the others, and as in TT-NN, it gives a complex array for one."""
-    gradient = -_joined(grad_tensor) / np.conj(_joined(input_tensor) ** 2)
+    gradient = -joined(grad_tensor) / np.conj(joined(input_tensor) ** 2)
     return [gradient if isinstance(input_tensor, np.ndarray) else (gradient.real, gradient.imag)]
 
 

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from opreg.api import register_operation
 from opreg.ops.backward import activations
-from opreg.ops.backward.complex import (
-    complex_abs_bw,
-    complex_add_bw,
-    complex_div_bw,
-    complex_mul_bw,
-    complex_reciprocal_bw,
-    complex_sub_bw,
-)
+from opreg.ops.backward.complex import *
 from opreg.tensor import MemoryConfig, Tensor
 
 __all__ = [

@@ -33,7 +33,8 @@ def _checked(value: object, memory_config: MemoryConfig | None) -> ComplexTensor
     return value
 
 
-def _joined(z: Any) -> Any:
+def joined(z: Any) -> Any:
+    """A golden's operand, of two parts or complex already, as one complex array."""
     return z.real + 1j * z.imag.astype(np.float64)
 
 
@@ -48,38 +49,38 @@ def complex_tensor(real: Tensor, imag: Tensor) -> ComplexTensor:
     return ComplexTensor(*tensors(real, imag))
 
 
-@register_operation("ttnn.real", golden=lambda z: _joined(z).real, pure=True, writes=())
+@register_operation("ttnn.real", golden=lambda z: joined(z).real, pure=True, writes=())
 def real(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The real part itself, wherever it is: as in TT-NN, `memory_config` does not move it."""
     return _checked(input_tensor, memory_config).real
 
 
-@register_operation("ttnn.imag", golden=lambda z: _joined(z).imag, pure=True, writes=())
+@register_operation("ttnn.imag", golden=lambda z: joined(z).imag, pure=True, writes=())
 def imag(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The imaginary part itself, wherever it is: as in TT-NN, `memory_config` does not move it."""
     return _checked(input_tensor, memory_config).imag
 
 
-@register_operation("ttnn.is_real", golden=lambda z: np.isreal(_joined(z)), pure=True, writes=())
+@register_operation("ttnn.is_real", golden=lambda z: np.isreal(joined(z)), pure=True, writes=())
 def is_real(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """1 where the imaginary part is 0, and 0 elsewhere."""
     return unary.eqz(_checked(input_tensor, memory_config).imag, memory_config=memory_config)
 
 
-@register_operation("ttnn.is_imag", golden=lambda z: np.isreal(_joined(z) * 1j), pure=True, writes=())
+@register_operation("ttnn.is_imag", golden=lambda z: np.isreal(joined(z) * 1j), pure=True, writes=())
 def is_imag(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """1 where the real part is 0, and 0 elsewhere."""
     return unary.eqz(_checked(input_tensor, memory_config).real, memory_config=memory_config)
 
 
-@register_operation("ttnn.angle", golden=lambda z: np.angle(_joined(z)), pure=True, writes=())
+@register_operation("ttnn.angle", golden=lambda z: np.angle(joined(z)), pure=True, writes=())
 def angle(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The angle from the real axis, in radians."""
     z = _checked(input_tensor, memory_config)
     return binary.atan2(z.imag, z.real, memory_config=memory_config)
 
 
-@register_operation("ttnn.conj", golden=lambda z: _as_given(np.conj(_joined(z)), z), pure=True, writes=())
+@register_operation("ttnn.conj", golden=lambda z: _as_given(np.conj(joined(z)), z), pure=True, writes=())
 def conj(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
     """The conjugate, which shares the real part."""
     z = _checked(input_tensor, memory_config)
@@ -95,7 +96,7 @@ def polar(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = N
 
 
 @overload_of(unary.abs, ComplexTensor)
-@register_operation("ttnn.experimental.complex_abs", golden=lambda z: np.abs(_joined(z)), pure=True, writes=())
+@register_operation("ttnn.experimental.complex_abs", golden=lambda z: np.abs(joined(z)), pure=True, writes=())
 def complex_abs(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The distance from the origin, which `ttnn.abs` gives for a complex tensor."""
     return binary.hypot(*_checked(input_tensor, memory_config), memory_config=memory_config)
@@ -115,7 +116,7 @@ def reciprocal_plan(
 
 @overload_of(unary.reciprocal, ComplexTensor)
 @register_operation(
-    "ttnn.experimental.complex_reciprocal", golden=lambda z: _as_given(1 / _joined(z), z), pure=True, writes=()
+    "ttnn.experimental.complex_reciprocal", golden=lambda z: _as_given(1 / joined(z), z), pure=True, writes=()
 )
 def complex_reciprocal(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
     """1 / z, which `ttnn.reciprocal` gives for a complex tensor."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,8 @@ from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import GeluVariant, is_tanh, nonzero
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.members import register_member
 from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, MemoryConfig, Tensor, TensorSpec
-
-
-class Gated(Protocol):
-    def __call__(self, input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor: ...
 
 
 @cached_rule
@@ -50,17 +47,16 @@ def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:
     return x.take(range(half), dim) * gate(x.take(range(half, 2 * half), dim))
 
 
-def _gated(name: str, gate: f.Formula, reference: Callable[[Array], Any]) -> Gated:
-    def body(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
-        return launch_plan(halves_plan(gate, input_tensor.spec, dim, memory_config), [input_tensor])
+def _gated(
+    gate: f.Formula, input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """The first half of the input along `dim`, times {} of the second half."""
+    return launch_plan(halves_plan(gate, input_tensor.spec, dim, memory_config), [input_tensor])
 
-    body.__doc__ = f"The first half of the input along `dim`, times {gate.__name__} of the second half."
-    return register_operation(name, golden=functools.partial(_halves_golden, reference), pure=True, writes=())(body)
 
-
-glu = _gated("ttnn.glu", f.sigmoid, ref.sigmoid)
-reglu = _gated("ttnn.reglu", f.relu, lambda x: x * (x > 0))
-swiglu = _gated("ttnn.swiglu", f.silu, lambda x: x * ref.sigmoid(x))
+glu = register_member("ttnn.glu", _gated, f.sigmoid, partial(_halves_golden, ref.sigmoid), "sigmoid")
+reglu = register_member("ttnn.reglu", _gated, f.relu, partial(_halves_golden, lambda x: x * (x > 0)), "relu")
+swiglu = register_member("ttnn.swiglu", _gated, f.silu, partial(_halves_golden, lambda x: x * ref.sigmoid(x)), "silu")
 
 
 def _geglu_golden(x: Array, dim: int, variant: GeluVariant) -> Any:

@@ -17,12 +17,12 @@ from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.host.transfer import to_device
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.members import register_member
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
     TILE_SIZE,
     Array,
-    CoreRangeSet,  # noqa: F401  # for the stub of an op with `UnaryKeywords`
     Enum,
     Layout,
     MemoryConfig,
@@ -48,18 +48,16 @@ def _triangle_golden(triangle: Callable[[Array, int], Array]) -> Callable[[Array
     return lambda x, diagonal: triangle(np.atleast_2d(x), diagonal).reshape(x.shape)
 
 
-@register_operation("ttnn.tril", golden=_triangle_golden(np.tril), pure=True, writes=())
-def tril(input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Each matrix with zeros above its `diagonal`, in tile layout."""
-    plan = triangle_plan(np.less_equal, input_tensor.spec, memory_config)
+def _triangle(
+    keeps: np.ufunc, input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None
+) -> Tensor:
+    """Each matrix with zeros {} its `diagonal`, in tile layout."""
+    plan = triangle_plan(keeps, input_tensor.spec, memory_config)
     return launch_plan(plan, [input_tensor], args=[operator.index(diagonal)])
 
 
-@register_operation("ttnn.triu", golden=_triangle_golden(np.triu), pure=True, writes=())
-def triu(input_tensor: Tensor, *, diagonal: int = 0, memory_config: MemoryConfig | None = None) -> Tensor:
-    """Each matrix with zeros below its `diagonal`, in tile layout."""
-    plan = triangle_plan(np.greater_equal, input_tensor.spec, memory_config)
-    return launch_plan(plan, [input_tensor], args=[operator.index(diagonal)])
+tril = register_member("ttnn.tril", _triangle, np.less_equal, _triangle_golden(np.tril), "above")
+triu = register_member("ttnn.triu", _triangle, np.greater_equal, _triangle_golden(np.triu), "below")
 
 
 def _even_rows(x: TensorSpec) -> None:

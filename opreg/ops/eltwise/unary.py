@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import EltwiseUnary
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
@@ -140,13 +141,11 @@ def gelu(
     *,
     fast_and_approximate_mode: bool = False,
     variant: GeluVariant = GeluVariant.Accurate,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
+    **output: Unpack[UnaryKeywords],
 ) -> Tensor:
     """x times the normal distribution function of x, or that function's form in tanh if `variant` says so.
 
     `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
     """
     checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    return op.map(_GELUS[is_tanh(variant)], input_tensor, memory_config, output_tensor, sub_core_grids)
+    return op.map(_GELUS[is_tanh(variant)], input_tensor, **output)

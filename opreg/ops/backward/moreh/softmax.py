@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Outp
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, DataType, Enum, MemoryConfig, Tensor, TensorSpec
+
+_P = ParamSpec("_P")
 
 
 class SoftmaxOp(Enum):
@@ -29,22 +32,6 @@ class Strategy(Enum):
     LARGE_W = 3
     LARGE_H = 4
     LARGE_C = 5
-
-
-class Forward(Protocol):
-    def __call__(
-        self, input_tensor: Tensor, dim: int,
-        *, output_tensor: Tensor | None = None, op: SoftmaxOp = ..., strategy: Strategy = Strategy.NONE,
-        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    ) -> Tensor: ...  # fmt: skip
-
-
-class Backward(Protocol):
-    def __call__(
-        self, output_tensor: Tensor, output_grad_tensor: Tensor, dim: int,
-        *, input_grad_tensor: Tensor | None = None, op: SoftmaxOp = ..., strategy: Strategy = Strategy.NONE,
-        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    ) -> Tensor: ...  # fmt: skip
 
 
 def _log_softmax(x: Array, axis: int) -> Array:
@@ -94,19 +81,16 @@ def _forward_golden(x: Array, dim: int, op: SoftmaxOp) -> Array:
     return np.asarray(logs if op is SoftmaxOp.LOGSOFTMAX else np.exp(logs))
 
 
-def _forward(kind: SoftmaxOp) -> Forward:
-    def forward(
-        input_tensor: Tensor, dim: int,
-        *, output_tensor: Tensor | None = None, op: SoftmaxOp = kind, strategy: Strategy = Strategy.NONE,
-        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    ) -> Tensor:  # fmt: skip
-        """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
-        out = Output.of("output_tensor", output_tensor, memory_config)
-        plan = softmax_plan(input_tensor.spec, dim, op, strategy, out, compute_kernel_config)
-        return launch_plan(plan, [input_tensor], out=output_tensor)
-
-    name = f"ttnn.moreh_{kind.name.lower()}"
-    return register_operation(name, golden=_forward_golden, pure=True, writes="output_tensor")(forward)
+def _forward(
+    input_tensor: Tensor, dim: int,
+    *, output_tensor: Tensor | None = None, op: SoftmaxOp = SoftmaxOp.SOFTMAX,
+    strategy: Strategy = Strategy.NONE, memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:  # fmt: skip
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    out = Output.of("output_tensor", output_tensor, memory_config)
+    plan = softmax_plan(input_tensor.spec, dim, op, strategy, out, compute_kernel_config)
+    return launch_plan(plan, [input_tensor], out=output_tensor)
 
 
 @cached_rule
@@ -127,25 +111,30 @@ def _backward_golden(y: Array, g: Array, dim: int, op: SoftmaxOp) -> Array:
     return np.asarray(np.moveaxis(-result if op is SoftmaxOp.SOFTMIN else result, -1, dim))
 
 
-def _backward(kind: SoftmaxOp) -> Backward:
-    def backward(
-        output_tensor: Tensor, output_grad_tensor: Tensor, dim: int,
-        *, input_grad_tensor: Tensor | None = None, op: SoftmaxOp = kind, strategy: Strategy = Strategy.NONE,
-        memory_config: MemoryConfig | None = None, compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    ) -> Tensor:  # fmt: skip
-        """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
-        y, grad = output_tensor, output_grad_tensor
-        out = Output.of("input_grad_tensor", input_grad_tensor, memory_config)
-        plan = softmax_grad_plan(y.spec, grad.spec, dim, op, strategy, out, compute_kernel_config)
-        return launch_plan(plan, [y, grad], out=input_grad_tensor)
-
-    name = f"ttnn.moreh_{kind.name.lower()}_backward"
-    return register_operation(name, golden=_backward_golden, pure=True, writes="input_grad_tensor")(backward)
+def _backward(
+    output_tensor: Tensor, output_grad_tensor: Tensor, dim: int,
+    *, input_grad_tensor: Tensor | None = None, op: SoftmaxOp = SoftmaxOp.SOFTMAX,
+    strategy: Strategy = Strategy.NONE, memory_config: MemoryConfig | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+) -> Tensor:  # fmt: skip
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    y, grad = output_tensor, output_grad_tensor
+    out = Output.of("input_grad_tensor", input_grad_tensor, memory_config)
+    plan = softmax_grad_plan(y.spec, grad.spec, dim, op, strategy, out, compute_kernel_config)
+    return launch_plan(plan, [y, grad], out=input_grad_tensor)
 
 
-moreh_softmax = _forward(SoftmaxOp.SOFTMAX)
-moreh_softmin = _forward(SoftmaxOp.SOFTMIN)
-moreh_logsoftmax = _forward(SoftmaxOp.LOGSOFTMAX)
-moreh_softmax_backward = _backward(SoftmaxOp.SOFTMAX)
-moreh_softmin_backward = _backward(SoftmaxOp.SOFTMIN)
-moreh_logsoftmax_backward = _backward(SoftmaxOp.LOGSOFTMAX)
+def _for_each_op(name: str, body: Callable[_P, Tensor], golden: Any, writes: str) -> Iterator[Callable[_P, Tensor]]:
+    """Register a copy of `body` for each `SoftmaxOp`, with that as the default of its `op`."""
+    for op in SoftmaxOp:
+        copy = FunctionType(body.__code__, globals())
+        copy.__annotations__, copy.__kwdefaults__ = body.__annotations__, {**(body.__kwdefaults__ or {}), "op": op}
+        yield register_operation(name.format(op.name.lower()), golden=golden, pure=True, writes=writes)(copy)
+
+
+moreh_softmax, moreh_softmin, moreh_logsoftmax = _for_each_op(
+    "ttnn.moreh_{}", _forward, _forward_golden, "output_tensor"
+)
+moreh_softmax_backward, moreh_softmin_backward, moreh_logsoftmax_backward = _for_each_op(
+    "ttnn.moreh_{}_backward", _backward, _backward_golden, "input_grad_tensor"
+)
