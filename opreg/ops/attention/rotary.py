@@ -86,8 +86,7 @@ def rotary_plan(
     _check_tables(cos, sin, size)
     if len(cos.dims) < 2 or cos.volume != cos.dims[-2] * size or (not decoding and cos.dims[-2] < rows):
         raise OpError(f"cos_cache has shape {list(cos.dims)}, and must be [1, 1, a row for each token, {size}]")
-    if len(cos.dims) != 4:
-        card_limit(f"cos_cache has shape {list(cos.dims)}; the card takes rank 4")
+    checks.require_rank_4("cos_cache", cos)
     if decoding and x.padded_shape[0] != 1:
         card_limit(f"input_tensor is {list(x.dims)}; with token_index the card takes [1, heads, users, head size]")
     if cos.dtype is not sin.dtype:

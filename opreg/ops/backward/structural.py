@@ -14,11 +14,6 @@ from opreg.ops.rules import checks, placement, shapes
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
 
-def _require_rank_4(name: str, spec: TensorSpec) -> None:
-    if len(spec.dims) != 4:
-        card_limit(f"{name} has shape {list(spec.dims)}; the card takes rank 4")
-
-
 @cached_rule
 def concat_plan(
     grad: TensorSpec, a: TensorSpec, b: TensorSpec, dim: int, required: Sequence[bool],
@@ -30,7 +25,7 @@ def concat_plan(
     if len(b.dims) != len(a.dims) or (b.dims[:axis], b.dims[axis + 1 :]) != (before, after):
         raise OpError(f"the shapes {list(a.dims)} and {list(b.dims)} must differ only in dimension {axis}")
     checks.require_shape("grad_tensor", grad, *before, seam + b.dims[axis], *after)
-    _require_rank_4("grad_tensor", grad)
+    checks.require_rank_4("grad_tensor", grad)
     specs = [
         destination("input_a_grad", out[0], placement.output_spec(a, memory_config)) if flags[0] else None,
         destination("input_b_grad", out[1], placement.output_spec(b, memory_config)) if flags[1] else None,
@@ -99,7 +94,7 @@ def prod_plan(grad: TensorSpec, x: TensorSpec, dim: int | None, config: MemoryCo
         raise OpError(f"grad_tensor has shape {list(grad.dims)}, which no product of shape {list(dims)} has")
     checks.require_dtype("input_tensor", x, [DataType.BFLOAT16])
     if axis is not None:
-        _require_rank_4("input_tensor", x)
+        checks.require_rank_4("input_tensor", x)
 
     def kernel(g: Array, values: Array) -> Any:
         if axis is None:

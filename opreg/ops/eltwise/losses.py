@@ -49,12 +49,7 @@ def total_loss_plan(
 
 
 def _loss(
-    op: Eltwise,
-    cost: np.ufunc,
-    operands: list[Tensor],
-    reduction: LossReductionMode,
-    memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
+    op: Eltwise, cost: np.ufunc, operands: list[Tensor], reduction: LossReductionMode, output: OutputKeywords
 ) -> Tensor:
     if isinstance(reduction, str):  # as `loss_mode` was in earlier releases
         reduction = LossReductionMode.__members__.get(reduction.upper(), reduction)
@@ -62,9 +57,9 @@ def _loss(
         raise ArgumentTypeError(f"reduction must be a ttnn.LossReductionMode, got {reduction!r}")
     by_element = functools.partial(_costs, cost)
     if reduction is LossReductionMode.NONE:
-        return op.launch(by_element, operands, memory_config, output_tensor)
-    a, b = (each.spec for each in operands)
-    plan = total_loss_plan(op, cost, reduction is LossReductionMode.MEAN, a, b, memory_config)
+        return op.launch(by_element, operands, **output)
+    (a, b), output_tensor = (each.spec for each in operands), output["output_tensor"]
+    plan = total_loss_plan(op, cost, reduction is LossReductionMode.MEAN, a, b, output["memory_config"])
     if output_tensor is not None and output_tensor.spec.volume != 1:  # the card leaves the elements' losses in it
         op.launch(by_element, operands, None, output_tensor)
         output_tensor = None
@@ -90,7 +85,7 @@ def l1_loss(
     **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """The absolute differences, or their mean or sum."""
-    return _loss(op, np.abs, tensors(input_reference, input_prediction), reduction, **output)
+    return _loss(op, np.abs, tensors(input_reference, input_prediction), reduction, output)
 
 
 @eltwise("ttnn.mse_loss", golden=_golden(2))
@@ -103,7 +98,7 @@ def mse_loss(
     **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """The squared differences, or their mean or sum."""
-    return _loss(op, np.square, tensors(input_reference, input_prediction), reduction, **output)
+    return _loss(op, np.square, tensors(input_reference, input_prediction), reduction, output)
 
 
 alias_keywords(l1_loss, mse_loss, loss_mode="reduction")

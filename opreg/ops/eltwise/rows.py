@@ -80,8 +80,7 @@ def outer_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None)
     for name, spec in (("input_tensor_a", a), ("input_tensor_b", b)):
         if sum(size != 1 for size in spec.dims) > 1:
             raise OpError(f"{name} must be a vector, with every dimension but one of size 1, got {list(spec.dims)}")
-        if len(spec.dims) != 4:
-            card_limit(f"{name} has shape {list(spec.dims)}; the card takes rank 4")
+        checks.require_rank_4(name, spec)
         checks.require_dtype(name, spec, FLOATS)
     shape = (1, 1, a.volume, b.volume)
     spec = placement.output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, layout=Layout.TILE)

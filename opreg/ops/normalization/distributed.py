@@ -79,8 +79,7 @@ def _form(x: TensorSpec, residual: TensorSpec | None, options: Options) -> Form:
 
 def statistics_spec(form: Form, x: TensorSpec, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
     """What the first half of a norm gives. That of a sharded input is on its first core."""
-    if len(x.dims) != 4:
-        card_limit(f"input_tensor has shape {list(x.dims)}; the card takes rank 4")
+    checks.require_rank_4("input_tensor", x)
     shard = x.memory_config.shard_spec
     if shard is not None and (config is None or config.is_sharded()):
         corner = shard.grid.bounding_box().start

@@ -122,8 +122,7 @@ def modulation_plan(
     _check_input(x, options)
     check_statistics(Form.WELFORD, x, stats)
     check_affine(x, weight, bias, alike=False)
-    if len(x.dims) != 4:
-        card_limit(f"input_tensor has shape {list(x.dims)}; the card takes rank 4")
+    checks.require_rank_4("input_tensor", x)
     if (weight is None) != (bias is None):
         card_limit("only one of weight and bias was given; the card takes both or neither")
     batch = x.dims[-3:-2]

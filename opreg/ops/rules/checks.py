@@ -126,6 +126,11 @@ def require_rank(name: str, spec: TensorSpec, *axes: str) -> None:
         raise OpError(f"{name} has shape {list(spec.dims)}, and must be [{', '.join(axes)}]")
 
 
+def require_rank_4(name: str, spec: TensorSpec) -> None:
+    if len(spec.dims) != 4:
+        card_limit(f"{name} has shape {list(spec.dims)}; the card takes rank 4")
+
+
 def require_shape(name: str, spec: TensorSpec, *dims: int) -> None:
     if spec.dims != dims:
         raise OpError(f"{name} has shape {list(spec.dims)}, and must be {list(dims)}")
