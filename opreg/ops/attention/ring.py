@@ -19,7 +19,7 @@ from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.attention.variants import check_joint_strategy
 from opreg.ops.collectives import all_gather
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Topology, check_hints, check_semaphores
+from opreg.ops.devices.fabric import Topology, check_hints
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Default, spelled_out
@@ -63,8 +63,8 @@ def _options(given: RingKeywords, **own: Any) -> Options:
 def _ring(q: Tensor, cluster_axis: int | None, given: RingKeywords) -> Ring:
     if checks.axis(dim := given["dim"], 4) != 2:
         raise OpError(f"dim is {dim}, and must be that of the sequence, 2")
-    check_semaphores(multi_device_global_semaphore=given["multi_device_global_semaphore"])
-    check_hints(q, given["subdevice_id"], given["topology"], given["num_links"], given["mesh_device"])
+    route = "mesh_device", "subdevice_id", "topology", "num_links", "multi_device_global_semaphore"
+    check_hints(q, **{name: value for name, value in given.items() if name in route})
     mesh = tuple(device_of([q]).shape)
     if cluster_axis is not None:
         return Ring(mesh, checks.axis(cluster_axis, len(mesh), "cluster_axis"))

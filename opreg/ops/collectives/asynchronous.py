@@ -13,13 +13,17 @@ import numpy as np
 from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.collectives.basic import WorkerKeywords, all_reduce_plan, gathered, into_buffer, reduce_scatter
+from opreg.ops.collectives.basic import WorkerKeywords, all_reduce_plan, gathered, into_buffer, scattered
 from opreg.ops.collectives.groups import Groups, groups_of, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_scratch, check_semaphores, check_workers
+from opreg.ops.devices.fabric import (
+    Semaphores,
+    Topology,
+    check_hints,
+    register_collective,
+)
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.members import spelled_out
 from opreg.tensor import Array, CoreRangeSet, DataType, Enum, MemoryConfig, PlacementShard, Tensor, TensorSpec
 
 __all__ = [
@@ -103,27 +107,21 @@ class _Gather(NamedTuple):
         )  # fmt: skip
         if given["dim"] is None:
             raise ArgumentTypeError("dim must be given")
-        check_semaphores(multi_device_global_semaphore=given.pop("semaphore"), barrier_semaphore=barrier_semaphore)
-        check_hints(input_tensor, subdevice_id, given["topology"], num_links, given["mesh_device"])
-        check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
-        checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-        check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
+        route = {name: given[name] for name in ("mesh_device", "topology")}
+        check_hints(input_tensor, multi_device_global_semaphore=given["semaphore"], **route)
         return gathered(input_tensor, given["dim"], given["cluster_axis"], memory_config, given["out"], self.step)
 
 
 _BUFFERS = "args", "persistent_output_buffer", "persistent_output_tensor"
-all_gather_async = register_operation("ttnn.experimental.all_gather_async", pure=True, writes=_BUFFERS)(_Gather(1).call)
-all_gather_async_reversed = register_operation(
-    "ttnn.experimental.all_gather_async_reversed", pure=True, writes=_BUFFERS
-)(_Gather(-1).call)
-
-
-@register_operation(
-    "ttnn.experimental.reduce_scatter_minimal_async",
-    pure=True,
-    writes=("persistent_output_buffers", "persistent_output_buffer"),
+all_gather_async = register_collective("ttnn.experimental.all_gather_async", _BUFFERS)(_Gather(1).call)
+all_gather_async_reversed = register_collective("ttnn.experimental.all_gather_async_reversed", _BUFFERS)(
+    _Gather(-1).call
 )
-@spelled_out
+
+
+@register_collective(
+    "ttnn.experimental.reduce_scatter_minimal_async", writes=("persistent_output_buffers", "persistent_output_buffer")
+)
 def reduce_scatter_minimal_async(
     input_tensor: Tensor,
     persistent_output_buffers: Sequence[Tensor] | None = None,
@@ -143,16 +141,12 @@ def reduce_scatter_minimal_async(
     Older releases take the two as keywords of their own.
     """
     checks.hint("persistent_output_buffers", persistent_output_buffers, Sequence)
-    check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
     buffers = list(persistent_output_buffers or ())
     if dim is None or len(buffers) > 2:
         raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
     out = buffers[1] if len(buffers) == 2 else persistent_output_buffer
-    return reduce_scatter(
-        input_tensor, dim, output_tensor=out, intermediate_memory_config=intermediate_memory_config, topology=topology,
-        compute_kernel_config=compute_kernel_config, **keywords,
-    )  # fmt: skip
+    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
+    return scattered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], out)
 
 
 @register_operation("ttnn.experimental.all_reduce_async", pure=True, writes=())
@@ -192,11 +186,11 @@ def all_reduce_async(
         mesh_device=mesh_device, semaphore=multi_device_global_semaphore, barrier=barrier_semaphores,
         scatter=rs_global_semaphores, gather=ag_global_semaphores, math_op=math_op,
     )  # fmt: skip
-    check_semaphores(
-        multi_device_global_semaphore=given["semaphore"], barrier_semaphores=given["barrier"],
-        rs_global_semaphores=given["scatter"], ag_global_semaphores=given["gather"],
+    check_hints(
+        input_tensor, subdevice_id=subdevice_id, topology=topology, num_links=num_links,
+        mesh_device=given["mesh_device"], barrier_semaphores=given["barrier"], rs_global_semaphores=given["scatter"],
+        ag_global_semaphores=given["gather"], multi_device_global_semaphore=given["semaphore"],
     )  # fmt: skip
-    check_hints(input_tensor, subdevice_id, topology, num_links, given["mesh_device"])
     checks.hint("buffer_tensor", given["buffer_tensor"], Tensor)
     if given["math_op"] not in (None, ReduceType.Sum):
         raise OpError(f"math_op must be ReduceType.Sum, got {given['math_op']!r}")
@@ -222,7 +216,7 @@ def all_to_all_plan(x: TensorSpec, groups: Groups, in_dim: int, out_dim: int, co
     return Plan(result_spec(x, config, shape=shape), groups.per_group(exchange, PlacementShard(divided)), "collective")
 
 
-@register_operation("ttnn.experimental.all_to_all_async_generic", pure=True, writes="persistent_output_buffer")
+@register_collective("ttnn.experimental.all_to_all_async_generic", writes="persistent_output_buffer")
 def all_to_all_async_generic(
     input_tensor: Tensor,
     in_dim: int,
@@ -239,12 +233,11 @@ def all_to_all_async_generic(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links)
     plan = all_to_all_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), in_dim, out_dim, memory_config)
     return into_buffer(plan, input_tensor, persistent_output_buffer)
 
 
-@register_operation("ttnn.experimental.all_to_all_async", pure=True, writes="persistent_output_buffer")
+@register_collective("ttnn.experimental.all_to_all_async", writes="persistent_output_buffer")
 def all_to_all_async(
     input_tensor: Tensor,
     persistent_intermediate_buffer: Tensor,
@@ -259,12 +252,8 @@ def all_to_all_async(
     subdevice_id: SubDeviceId | None = None,
 ) -> Tensor:
     """`all_to_all_async_generic` over the whole mesh. The intermediate buffer and the semaphore are speed hints."""
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
-    return all_to_all_async_generic(
-        input_tensor, in_dim, out_dim, persistent_output_buffer=persistent_output_buffer, num_links=num_links,
-        memory_config=memory_config, topology=topology, subdevice_id=subdevice_id,
-    )  # fmt: skip
+    plan = all_to_all_plan(input_tensor.spec, groups_of(input_tensor, None), in_dim, out_dim, memory_config)
+    return into_buffer(plan, input_tensor, persistent_output_buffer)
 
 
 @register_operation("ttnn.experimental.ring_attention_all_gather_async", pure=True, writes="persistent_output_buffer")
@@ -289,6 +278,6 @@ def ring_attention_all_gather_async(
     outs: list[Tensor | None] = list(persistent_output_buffer) or [None] * len(input_tensor)
     if not input_tensor or len(outs) != len(input_tensor):
         raise OpError(f"it takes some tensors and a buffer for each, got {len(input_tensor)} and {len(outs)}")
-    check_hints(input_tensor[0], subdevice_id, topology, num_links)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
+    check_hints(input_tensor[0], subdevice_id=subdevice_id, topology=topology, num_links=num_links)
+    check_hints(input_tensor[0], multi_device_global_semaphore=multi_device_global_semaphore)
     return [gathered(each, dim, cluster_axis, memory_config, out) for each, out in zip(input_tensor, outs, strict=True)]

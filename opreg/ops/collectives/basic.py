@@ -15,10 +15,9 @@ from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_
 from opreg.device import MeshDevice, MeshKernel, SubDeviceId
 from opreg.device.chips import L1_ALIGNMENT
 from opreg.ops.collectives.groups import Groups, check_covers, group_around, groups_of, result_spec, total
-from opreg.ops.devices.fabric import Topology, check_hints, check_workers
+from opreg.ops.devices.fabric import Topology, check_hints, register_collective
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.members import spelled_out
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -94,8 +93,7 @@ def gathered(
     return into_buffer(all_gather_plan(x.spec, groups_of(x, axis), dim, memory_config, step), x, out)
 
 
-@register_operation("ttnn.all_gather", pure=True, writes="output_tensor")
-@spelled_out
+@register_collective("ttnn.all_gather", writes="output_tensor")
 def all_gather(
     input_tensor: Tensor,
     dim: int,
@@ -112,9 +110,6 @@ def all_gather(
     A group is a line of devices along `cluster_axis`, or the whole mesh. Interleaved rows, and tiles that are padded
     along `dim`, go to DRAM unless told. All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
     """
-    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"], mesh_device)
-    check_workers(keywords["num_workers_per_link"], keywords["num_buffers_per_channel"], keywords["chunks_per_sync"])
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     return gathered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], output_tensor)
 
 
@@ -135,8 +130,7 @@ def scattered(x: Tensor, dim: int, axis: int | None, memory_config: MemoryConfig
     return into_buffer(reduce_scatter_plan(x.spec, groups_of(x, axis), dim, memory_config, out is not None), x, out)
 
 
-@register_operation("ttnn.reduce_scatter", pure=True, writes="output_tensor")
-@spelled_out
+@register_collective("ttnn.reduce_scatter", writes="output_tensor")
 def reduce_scatter(
     input_tensor: Tensor,
     dim: int,
@@ -153,9 +147,6 @@ def reduce_scatter(
     A slice of `bfloat8_b` that ends within a tile is `bfloat16`. All but `cluster_axis`, `memory_config` and
     `output_tensor` are speed hints.
     """
-    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"])
-    check_workers(keywords["num_workers_per_link"], keywords["num_buffers_per_channel"], keywords["chunks_per_sync"])
-    checks.hint("intermediate_memory_config", intermediate_memory_config, MemoryConfig)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     return scattered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], output_tensor)
 
@@ -166,8 +157,7 @@ def all_reduce_plan(x: TensorSpec, groups: Groups, memory_config: MemoryConfig |
     return Plan(placement.output_spec(x, memory_config, dtype=dtype), kernel, Run("collective", "all_reduce"))
 
 
-@register_operation("ttnn.all_reduce", pure=True, writes=())
-@spelled_out
+@register_collective("ttnn.all_reduce", writes=())
 def all_reduce(
     input_tensor: Tensor, *, topology: Topology | None = None, **keywords: Unpack[CollectiveKeywords]
 ) -> Tensor:
@@ -175,7 +165,6 @@ def all_reduce(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"])
     x = input_tensor
     plan = all_reduce_plan(x.spec, groups_of(x, keywords["cluster_axis"]), keywords["memory_config"], None)
     return launch_plan(plan, [x])
@@ -211,7 +200,7 @@ def broadcast_plan(x: TensorSpec, groups: Groups, place: int, memory_config: Mem
     return Plan(placement.output_spec(x, memory_config), kernel, Run("collective", "broadcast"))
 
 
-@register_operation("ttnn.all_broadcast", pure=True, writes=())
+@register_collective("ttnn.all_broadcast", writes=())
 def all_broadcast(
     input_tensor: Tensor,
     *,
@@ -223,13 +212,11 @@ def all_broadcast(
     use_l1_small_for_semaphores: bool = False,
 ) -> list[Tensor]:
     """Give every device each tensor of its group. All but `cluster_axis` and `memory_config` are speed hints."""
-    check_hints(input_tensor, subdevice_id, topology, num_links)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
     return [launch_plan(broadcast_plan(x.spec, groups, place, memory_config), [x]) for place in range(groups.size)]
 
 
-@register_operation("ttnn.broadcast", pure=True, writes=())
-@spelled_out
+@register_collective("ttnn.broadcast", writes=())
 def broadcast(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
@@ -241,7 +228,6 @@ def broadcast(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, keywords["subdevice_id"], topology, keywords["num_links"])
     x, groups = input_tensor, groups_of(input_tensor, keywords["cluster_axis"])
     return launch_plan(broadcast_plan(x.spec, groups, groups.place_of(sender_coord), keywords["memory_config"]), [x])
 
@@ -267,7 +253,7 @@ def point_to_point(
 
     `intermediate_tensor` and `topology` are speed hints.
     """
-    check_hints(input_tensor, None, topology)
+    check_hints(input_tensor, topology=topology)
     checks.hint("intermediate_tensor", intermediate_tensor, Tensor)
     sender, group = MeshCoordinate(sender_coord), group_around(receiver_coord, input_tensor, output_tensor)
     check_covers([sender], input_tensor)
@@ -280,7 +266,7 @@ def p2p_compute_intermediate_tensor_spec(
     input_tensor: Tensor, sender_coord: Sequence[int], receiver_coord: Sequence[int], topology: Topology
 ) -> TensorSpec:
     """The spec of `point_to_point`'s `intermediate_tensor`: one row for each packet that the fabric carries."""
-    check_hints(input_tensor, None, topology)
+    check_hints(input_tensor, topology=topology)
     check_covers([sender_coord, receiver_coord], input_tensor)
     spec, item = input_tensor.spec, input_tensor.element_size()
     page = round_up(spec.page_bytes, L1_ALIGNMENT)

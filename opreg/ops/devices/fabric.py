@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from opreg.api import device_of
-from opreg.device import Arch, MeshDevice, SubDeviceId
+from opreg.api import device_of, register_operation
+from opreg.device import Arch, MeshDevice
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.machine import ClusterType, get_cluster_type
 from opreg.ops.devices.settings import FabricConfig, get_fabric_config
 from opreg.ops.rules import checks
-from opreg.ops.rules.checks import check_count
-from opreg.tensor import Enum, Tensor, coords_of
+from opreg.ops.rules.members import Check, P, R, spelled_out
+from opreg.tensor import CoreRangeSet, Enum, MemoryConfig, Tensor, coords_of
 
 Semaphores = GlobalSemaphore | Sequence[GlobalSemaphore] | None
 
@@ -37,7 +37,7 @@ _FABRIC_TOPOLOGIES = {
 
 def get_usable_topology(tensor: Tensor, topology: Topology | None = None, cluster_axis: int | None = None) -> Topology:
     """`topology` or else the fabric's, without its wrap-around unless the tensor's devices can close the loop."""
-    check_hints(tensor, None, topology)
+    check_hints(tensor, topology=topology)
     wanted = topology or _FABRIC_TOPOLOGIES.get(get_fabric_config(), Topology.Linear)
     mesh, coords = tensor.device().shape, coords_of(tensor)
     axes = range(len(mesh)) if cluster_axis is None else [checks.axis(cluster_axis, len(mesh), "cluster_axis")]
@@ -55,47 +55,67 @@ def get_num_links(mesh_device: MeshDevice, cluster_axis: int | None = None) -> i
     return 4 if get_cluster_type() is ClusterType.GALAXY else 2 if mesh_device.arch() is Arch.BLACKHOLE else 1
 
 
-def check_hints(
-    tensor: Tensor,
-    subdevice_id: SubDeviceId | None,
-    topology: Topology | None,
-    num_links: int | None = None,
-    mesh_device: MeshDevice | None = None,
-) -> None:
-    """What nearly every collective is told of its route."""
-    device = device_of([tensor], mesh_device)
-    if subdevice_id is not None:
-        device.sub_devices.check([subdevice_id])
-    checks.hint("topology", topology, Topology)
-    check_count("num_links", num_links)
+def _check_semaphores(name: str, value: Semaphores, _: Tensor) -> None:
+    for each in value if isinstance(value, Sequence) else [value]:
+        if not isinstance(each, GlobalSemaphore):
+            raise ArgumentTypeError(f"{name} must come from ttnn.create_global_semaphore, got {type_name(each)}")
+        each.buffer.device().check_open()
 
 
-def check_workers(
-    num_workers_per_link: int | None, num_buffers_per_channel: int | None, chunks_per_sync: int | None = None
-) -> None:
-    """The counts that divide a collective's work."""
-    if num_workers_per_link is num_buffers_per_channel is chunks_per_sync is None:
-        return
-    check_count("num_workers_per_link", num_workers_per_link)
-    check_count("num_buffers_per_channel", num_buffers_per_channel)
-    check_count("chunks_per_sync", chunks_per_sync)
+def _check_scratch(name: str, scratch: Tensor, tensor: Tensor) -> None:
+    """A tensor that a card keeps partial results in. It must be on the mesh, and is left as it is."""
+    checks.hint(name, scratch, Tensor)
+    device_of([tensor, scratch])
+
+
+def _each(names: str, check: Check) -> dict[str, Check]:
+    return dict.fromkeys(names.split(), check)
+
+
+def _is(kind: type) -> Check:
+    return lambda name, value, _: checks.hint(name, value, kind)
+
+
+# How each speed hint is checked, under every name that TT-NN has for it.
+_HINTS: dict[str, Check] = {
+    "mesh_device": lambda _, mesh, tensor: device_of([tensor], mesh),
+    "topology": _is(Topology),
+    "sub_core_grids": _is(CoreRangeSet),
+    **_each("subdevice_id sub_device_id", lambda _, id, tensor: device_of([tensor]).sub_devices.check([id])),
+    **_each(
+        "num_links num_workers_per_link num_buffers_per_channel chunks_per_sync "
+        "mm_cores_y mm_block_ht mm_block_wt mm_N_full_block_wt chunk_width_in_mm_blocks",
+        lambda name, count, _: checks.check_count(name, count),
+    ),
+    **_each(
+        "multi_device_global_semaphore global_semaphore cross_device_semaphore neighbor_semaphore final_semaphore "
+        "barrier_semaphore barrier_semaphores rs_global_semaphores ag_global_semaphores",
+        _check_semaphores,
+    ),
+    **_each(
+        "persistent_intermediate_buffer intermediate_packet_buffer intermediate_tensor buffer_tensor stats",
+        _check_scratch,
+    ),
+    **_each(
+        "intermediate_memory_config intermediate_memory_config_rs rs_intermediate_mem_config ag_memory_config",
+        _is(MemoryConfig),
+    ),
+}
+
+
+def register_collective(name: str, writes: str | Sequence[str]) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Register a pure op, `spelled_out`. Its parameters that `_HINTS` lists are checked before its body runs."""
+    return lambda body: register_operation(name, pure=True, writes=writes)(spelled_out(body, checks=_HINTS))
+
+
+def check_hints(tensor: Tensor, **given: object) -> None:
+    """The checks of `register_collective`, for an op that has to sort out its arguments first."""
+    device_of([tensor])
+    for name, value in given.items():
+        if value is not None:
+            _HINTS[name](name, value, tensor)
 
 
 def check_flags(**given: bool | None) -> None:
     for name, flag in given.items():
         checks.hint(name, flag, bool)
-
-
-def check_semaphores(**given: Semaphores) -> None:
-    for name, value in given.items():
-        for each in value if isinstance(value, Sequence) else [] if value is None else [value]:
-            if not isinstance(each, GlobalSemaphore):
-                raise ArgumentTypeError(f"{name} must come from ttnn.create_global_semaphore, got {type_name(each)}")
-            each.buffer.device().check_open()
-
-
-def check_scratch(tensor: Tensor, **given: Tensor | None) -> None:
-    """Tensors that a card keeps partial results in. They must be on the mesh, and are left as they are."""
-    for name, scratch in given.items():
-        checks.hint(name, scratch, Tensor)
-        device_of([tensor, scratch])

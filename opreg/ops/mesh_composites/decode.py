@@ -9,13 +9,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip, MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import all_reduce_plan
 from opreg.ops.collectives.groups import Groups, Member, groups_of, total
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Topology, check_flags, check_hints, check_scratch, check_semaphores
+from opreg.ops.devices.fabric import (
+    Topology,
+    check_flags,
+    register_collective,
+)
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.cores import num_cores_to_corerangeset, num_cores_to_corerangeset_in_subcoregrids
 from opreg.ops.rules.shapes import resized
@@ -61,7 +65,7 @@ def llama_reduce_scatter_plan(x: TensorSpec, groups: Groups, dim: int, config: M
     return Plan(spec, groups.per_group(exchange, PlacementShard(3)), "collective")
 
 
-@register_operation("ttnn.experimental.llama_reduce_scatter", pure=True, writes=())
+@register_collective("ttnn.experimental.llama_reduce_scatter", writes=())
 def llama_reduce_scatter(
     input_tensor: Tensor,
     intermediate_packet_buffer: Tensor,
@@ -80,9 +84,6 @@ def llama_reduce_scatter(
 
     A width that ends within a shard is first padded with zeros, until every core has as many tiles.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
-    check_semaphores(cross_device_semaphore=cross_device_semaphore)
-    check_scratch(input_tensor, intermediate_packet_buffer=intermediate_packet_buffer)
     check_flags(use_noc1_only=use_noc1_only)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
     return launch_plan(llama_reduce_scatter_plan(x.spec, groups, dim, memory_config, x.device().chip), [x])
@@ -139,7 +140,7 @@ def scatter_heads_plan(
     return Plan(specs, groups.per_member(split, PlacementShard(1)), [Run("collective"), Run("move")])
 
 
-@register_operation("ttnn.experimental.llama_rs_create_heads", pure=True, writes=())
+@register_collective("ttnn.experimental.llama_rs_create_heads", writes=())
 def llama_rs_create_heads(
     input_tensor: Tensor,
     intermediate_packet_buffer: Tensor,
@@ -163,9 +164,6 @@ def llama_rs_create_heads(
     As in TT-NN all three are [1, users, num_heads, head size]: the rows past `num_kv_heads` are zeros here. They go on
     the cores of `qkv_memory_config`, and `memory_config` is a speed hint.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
-    check_semaphores(cross_device_semaphore=cross_device_semaphore)
-    check_scratch(input_tensor, intermediate_packet_buffer=intermediate_packet_buffer)
     check_flags(use_noc1_only=use_noc1_only, use_optimal_ccl_for_llama=use_optimal_ccl_for_llama)
     checks.hint("memory_config", memory_config, MemoryConfig)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
@@ -190,7 +188,7 @@ def slice_heads_plan(
     return Plan(specs, split, "move")
 
 
-@register_operation("ttnn.experimental.all_reduce_create_qkv_heads", pure=True, writes=())
+@register_collective("ttnn.experimental.all_reduce_create_qkv_heads", writes=())
 def all_reduce_create_qkv_heads(
     input_tensor: Tensor,
     buffer_tensor: Tensor,
@@ -214,9 +212,6 @@ def all_reduce_create_qkv_heads(
 
     Each device's `batch_offset` is its first user. The heads go on the cores of `final_memory_config`.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    check_scratch(input_tensor, buffer_tensor=buffer_tensor)
     check_flags(use_noc1_only=use_noc1_only)
     summing = all_reduce_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), memory_config, dtype)
     kv_heads = num_kv_heads or num_heads
@@ -244,7 +239,7 @@ def gather_concat_plan(x: TensorSpec, groups: Groups, dim: int, num_heads: int, 
     return Plan(spec, groups.per_group(exchange, PlacementReplicate()), [Run("collective"), Run("move")])
 
 
-@register_operation("ttnn.experimental.all_gather_concat", pure=True, writes=())
+@register_collective("ttnn.experimental.all_gather_concat", writes=())
 def all_gather_concat(
     input_tensor: Tensor,
     buffer_tensor: Tensor,
@@ -264,9 +259,6 @@ def all_gather_concat(
 
     The result is [1, 1, 32, width], and its rows past the last user are zero.
     """
-    check_hints(input_tensor, subdevice_id, topology, num_links, mesh_device)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    check_scratch(input_tensor, buffer_tensor=buffer_tensor)
     check_flags(use_noc1_only=use_noc1_only)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
     return launch_plan(gather_concat_plan(x.spec, groups, dim, num_heads, memory_config), [x])

@@ -16,10 +16,9 @@ from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, reg
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import CollectiveKeywords, into_buffer
 from opreg.ops.collectives.groups import Groups, Member, groups_of, result_spec, total
-from opreg.ops.devices.fabric import Topology, check_hints
+from opreg.ops.devices.fabric import Topology, check_hints, register_collective
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_count
-from opreg.ops.rules.members import spelled_out
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -118,8 +117,7 @@ def dispatch_plan(
     return Plan(specs, groups.per_member(receive, PlacementShard(0)), "collective")
 
 
-@register_operation("ttnn.all_to_all_dispatch", pure=True, writes="output_tensors")
-@spelled_out
+@register_collective("ttnn.all_to_all_dispatch", writes="output_tensors")
 def all_to_all_dispatch(
     input_tensor: Tensor,
     expert_indices_tensor: Tensor,
@@ -136,7 +134,6 @@ def all_to_all_dispatch(
     and all their expert indices likewise. The rows of other tokens are zeros, and on a card anything.
     """
     x, indices, table = inputs = input_tensor, expert_indices_tensor, expert_mapping_tensor
-    check_hints(x, keywords["subdevice_id"], topology, keywords["num_links"])
     checks.hint("output_tensors", output_tensors, Sequence)
     groups = groups_of(x, keywords["cluster_axis"], indices, table, *(output_tensors or ()))
     plan = dispatch_plan(x.spec, indices.spec, table.spec, groups, output_concat_dim, keywords["memory_config"])
@@ -180,8 +177,7 @@ def combine_plan(
     return Plan(_interleaved(x, memory_config, shape), groups.per_member(receive, PlacementShard(axis)), "collective")
 
 
-@register_operation("ttnn.all_to_all_combine", pure=True, writes="output_tensor")
-@spelled_out
+@register_collective("ttnn.all_to_all_combine", writes="output_tensor")
 def all_to_all_combine(
     input_tensor: Tensor,
     expert_metadata_tensor: Tensor,
@@ -200,7 +196,6 @@ def all_to_all_combine(
     Rows that nothing is sent to keep what `output_tensor` has, or are zeros.
     """
     x, metadata, table = input_tensor, expert_metadata_tensor, expert_mapping_tensor
-    check_hints(x, keywords["subdevice_id"], topology, keywords["num_links"])
     config, groups = keywords["memory_config"], groups_of(x, keywords["cluster_axis"], metadata, table, output_tensor)
     plan = combine_plan(x.spec, metadata.spec, table.spec, groups, local_reduce, output_shard_dim, config)
     return launch_plan(plan, [x, metadata, table, output_tensor], out=output_tensor)
@@ -318,7 +313,7 @@ def deepseek_moe_reduce_scatter(
     `num_links` and `topology` are speed hints.
     """
     device_of(input_tensors)
-    check_hints(input_tensors[0], None, topology, num_links)
+    check_hints(input_tensors[0], topology=topology, num_links=num_links)
     groups = groups_of(input_tensors[0], cluster_axis, *input_tensors)
     plan = scatter_parts_plan([each.spec for each in input_tensors], groups, dim, output_memory_config)
     return launch_plan(plan, input_tensors)

@@ -13,7 +13,7 @@ from opreg.errors import OpError
 from opreg.ops.collectives.basic import into_buffer
 from opreg.ops.collectives.groups import Groups, groups_of, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_semaphores
+from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, register_collective
 from opreg.ops.rules import checks
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.ops.rules.shapes import resized
@@ -103,9 +103,9 @@ def neighbor_pad_async(
     rows from `logical_h` on count as zeros; the dim before it gets `t_front_pad` zeros in front. The `secondary_`
     keywords fold each line into a mesh, and pad along one axis of that. Semaphores and links are speed hints.
     """
-    check_semaphores(neighbor_semaphore=neighbor_semaphore, barrier_semaphore=barrier_semaphore)
+    check_hints(input_tensor, neighbor_semaphore=neighbor_semaphore, barrier_semaphore=barrier_semaphore)
     for links in num_links if isinstance(num_links, Sequence) else [num_links]:
-        check_hints(input_tensor, None, topology, links)
+        check_hints(input_tensor, topology=topology, num_links=links)
     _check_rows(input_tensor.spec)
     count, shape = len(dim) if isinstance(dim, Sequence) else 1, input_tensor.spec.dims
     axes = [checks.axis(each, len(shape)) for each in _listed("dim", dim, count)]
@@ -151,7 +151,7 @@ def slice_reshard_plan(
     return Plan(spec, groups.per_group(exchange, PlacementShard(0)), "collective")
 
 
-@register_operation("ttnn.experimental.slice_reshard_async", pure=True, writes=())
+@register_collective("ttnn.experimental.slice_reshard_async", writes=())
 def slice_reshard_async(
     input_tensor: Tensor,
     dim: int,
@@ -169,7 +169,5 @@ def slice_reshard_async(
 
     Rows past the end are zeros. Semaphores, `num_links` and `topology` are speed hints.
     """
-    check_hints(input_tensor, None, topology, num_links)
-    check_semaphores(final_semaphore=final_semaphore, barrier_semaphore=barrier_semaphore)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
     return launch_plan(slice_reshard_plan(x.spec, groups, dim, output_dim_offset, output_dim_shape, memory_config), [x])

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
+from opreg.api import Plan, cached_rule, device_of, launch_plan
 from opreg.device import Chip, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import broadcast_plan, into_buffer
 from opreg.ops.collectives.groups import Groups, Member, group_around, groups_of, total
-from opreg.ops.devices.fabric import Topology, check_hints, check_scratch
+from opreg.ops.devices.fabric import Topology, register_collective
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import spec_of
 from opreg.tensor import (
@@ -58,7 +58,7 @@ def reduce_to_root_plan(
     return Plan(specs, group.to_one(root, merge), "collective")
 
 
-@register_operation("ttnn.reduce_to_root", pure=True, writes=("output_tensor_l", "output_tensor_s", "output_tensor_m"))
+@register_collective("ttnn.reduce_to_root", writes=("output_tensor_l", "output_tensor_s", "output_tensor_m"))
 def reduce_to_root(
     input_tensor_l: Tensor,
     input_tensor_s: Tensor,
@@ -79,8 +79,6 @@ def reduce_to_root(
     of `s` and `m` goes with one equal part of the width of `l`. Other devices keep what the output tensors have, or
     hold zeros. `topology`, `intermediate_tensor` and `input_mux_cores` are speed hints.
     """
-    check_hints(input_tensor_l, None, topology)
-    check_scratch(input_tensor_l, intermediate_tensor=intermediate_tensor)
     for core in input_mux_cores or ():
         as_core(core)
     inputs, outs = [input_tensor_l, input_tensor_s, input_tensor_m], [output_tensor_l, output_tensor_s, output_tensor_m]
@@ -99,7 +97,7 @@ def reduce_to_one_plan(x: TensorSpec, group: Groups, root: Sequence[int], chip: 
     return Plan([spec], group.to_one(root, lambda shards: [total(list(shards.values()))]), "collective")
 
 
-@register_operation("ttnn.experimental.deepseek_b1_reduce_to_one", pure=True, writes="output_tensor")
+@register_collective("ttnn.experimental.deepseek_b1_reduce_to_one", writes="output_tensor")
 def deepseek_b1_reduce_to_one(
     input_tensor: Tensor,
     root_coord: Sequence[int],
@@ -113,7 +111,6 @@ def deepseek_b1_reduce_to_one(
 
     Other devices keep what `output_tensor` has, or hold zeros. The other arguments are speed hints.
     """
-    check_hints(input_tensor, None, topology)
     x, device = input_tensor, device_of([input_tensor, *(intermediate_tensors or ())])
     device.get_device_id(exit_coord)
     plan = reduce_to_one_plan(x.spec, group_around(root_coord, x, output_tensor), root_coord, device.chip)
@@ -131,7 +128,7 @@ def residual_all_reduce_plan(x: TensorSpec, residual: TensorSpec | None, groups:
     return Plan(x, groups.per_member(add, PlacementReplicate()), "collective")
 
 
-@register_operation("ttnn.experimental.deepseek_minimal_all_reduce", pure=True, writes="persistent_output_tensor")
+@register_collective("ttnn.experimental.deepseek_minimal_all_reduce", writes="persistent_output_tensor")
 def deepseek_minimal_all_reduce(
     input_tensor: Tensor,
     *,
@@ -144,13 +141,11 @@ def deepseek_minimal_all_reduce(
 ) -> Tensor:
     """`ttnn.all_reduce`, plus each device's own `residual_tensor`. The scratch tensor and links are speed hints."""
     x, residual, out = input_tensor, residual_tensor, persistent_output_tensor
-    check_hints(x, None, topology, num_links)
-    check_scratch(x, intermediate_tensor=intermediate_tensor)
     plan = residual_all_reduce_plan(x.spec, spec_of(residual), groups_of(x, cluster_axis, residual, out))
     return launch_plan(plan, [x, residual], out=out)
 
 
-@register_operation("ttnn.experimental.deepseek_minimal_broadcast", pure=True, writes="persistent_output_buffer")
+@register_collective("ttnn.experimental.deepseek_minimal_broadcast", writes="persistent_output_buffer")
 def deepseek_minimal_broadcast(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
@@ -164,7 +159,6 @@ def deepseek_minimal_broadcast(
     persistent_output_buffer: Tensor | None = None,
 ) -> Tensor:
     """`ttnn.broadcast`, with its speed hints. With a `secondary_cluster_axis` the sender reaches the whole mesh."""
-    check_hints(input_tensor, subdevice_id, topology, num_links)
     if secondary_cluster_axis is not None and {cluster_axis, secondary_cluster_axis} != {0, 1}:
         raise OpError(f"the two cluster axes must be 0 and 1, got {cluster_axis} and {secondary_cluster_axis}")
     groups = groups_of(input_tensor, cluster_axis if secondary_cluster_axis is None else None)

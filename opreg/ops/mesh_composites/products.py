@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Annotated, Any, TypedDict, Unpack
+
 from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.collectives.groups import result_spec
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, check_scratch, check_semaphores, check_workers
+from opreg.ops.devices.fabric import (
+    Semaphores,
+    Topology,
+    register_collective,
+)
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
 from opreg.ops.mesh_composites.decode import llama_reduce_scatter
 from opreg.ops.products import linear, matmul
@@ -18,6 +24,7 @@ from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.arithmetic import card_arithmetic, finished
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.members import Default, spelled_out
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     Array,
@@ -32,7 +39,24 @@ from opreg.tensor import (
 from opreg.tensor.cores import as_core
 
 
-@register_operation("ttnn.experimental.all_gather_matmul_async", pure=True, writes="persistent_output_buffer")
+class MatmulKeywords(TypedDict, total=False):
+    """What a fused op hands on to its matmul."""
+
+    memory_config_mm: MemoryConfig | None
+    transpose_a: Annotated[bool, Default(False)]
+    transpose_b: Annotated[bool, Default(False)]
+    dtype: DataType | None
+    program_config: ProgramConfig | None
+    activation: ActivationLike
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    core_grid: CoreGrid | None
+
+
+def _for_matmul(x: Tensor, memory_config_mm: MemoryConfig | None = None, **others: Any) -> dict[str, Any]:
+    return {"memory_config": memory_config_mm or x.memory_config(), **others}
+
+
+@register_collective("ttnn.experimental.all_gather_matmul_async", writes="persistent_output_buffer")
 def all_gather_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -47,36 +71,22 @@ def all_gather_matmul_async(
     topology: Topology | None = Topology.Ring,
     barrier_semaphore: GlobalSemaphore | None = None,
     subdevice_id: SubDeviceId | None = None,
-    memory_config_mm: MemoryConfig | None = None,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-    dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    core_grid: CoreGrid | None = None,
     chunks_per_sync: int | None = None,
     num_workers_per_link: int | None = None,
     num_buffers_per_channel: int | None = None,
+    **keywords: Unpack[MatmulKeywords],
 ) -> list[Tensor]:
     """The result of `all_gather_async` over the whole mesh, and `ttnn.linear` of that.
 
     The core offset is a speed hint, like those of the two ops.
     """
     as_core(all_gather_core_grid_offset)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(input_tensor, subdevice_id, topology, num_links)
-    check_workers(num_workers_per_link, num_buffers_per_channel, chunks_per_sync)
     whole = gathered(input_tensor, dim, None, memory_config_ag, persistent_output_buffer)
-    product = linear(
-        whole, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
-        memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype, program_config=program_config,
-        activation=activation, compute_kernel_config=compute_kernel_config, core_grid=core_grid,
-    )  # fmt: skip
+    product = linear(whole, weight_tensor, bias=bias, **_for_matmul(input_tensor, **keywords))
     return [whole, product]
 
 
-@register_operation("ttnn.experimental.matmul_reduce_scatter_async", pure=True, writes="persistent_output_buffer")
+@register_collective("ttnn.experimental.matmul_reduce_scatter_async", writes="persistent_output_buffer")
 def matmul_reduce_scatter_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -93,33 +103,19 @@ def matmul_reduce_scatter_async(
     intermediate_memory_config_rs: MemoryConfig | None = None,
     topology: Topology | None = Topology.Ring,
     subdevice_id: SubDeviceId | None = None,
-    memory_config_mm: MemoryConfig | None = None,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-    dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    core_grid: CoreGrid | None = None,
+    **keywords: Unpack[MatmulKeywords],
 ) -> list[Tensor]:
     """The result of `ttnn.linear`, and `ttnn.reduce_scatter` of that over the whole mesh, in the output buffer.
 
     Semaphores, the intermediate buffer and the core offset are speed hints, like those of the two ops.
     """
     as_core(reduce_scatter_core_grid_offset)
-    checks.hint("intermediate_memory_config_rs", intermediate_memory_config_rs, MemoryConfig)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(input_tensor, subdevice_id, topology, num_links)
-    check_scratch(input_tensor, persistent_intermediate_buffer=persistent_intermediate_buffer)
-    product = linear(
-        input_tensor, weight_tensor, bias=bias, transpose_a=transpose_a, transpose_b=transpose_b,
-        memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype, program_config=program_config,
-        activation=activation, compute_kernel_config=compute_kernel_config, core_grid=core_grid,
-    )  # fmt: skip
+    product = linear(input_tensor, weight_tensor, bias=bias, **_for_matmul(input_tensor, **keywords))
     return [product, scattered(product, dim, None, memory_config_rs, persistent_output_buffer)]
 
 
 @register_operation("ttnn.experimental.llama_rs_matmul", pure=True, writes="optional_output_tensor")
+@spelled_out
 def llama_rs_matmul(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -135,18 +131,11 @@ def llama_rs_matmul(
     rs_tensor: Tensor | None = None,
     topology: Topology | None = Topology.Linear,
     memory_config_rs: MemoryConfig | None = None,
-    memory_config_mm: MemoryConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     global_cb: GlobalCircularBuffer | None = None,
-    core_grid: CoreGrid | None = None,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-    dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
     use_noc1_only: bool = False,
+    **keywords: Unpack[MatmulKeywords],
 ) -> list[Tensor]:
     """The input's product with each weight, and then `llama_reduce_scatter` of `rs_tensor` or of the first product.
 
@@ -156,16 +145,12 @@ def llama_rs_matmul(
         raise OpError(
             f"it takes either rs_tensor or second_weight_tensor, got {'neither' if rs_tensor is None else 'both'}"
         )
+    options = _for_matmul(input_tensor, **keywords, output_tile=output_tile, global_cb=global_cb)
     products = [
-        matmul(
-            input_tensor, weight, transpose_a=transpose_a, transpose_b=transpose_b,
-            memory_config=memory_config_mm or input_tensor.memory_config(), dtype=dtype,
-            program_config=program_config, activation=activation, compute_kernel_config=compute_kernel_config,
-            core_grid=core_grid, output_tile=output_tile, optional_output_tensor=out, global_cb=global_cb,
-        )
+        matmul(input_tensor, weight, optional_output_tensor=out, **options)
         for weight, out in [(weight_tensor, optional_output_tensor), (second_weight_tensor, None)]
         if weight is not None
-    ]  # fmt: skip
+    ]
     part = llama_reduce_scatter(
         products[0] if rs_tensor is None else rs_tensor, intermediate_packet_buffer, dim, cross_device_semaphore,
         subdevice_id, cluster_axis, mesh_device, num_links=num_links, memory_config=memory_config_rs,
@@ -197,7 +182,7 @@ def ring_product_plan(
     return Plan(spec, multiply, "product", rounded=True)
 
 
-@register_operation("ttnn.experimental.llama_all_gather_matmul_async", pure=True, writes=())
+@register_collective("ttnn.experimental.llama_all_gather_matmul_async", writes=())
 def llama_all_gather_matmul_async(
     input_tensor0: Tensor,
     input_tensor1: Tensor,
@@ -222,10 +207,6 @@ def llama_all_gather_matmul_async(
     The semaphore, `intermediate_tensor`, `ag_memory_config`, `global_cb` and the config's blocks are speed hints.
     """
     x, weight = input_tensor0, input_tensor1
-    check_hints(x, subdevice_id, topology, num_links, mesh_device)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    check_scratch(x, intermediate_tensor=intermediate_tensor)
-    checks.hint("ag_memory_config", ag_memory_config, MemoryConfig)
     checks.hint("global_cb", global_cb, GlobalCircularBuffer)
     whole = gathered(x, dim, cluster_axis, DRAM_MEMORY_CONFIG, None)
     options = mm_memory_config, dtype, program_config, compute_kernel_config

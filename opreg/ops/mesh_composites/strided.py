@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, TypedDict, Unpack
 
-from opreg.api import Plan, cached_rule, launch_plan, register_operation
+from opreg.api import Plan, cached_rule, launch_plan
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.asynchronous import reduce_scatter_minimal_async
 from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Semaphores, Topology, check_flags, check_hints, check_semaphores, check_workers
+from opreg.ops.devices.fabric import (
+    Semaphores,
+    Topology,
+    check_flags,
+    register_collective,
+)
 from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
 from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.members import Default, spelled_out
+from opreg.ops.rules.members import Default
 from opreg.tensor import CoreCoord, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
@@ -31,19 +36,7 @@ class RingKeywords(TypedDict, total=False):
     num_buffers_per_channel: int | None
 
 
-def _check_ring(tensor: Tensor, ring: RingKeywords, subdevice_id: SubDeviceId | None = None) -> None:
-    check_hints(tensor, subdevice_id, ring["topology"], ring["num_links"])
-    check_workers(ring["num_workers_per_link"], ring["num_buffers_per_channel"])
-
-
-def _check_blocks(**counts: int | None) -> None:
-    """What a collective is told of the matmul beside it."""
-    for name, count in counts.items():
-        checks.check_count(name, count)
-
-
-@register_operation("ttnn.experimental.strided_all_gather_async", pure=True, writes="persistent_output_buffer")
-@spelled_out
+@register_collective("ttnn.experimental.strided_all_gather_async", writes="persistent_output_buffer")
 def strided_all_gather_async(
     input_tensor: Tensor,
     persistent_output_buffer: Tensor | None,
@@ -57,14 +50,10 @@ def strided_all_gather_async(
     **keywords: Unpack[RingKeywords],
 ) -> Tensor:
     """`all_gather_async`. The `mm_` keywords are speed hints, like its own."""
-    _check_ring(input_tensor, keywords)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore)
-    _check_blocks(mm_cores_y=mm_cores_y, mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt)
     return gathered(input_tensor, dim, keywords["cluster_axis"], memory_config, persistent_output_buffer)
 
 
-@register_operation("ttnn.experimental.strided_reduce_scatter_async", pure=True, writes="persistent_output_buffers")
-@spelled_out
+@register_collective("ttnn.experimental.strided_reduce_scatter_async", writes="persistent_output_buffers")
 def strided_reduce_scatter_async(
     input_tensor: Tensor,
     persistent_output_buffers: Sequence[Tensor] | None = None,
@@ -83,8 +72,6 @@ def strided_reduce_scatter_async(
     **keywords: Unpack[RingKeywords],
 ) -> Tensor:
     """`reduce_scatter_minimal_async`. The keywords about a matmul's blocks and cores are speed hints, like its own."""
-    _check_blocks(mm_block_ht=mm_block_ht, mm_block_wt=mm_block_wt, mm_cores_y=mm_cores_y)
-    _check_blocks(mm_N_full_block_wt=mm_N_full_block_wt, chunk_width_in_mm_blocks=chunk_width_in_mm_blocks)
     return reduce_scatter_minimal_async(
         input_tensor, persistent_output_buffers, dim, multi_device_global_semaphore,
         barrier_semaphore=barrier_semaphore, memory_config=memory_config, subdevice_id=subdevice_id,
@@ -114,7 +101,7 @@ def _gated(x: Tensor, scalar: float | None, base: Tensor | None, gate: Tensor | 
     )
 
 
-@register_operation("ttnn.experimental.all_gather_minimal_matmul_async", pure=True, writes="persistent_output_buffer")
+@register_collective("ttnn.experimental.all_gather_minimal_matmul_async", writes="persistent_output_buffer")
 def all_gather_minimal_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -147,9 +134,6 @@ def all_gather_minimal_matmul_async(
     gets the gathered input. Semaphores, `force_transpose` and the keywords about links are speed hints.
     """
     check_flags(force_transpose=force_transpose)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    check_hints(input_tensor, None, topology, num_links)
-    check_workers(num_workers_per_link, num_buffers_per_channel)
     parts = minimal_matmul_split(
         gathered(input_tensor, -1, cluster_axis, None, persistent_output_buffer), weight_tensor, chunks=chunks,
         dim=dim, bias_tensor=bias_tensor, fused_activation=fused_activation, config=config,
@@ -158,10 +142,7 @@ def all_gather_minimal_matmul_async(
     return [_gated(part, scalar, addcmul_input_tensor1, addcmul_input_tensor2) for part in parts]
 
 
-@register_operation(
-    "ttnn.experimental.strided_all_gather_minimal_matmul_async", pure=True, writes="persistent_output_buffer"
-)
-@spelled_out
+@register_collective("ttnn.experimental.strided_all_gather_minimal_matmul_async", writes="persistent_output_buffer")
 def strided_all_gather_minimal_matmul_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -185,10 +166,7 @@ def strided_all_gather_minimal_matmul_async(
     """
     check_flags(read_local_slice_from_input=read_local_slice_from_input)
     as_core(strided_all_gather_core_grid_offset)
-    whole = strided_all_gather_async(
-        input_tensor, persistent_output_buffer, dim, multi_device_global_semaphore,
-        memory_config=memory_config_ag, **keywords,
-    )  # fmt: skip
+    whole = gathered(input_tensor, dim, keywords["cluster_axis"], memory_config_ag, persistent_output_buffer)
     product = minimal_matmul(
         whole, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
         memory_config=memory_config_mm, compute_kernel_config=compute_kernel_config,
@@ -196,10 +174,9 @@ def strided_all_gather_minimal_matmul_async(
     return [whole, product]
 
 
-@register_operation(
-    "ttnn.experimental.minimal_matmul_strided_reduce_scatter_async", pure=True, writes="optional_rs_output_tensor"
+@register_collective(
+    "ttnn.experimental.minimal_matmul_strided_reduce_scatter_async", writes="optional_rs_output_tensor"
 )
-@spelled_out
 def minimal_matmul_strided_reduce_scatter_async(
     input_tensor: Tensor,
     weight_tensor: Tensor,
@@ -232,10 +209,6 @@ def minimal_matmul_strided_reduce_scatter_async(
     """
     check_flags(using_persistent_buffers=using_persistent_buffers)
     as_core(reduce_scatter_core_grid_offset)
-    checks.hint("rs_intermediate_mem_config", rs_intermediate_mem_config, MemoryConfig)
-    check_semaphores(multi_device_global_semaphore=multi_device_global_semaphore, barrier_semaphore=barrier_semaphore)
-    _check_ring(input_tensor, keywords, sub_device_id)
-    _check_blocks(chunk_width_in_mm_blocks=chunk_width_in_mm_blocks)
     product = minimal_matmul(
         input_tensor, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
         memory_config=memory_config_mm, dtype=dtype, compute_kernel_config=compute_kernel_config,

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, launch_plan
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.groups import Groups, Member, groups_of
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import Topology, check_flags, check_hints, check_scratch, check_semaphores
+from opreg.ops.devices.fabric import (
+    Topology,
+    check_flags,
+    register_collective,
+)
 from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
@@ -48,8 +52,8 @@ def fused_rms_plan(
     return Plan(x if in_place else spec, groups.per_member(normalize, PlacementShard(3)), steps)
 
 
-@register_operation(
-    "ttnn.fused_rms_minimal", pure=True, writes=("input_tensor", "residual_input_tensor", "persistent_output_tensor")
+@register_collective(
+    "ttnn.fused_rms_minimal", writes=("input_tensor", "residual_input_tensor", "persistent_output_tensor")
 )
 def fused_rms_minimal(
     input_tensor: Tensor,
@@ -77,9 +81,6 @@ def fused_rms_minimal(
     overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
     """
     x, residual, out = input_tensor, residual_input_tensor, persistent_output_tensor
-    check_hints(x, subdevice_id, topology, num_links, mesh_device)
-    check_semaphores(global_semaphore=global_semaphore)
-    check_scratch(x, stats=stats)
     check_flags(use_noc1_only=use_noc1_only)
     checks.hint("program_config", program_config, LayerNormProgramConfig)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)

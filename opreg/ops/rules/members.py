@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from types import MethodType
 from typing import Annotated, Any, Concatenate, NamedTuple, ParamSpec, Required, TypeVar, get_args, get_origin
@@ -15,6 +15,7 @@ from opreg.api import register_operation
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+Check = Callable[[str, Any, Any], object]  # of a parameter's name, its argument, and the call's first argument
 
 
 def register_member(
@@ -37,18 +38,20 @@ class Default(NamedTuple):
     value: object
 
 
-def spelled_out(body: Callable[P, R], first: bool = False) -> Callable[P, R]:
+def spelled_out(body: Callable[P, R], first: bool = False, checks: Mapping[str, Check] | None = None) -> Callable[P, R]:
     """Make each key of `**keywords: Unpack[SomeTypedDict]` a keyword of the signature, as type checkers see it.
 
     `body` gets every key and no other. One that is not required defaults to `None`, or to its `Default`.
+    Before it runs, each argument that `checks` names and that is not `None` goes through its check.
     """
     signature = inspect.signature(body)
-    *own, last = signature.parameters.values()
-    if last.kind is not last.VAR_KEYWORD:
+    *own, last = parameters = list(signature.parameters.values())
+    if last.kind is last.VAR_KEYWORD:
+        shared = _keywords_of(*get_args(eval(last.annotation, body.__globals__)))
+        parameters = sorted([*shared, *own] if first else [*own, *shared], key=lambda each: each.kind)
+    elif not checks:
         return body
-    shared = _keywords_of(*get_args(eval(last.annotation, body.__globals__)))
-    parameters = sorted([*shared, *own] if first else [*own, *shared], key=lambda each: each.kind)
-    function = functools.wraps(body)(_forwarding_to(body, parameters))
+    function = functools.wraps(body)(_forwarding_to(body, parameters, checks or {}))
     vars(function)["__signature__"] = signature.replace(parameters=parameters)
     return function
 
@@ -58,15 +61,21 @@ def spelled_out_first(body: Callable[P, R]) -> Callable[P, R]:
     return spelled_out(body, first=True)
 
 
-def _forwarding_to(body: Callable[..., R], parameters: list[Parameter]) -> Callable[..., R]:
+def _forwarding_to(
+    body: Callable[..., R], parameters: list[Parameter], checks: Mapping[str, Check]
+) -> Callable[..., R]:
     """A function with these parameters. It is compiled, since Python binds keywords far faster than it merges them."""
     bare = inspect.Signature([Parameter(each.name, each.kind) for each in parameters])
     keywords = [each for each in parameters if each.kind is each.KEYWORD_ONLY]
     positional = parameters[: len(parameters) - len(keywords)]
     arguments = [str(bare.parameters[each.name]) for each in positional] + [f"{k.name}={k.name}" for k in keywords]
-    source = f"lambda {str(bare)[1:-1]}: _body({', '.join(arguments)})"
+    checked = [name for name in bare.parameters if name in checks]
+    steps = [f"{name} is None or _checks[{name!r}]({name!r}, {name}, {parameters[0].name})" for name in checked]
+    call = f"_body({', '.join(arguments)})"
+    source = f"lambda {str(bare)[1:-1]}: " + (f"({', '.join(steps)}, {call})[-1]" if steps else call)
     # With a file name inside the package, it is not taken for the program that called the op.
-    function: Callable[..., R] = eval(compile(source, f"{__file__}:{body.__name__}", "eval"), {"_body": body})
+    code = compile(source, f"{__file__}:{body.__name__}", "eval")
+    function: Callable[..., R] = eval(code, {"_body": body, "_checks": checks})
     function.__defaults__ = tuple(each.default for each in positional if each.default is not each.empty)
     function.__kwdefaults__ = {each.name: each.default for each in keywords if each.default is not each.empty}
     return function
