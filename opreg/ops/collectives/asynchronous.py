@@ -13,15 +13,17 @@ import numpy as np
 from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.collectives.basic import WorkerKeywords, all_reduce_plan, gathered, into_buffer, scattered
+from opreg.ops.collectives.basic import (
+    CollectiveKeywords,
+    WorkerKeywords,
+    all_reduce_plan,
+    gathered,
+    into_buffer,
+    scattered,
+)
 from opreg.ops.collectives.groups import Groups, groups_of, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import (
-    Semaphores,
-    Topology,
-    check_hints,
-    register_collective,
-)
+from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, register_collective
 from opreg.ops.rules import checks
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, CoreRangeSet, DataType, Enum, MemoryConfig, PlacementShard, Tensor, TensorSpec
@@ -74,20 +76,14 @@ class _Gather(NamedTuple):
         multi_device_global_semaphore: Semaphores = None,
         persistent_output_buffer: Tensor | None = None,
         persistent_output_tensor: Tensor | None = None,
-        cluster_axis: int | None = None,
         mesh_device: MeshDevice | None = None,
         topology: Topology | None = None,
-        num_links: int | None = None,
-        memory_config: MemoryConfig | None = None,
-        subdevice_id: SubDeviceId | None = None,
         use_optimal_ccl_for_llama: bool = False,
         use_broadcast: bool = False,
         barrier_semaphore: GlobalSemaphore | None = None,
-        chunks_per_sync: int | None = None,
-        num_workers_per_link: int | None = None,
-        num_buffers_per_channel: int | None = None,
         sub_core_grids: CoreRangeSet | None = None,
         persistent_intermediate_buffer: Tensor | None = None,
+        **keywords: Unpack[WorkerKeywords],
     ) -> Tensor:
         """`ttnn.all_gather`, into the persistent buffer if there is one. The `_reversed` form joins the last first.
 
@@ -102,14 +98,15 @@ class _Gather(NamedTuple):
             form = "dim cluster_axis mesh_device topology semaphore"
         out = persistent_output_tensor if persistent_output_buffer is None else persistent_output_buffer
         given = _bound(
-            args, form, out=out, dim=dim, cluster_axis=cluster_axis, mesh_device=mesh_device, topology=topology,
-            semaphore=multi_device_global_semaphore,
+            args, form, out=out, dim=dim, cluster_axis=keywords["cluster_axis"], mesh_device=mesh_device,
+            topology=topology, semaphore=multi_device_global_semaphore,
         )  # fmt: skip
         if given["dim"] is None:
             raise ArgumentTypeError("dim must be given")
         route = {name: given[name] for name in ("mesh_device", "topology")}
         check_hints(input_tensor, multi_device_global_semaphore=given["semaphore"], **route)
-        return gathered(input_tensor, given["dim"], given["cluster_axis"], memory_config, given["out"], self.step)
+        config = keywords["memory_config"]
+        return gathered(input_tensor, given["dim"], given["cluster_axis"], config, given["out"], self.step)
 
 
 _BUFFERS = "args", "persistent_output_buffer", "persistent_output_tensor"
@@ -145,7 +142,6 @@ def reduce_scatter_minimal_async(
     if dim is None or len(buffers) > 2:
         raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
     out = buffers[1] if len(buffers) == 2 else persistent_output_buffer
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     return scattered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], out)
 
 
@@ -223,17 +219,15 @@ def all_to_all_async_generic(
     out_dim: int,
     *,
     persistent_output_buffer: Tensor | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
     topology: Topology | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    cluster_axis: int | None = None,
+    **keywords: Unpack[CollectiveKeywords],
 ) -> Tensor:
     """Turn a tensor that a group shares along `in_dim` into one that it shares along `out_dim`.
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    plan = all_to_all_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), in_dim, out_dim, memory_config)
+    groups = groups_of(input_tensor, keywords["cluster_axis"])
+    plan = all_to_all_plan(input_tensor.spec, groups, in_dim, out_dim, keywords["memory_config"])
     return into_buffer(plan, input_tensor, persistent_output_buffer)
 
 

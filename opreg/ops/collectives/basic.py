@@ -147,7 +147,6 @@ def reduce_scatter(
     A slice of `bfloat8_b` that ends within a tile is `bfloat16`. All but `cluster_axis`, `memory_config` and
     `output_tensor` are speed hints.
     """
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     return scattered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], output_tensor)
 
 

@@ -11,6 +11,7 @@ from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.machine import ClusterType, get_cluster_type
 from opreg.ops.devices.settings import FabricConfig, get_fabric_config
 from opreg.ops.rules import checks
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Check, P, R, spelled_out
 from opreg.tensor import CoreRangeSet, Enum, MemoryConfig, Tensor, coords_of
 
@@ -81,6 +82,8 @@ _HINTS: dict[str, Check] = {
     "mesh_device": lambda _, mesh, tensor: device_of([tensor], mesh),
     "topology": _is(Topology),
     "sub_core_grids": _is(CoreRangeSet),
+    "compute_kernel_config": _is(DeviceComputeKernelConfig),
+    **_each("use_noc1_only force_transpose read_local_slice_from_input using_persistent_buffers", _is(bool)),
     **_each("subdevice_id sub_device_id", lambda _, id, tensor: device_of([tensor]).sub_devices.check([id])),
     **_each(
         "num_links num_workers_per_link num_buffers_per_channel chunks_per_sync "
@@ -114,8 +117,3 @@ def check_hints(tensor: Tensor, **given: object) -> None:
     for name, value in given.items():
         if value is not None:
             _HINTS[name](name, value, tensor)
-
-
-def check_flags(**given: bool | None) -> None:
-    for name, flag in given.items():
-        checks.hint(name, flag, bool)

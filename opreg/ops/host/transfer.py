@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.launch import allocate, buffers, download, release, upload
 from opreg.ops.host.padding import cropped
 from opreg.ops.rules import checks
+from opreg.ops.rules.members import register_member
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     CoreRangeSet,
@@ -71,47 +72,38 @@ def deallocate(tensor: Tensor, force: bool = True) -> None:
     release(tensor, force)
 
 
-def _spec_and_device(
-    shape: TensorSpec | Sequence[int] | None,
-    dtype: DataType | MeshDevice | None,
-    layout: Layout | None,
-    device: MeshDevice | None,
-    memory_config: MemoryConfig | None,
-) -> tuple[TensorSpec, MeshDevice]:
-    if isinstance(shape, TensorSpec):
-        return shape, device_of([], dtype if isinstance(dtype, MeshDevice) else device)
-    if shape is None or not isinstance(dtype, DataType) or layout is None:
+def _allocate(
+    unwritten: Callable[[TensorSpec, MeshDevice], Tensor],
+    shape: TensorSpec | Sequence[int] | None = None,
+    dtype: DataType | MeshDevice | None = None,
+    layout: Layout | None = None,
+    mesh_device: MeshDevice | None = None,
+    memory_config: MemoryConfig | None = None,
+    *,
+    tensor_spec: TensorSpec | None = None,
+) -> Tensor:
+    """An unwritten tensor {}. It reads as zeros.
+
+    The arguments are `(tensor_spec, mesh_device)`, or a spec's parts.
+    """
+    given = tensor_spec or shape
+    if isinstance(given, TensorSpec):
+        return unwritten(given, device_of([], dtype if isinstance(dtype, MeshDevice) else mesh_device))
+    if given is None or not isinstance(dtype, DataType) or layout is None:
         raise ArgumentTypeError("the arguments are a spec and a device, or a shape, a dtype, a layout and a device")
-    return TensorSpec(shape, dtype, layout, memory_config=memory_config), device_of([], device)
+    return unwritten(TensorSpec(given, dtype, layout, memory_config=memory_config), device_of([], mesh_device))
 
 
-@register_operation("ttnn.allocate_tensor_on_device", writes=())
-def allocate_tensor_on_device(
-    shape: TensorSpec | Sequence[int] | None = None,
-    dtype: DataType | MeshDevice | None = None,
-    layout: Layout | None = None,
-    mesh_device: MeshDevice | None = None,
-    memory_config: MemoryConfig | None = None,
-    *,
-    tensor_spec: TensorSpec | None = None,
-) -> Tensor:
-    """An unwritten device tensor, from `(tensor_spec, mesh_device)` or from a spec's parts. It reads as zeros."""
-    return allocate(*_spec_and_device(tensor_spec or shape, dtype, layout, mesh_device, memory_config))
-
-
-@register_operation("ttnn.allocate_tensor_on_host", writes=())
-def allocate_tensor_on_host(
-    shape: TensorSpec | Sequence[int] | None = None,
-    dtype: DataType | MeshDevice | None = None,
-    layout: Layout | None = None,
-    mesh_device: MeshDevice | None = None,
-    memory_config: MemoryConfig | None = None,
-    *,
-    tensor_spec: TensorSpec | None = None,
-) -> Tensor:
-    """An unwritten host tensor with a shard for each device of the mesh. It reads as zeros."""
-    spec, device = _spec_and_device(tensor_spec or shape, dtype, layout, mesh_device, memory_config)
+def _on_host(spec: TensorSpec, device: MeshDevice) -> Tensor:
     return buffers.host_tensor(spec, None, Spread.replicated(device.shape) if len(device.coords) > 1 else None)
+
+
+allocate_tensor_on_device = register_member(
+    "ttnn.allocate_tensor_on_device", _allocate, allocate, None, "on the device", pure=False
+)
+allocate_tensor_on_host = register_member(
+    "ttnn.allocate_tensor_on_host", _allocate, _on_host, None, "on the host, with a shard for each device", pure=False
+)
 
 
 def _check_copy(host: Tensor, on_device: Tensor) -> MeshDevice:

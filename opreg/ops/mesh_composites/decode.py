@@ -15,11 +15,7 @@ from opreg.errors import OpError
 from opreg.ops.collectives.basic import all_reduce_plan
 from opreg.ops.collectives.groups import Groups, Member, groups_of, total
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import (
-    Topology,
-    check_flags,
-    register_collective,
-)
+from opreg.ops.devices.fabric import Topology, register_collective
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.cores import num_cores_to_corerangeset, num_cores_to_corerangeset_in_subcoregrids
 from opreg.ops.rules.shapes import resized
@@ -84,7 +80,6 @@ def llama_reduce_scatter(
 
     A width that ends within a shard is first padded with zeros, until every core has as many tiles.
     """
-    check_flags(use_noc1_only=use_noc1_only)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
     return launch_plan(llama_reduce_scatter_plan(x.spec, groups, dim, memory_config, x.device().chip), [x])
 
@@ -164,7 +159,7 @@ def llama_rs_create_heads(
     As in TT-NN all three are [1, users, num_heads, head size]: the rows past `num_kv_heads` are zeros here. They go on
     the cores of `qkv_memory_config`, and `memory_config` is a speed hint.
     """
-    check_flags(use_noc1_only=use_noc1_only, use_optimal_ccl_for_llama=use_optimal_ccl_for_llama)
+    checks.hint("use_optimal_ccl_for_llama", use_optimal_ccl_for_llama, bool)
     checks.hint("memory_config", memory_config, MemoryConfig)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
     return launch_plan(scatter_heads_plan(x.spec, groups, dim, num_heads, num_kv_heads, qkv_memory_config), [x])
@@ -212,7 +207,6 @@ def all_reduce_create_qkv_heads(
 
     Each device's `batch_offset` is its first user. The heads go on the cores of `final_memory_config`.
     """
-    check_flags(use_noc1_only=use_noc1_only)
     summing = all_reduce_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), memory_config, dtype)
     kv_heads = num_kv_heads or num_heads
     slicing = slice_heads_plan(summing.specs, batch_offset.spec, num_heads, kv_heads, slice_size, final_memory_config)
@@ -259,6 +253,5 @@ def all_gather_concat(
 
     The result is [1, 1, 32, width], and its rows past the last user are zero.
     """
-    check_flags(use_noc1_only=use_noc1_only)
     x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
     return launch_plan(gather_concat_plan(x.spec, groups, dim, num_heads, memory_config), [x])

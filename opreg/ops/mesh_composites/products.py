@@ -10,11 +10,7 @@ from opreg.errors import OpError
 from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.collectives.groups import result_spec
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import (
-    Semaphores,
-    Topology,
-    register_collective,
-)
+from opreg.ops.devices.fabric import Semaphores, Topology, register_collective
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
 from opreg.ops.mesh_composites.decode import llama_reduce_scatter
 from opreg.ops.products import linear, matmul

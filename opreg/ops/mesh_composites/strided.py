@@ -11,12 +11,7 @@ from opreg.errors import OpError
 from opreg.ops.collectives.asynchronous import reduce_scatter_minimal_async
 from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import (
-    Semaphores,
-    Topology,
-    check_flags,
-    register_collective,
-)
+from opreg.ops.devices.fabric import Semaphores, Topology, register_collective
 from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
 from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike
@@ -133,7 +128,6 @@ def all_gather_minimal_matmul_async(
     With the two `addcmul_` tensors each part becomes `tensor1 + scalar * part * tensor2`. The persistent buffer
     gets the gathered input. Semaphores, `force_transpose` and the keywords about links are speed hints.
     """
-    check_flags(force_transpose=force_transpose)
     parts = minimal_matmul_split(
         gathered(input_tensor, -1, cluster_axis, None, persistent_output_buffer), weight_tensor, chunks=chunks,
         dim=dim, bias_tensor=bias_tensor, fused_activation=fused_activation, config=config,
@@ -164,7 +158,6 @@ def strided_all_gather_minimal_matmul_async(
 
     The core offset and `read_local_slice_from_input` are speed hints, like those of the two ops.
     """
-    check_flags(read_local_slice_from_input=read_local_slice_from_input)
     as_core(strided_all_gather_core_grid_offset)
     whole = gathered(input_tensor, dim, keywords["cluster_axis"], memory_config_ag, persistent_output_buffer)
     product = minimal_matmul(
@@ -207,7 +200,6 @@ def minimal_matmul_strided_reduce_scatter_async(
     With the two `addcmul_` tensors the second becomes `tensor1 + fused_ternary_scalar * slice * tensor2`. Semaphores,
     the core offset, `using_persistent_buffers` and the keywords about links, chunks and scratch are speed hints.
     """
-    check_flags(using_persistent_buffers=using_persistent_buffers)
     as_core(reduce_scatter_core_grid_offset)
     product = minimal_matmul(
         input_tensor, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,

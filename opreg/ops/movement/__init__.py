@@ -5,26 +5,10 @@ from opreg.ops.movement.copies import assign, clone, copy, move, reallocate, to_
 from opreg.ops.movement.folding import fold
 from opreg.ops.movement.gathering import gather, indexed_fill, nonzero, scatter, scatter_add, tosa_gather, tosa_scatter
 from opreg.ops.movement.joining import concat, pad, stack
-from opreg.ops.movement.layouts import (
-    fill_implicit_tile_padding,
-    tilize,
-    tilize_with_val_padding,
-    tilize_with_zero_padding,
-    to_layout,
-    untilize,
-    untilize_with_unpadding,
-)
+from opreg.ops.movement.layouts import *
 from opreg.ops.movement.permuting import permute, transpose
 from opreg.ops.movement.repeating import expand, repeat, repeat_interleave, roll
-from opreg.ops.movement.reshaping import (
-    TileReshapeMapMode,
-    reshape,
-    reshape_on_device,
-    squeeze,
-    unsqueeze,
-    unsqueeze_to_4D,
-    view,
-)
+from opreg.ops.movement.reshaping import *
 from opreg.ops.movement.slicing import chunk, narrow, slice, split
 
 __all__ = [

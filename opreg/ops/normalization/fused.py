@@ -9,11 +9,7 @@ from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.groups import Groups, Member, groups_of
 from opreg.ops.devices.events import GlobalSemaphore
-from opreg.ops.devices.fabric import (
-    Topology,
-    check_flags,
-    register_collective,
-)
+from opreg.ops.devices.fabric import Topology, register_collective
 from opreg.ops.normalization.configs import LayerNormProgramConfig
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
@@ -81,9 +77,7 @@ def fused_rms_minimal(
     overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
     """
     x, residual, out = input_tensor, residual_input_tensor, persistent_output_tensor
-    check_flags(use_noc1_only=use_noc1_only)
     checks.hint("program_config", program_config, LayerNormProgramConfig)
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     in_place = out is None and getattr(program_config, "inplace", False)
     groups = groups_of(x, cluster_axis, weight, residual, out)
     plan = fused_rms_plan(x.spec, spec_of(weight), groups, memory_config, dtype, in_place)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from opreg.device import MeshDevice
 from opreg.errors import OpError
@@ -13,22 +13,24 @@ from opreg.ops.host.transfer import to_device
 from opreg.ops.preprocessing import weights
 from opreg.ops.preprocessing.dot_access import ParameterDict, ParameterList, make_parameter_dict
 from opreg.ops.preprocessing.module_args import infer_ttnn_module_args
+from opreg.ops.rules.members import spelled_out
 from opreg.tensor import DataType, Tensor
 
 Preprocessor = Callable[..., Mapping[Any, Any] | None]
 Choice = Callable[[Any, str], bool]
 
 
-def preprocess_model_parameters(
-    *,
-    initialize_model: Callable[[], Any],
-    model_name: str | None = None,
-    version: str | None = None,
-    convert_to_ttnn: Choice | None = None,
-    custom_preprocessor: Preprocessor | None = None,
-    device: MeshDevice | None = None,
-    prefix: str | None = None,
-) -> Any:
+class ModelKeywords(TypedDict, total=False):
+    model_name: str | None
+    version: str | None
+    convert_to_ttnn: Choice | None
+    custom_preprocessor: Preprocessor | None
+    device: MeshDevice | None
+    prefix: str | None
+
+
+@spelled_out
+def preprocess_model_parameters(*, initialize_model: Callable[[], Any], **keywords: Unpack[ModelKeywords]) -> Any:
     """The parameters of the PyTorch model that `initialize_model()` makes, as bfloat16 tensors.
 
     Args:
@@ -39,38 +41,28 @@ def preprocess_model_parameters(
         device: Where to put the tensors, if not on the host.
         prefix: The name of the root module.
     """
-    return preprocess_model(
-        initialize_model=initialize_model,
-        convert_to_ttnn=convert_to_ttnn,
-        custom_preprocessor=custom_preprocessor,
-        device=device,
-        prefix=prefix,
-    )
+    return preprocess_model(initialize_model=initialize_model, **keywords)
 
 
+@spelled_out
 def preprocess_model(
     *,
     initialize_model: Callable[[], Any],
-    model_name: str | None = None,
-    version: str | None = None,
-    convert_to_ttnn: Choice | None = None,
-    custom_preprocessor: Preprocessor | None = None,
-    device: MeshDevice | None = None,
-    prefix: str | None = None,
     run_model: Callable[[Any], object] | None = None,
     reader_patterns_cache: Mapping[Any, Any] | None = None,
+    **keywords: Unpack[ModelKeywords],
 ) -> Any:
     """`preprocess_model_parameters`, after `run_model(model)` has shown each layer's `ttnn_module_args`.
 
     `reader_patterns_cache` is a speed hint.
     """
-    model = initialize_model().eval()
+    model, device = initialize_model().eval(), keywords["device"]
     module_args = run_model and infer_ttnn_module_args(model=model, run_model=run_model, device=device)
     parameters = convert_torch_model_to_ttnn_model(
         model,
-        convert_to_ttnn=convert_to_ttnn,
-        custom_preprocessor=custom_preprocessor,
-        name=prefix or "",
+        convert_to_ttnn=keywords["convert_to_ttnn"],
+        custom_preprocessor=keywords["custom_preprocessor"],
+        name=keywords["prefix"] or "",
         ttnn_module_args=module_args,
     )
     return parameters if device is None else move_to_device(parameters, device)

@@ -22,12 +22,13 @@ def register_member(
     name: str,
     signature: Callable[Concatenate[T, P], R],
     formula: T,
-    golden: Callable[..., Any],
+    golden: Callable[..., Any] | None,
     subject: str,
     writes: Sequence[str] = (),
+    pure: bool = True,
 ) -> Callable[P, R]:
-    """Register `signature` as a pure op. `formula` is its first argument, and `subject` fills its docstring's `{}`."""
-    op = register_operation(name, golden=golden, pure=True, writes=writes)(MethodType(signature, formula))
+    """Register `signature` as an op. `formula` is its first argument, and `subject` fills its docstring's `{}`."""
+    op = register_operation(name, golden=golden, pure=pure, writes=writes)(MethodType(signature, formula))
     op.__doc__ = op.__doc__ and op.__doc__.format(subject)
     return op
 
