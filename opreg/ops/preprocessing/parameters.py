@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict, Unpack
+from typing import Any, Required, TypedDict, Unpack
 
 from opreg.device import MeshDevice
 from opreg.errors import OpError
@@ -13,7 +13,7 @@ from opreg.ops.host.transfer import to_device
 from opreg.ops.preprocessing import weights
 from opreg.ops.preprocessing.dot_access import ParameterDict, ParameterList, make_parameter_dict
 from opreg.ops.preprocessing.module_args import infer_ttnn_module_args
-from opreg.ops.rules.members import spelled_out
+from opreg.ops.rules.members import spelled_out_first
 from opreg.tensor import DataType, Tensor
 
 Preprocessor = Callable[..., Mapping[Any, Any] | None]
@@ -21,6 +21,7 @@ Choice = Callable[[Any, str], bool]
 
 
 class ModelKeywords(TypedDict, total=False):
+    initialize_model: Required[Callable[[], Any]]
     model_name: str | None
     version: str | None
     convert_to_ttnn: Choice | None
@@ -29,8 +30,8 @@ class ModelKeywords(TypedDict, total=False):
     prefix: str | None
 
 
-@spelled_out
-def preprocess_model_parameters(*, initialize_model: Callable[[], Any], **keywords: Unpack[ModelKeywords]) -> Any:
+@spelled_out_first
+def preprocess_model_parameters(**keywords: Unpack[ModelKeywords]) -> Any:
     """The parameters of the PyTorch model that `initialize_model()` makes, as bfloat16 tensors.
 
     Args:
@@ -41,13 +42,12 @@ def preprocess_model_parameters(*, initialize_model: Callable[[], Any], **keywor
         device: Where to put the tensors, if not on the host.
         prefix: The name of the root module.
     """
-    return preprocess_model(initialize_model=initialize_model, **keywords)
+    return preprocess_model(**keywords)
 
 
-@spelled_out
+@spelled_out_first
 def preprocess_model(
     *,
-    initialize_model: Callable[[], Any],
     run_model: Callable[[Any], object] | None = None,
     reader_patterns_cache: Mapping[Any, Any] | None = None,
     **keywords: Unpack[ModelKeywords],
@@ -56,7 +56,7 @@ def preprocess_model(
 
     `reader_patterns_cache` is a speed hint.
     """
-    model, device = initialize_model().eval(), keywords["device"]
+    model, device = keywords["initialize_model"]().eval(), keywords["device"]
     module_args = run_model and infer_ttnn_module_args(model=model, run_model=run_model, device=device)
     parameters = convert_torch_model_to_ttnn_model(
         model,
