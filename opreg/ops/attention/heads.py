@@ -9,9 +9,9 @@ import numpy as np
 
 from opreg.api import Plan, cached_rule, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.attention.operands import HEADS, require_tiled, require_whole_tiles
+from opreg.ops.attention.operands import HEADS, require_whole_tiles
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import spec_of
+from opreg.ops.rules.checks import require_tiled, spec_of
 from opreg.ops.rules.members import Default
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import TILE_SIZE, Array, Dims, MemoryConfig, ShardSpec, Tensor, TensorSpec

@@ -14,8 +14,9 @@ from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, la
 from opreg.device import Chip
 from opreg.ops.attention import heads
 from opreg.ops.attention.heads import Specs, Split, SplitKeywords, is_sharded, join_golden, lengthened, split_golden
-from opreg.ops.attention.operands import FUSED, require_tiled, require_whole_tiles
+from opreg.ops.attention.operands import FUSED, require_whole_tiles
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.checks import require_tiled
 from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.shapes import resized
 from opreg.tensor import TILE_SIZE, Array, CoreCoord, MemoryConfig, Tensor, TensorSpec

@@ -12,8 +12,9 @@ from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, la
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.attention.heads import Specs, Split, join_golden, join_plan, lengthened, split_golden, split_plan
-from opreg.ops.attention.operands import FUSED, TOKEN, check_cache, require_tiled, require_whole_tiles
+from opreg.ops.attention.operands import FUSED, TOKEN, check_cache, require_whole_tiles
 from opreg.ops.rules import checks
+from opreg.ops.rules.checks import require_tiled
 from opreg.ops.rules.cores import num_cores_to_corerangeset_in_subcoregrids
 from opreg.ops.rules.shards import HEIGHT, WIDTH
 from opreg.tensor import (

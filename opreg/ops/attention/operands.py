@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection
 
 from opreg.api import card_limit
 from opreg.errors import OpError
-from opreg.ops.rules.checks import INDICES, MATH_FLOATS, require_dtype, require_layout, require_rank
-from opreg.tensor import TILE_SIZE, DataType, Layout, TensorSpec
+from opreg.ops.rules.checks import INDICES, require_dtype, require_layout, require_rank
+from opreg.tensor import TILE_SIZE, Layout, TensorSpec
 
 # The dimensions of an operand, for `require_rank`.
 FUSED = "batch", "1", "sequence", "width"
 HEADS = "batch", "heads", "sequence", "head size"
 TOKEN = "1", "users", "heads", "head size"
 CACHE = "users or blocks", "heads", "tokens", "head size"
-
-
-def require_tiled(name: str, spec: TensorSpec, dtypes: Collection[DataType] = MATH_FLOATS) -> None:
-    require_layout(name, spec, Layout.TILE)
-    require_dtype(name, spec, dtypes)
-
-
-def require_row_major(name: str, spec: TensorSpec, *dtypes: DataType) -> None:
-    require_layout(name, spec, Layout.ROW_MAJOR)
-    require_dtype(name, spec, dtypes)
 
 
 def require_whole_tiles(name: str, size: int) -> None:

@@ -13,10 +13,10 @@ from opreg.device import Kernel, Patch
 from opreg.errors import OpError
 from opreg.ops.attention import pages
 from opreg.ops.attention.dealing import only_on
-from opreg.ops.attention.operands import TOKEN, check_cache, index_below, require_one_index, require_row_major
+from opreg.ops.attention.operands import TOKEN, check_cache, index_below, require_one_index
 from opreg.ops.attention.pages import SKIP, Geometry, regrouped
 from opreg.ops.rules import checks
-from opreg.ops.rules.checks import spec_of
+from opreg.ops.rules.checks import require_row_major, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import Array, BufferType, DataType, Layout, MeshCoordinate, Tensor, TensorMemoryLayout, TensorSpec
 from opreg.tensor.shape import integers

@@ -13,8 +13,8 @@ import numpy as np
 
 from opreg.api import cached_rule, card_warning
 from opreg.errors import OpError
-from opreg.ops.attention.operands import CACHE, require_row_major
-from opreg.ops.rules.checks import hint, require_rank
+from opreg.ops.attention.operands import CACHE
+from opreg.ops.rules.checks import hint, require_rank, require_row_major
 from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, TensorSpec, ceil_div
 
 SKIP = -1  # in place of a position or a block

@@ -13,10 +13,10 @@ from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.attention import pages, scores
 from opreg.ops.attention.heads import join_golden
-from opreg.ops.attention.operands import HEADS, require_one_index, require_row_major, require_tiled, require_whole_tiles
+from opreg.ops.attention.operands import HEADS, require_one_index, require_whole_tiles
 from opreg.ops.attention.scores import Keywords, Options, SDPAProgramConfig
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import INDICES, spec_of
+from opreg.ops.rules.checks import INDICES, require_row_major, require_tiled, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import spelled_out
 from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec

@@ -13,9 +13,10 @@ from opreg.api import Plan, cached_rule, device_of, launch_plan
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.attention.dealing import dealt_to, gathered_at, on_each_device
-from opreg.ops.attention.operands import HEADS, require_one_index, require_tiled, require_whole_tiles
+from opreg.ops.attention.operands import HEADS, require_one_index, require_whole_tiles
 from opreg.ops.attention.scores import Options, attention_of, check_keys, check_sink, result_spec, spans_of
 from opreg.ops.rules import checks
+from opreg.ops.rules.checks import require_tiled
 from opreg.tensor import TILE_SIZE, Array, DataType, Dims, MeshCoordinate, Tensor, TensorSpec, round_up
 from opreg.tensor.dtypes import NARROW_FLOATS
 

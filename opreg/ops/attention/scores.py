@@ -14,11 +14,11 @@ from opreg import tuned
 from opreg.api import card_limit, card_warning
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention.operands import CACHE, require_tiled
+from opreg.ops.attention.operands import CACHE
 from opreg.ops.attention.pages import Geometry, checked_pages
 from opreg.ops.rules import placement
 from opreg.ops.rules.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
-from opreg.ops.rules.checks import hint, require_dram, require_rank, require_shape
+from opreg.ops.rules.checks import hint, require_dram, require_rank, require_shape, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.tensor import TILE_SIZE, Array, CoreCoord, CoreRangeSet, DataType, MemoryConfig, TensorSpec, quantize
 from opreg.tensor.cores import as_core

@@ -14,10 +14,10 @@ from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, reg
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.attention.dealing import dealt_to, gathered_at, on_each_device
-from opreg.ops.attention.operands import require_row_major, require_whole_tiles
+from opreg.ops.attention.operands import require_whole_tiles
 from opreg.ops.attention.scores import Attention, Options, attention_golden, attention_of, check_keys, result_spec
 from opreg.ops.rules import checks
-from opreg.ops.rules.checks import INDICES, require_rank, require_shape, spec_of
+from opreg.ops.rules.checks import INDICES, require_rank, require_row_major, require_shape, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, DataType, Dims, Enum, MeshCoordinate, Tensor, TensorSpec
 

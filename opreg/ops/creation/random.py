@@ -124,11 +124,6 @@ def randn(
     return launch_plan(plan, [], device=device, args=[random_source(device, seed)])
 
 
-def _require_float_tiles(name: str, spec: TensorSpec) -> None:
-    checks.require_dtype(name, spec, _FLOATS)
-    checks.require_layout(name, spec, Layout.TILE)
-
-
 @register_operation("ttnn.uniform", writes="input")
 def uniform(
     input: Tensor,
@@ -145,7 +140,7 @@ def uniform(
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    _require_float_tiles("input", input.spec)
+    checks.require_tiled("input", input.spec, _FLOATS)
     _check_bounds(from_, to)
     source = random_source(device_of([input]), seed or None)
     return launch_plan(uniform_plan(input.spec), [input], out=input, args=[source, from_, to])
@@ -158,10 +153,10 @@ alias_keywords(uniform, **{"from": "from_"})
 def bernoulli_plan(
     spec: TensorSpec, output: TensorSpec | None, dtype: DataType | None, memory_config: MemoryConfig | None
 ) -> Plan:
-    _require_float_tiles("input", spec)
+    checks.require_tiled("input", spec, _FLOATS)
     result = placement.output_spec(spec, memory_config, dtype=dtype or DataType.FLOAT32)
     if output is not None:
-        _require_float_tiles("output", output)
+        checks.require_tiled("output", output, _FLOATS)
         result = result.replace(dtype=output.dtype)
     return Plan(result, lambda source, chance: source().random(chance.shape) < chance, "map")
 
@@ -224,8 +219,7 @@ def dropout(
 @cached_rule
 def manual_seed_plan(**tensors: TensorSpec) -> Plan:
     for name, spec in tensors.items():
-        checks.require_dtype(name, spec, [DataType.UINT32])
-        checks.require_layout(name, spec, Layout.ROW_MAJOR)
+        checks.require_row_major(name, spec, DataType.UINT32)
     if len(volumes := {spec.volume for spec in tensors.values()}) > 1:
         raise OpError(f"seeds and user_ids must have as many elements as each other, got {sorted(volumes)}")
 

@@ -38,8 +38,7 @@ def _operand_dims(name: str, spec: TensorSpec, dtype: DataType, *axes: str) -> D
     """The shape of a row-major operand that has these axes."""
     checks.require_rank(name, spec, *axes)
     checks.require_values(name, spec)
-    checks.require_layout(name, spec, Layout.ROW_MAJOR)
-    checks.require_dtype(name, spec, [dtype])
+    checks.require_row_major(name, spec, dtype)
     return spec.dims
 
 

@@ -49,9 +49,8 @@ def _require_within(index: TensorSpec, name: str, spec: TensorSpec, but: int | N
 
 def _check_gather(source: TensorSpec, index: TensorSpec) -> None:
     _require_integers("index", index)
-    checks.require_dtype("index", index, (DataType.UINT32, DataType.UINT16))
+    checks.require_tiled("index", index, (DataType.UINT32, DataType.UINT16))
     checks.require_layout("input", source, Layout.TILE)
-    checks.require_layout("index", index, Layout.TILE)
 
 
 @cached_rule

@@ -301,8 +301,7 @@ def split_sum_plan(x: TensorSpec, dim: int, split_size: int, config: MemoryConfi
         )
     if axis == len(x.dims) - 2 or split_size % TILE_SIZE:
         card_limit(f"dim is {dim} and split_size {split_size}; the card adds and splits whole tiles")
-    checks.require_layout("input_tensor", x, Layout.TILE)
-    checks.require_dtype("input_tensor", x, MATH_FLOATS)
+    checks.require_tiled("input_tensor", x, MATH_FLOATS)
     dims, count = (*x.dims[:axis], 1, *x.dims[axis + 1 : -1], split_size), x.dims[-1] // split_size
     part = placement.output_spec(x, config or DRAM_MEMORY_CONFIG, shape=dims)
     return Plan([part] * count, lambda values: np.split(total(values, (axis,)), count, -1), "reduce")

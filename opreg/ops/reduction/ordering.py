@@ -150,8 +150,7 @@ def topk_plan(
     index_type: DataType | None,
 ) -> Plan[list[TensorSpec]]:
     if k and x.volume and x.dims:
-        checks.require_layout("input_tensor", x, Layout.TILE)
-        checks.require_dtype("input_tensor", x, (DataType.BFLOAT16, DataType.BFLOAT8_B))
+        checks.require_tiled("input_tensor", x, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     if labels is not None:
         checks.require_dtype("indices_tensor", labels, (DataType.UINT16, DataType.UINT32))
     return _ranked(x, k, dim, largest, 2**16 - TILE_SIZE, config, index_type)  # the card counts the padding too

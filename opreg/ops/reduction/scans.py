@@ -90,8 +90,7 @@ def intimg_plan(x: TensorSpec) -> Plan:
     checks.require_rank("input_tensor", x, "images", "W", "H", "C")
     if x.dims[0] != 1:
         card_limit(f"input_tensor has shape {list(x.dims)}; the card takes one image")
-    checks.require_layout("input_tensor", x, Layout.TILE)
-    checks.require_dtype("input_tensor", x, (DataType.BFLOAT16, DataType.FLOAT32))
+    checks.require_tiled("input_tensor", x, (DataType.BFLOAT16, DataType.FLOAT32))
     return Plan(x, lambda values: values.cumsum(1, wide(values)).cumsum(2), "reduce")
 
 
@@ -112,8 +111,7 @@ def ema_plan(
     checks.axis(-1, len(x.dims), "the time dimension")
     if len(x.dims) != 4 or x.dims[0] != 1:
         card_limit(f"input_tensor has shape {list(x.dims)}; the card takes [1, B, C, T]")
-    checks.require_dtype("input_tensor", x, [DataType.BFLOAT16])
-    checks.require_layout("input_tensor", x, Layout.TILE)
+    checks.require_tiled("input_tensor", x, [DataType.BFLOAT16])
 
     def kernel(alpha: float, values: Array) -> Array:
         steps = np.multiply(np.moveaxis(values, -1, 0), 1 - alpha, dtype=np.float64, order="C")

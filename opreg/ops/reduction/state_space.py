@@ -12,7 +12,7 @@ from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import MathFidelity
 from opreg.ops.rules.members import spelled_out
-from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, quantize
 
 _HIDDEN = 5120  # the only size that the card's multiply is built for
 
@@ -24,8 +24,7 @@ class ResultKeywords(TypedDict, total=False):
 
 
 def _rows_and_width(name: str, spec: TensorSpec) -> Dims:
-    checks.require_layout(name, spec, Layout.TILE)
-    checks.require_dtype(name, spec, FLOATS)
+    checks.require_tiled(name, spec, FLOATS)
     if len(spec.dims) != 4 or spec.dims[:2] != (1, 1) or spec.dims[3] % TILE_SIZE or not spec.volume:
         raise OpError(f"{name} has shape {list(spec.dims)}, and must be [1, 1, rows, a multiple of {TILE_SIZE}]")
     return spec.dims[2:]

@@ -17,11 +17,11 @@ import numpy as np
 
 from opreg import tuned
 from opreg.config import CONFIG
-from opreg.ops.rules.checks import hint, require_dtype, require_layout
+from opreg.ops.rules.checks import hint, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.weights import derived, is_stored
-from opreg.tensor import FLOATS, Array, DataType, Layout, TensorSpec
+from opreg.tensor import FLOATS, Array, DataType, TensorSpec
 from opreg.tensor.formats import round_in_place
 
 ALL_BITS = 23
@@ -84,8 +84,7 @@ def require_tiled_floats(**operands: TensorSpec | None) -> None:
     """The matrix unit reads only tiles of floats."""
     for name, spec in operands.items():
         if spec is not None:
-            require_layout(name, spec, Layout.TILE)
-            require_dtype(name, spec, FLOATS)
+            require_tiled(name, spec, FLOATS)
 
 
 def card_arithmetic(

@@ -29,6 +29,16 @@ def require_layout(name: str, spec: TensorSpec, layout: Layout) -> None:
         card_limit(f"{name} is in {spec.layout.name} layout; the card takes {layout.name}, which ttnn.to_layout gives")
 
 
+def require_tiled(name: str, spec: TensorSpec, dtypes: Collection[DataType] = MATH_FLOATS) -> None:
+    require_layout(name, spec, Layout.TILE)
+    require_dtype(name, spec, dtypes)
+
+
+def require_row_major(name: str, spec: TensorSpec, *dtypes: DataType) -> None:
+    require_layout(name, spec, Layout.ROW_MAJOR)
+    require_dtype(name, spec, dtypes)
+
+
 def require_interleaved(name: str, spec: TensorSpec) -> None:
     if spec.memory_config.is_sharded():
         card_limit(f"{name} is {spec.memory_config.memory_layout.name}; the card takes it interleaved")
