@@ -517,9 +517,9 @@ def addmm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
+    program_config: ProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
@@ -546,18 +546,18 @@ def all_gather(
     input_tensor: Tensor,
     dim: int,
     *,
-    cluster_axis: int | None = None,
-    subdevice_id: SubDeviceId | None = None,
-    memory_config: MemoryConfig | None = None,
     output_tensor: Tensor | None = None,
-    num_links: int | None = None,
     topology: Topology | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     sub_core_grids: CoreRangeSet | None = None,
     use_l1_small_for_semaphores: bool = False,
     mesh_device: MeshDevice | None = None,
+    cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = None,
+    chunks_per_sync: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
 ) -> Tensor:
     """Give every device its group's tensors, joined along `dim`.
 
@@ -568,11 +568,11 @@ def all_gather(
 def all_reduce(
     input_tensor: Tensor,
     *,
+    topology: Topology | None = None,
     cluster_axis: int | None = None,
     subdevice_id: SubDeviceId | None = None,
     memory_config: MemoryConfig | None = None,
     num_links: int | None = None,
-    topology: Topology | None = None,
 ) -> Tensor:
     """Give every device the sum of its group's tensors, added in device order in float32 and rounded once.
 
@@ -586,12 +586,12 @@ def all_to_all_combine(
     *,
     local_reduce: bool = False,
     output_shard_dim: int | None = 1,
+    output_tensor: Tensor | None = None,
+    topology: Topology | None = None,
     cluster_axis: int | None = None,
     subdevice_id: SubDeviceId | None = None,
     memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
     num_links: int | None = None,
-    topology: Topology | None = None,
 ) -> Tensor:
     """Return each expert's rows, of [local experts, batch, sequence, hidden], to the devices that the tokens came from.
 
@@ -605,13 +605,13 @@ def all_to_all_dispatch(
     expert_indices_tensor: Tensor,
     expert_mapping_tensor: Tensor,
     *,
-    cluster_axis: int | None = None,
     output_tensors: Sequence[Tensor] | None = None,
-    num_links: int | None = None,
     topology: Topology | None = None,
-    memory_config: MemoryConfig | None = None,
-    subdevice_id: SubDeviceId | None = None,
     output_concat_dim: int | None = 1,
+    cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = None,
 ) -> list[Tensor]:
     """Send each token of [batch, 1, sequence, hidden] to the devices of its group that hold an expert that it chose.
 
@@ -628,7 +628,10 @@ def allocate_tensor_on_device(
     *,
     tensor_spec: TensorSpec | None = None,
 ) -> Tensor:
-    """An unwritten device tensor, from `(tensor_spec, mesh_device)` or from a spec's parts. It reads as zeros."""
+    """An unwritten tensor on the device. It reads as zeros.
+
+    The arguments are `(tensor_spec, mesh_device)`, or a spec's parts.
+    """
 
 def allocate_tensor_on_host(
     shape: TensorSpec | Sequence[int] | None = None,
@@ -639,7 +642,10 @@ def allocate_tensor_on_host(
     *,
     tensor_spec: TensorSpec | None = None,
 ) -> Tensor:
-    """An unwritten host tensor with a shard for each device of the mesh. It reads as zeros."""
+    """An unwritten tensor on the host, with a shard for each device. It reads as zeros.
+
+    The arguments are `(tensor_spec, mesh_device)`, or a spec's parts.
+    """
 
 def alt_complex_rotate90(
     input_tensor: Tensor,
@@ -1056,11 +1062,11 @@ def broadcast(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
     *,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
     topology: Topology | None = ...,
     cluster_axis: int | None = None,
     subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = None,
 ) -> Tensor:
     """Give every device the tensor of the one at the sender's place in its group.
 
@@ -2571,8 +2577,8 @@ def layer_norm_pre_all_gather(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
-    recip_tensor: Tensor | None = None,
     fast_and_approximate_mode: bool = False,
+    recip_tensor: Tensor | None = None,
 ) -> Tensor:
     """Two figures for each row of the input plus residual, in columns 0 and 32 of 64.
 
@@ -2743,20 +2749,20 @@ def linear(
     input_tensor_b: Tensor,
     *,
     bias: Tensor | None = None,
+    prefetcher_pipes: Sequence[object] = ...,
+    in0_column_offset: int | None = None,
     transpose_a: bool = False,
     transpose_b: bool = False,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
     global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
-    prefetcher_pipes: Sequence[object] = ...,
-    in0_column_offset: int | None = None,
 ) -> Tensor:
     """`activation(a @ b + bias)`, with the defaults and speed hints of `ttnn.matmul`.
 
@@ -3172,12 +3178,12 @@ def matmul(
     transpose_b: bool = False,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
     global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
     prefetcher_pipes: Sequence[object] = ...,
@@ -3197,12 +3203,12 @@ def matmul_batched_weights(
     transpose_b: bool = False,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
-    program_config: ProgramConfig | None = None,
-    activation: ActivationLike = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
+    program_config: ProgramConfig | None = None,
+    activation: ActivationLike = None,
     global_cb: GlobalCircularBuffer | None = None,
     sub_device_id: SubDeviceId | None = None,
 ) -> list[Tensor]:
@@ -4506,18 +4512,18 @@ def reduce_scatter(
     input_tensor: Tensor,
     dim: int,
     *,
+    intermediate_memory_config: MemoryConfig | None = None,
+    output_tensor: Tensor | None = None,
+    topology: Topology | None = None,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    use_l1_small_for_semaphores: bool = False,
     cluster_axis: int | None = None,
     subdevice_id: SubDeviceId | None = None,
     memory_config: MemoryConfig | None = None,
-    intermediate_memory_config: MemoryConfig | None = None,
-    output_tensor: Tensor | None = None,
     num_links: int | None = None,
-    topology: Topology | None = None,
     chunks_per_sync: int | None = None,
     num_workers_per_link: int | None = None,
     num_buffers_per_channel: int | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    use_l1_small_for_semaphores: bool = False,
 ) -> Tensor:
     """Sum a group's tensors as `all_reduce` does, and give each device its slice along `dim`.
 
@@ -4737,8 +4743,8 @@ def rms_norm_pre_all_gather(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
-    use_2d_core_grid: bool | None = None,
     fast_and_approximate_mode: bool = False,
+    use_2d_core_grid: bool | None = None,
 ) -> Tensor:
     """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
@@ -5247,16 +5253,16 @@ def sparse_matmul(
     nnz: int | None = None,
     is_input_a_sparse: bool = False,
     is_input_b_sparse: bool = True,
+    global_cb: GlobalCircularBuffer | None = None,
+    sub_device_id: SubDeviceId | None = None,
+    indices: Tensor | None = None,
+    bias: Tensor | None = None,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
     output_tile: Tile | None = None,
     optional_output_tensor: Tensor | None = None,
-    global_cb: GlobalCircularBuffer | None = None,
-    sub_device_id: SubDeviceId | None = None,
-    indices: Tensor | None = None,
-    bias: Tensor | None = None,
 ) -> Tensor:
     """The products with E experts, `[1, E, K, N]`, that `sparsity` marks with a nonzero. The others are zero.
 

@@ -39,20 +39,20 @@ def all_gather_async(
     multi_device_global_semaphore: Semaphores = None,
     persistent_output_buffer: Tensor | None = None,
     persistent_output_tensor: Tensor | None = None,
-    cluster_axis: int | None = None,
     mesh_device: MeshDevice | None = None,
     topology: Topology | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    subdevice_id: SubDeviceId | None = None,
     use_optimal_ccl_for_llama: bool = False,
     use_broadcast: bool = False,
     barrier_semaphore: GlobalSemaphore | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    persistent_intermediate_buffer: Tensor | None = None,
+    cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = None,
     chunks_per_sync: int | None = None,
     num_workers_per_link: int | None = None,
     num_buffers_per_channel: int | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-    persistent_intermediate_buffer: Tensor | None = None,
 ) -> Tensor:
     """`ttnn.all_gather`, into the persistent buffer if there is one. The `_reversed` form joins the last first.
 
@@ -68,20 +68,20 @@ def all_gather_async_reversed(
     multi_device_global_semaphore: Semaphores = None,
     persistent_output_buffer: Tensor | None = None,
     persistent_output_tensor: Tensor | None = None,
-    cluster_axis: int | None = None,
     mesh_device: MeshDevice | None = None,
     topology: Topology | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
-    subdevice_id: SubDeviceId | None = None,
     use_optimal_ccl_for_llama: bool = False,
     use_broadcast: bool = False,
     barrier_semaphore: GlobalSemaphore | None = None,
+    sub_core_grids: CoreRangeSet | None = None,
+    persistent_intermediate_buffer: Tensor | None = None,
+    cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = None,
     chunks_per_sync: int | None = None,
     num_workers_per_link: int | None = None,
     num_buffers_per_channel: int | None = None,
-    sub_core_grids: CoreRangeSet | None = None,
-    persistent_intermediate_buffer: Tensor | None = None,
 ) -> Tensor:
     """`ttnn.all_gather`, into the persistent buffer if there is one. The `_reversed` form joins the last first.
 
@@ -124,6 +124,9 @@ def all_gather_matmul_async(
     topology: Topology | None = ...,
     barrier_semaphore: GlobalSemaphore | None = None,
     subdevice_id: SubDeviceId | None = None,
+    chunks_per_sync: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
     memory_config_mm: MemoryConfig | None = None,
     transpose_a: bool = False,
     transpose_b: bool = False,
@@ -132,9 +135,6 @@ def all_gather_matmul_async(
     activation: ActivationLike = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
 ) -> list[Tensor]:
     """The result of `all_gather_async` over the whole mesh, and `ttnn.linear` of that.
 
@@ -245,11 +245,11 @@ def all_to_all_async_generic(
     out_dim: int,
     *,
     persistent_output_buffer: Tensor | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
     topology: Topology | None = None,
-    subdevice_id: SubDeviceId | None = None,
     cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = None,
 ) -> Tensor:
     """Turn a tensor that a group shares along `in_dim` into one that it shares along `out_dim`.
 
@@ -392,7 +392,7 @@ def create_qkv_heads(
     num_kv_heads: int | None = None,
     transpose_k_heads: bool = True,
     memory_config: MemoryConfig | None = None,
-    output_tensors: Outputs = None,
+    output_tensors: Sequence[Tensor | None] | None = None,
 ) -> Heads:
     """Split a sharded [batch, 1, sequence, width] in which each key and value head follows its query heads."""
 
@@ -404,7 +404,7 @@ def create_qkv_heads_from_separate_tensors(
     num_kv_heads: int | None = None,
     transpose_k_heads: bool = True,
     memory_config: MemoryConfig | None = None,
-    output_tensors: Outputs = None,
+    output_tensors: Sequence[Tensor | None] | None = None,
 ) -> Heads:
     """Split sharded queries, and alternating key and value heads whose sequence may have another length."""
 
@@ -711,18 +711,18 @@ def llama_rs_matmul(
     rs_tensor: Tensor | None = None,
     topology: Topology | None = ...,
     memory_config_rs: MemoryConfig | None = None,
-    memory_config_mm: MemoryConfig | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     global_cb: GlobalCircularBuffer | None = None,
-    core_grid: CoreGrid | None = None,
+    output_tile: Tile | None = None,
+    optional_output_tensor: Tensor | None = None,
+    use_noc1_only: bool = False,
+    memory_config_mm: MemoryConfig | None = None,
     transpose_a: bool = False,
     transpose_b: bool = False,
     dtype: DataType | None = None,
     program_config: ProgramConfig | None = None,
     activation: ActivationLike = None,
-    output_tile: Tile | None = None,
-    optional_output_tensor: Tensor | None = None,
-    use_noc1_only: bool = False,
+    compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    core_grid: CoreGrid | None = None,
 ) -> list[Tensor]:
     """The input's product with each weight, and then `llama_reduce_scatter` of `rs_tensor` or of the first product.
 
@@ -802,26 +802,26 @@ def minimal_matmul_strided_reduce_scatter_async(
     reduce_scatter_core_grid_offset: CoreCoord | tuple[int, int],
     *,
     compute_kernel_config: DeviceComputeKernelConfig | None,
-    num_links: int | None = 1,
     memory_config_mm: MemoryConfig | None = None,
     rs_output_mem_config: MemoryConfig | None = None,
     rs_intermediate_mem_config: MemoryConfig | None = None,
-    topology: Topology | None = ...,
-    cluster_axis: int | None = None,
     bias: Tensor | None = None,
     fused_activation: ActivationLike = None,
     config: MinimalMatmulConfig | None = None,
     barrier_semaphore: GlobalSemaphore | None = None,
     using_persistent_buffers: bool = False,
     sub_device_id: SubDeviceId | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     chunk_width_in_mm_blocks: int | None = None,
     optional_rs_output_tensor: Tensor | None = None,
     fused_ternary_scalar: float | None = None,
     addcmul_input_tensor1: Tensor | None = None,
     addcmul_input_tensor2: Tensor | None = None,
     dtype: DataType | None = None,
+    cluster_axis: int | None = None,
+    num_links: int | None = 1,
+    topology: Topology | None = ...,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
 ) -> list[Tensor]:
     """The result of `minimal_matmul`, and `ttnn.reduce_scatter` of that.
 
@@ -897,7 +897,7 @@ def nlp_create_qkv_heads_boltz(
     num_kv_heads: int | None = None,
     transpose_k_heads: bool = True,
     memory_config: MemoryConfig | None = None,
-    output_tensors: Outputs = None,
+    output_tensors: Sequence[Tensor | None] | None = None,
 ) -> Heads:
     """Split pairs of tokens, [1, rows, columns, width], into heads of [heads, rows, columns, head size].
 
@@ -1058,18 +1058,18 @@ def reduce_scatter_minimal_async(
     multi_device_global_semaphore: Semaphores = None,
     *,
     barrier_semaphore: GlobalSemaphore | None = None,
-    num_links: int | None = None,
-    memory_config: MemoryConfig | None = None,
     intermediate_memory_config: MemoryConfig | None = None,
     topology: Topology | None = ...,
-    subdevice_id: SubDeviceId | None = None,
-    cluster_axis: int | None = None,
-    chunks_per_sync: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     persistent_intermediate_buffer: Tensor | None = None,
     persistent_output_buffer: Tensor | None = None,
+    cluster_axis: int | None = None,
+    subdevice_id: SubDeviceId | None = None,
+    memory_config: MemoryConfig | None = None,
+    num_links: int | None = None,
+    chunks_per_sync: int | None = None,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
 ) -> Tensor:
     """`ttnn.reduce_scatter`. The persistent buffers are a scratch tensor, which is a speed hint, and the output.
 
@@ -1218,15 +1218,15 @@ def strided_all_gather_async(
     dim: int,
     multi_device_global_semaphore: Semaphores,
     *,
-    num_links: int | None = 1,
     memory_config: MemoryConfig | None = None,
-    topology: Topology | None = ...,
-    cluster_axis: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     mm_cores_y: int | None = None,
     mm_block_ht: int | None = None,
     mm_block_wt: int | None = None,
+    cluster_axis: int | None = None,
+    num_links: int | None = 1,
+    topology: Topology | None = ...,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
 ) -> Tensor:
     """`all_gather_async`. The `mm_` keywords are speed hints, like its own."""
 
@@ -1238,18 +1238,18 @@ def strided_all_gather_minimal_matmul_async(
     multi_device_global_semaphore: Semaphores,
     strided_all_gather_core_grid_offset: CoreCoord | tuple[int, int],
     *,
-    num_links: int | None = 1,
     memory_config_ag: MemoryConfig | None = None,
-    topology: Topology | None = ...,
-    cluster_axis: int | None = None,
     bias: Tensor | None = None,
     fused_activation: ActivationLike = None,
     config: MinimalMatmulConfig | None = None,
     memory_config_mm: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
+    read_local_slice_from_input: bool | None = None,
+    cluster_axis: int | None = None,
+    num_links: int | None = 1,
+    topology: Topology | None = ...,
     num_workers_per_link: int | None = None,
     num_buffers_per_channel: int | None = None,
-    read_local_slice_from_input: bool | None = None,
 ) -> list[Tensor]:
     """The result of `strided_all_gather_async`, and `minimal_matmul` of that.
 
@@ -1265,17 +1265,17 @@ def strided_reduce_scatter_async(
     mm_block_ht: int,
     mm_block_wt: int,
     barrier_semaphore: GlobalSemaphore | None = None,
-    num_links: int | None = 1,
     memory_config: MemoryConfig | None = None,
     intermediate_memory_config: MemoryConfig | None = None,
-    topology: Topology | None = ...,
     subdevice_id: SubDeviceId | None = None,
-    cluster_axis: int | None = None,
-    num_workers_per_link: int | None = None,
-    num_buffers_per_channel: int | None = None,
     mm_cores_y: int | None = None,
     mm_N_full_block_wt: int | None = None,
     chunk_width_in_mm_blocks: int | None = None,
+    cluster_axis: int | None = None,
+    num_links: int | None = 1,
+    topology: Topology | None = ...,
+    num_workers_per_link: int | None = None,
+    num_buffers_per_channel: int | None = None,
 ) -> Tensor:
     """`reduce_scatter_minimal_async`. The keywords about a matmul's blocks and cores are speed hints, like its own."""
 

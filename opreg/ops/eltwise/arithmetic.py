@@ -21,6 +21,7 @@ from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.members import typed_as
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor
 
@@ -66,7 +67,9 @@ class Add(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 def _add_scaled(alpha: float, a: Array, b: Array) -> Any:
@@ -115,7 +118,9 @@ class Divide(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 def quotient_dtype(*operands: Tensor | float) -> DataType | None:

@@ -21,6 +21,7 @@ from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.formulas import Formula
 from opreg.ops.rules.mapping import NARROW, Activation
+from opreg.ops.rules.members import typed_as
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -54,7 +55,9 @@ class EltwiseUnary(Eltwise):
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:  # a real override would cost every call a frame
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 class EltwiseBinary(Eltwise):
@@ -94,7 +97,9 @@ class EltwiseBinary(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
     def combine(
         self,

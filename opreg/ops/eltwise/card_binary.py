@@ -20,6 +20,7 @@ from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import NARROW
+from opreg.ops.rules.members import typed_as
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 _IN_BFLOAT16: dict[f.Formula, f.Formula] = {
@@ -118,7 +119,9 @@ class Approximable(CardBinary):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 class InPlace(Eltwise):
@@ -161,4 +164,6 @@ class InPlace(Eltwise):
         )  # fmt: skip
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...

@@ -15,6 +15,7 @@ from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import GeluVariant, is_tanh
 from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.members import typed_as
 from opreg.tensor import CoreRangeSet, DataType, MemoryConfig, Tensor
 
 ALL_BUT_UINT8 = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
@@ -37,7 +38,9 @@ class Approximable(EltwiseUnary):
         return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:
-        __call__ = call
+
+        @typed_as(call)
+        def __call__(self) -> None: ...
 
 
 identity = EltwiseUnary("ttnn.identity", f.identity, golden=lambda x: +x, doc="A copy.")

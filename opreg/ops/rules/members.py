@@ -33,6 +33,11 @@ def register_member(
     return op
 
 
+def typed_as(method: T) -> Callable[[object], T]:
+    """Show type checkers an op's body as its `__call__`. A real override would cost every call a frame."""
+    return lambda _: method
+
+
 class Default(NamedTuple):
     """The default of a key that `spelled_out` reads, where it is not `None`: `Annotated[bool, Default(True)]`."""
 

@@ -163,8 +163,8 @@ def layer_norm_pre_all_gather(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
-    recip_tensor: Tensor | None = None,
     fast_and_approximate_mode: bool = False,
+    recip_tensor: Tensor | None = None,
 ) -> Tensor:
     """Two figures for each row of the input plus residual, in columns 0 and 32 of 64.
 
@@ -224,8 +224,8 @@ def rms_norm_pre_all_gather(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     program_config: LayerNormProgramConfig | None = None,
     memory_config: MemoryConfig | None = None,
-    use_2d_core_grid: bool | None = None,
     fast_and_approximate_mode: bool = False,
+    use_2d_core_grid: bool | None = None,
 ) -> Tensor:
     """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
