@@ -144,8 +144,7 @@ def embedding_plan(
         raise OpError(f"output_gradient_tensor must have {indices.volume} rows of {width}, got shape {list(grad.dims)}")
     checks.require_layout("input_tensor", indices, Layout.ROW_MAJOR)
     checks.require_dtype("input_tensor", indices, (DataType.UINT32, DataType.BFLOAT16))
-    checks.require_layout("output_gradient_tensor", grad, Layout.TILE)
-    checks.require_dtype("output_gradient_tensor", grad, (DataType.BFLOAT16, DataType.BFLOAT8_B))
+    checks.require_tiled("output_gradient_tensor", grad, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     if indices.dims[-1] % TILE_SIZE:
         card_limit(f"input_tensor has rows of {indices.dims[-1]} indices; the card takes a multiple of {TILE_SIZE}")
     if grad.dims[:-2] != (1, 1):

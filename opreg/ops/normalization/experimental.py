@@ -30,8 +30,7 @@ __all__ = [
 def _check_input(x: TensorSpec, options: Options) -> None:
     checks.hint("compute_kernel_config", options.compute_kernel_config, DeviceComputeKernelConfig)
     checks.axis(-1, len(x.dims))
-    checks.require_layout("input_tensor", x, Layout.TILE)
-    checks.require_dtype("input_tensor", x, MATH_FLOATS if options.norm == "layer" else [DataType.BFLOAT16])
+    checks.require_tiled("input_tensor", x, MATH_FLOATS if options.norm == "layer" else [DataType.BFLOAT16])
     checks.require_interleaved("input_tensor", x)
 
 

@@ -18,8 +18,7 @@ _ACROSS_BATCH = (0, 2, 3)
 
 
 def _check_batch_operand(name: str, spec: TensorSpec) -> None:
-    checks.require_layout(name, spec, Layout.TILE)
-    checks.require_dtype(name, spec, (DataType.BFLOAT16, DataType.FLOAT32))
+    checks.require_tiled(name, spec, (DataType.BFLOAT16, DataType.FLOAT32))
     checks.require_interleaved(name, spec)
 
 

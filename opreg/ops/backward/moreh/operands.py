@@ -9,7 +9,7 @@ from opreg.api import card_limit
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import DataType, Dims, MemoryConfig, Tensor, TensorSpec
 
 ComputeConfig: TypeAlias = DeviceComputeKernelConfig | None
 
@@ -45,8 +45,7 @@ def check_operands(
     checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
     for name, tensor in (*inputs.items(), *((each.name, each.given) for each in out)):
         if tensor is not None:
-            checks.require_layout(name, tensor, Layout.TILE)
-            checks.require_dtype(name, tensor, dtypes)
+            checks.require_tiled(name, tensor, dtypes)
 
 
 def require_fit(name: str, tensor: TensorSpec | None, dims: Dims) -> None:
