@@ -119,22 +119,22 @@ class TensorToMesh:
         spread = Spread(self.mesh, coords, TensorTopology(MeshShape(counts), self.placements, coords))
         return tuple(part), spread if self.mesh.mesh_size() > 1 else None
 
-    def split(self, array: Array, convert: Callable[[Array], Array]) -> Values:
-        """`convert` of each device's part of `array`. Devices with the same part share one result."""
+    def split(self, array: Array, hold: Callable[[Array], Array]) -> Values:
+        """`hold` of each device's part of `array`. Devices with the same part share one result."""
         part, spread = self.divide(array.shape)
         cuts = self._sharded_axes(array.ndim)
         if spread is None or not cuts:
-            return convert(array)
-        converted: dict[Dims, Array] = {}
+            return hold(array)
+        held: dict[Dims, Array] = {}
         shards = Shards()
         for coord, place in zip(spread.coords, self.shape.coordinates(), strict=False):
             key = tuple(place[mesh_axis] for mesh_axis in cuts)
-            if key not in converted:
+            if key not in held:
                 index = [slice(None)] * array.ndim
                 for axis, number in zip(cuts.values(), key, strict=True):
                     index[axis] = slice(number * part[axis], (number + 1) * part[axis])
-                converted[key] = convert(array[tuple(index)])
-            shards[coord] = converted[key]
+                held[key] = hold(array[tuple(index)])
+            shards[coord] = held[key]
         return shards
 
     def _sharded_axes(self, rank: int) -> dict[int, int]:
