@@ -3,34 +3,12 @@
 from opreg.tensor.cores import CoreCoord, CoreGrid, CoreRange, CoreRangeSet
 from opreg.tensor.dtypes import FLOATS, INTEGERS, Array, DataType, Enum, Layout
 from opreg.tensor.formats import quantize
-from opreg.tensor.memory_config import (
-    DRAM_MEMORY_CONFIG,
-    L1_BLOCK_SHARDED_MEMORY_CONFIG,
-    L1_HEIGHT_SHARDED_MEMORY_CONFIG,
-    L1_MEMORY_CONFIG,
-    L1_WIDTH_SHARDED_MEMORY_CONFIG,
-    BufferType,
-    MemoryConfig,
-    NdShardSpec,
-    ShardDistributionStrategy,
-    ShardOrientation,
-    ShardShapeAlignment,
-    ShardSpec,
-    TensorMemoryLayout,
-)
+from opreg.tensor.memory_config import *
 from opreg.tensor.shape import TILE_SIZE, Dims, Shape, Tile, ceil_div, integers, round_up
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.storage import Shards, StorageType, Values
 from opreg.tensor.tensor import Tensor, coords_of, full_spread_of, padding_of, set_padding, spread_of
-from opreg.tensor.topology import (
-    MeshCoordinate,
-    MeshCoordinateRange,
-    MeshShape,
-    PlacementReplicate,
-    PlacementShard,
-    Spread,
-    TensorTopology,
-)
+from opreg.tensor.topology import *
 
 __all__ = [
     "DRAM_MEMORY_CONFIG",

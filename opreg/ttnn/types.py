@@ -7,13 +7,7 @@ from opreg.ops.eltwise import BcastOpDim, BcastOpMath, BinaryOpType, UnaryOpType
 from opreg.ops.host.files import DumpTensorMode
 from opreg.ops.host.shards import MeshCoordinateRangeSet
 from opreg.ops.host.transfer import DEVICE_STORAGE_TYPE
-from opreg.ops.rules.compute_config import (
-    BlackholeComputeKernelConfig,
-    DeviceComputeKernelConfig,
-    MathFidelity,
-    ThrottleLevel,
-    WormholeComputeKernelConfig,
-)
+from opreg.ops.rules.compute_config import *
 from opreg.ops.sharding import ShardStrategy, corerange_to_cores, get_optimal_worker_cores_for_sharded_tensor
 from opreg.tensor import *
 
