@@ -12,7 +12,7 @@ from opreg.ops.collectives.asynchronous import reduce_scatter_minimal_async
 from opreg.ops.collectives.basic import gathered, scattered
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, register_collective
-from opreg.ops.products.minimal import MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
+from opreg.ops.products.minimal import MinimalKeywords, MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
 from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -102,16 +102,10 @@ def all_gather_minimal_matmul_async(
     weight_tensor: Tensor,
     *,
     multi_device_global_semaphore: Semaphores,
-    bias_tensor: Tensor | None = None,
     scalar: float | None = None,
     addcmul_input_tensor1: Tensor | None = None,
     addcmul_input_tensor2: Tensor | None = None,
-    fused_activation: ActivationLike = None,
-    config: MinimalMatmulConfig | None = None,
     topology: Topology | None = Topology.Ring,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
     persistent_output_buffer: Tensor | None = None,
     num_links: int | None = 1,
     cluster_axis: int | None = None,
@@ -121,18 +115,15 @@ def all_gather_minimal_matmul_async(
     num_buffers_per_channel: int = 1,
     chunks: int = 1,
     dim: int = -1,
-    fuse_swiglu: bool = False,
+    **keywords: Unpack[MinimalKeywords],
 ) -> list[Tensor]:
     """`minimal_matmul_split` of the input gathered along its last dimension.
 
     With the two `addcmul_` tensors each part becomes `tensor1 + scalar * part * tensor2`. The persistent buffer
     gets the gathered input. Semaphores, `force_transpose` and the keywords about links are speed hints.
     """
-    parts = minimal_matmul_split(
-        gathered(input_tensor, -1, cluster_axis, None, persistent_output_buffer), weight_tensor, chunks=chunks,
-        dim=dim, bias_tensor=bias_tensor, fused_activation=fused_activation, config=config,
-        memory_config=memory_config, dtype=dtype, compute_kernel_config=compute_kernel_config, fuse_swiglu=fuse_swiglu,
-    )  # fmt: skip
+    whole = gathered(input_tensor, -1, cluster_axis, None, persistent_output_buffer)
+    parts = minimal_matmul_split(whole, weight_tensor, chunks=chunks, dim=dim, **keywords)
     return [_gated(part, scalar, addcmul_input_tensor1, addcmul_input_tensor2) for part in parts]
 
 

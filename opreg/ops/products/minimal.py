@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import attrs
 import numpy as np
@@ -18,6 +18,7 @@ from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.arithmetic import card_arithmetic, finished, require_tiled_floats
 from opreg.ops.rules.checks import hint, number, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.members import Default, spelled_out
 from opreg.ops.rules.placement import output_spec
 from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
@@ -37,6 +38,16 @@ class MinimalMatmulConfig:
     compute_with_storage_grid_size: CoreCoord = attrs.field(default=CoreCoord(1, 1), converter=as_core)
 
 
+class MinimalKeywords(TypedDict, total=False):
+    bias_tensor: Tensor | None
+    fused_activation: ActivationLike
+    config: MinimalMatmulConfig | None
+    memory_config: MemoryConfig | None
+    dtype: DataType | None
+    compute_kernel_config: DeviceComputeKernelConfig | None
+    fuse_swiglu: Annotated[bool, Default(False)]
+
+
 class Options(NamedTuple):
     config: MinimalMatmulConfig | None
     memory_config: MemoryConfig | None
@@ -44,6 +55,11 @@ class Options(NamedTuple):
     compute_kernel_config: DeviceComputeKernelConfig | None
     activation: ActivationLike = None
     swiglu: bool = False
+
+    @staticmethod
+    def of(given: MinimalKeywords) -> Options:
+        common = given["config"], given["memory_config"], given["dtype"], given["compute_kernel_config"]
+        return Options(*common, given["fused_activation"], given["fuse_swiglu"])
 
 
 def _check_config(config: MinimalMatmulConfig, chip_grid: CoreCoord, fp32_dest_acc_en: bool) -> None:
@@ -127,17 +143,9 @@ def _golden(
 
 
 @register_operation("ttnn.experimental.minimal_matmul", golden=_golden, pure=True, writes=())
+@spelled_out
 def minimal_matmul(
-    input_tensor: Tensor | Sequence[Tensor],
-    weight_tensor: Tensor,
-    *,
-    bias_tensor: Tensor | None = None,
-    fused_activation: ActivationLike = None,
-    config: MinimalMatmulConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    fuse_swiglu: bool = False,
+    input_tensor: Tensor | Sequence[Tensor], weight_tensor: Tensor, **keywords: Unpack[MinimalKeywords]
 ) -> Tensor:
     """`fused_activation(input_tensor @ weight_tensor + bias_tensor)`, for one weight matrix and one row of bias.
 
@@ -146,7 +154,7 @@ def minimal_matmul(
     with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
     """
     parts = input_tensor if isinstance(input_tensor, Sequence) else [input_tensor]
-    options = Options(config, memory_config, dtype, compute_kernel_config, fused_activation, fuse_swiglu)
+    bias_tensor, options = keywords["bias_tensor"], Options.of(keywords)
     inputs, specs = [*parts, weight_tensor, bias_tensor], tuple(part.spec for part in parts)
     plan = minimal_matmul_plan(specs, weight_tensor.spec, spec_of(bias_tensor), options, device_of(inputs).chip)
     return launch_plan(plan, inputs)
@@ -173,24 +181,13 @@ def _split_golden(
 
 
 @register_operation("ttnn.experimental.minimal_matmul_split", golden=_split_golden, pure=True, writes=())
+@spelled_out
 def minimal_matmul_split(
-    input_tensor: Tensor,
-    weight_tensor: Tensor,
-    *,
-    chunks: int = 3,
-    dim: int = -1,
-    bias_tensor: Tensor | None = None,
-    fused_activation: ActivationLike = None,
-    config: MinimalMatmulConfig | None = None,
-    memory_config: MemoryConfig | None = None,
-    dtype: DataType | None = None,
-    compute_kernel_config: DeviceComputeKernelConfig | None = None,
-    fuse_swiglu: bool = False,
+    input_tensor: Tensor, weight_tensor: Tensor, *, chunks: int = 3, dim: int = -1, **keywords: Unpack[MinimalKeywords]
 ) -> list[Tensor]:
     """`minimal_matmul`, cut into `chunks` equal parts along its last dimension, which `dim` must name as -1."""
-    a, b, bias = input_tensor, weight_tensor, bias_tensor
-    options = Options(config, memory_config, dtype, compute_kernel_config, fused_activation, fuse_swiglu)
-    plan = split_plan(a.spec, b.spec, spec_of(bias), chunks, dim, options, device_of([a]).chip)
+    a, b, bias = input_tensor, weight_tensor, keywords["bias_tensor"]
+    plan = split_plan(a.spec, b.spec, spec_of(bias), chunks, dim, Options.of(keywords), device_of([a]).chip)
     return launch_plan(plan, [a, b, bias])
 
 
