@@ -13,8 +13,10 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ArgumentTypeError",
+    "Card",
     "CardLimitError",
     "CardLimitWarning",
+    "CardTensor",
     "ContractError",
     "Eltwise",
     "EltwiseBinary",

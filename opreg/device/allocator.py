@@ -65,6 +65,13 @@ class Allocator:
             edges ^= {address, address + size}  # where two ranges meet there is no edge
         self.edges, self.tree = sorted(edges), None
 
+    def copy(self) -> Allocator:
+        twin = Allocator(
+            self.start, self.end, banks=self.banks, page_alignment=self.page_alignment, from_top=self.from_top
+        )
+        twin.edges = self.edges[:]
+        return twin
+
     def sizes(self) -> list[int]:
         """The size of each free range, by address."""
         return [high - low for low, high in zip(self.edges[::2], self.edges[1::2], strict=True)]
@@ -72,6 +79,12 @@ class Allocator:
     @property
     def capacity(self) -> int:
         return self.end - self.start
+
+    @property
+    def floor(self) -> int:
+        """The lowest address that is taken, or else the end."""
+        edges = self.edges
+        return edges[1] if edges and edges[0] == self.start else self.start
 
     @property
     def free(self) -> int:

@@ -18,8 +18,9 @@ from opreg.tensor import Array, DataType, Spread, TensorSpec, quantize
 from opreg.tensor.formats import cast, round_in_place
 
 if TYPE_CHECKING:
-    from opreg.device.memory import Memory
+    from opreg.device.chips import Chip
     from opreg.device.mesh import MeshDevice
+    from opreg.device.steps import Run
 
 Kernel: TypeAlias = Callable[..., Any]
 
@@ -59,8 +60,8 @@ class Program(abc.ABC):
         """Check the program against a call, on the caller's thread, and give a kernel that lists its outputs."""
 
     @abc.abstractmethod
-    def admit(self, memory: Memory) -> None:
-        """Refuse to run beside what is now allocated, the call's outputs included."""
+    def run(self, chip: Chip) -> Run:
+        """It as a step of a plan. A call raises `OutOfMemoryError` if its buffers do not fit."""
 
 
 _BFLOAT16 = DataType.BFLOAT16

@@ -13,11 +13,37 @@ from opreg.tensor import BufferType, TensorSpec, ceil_div, nd_shards, round_up
 from opreg.tensor.storage import Storage
 
 
+class Temporary(Storage):
+    """A buffer that a call frees before it returns."""
+
+    __slots__ = ()
+
+
+class Table(Storage):
+    """A buffer that belongs to a compiled program."""
+
+    __slots__ = ()
+
+
+class _Nowhere(Allocator):
+    """Gives every buffer address 0."""
+
+    def take(self, size: int) -> int:
+        return 0
+
+    def give_back(self, address: int, size: int) -> None:
+        pass
+
+
+_NOWHERE = _Nowhere(0, 0, banks=1, page_alignment=1, from_top=False)
+
+
 class Memory:
     """The allocators of one mesh. Every device in it has the same addresses. Its queue says who may change them."""
 
     # Each is told of every storage that is "allocated", "freed" or "refused".
     watchers: ClassVar[list[Callable[[str, Memory, Storage], None]]] = []
+    is_pretending: ClassVar[bool] = False  # in a `NO_DISPATCH` graph capture, new buffers take no room
 
     def __init__(self, chip: Chip, l1_small_size: int = 0, trace_region_size: int = 0, worker_l1_size: int = 0) -> None:
         self.chip = chip
@@ -41,6 +67,7 @@ class Memory:
             BufferType.L1: l1(round_up(chip.l1_size - l1_size, unit), small_start, from_top=True),
             BufferType.L1_SMALL: l1(small_start, chip.l1_size, from_top=True),
         }
+        self.l1 = self.allocators[BufferType.L1]
         self.live: dict[Storage, Allocator] = {}  # all that holds memory
         self.footprint = functools.lru_cache(maxsize=4096)(self._footprint)
 
@@ -62,10 +89,18 @@ class Memory:
             raise OpError(f"the shard grid reaches core {tuple(outside[-1])}, and the chip has {grid.x}×{grid.y}")
         return nd_shards.pages_per_core(spec.padded_shape, spec.page_shape, shards)
 
-    def allocate(self, storage: Storage) -> bool:
-        """Give `storage` an address, and say whether there was room."""
-        allocator, size = self.footprint(storage.spec)
+    @property
+    def room_for_buffers(self) -> int:
+        """The bytes of L1 below the lowest tensor. A card does not keep circular buffers out of L1_SMALL."""
+        floor = self.l1.floor
+        return (floor if floor < self.l1.end else self.chip.l1_size) - self.l1.start
+
+    def allocate(self, storage: Storage, spec: TensorSpec | None = None) -> bool:
+        """Give `storage` an address, and say whether there was room. It may lie in a buffer made for another `spec`."""
+        allocator, size = self.footprint(spec or storage.spec)
         if size:
+            if self.is_pretending:
+                allocator = _NOWHERE
             address = allocator.take(size)
             if address is None:
                 return False
@@ -82,12 +117,16 @@ class Memory:
             if self.watchers:
                 self._tell("freed", storage)
 
-    def recover(self, unwanted: Iterable[Storage]) -> None:
-        """Rebuild the free ranges, which an error or Ctrl-C may have left half changed, and free `unwanted`."""
+    def recover(self, unwanted: Iterable[Storage], wanted: Iterable[Storage] = ()) -> None:
+        """Free `unwanted`, give `wanted` back what it had, and mend what an error or Ctrl-C left half changed."""
+        freed = [storage for storage in unwanted if self.live.pop(storage, None)]
+        restored = {storage: self.footprint(storage.spec)[0] for storage in wanted if storage not in self.live}
+        self.live.update(restored)
         for kind, allocator in self.allocators.items():
             allocator.reset([(each.address, each.size) for each in self.holders(kind)])
-        for storage in unwanted:
-            self.free(storage)
+        for event, storages in (("freed", freed), ("allocated", restored)):
+            for storage in storages:
+                self._tell(event, storage)
 
     def _tell(self, event: str, storage: Storage) -> None:
         for watcher in self.watchers:
@@ -98,7 +137,13 @@ class Memory:
 
     def out_of_memory(self, refused: Storage) -> OutOfMemoryError:
         self._tell("refused", refused)
-        spec = refused.spec
+        return OutOfMemoryError(self.shortage(refused.spec))
+
+    def describe(self, storage: Storage) -> str:
+        kind = {Temporary: "a temporary, ", Table: "a table, "}.get(type(storage), "")
+        return f"{kind}{storage.spec}  from {storage.call or 'no op'}"
+
+    def shortage(self, spec: TensorSpec) -> str:
         allocator, size = self.footprint(spec)
         kind = spec.memory_config.buffer_type
         holders = sorted(self.holders(kind), key=lambda storage: -storage.size)
@@ -109,5 +154,5 @@ class Memory:
         ]
         if holders:
             lines.append(f"The largest of the {len(holders)} tensors there, in bytes per bank:")
-            lines += [f"  {each.size:>13,}  {each.spec}  from {each.call or 'no op'}" for each in holders[:5]]
-        return OutOfMemoryError("\n".join(lines))
+            lines += [f"  {each.size:>13,}  {self.describe(each)}" for each in holders[:5]]
+        return "\n".join(lines)

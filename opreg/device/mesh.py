@@ -55,8 +55,7 @@ class MeshDevice:
         self.closed = ""  # why it can no longer be used
         self.submeshes: list[MeshDevice] = []
         self.sub_devices = SubDeviceManagers(chip)
-        self._programs = ProgramCache()
-        self.programs: ProgramCache | None = self._programs  # `None` while the cache is disabled
+        self.programs = ProgramCache()
 
     @property
     def shape(self) -> MeshShape:
@@ -138,25 +137,27 @@ class MeshDevice:
         self.queue.wait(self)
 
     def enable_program_cache(self) -> None:
-        self.programs = self._programs
+        self.queue.settle(self)
+        self.programs.is_enabled = True
 
     def clear_program_cache(self) -> None:
         self.queue.settle(self)
-        self._programs.clear()
+        with self.queue.allocators():
+            self.programs.clear(self.memory)
 
     def disable_and_clear_program_cache(self) -> None:
         self.clear_program_cache()
-        self.programs = None
+        self.programs.is_enabled = False
 
     def set_program_cache_misses_allowed(self, allowed: bool, /) -> None:
         """With `False`, refuse any call that a card would have to compile a program for."""
         self.queue.settle(self)
-        self._programs.misses_allowed = allowed
+        self.programs.misses_allowed = allowed
 
     def num_program_cache_entries(self) -> int:
-        """How many programs a card would have cached: one for each op and set of specs."""
+        """How many programs a card would have cached: one for each program and set of specs."""
         self.queue.settle(self)
-        return len(self._programs.keys)
+        return len(self.programs.tables)
 
     @property
     def core_grid(self) -> CoreGrid:

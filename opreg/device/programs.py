@@ -1,10 +1,17 @@
-"""The programs that a card would compile and cache. Nothing is compiled here: they are only counted."""
+"""The programs that a card would compile and cache. Here they are only counted, and hold their tables."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 from opreg.errors import OpError
+from opreg.verdicts import card_warning
+
+if TYPE_CHECKING:
+    from opreg.device.memory import Memory
+    from opreg.device.steps import Schedule
+    from opreg.tensor.storage import Storage
 
 MAX_PROGRAMS = 1 << 16
 
@@ -13,22 +20,34 @@ class ProgramCache:
     """One entry for each program, configuration and set of specs."""
 
     def __init__(self) -> None:
-        self.keys: set[Hashable] = set()
-        self.plans: set[Hashable] = set()  # the tokens of plans whose programs are all here
-        self.misses_allowed = True
+        self.tables: dict[Hashable, list[Storage]] = {}  # of each program
+        self.is_enabled = self.misses_allowed = True
+        self.is_tracing = False
+        self.schedules: dict[Hashable, Schedule] = {}  # of the calls so far
+        # The L1 that a repeated call needs free, if it has no temporaries and its programs are all here.
+        self.extents: dict[Hashable, int] = {}
 
-    def add(self, keys: Sequence[Hashable], plan: Hashable) -> None:
-        if not self.misses_allowed and not self.keys.issuperset(keys):
+    def check_miss(self, name: str) -> None:
+        """Judge the compiling of a program."""
+        if self.is_enabled and not self.misses_allowed:
             raise OpError(
                 "the program cache has no entry for this op with these specs, "
                 "and set_program_cache_misses_allowed(False) forbids compiling one"
             )
-        if len(self.keys) < MAX_PROGRAMS:
-            self.keys.update(keys)
-        if len(self.plans) >= MAX_PROGRAMS:
-            self.plans.clear()
-        self.plans.add(plan)
+        if self.is_tracing:
+            remedy = "make the same call once before it" if self.is_enabled else "the program cache must be enabled"
+            card_warning(
+                f"{name} is not compiled for these specs, and a card cannot load it in a trace capture: {remedy}"
+            )
 
-    def clear(self) -> None:
-        self.keys.clear()
-        self.plans.clear()
+    def remember(self, key: Hashable, schedule: Schedule) -> None:
+        if len(self.schedules) >= MAX_PROGRAMS:
+            self.schedules.clear()
+            self.extents.clear()
+        self.schedules[key] = schedule
+
+    def clear(self, memory: Memory) -> None:
+        self.extents.clear()
+        while self.tables:
+            for table in self.tables.popitem()[1]:
+                memory.free(table)

@@ -12,15 +12,15 @@ import attrs
 import numpy as np
 
 from opreg.device.executor import Kernel, Program
+from opreg.device.steps import Run
 from opreg.device.tile_cores import Buffer, Core, Stage, run
 from opreg.device.tile_tensors import POISONS, TILE, Sink, Source
-from opreg.errors import ContractError, OpError, OutOfMemoryError
-from opreg.tensor import Array, BufferType, CoreCoord, CoreGrid, CoreRange, CoreRangeSet, DataType, Layout, TensorSpec
+from opreg.errors import ContractError, OpError
+from opreg.tensor import Array, CoreCoord, CoreGrid, CoreRange, CoreRangeSet, DataType, Layout, TensorSpec
 from opreg.tensor.shape import DEFAULT_TILE
 
 if TYPE_CHECKING:
     from opreg.device.chips import Chip
-    from opreg.device.memory import Memory
     from opreg.device.mesh import MeshDevice
 
 
@@ -84,23 +84,9 @@ class TileProgram(Program):
                     raise OpError(f"a tile program needs {TILE}×{TILE} TILE layout, and {role} {place} is {spec}")
         return functools.partial(self._kernel, split_work(self.work, self._cores(device.chip)), inputs, outputs)
 
-    def admit(self, memory: Memory) -> None:
-        """Buffers are stacked up from the bottom of L1, and tensors down from the top."""
-        l1, core = memory.allocators[BufferType.L1], self._cores(memory.chip)[0]
-        lowest = min(memory.holders(BufferType.L1), key=lambda storage: storage.address, default=None)
-        end, total = l1.start, sum(buffer.size for buffer in self.buffers.values())
-        for name, buffer in self.buffers.items():
-            end += buffer.size
-            where = f"on core ({core.x}, {core.y}), circular buffer {name!r} ends at address {end:,}"
-            if total > l1.capacity and end > l1.end:
-                raise OutOfMemoryError(
-                    f"{where} and overflows L1: the buffers take {total:,} bytes, and a core has {l1.capacity:,}"
-                )
-            if total <= l1.capacity and lowest is not None and end > lowest.address:
-                raise OutOfMemoryError(
-                    f"{where} and collides with the L1 tensor at {lowest.address:,}, {lowest.spec} from "
-                    f"{lowest.call or 'no op'}: shrink the buffers, which take {total:,} bytes, or move the tensor"
-                )
+    def run(self, chip: Chip) -> Run:
+        cores = CoreRangeSet([]).merge(CoreRangeSet(CoreRange(core, core) for core in self._cores(chip)))
+        return Run("map", buffers={name: each.size for name, each in self.buffers.items()}, cores=cores)
 
     def _cores(self, chip: Chip) -> list[CoreCoord]:
         grid = CoreGrid(x=chip.grid.x, y=chip.grid.y) if self.grid is None else self.grid

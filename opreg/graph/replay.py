@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opreg.config import CONFIG
-from opreg.device import MeshDevice, Program
+from opreg.device import MeshDevice, admission
 from opreg.device.memory import Memory
 from opreg.errors import OpError
 from opreg.graph.nodes import Node, Value
@@ -104,10 +104,9 @@ class Recording:
         new = [Storage(spec, device, spread, None, call) for spec, spread, call in self._new]
         tensors = [*given, *map(own, new)]
         buffers = [tensor._storage for tensor in tensors]
-        task = Replay(device, self._script, buffers)
-        task.targets = [*new, *(buffers[place] for place, _ in self._written)]
         freed: list[int] = []
-        task.program = cast(Program, SimpleNamespace(admit=functools.partial(self._place, buffers, new, freed)))
+        task = Replay(device, self._script, buffers, functools.partial(self._place, buffers, new, freed, device.memory))
+        task.targets = [*new, *(buffers[place] for place, _ in self._written)]
         try:
             device.queue.launch(task)
             freed = [place for places in self._freed.values() for place in places]
@@ -124,12 +123,14 @@ class Recording:
     def _place(self, buffers: list[Storage], new: list[Storage], freed: list[int], memory: Memory) -> None:
         """Allocate and free as the calls would. The same free ranges always give the same result, which is cached."""
         allocators = memory.allocators.values()
-        if self._freed or memory.watchers or any(allocator.tree for allocator in allocators):
+        if self._freed or memory.watchers or admission.watchers or any(allocator.tree for allocator in allocators):
             self._allocate(buffers, freed, memory)
             return
         state = tuple([tuple(allocator.edges) for allocator in allocators])
         if (outcome := self._outcomes.get(state)) is None:
-            self._allocate(buffers, freed, memory)
+            held = len(memory.live)
+            if not self._allocate(buffers, freed, memory) or len(memory.live) > held + len(new):
+                return  # the next run must warn again, or will not allocate the same tables
             if len(self._outcomes) == MAX_OUTCOMES:
                 self._outcomes.clear()
             places = [(each.address, each.size, memory.live.get(each)) for each in new]
@@ -142,19 +143,20 @@ class Recording:
             if size:
                 storage.address, storage.size, memory.live[storage] = address, size, allocator
 
-    def _allocate(self, buffers: list[Storage], freed: list[int], memory: Memory) -> None:
+    def _allocate(self, buffers: list[Storage], freed: list[int], memory: Memory) -> bool:
+        """Say whether a card would run every launch."""
         real = dict(zip(self._script.ports, buffers, strict=True))
-        steps, position = self._script.steps, 0
+        steps, position, is_sound = self._script.steps, 0, True
         try:
             for position, step in enumerate(steps):
                 for place in self._freed.get(position, ()):
                     freed.append(place)
                     memory.free(buffers[place].root)
-                for target in step.launch.fresh:
-                    if not memory.allocate(real.get(target, target)):
-                        raise memory.out_of_memory(target)
-                if step.launch.program is not None:
-                    step.launch.program.admit(memory)
+                launch = copy.copy(step.launch)
+                launch.targets, launch.fresh = (_actual(each, real) for each in (launch.targets, launch.fresh))
+                if launch.key is not None:
+                    launch.inputs = _actual(launch.inputs, real)
+                is_sound &= launch.allocate(lambda: None)
                 for scratch in step.finished:
                     memory.free(scratch)
         except BaseException as error:
@@ -162,3 +164,12 @@ class Recording:
             if isinstance(error, OpError):
                 error.args = (f"{steps[position].launch.call}: {error}",)
             raise
+        return is_sound
+
+
+def _actual(storages: Sequence[Any], real: dict[Storage, Storage]) -> list[Any]:
+    """A script's buffers, with the caller's in place of its ports."""
+    return [
+        real.get(each, each) if each is None or each.base is None else real.get(each.root, each).view(each.spec, None)
+        for each in storages
+    ]

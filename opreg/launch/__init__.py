@@ -5,11 +5,10 @@ from opreg.launch.bodies import pending
 from opreg.launch.buffers import allocate, download, host_tensor, read, release, upload, view
 from opreg.launch.kernels import launch_op, launch_plan
 from opreg.launch.operands import device_of
-from opreg.launch.plans import Plan, Run
+from opreg.launch.plans import Plan
 
 __all__ = [
     "Plan",
-    "Run",
     "allocate",
     "device_of",
     "download",

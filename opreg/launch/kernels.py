@@ -15,7 +15,6 @@ from opreg.launch.buffers import view
 from opreg.launch.closures import as_it_is_now
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
-from opreg.launch.taps import tap_of
 from opreg.launch.tasks import Launch
 from opreg.tensor import Array, Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import Storage
@@ -80,8 +79,13 @@ def launch_plan(
         if not inputs or inputs[0] is None:
             raise ContractError("a plan with no kernel gives a view of its first input, and there is none")
         if out is None:
-            device_of(inputs, device)
-            return view(inputs[0], plan.specs)
+            home, result = device_of(inputs, device), view(inputs[0], plan.specs)
+            if callable(plan.steps):  # a card may run programs on the memory that it shares
+                task = Launch(home, plan, None, (), (), (), thread.call or _call_from(1))
+                task.inputs = [None if each is None else each._storage for each in inputs]
+                task.key, task.bytes = (plan._token, *[each and each.spec for each in task.inputs]), 0
+                home.queue.launch(task)
+            return result
         kernel = functools.partial(_reshaped, plan.specs)
     elif type(args) is not tuple and not isinstance(args, (list, tuple)):
         raise ContractError(f"launch_plan takes args as a list, got {type_name(args)}")
@@ -143,19 +147,18 @@ def _stepless_plan(spec: TensorSpec, rounded: bool) -> Plan:
 
 
 def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevice | None, out: Tensor | Outs) -> Any:
-    call = thread.call
-    if call is None:
-        frame = sys._getframe(2)
-        call = Call("launch_op", frame.f_code, frame.f_lasti, None)
+    call = thread.call or _call_from(2)
     if type(inputs) is not tuple and type(inputs) is not list and not isinstance(inputs, (list, tuple)):
         raise ContractError(f"a launch takes its inputs as a list of tensors, got {type_name(inputs)}")
 
     # Most operands are whole on one device, which one comparison shows. Only the others need the full checks.
     operands = inputs if out is None else (*inputs, *slots_of(out))
     sources, home, spread, is_whole = [], device, None, True
+    key: list[Hashable] = [plan._token if plan.steps else (call.name, plan._token)]
     for tensor in operands:
         if isinstance(tensor, Tensor):
             sources.append(source := tensor._storage)
+            key.append(source.spec)
             if home is None:
                 home = source.device
             if home is None or (source.whole_on is not home and not source.is_view_of_whole(home)):
@@ -165,8 +168,11 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     if not is_whole or type(home) is not MeshDevice:
         home = device_of(operands, device)
         spread = joint_spread(spread_of(tensor) for tensor in operands if tensor is not None)
+    given: Sequence[Storage | None] = sources
     if out is not None or len(sources) < len(inputs):
-        present = [tensor is not None for tensor in inputs]
+        given = [None if tensor is None else tensor._storage for tensor in inputs]
+        key.append(present := tuple([tensor is not None for tensor in operands]))
+        present = present[: len(inputs)]
         del sources[sum(present) :]
         kernel = kernel if all(present) else _adapted(kernel, _with_gaps, present)
     if type(kernel) is MeshKernel and kernel.spread is not None:
@@ -178,15 +184,11 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     else:
         result, targets, fresh = _outputs(plan, out, home, spread, call)
     task = Launch(home, plan, kernel, sources, targets, fresh, call, spread)  # type: ignore[arg-type]  # bound below
+    task.key, task.inputs = tuple(key), given
     if not callable(kernel) and isinstance(kernel, Program):
         bound = kernel.bind(home, [each.spec for each in inputs if each is not None], [each.spec for each in targets])
         task.program, task.kernel = kernel, functools.partial(_in_form, bound, plan._slots)
-    if (programs := home.programs) is not None:
-        token = plan._token if plan.steps else (call.name, plan._token)
-        if token not in programs.plans and not tap_of(home):
-            specs = [each.spec for each in (*sources, *targets[:1])]
-            keys: list[Hashable] = [(run.name or call.name, run.config, *specs) for run in plan.steps]
-            programs.add(keys or [token], token)
+        task.key = task.key, kernel.run(home.chip)
     if not in_force.settings.compute:
         task.kernel, task.sources, task.bytes = None, (), 0
     if watchers:
@@ -194,6 +196,12 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
             watcher(plan, call)
     home.queue.launch(task)
     return result
+
+
+def _call_from(depth: int) -> Call:
+    """What stands for the op, if a launch is made outside any."""
+    frame = sys._getframe(depth + 1)
+    return Call("launch_op", frame.f_code, frame.f_lasti, None)
 
 
 def _outputs(

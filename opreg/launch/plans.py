@@ -3,46 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Generic, Literal, TypeAlias, get_args
+from typing import Generic, TypeAlias
 
 import attrs
 from typing_extensions import TypeVar
 
 from opreg.device import Kernel, MeshKernel, Program
+from opreg.device.steps import Run, Steps, Work
 from opreg.errors import ContractError, type_name
 from opreg.tensor import TensorSpec
 
 AnyKernel: TypeAlias = Kernel | Program | MeshKernel
 Specs: TypeAlias = TensorSpec | Sequence[TensorSpec | None]
-Work: TypeAlias = Literal["map", "move", "reduce", "product", "collective"]
 S_co = TypeVar("S_co", bound=Specs, default=TensorSpec, covariant=True)
 
 
-@attrs.frozen
-class Run:
-    """A step of a plan: one program that a card runs.
-
-    Attributes:
-        work: What limits it. A "map" computes each element from its like; a "move" copies or rearranges elements; a
-            "reduce" combines many into few; a "product" uses the matrix unit; a "collective" involves other devices.
-        name: The program's name, if not the op's.
-        config: How the work is divided among cores, and whatever else but specs makes a card compile it anew.
-        approximate: Its results may be a few percent off, by design. A product's always may.
-    """
-
-    work: Work
-    name: str = ""
-    config: Hashable = attrs.field(default=None, kw_only=True)
-    approximate: bool = attrs.field(default=False, kw_only=True)
-
-    def __attrs_post_init__(self) -> None:
-        if self.work not in get_args(Work):
-            raise ContractError(f"a kind of work is one of {', '.join(map(repr, get_args(Work)))}, got {self.work!r}")
-        if not isinstance(self.config, Hashable):
-            raise ContractError(f"a step's config must be hashable, got {type_name(self.config)}")
-
-
-def _as_steps(steps: Work | Run | Iterable[Run]) -> tuple[Run, ...]:
+def _as_steps(steps: Work | Run | Iterable[Work | Run] | Steps) -> tuple[Run, ...] | Steps:
+    if callable(steps):
+        return steps
     each = steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
     return tuple(step if isinstance(step, Run) else Run(step) for step in each)
 
@@ -54,14 +32,16 @@ class Plan(Generic[S_co]):
     Attributes:
         specs: The outputs: a spec, or a tuple or list of specs with `None` for an absent output.
         kernel: Computes all the outputs' values on the host. With `None` the output is a view of the first input.
-        steps: What a card does, in order. A kind of work alone, such as `"map"`, stands for one program.
+        steps: What a card does. Either the programs that it runs once the outputs are allocated, where a kind of work
+            alone, such as `"map"`, stands for one. Or a function of a `Card` and a `CardTensor` for each input, which
+            returns the outputs as `CardTensor`s. It must depend on nothing else that may change.
         rounded: The kernel promises to return only values that the outputs' dtypes have, as one that merely moves
             elements does. This saves a pass over them.
     """
 
     specs: S_co
     kernel: AnyKernel | None
-    steps: tuple[Run, ...] = attrs.field(default=(), converter=_as_steps)
+    steps: tuple[Run, ...] | Steps = attrs.field(default=(), converter=_as_steps)
     rounded: bool = attrs.field(default=False, kw_only=True)
 
     # Worked out once, so that no launch has to.

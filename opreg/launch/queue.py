@@ -21,7 +21,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from opreg.calls import thread
-from opreg.errors import OpError, OutOfMemoryError
+from opreg.device.admission import admit_again
+from opreg.errors import OpError
 from opreg.forking import new_lock
 from opreg.launch.failures import Failure
 from opreg.launch.taps import tap_of, taps
@@ -109,7 +110,7 @@ class Queue:
     def wait(self, device: MeshDevice) -> None:
         """Return when everything queued so far is done, and the allocators have caught up with the program."""
         if thread.queue is self:
-            with self._allocators():
+            with self.allocators():
                 collect(self.body_drops)
             return
         with self.lock:
@@ -180,8 +181,8 @@ class Queue:
     def is_allocated(self, storage: Storage) -> bool:
         return storage.root.value is not FREED if thread.queue is self else not storage.is_released()
 
-    def _allocators(self) -> AbstractContextManager[object]:
-        """What work on the worker must hold to allocate: the lock if the queue is not deferring, as under a kernel."""
+    def allocators(self) -> AbstractContextManager[object]:
+        """What must be held to allocate, on the worker or after `settle`: the lock, unless the queue is deferring."""
         return _NOTHING if self.stamp > self.settled else self.lock
 
     def deallocate(self, storage: Storage, device: MeshDevice, force: bool) -> None:
@@ -190,7 +191,7 @@ class Queue:
             if any(link.owners > 1 for link in _with_bases(storage)):
                 return
         if thread.queue is self:
-            with self._allocators():
+            with self.allocators():
                 _discard(storage, device)
             return
         discard = Chore(functools.partial(_discard, storage, device))
@@ -216,19 +217,12 @@ class Queue:
             collect(drops)
         memory = task.device.memory
         try:
-            for target in task.fresh:
-                if not memory.allocate(target):
-                    self._collect_garbage(drops)
-                    if not memory.allocate(target):
-                        raise memory.out_of_memory(target)
+            if not admit_again(task.device, task.key, task.fresh):
+                task.allocate(functools.partial(self._collect_garbage, drops))
+                if memory.is_pretending:
+                    task.kernel, task.sources, task.bytes = None, (), 0
             if task.bytes > HOST_LIMIT:
                 check_fits_host(task.bytes)
-            if task.program is not None:
-                try:
-                    task.program.admit(memory)
-                except OutOfMemoryError:
-                    self._collect_garbage(drops)
-                    task.program.admit(memory)
         except BaseException:
             memory.recover(task.fresh)
             raise

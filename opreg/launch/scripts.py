@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from numpy import ndarray
 
 from opreg.device import MeshDevice, MeshKernel
 from opreg.device.executor import Handover
+from opreg.errors import OutOfMemoryError
 from opreg.launch.tasks import NO_PROGRAM, Launch, fail
 from opreg.tensor import TensorSpec
 from opreg.tensor.storage import Storage
@@ -73,6 +74,8 @@ class Script:
         ours.sources, ours.targets, ours.fresh = (
             [self._stand_in(each) for each in group] for group in (launch.sources, launch.targets, launch.fresh)
         )
+        if launch.key is not None:
+            ours.inputs = [each and self._stand_in(each) for each in launch.inputs]
         if launch.fresh is launch.targets:  # which is how a launch knows its quickest case
             ours.fresh = ours.targets
         return ours
@@ -112,15 +115,29 @@ def _step(launch: Launch) -> Step:
 
 
 class Replay(Launch):
-    """One run of a script. If it needs memory, its `program` takes that."""
+    """One run of a script. If it needs memory, `place` takes that."""
 
-    __slots__ = ("buffers", "script")
+    __slots__ = ("buffers", "place", "script")
 
-    def __init__(self, device: MeshDevice, script: Script, buffers: Sequence[Storage]) -> None:
+    def __init__(
+        self, device: MeshDevice, script: Script, buffers: Sequence[Storage], place: Callable[[], None] | None = None
+    ) -> None:
         super().__init__(device, NO_PROGRAM, None, (), (), (), script.call)
         self.bytes = script.bytes
         self.script = script
         self.buffers = buffers
+        self.place = place
+
+    def allocate(self, collect_garbage: Callable[[], None]) -> bool:
+        if self.device.memory.is_pretending:
+            self.script = Script([], self.buffers)
+        if self.place is not None:
+            try:
+                self.place()
+            except OutOfMemoryError:
+                collect_garbage()
+                self.place()
+        return True
 
     def compute(self) -> None:
         self.script.run(self.buffers)

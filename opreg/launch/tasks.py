@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
 from opreg.calls import Call
+from opreg.device.admission import Request, admit
 from opreg.device.executor import Handover, Kernel, MeshKernel, Patch, Program
+from opreg.device.steps import Run, in_turn
 from opreg.errors import ContractError
 from opreg.launch.failures import Failure, drop_locals, failure_behind
 from opreg.launch.plans import Plan
@@ -28,7 +30,21 @@ class Launch:
     With no kernel each source is copied to its target, and a target with no source is left unwritten.
     """
 
-    __slots__ = ("bytes", "call", "coords", "device", "fresh", "kernel", "plan", "program", "sources", "targets")
+    __slots__ = (
+        "bytes",
+        "call",
+        "coords",
+        "device",
+        "fresh",
+        "inputs",
+        "kernel",
+        "key",
+        "plan",
+        "program",
+        "sources",
+        "targets",
+    )
+    inputs: Sequence[Storage | None]  # what the plan's steps are given; set only with `key`
 
     def __init__(
         self,
@@ -51,6 +67,29 @@ class Launch:
         self.coords = None if spread is None else spread.coords  # the devices that run it, if not all
         self.bytes = plan._bytes * len(spread.coords) if spread and spread.is_sharded else plan._bytes  # on the host
         self.program: Program | None = None
+        self.key: Hashable = None  # the plan and its operands' specs, if a card runs programs for it
+
+    def request(self) -> Request:
+        steps = self.plan.steps
+        if not callable(steps):
+            unnamed = self.program.run(self.device.chip) if self.program else Run("map")
+            steps = in_turn(steps or [unnamed], [each.spec for each in self.targets])
+        is_view = not self.targets and self.plan._slots is None
+        outputs = [each for each in self.inputs[:1] if each is not None] if is_view else self.targets
+        assert self.call is not None
+        return Request(self.device, self.call, self.key, steps, self.inputs, outputs, self.fresh, bool(self.program))
+
+    def allocate(self, collect_garbage: Callable[[], None]) -> bool:
+        """Take the memory that it needs, and say whether a card would run it."""
+        if self.key is not None:
+            return admit(self.request(), collect_garbage)
+        memory = self.device.memory
+        for target in self.fresh:
+            if not memory.allocate(target):
+                collect_garbage()
+                if not memory.allocate(target):
+                    raise memory.out_of_memory(target)
+        return True
 
     def run(self) -> None:
         try:

@@ -16,6 +16,7 @@ from opreg.calls import Call, thread
 from opreg.config import CONFIG
 from opreg.decorators.golden import run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed
+from opreg.device import admission
 from opreg.errors import OpError
 from opreg.launch import Plan, host_tensor, kernels, map_tensors, read, tensors_in
 from opreg.launch.failures import failure_behind
@@ -54,15 +55,22 @@ def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) 
     errors = [_RELATIVE_ERRORS[DataType.FLOAT32]]
 
     def watch(plan: Plan[Any], launcher: Call) -> None:
-        if launcher.is_within(call):
-            errors.extend(_relative_errors(plan, is_intermediate=launcher is not call))
+        if launcher is not call and launcher.is_within(call):  # its outputs are intermediates, and rounded
+            errors.extend(_RELATIVE_ERRORS.get(spec.dtype, 0) for spec in plan._slots or [plan.specs] if spec)
+
+    def watch_program(ran: admission.Ran) -> None:
+        run = ran.step.run
+        if ran.request.call.is_within(call) and (run.approximate or (run.work == "product" and not CONFIG.exact)):
+            errors.append(_LOW_FIDELITY)
 
     kernels.watchers.append(watch)
+    admission.watchers.append(watch_program)
     try:
         result = proceed(args, kwargs)
         outputs = _on_host(result) if tensors_in(result) else None
     finally:
         kernels.watchers.remove(watch)
+        admission.watchers.remove(watch_program)
     if outputs is not None and (found := _verdict(operation, inputs, outputs, max(errors))):
         message = f"{operation.name}: the result strays from the golden in {_place(call)}: {found}"
         if CONFIG.comparison_mode_should_raise_exception:
@@ -87,14 +95,6 @@ def _on_host(value: Any) -> Any:
         if failure_behind(error) is not None:
             raise
         return None
-
-
-def _relative_errors(plan: Plan[Any], is_intermediate: bool) -> Iterator[float]:
-    """The relative errors that a launch brings into the call around it."""
-    if any(run.approximate or (run.work == "product" and not CONFIG.exact) for run in plan.steps):
-        yield _LOW_FIDELITY
-    if is_intermediate:
-        yield from (_RELATIVE_ERRORS.get(spec.dtype, 0) for spec in plan._slots or [plan.specs] if spec)
 
 
 def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, noise: float) -> str | None:

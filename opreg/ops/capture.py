@@ -52,7 +52,7 @@ class Capture:
         if task.kernel is not None or task.sources:
             self.launches.append(task)
         allocation = copy.copy(task)
-        allocation.kernel, allocation.sources, allocation.targets = None, (), task.fresh
+        allocation.kernel, allocation.sources = None, ()
         return allocation
 
     def view(self, source: Storage, view: Storage) -> None:

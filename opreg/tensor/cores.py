@@ -152,6 +152,9 @@ class CoreRangeSet(Serializable):
             other.cores() if isinstance(other, CoreRange | CoreRangeSet) else [as_core(other)]
         )
 
+    def intersects(self, other: CoreRangeSet) -> bool:
+        return any(mine.without(theirs) != [mine] for mine in self.core_ranges for theirs in other.core_ranges)
+
     def merge(self, other: CoreRangeSet) -> CoreRangeSet:
         """The cores of both sets, as the longest runs in each row, stacked where they line up."""
         cores = {(core.x, core.y) for core in (*self.cores(), *other.cores())}

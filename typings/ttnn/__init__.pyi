@@ -12,6 +12,7 @@ from . import device as device
 from . import distributed as distributed
 from . import dot_access as dot_access
 from . import experimental as experimental
+from . import graph as graph
 from . import kv_cache as kv_cache
 from . import model_preprocessing as model_preprocessing
 from . import operations as operations

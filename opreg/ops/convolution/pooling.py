@@ -35,7 +35,7 @@ from opreg.tensor import (
 def _pooled(plan: Plan, tensor: Tensor, deallocate_input: bool) -> Tensor:
     """Launch a pool. The card frees only the shards that it gathered windows from, which may be a copy of `tensor`."""
     result = launch_plan(plan, [tensor])
-    if deallocate_input and HALO in plan.steps and Cores.holding(tensor.spec):
+    if deallocate_input and isinstance(plan.steps, tuple) and HALO in plan.steps and Cores.holding(tensor.spec):
         tensor.deallocate(force=True)
     return result
 

@@ -1,0 +1,237 @@
+"""Following a call's steps through the allocators, and saying where a card would refuse it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from opreg.calls import Call, thread
+from opreg.device.memory import Memory, Table, Temporary
+from opreg.device.programs import MAX_PROGRAMS
+from opreg.device.steps import Allocate, Execute, Free, Run, Schedule, Steps, in_turn, schedule_of
+from opreg.errors import CardLimitError, ContractError, OutOfMemoryError
+from opreg.tensor import BufferType, TensorSpec
+from opreg.tensor.storage import Storage
+from opreg.verdicts import card_warning
+
+if TYPE_CHECKING:
+    from opreg.device.mesh import MeshDevice
+
+MAX_EDGES = 64  # of L1's free ranges. With more, a state is too unlikely to recur for a schedule to be worth keeping.
+MAX_NAMED = 6  # buffers, in a message
+
+
+class Request(NamedTuple):
+    """A call, as a card sees it."""
+
+    device: MeshDevice
+    call: Call
+    key: Hashable  # the same for calls with the same steps and specs
+    steps: Steps
+    inputs: Sequence[Storage | None]
+    outputs: Sequence[Storage]
+    fresh: Sequence[Storage]  # the outputs that need memory
+    must_fit: bool  # whether circular buffers that do not fit are an error, as a tile program's are
+
+
+class Ran(NamedTuple):
+    """A program, at the moment that it runs."""
+
+    request: Request
+    step: Execute
+    storages: dict[int, Storage]  # what is at each place of the schedule
+    spare: int  # bytes of L1 above its buffers; a card refuses it if this is negative
+
+    @property
+    def name(self) -> str:
+        return self.step.run.name or self.request.call.name
+
+
+watchers: list[Callable[[Ran], None]] = []
+
+
+def admit(request: Request, collect_garbage: Callable[[], None]) -> bool:
+    """Allocate a call's outputs, and all that it needs on the way. Say whether a card would run it as it stands.
+
+    If this raises, the memory is as it was.
+    """
+    walk, memory, outer = _Walk(request, collect_garbage), request.device.memory, (thread.call, thread.warnings)
+    thread.call, thread.warnings = request.call, []
+    try:
+        key, schedule = _schedule(request)
+        walk.follow(schedule)
+        messages, thread.warnings = thread.warnings, outer[1]
+        for message in messages:
+            card_warning(message)
+    except BaseException:
+        walk.undo()
+        raise
+    finally:
+        thread.call, thread.warnings = outer
+    programs = request.device.programs
+    if not messages and key is not None:
+        programs.remember(key, schedule)
+        if programs.is_enabled and not memory.is_pretending and walk.is_simple:
+            programs.extents[key] = max((step.extent for step in schedule.steps if type(step) is Execute), default=0)
+    return not messages
+
+
+def admit_again(device: MeshDevice, key: Hashable, fresh: Sequence[Storage]) -> bool:
+    """The short way for a repeated call with no temporaries: allocate its outputs if all fits, and say if it did."""
+    memory, extents = device.memory, device.programs.extents
+    extent = extents.get(key)
+    if watchers or (extent is None and (extent := extents.get(_key_with_l1(key, memory))) is None):
+        return False
+    for storage in fresh:
+        if not memory.allocate(storage):
+            break
+    else:
+        if extent <= (l1 := memory.l1).floor - l1.start:
+            return True
+    for storage in fresh:
+        memory.free(storage)
+    return False
+
+
+def _key_with_l1(key: Hashable, memory: Memory) -> Hashable:
+    """The key of a call whose steps depend on how much L1 is free."""
+    edges = memory.l1.edges
+    return (key, *edges) if len(edges) <= MAX_EDGES and not memory.is_pretending else None
+
+
+def _schedule(request: Request) -> tuple[Hashable, Schedule]:
+    """A call's schedule, and the key to keep it by, if it would serve again."""
+    memory, known = request.device.memory, request.device.programs.schedules
+    keys = {"specs": request.key, "free L1": _key_with_l1(request.key, memory), "addresses": None}
+    schedule = known.get(keys["specs"]) or known.get(keys["free L1"])
+    try:
+        schedule = schedule or schedule_of(request.steps, memory, request.inputs, len(request.outputs))
+    except (CardLimitError, ContractError):
+        raise
+    except Exception as error:  # the call's values do not depend on its steps, so it can go on
+        warnings.warn(f"{request.call}: its steps failed, so its scratch is not modelled: {error!r}", RuntimeWarning, 1)
+        unknown = in_turn([Run("map")], [each.spec for each in request.outputs])
+        return None, schedule_of(unknown, memory, request.inputs, len(request.outputs))
+    return keys[schedule.depends_on], schedule
+
+
+class _Walk:
+    """One call's way through its schedule.
+
+    What does not fit is reported and left out. An output that does not fit beside the temporaries is tried again once
+    they are gone, so a call raises out-of-memory only if its outputs alone would.
+    """
+
+    def __init__(self, request: Request, collect_garbage: Callable[[], None]) -> None:
+        self.request, self.memory, self.collect_garbage = request, request.device.memory, collect_garbage
+        self.storages = dict(enumerate(each.root for each in request.inputs if each is not None))
+        self.made: list[Storage] = []
+        self.frees = 0
+        self.freed_inputs: list[Storage] = []
+        self.compiled: dict[Hashable, list[Storage]] = {}
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether it allocated just what the outputs' specs ask for, in their order, and freed nothing."""
+        made = [(each, each.size) for each in self.made if type(each) is not Table]
+        return not self.frees and made == [(each, self.memory.footprint(each.spec)[1]) for each in self.request.fresh]
+
+    def follow(self, schedule: Schedule) -> None:
+        request, memory, storages = self.request, self.memory, self.storages
+        inputs, outputs = len(storages), dict(zip(schedule.results, request.outputs, strict=True))
+        late: list[str] = []
+        for step in schedule.steps:
+            if isinstance(step, Allocate):
+                storage = outputs.get(step.place)
+                if storage is None or _kind(storage.spec) is not _kind(step.spec):
+                    storage = Temporary(step.spec, request.device, call=request.call)
+                    if not self._allocate(storage, step.spec):
+                        card_warning(f"a temporary does not fit. {memory.shortage(step.spec)}")
+                elif storage in request.fresh and not self._allocate(storage, step.spec):
+                    late.append(f"an output does not fit beside the op's temporaries. {memory.shortage(step.spec)}")
+                storages[step.place] = storage
+            elif isinstance(step, Free):
+                self.frees += 1
+                if step.place < inputs and storages[step.place] in memory.live:
+                    self.freed_inputs.append(storages[step.place])
+                memory.free(storages[step.place])
+            else:
+                self._execute(step)
+        for storage in self.made:
+            if type(storage) is Temporary:
+                memory.free(storage)
+        for storage in request.fresh:
+            if storage not in memory.live and not self._allocate(storage, storage.spec):
+                raise memory.out_of_memory(storage)
+        for message in late:
+            card_warning(message)
+        request.device.programs.tables.update(self.compiled)
+
+    def undo(self) -> None:
+        for key in self.compiled:
+            self.request.device.programs.tables.pop(key, None)
+        self.memory.recover(self.made, self.freed_inputs)
+
+    def _allocate(self, storage: Storage, spec: TensorSpec) -> bool:
+        self.made.append(storage)
+        if self.memory.allocate(storage, spec):
+            return True
+        self.collect_garbage()
+        return self.memory.allocate(storage, spec)
+
+    def _execute(self, step: Execute) -> None:
+        request, memory, run = self.request, self.memory, step.run
+        programs, name = request.device.programs, run.name or request.call.name
+        key = name, run.config, run.tables, *(each.spec for each in (*step.inputs, *step.outputs))
+        tables: list[Storage] = []
+        if key not in programs.tables and key not in self.compiled:
+            programs.check_miss(name)
+            tables = [Table(spec, request.device, call=request.call) for spec in run.tables]
+            for table in tables:
+                if not self._allocate(table, table.spec):
+                    card_warning(f"a table of {name} does not fit. {memory.shortage(table.spec)}\n{_TABLES}")
+            if programs.is_enabled and not memory.is_pretending and len(programs.tables) < MAX_PROGRAMS:
+                self.compiled[key], tables = tables, []
+        if memory.room_for_buffers < step.extent and not memory.is_pretending:
+            if step.extent <= memory.chip.l1_size - memory.l1.start:
+                self.collect_garbage()
+            if memory.room_for_buffers < step.extent:
+                if request.must_fit:
+                    raise OutOfMemoryError(_overflow(name, run, memory))
+                card_warning(_overflow(name, run, memory))
+        for watcher in tuple(watchers):
+            watcher(Ran(request, step, self.storages, memory.room_for_buffers - step.extent))
+        for table in tables:
+            memory.free(table)
+
+
+_TABLES = (
+    "Tables live as long as the program cache: open the device with a larger l1_small_size, "
+    "or call device.clear_program_cache()"
+)
+
+
+def _kind(spec: TensorSpec) -> BufferType:
+    return spec.memory_config.buffer_type
+
+
+def _overflow(name: str, run: Run, memory: Memory) -> str:
+    """Why a program's circular buffers do not fit. They are stacked up from the bottom of L1, and tensors downwards."""
+    chip, bottom, room = memory.chip, memory.l1.start, memory.room_for_buffers
+    placed, extent = list(zip(run.offsets(chip.dram_alignment), run.buffers or (), strict=True)), run.extent(chip)
+    if bottom + extent > chip.l1_size:
+        limit, fault = chip.l1_size, f"overflows L1, which ends at {chip.l1_size:,}"
+    else:
+        lowest = min(memory.holders(BufferType.L1), key=lambda storage: storage.address)
+        limit, fault = lowest.address, f"collides with the L1 tensor at {lowest.address:,}: {memory.describe(lowest)}"
+    end, first = next((end, each) for start, each in placed if (end := bottom + start + each.size) > limit)
+    x, y = cores.ranges()[0].start if (cores := first.cores or run.cores) else (0, 0)
+    largest = sorted(run.buffers or (), key=lambda buffer: -buffer.size)
+    sizes = ", ".join(f"{buffer.name!r} {buffer.size:,}" for buffer in largest[:MAX_NAMED])
+    more = f" and {len(largest) - MAX_NAMED} smaller" * (len(largest) > MAX_NAMED)
+    advice = run.advice(room) if callable(run.advice) else run.advice
+    return (
+        f"on core ({x}, {y}), circular buffer {first.name!r} of {name} ends at address {end:,} and {fault}.\n"
+        f"The circular buffers take {extent:,} bytes ({sizes}{more}), and there is room for {room:,}. {advice}"
+    ).strip()
