@@ -89,13 +89,17 @@ class Window(NamedTuple):
     def is_padded(self) -> bool:
         return any(axis.before or axis.after for axis in (self.down, self.across))
 
+    def corners(self, positions: Array) -> Array:
+        """Where the window starts among the padded pixels, at each of these positions."""
+        down, across = self.down, self.across
+        image, row, column = np.unravel_index(positions, (self.batch, *self.output_size))
+        return (image * down.padded + row * down.stride) * across.padded + column * across.stride
+
     def span(self, share: int) -> int:
         """The longest run of padded pixels that a core reads, if each is given `share` positions in turn."""
         down, across = self.down, self.across
         first = np.arange(0, self.positions, share)
-        ends = np.stack([first, np.minimum(first + share, self.positions) - 1])
-        image, row, column = np.unravel_index(ends, (self.batch, *self.output_size))
-        start, stop = (image * down.padded + row * down.stride) * across.padded + column * across.stride
+        start, stop = self.corners(np.stack([first, np.minimum(first + share, self.positions) - 1]))
         return int((stop - start).max()) + (down.reach - 1) * across.padded + across.reach
 
     def check(self, spec: TensorSpec) -> None:
