@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, NamedTuple
 
 from opreg.api import card_limit
 from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.products import program_configs as configs
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.ops.rules.placement import even_shards
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
@@ -17,6 +19,7 @@ from opreg.tensor import (
     CoreGrid,
     CoreRange,
     CoreRangeSet,
+    DataType,
     MemoryConfig,
     ShardOrientation,
     ShardSpec,
@@ -27,7 +30,7 @@ from opreg.tensor import (
 )
 from opreg.tensor.cores import rectangle
 
-Scheme = Literal["batches", "blocks", "rows", "columns", "ring", "dram columns", "dram batches"]
+Scheme = Literal["tiles", "batches", "blocks", "rows", "columns", "ring", "dram columns", "dram batches"]
 # The shards that hold what a scheme gives each core.
 _SHARDING: dict[Scheme, TensorMemoryLayout] = {
     "batches": HEIGHT,
@@ -53,6 +56,7 @@ class Division(NamedTuple):
     transposed: bool = False
     untilize_out: bool = False
     corner: CoreCoord = CoreCoord(0, 0)  # of the grid
+    is_prefetched: bool = False  # `b` arrives in a global circular buffer
 
 
 class Problem(NamedTuple):
@@ -60,15 +64,42 @@ class Problem(NamedTuple):
 
     a: TensorSpec
     b: TensorSpec
-    out: TensorSpec  # as if it were interleaved
+    bias: TensorSpec | None
+    out: TensorSpec  # only its shape, dtype and tile count
     memory: MemoryConfig  # where the output is to go
     batch: int
     m: int
     k: int
     n: int
     batched_b: bool
+    transpose_a: bool
     fp32_dest_acc_en: bool
+    packer_l1_acc: bool
     chip: Chip
+
+
+def problem_of(
+    a: TensorSpec,
+    b: TensorSpec,
+    bias: TensorSpec | None,
+    out: TensorSpec,
+    memory: MemoryConfig,
+    compute: DeviceComputeKernelConfig | None,
+    chip: Chip,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+) -> Problem:
+    (m, k), (_, n) = _tiles_of(a, transpose_a), _tiles_of(b, transpose_b) if len(b.dims) > 1 else (1, 1)
+    batch, batch_b = math.prod(a.dims[:-2]), math.prod(b.dims[:-2])
+    is_wide = out.dtype is DataType.FLOAT32
+    sums = (bool(compute.fp32_dest_acc_en), bool(compute.packer_l1_acc)) if compute else (is_wide, not is_wide)
+    return Problem(a, b, bias, out, memory, max(batch, batch_b), m, k, n, batch_b > 1, transpose_a, *sums, chip)
+
+
+def _tiles_of(spec: TensorSpec, transpose: bool) -> tuple[int, int]:
+    height, width = (1, *spec.padded_shape)[-2:]
+    down, across = ceil_div(height, spec.tile.height), ceil_div(width, spec.tile.width)
+    return (across, down) if transpose else (down, across)
 
 
 def division_of(config: object) -> Division:
@@ -98,12 +129,12 @@ def place_output(
 ) -> tuple[TensorSpec, Division | None]:
     """The output's spec and the division that gives it. An interleaved call's spec needs none, so it has none."""
     memory, out = problem.memory, problem.out
-    if given is None and not (memory.is_sharded() or _shard(problem.a) or _shard(problem.b)):
+    if given is None and not (memory.is_sharded() or shard_of(problem.a) or shard_of(problem.b)):
         return out.replace(memory_config=memory), None
     division = given or _chosen(problem, core_grid)
     grid = division.grid or problem.chip.grid
     fault = (given and _size_fault(problem, given, grid)) or _sharding_fault(problem, division)
-    if not (given or core_grid or problem.batched_b) and _shard(problem.a) and _shard(problem.b):
+    if not (given or core_grid or problem.batched_b) and shard_of(problem.a) and shard_of(problem.b):
         fault = "both operands are sharded, so the card needs a program_config"
     if not fault and memory.is_sharded():
         try:
@@ -117,30 +148,30 @@ def place_output(
     return out.replace(memory_config=memory), division
 
 
-def _shard(spec: TensorSpec) -> ShardSpec | None:
+def shard_of(spec: TensorSpec) -> ShardSpec | None:
     return spec.memory_config.shard_spec if spec.memory_config.is_sharded() else None
 
 
-def _tiles(shard: ShardSpec, spec: TensorSpec) -> tuple[int, int]:
+def shard_tiles(shard: ShardSpec, spec: TensorSpec) -> tuple[int, int]:
     return shard.height // spec.tile.height, shard.width // spec.tile.width
 
 
 def _chosen(problem: Problem, core_grid: CoreGrid | None) -> Division:
     """The division for a call with no program config."""
-    m, n, shard = problem.batch * problem.m, problem.n, _shard(problem.a)
+    m, n, shard = problem.batch * problem.m, problem.n, shard_of(problem.a)
     grid = shard.grid.bounding_box().grid_size() if shard else problem.chip.grid
     grid = CoreCoord(core_grid.x, core_grid.y) if core_grid else grid
     cores = shard.num_cores() if shard and not core_grid else grid.x * grid.y
     kind = (problem.a.memory_config if shard else problem.memory).memory_layout
     if problem.batched_b and (shard or core_grid or kind is HEIGHT):
-        rows = _tiles(shard, problem.a)[0] if shard else problem.m
+        rows = shard_tiles(shard, problem.a)[0] if shard else problem.m
         return Division("batches", grid, (rows, n), problem.k)
     if core_grid and not shard:  # the shapes decide, and the output's layout must then agree
         is_narrow = 1 in (problem.m, problem.k, n) or max(m, n) // min(m, n) > 8
         kind = BLOCK if not is_narrow else HEIGHT if m > n else WIDTH
     if kind is BLOCK and shard:
         transposed = shard.orientation is ShardOrientation.COL_MAJOR
-        rows, depth = _tiles(shard, problem.a)
+        rows, depth = shard_tiles(shard, problem.a)
         columns = max(n * depth // problem.k, 1) if core_grid else ceil_div(n, grid.y if transposed else grid.x)
         return Division("blocks", grid, (rows, columns), transposed=transposed)
     if kind is BLOCK and core_grid:
@@ -151,7 +182,7 @@ def _chosen(problem: Problem, core_grid: CoreGrid | None) -> Division:
     fuse_batch = bool(shard or core_grid)
     m = m if fuse_batch else problem.m
     if kind is HEIGHT:
-        rows = _tiles(shard, problem.a)[0] if shard and not core_grid else ceil_div(m, cores)
+        rows = shard_tiles(shard, problem.a)[0] if shard and not core_grid else ceil_div(m, cores)
         return Division("rows", grid, (rows, n), fuse_batch=fuse_batch)
     return Division("columns", grid, (m, ceil_div(n, cores)), fuse_batch=fuse_batch)
 
@@ -207,7 +238,7 @@ def _sharding_fault(problem: Problem, division: Division) -> str | None:
     """What is wrong with the way the tensors are sharded, if anything."""
     scheme, natural = division.scheme, _SHARDING[division.scheme]
     a, b, out = problem.a.memory_config, problem.b.memory_config, problem.memory
-    shard, (rows, columns) = _shard(problem.a), division.per_core
+    shard, (rows, columns) = shard_of(problem.a), division.per_core
     if scheme.startswith("dram") or scheme == "ring":
         needed = {"input_tensor_a": a, "memory_config": out} | ({} if scheme == "ring" else {"input_tensor_b": b})
         for name, config in needed.items():
@@ -224,7 +255,7 @@ def _sharding_fault(problem: Problem, division: Division) -> str | None:
         if b.memory_layout is WIDTH and b.buffer_type is BufferType.L1 and b.shard_spec:
             if a.memory_layout is BLOCK:
                 return "input_tensor_b is WIDTH_SHARDED in L1, so input_tensor_a must not be BLOCK_SHARDED"
-            width = _tiles(b.shard_spec, problem.b)[1]
+            width = shard_tiles(b.shard_spec, problem.b)[1]
             if width != columns:
                 return f"input_tensor_b's shards are {width} tiles wide, and per_core_N is {columns}"
     if out.is_sharded() and out.memory_layout is not natural and scheme != "batches":
@@ -234,7 +265,7 @@ def _sharding_fault(problem: Problem, division: Division) -> str | None:
             return f"memory_config is {out.memory_layout.name}, and a matmul divided into {scheme} gives {natural.name}"
     if shard is None:
         return None
-    kind, (height, width) = a.memory_layout, _tiles(shard, problem.a)
+    kind, (height, width) = a.memory_layout, shard_tiles(shard, problem.a)
     rows_feed_blocks = scheme == "blocks" and kind is HEIGHT  # a core's rows are sent along its row of cores
     if kind is not natural and not rows_feed_blocks and (scheme, kind) != ("batches", BLOCK):
         return f"input_tensor_a is {kind.name}, and a matmul divided into {scheme} reads {natural.name}"
@@ -261,7 +292,7 @@ def _output_shards(problem: Problem, division: Division, grid: CoreCoord) -> Sha
         return given
     m = problem.m * (problem.batch if division.fuse_batch or scheme == "blocks" else 1)
     down, across = ceil_div(m, rows), ceil_div(problem.n, columns)
-    source = _shard(problem.a) or _shard(problem.b)
+    source = shard_of(problem.a) or shard_of(problem.b)
     if scheme == "blocks":
         row_wise = not division.transposed
         cores = rectangle(across, down) if row_wise else rectangle(down, across)

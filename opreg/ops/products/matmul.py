@@ -12,7 +12,7 @@ from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan
 from opreg.device import Arch, Chip, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.products.division import Problem, division_of, place_output
+from opreg.ops.products.division import division_of, place_output, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic, finished
@@ -34,7 +34,6 @@ from opreg.tensor import (
     Tensor,
     TensorSpec,
     Tile,
-    ceil_div,
 )
 
 _WIDEST_BLOCK = 16 * TILE_SIZE
@@ -116,7 +115,11 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
     arithmetic = matmul_arithmetic(a, b, dtype, options, chip)
     spec = TensorSpec(shape, dtype, Layout.ROW_MAJOR if given and given.untilize_out else Layout.TILE, tile=tile)
     if a.volume and b.volume:
-        problem = Problem(a, b, spec, memory, *_sizes(a, b, left, right), arithmetic.fp32_dest_acc_en, chip)
+        transposes, read = (
+            (bool(options.transpose_a), bool(options.transpose_b)),
+            a.replace(shape=left) if columns else a,
+        )
+        problem = problem_of(read, b, bias, spec, memory, options.compute_kernel_config, chip, *transposes)
         spec, division = place_output(problem, given, options.core_grid)
     else:  # there is nothing to divide, and the card only fills the result
         layout = Layout.TILE if dtype.is_block_float or (bias and bias.layout is Layout.TILE) else a.layout
@@ -254,13 +257,6 @@ def product_shape(left: Dims, right: Dims) -> Dims:
     if left[-1] != depth:
         raise OpError(f"the inner sizes must be equal, got {left[-1]} and {depth} in {list(left)} @ {list(right)}")
     return (*broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:])
-
-
-def _sizes(a: TensorSpec, b: TensorSpec, left: Dims, right: Dims) -> tuple[int, int, int, int, bool]:
-    """The number of matrices, their M, K and N in tiles, and whether `b` is several matrices."""
-    (m, k), n = (1, *left)[-2:], right[-1] if len(right) > 1 else 1
-    tiles = ceil_div(m, a.tile.height), ceil_div(k, a.tile.width), ceil_div(n, b.tile.width)
-    return math.prod(broadcast(left[:-2], right[:-2])), *tiles, math.prod(right[:-2]) > 1
 
 
 def _check_operands(a: TensorSpec, b: TensorSpec, options: Options) -> None:

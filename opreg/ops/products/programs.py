@@ -1,0 +1,123 @@
+"""The matmul program: the circular buffers that each way of dividing a product needs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+
+from opreg.api import Card, CardTensor, Run
+from opreg.ops.products.division import Division, Problem, division_of, problem_of, shard_of, shard_tiles
+from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.shards import HEIGHT
+from opreg.tensor import BufferType, DataType, TensorSpec, ceil_div
+
+A, B, SUMS, OUTPUT = "input_tensor_a", "input_tensor_b", "partial sums", "output"
+
+
+def run_matmul(
+    card: Card,
+    a: CardTensor,
+    b: CardTensor,
+    bias: CardTensor | None,
+    out: TensorSpec | CardTensor,
+    config: ProgramConfig,
+    compute: DeviceComputeKernelConfig | None = None,
+) -> CardTensor:
+    """The one program of `a @ b + bias`, for an op that has chosen its config."""
+    spec = out.spec if isinstance(out, CardTensor) else out
+    problem = problem_of(a.spec, b.spec, bias and bias.spec, spec, spec.memory_config, compute, card.chip)
+    return card.run(matmul_program(problem, division_of(config), advise=False), [a, b, bias], out)
+
+
+def matmul_program(problem: Problem, division: Division, variant: Hashable = None, advise: bool = True) -> Run:
+    advice = functools.partial(_advice, problem, division) if advise else ""
+    buffers = matmul_buffers(problem, division)
+    return Run("product", "MatmulDeviceOperation", buffers, advice=advice, config=(division, variant))
+
+
+def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
+    """The bytes of each circular buffer. One that lies on a shard has none."""
+    a, b, out, bias, scheme = problem.a, problem.b, problem.out, problem.bias, division.scheme
+    a_tile, b_tile, out_tile = map(tile_bytes, (a, b, out))
+    if scheme == "tiles":
+        return {A: 2 * a_tile, B: 2 * b_tile, OUTPUT: 2 * out_tile}
+    (rows, columns), (height, width), depth = division.per_core, division.block, division.in0_block_w
+    a_shard, b_shard, is_out_sharded = shard_of(a), shard_of(b), problem.memory.is_sharded()
+    is_b_local = b_shard is not None and b.memory_config.buffer_type is BufferType.L1
+    blocks = problem.k // depth
+    if scheme == "ring" and a_shard:
+        blocks, depth = a_shard.num_cores(), shard_tiles(a_shard, a)[1]
+    sums = _sums_dtype(problem, division, blocks)
+    sums_tile = out.tile.get_tile_size(sums)
+    is_apart = sums is not out.dtype or (division.untilize_out and width > division.subblock[1])
+    bias_tile = tile_bytes(bias) if bias else 0
+
+    if scheme == "ring":
+        return {
+            B: 2 * depth * columns * b_tile * (not is_b_local and not division.is_prefetched),
+            "gathered input_tensor_a": (blocks - 1) * rows * depth * a_tile,
+            "signal": 16,
+            "second signal": 16,
+            SUMS: rows * columns * sums_tile * is_apart,
+        }
+    if scheme == "dram columns":
+        width = ceil_div(problem.n, problem.chip.dram_banks)
+        block = rows * _padded_to_subblocks(width, 4 if problem.fp32_dest_acc_en else 8)
+        return {
+            A: rows * depth * a_tile * (2 if blocks > 1 else 1),
+            B: width * depth * b_tile * (3 if blocks > 1 else 1),
+            SUMS: block * sums_tile * is_apart,
+            OUTPUT: block * out_tile,
+            "bias": width * bias_tile,
+        }
+    if scheme == "dram batches":
+        return {
+            A: 2 * rows * depth * a_tile,
+            B: 3 * depth * columns * b_tile,
+            "bias": columns * bias_tile,
+            OUTPUT: ceil_div(problem.batch, problem.chip.dram_banks) * problem.m * problem.n * out_tile,
+            SUMS: rows * columns * sums_tile * is_apart,
+        }
+
+    copies = 2 if scheme == "batches" or blocks > 1 or (problem.batch > 1 and not division.fuse_batch) else 1
+    left = copies * (min(rows, problem.m) if scheme == "batches" else height) * depth * a_tile
+    is_a_local = a_shard is not None and (scheme in ("batches", "rows") or a.memory_config.memory_layout is HEIGHT)
+    if a_shard and scheme in ("batches", "rows"):
+        left = rows * problem.k * a_tile
+        is_a_local = scheme == "batches" or shard_tiles(a_shard, a)[1] // depth <= 1
+    is_apart |= is_out_sharded and height != rows
+    is_bias_local = scheme == "columns" and bias is not None and bias.memory_config.is_sharded()
+    return {
+        A: left * (not is_a_local),
+        B: copies * width * depth * b_tile * (not is_b_local),
+        "shard addresses": 64 * (a_shard is not None and scheme in ("columns", "blocks") and not is_a_local),
+        SUMS: height * width * sums_tile * is_apart,
+        OUTPUT: height * width * out_tile * (not is_out_sharded),
+        "bias": width * bias_tile * (not is_bias_local and scheme != "batches"),
+        "transposed input_tensor_a": left * (problem.transpose_a != a.tile.transpose_of_faces),
+    }
+
+
+def _sums_dtype(problem: Problem, division: Division, blocks: int) -> DataType:
+    """The dtype in which sums wait in L1 between blocks of the inner dimension."""
+    if problem.fp32_dest_acc_en:
+        return DataType.FLOAT32
+    needs_three = division.scheme == "batches" or (division.scheme in ("rows", "blocks") and not problem.bias)
+    return DataType.BFLOAT16 if problem.packer_l1_acc and blocks > 1 + needs_three else problem.out.dtype
+
+
+def _padded_to_subblocks(width: int, registers: int) -> int:
+    """A row of tiles, padded to the fewest equal subblocks. It stays as it is if that many already divide it."""
+    count = ceil_div(width, registers)
+    return count * ceil_div(width, count)
+
+
+def divisors(number: int) -> list[int]:
+    """From the largest down."""
+    return [each for each in range(number, 0, -1) if number % each == 0]
+
+
+def _advice(problem: Problem, division: Division, room: int) -> str:
+    return ""
