@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
 from typing import Any
 
 import attrs
@@ -30,6 +30,10 @@ class _Alias:
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
+
+    def get_code(self, name: str) -> CodeType | None:
+        """For `opreg run -m ttnn.graph_report`."""
+        return SourceFileLoader(name, getattr(_module(name), "__file__", "")).get_code(name)
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system returns what it finds here, and so leaves the real module's `__spec__` alone.

@@ -29,6 +29,13 @@ if TYPE_CHECKING:
 _ids = itertools.count()
 
 
+def number_of(storage: Storage) -> int:
+    """A number that no other storage has, nor any tensor by default."""
+    if not hasattr(storage, "number"):
+        storage.number = next(_ids)
+    return storage.number
+
+
 def _operator(name: str) -> Callable[[Tensor, Tensor | float], Tensor]:
     def method(self: Tensor, other: object) -> Any:
         if type(other) is not Tensor and not isinstance(other, Tensor | Real):
@@ -169,10 +176,7 @@ class Tensor:
         if self._storage.device is None or not self.is_allocated():
             return None
         self._storage.device.queue.settle(self._storage.device)
-        root = self._storage.root
-        if not hasattr(root, "number"):
-            root.number = next(_ids)
-        return root.number
+        return number_of(self._storage.root)
 
     def host_buffer(self) -> DistributedHostBuffer:
         """The bytes of a host tensor, in the order that a card stores them."""

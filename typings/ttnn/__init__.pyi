@@ -13,6 +13,7 @@ from . import distributed as distributed
 from . import dot_access as dot_access
 from . import experimental as experimental
 from . import graph as graph
+from . import graph_report as graph_report
 from . import kv_cache as kv_cache
 from . import model_preprocessing as model_preprocessing
 from . import operations as operations

@@ -1,6 +1,6 @@
 # Written by `opreg stubs`. Run it again rather than edit this file.
 # isort: skip_file
-"""The log of op calls that `CONFIG.enable_logging` writes under `CONFIG.report_path`, as SQLite with TT-NN's tables.
+"""The log of op calls that `CONFIG.enable_logging` writes under `CONFIG.report_path`, as SQLite for ttnn-visualizer.
 
 Each class is a row of one table, so `Operation(*row)` reads one.
 """

@@ -170,11 +170,12 @@ def get_buffers(
     devices: MeshDevice | Sequence[MeshDevice] | None = None, *, device: MeshDevice | None = None
 ) -> list[BufferInfo]:
     """Every tensor that holds memory on a device, or on any of several."""
-    buffers = []
-    for mesh, address, spec in _allocated(device or devices):
-        config, size = spec.memory_config, mesh.memory.pages_per_bank(spec) * spec.page_bytes
-        buffers.append(BufferInfo(mesh.id(), address, size, config.buffer_type, config.memory_layout))
-    return buffers
+    return [buffer_info(*each) for each in _allocated(device or devices)]
+
+
+def buffer_info(device: MeshDevice, address: int, spec: TensorSpec) -> BufferInfo:
+    config, size = spec.memory_config, device.memory.pages_per_bank(spec) * spec.page_bytes
+    return BufferInfo(device.id(), address, size, config.buffer_type, config.memory_layout)
 
 
 def _page_places(spec: TensorSpec, grid: CoreCoord) -> Iterator[tuple[CoreCoord, int]]:
@@ -188,16 +189,15 @@ def get_buffer_pages(
     devices: MeshDevice | Sequence[MeshDevice] | None = None, *, device: MeshDevice | None = None
 ) -> list[BufferPageInfo]:
     """Every page that is in L1. Banks are numbered along the rows of the grid, where a card shuffles them."""
-    pages = []
-    for mesh, address, spec in _allocated(device or devices):
-        kind, size, grid = spec.memory_config.buffer_type, spec.page_bytes, mesh.chip.grid
-        if kind in (BufferType.L1, BufferType.L1_SMALL):
-            stride = round_up(size, L1_ALIGNMENT)
-            pages += [
-                BufferPageInfo(mesh.id(), address, y, x, y * grid.x + x, index, address + place * stride, size, kind)
-                for index, ((x, y), place) in enumerate(_page_places(spec, grid))
-            ]
-    return pages
+    return [page for each in _allocated(device or devices) for page in page_infos(*each)]
+
+
+def page_infos(device: MeshDevice, address: int, spec: TensorSpec) -> Iterator[BufferPageInfo]:
+    kind, size, grid = spec.memory_config.buffer_type, spec.page_bytes, device.chip.grid
+    if kind in (BufferType.L1, BufferType.L1_SMALL):
+        for index, ((x, y), place) in enumerate(_page_places(spec, grid)):
+            start = address + place * round_up(size, L1_ALIGNMENT)
+            yield BufferPageInfo(device.id(), address, y, x, y * grid.x + x, index, start, size, kind)
 
 
 def ReadDeviceProfiler(device: MeshDevice) -> None:
