@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 import warnings
 from collections.abc import Callable, Hashable
@@ -21,6 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 warned_lines: set[tuple[str, int]] = set()  # the file and line of each `CardLimitWarning` so far
 # What recent calls have warned of, since a hook and its body may apply one rule. Each holds its call, to keep its id.
 _said: dict[tuple[int, str], Call] = {}
+watchers: list[Callable[[str, str, int], None]] = []  # each is given the message, file and line of every such warning
+_latest: dict[tuple[str, int, str], str] = {}  # the message of each problem
 _registries: dict[str, dict[Any, Any]] = {}  # in which `warnings` notes what it has shown, for each file
 
 
@@ -66,10 +69,20 @@ def warn_caller(message: str, category: type[Warning]) -> None:
     file, line = (
         (call.code.co_filename, call.line) if call and is_queued else (frame.f_code.co_filename, frame.f_lineno)
     )
+    registry = (
+        _registries.setdefault(file, {}) if call and is_queued else frame.f_globals.get("__warningregistry__", {})
+    )
     if category is CardLimitWarning:
         warned_lines.add((file, line))
+        for watcher in tuple(watchers):
+            watcher(message, file, line)
+        # A line is warned once of each problem, though its sizes and addresses may differ from call to call.
+        problem = file, line, re.sub(r"[\d,]+", "", message)[:48]
+        if registry.get((_latest.get(problem), category, line)):
+            registry[message, category, line] = True
+        _latest[problem] = message
     if call and is_queued:
-        warnings.warn_explicit(message, category, file, line, registry=_registries.setdefault(file, {}))
+        warnings.warn_explicit(message, category, file, line, registry=registry)
     else:
         warnings.warn(message, category, stacklevel=level)
 

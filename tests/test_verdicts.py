@@ -109,3 +109,11 @@ def test_an_auto_launched_call_warns_once_and_the_worker_names_the_calling_line(
             _, line = warned(x).item(), sys._getframe().f_lineno
     line = hook.__code__.co_firstlineno + 2 if hook_warns else line
     assert [(each.filename, each.lineno) for each in caught] == [(__file__, line)] * 2
+
+
+def test_a_line_is_warned_once_of_each_problem_whatever_its_figures():
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("default")
+        for message in ("1,024 bytes do not fit", "2,048 bytes do not fit", "the block is too wide"):
+            card_warning(message)
+    assert [str(each.message) for each in warned] == ["1,024 bytes do not fit", "the block is too wide"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from opreg.calls import Call, thread
+from opreg.config import CONFIG
 from opreg.device.memory import Memory, Table, Temporary
 from opreg.device.programs import MAX_PROGRAMS
 from opreg.device.steps import Allocate, Execute, Free, Run, Schedule, Steps, in_turn, schedule_of
@@ -70,9 +71,11 @@ def admit(request: Request, collect_garbage: Callable[[], None]) -> bool:
     finally:
         thread.call, thread.warnings = outer
     programs = request.device.programs
-    if not messages and key is not None:
+    if messages:
+        programs.warned.add(request.call.outermost)
+    elif key is not None:
         programs.remember(key, schedule)
-        if programs.is_enabled and not memory.is_pretending and walk.is_simple:
+        if programs.is_enabled and walk.is_simple and not (memory.is_pretending or memory.traces.capturing):
             programs.extents[key] = max((step.extent for step in schedule.steps if type(step) is Execute), default=0)
     return not messages
 
@@ -162,7 +165,7 @@ class _Walk:
             if type(storage) is Temporary:
                 memory.free(storage)
         for storage in request.fresh:
-            if storage not in memory.live and not self._allocate(storage, storage.spec):
+            if storage not in memory.live and not self._allocate(storage, storage.spec, must_fit=True):
                 raise memory.out_of_memory(storage)
         for message in late:
             card_warning(message)
@@ -173,20 +176,27 @@ class _Walk:
             self.request.device.programs.tables.pop(key, None)
         self.memory.recover(self.made, self.freed_inputs)
 
-    def _allocate(self, storage: Storage, spec: TensorSpec) -> bool:
+    def _allocate(self, storage: Storage, spec: TensorSpec, must_fit: bool = False) -> bool:
         self.made.append(storage)
         if self.memory.allocate(storage, spec):
             return True
-        self.collect_garbage()
+        self._make_room(must_fit)
         return self.memory.allocate(storage, spec)
+
+    def _make_room(self, must_fit: bool) -> None:
+        """Free what only reference cycles hold. That is slow, so not just to repeat a line's warning."""
+        if must_fit or CONFIG.strict_card or self.request.call.outermost not in self.request.device.programs.warned:
+            self.collect_garbage()
 
     def _execute(self, step: Execute) -> None:
         request, memory, run = self.request, self.memory, step.run
         programs, name = request.device.programs, run.name or request.call.name
         key = name, run.config, run.tables, *(each.spec for each in (*step.inputs, *step.outputs))
         tables: list[Storage] = []
+        if (capture := memory.traces.capturing) is not None:
+            capture.programs, capture.extent = capture.programs + 1, max(capture.extent, step.extent)
         if key not in programs.tables and key not in self.compiled:
-            programs.check_miss(name)
+            programs.check_miss(name, capture is not None)
             tables = [Table(spec, request.device, call=request.call) for spec in run.tables]
             for table in tables:
                 if not self._allocate(table, table.spec):
@@ -195,7 +205,7 @@ class _Walk:
                 self.compiled[key], tables = tables, []
         if memory.room_for_buffers < step.extent and not memory.is_pretending:
             if step.extent <= memory.chip.l1_size - memory.l1.start:
-                self.collect_garbage()
+                self._make_room(request.must_fit)
             if memory.room_for_buffers < step.extent:
                 if request.must_fit:
                     raise OutOfMemoryError(_overflow(name, run, memory))

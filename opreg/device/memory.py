@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from opreg.device.allocator import Allocator
 from opreg.device.chips import L1_ALIGNMENT, Chip
+from opreg.device.traces import Traces
 from opreg.errors import OpError, OutOfMemoryError
 from opreg.tensor import BufferType, TensorSpec, ceil_div, nd_shards, round_up
 from opreg.tensor.storage import Storage
@@ -68,6 +69,7 @@ class Memory:
             BufferType.L1_SMALL: l1(small_start, chip.l1_size, from_top=True),
         }
         self.l1 = self.allocators[BufferType.L1]
+        self.traces = Traces(self)
         self.live: dict[Storage, Allocator] = {}  # all that holds memory
         self.footprint = functools.lru_cache(maxsize=4096)(self._footprint)
 
@@ -106,6 +108,8 @@ class Memory:
                 return False
             storage.address, storage.size = address, size
             self.live[storage] = allocator
+            if self.traces.live and type(storage) is not Table:
+                self.traces.note_allocation(storage, allocator)
             if self.watchers:
                 self._tell("allocated", storage)
         return True
@@ -114,6 +118,8 @@ class Memory:
         allocator = self.live.pop(storage, None)
         if allocator is not None:
             allocator.give_back(storage.address, storage.size)
+            if self.traces.exposed:
+                self.traces.exposed.pop(storage, None)
             if self.watchers:
                 self._tell("freed", storage)
 

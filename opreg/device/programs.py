@@ -9,6 +9,7 @@ from opreg.errors import OpError
 from opreg.verdicts import card_warning
 
 if TYPE_CHECKING:
+    from opreg.calls import Call
     from opreg.device.memory import Memory
     from opreg.device.steps import Schedule
     from opreg.tensor.storage import Storage
@@ -22,19 +23,19 @@ class ProgramCache:
     def __init__(self) -> None:
         self.tables: dict[Hashable, list[Storage]] = {}  # of each program
         self.is_enabled = self.misses_allowed = True
-        self.is_tracing = False
+        self.warned: set[Call] = set()  # the calls that a card would have refused
         self.schedules: dict[Hashable, Schedule] = {}  # of the calls so far
         # The L1 that a repeated call needs free, if it has no temporaries and its programs are all here.
         self.extents: dict[Hashable, int] = {}
 
-    def check_miss(self, name: str) -> None:
+    def check_miss(self, name: str, is_capturing: bool) -> None:
         """Judge the compiling of a program."""
         if self.is_enabled and not self.misses_allowed:
             raise OpError(
                 "the program cache has no entry for this op with these specs, "
                 "and set_program_cache_misses_allowed(False) forbids compiling one"
             )
-        if self.is_tracing:
+        if is_capturing:
             remedy = "make the same call once before it" if self.is_enabled else "the program cache must be enabled"
             card_warning(
                 f"{name} is not compiled for these specs, and a card cannot load it in a trace capture: {remedy}"

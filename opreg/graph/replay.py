@@ -123,7 +123,8 @@ class Recording:
     def _place(self, buffers: list[Storage], new: list[Storage], freed: list[int], memory: Memory) -> None:
         """Allocate and free as the calls would. The same free ranges always give the same result, which is cached."""
         allocators = memory.allocators.values()
-        if self._freed or memory.watchers or admission.watchers or any(allocator.tree for allocator in allocators):
+        is_watched = memory.watchers or admission.watchers or memory.traces.live
+        if self._freed or is_watched or any(allocator.tree for allocator in allocators):
             self._allocate(buffers, freed, memory)
             return
         state = tuple([tuple(allocator.edges) for allocator in allocators])

@@ -34,6 +34,7 @@ def allocate(spec: TensorSpec, device: MeshDevice, spread: Spread | None = None)
     """A device tensor that nothing has written. It reads as zeros, and takes no host memory."""
     tensor = own(Storage(spec, device_of([], device), spread, None, thread.call))
     device.queue.launch(Launch(device, NO_PROGRAM, None, (), [tensor._storage], [tensor._storage], thread.call))
+    device.memory.traces.note_read(tensor._storage)  # it has no values that a replay could spoil
     return tensor
 
 
@@ -104,6 +105,7 @@ def read(tensor: Tensor) -> Values:
         body = queue.body  # it may have handed the tensor to this thread, and be waiting for it
         if body is None or thread.queue is queue or not body.holds(tensor):
             queue.wait(storage.device)
+        storage.device.memory.traces.note_read(storage)
     values = storage.load()
     if isinstance(values, Spoiled):
         raise values.error() if queue is None else queue.report(values)

@@ -168,6 +168,8 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     if not is_whole or type(home) is not MeshDevice:
         home = device_of(operands, device)
         spread = joint_spread(spread_of(tensor) for tensor in operands if tensor is not None)
+        for source in sources[: sum(each is not None for each in inputs)] if home.memory.traces.exposed else ():
+            home.memory.traces.note_read(source)
     given: Sequence[Storage | None] = sources
     if out is not None or len(sources) < len(inputs):
         given = [None if tensor is None else tensor._storage for tensor in inputs]

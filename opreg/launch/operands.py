@@ -64,6 +64,8 @@ def note_write(storage: Storage, spread: Spread | None) -> None:
     """Record a write. A tensor that is overwritten on all its devices is now divided as its new values are."""
     if thread.written is not None:
         thread.written.append(storage)
+    if storage.device is not None:
+        storage.device.memory.traces.note_write(storage)
     for each in (storage, storage.root):
         if spread is not None and spread.coords == each.coords:
             each.spread, each.whole_on = spread, None

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from opreg import verdicts
 from opreg.calls import Call, thread
 from opreg.decorators import Operation
 from opreg.decorators.operation import Args, Kwargs, Proceed, observers
+from opreg.device import admission
 from opreg.device.allocator import Allocator
-from opreg.device.memory import Memory
+from opreg.device.memory import Memory, Table, Temporary
+from opreg.device.steps import Buffer
 from opreg.forking import new_lock
 from opreg.launch import worker
 from opreg.observe import marks
@@ -24,6 +27,8 @@ from opreg.tensor.storage import Storage
 
 MAX_POINTS = 1200  # of a memory's history; past that, neighbours are merged
 MAX_SPANS = 1_000_000
+MAX_MESSAGES = 8  # for each line
+_ROLES: dict[type, str] = {Temporary: "temporary", Table: "table"}
 
 
 class Block(NamedTuple):
@@ -33,12 +38,29 @@ class Block(NamedTuple):
     address: int
     size: int  # in each bank
     call: Call | None
+    role: str = ""  # "temporary" or "table", if it is no tensor of the program's
 
 
 class Point(NamedTuple):
-    step: int  # op calls so far
+    step: float  # op calls so far
     used: int
     stranded: int  # free, but outside the largest free block
+    temporary: int = 0  # the part of `used` that the call in progress will free
+    circular: int = 0  # the circular buffers of the program that is running
+
+    @property
+    def total(self) -> int:
+        return self.used + self.circular
+
+
+class Tightest(NamedTuple):
+    """The program with the least L1 to spare, of those that one line has run."""
+
+    call: Call
+    name: str
+    buffers: tuple[Buffer, ...]
+    extent: int
+    spare: int
 
 
 class Span(NamedTuple):
@@ -59,6 +81,7 @@ class OpTotals:
     allocated: int = 0
     padding: int = 0
     largest: TensorSpec | None = None
+    is_modelled: bool = True  # whether the circular buffers of all its programs are
 
 
 def padding_bytes(spec: TensorSpec) -> int:
@@ -76,6 +99,9 @@ class History:
         self.peak = Point(0, 0, 0)
         self.refused: Block | None = None  # the last request that did not fit
         self.at_refusal: list[Block] = []
+        self.tightest: Tightest | None = None
+        self.at_tightest: list[Block] = []
+        self._temporary = 0
         self._live: dict[int, Block] = {}
         self._new_since_peak: set[int] = set()  # addresses
         self._freed_since_peak: list[Block] = []  # blocks that were alive at the peak
@@ -89,6 +115,7 @@ class History:
     def allocated(self, block: Block, step: int) -> None:
         self._live[block.address] = block
         self._new_since_peak.add(block.address)
+        self._temporary += block.size * (block.role == "temporary")
         if (point := self._sample(step)).used > self.peak.used:
             self.peak, self._new_since_peak, self._freed_since_peak = point, set(), []
 
@@ -96,14 +123,22 @@ class History:
         if self._live.pop(block.address, None) and block.address not in self._new_since_peak:
             self._freed_since_peak.append(block)
         self._new_since_peak.discard(block.address)
+        self._temporary -= block.size * (block.role == "temporary")
         self._sample(step)
+
+    def ran(self, program: Tightest, step: int) -> None:
+        self._sample(step, program.extent)
+        if self.tightest is None or program.spare < self.tightest.spare:
+            self.tightest, self.at_tightest = program, list(self._live.values())
 
     def refuse(self, block: Block) -> None:
         self.refused, self.at_refusal = block, list(self._live.values())
 
-    def _sample(self, step: int) -> Point:
+    def _sample(self, step: int, circular: int = 0) -> Point:
         free = self.allocator.free
-        point = Point(step, self.allocator.capacity - free, free - self.allocator.largest_free)
+        point = Point(
+            step, self.allocator.capacity - free, free - self.allocator.largest_free, self._temporary, circular
+        )
         if self._changes % self._changes_per_point:
             self.points[-1] = _higher(self.points[-1], point)
         else:
@@ -116,7 +151,7 @@ class History:
 
 
 def _higher(one: Point, other: Point) -> Point:
-    return one if one.used > other.used else other
+    return one if one.total > other.total else other
 
 
 class Recording:
@@ -127,6 +162,8 @@ class Recording:
         self.steps = 0
         self.ops: dict[tuple[str, object, int], OpTotals] = {}
         self.memories: dict[Allocator, History] = {}
+        self.tightest: dict[tuple[str, object, int], Tightest] = {}
+        self.warnings: dict[tuple[str, int], dict[str, None]] = {}  # the first few messages of each file and line
         self.spans: list[Span] = []
         self.marks: list[marks.Mark] = []
         self.spans_lost = 0
@@ -159,11 +196,11 @@ class Recording:
     def on_memory(self, event: str, memory: Memory, storage: Storage) -> None:
         spec = storage.spec
         allocator, size = memory.footprint(spec)
-        block = Block(spec, storage.address, size, storage.call)
+        block = Block(spec, storage.address, storage.size or size, storage.call, _ROLES.get(type(storage), ""))
+        if memory.is_pretending or (event == "freed" and not storage.address):
+            return
         with self._lock:
-            if allocator not in self.memories:
-                self.memories[allocator] = History(str(storage.device), spec.memory_config.buffer_type, allocator)
-            history = self.memories[allocator]
+            history = self._history(storage.device, spec.memory_config.buffer_type, allocator)
             if event == "refused":
                 history.refuse(block)
             elif event == "freed":
@@ -172,17 +209,35 @@ class Recording:
                 history.allocated(block, self.steps)
                 self._add_to_totals(block)
 
+    def on_program(self, ran: admission.Ran) -> None:
+        (device, call, *_), (run, _, _, extent) = ran.request, ran.step
+        if run.buffers is None:
+            self._totals(call).is_modelled = False
+        elif extent and not device.memory.is_pretending:
+            program, key = Tightest(call, ran.name, run.buffers, extent, ran.spare), _key(call)
+            with self._lock:
+                self._history(device, BufferType.L1, device.memory.l1).ran(program, self.steps)
+                self.tightest[key] = min(self.tightest.get(key, program), program, key=lambda each: each.spare)
+
+    def on_warning(self, message: str, file: str, line: int) -> None:
+        if len(messages := self.warnings.setdefault((file, line), {})) < MAX_MESSAGES:
+            messages[message] = None
+
+    def _history(self, device: object, kind: BufferType, allocator: Allocator) -> History:
+        return self.memories.get(allocator) or self.memories.setdefault(
+            allocator, History(str(device), kind, allocator)
+        )
+
     def _add_to_totals(self, block: Block) -> None:
-        if block.call is not None:
+        if block.call is not None and not block.role:
             totals = self._totals(block.call)
             totals.allocated += packed_size(block.spec)
             totals.padding += padding_bytes(block.spec)
             totals.largest = max(totals.largest or block.spec, block.spec, key=packed_size)
 
     def _totals(self, call: Call) -> OpTotals:
-        call = call.outermost
-        key = call.name, call.code, call.offset
-        return self.ops.get(key) or self.ops.setdefault(key, OpTotals(call))
+        key = _key(call)
+        return self.ops.get(key) or self.ops.setdefault(key, OpTotals(call.outermost))
 
     def _span(self, call: Call, start: float) -> float:
         end = perf_counter()
@@ -193,6 +248,11 @@ class Recording:
         return end - start
 
 
+def _key(call: Call) -> tuple[str, object, int]:
+    """The same for the calls of one op from one place."""
+    return call.outermost[:3]
+
+
 @contextmanager
 def record(*, keep_spans: bool = False) -> Iterator[Recording]:
     """Record every device until the block ends. `keep_spans` also keeps the time of each call, for a profile."""
@@ -201,6 +261,8 @@ def record(*, keep_spans: bool = False) -> Iterator[Recording]:
         (observers, recording.on_call),
         (worker.watchers, recording.on_task),
         (Memory.watchers, recording.on_memory),
+        (admission.watchers, recording.on_program),
+        (verdicts.watchers, recording.on_warning),
         (marks.watchers, recording.on_mark),
     ]
     for watchers, watcher in watched:

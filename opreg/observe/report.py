@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 import os
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,7 @@ from opreg.tensor import BufferType
 from opreg.tensor.packing import packed_size
 
 WIDTH, HEIGHT = 1000, 150  # of a chart, in its own units
+MAX_TIGHTEST = 20  # lines, in the list of those with the least L1 to spare
 
 
 def render(recording: Recording, program: str, error: BaseException | None = None) -> str:
@@ -29,7 +31,40 @@ def render(recording: Recording, program: str, error: BaseException | None = Non
         "<p>Times are this host's and say nothing of a card's. A caller's time includes its waits for the worker.</p>"
         f"{_ops(recording)}</section>"
     )
-    return _page(program, f"{recording.steps:,} op calls", outcome + memories + ops)
+    return _page(
+        program, f"{recording.steps:,} op calls", outcome + _warnings(recording) + memories + _spare(recording) + ops
+    )
+
+
+def _warnings(recording: Recording) -> str:
+    parts = [
+        f"<h3>{_line(file, line)}</h3>" + "".join(f"<pre class=warning>{escape(each)}</pre>" for each in list(messages))
+        for (file, line), messages in recording.warnings.copy().items()
+    ]
+    title = "<h2>Warnings <small>calls that a card would refuse or misread</small></h2>"
+    return f"<section id=warnings>{title}{''.join(parts)}</section>" if parts else ""
+
+
+def _spare(recording: Recording) -> str:
+    rows = [
+        [
+            _text(each.call.outermost.name),
+            _number(each.spare, _size(each.spare)),
+            _number(each.extent, _size(each.extent)),
+            _text(each.name),
+            _text(max(each.buffers, key=lambda buffer: buffer.size).name),
+            _source(each.call),
+        ]
+        for each in sorted(recording.tightest.copy().values(), key=lambda each: each.spare)[:MAX_TIGHTEST]
+    ]
+    unknown = sorted({each.call.name for each in recording.ops.copy().values() if not each.is_modelled})
+    parts = [
+        "<h2>Least L1 to spare <small>between a program's circular buffers and the lowest tensor</small></h2>",
+        f"<p class=warning>Scratch is not modelled, so not counted, for {escape(', '.join(unknown))}.</p>"
+        * bool(unknown),
+        _table(["Op", "#To spare", "#Circular buffers", "Program", "Largest buffer", "Source"], rows) * bool(rows),
+    ]
+    return f"<section id=spare>{''.join(parts)}</section>" if rows or unknown else ""
 
 
 def peak_share(recording: Recording, kind: BufferType) -> float:
@@ -80,46 +115,58 @@ def _memory(history: History, steps: int) -> str:
             f"for {escape(str(request.spec))}</h3>"
         )
         parts.append(_blocks("Alive at that moment", history, history.at_refusal, bank))
-    if history.refused is None or set(history.at_refusal) != set(blocks):
+    if blocks and (history.refused is None or set(history.at_refusal) != set(blocks)):
         parts.append(_blocks("Alive at the peak", history, blocks, bank))
+    if (program := history.tightest) is not None:
+        title = f"With the least to spare, {_size(program.spare)}: {escape(program.name)} of {_origin(program.call)}"
+        parts.append(_blocks(title, history, history.at_tightest, bank, program.extent))
     return f"<section>{''.join(parts)}</section>"
 
 
 def _chart(history: History, steps: int, bank: str) -> str:
-    top = max((point.used + point.stranded for point in history.points), default=0) or 1
+    top = max((point.total + point.stranded for point in history.points), default=0) or 1
 
-    def x(step: int) -> float:
+    # A call's changes share its width.
+    calls = [list(group) for _, group in itertools.groupby(history.points, lambda point: point.step)]
+    points = [point._replace(step=point.step + i / len(call)) for call in calls for i, point in enumerate(call)]
+
+    def x(step: float) -> float:
         """Where op call number `step` begins."""
         return round(WIDTH * max(step - 1, 0) / max(steps, 1), 1)
 
     def area(kind: str, levels: Iterable[int]) -> str:
         moves = "".join(
-            f"H{x(point.step)}V{HEIGHT * (1 - level / top):.1f}"
-            for point, level in zip(history.points, levels, strict=True)
+            f"H{x(point.step)}V{HEIGHT * (1 - level / top):.1f}" for point, level in zip(points, levels, strict=True)
         )
         return f'<path class={kind} d="M0 {HEIGHT}{moves}H{WIDTH}V{HEIGHT}Z"/>'
 
     return (
-        f"<div class=axis><span>{_size(top)} per {bank}</span><span><i class=used></i>in use "
+        f"<div class=axis><span>{_size(top)} per {bank}</span><span><i class=used></i>tensors "
+        f"<i class=temporary></i>temporaries {'<i class=circular></i>circular buffers ' * bool(history.tightest)}"
         "<i class=stranded></i>free, but cut off from the largest free block <i class=peak></i>peak</span></div>"
         f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" preserveAspectRatio=none class=chart role=img aria-label="Memory in use">'
-        f"{area('stranded', (point.used + point.stranded for point in history.points))}"
-        f"{area('used', (point.used for point in history.points))}"
+        f"{area('stranded', (point.total + point.stranded for point in points))}"
+        f"{area('used', (point.total for point in points))}"
+        f"{area('temporary', (point.circular + point.temporary for point in points))}"
+        f"{area('circular', (point.circular for point in points))}"
         f'<path class=peak d="M{x(history.peak.step)} 0V{HEIGHT}"/></svg>'
         f"<div class=axis><span>0</span><span>op calls</span><span>{steps:,}</span></div>"
     )
 
 
-def _blocks(title: str, history: History, blocks: Sequence[Block], bank: str) -> str:
+def _blocks(title: str, history: History, blocks: Sequence[Block], bank: str, circular: int = 0) -> str:
     start, scale = history.allocator.start, WIDTH / (history.allocator.capacity or 1)
     boxes = "".join(
         f'<rect x="{(block.address - start) * scale:.2f}" width="{block.size * scale:.2f}" height="1" '
-        f"class=shade{place % 2}><title>{escape(str(block.spec))}</title></rect>"
+        f'class="shade{place % 2} {block.role}"><title>{escape(str(block.spec))}</title></rect>'
         for place, block in enumerate(sorted(blocks, key=lambda block: block.address))
     )
+    if circular:  # lower than the tensors, so that an overlap shows
+        boxes += f'<rect y=".4" width="{circular * scale:.2f}" height=".6" class=circular>'
+        boxes += f"<title>Circular buffers, {_size(circular)}</title></rect>"
     rows = [
         [
-            _text(str(block.spec)),
+            _text(f"{block.spec}{block.role and f' ({block.role})'}"),
             _number(block.size, _size(block.size)),
             _number(padding_bytes(block.spec), _size(padding_bytes(block.spec))),
             _number(block.address, f"{block.address:#x}"),
@@ -128,10 +175,11 @@ def _blocks(title: str, history: History, blocks: Sequence[Block], bank: str) ->
         ]
         for block in sorted(blocks, key=lambda block: -block.size)
     ]
+    headings = ["Tensor", f"#Per {bank}", "#Padding, in all", "#Address", "Made by", "Source"]
     return (
         f"<h3>{title} <small>by address</small></h3>"
         f'<svg viewBox="0 0 {WIDTH} 1" preserveAspectRatio=none class=map role=img aria-label="Address map">'
-        f"{boxes}</svg>" + _table(["Tensor", f"#Per {bank}", "#Padding, in all", "#Address", "Made by", "Source"], rows)
+        f"{boxes}</svg>{_table(headings, rows) * bool(rows)}"
     )
 
 
@@ -179,13 +227,16 @@ def _source(call: Call | None) -> str:
     if call is None:
         return "<td>"
     call = call.outermost
-    code = linecache.getline(call.code.co_filename, call.line).strip()
-    return f'<td title="{escape(call.site)}">{escape(os.path.basename(call.site))} <code>{escape(code)}</code>'
+    return f'<td title="{escape(call.site)}">{_line(call.code.co_filename, call.line)}'
+
+
+def _line(file: str, line: int) -> str:
+    return f"{escape(os.path.basename(file))}:{line} <code>{escape(linecache.getline(file, line).strip())}</code>"
 
 
 def _size(count: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
-        if count < 1024 or unit == "GiB":
+        if abs(count) < 1024 or unit == "GiB":
             break
         count /= 1024
     return f"{count:,.0f} B" if unit == "B" else f"{count:,.1f} {unit}"

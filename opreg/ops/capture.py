@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import copy
 import itertools
+from collections.abc import Sequence
 
 import attrs
 
 from opreg.api import card_limit, device_of
 from opreg.calls import thread
 from opreg.device import MeshDevice
+from opreg.device.traces import Footprint
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch.scripts import Replay, Script
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
+from opreg.ops.devices.settings import get_current_command_queue_id_for_thread
+from opreg.tensor import BufferType
 from opreg.tensor.storage import Storage
 
 __all__ = [
@@ -39,8 +43,8 @@ class MeshTraceId:
 class Capture:
     """Takes over a device's launches during a capture. As on a card, they allocate their outputs and do not run."""
 
-    def __init__(self, device: MeshDevice) -> None:
-        self.device = device
+    def __init__(self, device: MeshDevice, footprint: Footprint) -> None:
+        self.device, self.footprint = device, footprint
         self.launches: list[Launch] = []
 
     def claims(self, device: MeshDevice | None) -> bool:
@@ -49,7 +53,7 @@ class Capture:
     def launch(self, task: Launch) -> Launch:
         if task.kernel is None and task.sources:
             card_limit("a host tensor is written to the device during a trace capture; write it before, or after")
-        if task.kernel is not None or task.sources:
+        if task.key is not None or task.sources:
             self.launches.append(task)
         allocation = copy.copy(task)
         allocation.kernel, allocation.sources = None, ()
@@ -70,16 +74,22 @@ class Capture:
 class Trace:
     """Captured launches, and the buffers that they share with the program."""
 
-    def __init__(self, device: MeshDevice, launches: list[Launch]) -> None:
-        self.device = device
+    def __init__(self, capture: Capture) -> None:
+        self.device, self.footprint, launches = capture.device, capture.footprint, capture.launches
         self._results = {target for launch in launches for target in launch.fresh}
-        roots = dict.fromkeys(each.root for launch in launches for each in (*launch.sources, *launch.targets))
+        roots = dict.fromkeys(each.root for launch in launches for each in (*_inputs(launch), *launch.targets))
         # A result that the program has dropped is only scratch. Every other buffer is the program's too.
         self._shared = [root for root in roots if root.device and (root not in self._results or _is_allocated(root))]
         self._script = Script(launches, self._shared)
+        self._is_read_first: dict[Storage, bool] = {}
+        for launch in launches:
+            for place, each in enumerate([*(inputs := _inputs(launch)), *launch.targets]):
+                self._is_read_first.setdefault(each.root, place < len(inputs))
 
     def replay(self) -> Replay:
         buffers = [root if _is_allocated(root) else self._replacement(root) for root in self._shared]
+        read = [buffer for root, buffer in zip(self._shared, buffers, strict=True) if self._is_read_first[root]]
+        self.device.memory.traces.note_replay(self.footprint, read, set(buffers))
         return Replay(self.device, self._script, buffers)
 
     def _replacement(self, root: Storage) -> Storage:
@@ -95,6 +105,11 @@ class Trace:
                 f"and no tensor with that spec has taken its address, {root.address}"
             )
         return root
+
+
+def _inputs(launch: Launch) -> Sequence[Storage]:
+    """What a launch reads, even if nothing is computed."""
+    return launch.sources if launch.key is None else [each for each in launch.inputs if each is not None]
 
 
 def _is_allocated(root: Storage) -> bool:
@@ -121,8 +136,15 @@ def _find(device: MeshDevice, trace_id: MeshTraceId, cq_id: int | None = None) -
 
 
 def _forget(trace_id: MeshTraceId) -> None:
-    if isinstance(capture := _traces.pop(trace_id), Capture):
-        taps.remove(capture)
+    trace = _traces.pop(trace_id)
+    trace.device.memory.traces.live.remove(trace.footprint)
+    if isinstance(trace, Capture):
+        _stop(trace)
+
+
+def _stop(capture: Capture) -> None:
+    taps.remove(capture)
+    capture.device.memory.traces.capturing = None
 
 
 def _refuse_nesting(device: MeshDevice) -> None:
@@ -139,7 +161,11 @@ def begin_trace_capture(mesh_device: MeshDevice, *, cq_id: int | None = None) ->
     for trace_id in [trace_id for trace_id, trace in _traces.items() if trace.device.closed]:
         _forget(trace_id)
     trace_id = MeshTraceId(next(_numbers))
-    _traces[trace_id] = capture = Capture(mesh_device)
+    traces = mesh_device.memory.traces
+    traces.capturing = footprint = Footprint(get_current_command_queue_id_for_thread() if cq_id is None else cq_id)
+    traces.live.append(footprint)
+    mesh_device.programs.extents.clear()  # so that every program is counted
+    _traces[trace_id] = capture = Capture(mesh_device, footprint)
     taps.append(capture)
     return trace_id
 
@@ -155,9 +181,10 @@ def end_trace_capture(mesh_device: MeshDevice, trace_id: MeshTraceId, *, cq_id: 
     capture = _find(mesh_device, trace_id, cq_id)
     if not isinstance(capture, Capture):
         raise OpError(f"the capture of trace {int(trace_id)} has already ended")
-    _forget(trace_id)
     mesh_device.queue.wait(mesh_device)
-    _traces[trace_id] = Trace(mesh_device, capture.launches)
+    _stop(capture)
+    _traces[trace_id] = Trace(capture)
+    mesh_device.memory.traces.check_size(mesh_device.memory.allocators[BufferType.TRACE].capacity)
 
 
 def execute_trace(

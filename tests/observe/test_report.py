@@ -4,8 +4,10 @@ import re
 import numpy as np
 import pytest
 
+import opreg
 from opreg import launch_op, ttnn
 from opreg.observe import recording as recorder
+from opreg.observe import report
 from opreg.observe.recording import padding_bytes, record
 from tests.processes import python, script
 
@@ -29,9 +31,9 @@ def test_the_peak_has_the_tensors_that_were_alive_at_it(device):
         del second
         allocate(device, 2, 2)
     (history,) = recording.memories.values()
-    assert history.peak == (3, 2048 + 4096 + 2048, 0)
+    assert history.peak[:3] == (3, 2048 + 4096 + 2048, 0)
     assert [block.spec.dims for block in history.at_peak] == [(32, 32), (33, 384), (1, 1)]
-    assert history.points[-1] == (4, 3 * 2048, 2048) and first.is_allocated() and third.is_allocated()
+    assert history.points[-1][:3] == (4, 3 * 2048, 2048) and first.is_allocated() and third.is_allocated()
 
 
 @pytest.mark.parametrize(("shape", "lost"), [((32, 32), 0), ((1, 32), 31 * 64), ((33, 32), 31 * 64), ((0, 5), 0)])
@@ -81,3 +83,22 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path):
     for target in (tmp_path / "nowhere" / "out.html", tmp_path, program):
         done = python("-m", "opreg", "run", "--report", target, program)
         assert (done.returncode, done.stdout) == (2, "") and "--report" in done.stderr
+
+
+def test_the_page_shows_scratch_the_tightest_calls_the_warnings_and_what_is_not_modelled(device):
+    def steps(card, x):
+        middle = card.run(opreg.Run("move", "<first>", {"rows": 1_391_000}), [x], x.spec)
+        return card.run(opreg.Run("map", "second", {"rows": 4096}), [middle], x.spec)
+
+    with record() as recorded:
+        x = ttnn.ones([32, 32], layout=ttnn.TILE_LAYOUT, device=device, memory_config=ttnn.L1_MEMORY_CONFIG)
+        y = opreg.launch_plan(opreg.Plan(x.spec, abs, steps), [x])
+        with pytest.warns(opreg.CardLimitWarning):
+            opreg.launch_plan(opreg.Plan(x.spec, abs, steps), [y])
+        opreg.launch_op(abs, [x], x.spec)
+    history = recorded.memories[device.memory.l1]
+    assert sorted(each.spare for each in recorded.tightest.values())[:2] == [-1752, 296]
+    assert [block.role for block in history.at_tightest] == ["", "", "temporary"]
+    assert max(point.total for point in history.points) == 1_391_000 + 3 * 2048
+    page = report.render(recorded, "model.py")
+    assert "collides with the L1 tensor" in page and "not counted, for launch_op" in page and "<first>" not in page

@@ -9,7 +9,7 @@ from opreg.api import device_of
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import allocate, lifetime
-from opreg.ops.devices.settings import check_queue
+from opreg.ops.devices.settings import check_queue, get_current_command_queue_id_for_thread
 from opreg.ops.rules import checks
 from opreg.tensor import (
     BufferType,
@@ -48,7 +48,12 @@ def record_event(
     checks.hint("device_range", device_range, MeshCoordinateRange)
     if device_range is not None and not mesh_device.shape.contains(device_range.end):
         raise OpError(f"ttnn.record_event: device_range ends at {tuple(device_range.end)}, outside {mesh_device}")
+    _check_not_capturing(mesh_device, "record_event", cq_id)
     return MeshEvent(mesh_device, device_range or MeshCoordinateRange(mesh_device.shape))
+
+
+def _check_not_capturing(device: MeshDevice, what: str, cq_id: int | None) -> None:
+    device.memory.traces.check_event(what, get_current_command_queue_id_for_thread() if cq_id is None else cq_id)
 
 
 def _device_of(event: MeshEvent | None) -> MeshDevice:
@@ -61,7 +66,7 @@ def _device_of(event: MeshEvent | None) -> MeshDevice:
 def wait_for_event(cq_id: int | None = None, mesh_event: MeshEvent | None = None) -> None:
     """Have later work wait for the event, as it always does here. The program itself does not wait."""
     check_queue(cq_id)
-    _device_of(mesh_event)
+    _check_not_capturing(_device_of(mesh_event), "wait_for_event", cq_id)
 
 
 def event_synchronize(mesh_event: MeshEvent) -> None:

@@ -133,6 +133,7 @@ def synchronize_device(
     """Wait for all queued work, and raise any error of it that no read has raised."""
     check_queue(cq_id)
     device_of([], device).sub_devices.check(sub_device_ids)
+    device.memory.traces.check_event("synchronize_device", cq_id)
     lifetime.synchronize(device)
 
 
