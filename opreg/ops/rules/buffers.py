@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from opreg.tensor import DataType, TensorSpec
+from opreg.device.chips import L1_ALIGNMENT
+from opreg.device.steps import Card
+from opreg.tensor import TILE_SIZE, BufferType, DataType, TensorSpec
 from opreg.tensor.shape import DEFAULT_TILE
 
 
 def tile_bytes(of: TensorSpec | DataType) -> int:
     """The size of one of a tensor's tiles, or of a 32×32 tile of a dtype."""
     return DEFAULT_TILE.get_tile_size(of) if isinstance(of, DataType) else of.tile.get_tile_size(of.dtype)
+
+
+def element_bytes(spec: TensorSpec) -> int:
+    """A block float counts as one byte."""
+    return max(tile_bytes(spec.dtype) // TILE_SIZE**2, 1)
+
+
+def alignment(card: Card, spec: TensorSpec) -> int:
+    """What the addresses of a tensor's pages are multiples of."""
+    return card.chip.dram_alignment if spec.memory_config.buffer_type is BufferType.DRAM else L1_ALIGNMENT
