@@ -185,11 +185,13 @@ class Queue:
         """What must be held to allocate, on the worker or after `settle`: the lock, unless the queue is deferring."""
         return _NOTHING if self.stamp > self.settled else self.lock
 
+    def is_shared(self, storage: Storage, device: MeshDevice) -> bool:
+        self.settle(device)
+        return any(link.owners > 1 for link in _with_bases(storage))
+
     def deallocate(self, storage: Storage, device: MeshDevice, force: bool) -> None:
-        if not force:
-            self.settle(device)
-            if any(link.owners > 1 for link in _with_bases(storage)):
-                return
+        if not force and self.is_shared(storage, device):
+            return
         if thread.queue is self:
             with self.allocators():
                 _discard(storage, device)

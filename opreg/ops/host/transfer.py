@@ -72,6 +72,12 @@ def deallocate(tensor: Tensor, force: bool = True) -> None:
     release(tensor, force)
 
 
+def is_shared(tensor: Tensor) -> bool:
+    """Whether another tensor lies in the same device memory."""
+    device = device_of([tensor])
+    return device.queue.is_shared(tensor._storage, device)
+
+
 def _allocate(
     unwritten: Callable[[TensorSpec, MeshDevice], Tensor],
     shape: TensorSpec | Sequence[int] | None = None,

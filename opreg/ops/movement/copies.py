@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
+from collections.abc import Callable
+from typing import Any
+
+from opreg.api import CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
 from opreg.errors import ArgumentTypeError
 from opreg.ops.host.anywhere import converted
-from opreg.ops.movement.moving import moving_plan
+from opreg.ops.host.transfer import is_shared
+from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
     Array,
     DataType,
     Layout,
@@ -23,6 +26,13 @@ from opreg.tensor import (
 )
 
 COPIED = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
+
+
+def copying_plan(source: TensorSpec, result: TensorSpec, program: Callable[..., CardTensor], **options: Any) -> Plan:
+    """The plan of a copy that `program(card, x, result, **options)` makes."""
+    return Plan(
+        result, unchanged, lambda card, x: program(card, x, result, **options), rounded=result.dtype is source.dtype
+    )
 
 
 def launch_copy(plan: Plan, tensor: Tensor, out: Tensor | None = None) -> Tensor:
@@ -51,7 +61,7 @@ def clone_plan(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryCo
     old, new = spec.memory_config, result.memory_config
     if (old.is_sharded() or new.is_sharded()) and old != new:
         card_limit("a sharded tensor is cloned to or from the same shards only; ttnn.to_memory_config changes them")
-    return moving_plan(spec, result)
+    return copying_plan(spec, result, memory.clone)
 
 
 @register_operation("ttnn.clone", golden=converted, pure=True, writes=())
@@ -70,10 +80,17 @@ def clone(
 @cached_rule
 def copy_plan(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None) -> Plan:
     result = copied_spec(spec, memory_config, dtype)
-    if not (spec.memory_config.is_sharded() or memory_config.is_sharded()):
+    is_sharded = spec.memory_config.is_sharded() or memory_config.is_sharded()
+    if not is_sharded:
         checks.require_dtype("the input", spec, COPIED)
         checks.require_dtype("the result", result, COPIED)
-    return moving_plan(spec, result)
+    return copying_plan(spec, result, memory.copy)
+
+
+@cached_rule
+def transfer_plan(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None, out: DataType | None) -> Plan:
+    result = copy_plan(spec, memory_config, dtype or out).specs
+    return copying_plan(spec, result, memory.transfer, converts=dtype is not None)
 
 
 @register_operation("ttnn.to_memory_config", golden=converted, pure=True, writes="output_tensor")
@@ -86,11 +103,10 @@ def to_memory_config(
     """
     if not isinstance(memory_config, MemoryConfig):
         raise ArgumentTypeError(f"memory_config must be a ttnn.MemoryConfig, got {memory_config!r}")
-    if output_tensor is not None:
-        dtype = dtype or output_tensor.dtype
-    elif tensor.spec.memory_config == memory_config:
+    if output_tensor is None and tensor.spec.memory_config == memory_config:
         return view(tensor)
-    return launch_copy(copy_plan(tensor.spec, memory_config, dtype), tensor, output_tensor)
+    out_dtype = None if output_tensor is None else output_tensor.dtype
+    return launch_copy(transfer_plan(tensor.spec, memory_config, dtype, out_dtype), tensor, output_tensor)
 
 
 @register_operation("ttnn.copy", golden=unchanged, pure=True, writes="input_b")
@@ -122,8 +138,7 @@ def assign(
 
 
 @cached_rule
-def move_plans(spec: TensorSpec, memory_config: MemoryConfig | None) -> tuple[Plan, Plan]:
-    """To DRAM, and back. The card frees the input before it allocates the result, so the values must wait there."""
+def move_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
     if memory_config is not None and spec.memory_config.is_sharded():
         if not memory_config.is_sharded():
@@ -133,15 +148,20 @@ def move_plans(spec: TensorSpec, memory_config: MemoryConfig | None) -> tuple[Pl
                 card_warning("a tensor that moves keeps its shards, not memory_config's; ttnn.reshard changes them")
             memory_config = None
     result = copied_spec(spec, memory_config)
-    return moving_plan(spec, spec.replace(memory_config=DRAM_MEMORY_CONFIG)), moving_plan(spec, result)
+    return Plan(result, unchanged, lambda card, x: memory.move(card, x, result.memory_config), rounded=True)
 
 
 def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:
-    to_dram, back = move_plans(tensor.spec, memory_config)
-    # The first copy takes the gap that the result may want, so the second is out of its way.
-    waiting = launch_copy(to_dram, launch_copy(to_dram, tensor))
-    tensor.deallocate(force=False)
-    return view(tensor) if tensor.is_allocated() else launch_copy(back, waiting)
+    plan = move_plan(tensor.spec, memory_config)
+    if is_shared(tensor):
+        if tensor.is_sharded():
+            card_warning(
+                "the card cannot move a sharded tensor while another tensor, such as a view, shares its memory"
+            )
+        return view(tensor)
+    result = launch_copy(plan, tensor)
+    tensor.deallocate()
+    return result
 
 
 @register_operation("ttnn.move", golden=unchanged, pure=True, writes="input_tensor")

@@ -9,12 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation, view
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+    view,
+)
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import converted, run_plan
-from opreg.ops.movement.copies import launch_copy
-from opreg.ops.movement.moving import moving_plan, with_pad_value
+from opreg.ops.movement.copies import copying_plan, launch_copy
+from opreg.ops.movement.moving import with_pad_value
+from opreg.ops.programs import tiling
+from opreg.ops.programs.layouts import change_layout, tiled, untiled
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.dtypes import TILIZABLE, dtype_after_padding_fill, row_major_dtype
 from opreg.ops.rules.shapes import resized, unchanged
@@ -23,10 +37,8 @@ from opreg.tensor import (
     Array,
     CoreRangeSet,
     DataType,
-    Dims,
     Layout,
     MemoryConfig,
-    ShardOrientation,
     StorageType,
     Tensor,
     TensorSpec,
@@ -41,23 +53,17 @@ from opreg.tensor.paging import flattened
 def _tiled(spec: TensorSpec, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
     if spec.volume:
         checks.require_dtype("a tensor to tilize", spec, TILIZABLE)
-    own = spec.memory_config.shard_spec
-    whole_tiles = own is not None and not any(size % TILE_SIZE for size in (*own.shape, *(1, *spec.dims)[-2:]))
-    if own is not None and whole_tiles and own.orientation is ShardOrientation.ROW_MAJOR:
-        config = shards.ignored_if_same_kind(config, spec)
-    return placement.output_spec(spec, config, dtype=dtype, layout=Layout.TILE, shard_rule=shards.kept)
-
-
-def _untiled(spec: TensorSpec, config: MemoryConfig | None, unpadded_to: Dims | None = None) -> TensorSpec:
-    dtype, rule = row_major_dtype(spec.dtype), shards.kept
-    if unpadded_to is not None:
-        config, rule = shards.ignored_if_same_kind(config, spec), shards.after_unpadding
-    return placement.output_spec(spec, config, shape=unpadded_to, dtype=dtype, layout=Layout.ROW_MAJOR, shard_rule=rule)
+    return tiled(spec, dtype, config)
 
 
 @cached_rule
 def to_layout_plan(
-    spec: TensorSpec, layout: Layout, dtype: DataType | None, config: MemoryConfig | None, storage: StorageType
+    spec: TensorSpec,
+    layout: Layout,
+    dtype: DataType | None,
+    config: MemoryConfig | None,
+    storage: StorageType,
+    cores: CoreRangeSet | None,
 ) -> Plan:
     if not isinstance(layout, Layout):
         raise ArgumentTypeError(f"layout must be a ttnn.Layout, got {layout!r}")
@@ -69,15 +75,19 @@ def to_layout_plan(
         if spec.dtype.is_block_float:
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
         result = placement.output_spec(spec, dtype=row_major_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
-        return Plan(result, None) if result.dtype is spec.dtype else moving_plan(spec, result)
+        return Plan(result, None) if result.dtype is spec.dtype else Plan(result, unchanged, "move")
     if layout is Layout.TILE:
-        return moving_plan(spec, _tiled(spec, dtype, config))
-    if spec.padded_shape == spec.dims:
-        return moving_plan(spec, _untiled(spec, config))
-    if dtype in (None, spec.dtype):
-        return moving_plan(spec, _untiled(spec, config, spec.dims))
-    card_limit(f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes")
-    return moving_plan(spec, placement.output_spec(spec, config, dtype=dtype, layout=layout))
+        result = _tiled(spec, dtype, config)
+    elif spec.padded_shape == spec.dims:
+        result = untiled(spec, config)
+    elif dtype in (None, spec.dtype):
+        result = untiled(spec, config, spec.dims)
+    else:
+        card_limit(
+            f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes"
+        )
+        result = placement.output_spec(spec, config, dtype=dtype, layout=layout)
+    return copying_plan(spec, result, change_layout, cores=cores)
 
 
 @register_operation("ttnn.to_layout", golden=unchanged, pure=True, writes=())
@@ -99,10 +109,10 @@ def to_layout(
     if sub_core_grids is not None or device is not None:
         checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
         checks.hint("device", device, MeshDevice)
-    plan = to_layout_plan(tensor.spec, layout, dtype, memory_config, tensor.storage_type())
+    plan = to_layout_plan(tensor.spec, layout, dtype, memory_config, tensor.storage_type(), sub_core_grids)
     if not pad_value or layout is tensor.layout:
         return run_plan(plan, tensor)
-    plan = plan if plan.kernel else moving_plan(tensor.spec, plan.specs)  # a view would share the input's padding
+    plan = plan if plan.kernel else Plan(plan.specs, unchanged, rounded=True)  # a view would share the input's padding
     return with_pad_value(plan, run_plan(plan, tensor), pad_value)
 
 
@@ -114,7 +124,13 @@ def _check_hints(use_multicore: bool, sub_core_grids: CoreRangeSet | None, use_p
 
 @cached_rule
 def tilize_plan(
-    spec: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None, use_multicore: bool, tile: Tile | None
+    spec: TensorSpec,
+    memory_config: MemoryConfig | None,
+    dtype: DataType | None,
+    tile: Tile | None,
+    use_multicore: bool,
+    use_low_perf: bool,
+    cores: CoreRangeSet | None,
 ) -> Plan:
     checks.hint("tile", tile, Tile)
     checks.require_layout("input_tensor", spec, Layout.ROW_MAJOR)
@@ -123,7 +139,10 @@ def tilize_plan(
     if not use_multicore and spec.memory_config.is_sharded():
         card_warning("use_multicore is False, and the card tilizes a sharded tensor only on all of its cores")
     like = spec if tile is None else spec.replace(layout=Layout.TILE, tile=tile)
-    return moving_plan(spec, _tiled(like, dtype, memory_config))
+    result = _tiled(like, dtype, memory_config)
+    return copying_plan(
+        spec, result, tiling.tilize, pads=False, multicore=use_multicore and not use_low_perf, cores=cores
+    )
 
 
 @register_operation("ttnn.tilize", golden=converted, pure=True, writes=())
@@ -143,21 +162,37 @@ def tilize(
     """
     _check_hints(use_multicore, sub_core_grids)
     checks.hint("use_low_perf", use_low_perf, bool)
-    return launch_copy(tilize_plan(input_tensor.spec, memory_config, dtype, use_multicore, tile), input_tensor)
+    plan = tilize_plan(input_tensor.spec, memory_config, dtype, tile, use_multicore, use_low_perf, sub_core_grids)
+    return launch_copy(plan, input_tensor)
+
+
+@cached_rule
+def combine_tilize_plan(spec: TensorSpec, memory_config: MemoryConfig) -> Plan:
+    checks.require_interleaved("input_tensor", spec)
+    checks.require_dtype("input_tensor", spec, [DataType.BFLOAT16])
+    if not memory_config.is_sharded():
+        card_limit("output_memory_config is interleaved; the card takes it sharded, and ttnn.tilize takes either")
+    result = tilize_plan(spec, memory_config, None, None, True, False, None).specs
+    own = result.memory_config.nd_shard_spec
+    buffers = {"input": (own.shard_shape if own else result.padded_shape)[-1] // TILE_SIZE * result.page_bytes}
+    return Plan(result, unchanged, Run("move", "DeepseekMoEPostCombineTilizeDeviceOperation", buffers), rounded=True)
 
 
 @register_operation("ttnn.experimental.deepseek_moe_post_combine_tilize", golden=unchanged, pure=True, writes=())
 def deepseek_moe_post_combine_tilize(input_tensor: Tensor, *, output_memory_config: MemoryConfig) -> Tensor:
     """`tilize` of interleaved bfloat16 rows, straight into shards."""
-    checks.require_interleaved("input_tensor", input_tensor.spec)
-    checks.require_dtype("input_tensor", input_tensor.spec, [DataType.BFLOAT16])
-    if not output_memory_config.is_sharded():
-        card_limit("output_memory_config is interleaved; the card takes it sharded, and ttnn.tilize takes either")
-    return tilize(input_tensor, memory_config=output_memory_config)
+    return launch_copy(combine_tilize_plan(input_tensor.spec, output_memory_config), input_tensor)
 
 
 @cached_rule
-def tilize_with_padding_plan(spec: TensorSpec, shape: Any, asked: MemoryConfig | None, dtype: DataType | None) -> Plan:
+def tilize_with_padding_plan(
+    spec: TensorSpec,
+    shape: Any,
+    asked: MemoryConfig | None,
+    dtype: DataType | None,
+    multicore: bool,
+    cores: CoreRangeSet | None,
+) -> Plan:
     padded = integers(shape, "output_tensor_shape")
     if spec.layout is Layout.TILE:
         return Plan(spec, None)
@@ -169,8 +204,9 @@ def tilize_with_padding_plan(spec: TensorSpec, shape: Any, asked: MemoryConfig |
         own = checks.shard_spec("the input", spec)
         config = shards.with_shard_shape(config, own, flattened(result.padded_shape)[0], own.width)
     elif config.is_sharded():
-        return moving_plan(spec, _tiled(spec, dtype, asked))
-    return moving_plan(spec, result.replace(memory_config=config, padded_shape=padded))
+        config, padded = tiled(spec, dtype, asked).memory_config, spec.dims
+    result = result.replace(memory_config=config, padded_shape=padded)
+    return copying_plan(spec, result, tiling.tilize, pads=True, multicore=multicore, cores=cores)
 
 
 @register_operation("ttnn.tilize_with_val_padding", golden=converted, pure=True, writes=())
@@ -191,9 +227,23 @@ def tilize_with_val_padding(
     """
     _check_hints(use_multicore, sub_core_grids)
     checks.hint("pad_value", pad_value, Real)
-    plan = tilize_with_padding_plan(input_tensor.spec, output_tensor_shape, memory_config, dtype)
+    plan = tilize_with_padding_plan(
+        input_tensor.spec, output_tensor_shape, memory_config, dtype, use_multicore, sub_core_grids
+    )
     result = launch_plan(plan, [input_tensor])
     return set_padding(result, pad_value) if plan.kernel else result
+
+
+@cached_rule
+def zero_padding_plan(
+    spec: TensorSpec, config: MemoryConfig | None, dtype: DataType | None, multicore: bool, cores: CoreRangeSet | None
+) -> Plan:
+    plan = to_layout_plan(spec, Layout.TILE, dtype, config, StorageType.DEVICE, None)
+    return (
+        copying_plan(spec, plan.specs, tiling.tilize, pads=True, multicore=multicore, cores=cores)
+        if plan.kernel
+        else plan
+    )
 
 
 @register_operation("ttnn.tilize_with_zero_padding", golden=converted, pure=True, writes=())
@@ -207,16 +257,20 @@ def tilize_with_zero_padding(
 ) -> Tensor:
     """`to_layout` into tiles, for a device tensor. `use_multicore` and `sub_core_grids` are speed hints."""
     _check_hints(use_multicore, sub_core_grids)
-    device_of([input_tensor])
-    return to_layout(input_tensor, Layout.TILE, output_dtype, memory_config)
+    plan = zero_padding_plan(input_tensor.spec, memory_config, output_dtype, use_multicore, sub_core_grids)
+    return launch_plan(plan, [input_tensor])
 
 
 @cached_rule
-def untilize_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+def untilize_plan(
+    spec: TensorSpec, memory_config: MemoryConfig | None, multicore: bool, cores: CoreRangeSet | None
+) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
-    result = _untiled(spec, memory_config)
+    result = untiled(spec, memory_config)
     padded = None if result.memory_config.shard_spec else spec.padded_shape
-    return moving_plan(spec, result.replace(padded_shape=padded))
+    return copying_plan(
+        spec, result.replace(padded_shape=padded), tiling.untilize, unpads=False, multicore=multicore, cores=cores
+    )
 
 
 @register_operation("ttnn.untilize", golden=unchanged, pure=True, writes=())
@@ -233,19 +287,30 @@ def untilize(
     The keywords after `memory_config` are speed hints.
     """
     _check_hints(use_multicore, sub_core_grids, use_pack_untilize)
-    return launch_copy(untilize_plan(input_tensor.spec, memory_config), input_tensor)
+    return launch_copy(untilize_plan(input_tensor.spec, memory_config, use_multicore, sub_core_grids), input_tensor)
 
 
 @cached_rule
-def unpadding_plan(spec: TensorSpec, ends: Any, memory_config: MemoryConfig | None, fill: float) -> Plan:
+def unpadding_plan(
+    spec: TensorSpec,
+    ends: Any,
+    memory_config: MemoryConfig | None,
+    fill: float,
+    multicore: bool,
+    cores: CoreRangeSet | None,
+) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
     dims = tuple(end + 1 for end in integers(ends, "output_tensor_end"))
     if len(dims) != len(spec.dims):
         raise OpError(f"output_tensor_end must have the input's rank, {len(spec.dims)}; got {list(ends)}")
     if any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
         card_warning(f"output_tensor_end is {list(ends)}, so the card reads past {list(spec.padded_shape)}")
-    result = _untiled(spec, memory_config, dims)
-    return Plan(result, lambda values: resized(values, dims, fill), "move", rounded=not fill)
+    result = untiled(spec, memory_config, dims)
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        return tiling.untilize(card, x, result, unpads=True, multicore=multicore, cores=cores)
+
+    return Plan(result, lambda values: resized(values, dims, fill), steps, rounded=not fill)
 
 
 def _unpadding_golden(input_tensor: Array, output_tensor_end: Sequence[int]) -> Array:
@@ -267,7 +332,9 @@ def untilize_with_unpadding(
     The keywords after `memory_config` are speed hints.
     """
     _check_hints(use_multicore, sub_core_grids, use_pack_untilize)
-    plan = unpadding_plan(input_tensor.spec, output_tensor_end, memory_config, padding_of(input_tensor))
+    plan = unpadding_plan(
+        input_tensor.spec, output_tensor_end, memory_config, padding_of(input_tensor), use_multicore, sub_core_grids
+    )
     return launch_plan(plan, [input_tensor])
 
 
@@ -275,7 +342,7 @@ def untilize_with_unpadding(
 def fill_padding_plan(spec: TensorSpec) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
     result = spec.replace(dtype=dtype_after_padding_fill("input_tensor", spec))
-    return moving_plan(spec, result) if spec.dtype.is_block_float else Plan(spec, None)
+    return Plan(result, unchanged if spec.dtype.is_block_float else None, tiling.fill_pad, rounded=True)
 
 
 @register_operation("ttnn.fill_implicit_tile_padding", golden=unchanged, pure=True, writes="input_tensor")

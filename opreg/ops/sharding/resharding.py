@@ -7,13 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+    view,
+)
 from opreg.device import Patch
-from opreg.device.chips import L1_ALIGNMENT
+from opreg.device.chips import L1_ALIGNMENT, Arch
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import converted
-from opreg.ops.movement.copies import copied_spec, launch_copy, require_convertible
-from opreg.ops.movement.moving import moving_plan
+from opreg.ops.movement.copies import copied_spec, copying_plan, launch_copy, require_convertible
+from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.cores import as_core_set, num_cores_to_corerangeset
@@ -35,6 +46,8 @@ from opreg.tensor import (
     ceil_div,
 )
 from opreg.tensor.paging import flattened
+
+_MORE_SLICES = "They hold a whole shard, since the dtype changes: use more cores or a larger num_slices."
 
 
 def _config_on(
@@ -80,7 +93,7 @@ def to_sharded_plan(
     if checks.is_nd_sharded(result):
         card_limit("sharded_memory_config has N-d shards with no 2-d form; ttnn.to_memory_config takes those")
     _check_aligned(result)
-    return moving_plan(spec, result)
+    return copying_plan(spec, result, memory.interleaved_to_sharded)
 
 
 def _to_sharded_golden(input_tensor: Array, shard_shape: object, output_dtype: DataType | None) -> Array:
@@ -123,7 +136,7 @@ def to_interleaved_plan(spec: TensorSpec, memory_config: MemoryConfig | None, dt
     if spec.memory_config.buffer_type is BufferType.DRAM:
         card_warning("input_tensor is sharded in DRAM; the card takes L1, and ttnn.to_memory_config takes either")
     _check_aligned(spec, card_warning if config.buffer_type is BufferType.DRAM else card_limit)
-    return moving_plan(spec, copied_spec(spec, config, dtype))
+    return copying_plan(spec, copied_spec(spec, config, dtype), memory.sharded_to_interleaved)
 
 
 @register_operation("ttnn.sharded_to_interleaved", golden=converted, pure=True, writes=())
@@ -139,7 +152,7 @@ def sharded_to_interleaved(
 def reshard_plan(spec: TensorSpec, memory_config: MemoryConfig) -> Plan:
     _require_sharded("input_tensor", spec.memory_config)
     _require_sharded("output_memory_config", memory_config)
-    return moving_plan(spec, placement.output_spec(spec, memory_config))
+    return copying_plan(spec, placement.output_spec(spec, memory_config), memory.reshard)
 
 
 @register_operation("ttnn.reshard", golden=unchanged, pure=True, writes="output_tensor")
@@ -169,7 +182,18 @@ def to_sharded_partial_plan(
     height, stored = band.stop - band.start, (*spec.padded_shape[:-1], width)
     config = _config_on(grid, (height, spec.padded_shape[-1]), *shards)
     result = spec.replace(shape=(1, 1, height, width), dtype=dtype, memory_config=config)
-    return Plan(result, lambda values: resized(values, stored).reshape(1, 1, -1, width)[:, :, band], "move")
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        buffers = memory.sharding_buffers(card, spec, result)
+        if card.chip.arch is not Arch.BLACKHOLE:  # whose reads from DRAM are aligned further than some tiles are
+            del buffers["realignment"]
+        return card.run(
+            Run("move", "InterleavedToShardedPartialDeviceOperation", buffers, config=slice_index, advice=_MORE_SLICES),
+            [x],
+            result,
+        )
+
+    return Plan(result, lambda values: resized(values, stored).reshape(1, 1, -1, width)[:, :, band], steps)
 
 
 def _read_band_golden(input_tensor: Array, num_slices: int, slice_index: int) -> Array:
@@ -212,7 +236,15 @@ def to_interleaved_partial_plan(source: TensorSpec, cache: TensorSpec, num_slice
         is_logical = places[-1] < cache.dims[-2]
         return Patch(tuple(axis[is_logical] for axis in places), rows[is_logical])
 
-    return Plan(cache, kernel, "move")
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        buffers = memory.unsharding_buffers(card, source, cache)
+        return card.run(
+            Run("move", "ShardedToInterleavedPartialDeviceOperation", buffers, config=slice_index, advice=_MORE_SLICES),
+            [x],
+            cache,
+        )
+
+    return Plan(cache, kernel, steps)
 
 
 def _write_band_golden(input_tensor: Array, cache_tensor: Array, num_slices: int, slice_index: int) -> Array:
