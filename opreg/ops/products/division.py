@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from typing import Literal, NamedTuple
-
-from opreg.api import card_limit
-from opreg.device import Chip
-from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.ops.products import program_configs as configs
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.api import card_limit, card_warning
+from opreg.errors import OpError
+from opreg.ops.products.choice import choose_division
+from opreg.ops.products.misfits import layout_misfit, misfits
+from opreg.ops.products.problem import Division, Problem, Scheme, shard_of, shard_tiles
 from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.ops.rules.placement import even_shards
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
@@ -19,8 +16,6 @@ from opreg.tensor import (
     CoreGrid,
     CoreRange,
     CoreRangeSet,
-    DataType,
-    MemoryConfig,
     ShardOrientation,
     ShardSpec,
     TensorMemoryLayout,
@@ -30,7 +25,6 @@ from opreg.tensor import (
 )
 from opreg.tensor.cores import rectangle
 
-Scheme = Literal["tiles", "batches", "blocks", "rows", "columns", "ring", "dram columns", "dram batches"]
 # The shards that hold what a scheme gives each core.
 _SHARDING: dict[Scheme, TensorMemoryLayout] = {
     "batches": HEIGHT,
@@ -43,121 +37,56 @@ _SHARDING: dict[Scheme, TensorMemoryLayout] = {
 }
 
 
-class Division(NamedTuple):
-    """What any kind of program config says, or what the card chooses without one. Sizes are in tiles."""
-
-    scheme: Scheme  # what each core gets
-    grid: CoreCoord | None  # None: the whole chip
-    per_core: tuple[int, ...]
-    in0_block_w: int = 1
-    block: tuple[int, ...] = (1, 1)
-    subblock: tuple[int, ...] = (1, 1)
-    fuse_batch: bool = True
-    transposed: bool = False
-    untilize_out: bool = False
-    corner: CoreCoord = CoreCoord(0, 0)  # of the grid
-    is_prefetched: bool = False  # `b` arrives in a global circular buffer
-
-
-class Problem(NamedTuple):
-    """A matmul's operands, and its sizes in tiles. `m` is for one matrix of the batch."""
-
-    a: TensorSpec
-    b: TensorSpec
-    bias: TensorSpec | None
-    out: TensorSpec  # only its shape, dtype and tile count
-    memory: MemoryConfig  # where the output is to go
-    batch: int
-    m: int
-    k: int
-    n: int
-    batched_b: bool
-    transpose_a: bool
-    fp32_dest_acc_en: bool
-    packer_l1_acc: bool
-    chip: Chip
-
-
-def problem_of(
-    a: TensorSpec,
-    b: TensorSpec,
-    bias: TensorSpec | None,
-    out: TensorSpec,
-    memory: MemoryConfig,
-    compute: DeviceComputeKernelConfig | None,
-    chip: Chip,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-) -> Problem:
-    (m, k), (_, n) = _tiles_of(a, transpose_a), _tiles_of(b, transpose_b) if len(b.dims) > 1 else (1, 1)
-    batch, batch_b = math.prod(a.dims[:-2]), math.prod(b.dims[:-2])
-    is_wide = out.dtype is DataType.FLOAT32
-    sums = (bool(compute.fp32_dest_acc_en), bool(compute.packer_l1_acc)) if compute else (is_wide, not is_wide)
-    return Problem(a, b, bias, out, memory, max(batch, batch_b), m, k, n, batch_b > 1, transpose_a, *sums, chip)
-
-
-def _tiles_of(spec: TensorSpec, transpose: bool) -> tuple[int, int]:
-    height, width = (1, *spec.padded_shape)[-2:]
-    down, across = ceil_div(height, spec.tile.height), ceil_div(width, spec.tile.width)
-    return (across, down) if transpose else (down, across)
-
-
-def division_of(config: object) -> Division:
-    if not isinstance(config, configs.ProgramConfig):
-        raise ArgumentTypeError(f"program_config must be a matmul program config or None, got {type_name(config)}")
-    per_core, depth = (config.per_core_M, config.per_core_N), config.in0_block_w
-    if isinstance(config, configs.MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig):
-        return Division("dram columns", None, per_core, depth)
-    if isinstance(config, configs.MatmulMultiCoreReuseMultiCastBatchedDRAMShardedProgramConfig):
-        return Division("dram batches", None, per_core, depth)
-    grid, subblock = config.compute_with_storage_grid_size, (config.out_subblock_h, config.out_subblock_w)
-    corner = CoreCoord(0, 0)
-    if config.allowed_worker_cores is not None:
-        box = config.allowed_worker_cores.bounding_box()
-        grid, corner = box.grid_size(), box.start
-    if isinstance(config, configs.MatmulMultiCoreReuseProgramConfig):
-        return Division("batches", grid, per_core, depth, per_core, subblock, corner=corner)
-    sizes = grid, per_core, depth, (config.out_block_h or 0, config.out_block_w or 0), subblock, config.fuse_batch
-    if isinstance(config, configs.MatmulMultiCoreReuseMultiCastProgramConfig):
-        return Division("blocks", *sizes, config.transpose_mcast, corner=corner)
-    scheme: Scheme = "ring" if config.gather_in0 else "columns" if config.mcast_in0 else "rows"
-    return Division(scheme, *sizes, False, config.untilize_out, corner)
-
-
-def place_output(
-    problem: Problem, given: Division | None, core_grid: CoreGrid | None
-) -> tuple[TensorSpec, Division | None]:
-    """The output's spec and the division that gives it. An interleaved call's spec needs none, so it has none."""
+def place_output(problem: Problem, given: Division | None, core_grid: CoreGrid | None) -> TensorSpec:
+    """The output's spec. On the way, report what is wrong with the division that leads to it."""
     memory, out = problem.memory, problem.out
-    if given is None and not (memory.is_sharded() or shard_of(problem.a) or shard_of(problem.b)):
-        return out.replace(memory_config=memory), None
-    division = given or _chosen(problem, core_grid)
-    grid = division.grid or problem.chip.grid
-    fault = (given and _size_fault(problem, given, grid)) or _sharding_fault(problem, division)
-    if not (given or core_grid or problem.batched_b) and shard_of(problem.a) and shard_of(problem.b):
-        fault = "both operands are sharded, so the card needs a program_config"
-    if not fault and memory.is_sharded():
-        try:
-            return out.replace(memory_config=memory.with_shard_spec(_output_shards(problem, division, grid))), division
-        except OpError as error:
-            fault = f"per_core_M and per_core_N of {list(division.per_core)} do not suit memory_config: {error}"
+    if given is None:
+        chosen = choose_division(problem, core_grid, problem.chip.l1_allocatable)
+        spec, fault = _placed(problem, chosen, check_sizes=_has_shards(problem))
+        misfit = (not core_grid and layout_misfit(problem)) or fault or next(misfits(problem, chosen), None)
+        if spec and not misfit and not _needs_config(problem, core_grid):
+            return spec
+        misfit = f"with no program_config TT-NN divides this matmul into {chosen.scheme}, and then fails: {misfit}"
+        spec, fault = _placed(problem, _suggested(problem, core_grid), False) if _has_shards(problem) else (spec, None)
+        if _needs_config(problem, core_grid):
+            spec, fault = None, "both operands are sharded, so the card needs a program_config"
+    else:
+        spec, fault = _placed(problem, given, check_sizes=True)
+        misfit = next(misfits(problem, given), None)
     if fault:
         card_limit(fault)
-    if memory.is_sharded() and memory.shard_spec is None:
+    elif misfit:
+        card_warning(misfit)
+    if spec is None and memory.is_sharded() and memory.shard_spec is None:
         memory = memory.with_shard_spec(even_shards(out, memory.memory_layout, rectangle(*problem.chip.grid)))
-    return out.replace(memory_config=memory), division
+    return spec or out.replace(memory_config=memory)
 
 
-def shard_of(spec: TensorSpec) -> ShardSpec | None:
-    return spec.memory_config.shard_spec if spec.memory_config.is_sharded() else None
+def _has_shards(problem: Problem) -> bool:
+    return bool(problem.memory.is_sharded() or shard_of(problem.a) or shard_of(problem.b))
 
 
-def shard_tiles(shard: ShardSpec, spec: TensorSpec) -> tuple[int, int]:
-    return shard.height // spec.tile.height, shard.width // spec.tile.width
+def _needs_config(problem: Problem, core_grid: CoreGrid | None) -> bool:
+    return bool(shard_of(problem.a) and shard_of(problem.b) and not (core_grid or problem.batched_b))
 
 
-def _chosen(problem: Problem, core_grid: CoreGrid | None) -> Division:
-    """The division for a call with no program config."""
+def _placed(problem: Problem, division: Division, check_sizes: bool) -> tuple[TensorSpec | None, str | None]:
+    """The output's spec, or else why the card refuses this division."""
+    memory, grid = problem.memory, division.grid or problem.chip.grid
+    if division.scheme == "tiles":
+        fault = "that program takes no sharded tensor" if _has_shards(problem) else None
+    else:
+        fault = (check_sizes and _size_fault(problem, division, grid)) or _sharding_fault(problem, division)
+    if fault or not memory.is_sharded():
+        return None if fault else problem.out.replace(memory_config=memory), fault
+    try:
+        return problem.out.replace(memory_config=memory.with_shard_spec(_output_shards(problem, division, grid))), None
+    except OpError as error:
+        return None, f"per_core_M and per_core_N of {list(division.per_core)} do not suit memory_config: {error}"
+
+
+def _suggested(problem: Problem, core_grid: CoreGrid | None) -> Division:
+    """The division that the tensors' layouts suggest, for a call to go on with where TT-NN's own choice fails."""
     m, n, shard = problem.batch * problem.m, problem.n, shard_of(problem.a)
     grid = shard.grid.bounding_box().grid_size() if shard else problem.chip.grid
     grid = CoreCoord(core_grid.x, core_grid.y) if core_grid else grid

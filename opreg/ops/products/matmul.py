@@ -8,12 +8,14 @@ from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import Arch, Chip, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.products.division import division_of, place_output, problem_of
+from opreg.ops.products.division import place_output
+from opreg.ops.products.problem import division_of, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.products.steps import Product
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic, finished
 from opreg.ops.rules.checks import hint, require_dtype, require_interleaved, require_layout, spec_of
@@ -78,6 +80,8 @@ class Options(NamedTuple):
     transpose_a: bool | None = None
     transpose_b: bool | None = None
     in0_column_offset: int | None = None
+    is_prefetched: bool | None = None
+    may_untilize: bool | None = None  # only `matmul` heeds a program config's `untilize_out`
 
 
 def options_of(given: ProductKeywords, *rest: Any) -> Options:
@@ -86,22 +90,31 @@ def options_of(given: ProductKeywords, *rest: Any) -> Options:
     return Options(memory, given["dtype"], config, given["core_grid"], given["output_tile"], spec_of(out), *rest)
 
 
-def matmul_options(given: MatmulKeywords, pipes: Sequence[object] = (), column_offset: int | None = None) -> Options:
+def matmul_options(
+    given: MatmulKeywords,
+    pipes: Sequence[object] = (),
+    column_offset: int | None = None,
+    may_untilize: bool | None = None,
+) -> Options:
     check_hints(given["global_cb"], given["sub_device_id"], pipes)
     transposes = given["transpose_a"] or None, given["transpose_b"] or None
-    return options_of(given, given["program_config"], given["activation"], *transposes, column_offset)
+    is_prefetched = given["global_cb"] is not None or None
+    return options_of(
+        given, given["program_config"], given["activation"], *transposes, column_offset, is_prefetched, may_untilize
+    )
 
 
 @cached_rule
 def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: Options, chip: Chip) -> Plan:
     """Check `activation(a @ b + bias)` as the card does, and divide it among the cores."""
     _check_options(options)
-    given = None if options.program_config is None else division_of(options.program_config)
+    given = None if options.program_config is None else division_of(options.program_config, bool(options.is_prefetched))
+    given = given if options.may_untilize else given and given._replace(untilize_out=False)
     left = _oriented("input_tensor_a", a, options.transpose_a)
     right = _oriented("input_tensor_b", b, options.transpose_b)
     columns = _columns_read(a, right, options)
     left = left if columns is None else (*left[:-1], columns.stop - columns.start)
-    shape = product_shape(left, right)
+    shape = bare = product_shape(left, right)
     _check_operands(a, b, options)
     is_bias_padded = bias is not None and _is_padded_row(bias, a, shape, options)
     if bias is not None and is_bias_padded:
@@ -114,16 +127,14 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
     memory = options.memory_config or (out.memory_config if out else DRAM_MEMORY_CONFIG)
     arithmetic = matmul_arithmetic(a, b, dtype, options, chip)
     spec = TensorSpec(shape, dtype, Layout.ROW_MAJOR if given and given.untilize_out else Layout.TILE, tile=tile)
+    read = a.replace(shape=left, memory_config=MemoryConfig(buffer_type=a.memory_config.buffer_type)) if columns else a
+    transposes = bool(options.transpose_a), bool(options.transpose_b)
+    problem = problem_of(read, b, bias, spec, memory, options.compute_kernel_config, chip, *transposes)
     if a.volume and b.volume:
-        transposes, read = (
-            (bool(options.transpose_a), bool(options.transpose_b)),
-            a.replace(shape=left) if columns else a,
-        )
-        problem = problem_of(read, b, bias, spec, memory, options.compute_kernel_config, chip, *transposes)
-        spec, division = place_output(problem, given, options.core_grid)
+        spec = place_output(problem, given, options.core_grid)
     else:  # there is nothing to divide, and the card only fills the result
         layout = Layout.TILE if dtype.is_block_float or (bias and bias.layout is Layout.TILE) else a.layout
-        spec, division = spec.replace(layout=layout, memory_config=MemoryConfig(buffer_type=memory.buffer_type)), None
+        spec = spec.replace(layout=layout, memory_config=MemoryConfig(buffer_type=memory.buffer_type))
     spec = spec if out is None else _checked_output(out, spec, options)
 
     def kernel(a: Array, b: Array, bias: Array | None = None) -> Array:
@@ -132,7 +143,10 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
         bias = bias[..., :1, :] if is_bias_padded and bias is not None else bias
         return finished(product, bias, activation, spec.dtype).reshape(spec.dims)
 
-    return Plan(spec, kernel, Run("product", "matmul", config=division), rounded=True)
+    last = fused_activation(options.activation)
+    fused = activation if options.core_grid or not last else _activation(options.program_config, None)
+    steps = Product(problem, given, options.core_grid, bare, spec, last, fused, out is not None)
+    return Plan(spec, kernel, steps, rounded=True)
 
 
 def matmul_golden(
@@ -170,7 +184,7 @@ def matmul(
     two float32 operands it is HiFi3 on Wormhole and HiFi4 on Blackhole. `global_cb` and `sub_device_id` are
     speed hints: the values come from `input_tensor_b`, whatever was prefetched.
     """
-    a, b, options = input_tensor_a, input_tensor_b, matmul_options(keywords, prefetcher_pipes)
+    a, b, options = input_tensor_a, input_tensor_b, matmul_options(keywords, prefetcher_pipes, may_untilize=True)
     plan = matmul_plan(a.spec, b.spec, None, options, device_of([a]).chip)
     return launch_plan(plan, [a, b], out=keywords["optional_output_tensor"])
 

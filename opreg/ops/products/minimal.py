@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
@@ -9,13 +10,14 @@ from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 import attrs
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip, Kernel
 from opreg.errors import OpError
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import activations
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.arithmetic import card_arithmetic, finished, require_tiled_floats
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import hint, number, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Default, spelled_out
@@ -28,7 +30,7 @@ __all__ = ["dit_minimal_matmul_addcmul_fused", "minimal_matmul", "minimal_matmul
 
 @attrs.define(kw_only=True)
 class MinimalMatmulConfig:
-    """The blocks, in tiles, that `minimal_matmul` works in. They do not change values."""
+    """The blocks, in tiles, that `minimal_matmul` works in. They govern its circular buffers, and not its values."""
 
     M_block_size: int = 1
     K_block_size: int = 1
@@ -122,6 +124,38 @@ def _product(
     return kernel, shape
 
 
+def _program(
+    a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: Options, terms: Sequence[TensorSpec] = ()
+) -> Run:
+    compute, config = options.compute_kernel_config, options.config
+    sums = DataType.FLOAT32 if compute is None or compute.fp32_dest_acc_en else DataType.BFLOAT16
+    given = (config.M_block_size, config.K_block_size, config.N_block_size) if config else (8, 8, 8)
+
+    def buffers(m: int, k: int, n: int) -> dict[str, int]:
+        sizes = {
+            "input": 2 * m * k * tile_bytes(a.dtype),
+            "weight": 2 * k * n * tile_bytes(b.dtype),
+            "output": 2 * m * n * tile_bytes(options.dtype or a.dtype),
+            "partial sums": m * n * tile_bytes(sums),
+            "bias": n * tile_bytes(bias.dtype) if bias else 0,
+        }
+        for name, tiles, term in zip(("addend", "factor"), (m * n, n), terms, strict=False):
+            sizes[name] = tiles * tile_bytes(term.dtype)
+        return sizes
+
+    def advice(room: int) -> str:
+        steps = (config.subblock_h, 1, config.subblock_w) if config else (2, 1, 2)
+        sides = (range(side - side % step, 0, -step) for side, step in zip(given, steps, strict=True))
+        fitting = [block for block in itertools.product(*sides) if sum(buffers(*block).values()) <= room]
+        if not fitting:
+            return "The block sizes of config govern their size."
+        m, k, n = max(fitting, key=math.prod)
+        return f"They would fit with M_block_size={m}, K_block_size={k}, N_block_size={n} in config."
+
+    variant = given, sums, activations.fused_activation(options.activation), options.swiglu
+    return Run("product", "MinimalMatmulDeviceOperation", buffers(*given), advice=advice, config=variant)
+
+
 def _result_spec(like: TensorSpec, shape: Dims, options: Options) -> TensorSpec:
     return output_spec(like, options.memory_config, shape=shape, dtype=options.dtype, layout=Layout.TILE)
 
@@ -131,7 +165,9 @@ def minimal_matmul_plan(
     parts: Sequence[TensorSpec], b: TensorSpec, bias: TensorSpec | None, options: Options, chip: Chip
 ) -> Plan:
     kernel, shape = _product(parts, b, bias, options, chip)
-    return Plan(_result_spec(parts[0], shape, options), kernel, "product", rounded=not options.swiglu)
+    return Plan(
+        _result_spec(parts[0], shape, options), kernel, _program(parts[0], b, bias, options), rounded=not options.swiglu
+    )
 
 
 def _golden(
@@ -151,7 +187,7 @@ def minimal_matmul(
 
     Two inputs are joined along their last dimension, the first padded to whole tiles. With `fuse_swiglu`, the product's
     tiles of columns are by turns gate and up, and the result is `silu(gate) * up`, half as wide. The defaults are HiFi2
-    with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
+    with float32 accumulation, and the input's dtype and memory. `config` does not change values.
     """
     parts = input_tensor if isinstance(input_tensor, Sequence) else [input_tensor]
     bias_tensor, options = keywords["bias_tensor"], Options.of(keywords)
@@ -170,7 +206,8 @@ def split_plan(
     if width // chunks % TILE_SIZE:
         card_limit(f"each of the {chunks} chunks is {width // chunks} wide; the card takes whole tiles")
     specs = [_result_spec(a, (*rows, width // chunks), options)] * chunks
-    return Plan(specs, lambda *arrays: [each.copy() for each in np.split(whole(*arrays), chunks, -1)], "product")
+    program = _program(a, b, bias, options)
+    return Plan(specs, lambda *arrays: [each.copy() for each in np.split(whole(*arrays), chunks, -1)], program)
 
 
 def _split_golden(
@@ -202,11 +239,16 @@ def addcmul_plan(
         if not is_whole and not (place == 2 and term.dims[-1:] == shape[-1:] == (term.volume,)):
             raise OpError(f"addcmul_input_tensor{place} has shape {list(term.dims)}, and the product {list(shape)}")
 
+    if tile_bytes(terms[0].dtype) != tile_bytes(b.dtype):
+        card_warning(
+            f"addcmul_input_tensor1 is {terms[0].dtype.name}, and the card needs the weight's dtype, {b.dtype.name}"
+        )
+
     def kernel(scalar: float, base: Array, gate: Array, *arrays: Array) -> Array:
         base, gate, rows = (each.reshape(-1, shape[-1]) for each in (base, gate, product(*arrays)))
         return np.asarray(base + np.float32(scalar) * rows * gate).reshape(shape)
 
-    return Plan(_result_spec(a, shape, options), kernel, "product")
+    return Plan(_result_spec(a, shape, options), kernel, _program(a, b, bias, options, terms))
 
 
 def _addcmul_golden(a: Array, b: Array, scalar: float, base: Array, gate: Array, bias_tensor: Array | None) -> Any:

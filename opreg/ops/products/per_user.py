@@ -6,13 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import placement
 from opreg.ops.rules.arithmetic import card_arithmetic, require_tiled_floats
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.cores import num_cores_to_corerangeset
-from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, ShardOrientation, Tensor, TensorSpec, round_up
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    DataType,
+    MemoryConfig,
+    ShardOrientation,
+    Tensor,
+    TensorSpec,
+    ceil_div,
+    round_up,
+)
 from opreg.tensor.cores import CoreCoord, as_core
 
 __all__ = ["attn_matmul", "attn_matmul_from_cache", "group_attn_matmul"]
@@ -58,7 +69,27 @@ def per_user_plan(a: TensorSpec, b: TensorSpec, tokens: int | None, transpose: b
         result = arithmetic.multiply(by_user, right[:, :, :rows].mT if transpose else right[:, :, :rows])
         return result.reshape(1, users, heads, width).swapaxes(1, 2).copy()
 
-    return Plan(spec.replace(memory_config=config), kernel, "product")
+    spec = spec.replace(memory_config=config)
+    return Plan(spec, kernel, _program(a, b, spec, arithmetic.fp32_dest_acc_en, options.is_grouped))
+
+
+def _program(a: TensorSpec, b: TensorSpec, out: TensorSpec, fp32_dest_acc_en: bool, is_grouped: bool) -> Run:
+    left, right, result = (tile_bytes(each.dtype) for each in (a, b, out))
+    row = tile_bytes(a.dtype if fp32_dest_acc_en and a.dtype is DataType.FLOAT32 else DataType.BFLOAT16)
+    k, m, n = (ceil_div(size, TILE_SIZE) for size in (a.dims[3], *out.dims[2:]))
+    if not is_grouped:
+        buffers = {"input_tensor_a": 2 * k * left, "input_tensor_b": 2 * right}
+        buffers |= {"product": row, "product in rows": row, "users' rows": row, "output": 2 * result}
+        return Run("product", "AttnMatmulDeviceOperation", buffers)
+    width = min(n, 4 if fp32_dest_acc_en else 8)
+    buffers = {
+        "input_tensor_a": k * left * (not a.memory_config.is_sharded()),
+        "input_tensor_b": 2 * b.dims[1] * k * width * right,
+        "product": 2 * width * row,
+        "users' rows": m * n * row,
+        "output": m * n * result * (not out.memory_config.is_sharded()),
+    }
+    return Run("product", "GroupAttnMatmulDeviceOperation", buffers)
 
 
 def _golden(a: Array, b: Array) -> Any:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Hashable
 
 from opreg.api import Card, CardTensor, Run
-from opreg.ops.products.division import Division, Problem, division_of, problem_of, shard_of, shard_tiles
+from opreg.device import Arch
+from opreg.ops.products.problem import Division, Problem, division_of, divisors, problem_of, shard_of, shard_tiles
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -14,6 +17,7 @@ from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import BufferType, DataType, TensorSpec, ceil_div
 
 A, B, SUMS, OUTPUT = "input_tensor_a", "input_tensor_b", "partial sums", "output"
+_BLOCK_FIELDS = "in0_block_w", "out_block_h", "out_block_w", "out_subblock_h", "out_subblock_w"
 
 
 def run_matmul(
@@ -28,13 +32,23 @@ def run_matmul(
     """The one program of `a @ b + bias`, for an op that has chosen its config."""
     spec = out.spec if isinstance(out, CardTensor) else out
     problem = problem_of(a.spec, b.spec, bias and bias.spec, spec, spec.memory_config, compute, card.chip)
-    return card.run(matmul_program(problem, division_of(config), advise=False), [a, b, bias], out)
+    return card.run(matmul_program(problem, division_of(config)), [a, b, bias], out)
 
 
-def matmul_program(problem: Problem, division: Division, variant: Hashable = None, advise: bool = True) -> Run:
-    advice = functools.partial(_advice, problem, division) if advise else ""
-    buffers = matmul_buffers(problem, division)
-    return Run("product", "MatmulDeviceOperation", buffers, advice=advice, config=(division, variant))
+def matmul_program(
+    problem: Problem, division: Division, is_given: bool | None = None, activation: Hashable = None
+) -> Run:
+    """`is_given` says whether the division is the caller's program config. It is `None` for another op's own."""
+    advice = "" if is_given is None else functools.partial(_advice, problem, division, is_given)
+    config = (
+        division,
+        activation,
+        problem.transpose_a,
+        problem.transpose_b,
+        problem.fp32_dest_acc_en,
+        problem.packer_l1_acc,
+    )
+    return Run("product", "MatmulDeviceOperation", matmul_buffers(problem, division), advice=advice, config=config)
 
 
 def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
@@ -64,13 +78,13 @@ def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
         }
     if scheme == "dram columns":
         width = ceil_div(problem.n, problem.chip.dram_banks)
-        block = rows * _padded_to_subblocks(width, 4 if problem.fp32_dest_acc_en else 8)
+        padded = _padded_to_subblocks(width, 4 if problem.fp32_dest_acc_en else 8)
         return {
             A: rows * depth * a_tile * (2 if blocks > 1 else 1),
             B: width * depth * b_tile * (3 if blocks > 1 else 1),
-            SUMS: block * sums_tile * is_apart,
-            OUTPUT: block * out_tile,
-            "bias": width * bias_tile,
+            SUMS: rows * padded * sums_tile * is_apart,
+            OUTPUT: rows * padded * out_tile,
+            "bias": padded * bias_tile,
         }
     if scheme == "dram batches":
         return {
@@ -87,15 +101,21 @@ def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
     if a_shard and scheme in ("batches", "rows"):
         left = rows * problem.k * a_tile
         is_a_local = scheme == "batches" or shard_tiles(a_shard, a)[1] // depth <= 1
+    if scheme == "rows" and problem.batched_b and math.prod(a.dims[:-2]) == 1 and not a_shard:
+        left = rows * problem.k * a_tile  # kept for all the matrices of `b`
+    is_b_kept = scheme in ("rows", "columns") and blocks == 1 and not problem.batched_b
     is_apart |= is_out_sharded and height != rows
+    is_staged = problem.chip.arch is Arch.BLACKHOLE
     is_bias_local = scheme == "columns" and bias is not None and bias.memory_config.is_sharded()
     return {
         A: left * (not is_a_local),
-        B: copies * width * depth * b_tile * (not is_b_local),
+        B: (1 if is_b_kept else copies) * width * depth * b_tile * (not is_b_local),
         "shard addresses": 64 * (a_shard is not None and scheme in ("columns", "blocks") and not is_a_local),
         SUMS: height * width * sums_tile * is_apart,
         OUTPUT: height * width * out_tile * (not is_out_sharded),
         "bias": width * bias_tile * (not is_bias_local and scheme != "batches"),
+        "aligned tile of input_tensor_b": b_tile * (is_staged and b_tile % 64 > 0),
+        "aligned tile of input_tensor_a": a_tile * (is_staged and a_tile % 64 > 0),
         "transposed input_tensor_a": left * (problem.transpose_a != a.tile.transpose_of_faces),
     }
 
@@ -114,10 +134,23 @@ def _padded_to_subblocks(width: int, registers: int) -> int:
     return count * ceil_div(width, count)
 
 
-def divisors(number: int) -> list[int]:
-    """From the largest down."""
-    return [each for each in range(number, 0, -1) if number % each == 0]
-
-
-def _advice(problem: Problem, division: Division, room: int) -> str:
-    return ""
+def _advice(problem: Problem, division: Division, is_given: bool, room: int) -> str:
+    """Name the largest blocks that fit, and that leave the output as it is."""
+    if not is_given:
+        return "TT-NN chose these blocks itself. Give a program_config with smaller ones, or keep less in L1."
+    scheme, (rows, columns), shard = division.scheme, division.per_core, shard_of(problem.a)
+    is_out_sharded, sizes = problem.memory.is_sharded(), [division.block]
+    if scheme in ("blocks", "rows", "columns"):
+        sizes = [
+            (h, w) for h in divisors(rows) for w in divisors(columns) if h == 1 or w == columns or not is_out_sharded
+        ]
+    reads_whole_rows = shard and scheme in ("batches", "blocks") and problem.a.memory_config.memory_layout is HEIGHT
+    depths = [division.in0_block_w] if reads_whole_rows else divisors(division.in0_block_w)
+    for block, depth in itertools.product(sorted(sizes, key=lambda each: (-math.prod(each), max(each))), depths):
+        subblock = tuple(map(math.gcd, division.subblock, block))
+        smaller = division._replace(in0_block_w=depth, block=block, subblock=subblock)
+        if matmul_program(problem, smaller).extent(problem.chip) <= room:
+            old, new = ((each.in0_block_w, *each.block, *each.subblock) for each in (division, smaller))
+            changes = (f"{name}={now}" for name, was, now in zip(_BLOCK_FIELDS, old, new, strict=True) if was != now)
+            return f"They would fit with {', '.join(changes)} in program_config."
+    return "in0_block_w, per_core_M and per_core_N of program_config govern their size."

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
-from opreg.device import Chip, SubDeviceId
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+)
+from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
-from opreg.ops.products.division import division_of
 from opreg.ops.products.matmul import (
     MatmulKeywords,
     Options,
@@ -25,16 +35,24 @@ from opreg.ops.products.matmul import (
     options_of,
     product_shape,
 )
+from opreg.ops.products.misfits import sparse_misfits
+from opreg.ops.products.problem import Division, division_of, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.products.programs import OUTPUT, SUMS, matmul_buffers, matmul_program
+from opreg.ops.products.steps import Product
+from opreg.ops.programs import elementwise
 from opreg.ops.rules.arithmetic import require_tiled_floats
 from opreg.ops.rules.checks import MATH_FLOATS, hint, number, require_dtype, require_layout, spec_of
 from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.placement import output_spec
-from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile
+from opreg.tensor import Array, BufferType, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile, round_up
 
 
 @cached_rule
-def addmm_plan(a: TensorSpec, b: TensorSpec, term: TensorSpec | None, options: Options, chip: Chip) -> Plan:
+def addmm_plan(
+    a: TensorSpec, b: TensorSpec, term: TensorSpec | None, scales: tuple[bool, bool], options: Options, chip: Chip
+) -> Plan:
+    """`scales` says whether `alpha` and `beta` are other than 1."""
     product = matmul_plan(a, b, None, options, chip)
     shape, arithmetic = product.specs.dims, matmul_arithmetic(a, b, product.specs.dtype, options, chip)
     require_dtype("mat1_tensor", a, MATH_FLOATS)
@@ -51,7 +69,15 @@ def addmm_plan(a: TensorSpec, b: TensorSpec, term: TensorSpec | None, options: O
         scaled = arithmetic.multiply(a, b).reshape(shape) * np.float32(alpha)
         return scaled if term is None else scaled + np.float32(beta) * term
 
-    return Plan(product.specs, kernel, product.steps)
+    def steps(card: Card, a: CardTensor, b: CardTensor, term: CardTensor | None) -> CardTensor:
+        y = cast(Product, product.steps)(card, a, b)
+        if scales[0]:
+            elementwise.binary(card, y, None, y, config="multiply")
+        if term and scales[1]:
+            term = elementwise.binary(card, term, None, config="multiply")
+        return elementwise.binary(card, y, term, y, config="add") if term else y
+
+    return Plan(product.specs, kernel, steps)
 
 
 def _addmm_golden(term: Array, a: Array, b: Array, *, alpha: float, beta: float) -> Array:
@@ -73,10 +99,27 @@ def addmm(
     """`beta * input_tensor + alpha * (mat1_tensor @ mat2_tensor)`. If `beta` is 0, `input_tensor` is not read."""
     alpha, beta, options = number(alpha, "alpha"), number(beta, "beta"), options_of(keywords, program_config)
     a, b, term = mat1_tensor, mat2_tensor, input_tensor if beta else None
-    plan = addmm_plan(a.spec, b.spec, input_tensor.spec if beta else None, options, device_of([a]).chip)
+    plan = addmm_plan(a.spec, b.spec, spec_of(term), (alpha != 1, beta != 1), options, device_of([a]).chip)
     if not alpha:
         card_limit("alpha is 0, and the card takes any other number")
     return launch_plan(plan, [a, b, term], out=keywords["optional_output_tensor"], args=[alpha, beta])
+
+
+@cached_rule
+def batched_weights_plan(
+    a: TensorSpec, b: TensorSpec, count: int, options: Options, chip: Chip
+) -> Plan[list[TensorSpec]]:
+    one = matmul_plan(a, b, None, options, chip)
+    multiply, product = cast(Kernel, one.kernel), cast(Product, one.steps)
+
+    def steps(card: Card, a: CardTensor, *weights: CardTensor) -> list[CardTensor]:
+        if product.given is None or product.given.scheme != "ring":  # only a ring takes several weights at once
+            return [product(card, a, b) for b in weights]
+        results = [card.allocate(one.specs) for _ in weights]
+        card.run(matmul_program(product.problem, product.given, True), [a, *weights], *results)
+        return results
+
+    return Plan([one.specs] * count, lambda a, *weights: [multiply(a, b) for b in weights], steps, rounded=True)
 
 
 def _batched_golden(a: Array, weights: Sequence[Array], *, program_config: ProgramConfig | None) -> list[Array]:
@@ -103,8 +146,7 @@ def matmul_batched_weights(
         card_limit("the card takes none of transpose_a, transpose_b, activation, core_grid and output_tile here")
     if None in (options.memory_config, options.program_config, keywords["global_cb"], keywords["sub_device_id"]):
         card_limit("the card needs all of memory_config, program_config, global_cb and sub_device_id")
-    plan = matmul_plan(a.spec, weights[0].spec, None, options, chip)
-    return [launch_plan(plan, [a, b]) for b in weights]
+    return launch_plan(batched_weights_plan(a.spec, weights[0].spec, len(weights), options, chip), [a, *weights])
 
 
 @cached_rule
@@ -153,6 +195,13 @@ def sparse_matmul_plan(
         raise OpError(f"optional_output_tensor has shape {list(spec.dims)}, and the result has {list(shape)}")
     arithmetic = matmul_arithmetic(a, b, spec.dtype, options, chip)
 
+    problem = problem_of(a, b, None, spec, MemoryConfig(), options.compute_kernel_config, chip)
+    if min(division.in0_block_w, *division.per_core) < 1:
+        card_warning("every size in program_config must be at least 1")
+        division = Division("columns", None, (1, 1))
+    elif misfit := next(sparse_misfits(problem, division), None):
+        card_warning(misfit)
+
     def kernel(rows: Array, experts: Array, marks: Array, ids: Array | None, added: Array | None) -> Array:
         experts = experts.reshape(-1, *experts.shape[-2:])
         chosen = np.arange(slots) % len(experts) if ids is None else ids.ravel()
@@ -170,7 +219,23 @@ def sparse_matmul_plan(
             raise OpError(f"nnz is {nnz}, and sparsity has {used.sum()} elements that are not zero")
         return (result[used] if compact else result).reshape(spec.dims)
 
-    return Plan(spec, kernel, Run("product", config=division))
+    def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
+        y = card.allocate(spec)
+        if spec.dtype is DataType.BFLOAT4_B:  # its zeros come from the host
+            card.allocate(spec)
+        else:
+            elementwise.unary(card, y, y, config="fill")
+        buffers = matmul_buffers(problem, division._replace(scheme="columns", fuse_batch=False))
+        buffers[SUMS] = buffers[SUMS] and buffers[OUTPUT]  # TT-NN sizes them by the output's dtype
+        is_dram = sparsity.memory_config.buffer_type is BufferType.DRAM
+        row = round_up(sparsity.page_bytes, chip.dram_alignment if is_dram else 16)
+        buffers |= {"sparsity": row, "sparsity, for the weights": row}
+        advice = "in0_block_w, out_block_h and out_block_w of program_config govern their size."
+        return card.run(
+            Run("product", "SparseMatmulDeviceOperation", buffers, advice=advice, config=division), inputs, y
+        )
+
+    return Plan(spec, kernel, steps)
 
 
 def _check_indexed(b: TensorSpec, indices: TensorSpec, bias: TensorSpec | None) -> None:

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opreg import ArgumentTypeError, CardLimitError, CardLimitWarning, OpError
-from opreg.launch import kernels
 from opreg.testing import assert_close
 from tests.samples import Maker
 from tests.samples.products import COLUMNS, HIFI4, SIZES
@@ -120,12 +119,3 @@ def test_sparse_matmul_leaves_unmarked_experts_zero(t):
 def test_a_transpose_flag_may_be_any_true_or_false_value(t):
     a, b = t.of([[1, 2]]), t.of([[3, 4]])
     assert ttnn.matmul(a, b, transpose_a=None, transpose_b=2).item() == 11
-
-
-def test_the_division_among_cores_is_kept_in_the_step(t, monkeypatch):
-    plans = []
-    a, b = t(64, 32), t(32, 64)
-    monkeypatch.setattr(kernels, "watchers", [lambda plan, call: plans.append(plan)])
-    ttnn.matmul(a, b, program_config=blocks())
-    ((step,),) = (plan.steps for plan in plans)
-    assert (step.work, step.config.scheme, step.config.per_core) == ("product", "blocks", (1, 1))
