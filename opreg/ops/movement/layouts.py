@@ -45,9 +45,10 @@ from opreg.tensor import (
     Tile,
     integers,
     padding_of,
+    paging,
+    round_up,
     set_padding,
 )
-from opreg.tensor.paging import flattened
 
 
 def _tiled(spec: TensorSpec, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
@@ -141,7 +142,7 @@ def tilize_plan(
     like = spec if tile is None else spec.replace(layout=Layout.TILE, tile=tile)
     result = _tiled(like, dtype, memory_config)
     return copying_plan(
-        spec, result, tiling.tilize, pads=False, multicore=use_multicore and not use_low_perf, cores=cores
+        spec, result, tiling.tilize, pads=False, multicore=use_multicore, frugal=use_low_perf, cores=cores
     )
 
 
@@ -202,7 +203,8 @@ def tilize_with_padding_plan(
     config = shards.ignored_if_same_kind(asked, spec) or spec.memory_config
     if config is spec.memory_config and config.memory_layout is shards.WIDTH:  # they grow with the padding below them
         own = checks.shard_spec("the input", spec)
-        config = shards.with_shard_shape(config, own, flattened(result.padded_shape)[0], own.width)
+        config = shards.with_shard_shape(config, own, paging.flattened(result.padded_shape)[0], own.width)
+        padded = (*padded[:-1], min(padded[-1], round_up(spec.padded_shape[-1], TILE_SIZE)))
     elif config.is_sharded():
         config, padded = tiled(spec, dtype, asked).memory_config, spec.dims
     result = result.replace(memory_config=config, padded_shape=padded)
@@ -238,12 +240,9 @@ def tilize_with_val_padding(
 def zero_padding_plan(
     spec: TensorSpec, config: MemoryConfig | None, dtype: DataType | None, multicore: bool, cores: CoreRangeSet | None
 ) -> Plan:
-    plan = to_layout_plan(spec, Layout.TILE, dtype, config, StorageType.DEVICE, None)
-    return (
-        copying_plan(spec, plan.specs, tiling.tilize, pads=True, multicore=multicore, cores=cores)
-        if plan.kernel
-        else plan
-    )
+    checks.hint("memory_config", config, MemoryConfig)
+    padded = paging.padded(spec.padded_shape, Layout.TILE, Tile(), MemoryConfig())
+    return tilize_with_padding_plan(spec, padded, config, dtype, multicore, cores)
 
 
 @register_operation("ttnn.tilize_with_zero_padding", golden=converted, pure=True, writes=())
@@ -305,6 +304,8 @@ def unpadding_plan(
         raise OpError(f"output_tensor_end must have the input's rank, {len(spec.dims)}; got {list(ends)}")
     if any(map(operator.gt, dims[::-1], spec.padded_shape[::-1])):
         card_warning(f"output_tensor_end is {list(ends)}, so the card reads past {list(spec.padded_shape)}")
+    if len(dims) > 4 and dims != spec.dims:
+        card_warning(f"above rank 4 the card ignores output_tensor_end, and gives all of {list(spec.dims)}")
     result = untiled(spec, memory_config, dims)
 
     def steps(card: Card, x: CardTensor) -> CardTensor:

@@ -150,13 +150,14 @@ def transfer(card: Card, x: CardTensor, out: TensorSpec, *, converts: bool = Fal
     """
     spec, old, new = x.spec, x.spec.memory_config, out.memory_config
     if old.is_sharded() and new.is_sharded():
-        if converts or reshard_fault(card, spec, out):
-            return copy(card, x, out)
-        if spec.page_shape == out.page_shape or old.memory_layout is new.memory_layout:
-            return reshard(card, x, out)
         between = spec.replace(memory_config=DRAM_MEMORY_CONFIG)
-        if _can_unshard(card, spec, between) and _can_shard(card, between, out):
-            return interleaved_to_sharded(card, sharded_to_interleaved(card, x, between), out)
+        if spec.page_shape == out.page_shape or old.memory_layout is new.memory_layout:
+            if not converts and not reshard_fault(card, spec, out):
+                return reshard(card, x, out)
+        elif _can_unshard(card, spec, between):
+            if _can_shard(card, between, out):
+                return interleaved_to_sharded(card, sharded_to_interleaved(card, x, between), out)
+            sharded_to_interleaved(card, x, between)  # only then does the card find that it cannot go on
     elif new.is_sharded() and _can_shard(card, spec, out):
         return interleaved_to_sharded(card, x, out)
     elif old.is_sharded() and _can_unshard(card, spec, out):

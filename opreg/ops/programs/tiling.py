@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 
 from opreg.api import Card, CardTensor, Run
@@ -58,9 +60,17 @@ def _square_block(card: Card, x: TensorSpec, out: TensorSpec, tiled: TensorSpec,
     """The tiles that a core buffers when it has a square of each matrix: a row of it, or a part that fits."""
     _, height, width = _in_tiles(tiled)
     side, most = _side(height * width, height, width, cores), card.free_l1 // _pair(x, out)
-    if side <= most:
-        return min(side, width)
-    return max(most, 1)
+    return min(side, width) if side <= most else _part_of_square(height, width, cores, most)
+
+
+@functools.lru_cache(maxsize=256)
+def _part_of_square(height: int, width: int, cores: int, most: int) -> int:
+    """Of the squares that use most cores, the largest part of a row. A core at the right edge takes its row whole."""
+    sides = (side for side in range(2, height + width + 1) if width % side < most)
+    counts = itertools.groupby(sides, lambda side: _squares(height, width, side))
+    best = next((group for count, group in counts if count <= cores), ())
+    blocks = [(largest_divisor(side, max(min(most - 1, side // 2), 1)), width % side) for side in best]
+    return max(max(blocks, key=lambda block: block[0], default=(1,)))
 
 
 def _pair(x: TensorSpec, out: TensorSpec) -> int:
@@ -85,6 +95,8 @@ def _tilizes_in_place(x: TensorSpec, out: TensorSpec) -> bool:
     kind, shards = x.memory_config.memory_layout, x.memory_config.shard_spec
     if shards is None or kind is not out.memory_config.memory_layout or in_dram(out):
         return False
+    if out.memory_config.created_with_nd_shard_spec and out.memory_config != x.memory_config:
+        return False
     is_row_of_tiles = kind is WIDTH and shards.height == TILE_SIZE
     return (kind is HEIGHT or is_row_of_tiles) and shards.orientation is ShardOrientation.ROW_MAJOR
 
@@ -96,9 +108,13 @@ def tilize(
     *,
     pads: bool | None = None,
     multicore: bool = True,
+    frugal: bool = False,
     cores: CoreRangeSet | None = None,
 ) -> CardTensor:
-    """Tiles from rows. `pads` chooses the program that can pad, which otherwise is used if the specs need it."""
+    """Tiles from rows. `pads` chooses the program that can pad, which otherwise is used if the specs need it.
+
+    A `frugal` one takes a tile at a time.
+    """
     spec, count, is_sharded = x.spec, _count(card, cores), x.spec.memory_config.is_sharded()
     if pads is None:
         pads = any(size % TILE_SIZE for size in (1, *spec.padded_shape)[-2:]) or out.padded_shape != spec.padded_shape
@@ -108,7 +124,9 @@ def tilize(
     is_alone = not multicore or (not pads and count < 2)
     fits = is_sharded or (is_alone and not pads) or _row_fits(card, width, _pair(spec, out))
     result, tiles = card.allocate(out), math.prod(spec.padded_shape[-2:]) // TILE_SIZE**2
-    if is_sharded:
+    if frugal:
+        block = 1
+    elif is_sharded and not (is_alone and not pads):
         if pads and cores is None and spec.memory_config.memory_layout is WIDTH is out.memory_config.memory_layout:
             if spec.padded_shape[-1] == out.padded_shape[-1]:
                 staged = 2 * height * (spec.page_shape[1] // TILE_SIZE) * tile_bytes(spec.dtype)
