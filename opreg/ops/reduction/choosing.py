@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.device import MeshKernel
 from opreg.errors import OpError
 from opreg.ops.reduction.ordering import ranking
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import BFLOAT16_TILE
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.streams import user_draws
 from opreg.tensor import (
@@ -27,12 +29,14 @@ from opreg.tensor import (
     Shards,
     Tensor,
     TensorSpec,
+    ceil_div,
     round_up,
 )
 
 _USERS = 32  # the rows of scores that the card samples at once
 _CANDIDATES = 32  # the card keeps one tile of each user's best scores
 _DEEPSEEK_GATE = 256, 8, 2, 4, 8  # the only number of experts, and the only four counts, that the card's gate takes
+_GATE_TILES = {"scores": 16, "bias": 16, "outputs": 4, "sigmoids": 8, "biased scores": 8, "sorting": 25, "weights": 13}
 _GPT_ROUTER = 32, 128  # the only numbers of tokens and of experts that the card's router takes
 _ROW_STEP = 8  # 16-bit values in the 16 bytes that L1 aligns to
 
@@ -41,6 +45,20 @@ def _require_operand(name: str, spec: TensorSpec, layout: Layout, *dtypes: DataT
     checks.require_layout(name, spec, layout)
     checks.require_dtype(name, spec, dtypes)
     checks.require_interleaved(name, spec)
+
+
+def _in_bytes(tiles: Mapping[str, int]) -> dict[str, int]:
+    """These programs keep scores and indices alike in tiles of 16-bit elements."""
+    return {name: count * BFLOAT16_TILE for name, count in tiles.items()}
+
+
+def _top_tiles(scores: TensorSpec, rows: int) -> dict[str, int]:
+    """The tiles in which a core sorts whole rows of scores, and takes the softmax of the best."""
+    width = scores.padded_shape[-1] // TILE_SIZE
+    return {
+        "input": 4, "indices": 4, "mask": 4, "scales": 2, "transposed scores": width, "transposed indices": width,
+        "maxima": rows, "sums": rows,
+    }  # fmt: skip
 
 
 def _softmax(scores: Array) -> Array:
@@ -76,7 +94,12 @@ def sampling_plan(inputs: Sequence[TensorSpec], grid: CoreRangeSet | None, out: 
         draws = source()  # once for the mesh, so that devices with the same scores agree
         return Shards({at: _sample(draws, *(each[at] for each in operands)).reshape(output.dims) for at in operands[0]})
 
-    return Plan(output, MeshKernel(kernel), "reduce")
+    buffers = _in_bytes(_top_tiles(values, 1) | {"best scores": 2, "best indices": 2, "shares": 2, "draws": 1})
+    buffers |= {"labels": 4 * indices.volume, "output": 4 * users, "k": 4 * users, "p": 2 * users, "temp": 2 * users}
+    advice = "The width of the values governs their size: narrow them with ttnn.topk first."
+    return Plan(
+        output, MeshKernel(kernel), Run("reduce", "SamplingDeviceOperation", buffers, cores=grid, advice=advice)
+    )
 
 
 def _sample(draws: Array, values: Array, labels: Array, k: Array, p: Array, temp: Array) -> Array:
@@ -141,7 +164,10 @@ def moe_plan(
         shares = _softmax(np.take_along_axis(scores, order, -1) + of_best.ravel())
         return np.asarray(shares.sum(-1, keepdims=True, where=order == 0))
 
-    return Plan(placement.output_spec(x, config or DRAM_MEMORY_CONFIG, shape=(*x.dims[:-1], 1)), kernel, "reduce")
+    output = placement.output_spec(x, config or DRAM_MEMORY_CONFIG, shape=(*x.dims[:-1], 1))
+    rows = math.prod(x.padded_shape[:-1]) // TILE_SIZE
+    buffers = _in_bytes(_top_tiles(x, rows) | dict.fromkeys(("best scores", "best indices", "output"), rows))
+    return Plan(output, kernel, Run("reduce", "MoeDeviceOperation", buffers))
 
 
 def _moe_golden(input_tensor: Array, expert_mask_tensor: Array, topk_mask_tensor: Array, k: int) -> Any:
@@ -191,7 +217,8 @@ def gate_plan(
         return [route_scale * weights / (weights.sum(-1, keepdims=True) + epsilon), chosen]
 
     output = placement.output_spec(scores, config, shape=(*scores.dims[:-1], activated))
-    return Plan([output, output.replace(dtype=DataType.UINT16)], kernel, "reduce")
+    run = Run("reduce", "DeepseekGroupedGateDeviceOperation", _in_bytes(_GATE_TILES))
+    return Plan([output, output.replace(dtype=DataType.UINT16)], kernel, run)
 
 
 def _gate_golden(x: Array, bias: Array, n_groups: int, summed: int, kept: int, k: int, scale: float, eps: float) -> Any:
@@ -247,7 +274,10 @@ def router_plan(
         chosen = ranking(logits, k, True)
         return [resized(each, shares.dims) for each in (chosen, _softmax(np.take_along_axis(logits, chosen, 1)))]
 
-    return Plan((shares.replace(dtype=DataType.UINT16), shares), kernel, "product")
+    depth = ceil_div(hidden, 3 * TILE_SIZE)  # three cores share each column of the product
+    buffers = _in_bytes({"weight": depth, "input": depth, "partial sums": 2, "sorting": 14, "softmax": 7})
+    run = Run("product", "TopkRouterGptDeviceOperation", buffers | {"output": 4 * shares.volume})
+    return Plan((shares.replace(dtype=DataType.UINT16), shares), kernel, run)
 
 
 def _router_golden(input_tensor: Array, weight_tensor: Array, bias_tensor: Array, k: int) -> Any:

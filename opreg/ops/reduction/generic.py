@@ -5,16 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Final, Literal
 
 import attrs
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.programs import reductions
+from opreg.ops.reduction import generic_steps
 from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.buffers import BFLOAT16_TILE, tile_bytes
 from opreg.ops.rules.checks import MATH_FLOATS
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.members import register_member
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.statistics import Axes, Dim, average, deviation, listed, total, variance, wide
@@ -38,12 +42,12 @@ class Reducer:
 
     reduce: Callable[..., Any]  # of the values and the axes; a spread's also takes the correction
     dtypes: tuple[DataType, ...] = (*MATH_FLOATS, DataType.UINT32)
-    is_extreme: bool = False  # a maximum or a minimum, which needs an element
+    kind: reductions.Kind = "sum"
     is_spread: bool = False  # a variance or a standard deviation
 
 
 _VARIANCE, _DEVIATION = (Reducer(each, MATH_FLOATS, is_spread=True) for each in (variance, deviation))
-_MAXIMUM, _MINIMUM = (Reducer(each.reduce, is_extreme=True) for each in (np.maximum, np.minimum))
+_MAXIMUM, _MINIMUM = Reducer(np.maximum.reduce, kind="max"), Reducer(np.minimum.reduce, kind="min")
 
 
 def axes_of(dim: Dim, rank: int) -> Axes:
@@ -92,7 +96,7 @@ def _reduced_spec(
     """Check a reduction as the card does, and place its result."""
     checks.hint("output_layout", layout, Layout)
     shape = reduced_shape(x, axes, keepdim)
-    if reducer.is_extreme:
+    if reducer.kind in ("max", "min"):
         require_elements(x, axes)
     on_card = bool(x.volume and x.dims)  # TT-NN answers for the others without running a reduction
     if reducer.is_spread and x.volume and x.volume == math.prod(shape):  # one element each: any dtype, in tiles
@@ -114,7 +118,9 @@ def reduction_plan(
     config: DeviceComputeKernelConfig | None = None,
     grid: CoreRangeSet | None = None,
     layout: Layout | None = None,
+    scale: int = 1,
     correction: bool = False,
+    method: Literal["welford", "moments", "images"] = "welford",
 ) -> Plan:
     checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
     checks.hint("sub_core_grids", grid, CoreRangeSet)
@@ -125,7 +131,20 @@ def reduction_plan(
         scaled = values if scalar == 1 else values * np.float64(scalar)
         return np.asarray(reducer.reduce(scaled, axes, *options)).reshape(output.dims)
 
-    return Plan(output, kernel, "reduce")
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        if not reducer.is_spread:
+            return reductions.reduce(card, x, axes, output, reducer.kind, scalar=scale, compute=config, cores=grid)
+        if method == "welford":
+            return generic_steps.welford(card, x, axes, output, scale != 1, config)
+        older = generic_steps.moments if method == "moments" else generic_steps.image_spread
+        return older(card, x, axes, output, reducer is _DEVIATION)
+
+    return Plan(output, kernel, steps)
+
+
+def _scale(scalar: float) -> int:
+    """One number for all the scalars that the card treats alike, so that they share a plan."""
+    return 1 if scalar == 1 else -1 if scalar < 0 else 2
 
 
 def _golden(reference: Any, x: Array, dim: Dim, keepdim: bool, scalar: float, correction: bool | None) -> Any:
@@ -157,10 +176,11 @@ def _reduce(
     if correction is not None or fast_and_approximate_mode:
         checks.hint("correction", correction, bool)
         checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
+    scalar, config = checks.number(scalar, "scalar"), compute_kernel_config
     plan = reduction_plan(
-        reducer, input_tensor.spec, dim, keepdim, memory_config, compute_kernel_config, sub_core_grids, output_layout
+        reducer, input_tensor.spec, dim, keepdim, memory_config, config, sub_core_grids, output_layout, _scale(scalar)
     )
-    return launch_plan(plan, [input_tensor], args=[checks.number(scalar, "scalar")])
+    return launch_plan(plan, [input_tensor], args=[scalar])
 
 
 def _spread(
@@ -182,14 +202,14 @@ def _spread(
     speed hints.
     """
     checks.hint("use_legacy", use_legacy, bool)
-    plan = reduction_plan(
-        reducer, input_tensor.spec, dim, keepdim, memory_config, compute_kernel_config, sub_core_grids, None, correction
-    )
-    return launch_plan(plan, [input_tensor], args=[checks.number(scalar, "scalar")])
+    scalar, placed = checks.number(scalar, "scalar"), (memory_config, compute_kernel_config, sub_core_grids, None)
+    method: Final = "moments" if use_legacy else "welford"
+    plan = reduction_plan(reducer, input_tensor.spec, dim, keepdim, *placed, _scale(scalar), correction, method)
+    return launch_plan(plan, [input_tensor], args=[scalar])
 
 
 sum = register_member("ttnn.sum", _reduce, Reducer(total), partial(_golden, np.sum), "sum")
-mean = register_member("ttnn.mean", _reduce, Reducer(average), partial(_golden, np.mean), "mean")
+mean = register_member("ttnn.mean", _reduce, Reducer(average, kind="mean"), partial(_golden, np.mean), "mean")
 max = register_member("ttnn.max", _reduce, _MAXIMUM, partial(_golden, np.max), "maximum")
 min = register_member("ttnn.min", _reduce, _MINIMUM, partial(_golden, np.min), "minimum")
 var = register_member("ttnn.var", _spread, _VARIANCE, partial(_golden, np.var), "variance")
@@ -209,7 +229,8 @@ def prod_plan(
     reducer = Reducer(np.multiply.reduce, (x.dtype if is_widened else DataType.BFLOAT16,))
     axes = axes_of(dims or dim, len(x.dims))
     output = _reduced_spec(reducer, x, axes, keepdim or bool(dims), memory_config, None)
-    return Plan(output, lambda values: np.reshape(reducer.reduce(values, axes, wide(values)), output.dims), "reduce")
+    steps = partial(generic_steps.product, axes=axes if dims or dim is not None else None, out=output)
+    return Plan(output, lambda values: np.reshape(reducer.reduce(values, axes, wide(values)), output.dims), steps)
 
 
 def _prod_golden(input_tensor: Array, dim: Any, keepdim: bool, dims: Sequence[int] | None) -> Any:
@@ -240,7 +261,7 @@ def prod(
 
 def _of_each_image(reducer: Reducer, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The {} of each image in [N, C, H, W], with no correction, as [N, C, 1, 1]."""
-    plan = reduction_plan(reducer, input_tensor.spec, (2, 3), True, memory_config)
+    plan = reduction_plan(reducer, input_tensor.spec, (2, 3), True, memory_config, method="images")
     return launch_plan(plan, [input_tensor], args=[1.0])
 
 
@@ -253,7 +274,14 @@ std_hw = register_member(
 
 
 @cached_rule
-def fast_reduce_plan(x: TensorSpec, dims: Sequence[int], is_new: bool, memory_config: MemoryConfig | None) -> Plan:
+def fast_reduce_plan(
+    x: TensorSpec,
+    dims: Sequence[int],
+    is_new: bool,
+    memory_config: MemoryConfig | None,
+    config: DeviceComputeKernelConfig | None,
+) -> Plan:
+    checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
     if not dims:
         raise OpError("dims is empty, and must name at least one dimension")
     if any(dim < 0 for dim in dims):
@@ -262,7 +290,8 @@ def fast_reduce_plan(x: TensorSpec, dims: Sequence[int], is_new: bool, memory_co
     summed = x.replace(shape=x.padded_shape[-len(x.dims) :]) if is_new else x
     axes, reducer = axes_of(dims, len(summed.dims)), Reducer(total, MATH_FLOATS)
     output = _reduced_spec(reducer, summed, axes, True, memory_config or DRAM_MEMORY_CONFIG, None)
-    return Plan(output.replace(dtype=x.dtype), lambda values: total(resized(values, summed.dims), axes), "reduce")
+    steps = partial(reductions.add_tiles, axes=axes, config=output.memory_config, compute=config)
+    return Plan(output.replace(dtype=x.dtype), lambda values: total(resized(values, summed.dims), axes), steps)
 
 
 def _fast_reduce_golden(input: Array, dims: Sequence[int], output: Array | None) -> Any:
@@ -287,8 +316,8 @@ def fast_reduce_nc(
     `compute_kernel_config` and `sub_core_grids` are speed hints.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    return launch_plan(fast_reduce_plan(input.spec, dims, output is None, memory_config), [input], out=output)
+    plan = fast_reduce_plan(input.spec, dims, output is None, memory_config, compute_kernel_config)
+    return launch_plan(plan, [input], out=output)
 
 
 @cached_rule
@@ -304,7 +333,10 @@ def split_sum_plan(x: TensorSpec, dim: int, split_size: int, config: MemoryConfi
     checks.require_tiled("input_tensor", x, MATH_FLOATS)
     dims, count = (*x.dims[:axis], 1, *x.dims[axis + 1 : -1], split_size), x.dims[-1] // split_size
     part = placement.output_spec(x, config or DRAM_MEMORY_CONFIG, shape=dims)
-    return Plan([part] * count, lambda values: np.split(total(values, (axis,)), count, -1), "reduce")
+    tile, at_once = tile_bytes(x), largest_divisor(x.dims[axis], 8)
+    buffers = {"input": 2 * at_once * tile, "zeros": BFLOAT16_TILE, "output": 2 * tile}
+    run = Run("reduce", "DeepseekMoEFastReduceNCDeviceOperation", buffers)
+    return Plan([part] * count, lambda values: np.split(total(values, (axis,)), count, -1), run)
 
 
 def _split_sum_golden(input_tensor: Array, dim: int, split_size: int) -> Any:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.reduction.generic import axes_of, reduced_shape, require_elements, widened_if_padded
+from opreg.ops.reduction.ordering_steps import argmax_steps, sort_steps, topk_steps
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either, spec_of
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
@@ -31,7 +33,9 @@ def argmax_plan(
     multicore: bool,
     config: MemoryConfig | None,
     out: TensorSpec | None,
+    grid: CoreRangeSet | None,
 ) -> Plan:
+    checks.hint("sub_core_grids", grid, CoreRangeSet)
     rank = len(spec.dims)
     axes = axes_of(dim, rank)
     require_elements(spec, axes)
@@ -50,7 +54,8 @@ def argmax_plan(
     output = placement.output_spec(spec, config, shape=shape, dtype=DataType.UINT32, layout=layout)
     checks.require_interleaved("the output", output)
     axis = axes[0] if len(axes) == 1 else None
-    return Plan(output, lambda values: np.asarray(values.argmax(axis), np.uint32).reshape(shape), "reduce")
+    steps = partial(argmax_steps, out=output, lone=dim is None or keepdim or rank < 2, multicore=multicore, grid=grid)
+    return Plan(output, lambda values: np.asarray(values.argmax(axis), np.uint32).reshape(shape), steps)
 
 
 def _argmax_golden(input_tensor: Array, dim: int | None, keepdim: bool, output_tensor: Array | None) -> Any:
@@ -75,9 +80,10 @@ def argmax(
     `output_tensor` may have any shape with as many elements. `sub_core_grids`, `use_multicore` and
     `enable_secondary_dm` are speed hints.
     """
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     checks.hint("enable_secondary_dm", enable_secondary_dm, bool)
-    plan = argmax_plan(input_tensor.spec, dim, keepdim, use_multicore, memory_config, spec_of(output_tensor))
+    plan = argmax_plan(
+        input_tensor.spec, dim, keepdim, use_multicore, memory_config, spec_of(output_tensor), sub_core_grids
+    )
     return launch_plan(plan, [input_tensor], out=output_tensor)
 
 
@@ -110,6 +116,7 @@ def _ranked(
     widest_uint16: int,
     memory_config: MemoryConfig | None,
     index_type: DataType | None,
+    steps: Callable[..., list[CardTensor]],
 ) -> Plan[list[TensorSpec]]:
     """The first `count` values in order, and their indices, or their labels if there is a second input.
 
@@ -136,7 +143,8 @@ def _ranked(
         named = indices if labels is None else np.take_along_axis(labels.reshape(dims), indices, axis)
         return [np.take_along_axis(values, indices, axis).reshape(shape), named.reshape(shape)]
 
-    return Plan([output, output.replace(dtype=index_type)], kernel, "reduce")
+    outs = [output, output.replace(dtype=index_type)]
+    return Plan(outs, kernel, partial(steps, axis=axis, outs=outs))
 
 
 @cached_rule
@@ -148,12 +156,15 @@ def topk_plan(
     largest: bool,
     config: MemoryConfig | None,
     index_type: DataType | None,
+    grid: CoreRangeSet | None,
 ) -> Plan[list[TensorSpec]]:
+    checks.hint("sub_core_grids", grid, CoreRangeSet)
     if k and x.volume and x.dims:
         checks.require_tiled("input_tensor", x, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     if labels is not None:
         checks.require_dtype("indices_tensor", labels, (DataType.UINT16, DataType.UINT32))
-    return _ranked(x, k, dim, largest, 2**16 - TILE_SIZE, config, index_type)  # the card counts the padding too
+    widest = 2**16 - TILE_SIZE  # the card counts the padding too
+    return _ranked(x, k, dim, largest, widest, config, index_type, partial(topk_steps, grid=grid))
 
 
 def _topk_golden(input_tensor: Array, k: int | None, dim: int, largest: bool, indices_tensor: Array | None) -> Any:
@@ -191,9 +202,8 @@ def topk(
     """
     checks.hint("sorted", sorted, bool)
     checks.hint("stable", stable, bool)
-    checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     out, labels = either("output_tensor", output_tensor, out), spec_of(indices_tensor)
-    plan = topk_plan(input_tensor.spec, labels, k, dim, largest, memory_config, _index_type(out))
+    plan = topk_plan(input_tensor.spec, labels, k, dim, largest, memory_config, _index_type(out), sub_core_grids)
     is_labelled = labels is not None and labels.dims == input_tensor.spec.dims
     return launch_plan(plan, [input_tensor, indices_tensor] if is_labelled else [input_tensor], out=out)
 
@@ -206,7 +216,7 @@ def sort_plan(
         checks.require_layout("input_tensor", x, Layout.TILE)
         widened = x.replace(dtype=widened_if_padded(x))
         checks.require_dtype("input_tensor", widened, (DataType.BFLOAT16, DataType.FLOAT32, DataType.UINT16))
-    return _ranked(x, None, dim, descending, 2**15, config, index_type)
+    return _ranked(x, None, dim, descending, 2**15, config, index_type, sort_steps)
 
 
 @register_operation(

@@ -8,9 +8,11 @@ from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.programs.reductions import accumulate
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
 from opreg.ops.rules.statistics import running, wide
@@ -31,12 +33,12 @@ def scan_plan(
         values = np.atleast_1d(values if output.dtype is x.dtype else quantize(values, output.dtype))
         return running(step, values, axis, reverse).reshape(output.dims)
 
-    return Plan(output, kernel, "reduce")
+    return Plan(output, kernel, partial(accumulate, dim=axis, out=output, config=(step, reverse)))
 
 
 @cached_rule
 def cast_plan(x: TensorSpec, dtype: DataType) -> Plan:
-    return Plan(x.replace(dtype=dtype), None, "map")
+    return Plan(x.replace(dtype=dtype), None, Run("map", buffers={}))
 
 
 class ScanKeywords(TypedDict, total=False):
@@ -91,7 +93,10 @@ def intimg_plan(x: TensorSpec) -> Plan:
     if x.dims[0] != 1:
         card_limit(f"input_tensor has shape {list(x.dims)}; the card takes one image")
     checks.require_tiled("input_tensor", x, (DataType.BFLOAT16, DataType.FLOAT32))
-    return Plan(x, lambda values: values.cumsum(1, wide(values)).cumsum(2), "reduce")
+    buffers = dict.fromkeys(("input", "stage 1", "stage 2", "stage 3", "output", "block above"), 48 * tile_bytes(x))
+    buffers |= dict.fromkeys(("zeros", "running sums", "block before"), 2 * tile_bytes(x))
+    run = Run("reduce", "IntImgDeviceOperation", buffers)
+    return Plan(x, lambda values: values.cumsum(1, wide(values)).cumsum(2), run)
 
 
 @register_operation(
@@ -119,7 +124,8 @@ def ema_plan(
             steps[time] += alpha * steps[time - 1]
         return np.moveaxis(steps, 0, -1)
 
-    return Plan(placement.output_spec(x, memory_config), kernel, "reduce")
+    buffers = {"input": 2 * tile_bytes(x), "output": 2 * tile_bytes(x), "last averages": tile_bytes(x)}
+    return Plan(placement.output_spec(x, memory_config), kernel, Run("reduce", "EmaDeviceOperation", buffers))
 
 
 def _ema_golden(input_tensor: Array, alpha: float) -> Any:

@@ -7,12 +7,13 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import BFLOAT16_TILE, tile_bytes
 from opreg.ops.rules.compute_config import MathFidelity
 from opreg.ops.rules.members import spelled_out
-from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, quantize, round_up
 
 _HIDDEN = 5120  # the only size that the card's multiply is built for
 
@@ -30,11 +31,20 @@ def _rows_and_width(name: str, spec: TensorSpec) -> Dims:
     return spec.dims[2:]
 
 
+def _warn_of_dtypes(**specs: TensorSpec) -> None:
+    for name, spec in specs.items():
+        if spec.dtype not in (DataType.BFLOAT16, DataType.BFLOAT8_B):
+            card_warning(f"{name} is {spec.dtype.label}; the card takes bfloat16 or bfloat8_b")
+
+
 @cached_rule
 def sum_plan(x: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
     rows, width = _rows_and_width("input", x)
     output = placement.output_spec(x, memory_config, shape=(1, 1, rows, width // TILE_SIZE), dtype=dtype)
-    return Plan(output, lambda values: values.reshape(*output.dims, TILE_SIZE).sum(-1), "reduce")
+    _warn_of_dtypes(input=x, dtype=output)
+    buffers = {"input": 2 * tile_bytes(x), "scratch": 8 * BFLOAT16_TILE, "output": 2 * tile_bytes(x)}
+    run = Run("reduce", "HCSumReduceDeviceOperation", buffers)
+    return Plan(output, lambda values: values.reshape(*output.dims, TILE_SIZE).sum(-1), run)
 
 
 def _sum_golden(input: Array) -> Any:
@@ -60,7 +70,11 @@ def multiply_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | No
     def kernel(x: Array, y: Array) -> Array:
         return (x.reshape(rows, -1, TILE_SIZE) * y.reshape(rows, _HIDDEN, -1)).reshape(1, 1, rows, width)
 
-    return Plan(placement.output_spec(a, memory_config, shape=(1, 1, rows, width), dtype=dtype), kernel, "map")
+    output = placement.output_spec(a, memory_config, shape=(1, 1, rows, width), dtype=dtype)
+    _warn_of_dtypes(a=a, b=b, dtype=output)
+    buffers = {name: 2 * tile_bytes(each) for name, each in (("a", a), ("b", b), ("output", output))}
+    run = Run("map", "RepeatAndInterleaveEltwiseMulDeviceOperation", buffers | {"scratch": 8 * BFLOAT16_TILE})
+    return Plan(output, kernel, run)
 
 
 def _multiply_golden(a: Array, b: Array) -> Any:
@@ -97,7 +111,11 @@ def prefix_scan_plan(
             state = states[:, :, row] = decays[:, :, row] * state.ravel() + inputs[:, :, row]
         return states, quantize(state, output.dtype).reshape(h_prev.dims)
 
-    return Plan((output, h_prev), kernel, "reduce")
+    buffers = {"tiles": TILE_SIZE * tile_bytes(a), "rows": 3 * TILE_SIZE * BFLOAT16_TILE, "scratch": 6 * BFLOAT16_TILE}
+    shard = a.memory_config.shard_spec
+    state = 2 * (shard.width if shard else width)
+    buffers |= {"state": round_up(state, BFLOAT16_TILE), "first state": state}
+    return Plan((output, h_prev), kernel, Run("reduce", "PrefixScanDeviceOperation", buffers))
 
 
 def _scan_golden(a: Array, bx: Array, h_prev: Array) -> Any:

@@ -21,3 +21,6 @@ def element_bytes(spec: TensorSpec) -> int:
 def alignment(card: Card, spec: TensorSpec) -> int:
     """What the addresses of a tensor's pages are multiples of."""
     return card.chip.dram_alignment if spec.memory_config.buffer_type is BufferType.DRAM else L1_ALIGNMENT
+
+
+BFLOAT16_TILE, FLOAT32_TILE = tile_bytes(DataType.BFLOAT16), tile_bytes(DataType.FLOAT32)
