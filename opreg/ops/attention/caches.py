@@ -5,14 +5,17 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.device import Patch
 from opreg.errors import OpError
-from opreg.ops.attention.operands import check_cache, index_below
+from opreg.ops.attention.operands import check_cache, index_below, row_bytes
 from opreg.ops.rules import checks
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shards import WIDTH
-from opreg.tensor import TILE_SIZE, Array, Layout, Tensor, TensorSpec, round_up
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, Tensor, TensorSpec, round_up
+
+FEWER_USERS = "They grow with the users, the head size and the cache's dtype."
 
 
 def _check_write(cache: TensorSpec, new: TensorSpec, rows: str) -> None:
@@ -41,7 +44,8 @@ def fill_plan(cache: TensorSpec, new: TensorSpec) -> Plan:
         kept = values[0, :, : max(cache.dims[2] - start, 0)]  # the rest falls in the cache's padding
         return Patch((user, slice(None), slice(start, start + new.dims[2])), kept)
 
-    return Plan(cache, kernel, "move")
+    buffers = {"input": 0 if new.memory_config.is_sharded() else 2 * tile_bytes(new)}
+    return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, config="fill"))
 
 
 def _fill(cache: Tensor, new: Tensor, user: int, start: int) -> Tensor:
@@ -71,8 +75,24 @@ def fill_cache_for_user_(cache: Tensor, input: Tensor, batch_index: int, *, upda
     return _fill(cache, input, batch_index, update_idx)
 
 
+def update_buffers(
+    cache: TensorSpec, new: TensorSpec, users: int, at_once: int, config: DeviceComputeKernelConfig | None
+) -> dict[str, int]:
+    """To write one token, the card untilizes the tiles that hold it, and keeps them tilized again for every user."""
+    rows = 2 * at_once * row_bytes(new, DataType.FLOAT32 if config and config.fp32_dest_acc_en else DataType.BFLOAT16)
+    return {
+        "cache": 2 * at_once * row_bytes(cache),
+        "input": 0 if new.memory_config.is_sharded() else 2 * row_bytes(new),
+        "untilized cache": rows,
+        "untilized input": rows if new.layout is Layout.TILE else 0,
+        "output": users * row_bytes(cache),
+    }
+
+
 @cached_rule
-def update_plan(cache: TensorSpec, new: TensorSpec, offset: int, compute_kernel_config: object) -> Plan:
+def update_plan(
+    cache: TensorSpec, new: TensorSpec, offset: int, compute_kernel_config: DeviceComputeKernelConfig | None
+) -> Plan:
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     _check_write(cache, new, "users")
     users = cache.dims[0]
@@ -85,11 +105,12 @@ def update_plan(cache: TensorSpec, new: TensorSpec, offset: int, compute_kernel_
         rows = values[0, :, offset : offset + users].swapaxes(0, 1)
         return Patch((slice(len(rows)), slice(None), token), rows)
 
-    return Plan(cache, kernel, "move")
+    buffers = update_buffers(cache, new, new.padded_shape[2], min(users, 2), compute_kernel_config)
+    return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, advice=FEWER_USERS))
 
 
-def _update(cache: Tensor, new: Tensor, token: int, offset: int, compute_kernel_config: object) -> Tensor:
-    plan = update_plan(cache.spec, new.spec, offset, compute_kernel_config)
+def _update(cache: Tensor, new: Tensor, token: int, offset: int, config: DeviceComputeKernelConfig | None) -> Tensor:
+    plan = update_plan(cache.spec, new.spec, offset, config)
     token = index_below("the update index", token, cache.spec.dims[2], "tokens")
     return launch_plan(plan, [new], out=cache, args=[token])
 
@@ -131,7 +152,10 @@ def update_cache_for_token_(
 @cached_rule
 def zero_plan(cache: TensorSpec) -> Plan:
     check_cache(cache)
-    return Plan(cache, lambda start, stop: Patch((slice(None), slice(None), slice(start, stop)), 0), "move")
+    if not cache.memory_config.created_with_nd_shard_spec:
+        card_warning(f"the cache is {cache.memory_config.memory_layout.name}; the card takes it N-d sharded")
+    run = Run("move", "ZeroCacheRangeOperation", {"zeros": 8192})
+    return Plan(cache, lambda start, stop: Patch((slice(None), slice(None), slice(start, stop)), 0), run)
 
 
 def _zero_golden(cache: Array, start_token: int, end_token: int) -> Any:

@@ -7,10 +7,20 @@ from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+)
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention import pages, scores
+from opreg.ops.attention import chunks, pages, scores
 from opreg.ops.attention.operands import TOKEN
 from opreg.ops.attention.pages import Geometry, PagedCacheGeometryOverride
 from opreg.ops.attention.scores import Options, SDPAProgramConfig
@@ -48,6 +58,15 @@ def _check_placement(q: TensorSpec, k: TensorSpec, v: TensorSpec, result: Tensor
     if k.dims[1] > 1:
         checks.require_dtype("with several key heads, input_tensor_q", q, [DataType.BFLOAT16])
         checks.require_interleaved("with several key heads, the output", result)
+
+
+def _check_sub_grids(q: TensorSpec, result: TensorSpec, config: SDPAProgramConfig | None) -> None:
+    if config and config.sub_core_grids is not None:
+        count, (x, y) = config.sub_core_grids.num_cores(), config.compute_with_storage_grid_size
+        if count != x * y:
+            card_warning(f"sub_core_grids has {count} cores; the card takes as many as the grid size, {x}×{y}")
+        if not (q.memory_config.is_sharded() or result.memory_config.is_sharded()):
+            card_warning("sub_core_grids is given, for which the card needs input_tensor_q or the output sharded")
 
 
 def _check_program(k: TensorSpec, users: int, paged: bool, options: Options) -> None:
@@ -95,6 +114,7 @@ def decode_plan(
     result = scores.result_spec(q, v, options)
     attention = scores.attention_of(q, result, options, chip, decoding=True)
     _check_placement(q, k, v, result)
+    _check_sub_grids(q, result, options.program_config)
     pages.check_users("page_table_tensor", table, k, users, options.share_cache)
     _check_program(k, users, table is not None, options)
     block, window = k.dims[2], options.window or modulo
@@ -131,7 +151,11 @@ def decode_plan(
         query = query.reshape(users, heads, 1, size)
         return attention(query, keys, values, spans, mask, sink, table).reshape(result.dims)
 
-    return Plan(result, kernel, "product", rounded=True)
+    def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
+        operands = chunks.Operands(q, k, v, result, mask, sink, table, positions)
+        return card.run(chunks.decode_program(card, operands, options), inputs, result)
+
+    return Plan(result, kernel, steps, rounded=True)
 
 
 def decode(

@@ -2,17 +2,46 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+    view,
+)
+from opreg.device.chips import L1_ALIGNMENT
 from opreg.errors import OpError
+from opreg.ops.programs.elementwise import typecast
+from opreg.ops.programs.layouts import change_layout, to_layout
+from opreg.ops.programs.memory import aligned_page, in_dram
 from opreg.ops.rules import checks
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.placement import output_spec
-from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    BufferType,
+    DataType,
+    Enum,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
 
 
 class EmbeddingsType(Enum):
@@ -27,6 +56,35 @@ def _looked_up_shape(indices: tuple[int, ...], width: int) -> tuple[int, ...]:
     """TT-NN reads indices of [batch, 1, ..., 1, sequence] as [batch, sequence]."""
     is_padded_out = len(indices) > 2 and math.prod(indices[1:-1]) == 1
     return (indices[0], indices[-1], width) if is_padded_out else (*indices, width)
+
+
+def _buffers(card: Card, indices: TensorSpec, table: TensorSpec, out: TensorSpec, kept_rows: int) -> dict[str, int]:
+    shards, index = out.memory_config.shard_spec, indices.dtype.bits // 8
+    kept = {"kept rows": kept_rows * round_up(table.page_bytes, 32)}
+    if out.layout is Layout.TILE:
+        width, tile = (shards.width if shards else out.dims[-1]) // TILE_SIZE, tile_bytes(out)
+        held = (2 * width if width <= 64 else width if 2 * width * tile <= 2**20 else 128) * tile  # the widest in parts
+        return {"rows": held, "indices": TILE_SIZE * index, "output": 0 if shards else held, **kept}
+    row = aligned_page(card, table, indices)
+    if indices.layout is Layout.TILE:
+        return {"rows": 2 * row, "indices": 16 * 32, **kept}
+    per_read = (card.chip.dram_alignment if in_dram(indices) else L1_ALIGNMENT) // index
+    held = 0 if shards else 2 if indices.volume > card.grid.x * card.grid.y else 1
+    return {"rows": held * row, "indices": per_read * 32, **kept}
+
+
+def _steps(card: Card, ids: CardTensor, table: CardTensor, out: TensorSpec, kept_rows: int) -> CardTensor:
+    table, indices = to_layout(card, table, Layout.ROW_MAJOR), ids.spec
+    is_whole = indices.layout is Layout.ROW_MAJOR and not any(size % TILE_SIZE for size in (1, *out.dims)[-2:])
+    spec = out.replace(dtype=table.spec.dtype, layout=out.layout if is_whole else Layout.ROW_MAJOR)
+    run = Run(
+        "move", "EmbeddingsDeviceOperation", _buffers(card, indices, table.spec, spec, kept_rows), config=kept_rows
+    )
+    is_square = indices.layout is Layout.TILE and len(indices.dims) == 1  # TT-NN takes their count for the batch too
+    x = card.run(run, [ids, table], spec.replace(shape=(*indices.dims, *spec.dims)) if is_square else spec).view(spec)
+    if spec.layout is not out.layout:
+        x = change_layout(card, x, out.replace(dtype=spec.dtype))
+    return typecast(card, x, out.dtype) if out.layout is Layout.TILE and out.dtype is not spec.dtype else x
 
 
 @cached_rule
@@ -66,6 +124,8 @@ def embedding_plan(
     config = output.memory_config
     if is_row_major and config.is_sharded() and config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED:
         card_warning(f"memory_config is {config.memory_layout.name}; the card shards a ROW_MAJOR output only by height")
+    if config.is_sharded() and config.buffer_type is BufferType.DRAM and indices.layout is Layout.ROW_MAJOR:
+        card_warning("memory_config has shards in DRAM; the card shards the output only in L1")
 
     def kernel(ids: Array, weight: Array) -> Array:
         places = ids.astype(np.intp).reshape(shape[:-1])
@@ -74,7 +134,8 @@ def embedding_plan(
             raise OpError(f"input_tensor holds index {places[unsigned >= count][0]}, and weight has {count} rows")
         return weight.reshape(count, width).take(places, 0)
 
-    return Plan(output, kernel, "move", rounded=output.dtype is stored)
+    steps = functools.partial(_steps, out=output, kept_rows=kind.value if padding_idx is None else 1)
+    return Plan(output, kernel, steps, rounded=output.dtype is stored)
 
 
 def _golden(input_tensor: Array, weight: Array) -> Any:

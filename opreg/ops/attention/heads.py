@@ -7,10 +7,12 @@ from typing import Annotated, Any, NamedTuple, Required, TypeAlias, TypedDict
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_warning, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.attention.operands import HEADS, require_whole_tiles
+from opreg.ops.attention.operands import HEADS, require_whole_tiles, row_bytes
+from opreg.ops.programs.memory import sharded_to_interleaved
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import require_tiled, spec_of
 from opreg.ops.rules.members import Default
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
@@ -74,7 +76,29 @@ def heads_spec(fused: TensorSpec, memory_config: MemoryConfig | None, shape: Dim
     return placement.output_spec(fused, memory_config, shape=shape)
 
 
-def split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, groups: int, length: int) -> Plan[Specs]:
+def split_program(name: str, fused: TensorSpec, key: TensorSpec, transposes: bool = False) -> Run:
+    """Between shards, only keys on their way to be transposed need a buffer."""
+    tile, row, shards = tile_bytes(fused), row_bytes(fused), fused.memory_config.shard_spec
+    match name:
+        case "NlpCreateHeads" if shards:
+            buffers = {}
+        case "NlpCreateHeads" | "NlpCreateHeadsBoltz":
+            buffers = {"heads": 4 * tile, "keys": 4 * tile * transposes, "transposed keys": 4 * tile * transposes}
+        case "CreateQKVHeads" | "CreateQKVHeadsSeparateTensors":
+            own = key.memory_config.shard_spec
+            buffers = {"keys": own.height * own.width // TILE_SIZE**2 * tile if own and transposes else 0}
+        case "SplitFusedQKVAndSplitHeads" if shards:
+            buffers = {"keys": 2 * shards.height // TILE_SIZE * tile}
+        case "SplitFusedQKVAndSplitHeads":
+            buffers = {"keys": 2 * row // 3, "queries and values": 4 * row // 3, "transposed keys": row // 3}
+        case _:
+            buffers = {"input": 2 * row}
+    return Run("move", f"{name}DeviceOperation", buffers)
+
+
+def split_plan(
+    program: str, fused: TensorSpec, kv: TensorSpec | None, split: Split, groups: int, length: int
+) -> Plan[Specs]:
     """Split [batch, ..., sequence, width] into heads, and lengthen the sequence with zeros to `length`.
 
     The width is `groups` equal runs, each with its share of the query heads, then of the key's, then of the value's.
@@ -102,7 +126,7 @@ def split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, groups: i
         return tuple(part.copy().reshape(shape) for part, shape in zip(parts, shapes, strict=True))
 
     query, key, value = (heads_spec(fused, split.memory_config, shape) for shape in shapes)
-    return Plan((query, key, value), kernel, "move", rounded=True)
+    return Plan((query, key, value), kernel, split_program(program, fused, key, split.transpose_key), rounded=True)
 
 
 def split_golden(
@@ -144,10 +168,14 @@ def check_split_placement(fused: TensorSpec, output: TensorSpec) -> None:
 
 
 @cached_rule
-def transformer_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split) -> Plan[Specs]:
+def transformer_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, as_falcon: bool) -> Plan[Specs]:
+    checks.hint("use_falcon7b_backend", as_falcon, bool)
     checks.require_rank("input_tensor", fused, "batch", "sequence", "width")
     require_whole_tiles("the head size", split.head_size(fused, kv))
-    plan = split_plan(fused, kv, split, split.kv_heads if fused.memory_config.is_sharded() else 1, fused.dims[1])
+    program, groups = ("CreateQKVHeads", split.kv_heads) if fused.memory_config.is_sharded() else ("NlpCreateHeads", 1)
+    plan = split_plan("NlpCreateHeadsFalcon7B" if as_falcon else program, fused, kv, split, groups, fused.dims[1])
+    if as_falcon and (kv or split.transpose_key or (split.heads, split.kv_heads, fused.dims[2]) != (71, 1, 4672)):
+        card_warning("with use_falcon7b_backend, the card takes one input of 71 + 1 + 1 heads of 64, and no transpose")
     check_split_placement(fused, plan.specs[0])
     return plan
 
@@ -176,14 +204,19 @@ def split_query_key_value_and_split_heads(
     sharded input alternates instead: each key and value head follows its own query heads, and the results stay on
     its cores. `use_falcon7b_backend` is a speed hint.
     """
-    checks.hint("use_falcon7b_backend", use_falcon7b_backend, bool)
     split = Split(num_heads, num_kv_heads, transpose_key, memory_config)
-    plan = transformer_split_plan(input_tensor.spec, spec_of(kv_input_tensor), split)
+    plan = transformer_split_plan(input_tensor.spec, spec_of(kv_input_tensor), split, use_falcon7b_backend)
     return launch_plan(plan, [input_tensor, kv_input_tensor])
 
 
+def join_program(name: str, spec: TensorSpec, heads: int) -> Run:
+    buffers = {} if spec.memory_config.is_sharded() else {"all heads": 2 * heads * row_bytes(spec)}
+    advice = "It holds two rows of the output's tiles: use a narrower dtype, or join fewer heads at a time."
+    return Run("move", f"{name}DeviceOperation", buffers, advice=advice)
+
+
 @cached_rule
-def join_plan(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -> Plan:
+def join_plan(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None, program: str = "NLPConcatHeads") -> Plan:
     """Join heads into [batch, sequence, width], or into [batch, 1, sequence, width] for rank 4."""
     checks.hint("memory_config", memory_config, MemoryConfig)
     checks.require_rank("input_tensor", spec, *HEADS)
@@ -203,7 +236,16 @@ def join_plan(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None) -
             card_warning(f"input_tensor is {spec}; the card takes shards of whole heads, each [{rows}, {columns}]")
         if output.memory_config.memory_layout is HEIGHT:
             card_warning("the output is HEIGHT_SHARDED; the card takes any other kind of memory_config")
-    return Plan(output, lambda values: values.swapaxes(1, 2).reshape(output.dims), "move", rounded=True)
+    unshards = spec.memory_config.is_sharded() and not output.memory_config.is_sharded()
+    if unshards and rank == 4:
+        card_warning("input_tensor is sharded and the output interleaved, which the card leaves unwritten")
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        if unshards and rank == 3:
+            x = sharded_to_interleaved(card, x, spec.replace(memory_config=output.memory_config))
+        return card.run(join_program(program, x.spec, heads), [x], output)
+
+    return Plan(output, lambda values: values.swapaxes(1, 2).reshape(output.dims), steps, rounded=True)
 
 
 def join_golden(input_tensor: Array) -> Any:

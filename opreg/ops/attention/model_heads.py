@@ -38,9 +38,9 @@ Heads = tuple[Tensor, Tensor, Tensor]
 Outputs = Sequence[Tensor | None] | None
 
 
-def _padded_split(fused: TensorSpec, split: Split, groups: int = 1) -> Plan[Specs]:
+def _padded_split(program: str, fused: TensorSpec, split: Split, groups: int = 1) -> Plan[Specs]:
     checks.require_rank("the input", fused, *FUSED)
-    return heads.split_plan(fused, None, split, groups, fused.padded_shape[2])
+    return heads.split_plan(program, fused, None, split, groups, fused.padded_shape[2])
 
 
 def _require_sharded(name: str, spec: TensorSpec, memory_config: MemoryConfig | None) -> None:
@@ -56,7 +56,7 @@ def _check_bert_batch(spec: TensorSpec) -> None:
 @cached_rule
 def bert_split_plan(fused: TensorSpec, split: Split) -> Plan[Specs]:
     shards = fused.memory_config.shard_spec
-    plan = _padded_split(fused, split, fused.dims[-1] // shards.width if shards else 1)
+    plan = _padded_split("SplitFusedQKVAndSplitHeads", fused, split, fused.dims[-1] // shards.width if shards else 1)
     if shards is None:
         _check_bert_batch(fused)
     return plan
@@ -93,7 +93,7 @@ def split_query_key_value_and_split_heads(
 def bert_join_plan(spec: TensorSpec, asked: CoreCoord, memory_config: MemoryConfig | None, chip: Chip) -> Plan:
     if spec.dims[1:] != (16, 384, 64):
         card_limit(f"input_tensor has shape {list(spec.dims)}; the card takes [batch, 16, 384, 64]")
-    plan, grid = heads.join_plan(spec, 4, memory_config), chip.grid
+    plan, grid = heads.join_plan(spec, 4, memory_config, "ConcatenateHeads"), chip.grid
     _check_bert_batch(spec)
     if asked.x > grid.x or asked.y > grid.y:
         card_warning(f"compute_with_storage_grid_size is {asked.x}×{asked.y}; the card has {grid.x}×{grid.y} cores")
@@ -117,7 +117,7 @@ def concatenate_heads(
 
 @cached_rule
 def falcon_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) -> Plan[Specs]:
-    plan = _padded_split(fused, Split(71, 1, False, memory_config))
+    plan = _padded_split("NlpCreateHeadsFalcon7B", fused, Split(71, 1, False, memory_config))
     checks.require_interleaved("the output", plan.specs[0])
     return plan
 
@@ -135,7 +135,7 @@ def nlp_create_qkv_heads_falcon7b(input: Tensor, *, memory_config: MemoryConfig 
 
 @cached_rule
 def vit_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) -> Plan[Specs]:
-    plan = _padded_split(fused, Split(12, 12, False, memory_config))
+    plan = _padded_split("NlpCreateHeadsVit", fused, Split(12, 12, False, memory_config))
     if fused.dims[3] != 2304:
         card_limit(f"input is {fused.dims[3]} wide; the card takes 2304")
     return plan
@@ -165,7 +165,7 @@ def segformer_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) 
         tiles = resized(values, (batch, 1, length, width)).reshape(batch, length, spec.dims[1], TILE_SIZE)
         return tiles.swapaxes(1, 2), np.zeros(spec.dims, values.dtype), np.zeros(spec.dims, values.dtype)
 
-    return Plan((spec, spec, spec), kernel, "move", rounded=True)
+    return Plan((spec, spec, spec), kernel, heads.split_program("NlpCreateHeadsSegformer", fused, spec), rounded=True)
 
 
 def _segformer_golden(input: Array) -> Any:
@@ -187,7 +187,7 @@ def nlp_create_qkv_heads_segformer(
 @cached_rule
 def sharded_split_plan(fused: TensorSpec, split: Split) -> Plan[Specs]:
     _require_sharded("input", fused, split.memory_config)
-    plan = _padded_split(fused, split, split.kv_heads)
+    plan = _padded_split("CreateQKVHeads", fused, split, split.kv_heads)
     require_whole_tiles("the head size", split.head_size(fused))
     heads.check_split_placement(fused, plan.specs[0])
     return plan
@@ -228,7 +228,8 @@ def separate_split_plan(queries: TensorSpec, pairs: TensorSpec, split: Split) ->
         k, v = lengthened(kv).reshape(batch, length, count, 2, size).transpose(3, 0, 2, 1, 4)
         return q.copy(), (k.mT if split.transpose_key else k).copy(), v.copy()
 
-    return Plan((query, key, value), kernel, "move", rounded=True)
+    run = heads.split_program("CreateQKVHeadsSeparateTensors", pairs, key, split.transpose_key)
+    return Plan((query, key, value), kernel, run, rounded=True)
 
 
 def _separate_golden(
@@ -269,7 +270,8 @@ def boltz_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split) -> 
         q, k, v = np.split(joined.transpose(2, 0, 1, 3), [queries, queries + keys])
         return q.copy(), (k.transpose(0, 3, 1, 2) if split.transpose_key else k).copy(), v.copy()
 
-    return Plan((query, key, value), kernel, "move", rounded=True)
+    run = heads.split_program("NlpCreateHeadsBoltz", fused, key, split.transpose_key)
+    return Plan((query, key, value), kernel, run, rounded=True)
 
 
 def _boltz_golden(
@@ -301,7 +303,8 @@ def boltz_join_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Pla
     require_tiled("input_tensor", spec)
     count, rows, columns, size = spec.dims
     output = placement.output_spec(spec, memory_config, shape=(1, rows, columns, count * size))
-    return Plan(output, lambda values: values.transpose(1, 2, 0, 3).reshape(output.dims), "move", rounded=True)
+    run = heads.join_program("NLPConcatHeadsBoltz", spec, count)
+    return Plan(output, lambda values: values.transpose(1, 2, 0, 3).reshape(output.dims), run, rounded=True)
 
 
 @register_operation(

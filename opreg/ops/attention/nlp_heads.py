@@ -8,12 +8,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.attention.heads import Specs, Split, join_golden, join_plan, lengthened, split_golden, split_plan
 from opreg.ops.attention.operands import FUSED, TOKEN, check_cache, require_whole_tiles
 from opreg.ops.rules import checks
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import require_tiled
 from opreg.ops.rules.cores import num_cores_to_corerangeset_in_subcoregrids
 from opreg.ops.rules.shards import HEIGHT, WIDTH
@@ -59,12 +60,13 @@ def _one_to_a_core(
 def nlp_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split, chip: Chip) -> Plan[Specs]:
     checks.require_rank("input", fused, *FUSED)
     if not fused.memory_config.is_sharded():
-        plan = split_plan(fused, kv, split, 1, fused.dims[2])
+        plan = split_plan("NlpCreateHeads", fused, kv, split, 1, fused.dims[2])
         checks.require_interleaved("for an interleaved input, the output", plan.specs[0])
         return plan
     if split.transpose_key or split.memory_config is None or split.memory_config.memory_layout is not HEIGHT:
         card_limit("for a sharded input the card needs a HEIGHT_SHARDED memory_config, and transpose_k_heads=False")
-    plan = split_plan(fused, kv, split._replace(memory_config=MemoryConfig()), split.kv_heads, fused.dims[2])
+    unplaced = split._replace(memory_config=MemoryConfig())
+    plan = split_plan("NlpCreateHeads", fused, kv, unplaced, split.kv_heads, fused.dims[2])
     grid = rectangle(*chip.grid)
     query, key, value = (
         each.replace(memory_config=_one_to_a_core(HEIGHT, grid, each.dims[0] * each.dims[1], *each.dims[2:]))
@@ -133,7 +135,14 @@ def split_token_plan(fused: TensorSpec, split: Split, slice_size: int | None, ov
         rows = values[0, :, first : first + users].reshape(1, users, end + kv_heads, size)
         return rows[:, :, :heads].copy(), rows[:, :, heads:end].copy(), rows[:, :, end:].copy()
 
-    return Plan((query, key, value), kernel, "move", rounded=True)
+    buffers = {}
+    if config.is_sharded() and slice_size is not None:
+        buffers["batch offset"] = 2 * tile_bytes(DataType.INT32)
+    elif config.buffer_type is BufferType.DRAM and 16 * fused.dtype.bits // 8 < chip.dram_alignment:
+        # Half a row of a tile is less than DRAM can read, so the reader and the writer each stage a head's.
+        buffers["aligned rows"] = 2 * (size // TILE_SIZE + 1) * chip.dram_alignment
+    run = Run("move", "NLPCreateQKVHeadsDecodeDeviceOperation", buffers)
+    return Plan((query, key, value), kernel, run, rounded=True)
 
 
 def _split_token_golden(
@@ -200,7 +209,8 @@ def join_token_plan(spec: TensorSpec, heads: int, chosen: CoreRangeSet | None, c
         return joined
 
     config = _one_to_a_core(WIDTH, grid, heads, shape[2], size, skipped)
-    return Plan(spec.replace(shape=shape, memory_config=config), kernel, "move", rounded=True)
+    run = Run("move", "NLPConcatHeadsDecodeDeviceOperation", {})
+    return Plan(spec.replace(shape=shape, memory_config=config), kernel, run, rounded=True)
 
 
 def _join_token_golden(input_tensor: Array, num_heads: int) -> Any:
@@ -239,8 +249,9 @@ def load_plan(cache: TensorSpec, start: int, stop: int, chip: Chip) -> Plan:
     if start % TILE_SIZE or stop % TILE_SIZE:
         card_limit(f"the tokens are {start} to {stop}; the card takes multiples of {TILE_SIZE}")
     config = _one_to_a_core(HEIGHT, rectangle(*chip.grid), users * heads, stop - start, size)
-    run = cache.replace(shape=(users, heads, stop - start, size), memory_config=config)
-    return Plan(run, lambda values: lengthened(values[:, :, start:stop], stop - start).copy(), "move", rounded=True)
+    part = cache.replace(shape=(users, heads, stop - start, size), memory_config=config)
+    run = Run("move", "NlpKVCacheLoadSliceDeviceOperation", {}, config=start)
+    return Plan(part, lambda values: lengthened(values[:, :, start:stop], stop - start).copy(), run, rounded=True)
 
 
 def _load_golden(input_tensor: Array, seq_len_start: int, seq_len_end: int) -> Any:

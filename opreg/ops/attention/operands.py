@@ -6,14 +6,20 @@ import operator
 
 from opreg.api import card_limit
 from opreg.errors import OpError
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import INDICES, require_dtype, require_layout, require_rank
-from opreg.tensor import TILE_SIZE, Layout, TensorSpec
+from opreg.tensor import TILE_SIZE, DataType, Layout, TensorSpec, ceil_div
 
 # The dimensions of an operand, for `require_rank`.
 FUSED = "batch", "1", "sequence", "width"
 HEADS = "batch", "heads", "sequence", "head size"
 TOKEN = "1", "users", "heads", "head size"
 CACHE = "users or blocks", "heads", "tokens", "head size"
+
+
+def row_bytes(spec: TensorSpec, dtype: DataType | None = None) -> int:
+    """The size of one row of a tensor's tiles, in its own dtype or another."""
+    return ceil_div(spec.dims[-1], TILE_SIZE) * tile_bytes(dtype or spec)
 
 
 def require_whole_tiles(name: str, size: int) -> None:

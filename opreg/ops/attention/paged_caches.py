@@ -8,17 +8,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
 from opreg.device import Kernel, Patch
 from opreg.errors import OpError
 from opreg.ops.attention import pages
+from opreg.ops.attention.caches import FEWER_USERS, update_buffers
 from opreg.ops.attention.dealing import only_on
-from opreg.ops.attention.operands import TOKEN, check_cache, index_below, require_one_index
+from opreg.ops.attention.operands import TOKEN, check_cache, index_below, require_one_index, row_bytes
 from opreg.ops.attention.pages import SKIP, Geometry, regrouped
+from opreg.ops.programs.memory import aligned_page
 from opreg.ops.rules import checks
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import require_row_major, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, BufferType, DataType, Layout, MeshCoordinate, Tensor, TensorMemoryLayout, TensorSpec
+from opreg.tensor import (
+    Array,
+    BufferType,
+    DataType,
+    Layout,
+    MeshCoordinate,
+    ShardOrientation,
+    ShardSpec,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+)
 from opreg.tensor.shape import integers
 
 __all__ = ["paged_fill_cache", "paged_fused_update_cache", "paged_update_cache"]
@@ -46,6 +70,20 @@ def _check_positions(positions: TensorSpec, users: int) -> None:
         card_warning(f"update_idxs_tensor is {positions}; unless sharded, the card takes [{users}] in DRAM")
 
 
+def _check_shards(new: TensorSpec, shards: ShardSpec) -> None:
+    (_, users, _, size), cores = new.padded_shape, shards.grid.num_cores()
+    if shards.orientation is not ShardOrientation.ROW_MAJOR or shards.width != size or cores > users:
+        card_warning(
+            f"the input has {shards.orientation.name} shards {shards.width} wide on {cores} cores; "
+            f"the card takes ROW_MAJOR shards {size} wide, on a core for each of {users} users"
+        )
+
+
+def _update_buffers(cache: TensorSpec, new: TensorSpec, update: Update) -> dict[str, int]:
+    seen = Geometry(update.heads, update.block_size).seen(cache, new.dims[3])
+    return update_buffers(seen, new, new.dims[1], 1, update.compute_kernel_config)
+
+
 def _update_kernel(cache: TensorSpec, new: TensorSpec, update: Update) -> Kernel:
     """Check a write to one cache. The kernel takes the positions in `update_idxs` first."""
     positions, table, share_cache, batch_offset, compute_kernel_config, heads, block_size, modulo = update
@@ -64,6 +102,8 @@ def _update_kernel(cache: TensorSpec, new: TensorSpec, update: Update) -> Kernel
     checks.require_interleaved("the cache", cache)
     if (kind := new.memory_config.memory_layout) in (TensorMemoryLayout.INTERLEAVED, TensorMemoryLayout.WIDTH_SHARDED):
         card_limit(f"the input is {kind.name}; the card takes it HEIGHT_SHARDED, a user to a core")
+    if shards := new.memory_config.shard_spec:
+        _check_shards(new, shards)
     if positions:
         _check_positions(positions, users)
     pages.check_users("page_table", table, cache, users, share_cache)
@@ -104,7 +144,11 @@ def _listed(update_idxs: Sequence[int], cache: Tensor, new: Tensor, update: Upda
 def paged_update_plan(cache: TensorSpec, new: TensorSpec, update: Update) -> Plan:
     kernel = _update_kernel(cache, new, update)
     checks.require_layout("the input", new, Layout.TILE)
-    return Plan(cache, kernel, "move")
+    buffers = _update_buffers(cache, new, update) | {
+        "positions": tile_bytes(DataType.INT32) if update.positions else 0,
+        "page table": update.table.page_bytes if update.table else 0,
+    }
+    return Plan(cache, kernel, Run("move", "PagedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS))
 
 
 def _update_golden(
@@ -164,7 +208,17 @@ def fused_update_plan(
     def kernel(listed: Sequence[int], keys: Array, values: Array, *where: Array | None) -> tuple[Patch, Patch]:
         return first(listed, keys, *where), second(listed, values, *where)
 
-    return Plan((cache1, cache2), kernel, "move")
+    def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
+        buffers = _update_buffers(cache1, new1, update) | {
+            name: aligned_page(card, each)
+            for name, each in (("positions", update.positions), ("page table", update.table))
+            if each and not each.memory_config.is_sharded()
+        }
+        caches = [card.allocate(cache1), card.allocate(cache2)]  # they stand for the tensors that are written
+        card.run(Run("move", "PagedFusedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS), inputs, *caches)
+        return caches
+
+    return Plan((cache1, cache2), kernel, steps)
 
 
 def _fused_golden(
@@ -216,6 +270,7 @@ def paged_fill_plan(
     checks.require_rank("the input", new, "1", "heads", "tokens", "head size")
     checks.require_layout("the input", new, Layout.TILE)
     pages.check_page_table("page_table", table, 1)
+    pages.check_row_alignment("page_table", table)
     seen = Geometry(new.dims[1], block_size).seen(cache, new.dims[3])
     block, length = seen.dims[2], new.dims[2]
     if length > pages.capacity(block, table, modulo):
@@ -239,7 +294,11 @@ def paged_fill_plan(
         places = pages.tokens_at(pages.blocks_of(table[user], page[kept], seen.dims), row[kept], cache, seen)
         return Patch(places, values[0].swapaxes(0, 1)[tokens[kept]])
 
-    return Plan(cache, kernel, "move")
+    def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
+        buffers = {"input": 2 * row_bytes(new), "page table": aligned_page(card, table), "user": 4 if index else 0}
+        return card.run(Run("move", "PagedFillCacheDeviceOperation", buffers), inputs, cache)
+
+    return Plan(cache, kernel, steps)
 
 
 def _fill_golden(

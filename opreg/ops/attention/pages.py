@@ -15,7 +15,7 @@ from opreg.api import cached_rule, card_warning
 from opreg.errors import OpError
 from opreg.ops.attention.operands import CACHE
 from opreg.ops.rules.checks import hint, require_rank, require_row_major
-from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, TensorSpec, ceil_div
+from opreg.tensor import TILE_SIZE, Array, BufferType, DataType, MemoryConfig, TensorSpec, ceil_div, round_up
 
 SKIP = -1  # in place of a position or a block
 
@@ -88,6 +88,14 @@ def check_page_table(name: str, table: TensorSpec, users: int, spare_rows: bool 
     require_row_major(name, table, DataType.UINT16 if table.memory_config.is_sharded() else DataType.INT32)
     if table.dims[0] > users and not spare_rows:
         card_warning(f"{name} has {table.dims[0]} rows; the card takes one for each of {users} users")
+
+
+def check_row_alignment(name: str, table: TensorSpec, unpadded: bool = False) -> None:
+    """Prefill reads a row of the table in runs of 32 bytes. DRAM pads a row to that, and L1 only to half."""
+    in_dram = table.memory_config.buffer_type is BufferType.DRAM
+    if round_up(table.dims[1], 1 if unpadded else 8 if in_dram else 4) % 8:
+        where = "with chunk_start_idx_tensor" if unpadded else "in L1"
+        card_warning(f"{name} gives a user {table.dims[1]} blocks; {where} the card takes a multiple of 8")
 
 
 def check_users(name: str, table: TensorSpec | None, cache: TensorSpec, users: int, share_cache: bool | None) -> None:

@@ -8,13 +8,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention import pages, scores
+from opreg.ops.attention import chunks, pages, scores
 from opreg.ops.attention.heads import join_golden
 from opreg.ops.attention.operands import HEADS, require_one_index, require_whole_tiles
 from opreg.ops.attention.scores import Keywords, Options, SDPAProgramConfig
+from opreg.ops.programs.elementwise import binary
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import INDICES, require_row_major, require_tiled, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -76,6 +77,7 @@ def prefill_plan(
     attention, (batch, heads, queries, _) = scores.attention_of(q, result, options, chip), q.dims
     if table:
         pages.check_page_table("page_table_tensor", table, batch, spare_rows=False)
+        pages.check_row_alignment("page_table_tensor", table, unpadded=start is not None)
     keys = pages.capacity(k.dims[2], table)
     scores.check_sink(sink, heads)
     if mask:
@@ -115,7 +117,15 @@ def prefill_plan(
         mixed = attention(query, key, value, spans, mask, sink, table)
         return mixed.swapaxes(1, 2).reshape(result.dims) if options.joins_heads else mixed
 
-    return Plan(result, kernel, "product", rounded=True)
+    def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
+        query, key, value, given, *others = inputs
+        if given and options.value_size is None and attention.scale != 1:  # the program scales it with the scores
+            given = binary(card, given, None, config="multiply")
+        operands = chunks.Operands(q, k, v, result, mask, sink, table, start)
+        run = chunks.prefill_program(card, chunks.WINDOWED if bounds else chunks.PLAIN, operands, options)
+        return card.run(run, [query, key, value, given, *others], result)
+
+    return Plan(result, kernel, steps, rounded=True)
 
 
 def prefill(

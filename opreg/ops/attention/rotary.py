@@ -9,6 +9,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip, Kernel
 from opreg.errors import OpError
+from opreg.ops.attention import rotary_programs as programs
 from opreg.ops.attention.heads import lengthened
 from opreg.ops.attention.operands import HEADS, TOKEN, index_below
 from opreg.ops.rules import checks, placement
@@ -51,7 +52,8 @@ def rotate_half_plan(x: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     _check_halves(x, takes_one_tile=False)
     if x.memory_config.is_sharded():
         card_warning(f"input is {x.memory_config.memory_layout.name}; the card takes it interleaved")
-    return Plan(placement.output_spec(x, memory_config, layout=Layout.TILE), _halves_turned, "map")
+    output = placement.output_spec(x, memory_config, layout=Layout.TILE)
+    return Plan(output, _halves_turned, programs.after_tilizing(programs.swap_halves(x), output))
 
 
 def _half_golden(input: Array) -> Any:
@@ -100,7 +102,9 @@ def rotary_plan(
         np.add(values * cos, _halves_turned(values) * sin, out=result[..., :rows, :])
         return result
 
-    return Plan(_turned_spec(x, shape, memory_config, chip), kernel, "map")
+    output = _turned_spec(x, shape, memory_config, chip)
+    run = programs.turn_halves("RotaryEmbeddingDeviceOperation", x, cos, sin, output, decoding)
+    return Plan(output, kernel, programs.after_tilizing(run, output))
 
 
 def _golden(x: Array, cos: Array, sin: Array, token_index: int | None) -> Any:
@@ -171,7 +175,12 @@ def llama_plan(x: TensorSpec, tables: Tables, decoding: bool, config: MemoryConf
         card_warning(f"cos_cache has {users} users for an input with {x.dims[1]}; the card takes as many")
     if (kind := x.memory_config.memory_layout) is not (asked := output.memory_config.memory_layout):
         card_warning(f"memory_config is {asked.name}; the card takes the input's, {kind.name}")
-    return Plan(output, kernel, "map")
+    cos, _, turn = tables
+    if decoding:
+        return Plan(output, kernel, programs.turn_pairs_in_shards("RotaryEmbeddingLlamaDeviceOperation", x))
+    if (shards := cos.memory_config.shard_spec) and shards.height != TILE_SIZE:
+        card_warning(f"a shard of cos_cache has {shards.height} rows; unless decoding, the card takes {TILE_SIZE}")
+    return Plan(output, kernel, lambda card, *inputs: card.run(programs.turn_pairs(card, x, cos, turn), inputs, output))
 
 
 def _llama_golden(x: Array, cos: Array, sin: Array, trans_mat: Array, is_decode_mode: bool = True) -> Any:
@@ -208,7 +217,8 @@ def rotary_embedding_llama(
 def fused_llama_plan(q: TensorSpec, k: TensorSpec, tables: Tables) -> Plan[tuple[TensorSpec, TensorSpec]]:
     turn_q, turn_k = _llama_kernel(q, *tables, 0), _llama_kernel(k, *tables, q.dims[1])
     specs = placement.output_spec(q), placement.output_spec(k)
-    return Plan(specs, lambda q, k, *tables: (turn_q(q, *tables), turn_k(k, *tables)), "map")
+    run = programs.turn_pairs_in_shards("RotaryEmbeddingLlamaFusedQKDeviceOperation", q)
+    return Plan(specs, lambda q, k, *tables: (turn_q(q, *tables), turn_k(k, *tables)), run)
 
 
 def _fused_golden(q: Array, k: Array, cos: Array, sin: Array, trans_mat: Array) -> Any:
@@ -249,8 +259,15 @@ def hf_plan(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, decoding: bool, con
         card_limit("input_tensor is interleaved; in decode mode the card takes it sharded")
     if decoding and not cos.memory_config.is_sharded():
         card_warning("cos_cache is interleaved; in decode mode the card takes it sharded")
-    output = placement.output_spec(x, config)
-    return Plan(output, lambda x, cos, sin: x * cos[:, :, :rows] + _halves_turned(x) * sin[:, :, :rows], "map")
+    if size == TILE_SIZE:
+        card_warning(f"the head size is {size}; the card takes halves that are whole tiles")
+    name, output = "RotaryEmbeddingHfDeviceOperation", placement.output_spec(x, config)
+    run = (
+        programs.turn_halves_in_shards(name, x, cos, sin)
+        if decoding
+        else programs.turn_halves(name, x, cos, sin, output)
+    )
+    return Plan(output, lambda x, cos, sin: x * cos[:, :, :rows] + _halves_turned(x) * sin[:, :, :rows], run)
 
 
 def _hf_golden(x: Array, cos: Array, sin: Array) -> Any:

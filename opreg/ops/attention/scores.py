@@ -123,8 +123,11 @@ def attention_of(q: TensorSpec, result: TensorSpec, options: Options, chip: Chip
         if config.k_chunk_size % TILE_SIZE or (not decoding and config.q_chunk_size % TILE_SIZE):
             sizes = f"{config.q_chunk_size} and {config.k_chunk_size}"
             card_limit(f"program_config has chunk sizes {sizes}; the card takes multiples of {TILE_SIZE}")
+        if not decoding and min(config.q_chunk_size, config.k_chunk_size) <= 0:
+            card_warning(f"program_config has a chunk size of 0; except to decode, the card needs {TILE_SIZE} or more")
         asked, grid = config.compute_with_storage_grid_size, chip.grid
-        if asked.x * asked.y > grid.x * grid.y:
+        is_placed = not (decoding and config.sub_core_grids)  # or else its size only counts cores
+        if asked.x * asked.y > grid.x * grid.y or (is_placed and (asked.x > grid.x or asked.y > grid.y)):
             card_warning(f"program_config asks for {asked.x}×{asked.y} cores; the card has {grid.x}×{grid.y}")
         if config.matmul_math_fidelity is not None and arithmetic.fidelity is not None:
             hint("matmul_math_fidelity", config.matmul_math_fidelity, MathFidelity)

@@ -8,9 +8,20 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+)
 from opreg.device import Chip
 from opreg.errors import OpError
+from opreg.ops.attention import chunks
 from opreg.ops.attention.dealing import on_each_device
 from opreg.ops.attention.pages import Geometry, PagedCacheGeometryOverride, check_page_table, unpaged_golden
 from opreg.ops.attention.prefill import check_prefill, check_start, prefill_golden, prefill_plan
@@ -122,7 +133,11 @@ def share_plan(
         rows = np.arange(queries).reshape(-1, part)[[rank, ~rank]].ravel()
         return attention(q[:, :, rows], k, v, spans_of(start + rows[None], keys, True, None), table=table)
 
-    return Plan(result, on_each_device(kernel), "product", rounded=True)
+    def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
+        operands = chunks.Operands(q, k, v, result, table=table)
+        return card.run(chunks.prefill_program(card, chunks.SHARED, operands, options), inputs, result)
+
+    return Plan(result, on_each_device(kernel), steps, rounded=True)
 
 
 def _share_golden(
@@ -188,7 +203,15 @@ def joint_plan(specs: list[TensorSpec], options: Options, chip: Chip) -> Plan[tu
         both = attention(q, k, v, spans_of(np.arange(q.shape[2])[None], k.shape[2], False, None))
         return np.split(both, [first.dims[2]], 2)
 
-    return Plan((first, second), kernel, "product")
+    def steps(card: Card, *inputs: CardTensor) -> list[CardTensor]:
+        outputs, operands = (
+            [card.allocate(first), card.allocate(second)],
+            chunks.Operands(q, k, v, first, joint=joint_q),
+        )
+        card.run(chunks.prefill_program(card, chunks.JOINT, operands, options), inputs, *outputs)
+        return outputs
+
+    return Plan((first, second), kernel, steps)
 
 
 def _joint_golden(q: Array, k: Array, v: Array, q2: Array, k2: Array, v2: Array, *, scale: float | None) -> Any:
