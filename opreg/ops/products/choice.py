@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from opreg.ops.products.problem import Division, Problem, Scheme, divisors, shard_of, shard_tiles
 from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     TILE_SIZE,
@@ -54,10 +55,8 @@ def _for_shapes(problem: Problem, grid: CoreCoord, free_l1: int) -> Division:
     is_narrow = is_interleaved and (_is_narrow(height, width) or (is_dram and min(height, width) <= TILE_SIZE))
     is_spread = down * across > 1 and down <= grid.y and across <= grid.x
     asked = None if is_spread else out.memory_layout
-    for scheme, count, suits, layout in (
-        ("columns", down, width > height, WIDTH),
-        ("rows", across, width <= height, HEIGHT),
-    ):
+    lines: dict[Scheme, tuple[int, bool]] = {"columns": (down, width > height), "rows": (across, width <= height)}
+    for (scheme, (count, suits)), layout in zip(lines.items(), (WIDTH, HEIGHT), strict=True):
         if (is_spread and count == 1) or (is_narrow and suits) or asked is layout:
             division = _in_line(problem, scheme, problem.chip.grid, m, 2 - k % 2, free_l1)
             return division._replace(subblock=_subblock(problem, division.block, tall=True), fuse_batch=False)
@@ -86,9 +85,9 @@ def _for_grid(problem: Problem, grid: CoreCoord, free_l1: int) -> Division:
         per_core, depth = (rows, max(n * width // k, 1)), math.gcd(width, k)
     elif shard or _is_narrow(m, n) or 1 in (problem.m, k, n):
         scheme: Scheme = "rows" if layout is HEIGHT or (m > n and layout is not WIDTH) else "columns"
-        return _in_line(problem, scheme, grid, m, _divisor_up_to(k, ceil_div(k, cores)), free_l1)
+        return _in_line(problem, scheme, grid, m, largest_divisor(k, ceil_div(k, cores)), free_l1)
     else:
-        per_core, depth = (ceil_div(m, grid.y), ceil_div(n, grid.x)), _divisor_up_to(k, 4)
+        per_core, depth = (ceil_div(m, grid.y), ceil_div(n, grid.x)), largest_divisor(k, 4)
     division = _fitted(problem, "blocks", grid, per_core, depth, free_l1)
     height, width = division.subblock
     return division._replace(subblock=(height if width == per_core[1] else 1, width), transposed=_is_by_columns(shard))
@@ -134,10 +133,6 @@ def _subblock(problem: Problem, block: Sequence[int], tall: bool = False) -> tup
 
 def _is_narrow(height: int, width: int) -> bool:
     return max(height, width) // min(height, width) > NARROW
-
-
-def _divisor_up_to(number: int, most: int) -> int:
-    return next(each for each in divisors(number) if each <= most)
 
 
 def _in_line(problem: Problem, scheme: Scheme, grid: CoreCoord, m: int, depth: int, free_l1: int) -> Division:

@@ -31,7 +31,7 @@ def run_matmul(
 ) -> CardTensor:
     """The one program of `a @ b + bias`, for an op that has chosen its config."""
     spec = out.spec if isinstance(out, CardTensor) else out
-    problem = problem_of(a.spec, b.spec, bias and bias.spec, spec, spec.memory_config, compute, card.chip)
+    problem = problem_of(a.spec, b.spec, bias.spec if bias else None, spec, spec.memory_config, compute, card.chip)
     return card.run(matmul_program(problem, division_of(config)), [a, b, bias], out)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from typing import NamedTuple
+
+import attrs
 
 from opreg.api import Card, CardTensor
 from opreg.ops.products.choice import choose_division
@@ -16,7 +17,8 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, BufferType, CoreGrid, Dims, Layout, TensorSpec
 
 
-class Product(NamedTuple):
+@attrs.frozen(eq=False)
+class Product:
     """The steps of `activation(a @ b + bias)`."""
 
     problem: Problem
@@ -43,7 +45,7 @@ class Product(NamedTuple):
             b = shapes.reshape(card, b, b.spec.replace(shape=(*b.spec.dims, 1)))
         if bias and self._fuses(bias.spec):
             fused, bias, out = bias, None, self.result
-        problem = problem._replace(bias=fused and fused.spec)
+        problem = problem._replace(bias=fused.spec if fused else None)
         program = matmul_program(problem, self._division(card, problem), self.given is not None, self.fused_activation)
         if is_vector and len(a.spec.dims) > 1 and not out.memory_config.is_sharded():
             y = shapes.reshape(card, card.run(program, [a, b, fused], out.replace(shape=(*out.dims, 1))), out)
@@ -85,5 +87,7 @@ def linear(
     activated: bool = False,
 ) -> CardTensor:
     """The steps of `ttnn.linear`, for an op that is made of it."""
-    problem = problem_of(a.spec, b.spec, bias and bias.spec, out, out.memory_config, compute, card.chip)
-    return Product(problem, config and division_of(config), core_grid, out.dims, out, activated)(card, a, b, bias)
+    problem = problem_of(a.spec, b.spec, bias.spec if bias else None, out, out.memory_config, compute, card.chip)
+    return Product(problem, division_of(config) if config else None, core_grid, out.dims, out, activated)(
+        card, a, b, bias
+    )

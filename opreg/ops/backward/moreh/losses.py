@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.gradients import require_choice
 from opreg.ops.backward.moreh.operands import ComputeConfig, Output, check_operands, require_fit
+from opreg.ops.backward.moreh.programs import Stages, fits, program
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import check_number, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, ceil_div
 
 _GRADIENT = "input_grad_tensor"
 
@@ -47,8 +48,8 @@ def loss_plan(
     if reduction == "mean" and divisor is None:
         card_limit("divisor_tensor is None; for a mean the card needs a tensor to write the total weight into")
     require_fit("divisor_tensor", divisor, ())
-    shape = (1, 1) if reduction != "none" else (1, x.dims[0]) if len(x.dims) == 2 else (x.dims[0], *x.dims[2:])
-    spec = out.spec(x, shape)
+    each_loss = (1, x.dims[0]) if len(x.dims) == 2 else (x.dims[0], *x.dims[2:])
+    spec = out.spec(x, each_loss if reduction == "none" else (1, 1))
 
     def kernel(ignore_index: int, scores: Array, classes: Array, by_class: Array | None) -> tuple[Array, Array | None]:
         picks, weights = _picks(classes.reshape(samples), x.dims[1], ignore_index, by_class)
@@ -57,7 +58,35 @@ def loss_plan(
             losses = losses.sum() / (weights.sum() if reduction == "mean" else 1)
         return losses.reshape(spec.dims), None if divisor is None else np.full(divisor.dims, weights.sum())
 
-    return Plan((spec, divisor), kernel, "reduce")
+    def steps(
+        card: Card, scores: CardTensor, classes: CardTensor, by_class: CardTensor | None
+    ) -> list[CardTensor | None]:
+        stages, total, weights = Stages(card, out.memory_config, config), None, _weight_tiles(weight)
+        if divisor:
+            small, large = (
+                program("reduce", "NllLossStep1Device", x, config, target=1, weight=tiles, sums=1, output=1)
+                for tiles in (weights, 1 + bool(weight))
+            )
+            each = stages.temporary(classes, dtype=spec.dtype)
+            counted = card.run(small if fits(card, small) else large, [classes, by_class], each)
+            if len(target.dims) > 1:
+                total = stages.reduce("Sum", counted, range(len(target.dims)), divisor)
+            else:  # TT-NN takes a vector's second, padded axis for a batch
+                rows = counted.view(each.replace(shape=(1, 1, each.volume)))
+                total = stages.reduce("Sum", stages.reduce("Sum", rows, [0]), [1], divisor)
+        tiles = {"input": 1, "target": 1, "weight": weights if len(x.dims) > 3 else 2 * bool(weight)}
+        run = program("map", "NllLossStep2Device", x, config, **tiles, divisor=bool(divisor), sums=5, output=1)
+        if reduction == "none":
+            return [card.run(run, [scores, classes, by_class], spec)]
+        losses = card.run(run, [scores, classes, by_class, total], stages.temporary(scores, each_loss))
+        return [stages.reduce("Sum", losses, range(len(each_loss)), spec), total]
+
+    return Plan((spec, divisor), kernel, steps)
+
+
+def _weight_tiles(weight: TensorSpec | None) -> int:
+    """All the classes' weights, and a tile to read them through."""
+    return ceil_div(weight.volume, TILE_SIZE) + 1 if weight else 0
 
 
 def _one_hot_golden(shape: Dims, target: Array, weight: Array | None, ignore_index: int) -> Array:
@@ -121,7 +150,13 @@ def loss_grad_plan(
         np.put_along_axis(result, picks, np.where(weights == 0, 0, -weights * g.reshape(grad_shape) / count), 1)
         return result
 
-    return Plan(spec, kernel, "map")
+    weights, is_flat = _weight_tiles(weight), len(spec.dims) == 2
+    if reduction == "none":
+        tiles = {"output_grad": ceil_div(spec.dims[0], TILE_SIZE) if is_flat else 1, "weight": max(weights - 1, 0)}
+    else:
+        tiles = {"output_grad": 1 + is_flat, "weight": weights, "divisor": bool(divisor), "sums": 3}
+    name = "NllLossUnreducedBackwardDevice" if reduction == "none" else "NllLossBackwardDevice"
+    return Plan(spec, kernel, program("map", name, spec, config, target=1, **tiles, input_grad=1))
 
 
 def _gradient_golden(

@@ -8,11 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.device import Arch
 from opreg.errors import OpError
 from opreg.ops.backward.moreh.operands import Output
 from opreg.ops.rules import checks
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.ops.rules.buffers import element_bytes
+from opreg.tensor import (
+    Array,
+    BufferType,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    integers,
+    round_up,
+)
 
 
 @cached_rule
@@ -35,7 +47,13 @@ def getitem_plan(x: TensorSpec, indices: list[TensorSpec], index_dims: Sequence[
     def kernel(values: Array, *picks: Array) -> Array:
         return np.asarray(values[(*before, *(each.ravel().astype(np.intp) for each in picks))]).reshape(spec.dims)
 
-    return Plan(spec, kernel, "move", rounded=spec.dtype is x.dtype)
+    item, is_tiled, picks_columns = element_bytes(x), x.layout is Layout.TILE, axes[-1] == len(dims) - 1
+    piece = round_up(item * (dims[-1] if not is_tiled else 1 if picks_columns else 16), 32)
+    held = 4096 if is_tiled else round_up(4 * indices[0].padded_shape[-1], 32)
+    buffers = {"input": piece, "indices": held * len(indices), "output": piece * (1 + (is_tiled and picks_columns))}
+    return Plan(
+        spec, kernel, Run("move", "MorehGetItemOperation", buffers, config=axes[0]), rounded=spec.dtype is x.dtype
+    )
 
 
 def _getitem_golden(
@@ -74,9 +92,9 @@ def fold_plan(
     dilation: Sequence[int], padding: Sequence[int], stride: Sequence[int],
 ) -> Plan:  # fmt: skip
     size, taps = _pair("output_size", output_size, 1), _pair("kernel_size", kernel_size, 1)
-    gaps, pads, steps = _pair("dilation", dilation, 1), _pair("padding", padding, 0), _pair("stride", stride, 1)
+    gaps, pads, strides = _pair("dilation", dilation, 1), _pair("padding", padding, 0), _pair("stride", stride, 1)
     padded = [side + 2 * pad for side, pad in zip(size, pads, strict=True)]
-    windows = [max((padded[side] - gaps[side] * (taps[side] - 1) - 1) // steps[side] + 1, 0) for side in (0, 1)]
+    windows = [max((padded[side] - gaps[side] * (taps[side] - 1) - 1) // strides[side] + 1, 0) for side in (0, 1)]
     dims = x.dims
     if len(dims) < 2 or dims[-2] % math.prod(taps) or dims[-1] != math.prod(windows):
         wanted = f"[..., channels × {math.prod(taps)}, {math.prod(windows)}]"
@@ -90,11 +108,23 @@ def fold_plan(
     def kernel(values: Array) -> Array:
         patches, image = values.reshape(*lead, *taps, *windows), np.zeros((*lead, *padded))
         for row, column in np.ndindex(taps):
-            under_tap = image[..., row * gaps[0] :: steps[0], column * gaps[1] :: steps[1]]
+            under_tap = image[..., row * gaps[0] :: strides[0], column * gaps[1] :: strides[1]]
             under_tap[..., : windows[0], : windows[1]] += patches[..., row, column, :, :]
         return image[..., pads[0] : pads[0] + size[0], pads[1] : pads[1] + size[1]].reshape(spec.dims)
 
-    return Plan(spec, kernel, "reduce")
+    def steps(card: Card, patches: CardTensor) -> CardTensor:
+        row, alignment = dims[-1] * element_bytes(x), card.chip.dram_alignment
+        is_unaligned = x.memory_config.buffer_type is BufferType.DRAM and row % alignment > 0
+        buffers = {
+            "input": 2 * round_up(row, 32),
+            "aligned rows": 4 * round_up(row, alignment) * (is_unaligned or card.chip.arch is Arch.BLACKHOLE),
+            "output": 2 * round_up(size[1] * element_bytes(x), 32),
+        }
+        return card.run(
+            Run("reduce", "MorehFoldOperation", buffers, config=(taps, gaps, pads, strides)), [patches], spec
+        )
+
+    return Plan(spec, kernel, steps)
 
 
 def _fold_golden(

@@ -1,4 +1,4 @@
-"""Layer and group normalisation, and their gradients. `compute_kernel_config` is a speed hint to all of them.
+"""Layer and group normalisation, and their gradients. `compute_kernel_config` changes none of their values.
 
 Both standardise runs of consecutive elements, then scale and shift. They differ only in a `_Grouping`.
 """
@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.gradients import only_required, required_flags, sum_to
 from opreg.ops.backward.moreh.operands import ComputeConfig, Output, check_operands, require_fit
+from opreg.ops.backward.moreh.programs import fits, program
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import check_number, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.statistics import average
-from opreg.tensor import Array, Dims, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, Dims, MemoryConfig, Tensor, TensorSpec, ceil_div
 
 _OUTPUTS = "output", "mean", "rstd"
 _GRADIENTS = "input_grad", "gamma_grad", "beta_grad"
@@ -30,6 +31,8 @@ class _Grouping(NamedTuple):
     statistics: Dims  # the shape of the mean, with an element for each run
     run: int  # how many elements a run has
     affine: Dims  # the shape in which gamma and beta broadcast against the input
+    tiles: int  # that a run lies in
+    masks: tuple[bool, bool]  # whether those have padding below and on the right
 
     def rows(self, values: Array) -> Array:
         return values.reshape(math.prod(self.statistics), self.run)
@@ -38,7 +41,8 @@ class _Grouping(NamedTuple):
 def _layers(dims: Dims, normalized_dims: int) -> _Grouping:
     if normalized_dims not in range(1, len(dims) + 1):
         raise OpError(f"normalized_dims must be from 1 to the input's rank, {len(dims)}, got {normalized_dims}")
-    return _Grouping(dims[:-normalized_dims], math.prod(dims[-normalized_dims:]), dims[-normalized_dims:])
+    run = dims[-normalized_dims:]
+    return _Grouping(dims[:-normalized_dims], math.prod(run), run, *_in_tiles(run))
 
 
 def _groups(dims: Dims, num_groups: int) -> _Grouping:
@@ -46,7 +50,14 @@ def _groups(dims: Dims, num_groups: int) -> _Grouping:
         raise OpError(f"num_groups must divide dimension 1 of the input's shape, {list(dims)}, got {num_groups}")
     if len(dims) != 4:
         card_limit(f"input has shape {list(dims)}; the card takes rank 4")
-    return _Grouping((1, 1, dims[0], num_groups), math.prod(dims[1:]) // num_groups, (dims[1], *(1,) * len(dims[2:])))
+    run = dims[1] // num_groups, *dims[2:]
+    return _Grouping((1, 1, dims[0], num_groups), math.prod(run), (dims[1], *(1,) * len(dims[2:])), *_in_tiles(run))
+
+
+def _in_tiles(run: Dims) -> tuple[int, tuple[bool, bool]]:
+    *planes, height, width = TILE_SIZE if len(run) == 1 else 1, *run
+    tiles = math.prod(planes) * ceil_div(height, TILE_SIZE) * ceil_div(width, TILE_SIZE)
+    return tiles, (height % TILE_SIZE > 0, width % TILE_SIZE > 0)
 
 
 def _shaped(arrays: Sequence[Array], specs: Sequence[TensorSpec | None]) -> list[Array | None]:
@@ -78,7 +89,28 @@ def norm_plan(
                 step(y, operand.reshape(grouping.affine), out=y)
         return _shaped([y, mean, rstd], specs)
 
-    return Plan(specs, kernel, "reduce")
+    def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
+        is_layer, tiles, affine = group is _layers, grouping.tiles, bool(gamma) + bool(beta)
+        blocks = (
+            (2, 1) if is_layer and config and config.fp32_dest_acc_en else (4, 3, 2, 1) if is_layer else (8, 4, 2, 1)
+        )
+        block, results = (
+            next(each for each in blocks if tiles % each == 0),
+            [card.allocate(each) for each in specs if each],
+        )
+        stream = block * (2 if is_layer else 1)
+        small, large = (
+            program(
+                "reduce", "LayerNorm" if is_layer else "GroupNorm", like, config if is_layer else None, count,
+                input=held, constants=2 + sum(grouping.masks), gamma_and_beta=affine * stream, output=stream,
+                statistics=len(results) - 1, sums=6 + centred + 2 * block * (affine > 0),
+            )
+            for held, centred in ((tiles, tiles + 1), (stream, 4 * block))
+        )  # fmt: skip
+        card.run(small if fits(card, small) else large, inputs, *results)
+        return results
+
+    return Plan(specs, kernel, steps)
 
 
 def _forward_golden(
@@ -127,7 +159,8 @@ def moreh_group_norm(
     """
     check_number("eps", eps)
     inputs, out = [input, gamma, beta], [output, mean, rstd]
-    outputs = tuple(map(Output.of, _OUTPUTS, out, (memory_config, mean_memory_config, rstd_memory_config)))
+    configs = memory_config, mean_memory_config or memory_config, rstd_memory_config or memory_config
+    outputs = tuple(map(Output.of, _OUTPUTS, out, configs))
     plan = norm_plan(_groups, num_groups, specs_of(inputs), outputs, are_required_outputs, compute_kernel_config)
     return launch_plan(plan, inputs, out=out, args=[eps])
 
@@ -147,7 +180,7 @@ def norm_grad_plan(
     require_fit("gamma", gamma, grouping.affine)
     affine = (1, 1, 1, *(size for size in grouping.affine if size != 1))[-max(len(like.dims), 1) :]
     slots = zip(out, (None, affine, affine), flags, strict=True)
-    specs = [each.spec(like, dims) if flag else None for each, dims, flag in slots]
+    specs = [each.spec(grad, dims) if flag else None for each, dims, flag in slots]
 
     def kernel(g: Array, x: Array, mean: Array, rstd: Array, scale: Array | None) -> list[Array | None]:
         rstd = rstd.reshape(-1, 1).astype(np.float64)
@@ -158,7 +191,25 @@ def norm_grad_plan(
         of_gamma, of_beta = sum_to(g * standard.reshape(g.shape), grouping.affine), sum_to(g, grouping.affine)
         return _shaped([of_x, of_gamma, of_beta], specs)
 
-    return Plan(specs, kernel, "reduce")
+    def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
+        name, compute = ("LayerNormBackward", config) if group is _layers else ("GroupNormBackward", None)
+        results = []
+        if specs[0]:
+            tiles = {"inputs": 4 + bool(gamma), "constants": 3 + 2 * any(grouping.masks), "input_grad": 1}
+            small, large = (
+                program("reduce", f"{name}InputGrad", grad, compute, count, **tiles, sums=sums)
+                for sums in (2 * grouping.tiles + 6, 7)
+            )
+            results.append(card.run(small if fits(card, small) else large, inputs, specs[0]))
+        if sums := [card.allocate(each) for each in specs[1:] if each]:
+            masks, outputs = sum(grouping.masks), len(sums)
+            if group is _layers:
+                masks, outputs = count == 1 and (1, *like.dims)[-2] % TILE_SIZE > 0, 2
+            tiles = {"inputs": 4, "constants": 1 + masks, "outputs": outputs, "sums": 6}
+            card.run(program("reduce", f"{name}GammaBetaGrad", grad, compute, count, **tiles), inputs, *sums)
+        return results + sums
+
+    return Plan(specs, kernel, steps)
 
 
 def _backward_golden(

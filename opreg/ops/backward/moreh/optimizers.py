@@ -1,25 +1,37 @@
-"""One step of an optimiser, and gradient clipping. `compute_kernel_config` is a speed hint to all of them.
+"""One step of an optimiser, and gradient clipping. `compute_kernel_config` changes none of their values.
 
 An output may be the input that it replaces, which updates that in place.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
 from opreg.errors import OpError
 from opreg.ops.backward.gradients import destination
 from opreg.ops.backward.moreh.operands import BFLOAT16, NARROW_FLOATS, ComputeConfig, Output, check_operands
+from opreg.ops.backward.moreh.programs import Stages, program
 from opreg.ops.backward.moreh.reductions import p_norm
+from opreg.ops.programs import elementwise
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_number, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, DataType, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 _SGD_INPUTS, _SGD_OUTPUTS = ("param_in", "grad", "momentum_buffer_in"), ("param_out", "momentum_buffer_out")
 _ADAM_INPUTS = "param_in", "grad", "exp_avg_in", "exp_avg_sq_in", "max_exp_avg_sq_in"
@@ -28,10 +40,12 @@ _ADAM_OUTPUTS = "param_out", "exp_avg_out", "exp_avg_sq_out", "max_exp_avg_sq_ou
 
 @cached_rule
 def step_plan(
-    update: Callable[..., list[Array]], dtypes: Sequence[DataType], names: Sequence[str], inputs: Sequence[Any],
-    out: Sequence[Output], count: int, config: ComputeConfig,
-) -> Plan[list[TensorSpec | None]]:  # fmt: skip
-    """`update` takes the inputs in float64 and the settings by name. Only its first `count` outputs exist."""
+    optimizer: str, inputs: Sequence[Any], out: Sequence[Output], count: int, config: ComputeConfig
+) -> Plan[list[TensorSpec | None]]:
+    """The update takes the inputs in float64 and the settings by name. Only its first `count` outputs exist."""
+    is_sgd = optimizer == "Sgd"
+    update: Callable[..., list[Array]] = _sgd if is_sgd else _adam
+    dtypes, names = (BFLOAT16, _SGD_INPUTS) if is_sgd else (NARROW_FLOATS, _ADAM_INPUTS)
     named, param, absent = dict(zip(names, inputs, strict=False)), inputs[0], [None] * (len(out) - count)
     check_operands(named, out, config, dtypes)
     for name, spec in named.items():
@@ -41,7 +55,20 @@ def step_plan(
     def kernel(settings: dict[str, float], *arrays: Array) -> list[Array | None]:
         return [*update(*(each.astype(np.float64) for each in arrays), **settings)[:count], *absent]
 
-    return Plan([*specs[:count], *absent], kernel, "map")
+    if optimizer == "Adam" and param.dtype is not DataType.BFLOAT16:
+        card_warning(f"param_in is {param.dtype.name}; the card takes that in moreh_adamw, and here only BFLOAT16")
+    tiles = {"inputs": 6, "outputs": 4, "sums": 9} if is_sgd else {"inputs": 5, "outputs": 4, "sums": 14}
+    if is_sgd and (done := _tiles_updated_by_sgd(param)) != param.num_pages:
+        card_warning(f"param_in, {list(param.dims)}, is not whole tiles: a card updates {done} of {param.num_pages}")
+        tiles = tiles if done else {}
+    return Plan([*specs[:count], *absent], kernel, program("map", optimizer, param, config, **tiles))
+
+
+def _tiles_updated_by_sgd(param: TensorSpec) -> int:
+    """TT-NN counts them from the shape without its padding, and rounds down."""
+    height, width = (1, 1, *param.dims)[-2:]
+    matrices = math.prod(param.padded_shape) // max(height * width, 1)
+    return matrices * (height // TILE_SIZE) * (width // TILE_SIZE)
 
 
 def _numbers(**settings: float) -> dict[str, float]:
@@ -88,7 +115,7 @@ def moreh_sgd(
     inputs, out = [param_in, grad, momentum_buffer_in][: 3 if resumes else 2], [param_out, momentum_buffer_out]
     outputs = tuple(map(Output.of, _SGD_OUTPUTS, out, (param_out_memory_config, momentum_buffer_out_memory_config)))
     count = 2 if momentum else 1
-    plan = step_plan(_sgd, BFLOAT16, _SGD_INPUTS, specs_of(inputs), outputs, count, compute_kernel_config)
+    plan = step_plan("Sgd", specs_of(inputs), outputs, count, compute_kernel_config)
     return launch_plan(plan, inputs, out=out, args=[settings | {"nesterov": bool(nesterov)}])
 
 
@@ -126,7 +153,9 @@ def _adam_step(
         raise OpError("max_exp_avg_sq_in is None, and is needed when amsgrad is True")
     inputs = state if amsgrad else state[:4]
     outputs = tuple(map(Output.of, _ADAM_OUTPUTS, out, [memory_config] * 4))
-    plan = step_plan(_adam, NARROW_FLOATS, _ADAM_INPUTS, specs_of(inputs), outputs, len(inputs) - 1, config)
+    plan = step_plan(
+        "AdamWDevice" if settings["decoupled"] else "Adam", specs_of(inputs), outputs, len(inputs) - 1, config
+    )
     return launch_plan(plan, inputs, out=out, args=[settings])
 
 
@@ -179,7 +208,23 @@ def clip_plan(inputs: list[TensorSpec], out: Output, config: ComputeConfig) -> P
         scale = np.minimum(max_norm / (norm + 1e-6), 1)
         return [np.full(spec.dims, norm), *(grad * scale for grad in grads)]
 
-    return Plan([spec, *inputs], kernel, [Run("reduce", "total_norm"), Run("map", "clip")])
+    def steps(card: Card, *grads: CardTensor) -> list[CardTensor]:
+        like, cores, number = inputs[0], card.grid.x * card.grid.y, TensorSpec([1], spec.dtype, Layout.TILE)
+        groups = [grads[first : first + cores] for first in range(0, len(grads), cores)]  # a core takes one tensor
+        sums = card.allocate(Stages(card, out.memory_config, config).temporary(grads[0], (len(grads), 1, 1)))
+        for group in groups:
+            run = program("reduce", "ClipGradNormStep1", like, input=1, constants=4, output=1, powers=6)
+            card.run(run, group, sums)
+        norm = card.run(program("reduce", "ClipGradNormStep2", like, inputs=2, output=1, powers=4), [sums], spec)
+        limit, padded = card.allocate(number), elementwise.binary(card, norm, None, config="add")
+        ratio, one = elementwise.binary(card, limit, padded, config="divide"), card.allocate(number)
+        scale = elementwise.binary(card, ratio, one, config="minimum")
+        del limit, one
+        for group in groups:
+            card.run(program("map", "ClipGradNormStep3", like, input=1, scale=1, output=1), [*group, scale])
+        return [norm, *grads]
+
+    return Plan([spec, *inputs], kernel, steps)
 
 
 def _total_norm_golden(inputs: Sequence[Array], norm_type: float, total_norm: Array | None) -> Array:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.gradients import only_required, required_flags, sum_to
 from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Output, check_operands, require_fit
+from opreg.ops.backward.moreh.programs import Stages, program
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import placement
 from opreg.ops.rules.arithmetic import card_arithmetic
@@ -61,7 +63,13 @@ def product_plan(
             result += offset.ravel()
         return result.reshape(spec.dims)
 
-    return Plan(spec, kernel, "product")
+    if _is_dot(a.dims, b.dims):
+        return Plan(spec, kernel, _dot_program(a))
+    return Plan(spec, kernel, lambda card, *inputs: Stages(card, None, config).matmul(inputs, spec, transposes))
+
+
+def _dot_program(like: TensorSpec) -> Run:
+    return program("product", "Dot", like, a=2, b=2, scaler=1, output=2, product=1, total=1)
 
 
 def _product_golden(
@@ -130,7 +138,7 @@ def dot_plan(a: TensorSpec, b: TensorSpec, dtype: DataType | None, out: Output, 
     _check_dot(a, b)
     spec = out.spec(a.replace(dtype=dtype), (1,) * len(a.dims))
     arithmetic = card_arithmetic(config, a.dtype, b.dtype, MathFidelity.HiFi4)
-    return Plan(spec, lambda x, y: arithmetic.multiply(x.ravel(), y.ravel()).reshape(spec.dims), "product")
+    return Plan(spec, lambda x, y: arithmetic.multiply(x.ravel(), y.ravel()).reshape(spec.dims), _dot_program(a))
 
 
 @register_operation("ttnn.moreh_dot", golden=_linear_golden, pure=True, writes="output")
@@ -175,8 +183,29 @@ def _gradients(
         pairs = zip((of_a, of_b, of_bias), specs, strict=False)
         return [None if spec is None else of(g.reshape(shape), *factors).reshape(spec.dims) for of, spec in pairs]
 
-    steps = Run("product", "left_grad"), Run("product", "right_grad"), Run("reduce", "bias_grad")
-    return Plan(specs, kernel, itertools.compress(steps, flags))
+    def steps(card: Card, g: CardTensor, left: CardTensor, right: CardTensor) -> list[CardTensor | None]:
+        def product(place: int, x: CardTensor, y: CardTensor, transposes: tuple[bool, bool]) -> CardTensor | None:
+            """The product for each matrix of the batch, and then their sum if the operand was broadcast."""
+            spec, stages = specs[place], Stages(card, out[place].memory_config, config)
+            dims = (*shape[:-2], *_matrix_shape(operands[place])[-2:])
+            if spec is None or spec.volume == math.prod(dims):
+                return stages.matmul([x, y], spec, transposes) if spec else None
+            wanted = (*(1,) * len(dims), *operands[place].dims)[-len(dims) :]
+            axes = [axis for axis in range(len(dims) - 2) if dims[axis] != wanted[axis]]
+            return stages.reduce("Sum", stages.matmul([x, y], stages.temporary(x, dims), transposes), axes, spec)
+
+        results = [product(0, g, right, (False, not transposed))]
+        results.append(product(1, *((g, left) if transposed else (left, g)), (True, False)))
+        if len(specs) > 2 and specs[2]:
+            masks = 0 if specs[2].volume == 1 and grad.shape == grad.padded_shape else 2
+            tiles = {"output_grad": 2, "scaler": 1, "masks": masks, "bias_grad": 1, "masked": 1, "sums": 1}
+            results.append(card.run(program("reduce", "BiasAddBackward", grad, config, **tiles), [g], specs[2]))
+        return results
+
+    if transposed and len(operands) == 2:
+        tiles = {"output_grad": 2, "input": 2, "other": 2, "input_grad": 2, "other_grad": 2}
+        return Plan(specs, kernel, program("product", "DotBackward", grad, None, tuple(flags), **tiles))
+    return Plan(specs, kernel, steps)
 
 
 @cached_rule

@@ -1,14 +1,14 @@
-"""Sums, means, norms and running sums, and their gradients. `compute_kernel_config` is a speed hint to all of them."""
+"""Sums, means, norms and running sums, and their gradients. `compute_kernel_config` changes none of their values."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.moreh.operands import (
     BFLOAT16,
@@ -18,11 +18,23 @@ from opreg.ops.backward.moreh.operands import (
     require_fit,
     unsigned_axis,
 )
+from opreg.ops.backward.moreh.programs import Stages, program
+from opreg.ops.programs.reductions import accumulate
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import check_number, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.statistics import Axes, Dim, average, listed, running, total, wide
-from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.tensor import (
+    Array,
+    DataType,
+    Dims,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    integers,
+)
+
+Kind = Literal["Sum", "Mean", "Norm", "count", "powers"]  # a program, or one of the two norms that take several
 
 _SUMMABLE = (DataType.BFLOAT16, DataType.INT32)
 _SCANNABLE = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32)
@@ -47,7 +59,7 @@ def _check_reduced(name: str, tensor: TensorSpec | None, dims: Dims) -> None:
 
 @cached_rule
 def reduction_plan(
-    reduce: Callable[..., Any], dtypes: Sequence[DataType], x: TensorSpec, dim: Dim, keepdim: bool,
+    reduce: Callable[..., Any], kind: Kind, dtypes: Sequence[DataType], x: TensorSpec, dim: Dim, keepdim: bool,
     out: Output, config: ComputeConfig,
 ) -> Plan:  # fmt: skip
     """`reduce` takes the op's `p` or `divisor` if it has one, then the values and the axes."""
@@ -56,7 +68,16 @@ def reduction_plan(
     shape = _reduced(x.dims, axes, keepdim)
     _check_reduced("output", out.given, shape)
     spec = out.spec(x, shape)
-    return Plan(spec, lambda *operands: np.reshape(reduce(*operands, axes), spec.dims), "reduce")
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        stages = Stages(card, out.memory_config, config)
+        if kind == "powers":
+            return stages.power(stages.reduce("Sum", stages.power(x), axes), spec)
+        if kind == "count" and len(axes) > 1:
+            return stages.reduce("Sum", stages.reduce("Norm", x, axes[-1:]), axes[:-1], spec)
+        return stages.reduce("Norm" if kind == "count" else kind, x, axes, spec)
+
+    return Plan(spec, lambda *operands: np.reshape(reduce(*operands, axes), spec.dims), steps)
 
 
 def _mean(divisor: float | None, x: Array, axes: Axes) -> Any:
@@ -90,7 +111,7 @@ def moreh_sum(
 ) -> Tensor:  # fmt: skip
     """The sum over `dim`. The last two dimensions are kept even without `keepdim`."""
     out = Output.of("output", output, memory_config)
-    plan = reduction_plan(total, _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
+    plan = reduction_plan(total, "Sum", _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
     return launch_plan(plan, [input], out=output)
 
 
@@ -105,7 +126,7 @@ def moreh_mean(
         check_number("divisor", divisor)
         card_limit(f"divisor is {divisor}; the card takes only None")
     out = Output.of("output", output, memory_config)
-    plan = reduction_plan(_mean, BFLOAT16, input.spec, dim, keepdim, out, compute_kernel_config)
+    plan = reduction_plan(_mean, "Mean", BFLOAT16, input.spec, dim, keepdim, out, compute_kernel_config)
     return launch_plan(plan, [input], out=output, args=[divisor])
 
 
@@ -118,7 +139,8 @@ def moreh_norm(
     """The vector `p`-norm over `dim`. The last two dimensions are kept even without `keepdim`."""
     check_number("p", p)
     out = Output.of("output", output, memory_config)
-    plan = reduction_plan(p_norm, _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
+    kind: Kind = "Norm" if math.isinf(p) else "powers" if p else "count"
+    plan = reduction_plan(p_norm, kind, _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
     return launch_plan(plan, [input], out=output, args=[p])
 
 
@@ -126,7 +148,11 @@ def moreh_norm(
 def abs_pow_plan(x: TensorSpec, out: Output, config: ComputeConfig) -> Plan:
     check_operands({"input": x}, [out], config, _SUMMABLE)
     spec = out.spec(x)
-    return Plan(spec, lambda p, values: np.reshape(np.abs(values, dtype=np.float64) ** p, spec.dims), "map")
+    return Plan(
+        spec,
+        lambda p, values: np.reshape(np.abs(values, dtype=np.float64) ** p, spec.dims),
+        lambda card, x: Stages(card, None, config).power(x, spec),
+    )
 
 
 @register_operation(
@@ -161,7 +187,9 @@ def spreading_plan(
     kept, count = _reduced(dims, axes), math.prod(dims[axis] for axis in axes) if is_mean else 1
     _check_reduced("output_grad", grad, kept)
     spec = out.spec(grad, dims)
-    return Plan(spec, lambda g: np.broadcast_to(g.reshape(kept) / count, dims).reshape(spec.dims), "map")
+    name, constants = ("MeanBackward", 3) if is_mean else ("SumBackward", 1)
+    run = program("map", name, grad, config, output_grad=2, constants=constants, input_grad=2)
+    return Plan(spec, lambda g: np.broadcast_to(g.reshape(kept) / count, dims).reshape(spec.dims), run)
 
 
 def _sum_backward_golden(output_grad: Array, input: Array | None, dim: Dim, input_grad: Array | None) -> Array:
@@ -218,7 +246,7 @@ def p_norm_grad_plan(
         share = (ratio == 1) / (ratio == 1).sum(axes, keepdims=True) if math.isinf(p) else ratio ** (p - 1)
         return np.where((values == 0) | (p == 0), 0, g.reshape(kept) * np.sign(values) * share).reshape(spec.dims)
 
-    return Plan(spec, kernel, "map")
+    return Plan(spec, kernel, program("map", "NormBackward", grad, config, axes, inputs=4, input_grad=1, sums=8))
 
 
 def _norm_backward_golden(input: Array, output: Array, output_grad: Array, p: float, dim: Dim) -> Array:
@@ -246,7 +274,11 @@ def moreh_norm_backward(
 def cumsum_plan(x: TensorSpec, dim: int, out: Output, reverse: bool) -> Plan:
     check_operands({"the input": x}, [out], None, _SCANNABLE)
     axis, spec = checks.axis(dim, len(x.dims)), out.spec(x)
-    return Plan(spec, lambda values: running(np.add, values, axis, reverse).reshape(spec.dims), "reduce")
+    return Plan(
+        spec,
+        lambda values: running(np.add, values, axis, reverse).reshape(spec.dims),
+        lambda card, x: accumulate(card, x, axis, spec, config=("sum", reverse)),
+    )
 
 
 @register_operation(

@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, ParamSpec
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
+from opreg.device.steps import Steps, in_turn
 from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Output, check_operands, unsigned_axis
+from opreg.ops.backward.moreh.programs import program
 from opreg.ops.rules import checks
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, DataType, Enum, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, DataType, Enum, MemoryConfig, Tensor, TensorSpec, ceil_div
 
 _P = ParamSpec("_P")
+
+SMALL_LIMIT = 512 * 1024  # the address below which the buffers of a "small" strategy must end
 
 
 class SoftmaxOp(Enum):
@@ -65,14 +80,50 @@ def _checked_axis(rank: int, dim: int, op: SoftmaxOp, strategy: Strategy) -> int
     return axis
 
 
+def _steps(
+    x: TensorSpec, axis: int, op: SoftmaxOp, strategy: Strategy, out: TensorSpec, config: ComputeConfig, backward: bool
+) -> Steps:
+    """A "small" program holds a whole line in L1, and a "large" one reads it several times."""
+    name, line = "SoftmaxBackward" if backward else "Softmax", ceil_div((x.dims or (1,))[axis], TILE_SIZE)
+    make = functools.partial(program, "reduce", name, x, config, (axis, op, strategy))
+    if axis < len(x.dims) - 2:
+        return in_turn([make(inputs=2 + 2 * backward, output=2, sums=5 - backward, maximum=not backward)], [out])
+    if backward:
+        small, large = (
+            make(inputs=2 * line, constants=2, output=2, sums=line + 2),
+            make(inputs=4, constants=2, output=2, sums=5),
+        )
+        estimate = (3 * line + 6) * tile_bytes(x.dtype)
+    else:
+        small, large = (
+            make(input=line, constants=3, output=line, sums=2 * line + 3),
+            make(input=2, constants=3, output=2, sums=6),
+        )
+        estimate = sum(each.size for each in small.buffers or ()) - tile_bytes(x.dtype)
+
+    def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
+        is_short = card.chip.l1_size - card.chip.l1_allocatable + estimate <= SMALL_LIMIT
+        if strategy.name.startswith("SMALL") and not is_short:
+            card_warning(f"strategy is {strategy.name}, and a line of {line} tiles is too long for that on the card")
+        return card.run(small if is_short and not strategy.name.startswith("LARGE") else large, inputs, out)
+
+    return steps
+
+
 @cached_rule
 def softmax_plan(
     x: TensorSpec, dim: int, op: SoftmaxOp, strategy: Strategy, out: Output, config: ComputeConfig
 ) -> Plan:
     check_operands({"input_tensor": x}, [out], config, (*NARROW_FLOATS, DataType.FLOAT32))
+    if x.dtype is DataType.FLOAT32 and config and not config.fp32_dest_acc_en:
+        card_warning("input_tensor is FLOAT32, so the card needs fp32_dest_acc_en in compute_kernel_config")
     axis, function = _checked_axis(len(x.dims), dim, op, strategy), _FORWARD[op]
     spec = out.spec(x)
-    return Plan(spec, lambda values: function(values, axis).reshape(spec.dims), "reduce")
+    return Plan(
+        spec,
+        lambda values: function(values, axis).reshape(spec.dims),
+        _steps(x, axis, op, strategy, spec, config, backward=False),
+    )
 
 
 def _forward_golden(x: Array, dim: int, op: SoftmaxOp) -> Array:
@@ -87,7 +138,7 @@ def _forward(
     strategy: Strategy = Strategy.NONE, memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
     out = Output.of("output_tensor", output_tensor, memory_config)
     plan = softmax_plan(input_tensor.spec, dim, op, strategy, out, compute_kernel_config)
     return launch_plan(plan, [input_tensor], out=output_tensor)
@@ -101,7 +152,11 @@ def softmax_grad_plan(
     checks.require_shape("output_grad_tensor", grad, *y.dims)
     axis, function = _checked_axis(len(y.dims), dim, op, strategy), _BACKWARD[op]
     spec = out.spec(y)
-    return Plan(spec, lambda values, g: function(values, g, axis).reshape(spec.dims), "reduce")
+    return Plan(
+        spec,
+        lambda values, g: function(values, g, axis).reshape(spec.dims),
+        _steps(y, axis, op, strategy, spec, config, backward=True),
+    )
 
 
 def _backward_golden(y: Array, g: Array, dim: int, op: SoftmaxOp) -> Array:
@@ -117,7 +172,7 @@ def _backward(
     strategy: Strategy = Strategy.NONE, memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
-    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` change no values."""
     y, grad = output_tensor, output_grad_tensor
     out = Output.of("input_grad_tensor", input_grad_tensor, memory_config)
     plan = softmax_grad_plan(y.spec, grad.spec, dim, op, strategy, out, compute_kernel_config)
