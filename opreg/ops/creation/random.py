@@ -10,9 +10,14 @@ import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, MeshKernel
+from opreg.device.steps import Card, CardTensor, Run, Steps
 from opreg.errors import OpError
 from opreg.ops.host.mappers import MeshMapperConfig, create_mesh_mapper
+from opreg.ops.programs.elementwise import typecast
+from opreg.ops.programs.layouts import to_layout
+from opreg.ops.programs.shapes import spec_like
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import check_number
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.dtypes import row_major_dtype
@@ -36,6 +41,8 @@ from opreg.tensor import (
 
 _FLOATS = (DataType.BFLOAT16, DataType.FLOAT32)
 _KEEP_SEED = 2**32 - 1
+_FLOAT_TILE = tile_bytes(DataType.FLOAT32)
+_DRAWS = {"draws": 2 * _FLOAT_TILE}
 
 
 def _check_bounds(low: float, high: float) -> None:
@@ -56,9 +63,31 @@ def _uniform_values(spec: TensorSpec, source: Source, low: float, high: float, *
     return np.asarray(np.where(floor < low, floor + step, floor))
 
 
+def _drawing(out: TensorSpec, run: Run, dtype: DataType) -> Steps:
+    """The card draws tiles of `dtype`, and converts them."""
+
+    def steps(card: Card) -> CardTensor:
+        tiles = spec_like(TensorSpec(out.dims, dtype, Layout.TILE), out.dims, out.memory_config)
+        result = card.run(run, [], tiles)
+        result = result if out.dtype is dtype else typecast(card, result, out.dtype)
+        return to_layout(card, result, out.layout)
+
+    return steps
+
+
+def _rand_steps(out: TensorSpec) -> Steps:
+    return _drawing(out, Run("map", "RandDeviceOperation", _DRAWS | {"output": _FLOAT_TILE}), DataType.FLOAT32)
+
+
+@cached_rule
+def rand_plan(spec: TensorSpec) -> Plan:
+    return Plan(spec, functools.partial(_uniform_values, spec), _rand_steps(spec))
+
+
 @cached_rule
 def uniform_plan(spec: TensorSpec) -> Plan:
-    return Plan(spec, functools.partial(_uniform_values, spec), "map")
+    run = Run("map", "UniformDeviceOperation", _DRAWS | {"output": tile_bytes(spec.dtype)})
+    return Plan(spec, functools.partial(_uniform_values, spec), run)
 
 
 @cached_rule
@@ -67,7 +96,7 @@ def divided_uniform_plan(whole: TensorSpec, part: Dims, spread: Spread | None) -
         values = split(_uniform_values(whole, *draw), np.asarray)
         return values if isinstance(values, Shards) else Shards(dict.fromkeys(coords, values))
 
-    return Plan(whole.replace(shape=part), MeshKernel(kernel, spread), "map")
+    return Plan(out := whole.replace(shape=part), MeshKernel(kernel, spread), _rand_steps(out))
 
 
 @register_operation("ttnn.rand", writes=())
@@ -95,7 +124,7 @@ def rand(
     spec = TensorSpec(shape, dtype, layout, memory_config=memory_config)
     draw = random_source(device, seed or None), low, high
     if mesh_mapper is None:
-        return launch_plan(uniform_plan(spec), [], device=device, args=draw)
+        return launch_plan(rand_plan(spec), [], device=device, args=draw)
     mapper = create_mesh_mapper(device, mesh_mapper)
     plan = divided_uniform_plan(spec, *mapper.divide(spec.dims))
     return launch_plan(plan, [], device=device, args=[mapper.split, device.coords, *draw])
@@ -104,7 +133,8 @@ def rand(
 @cached_rule
 def randn_plan(spec: TensorSpec) -> Plan:
     checks.require_dtype("the result", spec, _FLOATS)
-    return Plan(spec, lambda source: source().standard_normal(spec.dims, np.float32), "map")
+    steps = _drawing(spec, Run("map", "RandnDeviceOperation", {"output": 2 * tile_bytes(spec.dtype)}), spec.dtype)
+    return Plan(spec, lambda source: source().standard_normal(spec.dims, np.float32), steps)
 
 
 @register_operation("ttnn.randn", writes=())
@@ -158,7 +188,9 @@ def bernoulli_plan(
     if output is not None:
         checks.require_tiled("output", output, _FLOATS)
         result = result.replace(dtype=output.dtype)
-    return Plan(result, lambda source, chance: source().random(chance.shape) < chance, "map")
+    buffers = {"input": 2 * tile_bytes(spec.dtype), **_DRAWS, "output": tile_bytes(result.dtype)}
+    run = Run("map", "BernoulliDeviceOperation", buffers)
+    return Plan(result, lambda source, chance: source().random(chance.shape) < chance, run)
 
 
 @register_operation("ttnn.bernoulli", writes="output")
@@ -190,7 +222,8 @@ def dropout_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
         dropped = {at: np.random.default_rng(seeds[at]).random(spec.dims) < probability for at in inputs}
         return Shards({at: np.where(dropped[at], 0, x * scale) for at, x in inputs.items()})
 
-    return Plan(placement.output_spec(spec, memory_config), MeshKernel(kernel), "map")
+    run = Run("map", "DropoutDeviceOperation", dict.fromkeys(("input", "output"), 2 * tile_bytes(spec.dtype)))
+    return Plan(placement.output_spec(spec, memory_config), MeshKernel(kernel), run)
 
 
 @register_operation("ttnn.experimental.dropout", pure=True, writes="output_tensor")
@@ -233,7 +266,10 @@ def manual_seed_plan(**tensors: TensorSpec) -> Plan:
                 streams[1 + user] = np.random.default_rng(seed)
         return np.zeros(1, np.uint32)
 
-    return Plan(TensorSpec([1], DataType.UINT32, Layout.ROW_MAJOR), kernel, "map")
+    buffers = dict.fromkeys([*tensors, "choice"] if tensors else [], tile_bytes(DataType.UINT32))
+    return Plan(
+        TensorSpec([1], DataType.UINT32, Layout.ROW_MAJOR), kernel, Run("map", "ManualSeedDeviceOperation", buffers)
+    )
 
 
 @register_operation("ttnn.manual_seed", writes=())

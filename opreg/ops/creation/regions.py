@@ -5,10 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_warning, launch_plan, register_operation
+from opreg.device.steps import Card, CardTensor, Run
 from opreg.errors import OpError
+from opreg.ops.programs.slices import WHOLE_ROWS
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import alignment, tile_bytes
 from opreg.ops.rules.checks import check_number
-from opreg.tensor import Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers, quantize
+from opreg.tensor import Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers, quantize, round_up
 
 
 @cached_rule
@@ -24,7 +27,8 @@ def corner_plan(like: TensorSpec, shape: Dims, corner: Dims, memory_config: Memo
         values[..., :height, :width] = inside
         return values
 
-    return Plan(result, kernel, "move")
+    buffers = dict.fromkeys(("inside", "outside"), 16 * tile_bytes(like.dtype))
+    return Plan(result, kernel, Run("move", "FillRMDeviceOperation", buffers))
 
 
 def _corner_golden(
@@ -67,7 +71,13 @@ def index_fill_plan(spec: TensorSpec, dim: int, index: TensorSpec, memory_config
         filled.swapaxes(0, axis)[places.astype(np.intp)] = quantize(value, spec.dtype)
         return filled
 
-    return Plan(result, kernel, "move", rounded=True)
+    def steps(card: Card, x: CardTensor, places: CardTensor) -> CardTensor:
+        row, listed = (round_up(each.page_bytes, alignment(card, each)) for each in (spec, index))
+        buffers = {"input": 2 * row, "index": listed, "filled row": row}
+        run = Run("move", "IndexFillOperation", buffers, advice=WHOLE_ROWS, config=axis)
+        return card.run(run, [x, places], result)
+
+    return Plan(result, kernel, steps, rounded=True)
 
 
 def _index_fill_golden(input: Array, dim: int, index: Array, value: float) -> Array:

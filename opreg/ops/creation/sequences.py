@@ -8,12 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.creation.constants import MOREH_DTYPES
 from opreg.ops.host.anywhere import create
+from opreg.ops.programs.shapes import allocating
 from opreg.ops.rules import checks
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.placement import new_spec
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.tensor.formats import cast
@@ -33,7 +35,7 @@ def _length(start: float, end: float, step: float) -> int:
 def arange_plan(length: int, dtype: DataType, layout: Layout, memory_config: MemoryConfig) -> Plan:
     spec = new_spec([length], dtype, layout, memory_config)
     checks.require_dtype("the result", spec, _ARANGE_DTYPES)
-    return Plan(spec, np.arange, "map")
+    return Plan(spec, np.arange, allocating(spec))
 
 
 def _arange_golden(start: int | None, end: int | None, step: int) -> Array:
@@ -66,7 +68,8 @@ def moreh_arange_plan(spec: TensorSpec, length: int, layout: Layout) -> Plan:
     checks.require_layout("output", spec, layout)
     if spec.volume != length:
         raise OpError(f"output has shape {list(spec.dims)}, and the range has {length} elements")
-    return Plan(spec, lambda start, step: (start + step * np.arange(length)).reshape(spec.dims), "map")
+    run = Run("map", "MorehArangeOperation", {"output": tile_bytes(spec.dtype)})
+    return Plan(spec, lambda start, step: (start + step * np.arange(length)).reshape(spec.dims), run)
 
 
 def _moreh_arange_golden(start: float, end: float, step: float, output: Array | None, untilize_out: bool) -> Array:
@@ -101,7 +104,7 @@ def from_buffer_plan(spec: TensorSpec, size: int) -> Plan:
         card_limit(f"dtype is {spec.dtype.label}; the card takes no block float from a buffer")
     if size != spec.volume:
         raise OpError(f"buffer has {size} elements, and shape {list(spec.dims)} has {spec.volume}")
-    return Plan(spec, lambda values: values.reshape(spec.dims), "move")
+    return Plan(spec, lambda values: values.reshape(spec.dims), allocating(spec))
 
 
 @register_operation("ttnn.from_buffer", golden=lambda buffer, shape: np.reshape(buffer, tuple(shape)), writes=())

@@ -5,14 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from functools import partial
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.movement import fold_steps
+from opreg.ops.movement.fold_steps import Margins
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.ops.rules.dtypes import TILIZABLE, row_major_dtype
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import HEIGHT
@@ -32,8 +33,6 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import rectangle
-
-Margins: TypeAlias = list[tuple[int, int]]
 
 _DEFAULT_CORES = rectangle(2, 2)  # of a transposed fold
 
@@ -105,17 +104,21 @@ def fold_plan(
         if is_nchw:
             grid = grid_size or _DEFAULT_CORES
         elif any(padding) or config.shard_spec.height % (width * stride_h):
-            # The most cores that can each fold the same number of whole lines of the result.
-            grid = num_cores_to_corerangeset(
-                largest_divisor(blocks[0] * blocks[1], chip.x * chip.y), chip, row_wise=True
-            )
+            grid = fold_steps.folding_cores(blocks[0] * blocks[1], chip)
         config = config.with_shard_spec(placement.even_shards(result, config.memory_layout, grid, orientation))
 
     def kernel(values: Array) -> Array:
         image = resized(np.pad(values.transpose(order), margins), (batch, height, width, channels))
         return resized(image.reshape(blocks).swapaxes(2, 3).reshape(folded), dims).reshape(shape)
 
-    return Plan(result.replace(memory_config=override or config), kernel, "move", rounded=True)
+    out, strides = result.replace(memory_config=override or config), (stride_h, stride_w)
+    if is_nchw:
+        steps = partial(
+            fold_steps.by_transposes, strides=strides, margins=margins, grid=grid_size or _DEFAULT_CORES, out=out
+        )
+    else:
+        steps = partial(fold_steps.directly, strides=strides, margins=margins, out=out)
+    return Plan(out, kernel, steps, rounded=True)
 
 
 def _fold_golden(

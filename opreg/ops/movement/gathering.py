@@ -6,14 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.movement.moving import moving_plan, steps_through_rows
+from opreg.ops.movement import gather_steps
+from opreg.ops.movement.moving import moving_plan
 from opreg.ops.movement.reshaping import RESHAPED
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import element_bytes
 from opreg.ops.rules.dtypes import dtype_after_padding_fill, dtype_through_rows
 from opreg.ops.rules.shapes import resized
-from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 
 LONGEST_INTEGER_ROW = 256  # that the card can scatter in a tiled tensor of 32-bit integers
 REDUCTIONS = {"add": np.add, "multiply": np.multiply}
@@ -67,7 +69,8 @@ def gather_plan(spec: TensorSpec, dim: int, index: TensorSpec, memory_config: Me
     result = placement.output_spec(like, memory_config, shape=index.dims, dtype=dtype, layout=spec.layout)
     if (memory_config or spec.memory_config).is_sharded():
         card_warning("the result would be sharded, and the card gathers only into an interleaved memory_config")
-    return Plan(result, lambda values, named: values[_addresses(named, axis, spec.dims[axis])], "move", rounded=True)
+    steps = partial(gather_steps.gather, axis=axis, config=memory_config)
+    return Plan(result, lambda values, named: values[_addresses(named, axis, spec.dims[axis])], steps, rounded=True)
 
 
 def _gather_golden(input: Array, dim: int, index: Array) -> Array:
@@ -129,7 +132,9 @@ def scatter_plan(
             REDUCTIONS[reduce].at(result, places, written)
         return result
 
-    return Plan(_scattered_spec(target, src, config), kernel, steps_through_rows(target), rounded=reduce is None)
+    result = _scattered_spec(target, src, config)
+    steps = partial(gather_steps.scatter, axis=axis, config=result.memory_config, reduce=reduce)
+    return Plan(result, kernel, steps, rounded=reduce is None)
 
 
 def _scatter_golden(input: Array, dim: int, index: Array, src: Array, reduce: str | None = None) -> Array:
@@ -192,7 +197,8 @@ def tosa_gather_plan(source: TensorSpec, index: TensorSpec, memory_config: Memor
     dims = _tosa_rows(source, index)
     _check_gather(source, index)
     result = placement.output_spec(index, memory_config, shape=dims, dtype=source.dtype)
-    return moving_plan(source, result, lambda values, named: values[_row_addresses(named, values.shape[1])])
+    steps = partial(gather_steps.tosa_gather, config=memory_config)
+    return moving_plan(source, result, lambda values, named: values[_row_addresses(named, values.shape[1])], steps)
 
 
 def _tosa_gather_golden(input: Array, index: Array) -> Array:
@@ -214,7 +220,8 @@ def tosa_scatter_plan(target: TensorSpec, index: TensorSpec, src: TensorSpec, co
         result[_row_addresses(named, values.shape[1])] = source
         return result
 
-    return Plan(_scattered_spec(target, src, config), kernel, steps_through_rows(target), rounded=True)
+    result = _scattered_spec(target, src, config)
+    return Plan(result, kernel, partial(gather_steps.tosa_scatter, config=result.memory_config), rounded=True)
 
 
 def _tosa_scatter_golden(input: Array, index: Array, src: Array) -> Array:
@@ -246,7 +253,8 @@ def indexed_fill_plan(
         result.swapaxes(0, axis)[_positions(named.ravel(), values.shape[axis])] = new.swapaxes(0, axis)
         return result
 
-    return moving_plan(target, placement.output_spec(target, memory_config), kernel)
+    out = placement.output_spec(target, memory_config)
+    return moving_plan(target, out, kernel, partial(gather_steps.indexed_fill, axis=axis, out=out))
 
 
 def _indexed_fill_golden(batch_id: Array, input_tensor_a: Array, input_tensor_b: Array, dim: int) -> Array:
@@ -282,7 +290,7 @@ def isin_plan(elements: TensorSpec, test_elements: TensorSpec, invert: bool) -> 
     def kernel(values: Array, wanted: Array) -> Array:
         return np.where(np.isin(values, wanted, invert=invert), np.uint32(2**32 - 1), np.uint32(0))
 
-    return Plan(elements.replace(dtype=DataType.UINT32), kernel, "map")
+    return Plan(elements.replace(dtype=DataType.UINT32), kernel, gather_steps.isin)
 
 
 def _isin_golden(elements: Array, test_elements: Array, invert: bool) -> Array:
@@ -320,7 +328,10 @@ def nonzero_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan[l
         found = np.flatnonzero(values)
         return [resized(np.array([found.size]), count.dims), resized(found, places.dims)]
 
-    return Plan([count, places], kernel, "reduce")
+    rows = {"input": spec.volume * element_bytes(spec), "count": count.page_bytes, "indices": places.page_bytes}
+    buffers = {name: 2 * round_up(size, 32) for name, size in rows.items()}
+    run = Run("reduce", "NonZeroIndicesDeviceOperation", buffers, advice="They hold the whole input and result, twice.")
+    return Plan([count, places], kernel, run)
 
 
 def _nonzero_golden(input_tensor: Array) -> list[Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, cast
 
@@ -11,9 +12,13 @@ import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import Kernel, Patch
+from opreg.device.steps import Card, CardTensor, Run
 from opreg.errors import OpError
 from opreg.ops.movement.slicing import slice_plan
+from opreg.ops.programs import bands, memory
+from opreg.ops.programs.layouts import to_layout
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import element_bytes, tile_bytes
 from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.shapes import resized, unchanged
 from opreg.ops.rules.shards import HEIGHT, WIDTH, with_shard_shape
@@ -29,6 +34,7 @@ from opreg.tensor import (
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
     integers,
     padding_of,
     round_up,
@@ -58,16 +64,19 @@ def padded_slice_plan(
     bounds = integers(starts, "padded_slice_start"), integers(ends, "padded_slice_end")
     cut = slice_plan(spec, *bounds, steps, None, fill)
     part, take = cut.specs.dims, cast(Kernel, cut.kernel or unchanged)
-    dims = _band_shape(part, memory_config, cut.kernel is None and spec.layout is Layout.ROW_MAJOR)
+    is_whole = cut.kernel is None and spec.layout is Layout.ROW_MAJOR
+    dims = _band_shape(part, memory_config, is_whole)
 
     def kernel(values: Array) -> Array:
         rows = take(values).reshape(math.prod(part[:3]), part[3])
         return resized(rows, (math.prod(dims[:3]), dims[3])).reshape(dims)
 
-    dtype = row_major_dtype(spec.dtype)
-    return Plan(
-        spec.replace(shape=dims, dtype=dtype, layout=Layout.ROW_MAJOR, memory_config=memory_config), kernel, "move"
+    out = spec.replace(
+        shape=dims, dtype=row_major_dtype(spec.dtype), layout=Layout.ROW_MAJOR, memory_config=memory_config
     )
+    if is_whole and out.page_shape[1] == dims[3]:
+        return Plan(out, kernel, partial(memory.to_memory_config, config=memory_config))
+    return Plan(out, kernel, partial(bands.padded_slice, out=out))
 
 
 def _padded_slice_golden(image: Array, starts: Any, ends: Any, *, memory_config: MemoryConfig) -> Array:
@@ -121,7 +130,19 @@ def slice_write_plan(source: TensorSpec, target: TensorSpec, start: Any, end: An
             values = resized(np.atleast_2d(values), (math.prod(dims[:-1]), dims[-1])).reshape(dims)
         return Patch(index, resized(values, written))
 
-    return Plan(target, kernel, "move")
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        result = card.allocate(target)  # the caller's own tensor, which so takes no more room
+        if not all(dims):
+            return result
+        if source.memory_config.is_sharded():
+            return bands.slice_write(card, x, result)
+        x, rows = to_layout(card, x, Layout.ROW_MAJOR), to_layout(card, result, Layout.ROW_MAJOR)
+        bands.slice_write(card, x, rows, skips_columns=bounds[2][-1] > 1)
+        retiled = to_layout(card, rows, target.layout)
+        del rows, x, retiled
+        return result
+
+    return Plan(target, kernel, steps)
 
 
 def _slice_write_golden(input_tensor: Array, output_tensor: Array, start: Any, end: Any, step: Any) -> Array:
@@ -160,13 +181,26 @@ def chw_plan(spec: TensorSpec, dtype: DataType | None) -> Plan:
         card_limit(f"input has shape {list(spec.dims)}; the card takes whole tiles of pixels and up to 32 channels")
     config = with_shard_shape(MemoryConfig(WIDTH, BufferType.L1), shards, channels, shards.height)
     result = spec.replace(shape=(1, 1, channels, pixels), dtype=dtype, layout=Layout.ROW_MAJOR, memory_config=config)
-    return Plan(result, lambda values: values.mT.copy(), "move")
+    run = Run(
+        "move", "ConvertToCHWDeviceOperation", {"transposed": 16 * tile_bytes(DataType.BFLOAT16)}, cores=shards.grid
+    )
+    return Plan(result, lambda values: values.mT.copy(), run)
 
 
 @register_operation("ttnn.experimental.convert_to_chw", golden=lambda x: np.swapaxes(x, 2, 3), pure=True, writes=())
 def convert_to_chw(input: Tensor, *, dtype: DataType | None = None) -> Tensor:
     """Height-sharded tiles of `[1, 1, pixels, C]` as width-sharded rows of `[1, 1, C, pixels]`, on the same cores."""
     return launch_plan(chw_plan(input.spec, dtype), [input])
+
+
+def _hwc_run(spec: TensorSpec, old: ShardSpec, new: ShardSpec) -> Run:
+    """Each core gathers its pixels in equal blocks, the smallest that are whole tiles and hold 1,024 or more."""
+    block = next((size for size in range(1024, new.height, TILE_SIZE) if new.height % size == 0), new.height)
+    pixel, tiles = spec.dims[2] * element_bytes(spec), ceil_div(block, TILE_SIZE) * tile_bytes(DataType.BFLOAT16)
+    buffers = {"input": old.width * pixel * (spec.memory_config.buffer_type is BufferType.DRAM), "block": block * pixel}
+    buffers |= dict.fromkeys(("tilized", "transposed", "second transposed"), tiles)
+    advice = "They are least if the height of the output's shards is a multiple of 1,024, or below it."
+    return Run("move", "ConvertToHWCDeviceOperation", buffers, cores=new.grid, advice=advice)
 
 
 @cached_rule
@@ -178,7 +212,8 @@ def hwc_plan(spec: TensorSpec, memory_config: MemoryConfig | None, dtype: DataTy
         card_limit("input is in DRAM, so the card needs a memory_config for the output")
     config = memory_config or with_shard_shape(MemoryConfig(HEIGHT, BufferType.L1), shards, batch * shards.width, width)
     result = placement.output_spec(spec, config, shape=(1, 1, batch * pixels, width), dtype=dtype)
-    return Plan(result, lambda values: resized(values.mT, (batch, pixels, width)).reshape(result.dims), "move")
+    run = _hwc_run(spec, shards, result.memory_config.shard_spec or shards)
+    return Plan(result, lambda values: resized(values.mT, (batch, pixels, width)).reshape(result.dims), run)
 
 
 def _hwc_golden(input: Array) -> Array:

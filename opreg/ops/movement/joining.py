@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation, view
 from opreg.device.chips import L1_ALIGNMENT
+from opreg.device.steps import Card, CardTensor
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.host.filling import full
 from opreg.ops.movement.copies import clone, to_memory_config
 from opreg.ops.movement.layouts import to_layout
-from opreg.ops.movement.moving import moving_plan, steps_through_rows, with_pad_value
+from opreg.ops.movement.moving import moving_plan, with_pad_value
 from opreg.ops.movement.reshaping import unsqueeze
+from opreg.ops.programs import joins, slices
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either, number
 from opreg.ops.rules.dtypes import TILIZABLE, dtype_after_padding_fill, dtype_through_rows, row_major_dtype
@@ -36,8 +39,8 @@ from opreg.tensor import (
 )
 
 
-def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layout, bool]:
-    """The dtype and layout of a concat, and whether it joins padded tiles, which the card can do only as rows."""
+def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layout]:
+    """The dtype and layout of a concat. The card can join padded tiles only as rows."""
     tiled = [spec for spec in specs if spec.layout is Layout.TILE]
     rows = [spec for spec in specs if spec.layout is not Layout.TILE]
     has_padding = any(len(spec.dims) == 1 or spec.padded_shape[axis] != spec.dims[axis] for spec in tiled)
@@ -50,7 +53,7 @@ def _joint_form(specs: Sequence[TensorSpec], axis: int) -> tuple[DataType, Layou
         raise OpError(f"tensors must have one dtype, got {', '.join(spec.dtype.label for spec in specs)}")
     if has_padding:
         dtype_through_rows(tiled[0], "joining along a padded dim")
-    return row_major_dtype(specs[0].dtype) if as_rows else specs[0].dtype, layout, has_padding
+    return row_major_dtype(specs[0].dtype) if as_rows else specs[0].dtype, layout
 
 
 def _check_shards(specs: Sequence[TensorSpec], axis: int, config: MemoryConfig) -> None:
@@ -72,7 +75,7 @@ def _heeds_groups(specs: Sequence[TensorSpec]) -> bool:
 
 
 @cached_rule
-def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, *specs: TensorSpec) -> Plan:
+def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, has_cores: bool, *specs: TensorSpec) -> Plan:
     """There is no kernel if an input is empty."""
     checks.hint("memory_config", memory_config, MemoryConfig)
     if operator.index(groups) > 1 and not _heeds_groups(specs):
@@ -90,7 +93,7 @@ def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, *spec
     sizes = [spec.dims[axis] for spec in specs]
     if groups < 1 or any(size % groups for size in sizes):
         raise OpError(f"groups must be positive and divide each size along dim, {sizes}; got {groups}")
-    dtype, layout, on_rows = _joint_form(specs, axis)
+    dtype, layout = _joint_form(specs, axis)
     _check_shards(specs, axis, config)
     dims = (*before, sum(sizes), *after)
     result = placement.output_spec(specs[0], config, shape=dims, dtype=dtype, layout=layout)
@@ -102,7 +105,10 @@ def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, *spec
             return np.concatenate(parts, axis)
         return np.concatenate([part.reshape(*before, groups, -1, *after) for part in parts], axis + 1).reshape(dims)
 
-    return Plan(result, kernel, steps_through_rows(result) if on_rows else "move", rounded=True)
+    def steps(card: Card, *parts: CardTensor) -> CardTensor:
+        return joins.concat(card, parts, axis, result, as_they_are=has_cores and not config.is_sharded())
+
+    return Plan(result, kernel, steps, rounded=True)
 
 
 def _concat_of_the_rest(tensors: Sequence[Tensor], result: TensorSpec, axis: int) -> Tensor:
@@ -158,7 +164,7 @@ def concat(
         checks.axis(dim, tensors[0].shape.rank)
         config = memory_config or DRAM_MEMORY_CONFIG
         return view(tensors[0]) if tensors[0].memory_config() == config else to_memory_config(tensors[0], config)
-    plan = concat_plan(dim, memory_config, groups, *specs)
+    plan = concat_plan(dim, memory_config, groups, sub_core_grids is not None, *specs)
     if plan.kernel is not None:
         return launch_plan(plan, tensors, out=output_tensor)
     joined = _concat_of_the_rest(tensors, plan.specs, dim % len(plan.specs.dims))
@@ -199,7 +205,9 @@ def _widths(dims: Dims, padding: Any, start: Any) -> tuple[Dims, ...]:
 
 
 @cached_rule
-def pad_plan(spec: TensorSpec, padding: Any, start: Any, config: MemoryConfig | None, on_host: bool) -> Plan:
+def pad_plan(
+    spec: TensorSpec, padding: Any, start: Any, config: MemoryConfig | None, on_host: bool, multicore: bool
+) -> Plan:
     widths = _widths(spec.dims, padding, start)
     if not any(map(any, widths)):
         return Plan(spec, None)
@@ -228,7 +236,8 @@ def pad_plan(spec: TensorSpec, padding: Any, start: Any, config: MemoryConfig | 
     if config is not None and not shards.can_hold(config, plain):
         config = shards.ignored_if_same_kind(config, spec)
     result = placement.output_spec(spec, config, shape=dims, dtype=dtype, shard_rule=shards.after_pad)
-    return moving_plan(spec, result, kernel)
+    steps = partial(slices.pad, before=[before for before, _ in widths], out=result, multicore=multicore)
+    return moving_plan(spec, result, kernel, steps)
 
 
 def _pad_golden(
@@ -264,7 +273,12 @@ def pad(
     fill, start = (input_tensor_start, None) if value is None else (value, input_tensor_start)
     fill, device = number(fill, "value"), input_tensor.device()
     plan = pad_plan(
-        input_tensor.spec, either("padding", padding, output_padded_shape), start, memory_config, device is None
+        input_tensor.spec,
+        either("padding", padding, output_padded_shape),
+        start,
+        memory_config,
+        device is None,
+        use_multicore,
     )
     if plan.kernel is None or input_tensor.spec.volume:
         return with_pad_value(plan, run_plan(plan, input_tensor, args=[fill]), fill)

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 
 from opreg.api import Plan, Run
 from opreg.device import Kernel
+from opreg.device.steps import Steps, Work
+from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.shapes import unchanged
-from opreg.tensor import Layout, MemoryConfig, Tensor, TensorSpec, set_padding
+from opreg.tensor import MemoryConfig, Tensor, TensorSpec, set_padding
 
 
-def moving_plan(source: TensorSpec, result: TensorSpec, kernel: Kernel | None = unchanged) -> Plan:
-    """The plan of one program that only moves elements, which so need no rounding unless their dtype changes."""
-    return Plan(result, kernel, "move", rounded=result.dtype is source.dtype)
+def moving_plan(
+    source: TensorSpec, result: TensorSpec, kernel: Kernel | None = unchanged, steps: Steps | Run | Work = "move"
+) -> Plan:
+    """A plan that only moves elements, which so need no rounding unless their dtype changes."""
+    return Plan(result, kernel, steps, rounded=result.dtype is source.dtype)
 
 
-def view_or_copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+def view_or_copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None, steps: Steps | None = None) -> Plan:
     """The plan for a call that changes nothing: a view, unless the result is wanted somewhere else."""
     result = placement.output_spec(spec, memory_config)
-    return moving_plan(spec, spec, None) if result.memory_config == spec.memory_config else moving_plan(spec, result)
-
-
-def steps_through_rows(spec: TensorSpec) -> Sequence[Run]:
-    """The programs of a move that the card can make only on rows."""
-    return [Run("move", name) for name in (("untilize", "", "tilize") if spec.layout is Layout.TILE else [""])]
+    if result.memory_config == spec.memory_config:
+        return Plan(spec, None)
+    return moving_plan(spec, result, steps=steps or partial(memory.to_memory_config, config=result.memory_config))
 
 
 def with_pad_value(plan: Plan, result: Tensor, pad_value: float | None) -> Tensor:

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from opreg import tuned
-from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import Kernel
+from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, with_pad_value
+from opreg.ops.programs import transposes
 from opreg.ops.rules import checks, placement, shards
 from opreg.tensor import Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
-
-# The card moves the channels of a sharded image by swapping neighbouring dimensions, and each swap makes new shards.
-_SWAPS: dict[Dims, tuple[Dims, ...]] = {
-    (0, 2, 3, 1): ((0, 2, 1, 3), (0, 1, 3, 2)),
-    (0, 3, 1, 2): ((0, 1, 3, 2), (0, 2, 1, 3)),
-    (0, 3, 2, 1): ((0, 1, 3, 2), (0, 2, 1, 3), (0, 1, 3, 2)),
-}
 
 
 def _merged(dims: Dims, order: Dims) -> tuple[Dims, Dims]:
@@ -56,25 +52,35 @@ def _kernel(spec: TensorSpec, order: Dims, result: Dims) -> Kernel:
     return swap
 
 
-def _reordering_plan(spec: TensorSpec, order: Dims, asked: MemoryConfig | None, chip: CoreCoord | None) -> Plan:
+def _reordered(spec: TensorSpec, order: Dims, asked: MemoryConfig | None, chip: CoreCoord | None) -> TensorSpec:
     moved = tuple(axis - len(order) for axis, source in enumerate(order) if axis != source)
-    if all(spec.dims[axis] == 1 and (spec.layout is not Layout.TILE or axis < -2) for axis in moved):  # no page moves
-        return view_or_copy_plan(spec, asked)
-    checks.hint("memory_config", asked, MemoryConfig)
     dims, like, missing = tuple(spec.dims[axis] for axis in order), asked or spec.memory_config, 4 - len(order)
-    kernel, swaps = _kernel(spec, order, dims), _SWAPS.get((*range(missing), *(axis + missing for axis in order)))
     card_picks_shards = like.shard_spec if asked is None else like.is_sharded() and not checks.has_shards(like)
     if chip is None or not card_picks_shards:
-        return moving_plan(spec, placement.output_spec(spec, asked, shape=dims), kernel)
-    if swaps and asked is None:
-        for swap in swaps:
-            spec = _reordering_plan(spec, tuple(axis - missing for axis in swap[missing:]), None, chip).specs
-        return Plan(spec, kernel, [Run("move", "transpose", config=each) for each in enumerate(swaps)], rounded=True)
+        return placement.output_spec(spec, asked, shape=dims)
+    if asked is None and (swaps := transposes.SWAPS.get((*range(missing), *(axis + missing for axis in order)))):
+        for swap in (tuple(axis - missing for axis in each[missing:]) for each in swaps):
+            spec = _reordered(spec, swap, None, chip) if _moves_pages(spec, swap) else spec
+        return spec
     if asked is None and moved not in ((-2, -1), (-3, -2)):
-        return moving_plan(spec, placement.output_spec(spec, shape=dims, shard_rule=shards.kept), kernel)
+        return placement.output_spec(spec, shape=dims, shard_rule=shards.kept)
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())
-    config = shards.after_transpose(spec, plain, like, moved == (-2, -1), chip)
-    return moving_plan(spec, plain.replace(memory_config=config), kernel)
+    return plain.replace(memory_config=shards.after_transpose(spec, plain, like, moved == (-2, -1), chip))
+
+
+def _moves_pages(spec: TensorSpec, order: Dims) -> bool:
+    moved = (axis - len(order) for axis, source in enumerate(order) if axis != source)
+    return any(spec.dims[axis] != 1 or (spec.layout is Layout.TILE and axis >= -2) for axis in moved)
+
+
+def _reordering_plan(
+    spec: TensorSpec, order: Dims, asked: MemoryConfig | None, chip: CoreCoord | None, steps: Steps
+) -> Plan:
+    if not _moves_pages(spec, order):
+        return view_or_copy_plan(spec, asked, steps)
+    checks.hint("memory_config", asked, MemoryConfig)
+    result = _reordered(spec, order, asked, chip)
+    return moving_plan(spec, result, _kernel(spec, order, result.dims), steps)
 
 
 def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> CoreCoord | None:
@@ -90,7 +96,8 @@ def permute_plan(spec: TensorSpec, memory_config: MemoryConfig | None, chip: Cor
     order = tuple(checks.axis(dim, rank, "an entry of dims") for dim in dims) if len(dims) == rank else None
     if order is None or len(set(order)) != rank:
         raise OpError(f"dims must name each of the input's {rank} dimensions once, got {list(dims)}")
-    return _reordering_plan(spec, order, memory_config, chip)
+    steps = partial(transposes.permute, dims=order, config=memory_config)
+    return _reordering_plan(spec, order, memory_config, chip, steps)
 
 
 @register_operation("ttnn.permute", golden=lambda x, dims: np.transpose(x, dims), pure=True, writes=())
@@ -117,10 +124,11 @@ def transpose_plan(spec: TensorSpec, dim1: int, dim2: int, config: MemoryConfig 
     order[first], order[second] = second, first
     if len(order) == 1 and spec.layout is Layout.TILE:
         card_limit("the card does not transpose a tiled tensor of rank 1")
-    plan = _reordering_plan(spec, tuple(order), config, chip)
+    steps = partial(transposes.transpose, a=first, b=second, config=config)
+    plan = _reordering_plan(spec, tuple(order), config, chip, steps)
     # The card converts this to bfloat16 and back, so it is a copy even if nothing moves.
     is_converted = spec.dtype is DataType.BFLOAT8_B and len(order) <= 4
-    return moving_plan(spec, plan.specs) if is_converted and plan.kernel is None else plan
+    return moving_plan(spec, plan.specs, steps=steps) if is_converted and plan.kernel is None else plan
 
 
 @register_operation("ttnn.transpose", golden=lambda x, dim1, dim2: np.swapaxes(x, dim1, dim2), pure=True, writes=())

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation, view
+from opreg.device.steps import Card, CardTensor, Run
 from opreg.errors import OpError
 from opreg.ops.movement.copies import to_memory_config
 from opreg.ops.movement.joining import concat
 from opreg.ops.movement.moving import moving_plan, view_or_copy_plan
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.movement.slicing import slice_along
+from opreg.ops.programs import joins, shapes
+from opreg.ops.programs.elementwise import typecast
+from opreg.ops.programs.layouts import to_layout
+from opreg.ops.programs.transposes import transpose
 from opreg.ops.rules import checks, placement, shards
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.dtypes import TILIZABLE
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 
@@ -29,12 +36,12 @@ def repeat_plan(spec: TensorSpec, memory_config: MemoryConfig | None, *counts: i
     sizes, counts = spec.shape.to_rank(rank), (1,) * (rank - len(counts)) + counts
     dims = tuple(map(operator.mul, sizes, counts))
     if all(count == 1 for count in counts):
-        return moving_plan(spec, spec.replace(shape=dims), None)
+        return Plan(spec.replace(shape=dims), None)
     if 0 in counts and spec.volume:
         card_limit(f"the card repeats a tensor at least once, got {list(counts)}")
     checks.require_dtype("input_tensor", spec, TILIZABLE)
     result = placement.output_spec(spec, memory_config, shape=dims, shard_rule=shards.kept)
-    return moving_plan(spec, result, lambda values: np.tile(values, counts))
+    return moving_plan(spec, result, lambda values: np.tile(values, counts), partial(joins.repeat, out=result))
 
 
 def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
@@ -89,7 +96,8 @@ def broadcast_to_plan(spec: TensorSpec, output_shape: Sequence[int], memory_conf
     if len(counts) > 4:
         card_limit(f"output_shape has rank {len(counts)}; the card takes at most 4")
     result = placement.output_spec(spec, memory_config, shape=output_shape)
-    return moving_plan(spec, result, lambda values: np.tile(values, counts))
+    run = Run("move", "BcastToOperation", dict.fromkeys(("input", "output"), 2 * tile_bytes(spec.dtype)))
+    return moving_plan(spec, result, lambda values: np.tile(values, counts), run)
 
 
 @register_operation("ttnn.experimental.broadcast_to", golden=_expand_golden, pure=True, writes="output")
@@ -104,6 +112,26 @@ def broadcast_to(
     return launch_plan(broadcast_to_plan(input.spec, output_shape, memory_config), [input], out=output)
 
 
+def _interleave(card: Card, x: CardTensor, repeats: int, axis: int, config: MemoryConfig) -> CardTensor:
+    """The card joins copies of bfloat16 rows along a new axis, 32 at a time."""
+    spec, dims = x.spec, x.spec.dims
+    if axis == len(dims) - 1 and axis:
+        turned = transpose(card, x, -2, -1, config)
+        repeated = _interleave(card, turned, repeats, axis - 1, config)
+        return transpose(card, repeated, -2, -1, config)
+
+    def cast(x: CardTensor, dtype: DataType) -> CardTensor:
+        out = shapes.spec_like(x.spec.replace(dtype=dtype), x.spec.dims, config)
+        return x if spec.dtype is DataType.BFLOAT16 else typecast(card, x, dtype, out)
+
+    rows = to_layout(card, cast(x, DataType.BFLOAT16), Layout.ROW_MAJOR)
+    rows = shapes.reshape(card, rows, (*dims[: axis + 1], 1, *dims[axis + 1 :]))
+    batches = [joins.concat(card, [rows] * min(repeats - done, 32), axis + 1) for done in range(0, repeats, 32)]
+    joined = joins.concat(card, batches, axis + 1) if batches else rows
+    result = to_layout(card, shapes.view(joined, (*dims[:axis], dims[axis] * repeats, *dims[axis + 1 :])), spec.layout)
+    return cast(result, spec.dtype)
+
+
 @cached_rule
 def repeat_interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_config: MemoryConfig | None) -> Plan:
     axis, last = checks.axis(dim, len(spec.dims)), len(spec.dims) - 1
@@ -114,10 +142,12 @@ def repeat_interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_conf
     if not repeats or not last:
         card_limit(f"the card needs rank 2 or more and at least one repeat, got rank {last + 1} and {repeats}")
     checks.require_interleaved("input_tensor", spec)
+    steps = partial(_interleave, repeats=repeats, axis=axis, config=memory_config or spec.memory_config)
     if memory_config is None and spec.dtype is DataType.BFLOAT16 and axis != last:
         memory_config = DRAM_MEMORY_CONFIG
     dims = (*spec.dims[:axis], spec.dims[axis] * repeats, *spec.dims[axis + 1 :])
-    return moving_plan(spec, placement.output_spec(spec, memory_config, shape=dims), lambda x: x.repeat(repeats, axis))
+    result = placement.output_spec(spec, memory_config, shape=dims)
+    return moving_plan(spec, result, lambda x: x.repeat(repeats, axis), steps)
 
 
 def _interleave_golden(input_tensor: Array, repeats: int, dim: int) -> Array:

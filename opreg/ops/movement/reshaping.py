@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, register_operation
+from opreg.device.steps import Steps
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.movement.moving import moving_plan, with_pad_value
+from opreg.ops.programs import shapes
+from opreg.ops.programs.shapes import allocating, keeps_pages
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.shapes import resized
@@ -55,13 +59,6 @@ def _resolved(spec: TensorSpec, sizes: Sequence[int]) -> Dims:
     return dims
 
 
-def _keeps_pages(spec: TensorSpec, dims: Dims) -> bool:
-    """Whether every page of `spec` holds the same elements under the shape `dims`."""
-    (height, width), (new_height, new_width) = (1, 1, *spec.dims)[-2:], (1, 1, *dims)[-2:]
-    unit = spec.page_shape[0]
-    return width == new_width and (height == new_height or height % unit == new_height % unit == 0)
-
-
 @cached_rule
 def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: StorageType, *shape: int) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
@@ -70,7 +67,7 @@ def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: 
         return Plan(spec, None)
     old, new = spec.memory_config, memory_config or spec.memory_config
     stays = (new.is_sharded(), new.buffer_type) == (old.is_sharded(), old.buffer_type)
-    if _keeps_pages(spec, dims) and (on_host or (stays and not checks.is_nd_sharded(spec))):
+    if keeps_pages(spec, dims) and (on_host or (stays and not checks.is_nd_sharded(spec))):
         padded = (*dims[:-2], *spec.padded_shape[-2:]) if spec.dims[-2:] == dims[-2:] and len(dims) > 1 else None
         return Plan(shards.with_2d_shards(spec).replace(shape=dims, padded_shape=padded), None)
     if not spec.volume:
@@ -82,11 +79,12 @@ def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: 
     result = placement.output_spec(spec, config, shape=dims, shard_rule=shards.after_reshape)
     if spec.layout is Layout.TILE or len(dims) == 1:
         result = shards.lone_shard_as_width(result)
-    return _copying_plan(result)
+    return _copying_plan(result, partial(shapes.reshape, out=result))
 
 
-def _copying_plan(result: TensorSpec) -> Plan:
-    return moving_plan(result, result, lambda values: values.reshape(result.dims))
+def _copying_plan(result: TensorSpec, steps: Steps | None = None) -> Plan:
+    """With no `steps`, the copy stands in for a view that the card makes."""
+    return moving_plan(result, result, lambda values: values.reshape(result.dims), steps or allocating(result))
 
 
 @cached_rule
@@ -98,7 +96,9 @@ def padded_reshape_plan(
         plan = reshape_plan(spec, memory_config, storage, *dims)
         result = plan.specs.replace(padded_shape=padded)
         grows = math.prod(result.padded_shape) > math.prod(stored)
-        return _copying_plan(result) if plan.kernel or grows else Plan(result, None)
+        if plan.kernel:
+            return _copying_plan(result, partial(shapes.reshape, out=result))
+        return _copying_plan(result) if grows else Plan(result, None)
     result = spec.replace(shape=dims, padded_shape=padded)
     whole = tuple(result.padded_shape)
     if whole[-1] != stored[-1] or math.prod(whole) > math.prod(stored):
@@ -112,7 +112,7 @@ def padded_reshape_plan(
     def kernel(values: Array) -> Array:
         return resized(resized(values, stored, fill).ravel()[: math.prod(whole)].reshape(whole), dims)
 
-    return Plan(result, kernel, "move", rounded=not fill)
+    return Plan(result, kernel, allocating(result), rounded=not fill)
 
 
 def _only_changes_rows(spec: TensorSpec, dims: Dims) -> bool:
@@ -175,7 +175,7 @@ def reshape(
 @cached_rule
 def view_plan(spec: TensorSpec, shape: Sequence[int]) -> Plan:
     dims = _resolved(spec, shape)
-    if not _keeps_pages(spec, dims):
+    if not keeps_pages(spec, dims):
         raise OpError(
             f"shape {list(dims)} is not a view of {spec}: the last dimension must stay, and in tile layout the one "
             "before it must stay or be whole tiles on both sides; ttnn.reshape copies"
@@ -220,16 +220,22 @@ def experimental_view(
     return run_plan(plan if fits else copy, input_tensor)
 
 
+@cached_rule
+def reshape_on_device_plan(spec: TensorSpec, memory_config: MemoryConfig | None, *shape: int) -> Plan:
+    if not keeps_pages(spec, _resolved(spec, shape)):
+        checks.require_dtype("a tensor whose pages change", spec, (DataType.BFLOAT16, DataType.FLOAT32))
+    plan = reshape_plan(spec, memory_config, StorageType.DEVICE, *shape)
+    return plan if plan.kernel is None else _copying_plan(plan.specs, partial(shapes.reshape_on_device, out=plan.specs))
+
+
 @register_operation("ttnn.reshape_on_device", golden=lambda x, W, Z, Y, X: x.reshape(W, Z, Y, X), pure=True, writes=())
 def reshape_on_device(
     input_tensor: Tensor, W: int, Z: int, Y: int, X: int, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """`reshape` of a device tensor to `[W, Z, Y, X]`."""
     device_of([input_tensor])
-    spec = input_tensor.spec
-    if not _keeps_pages(spec, _resolved(spec, (W, Z, Y, X))):
-        checks.require_dtype("a tensor whose pages change", spec, (DataType.BFLOAT16, DataType.FLOAT32))
-    return reshape(input_tensor, (W, Z, Y, X), memory_config=memory_config)
+    shape = integers((W, Z, Y, X), "shape")
+    return run_plan(reshape_on_device_plan(input_tensor.spec, memory_config, *shape), input_tensor)
 
 
 def _squeeze_golden(input_tensor: Array, dim: Any) -> Array:

@@ -7,22 +7,27 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.device.steps import Card, CardTensor, Run
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import first_values, run_plan
-from opreg.ops.movement.moving import moving_plan, steps_through_rows, view_or_copy_plan, with_pad_value
+from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, with_pad_value
 from opreg.ops.movement.reshaping import reshape
+from opreg.ops.programs import slices
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.dtypes import dtype_through_rows
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import BLOCK, HEIGHT
 from opreg.tensor import (
+    TILE_SIZE,
     Array,
     BufferType,
     CoreRangeSet,
@@ -55,7 +60,13 @@ def _range(spec: TensorSpec, axis: int, start: int, end: int, step: int) -> rang
 
 @cached_rule
 def slice_plan(
-    spec: TensorSpec, starts: Dims, ends: Dims, steps: Dims | None, config: MemoryConfig | None, fill: float
+    spec: TensorSpec,
+    starts: Dims,
+    ends: Dims,
+    steps: Dims | None,
+    config: MemoryConfig | None,
+    fill: float,
+    fills: bool = False,
 ) -> Plan:
     rank = len(spec.dims)
     steps = (1,) * rank if steps is None else steps
@@ -73,8 +84,7 @@ def slice_plan(
     if strided and all(dims) and spec.dtype is DataType.BFLOAT8_B:
         card_limit("the card does not slice bfloat8_b in steps")
     firsts = [each.start for each in ranges]
-    # The card cuts tiles only along their edges, and otherwise works on rows.
-    on_rows = all(dims) and (strided or rank == 1 or any(map(operator.mod, firsts[-2:], spec.page_shape)))
+    on_rows = all(dims) and slices.cuts_tiles(spec, firsts, steps)
     dtype = dtype_through_rows(spec, "a slice that cuts through tiles") if on_rows else spec.dtype
     result = placement.output_spec(spec, config, shape=dims, dtype=dtype)
     is_sharded_rows = spec.layout is Layout.ROW_MAJOR and spec.memory_config.is_sharded()
@@ -88,7 +98,8 @@ def slice_plan(
         part = values[index]  # copied below, as a view would keep all of the input's values alive
         return (part if part.shape == dims else resized(part, dims, fill)).copy()
 
-    return Plan(result, kernel, steps_through_rows(spec) if on_rows else "move", rounded=not fill)
+    on_card = partial(slices.slice, starts=firsts, steps=steps, out=result, config=config, fills=fills)
+    return Plan(result, kernel, on_card, rounded=not fill)
 
 
 @cached_rule
@@ -99,7 +110,16 @@ def equal_part_plan(spec: TensorSpec, dim: int, parts: int, memory_config: Memor
         raise OpError(f"num_devices must divide the size of slice_dim, {spec.dims[axis]}; got {parts}")
     size = spec.dims[axis] // parts
     result = placement.output_spec(spec, memory_config, shape=(*spec.dims[:axis], size, *spec.dims[axis + 1 :]))
-    return moving_plan(spec, result, lambda values, starts: values.take(int(starts[axis]) + np.arange(size), axis))
+
+    def steps(card: Card, x: CardTensor, starts: CardTensor) -> CardTensor:
+        if spec.layout is Layout.ROW_MAJOR:
+            return slices.slice(card, x, [0] * len(spec.dims), None, result)
+        buffers = {"tiles": 2 * tile_bytes(spec.dtype), "bounds": tile_bytes(spec.dtype)}
+        return card.run(Run("move", "SliceDeviceOperation", buffers), [x, starts], result)
+
+    return moving_plan(
+        spec, result, lambda values, starts: values.take(int(starts[axis]) + np.arange(size), axis), steps
+    )
 
 
 def _slice_golden(input_tensor: Array, slice_start: Any, slice_end: Any, slice_step: Any, **names: Any) -> Array:
@@ -150,7 +170,9 @@ def slice(
         return launch_plan(plan, [input_tensor, slice_start], out=output_tensor)
     first = integers(first_values(slice_start) if isinstance(slice_start, Tensor) else slice_start, "slice_start")
     last = integers(first_values(slice_end) if isinstance(slice_end, Tensor) else slice_end, "slice_end")
-    plan = slice_plan(input_tensor.spec, first, last, strides, memory_config, padding_of(input_tensor))
+    plan = slice_plan(
+        input_tensor.spec, first, last, strides, memory_config, padding_of(input_tensor), pad_value is not None
+    )
     return with_pad_value(plan, run_plan(plan, input_tensor, out=output_tensor), pad_value)
 
 
@@ -187,6 +209,24 @@ def slice_along(tensor: Tensor, axis: int, start: int, end: int, memory_config: 
     return slice(tensor, starts, ends, memory_config=memory_config)
 
 
+@cached_rule
+def halving_plan(spec: TensorSpec, memory_config: MemoryConfig | None, columns: int) -> Plan[list[TensorSpec]] | None:
+    """The card halves the rows of a few large tiled matrices in one program, on a grid of so many `columns`."""
+    dims = spec.dims
+    if spec.layout is not Layout.TILE or len(dims) < 2 or min(dims[-2:]) < 2 * TILE_SIZE:
+        return None
+    if dims[0] * dims[1] > columns or spec.padded_shape[-1] % (2 * TILE_SIZE):
+        return None
+    if spec.memory_config.is_sharded() or (memory_config and memory_config.is_sharded()):
+        card_warning("the card halves the last dimension only between interleaved tensors; ttnn.slice takes shards")
+        return None
+    if dims[-1] % (2 * TILE_SIZE):
+        return None
+    half = placement.output_spec(spec, memory_config, shape=(*dims[:-1], dims[-1] // 2))
+    run = Run("move", "SplitDeviceOperation", {"tiles": 2 * tile_bytes(spec.dtype)})
+    return Plan([half, half], lambda values: [part.copy() for part in np.split(values, 2, -1)], run, rounded=True)
+
+
 def _split_golden(input_tensor: Array, split_size: Any, dim: int) -> list[Array]:
     size = input_tensor.shape[dim]
     cuts = np.cumsum(split_size)[:-1] if isinstance(split_size, Sequence) else range(split_size, size, split_size)
@@ -207,6 +247,10 @@ def split(
         sizes *= ceil_div(size, split_size)
     if sum(sizes) < size:
         raise OpError(f"split_size must add up to the size of dim {dim}, {size}; got {list(sizes)}")
+    if axis == input_tensor.shape.rank - 1 and sizes == (size / 2,) * 2 and (device := input_tensor.device()):
+        checks.hint("memory_config", memory_config, MemoryConfig)
+        if plan := halving_plan(input_tensor.spec, memory_config, device.chip.grid.x):
+            return launch_plan(plan, [input_tensor])
     if memory_config is None and config.is_sharded():
         memory_config = config
     cuts = [min(cut, size) for cut in itertools.accumulate(sizes, initial=0)]

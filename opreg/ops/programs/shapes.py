@@ -9,15 +9,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.device.steps import Card, CardTensor, Run, Steps
 from opreg.ops.programs import memory
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.rules import shards
-from opreg.ops.rules.buffers import element_bytes, tile_bytes
-from opreg.tensor import Array, DataType, Dims, Layout, MemoryConfig, TensorSpec, Tile, round_up
+from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
+from opreg.tensor import Array, DataType, Dims, Layout, MemoryConfig, TensorSpec, Tile, ceil_div, round_up
 
 MAP_ENTRY = 4  # words that describe one run of elements
 SAMPLE = 64  # tiles, of each of three kinds, that a large reshape's map is sized by
+
+
+def allocating(spec: TensorSpec) -> Steps:
+    """The steps of a call that runs no program, such as one whose result the host writes."""
+    return lambda card, *_: card.allocate(spec)
 
 
 def interleaved(config: MemoryConfig) -> MemoryConfig:
@@ -25,7 +30,7 @@ def interleaved(config: MemoryConfig) -> MemoryConfig:
 
 
 def spec_like(spec: TensorSpec, dims: Sequence[int], config: MemoryConfig | None = None) -> TensorSpec:
-    """`spec` with another shape, in `config` or its own. Shards that cannot hold it, which a card refuses, are dropped."""
+    """`spec` with another shape, in `config` or its own. It is interleaved if those shards cannot hold it."""
     config = config or shards.with_2d_shards(spec).memory_config
     plain = spec.replace(shape=dims, memory_config=interleaved(config))
     return plain.replace(memory_config=config) if shards.can_hold(config, plain) else plain
@@ -69,6 +74,19 @@ def reshape(card: Card, x: CardTensor, out: TensorSpec | Sequence[int]) -> CardT
     else:
         return _reshape_tiles(card, x, out)
     return memory.interleaved_to_sharded(card, result, out) if new.is_sharded() else result
+
+
+def reshape_on_device(card: Card, x: CardTensor, out: TensorSpec) -> CardTensor:
+    """TT-NN's older reshape. Rows of odd widths go by way of the host."""
+    widths = [(1, *spec.padded_shape)[-1] for spec in (x.spec, out)]
+    if widths[0] == widths[1] or (out.layout is Layout.ROW_MAJOR and math.gcd(*widths) % 8):
+        return card.allocate(out)
+    if out.layout is Layout.TILE:
+        buffers = {"tiles": 2 * tile_bytes(out), "realigned": alignment(card, x.spec) * (alignment(card, x.spec) > 32)}
+    else:
+        buffers = {"rows": ceil_div(out.volume // max(widths), math.prod(card.grid)) * max(widths) * element_bytes(out)}
+    advice = "They hold all of a core's rows; ttnn.reshape needs less."
+    return card.run(Run("move", "ReshapeDeviceOperation", buffers, advice=advice), [x], out)
 
 
 def _reshape_rows(card: Card, x: CardTensor, out: TensorSpec) -> CardTensor:

@@ -71,22 +71,20 @@ def slice(
     return result if cut is out else to_layout(card, result, out.layout)
 
 
-def slice_along(card: Card, x: CardTensor, axis: int, start: int, end: int) -> CardTensor:
-    """A slice along one axis, in the same memory."""
-    starts, dims = [0] * len(x.spec.dims), list(x.spec.dims)
-    starts[axis], dims[axis] = start, end - start
-    return slice(card, x, starts, None, spec_like(x.spec, dims))
-
-
 def _sliced_rows(card: Card, spec: TensorSpec, start: int, is_strided: bool, out: TensorSpec) -> int:
     size, unit = element_bytes(spec), max(alignment(card, spec), alignment(card, out))
     if spec.memory_config.is_sharded():
         return 0
     if is_strided:
         return 2 * round_up(spec.dims[-1] * size, unit)
-    row, each = out.dims[-1] * size, round_up(ceil_div(math.prod(out.dims[:-1]), math.prod(card.grid)), 32)
-    at_once = largest_divisor(each, max(4096 // round_up(row, unit), 1))
-    return 2 * at_once * round_up(row, 2 * unit if start * size % alignment(card, spec) else unit)
+    return 2 * row_batch_bytes(card, out, spec, is_shifted=start * size % alignment(card, spec) != 0)
+
+
+def row_batch_bytes(card: Card, rows: TensorSpec, other: TensorSpec, *, is_shifted: bool = False) -> int:
+    """The size of as many `rows` as a core moves at once, to or from `other`: up to 4 KiB, or else one."""
+    row, unit = max(rows.dims[-1], 1) * element_bytes(rows), max(alignment(card, rows), alignment(card, other))
+    each = round_up(ceil_div(math.prod(rows.dims[:-1]), math.prod(card.grid)), 32)
+    return largest_divisor(each, max(4096 // round_up(row, unit), 1)) * round_up(row, unit * (1 + is_shifted))
 
 
 def pad(
