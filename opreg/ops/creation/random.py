@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, MeshKernel
-from opreg.device.steps import Card, CardTensor, Run, Steps
+from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.host.mappers import MeshMapperConfig, create_mesh_mapper
 from opreg.ops.programs.elementwise import typecast

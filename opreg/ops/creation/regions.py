@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_warning, launch_plan, register_operation
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.programs.slices import WHOLE_ROWS
 from opreg.ops.rules import checks, placement

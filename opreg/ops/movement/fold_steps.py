@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TypeAlias
 
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import memory, slices
 from opreg.ops.programs.layouts import to_layout
 from opreg.ops.programs.shapes import reshape_on_device, spec_like, view
@@ -81,7 +81,7 @@ def by_transposes(
     columns_folded = batch, wide // across, channels * across, high
     both_folded = batch, wide // across, high // down, channels * across * down
     if not x.spec.memory_config.is_sharded():  # here every stage lives to the end
-        padded = slices.pad(card, x, None, spec_like(x.spec, (batch, channels, high, wide)))
+        padded = slices.pad(card, x, None, spec_like(x.spec, (batch, channels, high, wide)), multicore=False)
         columns = permute(card, padded, (0, 3, 1, 2), L1_MEMORY_CONFIG)
         rows = transpose(card, view(columns, columns_folded), 2, 3)
         folded = reshape_on_device(card, rows, spec_like(rows.spec, both_folded))

@@ -29,6 +29,7 @@ from opreg.tensor import (
     MemoryConfig,
     Tensor,
     TensorSpec,
+    ceil_div,
     integers,
     round_up,
 )
@@ -101,9 +102,10 @@ def fold_plan(
     result = spec.replace(shape=shape, dtype=row_major_dtype(spec.dtype), layout=layout, memory_config=L1_MEMORY_CONFIG)
     if config.shard_spec is not None:
         grid, orientation = config.shard_spec.grid, config.shard_spec.orientation
+        rows = ceil_div(batch * height * width, grid.num_cores()) if any(padding) else config.shard_spec.height
         if is_nchw:
             grid = grid_size or _DEFAULT_CORES
-        elif any(padding) or config.shard_spec.height % (width * stride_h):
+        elif rows % (width * stride_h):
             grid = fold_steps.folding_cores(blocks[0] * blocks[1], chip)
         config = config.with_shard_spec(placement.even_shards(result, config.memory_layout, grid, orientation))
 

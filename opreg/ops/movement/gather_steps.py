@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import joins, slices
 from opreg.ops.programs.layouts import to_layout
 from opreg.ops.programs.shapes import interleaved, reshape, spec_like, view
 from opreg.ops.programs.tiling import fill_pad
 from opreg.ops.programs.transposes import permute, transpose
-from opreg.ops.rules.buffers import element_bytes, tile_bytes
-from opreg.tensor import TILE_SIZE, DataType, Layout, MemoryConfig, TensorSpec, round_up
+from opreg.ops.rules import shards
+from opreg.ops.rules.buffers import element_bytes, l1_room, tile_bytes
+from opreg.tensor import TILE_SIZE, BufferType, DataType, Layout, MemoryConfig, TensorSpec, round_up
+from opreg.tensor.paging import flattened
 
 WIDEST_HELD = 60  # tiles in a row that gather holds all at once
 
 
-def _swapped(card: Card, x: CardTensor, axis: int, config: MemoryConfig | None = None) -> CardTensor:
-    return x if axis == len(x.spec.dims) - 1 else transpose(card, x, axis, -1, config)
+def _swapped(card: Card, x: CardTensor, axis: int) -> CardTensor:
+    return x if axis == len(x.spec.dims) - 1 else transpose(card, x, axis, -1)
 
 
 def _as_4d(x: CardTensor) -> CardTensor:
@@ -30,18 +32,20 @@ def _corner(card: Card, x: CardTensor, dims: tuple[int, ...]) -> CardTensor:
 
 
 def gather(card: Card, x: CardTensor, index: CardTensor, *, axis: int, config: MemoryConfig | None) -> CardTensor:
-    config, index_config = config or x.spec.memory_config, index.spec.memory_config
+    config, like = config or x.spec.memory_config, index.spec
     index = _swapped(card, index, axis)
-    dims, index = index.spec.dims, fill_pad(card, _as_4d(index))
+    index = fill_pad(card, _as_4d(index))
     whole = _as_4d(_swapped(card, x, axis))
     x = fill_pad(card, _corner(card, whole, (*index.spec.padded_shape[:3], whole.spec.dims[3])))
     del whole
     width, tile = x.spec.padded_shape[3] // TILE_SIZE, tile_bytes(x.spec.dtype)
     held = width if max(width, index.spec.padded_shape[3] // TILE_SIZE) <= WIDEST_HELD else 2
     buffers = {"input": held * tile, "index": tile_bytes(index.spec.dtype), "output": tile}
-    result = card.run(Run("move", "GatherDeviceOperation", buffers), [x, index], spec_like(x.spec, dims, config))
-    result = _swapped(card, result, axis, index_config)
-    return result
+    out = spec_like(x.spec, index.spec.dims, config)
+    result = card.run(Run("move", "GatherDeviceOperation", buffers), [x, index], out)
+    if axis != len(like.dims) - 1:
+        result = transpose(card, result, axis + 4 - len(like.dims), -1, like.memory_config)
+    return reshape(card, result, like.dims)
 
 
 def _spread_index(card: Card, index: CardTensor, width: int) -> CardTensor:
@@ -59,7 +63,7 @@ def _scatter_rows(
     card: Card, x: CardTensor, index: CardTensor, src: CardTensor, config: MemoryConfig, reduce: str | None
 ) -> CardTensor:
     out = card.allocate(spec_like(x.spec, x.spec.dims, config))
-    longest = max(round_up(card.free_l1 // 16 * 9 // 10 - 32, 32), 32)  # rows are cut to what free L1 can hold
+    longest = max(round_up(l1_room(card) // 16 * 9 // 10 - 32, 32), 32)  # rows are cut to what free L1 can hold
     specs = {"input": x.spec, "index": index.spec, "src": src.spec, "output": out.spec}
     if reduce and x.spec.dtype is DataType.BFLOAT16:
         specs["float32 totals"] = spec_like(x.spec, x.spec.dims, MemoryConfig()).replace(dtype=DataType.FLOAT32)
@@ -87,21 +91,29 @@ def scatter(
     rows = as_rows(x, x.spec.dims), as_rows(index, index.spec.dims), as_rows(src, index.spec.dims)
     result = _scatter_rows(card, *rows, config, reduce)
     result = _swapped(card, result, axis)
-    result = to_layout(card, result, x.spec.layout)
-    return result
+    return to_layout(card, result, x.spec.layout)
 
 
 def tosa_scatter(card: Card, x: CardTensor, index: CardTensor, src: CardTensor, *, config: MemoryConfig) -> CardTensor:
     def as_rows(tensor: CardTensor, is_index: bool = False) -> CardTensor:
         if is_index:  # it goes by way of the host, to become uint16
             spec = _spread_index(card, tensor, x.spec.dims[2]).spec
-            tensor = card.allocate(TensorSpec(spec.dims, DataType.UINT16, spec.layout))
+            tensor = card.allocate(spec.replace(dtype=DataType.UINT16))
         tensor = transpose(card, tensor, 1, 2)
         return to_layout(card, tensor, Layout.ROW_MAJOR)
 
     rows = as_rows(x), as_rows(index, is_index=True), as_rows(src)
     scattered = _scatter_rows(card, *rows, config, None)
     return to_layout(card, transpose(card, scattered, 1, 2), x.spec.layout)
+
+
+def _fills_own_shards(spec: TensorSpec, ids: TensorSpec) -> bool:
+    """Whether each core can fill its shard alone. They must be even, and height shards must be one slice each."""
+    shard, (height, width) = spec.memory_config.shard_spec, flattened(spec.padded_shape)
+    if shard is None or height % shard.height or width % shard.width:
+        return False
+    is_one_slice = shard.height * spec.dims[0] == height and ids.memory_config.buffer_type is BufferType.L1
+    return is_one_slice or spec.memory_config.memory_layout is not shards.HEIGHT
 
 
 def indexed_fill(
@@ -114,7 +126,7 @@ def indexed_fill(
     if turns:
         x, new = (permute(card, each, order, interleaved(x.spec.memory_config)) for each in (x, new))
         filled = x.spec
-    in_place = axis == 0 and x.spec.memory_config.is_sharded() and x.spec.memory_config == filled.memory_config
+    in_place = axis == 0 and x.spec.memory_config == filled.memory_config and _fills_own_shards(x.spec, ids.spec)
     page = tile_bytes(out.dtype) if is_tiled else round_up(x.spec.dims[-1] * element_bytes(out), 32)
     buffers = {"pages": 0 if in_place else 2 * page, "batch_id": 2 * round_up(4 * ids.spec.volume, 32)}
     run = Run("move", "IndexedFillDeviceOperation", buffers, advice=slices.WHOLE_ROWS * (not is_tiled), config=axis)
@@ -134,5 +146,4 @@ def isin(card: Card, elements: CardTensor, wanted: CardTensor) -> CardTensor:
     run = Run("map", "IsInDeviceOperation", buffers, advice="Their size is fixed; 32-bit elements need the least.")
     result = card.run(run, [elements, wanted], elements.spec.replace(dtype=DataType.UINT32))
     result = reshape(card, result, spec.dims)
-    result = to_layout(card, result, spec.layout)
-    return result
+    return to_layout(card, result, spec.layout)

@@ -10,9 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import Kernel, Patch
-from opreg.device.steps import Card, CardTensor, Run
 from opreg.errors import OpError
 from opreg.ops.movement.slicing import slice_plan
 from opreg.ops.programs import bands, memory
@@ -76,7 +75,7 @@ def padded_slice_plan(
     )
     if is_whole and out.page_shape[1] == dims[3]:
         return Plan(out, kernel, partial(memory.to_memory_config, config=memory_config))
-    return Plan(out, kernel, partial(bands.padded_slice, out=out))
+    return Plan(out, kernel, partial(bands.padded_slice, out=out, config=bounds))
 
 
 def _padded_slice_golden(image: Array, starts: Any, ends: Any, *, memory_config: MemoryConfig) -> Array:
@@ -135,9 +134,9 @@ def slice_write_plan(source: TensorSpec, target: TensorSpec, start: Any, end: An
         if not all(dims):
             return result
         if source.memory_config.is_sharded():
-            return bands.slice_write(card, x, result)
+            return bands.slice_write(card, x, result, config=bounds)
         x, rows = to_layout(card, x, Layout.ROW_MAJOR), to_layout(card, result, Layout.ROW_MAJOR)
-        bands.slice_write(card, x, rows, skips_columns=bounds[2][-1] > 1)
+        bands.slice_write(card, x, rows, config=bounds)
         retiled = to_layout(card, rows, target.layout)
         del rows, x, retiled
         return result

@@ -9,9 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation, view
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+    view,
+)
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.device.steps import Card, CardTensor
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.host.filling import full

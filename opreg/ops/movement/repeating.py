@@ -8,8 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation, view
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    device_of,
+    launch_plan,
+    register_operation,
+    view,
+)
 from opreg.errors import OpError
 from opreg.ops.movement.copies import to_memory_config
 from opreg.ops.movement.joining import concat

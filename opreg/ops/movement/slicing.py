@@ -13,8 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+)
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import first_values, run_plan
 from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, with_pad_value

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import memory
-from opreg.ops.programs.layouts import to_layout
+from opreg.ops.programs.layouts import to_layout, untiled
 from opreg.ops.programs.shapes import interleaved, spec_like, unsharded, view
 from opreg.ops.programs.slices import WHOLE_ROWS
 from opreg.ops.programs.tiling import tilize, untilize
@@ -54,7 +54,7 @@ def concat(
 def _as_rows(card: Card, x: CardTensor) -> CardTensor:
     if x.spec.layout is Layout.ROW_MAJOR:
         return x
-    return untilize(card, x, x.spec.replace(dtype=row_major_dtype(x.spec.dtype), layout=Layout.ROW_MAJOR), unpads=True)
+    return untilize(card, x, untiled(x.spec, None, x.spec.dims), unpads=True)
 
 
 def _join(card: Card, xs: Sequence[CardTensor], axis: int, config: MemoryConfig) -> CardTensor:

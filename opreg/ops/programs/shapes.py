@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opreg.api import Card, CardTensor, Run
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.device.steps import Card, CardTensor, Run, Steps
+from opreg.device.steps import Steps
 from opreg.ops.programs import memory
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.rules import shards

@@ -6,8 +6,8 @@ import math
 import operator
 from collections.abc import Sequence
 
+from opreg.api import Card, CardTensor, Run
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.device.steps import Card, CardTensor, Run
 from opreg.ops.programs import memory
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.programs.layouts import to_layout
@@ -17,6 +17,7 @@ from opreg.ops.rules import shards
 from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
 from opreg.ops.rules.cores import largest_divisor
 from opreg.tensor import (
+    L1_MEMORY_CONFIG,
     TILE_SIZE,
     BufferType,
     DataType,
@@ -30,6 +31,7 @@ from opreg.tensor import (
 )
 
 WHOLE_ROWS = "They hold whole rows, so the last dimension governs their size."
+PAD_VALUES = TensorSpec((1, 32), DataType.BFLOAT16, Layout.ROW_MAJOR, L1_MEMORY_CONFIG)  # freed before it is used
 
 
 def cuts_tiles(spec: TensorSpec, starts: Sequence[int], steps: Sequence[int]) -> bool:
@@ -121,7 +123,7 @@ def _pad_rows(card: Card, x: CardTensor, left: int, out: TensorSpec, multicore: 
         )
         wide = _pad_rows(card, x, left, spec_like(spec, (*spec.dims[:-1], width), config), multicore)
         return _pad_rows(card, wide, 0, out, multicore)
-    row, dram = width * element_bytes(spec), card.chip.dram_alignment
+    row, dram, on_one_core = width * element_bytes(spec), card.chip.dram_alignment, False
     in_heights = old.memory_layout is new.memory_layout is shards.HEIGHT and old.buffer_type is BufferType.L1
     if in_heights and old.shard_spec and new.shard_spec and new.shard_spec.height >= old.shard_spec.height:
         buffers = {"padding": row}
@@ -130,5 +132,8 @@ def _pad_rows(card: Card, x: CardTensor, left: int, out: TensorSpec, multicore: 
         buffers = {"padding": whole, "realigned row": whole * bool(left or page % dram)}
         buffers["rows"] = 16 * ceil_div(2048, page) * page
     else:
-        buffers = {"rows": 16 * round_up(row, max(alignment(card, spec), TILE_SIZE))}
-    return card.run(Run("move", "PadDeviceOperation", buffers, advice=WHOLE_ROWS, config=left), [x], out)
+        buffers, on_one_core = {"rows": 16 * round_up(row, max(alignment(card, spec), TILE_SIZE))}, True
+    result = card.allocate(out)
+    if on_one_core:
+        card.allocate(PAD_VALUES)
+    return card.run(Run("move", "PadDeviceOperation", buffers, advice=WHOLE_ROWS, config=left), [x], result)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from opreg.device.steps import Card, CardTensor, Run
+from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import memory
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.programs.shapes import spec_like, view
 from opreg.ops.rules import checks, placement, shards
-from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
+from opreg.ops.rules.buffers import alignment, element_bytes, l1_room, tile_bytes
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
@@ -132,7 +132,7 @@ def _swap(card: Card, x: CardTensor, order: Dims, config: MemoryConfig | None) -
     height, width = (round_up(size, TILE_SIZE) for size in spec.dims[-2:])
     if is_rows and (
         not spec.memory_config.is_sharded()
-        or (order == WH and (2 * width + 2 * height + height * width) * element_bytes(spec) > card.free_l1)
+        or (order == WH and (2 * width + 2 * height + height * width) * element_bytes(spec) > l1_room(card))
     ):
         return _permute_program(card, x, order, out)
     buffers = _swap_buffers(card, spec, order, out)

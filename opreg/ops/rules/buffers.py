@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from opreg.api import Card
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.device.steps import Card
 from opreg.tensor import TILE_SIZE, BufferType, DataType, TensorSpec
 from opreg.tensor.shape import DEFAULT_TILE
 
@@ -24,3 +24,8 @@ def alignment(card: Card, spec: TensorSpec) -> int:
 
 
 BFLOAT16_TILE, FLOAT32_TILE = tile_bytes(DataType.BFLOAT16), tile_bytes(DataType.FLOAT32)
+
+
+def l1_room(card: Card) -> int:
+    """The L1 that TT-NN reckons is free. While no tensor is in L1, it counts L1_SMALL too."""
+    return free + card.l1_small if (free := card.free_l1) == card.l1 else free
