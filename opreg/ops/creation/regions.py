@@ -88,6 +88,9 @@ def _index_fill(
 ) -> Tensor:
     """A copy of `input` with `value` at the places along `dim` that `index` lists."""
     check_number("value", value)
+    if isinstance(value, float) is not input.dtype.is_float:
+        kind = "a float" if input.dtype.is_float else "an int"
+        card_warning(f"value is {value!r}, and for a {input.dtype.label} input the card takes {kind}")
     return launch_plan(index_fill_plan(input.spec, dim, index.spec, memory_config), [input, index], args=[value])
 
 

@@ -88,6 +88,10 @@ def fold_plan(
         raise OpError(f"the strides must divide the padded image, {height}×{width}; got {stride_h}×{stride_w}")
     if spec.layout is Layout.TILE:
         checks.require_dtype("input", spec, TILIZABLE)
+        if not config.is_sharded() and any(before for before, _ in margins):
+            card_warning(
+                f"padding is {list(padding)}, and the card pads interleaved tiles only at the end of a dimension"
+            )
     if config.is_sharded() and config.memory_layout is not HEIGHT:
         card_limit(f"input is {config.memory_layout.name}; the card takes it interleaved or HEIGHT_SHARDED")
     blocks = (batch, height // stride_h, stride_h, width // stride_w, stride_w, channels)

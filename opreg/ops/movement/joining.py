@@ -21,13 +21,12 @@ from opreg.api import (
     register_operation,
     view,
 )
-from opreg.device.chips import L1_ALIGNMENT
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.host.filling import full
 from opreg.ops.movement.copies import clone, to_memory_config
 from opreg.ops.movement.layouts import to_layout
-from opreg.ops.movement.moving import moving_plan, with_pad_value
+from opreg.ops.movement.moving import moving_plan, warn_of_unaligned_shards, with_pad_value
 from opreg.ops.movement.reshaping import unsqueeze
 from opreg.ops.programs import joins, slices
 from opreg.ops.rules import checks, placement, shards
@@ -240,12 +239,11 @@ def pad_plan(
         checks.require_dtype("input_tensor", spec, TILIZABLE)
         if spec.layout is Layout.TILE and len(dims) == 1:
             card_limit(f"the card pads a tiled vector only within its last tile, to {spec.padded_shape[-1]} here")
-    if spec.page_bytes % L1_ALIGNMENT and spec.memory_config.is_sharded():
-        card_warning(f"a shard's row is {spec.page_bytes} bytes, and the card pads multiples of {L1_ALIGNMENT}")
     config, plain = shards.ignored_if_inherited(config, spec), spec.replace(shape=dims, memory_config=MemoryConfig())
     if config is not None and not shards.can_hold(config, plain):
         config = shards.ignored_if_same_kind(config, spec)
     result = placement.output_spec(spec, config, shape=dims, dtype=dtype, shard_rule=shards.after_pad)
+    warn_of_unaligned_shards(input_tensor=spec, result=result)
     steps = partial(slices.pad, before=[before for before, _ in widths], out=result, multicore=multicore)
     return moving_plan(spec, result, kernel, steps)
 

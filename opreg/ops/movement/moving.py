@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import partial
 from numbers import Real
 
-from opreg.api import Plan, Run
+from opreg.api import Plan, Run, card_warning
 from opreg.device import Kernel
+from opreg.device.chips import L1_ALIGNMENT
 from opreg.device.steps import Steps, Work
 from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement
@@ -25,8 +26,16 @@ def view_or_copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None, step
     """The plan for a call that changes nothing: a view, unless the result is wanted somewhere else."""
     result = placement.output_spec(spec, memory_config)
     if result.memory_config == spec.memory_config:
-        return Plan(spec, None)
+        return moving_plan(spec, spec, None)
     return moving_plan(spec, result, steps=steps or partial(memory.to_memory_config, config=result.memory_config))
+
+
+def warn_of_unaligned_shards(**specs: TensorSpec) -> None:
+    for name, spec in specs.items():
+        if spec.memory_config.is_sharded() and spec.page_bytes % L1_ALIGNMENT:
+            card_warning(
+                f"a shard's row is {spec.page_bytes} bytes in {name}, and the card takes multiples of {L1_ALIGNMENT}"
+            )
 
 
 def with_pad_value(plan: Plan, result: Tensor, pad_value: float | None) -> Tensor:

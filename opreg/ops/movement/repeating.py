@@ -23,7 +23,7 @@ from opreg.api import (
 from opreg.errors import OpError
 from opreg.ops.movement.copies import to_memory_config
 from opreg.ops.movement.joining import concat
-from opreg.ops.movement.moving import moving_plan, view_or_copy_plan
+from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, warn_of_unaligned_shards
 from opreg.ops.movement.reshaping import reshape
 from opreg.ops.movement.slicing import slice_along
 from opreg.ops.programs import joins, shapes
@@ -46,11 +46,12 @@ def repeat_plan(spec: TensorSpec, memory_config: MemoryConfig | None, *counts: i
     sizes, counts = spec.shape.to_rank(rank), (1,) * (rank - len(counts)) + counts
     dims = tuple(map(operator.mul, sizes, counts))
     if all(count == 1 for count in counts):
-        return Plan(spec.replace(shape=dims), None)
+        return moving_plan(spec, spec.replace(shape=dims), None)
     if 0 in counts and spec.volume:
         card_limit(f"the card repeats a tensor at least once, got {list(counts)}")
     checks.require_dtype("input_tensor", spec, TILIZABLE)
     result = placement.output_spec(spec, memory_config, shape=dims, shard_rule=shards.kept)
+    warn_of_unaligned_shards(input_tensor=spec, result=result)
     return moving_plan(spec, result, lambda values: np.tile(values, counts), partial(joins.repeat, out=result))
 
 

@@ -15,7 +15,7 @@ from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, re
 from opreg.device.steps import Steps
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import run_plan
-from opreg.ops.movement.moving import moving_plan, with_pad_value
+from opreg.ops.movement.moving import moving_plan, warn_of_unaligned_shards, with_pad_value
 from opreg.ops.programs import shapes
 from opreg.ops.programs.shapes import allocating, keeps_pages
 from opreg.ops.rules import checks, placement, shards
@@ -79,6 +79,7 @@ def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: 
     result = placement.output_spec(spec, config, shape=dims, shard_rule=shards.after_reshape)
     if spec.layout is Layout.TILE or len(dims) == 1:
         result = shards.lone_shard_as_width(result)
+    warn_of_unaligned_shards(input_tensor=spec, result=result)
     return _copying_plan(result, partial(shapes.reshape, out=result))
 
 

@@ -89,7 +89,7 @@ def _join_buffers(card: Card, specs: Sequence[TensorSpec], axis: int, out: Tenso
         return {}
     if out.layout is Layout.TILE:
         return {"tiles": 2 * tile}
-    row = round_up(out.dims[-1] * element_bytes(out), max(alignment(card, specs[0]), alignment(card, out)))
+    row = round_up(out.padded_shape[-1] * element_bytes(out), max(alignment(card, specs[0]), alignment(card, out)))
     reserved = card.chip.l1_size - card.l1 - card.l1_small
     return {"rows": row if 2 * row > card.chip.l1_size // 2 - reserved else 2 * row}
 
