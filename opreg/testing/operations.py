@@ -14,6 +14,7 @@ from opreg.decorators.destinations import may_write
 from opreg.decorators.golden import run_golden, without_queue
 from opreg.decorators.operation import Args, Kwargs
 from opreg.device import MeshDevice
+from opreg.device.memory import Table
 from opreg.errors import ArgumentTypeError
 from opreg.launch import download, host_tensor, lifetime, map_tensors, read, tensors_in, upload
 from opreg.tensor import Shards, Tensor, quantize, spread_of
@@ -101,7 +102,7 @@ def _on_host(tensor: Tensor) -> Tensor:
 def _allocated(devices: set[MeshDevice]) -> set[Storage]:
     for device in devices:
         device.queue.wait(device)
-    return {storage for device in devices for storage in device.memory.live}
+    return {storage for device in devices for storage in device.memory.live if type(storage) is not Table}
 
 
 def _run(
