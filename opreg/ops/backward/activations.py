@@ -109,10 +109,10 @@ def _with_bounds(
     if min is None and max is None:
         raise OpError("min and max are both None; at least one bound is needed")
     bounds = -math.inf if min is None else min, math.inf if max is None else max
-    return op.launch(grad_tensor, [input_tensor, *bounds], memory_config)
+    return op.launch(grad_tensor, [input_tensor, *bounds], memory_config, options=[min is not None, max is not None])
 
 
-def _within(g: Array, x: Array, min: Array | None, max: Array | None) -> Array:
+def _within(g: Array, x: Array, min: Array | None, max: Array | None, *given: bool) -> Array:
     return np.where((min is None or x >= min) & (max is None or x <= max), g, 0)
 
 
@@ -129,26 +129,25 @@ def gelu_slope(x: Array, approximate: str, variant: GeluVariant | None) -> Array
     return np.asarray(special.erfc(-x / math.sqrt(2)) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
 
 
-def _checked_form(approximate: str, variant: GeluVariant) -> list[object]:
+def gelu_gradient(g: Array, x: Array, approximate: str, variant: GeluVariant) -> Array:
+    return np.asarray(g * gelu_slope(x, approximate, variant))
+
+
+def checked_form(approximate: str, variant: GeluVariant) -> list[object]:
     """Releases of TT-NN ask for the form in tanh by one or the other."""
     require_choice("approximate", approximate, ("none", "tanh"))
     require_choice("variant", variant, list(GeluVariant))
     return [approximate, variant]
 
 
-@backward(
-    "gelu",
-    lambda g, x, approximate, variant: g * gelu_slope(x, approximate, variant),
-    tiled=True,
-    writes=("input_grad",),
-)
+@backward("gelu", gelu_gradient, tiled=True, writes=("input_grad",))
 def gelu_bw(
     op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
     *, approximate: str = "none", memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
     variant: GeluVariant = GeluVariant.Accurate,
 ) -> list[Tensor]:  # fmt: skip
     """The gradient of `gelu`, exact or by `"tanh"`, in a list. It is written into `input_grad`, if given."""
-    options = _checked_form(approximate, variant)
+    options = checked_form(approximate, variant)
     return op.launch(grad_tensor, [input_tensor], memory_config, [input_grad], options=options)
 
 
@@ -161,7 +160,7 @@ def bias_gelu_bw(
     variant: GeluVariant = GeluVariant.Accurate,
 ) -> list[Tensor]:  # fmt: skip
     """The gradients of `gelu(a + b)`: two, or one if the bias `b` is a number."""
-    options = _checked_form(approximate, variant)
+    options = checked_form(approximate, variant)
     return op.launch(grad_tensor, [input_tensor_a, input_tensor_b], memory_config, options=options)
 
 

@@ -12,6 +12,7 @@ from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.backward.binary import add_bw, div_bw, sub_bw
 from opreg.ops.backward.optional_outputs import mul_bw
 from opreg.ops.backward.unary import abs_bw, reciprocal_bw
+from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.complex import ComplexTensor, joined
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.members import register_member
@@ -29,7 +30,11 @@ def complex_plan(
 ) -> Plan[list[TensorSpec]]:
     for part in parts:
         checks.require_shape("a part of an operand", part, *parts[0].dims)
-    return Plan([placement.output_spec(parts[0], memory_config)] * 2 * operands, partials, "map")
+    specs = [placement.output_spec(parts[0], memory_config)] * 2 * operands
+    names = {3: "gxy", 4: "ghxy", 6: "ghxyuv"}[len(parts)]
+    return Plan(
+        specs, partials, Chain(_CHAINS[partials], names, specs, memory_config) if partials in _CHAINS else "map"
+    )
 
 
 def _parts(**arguments: ComplexTensor) -> list[Tensor]:
@@ -94,6 +99,18 @@ def _over_conjugate(gx: Array, gy: Array, x: Array, y: Array) -> tuple[Array, Ar
     return _times_conjugate(gx, gy, x / square, -(y / square))
 
 
+def _real(g: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    return g, np.zeros_like(g)
+
+
+def _imag(g: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    return np.zeros_like(g), g
+
+
+def _conj(gx: Array, gy: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    return gx, -gy
+
+
 def _angle(g: Array, x: Array, y: Array) -> tuple[Array, Array]:
     square = np.hypot(x, y, dtype=np.float64) ** 2
     scale = np.where(square == 0, 0, g / square)
@@ -122,6 +139,20 @@ def _product(gx: Array, gy: Array, ax: Array, ay: Array, bx: Array, by: Array) -
 def _quotient(gx: Array, gy: Array, ax: Array, ay: Array, bx: Array, by: Array) -> tuple[Array, ...]:
     of_a = _over_conjugate(gx, gy, bx, by)
     return *of_a, *_over_conjugate(*_times_conjugate(*of_a, -ax, -ay), bx, by)
+
+
+# What a card runs, over the gradient's parts `g` and `h` and the operands' `x`, `y`, `u` and `v`.
+# The others are not modelled.
+_CHAINS: dict[Partials, str] = {
+    _real: "g; full(x)",
+    _imag: "full(x); g",
+    _conj: "g; -h",
+    _sum: "g; h; g * alpha; h * alpha",
+    _product: "n = -v; g * u - h * n; g * n + h * u; del n; n = -y; g * x - h * n; g * n + h * x",
+    _abs: "r = hypot(x, y); where(eqz(r), 0, g * (x * reciprocal(r))); where(eqz(r), 0, g * (y * reciprocal(r)))",
+    _angle: "z = eqz(x) & eqz(y); r = reciprocal(square(x) + square(y)); "
+    "where(z, 0, g * (-y * r)); where(z, 0, g * (x * r))",
+}
 
 
 def _golden(gradient: Callable[[Any, Any], Any]) -> Callable[[Any, Any], list[Any]]:
@@ -174,15 +205,9 @@ def _overload(
     return overload_of(op, ComplexTensor)(register_member(name, signature, partials, golden, subject))
 
 
-real_bw = register_member(
-    "ttnn.real_bw", _of_real, lambda g, x, y: (g, np.zeros_like(g)), _golden(lambda g, z: g), "`real`"
-)
-imag_bw = register_member(
-    "ttnn.imag_bw", _of_real, lambda g, x, y: (np.zeros_like(g), g), _golden(lambda g, z: g * 1j), "`imag`"
-)
-conj_bw = register_member(
-    "ttnn.conj_bw", _of_complex, lambda gx, gy, x, y: (gx, -gy), _golden(lambda g, z: np.conj(g)), "`conj`"
-)
+real_bw = register_member("ttnn.real_bw", _of_real, _real, _golden(lambda g, z: g), "`real`")
+imag_bw = register_member("ttnn.imag_bw", _of_real, _imag, _golden(lambda g, z: g * 1j), "`imag`")
+conj_bw = register_member("ttnn.conj_bw", _of_complex, _conj, _golden(lambda g, z: np.conj(g)), "`conj`")
 angle_bw = register_member("ttnn.angle_bw", _of_real, _angle, _angle_golden, "`angle` (zero at the origin)")
 polar_bw = register_member("ttnn.polar_bw", _of_complex, _polar, _polar_golden, "`polar`'s radius and angle")
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, launch_plan
 from opreg.ops.backward.gradients import destination, require_some, required_flags, sum_to
+from opreg.ops.backward.on_card import CHAINS
+from opreg.ops.eltwise.chains import Chain
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.members import register_member
 from opreg.tensor import Array, Dims, Layout, MemoryConfig, Tensor, TensorSpec
@@ -28,6 +30,7 @@ class Derivative:
     """What tells one elementwise backward op from another.
 
     Attributes:
+        name: That of the forward op, by which `CHAINS` has the card's programs.
         partials: One for each operand from the first. `None` skips an operand. So does a number, which has no gradient.
         writes: The parameters that take preallocated gradients.
         tiled: The card refuses a call whose tensors are all row-major.
@@ -35,6 +38,7 @@ class Derivative:
             required. Otherwise the gradients take after the result's.
     """
 
+    name: str
     partials: tuple[Partial | None, ...]
     writes: tuple[str, ...] = ()
     tiled: bool = False
@@ -112,7 +116,12 @@ def gradients_plan(
             for (_, partial), spec in zip(partials, specs, strict=True)
         ]
 
-    return Plan(specs, kernel, "map")
+    chain, names = CHAINS[derivative.name], ["g", *(name for name, each in zip("abc", operands, strict=False) if each)]
+    text = chain if isinstance(chain, str) else chain(*operands, *options)
+    steps = Chain(
+        text, names, specs, memory_config, f"{derivative.name}_bw", allocates_first=derivative.allocates_first
+    )
+    return Plan(specs, kernel, steps)
 
 
 def golden_of(derivative: Derivative) -> Callable[..., list[Array | None]]:
@@ -142,7 +151,7 @@ class Family(Generic[P, R]):
     ) -> Callable[P, R]:
         """An op that takes preallocated gradients `allocates_first`, unless it says otherwise."""
         allocates_first = bool(self.writes) if allocates_first is None else allocates_first
-        derivative = Derivative(partials, self.writes, tiled, allocates_first)
+        derivative = Derivative(name, partials, self.writes, tiled, allocates_first)
         return register_member(f"ttnn.{name}_bw", self.signature, derivative, golden_of(derivative), name, self.writes)
 
 

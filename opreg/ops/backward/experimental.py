@@ -5,6 +5,8 @@ from __future__ import annotations
 from opreg.api import register_operation
 from opreg.ops.backward import activations
 from opreg.ops.backward.complex import *
+from opreg.ops.backward.derivative import Derivative
+from opreg.ops.rules.activations import GeluVariant
 from opreg.tensor import MemoryConfig, Tensor
 
 __all__ = [
@@ -18,6 +20,9 @@ __all__ = [
 ]
 
 
+_GELU = Derivative("experimental.gelu", (activations.gelu_gradient,), ("input_grad",), tiled=True, allocates_first=True)
+
+
 @register_operation(
     "ttnn.experimental.gelu_bw",
     golden=lambda g, x, approximate: g * activations.gelu_slope(x.astype(float), approximate, None),
@@ -29,6 +34,6 @@ def gelu_bw(
     *, approximate: str = "none", memory_config: MemoryConfig | None = None, input_grad: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """As `ttnn.gelu_bw`, but the gradient is not in a list."""
-    return activations.gelu_bw(
-        grad_output_tensor, input_tensor, approximate=approximate, memory_config=memory_config, input_grad=input_grad
-    )[0]
+    options = activations.checked_form(approximate, GeluVariant.Accurate)
+    gradients: list[Tensor] = _GELU.launch(grad_output_tensor, [input_tensor], memory_config, [input_grad], (), options)
+    return gradients[0]

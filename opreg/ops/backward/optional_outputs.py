@@ -27,6 +27,7 @@ from opreg.api import (
 from opreg.ops.backward.derivative import Derivative, golden_of, gradients_plan, specs_and_numbers
 from opreg.ops.backward.moreh.operands import Output
 from opreg.ops.backward.moreh.products import linear_backward_golden, linear_backward_plan
+from opreg.ops.eltwise.chains import Chain
 from opreg.ops.rules.checks import specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, MemoryConfig, Tensor, TensorSpec
@@ -36,7 +37,10 @@ from opreg.tensor import DRAM_MEMORY_CONFIG, MemoryConfig, Tensor, TensorSpec
 
 @cached_rule
 def copy_plan(x: TensorSpec) -> Plan:
-    return Plan(x.replace(memory_config=DRAM_MEMORY_CONFIG), lambda values: values, "move", rounded=True)
+    spec = x.replace(memory_config=DRAM_MEMORY_CONFIG)
+    return Plan(
+        spec, lambda values: values, Chain("Example(Example(x))", "x", [spec], spec.memory_config), rounded=True
+    )
 
 
 @register_operation_with_auto_launch_op("ttnn.composite_example", golden=lambda x: x, pure=True, writes=())
@@ -75,7 +79,11 @@ def composite_example_multiple_return(
 # 3. The number of slots depends on an argument too, and the caller may supply the memory.
 
 _PRODUCT = Derivative(
-    (lambda g, a, b: g * b, lambda g, a, b: g * a), ("input_grad", "other_grad"), tiled=True, allocates_first=True
+    "mul",
+    (lambda g, a, b: g * b, lambda g, a, b: g * a),
+    ("input_grad", "other_grad"),
+    tiled=True,
+    allocates_first=True,
 )
 
 

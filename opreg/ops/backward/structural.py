@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.gradients import destination, only_required, require_some, required_flags
+from opreg.ops.programs import slices
 from opreg.ops.rules import checks, placement, shapes
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.ops.rules.buffers import tile_bytes
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, ceil_div, integers
 
 
 @cached_rule
@@ -30,7 +32,12 @@ def concat_plan(
         destination("input_a_grad", out[0], placement.output_spec(a, memory_config)) if flags[0] else None,
         destination("input_b_grad", out[1], placement.output_spec(b, memory_config)) if flags[1] else None,
     ]
-    return Plan(specs, lambda g, *_: only_required(flags, np.split(g, [seam], axis)), "move")
+
+    def steps(card: Card, g: CardTensor, *_: CardTensor) -> list[CardTensor | None]:
+        starts = [0] * len(a.dims), [0] * axis + [seam] + [0] * len(after)
+        return [spec and slices.slice(card, g, start, None, spec) for spec, start in zip(specs, starts, strict=True)]
+
+    return Plan(specs, lambda g, *_: only_required(flags, np.split(g, [seam], axis)), steps)
 
 
 def _concat_golden(g: Array, a: Array, b: Array, dim: int, are_required_outputs: Sequence[bool]) -> list[Array | None]:
@@ -159,7 +166,13 @@ def embedding_plan(
         np.add.at(sums[0, 0], picks.ravel().astype(np.intp), g.reshape(picks.size, width))
         return sums
 
-    return Plan(destination("output_tensor", out, spec), kernel, "reduce")
+    def steps(card: Card, picks: CardTensor, g: CardTensor) -> CardTensor:
+        columns = ceil_div(ceil_div(width, TILE_SIZE), card.grid.x * card.grid.y) * tile_bytes(grad.dtype)
+        buffers = {"gradient": columns, "indices": indices.dtype.bits * 4, "sums so far": columns, "mask": 32}
+        buffers |= {"count": 16, "output": columns}
+        return card.run(Run("reduce", "EmbeddingBackwardDeviceOperation", buffers), [picks, g], spec)
+
+    return Plan(spec := destination("output_tensor", out, spec), kernel, steps)
 
 
 def _embedding_golden(indices: Array, weight: Array, g: Array) -> Array:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from opreg.api import cached_rule
+from opreg.api import cached_rule, card_warning
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.builders import with_activations
+from opreg.ops.eltwise.builders import FAST, with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
 from opreg.ops.eltwise.keywords import OutputKeywords
@@ -23,7 +23,7 @@ from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.members import typed_as
 from opreg.ops.rules.overloads import alias_keywords
-from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor
+from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
 
 
 class Arithmetic(Approximable):
@@ -87,6 +87,9 @@ class Divide(CardBinary):
 
     takes_number_first = True
 
+    def chain_of(self, function: f.Formula, a: TensorSpec, b: TensorSpec | None) -> str | None:
+        return _rounded(a, b) if function in (f.floor_quotient, f.truncated_quotient) else None
+
     def call(
         self,
         input_tensor_a: Tensor,
@@ -108,12 +111,14 @@ class Divide(CardBinary):
         """Both modes, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
         checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
         checks.hint("accurate_mode", accurate_mode, bool)
+        if fast_and_approximate_mode and quotient_dtype(input_tensor_a, input_tensor_b):
+            card_warning("fast_and_approximate_mode is True; the card divides int32 only without it")
         if rounding_mode is None and dtype is None and output_tensor is None:
             dtype = quotient_dtype(input_tensor_a, input_tensor_b)
         return self.combine(
             input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
             (input_tensor_a_activations, input_tensor_b_activations, activations),
-            (use_legacy, sub_core_grids, sub_device_id),
+            (use_legacy, sub_core_grids, sub_device_id) + (FAST if fast_and_approximate_mode and not rounding_mode else ()),
             division(rounding_mode),
         )  # fmt: skip
 
@@ -127,6 +132,11 @@ def quotient_dtype(*operands: Tensor | float) -> DataType | None:
     """True division of int32 gives float32."""
     dtypes = {each.dtype for each in operands if isinstance(each, Tensor)}
     return DataType.FLOAT32 if dtypes == {DataType.INT32} else None
+
+
+def _rounded(a: TensorSpec, b: TensorSpec | None) -> str:
+    """The card rounds a quotient of int32 as it divides, and any other afterwards."""
+    return "f(a, b)" if a.dtype is (b or a).dtype is DataType.INT32 else "floor(early(f(a, b)))"
 
 
 def division(rounding_mode: str | None) -> f.Formula:
@@ -169,7 +179,19 @@ def subalpha(
     return op.launch(formula, tensors(input_tensor_a, input_tensor_b), **output)
 
 
-@eltwise("ttnn.floor_div", EndsInWhere, golden=lambda a, b: ref.divide(a, b, "floor"), writes=())
+def _is_zero(operand: Tensor | float) -> bool:
+    return isinstance(operand, int | float) and operand == 0
+
+
+def _floor_div_on_card(a: TensorSpec, b: TensorSpec | None) -> str:
+    if b is None:
+        return "floor(a * b)"
+    return f"q = a / b; r = {_rounded(a, b)}; where(plain((q == nan) | ((q == inf) | (q == -inf))), q, r)"
+
+
+@eltwise(
+    "ttnn.floor_div", EndsInWhere, golden=lambda a, b: ref.divide(a, b, "floor"), writes=(), on_card=_floor_div_on_card
+)
 def floor_div(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -178,20 +200,39 @@ def floor_div(
     if isinstance(input_tensor_b, Tensor):
         require_tiles_first(input_tensor_a.spec)
         dtype = quotient_dtype(input_tensor_a, input_tensor_b)
-    return op.launch(f.floor_quotient, [*tensors(input_tensor_a), input_tensor_b], memory_config, dtype=dtype)
+    chain = "where(eqz(a), nan, sign(a) * inf)" if _is_zero(input_tensor_b) else None
+    operands = [*tensors(input_tensor_a), input_tensor_b]
+    return op.launch(f.floor_quotient, operands, memory_config, dtype=dtype, on_card=chain)
 
 
-@eltwise("ttnn.div_no_nan", golden=lambda a, b: np.select([np.not_equal(b, 0)], [ref.divide(a, b)]), writes=())
+def _div_no_nan_on_card(a: TensorSpec, b: TensorSpec | None) -> str:
+    if b is None:
+        return "a * b"
+    quotient = "a * plain(reciprocal(b))" if a.dtype is b.dtype is DataType.FLOAT32 else "a / b"
+    return f"q = {quotient}; where(eqz(b), 0, q)"
+
+
+@eltwise(
+    "ttnn.div_no_nan",
+    golden=lambda a, b: np.select([np.not_equal(b, 0)], [ref.divide(a, b)]),
+    writes=(),
+    on_card=_div_no_nan_on_card,
+)
 def div_no_nan(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor | float, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
     """a / b, or 0 where b is 0."""
     dtype = quotient_dtype(input_tensor_a, input_tensor_b) if isinstance(input_tensor_b, Tensor) else None
     operands = [*tensors(input_tensor_a), input_tensor_b]
-    return op.launch(lambda a, b: np.where(b == 0, 0, a / b), operands, memory_config, dtype=dtype)
+    chain = "full(a)" if _is_zero(input_tensor_b) else None
+    return op.launch(lambda a, b: np.where(b == 0, 0, a / b), operands, memory_config, dtype=dtype, on_card=chain)
 
 
-@eltwise("ttnn.pow", golden=with_activations(ref.power))
+@eltwise(
+    "ttnn.pow",
+    golden=with_activations(ref.power),
+    on_card=lambda a, b=None: "f(a)" if not b else "f(a, b)" if a else "f(plain(full(b)), b)",
+)
 def pow(
     op: Eltwise,
     input_tensor: Tensor | float,

@@ -13,6 +13,7 @@ from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_opera
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
+from opreg.ops.eltwise.chains import Chain, reshaped
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
 from opreg.ops.eltwise.operands import require_one_dtype, require_tiles_first, tensors
 from opreg.ops.eltwise.parametric import leaky_relu
@@ -40,6 +41,9 @@ class WithExactScalar(CardBinary):
 
     packs_scalar = False
 
+    def chain_for(self, *operands: TensorSpec | None) -> str:
+        return "f(a, b)" if all(operands) else "f(a)"
+
 
 eq = CardBinary("ttnn.eq", np.equal, golden=ref.comparison(operator.eq), doc="a == b, as 1 or 0.")
 ne = CardBinary("ttnn.ne", np.not_equal, golden=ref.comparison(operator.ne), doc="a != b, as 1 or 0.")
@@ -65,7 +69,11 @@ squared_difference = CardBinary(
     doc="(a - b) ** 2.",
 )
 bias_gelu = Approximable(
-    "ttnn.bias_gelu", f.wide(lambda a, b: f.gelu(a + b)), golden=lambda a, b: ref.gelu(exact(a) + b), doc="gelu(a + b)."
+    "ttnn.bias_gelu",
+    f.wide(lambda a, b: f.gelu(a + b)),
+    golden=lambda a, b: ref.gelu(exact(a) + b),
+    doc="gelu(a + b).",
+    on_card=lambda a, b: "f(a, b)" if b else "gelu(early(a + b))",
 )
 ldexp = CardBinary("ttnn.ldexp", lambda a, b: a * f.exp2(b), golden=lambda a, b: a * 2 ** exact(b), doc="a * 2 ** b.")
 logaddexp = CardBinary("ttnn.logaddexp", f.wide(np.logaddexp), golden=np.logaddexp, doc="log(e ** a + e ** b).")
@@ -149,7 +157,10 @@ logaddexp_ = InPlace("ttnn.logaddexp_", logaddexp)
 logaddexp2_ = InPlace("ttnn.logaddexp2_", logaddexp2)
 
 
-@eltwise("ttnn.nextafter", EndsInWhere, verify=require_tiles_first, golden=np.nextafter, writes=())
+_NEXTAFTER = "t = where(a > b, a + eps, a); where(a < b, a - eps, t)"
+
+
+@eltwise("ttnn.nextafter", EndsInWhere, verify=require_tiles_first, golden=np.nextafter, writes=(), on_card=_NEXTAFTER)
 def nextafter(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None
 ) -> Tensor:
@@ -191,7 +202,13 @@ def isclose(
         return near | (a == b) | (equal_nan & np.isnan(a) & np.isnan(b))
 
     dtype = DataType.FLOAT32 if input_tensor_a.dtype in (_INT32, _UINT32) else None
-    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, dtype=dtype)
+    chain = (
+        ""
+        if equal_nan
+        else "n = isnan(a); a = plain(where(n, 1, a)); del n; n = isnan(b); b = plain(where(n, 0, b)); del n; "
+    )
+    chain += "gap = abs(a - b); t = abs(b) * rtol; room = t + atol; del t; where(gap <= room, 1, 0)"
+    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), memory_config, dtype=dtype, on_card=chain)
 
 
 @cached_rule
@@ -201,7 +218,10 @@ def prelu_plan(x: TensorSpec, weight: TensorSpec, memory_config: MemoryConfig | 
     require_tiles_first(x)
     channels = (weight.volume,) + (1,) * (len(x.dims) - 2)
     spec = placement.output_spec(x, memory_config)
-    return Plan(spec, lambda values, slopes: f.leaky_relu(values, slopes.reshape(channels)), "map")
+    upright = functools.partial(reshaped, dims=(1, *channels) if len(x.dims) > 2 else weight.dims)
+    chain = "b = upright(b); where(ltz(a), plain(a * b), a)"
+    steps = Chain(chain, "ab", [spec], memory_config, others={"upright": upright})
+    return Plan(spec, lambda values, slopes: f.leaky_relu(values, slopes.reshape(channels)), steps)
 
 
 def _prelu_golden(x: Array, weight: Any) -> Any:

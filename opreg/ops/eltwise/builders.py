@@ -8,11 +8,13 @@ from collections.abc import Callable
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
+import attrs
 import numpy as np
 
 from opreg.api import Plan, cached_rule, launch_plan
 from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
+from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
 from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
 from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
@@ -26,7 +28,8 @@ from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, Te
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 Activations: TypeAlias = tuple[ActivationLike, ActivationLike, ActivationLike]  # for a, for b and for the result
-Hints: TypeAlias = tuple[Any, Any, Any]  # use_legacy, sub_core_grids and sub_device_id
+Hints: TypeAlias = tuple[Any, ...]  # use_legacy, sub_core_grids and sub_device_id; then `FAST`, if that is asked for
+FAST = (True,)
 _UNSET = (None, None, None)
 
 
@@ -135,6 +138,10 @@ class EltwiseBinary(Eltwise):
             return scalar(nearest_bfloat16(float(exact)), dtype)  # or no element would equal 0.1
         return exact
 
+    def chain_of(self, function: Formula, a: TensorSpec, b: TensorSpec | None) -> str | None:
+        """The card's programs, if a `function` that replaces the op's changes them."""
+        return None
+
     def formula_for(self, function: Formula, a: DataType, b: DataType, result: DataType) -> Formula:
         """What computes `function` for operands and a result of these dtypes."""
         return function
@@ -180,14 +187,20 @@ def binary_plan(
     hints: Hints = _UNSET,
 ) -> Plan:
     """`eltwise_plan`, with the op's formula for these dtypes and fused activations. `b` is `None` for a scalar."""
-    use_legacy, sub_core_grids, sub_device_id = hints
+    use_legacy, sub_core_grids, sub_device_id, *is_fast = hints
     checks.hint("use_legacy", use_legacy, bool)
     checks.hint("sub_device_id", sub_device_id, SubDeviceId)
     on_a, on_b, after = fused = [fused_activation(each) for each in activations]
     function, approximate = function or op.function, any(each.is_approximate for each in fused)
     bare = eltwise_plan(
-        op, with_scalars, approximate or None, a, dtype, memory_config, output, chip, sub_core_grids, a, b
-    )
+        op, with_scalars, approximate or None, op.chain_of(function, a, b),
+        a, dtype, memory_config, output, chip, sub_core_grids, a, b,
+    )  # fmt: skip
+    steps = bare.steps
+    if isinstance(steps, Chain):
+        name = "divide" if steps.function == "div" else steps.function
+        name = f"fast_{name}" if is_fast and name in ("multiply", "divide") else name
+        steps = attrs.evolve(steps, function=name, activations=tuple(fused) if any(fused) else ())
     spec, b_dtype = bare.specs, (b or a).dtype
     formula = op.formula_for(function, a.dtype, b_dtype, spec.dtype)
     fast = fast_kernel(formula, (a, b), spec)
@@ -201,4 +214,4 @@ def binary_plan(
     else:
         kernel = fast or functools.partial(evaluate, formula, spec)
     # A launch's `args` come first, and a scalar is the second operand.
-    return Plan(spec, kernel if b else lambda y, x: kernel(x, y), bare.steps, rounded=fast is not None)
+    return Plan(spec, kernel if b else lambda y, x: kernel(x, y), steps, rounded=fast is not None)

@@ -11,7 +11,7 @@ import numpy as np
 
 from opreg.api import card_limit, card_warning
 from opreg.device import SubDeviceId
-from opreg.ops.eltwise.builders import EltwiseBinary
+from opreg.ops.eltwise.builders import FAST, EltwiseBinary
 from opreg.ops.eltwise.interface import Eltwise
 from opreg.ops.eltwise.operands import nearest_bfloat16, require_low_rank_broadcast, scalar
 from opreg.ops.host.conversion import is_torch
@@ -115,7 +115,7 @@ class Approximable(CardBinary):
         return self.combine(
             input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
             (input_tensor_a_activations or input_tensor_a_activation, input_tensor_b_activations, activations),
-            (use_legacy, sub_core_grids, sub_device_id),
+            (use_legacy, sub_core_grids, sub_device_id) + (FAST if fast_and_approximate_mode else ()),
         )  # fmt: skip
 
     if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class InPlace(Eltwise):
         return self.op.combine(
             input_tensor_a, input_tensor_b, None, None, input_tensor_a,
             (input_tensor_a_activations, input_tensor_b_activations, activations),
-            (use_legacy, sub_core_grids, sub_device_id),
+            (use_legacy, sub_core_grids, sub_device_id) + (FAST if fast_and_approximate_mode else ()),
         )  # fmt: skip
 
     if TYPE_CHECKING:

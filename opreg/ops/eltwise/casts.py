@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opreg.api import card_limit
+from opreg.api import card_limit, card_warning
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.keywords import UnaryKeywords
@@ -16,7 +16,7 @@ from opreg.ops.eltwise.unary import ALL_BUT_UINT8
 from opreg.ops.host.anywhere import to_dtype
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
-from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor
+from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 
 def _target(dtype: object) -> DataType:
@@ -25,10 +25,19 @@ def _target(dtype: object) -> DataType:
     return dtype
 
 
-def _convert(op: Eltwise, x: Tensor, dtype: DataType, memory_config: MemoryConfig | None, out: Tensor | None) -> Tensor:
+def _convert(
+    op: Eltwise,
+    x: Tensor,
+    dtype: DataType,
+    memory_config: MemoryConfig | None,
+    out: Tensor | None,
+    cores: CoreRangeSet | None = None,
+) -> Tensor:
     if dtype.is_block_float:
         checks.require_layout(f"the input, which is to become {dtype.label},", x.spec, Layout.TILE)
-    return op.launch(functools.partial(f.convert, dtype=dtype), tensors(x), memory_config, out, dtype=dtype)
+    return op.launch(
+        functools.partial(f.convert, dtype=dtype), tensors(x), memory_config, out, dtype=dtype, sub_core_grids=cores
+    )
 
 
 def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None = None) -> Any:
@@ -41,7 +50,12 @@ def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None
     return whole.astype(np.int64).astype(target.numpy)
 
 
-@eltwise("ttnn.typecast", golden=_cast_golden)
+def _aligned_rows(x: TensorSpec) -> None:
+    if x.memory_config.is_sharded() and x.page_bytes % 16:
+        card_warning(f"the input's shards have rows of {x.page_bytes} bytes; the card takes a multiple of 16")
+
+
+@eltwise("ttnn.typecast", verify=_aligned_rows, golden=_cast_golden, on_card="cast(a, out)")
 def typecast(
     op: Eltwise,
     input_tensor: Tensor,
@@ -69,6 +83,8 @@ def typecast(
         raise OpError(f"input_dtype is {_target(input_dtype).label}, and the input has {input_tensor.dtype.label}")
     if input_tensor.device() is None and output_tensor is None and sub_core_grids is None:
         return to_dtype(input_tensor, _target(dtype))
+    if sub_core_grids is not None and input_tensor.layout is Layout.ROW_MAJOR:
+        card_warning("the input is in ROW_MAJOR layout; the card takes sub_core_grids only for TILE")
     config = memory_config if output_tensor is None else output_tensor.memory_config()
     if config is not None:
         kind = input_tensor.memory_config().memory_layout
@@ -76,10 +92,16 @@ def typecast(
             card_limit(f"the input is {kind.name} and the result {config.memory_layout.name}; the card keeps the kind")
         elif config.is_sharded() and not checks.has_shards(config):
             card_limit("memory_config is sharded and has no shard_spec; the card needs one")
-    return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor)
+    return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor, sub_core_grids)
 
 
-@eltwise("ttnn.experimental.typecast", dtypes=ALL_BUT_UINT8, golden=_cast_golden, writes="optional_output_tensor")
+@eltwise(
+    "ttnn.experimental.typecast",
+    dtypes=ALL_BUT_UINT8,
+    golden=_cast_golden,
+    writes="optional_output_tensor",
+    on_card="copy(a)",
+)
 def experimental_typecast(
     op: Eltwise,
     input_tensor: Tensor,
@@ -88,6 +110,8 @@ def experimental_typecast(
     optional_output_tensor: Tensor | None = None,
 ) -> Tensor:
     """As `ttnn.typecast`, for tiles."""
+    if dtype is DataType.UINT8:
+        card_warning("dtype is uint8, which the card's experimental typecast cannot give; ttnn.typecast can")
     if _target(dtype) is not input_tensor.dtype:
         checks.require_layout("the input", input_tensor.spec, Layout.TILE)
     return _convert(op, input_tensor, dtype, memory_config, optional_output_tensor)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.eltwise import arithmetic, binary, unary
+from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.overloads import overload_of
@@ -91,8 +93,8 @@ def conj(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = No
 def polar(input_tensor: ComplexTensor, *, memory_config: MemoryConfig | None = None) -> ComplexTensor:
     """The numbers whose radius and angle are the input's two parts."""
     radius, turn = _checked(input_tensor, memory_config)
-    sides = (side(turn, memory_config=memory_config) for side in (unary.cos, unary.sin))
-    return ComplexTensor(*(arithmetic.multiply(radius, side, memory_config=memory_config) for side in sides))
+    times = functools.partial(arithmetic.multiply, radius, memory_config=memory_config)
+    return ComplexTensor(*(times(side(turn, memory_config=memory_config)) for side in (unary.cos, unary.sin)))
 
 
 @overload_of(unary.abs, ComplexTensor)
@@ -111,7 +113,8 @@ def reciprocal_plan(
         return x / square, -(y / square)
 
     spec = placement.output_spec(real, memory_config, shape=shapes.broadcast(real.dims, imag.dims))
-    return Plan((spec, spec), kernel, "map")
+    text = "p = x + y; q = x - y; s = square(x) + square(y); r = reciprocal(s); -y * r; x * r"
+    return Plan((spec, spec), kernel, Chain(text, "xy", [spec, spec], memory_config))
 
 
 @overload_of(unary.reciprocal, ComplexTensor)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
-from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.interface import UNKNOWN, Eltwise, eltwise
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
+from opreg.ops.programs import elementwise, slices
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import GeluVariant, is_tanh, nonzero
@@ -39,7 +40,15 @@ def halves_plan(gate: f.Formula, source: TensorSpec, dim: int, memory_config: Me
         return values * activation(gates, source.dtype)
 
     spec = placement.output_spec(source, memory_config, shape=shape)
-    return Plan(spec, kernel, Run("map", approximate=activation.is_approximate))
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        ones = (1,) * len(shape)
+        starts = [[0] * len(shape), [size * (place == axis) for place, size in enumerate(shape)]]
+        values, gates = (slices.slice(card, x, each, ones, spec) for each in starts)
+        gated = elementwise.unary(card, gates, config=gate, approximate=activation.is_approximate)
+        return elementwise.binary(card, values, gated, spec, function="multiply")
+
+    return Plan(spec, kernel, steps)
 
 
 def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:
@@ -87,7 +96,7 @@ def _situ_golden(gate: Array, up: Array, beta1: float, beta2: float) -> Any:
     return beta1 * beta2 * np.tanh(exact(gate) / beta1) * np.tanh(exact(up) / beta2) * ref.sigmoid(gate)
 
 
-@eltwise("ttnn.situ_glu", dtypes=FLOATS, golden=_situ_golden, writes=())
+@eltwise("ttnn.situ_glu", dtypes=FLOATS, golden=_situ_golden, writes=(), on_card=UNKNOWN)
 def situ_glu(
     op: Eltwise,
     gate: Tensor,
@@ -111,7 +120,7 @@ def _clamped_golden(gate: Array, up: Array, limit: float) -> Any:
     return capped * ref.sigmoid(capped) * up.clip(-limit, limit)
 
 
-@eltwise("ttnn.clamped_silu_glu", dtypes=FLOATS, golden=_clamped_golden, writes=())
+@eltwise("ttnn.clamped_silu_glu", dtypes=FLOATS, golden=_clamped_golden, writes=(), on_card=UNKNOWN)
 def clamped_silu_glu(
     op: Eltwise,
     gate: Tensor,

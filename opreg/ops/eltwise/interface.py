@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypedDict, Unpack, cast
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypedDict, Unpack, cast
 
 from opreg.api import Operation, Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
+from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
 from opreg.ops.eltwise.operands import chip_of, scalar
 from opreg.ops.rules import checks, placement, shapes
@@ -19,6 +20,9 @@ from opreg.ops.rules.members import spelled_out
 from opreg.tensor import DRAM_MEMORY_CONFIG, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 P = ParamSpec("P")
+OnCard: TypeAlias = str | Callable[..., str] | None
+PROGRAMS = {1: "f(a)", 2: "f(a, b)", 3: "f(a, b, c)"}  # the plain one for each number of operands
+UNKNOWN = ""
 
 
 class Options(TypedDict, total=False):
@@ -31,6 +35,7 @@ class Options(TypedDict, total=False):
     pure: bool
     writes: str | Iterable[str] | None
     doc: str | None
+    on_card: OnCard
 
 
 class Eltwise(Operation):
@@ -42,6 +47,8 @@ class Eltwise(Operation):
             `OpError` to refuse them.
         writes: The parameters whose tensors it may change, as in `register_operation`.
         doc: The op's docstring.
+        on_card: What a card runs, if not its one program for so many operands: the text of a `Chain` over `a`, `b` and
+            `c`, or a function that gives it from their specs, with `None` for a number. No text means not modelled.
     """
 
     def __init__(
@@ -56,7 +63,9 @@ class Eltwise(Operation):
         pure: bool = True,
         writes: str | Iterable[str] | None = None,
         doc: str | None = None,
+        on_card: OnCard = None,
     ) -> None:
+        self._on_card = on_card
         self.dtypes, self.layouts, self._verify_more = tuple(dtypes), tuple(layouts), verify
         super().__init__(name, body, golden=golden, pure=pure, writes=writes)
         self.__doc__ = doc or self.__doc__
@@ -79,6 +88,12 @@ class Eltwise(Operation):
             checks.require_layout("output_tensor", output, placement.joint_layout(operands))
         if self._verify_more is not None:
             self._verify_more(*operands)
+
+    def chain_for(self, *operands: TensorSpec | None) -> str:
+        """The programs that a card runs for these operands."""
+        if self._on_card is None:
+            return PROGRAMS.get(len(operands), UNKNOWN)
+        return self._on_card if isinstance(self._on_card, str) else self._on_card(*operands)
 
     def result_spec(
         self,
@@ -111,6 +126,7 @@ class Eltwise(Operation):
         like: Tensor | None = None,
         sub_core_grids: CoreRangeSet | None = None,
         approximate: bool = False,
+        on_card: str | None = None,
     ) -> Tensor:
         """Verify a call and queue `formula` of its operands. The result takes after `like`, or the first tensor."""
         inputs = [each for each in operands if isinstance(each, Tensor)]
@@ -122,17 +138,9 @@ class Eltwise(Operation):
         output = None if output_tensor is None else output_tensor.spec
         chip = None if memory_config is None else chip_of(like)
         plan = eltwise_plan(
-            self,
-            with_scalars,
-            approximate or None,
-            like.spec,
-            dtype,
-            memory_config,
-            output,
-            chip,
-            sub_core_grids,
-            *specs,
-        )
+            self, with_scalars, approximate or None, on_card,
+            like.spec, dtype, memory_config, output, chip, sub_core_grids, *specs,
+        )  # fmt: skip
         return launch_plan(plan, inputs, out=output_tensor, args=(formula, scalars))
 
     def map(
@@ -143,14 +151,16 @@ class Eltwise(Operation):
         output_tensor: Tensor | None = None,
         sub_core_grids: CoreRangeSet | None = None,
         dtype: DataType | None = None,
+        on_card: str | None = None,
     ) -> Tensor:
         """Verify a call and queue a function of one operand, which on bfloat16 becomes a table."""
         output = None if output_tensor is None else output_tensor.spec
         chip = None if memory_config is None else chip_of(tensor)
         spec, approximate = tensor.spec, activation.is_approximate or None
         plan = eltwise_plan(
-            self, Activation.unrounded, approximate, spec, dtype, memory_config, output, chip, sub_core_grids, spec
-        )
+            self, Activation.unrounded, approximate, on_card,
+            spec, dtype, memory_config, output, chip, sub_core_grids, spec,
+        )  # fmt: skip
         return launch_plan(plan, (tensor,), out=output_tensor, args=(activation,))
 
 
@@ -180,6 +190,7 @@ def eltwise_plan(
     op: Eltwise,
     formula: Formula,
     approximate: bool | None,
+    on_card: str | None,
     like: TensorSpec,
     dtype: DataType | None,
     memory_config: MemoryConfig | None,
@@ -200,5 +211,21 @@ def eltwise_plan(
     if output is not None and dtype not in (None, output.dtype):
         raise OpError(f"dtype is {dtype.label}, and output_tensor has dtype {output.dtype.label}")
     spec = output or op.result_spec(specs, like, dtype, memory_config, chip)
-    fast, step = fast_kernel(formula, operands, spec), Run("map", approximate=bool(approximate))
-    return Plan(spec, fast or functools.partial(evaluate, formula, spec), step, rounded=fast is not None)
+    fast, is_rough = fast_kernel(formula, operands, spec), bool(approximate)
+    steps: Chain | Run = Run("map", approximate=is_rough)
+    if text := on_card or op.chain_for(*operands):
+        names, function = (
+            [name for name, each in zip("abc", operands, strict=False) if each],
+            op.name.removeprefix("ttnn."),
+        )
+        steps = Chain(
+            text,
+            names,
+            [spec],
+            memory_config,
+            function,
+            cores=sub_core_grids,
+            approximate=is_rough,
+            allocates_first=output is not None,
+        )
+    return Plan(spec, fast or functools.partial(evaluate, formula, spec), steps, rounded=fast is not None)

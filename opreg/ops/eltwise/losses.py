@@ -75,7 +75,7 @@ def _golden(power: int) -> Callable[..., Any]:
     return golden
 
 
-@eltwise("ttnn.l1_loss", golden=_golden(1))
+@eltwise("ttnn.l1_loss", golden=_golden(1), on_card="a - b")
 def l1_loss(
     op: Eltwise,
     input_reference: Tensor,
@@ -88,7 +88,7 @@ def l1_loss(
     return _loss(op, np.abs, tensors(input_reference, input_prediction), reduction, output)
 
 
-@eltwise("ttnn.mse_loss", golden=_golden(2))
+@eltwise("ttnn.mse_loss", golden=_golden(2), on_card="a - b")
 def mse_loss(
     op: Eltwise,
     input_reference: Tensor,

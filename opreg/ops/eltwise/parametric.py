@@ -217,7 +217,8 @@ def polyval(
     if not len(coeffs):
         raise OpError("coeffs must hold at least one number, got none")
     named = {f"coeffs[{place}]": each for place, each in enumerate(coeffs)}
-    return op.map(with_parameters(f.horner, **named), input_tensor_a, memory_config)
+    chain = "t = a * 1; " + "t = t + 1; t = a * t; " * (len(coeffs) - 2) + "t + 1" if len(coeffs) > 1 else "full(a)"
+    return op.map(with_parameters(f.horner, **named), input_tensor_a, memory_config, on_card=chain)
 
 
 @eltwise("ttnn.unary_chain", golden=lambda x, chain: fused_activation(chain).unrounded(x))
@@ -254,6 +255,7 @@ def _count_up(x: Array, step: int) -> Any:
     verify=_low_rank,
     golden=lambda x, skip_negative_entries: np.where(skip_negative_entries & ((x < 0) | (x >= 2**31 - 1)), x, x + 1),
     writes="input_tensor",
+    on_card="plus_one(a)",
 )
 def plus_one(
     op: Eltwise, input_tensor: Tensor, sub_core_grids: CoreRangeSet | None = None, skip_negative_entries: bool = False

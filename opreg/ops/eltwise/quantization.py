@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Collection
+import math
+from collections.abc import Callable, Collection
 from typing import Any, TypedDict, Unpack
 
 import attrs
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
+from opreg.ops.eltwise.chains import Chain, reshaped
 from opreg.ops.eltwise.kernels import evaluate, with_scalars
 from opreg.ops.eltwise.operands import chip_of
 from opreg.ops.eltwise.references import exact
@@ -20,7 +22,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.members import spelled_out
-from opreg.tensor import FLOATS, Array, DataType, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import FLOATS, Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
 
 _INT32 = (DataType.INT32,)
 
@@ -44,17 +46,60 @@ class Keywords(TypedDict, total=False):
     output_tensor: Tensor | None
 
 
+def _quantize_on_card(by_channel: bool, scale: bool, zero_point: bool) -> str:
+    """The flags say which parameters are tensors. The card's one program takes a zero point only as a number."""
+    if by_channel:
+        return "s = upright(cast(s, x)); z = upright(cast(z, x)); y = x / s; cast(y + z, int32)"
+    return "y = x / match(s, x); cast(y + match(z, x), int32)" if zero_point else "quantize(x, reciprocal(s))"
+
+
+def _dequantize_on_card(by_channel: bool, scale: bool, zero_point: bool) -> str:
+    if by_channel:
+        return (
+            "s = upright(cast(s, float32)); z = upright(cast(z, float32)); y = cast(x, float32) - z; cast(y * s, out)"
+        )
+    return "y = cast(x - z, out); y * match(s, out)" if zero_point else "dequantize(x, s)"
+
+
+def _requantize_on_card(by_channel: bool, *tensors: bool) -> str:
+    if not any(tensors):
+        return "requantize(x, s)"
+    spread = "".join(f"{name} = upright(cast({name}, float32)); " for name in "sztw")
+    return spread + "r = s / t; p = z * r; q = w - p; y = cast(x, float32) * r; cast(y + q, int32)"
+
+
 @attrs.frozen(eq=False)
 class Conversion:
     formula: f.Formula
     names: tuple[str, ...]  # of the parameters: a scale and a zero point, once or twice
     takes: Collection[DataType]
     gives: tuple[DataType, ...]  # the default first
+    on_card: Callable[..., str]
 
 
-QUANTIZE = Conversion(_quantized, ("scale", "zero_point"), FLOATS, _INT32)
-DEQUANTIZE = Conversion(_dequantized, ("scale", "zero_point"), _INT32, (DataType.BFLOAT16, DataType.FLOAT32))
-REQUANTIZE = Conversion(_requantized, ("in_scale", "in_zero_point", "out_scale", "out_zero_point"), _INT32, _INT32)
+QUANTIZE = Conversion(_quantized, ("scale", "zero_point"), FLOATS, _INT32, _quantize_on_card)
+DEQUANTIZE = Conversion(
+    _dequantized, ("scale", "zero_point"), _INT32, (DataType.BFLOAT16, DataType.FLOAT32), _dequantize_on_card
+)
+REQUANTIZE = Conversion(
+    _requantized, ("in_scale", "in_zero_point", "out_scale", "out_zero_point"), _INT32, _INT32, _requantize_on_card
+)
+
+
+def _converting(
+    card: Card, kind: Conversion, x: CardTensor, given: list[CardTensor | None], along: Dims, out: TensorSpec
+) -> CardTensor:
+    """The card's steps. `along` is the shape that a parameter with a value for each channel is brought to."""
+    if kind is REQUANTIZE and any(given) and not (along and all(given)):
+        floats = x.spec.replace(dtype=DataType.BFLOAT16)
+        x = _converting(card, DEQUANTIZE, x, given[:2], along if given[0] else (), floats)
+        return _converting(card, QUANTIZE, x, given[2:], along if given[2] else (), out)
+
+    def upright(card: Card, vector: CardTensor) -> CardTensor:
+        return reshaped(card, vector, along) if vector.spec.volume == math.prod(along) else vector
+
+    text = "x = cast(x, bfloat16); " * x.spec.dtype.is_block_float + kind.on_card(bool(along), *map(bool, given))
+    return Chain(text, "xsztw"[: 1 + len(given)], [out], others={"upright": upright})(card, x, *given)[0]
 
 
 @cached_rule
@@ -93,7 +138,13 @@ def conversion_plan(
     config = placement.binary_config([source], memory_config) or placement.unless_sharded(source)
     spec = placement.elementwise_spec(result, [source], config, chip)
     checks.require_dtype("the result", spec, kind.gives)
-    return Plan(spec, functools.partial(evaluate, with_scalars, spec, shaped), "map")
+
+    def steps(card: Card, x: CardTensor, *tensors: CardTensor) -> CardTensor:
+        remaining = iter(tensors)
+        given = [each and next(remaining) for each in parameters]
+        return _converting(card, kind, x, given, along and (1,) * (rank - len(along)) + along, spec)
+
+    return Plan(spec, functools.partial(evaluate, with_scalars, spec, shaped), steps)
 
 
 def _convert(kind: Conversion, x: Tensor, parameters: tuple[Tensor | float, ...], given: Keywords) -> Tensor:

@@ -9,26 +9,31 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.devices.opening import GetDefaultDevice
 from opreg.ops.eltwise import references as ref
+from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.host.transfer import to_device
+from opreg.ops.programs import layouts, tiling
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.members import register_member
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
     TILE_SIZE,
     Array,
+    DataType,
     Enum,
     Layout,
     MemoryConfig,
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
+    ceil_div,
 )
 
 
@@ -41,7 +46,11 @@ def triangle_plan(keeps: np.ufunc, x: TensorSpec, memory_config: MemoryConfig | 
         kept = keeps(np.arange(width) - np.arange(height)[:, None], diagonal)
         return np.where(kept.reshape(x.dims[-2:]), values, 0)
 
-    return Plan(placement.output_spec(x, memory_config, layout=Layout.TILE), kernel, "map", rounded=True)
+    def mask(card: Card, _: CardTensor) -> CardTensor:
+        return card.allocate(spec.replace(dtype=DataType.BFLOAT16))
+
+    spec = placement.output_spec(x, memory_config, layout=Layout.TILE)
+    return Plan(spec, kernel, Chain("a * mask(a)", "a", [spec], others={"mask": mask}), rounded=True)
 
 
 def _triangle_golden(triangle: Callable[[Array, int], Array]) -> Callable[[Array, int], Array]:
@@ -115,6 +124,36 @@ class BcastOpDim(Enum):
     HW = 2
 
 
+def _check_shards(dim: BcastOpDim, source: MemoryConfig, result: MemoryConfig) -> None:
+    kinds = source.memory_layout, result.memory_layout
+    if dim is BcastOpDim.W and (source.is_sharded() or result.is_sharded()):
+        card_warning("input_a or the result is sharded; the card broadcasts along W only over interleaved tensors")
+    elif dim is BcastOpDim.HW and source.is_sharded() and kinds[0] is not TensorMemoryLayout.HEIGHT_SHARDED:
+        card_warning(f"input_a is {kinds[0].name}; along HW the card takes it interleaved or HEIGHT_SHARDED")
+    elif kinds[0] is not kinds[1]:
+        card_warning(f"input_a is {kinds[0].name} and the result {kinds[1].name}; the card keeps the kind")
+
+
+def broadcasting(card: Card, x: CardTensor, y: CardTensor, dim: BcastOpDim, out: TensorSpec) -> CardTensor:
+    """The steps of `bcast`. Except along W, it works on shards where they lie."""
+    x, y = (
+        each
+        if each.spec.layout is Layout.TILE
+        else tiling.tilize(card, each, layouts.tiled(each.spec, None, None), pads=True)
+        for each in (x, y)
+    )
+    a, b, shard = x.spec, y.spec, x.spec.memory_config.shard_spec
+    tiles = [0 if each.memory_config.is_sharded() and dim is BcastOpDim.HW else 2 for each in (a, out)]
+    operand = 2
+    if dim is BcastOpDim.H and shard and a.memory_config.is_sharded():
+        tiles, is_paired = [0, 0], b.padded_shape[0] in (1, a.padded_shape[0])
+        row = ceil_div(b.padded_shape[-1] * max(out.dtype.bits // 8, 1), TILE_SIZE**2)
+        operand = min(shard.width // TILE_SIZE, 8) if is_paired else row
+    buffers = {"input a": tiles[0] * tile_bytes(a), "input b": operand * tile_bytes(b)}
+    buffers["output"] = tiles[1] * tile_bytes(out)
+    return card.run(Run("map", "BcastDeviceOperation", buffers, config=dim), [x, y], out)
+
+
 @cached_rule
 def bcast_plan(
     a: TensorSpec,
@@ -130,6 +169,7 @@ def bcast_plan(
     checks.require_dtype("input_b", b, FLOATS)
     if dim is BcastOpDim.H and a.memory_config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED:
         card_limit("input_a is HEIGHT_SHARDED; the card broadcasts along H only over other memory layouts")
+    _check_shards(dim, a.memory_config, (out.memory_config if out else config) or a.memory_config)
     matrices, others = ((math.prod(each.dims[:-2]), *(1, 1, *each.dims)[-2:]) for each in (a, b))
     if dim is BcastOpDim.H and a.memory_config.is_sharded() and matrices[0] == 1 and not matrices[1] % (others[0] or 1):
         matrices = (others[0], matrices[1] // (others[0] or 1), matrices[2])
@@ -148,7 +188,8 @@ def bcast_plan(
         return function(x.reshape(matrices), y.reshape(others)[first]).reshape(x.shape)
 
     config = config if out is None else out.memory_config
-    return Plan(placement.output_spec(a, config, dtype=(out or a).dtype, layout=Layout.TILE), kernel, "map")
+    spec = placement.output_spec(a, config, dtype=(out or a).dtype, layout=Layout.TILE)
+    return Plan(spec, kernel, lambda card, x, y: broadcasting(card, x, y, dim, spec))
 
 
 def _bcast_golden(a: Array, b: Array, math_op: BcastOpMath, dim: BcastOpDim) -> Any:

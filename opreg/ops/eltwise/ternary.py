@@ -7,9 +7,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opreg.api import card_limit
+from opreg.api import card_limit, card_warning
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.interface import UNKNOWN, Eltwise, eltwise
 from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import (
     require_low_rank_broadcast,
@@ -19,6 +19,7 @@ from opreg.ops.eltwise.operands import (
     tensors,
 )
 from opreg.ops.eltwise.references import exact, widened
+from opreg.ops.programs.elementwise import stretches
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules import placement
 from opreg.ops.rules.activations import with_parameters
@@ -41,6 +42,11 @@ def _three_alike(*operands: TensorSpec) -> None:
     require_one_dtype(*operands)
 
 
+def _stretches_blocks(*operands: TensorSpec) -> bool:
+    """The card's program for three tensors cannot broadcast within a tile if any is a block float."""
+    return any(each.dtype.is_block_float for each in operands) and any(map(any, stretches(*operands)))
+
+
 def _without_nan(value: Tensor | float) -> Tensor | float:
     """In bfloat16 the card stores NaN as infinity."""
     return math.inf if isinstance(value, float) and math.isnan(value) else value
@@ -50,7 +56,7 @@ def _where_golden(predicate: Array, a: Any, b: Any) -> Any:
     return np.select([predicate != 0], [widened(a)], widened(b))
 
 
-@eltwise("ttnn.where", verify=require_low_rank_broadcast, golden=_where_golden)
+@eltwise("ttnn.where", verify=require_low_rank_broadcast, golden=_where_golden, on_card="where(a, b, c)")
 def where(
     op: Eltwise,
     predicate: Tensor,
@@ -86,7 +92,7 @@ def where(
     return op.launch(f.choose, operands, memory_config, output_tensor, like=values[0], sub_core_grids=sub_core_grids)
 
 
-@eltwise("ttnn.experimental.where", golden=_where_golden)
+@eltwise("ttnn.experimental.where", golden=_where_golden, on_card=UNKNOWN)
 def experimental_where(
     op: Eltwise,
     condition: Tensor,
@@ -100,7 +106,20 @@ def experimental_where(
     return op.launch(f.choose, [*tensors(condition), true_value, false_value], dtype=dtype, **output)
 
 
-@eltwise("ttnn.lerp", golden=lambda start, end, weight: (1 - exact(weight)) * start + exact(weight) * end)
+def _lerp_on_card(a: TensorSpec, b: TensorSpec, c: TensorSpec | None) -> str:
+    specs = [each for each in (a, b, c) if each]
+    if any(each.dtype is not DataType.INT32 for each in specs) and not _stretches_blocks(*specs):
+        return "f(a, b, c)"
+    if any(each.dtype is not a.dtype for each in specs):
+        card_warning("the dtypes differ; the card takes just one if it has to broadcast beside a block float")
+    return "t = (b - a) * c; a + t" if c else "a + (b - a) * c"
+
+
+@eltwise(
+    "ttnn.lerp",
+    golden=lambda start, end, weight: (1 - exact(weight)) * start + exact(weight) * end,
+    on_card=_lerp_on_card,
+)
 def lerp(op: Eltwise, input: Tensor, end: Tensor, weight: Tensor | float, **output: Unpack[OutputKeywords]) -> Tensor:
     """`input + weight * (end - input)`."""
     operands = [*tensors(input, end), weight]
@@ -120,11 +139,24 @@ def _multiply_add(a: Array, b: Array, c: Array, value: float = 1) -> Any:
     return c + value * np.asarray(a, np.int64 if f.are_integers(a, b, c, value) else np.float64) * b
 
 
+def _addcmul_on_card(*operands: TensorSpec) -> str:
+    return "t = b * c * value; a + t" if _stretches_blocks(*operands) else "f(a, b, c)"
+
+
+def _addcdiv_on_card(*operands: TensorSpec) -> str:
+    if not any(each.dtype.is_block_float for each in operands):
+        return "f(a, b, c)"
+    if operands[0].dtype is DataType.FLOAT32:
+        return "a + b * value / c"
+    return "t = b * value; q = t / c; r = a + q; s = sign(b); u = where(eqz(b), 1, s); v = u * inf; where(eqz(c), v, r)"
+
+
 @eltwise(
     "ttnn.addcmul",
     dtypes=(DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.FLOAT32, *_WORDS),
     verify=_three_alike,
     golden=lambda a, b, c, value: widened(b) * c * value + a,
+    on_card=_addcmul_on_card,
 )
 def addcmul(
     op: Eltwise,
@@ -145,6 +177,7 @@ def addcmul(
     dtypes=[dtype for dtype in DataType if dtype is not DataType.INT32],
     verify=_three_tensors,
     golden=lambda a, b, c, value: exact(b) / c * value + a,
+    on_card=_addcdiv_on_card,
 )
 def addcdiv(
     op: Eltwise,
@@ -171,7 +204,7 @@ def _mac_golden(a: Array, b: Any, c: Any, value: float | None = None) -> Any:
     return widened(a) * factor + offset
 
 
-@eltwise("ttnn.mac", golden=_mac_golden)
+@eltwise("ttnn.mac", golden=_mac_golden, on_card="a * b + c")
 def mac(
     op: Eltwise,
     input_tensor_a: Tensor,
@@ -202,6 +235,7 @@ def _snake_parameters(x: TensorSpec, alpha: TensorSpec, beta: TensorSpec) -> Non
     layouts=(Layout.TILE,),
     verify=_snake_parameters,
     golden=lambda x, alpha, beta: x + (1 - np.cos(2 * exact(alpha) * x)) / (2 * beta),
+    on_card=UNKNOWN,
 )
 def snake_beta(
     op: Eltwise, input_tensor: Tensor, alpha: Tensor, beta: Tensor, **output: Unpack[OutputKeywords]
@@ -258,11 +292,16 @@ def _clamp(
         if placement.joint_layout(specs) is Layout.ROW_MAJOR:
             require_tiles_first(*specs)
         memory_config = memory_config or placement.unless_sharded(x.spec)
-        return op.launch(formula, [*tensors(x), *bounds], memory_config, output_tensor)
+        chain = "t = minimum(a, c); u = where(b == 0, relu(t), maximum(t, b)); where(b > c, c, u)"
+        chain = "where(a >= b, a, b)" if len(bounds) == 1 else chain
+        if not all(isinstance(bound, Tensor) for bound in bounds):  # which the card has no form for
+            chain = "minimum(maximum(a, b), c)"
+        return op.launch(formula, [*tensors(x), *bounds], memory_config, output_tensor, on_card=chain)
     numbers = [number(bound, "a bound") for bound in bounds]
     are_ints = keeps_ints and all(isinstance(each, int) for each in numbers)
     dtype = DataType.FLOAT32 if x.dtype is DataType.INT32 and output_tensor is None and not are_ints else None
-    return op.map(Activation.of(formula, *numbers), x, memory_config, output_tensor, dtype=dtype)
+    chain = "f(cast(a, float32))" if x.dtype is DataType.INT32 and not are_ints else None
+    return op.map(Activation.of(formula, *numbers), x, memory_config, output_tensor, dtype=dtype, on_card=chain)
 
 
 alias_keywords(mac, value1="input_tensor_b", value2="input_tensor_c")

@@ -79,8 +79,12 @@ tanh = Approximable("ttnn.tanh", f.tanh, golden=np.tanh, doc="The hyperbolic tan
 asinh = EltwiseUnary("ttnn.asinh", f.asinh, golden=np.arcsinh, doc="The inverse hyperbolic sine.")
 acosh = EltwiseUnary("ttnn.acosh", f.acosh, golden=np.arccosh, doc="The inverse hyperbolic cosine.")
 atanh = EltwiseUnary("ttnn.atanh", f.atanh, golden=np.arctanh, doc="The inverse hyperbolic tangent.")
-deg2rad = EltwiseUnary("ttnn.deg2rad", f.wide(np.deg2rad), golden=lambda x: x * (np.pi / 180), doc="To radians.")
-rad2deg = EltwiseUnary("ttnn.rad2deg", f.wide(np.rad2deg), golden=lambda x: x * (180 / np.pi), doc="To degrees.")
+deg2rad = EltwiseUnary(
+    "ttnn.deg2rad", f.wide(np.deg2rad), golden=lambda x: x * (np.pi / 180), doc="To radians.", on_card="a * 1"
+)
+rad2deg = EltwiseUnary(
+    "ttnn.rad2deg", f.wide(np.rad2deg), golden=lambda x: x * (180 / np.pi), doc="To degrees.", on_card="a * 1"
+)
 
 erf = Approximable("ttnn.erf", f.erf, golden=ref.erf, doc="The error function.")
 erfc = Approximable("ttnn.erfc", f.erfc, golden=ref.erfc, doc="1 - erf(x).")
@@ -91,11 +95,18 @@ digamma = EltwiseUnary("ttnn.digamma", f.digamma, golden=ref.polygamma, doc="The
 lgamma = EltwiseUnary(
     "ttnn.lgamma", f.lgamma, dtypes=(DataType.BFLOAT16, DataType.FLOAT32), golden=ref.lgamma, doc="log |gamma(x)|."
 )
+# The card sums a series for each of the four logarithms, and mends it at 1 and 2.
+_LGAMMA = (
+    "y = x - 1; z = reciprocal(y + 1) * 1; s = z + 1; " + "z = reciprocal(y + 1) * 1; s = s + z; " * 5
+    + "del z; t = y + 1; u = log(t); v = log(s); r = (y + 1) * u + 1; del y, s, u; r = r + v; del v; r = r - t; "
+    + "r = where(x == 1, 0, r); r = where(x == 2, 0, r); del t; "
+)  # fmt: skip
 multigammaln = EltwiseUnary(
     "ttnn.multigammaln",
     f.wide(lambda x: sum(f.lgamma(x - step / 2) for step in range(4)) + 3 * np.log(np.pi)),
     golden=lambda x: np.log(np.pi**3) + np.sum([ref.lgamma(exact(x) - half) for half in (0, 0.5, 1, 1.5)], axis=0),
     doc="The logarithm of the multivariate gamma function of dimension 4.",
+    on_card=f"x = a; {_LGAMMA} total = r; " + f"x = a - 1; {_LGAMMA} total = total + r; del x, r; " * 3 + "total + 1",
 )
 
 relu = EltwiseUnary("ttnn.relu", f.relu, golden=lambda x: np.where(x < 0, 0, x), doc="max(x, 0).")
