@@ -130,7 +130,7 @@ def _check_shards(dim: BcastOpDim, source: MemoryConfig, result: MemoryConfig) -
         card_warning("input_a or the result is sharded; the card broadcasts along W only over interleaved tensors")
     elif dim is BcastOpDim.HW and source.is_sharded() and kinds[0] is not TensorMemoryLayout.HEIGHT_SHARDED:
         card_warning(f"input_a is {kinds[0].name}; along HW the card takes it interleaved or HEIGHT_SHARDED")
-    elif kinds[0] is not kinds[1]:
+    elif source.is_sharded() != result.is_sharded() or (dim is BcastOpDim.HW and kinds[0] is not kinds[1]):
         card_warning(f"input_a is {kinds[0].name} and the result {kinds[1].name}; the card keeps the kind")
 
 
