@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from opreg.tensor.packing import DistributedHostBuffer
 
 
-_ids = itertools.count()
+_ids = itertools.count(1)
 
 
 def number_of(storage: Storage) -> int:

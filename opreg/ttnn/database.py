@@ -117,10 +117,11 @@ _TABLES = {
     "buffers": Buffer._fields,
     "buffer_pages": BufferPage._fields,
     "errors": ErrorRecord._fields,
+    "report_metadata": ("key", "value"),
     "local_tensor_comparison_records": _COMPARISON,  # these two stay empty, and ttnn-visualizer needs them
     "global_tensor_comparison_records": _COMPARISON,
 }
-_UNIQUE = {"devices", "tensors"}  # by their first column
+_UNIQUE = {"devices", "tensors", "report_metadata"}  # by their first column
 _lock = new_lock()
 _folder: Path | None = None  # of the open connection
 
@@ -132,7 +133,7 @@ def connect(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path, check_same_thread=False)
     for table, (first, *rest) in _TABLES.items():
-        columns = ", ".join([f"{first} int" + " UNIQUE" * (table in _UNIQUE), *rest])
+        columns = ", ".join([first + " UNIQUE" * (table in _UNIQUE), *rest])
         connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
     return connection
 
@@ -183,6 +184,7 @@ def add_report(connection: sqlite3.Connection, report: Report) -> None:
 
     graph, calls = report["graph"], {call["counter"]: call for call in report["python_io"]}
     tensors = [node["params"] for node in graph if node["node_type"] == "tensor"]
+    insert("report_metadata", [{"key": "schema_version", "value": "2.1"}])
     insert("devices", report["devices"])
     insert("tensors", (each | {key: each[key].replace("::", ".") for key in ("dtype", "layout")} for each in tensors))
     for start, end in functions(graph):
@@ -193,7 +195,7 @@ def add_report(connection: sqlite3.Connection, report: Report) -> None:
         call = calls.get(start["counter"], {})
         add("operations", [{"name": name, "duration": end["duration_ns"] / 1e9}])
         add("operation_arguments", ({"name": key, "value": text} for key, text in call.get("arguments", {}).items()))
-        add("stack_traces", [{"stack_trace": "".join(call.get("python_stack_trace", []))}])
+        add("stack_traces", [{"stack_trace": "\n".join(call.get("python_stack_trace", []))}])
         add("captured_graph", [{"captured_graph": json.dumps(_part(graph, start, end))}])
         for side, places in (("input", start["input_tensors"]), ("output", end["connections"])):
             add(f"{side}_tensors", (graph[each]["params"] | {f"{side}_index": i} for i, each in enumerate(places)))

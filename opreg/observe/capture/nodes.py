@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, TypeAlias
+
+import attrs
 
 from opreg.calls import PACKAGE
 from opreg.config import manage_config
@@ -18,7 +21,7 @@ from opreg.device.memory import Memory, Table
 from opreg.device.steps import Operand
 from opreg.errors import OpError
 from opreg.launch import exits, tensors_in
-from opreg.tensor import BufferType, Enum, Tensor, TensorSpec, nd_shards, round_up
+from opreg.tensor import BufferType, Enum, MemoryConfig, Tensor, TensorSpec, nd_shards, round_up
 from opreg.tensor.cores import rectangle
 from opreg.tensor.storage import Storage
 from opreg.tensor.tensor import number_of
@@ -145,7 +148,7 @@ class Capture:
             ids = {"device_id": root.device.id()}
             places = [{"address": root.address, "device_id": each, "mesh_device_id": each} for each in root.device.ids]
             params |= ids | {"address": root.address, "device_tensors": json.dumps(places), "size": _size(spec)}
-            params |= {"buffer_type": spec.memory_config.buffer_type.value, "memory_config": str(spec.memory_config)}
+            params |= {"buffer_type": spec.memory_config.buffer_type.value, "memory_config": _cpp(spec.memory_config)}
             self._buffer(root)["connections"].append(node["counter"])
         return node
 
@@ -179,7 +182,11 @@ class Capture:
             call["arguments"] = {str(key): _text(value) for key, value in [*enumerate(args), *kwargs.items()]}
             self.calls.append(call)
         if self.keeps_stacks:
-            stack = [frame for frame in traceback.extract_stack() if not frame.filename.startswith(PACKAGE)]
+            stack = [
+                frame for frame in traceback.extract_stack() if not frame.filename.startswith((PACKAGE, "<frozen"))
+            ]
+            for frame in stack:
+                frame.filename = os.path.abspath(frame.filename)
             call["python_stack_trace"] = traceback.format_list(stack[::-1])
         start = self.start_function(operation.name, inputs=inputs)
         call["counter"] = start["counter"]
@@ -224,7 +231,7 @@ class Capture:
         for storage, params in allocations:
             spec, device = storage.spec, storage.device
             assert device is not None
-            arguments = spec.shape, _cpp(spec.dtype), _cpp(spec.layout), device.id(), spec.memory_config
+            arguments = spec.shape, _cpp(spec.dtype), _cpp(spec.layout), device.id(), _cpp(spec.memory_config)
             self.start_function(ALLOCATE, list(map(str, arguments)))
             connections = [self._buffer(storage)["counter"]]
             node = self._add_within("buffer_allocate", params, connections=connections)
@@ -259,8 +266,16 @@ class Capture:
         self.end_function(seen(outputs))
 
 
-def _cpp(member: Enum) -> str:
-    return f"{type(member).__name__}::{member.name}"
+def _cpp(value: Enum | MemoryConfig) -> str:
+    """As TT-NN prints it, which is what tools parse."""
+    if isinstance(value, Enum):
+        return f"{type(value).__name__}::{value.name}"
+    shards = "std::nullopt"
+    if (spec := value.shard_spec) is not None:
+        text = json.dumps([attrs.asdict(each) for each in spec.grid.ranges()], separators=(",", ":"))
+        shards = f"ShardSpec{{grid={text}, shape={list(spec.shape)}, orientation={_cpp(spec.orientation)}}}"
+    fields = f"memory_layout={_cpp(value.memory_layout)},buffer_type={_cpp(value.buffer_type)},shard_spec={shards}"
+    return f"MemoryConfig({fields},nd_shard_spec=std::nullopt,created_with_nd_shard_spec=0)"
 
 
 def _size(spec: TensorSpec) -> int:
@@ -281,5 +296,5 @@ def _text(value: Any) -> str:
     with suppress(OpError):
         if hasattr(value, "__array__"):
             return f"{type(value).__name__}({list(value.shape)}, {value.dtype})"
-        return str(value)
+        return _cpp(value) if isinstance(value, MemoryConfig) else str(value)
     return type(value).__name__
