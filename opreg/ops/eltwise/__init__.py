@@ -28,7 +28,7 @@ __all__ = [
     "log2", "log_sigmoid", "logaddexp", "logaddexp2", "logaddexp2_", "logaddexp_", "logical_and", "logical_and_",
     "logical_left_shift", "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_right_shift",
     "logical_xor", "logical_xor_", "logit", "lt", "lt_", "ltz", "mac", "maximum", "minimum", "mish", "mse_loss", "mul",
-    "mul_", "multigammaln", "multiply", "multiply_", "ne", "ne_", "neg", "nextafter", "nez", "outer", "plus_one",
+    "mul_", "multigammaln", "multiply", "multiply_", "ne", "ne_", "neg", "nextafter", "nez", "plus_one",
     "polar", "polygamma", "polyval", "pow", "prelu", "quantize", "rad2deg", "rdiv", "real", "reciprocal", "reglu",
     "relu", "relu6", "relu_max", "relu_min", "remainder", "requantize", "round", "rpow", "rsqrt", "rsub", "rsub_",
     "selu", "sigmoid", "sigmoid_accurate", "sign", "signbit", "silu", "sin", "sinh", "situ_glu", "snake_beta",

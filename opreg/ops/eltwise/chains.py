@@ -147,7 +147,7 @@ class _Statement:
             case _, None, b:
                 return self.apply("rsub" if function == "subtract" else function, [b, None], config, out)
             case _, a, b:
-                return _binary(card, a, b, out, config, how | {"activated": activated})
+                return binary_in_any_layout(card, a, b, out, config, how | {"activated": activated})
         a, b, c = operands
         return elementwise.ternary(card, a, b, c, out or result_of(card, a, b, c, memory_config=config), **how)
 
@@ -182,7 +182,7 @@ def _full(card: Card, x: CardTensor, out: Out) -> CardTensor:
     return out if isinstance(out, CardTensor) else card.allocate(out)
 
 
-def _binary(
+def binary_in_any_layout(
     card: Card, a: CardTensor, b: CardTensor | None, out: Out | None, config: MemoryConfig | None, how: dict[str, Any]
 ) -> CardTensor:
     """The program takes rows only if both operands are in rows and interleaved. Otherwise they go through tiles."""

@@ -8,12 +8,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, launch_plan
+from opreg.api import Card, CardTensor, Plan, cached_rule, launch_plan
 from opreg.errors import ArgumentTypeError
+from opreg.ops.eltwise.chains import binary_in_any_layout
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
+from opreg.ops.programs import reductions
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec
@@ -45,7 +47,12 @@ def total_loss_plan(
         return costs.sum() / (costs.size if is_mean else 1)
 
     spec = placement.output_spec(a, memory_config, shape=(), layout=Layout.TILE)
-    return Plan(spec, kernel, [Run("map"), Run("reduce", "reduce")])
+
+    def steps(card: Card, x: CardTensor, y: CardTensor) -> CardTensor:
+        costs = binary_in_any_layout(card, x, y, None, memory_config, {"function": "subtract", "config": cost})
+        return reductions.reduce(card, costs, range(len(costs.spec.dims)), spec, "mean" if is_mean else "sum")
+
+    return Plan(spec, kernel, steps)
 
 
 def _loss(

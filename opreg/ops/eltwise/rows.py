@@ -9,20 +9,27 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
 from opreg.errors import ArgumentTypeError, OpError
-from opreg.ops.devices.opening import GetDefaultDevice
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.interface import Eltwise, eltwise
 from opreg.ops.eltwise.keywords import UnaryKeywords
-from opreg.ops.host.transfer import to_device
 from opreg.ops.programs import layouts, tiling
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.members import register_member
 from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
     FLOATS,
     TILE_SIZE,
     Array,
@@ -82,30 +89,6 @@ def _rotated(x: Array) -> Array:
 def alt_complex_rotate90(op: Eltwise, input_tensor: Tensor, **output: Unpack[UnaryKeywords]) -> Tensor:
     """Each pair (a, b) of neighbours in a row becomes (-b, a). `sub_core_grids` is a speed hint."""
     return op.launch(_rotated, [input_tensor], **output)
-
-
-@cached_rule
-def outer_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
-    for name, spec in (("input_tensor_a", a), ("input_tensor_b", b)):
-        if sum(size != 1 for size in spec.dims) > 1:
-            raise OpError(f"{name} must be a vector, with every dimension but one of size 1, got {list(spec.dims)}")
-        checks.require_rank_4(name, spec)
-        checks.require_dtype(name, spec, FLOATS)
-    shape = (1, 1, a.volume, b.volume)
-    spec = placement.output_spec(a, memory_config or DRAM_MEMORY_CONFIG, shape=shape, layout=Layout.TILE)
-    return Plan(spec, lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), "map")
-
-
-@register_operation("ttnn.outer", golden=lambda a, b: np.outer(ref.exact(a), b)[None, None], pure=True, writes=())
-def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-    """The outer product of two vectors of rank 4, with shape [1, 1, M, N], in tile layout and by default in DRAM.
-
-    A host operand goes to the default device, if there is one.
-    """
-    operands = [input_tensor_a, input_tensor_b]
-    if (device := GetDefaultDevice()) is not None:
-        operands = [to_device(each, device) if each.device() is None else each for each in operands]
-    return launch_plan(outer_plan(input_tensor_a.spec, input_tensor_b.spec, memory_config), operands)
 
 
 class BcastOpMath(Enum):

@@ -2,6 +2,7 @@
 
 from opreg.ops.products.matmul import linear, matmul
 from opreg.ops.products.minimal import MinimalMatmulConfig
+from opreg.ops.products.outer import outer
 from opreg.ops.products.program_configs import *
 from opreg.ops.products.variants import addmm, matmul_batched_weights, sparse_matmul
 
@@ -16,5 +17,6 @@ __all__ = [
     "linear",
     "matmul",
     "matmul_batched_weights",
+    "outer",
     "sparse_matmul",
 ]

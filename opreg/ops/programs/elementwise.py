@@ -61,8 +61,8 @@ def result_of(card: Card, *operands: CardTensor | None, memory_config: MemoryCon
 def stretches(*operands: TensorSpec) -> list[tuple[bool, bool]]:
     """Whether each operand is broadcast within a tile: as a row, and as a column."""
     sides = [(1, 1, *each.dims)[-2:] for each in operands]
-    tallest, widest = map(max, zip(*sides, strict=True))
-    return [(height == 1 < tallest, width == 1 < widest) for height, width in sides]
+    rows, columns = shapes.broadcast(*sides)
+    return [(height == 1 != rows, width == 1 != columns) for height, width in sides]
 
 
 def _is_even(spec: TensorSpec) -> bool:

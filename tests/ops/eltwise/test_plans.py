@@ -8,6 +8,7 @@ import ttnn
 
 import opreg
 from opreg import ArgumentTypeError, Eltwise, EltwiseBinary, EltwiseUnary, OpError
+from opreg.device import admission
 from opreg.launch import kernels
 
 GELU_TANH = ttnn.UnaryOpType.GELU_TANH
@@ -54,9 +55,11 @@ def test_a_loop_that_changes_a_scalar_keeps_its_plan(t, plans, apply, answer):
         (lambda x: ttnn.pow(x, x, input_tensor_b_activations=[GELU_TANH]), True),
     ],
 )
-def test_a_step_is_approximate_only_if_its_values_differ(t, plans, apply, is_approximate):
-    apply(t(1, 1, 2, 64))
-    assert plans[-1].steps == (opreg.Run("map", approximate=is_approximate),)
+def test_a_step_is_approximate_only_if_its_values_differ(t, monkeypatch, apply, is_approximate):
+    x, runs = t(1, 1, 2, 64), []
+    monkeypatch.setattr(admission, "watchers", [lambda ran: runs.append(ran.step.run)])
+    apply(x)
+    assert runs and any(run.approximate for run in runs) == is_approximate
 
 
 def test_a_builder_declares_its_output_unless_a_subclass_has_none(t):
