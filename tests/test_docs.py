@@ -17,7 +17,7 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
-    done = python("-m", "opreg", "run", script(tmp_path, "\n".join(blocks(page))), cwd=tmp_path)
+    done = python("-m", "opreg", "run", "--strict-card", script(tmp_path, "\n".join(blocks(page))), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
 
 

@@ -184,9 +184,11 @@ def record(calls, path):
                     case = {"call": call, "steps": scope.steps(call), **card}
                 except Exception as error:
                     print(f"refused: {call}\n  {' '.join(str(error).split('backtrace')[0].split())[:400]}", flush=True)
-                    continue
-                with open(path, "a", encoding="utf-8") as out:
-                    print(json.dumps(case), file=out)
+                else:
+                    with open(path, "a", encoding="utf-8") as out:
+                        print(json.dumps(case), file=out)
+                if ttnn.get_memory_view(scope.device, ttnn.BufferType.L1).total_bytes_allocated_per_bank:
+                    break  # TT-NN never gives back what is freed in a `NO_DISPATCH` capture
             os._exit(0)
         os.close(writer)
         with os.fdopen(reader) as marks:

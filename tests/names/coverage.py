@@ -8,13 +8,17 @@ repositories use.
 import csv
 import inspect
 import re
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
+from opreg import ttnn
 from opreg.cli.check import gaps_in
 from opreg.cli.ops import signature_of, with_aliases
 from opreg.cli.uses import Use
 from opreg.decorators import registry
+from opreg.observe.recording import record
+from tests.samples import Maker, all_samples
 
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "operations.md"
@@ -55,6 +59,20 @@ def missing_keywords(rows):
     ]
 
 
+def unmodelled():
+    """The ops for which some sample call runs a program whose circular buffers are not known."""
+    found = set()
+    with ttnn.manage_device(device_id=0, l1_small_size=16384) as device, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, samples in all_samples().items():
+            for args, kwargs in (sample(Maker(device)) for sample in samples):
+                with record() as recording:
+                    registry.find(name)(*args, **{key: each for key, each in kwargs.items() if key[:6] != "check_"})
+                    ttnn.synchronize_device(device)
+                found |= {name for each in recording.ops.values() if not each.is_modelled}
+    return sorted(found)
+
+
 def page():
     families = defaultdict(list)
     for operation, aliases in with_aliases().items():
@@ -87,6 +105,15 @@ def page():
     ]
     for what, (_, gaps) in measures.items():
         lines += ["", f"**{what}.** Missing: {', '.join(f'`{each[5:]}`' for each in gaps)}."] * bool(gaps)
+    lines += [
+        "",
+        "## Scratch that is not modelled",
+        "",
+        "The [circular buffers and temporaries](fitting.md) of these ops are not counted, in some or all of their calls.",
+        "A report names those that its run called.",
+        "",
+        ", ".join(f"`{name.removeprefix('ttnn.')}`" for name in unmodelled()) + ".",
+    ]
     for family, rows in sorted(families.items()):
         lines += ["", f"## {family.capitalize()}", "", "| Op | Parameters | Returns | Summary |", "|---|---|---|---|"]
         lines += rows
