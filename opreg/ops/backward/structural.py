@@ -10,6 +10,7 @@ import numpy as np
 from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.gradients import destination, only_required, require_some, required_flags
+from opreg.ops.backward.moreh.programs import Stages
 from opreg.ops.programs import slices
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.buffers import tile_bytes
@@ -35,7 +36,7 @@ def concat_plan(
 
     def steps(card: Card, g: CardTensor, *_: CardTensor) -> list[CardTensor | None]:
         starts = [0] * len(a.dims), [0] * axis + [seam] + [0] * len(after)
-        return [spec and slices.slice(card, g, start, None, spec) for spec, start in zip(specs, starts, strict=True)]
+        return [slices.slice(card, g, at, None, out) if out else None for out, at in zip(specs, starts, strict=True)]
 
     return Plan(specs, lambda g, *_: only_required(flags, np.split(g, [seam], axis)), steps)
 
@@ -72,7 +73,11 @@ def repeat_plan(grad: TensorSpec, x: TensorSpec, shape: Sequence[int], config: M
         copies = g.reshape([size for pair in pairs for size in pair])
         return np.reshape(copies.sum(tuple(range(0, copies.ndim, 2)), np.float64), dims)
 
-    return Plan(placement.output_spec(x, config), kernel, "reduce")
+    def steps(card: Card, g: CardTensor, _: CardTensor) -> CardTensor:
+        axes = [axis for axis, count in enumerate(counts) if count > 1]
+        return Stages(card, config, None).reduce("Sum", g, axes, spec) if axes else card.allocate(spec)
+
+    return Plan(spec := placement.output_spec(x, config), kernel, steps)
 
 
 def _repeat_golden(g: Array, x: Array, shape: Sequence[int]) -> list[Array]:

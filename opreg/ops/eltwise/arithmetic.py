@@ -113,12 +113,13 @@ class Divide(CardBinary):
         checks.hint("accurate_mode", accurate_mode, bool)
         if fast_and_approximate_mode and quotient_dtype(input_tensor_a, input_tensor_b):
             card_warning("fast_and_approximate_mode is True; the card divides int32 only without it")
+        fast = FAST if fast_and_approximate_mode and not rounding_mode else ()
         if rounding_mode is None and dtype is None and output_tensor is None:
             dtype = quotient_dtype(input_tensor_a, input_tensor_b)
         return self.combine(
             input_tensor_a, input_tensor_b, dtype, memory_config, output_tensor,
             (input_tensor_a_activations, input_tensor_b_activations, activations),
-            (use_legacy, sub_core_grids, sub_device_id) + (FAST if fast_and_approximate_mode and not rounding_mode else ()),
+            (use_legacy, sub_core_grids, sub_device_id, *fast),
             division(rounding_mode),
         )  # fmt: skip
 
@@ -149,10 +150,9 @@ add = Add("ttnn.add", np.add, golden=lambda a, b, alpha=1: a + b * alpha, doc="a
 subtract = sub = Arithmetic("ttnn.subtract", np.subtract, golden=lambda a, b: a - b, doc="a - b.")
 rsub = Approximable("ttnn.rsub", f.swapped(np.subtract), golden=lambda a, b: b - a, doc="b - a.")
 multiply = mul = Arithmetic("ttnn.multiply", np.multiply, golden=lambda a, b: a * b, doc="a * b.")
-div = Divide(
+div = divide = Divide(
     "ttnn.div", np.divide, golden=ref.divide, doc='a / b, or a whole number by `rounding_mode` "floor" or "trunc".'
 )
-divide = Divide("ttnn.divide", np.divide, golden=ref.divide, doc="Another name for `ttnn.div`.")
 
 add_ = InPlace("ttnn.add_", add)
 subtract_ = sub_ = InPlace("ttnn.subtract_", subtract)
@@ -261,5 +261,5 @@ def pow(
 
 
 alias_keywords(pow, input="input_tensor")
-alias_keywords(multiply, multiply_, rsub, div, divide, divide_, div_no_nan, floor_div, value="input_tensor_b")
+alias_keywords(multiply, multiply_, rsub, div, divide_, div_no_nan, floor_div, value="input_tensor_b")
 alias_keywords(rsub, input_b="input_tensor_b")

@@ -198,8 +198,7 @@ def binary_plan(
     )  # fmt: skip
     steps = bare.steps
     if isinstance(steps, Chain):
-        name = "divide" if steps.function == "div" else steps.function
-        name = f"fast_{name}" if is_fast and name in ("multiply", "divide") else name
+        name = f"fast_{steps.function}" if is_fast and steps.function in ("multiply", "div") else steps.function
         steps = attrs.evolve(steps, function=name, activations=tuple(fused) if any(fused) else ())
     spec, b_dtype = bare.specs, (b or a).dtype
     formula = op.formula_for(function, a.dtype, b_dtype, spec.dtype)

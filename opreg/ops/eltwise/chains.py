@@ -32,7 +32,7 @@ from opreg.tensor import CoreRangeSet, DataType, Dims, Layout, MemoryConfig, Ten
 from opreg.tensor.cores import rectangle
 
 _OPERATORS: dict[type, str] = {
-    ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "pow",
+    ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "div", ast.Pow: "pow",
     ast.BitAnd: "logical_and", ast.BitOr: "logical_or",
     ast.Eq: "eq", ast.Gt: "gt", ast.GtE: "ge", ast.Lt: "lt", ast.LtE: "le",
 }  # fmt: skip
@@ -125,28 +125,28 @@ class _Statement:
         if function == "f":
             how |= {"function": chain.function, "config": chain.activations or None}
             activated = "".join(name for name, each in zip("ab", chain.activations, strict=False) if each)
-        match function, *operands:
+        match function, operands:
             case _ if function in chain.others:
                 return chain.others[function](card, *operands)
             case _ if function[0].isupper():
                 return streamed(card, function, operands, out or result_of(card, *operands, memory_config=config))
-            case "cast" | "match", x, like:
+            case "cast" | "match", [x, like]:
                 dtype = like if isinstance(like, DataType) else spec_of(like).dtype
                 is_needed = function == "cast" or dtype is not x.spec.dtype
                 return elementwise.typecast(card, x, dtype, out, cores=chain.cores) if is_needed else x
-            case "copy", x:
+            case "copy", [x]:
                 return _copy(card, x, out or x.spec)
-            case "plus_one", x:
-                return _plus_one(card, x, chain.cores)
-            case "full", x:
+            case "plus_one", [x]:
+                return _plus_one(card, x, out or x, chain.cores)
+            case "full", [x]:
                 return _full(card, x, out or result_of(card, x, memory_config=config))
-            case "where", predicate, if_true, if_false:
+            case "where", [predicate, if_true, if_false]:
                 return _where(card, predicate, if_true, if_false, out, config, how)
-            case _, x:
+            case _, [x]:
                 return elementwise.unary(card, x, out or result_of(card, x, memory_config=config), **how)
-            case _, None, b:
+            case _, [None, b]:
                 return self.apply("rsub" if function == "subtract" else function, [b, None], config, out)
-            case _, a, b:
+            case _, [a, b]:
                 return binary_in_any_layout(card, a, b, out, config, how | {"activated": activated})
         a, b, c = operands
         return elementwise.ternary(card, a, b, c, out or result_of(card, a, b, c, memory_config=config), **how)
@@ -163,10 +163,10 @@ def streamed(card: Card, name: str, inputs: Sequence[CardTensor], *outputs: Out)
     return card.run(Run("map", f"{name}DeviceOperation", buffers), inputs, *outputs)
 
 
-def _plus_one(card: Card, x: CardTensor, cores: CoreRangeSet | None) -> CardTensor:
+def _plus_one(card: Card, x: CardTensor, out: Out, cores: CoreRangeSet | None) -> CardTensor:
     """It works in place, on one core, a row at a time."""
     row = 0 if x.spec.memory_config.is_sharded() else memory.aligned_page(card, x.spec)
-    return card.run(Run("map", "PlusOneDeviceOperation", {"row": row}, cores=cores or rectangle(1, 1)), [x], x)
+    return card.run(Run("map", "PlusOneDeviceOperation", {"row": row}, cores=cores or rectangle(1, 1)), [x], out)
 
 
 def _copy(card: Card, x: CardTensor, out: Out) -> CardTensor:
@@ -187,7 +187,7 @@ def binary_in_any_layout(
 ) -> CardTensor:
     """The program takes rows only if both operands are in rows and interleaved. Otherwise they go through tiles."""
     specs = [each.spec for each in (a, b) if each]
-    if out is None and how["function"] == "divide" and all(each.dtype is DataType.INT32 for each in specs):
+    if out is None and how["function"] == "div" and all(each.dtype is DataType.INT32 for each in specs):
         out = result_of(card, a, b, memory_config=config).replace(dtype=DataType.FLOAT32)
     in_rows = all(each.layout is Layout.ROW_MAJOR for each in specs)
     if in_rows and not any(each.memory_config.is_sharded() for each in specs):

@@ -42,9 +42,8 @@ def halves_plan(gate: f.Formula, source: TensorSpec, dim: int, memory_config: Me
     spec = placement.output_spec(source, memory_config, shape=shape)
 
     def steps(card: Card, x: CardTensor) -> CardTensor:
-        ones = (1,) * len(shape)
-        starts = [[0] * len(shape), [size * (place == axis) for place, size in enumerate(shape)]]
-        values, gates = (slices.slice(card, x, each, ones, spec) for each in starts)
+        middle = [source.padded_shape[axis - len(shape)] // 2 * (place == axis) for place in range(len(shape))]
+        values, gates = (slices.slice(card, x, start, None, spec) for start in ([0] * len(shape), middle))
         gated = elementwise.unary(card, gates, config=gate, approximate=activation.is_approximate)
         return elementwise.binary(card, values, gated, spec, function="multiply")
 

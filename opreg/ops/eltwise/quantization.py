@@ -99,7 +99,8 @@ def _converting(
         return reshaped(card, vector, along) if vector.spec.volume == math.prod(along) else vector
 
     text = "x = cast(x, bfloat16); " * x.spec.dtype.is_block_float + kind.on_card(bool(along), *map(bool, given))
-    return Chain(text, "xsztw"[: 1 + len(given)], [out], others={"upright": upright})(card, x, *given)[0]
+    result: CardTensor = Chain(text, "xsztw"[: 1 + len(given)], [out], others={"upright": upright})(card, x, *given)[0]
+    return result
 
 
 @cached_rule
@@ -141,7 +142,7 @@ def conversion_plan(
 
     def steps(card: Card, x: CardTensor, *tensors: CardTensor) -> CardTensor:
         remaining = iter(tensors)
-        given = [each and next(remaining) for each in parameters]
+        given = [next(remaining) if each else None for each in parameters]
         return _converting(card, kind, x, given, along and (1,) * (rank - len(along)) + along, spec)
 
     return Plan(spec, functools.partial(evaluate, with_scalars, spec, shaped), steps)

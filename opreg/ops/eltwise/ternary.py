@@ -300,7 +300,7 @@ def _clamp(
     numbers = [number(bound, "a bound") for bound in bounds]
     are_ints = keeps_ints and all(isinstance(each, int) for each in numbers)
     dtype = DataType.FLOAT32 if x.dtype is DataType.INT32 and output_tensor is None and not are_ints else None
-    chain = "f(cast(a, float32))" if x.dtype is DataType.INT32 and not are_ints else None
+    chain = "f(cast(a, float32))" if x.dtype is DataType.INT32 and not are_ints else "f(a)"
     return op.map(Activation.of(formula, *numbers), x, memory_config, output_tensor, dtype=dtype, on_card=chain)
 
 

@@ -32,7 +32,7 @@ _TILE_VOLUME = TILE_SIZE**2
 # The matrix unit runs these, unless both operands have one of the dtypes. The vector unit runs everything else.
 _EXPONENTIAL = ("ldexp", "logaddexp", "logaddexp2")
 _LOGICAL = ("logical_and", "logical_or", "logical_xor")
-_PLAIN = ("add", "addalpha", "subtract", "subalpha", "rsub", "squared_difference", "fast_multiply", "fast_divide")
+_PLAIN = ("add", "addalpha", "subtract", "subalpha", "rsub", "squared_difference", "fast_multiply", "fast_div")
 _EXACT = (DataType.FLOAT32, DataType.INT32, DataType.UINT32, DataType.UINT16)
 _ON_MATRIX_UNIT = {
     **dict.fromkeys((*_PLAIN, *_LOGICAL, "eq", "ne", "gt", "ge", "lt", "le"), _EXACT),
@@ -43,7 +43,7 @@ _PREPARED = {
     **dict.fromkeys((*_LOGICAL, "logaddexp", "logaddexp2", "hypot"), "ab"),
     **dict.fromkeys(("ldexp", "addalpha", "subalpha"), "b"),
 }
-_PREPARED_FOR_MATRIX_UNIT = {**_PREPARED, "rsub": "a", "fast_divide": "b"}
+_PREPARED_FOR_MATRIX_UNIT = {**_PREPARED, "rsub": "a", "fast_div": "b"}
 
 
 def spec_of(out: Out) -> TensorSpec:
@@ -73,6 +73,12 @@ def _is_even(spec: TensorSpec) -> bool:
     return not (math.prod(shape[:-1]) % shard.height or shape[-1] % shard.width)
 
 
+def _fills_tiles(spec: TensorSpec) -> bool:
+    """Whether a shard, even of rows, has as many elements as some whole tiles."""
+    shard = spec.memory_config.shard_spec
+    return shard is not None and not shard.height * shard.width % _TILE_VOLUME
+
+
 def _in_l1_together(*specs: TensorSpec) -> bool:
     """Whether all are in 2-d shards on the same cores."""
     configs = [each.memory_config for each in specs]
@@ -89,9 +95,7 @@ def unary(
 ) -> CardTensor:
     """A function of one tensor."""
     specs = source, result = x.spec, spec_of(out := out or x.spec)
-    shards = filter(None, (each.memory_config.shard_spec for each in specs))
-    is_local = _in_l1_together(*specs) and all(map(_is_even, specs))
-    tiles = 0 if is_local and not any(each.height * each.width % _TILE_VOLUME for each in shards) else 2
+    tiles = 0 if _in_l1_together(*specs) and all(_is_even(each) and _fills_tiles(each) for each in specs) else 2
     buffers = {
         "input": tiles * tile_bytes(source.dtype),
         "intermediate": 2 * tile_bytes(source.dtype) * (function == "logit"),
@@ -134,7 +138,7 @@ def binary(
 
     batch = 1  # the tiles that it computes at a time
     if is_local and x.memory_config.is_sharded() and not any(of_b) and function != "where":
-        batch = 2 if not on_matrix_unit else 4 if result.dtype in _EXACT[:3] else 8
+        batch = 8 if on_matrix_unit else 2
     prepared = activated + (_PREPARED_FOR_MATRIX_UNIT if on_matrix_unit else _PREPARED).get(function, "")
     widened = tile_bytes(DataType.BFLOAT16) if on_matrix_unit and function in _EXPONENTIAL else 0
     prepared += "a" if widened and x.dtype.is_block_float else ""
@@ -155,15 +159,16 @@ def ternary(
     *, function: str = "where", config: Hashable = None, **how: Any,
 ) -> CardTensor:  # fmt: skip
     """A function of three tensors, or of two and a number. By default the result is like `b`, as that of `where` is."""
-    result = spec_of(out := out or result_of(card, b, a, c, memory_config=b and placement.unless_sharded(b.spec)))
+    result = spec_of(out := out or result_of(card, b, a, c, memory_config=placement.unless_sharded((b or a).spec)))
     specs = {name: each.spec for name, each in zip("abc", (a, b, c), strict=True) if each}
-    is_local = len(specs) == 3 and _alike(*specs.values()) and _in_l1_together(a.spec) and _in_l1_together(result)
-    tiles = 0 if is_local and _is_even(a.spec) and _is_even(result) else 2
+    sharded = [result] if a.spec.memory_config == L1_MEMORY_CONFIG else [a.spec, result]
+    is_local = len(specs) == 3 and _alike(*specs.values()) and _in_l1_together(*sharded) and all(map(_is_even, sharded))
+    tiles = 0 if is_local and len(sharded) == 2 else 2
     buffers = {f"input {name}": tiles * tile_bytes(each.dtype) for name, each in specs.items()}
     rows, columns = map(any, zip(*stretches(*specs.values()), strict=True))
     if len(specs) == 3 and rows and not columns:
         buffers |= {f"broadcast {name}": 2 * tile_bytes(each.dtype) for name, each in specs.items()}
-    buffers["output"] = tiles * tile_bytes(result.dtype)
+    buffers["output"] = 0 if is_local else 2 * tile_bytes(result.dtype)
     return card.run(Run("map", "TernaryDeviceOperation", buffers, config=(function, config), **how), [a, b, c], out)
 
 
@@ -171,7 +176,7 @@ def typecast(card: Card, x: CardTensor, dtype: DataType, out: Out | None = None,
     """The card runs this even if `x` has that dtype already."""
     result = spec_of(out := out or x.spec.replace(dtype=dtype, layout=Layout.TILE if dtype.is_block_float else None))
     source, elements = x.spec, _TILE_VOLUME  # in each half of a buffer
-    if _in_l1_together(source) and tile_bytes(source.dtype) == tile_bytes(dtype):
+    if _in_l1_together(source) and _fills_tiles(source) and tile_bytes(source.dtype) == tile_bytes(dtype):
         elements = 0
     elif source.layout is Layout.ROW_MAJOR:
         row = source.page_shape[1]
