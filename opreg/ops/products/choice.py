@@ -58,7 +58,7 @@ def _for_shapes(problem: Problem, grid: CoreCoord, free_l1: int) -> Division:
     lines: dict[Scheme, tuple[int, bool]] = {"columns": (down, width > height), "rows": (across, width <= height)}
     for (scheme, (count, suits)), layout in zip(lines.items(), (WIDTH, HEIGHT), strict=True):
         if (is_spread and count == 1) or (is_narrow and suits) or asked is layout:
-            division = _in_line(problem, scheme, problem.chip.grid, m, 2 - k % 2, free_l1)
+            division = _in_line(problem, scheme, problem.chip.grid, m, n, 2 - k % 2, free_l1)
             return division._replace(subblock=_subblock(problem, division.block, tall=True), fuse_batch=False)
     if is_interleaved and is_dram:
         per_core, depth = (ceil_div(m, grid.y), ceil_div(n, grid.x)), 1 if k % grid.x else k // grid.x
@@ -72,20 +72,22 @@ def _for_shapes(problem: Problem, grid: CoreCoord, free_l1: int) -> Division:
 
 
 def _for_grid(problem: Problem, grid: CoreCoord, free_l1: int) -> Division:
-    """Fill the grid."""
-    m, k, n, shard = problem.batch * problem.m, problem.k, problem.n, shard_of(problem.a)
+    """Fill the grid. Here TT-NN counts in tiles of 32×32, whatever the tensors have."""
+    height, width = problem.m * problem.a.tile.height, problem.n * problem.b.tile.width
+    one, m, n = (ceil_div(size, TILE_SIZE) for size in (height, problem.batch * height, width))
+    k, shard = problem.k, shard_of(problem.a)
     layout, cores = problem.a.memory_config.memory_layout, grid.x * grid.y
     if problem.batched_b:
-        if not (shard or shard_of(problem.b)) and _estimate(problem, problem.m, n, 1) >= free_l1:
+        if not (shard or shard_of(problem.b)) and _estimate(problem, one, n, 1) >= free_l1:
             return _for_shapes(problem, grid, free_l1)
-        rows, depth = shard_tiles(shard, problem.a) if shard else (problem.m, 1)
+        rows, depth = shard_tiles(shard, problem.a) if shard else (one, 1)
         return Division("batches", grid, (rows, n), depth, (rows, n), _subblock(problem, (rows, n)))
     if shard and layout is BLOCK:
         rows, width = shard_tiles(shard, problem.a)
         per_core, depth = (rows, max(n * width // k, 1)), math.gcd(width, k)
-    elif shard or _is_narrow(m, n) or 1 in (problem.m, k, n):
+    elif shard or _is_narrow(m, n) or 1 in (one, k, n):
         scheme: Scheme = "rows" if layout is HEIGHT or (m > n and layout is not WIDTH) else "columns"
-        return _in_line(problem, scheme, grid, m, largest_divisor(k, ceil_div(k, cores)), free_l1)
+        return _in_line(problem, scheme, grid, m, n, largest_divisor(k, ceil_div(k, cores)), free_l1)
     else:
         per_core, depth = (ceil_div(m, grid.y), ceil_div(n, grid.x)), largest_divisor(k, 4)
     division = _fitted(problem, "blocks", grid, per_core, depth, free_l1)
@@ -135,8 +137,8 @@ def _is_narrow(height: int, width: int) -> bool:
     return max(height, width) // min(height, width) > NARROW
 
 
-def _in_line(problem: Problem, scheme: Scheme, grid: CoreCoord, m: int, depth: int, free_l1: int) -> Division:
-    n, cores = problem.n, grid.x * grid.y
+def _in_line(problem: Problem, scheme: Scheme, grid: CoreCoord, m: int, n: int, depth: int, free_l1: int) -> Division:
+    cores = grid.x * grid.y
     per_core = (ceil_div(m, cores), n) if scheme == "rows" else (m, ceil_div(n, cores))
     return _fitted(problem, scheme, grid, per_core, depth, free_l1)
 

@@ -1,4 +1,4 @@
-"""How the card divides a matmul among its cores: what it refuses, and how it shards the output."""
+"""What the card refuses in a matmul's division among its cores, and how it shards the output."""
 
 from __future__ import annotations
 
@@ -42,11 +42,11 @@ def place_output(problem: Problem, given: Division | None, core_grid: CoreGrid |
     memory, out = problem.memory, problem.out
     if given is None:
         chosen = choose_division(problem, core_grid, problem.chip.l1_allocatable)
-        spec, fault = _placed(problem, chosen, check_sizes=_has_shards(problem))
+        spec, fault = _placed(problem, chosen, check_sizes=True)
         misfit = (not core_grid and layout_misfit(problem)) or fault or next(misfits(problem, chosen), None)
         if spec and not misfit and not _needs_config(problem, core_grid):
             return spec
-        misfit = f"with no program_config TT-NN divides this matmul into {chosen.scheme}, and then fails: {misfit}"
+        misfit = f"with no program_config TT-NN divides this matmul into {chosen.scheme}, which goes wrong: {misfit}"
         spec, fault = _placed(problem, _suggested(problem, core_grid), False) if _has_shards(problem) else (spec, None)
         if _needs_config(problem, core_grid):
             spec, fault = None, "both operands are sharded, so the card needs a program_config"

@@ -145,7 +145,7 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
 
     last = fused_activation(options.activation)
     fused = activation if options.core_grid or not last else _activation(options.program_config, None)
-    steps = Product(problem, given, options.core_grid, bare, spec, last, fused, out is not None)
+    steps = Product(problem, given, options.core_grid, bare, spec, last, fused, bool(out), bool(options.memory_config))
     return Plan(spec, kernel, steps, rounded=True)
 
 

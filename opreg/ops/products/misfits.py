@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from opreg.ops.products.problem import Division, Problem, shard_of, shard_tiles
 from opreg.ops.rules.shards import BLOCK, HEIGHT
-from opreg.tensor import BufferType, DataType, ShardOrientation, ceil_div
+from opreg.tensor import TILE_SIZE, BufferType, DataType, ShardOrientation, ceil_div
 
 
 def misfits(problem: Problem, division: Division) -> Iterator[str]:
@@ -27,6 +27,8 @@ def _of_sizes(problem: Problem, division: Division) -> Iterator[str]:
         yield f"per_core_M is {rows}, above the {m} tiles of rows, so a card writes past the output, over other tensors"
     if scheme in ("blocks", "rows", "columns") and problem.transpose_a and m > problem.m > 1:
         yield "transpose_a cannot be used with fuse_batch on a batch of matrices that are several tiles high"
+    if scheme == "tiles" and any(min(each.tile.tile_shape) < TILE_SIZE for each in (problem.a, problem.b)):
+        yield "that program reads only tiles of 32×32"
     if scheme == "batches":
         if problem.batched_b and problem.m % sub_h:
             yield f"out_subblock_h is {sub_h}, and must divide a matrix's {problem.m} tiles of rows"
@@ -39,7 +41,8 @@ def _of_sizes(problem: Problem, division: Division) -> Iterator[str]:
     if scheme == "dram batches" and (rows, columns) != (problem.m, problem.n):
         yield f"per_core_M and per_core_N are {[rows, columns]}, and must be a matrix's {[problem.m, problem.n]} tiles"
     if scheme == "ring":
-        registers, blocks = 4 if problem.fp32_dest_acc_en else 8, ceil_div(problem.n, columns)
+        blocks = ceil_div(problem.n, columns)
+        registers = (4 if problem.fp32_dest_acc_en else 8) * (1 + problem.dst_full_sync_en)
         if rows != m or not division.fuse_batch:
             yield f"gather_in0 needs fuse_batch, and a per_core_M of all {m} tiles of rows; got {rows}"
         if rows % sub_h or columns % sub_w or sub_h * sub_w > registers:
@@ -69,6 +72,8 @@ def _of_shards(problem: Problem, division: Division) -> Iterator[str]:
         yield "input_tensor_a and input_tensor_b must be sharded on the same cores"
     if scheme == "dram columns" and any(each and each.orientation is ShardOrientation.COL_MAJOR for each in (a, b)):
         yield "a DRAM-sharded matmul needs operands that are sharded ROW_MAJOR"
+    if scheme == "columns" and b and not local_b:
+        yield "input_tensor_b is sharded in DRAM, which needs MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig"
     if scheme == "columns" and local_b and problem.bias and not shard_of(problem.bias):
         yield "input_tensor_b is sharded in L1, so bias must be sharded as wide"
     if scheme == "ring" and a and out:

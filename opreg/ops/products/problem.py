@@ -55,6 +55,7 @@ class Problem(NamedTuple):
     transpose_b: bool
     fp32_dest_acc_en: bool
     packer_l1_acc: bool
+    dst_full_sync_en: bool
     chip: Chip
 
 
@@ -73,8 +74,23 @@ def problem_of(
     batch, batch_b = math.prod(a.dims[:-2]), math.prod(b.dims[:-2])
     is_wide = out.dtype is DataType.FLOAT32
     sums = (bool(compute.fp32_dest_acc_en), bool(compute.packer_l1_acc)) if compute else (is_wide, not is_wide)
+    is_full = bool(compute and compute.dst_full_sync_en)
     return Problem(
-        a, b, bias, out, memory, max(batch, batch_b), m, k, n, batch_b > 1, transpose_a, transpose_b, *sums, chip
+        a,
+        b,
+        bias,
+        out,
+        memory,
+        max(batch, batch_b),
+        m,
+        k,
+        n,
+        batch_b > 1,
+        transpose_a,
+        transpose_b,
+        *sums,
+        is_full,
+        chip,
     )
 
 

@@ -1,7 +1,7 @@
 """How a matmul is divided among cores. Sizes are in tiles.
 
-A config decides which calls the card takes and how a sharded output is laid out. It changes values only through
-`fused_activation`, and by making LoFi the default fidelity.
+A config decides which calls the card takes, how much L1 they need, and how a sharded output is laid out. It changes
+values only through `fused_activation`, and by making LoFi the default fidelity.
 """
 
 from __future__ import annotations

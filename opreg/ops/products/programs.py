@@ -56,7 +56,7 @@ def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
     a, b, out, bias, scheme = problem.a, problem.b, problem.out, problem.bias, division.scheme
     a_tile, b_tile, out_tile = map(tile_bytes, (a, b, out))
     if scheme == "tiles":
-        return {A: 2 * a_tile, B: 2 * b_tile, OUTPUT: 2 * out_tile}
+        return {name: 2 * tile_bytes(each.dtype) for name, each in ((A, a), (B, b), (OUTPUT, out))}
     (rows, columns), (height, width), depth = division.per_core, division.block, division.in0_block_w
     a_shard, b_shard, is_out_sharded = shard_of(a), shard_of(b), problem.memory.is_sharded()
     is_b_local = b_shard is not None and b.memory_config.buffer_type is BufferType.L1

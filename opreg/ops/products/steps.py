@@ -12,7 +12,7 @@ from opreg.ops.products.choice import choose_division
 from opreg.ops.products.problem import Division, Problem, division_of, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.products.programs import matmul_program
-from opreg.ops.programs import elementwise, shapes, transposes
+from opreg.ops.programs import elementwise, layouts, shapes, transposes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import DRAM_MEMORY_CONFIG, BufferType, CoreGrid, Dims, Layout, TensorSpec
 
@@ -29,6 +29,7 @@ class Product:
     activation: Hashable = None  # the keyword, which takes a program of its own unless there is a `core_grid`
     fused_activation: Hashable = None
     is_preallocated: bool = False
+    is_memory_given: bool = True  # and not just that of a preallocated output
 
     def __call__(self, card: Card, a: CardTensor, b: CardTensor, bias: CardTensor | None = None) -> CardTensor:
         problem, out, fused = self.problem, self.result, None
@@ -36,7 +37,7 @@ class Product:
             out = out.replace(shape=self.shape)
         if not (a.spec.volume and b.spec.volume):
             y = card.allocate(out)
-            return elementwise.binary(card, y, bias, self.result) if bias and self.result.volume else y
+            return elementwise.binary(card, y, bias, self.result) if bias else y
         if self._division(card, problem).scheme in ("tiles", "dram columns", "dram batches"):  # these cannot transpose
             a = transposes.transpose(card, a, -2, -1) if problem.transpose_a else a
             b = transposes.transpose(card, b, -2, -1) if problem.transpose_b else b
@@ -52,7 +53,9 @@ class Product:
         else:
             y = card.run(program, [a, b, fused], out)
         if bias:
+            bias = layouts.to_layout(card, bias, Layout.TILE) if y.spec.layout is Layout.TILE else bias
             y = elementwise.binary(card, y, bias, y if self.is_preallocated else self.result, config="add")
+        del bias
         if self.activation and not self.core_grid:
             y = elementwise.unary(card, y, y if self.is_preallocated else None, config=self.activation)
         return y
@@ -65,7 +68,8 @@ class Product:
 
     def _fuses(self, bias: TensorSpec) -> bool:
         """Whether the product's own program adds the bias. TT-NN leaves it out wherever that might be unable to."""
-        a, b, memory = self.problem.a.memory_config, self.problem.b.memory_config, self.problem.memory
+        a, b = self.problem.a.memory_config, self.problem.b.memory_config
+        memory = self.problem.memory if self.is_memory_given else DRAM_MEMORY_CONFIG
         if self.problem.batched_b or bias.layout is not Layout.TILE:
             return False
         if math.prod(bias.padded_shape[:-1]) != self.result.tile.height:
