@@ -10,7 +10,7 @@ from opreg.calls import Call, thread
 from opreg.config import CONFIG
 from opreg.device.memory import Memory, Table, Temporary
 from opreg.device.programs import MAX_PROGRAMS
-from opreg.device.steps import Allocate, Execute, Free, Run, Schedule, Steps, in_turn, schedule_of
+from opreg.device.steps import ON_HOST, Allocate, Execute, Free, Run, Schedule, Steps, in_turn, schedule_of
 from opreg.errors import CardLimitError, ContractError, OutOfMemoryError
 from opreg.tensor import BufferType, TensorSpec
 from opreg.tensor.storage import Storage
@@ -145,7 +145,10 @@ class _Walk:
         inputs, outputs = len(storages), dict(zip(schedule.results, request.outputs, strict=True))
         late: list[str] = []
         for step in schedule.steps:
-            if isinstance(step, Allocate):
+            if isinstance(step, Allocate) and step.place < inputs:
+                if storages[step.place] not in memory.live and not self._allocate(storages[step.place], step.spec):
+                    raise memory.out_of_memory(storages[step.place])
+            elif isinstance(step, Allocate):
                 storage = outputs.get(step.place)
                 if storage is None or _kind(storage.spec) is not _kind(step.spec):
                     storage = Temporary(step.spec, request.device, call=request.call)
@@ -164,7 +167,7 @@ class _Walk:
         for storage in self.made:
             if type(storage) is Temporary:
                 memory.free(storage)
-        for storage in request.fresh:
+        for storage in request.fresh if ON_HOST not in outputs else ():
             if storage not in memory.live and not self._allocate(storage, storage.spec, must_fit=True):
                 raise memory.out_of_memory(storage)
         for message in late:

@@ -21,6 +21,9 @@ Work: TypeAlias = Literal["map", "move", "reduce", "product", "collective"]
 Buffers: TypeAlias = Mapping[str, int | tuple[int, CoreRangeSet]]
 
 
+ON_HOST = -1  # the place of a result that takes no memory
+
+
 class Buffer(NamedTuple):
     """A circular buffer."""
 
@@ -144,6 +147,9 @@ class CardTensor:
         """The same memory, seen with another spec."""
         return CardTensor(spec, self._block)
 
+    def shares_memory(self, other: CardTensor) -> bool:
+        return self._block is other._block
+
 
 class Card:
     """What a plan's steps are written against. It notes what they do, and tells them what TT-NN's choices rest on.
@@ -171,6 +177,15 @@ class Card:
         self._steps.append(Allocate(place := next(self._places), spec))
         return CardTensor(spec, _Block(place, self._steps))
 
+    def on_host(self, spec: TensorSpec) -> CardTensor:
+        """A result that TT-NN makes on the host. It takes no memory here until a later call's steps `place` it."""
+        return CardTensor(spec, _Block(ON_HOST, None))
+
+    def place(self, tensor: CardTensor, spec: TensorSpec) -> CardTensor:
+        """Give an input that was made `on_host` the memory of `spec`, which it keeps after the call."""
+        self._steps.append(Allocate(tensor._block.place, spec))
+        return tensor.view(spec)
+
     def run(self, run: Run, inputs: Iterable[CardTensor | None], *outputs: CardTensor | TensorSpec) -> CardTensor:
         """Run a program, and give its first output, or else its first input. Outputs given as specs are allocated."""
         read = [each for each in inputs if each is not None]
@@ -188,6 +203,11 @@ class Card:
         """The bytes of each core's L1 that lie below the lowest tensor at this step."""
         allocator, _ = self._replayed(BufferType.L1)
         return allocator.floor - allocator.start
+
+    @property
+    def unused_l1(self) -> int:
+        """`free_l1`, and the gaps between tensors."""
+        return self._replayed(BufferType.L1)[0].free
 
     def address_of(self, tensor: CardTensor) -> int:
         self._depends_on = "addresses"
@@ -242,6 +262,6 @@ def schedule_of(steps: Steps, memory: Memory, inputs: Sequence[Storage | None], 
             f"a plan's steps must return a CardTensor for each of its {outputs} outputs, got {returned!r}"
         )
     kept = tuple(each._block.place for each in results)
-    ended = {*kept, *(step.place for step in card._steps if type(step) is Free)}
+    ended = {*kept, *range(len(card._inputs)), *(step.place for step in card._steps if type(step) is Free)}
     left = [Free(step.place) for step in card._steps if type(step) is Allocate and step.place not in ended]
     return Schedule((*card._steps, *left), kept, card._depends_on)

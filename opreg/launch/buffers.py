@@ -12,6 +12,7 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.taps import tap_of, taps
+from opreg.launch.plans import Plan
 from opreg.launch.tasks import NO_PROGRAM, Launch
 from opreg.tensor import Shards, Spread, Tensor, TensorSpec, TensorTopology, Values, full_spread_of, spread_of
 from opreg.tensor.storage import FREED, Padding, Spoiled, Storage, shard
@@ -58,8 +59,11 @@ def view(tensor: Tensor, spec: TensorSpec | None = None, *, spread: Spread | Non
     return result
 
 
-def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None) -> Tensor:
-    """Copy a host tensor to `device`: into `out`, or into a new tensor with `spec`."""
+def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None, placed: bool = True) -> Tensor:
+    """Copy a host tensor to `device`: into `out`, or into a new tensor with `spec`.
+
+    Unless `placed` it takes no memory, and stands for an operand that a call's steps put on the card in their own way.
+    """
     device_of([] if out is None else [out], device)
     source = Storage(host.spec, None, host._storage.spread)
     spread, values = source.spread, host._storage.load() if CONFIG.compute else None
@@ -77,6 +81,8 @@ def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | 
     result = own(Storage(spec, device, spread, None, thread.call)) if out is None else out
     targets = [result._storage]
     task = Launch(device, NO_PROGRAM, None, (), targets, targets if out is None else (), thread.call, spread)
+    if not placed:
+        task.plan, task.key, task.inputs = Plan(spec, None, lambda card: card.on_host(spec)), (upload, spec), ()
     if CONFIG.compute:
         task.sources, task.bytes = [source], spec.host_bytes
     if out is not None:

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from opreg import tuned
-from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
+from opreg.device.chips import Chip
+from opreg.ops.convolution.blocks import Problem
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig, PaddingMode, SliceType, check_slices
-from opreg.ops.convolution.conv_layout import Problem, place_conv
-from opreg.ops.convolution.cores import HALO
-from opreg.ops.convolution.weights import Filters, bias_plan, filters_of, on_device, prepared, weight_plan
+from opreg.ops.convolution.conv_layout import check_placement, configured, folded, is_sliced, output_spec, slicer
+from opreg.ops.convolution.conv_steps import Convolution, Operands, fold_fault
+from opreg.ops.convolution.slices import most_slices
+from opreg.ops.host.transfer import staged
+from opreg.ops.convolution.weights import Filters, Options, bias_plan, filters_of, is_ready, prepared, problem_of, weight_plan
 from opreg.ops.convolution.windows import Window, window_of
 from opreg.ops.rules.activations import fused_activation
 from opreg.ops.rules.arithmetic import card_arithmetic, finished, masked_product, truncated
-from opreg.ops.rules.checks import hint, require_dtype
+from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shapes import resized
@@ -33,29 +37,25 @@ S = TypeVar("S")
 MOST_UNFOLDED = 1 << 22  # elements at a time: windows overlap, so all of them are many times the input's size
 
 
-class Options(NamedTuple):
-    """The keywords that every kind of convolution has."""
-
-    dtype: DataType | None
-    conv_config: Conv2dConfig | None
-    compute_config: DeviceComputeKernelConfig | None
-    memory_config: MemoryConfig | None
-    slice_config: Op2DSliceConfig | None
-
-
 @cached_rule
 def conv_plan(
-    x: TensorSpec, weight: TensorSpec, has_bias: bool, window: Window, filters: Filters, options: Options, room: Room
+    x: TensorSpec,
+    weight: TensorSpec,
+    has_bias: bool,
+    on_host: Operands,
+    window: Window,
+    filters: Filters,
+    options: Options,
+    chip: Chip,
+    room: Room,
 ) -> Plan:
     """The convolution with a prepared weight. A card gathers windows and then multiplies; the host needs one kernel."""
     config, dtype = options.conv_config or Conv2dConfig(), options.dtype or x.dtype
     if window.is_pointwise and config.shard_layout is not WIDTH:
         window = window.over_rows(x)
     _check_call(x, window, filters, config, options)
-    problem = Problem(x, window, filters, has_bias, weight.dtype, dtype, config, options.compute_config)
-    spec, is_matmul, cores = place_conv(problem, options.memory_config, options.slice_config, room)
-    if not is_matmul and not config.config_tensors_in_dram:
-        require_l1_small(room, ", or set conv_config.config_tensors_in_dram")
+    problem = problem_of(x, window, filters, has_bias, weight.dtype, options, chip)
+    spec, steps = _on_card(problem, on_host, options.memory_config, options.slice_config, room)
     is_float32 = x.dtype is weight.dtype is DataType.FLOAT32
     arithmetic = card_arithmetic(options.compute_config, x.dtype, weight.dtype, MathFidelity.HiFi4, is_float32)
     activation, fill = fused_activation(config.activation), None if config.padding_mode is PaddingMode.Replicate else 0
@@ -67,8 +67,30 @@ def conv_plan(
         sums = arithmetic.phases(product, window.images(values), weight[0, 0])
         return finished(sums, bias, activation, dtype).reshape(spec.dims)
 
-    multiply = Run("product", "matmul" if is_matmul else "conv2d", config=(window, cores))
-    return Plan(spec, kernel, [multiply] if is_matmul else [HALO, multiply], rounded=True)
+    return Plan(spec, kernel, steps, rounded=True)
+
+
+def _on_card(
+    given: Problem, on_host: Operands, wanted: MemoryConfig | None, slices: Op2DSliceConfig | None, room: Room
+) -> tuple[TensorSpec, Convolution]:
+    """The output's spec and the steps. The spec is that for an empty L1, though the slices follow what is free."""
+    if wanted is not None and wanted.is_sharded() and not has_shards(wanted):
+        given, wanted = configured(given, shard_layout=wanted.memory_layout, reshard_if_not_optimal=True), None
+    problem = folded(given)
+    if problem is not given and (fault := fold_fault(given)):
+        card_warning(f"the card folds the stride into the channels (conv_config.enable_kernel_stride_folding): {fault}")
+    slices_for, parts = slicer(problem, slices), None
+    if is_sliced(given.source, slices) and not problem.is_matmul:
+        if slices and slices.num_slices > (most := most_slices(problem.window, slices.slice_type, problem.config.output_layout)):
+            card_warning(f"the slice config has {slices.num_slices} slices, and the output has room for {most}")
+        parts = len(slices_for(room.l1) or "many")
+        parts = None if parts == 1 and problem.is_transposed and slices else parts  # it is left in L1
+    spec = output_spec(problem, wanted, parts)
+    if parts is None:
+        check_placement(problem)
+    if not problem.is_matmul and not problem.config.config_tensors_in_dram:
+        require_l1_small(room, ", or set conv_config.config_tensors_in_dram")
+    return spec, Convolution(given, slices, wanted, on_host, _is_consumed(given.source, given.window), slices_for)
 
 
 def _check_call(x: TensorSpec, window: Window, filters: Filters, config: Conv2dConfig, options: Options) -> None:
@@ -121,18 +143,20 @@ def convolve(
 ) -> tuple[Tensor, Parameters]:
     """The output, and the prepared weight and bias. All is planned first, so a refused call prepares nothing."""
     hint("conv_config", config := options.conv_config, Conv2dConfig)
-    x, (weight, bias) = on_device(given, device), parameters
+    weight, bias = parameters
     for_weight = weight_plan(weight.spec, filters, config.weights_dtype if config else None)
     for_bias = None if bias is None else bias_plan(bias.spec, bool(bias.device()), filters, for_weight.specs.dtype)
+    on_host = Operands(given.device() is None, not is_ready(weight), bias is not None and not is_ready(bias))
+    x = staged(given, device)
     room = room_of(device_of([x], device))
-    plan = conv_plan(x.spec, for_weight.specs, bias is not None, window, filters, options, room)
+    plan = conv_plan(x.spec, for_weight.specs, bias is not None, on_host, window, filters, options, device.chip, room)
 
-    weight = prepared(weight, for_weight, device)
-    bias = None if bias is None or for_bias is None else prepared(bias, for_bias, device)
-    output = launch_plan(plan, [x, weight, bias])
+    matrix = prepared(weight, for_weight, device)
+    row = None if bias is None or for_bias is None else prepared(bias, for_bias, device)
+    output = launch_plan(plan, [x, matrix, row])
     if config and config.deallocate_activation and _is_consumed(x.spec, window):
         given.deallocate(force=True)
-    return output, (weight, bias)
+    return output, (matrix if on_host.weight else weight, row if on_host.bias else bias)
 
 
 def _is_consumed(x: TensorSpec, window: Window) -> bool:

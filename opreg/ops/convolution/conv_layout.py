@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
 
 from opreg.api import card_warning
 from opreg.errors import OpError
-from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig, SliceType
+from opreg.ops.convolution.blocks import Blocks, Problem, buffers_of, choose_blocks
+from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
 from opreg.ops.convolution.cores import TILE, Cores, cores_for, tiles
-from opreg.ops.convolution.weights import Filters
+from opreg.ops.convolution.halo import spans_of
+from opreg.ops.convolution.slices import Slice, choose_slices
 from opreg.ops.convolution.windows import Axis, Window
-from opreg.ops.host.padding import tile_size
-from opreg.ops.rules.checks import has_shards
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.cores import largest_divisor
-from opreg.ops.rules.room import Room
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
     TILE_SIZE,
@@ -27,6 +27,7 @@ from opreg.tensor import (
     Layout,
     MemoryConfig,
     ShardOrientation,
+    ShardSpec,
     TensorMemoryLayout,
     TensorSpec,
     ceil_div,
@@ -36,85 +37,129 @@ from opreg.tensor import (
 _ROW_UNIT = 8  # channels in the 16 bytes that L1 aligns a row to
 
 
-class Problem(NamedTuple):
-    """A convolution, as far as its place on the card goes."""
+class Placement(NamedTuple):
+    """A convolution that runs whole in L1."""
 
-    source: TensorSpec
-    window: Window
-    filters: Filters
-    has_bias: bool
-    weights_dtype: DataType
-    dtype: DataType
-    config: Conv2dConfig
-    compute_config: DeviceComputeKernelConfig | None
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.window.positions, self.filters.out_channels
+    blocks: Blocks
+    moved_to: MemoryConfig | None  # the shards that the input is first given
+    is_interleaved: bool  # a matmul that reads its input where it is
 
 
-class Placed(NamedTuple):
-    spec: TensorSpec
-    is_matmul: bool  # so that no windows have to be gathered
-    readers: Cores | None = None  # the cores that the input is on, if the call is sharded and not sliced
+def place_in_l1(problem: Problem) -> Placement:
+    source, config, held = problem.source, problem.config, Cores.holding(problem.source)
+    readers, moves = _readers(problem)
+    memory = _shards(problem, readers, source.dims, _unit(problem, readers.kind)) if moves else source.memory_config
+    blocks = choose_blocks(problem, readers, _writers(problem, readers), _unit(problem, readers.kind, memory))
+    is_interleaved = problem.is_matmul and not (config.shard_layout or held)
+    return Placement(blocks, memory if moves and not is_interleaved else None, is_interleaved)
 
 
-def place_conv(problem: Problem, wanted: MemoryConfig | None, slices: Op2DSliceConfig | None, room: Room) -> Placed:
-    """Where the output goes, given the call's memory config and slice config."""
-    source, config = problem.source, problem.config
+def result_in_l1(problem: Problem, placement: Placement) -> TensorSpec:
+    """What the convolution or the matmul itself gives."""
     spec = TensorSpec((1, 1, *problem.size), problem.dtype, Layout.TILE)
-    problem, is_matmul = _folded(problem, room.grid)
-    layout = Layout.TILE if is_matmul else config.output_layout
+    if placement.is_interleaved:
+        return spec
+    memory = placement.blocks.writers.memory_config(problem.size, TILE, trimmed=problem.is_matmul)
+    layout = Layout.TILE if problem.is_matmul else problem.config.output_layout
+    return spec.replace(layout=layout, memory_config=memory, padded_shape=spec.padded_shape)
+
+
+def is_sliced(source: TensorSpec, slices: Op2DSliceConfig | None) -> bool:
+    """Whether the card works through DRAM, unless it finds the call to be a matmul."""
+    if slices:
+        return slices.slice_type is not SliceType.L1Full
+    return source.memory_config.buffer_type is BufferType.DRAM
+
+
+def slicer(problem: Problem, config: Op2DSliceConfig | None) -> Callable[[int], list[Slice] | None]:
+    """What gives the slices for so many free bytes of L1. It remembers what each slice needs."""
+    known: dict[tuple[Window, tuple[int, int]], int] = {}
+
+    def need(part: Slice) -> int:
+        if part[:2] not in known:
+            memory = slice_shards(problem, part)
+            readers = Cores.of(memory)
+            known[part[:2]] = _needs(problem._replace(window=part.window), readers, memory).peak
+        return known[part[:2]]
+
+    return lambda room: choose_slices(problem.window, config, problem.config.output_layout, need, room)
+
+
+def slice_shards(problem: Problem, part: Slice) -> MemoryConfig:
+    """The shards that a slice of the input is read into. The card pads its channels as those of rows."""
+    whole, window = problem.window, part.window
+    # The cores are chosen for the output without its padding, and the halo estimated with the whole image's padding.
+    down, across = (Axis(size + own.kernel - 1, own.kernel, 1, 1, 0, 0) for size, own in zip(part.size, whole[2:]))
+    sized = problem._replace(window=window if problem.is_transposed else window._replace(down=down, across=across))
+    seen = [outer._replace(size=own.size) for outer, own in zip(whole[2:], window[2:], strict=True)]
+    estimated = window if problem.is_transposed else Window(*window[:2], *seen)
+    kind = problem.config.shard_layout or _cheapest(sized, estimated)
+    is_whole = window.pixels == whole.pixels and not problem.is_transposed
+    unit = _unit(problem, kind) if is_whole or kind is WIDTH else _ROW_UNIT
+    readers = _best(configured(sized, act_block_h_override=0), kind, unit)
+    return _shards(problem, readers, (window.pixels, window.channels), unit)
+
+
+def configured(problem: Problem, **fields: object) -> Problem:
+    return problem._replace(config=attrs.evolve(problem.config, **fields))  # type: ignore[arg-type]
+
+
+def output_spec(problem: Problem, wanted: MemoryConfig | None, parts: int | None) -> TensorSpec:
+    """The call's result, given its memory config, and the number of slices if it works through DRAM."""
+    spec = TensorSpec((1, 1, *problem.size), problem.dtype, Layout.TILE)
+    layout = Layout.TILE if problem.is_matmul else problem.config.output_layout
     if layout is Layout.ROW_MAJOR and spec.dtype.is_block_float:
         raise OpError(f"conv_config.output_layout is ROW_MAJOR, which dtype {spec.dtype.label} cannot have")
-
-    in_dram = source.memory_config.buffer_type is BufferType.DRAM
-    if not is_matmul and (slices.slice_type is not SliceType.L1Full if slices else in_dram):
-        count = slices.num_slices if slices else 0
-        may_stay = problem.filters.transposed and slices is not None  # its one slice is left in L1
-        if (may_stay or layout is Layout.ROW_MAJOR) and (count > 1 or not (count or _fits(problem, room))):
-            return Placed(spec.replace(layout=layout), is_matmul)
-        if not may_stay:  # a slice is computed in tiles, and only a result joined from several is given rows
-            return Placed(spec, is_matmul)
-
-    if wanted is not None and wanted.is_sharded() and not has_shards(wanted):
-        config = attrs.evolve(config, shard_layout=wanted.memory_layout, reshard_if_not_optimal=True)
-        problem, wanted = problem._replace(config=config), None
-    if is_matmul and not (config.shard_layout or Cores.holding(problem.source)):
-        return Placed(spec.replace(memory_config=wanted), is_matmul)
-    readers, needs_layout = _readers(problem, is_matmul, room.grid)
-    if misfit := _misfit(config, readers, is_matmul):
-        card_warning(misfit)
-    elif needs_layout and problem.source is source:
-        remedy = "conv_config.shard_layout"
-        card_warning(f"the card must reshard input_tensor, which is {source}, and needs {remedy} for that")
+    if parts is not None:  # a slice is computed in tiles, and only a result joined from several is given rows
+        return spec.replace(layout=layout) if parts > 1 else spec
     if wanted is not None:
-        return Placed(spec.replace(layout=layout, memory_config=wanted), is_matmul, readers)
-    writers = readers if is_matmul else _writers(problem, readers, room.grid)
-    memory = writers.memory_config(problem.size, TILE, trimmed=is_matmul)
-    return Placed(spec.replace(layout=layout, memory_config=memory, padded_shape=spec.padded_shape), is_matmul, readers)
+        return spec.replace(layout=layout, memory_config=wanted)
+    return result_in_l1(problem, place_in_l1(problem))
 
 
-def _misfit(config: Conv2dConfig, readers: Cores, is_matmul: bool) -> str | None:
-    """What a config asks that the card cannot do on these cores."""
-    if is_matmul and readers.kind is WIDTH:
-        return "input_tensor is WIDTH_SHARDED, which a 1×1 convolution takes only if conv_config.shard_layout is too"
-    if config.enable_activation_reuse and readers.kind is BLOCK and not is_matmul:
-        return "conv_config.enable_activation_reuse is set, and the card reuses nothing in BLOCK_SHARDED layout"
+def check_placement(problem: Problem) -> None:
+    """Report what a config asks that the card cannot do on the cores that it takes."""
+    config, window, held = problem.config, problem.window, Cores.holding(problem.source)
+    blocks, moved_to, is_interleaved = place_in_l1(problem)
+    readers = blocks.readers
+    if is_interleaved:
+        return
+    if problem.is_matmul and readers.kind is WIDTH:
+        card_warning(
+            "input_tensor is WIDTH_SHARDED, which a 1×1 convolution takes only if conv_config.shard_layout is too"
+        )
+    elif held and (moved_to or config.reshard_if_not_optimal) and not (config.shard_layout or _is_ragged(problem)):
+        card_warning(
+            f"the card must reshard input_tensor, which is {problem.source}, and needs conv_config.shard_layout for that"
+        )
+    if config.enable_activation_reuse and not problem.is_transposed and (fault := _reuse_fault(problem, blocks)):
+        card_warning(f"conv_config.enable_activation_reuse is set, and {fault}")
     if config.override_output_sharding_config and config.core_grid:
         rows = readers._replace(grid=config.core_grid).cuts()[0]
         if readers.kind is not BLOCK or rows != readers.cuts()[0]:
-            return (
+            card_warning(
                 f"conv_config.core_grid cuts the output's height in {rows}, and must do as the input's blocks do; "
                 f"the input is {readers.kind.name} and cut in {readers.cuts()[0]}"
             )
-    return None
 
 
-def _folded(problem: Problem, grid: CoreCoord) -> tuple[Problem, bool]:
-    """The problem after the card has moved each stride's pixels into channels, and whether it is then a matmul."""
+def _reuse_fault(problem: Problem, blocks: Blocks) -> str | None:
+    kind, line = blocks.readers.kind, tiles(problem.window.across.count)
+    if kind is HEIGHT and blocks.height <= line:
+        return f"a block must be more than a line of the output, which is {line} tiles; it is {blocks.height}"
+    if problem.is_matmul or kind is WIDTH:
+        return None
+    if kind is BLOCK:
+        return "the card reuses nothing in BLOCK_SHARDED layout"
+    if any(axis.stride * axis.dilation > 1 for axis in problem.window[2:]):
+        return "the card reuses nothing with a stride or a dilation"
+    return "that needs the split reader, which force_split_reader turns off" * (problem.config.force_split_reader is False)
+
+
+def folded(problem: Problem) -> Problem:
+    """The problem after the card has moved each stride's pixels into channels. If it does not, the problem itself."""
     source, window, asked = problem.source, problem.window, problem.config.enable_kernel_stride_folding
-    axes, held = (window.down, window.across), Cores.holding(source)
+    axes, held, grid = (window.down, window.across), Cores.holding(source), problem.chip.grid
     area = window.down.stride * window.across.stride
     is_tiling = all(axis.kernel == axis.stride for axis in axes)
     if asked is None:
@@ -123,8 +168,8 @@ def _folded(problem: Problem, grid: CoreCoord) -> tuple[Problem, bool]:
             held.kind is HEIGHT if held else in_dram and (source.layout is Layout.ROW_MAJOR or not window.is_padded)
         )
         asked = is_tiling and is_placed and all(axis.dilation == 1 and axis.padded % axis.stride == 0 for axis in axes)
-    if problem.filters.transposed or area == 1 or not asked:
-        return problem, window.is_pointwise and problem.config.shard_layout is not WIDTH
+    if problem.is_transposed or area == 1 or not asked:
+        return problem
     down, across = (
         Axis(axis.count - 1 + ceil_div(axis.kernel, axis.stride), ceil_div(axis.kernel, axis.stride), 1, 1, 0, 0)
         for axis in axes
@@ -138,116 +183,105 @@ def _folded(problem: Problem, grid: CoreCoord) -> tuple[Problem, bool]:
             count = largest_divisor(window.batch * down.size, grid.x * grid.y)
             held, rows = cores_for(HEIGHT, (count, 1), (1, 1), grid), 1
         memory = held.memory_config(size, (rows, 1))
-    source = TensorSpec((1, 1, *size), DataType.BFLOAT16, Layout.ROW_MAJOR, memory)
-    return problem._replace(source=source, window=window), is_tiling
+    source = TensorSpec((1, 1, *size), problem.gathered_dtype, Layout.ROW_MAJOR, memory)
+    return problem._replace(source=source, window=window, is_matmul=is_tiling)
 
 
-def _readers(problem: Problem, is_matmul: bool, grid: CoreCoord) -> tuple[Cores, bool]:
-    """The cores that the input is on when the convolution starts, and whether the card lacks a layout to move it to."""
-    source, config, held = problem.source, problem.config, Cores.holding(problem.source)
-    kind = config.shard_layout or (held.kind if held else _cheapest(problem, grid))
+def _unit(problem: Problem, kind: TensorMemoryLayout, memory: MemoryConfig | None = None) -> int:
+    """What the channels on a core are a multiple of: in the shards that the card makes, or in those of `memory`."""
+    if problem.is_matmul or kind is WIDTH or problem.source.layout is Layout.TILE:
+        return TILE_SIZE
+    width = memory.shard_spec.width if memory and memory.shard_spec else _ROW_UNIT
+    return TILE_SIZE if width % _ROW_UNIT else math.gcd(width, TILE_SIZE)
+
+
+def _shards(problem: Problem, readers: Cores, dims: tuple[int, ...], unit: int) -> MemoryConfig:
+    is_exact = readers.kind is WIDTH and problem.source.layout is Layout.ROW_MAJOR
+    (down, across), rows = readers.cuts(), 1 if is_exact else TILE_SIZE
+    shape = round_up(ceil_div(math.prod(dims[:-1]), down), rows), round_up(ceil_div(dims[-1] or 1, across), unit)
+    return MemoryConfig(readers.kind, BufferType.L1, ShardSpec(readers.grid, shape, readers.orientation))
+
+
+def _is_ragged(problem: Problem) -> bool:
+    """Whether a matmul is given blocks with padded channels, which it cannot read."""
+    held, shard = Cores.holding(problem.source), problem.source.memory_config.shard_spec
+    if not (problem.is_matmul and held and shard and held.kind is BLOCK):
+        return False
+    return held.cuts()[1] * shard.width != problem.window.channels
+
+
+def _readers(problem: Problem) -> tuple[Cores, bool]:
+    """The cores that the input is on when the convolution starts, and whether it has to be moved there."""
+    memory, config, held = problem.source.memory_config, problem.config, Cores.holding(problem.source)
+    kind = BLOCK if _is_ragged(problem) else config.shard_layout or (held.kind if held else _cheapest(problem))
+    unit, is_usable = _unit(problem, memory.memory_layout, memory), False
+    if held and (shard := memory.shard_spec):
+        is_usable = held.kind is BLOCK or held.orientation is ShardOrientation.ROW_MAJOR
+        is_usable &= not (shard.width % unit or _is_ragged(problem) or (problem.is_matmul and shard.height % TILE_SIZE))
     if config.override_sharding_config and config.core_grid:
-        return Cores(kind, config.core_grid, ShardOrientation(int(config.transpose_shards and kind is BLOCK))), False
-    unit = TILE_SIZE if is_matmul or source.layout is Layout.TILE else _ROW_UNIT
-    if not (held and (shard := source.memory_config.shard_spec)):
-        return _best(problem, kind, unit, is_matmul, grid), False
-
-    is_usable = held.kind is BLOCK or held.orientation is ShardOrientation.ROW_MAJOR
-    unit = TILE_SIZE if held.kind is WIDTH or shard.width % unit else math.gcd(shard.width, TILE_SIZE)
-    is_usable &= shard.width % unit == 0 and not (is_matmul and shard.height % TILE_SIZE)
-    is_named = config.shard_layout is not None
-    if is_matmul and held.kind is BLOCK and held.cuts()[1] * shard.width != problem.window.channels:
-        kind, is_usable, is_named = BLOCK, False, True
-    if is_usable and not config.reshard_if_not_optimal:
-        return held, False
-    return _best(problem, kind, unit, is_matmul, grid), not is_named
+        readers = Cores(kind, config.core_grid, ShardOrientation(int(config.transpose_shards and kind is BLOCK)))
+    elif held and is_usable and not config.reshard_if_not_optimal:
+        readers = held
+    else:
+        readers = _best(problem, kind, unit)
+    return readers, not (is_usable and readers == held)
 
 
-def _best(problem: Problem, kind: TensorMemoryLayout, unit: int, is_matmul: bool, grid: CoreCoord) -> Cores:
+def _best(problem: Problem, kind: TensorMemoryLayout, unit: int) -> Cores:
     """The most cores that the input can keep busy, in blocks of `unit` channels. A matmul's must divide evenly."""
     config, (positions, outputs), channels = problem.config, problem.size, problem.window.channels
     block = max(config.act_block_h_override // TILE_SIZE, 1) * TILE_SIZE, TILE_SIZE if kind is WIDTH else unit
-    evenly = (tiles(outputs) if kind is BLOCK else 0) if is_matmul else None
-    return cores_for(kind, (positions, channels), block, grid, config.transpose_shards, evenly)
+    evenly = (tiles(outputs) if kind is BLOCK else 0) if problem.is_matmul else None
+    return cores_for(kind, (positions, channels), block, problem.chip.grid, config.transpose_shards, evenly)
 
 
-def _writers(problem: Problem, readers: Cores, grid: CoreCoord) -> Cores:
+def _writers(problem: Problem, readers: Cores) -> Cores:
     """The output keeps the input's rows of cores, and spreads its own channels as far as they go."""
-    config = problem.config
-    if readers.kind is HEIGHT:
+    config, grid = problem.config, problem.chip.grid
+    if readers.kind is HEIGHT or problem.is_matmul:
         return readers
     if config.override_output_sharding_config and config.core_grid:
         grid = config.core_grid.bounding_box().grid_size()
     transposed, rows = readers.orientation is ShardOrientation.COL_MAJOR, readers.cuts()[0]
     if readers.kind is BLOCK:
         grid = CoreCoord(rows, grid.y) if transposed else CoreCoord(grid.x, rows)
-    return cores_for(readers.kind, (rows, problem.filters.out_channels), (1, TILE_SIZE), grid, transposed)
+    return cores_for(readers.kind, (rows, problem.out_channels), (1, TILE_SIZE), grid, transposed)
 
 
-def _cheapest(problem: Problem, grid: CoreCoord) -> TensorMemoryLayout:
-    """The shard layout that needs least L1. Blocks must fill at least one row of cores."""
-    window, filters = problem.window, problem.filters
-    is_depthwise = filters.groups == window.channels == filters.out_channels
-    if is_depthwise and window.down.size == window.down.kernel == 1 and not problem.has_bias:
+def _cheapest(problem: Problem, window: Window | None = None) -> TensorMemoryLayout:
+    """The shard layout that needs least L1, with a halo for `window`. Blocks must fill at least one row of cores."""
+    if problem.is_elementwise:
         return HEIGHT
-    needs = {kind: _needs(problem, kind, grid) for kind in (HEIGHT, BLOCK, WIDTH)}
-    if needs[BLOCK].cores < grid.x:
-        del needs[BLOCK]
+    needs = {}
+    for kind in (HEIGHT, BLOCK) if problem.is_matmul else (HEIGHT, BLOCK, WIDTH):
+        unit, seen = _unit(problem, kind), window or problem.window
+        readers = _best(problem, kind, unit)
+        if kind is not BLOCK or max(each.grid.num_cores() for each in (readers, _writers(problem, readers))) >= problem.chip.grid.x:
+            memory = _shards(problem, readers, (seen.pixels, seen.channels), unit)
+            needs[kind] = _needs(problem, readers, memory, seen)
     return min(needs, key=lambda kind: needs[kind].gathered + needs[kind].working)
 
 
-def _fits(problem: Problem, room: Room) -> bool:
-    needs = _needs(problem, problem.config.shard_layout or _cheapest(problem, room.grid), room.grid)
-    return needs.gathered + max(needs.given, needs.working) <= room.l1
-
-
 class _Needs(NamedTuple):
-    """What a convolution takes of each core's L1, in bytes."""
+    """TT-NN's estimate of what a convolution takes of each core's L1, in bytes."""
 
-    cores: int
     given: int  # a shard of the input
     gathered: int  # that shard with the pixels around it, in rows
     working: int  # the output's shard, and the buffers that compute it
 
+    @property
+    def peak(self) -> int:
+        return self.gathered + max(self.given, self.working)
 
-def _needs(problem: Problem, kind: TensorMemoryLayout, grid: CoreCoord) -> _Needs:
-    source, window, config = problem.source, problem.window, problem.config
-    unit = TILE_SIZE if kind is WIDTH or source.layout is Layout.TILE else _ROW_UNIT
-    readers = _best(problem, kind, unit, False, grid)
-    writers = _writers(problem, readers, grid)
-    pixels, channels = readers.shard_shape((window.pixels, window.channels), (TILE_SIZE, unit))
-    rows, columns = map(tiles, writers.shard_shape(problem.size, TILE))
-    height = largest_divisor(rows, config.act_block_h_override // TILE_SIZE or rows)
-    is_whole = kind is WIDTH or (config.full_inner_dim if kind is BLOCK else config.enable_activation_reuse)
-    depth = tiles(channels * (window.taps if is_whole else window.across.kernel))
 
-    held = DataType.FLOAT32 if source.dtype is DataType.FLOAT32 else DataType.BFLOAT16
-    wide, result, weight = map(tile_size, (held, problem.dtype, problem.weights_dtype))
-    weights = 1 + config.enable_weights_double_buffer
-    if kind is HEIGHT and (config.enable_activation_reuse or height < rows):
-        weights = 1 if config.enable_activation_reuse else window.down.kernel
-    patches = height * depth * (1 + config.enable_act_double_buffer)
-    if kind is HEIGHT:
-        unfolded = patches * wide
-    else:  # a core converts its patches and then shares them
-        unfolded = patches * result + wide * (2 * depth if kind is WIDTH else patches * (held is not problem.dtype))
-    steps = round_up(window.channels, unit) * window.taps // TILE_SIZE // depth
-    steps *= tiles(problem.filters.out_channels) // columns if kind is BLOCK else 1
-    partial, compute = problem.dtype, problem.compute_config  # `partial` is the dtype of unfinished sums
-    if compute and compute.packer_l1_acc and steps > 2 - problem.has_bias:
-        partial = DataType.FLOAT32 if compute.fp32_dest_acc_en else DataType.BFLOAT16
-    is_apart = partial is not problem.dtype or config.output_layout is Layout.ROW_MAJOR
-    working = (
-        rows * columns * (result + is_apart * tile_size(partial))
-        + columns * (depth * weights + problem.has_bias) * weight
-        + unfolded
-        + height * depth * result
-        + config.config_tensors_in_dram * rows * TILE_SIZE * 2
-    )
-    pixel = channels * held.bits // 8
-    return _Needs(
-        max(readers.grid.num_cores(), writers.grid.num_cores()),
-        pixels * pixel // (1 + source.dtype.is_block_float),
-        window.span(rows * TILE_SIZE) * pixel,
-        working,
-    )
+def _needs(problem: Problem, readers: Cores, memory: MemoryConfig, seen: Window | None = None) -> _Needs:
+    window, unit, shard = problem.window, _unit(problem, readers.kind), memory.shard_spec
+    assert shard
+    blocks = choose_blocks(problem, readers, _writers(problem, readers), unit)
+    weight = round_up(window.channels, unit) * window.taps, round_up(problem.out_channels, TILE_SIZE)
+    working = sum(buffers_of(problem, blocks, weight).values()) + blocks.rows * blocks.columns * tile_bytes(problem.dtype)
+    table = problem.config.config_tensors_in_dram * blocks.rows * TILE_SIZE * 2
+    pixel, seen = shard.width * problem.gathered_dtype.bits // 8, seen or window
+    spans = spans_of(seen if min(seen.output_size) > 0 else window, readers.cuts()[0])
+    given = shard.height * pixel // (1 + (problem.source.dtype is DataType.BFLOAT8_B))
+    return _Needs(given, max(stop - start for start, stop in spans) * pixel, working + table)

@@ -45,6 +45,11 @@ class Cores(NamedTuple):
         config = spec.memory_config
         if not config.is_sharded() or config.shard_spec is None or config.buffer_type is BufferType.DRAM:
             return None
+        return Cores.of(config)
+
+    @staticmethod
+    def of(config: MemoryConfig) -> Cores:
+        assert config.shard_spec
         return Cores(config.memory_layout, config.shard_spec.grid, config.shard_spec.orientation)
 
     def cuts(self) -> tuple[int, int]:

@@ -38,7 +38,7 @@ def halo(
     spans: Spans | None = None,
     replicate: bool = False,
 ) -> CardTensor:
-    """Gather rows from a sharded `x`, for cores that each take a multiple of `unit` positions, or else these `spans`."""
+    """Gather rows of a sharded `x`, for cores that each take a multiple of `unit` positions, or else these `spans`."""
     cores, shard = Cores.holding(x.spec), x.spec.memory_config.shard_spec
     assert cores and shard, "a halo reads shards in L1"
     rows, columns = cores.cuts()

@@ -13,7 +13,7 @@ from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operat
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv3dConfig
-from opreg.ops.convolution.weights import on_device
+from opreg.ops.host.transfer import to_device
 from opreg.ops.convolution.windows import Axis, per_axis
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
@@ -23,6 +23,10 @@ from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, Memor
 __all__ = ["conv3d", "prepare_conv3d_weights"]
 
 _three = functools.partial(per_axis, with_depth=True)
+
+
+def on_device(tensor: Tensor, device: MeshDevice) -> Tensor:
+    return tensor if tensor.device() else to_device(tensor, device)
 
 
 def _by_tap(weight: Array, groups: int, channels: int) -> Array:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
-from opreg.device import MeshDevice
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.device import Kernel, MeshDevice
+from opreg.device.chips import Chip
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.windows import Window, per_axis, window_of
-from opreg.ops.host.transfer import to_device
+from opreg.ops.host.transfer import staged
+from opreg.ops.convolution.blocks import Problem
+from opreg.ops.convolution.conv_layout import folded, is_sliced, place_in_l1, slice_shards, slicer
+from opreg.ops.convolution.conv_steps import parameter_specs
+from opreg.ops.convolution.slices import band_of
+from opreg.ops.rules.shards import WIDTH
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.members import spelled_out
 from opreg.tensor import FLOATS, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.trees import register_leaf
@@ -76,6 +81,32 @@ def filters_of(window: Window, out_channels: int, groups: int) -> Filters:
     return Filters(window.channels, out_channels, groups, window.down.kernel, window.across.kernel)
 
 
+class Options(NamedTuple):
+    """The keywords that every kind of convolution has."""
+
+    dtype: DataType | None
+    conv_config: Conv2dConfig | None
+    compute_config: DeviceComputeKernelConfig | None
+    memory_config: MemoryConfig | None
+    slice_config: Op2DSliceConfig | None
+
+
+def problem_of(
+    x: TensorSpec, window: Window, filters: Filters, has_bias: bool, weights: DataType, options: Options, chip: Chip
+) -> Problem:
+    config, is_float32 = options.conv_config or Conv2dConfig(), x.dtype is weights is DataType.FLOAT32
+    compute = options.compute_config or DeviceComputeKernelConfig(
+        math_fidelity=MathFidelity.HiFi4, fp32_dest_acc_en=is_float32
+    )
+    is_matmul = window.is_pointwise and config.shard_layout is not WIDTH
+    sizes = filters.out_channels, filters.groups, filters.transposed
+    return Problem(x, window, *sizes, is_matmul, has_bias, weights, options.dtype or x.dtype, config, compute, chip)
+
+
+def _on_host(spec: TensorSpec, kernel: Kernel) -> Plan:
+    return Plan(spec, kernel, lambda card, _: card.on_host(spec))
+
+
 def _is_tiled_matrix(spec: TensorSpec) -> bool:
     return spec.layout is Layout.TILE and len(spec.dims) == 4 and spec.dims[:2] == (1, 1)
 
@@ -90,14 +121,14 @@ def weight_plan(weight: TensorSpec, filters: Filters, dtype: DataType | None) ->
         # It was prepared for padded channels, so it is read as a weight that has those channels.
         plain, given = filters._replace(transposed=False, mirror=False), (dims[3], dims[2] // taps, taps)
         spec = weight.replace(shape=filters.dims)
-        return Plan(spec, lambda values: plain.arranged(values.reshape(given[::-1]).T, given), "move")
+        return _on_host(spec, lambda values: plain.arranged(values.reshape(given[::-1]).T, given))
     filters.check(dims)
     require_layout("an unprepared weight_tensor", weight, Layout.ROW_MAJOR)
     require_dtype("weight_tensor", weight, FLOATS)
     # The card fills a grouped weight out with zeros. Here that is padding, which takes its memory but not the host's.
     padded = 1, 1, taps * filters.in_channels, filters.out_channels
     spec = TensorSpec(filters.dims, dtype or weight.dtype, Layout.TILE, padded_shape=padded)
-    return Plan(spec, lambda values: filters.arranged(values, dims), "move")
+    return _on_host(spec, lambda values: filters.arranged(values, dims))
 
 
 @cached_rule
@@ -108,29 +139,24 @@ def bias_plan(bias: TensorSpec, is_on_device: bool, filters: Filters, dtype: Dat
         return Plan(bias, None)
     if is_prepared and len(bias.dims) == 4 and bias.volume and bias.dims[3] >= dims[3]:
         # It is padded to whole tiles, of which the card reads the first row.
-        return Plan(bias.replace(shape=dims), lambda values: values[:1, :1, :1, : dims[3]], "move")
+        return _on_host(bias.replace(shape=dims), lambda values: values[:1, :1, :1, : dims[3]])
     if bias.dims[-1:] != dims[-1:] or bias.volume != dims[3]:
         raise OpError(f"bias_tensor has shape {list(bias.dims)}, and must be {list(dims)}")
     if bias.dims != dims:
         card_limit(f"bias_tensor has shape {list(bias.dims)}, and the card takes {list(dims)}")
     require_dtype("bias_tensor", bias, FLOATS)
-    return Plan(TensorSpec(dims, dtype or bias.dtype, Layout.TILE), lambda values: values.reshape(dims), "move")
+    return _on_host(TensorSpec(dims, dtype or bias.dtype, Layout.TILE), lambda values: values.reshape(dims))
 
 
-def on_device(tensor: Tensor, device: MeshDevice, shape: Dims | None = None) -> Tensor:
-    """`tensor` itself if it is on a device, and otherwise a copy in DRAM, which may be given another shape."""
-    if tensor.device() is not None:
-        return tensor
-    return to_device(view(tensor, tensor.spec.replace(shape=shape, memory_config=MemoryConfig())), device)
+def is_ready(parameter: Tensor) -> bool:
+    """Whether the card takes a weight or a bias as it is."""
+    return parameter.device() is not None and parameter.layout is Layout.TILE
 
 
 def prepared(tensor: Tensor, plan: Plan, device: MeshDevice) -> Tensor:
-    """A weight or a bias on the device, as its `plan` arranges it."""
-    if plan.kernel is None:
-        return on_device(tensor, device)
-    # It is sent as a matrix, since every short row of a filter would otherwise take a page of its own.
-    shape = None if _is_tiled_matrix(tensor.spec) else (tensor.shape[0], math.prod(tensor.shape[1:]))
-    return launch_plan(plan, [on_device(tensor, device, shape)], device=device)
+    """A weight or a bias as its `plan` arranges it. If it is new, it has no memory until some steps `place` it."""
+    tensor = staged(tensor, device)
+    return tensor if plan.kernel is None else launch_plan(plan, [tensor], device=device)
 
 
 class _RequiredKeywords(TypedDict):
@@ -158,8 +184,39 @@ class ConvKeywords(_RequiredKeywords, total=False):
     compute_config: DeviceComputeKernelConfig | None
 
 
-def _filters_and_dtype(conv: ConvKeywords, slice_config: Op2DSliceConfig | None) -> tuple[Filters, DataType | None]:
-    """All that matters here. The other keywords choose a tiling on a card, and are only checked."""
+@cached_rule
+def _placing_plan(
+    spec: TensorSpec, is_bias: bool, has_bias: bool, source: tuple[DataType, Layout, MemoryConfig],
+    window: Window, filters: Filters, options: Options, chip: Chip,
+) -> Plan:  # fmt: skip
+    """The plan that gives a prepared weight or bias the memory that it has for this convolution."""
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        images = _images(window, *source)
+        problem = folded(problem_of(images, window, filters, has_bias, spec.dtype, options, chip))
+        if is_sliced(images, options.slice_config) and not problem.is_matmul:
+            parts = slicer(problem, options.slice_config)(card.unused_l1) or []
+            if len(parts) > 1:
+                band = band_of(images, parts[0], slice_shards(problem, parts[0]))
+                problem = problem._replace(source=band, window=parts[0].window)
+        return card.place(x, parameter_specs(problem, place_in_l1(problem))[is_bias])
+
+    return Plan(spec, None, steps)
+
+
+def _images(window: Window, dtype: DataType, layout: Layout, memory: MemoryConfig) -> TensorSpec:
+    """The input that a weight is prepared for. If there can be none, the nearest that there can be."""
+    spec = TensorSpec((1, 1, window.pixels, window.channels), dtype, Layout.TILE if dtype.is_block_float else layout)
+    try:
+        return spec.replace(memory_config=memory)
+    except OpError:
+        return spec.replace(memory_config=MemoryConfig(buffer_type=memory.buffer_type))
+
+
+def _prepare(
+    tensor: Tensor, has_bias: bool | None, conv: ConvKeywords, slice_config: Op2DSliceConfig | None, **form: bool
+) -> Tensor:
+    """A weight on the device, or a bias if `has_bias` is `None`. `form` is how the weight is given."""
     hint("conv_config", config := conv["conv_config"], Conv2dConfig)
     hint("input_memory_config", conv["input_memory_config"], MemoryConfig)
     hint("input_layout", conv["input_layout"], Layout)
@@ -169,7 +226,18 @@ def _filters_and_dtype(conv: ConvKeywords, slice_config: Op2DSliceConfig | None)
     hint("the slice config", slice_config, Op2DSliceConfig)
     image = conv["batch_size"], conv["input_height"], conv["input_width"], conv["in_channels"]
     window = window_of(image, conv["kernel_size"], conv["stride"], conv["padding"], conv["dilation"])
-    return filters_of(window, conv["out_channels"], conv["groups"]), config.weights_dtype if config else None
+    filters, device = filters_of(window, conv["out_channels"], conv["groups"])._replace(**form), conv["device"]
+    if filters.transposed:
+        window = window._replace(down=window.down.transposed(0), across=window.across.transposed(0))
+    dtype, is_bias = config.weights_dtype if config else None, has_bias is None
+    plan = bias_plan(tensor.spec, bool(tensor.device()), filters, dtype) if is_bias else weight_plan(tensor.spec, filters, dtype)
+    result = prepared(tensor, plan, device)
+    if result is not tensor:
+        source = conv["input_dtype"], conv["input_layout"], conv["input_memory_config"]
+        options = Options(conv["output_dtype"], config, conv["compute_config"], None, slice_config)
+        rest = source, window, filters, options, device.chip
+        launch_plan(_placing_plan(result.spec, is_bias, is_bias or bool(has_bias), *rest), [result])
+    return result
 
 
 def _check_format(given: str, allowed: str) -> None:
@@ -196,10 +264,9 @@ def prepare_conv_weights(
     slice_config: Op2DSliceConfig | None = None,
     **conv: Unpack[ConvKeywords],
 ) -> Tensor:
-    """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
-    filters, dtype = _filters_and_dtype(conv, slice_config)
+    """An OIHW weight on the device, as `conv2d` reads it. What describes the input decides only its padding."""
     _check_format(weights_format, "OIHW")
-    return prepared(weight_tensor, weight_plan(weight_tensor.spec, filters, dtype), conv["device"])
+    return _prepare(weight_tensor, bool(has_bias), conv, slice_config)
 
 
 @register_operation("ttnn.prepare_conv_transpose2d_weights", golden=_transposed_weights_golden, pure=True, writes=())
@@ -215,11 +282,9 @@ def prepare_conv_transpose2d_weights(
     **conv: Unpack[ConvKeywords],
 ) -> Tensor:
     """An IOHW weight on the device, as `conv_transpose2d` reads it. See `prepare_conv_weights`."""
-    filters, dtype = _filters_and_dtype(conv, dram_slice_config)
     per_axis(output_padding, "output_padding", 0)
     _check_format(weights_format, "IOHW")
-    plan = weight_plan(weight_tensor.spec, filters._replace(transposed=True, mirror=bool(mirror_kernel)), dtype)
-    return prepared(weight_tensor, plan, conv["device"])
+    return _prepare(weight_tensor, bool(has_bias), conv, dram_slice_config, transposed=True, mirror=bool(mirror_kernel))
 
 
 @register_operation("ttnn.prepare_conv_bias", golden=lambda bias_tensor: bias_tensor, pure=True, writes=())
@@ -227,9 +292,8 @@ def prepare_conv_transpose2d_weights(
 def prepare_conv_bias(
     *, bias_tensor: Tensor, slice_config: Op2DSliceConfig | None = None, **conv: Unpack[ConvKeywords]
 ) -> Tensor:
-    """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
-    plan = bias_plan(bias_tensor.spec, bool(bias_tensor.device()), *_filters_and_dtype(conv, slice_config))
-    return prepared(bias_tensor, plan, conv["device"])
+    """A bias on the device, as `conv2d` reads it. What describes the input decides only its padding."""
+    return _prepare(bias_tensor, None, conv, slice_config)
 
 
 @register_operation("ttnn.prepare_conv_transpose2d_bias", golden=lambda bias_tensor: bias_tensor, pure=True, writes=())
@@ -238,5 +302,4 @@ def prepare_conv_transpose2d_bias(
     *, bias_tensor: Tensor, dram_slice_config: Op2DSliceConfig | None = None, **conv: Unpack[ConvKeywords]
 ) -> Tensor:
     """A bias on the device, as `conv_transpose2d` reads it. See `prepare_conv_bias`."""
-    plan = bias_plan(bias_tensor.spec, bool(bias_tensor.device()), *_filters_and_dtype(conv, dram_slice_config))
-    return prepared(bias_tensor, plan, conv["device"])
+    return _prepare(bias_tensor, None, conv, dram_slice_config, transposed=True)

@@ -60,6 +60,13 @@ def to_device(tensor: Tensor, device: MeshDevice, memory_config: MemoryConfig | 
     return upload(tensor, device, spec.replace(memory_config=memory_config or DRAM_MEMORY_CONFIG, padded_shape=padded))
 
 
+def staged(tensor: Tensor, device: MeshDevice) -> Tensor:
+    """`tensor` as an operand. One on the host takes no memory, since the call's steps put it on the card their way."""
+    if tensor.device() is not None:
+        return tensor
+    return upload(tensor, device, tensor.spec.replace(memory_config=DRAM_MEMORY_CONFIG), placed=False)
+
+
 @register_operation("ttnn.from_device", golden=lambda tensor: tensor, writes=())
 def from_device(tensor: Tensor, blocking: bool = True) -> Tensor:
     """Copy a tensor to the host. This always waits; `blocking` is a speed hint."""

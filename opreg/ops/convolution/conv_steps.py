@@ -1,0 +1,268 @@
+"""What the card does for a convolution: it shards the input, gathers a halo and multiplies, whole or slice by slice."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import attrs
+
+from opreg.api import Card, CardTensor, Run, card_warning
+from opreg.ops.convolution.blocks import Blocks, Problem, buffers_of, reader_heights, weight_shape
+from opreg.ops.convolution.configs import Op2DSliceConfig, PaddingMode, SliceType
+from opreg.ops.convolution.conv_layout import (
+    Placement,
+    configured,
+    folded,
+    is_sliced,
+    place_in_l1,
+    result_in_l1,
+    slice_shards,
+    slicer,
+)
+from opreg.ops.convolution.halo import halo, index_table, reader_table_length
+from opreg.ops.convolution.slices import Slice, band_of, slices_of, write_slice
+from opreg.ops.movement.folding import fold_plan
+from opreg.ops.products import MatmulMultiCoreReuseMultiCast1DProgramConfig, MatmulMultiCoreReuseMultiCastProgramConfig
+from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.products.steps import linear
+from opreg.ops.programs import bands, layouts, memory, shapes
+from opreg.ops.rules.shards import HEIGHT, WIDTH
+from opreg.tensor import TILE_SIZE, BufferType, Dims, Layout, MemoryConfig, ShardOrientation, TensorSpec, round_up
+
+
+class Operands(NamedTuple):
+    """Which of a call's tensors are on the host, or are prepared there."""
+
+    input: bool
+    weight: bool
+    bias: bool
+
+
+@attrs.frozen
+class Convolution:
+    """The steps of a call."""
+
+    problem: Problem
+    slices: Op2DSliceConfig | None
+    wanted: MemoryConfig | None
+    on_host: Operands
+    frees_input: bool
+    slices_for: Callable[[int], list[Slice] | None]
+
+    def __call__(self, card: Card, x: CardTensor, weight: CardTensor, bias: CardTensor | None) -> CardTensor:
+        return _Call(self, card, x, weight, bias).whole(x)
+
+
+class _Call:
+    """One call's way through its steps."""
+
+    def __init__(self, op: Convolution, card: Card, x: CardTensor, weight: CardTensor, bias: CardTensor | None) -> None:
+        self.op, self.card, self.given, self.weight, self.bias = op, card, x, weight, bias
+        self.on_host = op.on_host
+
+    def whole(self, x: CardTensor) -> CardTensor:
+        op, card, given = self.op, self.card, self.op.problem
+        problem, through_dram = folded(given), is_sliced(given.source, op.slices)
+        if self.on_host.input and (through_dram or problem is not given):
+            x, self.on_host = card.allocate(x.spec), self.on_host._replace(input=False)
+        if problem is not given:
+            x = self.fold(x, problem)
+            problem = problem._replace(source=x.spec)
+        if problem.is_matmul or not through_dram:
+            return self.in_l1(x, problem, op.wanted)
+
+        window = problem.window
+        parts = op.slices_for(card.unused_l1)
+        if parts is None:
+            card_warning(
+                f"no slice of the output fits in the {card.unused_l1:,} bytes of L1 that are free. "
+                "A smaller conv_config.act_block_h_override, or another shard_layout, needs less"
+            )
+            parts = slices_of(window, SliceType.DRAMSliceHeight, 1, Layout.TILE)
+        x = self.reshaped(x, (window.batch, window.down.size, window.across.size, window.channels))
+        shape = window.batch, *window.output_size, problem.out_channels
+        if len(parts) == 1 and problem.is_transposed and op.slices:
+            return self.in_l1(x, problem, op.wanted)
+        out = card.allocate(TensorSpec(shape, problem.dtype, problem.config.output_layout))
+        each = configured(problem, deallocate_activation=True, reallocate_halo_output=True, output_layout=Layout.TILE)
+        if len(parts) == 1:
+            card.free(out)
+            return self.in_l1(x, each, MemoryConfig())
+        for part in parts:
+            shards = slice_shards(problem, part)
+            each = configured(each, shard_layout=shards.memory_layout)._replace(window=part.window)
+            problem = configured(problem, shard_layout=shards.memory_layout)
+            band = bands.padded_slice(card, x, band_of(x.spec, part, shards), config=part.start)
+            write_slice(card, self.in_l1(band, each, None), part, out)
+            del band
+        return self.reshaped(out, (1, 1, *problem.size))
+
+    def fold(self, x: CardTensor, after: Problem) -> CardTensor:
+        batch, channels, down, across = self.op.problem.window
+        images = self.reshaped(x, (batch, down.size, across.size, channels))
+        if fold_fault(self.op.problem):
+            result = memory.clone(self.card, images, after.source)
+        else:
+            padding = down.before, down.after, across.before, across.after
+            plan = fold_plan(images.spec, self.card.grid, down.stride, across.stride, False, None, padding, None, None, False)
+            result = plan.steps(self.card, images)
+        del images
+        self.consume(x, after)
+        return result
+
+    def in_l1(self, x: CardTensor, problem: Problem, wanted: MemoryConfig | None) -> CardTensor:
+        card, config = self.card, problem.config
+        if config.enable_activation_reuse and not problem.is_transposed:
+            problem = configured(problem, enable_act_double_buffer=False, enable_weights_double_buffer=False)
+        problem = problem._replace(source=x.spec)
+        placement = place_in_l1(problem)
+        x = self.sharded(x, problem, placement)
+        if problem.is_transposed:
+            problem = configured(problem, enable_activation_reuse=False)
+        self.prepare(problem, placement)
+        out = result_in_l1(problem, placement)
+        if problem.is_matmul:
+            may_free = _in_l1(problem.source)
+            if x.spec.layout is not Layout.TILE:
+                rows, x = x, layouts.to_layout(card, x, Layout.TILE)
+                if may_free:
+                    self.consume(rows, problem)
+                del rows
+            result = self.multiply(x, problem, placement, out)
+            if may_free:
+                self.consume(x, problem)
+        else:
+            window = problem.window
+            is_gathered = placement.blocks.readers.kind is WIDTH and x.spec.layout is Layout.ROW_MAJOR
+            if not is_gathered or window.is_padded or problem.is_transposed:
+                replicate = config.padding_mode is PaddingMode.Replicate
+                shards, x = x, halo(card, x, window, TILE_SIZE, config.config_tensors_in_dram, replicate=replicate)
+                self.consume(shards, problem)
+                if not problem.is_transposed:
+                    del shards
+                if config.reallocate_halo_output:
+                    x = memory.move(card, x)
+            result = card.run(_convolution(problem, placement.blocks), [x, self.weight, self.bias], out)
+        if wanted is not None:
+            result = memory.to_memory_config(card, result, wanted)
+        return result
+
+    def sharded(self, x: CardTensor, problem: Problem, placement: Placement) -> CardTensor:
+        """The input as a matrix, on the cores that read it."""
+        card, target, dims = self.card, placement.moved_to, x.spec.dims
+        flat = 1, 1, math.prod(dims[:-1]), dims[-1]
+        if self.on_host.input:
+            return card.allocate(x.spec.replace(shape=flat, memory_config=target))
+        x = self.reshaped(x, flat)
+        may_move = target or placement.is_interleaved
+        if may_move and problem.is_matmul and x.spec.layout is not Layout.TILE and placement.blocks.readers.kind is not HEIGHT:
+            x = self.replaced(x, layouts.to_layout(card, x, Layout.TILE), problem)
+        if target is None:
+            return x
+        put = memory.reshard if x.spec.memory_config.is_sharded() else memory.interleaved_to_sharded
+        return self.replaced(x, put(card, x, x.spec.replace(memory_config=target)), problem)
+
+    def prepare(self, problem: Problem, placement: Placement) -> None:
+        """Put on the card what was prepared on the host."""
+        weight, bias = parameter_specs(problem, placement)
+        if self.on_host.weight:
+            self.weight = self.card.place(self.weight, weight)
+        if self.on_host.bias and self.bias:
+            self.bias = self.card.place(self.bias, bias)
+        self.on_host = Operands(False, False, False)
+
+    def multiply(self, x: CardTensor, problem: Problem, placement: Placement, out: TensorSpec) -> CardTensor:
+        weight = self.weight.view(TensorSpec((1, 1, x.spec.dims[3], out.dims[3]), problem.weights_dtype, Layout.TILE))
+        bias = self.bias and self.bias.view(TensorSpec((1, 1, 1, out.dims[3]), self.bias.spec.dtype, Layout.TILE))
+        config = None if placement.is_interleaved else _matmul_config(placement.blocks)
+        activated = placement.is_interleaved and problem.config.activation is not None
+        return linear(self.card, x, weight, bias, out, config, problem.compute, activated=activated)
+
+    def reshaped(self, x: CardTensor, dims: Dims) -> CardTensor:
+        """`x` in another shape. One with spare channels or pixels, which the card would refuse, stays as it is."""
+        spec = x.spec
+        if math.prod(dims) != spec.volume or dims == spec.dims:
+            return x
+        return shapes.reshape(self.card, x, spec.replace(shape=dims))
+
+    def replaced(self, old: CardTensor, new: CardTensor, problem: Problem) -> CardTensor:
+        """`new`, which moves up to the room that `old` leaves if that is deallocated."""
+        return memory.move(self.card, new) if self.consume(old, problem) else new
+
+    def consume(self, x: CardTensor, problem: Problem) -> bool:
+        """Do as `deallocate_activation` says, and say whether that was anything."""
+        is_freed = problem.config.deallocate_activation and _in_l1(x.spec)
+        if is_freed and (self.op.frees_input or not x.shares_memory(self.given)):
+            self.card.free(x)
+        return is_freed
+
+
+def parameter_specs(problem: Problem, placement: Placement) -> tuple[TensorSpec, TensorSpec]:
+    """The prepared weight and bias, as the card pads them."""
+    height, width = weight_shape(problem, placement.blocks)
+    weight = (problem.window.channels, problem.out_channels) if placement.is_interleaved else (height, width)
+    return TensorSpec(weight, problem.weights_dtype, Layout.TILE), TensorSpec((1, width), problem.weights_dtype, Layout.TILE)
+
+
+def fold_fault(problem: Problem) -> str | None:
+    """Why the card cannot fold a stride into the channels."""
+    source, window = problem.source, problem.window
+    if any(axis.stride > axis.kernel or axis.padded % axis.stride for axis in (window.down, window.across)):
+        return "each stride must divide the padded image, and be at most the kernel's size"
+    if source.memory_config.is_sharded() and source.memory_config.memory_layout is not HEIGHT:
+        return "input_tensor must be interleaved or HEIGHT_SHARDED"
+    if source.volume != window.pixels * window.channels:
+        return f"input_tensor must have just the pixels and channels that the arguments describe, got {source}"
+    return None
+
+
+def _in_l1(spec: TensorSpec) -> bool:
+    return spec.memory_config.buffer_type is not BufferType.DRAM
+
+
+def _convolution(problem: Problem, blocks: Blocks) -> Run:
+    config, readers, window = problem.config, blocks.readers, problem.window
+    heights = tuple(each * TILE_SIZE for each in reader_heights(problem, blocks))
+    length = reader_table_length(window._replace(channels=1), readers.cuts()[0], TILE_SIZE, heights)
+    table = index_table(readers, length, config.config_tensors_in_dram)
+    buffers = _buffers(problem, blocks) | {"table": config.config_tensors_in_dram * length * 2}
+
+    def advice(room: int) -> str:
+        for height in range(blocks.height - 1, 0, -1):
+            smaller = configured(problem, act_block_h_override=height * TILE_SIZE)
+            if blocks.rows % height == 0 and _fits(smaller, blocks, room):
+                return f"conv_config.act_block_h_override={height * TILE_SIZE} would fit."
+        return "They depend on conv_config: shard_layout, act_block_h_override and the double buffers."
+
+    key = window, blocks, tuple(buffers.values()), repr(config.activation), attrs.astuple(problem.compute)
+    return Run("product", "Conv2dDeviceOperation", buffers, tables=[table], advice=advice, config=key)
+
+
+def _buffers(problem: Problem, blocks: Blocks) -> dict[str, int]:
+    shares = max(blocks.readers.cuts()[1], blocks.writers.cuts()[1]) > 1
+    return buffers_of(problem, blocks, weight_shape(problem, blocks), shares)
+
+
+def _fits(problem: Problem, now: Blocks, room: int) -> bool:
+    """Whether its buffers fit. A height that changes the cores is not counted, since the room would change too."""
+    blocks, config = place_in_l1(problem).blocks, problem.config
+    if blocks.readers != now.readers or (config.enable_activation_reuse and blocks.height * TILE_SIZE <= round_up(problem.window.across.count, TILE_SIZE)):
+        return False
+    return sum(_buffers(problem, blocks).values()) + config.config_tensors_in_dram * blocks.rows * TILE_SIZE * 2 <= room
+
+
+def _matmul_config(blocks: Blocks) -> ProgramConfig:
+    readers = blocks.readers
+    sizes = {
+        "compute_with_storage_grid_size": readers.grid.bounding_box().grid_size(),
+        "in0_block_w": blocks.depth,
+        "out_subblock_h": blocks.subblock[0],
+        "out_subblock_w": blocks.subblock[1],
+        "per_core_M": blocks.rows,
+        "per_core_N": blocks.columns,
+    }
+    if readers.kind is HEIGHT:
+        return MatmulMultiCoreReuseMultiCast1DProgramConfig(**sizes, fuse_batch=True, mcast_in0=False)
+    return MatmulMultiCoreReuseMultiCastProgramConfig(**sizes, transpose_mcast=readers.orientation is ShardOrientation.COL_MAJOR)
