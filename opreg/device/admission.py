@@ -146,8 +146,9 @@ class _Walk:
         late: list[str] = []
         for step in schedule.steps:
             if isinstance(step, Allocate) and step.place < inputs:
-                if storages[step.place] not in memory.live and not self._allocate(storages[step.place], step.spec):
-                    raise memory.out_of_memory(storages[step.place])
+                placed = storages[step.place]
+                if placed not in memory.live and not self._allocate(placed, step.spec):
+                    card_warning(f"an operand from the host does not fit. {memory.shortage(step.spec)}")
             elif isinstance(step, Allocate):
                 storage = outputs.get(step.place)
                 if storage is None or _kind(storage.spec) is not _kind(step.spec):

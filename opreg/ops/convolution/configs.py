@@ -46,13 +46,11 @@ class Conv2dConfig:
     act_block_h_override: int = attrs.field(default=0, validator=_is(int))
     enable_kernel_stride_folding: bool | None = None  # make a matmul of windows that do not overlap
 
-    # These change the L1 that a layout needs, and so only which one is taken.
+    # These change the L1 that it needs, and so which layout and slices are taken.
     enable_act_double_buffer: bool = False
     enable_weights_double_buffer: bool = False
     enable_activation_reuse: bool = False
     full_inner_dim: bool = False
-
-    # Speed hints.
     act_block_w_div: int = attrs.field(default=1, validator=_is(int))
     reallocate_halo_output: bool = True
     force_split_reader: bool | None = None
@@ -60,7 +58,7 @@ class Conv2dConfig:
 
 @attrs.define(kw_only=True)
 class Conv3dConfig:
-    """How `conv3d` runs. All but `C_in_block`, which the weight was prepared for, and `dilation` are speed hints."""
+    """How `conv3d` runs. The weight must be prepared for its `C_in_block`. The blocks decide how much L1 it needs."""
 
     weights_dtype: DataType = DataType.BFLOAT16
     output_layout: Layout = Layout.ROW_MAJOR

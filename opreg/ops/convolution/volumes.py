@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_warning, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv3dConfig
-from opreg.ops.host.transfer import to_device
+from opreg.ops.host.transfer import staged, to_device
+from opreg.ops.programs import layouts
+from opreg.ops.convolution.volume_steps import VolumeProgram, prepared_weight
 from opreg.ops.convolution.windows import Axis, per_axis
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
@@ -23,10 +25,6 @@ from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, Memor
 __all__ = ["conv3d", "prepare_conv3d_weights"]
 
 _three = functools.partial(per_axis, with_depth=True)
-
-
-def on_device(tensor: Tensor, device: MeshDevice) -> Tensor:
-    return tensor if tensor.device() else to_device(tensor, device)
 
 
 def _by_tap(weight: Array, groups: int, channels: int) -> Array:
@@ -57,7 +55,7 @@ def _block_and_dilation(config: Conv3dConfig | None, dilation: Sequence[int], ch
 
 
 @cached_rule
-def conv3d_weights_plan(weight: TensorSpec, groups: int, C_in_block: int, alignment: int) -> Plan:
+def conv3d_weights_plan(weight: TensorSpec, on_host: bool, groups: int, C_in_block: int, alignment: int) -> Plan:
     dims = weight.dims
     _check_groups(dims, groups)
     checks.require_values("weight_tensor", weight)
@@ -70,7 +68,7 @@ def conv3d_weights_plan(weight: TensorSpec, groups: int, C_in_block: int, alignm
     def kernel(weight: Array) -> Array:
         return _by_tap(weight, groups, channels).reshape(taps, -1, block, dims[0]).swapaxes(0, 1).reshape(spec.dims)
 
-    return Plan(spec, kernel, "move", rounded=True)
+    return Plan(spec, kernel, lambda card, x: prepared_weight(card, x, on_host, groups, channels, block), rounded=True)
 
 
 def _prepare_golden(weight_tensor: Array, groups: int, C_in_block: int, alignment: int) -> Any:
@@ -90,8 +88,8 @@ def prepare_conv3d_weights(
     device: MeshDevice | None = None,
 ) -> Tensor:
     """PyTorch's weight as a row-major matrix: for each block of channels, for each tap, a row for each channel."""
-    plan = conv3d_weights_plan(weight_tensor.spec, groups, C_in_block, alignment)
-    return launch_plan(plan, [on_device(weight_tensor, device) if device else weight_tensor])
+    plan = conv3d_weights_plan(weight_tensor.spec, weight_tensor.device() is None, groups, C_in_block, alignment)
+    return launch_plan(plan, [staged(weight_tensor, device) if device else weight_tensor])
 
 
 class Options(NamedTuple):
@@ -109,7 +107,7 @@ class Options(NamedTuple):
 
 
 @cached_rule
-def conv3d_plan(source: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, options: Options) -> Plan:
+def conv3d_plan(source: TensorSpec, weight: TensorSpec, on_host: bool, bias: TensorSpec | None, options: Options) -> Plan:
     checks.require_layout("input_tensor", source, Layout.ROW_MAJOR)
     checks.require_dtype("input_tensor", source, FLOATS)
     checks.require_rank("input_tensor", source, "N", "D", "H", "W", "C")
@@ -154,7 +152,23 @@ def conv3d_plan(source: TensorSpec, weight: TensorSpec, bias: TensorSpec | None,
             total += arithmetic.multiply(np.ascontiguousarray(seen).reshape(-1, channels), matrix)
         return (total if bias is None else total + bias.ravel()[:outputs]).reshape(shape)
 
-    return Plan(spec, kernel, "product")
+    compute = options.compute_kernel_config
+    config = options.config or Conv3dConfig(C_in_block=block, C_out_block=TILE_SIZE)
+    program = VolumeProgram(source, axes, outputs, config, bias is not None, bool(compute and compute.fp32_dest_acc_en))
+    if options.config:
+        program.check()
+    elif channels % TILE_SIZE:
+        card_warning(f"input_tensor has {channels} channels; with no config the card takes a multiple of 32")
+
+    def on_card(card: Card, x: CardTensor, matrix: CardTensor, bias: CardTensor | None) -> CardTensor:
+        if is_raw:
+            matrix = prepared_weight(card, matrix, on_host, groups, channels, block)
+        elif on_host:
+            matrix = card.allocate(weight)
+        matrix = layouts.to_layout(card, matrix, Layout.TILE)
+        return card.run(program.run(card), [x, matrix, bias], spec)
+
+    return Plan(spec, kernel, on_card)
 
 
 def _golden(
@@ -197,6 +211,7 @@ def conv3d(
     """PyTorch's `conv3d` on row-major `[N, D, H, W, C]`, with its weight or one from `prepare_conv3d_weights`."""
     device, window = device or device_of([input_tensor]), (kernel_size, stride, padding, dilation, padding_mode)
     options = Options(*window, output_channels, groups, config, dtype, memory_config, compute_kernel_config)
-    plan = conv3d_plan(input_tensor.spec, weight_tensor.spec, checks.spec_of(bias_tensor), options)
-    weight, bias = on_device(weight_tensor, device), None if bias_tensor is None else on_device(bias_tensor, device)
-    return launch_plan(plan, [input_tensor, weight, bias])
+    on_host = weight_tensor.device() is None
+    plan = conv3d_plan(input_tensor.spec, weight_tensor.spec, on_host, checks.spec_of(bias_tensor), options)
+    bias = None if bias_tensor is None else to_device(bias_tensor, device)
+    return launch_plan(plan, [input_tensor, staged(weight_tensor, device), bias])
