@@ -71,7 +71,10 @@ def choose_blocks(problem: Problem, readers: Cores, writers: Cores, unit: int) -
     window, config = problem.window, problem.config
     channels = round_up(ceil_div(window.channels, readers.cuts()[1]), unit)
     rows, columns = map(tiles, writers.shard_shape(problem.size, TILE))
-    height = largest_divisor(rows, config.act_block_h_override // TILE_SIZE or rows)
+    height, whole = config.act_block_h_override // TILE_SIZE, window.positions // TILE_SIZE
+    # Width shards count only their whole tiles here, so the height may fail to divide their rows.
+    whole = whole if readers.kind is WIDTH else rows
+    height = largest_divisor(whole or height, height) if height > 0 else rows
     if readers.kind is WIDTH:
         depth = max(channels * window.taps // max(config.act_block_w_div, 1) // TILE_SIZE, 1)
     else:

@@ -134,6 +134,11 @@ def check_placement(problem: Problem) -> None:
         )
     if config.enable_activation_reuse and not problem.is_transposed and (fault := _reuse_fault(problem, blocks)):
         card_warning(f"conv_config.enable_activation_reuse is set, and {fault}")
+    if blocks.rows % blocks.height:
+        card_warning(
+            f"conv_config.act_block_h_override gives width shards a block of {blocks.height} tiles, "
+            f"which does not divide their {blocks.rows}; 32 would"
+        )
     if config.override_output_sharding_config and config.core_grid:
         rows = readers._replace(grid=config.core_grid).cuts()[0]
         if readers.kind is not BLOCK or rows != readers.cuts()[0]:

@@ -114,13 +114,13 @@ class _Call:
 
     def in_l1(self, x: CardTensor, problem: Problem, wanted: MemoryConfig | None) -> CardTensor:
         card, config = self.card, problem.config
-        if config.enable_activation_reuse and not problem.is_transposed:
+        if problem.is_transposed:
+            problem = configured(problem, enable_activation_reuse=False)
+        elif config.enable_activation_reuse:
             problem = configured(problem, enable_act_double_buffer=False, enable_weights_double_buffer=False)
         problem = problem._replace(source=x.spec)
         placement = place_in_l1(problem)
         x = self.sharded(x, problem, placement)
-        if problem.is_transposed:
-            problem = configured(problem, enable_activation_reuse=False)
         self.prepare(problem, placement)
         out = result_in_l1(problem, placement)
         if problem.is_matmul:
@@ -145,9 +145,12 @@ class _Call:
                 if config.reallocate_halo_output:
                     x = memory.move(card, x)
             result = card.run(_convolution(problem, placement.blocks), [x, self.weight, self.bias], out)
-        if wanted is not None:
-            result = memory.to_memory_config(card, result, wanted)
-        return result
+            if problem.is_transposed:  # it holds the shards to the end, where the other holds the halo
+                del x
+        if wanted is None or wanted == out.memory_config:
+            return result
+        padded = None if wanted.is_sharded() else (*out.padded_shape[:3], out.dims[3])
+        return memory.transfer(card, result, out.replace(memory_config=wanted, padded_shape=padded))
 
     def sharded(self, x: CardTensor, problem: Problem, placement: Placement) -> CardTensor:
         """The input as a matrix, on the cores that read it."""
@@ -161,8 +164,7 @@ class _Call:
             x = self.replaced(x, layouts.to_layout(card, x, Layout.TILE), problem)
         if target is None:
             return x
-        put = memory.reshard if x.spec.memory_config.is_sharded() else memory.interleaved_to_sharded
-        return self.replaced(x, put(card, x, x.spec.replace(memory_config=target)), problem)
+        return self.replaced(x, _resharded(card, x, target), problem)
 
     def prepare(self, problem: Problem, placement: Placement) -> None:
         """Put on the card what was prepared on the host."""
@@ -185,7 +187,7 @@ class _Call:
         spec = x.spec
         if math.prod(dims) != spec.volume or dims == spec.dims:
             return x
-        return shapes.reshape(self.card, x, spec.replace(shape=dims))
+        return shapes.reshape(self.card, x, dims)
 
     def replaced(self, old: CardTensor, new: CardTensor, problem: Problem) -> CardTensor:
         """`new`, which moves up to the room that `old` leaves if that is deallocated."""
@@ -197,6 +199,20 @@ class _Call:
         if is_freed and (self.op.frees_input or not x.shares_memory(self.given)):
             self.card.free(x)
         return is_freed
+
+
+def _resharded(card: Card, x: CardTensor, target: MemoryConfig) -> CardTensor:
+    """`x` in new shards, which are allocated before any temporary. Those of an interleaved tensor are padded whole."""
+    spec, out = x.spec, x.spec.replace(memory_config=target)
+    if not spec.memory_config.is_sharded() and target.shard_spec:
+        padded = 1, 1, round_up(spec.dims[2], target.shard_spec.height), spec.dims[3]
+        return memory.transfer(card, x, out.replace(padded_shape=padded))
+    if spec.page_shape == out.page_shape or spec.memory_config.memory_layout is target.memory_layout:
+        return memory.transfer(card, x, out)
+    result = card.allocate(out)
+    between = memory.sharded_to_interleaved(card, x, spec.replace(memory_config=MemoryConfig()))
+    run = Run("move", "InterleavedToShardedDeviceOperation", memory.sharding_buffers(card, between.spec, out))
+    return card.run(run, [between], result)
 
 
 def parameter_specs(problem: Problem, placement: Placement) -> tuple[TensorSpec, TensorSpec]:

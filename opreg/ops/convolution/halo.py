@@ -20,6 +20,7 @@ from opreg.tensor import (
     DataType,
     Layout,
     MemoryConfig,
+    ShardOrientation,
     ShardSpec,
     TensorSpec,
     ceil_div,
@@ -63,7 +64,7 @@ def index_table(cores: Cores, length: int, in_dram: bool) -> TensorSpec:
     length = round_up(length, 2)
     if in_dram:
         return TensorSpec((cores.cuts()[0], length), DataType.UINT16, Layout.ROW_MAJOR)
-    memory = MemoryConfig(HEIGHT, BufferType.L1_SMALL, ShardSpec(cores.grid, (1, length)))
+    memory = MemoryConfig(HEIGHT, BufferType.L1_SMALL, ShardSpec(cores.grid, (1, length), ShardOrientation.ROW_MAJOR))
     return TensorSpec((cores.grid.num_cores(), length), DataType.UINT16, Layout.ROW_MAJOR, memory)
 
 

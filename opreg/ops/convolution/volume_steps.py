@@ -14,6 +14,7 @@ from opreg.ops.convolution.cores import tiles
 from opreg.ops.convolution.windows import Axis
 from opreg.ops.programs import shapes, slices, transposes
 from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
 from opreg.tensor import TILE_SIZE, BufferType, DataType, TensorSpec, round_up
 
@@ -28,7 +29,7 @@ def prepared_weight(card: Card, weight: CardTensor, on_host: bool, groups: int, 
         weight = card.allocate(weight.spec.replace(shape=(outputs, each * groups, *sides)))
     weight = transposes.permute(card, weight, (2, 3, 4, 1, 0))
     if channels != each * groups:
-        weight = slices.pad(card, weight, (0,) * 5, weight.spec.replace(shape=(*sides, channels, outputs)))
+        weight = slices.pad(card, weight, (0,) * 5, weight.spec.replace(shape=(*sides, channels, outputs)), multicore=False)
     weight = shapes.reshape(card, weight, weight.spec.replace(shape=(*sides, channels // block, block, outputs)))
     weight = transposes.permute(card, weight, (3, 0, 1, 2, 4, 5))
     return shapes.reshape(card, weight, weight.spec.replace(shape=(math.prod(sides) * channels, outputs)))
@@ -43,7 +44,7 @@ class VolumeProgram:
     outputs: int
     config: Conv3dConfig
     has_bias: bool
-    wide_sums: bool
+    compute: DeviceComputeKernelConfig
 
     @property
     def parts(self) -> int:
@@ -56,7 +57,7 @@ class VolumeProgram:
 
     @property
     def registers(self) -> int:
-        return 4 if self.wide_sums else 8
+        return (4 if self.compute.fp32_dest_acc_en else 8) * (1 + self.compute.dst_full_sync_en)
 
     def check(self) -> None:
         config, cores = self.config, math.prod(self.config.compute_with_storage_grid_size)
@@ -85,7 +86,7 @@ class VolumeProgram:
         rows, depth, tile = tiles(patches), tiles(taps * channels), tile_bytes(source.dtype)
         at_once = largest_divisor(rows, max(self.registers // columns, 1)) if chip.arch is Arch.WORMHOLE_B0 else 1
         is_split, pixel = self.parts > 1, channels * source.dtype.bits // 8
-        sums = rows * columns * (tile_bytes(DataType.FLOAT32) if is_split and self.wide_sums else tile)
+        sums = rows * columns * (tile_bytes(DataType.FLOAT32) if is_split and self.compute.fp32_dest_acc_en else tile)
         in_dram, unit = source.memory_config.buffer_type is BufferType.DRAM, chip.dram_alignment
         buffers = {
             "windows": min(patches, 64 if patches % TILE_SIZE else 32) * depth * tile // TILE_SIZE,

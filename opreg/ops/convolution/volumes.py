@@ -152,9 +152,9 @@ def conv3d_plan(source: TensorSpec, weight: TensorSpec, on_host: bool, bias: Ten
             total += arithmetic.multiply(np.ascontiguousarray(seen).reshape(-1, channels), matrix)
         return (total if bias is None else total + bias.ravel()[:outputs]).reshape(shape)
 
-    compute = options.compute_kernel_config
+    compute = options.compute_kernel_config or DeviceComputeKernelConfig()
     config = options.config or Conv3dConfig(C_in_block=block, C_out_block=TILE_SIZE)
-    program = VolumeProgram(source, axes, outputs, config, bias is not None, bool(compute and compute.fp32_dest_acc_en))
+    program = VolumeProgram(source, axes, outputs, config, bias is not None, compute)
     if options.config:
         program.check()
     elif channels % TILE_SIZE:
