@@ -96,7 +96,8 @@ def weight_shape(problem: Problem, blocks: Blocks) -> tuple[int, int]:
         depth = tiles(blocks.channels) * window.taps
     else:
         is_whole = config.full_inner_dim if kind is BLOCK else config.enable_activation_reuse
-        depth = blocks.depth * (1 if is_whole else window.down.kernel)
+        lines = 1 if is_whole and not problem.is_transposed else window.down.kernel
+        depth = lines * tiles(blocks.channels * window.taps // lines)
     depth = blocks.height if problem.is_elementwise else depth * blocks.readers.cuts()[1]
     return depth * TILE_SIZE, blocks.columns * blocks.writers.cuts()[1] * TILE_SIZE
 

@@ -80,7 +80,7 @@ def _on_card(
     if problem is not given and (fault := fold_fault(given)):
         card_warning(f"the card folds the stride into the channels (conv_config.enable_kernel_stride_folding): {fault}")
     slices_for, parts = slicer(problem, slices), None
-    if is_sliced(given.source, slices) and not problem.is_matmul:
+    if is_sliced(given, slices) and not problem.is_matmul:
         if slices and slices.num_slices > (most := most_slices(problem.window, slices.slice_type, problem.config.output_layout)):
             card_warning(f"the slice config has {slices.num_slices} slices, and the output has room for {most}")
         parts = len(slices_for(room.l1) or "many")

@@ -34,6 +34,8 @@ from opreg.tensor import (
     round_up,
 )
 
+import os
+V=int(os.environ.get("V",1))
 _ROW_UNIT = 8  # channels in the 16 bytes that L1 aligns a row to
 
 
@@ -64,11 +66,11 @@ def result_in_l1(problem: Problem, placement: Placement) -> TensorSpec:
     return spec.replace(layout=layout, memory_config=memory, padded_shape=spec.padded_shape)
 
 
-def is_sliced(source: TensorSpec, slices: Op2DSliceConfig | None) -> bool:
+def is_sliced(problem: Problem, slices: Op2DSliceConfig | None) -> bool:
     """Whether the card works through DRAM, unless it finds the call to be a matmul."""
     if slices:
-        return slices.slice_type is not SliceType.L1Full
-    return source.memory_config.buffer_type is BufferType.DRAM
+        return slices.slice_type is not SliceType.L1Full and not (problem.is_transposed and slices.num_slices == 1)
+    return problem.source.memory_config.buffer_type is BufferType.DRAM
 
 
 def slicer(problem: Problem, config: Op2DSliceConfig | None) -> Callable[[int], list[Slice] | None]:
@@ -90,9 +92,9 @@ def slice_shards(problem: Problem, part: Slice) -> MemoryConfig:
     whole, window = problem.window, part.window
     # The cores are chosen for the output without its padding, and the halo estimated with the whole image's padding.
     down, across = (Axis(size + own.kernel - 1, own.kernel, 1, 1, 0, 0) for size, own in zip(part.size, whole[2:]))
-    sized = problem._replace(window=window if problem.is_transposed else window._replace(down=down, across=across))
+    sized = problem._replace(window=window)
     seen = [outer._replace(size=own.size) for outer, own in zip(whole[2:], window[2:], strict=True)]
-    estimated = window if problem.is_transposed else Window(*window[:2], *seen)
+    estimated = window if V&1 else Window(*window[:2], *seen)
     kind = problem.config.shard_layout or _cheapest(sized, estimated)
     is_whole = window.pixels == whole.pixels and not problem.is_transposed
     unit = _unit(problem, kind) if is_whole or kind is WIDTH else _ROW_UNIT

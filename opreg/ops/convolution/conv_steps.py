@@ -64,7 +64,7 @@ class _Call:
 
     def whole(self, x: CardTensor) -> CardTensor:
         op, card, given = self.op, self.card, self.op.problem
-        problem, through_dram = folded(given), is_sliced(given.source, op.slices)
+        problem, through_dram = folded(given), is_sliced(given, op.slices)
         if self.on_host.input and (through_dram or problem is not given):
             x, self.on_host = card.allocate(x.spec), self.on_host._replace(input=False)
         if problem is not given:
@@ -89,7 +89,7 @@ class _Call:
         each = configured(problem, deallocate_activation=True, reallocate_halo_output=True, output_layout=Layout.TILE)
         if len(parts) == 1:
             card.free(out)
-            return self.in_l1(x, each, MemoryConfig())
+            return memory.to_memory_config(card, self.in_l1(x, each, None), MemoryConfig())
         for part in parts:
             shards = slice_shards(problem, part)
             each = configured(each, shard_layout=shards.memory_layout)._replace(window=part.window)
@@ -149,7 +149,7 @@ class _Call:
                 del x
         if wanted is None or wanted == out.memory_config:
             return result
-        padded = None if wanted.is_sharded() else (*out.padded_shape[:3], out.dims[3])
+        padded = None if wanted.is_sharded() else out.padded_shape
         return memory.transfer(card, result, out.replace(memory_config=wanted, padded_shape=padded))
 
     def sharded(self, x: CardTensor, problem: Problem, placement: Placement) -> CardTensor:

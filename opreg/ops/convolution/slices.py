@@ -87,5 +87,5 @@ def write_slice(card: Card, result: CardTensor, part: Slice, out: CardTensor) ->
         if result.spec.memory_config.memory_layout is WIDTH:
             result = memory.to_memory_config(card, result, L1_MEMORY_CONFIG)
         if result.spec.layout is Layout.TILE:
-            result = tiling.untilize(card, result, result.spec.replace(layout=Layout.ROW_MAJOR))
+            result = tiling.untilize(card, result, result.spec.replace(layout=Layout.ROW_MAJOR), unpads=False)
     bands.slice_write(card, result, out, config=part.start)

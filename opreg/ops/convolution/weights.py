@@ -198,12 +198,12 @@ def _placing_plan(
     def steps(card: Card, x: CardTensor) -> CardTensor:
         images = _images(window, *source)
         problem = folded(problem_of(images, window, filters, has_bias, spec.dtype, options, chip))
-        if is_sliced(images, options.slice_config) and not problem.is_matmul:
+        if is_sliced(problem._replace(source=images), options.slice_config) and not problem.is_matmul:
             # The card allocates a weight and a bias just to ask for the slices. A transposed one keeps them longer.
             shapes = [filters.given_dims, (1, filters.out_channels)][: 1 + has_bias]
             dtype = DataType.FLOAT32 if spec.dtype.is_block_float else spec.dtype
             dummies = [card.allocate(TensorSpec(dims, dtype, Layout.ROW_MAJOR)) for dims in shapes]
-            if is_bias or not filters.transposed:
+            if True:
                 dummies.clear()
             parts = slicer(problem, options.slice_config)(card.unused_l1) or []
             if len(parts) > 1:
