@@ -81,7 +81,12 @@ def slicer(problem: Problem, config: Op2DSliceConfig | None) -> Callable[[int], 
         if part[:2] not in known:
             memory = slice_shards(problem, part)
             readers = Cores.of(memory)
-            known[part[:2]] = _needs(problem._replace(window=part.window), readers, memory).peak
+            w = part.window
+            if problem.is_transposed and V&2:
+                seen = Window(*w[:2], *(_unspread(a, a.size) for a in w[2:])) if V&4 else w
+                known[part[:2]] = _needs(problem._replace(window=w), readers, memory, seen, V&8, 32 if V&16 else 0).peak
+            else:
+                known[part[:2]] = _needs(problem._replace(window=part.window), readers, memory).peak
         return known[part[:2]]
 
     return lambda room: choose_slices(problem.window, config, problem.config.output_layout, need, room)
@@ -90,16 +95,20 @@ def slicer(problem: Problem, config: Op2DSliceConfig | None) -> Callable[[int], 
 def slice_shards(problem: Problem, part: Slice) -> MemoryConfig:
     """The shards that a slice of the input is read into. The card pads its channels as those of rows."""
     whole, window = problem.window, part.window
-    # The cores are chosen for the output without its padding, and the halo estimated with the whole image's padding.
-    down, across = (Axis(size + own.kernel - 1, own.kernel, 1, 1, 0, 0) for size, own in zip(part.size, whole[2:]))
+    # The card estimates each layout's halo with the whole image's padding.
+    seen = [_unspread(outer, own.padded if problem.is_transposed else own.size) if problem.is_transposed else outer._replace(size=own.size) for outer, own in zip(whole[2:], window[2:], strict=True)]
     sized = problem._replace(window=window)
-    seen = [outer._replace(size=own.size) for outer, own in zip(whole[2:], window[2:], strict=True)]
-    estimated = window if V&1 else Window(*window[:2], *seen)
-    kind = problem.config.shard_layout or _cheapest(sized, estimated)
+    kind = problem.config.shard_layout or _cheapest(sized, window if V&1 and problem.is_transposed else Window(*window[:2], *seen))
     is_whole = window.pixels == whole.pixels and not problem.is_transposed
     unit = _unit(problem, kind) if is_whole or kind is WIDTH else _ROW_UNIT
     readers = _best(configured(sized, act_block_h_override=0), kind, unit)
     return _shards(problem, readers, (window.pixels, window.channels), unit)
+
+
+def _unspread(axis: Axis, size: int) -> Axis:
+    """The convolution of `size` pixels whose transpose this is."""
+    edge = axis.reach - 1
+    return Axis(size, axis.kernel, axis.spread, axis.dilation, edge - axis.before, max(edge - axis.after, 0))
 
 
 def configured(problem: Problem, **fields: object) -> Problem:
@@ -281,14 +290,14 @@ class _Needs(NamedTuple):
         return self.gathered + max(self.given, self.working)
 
 
-def _needs(problem: Problem, readers: Cores, memory: MemoryConfig, seen: Window | None = None) -> _Needs:
-    window, unit, shard = problem.window, _unit(problem, readers.kind), memory.shard_spec
+def _needs(problem: Problem, readers: Cores, memory: MemoryConfig, seen: Window | None = None, cc=0, u=0) -> _Needs:
+    window, unit, shard = problem.window, u or _unit(problem, readers.kind), memory.shard_spec
     assert shard
     blocks = choose_blocks(problem, readers, _writers(problem, readers), unit)
     weight = round_up(window.channels, unit) * window.taps, round_up(problem.out_channels, TILE_SIZE)
     working = sum(buffers_of(problem, blocks, weight).values()) + blocks.rows * blocks.columns * tile_bytes(problem.dtype)
     table = problem.config.config_tensors_in_dram * blocks.rows * TILE_SIZE * 2
     pixel, seen = shard.width * problem.gathered_dtype.bits // 8, seen or window
-    spans = spans_of(seen if min(seen.output_size) > 0 else window, readers.cuts()[0])
+    spans = spans_of(seen if min(seen.output_size) > 0 else window, readers.cuts()[bool(cc)])
     given = shard.height * pixel // (1 + (problem.source.dtype is DataType.BFLOAT8_B))
     return _Needs(given, max(stop - start for start, stop in spans) * pixel, working + table)

@@ -43,13 +43,9 @@ class Filters(NamedTuple):
         """The prepared shape. Its rows run over the kernel's height, its width and the channels of one group."""
         return 1, 1, self.height * self.width * self.in_channels // self.groups, self.out_channels
 
-    @property
-    def given_dims(self) -> Dims:
-        first, second = (self.in_channels, self.out_channels)[:: 1 if self.transposed else -1]
-        return first, second // self.groups, self.height, self.width
-
     def check(self, dims: Dims) -> None:
-        wanted = self.given_dims
+        first, second = (self.in_channels, self.out_channels)[:: 1 if self.transposed else -1]
+        wanted = first, second // self.groups, self.height, self.width
         if len(dims) in (3, 4) and [size for size in dims[2:] if size != 1] == [s for s in wanted[2:] if s != 1]:
             outputs = dims[self.transposed]
             # Models pad an image's channels for the card and leave the weight as it is, or the reverse.
@@ -199,12 +195,10 @@ def _placing_plan(
         images = _images(window, *source)
         problem = folded(problem_of(images, window, filters, has_bias, spec.dtype, options, chip))
         if is_sliced(problem._replace(source=images), options.slice_config) and not problem.is_matmul:
-            # The card allocates a weight and a bias just to ask for the slices. A transposed one keeps them longer.
-            shapes = [filters.given_dims, (1, filters.out_channels)][: 1 + has_bias]
-            dtype = DataType.FLOAT32 if spec.dtype.is_block_float else spec.dtype
-            dummies = [card.allocate(TensorSpec(dims, dtype, Layout.ROW_MAJOR)) for dims in shapes]
-            if True:
-                dummies.clear()
+            if is_bias or not filters.transposed:  # the card allocates a weight and a bias just to ask for the slices
+                dtype, seen = DataType.FLOAT32 if spec.dtype.is_block_float else spec.dtype, problem.window
+                kernel = filters.out_channels, seen.channels // filters.groups, seen.down.kernel, seen.across.kernel
+                [card.allocate(TensorSpec(dims, dtype, Layout.ROW_MAJOR)) for dims in (kernel, kernel[:1])[: 1 + has_bias]]
             parts = slicer(problem, options.slice_config)(card.unused_l1) or []
             if len(parts) > 1:
                 band = band_of(images, parts[0], slice_shards(problem, parts[0]))
