@@ -59,7 +59,9 @@ def view(tensor: Tensor, spec: TensorSpec | None = None, *, spread: Spread | Non
     return result
 
 
-def upload(host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None, placed: bool = True) -> Tensor:
+def upload(
+    host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None, placed: bool = True
+) -> Tensor:
     """Copy a host tensor to `device`: into `out`, or into a new tensor with `spec`.
 
     Unless `placed` it takes no memory, and stands for an operand that a call's steps put on the card in their own way.

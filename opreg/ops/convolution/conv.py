@@ -11,16 +11,25 @@ import numpy as np
 from opreg import tuned
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
-from opreg.errors import OpError
 from opreg.device.chips import Chip
+from opreg.errors import OpError
 from opreg.ops.convolution.blocks import Problem
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig, PaddingMode, SliceType, check_slices
 from opreg.ops.convolution.conv_layout import check_placement, configured, folded, is_sliced, output_spec, slicer
 from opreg.ops.convolution.conv_steps import Convolution, Operands, fold_fault
 from opreg.ops.convolution.slices import most_slices
-from opreg.ops.host.transfer import staged
-from opreg.ops.convolution.weights import Filters, Options, bias_plan, filters_of, is_ready, prepared, problem_of, weight_plan
+from opreg.ops.convolution.weights import (
+    Filters,
+    Options,
+    bias_plan,
+    filters_of,
+    is_ready,
+    prepared,
+    problem_of,
+    weight_plan,
+)
 from opreg.ops.convolution.windows import Window, window_of
+from opreg.ops.host.transfer import staged
 from opreg.ops.rules.activations import fused_activation
 from opreg.ops.rules.arithmetic import card_arithmetic, finished, masked_product, truncated
 from opreg.ops.rules.checks import has_shards, hint, require_dtype
@@ -81,7 +90,9 @@ def _on_card(
         card_warning(f"the card folds the stride into the channels (conv_config.enable_kernel_stride_folding): {fault}")
     slices_for, parts = slicer(problem, slices), None
     if is_sliced(given, slices) and not problem.is_matmul:
-        if slices and slices.num_slices > (most := most_slices(problem.window, slices.slice_type, problem.config.output_layout)):
+        if slices and slices.num_slices > (
+            most := most_slices(problem.window, slices.slice_type, problem.config.output_layout)
+        ):
             card_warning(f"the slice config has {slices.num_slices} slices, and the output has room for {most}")
         parts = len(slices_for(room.l1) or "many")
         parts = None if parts == 1 and problem.is_transposed and slices else parts  # it is left in L1

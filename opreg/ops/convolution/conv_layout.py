@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -34,8 +35,6 @@ from opreg.tensor import (
     round_up,
 )
 
-import os
-V=int(os.environ.get("V",1))
 _ROW_UNIT = 8  # channels in the 16 bytes that L1 aligns a row to
 
 
@@ -75,40 +74,32 @@ def is_sliced(problem: Problem, slices: Op2DSliceConfig | None) -> bool:
 
 def slicer(problem: Problem, config: Op2DSliceConfig | None) -> Callable[[int], list[Slice] | None]:
     """What gives the slices for so many free bytes of L1. It remembers what each slice needs."""
-    known: dict[tuple[Window, tuple[int, int]], int] = {}
 
-    def need(part: Slice) -> int:
-        if part[:2] not in known:
-            memory = slice_shards(problem, part)
-            readers = Cores.of(memory)
-            w = part.window
-            if problem.is_transposed and V&2:
-                seen = Window(*w[:2], *(_unspread(a, a.size) for a in w[2:])) if V&4 else w
-                known[part[:2]] = _needs(problem._replace(window=w), readers, memory, seen, V&8, 32 if V&16 else 0).peak
-            else:
-                known[part[:2]] = _needs(problem._replace(window=part.window), readers, memory).peak
-        return known[part[:2]]
+    @functools.cache
+    def need(window: Window) -> int:
+        memory = slice_shards(problem, window)
+        return _needs(problem._replace(window=window), Cores.of(memory), memory).peak
 
-    return lambda room: choose_slices(problem.window, config, problem.config.output_layout, need, room)
+    @functools.lru_cache(maxsize=16)
+    def slices_for(room: int) -> list[Slice] | None:
+        return choose_slices(problem.window, config, problem.config.output_layout, lambda part: need(part.window), room)
+
+    return slices_for
 
 
-def slice_shards(problem: Problem, part: Slice) -> MemoryConfig:
+def slice_shards(problem: Problem, window: Window) -> MemoryConfig:
     """The shards that a slice of the input is read into. The card pads its channels as those of rows."""
-    whole, window = problem.window, part.window
-    # The card estimates each layout's halo with the whole image's padding.
-    seen = [_unspread(outer, own.padded if problem.is_transposed else own.size) if problem.is_transposed else outer._replace(size=own.size) for outer, own in zip(whole[2:], window[2:], strict=True)]
+    whole = problem.window
     sized = problem._replace(window=window)
-    kind = problem.config.shard_layout or _cheapest(sized, window if V&1 and problem.is_transposed else Window(*window[:2], *seen))
+    # The card estimates each layout's halo with the whole image's padding.
+    seen = Window(
+        *window[:2], whole.down._replace(size=window.down.size), whole.across._replace(size=window.across.size)
+    )
+    kind = problem.config.shard_layout or _cheapest(sized, window if problem.is_transposed else seen)
     is_whole = window.pixels == whole.pixels and not problem.is_transposed
     unit = _unit(problem, kind) if is_whole or kind is WIDTH else _ROW_UNIT
     readers = _best(configured(sized, act_block_h_override=0), kind, unit)
     return _shards(problem, readers, (window.pixels, window.channels), unit)
-
-
-def _unspread(axis: Axis, size: int) -> Axis:
-    """The convolution of `size` pixels whose transpose this is."""
-    edge = axis.reach - 1
-    return Axis(size, axis.kernel, axis.spread, axis.dilation, edge - axis.before, max(edge - axis.after, 0))
 
 
 def configured(problem: Problem, **fields: object) -> Problem:
@@ -130,7 +121,7 @@ def output_spec(problem: Problem, wanted: MemoryConfig | None, parts: int | None
 
 def check_placement(problem: Problem) -> None:
     """Report what a config asks that the card cannot do on the cores that it takes."""
-    config, window, held = problem.config, problem.window, Cores.holding(problem.source)
+    config, held = problem.config, Cores.holding(problem.source)
     blocks, moved_to, is_interleaved = place_in_l1(problem)
     readers = blocks.readers
     if is_interleaved:
@@ -141,7 +132,7 @@ def check_placement(problem: Problem) -> None:
         )
     elif held and (moved_to or config.reshard_if_not_optimal) and not (config.shard_layout or _is_ragged(problem)):
         card_warning(
-            f"the card must reshard input_tensor, which is {problem.source}, and needs conv_config.shard_layout for that"
+            f"the card must reshard input_tensor, which is {problem.source}, and needs conv_config.shard_layout"
         )
     if config.enable_activation_reuse and not problem.is_transposed and (fault := _reuse_fault(problem, blocks)):
         card_warning(f"conv_config.enable_activation_reuse is set, and {fault}")
@@ -169,7 +160,9 @@ def _reuse_fault(problem: Problem, blocks: Blocks) -> str | None:
         return "the card reuses nothing in BLOCK_SHARDED layout"
     if any(axis.stride * axis.dilation > 1 for axis in problem.window[2:]):
         return "the card reuses nothing with a stride or a dilation"
-    return "that needs the split reader, which force_split_reader turns off" * (problem.config.force_split_reader is False)
+    return "that needs the split reader, which force_split_reader turns off" * (
+        problem.config.force_split_reader is False
+    )
 
 
 def folded(problem: Problem) -> Problem:
@@ -272,7 +265,10 @@ def _cheapest(problem: Problem, window: Window | None = None) -> TensorMemoryLay
     for kind in (HEIGHT, BLOCK) if problem.is_matmul else (HEIGHT, BLOCK, WIDTH):
         unit, seen = _unit(problem, kind), window or problem.window
         readers = _best(problem, kind, unit)
-        if kind is not BLOCK or max(each.grid.num_cores() for each in (readers, _writers(problem, readers))) >= problem.chip.grid.x:
+        if (
+            kind is not BLOCK
+            or max(each.grid.num_cores() for each in (readers, _writers(problem, readers))) >= problem.chip.grid.x
+        ):
             memory = _shards(problem, readers, (seen.pixels, seen.channels), unit)
             needs[kind] = _needs(problem, readers, memory, seen)
     return min(needs, key=lambda kind: needs[kind].gathered + needs[kind].working)
@@ -290,14 +286,16 @@ class _Needs(NamedTuple):
         return self.gathered + max(self.given, self.working)
 
 
-def _needs(problem: Problem, readers: Cores, memory: MemoryConfig, seen: Window | None = None, cc=0, u=0) -> _Needs:
-    window, unit, shard = problem.window, u or _unit(problem, readers.kind), memory.shard_spec
+def _needs(problem: Problem, readers: Cores, memory: MemoryConfig, seen: Window | None = None) -> _Needs:
+    window, unit, shard = problem.window, _unit(problem, readers.kind), memory.shard_spec
     assert shard
     blocks = choose_blocks(problem, readers, _writers(problem, readers), unit)
     weight = round_up(window.channels, unit) * window.taps, round_up(problem.out_channels, TILE_SIZE)
-    working = sum(buffers_of(problem, blocks, weight).values()) + blocks.rows * blocks.columns * tile_bytes(problem.dtype)
+    working = sum(buffers_of(problem, blocks, weight).values()) + blocks.rows * blocks.columns * tile_bytes(
+        problem.dtype
+    )
     table = problem.config.config_tensors_in_dram * blocks.rows * TILE_SIZE * 2
     pixel, seen = shard.width * problem.gathered_dtype.bits // 8, seen or window
-    spans = spans_of(seen if min(seen.output_size) > 0 else window, readers.cuts()[bool(cc)])
+    spans = spans_of(seen if min(seen.output_size) > 0 else window, readers.cuts()[0])
     given = shard.height * pixel // (1 + (problem.source.dtype is DataType.BFLOAT8_B))
     return _Needs(given, max(stop - start for start, stop in spans) * pixel, working + table)

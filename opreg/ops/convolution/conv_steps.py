@@ -19,7 +19,6 @@ from opreg.ops.convolution.conv_layout import (
     place_in_l1,
     result_in_l1,
     slice_shards,
-    slicer,
 )
 from opreg.ops.convolution.halo import halo, index_table, reader_table_length
 from opreg.ops.convolution.slices import Slice, band_of, slices_of, write_slice
@@ -91,7 +90,7 @@ class _Call:
             card.free(out)
             return memory.to_memory_config(card, self.in_l1(x, each, None), MemoryConfig())
         for part in parts:
-            shards = slice_shards(problem, part)
+            shards = slice_shards(problem, part.window)
             each = configured(each, shard_layout=shards.memory_layout)._replace(window=part.window)
             problem = configured(problem, shard_layout=shards.memory_layout)
             band = bands.padded_slice(card, x, band_of(x.spec, part, shards), config=part.start)
@@ -106,7 +105,9 @@ class _Call:
             result = memory.clone(self.card, images, after.source)
         else:
             padding = down.before, down.after, across.before, across.after
-            plan = fold_plan(images.spec, self.card.grid, down.stride, across.stride, False, None, padding, None, None, False)
+            plan = fold_plan(
+                images.spec, self.card.grid, down.stride, across.stride, False, None, padding, None, None, False
+            )
             result = plan.steps(self.card, images)
         del images
         self.consume(x, after)
@@ -160,7 +161,12 @@ class _Call:
             return card.allocate(x.spec.replace(shape=flat, memory_config=target))
         x = self.reshaped(x, flat)
         may_move = target or placement.is_interleaved
-        if may_move and problem.is_matmul and x.spec.layout is not Layout.TILE and placement.blocks.readers.kind is not HEIGHT:
+        if (
+            may_move
+            and problem.is_matmul
+            and x.spec.layout is not Layout.TILE
+            and placement.blocks.readers.kind is not HEIGHT
+        ):
             x = self.replaced(x, layouts.to_layout(card, x, Layout.TILE), problem)
         if target is None:
             return x
@@ -219,7 +225,9 @@ def parameter_specs(problem: Problem, placement: Placement) -> tuple[TensorSpec,
     """The prepared weight and bias, as the card pads them."""
     height, width = weight_shape(problem, placement.blocks)
     weight = (problem.window.channels, problem.out_channels) if placement.is_interleaved else (height, width)
-    return TensorSpec(weight, problem.weights_dtype, Layout.TILE), TensorSpec((1, width), problem.weights_dtype, Layout.TILE)
+    return TensorSpec(weight, problem.weights_dtype, Layout.TILE), TensorSpec(
+        (1, width), problem.weights_dtype, Layout.TILE
+    )
 
 
 def fold_fault(problem: Problem) -> str | None:
@@ -264,7 +272,9 @@ def _buffers(problem: Problem, blocks: Blocks) -> dict[str, int]:
 def _fits(problem: Problem, now: Blocks, room: int) -> bool:
     """Whether its buffers fit. A height that changes the cores is not counted, since the room would change too."""
     blocks, config = place_in_l1(problem).blocks, problem.config
-    if blocks.readers != now.readers or (config.enable_activation_reuse and blocks.height * TILE_SIZE <= round_up(problem.window.across.count, TILE_SIZE)):
+    if blocks.readers != now.readers or (
+        config.enable_activation_reuse and blocks.height * TILE_SIZE <= round_up(problem.window.across.count, TILE_SIZE)
+    ):
         return False
     return sum(_buffers(problem, blocks).values()) + config.config_tensors_in_dram * blocks.rows * TILE_SIZE * 2 <= room
 
@@ -281,4 +291,6 @@ def _matmul_config(blocks: Blocks) -> ProgramConfig:
     }
     if readers.kind is HEIGHT:
         return MatmulMultiCoreReuseMultiCast1DProgramConfig(**sizes, fuse_batch=True, mcast_in0=False)
-    return MatmulMultiCoreReuseMultiCastProgramConfig(**sizes, transpose_mcast=readers.orientation is ShardOrientation.COL_MAJOR)
+    return MatmulMultiCoreReuseMultiCastProgramConfig(
+        **sizes, transpose_mcast=readers.orientation is ShardOrientation.COL_MAJOR
+    )

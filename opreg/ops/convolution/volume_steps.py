@@ -22,14 +22,18 @@ _MOST_PREFETCHED = 500 * 1024  # bytes of the input that a core keeps, so as to 
 _KEPT_FREE = 232 * 1024  # of L1, which prefetching may not take
 
 
-def prepared_weight(card: Card, weight: CardTensor, on_host: bool, groups: int, channels: int, block: int) -> CardTensor:
+def prepared_weight(
+    card: Card, weight: CardTensor, on_host: bool, groups: int, channels: int, block: int
+) -> CardTensor:
     """PyTorch's weight as a matrix, for so many padded `channels` in blocks of `block`."""
     outputs, each, *sides = weight.spec.dims
     if on_host or groups > 1:  # the host fills the groups out with zeros
         weight = card.allocate(weight.spec.replace(shape=(outputs, each * groups, *sides)))
     weight = transposes.permute(card, weight, (2, 3, 4, 1, 0))
     if channels != each * groups:
-        weight = slices.pad(card, weight, (0,) * 5, weight.spec.replace(shape=(*sides, channels, outputs)), multicore=False)
+        weight = slices.pad(
+            card, weight, (0,) * 5, weight.spec.replace(shape=(*sides, channels, outputs)), multicore=False
+        )
     weight = shapes.reshape(card, weight, weight.spec.replace(shape=(*sides, channels // block, block, outputs)))
     weight = transposes.permute(card, weight, (3, 0, 1, 2, 4, 5))
     return shapes.reshape(card, weight, weight.spec.replace(shape=(math.prod(sides) * channels, outputs)))

@@ -13,10 +13,10 @@ from opreg.api import Card, CardTensor, Plan, cached_rule, card_warning, device_
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv3dConfig
-from opreg.ops.host.transfer import staged, to_device
-from opreg.ops.programs import layouts
 from opreg.ops.convolution.volume_steps import VolumeProgram, prepared_weight
 from opreg.ops.convolution.windows import Axis, per_axis
+from opreg.ops.host.transfer import staged, to_device
+from opreg.ops.programs import layouts
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -107,7 +107,9 @@ class Options(NamedTuple):
 
 
 @cached_rule
-def conv3d_plan(source: TensorSpec, weight: TensorSpec, on_host: bool, bias: TensorSpec | None, options: Options) -> Plan:
+def conv3d_plan(
+    source: TensorSpec, weight: TensorSpec, on_host: bool, bias: TensorSpec | None, options: Options
+) -> Plan:
     checks.require_layout("input_tensor", source, Layout.ROW_MAJOR)
     checks.require_dtype("input_tensor", source, FLOATS)
     checks.require_rank("input_tensor", source, "N", "D", "H", "W", "C")

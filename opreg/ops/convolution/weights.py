@@ -11,17 +11,17 @@ from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warn
 from opreg.device import Kernel, MeshDevice
 from opreg.device.chips import Chip
 from opreg.errors import OpError
-from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
-from opreg.ops.convolution.windows import Window, per_axis, window_of
-from opreg.ops.host.transfer import staged
 from opreg.ops.convolution.blocks import Problem
+from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.conv_layout import folded, is_sliced, place_in_l1, slice_shards, slicer
 from opreg.ops.convolution.conv_steps import parameter_specs
 from opreg.ops.convolution.slices import band_of
-from opreg.ops.rules.shards import WIDTH
+from opreg.ops.convolution.windows import Window, per_axis, window_of
+from opreg.ops.host.transfer import staged
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.members import spelled_out
+from opreg.ops.rules.shards import WIDTH
 from opreg.tensor import FLOATS, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.trees import register_leaf
 
@@ -198,10 +198,13 @@ def _placing_plan(
             if is_bias or not filters.transposed:  # the card allocates a weight and a bias just to ask for the slices
                 dtype, seen = DataType.FLOAT32 if spec.dtype.is_block_float else spec.dtype, problem.window
                 kernel = filters.out_channels, seen.channels // filters.groups, seen.down.kernel, seen.across.kernel
-                [card.allocate(TensorSpec(dims, dtype, Layout.ROW_MAJOR)) for dims in (kernel, kernel[:1])[: 1 + has_bias]]
+                [
+                    card.allocate(TensorSpec(dims, dtype, Layout.ROW_MAJOR))
+                    for dims in (kernel, kernel[:1])[: 1 + has_bias]
+                ]
             parts = slicer(problem, options.slice_config)(card.unused_l1) or []
             if len(parts) > 1:
-                band = band_of(images, parts[0], slice_shards(problem, parts[0]))
+                band = band_of(images, parts[0], slice_shards(problem, parts[0].window))
                 problem = problem._replace(source=band, window=parts[0].window)
         return card.place(x, parameter_specs(problem, place_in_l1(problem))[is_bias])
 
@@ -234,7 +237,11 @@ def _prepare(
     if filters.transposed:
         window = window._replace(down=window.down.transposed(0), across=window.across.transposed(0))
     dtype, is_bias = config.weights_dtype if config else None, has_bias is None
-    plan = bias_plan(tensor.spec, bool(tensor.device()), filters, dtype) if is_bias else weight_plan(tensor.spec, filters, dtype)
+    plan = (
+        bias_plan(tensor.spec, bool(tensor.device()), filters, dtype)
+        if is_bias
+        else weight_plan(tensor.spec, filters, dtype)
+    )
     result = prepared(tensor, plan, device)
     if result is not tensor:
         source = conv["input_dtype"], conv["input_layout"], conv["input_memory_config"]
