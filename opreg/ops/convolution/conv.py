@@ -23,7 +23,7 @@ from opreg.ops.convolution.weights import (
     Options,
     bias_plan,
     filters_of,
-    is_ready,
+    is_new,
     prepared,
     problem_of,
     weight_plan,
@@ -157,7 +157,7 @@ def convolve(
     weight, bias = parameters
     for_weight = weight_plan(weight.spec, filters, config.weights_dtype if config else None)
     for_bias = None if bias is None else bias_plan(bias.spec, bool(bias.device()), filters, for_weight.specs.dtype)
-    on_host = Operands(given.device() is None, not is_ready(weight), bias is not None and not is_ready(bias))
+    on_host = Operands(given.device() is None, is_new(weight, for_weight), is_new(bias, for_bias))
     x = staged(given, device)
     room = room_of(device_of([x], device))
     plan = conv_plan(x.spec, for_weight.specs, bias is not None, on_host, window, filters, options, device.chip, room)
@@ -167,7 +167,7 @@ def convolve(
     output = launch_plan(plan, [x, matrix, row])
     if config and config.deallocate_activation and _is_consumed(x.spec, window):
         given.deallocate(force=True)
-    return output, (matrix if on_host.weight else weight, row if on_host.bias else bias)
+    return output, (matrix, row)
 
 
 def _is_consumed(x: TensorSpec, window: Window) -> bool:

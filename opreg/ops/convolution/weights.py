@@ -148,9 +148,9 @@ def bias_plan(bias: TensorSpec, is_on_device: bool, filters: Filters, dtype: Dat
     return _on_host(TensorSpec(dims, dtype or bias.dtype, Layout.TILE), lambda values: values.reshape(dims))
 
 
-def is_ready(parameter: Tensor) -> bool:
-    """Whether the card takes a weight or a bias as it is."""
-    return parameter.device() is not None and parameter.layout is Layout.TILE
+def is_new(parameter: Tensor | None, plan: Plan | None) -> bool:
+    """Whether a weight or a bias has yet to be given its place on the card."""
+    return parameter is not None and plan is not None and (parameter.device() is None or plan.kernel is not None)
 
 
 def prepared(tensor: Tensor, plan: Plan, device: MeshDevice) -> Tensor:
