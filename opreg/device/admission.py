@@ -130,6 +130,7 @@ class _Walk:
         self.request, self.memory, self.collect_garbage = request, request.device.memory, collect_garbage
         self.storages = dict(enumerate(each.root for each in request.inputs if each is not None))
         self.made: list[Storage] = []
+        self.lodged: list[Storage] = []
         self.frees = 0
         self.freed_inputs: list[Storage] = []
         self.compiled: dict[Hashable, list[Storage]] = {}
@@ -168,8 +169,12 @@ class _Walk:
         for storage in self.made:
             if type(storage) is Temporary:
                 memory.free(storage)
+        for place, storage in outputs.items():  # one that the card makes in an input's memory takes no more
+            if place in range(inputs) and storage in request.fresh and memory.lodge(storage, storages[place]):
+                self.lodged.append(storage)
         for storage in request.fresh if ON_HOST not in outputs else ():
-            if storage not in memory.live and not self._allocate(storage, storage.spec, must_fit=True):
+            is_placed = storage in memory.live or storage in self.lodged
+            if not is_placed and not self._allocate(storage, storage.spec, must_fit=True):
                 raise memory.out_of_memory(storage)
         for message in late:
             card_warning(message)
@@ -178,7 +183,7 @@ class _Walk:
     def undo(self) -> None:
         for key in self.compiled:
             self.request.device.programs.tables.pop(key, None)
-        self.memory.recover(self.made, self.freed_inputs)
+        self.memory.recover(self.made + self.lodged, self.freed_inputs)
 
     def _allocate(self, storage: Storage, spec: TensorSpec, must_fit: bool = False) -> bool:
         self.made.append(storage)

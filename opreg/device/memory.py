@@ -71,6 +71,7 @@ class Memory:
         self.l1 = self.allocators[BufferType.L1]
         self.traces = Traces(self)
         self.live: dict[Storage, Allocator] = {}  # all that holds memory
+        self.lodgers: dict[Storage, Storage] = {}  # each result that lies in another's buffer, and that other
         self.footprint = functools.lru_cache(maxsize=4096)(self._footprint)
 
     def _footprint(self, spec: TensorSpec) -> tuple[Allocator, int]:
@@ -114,7 +115,27 @@ class Memory:
                 self._tell("allocated", storage)
         return True
 
+    def lodge(self, storage: Storage, beside: Storage) -> bool:
+        """Put `storage` in the buffer of `beside`, if it fits there. The buffer lasts until both are freed."""
+        owner = self.lodgers.get(beside, beside)
+        (allocator, size), (home, _) = self.footprint(storage.spec), self.footprint(owner.spec)
+        if fits := owner in self.live and allocator is home and size <= owner.size:
+            storage.address, self.lodgers[storage] = owner.address, owner
+        return fits
+
+    def _bequeath(self, storage: Storage) -> None:
+        """If `storage` has lodgers, its buffer passes to the first of them."""
+        self.lodgers.pop(storage, None)
+        if storage in self.live and (heirs := [each for each, owner in self.lodgers.items() if owner is storage]):
+            self.lodgers.update(dict.fromkeys(heirs, heir := heirs[0]))
+            del self.lodgers[heir]
+            heir.size, self.live[heir] = storage.size, self.live.pop(storage)
+            self._tell("freed", storage)
+            self._tell("allocated", heir)
+
     def free(self, storage: Storage) -> None:
+        if self.lodgers:
+            self._bequeath(storage)
         allocator = self.live.pop(storage, None)
         if allocator is not None:
             allocator.give_back(storage.address, storage.size)
@@ -125,6 +146,8 @@ class Memory:
 
     def recover(self, unwanted: Iterable[Storage], wanted: Iterable[Storage] = ()) -> None:
         """Free `unwanted`, give `wanted` back what it had, and mend what an error or Ctrl-C left half changed."""
+        for storage in (unwanted := list(unwanted)):
+            self._bequeath(storage)
         freed = [storage for storage in unwanted if self.live.pop(storage, None)]
         restored = {storage: self.footprint(storage.spec)[0] for storage in wanted if storage not in self.live}
         self.live.update(restored)

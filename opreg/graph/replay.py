@@ -124,13 +124,13 @@ class Recording:
         """Allocate and free as the calls would. The same free ranges always give the same result, which is cached."""
         allocators = memory.allocators.values()
         is_watched = memory.watchers or admission.watchers or memory.traces.live
-        if self._freed or is_watched or any(allocator.tree for allocator in allocators):
+        if self._freed or is_watched or memory.lodgers or any(allocator.tree for allocator in allocators):
             self._allocate(buffers, freed, memory)
             return
         state = tuple([tuple(allocator.edges) for allocator in allocators])
         if (outcome := self._outcomes.get(state)) is None:
             held = len(memory.live)
-            if not self._allocate(buffers, freed, memory) or len(memory.live) > held + len(new):
+            if not self._allocate(buffers, freed, memory) or len(memory.live) > held + len(new) or memory.lodgers:
                 return  # the next run must warn again, or will not allocate the same tables
             if len(self._outcomes) == MAX_OUTCOMES:
                 self._outcomes.clear()

@@ -54,7 +54,7 @@ def stop(device: MeshDevice) -> None:
     with queue.lock:
         queue.settled = max(queue.settled, stamp)
         for each in closing:
-            for storage in list(each.memory.live):
+            for storage in [*each.memory.lodgers, *each.memory.live]:
                 each.memory.free(storage)
                 storage.value = FREED
     if is_parent:

@@ -38,5 +38,5 @@ SAMPLES = {
     "ttnn.fill_rm": [lambda t: call(2, 1, 4, 6, 3, 2, t(1), 0.1, -5.0)],
     "ttnn.fill_ones_rm": [lambda t: call(2, 1, 4, 6, 0, 6, t(1)), lambda t: call(1, 1, 4, 6, 4, 1, t(1))],
     "ttnn.index_fill": [lambda t: call(t(3, 5, 4, layout=ROWS), 1, t.of([4, 0], ttnn.uint32, ROWS), 0.1)],
-    "ttnn.index_fill_new": [lambda t: call(t(3, 5, layout=ROWS), -1, t.of([2], ttnn.uint32, ROWS), 7)],
+    "ttnn.index_fill_new": [lambda t: call(t(3, 5, layout=ROWS), -1, t.of([2], ttnn.uint32, ROWS), 7.0)],
 }

@@ -130,16 +130,15 @@ def slice_write_plan(source: TensorSpec, target: TensorSpec, start: Any, end: An
         return Patch(index, resized(values, written))
 
     def steps(card: Card, x: CardTensor) -> CardTensor:
-        result = card.allocate(target)  # the caller's own tensor, which so takes no more room
+        # A result takes no room, being the caller's own tensor. A tiled one is made anew, from its rows.
+        is_sharded = source.memory_config.is_sharded()
         if not all(dims):
-            return result
-        if source.memory_config.is_sharded():
-            return bands.slice_write(card, x, result, config=bounds)
-        x, rows = to_layout(card, x, Layout.ROW_MAJOR), to_layout(card, result, Layout.ROW_MAJOR)
-        bands.slice_write(card, x, rows, config=bounds)
-        retiled = to_layout(card, rows, target.layout)
-        del rows, x, retiled
-        return result
+            return card.allocate(target)
+        x = x if is_sharded else to_layout(card, x, Layout.ROW_MAJOR)
+        retiles = target.layout is Layout.TILE and not is_sharded
+        result = to_layout(card, x.view(target), Layout.ROW_MAJOR) if retiles else card.allocate(target)
+        bands.slice_write(card, x, result, skips_columns=bounds[2][-1] > 1, config=bounds)
+        return to_layout(card, result, target.layout)
 
     return Plan(target, kernel, steps)
 

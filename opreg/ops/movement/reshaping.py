@@ -17,7 +17,7 @@ from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.movement.moving import moving_plan, warn_of_unaligned_shards, with_pad_value
 from opreg.ops.programs import shapes
-from opreg.ops.programs.shapes import allocating, keeps_pages
+from opreg.ops.programs.shapes import keeps_pages
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.shapes import resized
@@ -85,7 +85,7 @@ def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: 
 
 def _copying_plan(result: TensorSpec, steps: Steps | None = None) -> Plan:
     """With no `steps`, the copy stands in for a view that the card makes."""
-    return moving_plan(result, result, lambda values: values.reshape(result.dims), steps or allocating(result))
+    return moving_plan(result, result, lambda values: values.reshape(result.dims), steps or shapes.viewing(result))
 
 
 @cached_rule
@@ -113,7 +113,7 @@ def padded_reshape_plan(
     def kernel(values: Array) -> Array:
         return resized(resized(values, stored, fill).ravel()[: math.prod(whole)].reshape(whole), dims)
 
-    return Plan(result, kernel, allocating(result), rounded=not fill)
+    return Plan(result, kernel, shapes.viewing(result), rounded=not fill)
 
 
 def _only_changes_rows(spec: TensorSpec, dims: Dims) -> bool:

@@ -11,6 +11,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import attrs
 import numpy as np
 
 from opreg.api import (
@@ -29,7 +30,7 @@ from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.host.anywhere import first_values, run_plan
 from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, with_pad_value
 from opreg.ops.movement.reshaping import reshape
-from opreg.ops.programs import slices
+from opreg.ops.programs import shapes, slices
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import either
@@ -77,6 +78,7 @@ def slice_plan(
     config: MemoryConfig | None,
     fill: float,
     fills: bool = False,
+    cores: CoreRangeSet | None = None,
 ) -> Plan:
     rank = len(spec.dims)
     steps = (1,) * rank if steps is None else steps
@@ -108,7 +110,7 @@ def slice_plan(
         part = values[index]  # copied below, as a view would keep all of the input's values alive
         return (part if part.shape == dims else resized(part, dims, fill)).copy()
 
-    on_card = partial(slices.slice, starts=firsts, steps=steps, out=result, config=config, fills=fills)
+    on_card = partial(slices.slice, starts=firsts, steps=steps, out=result, config=config, fills=fills, cores=cores)
     return Plan(result, kernel, on_card, rounded=not fill)
 
 
@@ -181,7 +183,14 @@ def slice(
     first = integers(first_values(slice_start) if isinstance(slice_start, Tensor) else slice_start, "slice_start")
     last = integers(first_values(slice_end) if isinstance(slice_end, Tensor) else slice_end, "slice_end")
     plan = slice_plan(
-        input_tensor.spec, first, last, strides, memory_config, padding_of(input_tensor), pad_value is not None
+        input_tensor.spec,
+        first,
+        last,
+        strides,
+        memory_config,
+        padding_of(input_tensor),
+        pad_value is not None,
+        sub_core_grids,
     )
     return with_pad_value(plan, run_plan(plan, input_tensor, out=output_tensor), pad_value)
 
@@ -213,10 +222,14 @@ def index_tensor(tensor: Tensor, index: Any) -> Tensor:
     return result if len(kept) == len(dims) else reshape(result, [result.shape[axis] for axis in kept])
 
 
-def slice_along(tensor: Tensor, axis: int, start: int, end: int, memory_config: MemoryConfig | None = None) -> Tensor:
-    starts, ends = [0] * tensor.shape.rank, list(tensor.shape)
+def _bounds_along(dims: Dims, axis: int, start: int, end: int) -> tuple[Dims, Dims]:
+    starts, ends = [0] * len(dims), list(dims)
     starts[axis], ends[axis] = start, end
-    return slice(tensor, starts, ends, memory_config=memory_config)
+    return tuple(starts), tuple(ends)
+
+
+def slice_along(tensor: Tensor, axis: int, start: int, end: int, memory_config: MemoryConfig | None = None) -> Tensor:
+    return slice(tensor, *_bounds_along(tensor.spec.dims, axis, start, end), memory_config=memory_config)
 
 
 @cached_rule
@@ -231,7 +244,12 @@ def halving_plan(spec: TensorSpec, memory_config: MemoryConfig | None, columns: 
         card_warning("the card halves the last dimension only between interleaved tensors; ttnn.slice takes shards")
         return None
     if dims[-1] % (2 * TILE_SIZE):
-        return None
+        card_warning(
+            f"the card halves these rows between tiles, so its second half starts at {spec.padded_shape[-1] // 2} "
+            f"and not at {dims[-1] // 2}; ttnn.slice cuts anywhere"
+        )
+        if spec.dtype.is_block_float:
+            return None
     half = placement.output_spec(spec, memory_config, shape=(*dims[:-1], dims[-1] // 2))
     run = Run("move", "SplitDeviceOperation", {"tiles": 2 * tile_bytes(spec.dtype)})
     return Plan([half, half], lambda values: [part.copy() for part in np.split(values, 2, -1)], run, rounded=True)
@@ -282,13 +300,19 @@ def chunk(input_tensor: Tensor, chunks: int, dim: int) -> list[Tensor]:
     return [slice_along(input_tensor, axis, start, min(start + each, size)) for start in range(0, size, each)]
 
 
+@cached_rule
+def narrow_plan(spec: TensorSpec, axis: int, start: int, end: int, config: MemoryConfig) -> Plan:
+    plan = slice_plan(spec, *_bounds_along(spec.dims, axis, start, end), None, config, 0)
+    return attrs.evolve(plan, steps=shapes.viewing(plan.specs)) if plan.kernel else plan
+
+
 def _narrow_golden(input_tensor: Array, dim: int, start: int, length: int) -> Array:
     return input_tensor.take(np.arange(start, start + length), dim)
 
 
 @register_operation("ttnn.narrow", golden=_narrow_golden, pure=True, writes=())
 def narrow(input_tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
-    """`length` slices along `dim`, from `start`. The card shares the input's memory; this is a copy."""
+    """`length` slices along `dim`, from `start`. It takes no more memory, yet has values of its own."""
     spec, config = input_tensor.spec, input_tensor.spec.memory_config
     axis, banks = checks.axis(dim, len(spec.dims)), device_of([input_tensor]).memory.chip.dram_banks
     size = spec.dims[axis]
@@ -310,4 +334,4 @@ def narrow(input_tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
             )
     keeps_shards = config.memory_layout is HEIGHT and axis < len(spec.dims) - 1
     config = config if keeps_shards else config.with_shard_spec(None)
-    return slice_along(input_tensor, axis, first, first + length, config)
+    return launch_plan(narrow_plan(spec, axis, first, first + length, config), [input_tensor])

@@ -6,8 +6,9 @@ from collections.abc import Hashable
 
 from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs.memory import aligned_page
+from opreg.ops.programs.slices import WHOLE_ROWS, row_batch_bytes
 from opreg.ops.rules.buffers import tile_bytes
-from opreg.tensor import TILE_SIZE, Layout, TensorSpec, ceil_div, paging, round_up
+from opreg.tensor import TILE_SIZE, Layout, TensorSpec, ceil_div, paging
 
 
 def padded_slice(card: Card, x: CardTensor, out: TensorSpec, *, config: Hashable = None) -> CardTensor:
@@ -29,11 +30,10 @@ def padded_slice(card: Card, x: CardTensor, out: TensorSpec, *, config: Hashable
     return card.run(Run("move", "PaddedSliceDeviceOperation", buffers, cores=shard.grid, config=config), [x], out)
 
 
-def slice_write(card: Card, x: CardTensor, target: CardTensor, *, config: Hashable = None) -> CardTensor:
-    """Write `x` into part of `target`. Shards are written from where they lie, and other rows some 4 KiB at a time."""
-    buffers = {}
-    if not x.spec.memory_config.is_sharded():
-        page = max(aligned_page(card, x.spec), aligned_page(card, x.spec, target.spec))
-        rows = round_up(ceil_div(x.spec.num_pages, card.grid.x * card.grid.y), TILE_SIZE)
-        buffers["rows"] = 2 * page * max(n for n in range(1, rows + 1) if not rows % n and (n == 1 or n * page <= 4096))
-    return card.run(Run("move", "SliceWriteDeviceOperation", buffers, config=config), [x], target)
+def slice_write(
+    card: Card, x: CardTensor, target: CardTensor, *, skips_columns: bool = False, config: Hashable = None
+) -> CardTensor:
+    """Write `x` into part of `target`. Shards are written from where they lie."""
+    size = 0 if x.spec.memory_config.is_sharded() else 2 * row_batch_bytes(card, x.spec, target.spec)
+    buffers = {"input": size, "output": size * skips_columns}
+    return card.run(Run("move", "SliceWriteDeviceOperation", buffers, advice=WHOLE_ROWS, config=config), [x], target)

@@ -26,6 +26,11 @@ def allocating(spec: TensorSpec) -> Steps:
     return lambda card, *_: card.allocate(spec)
 
 
+def viewing(spec: TensorSpec) -> Steps:
+    """The steps of a call whose result has values of its own here, and on a card is its input's memory."""
+    return lambda card, x: x.view(spec)
+
+
 def interleaved(config: MemoryConfig) -> MemoryConfig:
     return MemoryConfig(buffer_type=config.buffer_type)
 

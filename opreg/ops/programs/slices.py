@@ -20,6 +20,7 @@ from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
     BufferType,
+    CoreRangeSet,
     DataType,
     Layout,
     MemoryConfig,
@@ -48,6 +49,7 @@ def slice(
     *,
     config: MemoryConfig | None = None,
     fills: bool = False,
+    cores: CoreRangeSet | None = None,
 ) -> CardTensor:
     """`ttnn.slice`. `config` is the `memory_config` that it was given, and it `fills` if it was given a `pad_value`."""
     spec, steps = x.spec, steps or ()
@@ -62,9 +64,14 @@ def slice(
     if x.spec.layout is Layout.TILE:
         buffers = {"tiles": 2 * tile_bytes(spec.dtype)}
     else:
-        buffers = {"rows": _sliced_rows(card, x.spec, starts[-1], max(steps, default=1) > 1, cut)}
+        buffers = {"rows": _sliced_rows(card, x.spec, starts[-1], max(steps, default=1) > 1, cut, cores)}
     run = Run(
-        "move", "SliceDeviceOperation", buffers, advice=WHOLE_ROWS * ("rows" in buffers), config=(*starts, *steps)
+        "move",
+        "SliceDeviceOperation",
+        buffers,
+        cores=cores,
+        advice=WHOLE_ROWS * ("rows" in buffers),
+        config=(*starts, *steps),
     )
     result = card.run(run, [x], cut)
     sides = zip(spec.dims[-2:], cut.dims[-2:], cut.padded_shape[-2:], strict=False)
@@ -73,19 +80,23 @@ def slice(
     return result if cut is out else to_layout(card, result, out.layout)
 
 
-def _sliced_rows(card: Card, spec: TensorSpec, start: int, is_strided: bool, out: TensorSpec) -> int:
+def _sliced_rows(
+    card: Card, spec: TensorSpec, start: int, is_strided: bool, out: TensorSpec, cores: CoreRangeSet | None
+) -> int:
     size, unit = element_bytes(spec), max(alignment(card, spec), alignment(card, out))
     if spec.memory_config.is_sharded():
         return 0
     if is_strided:
         return 2 * round_up(spec.dims[-1] * size, unit)
-    return 2 * row_batch_bytes(card, out, spec, is_shifted=start * size % alignment(card, spec) != 0)
+    return 2 * row_batch_bytes(card, out, spec, cores, is_shifted=start * size % alignment(card, spec) != 0)
 
 
-def row_batch_bytes(card: Card, rows: TensorSpec, other: TensorSpec, *, is_shifted: bool = False) -> int:
+def row_batch_bytes(
+    card: Card, rows: TensorSpec, other: TensorSpec, cores: CoreRangeSet | None = None, *, is_shifted: bool = False
+) -> int:
     """The size of as many `rows` as a core moves at once, to or from `other`: up to 4 KiB, or else one."""
     row, unit = max(rows.dims[-1], 1) * element_bytes(rows), max(alignment(card, rows), alignment(card, other))
-    each = round_up(ceil_div(math.prod(rows.dims[:-1]), math.prod(card.grid)), 32)
+    each = round_up(ceil_div(math.prod(rows.dims[:-1]), cores.num_cores() if cores else math.prod(card.grid)), 32)
     return largest_divisor(each, max(4096 // round_up(row, unit), 1)) * round_up(row, unit * (1 + is_shifted))
 
 
