@@ -6,7 +6,7 @@ import numpy as np
 
 from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.programs.slices import WHOLE_ROWS
+from opreg.ops.programs.rows import WHOLE_ROWS
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import alignment, tile_bytes
 from opreg.ops.rules.checks import check_number

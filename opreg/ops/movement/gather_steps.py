@@ -7,6 +7,7 @@ import math
 from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import joins, slices
 from opreg.ops.programs.layouts import to_layout
+from opreg.ops.programs.rows import WHOLE_ROWS
 from opreg.ops.programs.shapes import interleaved, reshape, spec_like, view
 from opreg.ops.programs.tiling import fill_pad
 from opreg.ops.programs.transposes import permute, transpose
@@ -129,7 +130,7 @@ def indexed_fill(
     in_place = axis == 0 and x.spec.memory_config == filled.memory_config and _fills_own_shards(x.spec, ids.spec)
     page = tile_bytes(out.dtype) if is_tiled else round_up(x.spec.dims[-1] * element_bytes(out), 32)
     buffers = {"pages": 0 if in_place else 2 * page, "batch_id": 2 * round_up(4 * ids.spec.volume, 32)}
-    run = Run("move", "IndexedFillDeviceOperation", buffers, advice=slices.WHOLE_ROWS * (not is_tiled), config=axis)
+    run = Run("move", "IndexedFillDeviceOperation", buffers, advice=WHOLE_ROWS * (not is_tiled), config=axis)
     result = card.run(run, [ids, x, new], filled)
     return permute(card, result, [order.index(each) for each in range(rank)], out.memory_config) if turns else result
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs.memory import aligned_page
-from opreg.ops.programs.slices import WHOLE_ROWS, row_batch_bytes
+from opreg.ops.programs.rows import WHOLE_ROWS, row_batch_bytes
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.tensor import TILE_SIZE, Layout, TensorSpec, ceil_div, paging
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import memory
 from opreg.ops.programs.layouts import to_layout, untiled
+from opreg.ops.programs.rows import WHOLE_ROWS
 from opreg.ops.programs.shapes import interleaved, spec_like, unsharded, view
-from opreg.ops.programs.slices import WHOLE_ROWS
 from opreg.ops.programs.tiling import tilize, untilize
 from opreg.ops.programs.transposes import transpose
 from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes

@@ -54,7 +54,10 @@ def test_flattening_many_rows_overflows_l1_and_tiles_do_not(device):
     ("call", "message"),
     [
         (lambda d: ttnn.split(zeros(d, [1, 1, 64, 120]), 60, 3), "second half starts at 64 and not at 60"),
-        (lambda d: ttnn.split(zeros(d, [1, 1, 64, 256], TILE, heights(2, [32, 256])), 128, 3), "only between interl"),
+        (
+            lambda d: ttnn.split(zeros(d, [1, 1, 64, 256], TILE), 128, 3, memory_config=heights(2, [32, 128])),
+            "only between interl",
+        ),
         (lambda d: ttnn.reshape(zeros(d, [8, 20], ROWS, heights(2, [4, 20])), [4, 40]), "40 bytes in input_tensor"),
         (lambda d: ttnn.repeat(zeros(d, [8, 4], ROWS), [2, 1], memory_config=heights(2, [8, 4])), "8 bytes in result"),
         (
