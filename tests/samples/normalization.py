@@ -6,6 +6,13 @@ RM = ttnn.ROW_MAJOR_LAYOUT
 IN_PLACE = ttnn.LayerNormShardedMultiCoreProgramConfig(
     compute_with_storage_grid_size=(2, 1), subblock_w=1, block_h=1, block_w=1, inplace=True
 )
+BY_ROWS = ttnn.SoftmaxShardedMultiCoreProgramConfig(
+    compute_with_storage_grid_size=(2, 1), subblock_w=1, block_h=3, block_w=2
+)
+
+
+def rows(t):
+    return t(2, 3, 5, 64, memory_config=sharded(2, [96, 64]))
 
 
 def columns(t):
@@ -38,7 +45,7 @@ SAMPLES = {
         lambda t: call(t(2, 3, 64, 40), -2.0, t(2, 1, 32, 40)),
     ],
     "ttnn.scale_mask_softmax_in_place": [
-        lambda t: call(t(2, 3, 5, 64), 0.5, t(2, 1, 2, 32, layout=RM)),
+        lambda t: call(rows(t), 0.5, t(2, 1, 2, 32, layout=RM), program_config=BY_ROWS),
         lambda t: call(t(2, 3, 5, 5), 0.5, t(2, 1, 5, 5), is_causal_mask=True),
     ],
     "ttnn.scale_causal_mask_hw_dims_softmax_in_place": [

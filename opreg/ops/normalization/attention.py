@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from opreg.api import card_limit, launch_plan, register_operation
+import attrs
+
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import SoftmaxProgramConfig
+from opreg.ops.normalization.engine import Engine
 from opreg.ops.normalization.softmax import masked_golden, masked_plan
+from opreg.ops.normalization.softmax_programs import Softmax
+from opreg.ops.programs import elementwise
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import spec_of
-from opreg.tensor import TILE_SIZE, Array, MemoryConfig, Tensor
+from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, Tensor, TensorSpec
 
 __all__ = ["attention_softmax", "attention_softmax_"]
 
@@ -28,6 +33,18 @@ def _golden(tensor: Array, head_size: int | None, attention_mask: Array | None, 
     return masked_golden(tensor, _scale(head_size), attention_mask, causal_mask or is_whole)
 
 
+@cached_rule
+def attention_plan(x: TensorSpec, mask: TensorSpec | None, causal: bool, memory_config: MemoryConfig | None) -> Plan:
+    plan = masked_plan(x, mask, causal and mask is not None, mask is None, None, memory_config)
+    program = Softmax(plan.specs, Engine(x.dtype is DataType.FLOAT32), True)
+
+    def steps(card: Card, x: CardTensor, mask: None) -> CardTensor:
+        """With no mask, the card scales in a program of its own."""
+        return program.steps(card, elementwise.binary(card, x, None, config="multiply"))
+
+    return plan if mask else attrs.evolve(plan, steps=steps)
+
+
 @register_operation("ttnn.transformer.attention_softmax", golden=_golden, pure=True, writes=())
 def attention_softmax(
     tensor: Tensor,
@@ -43,8 +60,7 @@ def attention_softmax(
     `program_config` is a speed hint.
     """
     checks.hint("program_config", program_config, SoftmaxProgramConfig)
-    mask, stable = spec_of(attention_mask), attention_mask is None
-    plan = masked_plan(tensor.spec, mask, bool(causal_mask), stable, None, memory_config)
+    plan = attention_plan(tensor.spec, spec_of(attention_mask), bool(causal_mask), memory_config)
     return launch_plan(plan, [tensor, attention_mask], args=[_scale(head_size)])
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
@@ -17,7 +17,9 @@ from opreg.ops.normalization.configs import (
     overwritten,
     require_reciprocals,
 )
+from opreg.ops.normalization.engine import Engine
 from opreg.ops.normalization.layer import affine_golden, affine_row, check_affine, check_rows
+from opreg.ops.normalization.layer_programs import RowNorm
 from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
@@ -47,16 +49,21 @@ class Options(NamedTuple):
     memory_config: MemoryConfig | None
     program_config: LayerNormProgramConfig | None
     compute_kernel_config: DeviceComputeKernelConfig | None
+    splits_rows: bool = False  # `use_2d_core_grid`
+
+    def program(self, form: Form, x: TensorSpec, out: TensorSpec, **operands: TensorSpec | None) -> RowNorm:
+        engine = Engine.of(self.compute_kernel_config)
+        return RowNorm(x, out, engine, self.norm == "layer", form is Form.WELFORD, **operands)
 
 
-def _options(norm: Norm, given: PreKeywords | PostKeywords) -> Options:
+def _options(norm: Norm, given: PreKeywords | PostKeywords, splits_rows: bool | None) -> Options:
     configs = given["memory_config"], given["program_config"], given["compute_kernel_config"]
-    return Options(norm, given["dtype"], *configs)
+    return Options(norm, given["dtype"], *configs, bool(splits_rows))
 
 
 def _form(x: TensorSpec, residual: TensorSpec | None, options: Options) -> Form:
     """The form of the statistics for this input, once it has passed the checks that both halves make."""
-    norm, _, memory_config, program_config, compute_kernel_config = options
+    norm, _, memory_config, program_config, compute_kernel_config, _ = options
     checks.hint("memory_config", memory_config, MemoryConfig)
     checks.axis(-1, len(x.dims))
     checks.require_layout("input_tensor", x, Layout.TILE)
@@ -97,13 +104,18 @@ def pre_gather_plan(
     if form is Form.WELFORD:
         require_reciprocals(reciprocals)
     spec = statistics_spec(form, x, options.dtype, options.memory_config if x.memory_config.is_sharded() else None)
-    keeps_sum = residual is not None and x.memory_config.shard_spec is not None
+    shard, program = x.memory_config.shard_spec, options.program(form, x, spec, residual=residual)
+    keeps_sum = residual is not None and shard is not None
+
+    def steps(card: Card, x: CardTensor, added: CardTensor | None) -> tuple[CardTensor, CardTensor | None]:
+        run = program.sharded(card, shard, "first") if shard else program.first_half(card, options.splits_rows)
+        return card.run(run, [x, added], spec), x if keeps_sum else None
 
     def kernel(values: Array, added: Array | None) -> tuple[Array, Array | None]:
         total = values if added is None else values + added
         return form.summarize(total), total if keeps_sum else None
 
-    return Plan((spec, x if keeps_sum else None), kernel, "reduce")
+    return Plan((spec, x if keeps_sum else None), kernel, steps)
 
 
 class PreKeywords(TypedDict, total=False):
@@ -115,10 +127,12 @@ class PreKeywords(TypedDict, total=False):
     fast_and_approximate_mode: Annotated[bool, Default(False)]
 
 
-def _pre_gather(norm: Norm, x: Tensor, reciprocals: Tensor | None, given: PreKeywords) -> Tensor:
+def _pre_gather(
+    norm: Norm, x: Tensor, reciprocals: Tensor | None, given: PreKeywords, splits_rows: bool | None = None
+) -> Tensor:
     checks.hint("fast_and_approximate_mode", given["fast_and_approximate_mode"], bool)
     residual = given["residual_input_tensor"]
-    plan = pre_gather_plan(x.spec, spec_of(residual), spec_of(reciprocals), _options(norm, given))
+    plan = pre_gather_plan(x.spec, spec_of(residual), spec_of(reciprocals), _options(norm, given, splits_rows))
     stats: Tensor = launch_plan(plan, [x, residual], out=[None, x])[0]
     return stats
 
@@ -167,7 +181,7 @@ def rms_norm_pre_all_gather(
     `program_config`, `use_2d_core_grid` and `fast_and_approximate_mode` are speed hints.
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
-    return _pre_gather("rms", input_tensor, None, keywords)
+    return _pre_gather("rms", input_tensor, None, keywords, use_2d_core_grid)
 
 
 def check_statistics(form: Form, x: TensorSpec, stats: TensorSpec) -> None:
@@ -193,6 +207,9 @@ def post_gather_plan(
             card_limit(f"input_tensor has shape {list(x.dims)}; the card takes rank 4")
         if stats.dtype not in _NARROW:
             card_warning(f"stats has dtype {stats.dtype.label}; the card takes bfloat16 or bfloat8_b")
+        for name, each in (("weight", weight), ("bias", bias)):
+            if each and each.layout is Layout.ROW_MAJOR and each.dtype is not DataType.BFLOAT16:
+                card_warning(f"{name} is ROW_MAJOR {each.dtype.label}; in that layout the card takes bfloat16")
     elif shard is None or shard.num_cores() != 1 or stats.dtype is not DataType.BFLOAT16:
         card_warning(f"stats is {stats}; beside a sharded input the card takes bfloat16, sharded onto one core")
 
@@ -201,7 +218,14 @@ def post_gather_plan(
         return np.asarray(scaled * affine_row(weight, x.dims[-1], 1) + affine_row(bias, x.dims[-1], 0))
 
     in_place = sharded and getattr(options.program_config, "inplace", False)
-    return Plan(x if in_place else placement.output_spec(x, options.memory_config, dtype=options.dtype), kernel, "map")
+    spec = x if in_place else placement.output_spec(x, options.memory_config, dtype=options.dtype)
+    program, own = options.program(form, x, spec, weight=weight, bias=bias), x.memory_config.shard_spec
+
+    def steps(card: Card, x: CardTensor, *others: CardTensor | None) -> CardTensor:
+        run = program.sharded(card, own, "second") if own else program.second_half(card, stats, options.splits_rows)
+        return card.run(run, [x, *others], x if in_place else spec)
+
+    return Plan(spec, kernel, steps)
 
 
 class PostKeywords(TypedDict, total=False):
@@ -214,9 +238,9 @@ class PostKeywords(TypedDict, total=False):
     dtype: DataType | None
 
 
-def _post_gather(norm: Norm, x: Tensor, stats: Tensor, given: PostKeywords) -> Tensor:
+def _post_gather(norm: Norm, x: Tensor, stats: Tensor, given: PostKeywords, splits_rows: bool | None = None) -> Tensor:
     weight, bias = given["weight"], given["bias"]
-    plan = post_gather_plan(x.spec, stats.spec, spec_of(weight), spec_of(bias), _options(norm, given))
+    plan = post_gather_plan(x.spec, stats.spec, spec_of(weight), spec_of(bias), _options(norm, given, splits_rows))
     out = overwritten(x, given["program_config"]) if x.is_sharded() else None
     return launch_plan(plan, [x, stats, weight, bias], out=out, args=[checks.number(given["epsilon"], "epsilon")])
 
@@ -258,4 +282,4 @@ def rms_norm_post_all_gather(
     `compute_kernel_config`, `program_config` (but for its `inplace`) and `use_2d_core_grid` are speed hints.
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
-    return _post_gather("rms", input_tensor, stats, keywords)
+    return _post_gather("rms", input_tensor, stats, keywords, use_2d_core_grid)

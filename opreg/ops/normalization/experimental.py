@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import LayerNormProgramConfig, overwritten
 from opreg.ops.normalization.distributed import Options, check_statistics, statistics_spec
+from opreg.ops.normalization.engine import Engine, tile_of, tiles_across
 from opreg.ops.normalization.layer import check_affine, norm_golden, norm_plan
 from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.activations import ActivationLike, fused_activation
+from opreg.ops.rules.buffers import BFLOAT16_TILE, FLOAT32_TILE
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 
 __all__ = [
     "dit_layernorm_post_allgather",
@@ -27,11 +29,12 @@ __all__ = [
 ]
 
 
-def _check_input(x: TensorSpec, options: Options) -> None:
+def _check_input(x: TensorSpec, options: Options) -> Engine:
     checks.hint("compute_kernel_config", options.compute_kernel_config, DeviceComputeKernelConfig)
     checks.axis(-1, len(x.dims))
     checks.require_tiled("input_tensor", x, MATH_FLOATS if options.norm == "layer" else [DataType.BFLOAT16])
     checks.require_interleaved("input_tensor", x)
+    return Engine.of(options.compute_kernel_config, float32=options.norm == "rms")
 
 
 def _unary_golden(
@@ -76,12 +79,17 @@ def dit_rms_norm_unary_fused(
 @cached_rule
 def summary_plan(x: TensorSpec, options: Options) -> Plan:
     """The first half of either norm."""
-    _check_input(x, options)
+    engine = _check_input(x, options)
+    held = 2 * engine.registers
     if options.norm == "rms":
-        return Plan(x.replace(shape=(*x.dims[:-1], TILE_SIZE), dtype=options.dtype), Form.SQUARES.summarize, "reduce")
-    return Plan(
-        statistics_spec(Form.WELFORD, x, options.dtype, options.memory_config), Form.WELFORD.summarize, "reduce"
-    )
+        form, name = Form.SQUARES, "FusedRMSNormPreAllGatherDeviceOperation"
+        spec = x.replace(shape=(*x.dims[:-1], TILE_SIZE), dtype=options.dtype)
+        buffers = {"scaler": BFLOAT16_TILE, "sum of squares": FLOAT32_TILE, "output": 2 * tile_of(spec)}
+    else:
+        form, name = Form.WELFORD, "PreAllGatherDeviceOperation"
+        spec = statistics_spec(form, x, options.dtype, options.memory_config)
+        buffers = {"mean and variance": held * engine.tile, "output": 4 * tile_of(spec)}
+    return Plan(spec, form.summarize, Run("reduce", name, {"input": held * tile_of(x), **buffers}, config=engine))
 
 
 @register_operation(
@@ -118,7 +126,7 @@ def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Arr
 def modulation_plan(
     x: TensorSpec, stats: TensorSpec, weight: TensorSpec | None, bias: TensorSpec | None, options: Options
 ) -> Plan:
-    _check_input(x, options)
+    engine = _check_input(x, options)
     check_statistics(Form.WELFORD, x, stats)
     check_affine(x, weight, bias, alike=False)
     checks.require_rank_4("input_tensor", x)
@@ -132,7 +140,18 @@ def modulation_plan(
     def kernel(epsilon: float, values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Any:
         return _modulated(values, gathered, epsilon=epsilon, weight=weight, bias=bias)
 
-    return Plan(placement.output_spec(x, options.memory_config, dtype=options.dtype), kernel, "map")
+    spec, block = placement.output_spec(x, options.memory_config, dtype=options.dtype), engine.registers
+    buffers = {
+        "input": 2 * block * tile_of(x),
+        "statistics": 2 * tiles_across(stats) * tile_of(stats),
+        "weight": round_up(tiles_across(x), block) * tile_of(weight),
+        "bias": round_up(tiles_across(x), block) * tile_of(bias),
+        "epsilon": BFLOAT16_TILE,
+        "mean and variance": 3 * engine.tile,
+        "normalized input": block * engine.tile,
+        "output": 2 * block * tile_of(spec),
+    }
+    return Plan(spec, kernel, Run("map", "PostAllGatherDeviceOperation", buffers, config=engine))
 
 
 @register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated, pure=True, writes=())
@@ -202,10 +221,12 @@ def rotated_heads_plan(
     x: TensorSpec, stats: TensorSpec, optional: tuple[TensorSpec | None, ...], heads: int, options: Options
 ) -> Plan:
     """`optional` has the weight, the transformation and the two rotary tables."""
-    _check_input(x, options)
+    engine = _check_input(x, options)
     if len(x.dims) != 4 or x.dims[:2] != (1, 1) or heads < 1 or x.dims[3] % (heads * TILE_SIZE):
         raise OpError(f"input_tensor has shape {list(x.dims)}, and must be [1, 1, rows, {heads} heads of whole tiles]")
     check_statistics(Form.SQUARES, x, stats)
+    if stats.dtype.is_block_float:
+        card_warning(f"stats has dtype {stats.dtype.label}; the card takes bfloat16 or float32")
     rows, width = x.dims[2:]
     table = 1, 1, rows, width // heads
     shapes = {"weight": (1, width), "transformation_mat": (1, 1, 32, 32), "rope_cos": table, "rope_sin": table}
@@ -214,7 +235,19 @@ def rotated_heads_plan(
             checks.require_layout(name, each, Layout.TILE)
             checks.require_shape(name, each, *shape)
     spec = placement.output_spec(x, options.memory_config, shape=(1, heads, *table[2:]), dtype=options.dtype)
-    return Plan(spec, lambda epsilon, values, stats, *rest: _rotated_heads(values, stats, epsilon, heads, *rest), "map")
+    (weight, turn, cos, sin), block, head = optional, engine.registers, width // heads // TILE_SIZE
+    buffers = {
+        "input": 2 * block * tile_of(x),
+        "statistics": 2 * tiles_across(stats) * tile_of(stats),
+        "scaler and epsilon": 2 * BFLOAT16_TILE,
+        "reciprocal deviation": engine.tile,
+        "output": 2 * block * tile_of(spec),
+        "weight": round_up(tiles_across(x), block) * tile_of(weight),
+        "normalized input": bool(weight or turn) * block * engine.tile,
+        "rotation": bool(turn) * (tile_of(turn) + head * (tile_of(cos) + tile_of(sin)) + block * tile_of(x)),
+    }
+    run = Run("map", "FusedRMSNormPostAllGatherDeviceOperation", buffers, config=engine)
+    return Plan(spec, lambda epsilon, values, stats, *rest: _rotated_heads(values, stats, epsilon, heads, *rest), run)
 
 
 @register_operation("ttnn.experimental.wan_fused_rmsnorm_post_allgather", golden=_rotated_heads, pure=True, writes=())

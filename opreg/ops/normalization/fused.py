@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, launch_plan
+from opreg.api import Plan, Run, cached_rule, card_warning, launch_plan
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.groups import Groups, Member, groups_of
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Topology, register_collective
-from opreg.ops.normalization.configs import LayerNormProgramConfig
+from opreg.ops.normalization.configs import LayerNormProgramConfig, LayerNormShardedMultiCoreProgramConfig
+from opreg.ops.normalization.engine import Engine
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -20,7 +21,7 @@ from opreg.tensor import Array, DataType, Layout, MemoryConfig, PlacementShard, 
 @cached_rule
 def residual_plan(x: TensorSpec, residual: TensorSpec) -> Plan:
     checks.require_shape("residual_input_tensor", residual, *x.dims)
-    return Plan(residual, np.add, "map")
+    return Plan(residual, np.add, lambda card, x, residual: residual)  # the card adds in the norm's program
 
 
 @cached_rule
@@ -31,7 +32,17 @@ def fused_rms_plan(
     config: MemoryConfig | None,
     dtype: DataType | None,
     in_place: bool,
+    blocks: LayerNormProgramConfig,
+    compute_config: DeviceComputeKernelConfig | None,
 ) -> Plan:
+    checks.hint("program_config", blocks, LayerNormProgramConfig)
+    if isinstance(blocks, LayerNormShardedMultiCoreProgramConfig):
+        engine = Engine.of(compute_config if isinstance(compute_config, DeviceComputeKernelConfig) else None)
+        engine.check_subblock(blocks.subblock_w, blocks.block_w, "refuses it")
+    else:
+        card_warning(
+            "program_config is not a LayerNormShardedMultiCoreProgramConfig, the only kind that the card takes"
+        )
     checks.require_rank("input_tensor", x, "N", "C", "H", "W")
     checks.require_values("input_tensor", x)
     checks.shard_spec("input_tensor", x)
@@ -44,8 +55,8 @@ def fused_rms_plan(
         mean_square = np.mean(np.square(member.peers(rows)), axis=(0, -1))[..., None]
         return np.asarray(rows[member.coord] / np.sqrt(mean_square + epsilon) * weights[member.coord].ravel())
 
-    steps = Run("reduce"), Run("collective"), Run("map")
-    return Plan(x if in_place else spec, groups.per_member(normalize, PlacementShard(3)), steps)
+    run = Run("collective", "RMSAllGatherDeviceOperation")
+    return Plan(x if in_place else spec, groups.per_member(normalize, PlacementShard(3)), run)
 
 
 @register_collective(
@@ -77,9 +88,10 @@ def fused_rms_minimal(
     overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
     """
     x, residual, out = input_tensor, residual_input_tensor, persistent_output_tensor
-    checks.hint("program_config", program_config, LayerNormProgramConfig)
     in_place = out is None and getattr(program_config, "inplace", False)
     groups = groups_of(x, cluster_axis, weight, residual, out)
-    plan = fused_rms_plan(x.spec, spec_of(weight), groups, memory_config, dtype, in_place)
+    plan = fused_rms_plan(
+        x.spec, spec_of(weight), groups, memory_config, dtype, in_place, program_config, compute_kernel_config
+    )
     rows = x if residual is None else launch_plan(residual_plan(x.spec, residual.spec), [x, residual], out=residual)
     return launch_plan(plan, [rows, weight], out=x if in_place else out, args=[checks.number(epsilon, "epsilon")])

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.normalization.configs import check_output_shards, require_reciprocals
+from opreg.ops.normalization.group_programs import GroupNorm
 from opreg.ops.normalization.preparation import dram_group_norm_rows
+from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.checks import spec_of
@@ -21,6 +24,7 @@ from opreg.tensor import (
     DataType,
     Layout,
     MemoryConfig,
+    ShardSpec,
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
@@ -41,6 +45,7 @@ class Options(NamedTuple):
     core_grid: CoreGrid | None
     blocks: int | None
     compute_kernel_config: DeviceComputeKernelConfig | None
+    welford: bool
 
 
 def _runs(name: str, volume: int, channels: int, likely: int = 1) -> int:
@@ -78,6 +83,37 @@ def _check_grid(spec: TensorSpec, groups: int, grid: CoreGrid) -> None:
         )
 
 
+def _check_shards(spec: TensorSpec, shard: ShardSpec, groups: int, grid: CoreGrid | None) -> None:
+    """A shard is whole groups, of whole images or of an equal part of one."""
+    batch, _, pixels, channels = spec.padded_shape
+    is_even = not (shard.height % pixels and pixels % shard.height) and not batch * pixels % shard.height
+    if not is_even or shard.height % TILE_SIZE or channels % shard.width or shard.width * groups % channels:
+        card_warning(
+            f"input_tensor has shape {list(spec.dims)} and shards of {shard.shape}; the card takes equal shards of "
+            "whole groups and whole rows of tiles, which are whole images or equal parts of one"
+        )
+    elif (count := batch * pixels // shard.height * (channels // shard.width)) != shard.num_cores():
+        card_warning(f"input_tensor has {count} shards on {shard.num_cores()} cores; the card takes one on every core")
+    x, y = shard.grid.bounding_box().grid_size()
+    if grid and (x > grid.x or y > grid.y or (shard.width < channels and (x, y) != (grid.x, grid.y))):
+        card_warning(f"input_tensor is sharded over x={x}, y={y} cores, and core_grid has x={grid.x}, y={grid.y}")
+
+
+def _check_forms(program: GroupNorm) -> None:
+    x, output, _, welford, weight, bias, mask, negative_mask = program
+    is_sharded = x.memory_config.is_sharded()
+    check_output_shards(x, output)
+    for name, each in (("weight", weight), ("bias", bias)):
+        if each and each.dtype is not DataType.BFLOAT16:
+            card_warning(f"{name} has dtype {each.dtype.label}; the card takes bfloat16")
+    if any(each and each.layout is not Layout.TILE for each in (mask, negative_mask)):
+        card_warning("a mask is ROW_MAJOR; the card takes it in tiles")
+    if negative_mask and not (mask and is_sharded and x.layout is output.layout is Layout.ROW_MAJOR):
+        card_warning("beside a negative_mask the card needs an input_mask, and a sharded ROW_MAJOR input and output")
+    if welford and mask and mask.dtype.is_block_float and not is_sharded:
+        card_warning(f"input_mask is {mask.dtype.label}; with use_welford and an interleaved input it must be bfloat16")
+
+
 def _blocks(pixels: Array) -> list[Array]:
     """Views that are small enough to stay in the cache. An image can take gigabytes."""
     return np.array_split(pixels, ceil_div(pixels.size, 1 << 16))
@@ -102,7 +138,7 @@ def _can_overwrite(x: TensorSpec, layout: Layout | None) -> bool:
 
 @cached_rule
 def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) -> Plan:
-    groups, in_place, layout, memory_config, grid, blocks, compute_kernel_config = options
+    groups, in_place, layout, memory_config, grid, blocks, compute_kernel_config, welford = options
     checks.hint("core_grid", grid, CoreGrid)
     checks.hint("num_out_blocks", blocks, int)
     _check_input(x, groups)
@@ -112,6 +148,8 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
             _check_grid(x, groups, grid)
         elif blocks is not None:
             card_warning("num_out_blocks was given, for which the card needs a core_grid too")
+    elif x.volume and shard is not None:
+        _check_shards(x, shard, groups, grid)
     arithmetic = card_arithmetic(compute_kernel_config, x.dtype, x.dtype, MathFidelity.HiFi4)
     for name, mask in zip(("input_mask", "negative_mask"), masks, strict=True):
         if mask and mask.dims[1:3] != (groups, TILE_SIZE):
@@ -128,6 +166,17 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
     if shard and not output.memory_config.is_sharded():
         card_limit(f"the output is {output}; for a sharded input the card needs inplace or a sharded memory_config")
 
+    program = GroupNorm(x, output, groups, welford, *affine, *masks)
+    if x.volume:
+        _check_forms(program)
+
+    def steps(card: Card, source: CardTensor, *parameters: CardTensor | None) -> CardTensor:
+        if not x.volume:
+            return source if in_place else memory.clone(card, source, output)
+        made = None if program.input_mask else card.allocate(program.mask)
+        run = program.sharded(shard) if shard else program.interleaved(card, grid, blocks)
+        return card.run(run, [source, *parameters, made], source if in_place else output)
+
     def kernel(epsilon: float, values: Array, *parameters: Array | None) -> Array:
         gamma, beta = (
             None if given is None else given.reshape(count, -1)[:, : channels // count].ravel()
@@ -143,7 +192,7 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
                 np.add(scaled, 0 if beta is None else beta, out=block)
         return result
 
-    return Plan(output, kernel, Run("reduce", approximate=True))
+    return Plan(output, kernel, steps)
 
 
 def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
@@ -187,9 +236,13 @@ def group_norm(
     checks.hint("reciprocals", reciprocals, Tensor)
     checks.hint("dtype", dtype, DataType)
     checks.hint("use_welford", use_welford, bool)
+    if reciprocals is not None:
+        require_reciprocals(reciprocals.spec, "reciprocals")
+        if not use_welford:
+            card_warning("reciprocals was given, which the card takes only with use_welford")
     x, affine, masks = input_tensor, (spec_of(weight), spec_of(bias)), (spec_of(input_mask), spec_of(negative_mask))
     options = Options(
-        num_groups, inplace, output_layout, memory_config, core_grid, num_out_blocks, compute_kernel_config
+        num_groups, inplace, output_layout, memory_config, core_grid, num_out_blocks, compute_kernel_config, use_welford
     )
     plan = group_norm_plan(x.spec, affine, masks, options)
     out = x if inplace and _can_overwrite(x.spec, output_layout) else None

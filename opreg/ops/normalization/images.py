@@ -6,13 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
 from opreg.errors import OpError
+from opreg.ops.normalization.engine import tile_of
+from opreg.ops.programs import elementwise, memory, reductions, shapes
 from opreg.ops.rules import checks, placement
-from opreg.ops.rules.checks import MATH_FLOATS, specs_of
+from opreg.ops.rules.buffers import BFLOAT16_TILE
+from opreg.ops.rules.checks import MATH_FLOATS, spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.statistics import Axes, average, deviation, variance
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+
+Compute = DeviceComputeKernelConfig | None
 
 _ACROSS_BATCH = (0, 2, 3)
 
@@ -22,6 +37,48 @@ def _check_batch_operand(name: str, spec: TensorSpec) -> None:
     checks.require_interleaved(name, spec)
 
 
+def _mixing(name: str, read: dict[str, TensorSpec | None], written: list[TensorSpec | None], scratch: int) -> Run:
+    """A program that buffers two tiles of everything. It works in its widest dtype, and then narrows what it writes."""
+    inputs = {each: tile_of(spec) or BFLOAT16_TILE for each, spec in read.items()}
+    work = max(inputs.values())
+    outputs = sum(work + tile_of(spec) * (tile_of(spec) < work) if spec else BFLOAT16_TILE for spec in written)
+    tiles = {**inputs, "output": outputs, "intermediates": scratch * work}
+    return Run("map", name, {each: 2 * tile for each, tile in tiles.items()})
+
+
+def _batch_statistics(
+    card: Card, x: CardTensor, running: list[CardTensor | None], config: MemoryConfig, compute: Compute
+) -> tuple[CardTensor, CardTensor]:
+    """The batch's mean and variance, towards which the running ones are moved."""
+
+    def mean_of(x: CardTensor) -> CardTensor:
+        return _mean(card, _mean(card, x, (2, 3), config, compute), (0,), config, compute)
+
+    mean = mean_of(x)
+    mean_square = mean_of(_unary(card, x, "square", config))
+    var = elementwise.binary(card, mean_square, _unary(card, mean, "square", config), mean.spec, config="subtract")
+    old = [each.spec if each else None for each in running]
+    read = {"mean": mean.spec, "variance": var.spec, "unused": mean.spec, "old mean": old[0], "old variance": old[1]}
+    card.run(_mixing("RunningStatistics", read, old, 5), [mean, var, *running], mean.spec)
+    return mean, var
+
+
+def _interleaved(spec: TensorSpec) -> MemoryConfig:
+    """Where a temporary of another shape lies. The card has no sharded form of these steps."""
+    return MemoryConfig(buffer_type=spec.memory_config.buffer_type)
+
+
+def _mean(card: Card, x: CardTensor, axes: Axes, config: MemoryConfig, compute: Compute = None) -> CardTensor:
+    out = reductions.tiles_of(x.spec, reductions.kept(x.spec.dims, axes), config)
+    if out.dtype.is_block_float and x.spec.padded_shape != x.spec.dims:  # it is widened to have its padding filled
+        out = out.replace(dtype=DataType.BFLOAT16)
+    return reductions.reduce(card, x, axes, out, "mean", compute=compute)
+
+
+def _unary(card: Card, x: CardTensor, name: str, config: MemoryConfig | None) -> CardTensor:
+    return elementwise.unary(card, x, placement.output_spec(x.spec, config), config=name)
+
+
 @cached_rule
 def batch_norm_plan(
     x: TensorSpec,
@@ -29,6 +86,7 @@ def batch_norm_plan(
     training: bool,
     memory_config: MemoryConfig | None,
     config: DeviceComputeKernelConfig | None,
+    given_output: TensorSpec | None,
 ) -> Plan[tuple[TensorSpec | None, ...]]:
     """Its outputs are the result and, in training, the running mean and variance."""
     checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
@@ -60,8 +118,24 @@ def batch_norm_plan(
         results = result, moved(old_mean, mean), moved(old_var, var)
         return [quantize(each, DataType.BFLOAT16) if narrow and each is not None else each for each in results]
 
-    running = parameters[:2] if training else (None, None)
-    return Plan((placement.output_spec(x, memory_config), *running), kernel, "reduce" if training else "map")
+    def steps(card: Card, x: CardTensor, *given: CardTensor | None) -> list[CardTensor | None]:
+        mean, var, weight, bias = given
+        running = [mean, var] if training else []
+        if not x.spec.volume:
+            return [memory.clone(card, x, output), *running]
+        if training:
+            mean, var = _batch_statistics(card, x, running, _interleaved(output), config)
+        read = {"input": x, "mean": mean, "variance": var, "weight": weight, "bias": bias}
+        run = _mixing(
+            "BatchNormOperation",
+            {name: each.spec if each else None for name, each in read.items()},
+            [given_output or output],
+            3,
+        )
+        return [card.run(run, read.values(), given_output or output), *running]
+
+    output = placement.output_spec(x, memory_config)
+    return Plan((output, *(parameters[:2] if training else (None, None))), kernel, steps)
 
 
 def _batch_golden(
@@ -98,17 +172,45 @@ def batch_norm(
     bfloat16.
     """
     parameters, outs = (running_mean, running_var, weight, bias), (output, running_mean, running_var)
-    plan = batch_norm_plan(input.spec, specs_of(parameters), training, memory_config, compute_kernel_config)
+    plan = batch_norm_plan(
+        input.spec, specs_of(parameters), training, memory_config, compute_kernel_config, spec_of(output)
+    )
     result: Tensor = launch_plan(plan, [input, *parameters], out=outs, args=[eps, momentum])[0]
     return result
+
+
+def _standardize(card: Card, x: CardTensor, config: MemoryConfig | None) -> CardTensor:
+    mean = _mean(card, x, (2, 3), x.spec.memory_config)
+    buffers = {"input": 2 * tile_of(x.spec), "mean": 2 * tile_of(mean.spec), "output": 2 * tile_of(x.spec)}
+    spec = placement.output_spec(x.spec, layout=Layout.TILE)
+    centred = card.run(Run("map", "BcastDeviceOperation", buffers), [reductions.tiled(card, x), mean], spec)
+    spec = placement.output_spec(spec, config)
+    var = _mean(card, _unary(card, centred, "square", config), (2, 3), spec.memory_config)
+    spread = _unary(card, var, "sqrt", None)
+    del var
+    return elementwise.binary(card, centred, _unary(card, spread, "reciprocal", None), spec, config="multiply")
 
 
 @cached_rule
 def standardize_plan(x: TensorSpec, axes: Axes, memory_config: MemoryConfig | None) -> Plan:
     checks.require_rank("input_tensor", x, "N", "C", "H", "W")
     checks.require_dtype("input_tensor", x, MATH_FLOATS)
+    if len(axes) == 4 and x.dtype.is_block_float and x.dims[0] * x.dims[1] > 1:
+        card_warning(f"input_tensor is {x.dtype.label}, which the card takes only as one image of one channel")
     spec = placement.output_spec(x, memory_config, layout=Layout.TILE)
-    return Plan(spec, lambda values: (values - average(values, axes)) / deviation(values, axes, False), "reduce")
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        """For the whole tensor, the card first sets the images side by side, padding and all."""
+        batch, channels, height, width = x.spec.padded_shape
+        if len(axes) == 2 or not x.spec.volume:
+            return _standardize(card, x, memory_config)
+        wide = x.spec.replace(shape=(1, 1, height, batch * channels * width), memory_config=_interleaved(x.spec))
+        if batch * channels == 1:
+            return _standardize(card, x.view(wide), _interleaved(spec)).view(spec)
+        result = _standardize(card, shapes.reshape_on_device(card, x, wide), _interleaved(spec))
+        return shapes.reshape_on_device(card, result, spec)
+
+    return Plan(spec, lambda values: (values - average(values, axes)) / deviation(values, axes, False), steps)
 
 
 def _standard_golden(x: Array, axis: Any) -> Any:

@@ -8,15 +8,19 @@ from typing import Annotated, Any, TypedDict, Unpack
 import numpy as np
 
 from opreg import tuned
-from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
     Norm,
     check_configs,
+    check_output_shards,
     overwritten,
     require_reciprocals,
 )
+from opreg.ops.normalization.engine import tile_of
+from opreg.ops.normalization.layer_programs import RowNorm
+from opreg.ops.programs import elementwise, memory
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -87,6 +91,10 @@ def check_rows(spec: TensorSpec, residual: TensorSpec | None) -> None:
             )
         if spec.memory_config.is_sharded() and residual.memory_config != spec.memory_config:
             card_limit(f"residual_input_tensor is {residual}; the card takes it sharded as the input is, {spec}")
+        if spec.memory_config.is_sharded() and tile_of(residual) < tile_of(spec):
+            card_warning(
+                f"residual_input_tensor is {residual.dtype.label}; the card reads shards as {spec.dtype.label}"
+            )
 
 
 def affine_row(values: Array | None, width: int, default: float) -> Array:
@@ -96,6 +104,14 @@ def affine_row(values: Array | None, width: int, default: float) -> Array:
     )
     row.setflags(write=False)
     return row
+
+
+def _sign(card: Card, x: CardTensor, weight: CardTensor | None, bias: CardTensor | None, out: TensorSpec) -> CardTensor:
+    """The card's RMS norm of a scalar."""
+    x = elementwise.binary(card, x, elementwise.unary(card, x, out, config="abs"), out, config="divide")
+    for name, operand in (("multiply", weight), ("add", bias)):
+        x = elementwise.binary(card, x, operand, out, config=name) if operand else x
+    return x
 
 
 @cached_rule
@@ -110,8 +126,9 @@ def norm_plan(
     compute_kernel_config: DeviceComputeKernelConfig | None,
     activation: Activation | None = None,
 ) -> Plan:
-    check_configs(norm, x, program_config, compute_kernel_config)
     centre = norm == "layer"
+    float32 = centre or (activation is not None and x.dtype is DataType.FLOAT32)
+    engine = check_configs(norm, x, program_config, compute_kernel_config, float32)
     if centre and not x.dims:
         raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
     width, output = x.dims[-1] if x.dims else 1, placement.output_spec(x, memory_config)
@@ -121,11 +138,23 @@ def norm_plan(
     if x.dims and needs_tiles:
         checks.require_layout("input_tensor", x, Layout.TILE)
     if not x.volume:
-        return Plan(output, lambda epsilon, values, *others: values, "reduce")
+        return Plan(output, lambda epsilon, values, *_: values, lambda card, x, *_: memory.clone(card, x, output))
     if x.dims and sharded and output.memory_config.memory_layout is not x.memory_config.memory_layout:
         card_limit(f"the output is {output}; the card shards it in the same way as the input, {x}")
     check_rows(x, residual)
     check_affine(x, weight, bias)
+    in_place, welford = (getattr(program_config, name, False) for name in ("inplace", "use_welford"))
+    check_output_shards(x, x if in_place else output)
+    if x.dims and x.layout is Layout.ROW_MAJOR and x.dtype is DataType.FLOAT32 and not engine.is_float32:
+        card_warning("input_tensor is ROW_MAJOR float32, for which the card needs fp32_dest_acc_en")
+    shard = x.memory_config.shard_spec
+    program = RowNorm(x, output, engine, centre, welford, weight, bias, residual)
+
+    def steps(card: Card, x: CardTensor, *others: CardTensor | None) -> CardTensor:
+        if not x.spec.dims:
+            return _sign(card, x, others[0], others[1], output)
+        run = program.sharded(card, shard) if shard else program.interleaved(card)
+        return card.run(run, [x, *others], x if in_place else output)
 
     def kernel(epsilon: float, values: Array, weight: Array | None, bias: Array | None, added: Array | None) -> Array:
         gamma, beta = affine_row(weight, width, 1), affine_row(bias, width, 0)
@@ -138,7 +167,7 @@ def norm_plan(
         )
         return activation(result, x.dtype) if activation else result
 
-    return Plan(output, kernel, "reduce", rounded=True)
+    return Plan(output, kernel, steps, rounded=True)
 
 
 def _normalize(norm: Norm, x: Tensor, epsilon: float, given: NormKeywords) -> Tensor:

@@ -14,6 +14,7 @@ from opreg.ops.rules.cores import as_core_set, largest_divisor
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,
+    CoreCoord,
     CoreGrid,
     CoreRangeSet,
     DataType,
@@ -150,7 +151,11 @@ def determine_expected_group_norm_dram_grid_size(
     *, device: MeshDevice, num_channels: int, num_groups: int, input_nhw: int, num_batches: int = 1
 ) -> CoreGrid:
     """The widest, then tallest, grid among whose cores an interleaved input divides evenly."""
-    width, height = device.compute_with_storage_grid_size()
+    return even_dram_grid(device.compute_with_storage_grid_size(), num_channels, num_groups, input_nhw, num_batches)
+
+
+def even_dram_grid(cores: CoreCoord, num_channels: int, num_groups: int, input_nhw: int, num_batches: int) -> CoreGrid:
+    width, height = cores
 
     def fits(grid: CoreGrid) -> bool:
         columns = dram_group_norm_virtual_columns(grid, num_channels, num_groups)

@@ -9,9 +9,16 @@ from typing import Any
 import numpy as np
 
 from opreg import tuned
-from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.normalization.configs import SoftmaxProgramConfig, SoftmaxShardedMultiCoreProgramConfig, check_blocks
+from opreg.ops.normalization.configs import (
+    SoftmaxProgramConfig,
+    SoftmaxShardedMultiCoreProgramConfig,
+    check_blocks,
+    check_grid,
+)
+from opreg.ops.normalization.engine import Engine
+from opreg.ops.normalization.softmax_programs import Softmax
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -39,23 +46,33 @@ def _softmax_rows(values: Array, narrow: bool, stable: bool, scale: float = 1.0,
     return result
 
 
-def _as_read(x: TensorSpec, tilizes: bool) -> tuple[TensorSpec, list[Run]]:
-    """The input as the softmax program gets it, and the steps up to and including that."""
-    steps = [Run("reduce")]
+def _as_read(x: TensorSpec, tilizes: bool) -> TensorSpec:
+    """The input as the softmax program gets it."""
     if x.volume:
         if tilizes and x.layout is Layout.ROW_MAJOR:
-            x, steps = placement.output_spec(x, layout=Layout.TILE), [Run("move", "tilize"), *steps]
+            x = placement.output_spec(x, layout=Layout.TILE)
         checks.require_dtype("input_tensor", x, MATH_FLOATS)
         checks.require_layout("input_tensor", x, Layout.TILE)
-    return x, steps
+    return x
 
 
-def _check_hints(x: TensorSpec, stable: bool, config: SoftmaxProgramConfig | None, compute_config: object) -> None:
+def _configured(
+    x: TensorSpec, stable: bool, config: SoftmaxProgramConfig | None, compute_config: DeviceComputeKernelConfig | None
+) -> Softmax:
+    """The card's softmax in place with these configs, once they have passed its checks."""
     checks.hint("numeric_stable", stable, bool)
     checks.hint("compute_kernel_config", compute_config, DeviceComputeKernelConfig)
     checks.hint("program_config", config, SoftmaxProgramConfig)
-    if isinstance(config, SoftmaxShardedMultiCoreProgramConfig):
-        check_blocks(config, x)
+    engine, shard = Engine.of(compute_config, float32=x.dtype is DataType.FLOAT32), x.memory_config.shard_spec
+    if not isinstance(config, SoftmaxShardedMultiCoreProgramConfig):
+        return Softmax(None, engine, stable)
+    check_blocks(config, x)
+    engine.check_subblock(config.subblock_w, config.block_w, "computes garbage")
+    if shard:
+        check_grid(shard, config.compute_with_storage_grid_size)
+        if shard.width < x.padded_shape[-1]:
+            card_warning(f"a shard has {shard.width} of {x.dims[-1]} columns, and the card takes each for a whole row")
+    return Softmax(None, engine, stable, blocks=config)
 
 
 @cached_rule
@@ -68,21 +85,27 @@ def softmax_plan(
     program_config: SoftmaxProgramConfig | None = None,
     in_place: bool = False,
 ) -> Plan:
-    _check_hints(x, stable, program_config, compute_config)
+    program = _configured(x, stable, program_config, compute_config)
     rank, narrow = len(x.dims), x.dtype is DataType.BFLOAT16
     axis = checks.axis(dim, rank)
     if in_place and x.volume and (rank, axis) != (4, 3):
         card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
     # TT-NN tilizes a row-major input for these two pairs of rank and dimension, and for no others.
-    x, steps = _as_read(x, tilizes=(rank, axis) in ((4, 3), (3, 1)) and not in_place)
+    x = _as_read(x, tilizes=(rank, axis) in ((4, 3), (3, 1)) and not in_place)
+    is_general = axis < rank - 1 or (rank > 4 and not in_place)
+    if is_general and x.volume and x.dtype is DataType.FLOAT32 and not program.engine.is_float32:
+        card_warning(
+            f"along dim {dim} of this float32 tensor, the card needs fp32_dest_acc_en in compute_kernel_config"
+        )
 
     def kernel(values: Array) -> Array:
         if axis == rank - 1:
-            return _softmax_rows(values, narrow, stable or (rank > 4 and not in_place))
+            return _softmax_rows(values, narrow, stable or is_general)
         return _softmax_rows(values.swapaxes(axis, -1), narrow, True).swapaxes(axis, -1)
 
     spec = placement.output_spec(x, memory_config or (None if x.volume else DRAM_MEMORY_CONFIG))
-    return Plan(spec, kernel, steps, rounded=True)
+    program = program._replace(out=None if in_place else spec, axis=axis - rank, is_general=is_general)
+    return Plan(spec, kernel, program.steps, rounded=True)
 
 
 def softmax_golden(input_tensor: Array, dim: int = -1) -> Any:
@@ -167,6 +190,13 @@ def _check_mask(spec: TensorSpec, mask: TensorSpec, causal: bool, in_place: bool
         card_limit(f"the mask has shape {list(given)}; the card takes one for each of the batch of {_batch(spec)}")
 
 
+def _check_cores(x: TensorSpec, config: SoftmaxShardedMultiCoreProgramConfig) -> None:
+    """The card works out which mask a core needs from its place in the config's grid."""
+    shards = math.prod(x.padded_shape) // max(config.block_h * config.block_w * x.tile.height * x.tile.width, 1)
+    if shards != (cores := math.prod(config.compute_with_storage_grid_size)):
+        card_warning(f"program_config has {cores} cores for {shards} shards; with a mask the card takes one for each")
+
+
 @cached_rule
 def masked_plan(
     x: TensorSpec,
@@ -177,13 +207,20 @@ def masked_plan(
     memory_config: MemoryConfig | None,
     program_config: SoftmaxProgramConfig | None = None,
     in_place: bool = False,
+    repeats_mask: bool = False,
 ) -> Plan:
     """`softmax(x * scale + mask)`. Its kernel takes the scale first."""
-    _check_hints(x, stable, program_config, compute_config)
+    program = _configured(x, stable, program_config, compute_config)
     checks.axis(-1, len(x.dims))
-    x, steps = _as_read(x, tilizes=not in_place)
+    x = _as_read(x, tilizes=not in_place)
     if mask and x.volume:
         _check_mask(x, mask, causal, in_place)
+        if program.blocks and not mask.memory_config.is_sharded() and not repeats_mask:
+            _check_cores(x, program.blocks)
+        if in_place and not program.blocks and mask.layout is Layout.ROW_MAJOR:
+            card_warning("the mask is ROW_MAJOR, which in place the card reads only with a sharded program_config")
+    elif causal and x.volume:
+        card_warning("the mask is said to be causal, and there is none")
     if mask and not causal and mask.layout is Layout.TILE and (1, 1, *mask.dims)[-2] not in (0, 1, TILE_SIZE):
         card_warning(
             f"the mask has shape {list(mask.dims)} and is not said to be causal, "
@@ -194,7 +231,9 @@ def masked_plan(
         rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, causal)
         return _softmax_rows(values, x.dtype is DataType.BFLOAT16, stable, scale, rows)
 
-    return Plan(placement.output_spec(x, memory_config), kernel, steps, rounded=True)
+    spec = placement.output_spec(x, memory_config)
+    program = program._replace(out=None if in_place else spec, mask_rows=1 + (causal and not repeats_mask))
+    return Plan(spec, kernel, program.steps, rounded=True)
 
 
 def _factor(scale: float | None, mask: Tensor | None) -> float:
@@ -273,5 +312,5 @@ def scale_causal_mask_hw_dims_softmax_in_place(
     x, factor, configs = input_tensor, _factor(scale, mask), (compute_kernel_config, None, program_config)
     if not x.is_sharded():
         card_limit("input_tensor is interleaved; the card takes it sharded")
-    plan = masked_plan(x.spec, spec_of(mask), True, numeric_stable, *configs, in_place=True)
+    plan = masked_plan(x.spec, spec_of(mask), True, numeric_stable, *configs, True, True)
     return launch_plan(plan, [x, mask], out=x, args=[factor])
