@@ -76,13 +76,17 @@ def slicer(problem: Problem, config: Op2DSliceConfig | None) -> Callable[[int], 
     """What gives the slices for so many free bytes of L1. It remembers what each slice needs."""
 
     @functools.cache
-    def need(window: Window) -> int:
-        memory = slice_shards(problem, window)
-        return _needs(problem._replace(window=window), Cores.of(memory), memory).peak
+    def need(window: Window, size: tuple[int, int]) -> int:
+        memory, part = slice_shards(problem, window), problem._replace(window=window)
+        if not problem.is_transposed:
+            return _needs(part, memory, window, _unit(problem, memory.memory_layout)).peak
+        # Here the card counts channels in whole tiles, and leaves out the padding of the output's lines.
+        across = window.across._replace(after=window.across.after + size[1] - window.across.count)
+        return _needs(part._replace(window=window._replace(across=across)), memory, window, TILE_SIZE).peak
 
     @functools.lru_cache(maxsize=16)
     def slices_for(room: int) -> list[Slice] | None:
-        return choose_slices(problem.window, config, problem.config.output_layout, lambda part: need(part.window), room)
+        return choose_slices(problem.window, config, problem.config.output_layout, lambda part: need(*part[:2]), room)
 
     return slices_for
 
@@ -270,7 +274,7 @@ def _cheapest(problem: Problem, window: Window | None = None) -> TensorMemoryLay
             or max(each.grid.num_cores() for each in (readers, _writers(problem, readers))) >= problem.chip.grid.x
         ):
             memory = _shards(problem, readers, (seen.pixels, seen.channels), unit)
-            needs[kind] = _needs(problem, readers, memory, seen)
+            needs[kind] = _needs(problem, memory, seen, unit)
     return min(needs, key=lambda kind: needs[kind].gathered + needs[kind].working)
 
 
@@ -286,8 +290,9 @@ class _Needs(NamedTuple):
         return self.gathered + max(self.given, self.working)
 
 
-def _needs(problem: Problem, readers: Cores, memory: MemoryConfig, seen: Window | None = None) -> _Needs:
-    window, unit, shard = problem.window, _unit(problem, readers.kind), memory.shard_spec
+def _needs(problem: Problem, memory: MemoryConfig, seen: Window, unit: int) -> _Needs:
+    """For an input in `memory` whose channels are padded to `unit`, and the halo of the window `seen`."""
+    window, readers, shard = problem.window, Cores.of(memory), memory.shard_spec
     assert shard
     blocks = choose_blocks(problem, readers, _writers(problem, readers), unit)
     weight = round_up(window.channels, unit) * window.taps, round_up(problem.out_channels, TILE_SIZE)
@@ -295,7 +300,7 @@ def _needs(problem: Problem, readers: Cores, memory: MemoryConfig, seen: Window 
         problem.dtype
     )
     table = problem.config.config_tensors_in_dram * blocks.rows * TILE_SIZE * 2
-    pixel, seen = shard.width * problem.gathered_dtype.bits // 8, seen or window
+    pixel = shard.width * problem.gathered_dtype.bits // 8
     spans = spans_of(seen if min(seen.output_size) > 0 else window, readers.cuts()[0])
     given = shard.height * pixel // (1 + (problem.source.dtype is DataType.BFLOAT8_B))
     return _Needs(given, max(stop - start for start, stop in spans) * pixel, working + table)

@@ -10,7 +10,7 @@ import attrs
 
 from opreg.api import Card, CardTensor, Run, card_warning
 from opreg.ops.convolution.blocks import Blocks, Problem, buffers_of, reader_heights, weight_shape
-from opreg.ops.convolution.configs import Op2DSliceConfig, PaddingMode, SliceType
+from opreg.ops.convolution.configs import Op2DSliceConfig, PaddingMode
 from opreg.ops.convolution.conv_layout import (
     Placement,
     configured,
@@ -21,7 +21,7 @@ from opreg.ops.convolution.conv_layout import (
     slice_shards,
 )
 from opreg.ops.convolution.halo import halo, index_table, reader_table_length
-from opreg.ops.convolution.slices import Slice, band_of, slices_of, write_slice
+from opreg.ops.convolution.slices import Slice, band_of, write_slice
 from opreg.ops.movement.folding import fold_plan
 from opreg.ops.products import MatmulMultiCoreReuseMultiCast1DProgramConfig, MatmulMultiCoreReuseMultiCastProgramConfig
 from opreg.ops.products.program_configs import ProgramConfig
@@ -63,27 +63,22 @@ class _Call:
 
     def whole(self, x: CardTensor) -> CardTensor:
         op, card, given = self.op, self.card, self.op.problem
-        problem, through_dram = folded(given), is_sliced(given, op.slices)
-        if self.on_host.input and (through_dram or problem is not given):
+        problem, parts = folded(given), None
+        if is_sliced(given, op.slices) and not problem.is_matmul:
+            parts = self.slices(problem)
+        if self.on_host.input and (
+            parts or problem is not given or (problem.is_matmul and is_sliced(given, op.slices))
+        ):
             x, self.on_host = card.allocate(x.spec), self.on_host._replace(input=False)
         if problem is not given:
             x = self.fold(x, problem)
             problem = problem._replace(source=x.spec)
-        if problem.is_matmul or not through_dram:
+        if not parts:
             return self.in_l1(x, problem, op.wanted)
 
         window = problem.window
-        parts = op.slices_for(card.unused_l1)
-        if parts is None:
-            card_warning(
-                f"no slice of the output fits in the {card.unused_l1:,} bytes of L1 that are free. "
-                "A smaller conv_config.act_block_h_override, or another shard_layout, needs less"
-            )
-            parts = slices_of(window, SliceType.DRAMSliceHeight, 1, Layout.TILE)
         x = self.reshaped(x, (window.batch, window.down.size, window.across.size, window.channels))
         shape = window.batch, *window.output_size, problem.out_channels
-        if len(parts) == 1 and problem.is_transposed and op.slices:
-            return self.in_l1(x, problem, op.wanted)
         out = card.allocate(TensorSpec(shape, problem.dtype, problem.config.output_layout))
         each = configured(problem, deallocate_activation=True, reallocate_halo_output=True, output_layout=Layout.TILE)
         if len(parts) == 1:
@@ -97,6 +92,18 @@ class _Call:
             write_slice(card, self.in_l1(band, each, None), part, out)
             del band
         return self.reshaped(out, (1, 1, *problem.size))
+
+    def slices(self, problem: Problem) -> list[Slice] | None:
+        """The slices that fit now. A transposed convolution that is asked to slice, and needs just one, stays in L1."""
+        room = self.card.unused_l1
+        parts = self.op.slices_for(room)
+        if parts is None:
+            card_warning(
+                f"no slice of the output fits in the {room:,} bytes of L1 that are free. "
+                "A smaller conv_config.act_block_h_override, or another shard_layout, needs less"
+            )
+            return [Slice(problem.window, problem.window.output_size, 0)]
+        return None if len(parts) == 1 and problem.is_transposed and self.op.slices else parts
 
     def fold(self, x: CardTensor, after: Problem) -> CardTensor:
         batch, channels, down, across = self.op.problem.window
