@@ -209,6 +209,11 @@ class Card:
         """`free_l1`, and the gaps between tensors."""
         return self._replayed(BufferType.L1)[0].free
 
+    def could_hold(self, *specs: TensorSpec) -> bool:
+        """Whether these tensors would fit together, if the card's memories were empty."""
+        footprints = [self._memory.footprint(spec) for spec in specs]
+        return all(sum(size for other, size in footprints if other is each) <= each.capacity for each, _ in footprints)
+
     def address_of(self, tensor: CardTensor) -> int:
         self._depends_on = "addresses"
         _, ranges = self._replayed(tensor.spec.memory_config.buffer_type)

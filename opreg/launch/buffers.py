@@ -11,8 +11,8 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch.operands import device_of, note_write, own
-from opreg.launch.taps import tap_of, taps
 from opreg.launch.plans import Plan
+from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import NO_PROGRAM, Launch
 from opreg.tensor import Shards, Spread, Tensor, TensorSpec, TensorTopology, Values, full_spread_of, spread_of
 from opreg.tensor.storage import FREED, Padding, Spoiled, Storage, shard
@@ -60,9 +60,15 @@ def view(tensor: Tensor, spec: TensorSpec | None = None, *, spread: Spread | Non
 
 
 def upload(
-    host: Tensor, device: MeshDevice, spec: TensorSpec, *, out: Tensor | None = None, placed: bool = True
+    host: Tensor,
+    device: MeshDevice,
+    spec: TensorSpec,
+    *,
+    out: Tensor | None = None,
+    placed: bool = True,
+    plan: Plan | None = None,
 ) -> Tensor:
-    """Copy a host tensor to `device`: into `out`, or into a new tensor with `spec`.
+    """Copy a host tensor to `device`: into `out`, or into a new tensor with `spec`, by the steps of `plan` if any.
 
     Unless `placed` it takes no memory, and stands for an operand that a call's steps put on the card in their own way.
     """
@@ -85,6 +91,8 @@ def upload(
     task = Launch(device, NO_PROGRAM, None, (), targets, targets if out is None else (), thread.call, spread)
     if not placed:
         task.plan, task.key, task.inputs = Plan(spec, None, lambda card: card.on_host(spec)), (upload, spec), ()
+    elif plan is not None and thread.call is not None:
+        task.plan, task.key, task.inputs = plan, plan._token, ()
     if CONFIG.compute:
         task.sources, task.bytes = [source], spec.host_bytes
     if out is not None:

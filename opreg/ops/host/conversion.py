@@ -21,6 +21,7 @@ from opreg.launch import download, host_tensor, read, upload
 from opreg.limits import check_fits_host
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
 from opreg.ops.host.padding import padded_tensor, quantize_padded
+from opreg.ops.host.staging import conversion_plan
 from opreg.ops.rules import checks
 from opreg.tensor import (
     Array,
@@ -95,10 +96,14 @@ def as_array(source: Any) -> Array:
     return np.asarray(source.numpy())
 
 
+def _type_name(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
 def _source_dtype(tensor: Any) -> DataType:
     if not is_torch(tensor) and not isinstance(tensor, np.ndarray | np.generic):
         raise ArgumentTypeError(f"tensor must be a torch.Tensor or a NumPy array, got {type_name(tensor)}")
-    source_type = str(tensor.dtype).removeprefix("torch.")
+    source_type = _type_name(tensor)
     if source_type not in _DEFAULT_DTYPES:
         raise OpError(f"tensor has dtype {source_type}; the types that convert are {', '.join(_DEFAULT_DTYPES)}")
     return _DEFAULT_DTYPES[source_type]
@@ -166,7 +171,9 @@ def from_torch(
     host = padded_tensor(spec, values, spread, fill) if padded else host_tensor(spec, values, spread)
     if fill and not padded:
         set_padding(host, fill)
-    return host if device is None else upload(host, device, spec)
+    if device is None or mapper is None or preserve_nan_values:
+        return host if device is None else upload(host, device, spec)
+    return upload(host, device, spec, plan=conversion_plan(spec, _type_name(tensor), bool(enable_bfloat_opt)))
 
 
 from_numpy = from_torch

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -23,23 +23,28 @@ def full_plan(spec: TensorSpec) -> Plan:
         # Zeros take no host memory until they are written, and most of a KV cache never is.
         return np.full(spec.dims, held) if held.tobytes().strip(b"\0") else np.zeros(spec.dims, held.dtype)
 
-    return Plan(spec, kernel, "move", rounded=True)
+    return Plan(spec, kernel, lambda card, *_: card.allocate(spec), rounded=True)  # the host writes it
 
 
 def filled(
-    spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None = None, like: Sequence[Tensor] = ()
+    spec: TensorSpec,
+    value: float,
+    device: MeshDevice | None,
+    out: Tensor | None = None,
+    like: Sequence[Tensor] = (),
+    plan_for: Callable[[TensorSpec], Plan] = full_plan,
 ) -> Tensor:
     """A tensor with `value` everywhere, even in its padding. It is spread over a mesh as the tensors `like` it are."""
     if is_torch(value):
         value = cast(Any, value).item()
     checks.check_number("fill_value", value)
     if out is None and not like:
-        return set_padding(create(full_plan(spec), device, args=[value]), value)
+        return set_padding(create(plan_for(spec), device, args=[value]), value)
     if out is not None:
         if out.spec.dims != spec.dims:
             raise OpError(f"optional_tensor has shape {list(out.shape)}, and the result has shape {list(spec.dims)}")
         spec, device = out.spec, device or out.device()
-    return set_padding(launch_plan(full_plan(spec), like, device=device, out=out, args=[value]), value)
+    return set_padding(launch_plan(plan_for(spec), like, device=device, out=out, args=[value]), value)
 
 
 def full_golden(shape: Sequence[int], fill_value: float) -> Array:

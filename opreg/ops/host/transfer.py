@@ -152,7 +152,7 @@ def partial_copy_plan(spec: TensorSpec, cores: CoreRangeSet, spread: Spread | No
         mask = cropped(pages.repeat(height, 0).repeat(width, 1).reshape(padded), spec)
         return Shards({at: np.where(mask, 0 if new is None else shard(new, at), each) for at, each in old.items()})
 
-    return Plan(spec, MeshKernel(kernel, spread), "move")
+    return Plan(spec, MeshKernel(kernel, spread), lambda card, x: card.allocate(spec))
 
 
 @register_operation("ttnn.copy_host_to_device_tensor_partial", writes="device_tensor")

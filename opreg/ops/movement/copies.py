@@ -10,7 +10,7 @@ from opreg.errors import ArgumentTypeError
 from opreg.ops.host.anywhere import converted
 from opreg.ops.host.transfer import is_shared
 from opreg.ops.programs import memory
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shapes import unchanged
@@ -61,6 +61,8 @@ def clone_plan(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryCo
     old, new = spec.memory_config, result.memory_config
     if (old.is_sharded() or new.is_sharded()) and old != new:
         card_limit("a sharded tensor is cloned to or from the same shards only; ttnn.to_memory_config changes them")
+    if checks.is_nd_sharded(spec):
+        card_warning("input has N-d shards with no 2-d form, which the card cannot clone; ttnn.assign copies them")
     return copying_plan(spec, result, memory.clone)
 
 
@@ -77,19 +79,34 @@ def clone(
     return launch_copy(clone_plan(input.spec, dtype, memory_config), input)
 
 
-@cached_rule
-def copy_plan(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None) -> Plan:
+def check_width_shards(spec: TensorSpec, result: TensorSpec) -> None:
+    """The card's program for these needs the result's shards in L1, though its checks let DRAM through."""
+    is_by_width = spec.memory_config.memory_layout is result.memory_config.memory_layout is shards.WIDTH
+    if is_by_width and spec.layout is Layout.TILE and memory.in_dram(result) and not memory.in_dram(spec):
+        card_warning("width shards of tiles cannot be resharded from L1 to DRAM; ttnn.assign copies them")
+
+
+def _copy_of(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None) -> TensorSpec:
     result = copied_spec(spec, memory_config, dtype)
-    is_sharded = spec.memory_config.is_sharded() or memory_config.is_sharded()
-    if not is_sharded:
+    if not (spec.memory_config.is_sharded() or memory_config.is_sharded()):
         checks.require_dtype("the input", spec, COPIED)
         checks.require_dtype("the result", result, COPIED)
+    return result
+
+
+@cached_rule
+def copy_plan(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None) -> Plan:
+    result = _copy_of(spec, memory_config, dtype)
+    if DataType.UINT8 in (spec.dtype, result.dtype) and (spec.memory_config.is_sharded() or memory_config.is_sharded()):
+        card_warning("the card does not copy uint8; ttnn.to_memory_config moves it into and out of shards")
     return copying_plan(spec, result, memory.copy)
 
 
 @cached_rule
 def transfer_plan(spec: TensorSpec, memory_config: MemoryConfig, dtype: DataType | None, out: DataType | None) -> Plan:
-    result = copy_plan(spec, memory_config, dtype or out).specs
+    result = _copy_of(spec, memory_config, dtype or out)
+    if dtype is None:
+        check_width_shards(spec, result)
     return copying_plan(spec, result, memory.transfer, converts=dtype is not None)
 
 
@@ -140,6 +157,8 @@ def assign(
 @cached_rule
 def move_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
     checks.hint("memory_config", memory_config, MemoryConfig)
+    if checks.is_nd_sharded(spec):
+        card_warning("the card cannot move N-d shards with no 2-d form; ttnn.assign copies them")
     if memory_config is not None and spec.memory_config.is_sharded():
         if not memory_config.is_sharded():
             card_limit("a sharded tensor moves only to a sharded memory_config; ttnn.to_memory_config goes anywhere")

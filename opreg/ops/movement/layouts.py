@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from numbers import Real
@@ -25,6 +26,7 @@ from opreg.api import (
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import converted, run_plan
+from opreg.ops.movement import layout_limits
 from opreg.ops.movement.copies import copying_plan, launch_copy
 from opreg.ops.movement.moving import with_pad_value
 from opreg.ops.programs import tiling
@@ -46,15 +48,15 @@ from opreg.tensor import (
     integers,
     padding_of,
     paging,
-    round_up,
     set_padding,
 )
 
 
-def _tiled(spec: TensorSpec, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
+def _tiled(spec: TensorSpec, dtype: DataType | None, config: MemoryConfig | None, in_place: bool = True) -> TensorSpec:
     if spec.volume:
         checks.require_dtype("a tensor to tilize", spec, TILIZABLE)
-    return tiled(spec, dtype, config)
+    checks.hint("memory_config", config, MemoryConfig)
+    return tiled(spec, dtype, config, in_place=in_place)
 
 
 @cached_rule
@@ -78,7 +80,7 @@ def to_layout_plan(
         result = placement.output_spec(spec, dtype=row_major_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
         return Plan(result, None) if result.dtype is spec.dtype else Plan(result, unchanged, "move")
     if layout is Layout.TILE:
-        result = _tiled(spec, dtype, config)
+        result = _tiled(spec, dtype, config, cores is None)
     elif spec.padded_shape == spec.dims:
         result = untiled(spec, config)
     elif dtype in (None, spec.dtype):
@@ -88,6 +90,7 @@ def to_layout_plan(
             f"dtype is {dtype}, and the card does not convert a padded {spec.dtype.label} tensor as it untilizes"
         )
         result = placement.output_spec(spec, config, dtype=dtype, layout=layout)
+    layout_limits.check_to_layout(spec, result, cores, config)
     return copying_plan(spec, result, change_layout, cores=cores)
 
 
@@ -139,8 +142,9 @@ def tilize_plan(
         card_limit(f"shape {list(spec.dims)} is not whole tiles; ttnn.tilize_with_zero_padding pads it")
     if not use_multicore and spec.memory_config.is_sharded():
         card_warning("use_multicore is False, and the card tilizes a sharded tensor only on all of its cores")
+    layout_limits.check_tilize(spec, pads=False)
     like = spec if tile is None else spec.replace(layout=Layout.TILE, tile=tile)
-    result = _tiled(like, dtype, memory_config)
+    result = _tiled(like, dtype, memory_config, cores is None)
     return copying_plan(
         spec, result, tiling.tilize, pads=False, multicore=use_multicore, frugal=use_low_perf, cores=cores
     )
@@ -199,14 +203,19 @@ def tilize_with_padding_plan(
         return Plan(spec, None)
     if any(size % TILE_SIZE for size in (1, *padded)[-2:]):
         raise OpError(f"output_tensor_shape must be whole tiles, got {list(padded)}")
+    layout_limits.check_tilize(spec, pads=True)
     result = _tiled(spec.replace(memory_config=MemoryConfig()), dtype, None).replace(padded_shape=padded)
-    config = shards.ignored_if_same_kind(asked, spec) or spec.memory_config
-    if config is spec.memory_config and config.memory_layout is shards.WIDTH:  # they grow with the padding below them
-        own = checks.shard_spec("the input", spec)
-        config = shards.with_shard_shape(config, own, paging.flattened(result.padded_shape)[0], own.width)
-        padded = (*padded[:-1], min(padded[-1], round_up(spec.padded_shape[-1], TILE_SIZE)))
-    elif config.is_sharded():
-        config, padded = tiled(spec, dtype, asked).memory_config, spec.dims
+    checks.hint("memory_config", asked, MemoryConfig)
+    config, own = asked or spec.memory_config, spec.memory_config
+    is_in_place = shards.ignored_if_same_kind(asked, spec) is None and (
+        cores is None or not shards.can_hold(config, result)
+    )
+    if is_in_place and own.memory_layout is shards.WIDTH and own.shard_spec and own.shard_spec.width % TILE_SIZE == 0:
+        # The shards grow with the padding below them.
+        padded = (*padded[:-1], min(padded[-1], spec.padded_shape[-1]))
+        config = shards.with_shard_shape(own, own.shard_spec, math.prod(padded[:-1]), own.shard_spec.width)
+    elif config.is_sharded() and not (config.created_with_nd_shard_spec and shards.can_hold(config, result)):
+        config, padded = tiled(spec, dtype, asked, in_place=False).memory_config, spec.dims
     result = result.replace(memory_config=config, padded_shape=padded)
     return copying_plan(spec, result, tiling.tilize, pads=True, multicore=multicore, cores=cores)
 
@@ -240,7 +249,6 @@ def tilize_with_val_padding(
 def zero_padding_plan(
     spec: TensorSpec, config: MemoryConfig | None, dtype: DataType | None, multicore: bool, cores: CoreRangeSet | None
 ) -> Plan:
-    checks.hint("memory_config", config, MemoryConfig)
     padded = paging.padded(spec.padded_shape, Layout.TILE, Tile(), MemoryConfig())
     return tilize_with_padding_plan(spec, padded, config, dtype, multicore, cores)
 
@@ -266,6 +274,7 @@ def untilize_plan(
 ) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
     result = untiled(spec, memory_config)
+    layout_limits.check_untilize(spec, result, multicore, cores)
     padded = None if result.memory_config.shard_spec else spec.padded_shape
     return copying_plan(
         spec, result.replace(padded_shape=padded), tiling.untilize, unpads=False, multicore=multicore, cores=cores
@@ -307,6 +316,7 @@ def unpadding_plan(
     if len(dims) > 4 and dims != spec.dims:
         card_warning(f"above rank 4 the card ignores output_tensor_end, and gives all of {list(spec.dims)}")
     result = untiled(spec, memory_config, dims)
+    layout_limits.check_unpadding(spec, result, cores)
 
     def steps(card: Card, x: CardTensor) -> CardTensor:
         return tiling.untilize(card, x, result, unpads=True, multicore=multicore, cores=cores)

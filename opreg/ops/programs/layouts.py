@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from opreg.api import Card, CardTensor, Run
-from opreg.ops.programs.tiling import tilize, untilize
+from opreg.api import Card, CardTensor
+from opreg.ops.programs.rows import pad_rows
+from opreg.ops.programs.tiling import tilize, tilizes_in_place, untilize
 from opreg.ops.rules import placement, shards
 from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.tensor import (
@@ -18,11 +19,16 @@ from opreg.tensor import (
 )
 
 
-def tiled(spec: TensorSpec, dtype: DataType | None, config: MemoryConfig | None) -> TensorSpec:
+def tiled(
+    spec: TensorSpec, dtype: DataType | None, config: MemoryConfig | None, *, in_place: bool = True
+) -> TensorSpec:
+    """The spec of `spec` in tiles. `in_place` says that the program may keep the input's shards."""
     own = spec.memory_config.shard_spec
     whole_tiles = own is not None and not any(size % TILE_SIZE for size in (*own.shape, *(1, *spec.dims)[-2:]))
-    if own is not None and whole_tiles and own.orientation is ShardOrientation.ROW_MAJOR:
-        config = shards.ignored_if_same_kind(config, spec)
+    if own is not None and whole_tiles and own.orientation is ShardOrientation.ROW_MAJOR and config is not None:
+        plain = spec.replace(layout=Layout.TILE, memory_config=MemoryConfig())
+        if (in_place and tilizes_in_place(spec, config)) or not shards.can_hold(config, plain):
+            config = shards.ignored_if_same_kind(config, spec)
     return placement.output_spec(spec, config, dtype=dtype, layout=Layout.TILE, shard_rule=shards.kept)
 
 
@@ -39,8 +45,9 @@ def change_layout(card: Card, x: CardTensor, out: TensorSpec, cores: CoreRangeSe
         return untilize(card, x, out, unpads=spec.padded_shape != spec.dims, cores=cores)
     pads = any(size % TILE_SIZE for size in (1, *spec.padded_shape)[-2:])
     if pads and spec.memory_config.memory_layout is shards.HEIGHT:
-        padded = spec.replace(shape=out.padded_shape)
-        x, pads = card.run(Run("move", "PadDeviceOperation", {"padding": padded.page_bytes}), [x], padded), False
+        padded = spec.replace(shape=out.padded_shape, memory_config=MemoryConfig())
+        if shards.can_hold(spec.memory_config, padded):
+            x, pads = pad_rows(card, x, 0, padded.replace(memory_config=spec.memory_config), True), False
     return tilize(card, x, out, pads=pads, cores=cores)
 
 

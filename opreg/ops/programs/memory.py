@@ -5,6 +5,7 @@ from __future__ import annotations
 from opreg.api import Card, CardTensor, Run
 from opreg.device.chips import L1_ALIGNMENT
 from opreg.ops.rules import checks
+from opreg.ops.rules.buffers import alignment
 from opreg.ops.rules.shards import BLOCK, HEIGHT
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -29,7 +30,7 @@ def in_dram(spec: TensorSpec) -> bool:
 
 def aligned_page(card: Card, spec: TensorSpec, like: TensorSpec | None = None) -> int:
     """The bytes of a page, aligned as the tensor's own memory needs, or that of `like`."""
-    return round_up(spec.page_bytes, card.chip.dram_alignment if in_dram(like or spec) else L1_ALIGNMENT)
+    return round_up(spec.page_bytes, alignment(card, like or spec))
 
 
 def _shard_bytes(card: Card, spec: TensorSpec, sharded: TensorSpec) -> int:
@@ -44,13 +45,14 @@ def _two_pages(card: Card, x: TensorSpec, out: TensorSpec, like: TensorSpec | No
     return {"input": 2 * aligned_page(card, x), "output": 2 * aligned_page(card, out, like) * (out.dtype != x.dtype)}
 
 
-def copy(card: Card, x: CardTensor, out: TensorSpec) -> CardTensor:
+def copy(card: Card, x: CardTensor, target: TensorSpec | CardTensor) -> CardTensor:
+    out = target.spec if isinstance(target, CardTensor) else target
     buffers = _two_pages(card, x.spec, out)
     is_alike = x.spec.memory_config == out.memory_config and not checks.is_nd_sharded(out)
     if out.layout is Layout.ROW_MAJOR and not (is_alike and buffers["input"] < card.l1):
         pieces = min(x.spec.page_bytes, _LONGEST_PIECE), min(aligned_page(card, out), _LONGEST_PIECE)
         buffers = {"input": pieces[0], "output": 2 * pieces[1]}
-    return card.run(Run("move", "CopyDeviceOperation", buffers if out.volume else {}), [x], out)
+    return card.run(Run("move", "CopyDeviceOperation", buffers if out.volume else {}), [x], target)
 
 
 def clone(card: Card, x: CardTensor, out: TensorSpec) -> CardTensor:
@@ -81,11 +83,15 @@ def unsharding_buffers(card: Card, x: TensorSpec, out: TensorSpec) -> dict[str, 
 def sharded_to_interleaved(card: Card, x: CardTensor, out: TensorSpec) -> CardTensor:
     if x.spec.memory_config.shard_spec is None:
         return x
-    buffers = unsharding_buffers(card, x.spec, out)
-    return card.run(Run("move", "ShardedToInterleavedDeviceOperation", buffers, advice=_SMALLER_SHARDS), [x], out)
+    run = Run(
+        "move", "ShardedToInterleavedDeviceOperation", unsharding_buffers(card, x.spec, out), advice=_SMALLER_SHARDS
+    )
+    # Rows keep the padding that their last shard gave them.
+    stored = out.replace(padded_shape=x.spec.padded_shape) if out.dims == x.spec.dims else out
+    return card.run(run, [x], stored).view(out)
 
 
-def reshards_by_core(x: TensorSpec, out: TensorSpec) -> bool:
+def _reshards_by_core(x: TensorSpec, out: TensorSpec) -> bool:
     """Whether each core can gather or scatter its own 2-d shard. If not, the card reshards page by page."""
     old, new = x.memory_config, out.memory_config
     is_same_kind = old.memory_layout is new.memory_layout and old.memory_layout is not BLOCK
@@ -100,9 +106,10 @@ def reshard(card: Card, x: CardTensor, out: TensorSpec) -> CardTensor:
     spec, buffers = x.spec, {}
     if in_dram(spec) and in_dram(out):
         buffers = {"page": aligned_page(card, spec)}
-    elif _both_by_height(spec, out) and max(aligned_page(card, spec), aligned_page(card, out)) > out.page_bytes:
-        remote = out if in_dram(out) else spec
-        buffers = {"realignment": _shard_bytes(card, remote, remote)}
+    elif _both_by_height(spec, out):
+        local, remote = (spec, out) if in_dram(out) else (out, spec)
+        if (row := aligned_page(card, local, remote)) > local.page_bytes:
+            buffers = {"realignment": checks.shard_spec("the tensor", remote).height * row}
     return card.run(Run("move", "ReshardDeviceOperation", buffers), [x], out)
 
 
@@ -114,12 +121,13 @@ def has_whole_tiles(spec: TensorSpec) -> bool:
     return spec.layout is Layout.ROW_MAJOR or spec.page_shape == (TILE_SIZE, TILE_SIZE)
 
 
-def reshard_fault(card: Card, x: TensorSpec, out: TensorSpec) -> str | None:
+def reshard_fault(x: TensorSpec, out: TensorSpec, input_alignment: int = L1_ALIGNMENT) -> str | None:
     """Why the card would refuse to reshard `x` as `out`."""
-    is_padded = aligned_page(card, x) > x.page_bytes or not has_aligned_pages(out)
+    is_padded = x.page_bytes % input_alignment or not has_aligned_pages(out)
     if is_padded and x.layout is Layout.ROW_MAJOR and not _both_by_height(x, out):
-        return f"rows of shards must be aligned, unless both are height shards; got {x.page_bytes} and {out.page_bytes} bytes"
-    if reshards_by_core(x, out):
+        sizes = f"{x.page_bytes} and {out.page_bytes}"
+        return f"rows of shards must be multiples of 16 bytes, unless both are height shards; got {sizes}"
+    if _reshards_by_core(x, out):
         return None if has_whole_tiles(x) else f"tiles must be 32×32, got {x.tile.height}×{x.tile.width}"
     if (x.num_pages, x.page_bytes) != (out.num_pages, out.page_bytes):
         return f"these shards are copied page by page, so they must be as wide; got {x} and {out}"
@@ -150,11 +158,13 @@ def transfer(card: Card, x: CardTensor, out: TensorSpec, *, converts: bool = Fal
     """
     spec, old, new = x.spec, x.spec.memory_config, out.memory_config
     if old.is_sharded() and new.is_sharded():
-        between = spec.replace(memory_config=DRAM_MEMORY_CONFIG)
-        if spec.page_shape == out.page_shape or old.memory_layout is new.memory_layout:
-            if not converts and not reshard_fault(card, spec, out):
+        is_recut = spec.page_shape != out.page_shape and old.memory_layout is not new.memory_layout
+        if not (is_recut and old.shard_spec and not new.created_with_nd_shard_spec):
+            if converts:
+                return copy(card, x, out)
+            if not reshard_fault(spec, out, alignment(card, spec)):
                 return reshard(card, x, out)
-        elif _can_unshard(card, spec, between):
+        if _can_unshard(card, spec, between := spec.replace(memory_config=DRAM_MEMORY_CONFIG)):
             if _can_shard(card, between, out):
                 return interleaved_to_sharded(card, sharded_to_interleaved(card, x, between), out)
             sharded_to_interleaved(card, x, between)  # only then does the card find that it cannot go on

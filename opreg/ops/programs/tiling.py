@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 
 from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs.elementwise import typecast
@@ -13,7 +14,17 @@ from opreg.ops.rules import checks
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.shards import HEIGHT, WIDTH
-from opreg.tensor import TILE_SIZE, CoreRangeSet, DataType, ShardOrientation, TensorSpec, ceil_div, nd_shards
+from opreg.tensor import (
+    TILE_SIZE,
+    BufferType,
+    CoreRangeSet,
+    DataType,
+    MemoryConfig,
+    ShardOrientation,
+    TensorSpec,
+    ceil_div,
+    nd_shards,
+)
 from opreg.tensor.paging import flattened
 
 _WIDE = 32  # tiles in a row, beyond which the card thinks of giving each core a square in place of rows
@@ -66,10 +77,12 @@ def _square_block(card: Card, x: TensorSpec, out: TensorSpec, tiled: TensorSpec,
 @functools.lru_cache(maxsize=256)
 def _part_of_square(height: int, width: int, cores: int, most: int) -> int:
     """Of the squares that use most cores, the largest part of a row. A core at the right edge takes its row whole."""
+    if most < 2:
+        return 2  # the card gives up unless there is room for so many
     sides = (side for side in range(2, height + width + 1) if width % side < most)
     counts = itertools.groupby(sides, lambda side: _squares(height, width, side))
     best = next((group for count, group in counts if count <= cores), ())
-    blocks = [(largest_divisor(side, max(min(most - 1, side // 2), 1)), width % side) for side in best]
+    blocks = [(largest_divisor(side, min(most - 1, side // 2)), width % side) for side in best]
     return max(max(blocks, key=lambda block: block[0], default=(1,)))
 
 
@@ -91,14 +104,30 @@ def _row_fits(card: Card, width: int, pair: int) -> bool:
     return card.free_l1 > width * pair
 
 
-def _tilizes_in_place(x: TensorSpec, out: TensorSpec) -> bool:
-    kind, shards = x.memory_config.memory_layout, x.memory_config.shard_spec
-    if shards is None or kind is not out.memory_config.memory_layout or in_dram(out):
+def _is_same_kind(own: MemoryConfig, asked: MemoryConfig) -> bool:
+    """The card takes N-d shards that it is asked for as a kind of their own, even if they have a 2-d form."""
+    return own.memory_layout is asked.memory_layout and (not asked.created_with_nd_shard_spec or asked == own)
+
+
+def tilizes_in_place(x: TensorSpec, asked: MemoryConfig) -> bool:
+    """Whether each core tilizes its own shard where it is. The result then has those shards, whichever were asked."""
+    own, shards = x.memory_config, asked.shard_spec
+    if own.shard_spec is None or not _is_same_kind(own, asked) or asked.buffer_type is BufferType.DRAM:
         return False
-    if out.memory_config.created_with_nd_shard_spec and out.memory_config != x.memory_config:
+    if own.shard_spec.orientation is ShardOrientation.COL_MAJOR:
         return False
-    is_row_of_tiles = kind is WIDTH and shards.height == TILE_SIZE
-    return (kind is HEIGHT or is_row_of_tiles) and shards.orientation is ShardOrientation.ROW_MAJOR
+    return own.memory_layout is HEIGHT or (
+        own.memory_layout is WIDTH and (shards or own.shard_spec).height == TILE_SIZE
+    )
+
+
+def _pads_in_place(x: TensorSpec, out: TensorSpec) -> bool:
+    own = x.memory_config
+    return (
+        own.memory_layout is WIDTH
+        and _is_same_kind(own, out.memory_config)
+        and x.padded_shape[-1] == out.padded_shape[-1]
+    )
 
 
 def tilize(
@@ -127,12 +156,11 @@ def tilize(
     if frugal:
         block = 1
     elif is_sharded and not (is_alone and not pads):
-        if pads and cores is None and spec.memory_config.memory_layout is WIDTH is out.memory_config.memory_layout:
-            if spec.padded_shape[-1] == out.padded_shape[-1]:
-                staged = 2 * height * (spec.page_shape[1] // TILE_SIZE) * tile_bytes(spec.dtype)
-                buffers = {"input": staged, "padding": spec.page_bytes}
-                return card.run(Run("move", f"{name}DeviceOperation", buffers, advice=_SMALLER), [x], result)
-        block = 0 if not pads and cores is None and _tilizes_in_place(spec, out) else width
+        if pads and cores is None and _pads_in_place(spec, out):
+            staged = 2 * height * (spec.page_shape[1] // TILE_SIZE) * tile_bytes(spec.dtype)
+            buffers = {"input": staged, "padding": spec.page_bytes}
+            return card.run(Run("move", f"{name}DeviceOperation", buffers, advice=_SMALLER), [x], result)
+        block = 0 if not pads and cores is None and tilizes_in_place(spec, out.memory_config) else width
     elif fits and is_alone:
         block = _lone_padded_block(card, width, spec) if pads else _lone_block(card, width, _pair(spec, out))
     elif not fits or _squares_use_more_cores(out, count, height, tiles):
@@ -179,11 +207,11 @@ def _untilizing_blocks(
     if not multicore or cores is not None:
         return (2, 2) if multicore else (alone, alone)
     if old.is_sharded():
-        if not in_dram(out) and old.memory_layout is new.memory_layout:
-            if (old.shard_spec or old.nd_shard_spec) == (new.shard_spec or new.nd_shard_spec):
-                return 0, 0
+        is_alike = (old.shard_spec or old.nd_shard_spec) == (new.shard_spec or new.nd_shard_spec)
+        if is_alike and old.memory_layout is new.memory_layout and not in_dram(out):
+            return 0, 0
         block, shards = _shard_block(x), old.shard_spec
-        is_even = shards and not any(size % side for size, side in zip(flattened(x.padded_shape), shards.shape))
+        is_even = shards and not any(map(operator.mod, flattened(x.padded_shape), shards.shape))
         return 0 if is_even else block, block
     if not new.is_sharded() and (not fits or _squares_use_more_cores(x, count, rows, height * width)):
         block = _square_block(card, x, out, x, count)

@@ -23,7 +23,7 @@ from opreg.device import Patch
 from opreg.device.chips import L1_ALIGNMENT, Arch
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.host.anywhere import converted
-from opreg.ops.movement.copies import copied_spec, copying_plan, launch_copy, require_convertible
+from opreg.ops.movement.copies import check_width_shards, copied_spec, copying_plan, launch_copy, require_convertible
 from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either
@@ -71,9 +71,11 @@ def _require_sharded(name: str, config: MemoryConfig) -> None:
         card_limit(f"{name} is interleaved, and must be sharded; ttnn.to_memory_config takes either")
 
 
-def _check_aligned(sharded: TensorSpec, report: Callable[[str], None] = card_limit) -> None:
-    if sharded.page_bytes % L1_ALIGNMENT:
+def _check_pages(sharded: TensorSpec, report: Callable[[str], None] = card_limit) -> None:
+    if not memory.has_aligned_pages(sharded):
         report(f"a row of a shard must be a multiple of {L1_ALIGNMENT} bytes, got {sharded.page_bytes}")
+    if not memory.has_whole_tiles(sharded):
+        card_warning(f"the card's program takes only 32×32 tiles, got {sharded.tile.height}×{sharded.tile.width}")
 
 
 @cached_rule
@@ -92,7 +94,9 @@ def to_sharded_plan(
     result = spec.replace(dtype=dtype, memory_config=config)
     if checks.is_nd_sharded(result):
         card_limit("sharded_memory_config has N-d shards with no 2-d form; ttnn.to_memory_config takes those")
-    _check_aligned(result)
+    _check_pages(result)
+    if config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED and memory.in_dram(result):
+        card_warning("sharded_memory_config has block shards in DRAM; ttnn.to_memory_config takes those")
     return copying_plan(spec, result, memory.interleaved_to_sharded)
 
 
@@ -135,7 +139,7 @@ def to_interleaved_plan(spec: TensorSpec, memory_config: MemoryConfig | None, dt
         card_limit("memory_config is sharded, and must be interleaved; ttnn.reshard goes between shards")
     if spec.memory_config.buffer_type is BufferType.DRAM:
         card_warning("input_tensor is sharded in DRAM; the card takes L1, and ttnn.to_memory_config takes either")
-    _check_aligned(spec, card_warning if config.buffer_type is BufferType.DRAM else card_limit)
+    _check_pages(spec, card_warning if config.buffer_type is BufferType.DRAM else card_limit)
     return copying_plan(spec, copied_spec(spec, config, dtype), memory.sharded_to_interleaved)
 
 
@@ -152,7 +156,11 @@ def sharded_to_interleaved(
 def reshard_plan(spec: TensorSpec, memory_config: MemoryConfig) -> Plan:
     _require_sharded("input_tensor", spec.memory_config)
     _require_sharded("output_memory_config", memory_config)
-    return copying_plan(spec, placement.output_spec(spec, memory_config), memory.reshard)
+    result = placement.output_spec(spec, memory_config)
+    if fault := memory.reshard_fault(spec, result):
+        card_warning(f"{fault}. ttnn.to_memory_config takes any shards")
+    check_width_shards(spec, result)
+    return copying_plan(spec, result, memory.reshard)
 
 
 @register_operation("ttnn.reshard", golden=unchanged, pure=True, writes="output_tensor")

@@ -44,7 +44,7 @@ def test_a_view_keeps_each_cores_elements(device):
 def test_width_shards_grow_and_shrink_with_their_tile_padding(device):
     values, x = ramp(device, 20, 64, layout=ROWS, memory_config=columns(20, 32))
     tiled = ttnn.tilize_with_val_padding(x, [64, 64], 0.0, memory_config=x.memory_config())
-    check(rows := ttnn.to_layout(tiled, ROWS, memory_config=tiled.memory_config()), values)
+    check(rows := ttnn.untilize_with_unpadding(tiled, [19, 63], memory_config=tiled.memory_config()), values)
     assert (placement(tiled), placement(rows)) == (("W", [64, 32], 2), ("W", [20, 32], 2))
 
 
