@@ -72,7 +72,7 @@ def _of_shards(problem: Problem, division: Division) -> Iterator[str]:
         yield "input_tensor_a and input_tensor_b must be sharded on the same cores"
     if scheme == "dram columns" and any(each and each.orientation is ShardOrientation.COL_MAJOR for each in (a, b)):
         yield "a DRAM-sharded matmul needs operands that are sharded ROW_MAJOR"
-    if scheme == "columns" and b and not local_b:
+    if scheme == "columns" and b and not (local_b or division.is_prefetched):
         yield "input_tensor_b is sharded in DRAM, which needs MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig"
     if scheme == "columns" and local_b and problem.bias and not shard_of(problem.bias):
         yield "input_tensor_b is sharded in L1, so bias must be sharded as wide"

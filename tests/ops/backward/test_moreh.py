@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from opreg import OpError, ttnn
+from opreg import CardLimitWarning, OpError, ttnn
 from opreg.testing import assert_close
 from tests.samples import Maker
 
@@ -181,7 +181,7 @@ def test_adam_steps_in_place_as_pytorch_does(make, op, optimizer, amsgrad):
 @pytest.mark.parametrize("initialized", [False, True])
 @pytest.mark.parametrize("options", [{}, {"momentum": 0.9, "dampening": 0.5}, {"momentum": 0.9, "nesterov": True}])
 def test_sgd_steps_as_pytorch_does(make, options, initialized):
-    param, grad, buffer, options = make(3, 33), make(3, 33), make(3, 33), {"lr": 0.5, "weight_decay": 0.3, **options}
+    param, grad, buffer, options = make(32, 64), make(32, 64), make(32, 64), {"lr": 0.5, "weight_decay": 0.3, **options}
     state = {"momentum_buffer": wide(buffer)} if initialized and "momentum" in options else {}
     expected, state = torch_step(torch.optim.SGD, param, grad, state, **options)
     actual = moreh.sgd(param, grad, buffer, momentum_initialized=initialized, **options)
@@ -228,3 +228,13 @@ def test_a_required_operand_that_is_none_is_refused_at_the_call(device):
         ttnn.moreh_sgd(x, None, x, momentum=0.5, momentum_initialized=True)
     with pytest.raises(TypeError, match=r"mean must be ttnn\.Tensor, got None"):
         ttnn.moreh_layer_norm_backward(x, x, None, x, 1)
+
+
+def test_sgd_warns_of_a_shape_that_a_card_only_partly_updates(make):
+    with pytest.warns(CardLimitWarning, match="a card updates 1 of 2"):
+        moreh.sgd(make(48, 32), make(48, 32), momentum_initialized=False)
+
+
+def test_a_small_softmax_strategy_warns_of_a_line_that_is_too_long(make):
+    with pytest.warns(CardLimitWarning, match="a line of 128 tiles is too long"):
+        moreh.softmax(make(1, 4096), 1, strategy=moreh.SoftmaxOpParallelizationStrategy.SMALL_W)
