@@ -175,7 +175,9 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
             return source if in_place else memory.clone(card, source, output)
         made = None if program.input_mask else card.allocate(program.mask)
         run = program.sharded(shard) if shard else program.interleaved(card, grid, blocks)
-        return card.run(run, [source, *parameters, made], source if in_place else output)
+        keeps_padding = not shard and output.layout is Layout.ROW_MAJOR and not output.memory_config.is_sharded()
+        result = output.replace(shape=x.padded_shape) if keeps_padding else output
+        return card.run(run, [source, *parameters, made], source if in_place else result).view(output)
 
     def kernel(epsilon: float, values: Array, *parameters: Array | None) -> Array:
         gamma, beta = (
