@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -9,33 +10,108 @@ from typing import Any
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.device.steps import Steps
 from opreg.errors import OpError
-from opreg.ops.convolution.configs import Op2DSliceConfig
-from opreg.ops.convolution.cores import HALO, Cores
-from opreg.ops.convolution.pool_layout import Options, Pool, place_pool
+from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType, check_slices
+from opreg.ops.convolution.cores import Cores
+from opreg.ops.convolution.pool_layout import Options, Pool, cores_of, l1_needed, sharded_output
+from opreg.ops.convolution.pool_steps import Sliding, global_steps, shares_exponents, whole_images
+from opreg.ops.convolution.slices import most_slices, slices_of
 from opreg.ops.convolution.windows import Axis, Window, per_axis, window_of
-from opreg.ops.rules.checks import hint, require_dtype
+from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.placement import output_spec
-from opreg.ops.rules.room import Room, room_of
+from opreg.ops.rules.room import Room, require_l1_small, room_of
+from opreg.ops.rules.shards import WIDTH
 from opreg.tensor import (
     FLOATS,
+    TILE_SIZE,
     Array,
+    BufferType,
     DataType,
     Dims,
     Layout,
     MemoryConfig,
+    ShardOrientation,
     Tensor,
     TensorMemoryLayout,
     TensorSpec,
     ceil_div,
+    round_up,
 )
+from opreg.tensor.dtypes import NARROW_FLOATS
+
+
+def _check_slices(config: Op2DSliceConfig, window: Window, layout: Layout) -> None:
+    check_slices("dram_slice_config", config, window.output_size)
+    count, kind = config.num_slices, config.slice_type
+    bands = [part.window for part in slices_of(window, kind, count, layout)]
+    axes = [band.across if kind is SliceType.DRAMSliceWidth else band.down for band in bands]
+    if count > (most := most_slices(window, kind, layout)):
+        card_warning(f"dram_slice_config has {count} slices; the card cuts this output into at most {most}")
+    elif count > 1 and (least := min(axis.size for axis in axes)) < axes[0].reach:
+        card_warning(f"dram_slice_config leaves a slice of {least} pixels; the card needs the kernel's {axes[0].reach}")
+
+
+def place_pool(source: TensorSpec, pool: Pool, options: Options, room: Room) -> tuple[TensorSpec, Steps]:
+    """The output's spec, and the card's steps."""
+    hint("memory_config", memory := options.memory_config, MemoryConfig)
+    hint("dram_slice_config", slices := options.slice_config, Op2DSliceConfig)
+    hint("applied_shard_scheme", options.scheme, TensorMemoryLayout)
+    hint("dtype", options.dtype, DataType)
+    hint("output_layout", options.layout, Layout)
+    window, held = pool.window, Cores.holding(source)
+    if source.dims != (window.down.size, window.across.size) or window.channels != 1:  # a lone plane may be a matrix
+        window.check(source)
+    size, in_dram = (window.positions, window.channels), source.memory_config.buffer_type is BufferType.DRAM
+    count = (slices.num_slices if slices.slice_type is not SliceType.L1Full else 1) if slices else 0
+    is_whole = all(axis.kernel == axis.size == axis.padded for axis in (window.down, window.across))
+    if pool.mean and is_whole and not (options.scheme or shares_exponents(source, window)):  # a plain reduction
+        require_dtype("input_tensor", source, FLOATS)
+        can_keep = options.layout is Layout.TILE or not source.dtype.is_block_float
+        dtype = source.dtype if options.dtype is DataType.BFLOAT16 and can_keep else options.dtype
+        place = memory or MemoryConfig(buffer_type=source.memory_config.buffer_type)
+        spec = output_spec(source, place, shape=(1, 1, *size), dtype=dtype, layout=options.layout)
+        return spec, partial(whole_images, window=window, out=spec)
+
+    require_dtype("input_tensor", source, NARROW_FLOATS)
+    spec = TensorSpec((1, 1, *size), options.dtype, options.layout)
+    require_dtype("the output", spec, NARROW_FLOATS)
+    if held and options.scheme:
+        card_limit("applied_shard_scheme was given, and the card takes it only for an input that is not sharded")
+    if held and held.orientation is ShardOrientation.COL_MAJOR:
+        card_warning("input_tensor is sharded in COL_MAJOR order; the card pools ROW_MAJOR shards")
+    if held and len(source.dims) > 2 and source.dims[-3] > 1:
+        card_warning(
+            f"input_tensor is sharded with shape {list(source.dims)}; the card takes it as [1, 1, N × H × W, C]"
+        )
+    if pool.indexed and options.layout is Layout.TILE:
+        card_warning("output_layout is TILE; with return_indices the card gives only ROW_MAJOR")
+    if not options.tables_in_dram:
+        require_l1_small(room)
+    cores = cores_of(source, pool, options, room.grid)
+    may_slice = in_dram and not pool.indexed and count != 1
+    if is_sliced := may_slice and (count > 1 or l1_needed(source, pool, options, room.grid) > room.l1):
+        if slices:
+            _check_slices(slices, window, options.layout)
+        spec = spec.replace(shape=(window.batch, *window.output_size, window.channels))
+    elif memory and (has_shards(memory) or not memory.is_sharded()):
+        spec = spec.replace(memory_config=memory)
+    else:
+        spec = sharded_output(pool, options, cores)
+    rows, padded = (math.prod(each[:-1]) for each in (source.dims, source.padded_shape))
+    if cores.kind is WIDTH and not (held or is_sliced) and padded > round_up(rows, TILE_SIZE):
+        card_warning(
+            f"input_tensor has shape {list(source.dims)}, with padding in its tiles that the card counts in "
+            f"WIDTH_SHARDED shards: reshape it to {[1, 1, rows, source.dims[-1]]}"
+        )
+    return spec, Sliding(pool, options, spec, is_sliced)
 
 
 def _pooled(plan: Plan, tensor: Tensor, deallocate_input: bool) -> Tensor:
     """Launch a pool. The card frees only the shards that it gathered windows from, which may be a copy of `tensor`."""
     result = launch_plan(plan, [tensor])
-    if deallocate_input and isinstance(plan.steps, tuple) and HALO in plan.steps and Cores.holding(tensor.spec):
+    if deallocate_input and isinstance(plan.steps, Sliding) and Cores.holding(tensor.spec):
         tensor.deallocate(force=True)
     return result
 
@@ -75,7 +151,8 @@ def max_pool_plan(
     x: TensorSpec, given: Window, ceil_mode: bool, return_indices: bool, options: Options, room: Room
 ) -> Plan[Any]:
     window, pixels = _with_ceil_mode(given, ceil_mode), given.down.size * given.across.size
-    spec, steps = place_pool(x, Pool(window, indexed=return_indices), options, room)
+    pool = Pool(window, indexed=return_indices)
+    spec, steps = place_pool(x, pool, options, room)
 
     def taps(values: Array) -> list[Array]:
         return list(window.each_tap(window.pad(window.images(values).astype(np.float32, copy=False), -np.inf)))
@@ -92,8 +169,7 @@ def max_pool_plan(
 
     if not return_indices:
         return Plan(spec, largest, steps)
-    indices = spec.replace(dtype=DataType.UINT16 if pixels < 1 << 16 else DataType.UINT32)
-    return Plan([spec, indices], with_places, steps)
+    return Plan([spec, spec.replace(dtype=pool.index_dtype)], with_places, steps)
 
 
 def _max_golden(*, return_indices: bool, **call: Any) -> Any:
@@ -135,15 +211,16 @@ def max_pool2d(
     """
     window = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, dilation)
     scheme, room = applied_shard_scheme, room_of(device_of([input_tensor]))
-    options = Options(memory_config, dram_slice_config, scheme, dtype, output_layout, config_tensor_in_dram)
+    placing = memory_config, dram_slice_config, scheme, deallocate_input, reallocate_halo_output
+    options = Options(*placing, dtype, output_layout, config_tensor_in_dram)
     plan = max_pool_plan(input_tensor.spec, window, ceil_mode, return_indices, options, room)
     return _pooled(plan, input_tensor, deallocate_input)
 
 
-def _covered(axis: Axis, start: int, stop: int) -> Array:
+def _covered(axis: Axis, start: int, stop: int) -> Dims:
     """How much of each window along `axis` lies between two places in the padded image."""
     starts = np.arange(axis.count) * axis.stride
-    return np.asarray(np.minimum(starts + axis.kernel, stop) - np.maximum(starts, start), np.float32)
+    return tuple((np.minimum(starts + axis.kernel, stop) - np.maximum(starts, start)).tolist())
 
 
 @cached_rule
@@ -155,15 +232,15 @@ def avg_pool_plan(
         raise OpError("divisor_override must not be 0")
     window = _with_ceil_mode(given, ceil_mode)
     is_uneven = not divisor and (window != given or (window.is_padded and not with_pad))
-    spec, steps = place_pool(x, Pool(window, mean=True, uneven=is_uneven), options, room)
     down, across = (
         _covered(axis, 0, plain.padded) if with_pad else _covered(axis, axis.before, axis.before + axis.size)
         for axis, plain in ((window.down, given.down), (window.across, given.across))
     )
+    spec, steps = place_pool(x, Pool(window, True, (down, across) if is_uneven else None), options, room)
 
     def kernel(values: Array) -> Array:
         sums = window.patches(window.pad(window.images(values))).sum(axis=(3, 4), dtype=np.float32)
-        return np.asarray(sums / (divisor or np.outer(down, across)[..., None])).reshape(spec.dims)
+        return np.asarray(sums / (divisor or np.outer(down, across).astype(np.float32)[..., None])).reshape(spec.dims)
 
     return Plan(spec, kernel, steps)
 
@@ -205,7 +282,8 @@ def avg_pool2d(
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     window = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, (1, 1))
     scheme, room = applied_shard_scheme, room_of(device_of([input_tensor]))
-    options = Options(memory_config, dram_slice_config, scheme, dtype, output_layout, config_tensor_in_dram)
+    placing = memory_config, dram_slice_config, scheme, deallocate_input, reallocate_halo_output
+    options = Options(*placing, dtype, output_layout, config_tensor_in_dram)
     plan = avg_pool_plan(input_tensor.spec, window, ceil_mode, count_include_pad, divisor_override, options, room)
     return _pooled(plan, input_tensor, deallocate_input)
 
@@ -223,7 +301,8 @@ def global_avg_pool_plan(source: TensorSpec, memory_config: MemoryConfig | None,
     batch, height, width, channels = shape = _whole_images(source.dims)
     memory = memory_config or MemoryConfig(buffer_type=source.memory_config.buffer_type)
     spec = output_spec(source, memory, shape=(batch, 1, 1, channels), dtype=dtype, layout=Layout.TILE)
-    return Plan(spec, lambda x: x.reshape(shape).sum((1, 2), np.float64, keepdims=True) / (height * width), "reduce")
+    steps = partial(global_steps, image=shape, out=spec)
+    return Plan(spec, lambda x: x.reshape(shape).sum((1, 2), np.float64, keepdims=True) / (height * width), steps)
 
 
 def _global_golden(x: Array) -> Any:
@@ -279,7 +358,8 @@ def adaptive_pool_plan(
         axis._replace(after=axis.after + (count - axis.count) * axis.stride)
         for axis, count in zip((window.down, window.across), counts, strict=True)
     )
-    pool = Pool(whole._replace(down=down, across=across), mean, uneven=mean and window.is_padded)
+    high, wide = (_covered(axis, axis.before, axis.before + axis.size) for axis in (down, across))
+    pool = Pool(whole._replace(down=down, across=across), mean, (high, wide) if mean and window.is_padded else None)
     spec, steps = place_pool(x, pool, options, room)
     combine: Callable[..., Array] = np.mean if mean else np.max
 
@@ -321,7 +401,7 @@ def adaptive_avg_pool2d(
     """
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     image, room = (batch_size, input_h, input_w, channels), room_of(device_of([input_tensor]))
-    options = Options(memory_config, dram_slice_config, applied_shard_scheme)
+    options = Options(memory_config, dram_slice_config, applied_shard_scheme, deallocate_input, reallocate_output)
     plan = adaptive_pool_plan(input_tensor.spec, image, output_size, True, options, room)
     return _pooled(plan, input_tensor, deallocate_input)
 
@@ -343,6 +423,6 @@ def adaptive_max_pool2d(
 ) -> Tensor:
     """`max_pool2d` with the windows that give `output_size`. `reallocate_output` is a speed hint."""
     image, room = (batch_size, input_h, input_w, channels), room_of(device_of([input_tensor]))
-    options = Options(memory_config, dram_slice_config, applied_shard_scheme)
+    options = Options(memory_config, dram_slice_config, applied_shard_scheme, deallocate_input, reallocate_output)
     plan = adaptive_pool_plan(input_tensor.spec, image, output_size, False, options, room)
     return _pooled(plan, input_tensor, deallocate_input)

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.convolution.cores import Cores
+from opreg.ops.convolution.sampling_steps import MOST_BLENDED, grid_sample_steps, rotate_steps
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import split_work_to_cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.shards import HEIGHT
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.tensor import TILE_SIZE, Array, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
 _DTYPES = DataType.BFLOAT16, DataType.FLOAT32
-_MOST_BLENDED = 8 * TILE_SIZE  # the channels of a pixel that the card can blend at once
 _ONE = 1 << 16  # the card turns coordinates in fixed point
 
 
@@ -107,7 +108,7 @@ def precomputed_grid_plan(points: TensorSpec, input_shape: Sequence[int], mode: 
         words = ((np.where(inside, first, -1) if mode == "nearest" else first) << 16).view(np.float32)
         return np.concatenate([words, quantize(weights * inside, DataType.BFLOAT16)], -1)[..., :size]
 
-    return Plan(images.replace(shape=(*points.dims[:3], size)), kernel, "map", rounded=True)
+    return Plan(images.replace(shape=(*points.dims[:3], size)), kernel, Run("map", buffers={}), rounded=True)
 
 
 @register_operation("ttnn.prepare_grid_sample_grid", pure=True, writes=())
@@ -168,12 +169,23 @@ def grid_sample_plan(
         require_layout(name, each, Layout.ROW_MAJOR)
         require_dtype(name, each, _DTYPES)
     require_whole_tiles_of_channels(source)
-    if channels > _MOST_BLENDED:
-        card_warning(f"input_tensor has {channels} channels; the card samples at most {_MOST_BLENDED}")
+    if channels > MOST_BLENDED:
+        card_warning(f"input_tensor has {channels} channels; the card samples at most {MOST_BLENDED}")
     if batch_output_channels and points.dims[3] == size:
         card_warning("batch_output_channels is set for a grid of single points; the card needs K above 1")
     if use_precomputed_grid and points.dtype is not DataType.BFLOAT16:
         card_warning(f"grid has dtype {points.dtype.label}; the card takes a precomputed one in bfloat16")
+    if mode == "nearest" and not use_precomputed_grid:
+        card_warning("for 'nearest' the card takes only a precomputed grid, from ttnn.prepare_grid_sample_grid")
+    elif (
+        mode == "nearest"
+        and batch > 1
+        and not Cores.holding(points)
+        and not (memory_config and has_shards(memory_config))
+    ):
+        card_warning(
+            "for 'nearest' the card sizes the result's shards for one image: shard the grid, or give a memory_config"
+        )
     rows, columns, count = points.dims[1], points.dims[2], points.dims[3] // size
     last = (columns, count * channels) if batch_output_channels else (columns * count, channels)
     if mode == "bilinear" or use_precomputed_grid:
@@ -189,7 +201,7 @@ def grid_sample_plan(
             first, weights = _corners(np.rint(places) if mode == "nearest" else places, mode)
         return _blended(images, first, weights).reshape(spec.dims)
 
-    return Plan(spec, kernel, "move" if mode == "nearest" else "reduce")
+    return Plan(spec, kernel, partial(grid_sample_steps, mode=mode, precomputed=use_precomputed_grid, out=spec))
 
 
 def _grid_golden(
@@ -253,14 +265,19 @@ def rotate_plan(source: TensorSpec, mode: str, memory_config: MemoryConfig | Non
     memory, (_, height, width, channels) = source.memory_config, source.dims
     if memory.is_sharded() and memory.memory_layout is not HEIGHT:
         card_limit(f"input_tensor is {memory.memory_layout.name}; the card takes INTERLEAVED or HEIGHT_SHARDED")
-    if mode == "bilinear" and channels > _MOST_BLENDED:
-        card_limit(f"input_tensor has {channels} channels; for 'bilinear' the card takes at most {_MOST_BLENDED}")
+    if mode == "bilinear" and channels > MOST_BLENDED:
+        card_limit(f"input_tensor has {channels} channels; for 'bilinear' the card takes at most {MOST_BLENDED}")
+    if mode == "nearest" and channels > 4 * TILE_SIZE**2:
+        card_warning(f"input_tensor has {channels} channels; the card takes at most {4 * TILE_SIZE**2}")
+    if memory.is_sharded() and memory_config and memory_config.buffer_type is BufferType.DRAM:
+        card_warning("memory_config is in DRAM; the card keeps the result of a sharded input in L1")
 
     def kernel(angle: float, center: Sequence[float] | None, fill: float, images: Array) -> Array:
         places = _turned(height, width, angle, center).reshape(1, -1, 2)
         return _blended(images, *_corners(places, mode), fill).reshape(source.dims)
 
-    return Plan(output_spec(source, memory_config), kernel, "move" if mode == "nearest" else "reduce")
+    spec = output_spec(source, memory_config)
+    return Plan(spec, kernel, partial(rotate_steps, mode=mode, out=spec))
 
 
 def _rotate_golden(

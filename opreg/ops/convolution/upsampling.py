@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.convolution import sampling_steps
 from opreg.ops.convolution.cores import Cores
 from opreg.ops.convolution.sampling import check_images, require_whole_tiles_of_channels
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shards import HEIGHT, WIDTH, ignored_if_inherited
-from opreg.tensor import Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 
 def _scales(scale_factor: float | Sequence[float]) -> list[float]:
@@ -58,15 +59,20 @@ def _own_memory(source: TensorSpec, scales: list[float], pixels: int, mode: str,
         rows = int(memory.shard_spec.height * down * across) if is_local else 1
         return cores.memory_config(size, (rows, memory.shard_spec.width))
     if mode == "bilinear" and source.volume:
-        count = min(math.prod(source.dims[:3]), grid.x * grid.y)
-        return Cores(HEIGHT, num_cores_to_corerangeset(count, grid, row_wise=True)).memory_config(size, (1, 1))
+        return sampling_steps.bilinear_cores(source, grid).memory_config(size, (1, 1))
     return memory
 
 
 @cached_rule
 def upsample_plan(
-    source: TensorSpec, scale_factor: float | Sequence[float], mode: str, memory_config: MemoryConfig | None, room: Room
+    source: TensorSpec,
+    scale_factor: float | Sequence[float],
+    mode: str,
+    memory_config: MemoryConfig | None,
+    room: Room,
+    compute: DeviceComputeKernelConfig | None,
 ) -> Plan:
+    hint("compute_kernel_config", compute, DeviceComputeKernelConfig)
     hint("memory_config", memory_config, MemoryConfig)
     check_images(source, "mode", mode)
     down, across = scales = _scales(scale_factor)
@@ -79,10 +85,18 @@ def upsample_plan(
         require_dtype("input_tensor", source, [DataType.BFLOAT16])
         require_l1_small(room)
         require_whole_tiles_of_channels(source)
+        if compute and compute.fp32_dest_acc_en:
+            card_warning("compute_kernel_config has fp32_dest_acc_en, which the card refuses for 'bilinear'")
+        if is_tiled and not held and math.prod(source.dims[:3]) % (TILE_SIZE * math.prod(room.grid)):
+            card_warning(
+                "input_tensor is in TILE layout; for 'bilinear' the card cuts it into shards that are not whole tiles"
+            )
         if held and held.kind is not HEIGHT:
             card_warning(
                 f"input_tensor is {held.kind.name}; for 'bilinear' the card takes HEIGHT_SHARDED or INTERLEAVED"
             )
+    elif memory_config and memory_config.is_sharded() and not source.memory_config.is_sharded():
+        card_warning("memory_config is sharded; for 'nearest' the card shards the result only of a sharded input")
     elif held and is_tiled:
         card_warning("input_tensor is sharded in TILE layout; for 'nearest' the card takes shards in ROW_MAJOR layout")
 
@@ -97,7 +111,8 @@ def upsample_plan(
     def kernel(images: Array) -> Array:
         return _stretched(_stretched(images, 2, across, mode), 1, down, mode)
 
-    return Plan(spec, kernel, "move" if mode == "nearest" else "reduce", rounded=mode == "nearest")
+    steps = sampling_steps.bilinear if mode == "bilinear" and spec.volume else sampling_steps.nearest
+    return Plan(spec, kernel, partial(steps, scales=(down, across), out=spec), rounded=mode == "nearest")
 
 
 def _golden(images: Array, scale_factor: float | Sequence[float], *, mode: str) -> Array:
@@ -123,6 +138,6 @@ def upsample(
     A sharded input's result stays on its cores, and "bilinear" shards any other by height.
     `compute_kernel_config` is a speed hint.
     """
-    hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    plan = upsample_plan(input_tensor.spec, scale_factor, mode, memory_config, room_of(device_of([input_tensor])))
+    room = room_of(device_of([input_tensor]))
+    plan = upsample_plan(input_tensor.spec, scale_factor, mode, memory_config, room, compute_kernel_config)
     return launch_plan(plan, [input_tensor])

@@ -186,6 +186,7 @@ def add_tiles(
         out = tiles_of(
             x.spec, kept(x.spec.padded_shape[-len(x.spec.dims) :], [axis]), config, dtypes and dtypes[axis == min(axes)]
         )
+        out = out.replace(memory_config=config) if config.shard_spec and shards.can_hold(config, out) else out
         buffers = {
             "input": 2 * largest_divisor(x.spec.dims[axis], 8) * tile_bytes(x.spec),
             "zeros": BFLOAT16_TILE,

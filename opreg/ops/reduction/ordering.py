@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.reduction.generic import axes_of, reduced_shape, require_elements, widened_if_padded
-from opreg.ops.reduction.ordering_steps import argmax_steps, sort_steps, topk_steps
+from opreg.ops.reduction.ordering_steps import SHARED_WIDTHS, argmax_steps, sort_steps, topk_steps
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either, spec_of
 from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
@@ -48,6 +48,8 @@ def argmax_plan(
             checks.require_layout(f"with {reason}, input_tensor", spec, Layout.ROW_MAJOR)
         if dim is not None and axes != (rank - 1,):
             card_limit(f"dim is {dim}; the card takes the last dimension or None")
+        if multicore and grid is not None and grid.size() > 2:
+            card_warning(f"sub_core_grids has {grid.size()} ranges; with use_multicore the card takes at most two")
         layout = Layout.ROW_MAJOR
     if out is not None and out.volume == math.prod(shape):
         shape = out.dims
@@ -163,8 +165,23 @@ def topk_plan(
         checks.require_tiled("input_tensor", x, (DataType.BFLOAT16, DataType.BFLOAT8_B))
     if labels is not None:
         checks.require_dtype("indices_tensor", labels, (DataType.UINT16, DataType.UINT32))
+    if grid is not None and grid.size() != 1:
+        card_warning(f"sub_core_grids has {grid.size()} ranges; the card takes one")
+    elif (
+        grid is not None
+        and k <= 2 * TILE_SIZE
+        and x.dims
+        and x.padded_shape[checks.axis(dim, len(x.dims)) - len(x.dims)] in SHARED_WIDTHS
+    ):
+        across, down = grid.bounding_box().grid_size()
+        if across == 1 or down == 2:
+            card_warning(
+                f"sub_core_grids is {across} × {down}; for rows this long the card keeps a column and two rows back"
+            )
     widest = 2**16 - TILE_SIZE  # the card counts the padding too
-    return _ranked(x, k, dim, largest, widest, config, index_type, partial(topk_steps, grid=grid))
+    return _ranked(
+        x, k, dim, largest, widest, config, index_type, partial(topk_steps, grid=grid, is_given=index_type is not None)
+    )
 
 
 def _topk_golden(input_tensor: Array, k: int | None, dim: int, largest: bool, indices_tensor: Array | None) -> Any:

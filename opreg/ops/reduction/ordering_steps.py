@@ -23,7 +23,7 @@ from opreg.tensor import (
 from opreg.tensor.cores import rectangle
 
 _NARROWEST = 2 * TILE_SIZE  # the card merges tiles in pairs
-_SHARED_WIDTHS = 8192, 16384, 32768  # the rows that topk can share among cores
+SHARED_WIDTHS = 8192, 16384, 32768  # the rows that topk can share among cores
 
 
 def argmax_steps(
@@ -88,7 +88,9 @@ def topk_steps(
     axis: int,
     outs: Sequence[TensorSpec],
     grid: CoreRangeSet | None,
+    is_given: bool,
 ) -> list[CardTensor]:
+    """If the outputs are given, the card writes them as they are."""
     if not outs[0].volume or not x.spec.dims:
         return [card.allocate(each) for each in outs]
     x = y = _last(card, x, axis)
@@ -96,7 +98,7 @@ def topk_steps(
         y = _widened(card, x, _NARROWEST, x.spec.dtype is DataType.BFLOAT16 and in_dram(x.spec))
     y = tiling.fill_pad(card, y)
     best = ceil_div(outs[0].dims[axis], TILE_SIZE)
-    results = _allocated(card, y.spec, best * TILE_SIZE, outs)
+    results = _allocated(card, y.spec, outs[0].dims[axis] if is_given else best * TILE_SIZE, outs)
     card.run(_topk_run(y.spec, results[1].spec, best, grid or rectangle(*card.grid)), [y, labels], *results)
     return _restored(card, results, axis, outs)
 
@@ -137,7 +139,7 @@ def _topk_run(x: TensorSpec, indices: TensorSpec, best: int, grid: CoreRangeSet)
 
 def _topk_workers(width: int, grid: CoreRangeSet) -> CoreRangeSet | None:
     """The largest rectangle of a power of two cores that leaves a column and two rows of the first range spare."""
-    if width not in _SHARED_WIDTHS or grid.empty():
+    if width not in SHARED_WIDTHS or grid.empty():
         return None
     box = grid.ranges()[0]
     across, down = box.grid_size().x - 1, box.grid_size().y - 2
