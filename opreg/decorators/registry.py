@@ -81,11 +81,15 @@ def remove(name: str) -> None:
 
 
 def find(name: str) -> Operation:
-    import_module(f"opreg.{name.partition('.')[0]}")
+    namespace, _, rest = name.partition(".")
+    module = import_module(f"opreg.{namespace}")
     if name not in operations:
         load_packages()
-    if name not in operations:
-        raise OpError(f"no op is registered as {name!r}")
+    if name not in operations:  # it may be another name of an op, as `ttnn.divide` is
+        alias = getattr(vars(module).get(rest), "name", None)
+        if alias not in operations:
+            raise OpError(f"no op is registered as {name!r}")
+        return operations[alias]
     return operations[name]
 
 

@@ -129,7 +129,7 @@ class _Statement:
             case _ if function in chain.others:
                 return chain.others[function](card, *operands)
             case _ if function[0].isupper():
-                return streamed(card, function, operands, out or result_of(card, *operands, memory_config=config))
+                return _streamed(card, function, operands, out or result_of(card, *operands, memory_config=config))
             case "cast" | "match", [x, like]:
                 dtype = like if isinstance(like, DataType) else spec_of(like).dtype
                 is_needed = function == "cast" or dtype is not x.spec.dtype
@@ -156,11 +156,11 @@ def reshaped(card: Card, x: CardTensor, dims: Dims) -> CardTensor:
     return x if dims == x.spec.dims else shapes.reshape(card, x, dims)
 
 
-def streamed(card: Card, name: str, inputs: Sequence[CardTensor], *outputs: Out) -> CardTensor:
-    """A program with two tiles of buffer for each input, and two for its outputs."""
+def _streamed(card: Card, name: str, inputs: Sequence[CardTensor], out: Out) -> CardTensor:
+    """A program with two tiles of buffer for each tensor."""
     buffers = {f"input {place}": 2 * tile_bytes(each.spec.dtype) for place, each in enumerate(inputs)}
-    buffers["output"] = 2 * tile_bytes(spec_of(outputs[0]).dtype)
-    return card.run(Run("map", f"{name}DeviceOperation", buffers), inputs, *outputs)
+    buffers["output"] = 2 * tile_bytes(spec_of(out).dtype)
+    return card.run(Run("map", f"{name}DeviceOperation", buffers), inputs, out)
 
 
 def _plus_one(card: Card, x: CardTensor, out: Out, cores: CoreRangeSet | None) -> CardTensor:

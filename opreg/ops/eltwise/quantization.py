@@ -49,15 +49,14 @@ class Keywords(TypedDict, total=False):
 def _quantize_on_card(by_channel: bool, scale: bool, zero_point: bool) -> str:
     """The flags say which parameters are tensors. The card's one program takes a zero point only as a number."""
     if by_channel:
-        return "s = upright(cast(s, x)); z = upright(cast(z, x)); y = x / s; cast(y + z, int32)"
+        return "s = upright(cast(s, x)); z = upright(cast(z, x)); y = plain(x / s); cast(y + z, int32)"
     return "y = x / match(s, x); cast(y + match(z, x), int32)" if zero_point else "quantize(x, reciprocal(s))"
 
 
 def _dequantize_on_card(by_channel: bool, scale: bool, zero_point: bool) -> str:
     if by_channel:
-        return (
-            "s = upright(cast(s, float32)); z = upright(cast(z, float32)); y = cast(x, float32) - z; cast(y * s, out)"
-        )
+        spread = "s = upright(cast(s, float32)); z = upright(cast(z, float32)); "
+        return spread + "y = plain(cast(x, float32) - z); cast(y * s, out)"
     return "y = cast(x - z, out); y * match(s, out)" if zero_point else "dequantize(x, s)"
 
 
@@ -65,7 +64,8 @@ def _requantize_on_card(by_channel: bool, *tensors: bool) -> str:
     if not any(tensors):
         return "requantize(x, s)"
     spread = "".join(f"{name} = upright(cast({name}, float32)); " for name in "sztw")
-    return spread + "r = s / t; p = z * r; q = w - p; y = cast(x, float32) * r; cast(y + q, int32)"
+    spread += "r = plain(s / t); p = plain(z * r); q = plain(w - p); "
+    return spread + "y = plain(cast(x, float32) * r); cast(y + q, int32)"
 
 
 @attrs.frozen(eq=False)
@@ -99,7 +99,10 @@ def _converting(
         return reshaped(card, vector, along) if vector.spec.volume == math.prod(along) else vector
 
     text = "x = cast(x, bfloat16); " * x.spec.dtype.is_block_float + kind.on_card(bool(along), *map(bool, given))
-    result: CardTensor = Chain(text, "xsztw"[: 1 + len(given)], [out], others={"upright": upright})(card, x, *given)[0]
+    chain = Chain(
+        text, "xsztw"[: 1 + len(given)], [out], out.memory_config if along else None, others={"upright": upright}
+    )
+    result: CardTensor = chain(card, x, *given)[0]
     return result
 
 

@@ -176,11 +176,14 @@ def typecast(card: Card, x: CardTensor, dtype: DataType, out: Out | None = None,
     """The card runs this even if `x` has that dtype already."""
     result = spec_of(out := out or x.spec.replace(dtype=dtype, layout=Layout.TILE if dtype.is_block_float else None))
     source, elements = x.spec, _TILE_VOLUME  # in each half of a buffer
-    if _in_l1_together(source) and _fills_tiles(source) and tile_bytes(source.dtype) == tile_bytes(dtype):
+    is_local = _in_l1_together(source) and _fills_tiles(source) and not how.get("cores")
+    if is_local and tile_bytes(source.dtype) == tile_bytes(dtype):
         elements = 0
     elif source.layout is Layout.ROW_MAJOR:
         row = source.page_shape[1]
         elements = row if source.memory_config.is_sharded() else round_up(min(row, _TILE_VOLUME), TILE_SIZE)
-    sizes = {"input": tile_bytes(source.dtype), "output": tile_bytes(result.dtype)}
-    buffers = {name: 2 * size * elements // _TILE_VOLUME for name, size in sizes.items()}
+    buffers = {}
+    for name, spec in (("input", source), ("output", result)):
+        alignment = card.chip.dram_alignment if spec.memory_config.buffer_type is BufferType.DRAM else 1
+        buffers[name] = 2 * round_up(tile_bytes(spec.dtype) * elements // _TILE_VOLUME, alignment)
     return card.run(Run("map", "TypecastDeviceOperation", buffers, **how), [x], out)
