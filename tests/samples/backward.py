@@ -121,8 +121,8 @@ SAMPLES = {
     ],
     "ttnn.moreh_nll_loss_unreduced_backward": [lambda t: call(targets(t, 9), t(9), input_grad_tensor=t(9, 5))],
     "ttnn.moreh_sgd": [
-        lambda t: call(t(3, 33), t(3, 33), lr=0.5, momentum_initialized=False),
-        lambda t: call(t(3, 33), t(3, 33), t(3, 33), lr=0.5, momentum=0.9, nesterov=True, momentum_initialized=True),
+        lambda t: call(t(32, 64), t(32, 64), lr=0.5, momentum_initialized=False),
+        lambda t: call(t(32, 64), t(32, 64), t(32, 64), lr=0.5, momentum=0.9, nesterov=True, momentum_initialized=True),
     ],
     "ttnn.moreh_adam": ADAM,
     "ttnn.moreh_adamw": ADAM,
