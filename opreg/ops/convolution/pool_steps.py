@@ -21,10 +21,10 @@ from opreg.ops.convolution.pool_layout import (
     sharded_output,
 )
 from opreg.ops.convolution.slices import Slice, band_of, choose_slices, write_slice
-from opreg.ops.convolution.windows import Window, window_of
+from opreg.ops.convolution.windows import Window
 from opreg.ops.programs import bands, layouts, memory, shapes, slices
 from opreg.ops.programs.reductions import reduce, tiles_of
-from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, BufferType, Dims, Layout, MemoryConfig, TensorSpec
+from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, BufferType, Layout, MemoryConfig, TensorSpec
 
 
 def shares_exponents(source: TensorSpec, window: Window) -> bool:
@@ -44,20 +44,6 @@ def whole_images(card: Card, x: CardTensor, *, window: Window, out: TensorSpec) 
     y = shapes.reshape(card, y, (1, 1, batch, channels))
     y = layouts.to_layout(card, y, out.layout)
     return memory.to_memory_config(card, y, out.memory_config)
-
-
-def global_steps(card: Card, x: CardTensor, *, image: Dims, out: TensorSpec) -> CardTensor:
-    """`avg_pool2d` with a window as large as the image. Block floats that share tiles among images have it slide."""
-    if not x.spec.volume:
-        return card.allocate(out)
-    window, flat = window_of(image, image[1:3], (1, 1), (0, 0), (1, 1)), (1, 1, image[0], image[3])
-    x = shapes.reshape(card, x, image)
-    if shares_exponents(x.spec, window):
-        options = Options(None, None, None, False, True, layout=Layout.TILE)
-        (y,) = Sliding(Pool(window, mean=True), options, out, False)(card, x)
-    else:
-        y = whole_images(card, x, window=window, out=shapes.spec_like(out, flat))
-    return shapes.reshape(card, y, out)
 
 
 @attrs.frozen

@@ -9,25 +9,37 @@ from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+)
 from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType, check_slices
 from opreg.ops.convolution.cores import Cores
 from opreg.ops.convolution.pool_layout import Options, Pool, cores_of, l1_needed, sharded_output
-from opreg.ops.convolution.pool_steps import Sliding, global_steps, shares_exponents, whole_images
+from opreg.ops.convolution.pool_steps import Sliding, shares_exponents, whole_images
 from opreg.ops.convolution.slices import most_slices, slices_of
 from opreg.ops.convolution.windows import Axis, Window, per_axis, window_of
+from opreg.ops.programs import shapes
 from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small, room_of
-from opreg.ops.rules.shards import WIDTH
+from opreg.ops.rules.shards import WIDTH, after_reshape
 from opreg.tensor import (
     FLOATS,
     TILE_SIZE,
     Array,
     BufferType,
+    CoreCoord,
     DataType,
     Dims,
     Layout,
@@ -294,14 +306,37 @@ def _whole_images(dims: Dims) -> Dims:
 
 
 @cached_rule
-def global_avg_pool_plan(source: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
+def global_avg_pool_plan(
+    source: TensorSpec, memory_config: MemoryConfig | None, dtype: DataType | None, grid: CoreCoord
+) -> Plan:
     if not 2 <= len(source.dims) <= 4:
         raise OpError(f"input_tensor has shape {list(source.dims)}, and must be NHWC, HWC or HW")
     require_dtype("input_tensor", source, FLOATS)
     batch, height, width, channels = shape = _whole_images(source.dims)
     memory = memory_config or MemoryConfig(buffer_type=source.memory_config.buffer_type)
     spec = output_spec(source, memory, shape=(batch, 1, 1, channels), dtype=dtype, layout=Layout.TILE)
-    steps = partial(global_steps, image=shape, out=spec)
+    window = window_of(shape, shape[1:3], (1, 1), (0, 0), (1, 1)) if source.volume else None
+    flat, sliding = shapes.spec_like(spec, (1, 1, batch, channels)), None
+    if window and shares_exponents(source, window):  # as in `avg_pool2d`, the result is then sharded
+        pool = Pool(window, mean=True)
+        options = Options(memory_config, None, None, False, True, dtype or DataType.BFLOAT16, Layout.TILE)
+        images = source.replace(shape=shape, memory_config=MemoryConfig())
+        own = sharded_output(pool, options, cores_of(images, pool, options, grid))
+        flat = flat.replace(dtype=own.dtype) if memory_config else own
+        spec = (
+            spec.replace(dtype=own.dtype)
+            if memory_config
+            else output_spec(own, shape=spec.dims, shard_rule=after_reshape)
+        )
+        sliding = Sliding(pool, options, flat, False)
+
+    def steps(card: Card, x: CardTensor) -> CardTensor:
+        if not window:
+            return card.allocate(spec)
+        x = shapes.reshape(card, shapes.unsharded(card, x), shape)
+        y = sliding(card, x).pop() if sliding else whole_images(card, x, window=window, out=flat)
+        return shapes.reshape(card, y, spec)
+
     return Plan(spec, lambda x: x.reshape(shape).sum((1, 2), np.float64, keepdims=True) / (height * width), steps)
 
 
@@ -313,8 +348,12 @@ def _global_golden(x: Array) -> Any:
 def global_avg_pool2d(
     input_tensor: Tensor, *, memory_config: MemoryConfig | None = None, dtype: DataType | None = None
 ) -> Tensor:
-    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles."""
-    return launch_plan(global_avg_pool_plan(input_tensor.spec, memory_config, dtype), [input_tensor])
+    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles.
+
+    Block floats whose images do not fill whole tiles give bfloat16, sharded in L1.
+    """
+    plan = global_avg_pool_plan(input_tensor.spec, memory_config, dtype, device_of([input_tensor]).chip.grid)
+    return launch_plan(plan, [input_tensor])
 
 
 def _bins(size: int, count: int) -> list[slice]:

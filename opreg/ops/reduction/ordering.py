@@ -174,7 +174,7 @@ def topk_plan(
         and x.padded_shape[checks.axis(dim, len(x.dims)) - len(x.dims)] in SHARED_WIDTHS
     ):
         across, down = grid.bounding_box().grid_size()
-        if across == 1 or down == 2:
+        if across == 1 or down <= 2:
             card_warning(
                 f"sub_core_grids is {across} × {down}; for rows this long the card keeps a column and two rows back"
             )

@@ -101,3 +101,18 @@ def test_a_pool_in_slices_raises_no_alarm_in_comparison_mode(t, pool, window):
         ttnn.manage_config("comparison_mode_should_raise_exception", True),
     ):
         assert pool(x, *x.shape, *window, dram_slice_config=slices).shape == [2, 4, 4, 32]
+
+
+@pytest.mark.parametrize(
+    ("count", "layout", "message"),
+    [(3, ttnn.TILE_LAYOUT, "at most 2"), (20, ttnn.ROW_MAJOR_LAYOUT, "a slice of 7 pixels")],
+)
+def test_slices_that_a_card_cannot_cut_warn(t, count, layout, message):
+    x, slices = t(1, 9, 64, 8, **ROWS), ttnn.Op2DSliceConfig(slice_type=ttnn.Op2DDRAMSliceWidth, num_slices=count)
+    with pytest.warns(CardLimitWarning, match=message):
+        ttnn.max_pool2d(x, *x.shape, [9, 9], [1, 1], [4, 4], [1, 1], dram_slice_config=slices, output_layout=layout)
+
+
+def test_a_global_pool_of_block_floats_in_shared_tiles_is_sharded_bfloat16(t):
+    y = ttnn.global_avg_pool2d(t(1, 1, 49, 2048, dtype=ttnn.bfloat8_b))
+    assert (y.dtype, y.memory_config().shard_spec.shape) == (ttnn.bfloat16, [32, 32])

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opreg import OpError, ttnn
+from opreg import CardLimitWarning, OpError, ttnn
 from opreg.testing import assert_close
 from tests.samples import Maker
 
@@ -61,3 +61,24 @@ def test_argmax_fills_an_output_of_any_shape_that_is_as_large(device):
     tokens = t(1, 2, dtype=ttnn.uint32, layout=ttnn.ROW_MAJOR_LAYOUT)
     ttnn.argmax(t.of([[1, 9, 2], [7, 0, 3]]), -1, True, output_tensor=tokens)
     assert tokens.to_list() == [[1, 0]]
+
+
+def test_a_row_too_long_for_one_core_is_told_to_use_many(device):
+    x = ttnn.empty([1, 1 << 20], ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT, device)
+    with pytest.warns(CardLimitWarning, match="use_multicore=True"):
+        ttnn.argmax(x, -1)
+    ttnn.argmax(x, -1, use_multicore=True)
+
+
+@pytest.mark.parametrize(
+    ("k", "ranges", "message"),
+    [
+        (4096, [((0, 0), (7, 7))], "k governs their size"),
+        (32, [((0, 0), (1, 7)), ((4, 0), (6, 7))], "the card takes one"),
+        (32, [((0, 0), (3, 1))], "keeps a column and two rows back"),
+    ],
+)
+def test_topk_warns_of_what_a_card_refuses(device, k, ranges, message):
+    grid = ttnn.CoreRangeSet([ttnn.CoreRange(*each) for each in ranges])
+    with pytest.warns(CardLimitWarning, match=message):
+        ttnn.topk(Maker(device)(1, 8192), k, sub_core_grids=grid)
