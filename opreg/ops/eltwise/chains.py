@@ -7,8 +7,8 @@ any number stands for every other. Each operator, and each call of one, two or t
   or deleted.
 - Each bare expression is the op's next output. `out = ...` writes into that output on the way, and `last` is the
   output before it. `x and y` computes `x` only to drop it.
-- `f` is the op's own function. `full(x)` is a constant like `x`. `cast(x, y)` is `x` in the dtype of
-  `y`, or in a dtype by name, and `match(x, y)` is the same if the dtypes differ.
+- `f` is the op's own function. `full(x)` is a constant like `x`. `cast(x, y)` is `x` in the dtype of `y`, or in a
+  dtype by name, and `match(x, y)` is the same if the dtypes differ.
 - Results go where the call's `memory_config` says, except within `plain(...)`. That of `early(...)` goes into
   the output, if this exists already.
 - A name with a capital is a program of its own, with two tiles of buffer for each tensor.
@@ -23,7 +23,8 @@ from typing import Any
 
 import attrs
 
-from opreg.api import Card, CardTensor, Run
+from opreg.api import Card, CardTensor, Run, card_warning
+from opreg.errors import OpError
 from opreg.ops.programs import elementwise, layouts, memory, shapes
 from opreg.ops.programs.elementwise import Out, result_of, spec_of
 from opreg.ops.rules import placement
@@ -135,7 +136,7 @@ class _Statement:
                 is_needed = function == "cast" or dtype is not x.spec.dtype
                 return elementwise.typecast(card, x, dtype, out, cores=chain.cores) if is_needed else x
             case "copy", [x]:
-                return _copy(card, x, out or x.spec)
+                return memory.copy(card, x, out or x.spec)
             case "plus_one", [x]:
                 return _plus_one(card, x, out or x, chain.cores)
             case "full", [x]:
@@ -169,12 +170,6 @@ def _plus_one(card: Card, x: CardTensor, out: Out, cores: CoreRangeSet | None) -
     return card.run(Run("map", "PlusOneDeviceOperation", {"row": row}, cores=cores or rectangle(1, 1)), [x], out)
 
 
-def _copy(card: Card, x: CardTensor, out: Out) -> CardTensor:
-    if isinstance(out, TensorSpec):
-        return memory.copy(card, x, out)
-    return card.run(Run("move", "CopyDeviceOperation", {"input": 2 * x.spec.page_bytes}), [x], out)
-
-
 def _full(card: Card, x: CardTensor, out: Out) -> CardTensor:
     """Tiles of floats are filled by a program, and anything else is sent from the host."""
     if x.spec.layout is Layout.TILE and x.spec.dtype in (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B):
@@ -192,7 +187,11 @@ def binary_in_any_layout(
     in_rows = all(each.layout is Layout.ROW_MAJOR for each in specs)
     if in_rows and not any(each.memory_config.is_sharded() for each in specs):
         return elementwise.binary(card, a, b, out or result_of(card, a, b, memory_config=config), **how)
-    a, b = layouts.to_layout(card, a, Layout.TILE), b and layouts.to_layout(card, b, Layout.TILE)
+    try:
+        a, b = layouts.to_layout(card, a, Layout.TILE), b and layouts.to_layout(card, b, Layout.TILE)
+    except OpError as error:
+        card_warning(f"the card first turns a sharded ROW_MAJOR operand into tiles, but {error}")
+        in_rows = False
     usual = result_of(card, a, b, memory_config=config)
     if not in_rows:
         return elementwise.binary(card, a, b, out or usual, **how)
