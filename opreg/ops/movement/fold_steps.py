@@ -53,7 +53,7 @@ def directly(card: Card, x: CardTensor, *, strides: Dims, margins: Margins, out:
     if dims[:3] != x.spec.dims[:3]:
         x = _with_border(card, x, margins)
     if dims != x.spec.dims:
-        x = slices.pad(card, x, before, _in_height_shards(x.spec, dims, shard.grid))
+        x = slices.pad(card, x, before, _in_height_shards(x.spec, dims, shard.grid), multicore=False)
     x = to_layout(card, x, Layout.ROW_MAJOR)
     if (shard := x.spec.memory_config.shard_spec) and shard.height % (dims[2] * strides[0]):
         grid = folding_cores(dims[0] * dims[1] // strides[0], card.grid)

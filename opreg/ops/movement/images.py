@@ -73,7 +73,7 @@ def padded_slice_plan(
     out = spec.replace(
         shape=dims, dtype=row_major_dtype(spec.dtype), layout=Layout.ROW_MAJOR, memory_config=memory_config
     )
-    if is_whole and out.page_shape[1] == dims[3]:
+    if is_whole and out.page_shape[1] == spec.dims[3]:
         return Plan(out, kernel, partial(memory.to_memory_config, config=memory_config))
     return Plan(out, kernel, partial(bands.padded_slice, out=out, config=bounds))
 

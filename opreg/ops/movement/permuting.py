@@ -13,7 +13,7 @@ from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, reg
 from opreg.device import Kernel
 from opreg.device.steps import Steps
 from opreg.errors import OpError
-from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, with_pad_value
+from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, warn_of_unaligned_shards, with_pad_value
 from opreg.ops.programs import transposes
 from opreg.ops.rules import checks, placement, shards
 from opreg.tensor import Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
@@ -97,7 +97,10 @@ def permute_plan(spec: TensorSpec, memory_config: MemoryConfig | None, chip: Cor
     if order is None or len(set(order)) != rank:
         raise OpError(f"dims must name each of the input's {rank} dimensions once, got {list(dims)}")
     steps = partial(transposes.permute, dims=order, config=memory_config)
-    return _reordering_plan(spec, order, memory_config, chip, steps)
+    plan = _reordering_plan(spec, order, memory_config, chip, steps)
+    if memory_config is not None and _moves_pages(spec, order):
+        warn_of_unaligned_shards(result=plan.specs)
+    return plan
 
 
 @register_operation("ttnn.permute", golden=lambda x, dims: np.transpose(x, dims), pure=True, writes=())

@@ -76,6 +76,12 @@ def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: 
         checks.require_dtype("a tensor whose pages change", spec, RESHAPED)
     plain = spec.replace(shape=dims, memory_config=MemoryConfig())
     config = shards.resized_to_hold(shards.ignored_if_inherited(memory_config, spec), plain)
+    grid = old.shard_spec and old.shard_spec.grid
+    if config is None and grid and grid.num_cores() != len(grid.bounding_box().cores()):
+        # The card finds new shards only on a rectangle of cores.
+        warn_of_unaligned_shards(input_tensor=spec)
+        loose = plain.replace(memory_config=shapes.interleaved(old))
+        return _copying_plan(loose, lambda card, x: shapes.reshape(card, shapes.unsharded(card, x), loose))
     result = placement.output_spec(spec, config, shape=dims, shard_rule=shards.after_reshape)
     if spec.layout is Layout.TILE or len(dims) == 1:
         result = shards.lone_shard_as_width(result)

@@ -85,7 +85,7 @@ def reshape(card: Card, x: CardTensor, out: TensorSpec | Sequence[int]) -> CardT
 def reshape_on_device(card: Card, x: CardTensor, out: TensorSpec) -> CardTensor:
     """TT-NN's older reshape. Rows of odd widths go by way of the host."""
     widths = [(1, *spec.padded_shape)[-1] for spec in (x.spec, out)]
-    if widths[0] == widths[1] or (out.layout is Layout.ROW_MAJOR and math.gcd(*widths) % 8):
+    if widths[0] == out.dims[-1] or (out.layout is Layout.ROW_MAJOR and math.gcd(*widths) % 8):
         return card.allocate(out)
     if out.layout is Layout.TILE:
         buffers = {"tiles": 2 * tile_bytes(out), "realigned": alignment(card, x.spec) * (alignment(card, x.spec) > 32)}
