@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
-from opreg.api import card_limit, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError
-from opreg.ops.host.filling import filled, full_golden
+from opreg.ops.host.filling import filled, full_golden, full_plan
 from opreg.ops.host.transfer import allocate_tensor_on_device
+from opreg.ops.programs.elementwise import unary
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.members import register_member
 from opreg.ops.rules.placement import new_spec
 from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 MOREH_DTYPES = (DataType.BFLOAT16, DataType.FLOAT32, DataType.INT32)
+_FILLED_ON_CARD = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B)  # the host writes the others
 
 
 def _spec_like(tensor: Tensor, dtype: DataType | None, layout: Layout | None, asked: MemoryConfig | None) -> TensorSpec:
@@ -24,12 +28,20 @@ def _spec_like(tensor: Tensor, dtype: DataType | None, layout: Layout | None, as
     return placement.output_spec(tensor.spec, asked, dtype=dtype, layout=layout, shard_rule=rule)
 
 
+@cached_rule
+def unary_fill_plan(spec: TensorSpec) -> Plan:
+    return attrs.evolve(full_plan(spec), steps=lambda card, x: unary(card, x, spec, function="fill"))
+
+
 def _filled_like(
     tensor: Tensor, spec: TensorSpec, value: float, device: MeshDevice | None, out: Tensor | None
 ) -> Tensor:
-    home = tensor.device()
+    home, result = tensor.device(), spec if out is None else out.spec
+    if home is None or device not in (None, home):
+        return filled(spec, value, device, out)
+    is_unary = tensor.layout is result.layout is Layout.TILE and result.dtype in _FILLED_ON_CARD
     # `tensor` is an operand, though its values go unread, so that the result is spread over a mesh as it is.
-    return filled(spec, value, device or home, out, [tensor] if home is not None and device in (None, home) else [])
+    return filled(spec, value, home, out, [tensor], unary_fill_plan if is_unary else full_plan)
 
 
 def _constant(
@@ -112,11 +124,18 @@ def empty_like(
     return allocate_tensor_on_device(spec, mesh_device=device or tensor.device())
 
 
-def _check_moreh_full(spec: TensorSpec) -> TensorSpec:
+@cached_rule
+def moreh_full_plan(spec: TensorSpec) -> Plan:
     checks.require_dtype("the result", spec, MOREH_DTYPES)
     if len(spec.dims) < 2:
         card_limit(f"the result has shape {list(spec.dims)}; the card takes rank 2 or more")
-    return spec
+
+    def steps(card: Card, *like: CardTensor) -> CardTensor:
+        is_busy = spec.num_pages > math.prod(card.grid) and not spec.memory_config.is_sharded()
+        buffers = {"page": spec.page_bytes, "second mover's page": spec.page_bytes * is_busy}
+        return card.run(Run("move", "FullDeviceOperation", buffers), [], spec)
+
+    return attrs.evolve(full_plan(spec), steps=steps)
 
 
 @register_operation("ttnn.moreh_full", golden=full_golden, pure=True, writes=())
@@ -130,7 +149,7 @@ def moreh_full(
     memory_config: MemoryConfig = DRAM_MEMORY_CONFIG,
 ) -> Tensor:
     """A device tensor of `fill_value`."""
-    return filled(_check_moreh_full(new_spec(shape, dtype, layout, memory_config)), fill_value, device)
+    return filled(new_spec(shape, dtype, layout, memory_config), fill_value, device, plan_for=moreh_full_plan)
 
 
 @register_operation("ttnn.moreh_full_like", golden=_full_like_golden, pure=True, writes=())
@@ -142,4 +161,4 @@ def moreh_full_like(
     memory_config: MemoryConfig | None = None,
 ) -> Tensor:
     """A device tensor of `fill_value` that takes after `input` wherever it is not told otherwise."""
-    return filled(_check_moreh_full(_spec_like(input, dtype, layout, memory_config)), fill_value, None, like=[input])
+    return filled(_spec_like(input, dtype, layout, memory_config), fill_value, None, None, [input], moreh_full_plan)

@@ -13,6 +13,7 @@ from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, la
 from opreg.errors import OpError
 from opreg.ops.movement import fold_steps
 from opreg.ops.movement.fold_steps import Margins
+from opreg.ops.movement.moving import warn_of_unaligned_shards
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.dtypes import TILIZABLE, row_major_dtype
 from opreg.ops.rules.shapes import resized
@@ -94,6 +95,8 @@ def fold_plan(
             )
     if config.is_sharded() and config.memory_layout is not HEIGHT:
         card_limit(f"input is {config.memory_layout.name}; the card takes it interleaved or HEIGHT_SHARDED")
+    if any(margins[3]) and not is_nchw:
+        warn_of_unaligned_shards(input=spec)
     blocks = (batch, height // stride_h, stride_h, width // stride_w, stride_w, channels)
     folded: Dims = (batch, height // stride_h, width // stride_w, stride_h * stride_w * channels)
     dims, layout = folded, Layout.ROW_MAJOR

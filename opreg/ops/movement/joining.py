@@ -266,7 +266,7 @@ def pad(
     value: float | None = None,
     *,
     output_padded_shape: Sequence[int] | None = None,
-    use_multicore: bool = True,
+    use_multicore: bool | None = None,
     memory_config: MemoryConfig | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
@@ -274,11 +274,13 @@ def pad(
 
     `pad(x, padding, value)` takes a `(before, after)` pair for each of the last dimensions.
     `pad(x, output_padded_shape, input_tensor_start, value)` places `x` in a larger shape.
-    Above rank 3, bfloat8_b with tile padding gives bfloat16. `use_multicore` and `sub_core_grids` are speed hints.
+    Above rank 3, bfloat8_b with tile padding gives bfloat16. `use_multicore`, which by default is true only in the
+    first form, and `sub_core_grids` are speed hints.
     """
     checks.hint("use_multicore", use_multicore, bool)
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     fill, start = (input_tensor_start, None) if value is None else (value, input_tensor_start)
+    multicore = start is None if use_multicore is None else use_multicore
     fill, device = number(fill, "value"), input_tensor.device()
     plan = pad_plan(
         input_tensor.spec,

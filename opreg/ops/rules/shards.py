@@ -114,10 +114,13 @@ def after_view(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Memor
 
 
 def after_reshape(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> MemoryConfig:
-    """Even shards. Blocks of tiles give up the rows and columns of cores that would not divide them exactly."""
+    """Even shards. Blocks give up the rows and columns of cores that would not get whole tiles, or runs of 64 bytes."""
     kind, grid, (height, width) = spec.memory_config.memory_layout, shards.grid, flattened(result.padded_shape)
-    if kind is BLOCK and spec.layout is Layout.TILE:
-        tiles = [width // spec.tile.width, height // spec.tile.height]
+    if kind is BLOCK:
+        high, wide = spec.page_shape if spec.layout is Layout.TILE else (1, 64 * 8 // spec.dtype.bits)
+        if width % wide:
+            return MemoryConfig(buffer_type=spec.memory_config.buffer_type)
+        tiles = [width // wide, height // high]
         if shards.orientation is ShardOrientation.COL_MAJOR:
             tiles.reverse()
         box = grid.bounding_box()
