@@ -1479,7 +1479,7 @@ def div_(
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
 ) -> Tensor:
-    """`ttnn.divide`, in place."""
+    """`ttnn.div`, in place."""
 
 def div_bw(
     grad_tensor: Tensor,
@@ -1521,7 +1521,7 @@ def divide(
     sub_device_id: SubDeviceId | None = None,
     accurate_mode: bool | None = None,
 ) -> Tensor:
-    """Another name for `ttnn.div`.
+    """a / b, or a whole number by `rounding_mode` "floor" or "trunc".
 
     Both modes, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
@@ -1538,7 +1538,7 @@ def divide_(
     sub_core_grids: CoreRangeSet | None = None,
     sub_device_id: SubDeviceId | None = None,
 ) -> Tensor:
-    """`ttnn.divide`, in place."""
+    """`ttnn.div`, in place."""
 
 def dram_prefetcher(
     tensors: Sequence[Tensor],
@@ -3715,7 +3715,7 @@ def moreh_logsoftmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
 
 def moreh_logsoftmax_backward(
     output_tensor: Tensor,
@@ -3728,7 +3728,7 @@ def moreh_logsoftmax_backward(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` change no values."""
 
 def moreh_matmul(
     input: Tensor,
@@ -3878,7 +3878,7 @@ def moreh_softmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
 
 def moreh_softmax_backward(
     output_tensor: Tensor,
@@ -3891,7 +3891,7 @@ def moreh_softmax_backward(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` change no values."""
 
 def moreh_softmin(
     input_tensor: Tensor,
@@ -3903,7 +3903,7 @@ def moreh_softmin(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
 
 def moreh_softmin_backward(
     output_tensor: Tensor,
@@ -3916,7 +3916,7 @@ def moreh_softmin_backward(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` change no values."""
 
 def moreh_sum(
     input: Tensor,
@@ -4060,7 +4060,7 @@ def multiply_(
     """`ttnn.multiply`, in place."""
 
 def narrow(input_tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
-    """`length` slices along `dim`, from `start`. The card shares the input's memory; this is a copy."""
+    """`length` slices along `dim`, from `start`. It takes no more memory, yet has values of its own."""
 
 def ne(
     input_tensor_a: Tensor,
@@ -4175,7 +4175,7 @@ def pad(
     value: float | None = None,
     *,
     output_padded_shape: Sequence[int] | None = None,
-    use_multicore: bool = True,
+    use_multicore: bool | None = None,
     memory_config: MemoryConfig | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
@@ -4183,7 +4183,8 @@ def pad(
 
     `pad(x, padding, value)` takes a `(before, after)` pair for each of the last dimensions.
     `pad(x, output_padded_shape, input_tensor_start, value)` places `x` in a larger shape.
-    Above rank 3, bfloat8_b with tile padding gives bfloat16. `use_multicore` and `sub_core_grids` are speed hints.
+    Above rank 3, bfloat8_b with tile padding gives bfloat16. `use_multicore`, which by default is true only in the
+    first form, and `sub_core_grids` are speed hints.
     """
 
 def permute(
@@ -4287,7 +4288,7 @@ def prepare_conv_bias(
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
+    """A bias on the device, as `conv2d` reads it. What describes the input decides only its padding."""
 
 def prepare_conv_transpose2d_bias(
     *,
@@ -4365,7 +4366,7 @@ def prepare_conv_weights(
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
+    """An OIHW weight on the device, as `conv2d` reads it. What describes the input decides only its padding."""
 
 def prepare_grid_sample_grid(
     grid: Tensor,

@@ -775,7 +775,7 @@ def minimal_matmul(
 
     Two inputs are joined along their last dimension, the first padded to whole tiles. With `fuse_swiglu`, the product's
     tiles of columns are by turns gate and up, and the result is `silu(gate) * up`, half as wide. The defaults are HiFi2
-    with float32 accumulation, and the input's dtype and memory. `config` is a speed hint.
+    with float32 accumulation, and the input's dtype and memory. `config` does not change values.
     """
 
 def minimal_matmul_split(

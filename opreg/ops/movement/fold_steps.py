@@ -103,4 +103,4 @@ def by_transposes(
 
 def _regrouped(x: CardTensor, dims: Dims) -> CardTensor:
     plain, shard = spec_like(x.spec, dims, L1_MEMORY_CONFIG), x.spec.memory_config.shard_spec
-    return x.view(spec_like(plain, dims, shard and shards.after_view(x.spec, shard, plain)))
+    return x.view(spec_like(plain, dims, shards.after_view(x.spec, shard, plain) if shard else None))

@@ -288,7 +288,7 @@ def pad(
         start,
         memory_config,
         device is None,
-        use_multicore,
+        multicore,
     )
     if plan.kernel is None or input_tensor.spec.volume:
         return with_pad_value(plan, run_plan(plan, input_tensor, args=[fill]), fill)

@@ -134,7 +134,7 @@ def _most_runs(plane: Dims, dims: Dims, tile: Tile) -> int:
 
     def offset(row: Array, column: Array) -> Array:
         face = row // face_high * (wide // face_wide) + column // face_wide
-        return (face * face_high + row % face_high) * face_wide + column % face_wide
+        return np.asarray((face * face_high + row % face_high) * face_wide + column % face_wide)
 
     kind, row, column = np.nonzero((np.arange(high)[:, None] <= sizes // wide) & (np.arange(wide) <= sizes % wide))
     rows, old_column = np.divmod(starts.ravel()[kind] + row * width + column, old_width)

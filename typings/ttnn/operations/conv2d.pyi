@@ -46,7 +46,7 @@ def prepare_conv_bias(
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """A bias on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
+    """A bias on the device, as `conv2d` reads it. What describes the input decides only its padding."""
 
 def prepare_conv_transpose2d_bias(
     *,
@@ -124,4 +124,4 @@ def prepare_conv_weights(
     conv_config: Conv2dConfig | None = None,
     compute_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """An OIHW weight on the device, as `conv2d` reads it. What describes the input and output is a speed hint."""
+    """An OIHW weight on the device, as `conv2d` reads it. What describes the input decides only its padding."""

@@ -300,7 +300,7 @@ def logsoftmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
 
 def logsoftmax_backward(
     output_tensor: Tensor,
@@ -313,7 +313,7 @@ def logsoftmax_backward(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` change no values."""
 
 def matmul(
     input: Tensor,
@@ -463,7 +463,7 @@ def softmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
 
 def softmax_backward(
     output_tensor: Tensor,
@@ -476,7 +476,7 @@ def softmax_backward(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` change no values."""
 
 def softmin(
     input_tensor: Tensor,
@@ -488,7 +488,7 @@ def softmin(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` are speed hints."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
 
 def softmin_backward(
     output_tensor: Tensor,
@@ -501,7 +501,7 @@ def softmin_backward(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` are speed hints."""
+    """The gradient of `op` along `dim`, from its output. `strategy` and `compute_kernel_config` change no values."""
 
 def sum(
     input: Tensor,
