@@ -17,7 +17,7 @@ from opreg.ops.movement.moving import warn_of_unaligned_shards
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.dtypes import TILIZABLE, row_major_dtype
 from opreg.ops.rules.shapes import resized
-from opreg.ops.rules.shards import HEIGHT
+from opreg.ops.rules.shards import HEIGHT, with_shard_shape
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
@@ -107,14 +107,17 @@ def fold_plan(
         collapse_output = True
     shape = (1, 1, math.prod(dims[:3]), dims[3]) if collapse_output else dims
     result = spec.replace(shape=shape, dtype=row_major_dtype(spec.dtype), layout=layout, memory_config=L1_MEMORY_CONFIG)
-    if config.shard_spec is not None:
-        grid, orientation = config.shard_spec.grid, config.shard_spec.orientation
-        rows = ceil_div(batch * height * width, grid.num_cores()) if any(padding) else config.shard_spec.height
-        if is_nchw:
-            grid = grid_size or _DEFAULT_CORES
-        elif rows % (width * stride_h):
-            grid = fold_steps.folding_cores(blocks[0] * blocks[1], chip)
-        config = config.with_shard_spec(placement.even_shards(result, config.memory_layout, grid, orientation))
+    if (old := config.shard_spec) is not None:
+        rows = old.height  # of a shard, when it comes to be folded
+        if any(padding) or spec.padded_shape != spec.dims:
+            rows = round_up(
+                ceil_div(batch * height * width, old.num_cores()), 1 if any(padding) else spec.page_shape[0]
+            )
+        if is_nchw or config.memory_layout is not HEIGHT or rows % (width * stride_h):
+            grid = (grid_size or _DEFAULT_CORES) if is_nchw else fold_steps.folding_cores(blocks[0] * blocks[1], chip)
+            config = config.with_shard_spec(placement.even_shards(result, config.memory_layout, grid, old.orientation))
+        else:
+            config = with_shard_shape(config, old, rows // (stride_h * stride_w), shape[3])
 
     def kernel(values: Array) -> Array:
         image = resized(np.pad(values.transpose(order), margins), (batch, height, width, channels))
