@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.api import Card, CardTensor, Run
 from opreg.ops.convolution.cores import Cores
-from opreg.ops.convolution.halo import halo, index_table, reader_table_length
+from opreg.ops.convolution.halo import halo, index_table, reader_table_length, spans_of
 from opreg.ops.convolution.pool_layout import (
     Options,
     Pool,
@@ -123,7 +123,10 @@ def _in_l1(
     window, cores = pool.window, Cores.holding(x.spec)
     assert cores
     unit, in_dram = TILE_SIZE if options.layout is Layout.TILE else 1, options.tables_in_dram
-    gathered = halo(card, x, window, unit, in_dram)
+    spans = spans_of(window, cores.cuts()[0], unit)
+    if window.positions == 1:  # only then are idle cores sent nothing
+        spans = (spans[0], *[(0, 0)] * (len(spans) - 1))
+    gathered = halo(card, x, window, unit, in_dram, spans)
     if frees:
         card.free(x)
     if options.moves_halo:

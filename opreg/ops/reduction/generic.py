@@ -134,7 +134,7 @@ def reduction_plan(
     def steps(card: Card, x: CardTensor) -> CardTensor:
         if not reducer.is_spread:
             return reductions.reduce(card, x, axes, output, reducer.kind, scalar=scale, compute=config, cores=grid)
-        if method == "welford":
+        if method == "welford" or x.spec.volume in (0, output.volume):
             return generic_steps.welford(card, x, axes, output, scale != 1, config)
         older = generic_steps.moments if method == "moments" else generic_steps.image_spread
         return older(card, x, axes, output, reducer is _DEVIATION)

@@ -29,7 +29,7 @@ def welford(
         order = swapped(rank, axes[0], -2)
     if order != sorted(order) or not (is_lone or config.is_sharded()):
         x = transposes.permute(card, x, order, config)
-    x = tiled(card, x)
+    x = tiled(card, x, None if config.is_sharded() else config)
     tile = tile_bytes(x.spec)
     buffers = {"input": 2 * tile, "scale": BFLOAT16_TILE, "output": 2 * tile}
     if not is_lone:
