@@ -23,6 +23,9 @@ def sharded(count, shape, kind="HEIGHT", first=0):
     return ttnn.MemoryConfig(ttnn.TensorMemoryLayout[f"{kind}_SHARDED"], ttnn.BufferType.L1, shard)
 
 
+BY_TILE = ttnn.MemoryConfig(ttnn.BufferType.DRAM, ttnn.NdShardSpec(ttnn.Shape([1, 1, 32, 32]), cores(8)))
+
+
 def token(t, users=2, heads=2, first=0):
     """One token for each user, a user to a core."""
     return t(1, users, heads, 32, memory_config=sharded(users, [32, 32], first=first))
@@ -206,7 +209,7 @@ SAMPLES = {
     "ttnn.transformer.attention_softmax_": [lambda t: call(t(2, 3, 5, 40), head_size=9, attention_mask=t(2, 1, 1, 40))],
     "ttnn.transformer.chunked_scaled_dot_product_attention": [
         lambda t: rough(t(2, 4, 32, 32), *blocks(t), 32),
-        lambda t: rough(t(2, 4, 32, 32), *blocks(t), chunk_start_idx_tensor=ints(t, [0])),
+        lambda t: rough(t(1, 4, 32, 32), *blocks(t)[:2], ints(t, [[3, 0] * 4]), chunk_start_idx_tensor=ints(t, [0])),
         lambda t: rough(t(2, 4, 32, 32), *blocks(t), 32, sliding_window_size=9, attention_sink=t(1, 4, 1, 1)),
         lambda t: rough(t(2, 4, 32, 64), *blocks(t), 32, paged_cache_geometry=HALVED),
     ],
@@ -234,7 +237,7 @@ SAMPLES = {
     "ttnn.kv_cache.fill_cache_for_user_": FILLS,
     "ttnn.update_cache": UPDATES,
     "ttnn.kv_cache.update_cache_for_token_": UPDATES,
-    "ttnn.kv_cache.zero_cache_range": [lambda t: call(t(1, 2, 128, 32), 40, 70)],
+    "ttnn.kv_cache.zero_cache_range": [lambda t: call(t(1, 2, 128, 32, memory_config=BY_TILE), 40, 70)],
     "ttnn.experimental.paged_update_cache": [
         lambda t: call(t(2, 2, 64, 32), token(t, heads=32), update_idxs=[63, -1]),
         lambda t: call(t(1, 2, 64, 32), token(t), update_idxs=[3, 4], share_cache=True),

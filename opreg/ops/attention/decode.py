@@ -28,7 +28,17 @@ from opreg.ops.rules import checks
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Default, spelled_out_first
-from opreg.tensor import TILE_SIZE, Array, DataType, MemoryConfig, Tensor, TensorMemoryLayout, TensorSpec, round_up
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorMemoryLayout,
+    TensorSpec,
+    round_up,
+)
 from opreg.tensor.dtypes import NARROW_FLOATS
 from opreg.tensor.shape import integers
 
@@ -58,6 +68,25 @@ def _check_placement(q: TensorSpec, k: TensorSpec, v: TensorSpec, result: Tensor
     if k.dims[1] > 1:
         checks.require_dtype("with several key heads, input_tensor_q", q, [DataType.BFLOAT16])
         checks.require_interleaved("with several key heads, the output", result)
+    elif shards := result.memory_config.shard_spec:
+        kind = result.memory_config.memory_layout
+        if kind is not TensorMemoryLayout.HEIGHT_SHARDED or shards.height < TILE_SIZE:
+            found = f"memory_config is {kind.name} with {shards.height} rows to a shard"
+            card_warning(f"{found}; the card takes HEIGHT_SHARDED with a whole tile of heads")
+
+
+def _check_padding(q: TensorSpec, mask: TensorSpec | None, sink: TensorSpec | None, options: Options) -> None:
+    for name, spec in ("attn_mask", mask), ("attention_sink", sink):
+        if spec and (rows := spec.padded_shape[-2]) != q.padded_shape[2]:
+            card_warning(f"with padding, {name} has {rows} rows; the card takes input_tensor_q's {q.padded_shape[2]}")
+    if mask and options.program_config and mask.padded_shape[3] % (chunk := options.program_config.k_chunk_size or 1):
+        card_warning(f"k_chunk_size is {chunk}; the card takes a divisor of attn_mask's {mask.padded_shape[3]} tokens")
+
+
+def _check_paged_positions(positions: TensorSpec, users: int) -> None:
+    is_row = positions.memory_config.is_sharded() or positions.dims[-1:] == (users,)
+    if not is_row or (positions.dtype, positions.layout) != (DataType.INT32, Layout.ROW_MAJOR):
+        card_warning(f"cur_pos_tensor is {positions}; with pages the card takes a ROW_MAJOR int32 row of {users}")
 
 
 def _check_sub_grids(q: TensorSpec, result: TensorSpec, config: SDPAProgramConfig | None) -> None:
@@ -130,6 +159,9 @@ def decode_plan(
         raise OpError(f"cur_pos_tensor has shape {list(positions.dims)}, and there are {users} users")
     if sink and (len(sink.dims) != 2 or sink.dims[0] < heads):
         raise OpError(f"attention_sink has shape {list(sink.dims)}, and must be [{heads}, 32]")
+    _check_padding(q, mask, sink, options)
+    if table and positions and options.is_causal and not candidates:
+        _check_paged_positions(positions, users)
 
     def kernel(
         places: Sequence[int], query: Array, keys: Array, values: Array, table: Any, held: Any, mask: Any, sink: Any

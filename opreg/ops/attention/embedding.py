@@ -29,6 +29,7 @@ from opreg.ops.rules import checks
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.placement import output_spec
+from opreg.ops.rules.shards import can_hold
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -73,18 +74,27 @@ def _buffers(card: Card, indices: TensorSpec, table: TensorSpec, out: TensorSpec
     return {"rows": held * row, "indices": per_read * 32, **kept}
 
 
-def _steps(card: Card, ids: CardTensor, table: CardTensor, out: TensorSpec, kept_rows: int) -> CardTensor:
-    table, indices = to_layout(card, table, Layout.ROW_MAJOR), ids.spec
-    is_whole = indices.layout is Layout.ROW_MAJOR and not any(size % TILE_SIZE for size in (1, *out.dims)[-2:])
-    spec = out.replace(dtype=table.spec.dtype, layout=out.layout if is_whole else Layout.ROW_MAJOR)
-    run = Run(
-        "move", "EmbeddingsDeviceOperation", _buffers(card, indices, table.spec, spec, kept_rows), config=kept_rows
-    )
+def _first_result(indices: TensorSpec, out: TensorSpec) -> TensorSpec:
+    """What the lookup itself gives: tiles if they are whole and the indices are in rows, and otherwise rows."""
+    if indices.layout is Layout.ROW_MAJOR and not any(size % TILE_SIZE for size in (1, *out.dims)[-2:]):
+        return out.replace(dtype=DataType.BFLOAT16)
     is_square = indices.layout is Layout.TILE and len(indices.dims) == 1  # TT-NN takes their count for the batch too
-    x = card.run(run, [ids, table], spec.replace(shape=(*indices.dims, *spec.dims)) if is_square else spec).view(spec)
-    if spec.layout is not out.layout:
-        x = change_layout(card, x, out.replace(dtype=spec.dtype))
-    return typecast(card, x, out.dtype) if out.layout is Layout.TILE and out.dtype is not spec.dtype else x
+    shape, config = (*indices.dims, *out.dims) if is_square else out.dims, out.memory_config
+    rows = out.replace(shape=shape, dtype=DataType.BFLOAT16, layout=Layout.ROW_MAJOR, memory_config=MemoryConfig())
+    is_cut = out.layout is Layout.TILE and config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED
+    if config.is_sharded() and (is_cut or not can_hold(config, rows)):
+        card_warning(f"for these indices the card first makes rows of {list(shape)}, and needs shards that hold them")
+        return rows
+    return rows.replace(memory_config=config)
+
+
+def _steps(card: Card, ids: CardTensor, table: CardTensor, out: TensorSpec, kept_rows: int) -> CardTensor:
+    table, first = to_layout(card, table, Layout.ROW_MAJOR), _first_result(ids.spec, out)
+    buffers = _buffers(card, ids.spec, table.spec, first, kept_rows) if out.volume else {}
+    x = card.run(Run("move", "EmbeddingsDeviceOperation", buffers, config=kept_rows), [ids, table], first)
+    if first.layout is not out.layout:
+        x = change_layout(card, x.view(first.replace(shape=out.dims)), out.replace(dtype=first.dtype))
+    return typecast(card, x, out.dtype) if out.layout is Layout.TILE and out.dtype is not first.dtype else x
 
 
 @cached_rule

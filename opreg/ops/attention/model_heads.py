@@ -19,7 +19,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import require_tiled
 from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.shapes import resized
-from opreg.tensor import TILE_SIZE, Array, CoreCoord, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
 
 __all__ = [
@@ -48,6 +48,11 @@ def _require_sharded(name: str, spec: TensorSpec, memory_config: MemoryConfig | 
         card_limit(f"the card takes a sharded {name} and a sharded memory_config, got {spec} and {memory_config}")
 
 
+def _check_bert_dtype(spec: TensorSpec) -> None:
+    if spec.dtype is DataType.FLOAT32:
+        card_warning("input_tensor has dtype float32; the card takes bfloat16, bfloat8_b")
+
+
 def _check_bert_batch(spec: TensorSpec) -> None:
     if not 7 <= spec.dims[0] <= 9:
         card_limit(f"input_tensor has a batch of {spec.dims[0]}; the card takes 7 to 9")
@@ -57,6 +62,7 @@ def _check_bert_batch(spec: TensorSpec) -> None:
 def bert_split_plan(fused: TensorSpec, split: Split) -> Plan[Specs]:
     shards = fused.memory_config.shard_spec
     plan = _padded_split("SplitFusedQKVAndSplitHeads", fused, split, fused.dims[-1] // shards.width if shards else 1)
+    _check_bert_dtype(fused)
     if shards is None:
         _check_bert_batch(fused)
     return plan
@@ -95,6 +101,7 @@ def bert_join_plan(spec: TensorSpec, asked: CoreCoord, memory_config: MemoryConf
         card_limit(f"input_tensor has shape {list(spec.dims)}; the card takes [batch, 16, 384, 64]")
     plan, grid = heads.join_plan(spec, 4, memory_config, "ConcatenateHeads"), chip.grid
     _check_bert_batch(spec)
+    _check_bert_dtype(spec)
     if asked.x > grid.x or asked.y > grid.y:
         card_warning(f"compute_with_storage_grid_size is {asked.x}×{asked.y}; the card has {grid.x}×{grid.y} cores")
     return plan

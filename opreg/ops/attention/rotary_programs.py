@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opreg.api import Card, CardTensor, Run
+from opreg.ops.attention.operands import row_bytes
 from opreg.ops.programs.layouts import tiled
 from opreg.ops.programs.tiling import tilize
 from opreg.ops.rules.buffers import tile_bytes
@@ -24,13 +25,9 @@ def after_tilizing(run: Run, out: TensorSpec) -> Callable[..., CardTensor]:
     return steps
 
 
-def _width(x: TensorSpec) -> int:
-    return ceil_div(x.dims[-1], TILE_SIZE)
-
-
 def _two_rows(x: TensorSpec) -> int:
     """A shard is its own buffer."""
-    return 0 if x.memory_config.is_sharded() else 2 * _width(x) * tile_bytes(x)
+    return 0 if x.memory_config.is_sharded() else 2 * row_bytes(x)
 
 
 def swap_halves(x: TensorSpec) -> Run:
@@ -43,7 +40,7 @@ def swap_halves(x: TensorSpec) -> Run:
 def turn_halves(
     name: str, x: TensorSpec, cos: TensorSpec, sin: TensorSpec, out: TensorSpec, one_token: bool = False
 ) -> Run:
-    width, tile, tables = _width(x), tile_bytes(x), tile_bytes(cos) + tile_bytes(sin)
+    width, tile, tables = ceil_div(x.dims[-1], TILE_SIZE), tile_bytes(x), tile_bytes(cos) + tile_bytes(sin)
     by_product = width == 1  # halves of a tile cannot be read apart, so a product turns them
     buffers = {
         "input": _two_rows(x),
@@ -58,28 +55,31 @@ def turn_halves(
 
 
 def turn_halves_in_shards(name: str, x: TensorSpec, cos: TensorSpec, sin: TensorSpec) -> Run:
-    products = _width(x) * sum(map(tile_bytes, (x, cos, sin)))
+    products = sum(map(row_bytes, (x, cos, sin)))
     return Run("map", name, {"-1": TILE, "products": products})
 
 
 def turn_pairs_in_shards(name: str, x: TensorSpec) -> Run:
-    return Run("map", name, {"products": 3 * (_width(x) if x.layout is Layout.TILE else 1) * tile_bytes(x)})
+    return Run("map", name, {"products": 3 * (row_bytes(x) if x.layout is Layout.TILE else TILE)})
+
+
+def _holders(spec: TensorSpec) -> int:
+    shards = spec.memory_config.shard_spec
+    return shards.grid.num_cores() if shards else 0
 
 
 def turn_pairs(card: Card, x: TensorSpec, cos: TensorSpec, turn: TensorSpec) -> Run:
-    (batch, heads, length, _), row, cores = x.dims, _width(x) * TILE, card.grid.x * card.grid.y
-    rows = ceil_div(ceil_div(length, TILE_SIZE), cores // (min(batch, cores) or 1))  # of each head, on a core
-    kept = 1 if rows * heads > MOST_KEPT_ROWS or cos.dims[1] == heads else rows
-    on_table, on_turn = (
-        each.grid.num_cores() if each else 0 for each in (cos.memory_config.shard_spec, turn.memory_config.shard_spec)
-    )
-    tables = 2 * 2 * kept * row
-    if on_table and rows == 1 and batch == 1 and cos.dims[1] == 1:  # only cores with no shard need a buffer
-        tables = 0 if on_table >= cores else 2 * TILE
+    (batch, heads, length, _), row, cores = x.dims, row_bytes(x), card.grid.x * card.grid.y
+    tiles = ceil_div(length, TILE_SIZE)
+    rows = ceil_div(tiles, cores // (min(batch, cores) or 1))  # of each head, on a core
+    kept = 1 if rows * heads > MOST_KEPT_ROWS or cos.dims[1] == heads or _holders(cos) else rows
+    tables = 4 * kept * row
+    if batch * tiles <= _holders(cos):  # each core's shard is its row, and only idle cores need a buffer
+        tables = 2 * TILE if _holders(cos) < cores else 0
     buffers = {
         "input": 2 * kept * row,
         "cos and sin": tables,
-        "trans_mat": 0 if on_turn >= cores else TILE,
+        "trans_mat": TILE if _holders(turn) < cores else 0,
         "products": 3 * row,
         "output": 2 * row,
         "zeros": row,
