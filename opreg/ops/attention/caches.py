@@ -5,8 +5,18 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
-from opreg.device import Patch
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
+from opreg.device import Arch, Patch
 from opreg.errors import OpError
 from opreg.ops.attention.operands import check_cache, index_below, row_bytes
 from opreg.ops.rules import checks
@@ -154,8 +164,12 @@ def zero_plan(cache: TensorSpec) -> Plan:
     check_cache(cache)
     if not cache.memory_config.created_with_nd_shard_spec:
         card_warning(f"the cache is {cache.memory_config.memory_layout.name}; the card takes it N-d sharded")
-    run = Run("move", "ZeroCacheRangeOperation", {"zeros": 8192})
-    return Plan(cache, lambda start, stop: Patch((slice(None), slice(None), slice(start, stop)), 0), run)
+
+    def steps(card: Card) -> CardTensor:
+        packet = 16384 if card.chip.arch is Arch.BLACKHOLE else 8192  # the most that a core sends at once
+        return card.run(Run("move", "ZeroCacheRangeOperation", {"zeros": packet}), [], cache)
+
+    return Plan(cache, lambda start, stop: Patch((slice(None), slice(None), slice(start, stop)), 0), steps)
 
 
 def _zero_golden(cache: Array, start_token: int, end_token: int) -> Any:

@@ -96,11 +96,9 @@ def _prefill_buffers(
         mask = 2 * rows * columns * tile_bytes(of.mask)
     elif program == JOINT:
         mask = rows * columns * MASK_TILE if keys % k_chunk_size or joint % k_chunk_size else 0
-    elif program == WINDOWED or options.window:
-        mask = 2 * rows * columns * MASK_TILE
-    elif options.is_causal:  # one tile that hides all, and one for the diagonal
+    elif options.is_causal and not options.window:  # one tile that hides all, and one for the diagonal
         mask = 2 * TILE
-    elif queries % q_chunk_size or keys % k_chunk_size:
+    elif options.is_causal or program == WINDOWED or queries % q_chunk_size or keys % k_chunk_size:
         mask = (2 if keys % TILE_SIZE else 1) * TILE if streams else 2 * rows * columns * MASK_TILE
     else:
         mask = 0
@@ -111,8 +109,8 @@ def _prefill_buffers(
         "window bounds": tile_bytes(DataType.UINT32) if program == WINDOWED else 0,
         "mask": mask,
         "constants": 2 * TILE,
-        "page table": aligned_page(card, of.table) if of.table else 0,
-        "start": 64 if of.table and of.positions else 0,
+        "page table": (of.table.page_bytes if of.positions else aligned_page(card, of.table)) if of.table else 0,
+        **dict.fromkeys(("start", "the writer's start"), 32 if of.table and of.positions else 0),
         "sinks": rows * tile_bytes(of.sink) if of.sink else 0,
         "reciprocals": TILE if streams else 0,
         "scores": rows * columns * TILE,

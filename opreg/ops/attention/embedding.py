@@ -81,7 +81,8 @@ def _first_result(indices: TensorSpec, out: TensorSpec) -> TensorSpec:
     is_square = indices.layout is Layout.TILE and len(indices.dims) == 1  # TT-NN takes their count for the batch too
     shape, config = (*indices.dims, *out.dims) if is_square else out.dims, out.memory_config
     rows = out.replace(shape=shape, dtype=DataType.BFLOAT16, layout=Layout.ROW_MAJOR, memory_config=MemoryConfig())
-    is_cut = out.layout is Layout.TILE and config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED
+    is_ragged = (indices.layout, out.layout) == (Layout.ROW_MAJOR, Layout.TILE)
+    is_cut = is_ragged and config.memory_layout is not TensorMemoryLayout.HEIGHT_SHARDED
     if config.is_sharded() and (is_cut or not can_hold(config, rows)):
         card_warning(f"for these indices the card first makes rows of {list(shape)}, and needs shards that hold them")
         return rows

@@ -178,8 +178,9 @@ def llama_plan(x: TensorSpec, tables: Tables, decoding: bool, config: MemoryConf
     cos, _, turn = tables
     if decoding:
         return Plan(output, kernel, programs.turn_pairs_in_shards("RotaryEmbeddingLlamaDeviceOperation", x))
-    if (shards := cos.memory_config.shard_spec) and shards.height != TILE_SIZE:
-        card_warning(f"a shard of cos_cache has {shards.height} rows; unless decoding, the card takes {TILE_SIZE}")
+    if (shards := cos.memory_config.shard_spec) and (shards.height, cos.dims[1]) != (TILE_SIZE, 1):
+        found = f"a shard of cos_cache has {shards.height} rows, and it has {cos.dims[1]} heads"
+        card_warning(f"{found}; unless decoding, the card takes shards of {TILE_SIZE} rows and one head")
     return Plan(output, kernel, lambda card, *inputs: card.run(programs.turn_pairs(card, x, cos, turn), inputs, output))
 
 
