@@ -188,14 +188,14 @@ def binary_in_any_layout(
     if in_rows and not any(each.memory_config.is_sharded() for each in specs):
         return elementwise.binary(card, a, b, out or result_of(card, a, b, memory_config=config), **how)
     try:
-        a, b = layouts.to_layout(card, a, Layout.TILE), b and layouts.to_layout(card, b, Layout.TILE)
+        x, y = layouts.to_layout(card, a, Layout.TILE), b and layouts.to_layout(card, b, Layout.TILE)
+        usual = result_of(card, x, y, memory_config=config)
     except OpError as error:
         card_warning(f"the card first turns a sharded ROW_MAJOR operand into tiles, but {error}")
-        in_rows = False
-    usual = result_of(card, a, b, memory_config=config)
+        return elementwise.binary(card, a, b, out or result_of(card, a, b, memory_config=config), **how)
     if not in_rows:
-        return elementwise.binary(card, a, b, out or usual, **how)
-    result = elementwise.binary(card, a, b, usual.replace(dtype=spec_of(out or usual).dtype), **how)
+        return elementwise.binary(card, x, y, out or usual, **how)
+    result = elementwise.binary(card, x, y, usual.replace(dtype=spec_of(out or usual).dtype), **how)
     return layouts.to_layout(card, result, Layout.ROW_MAJOR)
 
 
