@@ -200,6 +200,8 @@ class _Call:
         spec = x.spec
         if math.prod(dims) != spec.volume or dims == spec.dims:
             return x
+        if not shapes.spec_like(spec, dims).memory_config.is_sharded():
+            x = shapes.unsharded(self.card, x)
         return shapes.reshape(self.card, x, dims)
 
     def replaced(self, old: CardTensor, new: CardTensor, problem: Problem) -> CardTensor:
