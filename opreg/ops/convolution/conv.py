@@ -15,7 +15,15 @@ from opreg.device.chips import Chip
 from opreg.errors import OpError
 from opreg.ops.convolution.blocks import Problem
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig, PaddingMode, SliceType, check_slices
-from opreg.ops.convolution.conv_layout import check_placement, configured, folded, is_sliced, output_spec, slicer
+from opreg.ops.convolution.conv_layout import (
+    check_placement,
+    configured,
+    folded,
+    in_slice,
+    is_sliced,
+    output_spec,
+    slicer,
+)
 from opreg.ops.convolution.conv_steps import Convolution, Operands, fold_fault
 from opreg.ops.convolution.slices import most_slices
 from opreg.ops.convolution.weights import (
@@ -88,16 +96,17 @@ def _on_card(
     problem = folded(given)
     if problem is not given and (fault := fold_fault(given)):
         card_warning(f"the card folds the stride into the channels (conv_config.enable_kernel_stride_folding): {fault}")
-    slices_for, parts = slicer(problem, slices), None
+    slices_for, layout, count = slicer(problem, slices), problem.config.output_layout, None
     if is_sliced(given, slices) and not problem.is_matmul:
-        if slices and slices.num_slices > (
-            most := most_slices(problem.window, slices.slice_type, problem.config.output_layout)
-        ):
+        if slices and slices.num_slices > (most := most_slices(problem.window, slices.slice_type, layout)):
             card_warning(f"the slice config has {slices.num_slices} slices, and the output has room for {most}")
-        parts = len(slices_for(room.l1) or "many")
-        parts = None if parts == 1 and problem.is_transposed and slices else parts  # it is left in L1
-    spec = output_spec(problem, wanted, parts)
-    if parts is None:
+        parts = slices_for(room.l1)
+        count = len(parts) if parts else problem.window.positions
+        count = None if count == 1 and problem.is_transposed and slices else count  # it is left in L1
+        if parts and count:
+            check_placement(in_slice(problem, parts[-1]) if count > 1 else problem)
+    spec = output_spec(problem, wanted, count)
+    if count is None:
         check_placement(problem)
     if not problem.is_matmul and not problem.config.config_tensors_in_dram:
         require_l1_small(room, ", or set conv_config.config_tensors_in_dram")

@@ -15,8 +15,9 @@ from opreg.ops.convolution.blocks import Blocks, Problem, buffers_of, choose_blo
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
 from opreg.ops.convolution.cores import TILE, Cores, cores_for, tiles
 from opreg.ops.convolution.halo import spans_of
-from opreg.ops.convolution.slices import Slice, choose_slices
+from opreg.ops.convolution.slices import Slice, band_of, choose_slices
 from opreg.ops.convolution.windows import Axis, Window
+from opreg.ops.programs.shapes import spec_like
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
@@ -106,6 +107,13 @@ def slice_shards(problem: Problem, window: Window) -> MemoryConfig:
     return _shards(problem, readers, (window.pixels, window.channels), unit)
 
 
+def in_slice(problem: Problem, part: Slice) -> Problem:
+    """The convolution of one slice. Its shard layout is then kept for the others."""
+    shards = slice_shards(problem, part.window)
+    band = band_of(problem.source, part, shards)
+    return configured(problem, shard_layout=shards.memory_layout)._replace(source=band, window=part.window)
+
+
 def configured(problem: Problem, **fields: object) -> Problem:
     return problem._replace(config=attrs.evolve(problem.config, **fields))  # type: ignore[arg-type]
 
@@ -144,6 +152,11 @@ def check_placement(problem: Problem) -> None:
         card_warning(
             f"conv_config.act_block_h_override gives width shards a block of {blocks.height} tiles, "
             f"which does not divide their {blocks.rows}; 32 would"
+        )
+    if readers.kind is WIDTH and tiles(blocks.channels) * problem.window.taps % max(config.act_block_w_div, 1):
+        card_warning(
+            f"conv_config.act_block_w_div is {config.act_block_w_div}, and must divide a core's "
+            f"{tiles(blocks.channels) * problem.window.taps} tiles of channels and taps"
         )
     if config.override_output_sharding_config and config.core_grid:
         rows = readers._replace(grid=config.core_grid).cuts()[0]
@@ -190,7 +203,8 @@ def folded(problem: Problem) -> Problem:
     window = Window(window.batch, window.channels * area, down, across)
     size = window.pixels, window.channels
     memory = MemoryConfig()
-    if held and (shard := source.memory_config.shard_spec):
+    images = spec_like(source, (window.batch, axes[0].size, axes[1].size, source.dims[-1]))
+    if held and (shard := images.memory_config.shard_spec):
         rows = shard.height // area
         if held.kind is not HEIGHT or shard.height % (area * across.size):  # each core needs whole lines of the result
             count = largest_divisor(window.batch * down.size, grid.x * grid.y)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import attrs
 
@@ -15,13 +15,13 @@ from opreg.ops.convolution.conv_layout import (
     Placement,
     configured,
     folded,
+    in_slice,
     is_sliced,
     place_in_l1,
     result_in_l1,
-    slice_shards,
 )
 from opreg.ops.convolution.halo import halo, index_table, reader_table_length
-from opreg.ops.convolution.slices import Slice, band_of, write_slice
+from opreg.ops.convolution.slices import Slice, write_slice
 from opreg.ops.movement.folding import fold_plan
 from opreg.ops.products import MatmulMultiCoreReuseMultiCast1DProgramConfig, MatmulMultiCoreReuseMultiCastProgramConfig
 from opreg.ops.products.program_configs import ProgramConfig
@@ -29,6 +29,8 @@ from opreg.ops.products.steps import linear
 from opreg.ops.programs import bands, layouts, memory, shapes
 from opreg.ops.rules.shards import HEIGHT, WIDTH
 from opreg.tensor import TILE_SIZE, BufferType, Dims, Layout, MemoryConfig, ShardOrientation, TensorSpec, round_up
+
+_IN_A_SLICE = {"deallocate_activation": True, "reallocate_halo_output": True, "output_layout": Layout.TILE}
 
 
 class Operands(NamedTuple):
@@ -63,12 +65,9 @@ class _Call:
 
     def whole(self, x: CardTensor) -> CardTensor:
         op, card, given = self.op, self.card, self.op.problem
-        problem, parts = folded(given), None
-        if is_sliced(given, op.slices) and not problem.is_matmul:
-            parts = self.slices(problem)
-        if self.on_host.input and (
-            parts or problem is not given or (problem.is_matmul and is_sliced(given, op.slices))
-        ):
+        problem, through_dram = folded(given), is_sliced(given, op.slices)
+        parts = self.slices(problem) if through_dram and not problem.is_matmul else None
+        if self.on_host.input and (parts or problem is not given or (through_dram and problem.is_matmul)):
             x, self.on_host = card.allocate(x.spec), self.on_host._replace(input=False)
         if problem is not given:
             x = self.fold(x, problem)
@@ -80,15 +79,15 @@ class _Call:
         x = self.reshaped(x, (window.batch, window.down.size, window.across.size, window.channels))
         shape = window.batch, *window.output_size, problem.out_channels
         out = card.allocate(TensorSpec(shape, problem.dtype, problem.config.output_layout))
-        each = configured(problem, deallocate_activation=True, reallocate_halo_output=True, output_layout=Layout.TILE)
         if len(parts) == 1:
             card.free(out)
-            return memory.to_memory_config(card, self.in_l1(x, each, None), MemoryConfig())
+            return memory.to_memory_config(
+                card, self.in_l1(x, configured(problem, **_IN_A_SLICE), None), MemoryConfig()
+            )
         for part in parts:
-            shards = slice_shards(problem, part.window)
-            each = configured(each, shard_layout=shards.memory_layout)._replace(window=part.window)
-            problem = configured(problem, shard_layout=shards.memory_layout)
-            band = bands.padded_slice(card, x, band_of(x.spec, part, shards), config=part.start)
+            each = configured(in_slice(problem, part), **_IN_A_SLICE)
+            problem = configured(problem, shard_layout=each.config.shard_layout)
+            band = bands.padded_slice(card, x, each.source, config=part.start)
             write_slice(card, self.in_l1(band, each, None), part, out)
             del band
         return self.reshaped(out, (1, 1, *problem.size))
@@ -115,7 +114,7 @@ class _Call:
             plan = fold_plan(
                 images.spec, self.card.grid, down.stride, across.stride, False, None, padding, None, None, False
             )
-            result = plan.steps(self.card, images)
+            result = cast(Callable[..., CardTensor], plan.steps)(self.card, images)
         del images
         self.consume(x, after)
         return result
@@ -191,7 +190,7 @@ class _Call:
     def multiply(self, x: CardTensor, problem: Problem, placement: Placement, out: TensorSpec) -> CardTensor:
         weight = self.weight.view(TensorSpec((1, 1, x.spec.dims[3], out.dims[3]), problem.weights_dtype, Layout.TILE))
         bias = self.bias and self.bias.view(TensorSpec((1, 1, 1, out.dims[3]), self.bias.spec.dtype, Layout.TILE))
-        config = None if placement.is_interleaved else _matmul_config(placement.blocks)
+        config = None if placement.is_interleaved else _matmul_config(problem, placement.blocks)
         activated = placement.is_interleaved and problem.config.activation is not None
         return linear(self.card, x, weight, bias, out, config, problem.compute, activated=activated)
 
@@ -288,15 +287,16 @@ def _fits(problem: Problem, now: Blocks, room: int) -> bool:
     return sum(_buffers(problem, blocks).values()) + config.config_tensors_in_dram * blocks.rows * TILE_SIZE * 2 <= room
 
 
-def _matmul_config(blocks: Blocks) -> ProgramConfig:
+def _matmul_config(problem: Problem, blocks: Blocks) -> ProgramConfig:
     readers = blocks.readers
-    sizes = {
+    sizes: dict[str, Any] = {
         "compute_with_storage_grid_size": readers.grid.bounding_box().grid_size(),
         "in0_block_w": blocks.depth,
         "out_subblock_h": blocks.subblock[0],
         "out_subblock_w": blocks.subblock[1],
         "per_core_M": blocks.rows,
         "per_core_N": blocks.columns,
+        "fused_activation": problem.config.activation,
     }
     if readers.kind is HEIGHT:
         return MatmulMultiCoreReuseMultiCast1DProgramConfig(**sizes, fuse_batch=True, mcast_in0=False)

@@ -155,12 +155,13 @@ def conv3d_plan(
         return (total if bias is None else total + bias.ravel()[:outputs]).reshape(shape)
 
     compute = options.compute_kernel_config or DeviceComputeKernelConfig()
-    config = options.config or Conv3dConfig(C_in_block=block, C_out_block=TILE_SIZE)
+    least = TILE_SIZE if taps % 2 else TILE_SIZE // 2  # channels that make a window whole tiles
+    config = options.config or Conv3dConfig(C_in_block=0 if channels % least else least, C_out_block=TILE_SIZE)
     program = VolumeProgram(source, axes, outputs, config, bias is not None, compute)
     if options.config:
         program.check()
-    elif channels % TILE_SIZE:
-        card_warning(f"input_tensor has {channels} channels; with no config the card takes a multiple of 32")
+    elif channels % least:
+        card_warning(f"input_tensor has {channels} channels; with no config the card takes a multiple of {least}")
 
     def on_card(card: Card, x: CardTensor, matrix: CardTensor, bias: CardTensor | None) -> CardTensor:
         if is_raw:

@@ -13,9 +13,8 @@ from opreg.device.chips import Chip
 from opreg.errors import OpError
 from opreg.ops.convolution.blocks import Problem
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
-from opreg.ops.convolution.conv_layout import folded, is_sliced, place_in_l1, slice_shards, slicer
+from opreg.ops.convolution.conv_layout import folded, in_slice, is_sliced, place_in_l1, slicer
 from opreg.ops.convolution.conv_steps import parameter_specs
-from opreg.ops.convolution.slices import band_of
 from opreg.ops.convolution.windows import Window, per_axis, window_of
 from opreg.ops.host.transfer import staged
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
@@ -198,14 +197,11 @@ def _placing_plan(
             if is_bias or not filters.transposed:  # the card allocates a weight and a bias just to ask for the slices
                 dtype, seen = DataType.FLOAT32 if spec.dtype.is_block_float else spec.dtype, problem.window
                 kernel = filters.out_channels, seen.channels // filters.groups, seen.down.kernel, seen.across.kernel
-                [
-                    card.allocate(TensorSpec(dims, dtype, Layout.ROW_MAJOR))
-                    for dims in (kernel, kernel[:1])[: 1 + has_bias]
-                ]
+                dummies = [card.allocate(TensorSpec(kernel, dtype, Layout.ROW_MAJOR))]
+                dummies += [card.allocate(TensorSpec(kernel[:1], dtype, Layout.ROW_MAJOR))] if has_bias else []
+                del dummies
             parts = slicer(problem, options.slice_config)(card.unused_l1) or []
-            if len(parts) > 1:
-                band = band_of(images, parts[0], slice_shards(problem, parts[0].window))
-                problem = problem._replace(source=band, window=parts[0].window)
+            problem = in_slice(problem, parts[0]) if len(parts) > 1 else problem
         return card.place(x, parameter_specs(problem, place_in_l1(problem))[is_bias])
 
     return Plan(spec, None, steps)
