@@ -106,8 +106,10 @@ def _key_with_l1(key: Hashable, memory: Memory) -> Hashable:
 def _schedule(request: Request) -> tuple[Hashable, Schedule]:
     """A call's schedule, and the key to keep it by, if it would serve again."""
     memory, known = request.device.memory, request.device.programs.schedules
-    keys = {"specs": request.key, "free L1": _key_with_l1(request.key, memory), "addresses": None}
-    schedule = known.get(keys["specs"]) or known.get(keys["free L1"])
+    with_l1, roots = _key_with_l1(request.key, memory), [each.root for each in request.inputs if each is not None]
+    with_addresses = with_l1 and (with_l1, *[(each.address, each.size) for each in roots])
+    keys = {"specs": request.key, "free L1": with_l1, "addresses": with_addresses, "all memory": None}
+    schedule = known.get(request.key) or known.get(with_l1) or known.get(with_addresses)
     try:
         schedule = schedule or schedule_of(request.steps, memory, request.inputs, len(request.outputs))
     except (CardLimitError, ContractError):

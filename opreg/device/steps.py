@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from opreg.tensor.storage import Storage
 
 Work: TypeAlias = Literal["map", "move", "reduce", "product", "collective"]
+# What steps rest on, each with those before it. The addresses are those of the call's inputs.
+Dependence: TypeAlias = Literal["specs", "free L1", "addresses", "all memory"]
 Buffers: TypeAlias = Mapping[str, int | tuple[int, CoreRangeSet]]
 
 
@@ -122,7 +124,7 @@ class Schedule(NamedTuple):
 
     steps: tuple[Allocate | Free | Execute, ...]
     results: tuple[int, ...]  # the place of each output
-    depends_on: Literal["specs", "free L1", "addresses"] = "specs"
+    depends_on: Dependence = "specs"
 
 
 class _Block:
@@ -167,7 +169,7 @@ class Card:
         self._memory, self._inputs = memory, inputs
         self._steps: list[Allocate | Free | Execute] = []
         self._places = itertools.count(len(inputs))
-        self._depends_on: Literal["specs", "free L1", "addresses"] = "specs"
+        self._depends_on: Dependence = "specs"
 
     def allocate(self, spec: TensorSpec) -> CardTensor:
         """A new tensor. It is a temporary, unless the steps return it."""
@@ -215,25 +217,30 @@ class Card:
         return all(sum(size for other, size in footprints if other is each) <= each.capacity for each, _ in footprints)
 
     def address_of(self, tensor: CardTensor) -> int:
-        self._depends_on = "addresses"
-        _, ranges = self._replayed(tensor.spec.memory_config.buffer_type)
+        kind = tensor.spec.memory_config.buffer_type
+        if tensor._block.place < len(self._inputs):
+            self._depend_on("addresses")
+        _, ranges = self._replayed(kind)
         return ranges.get(tensor._block.place, (0, 0))[0]
 
     def _execute(self, run: Run, *tensors: Iterable[CardTensor | None]) -> None:
         inputs, outputs = (tuple(Operand(x._block.place, x.spec) for x in group if x) for group in tensors)
         self._steps.append(Execute(run, inputs, outputs, run.extent(self.chip)))
 
+    def _depend_on(self, what: Dependence) -> None:
+        self._depends_on = max(self._depends_on, what, key=get_args(Dependence).index)
+
     def _replayed(self, kind: BufferType) -> tuple[Allocator, dict[int, tuple[int, int]]]:
         """A copy of one allocator after the steps so far, and the address and size of each live place in it."""
         memory, original = self._memory, self._memory.allocators[kind]
         allocator, roots = original.copy(), enumerate(each.root for each in self._inputs)
         ranges = {place: (root.address, root.size) for place, root in roots if memory.live.get(root) is original}
-        self._depends_on = "free L1" if self._depends_on == "specs" else self._depends_on
+        self._depend_on("free L1" if kind is BufferType.L1 else "all memory")
         for step in self._steps:
             if type(step) is Free and step.place in ranges:
                 allocator.give_back(*(freed := ranges[step.place]))
                 ranges = {place: each for place, each in ranges.items() if each != freed}
-                self._depends_on = "addresses" if step.place < len(self._inputs) else self._depends_on
+                self._depend_on("addresses" if step.place < len(self._inputs) else "specs")
             elif type(step) is Allocate and step.spec.memory_config.buffer_type is kind and not memory.is_pretending:
                 _, size = memory.footprint(step.spec)
                 if size and (address := allocator.take(size)) is not None:

@@ -7,7 +7,7 @@ from opreg.ops.convolution.sampling import grid_sample, prepare_grid_sample_grid
 from opreg.ops.convolution.upsampling import upsample
 from opreg.ops.convolution.variants import conv1d, conv_transpose2d
 from opreg.ops.convolution.weights import *
-from opreg.ops.convolution.windows import get_conv_output_dim
+from opreg.ops.rules.windows import get_conv_output_dim
 
 __all__ = [
     "Conv1dConfig",

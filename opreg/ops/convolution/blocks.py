@@ -9,12 +9,12 @@ import numpy as np
 from opreg.device import Arch
 from opreg.device.chips import L1_ALIGNMENT, Chip
 from opreg.ops.convolution.configs import Conv2dConfig
-from opreg.ops.convolution.cores import TILE, Cores, tiles
-from opreg.ops.convolution.windows import Window
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
+from opreg.ops.rules.image_cores import TILE, Cores, tiles
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
+from opreg.ops.rules.windows import Window
 from opreg.tensor import TILE_SIZE, DataType, Layout, TensorSpec, ceil_div, round_up
 
 

@@ -36,7 +36,6 @@ from opreg.ops.convolution.weights import (
     problem_of,
     weight_plan,
 )
-from opreg.ops.convolution.windows import Window, window_of
 from opreg.ops.host.transfer import staged
 from opreg.ops.rules.activations import fused_activation
 from opreg.ops.rules.arithmetic import card_arithmetic, finished, masked_product, truncated
@@ -45,6 +44,7 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFideli
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import WIDTH
+from opreg.ops.rules.windows import Window, window_of
 from opreg.tensor import FLOATS, TILE_SIZE, Array, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 Parameters: TypeAlias = tuple[Tensor, Tensor | None]

@@ -13,14 +13,14 @@ from opreg.api import card_warning
 from opreg.errors import OpError
 from opreg.ops.convolution.blocks import Blocks, Problem, buffers_of, choose_blocks
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
-from opreg.ops.convolution.cores import TILE, Cores, cores_for, tiles
-from opreg.ops.convolution.halo import spans_of
 from opreg.ops.convolution.slices import Slice, band_of, choose_slices
-from opreg.ops.convolution.windows import Axis, Window
+from opreg.ops.programs.halo import spans_of
 from opreg.ops.programs.shapes import spec_like
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.cores import largest_divisor
+from opreg.ops.rules.image_cores import TILE, Cores, cores_for, tiles
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
+from opreg.ops.rules.windows import Axis, Window
 from opreg.tensor import (
     TILE_SIZE,
     BufferType,

@@ -20,13 +20,13 @@ from opreg.ops.convolution.conv_layout import (
     place_in_l1,
     result_in_l1,
 )
-from opreg.ops.convolution.halo import halo, index_table, reader_table_length
 from opreg.ops.convolution.slices import Slice, write_slice
 from opreg.ops.movement.folding import fold_plan
 from opreg.ops.products import MatmulMultiCoreReuseMultiCast1DProgramConfig, MatmulMultiCoreReuseMultiCastProgramConfig
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.products.steps import linear
 from opreg.ops.programs import bands, layouts, memory, shapes
+from opreg.ops.programs.halo import halo, index_table, reader_table_length
 from opreg.ops.rules.shards import HEIGHT, WIDTH
 from opreg.tensor import TILE_SIZE, BufferType, Dims, Layout, MemoryConfig, ShardOrientation, TensorSpec, round_up
 

@@ -6,13 +6,13 @@ import math
 from typing import NamedTuple
 
 from opreg.ops.convolution.configs import Op2DSliceConfig
-from opreg.ops.convolution.cores import TILE, Cores, cores_for, tiles
-from opreg.ops.convolution.halo import spans_of
 from opreg.ops.convolution.slices import Slice
-from opreg.ops.convolution.windows import Window
+from opreg.ops.programs.halo import spans_of
 from opreg.ops.rules.buffers import BFLOAT16_TILE, tile_bytes
 from opreg.ops.rules.checks import has_shards
+from opreg.ops.rules.image_cores import TILE, Cores, cores_for, tiles
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
+from opreg.ops.rules.windows import Window
 from opreg.tensor import (
     TILE_SIZE,
     CoreCoord,

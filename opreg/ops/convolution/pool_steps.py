@@ -9,8 +9,6 @@ import attrs
 import numpy as np
 
 from opreg.api import Card, CardTensor, Run
-from opreg.ops.convolution.cores import Cores
-from opreg.ops.convolution.halo import halo, index_table, reader_table_length, spans_of
 from opreg.ops.convolution.pool_layout import (
     Options,
     Pool,
@@ -21,9 +19,11 @@ from opreg.ops.convolution.pool_layout import (
     sharded_output,
 )
 from opreg.ops.convolution.slices import Slice, band_of, choose_slices, write_slice
-from opreg.ops.convolution.windows import Window
 from opreg.ops.programs import bands, layouts, memory, shapes, slices
+from opreg.ops.programs.halo import halo, index_table, reader_table_length, spans_of
 from opreg.ops.programs.reductions import reduce, tiles_of
+from opreg.ops.rules.image_cores import Cores
+from opreg.ops.rules.windows import Window
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, BufferType, Layout, MemoryConfig, TensorSpec
 
 

@@ -23,17 +23,17 @@ from opreg.api import (
 from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType, check_slices
-from opreg.ops.convolution.cores import Cores
 from opreg.ops.convolution.pool_layout import Options, Pool, cores_of, l1_needed, sharded_output
 from opreg.ops.convolution.pool_steps import Sliding, shares_exponents, whole_images
 from opreg.ops.convolution.slices import most_slices, slices_of
-from opreg.ops.convolution.windows import Axis, Window, per_axis, window_of
 from opreg.ops.programs import shapes
 from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shards import WIDTH, after_reshape
+from opreg.ops.rules.windows import Axis, Window, per_axis, window_of
 from opreg.tensor import (
     FLOATS,
     TILE_SIZE,

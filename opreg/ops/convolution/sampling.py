@@ -11,12 +11,12 @@ import numpy as np
 from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.convolution.cores import Cores
 from opreg.ops.convolution.sampling_steps import MOST_BLENDED, grid_sample_steps, rotate_steps
 from opreg.ops.host.anywhere import run_plan
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import split_work_to_cores
+from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import TILE_SIZE, Array, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize

@@ -9,15 +9,15 @@ import numpy as np
 
 from opreg.api import Card, CardTensor, Run
 from opreg.device import Arch
-from opreg.ops.convolution.cores import Cores, tiles
-from opreg.ops.convolution.halo import Spans, halo, index_table
-from opreg.ops.convolution.windows import window_of
 from opreg.ops.programs import memory
+from opreg.ops.programs.halo import Spans, halo, index_table
 from opreg.ops.programs.memory import aligned_page
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.cores import num_cores_to_corerangeset
+from opreg.ops.rules.image_cores import Cores, tiles
 from opreg.ops.rules.placement import shard_unit
 from opreg.ops.rules.shards import HEIGHT, WIDTH
+from opreg.ops.rules.windows import window_of
 from opreg.tensor import TILE_SIZE, BufferType, CoreCoord, Dims, Layout, TensorSpec, ceil_div, round_up
 
 MOST_BLENDED = 8 * TILE_SIZE  # the channels of a pixel that the card can blend at once

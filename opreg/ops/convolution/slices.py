@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from opreg.api import Card, CardTensor
 from opreg.ops.convolution.configs import Op2DSliceConfig, SliceType
-from opreg.ops.convolution.windows import Axis, Window
 from opreg.ops.programs import bands, memory, tiling
 from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.shards import HEIGHT, WIDTH
+from opreg.ops.rules.windows import Axis, Window
 from opreg.tensor import L1_MEMORY_CONFIG, TILE_SIZE, Layout, MemoryConfig, TensorSpec, ceil_div
 
 _NARROW = 200  # pixels. A narrower image in tiles is cut across its height.

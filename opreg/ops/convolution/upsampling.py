@@ -12,11 +12,11 @@ import numpy as np
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.convolution import sampling_steps
-from opreg.ops.convolution.cores import Cores
 from opreg.ops.convolution.sampling import check_images, require_whole_tiles_of_channels
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.dtypes import row_major_dtype
+from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shards import HEIGHT, WIDTH, ignored_if_inherited

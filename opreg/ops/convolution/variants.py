@@ -12,8 +12,8 @@ from opreg.device import MeshDevice
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DL1FullSliceConfig, Op2DSliceConfig
 from opreg.ops.convolution.conv import Parameters, Size, as_asked, conv2d_golden, convolve, looks_prepared
 from opreg.ops.convolution.weights import Options, filters_of
-from opreg.ops.convolution.windows import per_axis, window_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.windows import per_axis, window_of
 from opreg.tensor import Array, DataType, MemoryConfig, Tensor
 
 

@@ -10,12 +10,12 @@ import attrs
 from opreg.api import Card, CardTensor, Run, card_warning
 from opreg.device import Arch
 from opreg.ops.convolution.configs import Conv3dConfig
-from opreg.ops.convolution.cores import tiles
-from opreg.ops.convolution.windows import Axis
 from opreg.ops.programs import shapes, slices, transposes
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
+from opreg.ops.rules.image_cores import tiles
+from opreg.ops.rules.windows import Axis
 from opreg.tensor import TILE_SIZE, BufferType, DataType, TensorSpec, round_up
 
 _MOST_PREFETCHED = 500 * 1024  # bytes of the input that a core keeps, so as to read each pixel once

@@ -14,12 +14,12 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv3dConfig
 from opreg.ops.convolution.volume_steps import VolumeProgram, prepared_weight
-from opreg.ops.convolution.windows import Axis, per_axis
 from opreg.ops.host.transfer import staged, to_device
 from opreg.ops.programs import layouts
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.windows import Axis, per_axis
 from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 
 __all__ = ["conv3d", "prepare_conv3d_weights"]

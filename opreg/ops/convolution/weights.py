@@ -15,12 +15,12 @@ from opreg.ops.convolution.blocks import Problem
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.conv_layout import folded, in_slice, is_sliced, place_in_l1, slicer
 from opreg.ops.convolution.conv_steps import parameter_specs
-from opreg.ops.convolution.windows import Window, per_axis, window_of
 from opreg.ops.host.transfer import staged
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.shards import WIDTH
+from opreg.ops.rules.windows import Window, per_axis, window_of
 from opreg.tensor import FLOATS, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.trees import register_leaf
 

@@ -6,15 +6,15 @@ import math
 from typing import TypeAlias
 
 from opreg.api import Card, CardTensor, Run
-from opreg.device.chips import L1_ALIGNMENT
 from opreg.ops.programs import memory, slices
+from opreg.ops.programs.halo import halo
 from opreg.ops.programs.layouts import to_layout
 from opreg.ops.programs.shapes import reshape, reshape_on_device, spec_like, view
 from opreg.ops.programs.transposes import permute, transpose
 from opreg.ops.rules import placement, shards
-from opreg.ops.rules.buffers import element_bytes, tile_bytes
+from opreg.ops.rules.buffers import element_bytes
 from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
-from opreg.ops.rules.dtypes import row_major_dtype
+from opreg.ops.rules.windows import Axis, Window
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
@@ -23,7 +23,6 @@ from opreg.tensor import (
     Dims,
     Layout,
     MemoryConfig,
-    ShardSpec,
     TensorSpec,
     round_up,
 )
@@ -54,7 +53,7 @@ def directly(card: Card, x: CardTensor, *, strides: Dims, margins: Margins, out:
         buffers = {"input": 2 * block * aligned, "output": block * pixel * (pixel != aligned)}
         return card.run(Run("move", "Fold", buffers, config=strides), [x], out)
     if dims[:3] != x.spec.dims[:3]:
-        x = _with_border(card, x, (*dims[:3], x.spec.dims[3]), shard)
+        x = _with_border(card, x, margins)
     if dims != x.spec.dims:
         x = slices.pad(card, x, before, _in_height_shards(x.spec, dims, shard.grid), multicore=False)
     x = to_layout(card, x, Layout.ROW_MAJOR)
@@ -64,16 +63,12 @@ def directly(card: Card, x: CardTensor, *, strides: Dims, margins: Margins, out:
     return card.run(Run("move", "Fold", {}, config=strides), [x], out)
 
 
-def _with_border(card: Card, x: CardTensor, dims: Dims, shard: ShardSpec) -> CardTensor:
-    """A halo for a window of one pixel pads the image out to `dims`. Its small tables are left out."""
-    pixels = reshape(card, x, (1, 1, math.prod(x.spec.dims[:3]), dims[3]))
-    out = _in_height_shards(
-        x.spec.replace(dtype=row_major_dtype(x.spec.dtype), layout=Layout.ROW_MAJOR), dims, shard.grid
-    )
-    untilized = 2 * (shard.width // TILE_SIZE) * tile_bytes(out.dtype) * (x.spec.layout is Layout.TILE)
-    buffers = dict.fromkeys(("padding", "second padding"), round_up(shard.width * element_bytes(out), L1_ALIGNMENT))
-    buffers |= dict.fromkeys(("rows", "second rows"), untilized)
-    return card.run(Run("move", "HaloDeviceOperation", buffers, cores=shard.grid), [pixels], out)
+def _with_border(card: Card, x: CardTensor, margins: Margins) -> CardTensor:
+    """Height shards are padded by a halo whose window is one pixel."""
+    batch, height, width, channels = x.spec.dims
+    window = Window(batch, channels, Axis(height, 1, 1, 1, *margins[1]), Axis(width, 1, 1, 1, *margins[2]))
+    pixels = reshape(card, x, (1, 1, window.pixels, channels))
+    return view(halo(card, pixels, window, unit=1), (batch, *window.output_size, channels))
 
 
 def by_transposes(

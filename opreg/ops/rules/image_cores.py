@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
-from opreg.api import Run
 from opreg.errors import OpError
 from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
@@ -25,7 +25,6 @@ from opreg.tensor import (
 from opreg.tensor.cores import rectangle
 
 TILE = TILE_SIZE, TILE_SIZE
-HALO = Run("move", "halo")  # gives each core the pixels around its shard, which it finds from tables of indices
 
 
 def tiles(size: int) -> int:
@@ -74,6 +73,7 @@ class Cores(NamedTuple):
         return MemoryConfig(self.kind, BufferType.L1, ShardSpec(grid, shape, self.orientation))
 
 
+@functools.lru_cache(maxsize=1024)
 def cores_for(
     kind: TensorMemoryLayout,
     size: tuple[int, int],

@@ -9,10 +9,10 @@ import numpy as np
 
 from opreg.api import Card, CardTensor, Run
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.ops.convolution.cores import Cores, tiles
-from opreg.ops.convolution.windows import Window
 from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.image_cores import Cores, tiles
 from opreg.ops.rules.shards import HEIGHT
+from opreg.ops.rules.windows import Window
 from opreg.tensor import (
     TILE_SIZE,
     Array,
@@ -40,8 +40,8 @@ def halo(
     replicate: bool = False,
 ) -> CardTensor:
     """Gather rows of a sharded `x`, for cores that each take a multiple of `unit` positions, or else these `spans`."""
-    cores, shard = Cores.holding(x.spec), x.spec.memory_config.shard_spec
-    assert cores and shard, "a halo reads shards in L1"
+    cores, shard = Cores.of(x.spec.memory_config), x.spec.memory_config.shard_spec
+    assert shard
     rows, columns = cores.cuts()
     spans = spans or spans_of(window, rows, unit)
     longest, is_tiled = max(stop - start for start, stop in spans), x.spec.layout is Layout.TILE
@@ -75,7 +75,8 @@ def spans_of(window: Window, cores: int, unit: int = TILE_SIZE) -> Spans:
     first = np.arange(cores) * share
     starts, ends = window.corners(np.minimum([first, first + share - 1], last))
     reach = (window.down.reach - 1) * window.across.padded + window.across.reach
-    return tuple(zip(starts.tolist(), (ends + reach).tolist(), strict=True))
+    stops = np.where((first > 0) & (last == 0), 0, ends + reach)  # or nothing, if that is also the first
+    return tuple(zip(starts.tolist(), stops.tolist(), strict=True))
 
 
 @functools.lru_cache(maxsize=1024)
