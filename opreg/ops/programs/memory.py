@@ -46,11 +46,14 @@ def _two_pages(card: Card, x: TensorSpec, out: TensorSpec, like: TensorSpec | No
 
 
 def copy(card: Card, x: CardTensor, target: TensorSpec | CardTensor) -> CardTensor:
-    out = target.spec if isinstance(target, CardTensor) else target
-    buffers = _two_pages(card, x.spec, out)
-    is_alike = x.spec.memory_config == out.memory_config and not checks.is_nd_sharded(out)
+    if isinstance(target, TensorSpec):  # the card gives it only the padding that it needs
+        least = target if target.memory_config.is_sharded() else target.replace()
+        return copy(card, x, card.allocate(least)).view(target)
+    spec, out = x.spec, target.spec
+    buffers = _two_pages(card, spec, out)
+    is_alike = spec.memory_config == out.memory_config and not checks.is_nd_sharded(out)
     if out.layout is Layout.ROW_MAJOR and not (is_alike and buffers["input"] < card.l1):
-        pieces = min(x.spec.page_bytes, _LONGEST_PIECE), min(aligned_page(card, out), _LONGEST_PIECE)
+        pieces = min(spec.page_bytes, _LONGEST_PIECE), min(aligned_page(card, out), _LONGEST_PIECE)
         buffers = {"input": pieces[0], "output": 2 * pieces[1]}
     return card.run(Run("move", "CopyDeviceOperation", buffers if out.volume else {}), [x], target)
 

@@ -252,5 +252,5 @@ def fill_pad(card: Card, x: CardTensor) -> CardTensor:
         return x
     wide = typecast(card, x, DataType.BFLOAT16) if dtype.is_block_float else x
     face_row = 16 * wide.spec.dtype.bits // 8
-    card.run(Run("move", "FillPadDeviceOperation", {"padding": 2 * (face_row + 2)} if x.spec.volume else {}), [wide])
+    card.run(Run("move", "FillPadDeviceOperation", {"padding": 2 * (face_row + 2)}), [wide])
     return typecast(card, wide, dtype) if dtype.is_block_float and len(dims) <= 3 else wide
