@@ -220,10 +220,12 @@ def test_optimised_lowered_and_eager_programs_agree_bit_for_bit(device, program,
         addresses = [each.is_allocated() and each.buffer_address() for each in tensors]
         return [each.is_allocated() and bits(each) for each in tensors], list(map(addresses.index, addresses))
 
+    device.clear_program_cache()
     before, expected = free_ranges(device), outcome(function)
     t = Maker(device)
     graph = opreg.trace(function, t(2, 3, 4, dtype=dtype), t(6, 4, layout=ROWS))
     for each in (graph, graph.optimize(), graph.lower(), graph.optimize().lower().optimize()):
         each.verify()
         assert outcome(each) == expected, f"{graph}\n{each}"
+    device.clear_program_cache()  # it holds the maps of tiled reshapes
     assert free_ranges(device) == before

@@ -5,14 +5,16 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from opreg.api import Card, CardTensor, Run
+from opreg.api import Card, CardTensor, Run, card_warning
 from opreg.ops.programs import memory
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.programs.layouts import to_layout
 from opreg.ops.programs.rows import WHOLE_ROWS, pad_rows, row_batch_bytes
-from opreg.ops.programs.shapes import spec_like
+from opreg.ops.programs.shapes import interleaved, spec_like
 from opreg.ops.programs.tiling import fill_pad
+from opreg.ops.rules import shards
 from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
+from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.tensor import (
     CoreRangeSet,
     DataType,
@@ -45,6 +47,10 @@ def slice(
         return memory.to_memory_config(card, x, out.memory_config)
     if spec.layout is Layout.TILE and cuts_tiles(spec, starts, steps):
         config = config or (spec if out.memory_config.is_sharded() else out).memory_config
+        whole = spec.replace(dtype=row_major_dtype(spec.dtype), layout=Layout.ROW_MAJOR, memory_config=MemoryConfig())
+        if config != spec.memory_config and not shards.can_hold(config, whole):
+            card_warning("to cut through tiles, the card puts all of the input in memory_config, and it does not fit")
+            config = interleaved(config)
         x = to_layout(card, x, Layout.ROW_MAJOR, config)
     if not out.volume:
         return card.allocate(out)

@@ -64,6 +64,10 @@ def test_flattening_many_rows_overflows_l1_and_tiles_do_not(device):
             lambda d: ttnn.pad(zeros(d, [8, 8], ROWS), [(0, 1)], 0.0, memory_config=heights(2, [4, 9])),
             "18 bytes in result",
         ),
+        (
+            lambda d: ttnn.slice(zeros(d, [96, 32]), [1, 0], [33, 32], memory_config=heights(1, [32, 32])),
+            "all of the input",
+        ),
         (lambda d: ttnn.fold(zeros(d, [1, 4, 4, 8]), 2, 2, padding=[1, 1]), "only at the end"),
         (lambda d: ttnn.index_fill(zeros(d, [4, 4], ROWS), 0, zeros(d, [1], ROWS, dtype=ttnn.uint32), 1), "a float"),
     ],
