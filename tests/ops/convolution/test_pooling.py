@@ -25,6 +25,7 @@ def test_max_pool2d_matches_pytorch_with_its_indices(t, kernel, stride, dilation
 
 
 @given(pairs(4), pairs(3), st.booleans(), st.booleans(), st.booleans(), st.sampled_from([None, 5]))
+@pytest.mark.filterwarnings("ignore:.*WIDTH_SHARDED shards:opreg.CardLimitWarning")
 def test_avg_pool2d_matches_pytorch(t, kernel, stride, padded, ceil_mode, count_include_pad, divisor):
     x = t(2, 9, 8, 3)
     window = kernel, stride, [each // 2 * padded for each in kernel], ceil_mode, count_include_pad, divisor

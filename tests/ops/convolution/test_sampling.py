@@ -28,6 +28,7 @@ def test_upsample_grows_each_shard(t, strategy, shard):
 
 @pytest.mark.parametrize("mode", ["bilinear", "nearest"])
 @pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.filterwarnings("ignore:.*for 'nearest' the card:opreg.CardLimitWarning")
 def test_grid_sample_matches_pytorch(t, mode, align_corners):
     x, grid = t(2, 5, 7, 32, **ROWS), t(2, 6, 4, 2, low=-1.3, high=1.3, **ROWS)
     expected = F.grid_sample(nchw(x), in_torch(grid), mode=mode, align_corners=align_corners)
@@ -35,6 +36,7 @@ def test_grid_sample_matches_pytorch(t, mode, align_corners):
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.filterwarnings("ignore:.*for 'nearest' the card:opreg.CardLimitWarning")
 def test_a_precomputed_grid_reads_the_same_points(t, mode):
     x, grid = t(2, 5, 7, 32, **ROWS), t(2, 6, 4, 2, dtype=ttnn.float32, host=True, **ROWS)
     prepared = ttnn.to_device(ttnn.prepare_grid_sample_grid(grid, x.shape, mode=mode), t.device)
