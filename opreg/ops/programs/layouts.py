@@ -44,7 +44,7 @@ def change_layout(card: Card, x: CardTensor, out: TensorSpec, cores: CoreRangeSe
     if out.layout is Layout.ROW_MAJOR:
         return untilize(card, x, out, unpads=spec.padded_shape != spec.dims, cores=cores)
     pads = any(size % TILE_SIZE for size in (1, *spec.padded_shape)[-2:])
-    if pads and spec.memory_config.memory_layout is shards.HEIGHT:
+    if pads and len(spec.dims) > 1 and spec.memory_config.memory_layout is shards.HEIGHT:
         padded = spec.replace(shape=out.padded_shape, memory_config=MemoryConfig())
         if shards.can_hold(spec.memory_config, padded):
             x, pads = pad_rows(card, x, 0, padded.replace(memory_config=spec.memory_config), True), False
