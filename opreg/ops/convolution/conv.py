@@ -101,7 +101,7 @@ def _on_card(
         if slices and slices.num_slices > (most := most_slices(problem.window, slices.slice_type, layout)):
             card_warning(f"the slice config has {slices.num_slices} slices, and the output has room for {most}")
         parts = slices_for(room.l1)
-        count = len(parts) if parts else problem.window.positions
+        count = max(len(parts), slices.num_slices if slices else 0) if parts else problem.window.positions
         count = None if count == 1 and problem.is_transposed and slices else count  # it is left in L1
         if parts and count:
             check_placement(in_slice(problem, parts[-1]) if count > 1 else problem)

@@ -25,6 +25,7 @@ from opreg.tensor import (
     TILE_SIZE,
     BufferType,
     CoreCoord,
+    CoreRangeSet,
     DataType,
     Layout,
     MemoryConfig,
@@ -204,7 +205,7 @@ def folded(problem: Problem) -> Problem:
     size = window.pixels, window.channels
     memory = MemoryConfig()
     images = spec_like(source, (window.batch, axes[0].size, axes[1].size, source.dims[-1]))
-    if held and (shard := images.memory_config.shard_spec):
+    if held and (shard := (images if held.kind is HEIGHT else source).memory_config.shard_spec):
         rows = shard.height // area
         if held.kind is not HEIGHT or shard.height % (area * across.size):  # each core needs whole lines of the result
             count = largest_divisor(window.batch * down.size, grid.x * grid.y)
@@ -223,7 +224,7 @@ def _unit(problem: Problem, kind: TensorMemoryLayout, memory: MemoryConfig | Non
 
 
 def _shards(problem: Problem, readers: Cores, dims: tuple[int, ...], unit: int) -> MemoryConfig:
-    is_exact = readers.kind is WIDTH and problem.source.layout is Layout.ROW_MAJOR
+    is_exact = readers.kind is WIDTH and problem.source.layout is Layout.ROW_MAJOR and not problem.is_matmul
     (down, across), rows = readers.cuts(), 1 if is_exact else TILE_SIZE
     shape = round_up(ceil_div(math.prod(dims[:-1]), down), rows), round_up(ceil_div(dims[-1] or 1, across), unit)
     return MemoryConfig(readers.kind, BufferType.L1, ShardSpec(readers.grid, shape, readers.orientation))
@@ -246,7 +247,8 @@ def _readers(problem: Problem) -> tuple[Cores, bool]:
         is_usable = held.kind is BLOCK or held.orientation is ShardOrientation.ROW_MAJOR
         is_usable &= not (shard.width % unit or _is_ragged(problem) or (problem.is_matmul and shard.height % TILE_SIZE))
     if config.override_sharding_config and config.core_grid:
-        readers = Cores(kind, config.core_grid, ShardOrientation(int(config.transpose_shards and kind is BLOCK)))
+        grid = CoreRangeSet([config.core_grid.bounding_box()]) if kind is BLOCK else config.core_grid
+        readers = Cores(kind, grid, ShardOrientation(int(config.transpose_shards and kind is BLOCK)))
     elif held and is_usable and not config.reshard_if_not_optimal:
         readers = held
     else:

@@ -102,7 +102,8 @@ class _Call:
                 "A smaller conv_config.act_block_h_override, or another shard_layout, needs less"
             )
             return [Slice(problem.window, problem.window.output_size, 0)]
-        return None if len(parts) == 1 and problem.is_transposed and self.op.slices else parts
+        may_stay = problem.is_transposed and self.op.slices and not self.op.slices.num_slices
+        return None if len(parts) == 1 and may_stay else parts
 
     def fold(self, x: CardTensor, after: Problem) -> CardTensor:
         batch, channels, down, across = self.op.problem.window
@@ -125,7 +126,10 @@ class _Call:
             problem = configured(problem, enable_activation_reuse=False)
         elif config.enable_activation_reuse:
             problem = configured(problem, enable_act_double_buffer=False, enable_weights_double_buffer=False)
-        problem = problem._replace(source=x.spec)
+        problem, flat = problem._replace(source=x.spec), (1, 1, math.prod(x.spec.dims[:-1]), x.spec.dims[-1])
+        x = x.view(x.spec.replace(shape=flat)) if self.on_host.input else self.reshaped(x, flat)
+        if x.spec.memory_config != problem.source.memory_config:  # its shards could not hold the matrix
+            problem = problem._replace(source=x.spec)
         placement = place_in_l1(problem)
         x = self.sharded(x, problem, placement)
         self.prepare(problem, placement)
@@ -133,7 +137,7 @@ class _Call:
         if problem.is_matmul:
             may_free = _in_l1(problem.source)
             if x.spec.layout is not Layout.TILE:
-                rows, x = x, layouts.to_layout(card, x, Layout.TILE)
+                rows, x = x, _tiled(card, x)
                 if may_free:
                     self.consume(rows, problem)
                 del rows
@@ -160,12 +164,10 @@ class _Call:
         return memory.transfer(card, result, out.replace(memory_config=wanted, padded_shape=padded))
 
     def sharded(self, x: CardTensor, problem: Problem, placement: Placement) -> CardTensor:
-        """The input as a matrix, on the cores that read it."""
-        card, target, dims = self.card, placement.moved_to, x.spec.dims
-        flat = 1, 1, math.prod(dims[:-1]), dims[-1]
+        """The input, on the cores that read it."""
+        card, target = self.card, placement.moved_to
         if self.on_host.input:
-            return card.allocate(x.spec.replace(shape=flat, memory_config=target))
-        x = self.reshaped(x, flat)
+            return card.allocate(x.spec.replace(memory_config=target))
         may_move = target or placement.is_interleaved
         if (
             may_move
@@ -173,18 +175,17 @@ class _Call:
             and x.spec.layout is not Layout.TILE
             and placement.blocks.readers.kind is not HEIGHT
         ):
-            x = self.replaced(x, layouts.to_layout(card, x, Layout.TILE), problem)
+            x = self.replaced(x, _tiled(card, x), problem)
         if target is None:
             return x
         return self.replaced(x, _resharded(card, x, target), problem)
 
     def prepare(self, problem: Problem, placement: Placement) -> None:
-        """Put on the card what was prepared on the host."""
+        """Put on the card what was prepared on the host. A program then sees it as it does one that was there."""
         weight, bias = parameter_specs(problem, placement)
-        if self.on_host.weight:
-            self.weight = self.card.place(self.weight, weight)
-        if self.on_host.bias and self.bias:
-            self.bias = self.card.place(self.bias, bias)
+        self.weight = self.card.place(self.weight, weight) if self.on_host.weight else self.weight.view(weight)
+        if self.bias:
+            self.bias = self.card.place(self.bias, bias) if self.on_host.bias else self.bias.view(bias)
         self.on_host = Operands(False, False, False)
 
     def multiply(self, x: CardTensor, problem: Problem, placement: Placement, out: TensorSpec) -> CardTensor:
@@ -213,6 +214,13 @@ class _Call:
         if is_freed and (self.op.frees_input or not x.shares_memory(self.given)):
             self.card.free(x)
         return is_freed
+
+
+def _tiled(card: Card, x: CardTensor) -> CardTensor:
+    shard = x.spec.memory_config.shard_spec
+    if shard and any(size % TILE_SIZE for size in shard.shape):  # which the card would refuse
+        x = shapes.unsharded(card, x)
+    return layouts.to_layout(card, x, Layout.TILE)
 
 
 def _resharded(card: Card, x: CardTensor, target: MemoryConfig) -> CardTensor:

@@ -22,10 +22,11 @@ def _no_compute():
         yield
 
 
-def conv(device, side=32, channels=32, memory=ttnn.L1_MEMORY_CONFIG, stride=1, slices=None, **config):
+def conv(device, side=32, channels=32, memory=ttnn.L1_MEMORY_CONFIG, stride=1, slices=None, weight=None, **config):
     x = ttnn.zeros((1, 1, side * side, channels), ttnn.bfloat16, ROWS, device, memory)
+    weight = ttnn.from_torch(np.zeros((channels, channels, 3, 3)), ttnn.bfloat16) if weight is None else weight
     return ttnn.conv2d(
-        input_tensor=x, weight_tensor=ttnn.from_torch(np.zeros((channels, channels, 3, 3)), ttnn.bfloat16),
+        input_tensor=x, weight_tensor=weight,
         device=device, in_channels=channels, out_channels=channels, batch_size=1, input_height=side, input_width=side,
         kernel_size=(3, 3), stride=(stride, stride), padding=(1, 1), conv_config=ttnn.Conv2dConfig(**config),
         slice_config=slices, return_weights_and_bias=True,
@@ -40,7 +41,7 @@ def test_only_the_prepared_weight_is_left_in_dram_and_the_tables_are_made_once(d
     _, (weight, _) = conv(device, shard_layout=HEIGHT)
     assert (weight.buffer_address(), taken(device, ttnn.BufferType.DRAM)) == (32, 2048)
     tables = taken(device, ttnn.BufferType.L1_SMALL)
-    conv(device, shard_layout=HEIGHT)
+    conv(device, shard_layout=HEIGHT, weight=weight)
     assert taken(device, ttnn.BufferType.L1_SMALL) == tables > 0
 
 
