@@ -39,7 +39,7 @@ def conversion_plan(spec: TensorSpec, source_type: str, block_floats_too: bool) 
         written = DataType.BFLOAT16 if dtype.is_block_float else dtype
     if written not in _FLOATS or not (dtype in _FLOATS or (dtype.is_block_float and block_floats_too)):
         return None
-    if not spec.volume or spec.tile.tile_shape != [TILE_SIZE, TILE_SIZE]:
+    if not spec.volume or (is_sharded and len(spec.dims) < 2) or spec.tile.tile_shape != [TILE_SIZE, TILE_SIZE]:
         return None
     stages = _stages(spec, written)
 

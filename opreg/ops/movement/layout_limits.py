@@ -74,6 +74,6 @@ def check_to_layout(x: TensorSpec, out: TensorSpec, cores: CoreRangeSet | None, 
         else:
             check_unpadding(x, out, cores)
         return
-    is_padded = x.memory_config.memory_layout is HEIGHT and (1, *x.dims)[-2] % TILE_SIZE
+    is_padded = x.memory_config.memory_layout is HEIGHT and (1, 1, *x.dims)[-2] % TILE_SIZE
     if is_padded and (len(x.dims) < 4 or cores is not None):
         card_warning("height shards are padded to tiles only at rank 4, and with no sub_core_grids")
