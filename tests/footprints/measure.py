@@ -6,7 +6,8 @@
 A call is an expression over `ttnn`, `torch` and the names in `Scope`. Its tensors are really allocated, and only the
 outermost op is captured. Its `steps` are words: `+L2048` allocates 2,048 bytes of each bank of L1 (D is DRAM, and S is
 L1_SMALL), `-L2048` frees them, and `Unary:8192` runs a program with that many bytes of circular buffers on its fullest
-core. A case that opreg is known to miss has a `why`, and one for Blackhole has a `card`.
+core. A case that opreg is known to miss has a `why`, and one for Blackhole has a `card`. One with a `mesh`, such as
+"2x4 FABRIC_1D", is recorded with that in `MESH`, and with `CARD=t3000`.
 """
 
 import ast
@@ -35,7 +36,7 @@ class Scope:
         self.names = {"ttnn": ttnn, "torch": torch, "device": device, "DRAM": PLACES["dram"], "L1": PLACES["l1"]}
         self.names |= {
             name: getattr(self, name)
-            for name in ("T", "P", "H", "S", "cores", "compute", "crowd", "normal", "captured")
+            for name in ("T", "P", "H", "S", "cores", "compute", "semaphores", "crowd", "normal", "captured")
         }
 
     def T(self, shape, dtype="bfloat16", layout="tile", place="dram"):
@@ -75,6 +76,9 @@ class Scope:
             fp32_dest_acc_en=fp32, packer_l1_acc=l1_acc, dst_full_sync_en=full_sync,
         )  # fmt: skip
 
+    def semaphores(self, count):
+        return [ttnn.create_global_semaphore(self.device, self.cores(8, 8), 0) for _ in range(count)]
+
     def crowd(self, kibibytes, value):
         """`value`, with this much more of each core's L1 taken."""
         self.held.append(self.T([1, kibibytes * 512], layout="rm", place="l1"))
@@ -102,6 +106,7 @@ class Scope:
         tree.body = ast.Call(ast.Name("captured", ast.Load()), [tree.body.func, *tree.body.args], tree.body.keywords)
         try:
             steps = summary(eval(compile(ast.fix_missing_locations(tree), call, "eval"), self.names))
+            steps = once_for_all_devices(steps) if self.device.get_num_devices() > 1 else steps
             return re.sub(r":\d+", ":0", steps) if self.mode == ttnn.graph.RunMode.NORMAL else steps
         finally:
             self.held.clear()
@@ -130,6 +135,24 @@ def summary(graph):
     return " ".join(word for is_free, run in runs for word in (sorted(run) if is_free else run))
 
 
+def once_for_all_devices(steps):
+    """A capture lists a program for each device of a mesh. This keeps the one with the most circular buffers."""
+    runs = itertools.groupby(steps.split(), lambda word: word.partition(":")[0] if ":" in word else object())
+    return " ".join(max(run, key=lambda word: int(word.partition(":")[2] or 0)) for _, run in runs)
+
+
+def opened(mesh):
+    if not mesh:
+        return ttnn.open_device(device_id=0, l1_small_size=L1_SMALL_SIZE)
+    shape, fabric = mesh.split()
+    ttnn.set_fabric_config(getattr(ttnn.FabricConfig, fabric), fabric_manager_mode=ttnn.FabricManagerMode.ENABLED)
+    return ttnn.open_mesh_device(ttnn.MeshShape(*map(int, shape.split("x"))), l1_small_size=L1_SMALL_SIZE)
+
+
+def machine(case):
+    return case.get("card", "wormhole"), case.get("mesh", "")
+
+
 def figures(steps):
     """The most bytes of circular buffers on a core, and the most of those and the call's own L1 tensors together."""
     held = most = peak = 0
@@ -150,15 +173,15 @@ def misses(cases):
 
     from opreg.device import CHIPS
 
-    wrong, blackhole = [], CHIPS["blackhole"]
+    wrong, blackhole, fabric = [], CHIPS["blackhole"], ttnn.get_fabric_config()
     CHIPS["blackhole"] = attrs.evolve(blackhole, grid=ttnn.CoreCoord(12, 10))
     try:
-        for card in sorted({case.get("card", "wormhole") for case in cases}):
+        for card, mesh in sorted(set(map(machine, cases))):
             with ttnn.manage_config("arch", card), ttnn.manage_config("compute", False), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 warnings.filterwarnings("error", ".*its steps failed")
-                scope = Scope(ttnn.open_device(device_id=0, l1_small_size=L1_SMALL_SIZE))
-                for case in (each for each in cases if each.get("card", "wormhole") == card):
+                scope = Scope(opened(mesh))
+                for case in (each for each in cases if machine(each) == (card, mesh)):
                     try:
                         got = scope.steps(case["call"])
                     except Exception as error:
@@ -167,16 +190,18 @@ def misses(cases):
                 ttnn.close_device(scope.device)
     finally:
         CHIPS["blackhole"] = blackhole
+        ttnn.set_fabric_config(fabric)
     return wrong
 
 
 def record(calls, path):
     """Each run of calls is in a process of its own, since TT-NN can crash or spin. Refused calls are only printed."""
     card = {"card": "blackhole"} if os.environ.get("CARD") == "blackhole" else {}
+    card |= {"mesh": os.environ["MESH"]} if "MESH" in os.environ else {}
     while calls:
         reader, writer = os.pipe()
         if not (child := os.fork()):
-            scope = Scope(ttnn.open_device(device_id=0, l1_small_size=L1_SMALL_SIZE))
+            scope = Scope(opened(card.get("mesh")))
             for call in calls:
                 os.write(writer, b".")
                 signal.alarm(30)
@@ -205,7 +230,7 @@ if __name__ == "__main__":
     chosen = [case for case in load(sys.argv[2]) if " ".join(sys.argv[3:]) in case["call"]]
     found = misses(chosen)
     for case, got in found:
-        print(f"{case['call']} {case.get('card', '')}\n  want {case['steps']} {case.get('why', '')}\n  got  {got}")
+        print(f"{case['call']} {' '.join(machine(case))}\n  want {case['steps']} {case.get('why', '')}\n  got  {got}")
     far = sum(got.startswith("raised") or figures(got) != figures(case["steps"]) for case, got in found)
     print(
         f"Of {len(chosen)} calls, {len(chosen) - len(found)} match in all steps, and {len(chosen) - far} in their peaks"
