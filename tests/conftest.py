@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from opreg import ttnn
 from opreg.decorators import registry
 
 settings.register_profile(
@@ -16,3 +17,10 @@ def forget_ops_that_a_test_registers():
     for name in set(registry.operations) - before:
         if not registry.origins[name].is_built_in:
             registry.remove(name)
+
+
+@pytest.fixture(autouse=True)
+def give_meshes_a_fabric():
+    ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D_RING)
+    yield
+    ttnn.set_fabric_config(ttnn.FabricConfig.DISABLED)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast, overload
 
 from opreg.device.chips import NOC, Arch, Chip
-from opreg.device.fabric import FabricNodeId, MeshId
+from opreg.device.fabric import Fabric, FabricNodeId, MeshId
 from opreg.device.memory import Memory
 from opreg.device.programs import ProgramCache
 from opreg.device.subdevices import SubDevice, SubDeviceId, SubDeviceManagerId, SubDeviceManagers
@@ -56,6 +56,7 @@ class MeshDevice:
         self.submeshes: list[MeshDevice] = []
         self.sub_devices = SubDeviceManagers(chip)
         self.programs = ProgramCache()
+        self.fabric: Fabric | None = None
 
     @property
     def shape(self) -> MeshShape:

@@ -41,6 +41,7 @@ def test_a_graph_runs_on_a_mesh_as_eager_code_does(mesh, kind):
     before = free_ranges(mesh)
     run = opreg.compile(function) if kind == "compiled" else opreg.trace(function, put(mesh, 0, 3), put(mesh, 0))
     assert [outcome(run, seed) for seed in (1, 2)] == [outcome(function, seed) for seed in (1, 2)]
+    mesh.clear_program_cache()  # which holds the semaphores of all_gather
     assert free_ranges(mesh) == before
 
 
@@ -57,6 +58,7 @@ def test_a_write_that_changes_how_a_tensor_is_divided_does_so_only_when_the_grap
 
 def test_a_captured_trace_runs_on_a_mesh(mesh):
     x, total = put(mesh, 0, 3), put(mesh, 9)
+    function(x, put(mesh, 9))
     trace = ttnn.begin_trace_capture(mesh)
     outputs = function(x, total)
     ttnn.end_trace_capture(mesh, trace)

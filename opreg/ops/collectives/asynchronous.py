@@ -21,7 +21,8 @@ from opreg.ops.collectives.basic import (
     into_buffer,
     scattered,
 )
-from opreg.ops.collectives.groups import Groups, groups_of, result_spec
+from opreg.ops.collectives.groups import Groups, linked_groups, result_spec
+from opreg.ops.collectives.routes import route_of
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, register_collective
 from opreg.ops.rules import checks
@@ -61,6 +62,10 @@ def _bound(args: Sequence[Any], form: str, **keywords: Any) -> dict[str, Any]:
             raise ArgumentTypeError(f"{name} was given by position and by keyword")
         keywords[name] = value
     return keywords
+
+
+def _count(semaphores: Semaphores) -> int:
+    return len(semaphores) if isinstance(semaphores, Sequence) else int(semaphores is not None)
 
 
 class _Gather(NamedTuple):
@@ -105,8 +110,11 @@ class _Gather(NamedTuple):
             raise ArgumentTypeError("dim must be given")
         route = {name: given[name] for name in ("mesh_device", "topology")}
         check_hints(input_tensor, multi_device_global_semaphore=given["semaphore"], **route)
+        groups, semaphores = linked_groups(input_tensor, given["cluster_axis"]), _count(given["semaphore"])
+        path = given["topology"] or Topology.Ring
+        way = route_of(groups, path, keywords["num_links"], semaphores, False, sub_core_grids is not None)
         config = keywords["memory_config"]
-        return gathered(input_tensor, given["dim"], given["cluster_axis"], config, given["out"], self.step)
+        return gathered(input_tensor, given["dim"], groups if use_broadcast else way, config, given["out"], self.step)
 
 
 _BUFFERS = "args", "persistent_output_buffer", "persistent_output_tensor"
@@ -114,6 +122,15 @@ all_gather_async = register_collective("ttnn.experimental.all_gather_async", _BU
 all_gather_async_reversed = register_collective("ttnn.experimental.all_gather_async_reversed", _BUFFERS)(
     _Gather(-1).call
 )
+
+
+def scatter_arguments(dim: int | None, buffers: Sequence[Tensor] | None) -> tuple[int, Tensor | None, Tensor | None]:
+    """A reduce-scatter's `dim`, its scratch tensor and its output."""
+    checks.hint("persistent_output_buffers", buffers, Sequence)
+    if dim is None or len(buffers or ()) > 2:
+        raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers or ())}")
+    scratch, out, *_ = *(buffers or ()), None, None
+    return dim, scratch, out
 
 
 @register_collective(
@@ -137,12 +154,13 @@ def reduce_scatter_minimal_async(
 
     Older releases take the two as keywords of their own.
     """
-    checks.hint("persistent_output_buffers", persistent_output_buffers, Sequence)
-    buffers = list(persistent_output_buffers or ())
-    if dim is None or len(buffers) > 2:
-        raise ArgumentTypeError(f"it takes a dim and at most 2 persistent buffers, got {dim} and {len(buffers)}")
-    out = buffers[1] if len(buffers) == 2 else persistent_output_buffer
-    return scattered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], out)
+    dim, scratch, out = scatter_arguments(dim, persistent_output_buffers)
+    out = persistent_output_buffer if out is None else out
+    groups = linked_groups(input_tensor, keywords["cluster_axis"])
+    route = route_of(groups, topology, keywords["num_links"], _count(multi_device_global_semaphore))
+    has_scratch = scratch is not None or persistent_intermediate_buffer is not None
+    options = intermediate_memory_config, compute_kernel_config, has_scratch
+    return scattered(input_tensor, dim, route, keywords["memory_config"], out, *options)
 
 
 @register_operation("ttnn.experimental.all_reduce_async", pure=True, writes=())
@@ -190,10 +208,15 @@ def all_reduce_async(
     checks.hint("buffer_tensor", given["buffer_tensor"], Tensor)
     if given["math_op"] not in (None, ReduceType.Sum):
         raise OpError(f"math_op must be ReduceType.Sum, got {given['math_op']!r}")
-    groups = groups_of(input_tensor, given["cluster_axis"])
+    groups = linked_groups(input_tensor, given["cluster_axis"])
     if given["num_devices"] not in (None, groups.size):
         raise OpError(f"num_devices is {given['num_devices']}, and the sum is over {groups.size}")
-    return launch_plan(all_reduce_plan(input_tensor.spec, groups, memory_config, dtype), [input_tensor])
+    if given["buffer_tensor"] is not None:
+        counts: list[int | None] = [1]
+    else:  # without a barrier and its own semaphores, each half is the plain op
+        counts = [_count(given[half]) if given[half] and given["barrier"] else None for half in ("scatter", "gather")]
+    routes = [route_of(groups, topology, num_links, count) for count in counts]
+    return launch_plan(all_reduce_plan(input_tensor.spec, groups, memory_config, dtype, *routes), [input_tensor])
 
 
 @cached_rule
@@ -226,7 +249,7 @@ def all_to_all_async_generic(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    groups = groups_of(input_tensor, keywords["cluster_axis"])
+    groups = linked_groups(input_tensor, keywords["cluster_axis"])
     plan = all_to_all_plan(input_tensor.spec, groups, in_dim, out_dim, keywords["memory_config"])
     return into_buffer(plan, input_tensor, persistent_output_buffer)
 
@@ -246,7 +269,7 @@ def all_to_all_async(
     subdevice_id: SubDeviceId | None = None,
 ) -> Tensor:
     """`all_to_all_async_generic` over the whole mesh. The intermediate buffer and the semaphore are speed hints."""
-    plan = all_to_all_plan(input_tensor.spec, groups_of(input_tensor, None), in_dim, out_dim, memory_config)
+    plan = all_to_all_plan(input_tensor.spec, linked_groups(input_tensor, None), in_dim, out_dim, memory_config)
     return into_buffer(plan, input_tensor, persistent_output_buffer)
 
 
@@ -274,4 +297,7 @@ def ring_attention_all_gather_async(
         raise OpError(f"it takes some tensors and a buffer for each, got {len(input_tensor)} and {len(outs)}")
     check_hints(input_tensor[0], subdevice_id=subdevice_id, topology=topology, num_links=num_links)
     check_hints(input_tensor[0], multi_device_global_semaphore=multi_device_global_semaphore)
-    return [gathered(each, dim, cluster_axis, memory_config, out) for each, out in zip(input_tensor, outs, strict=True)]
+    return [
+        gathered(each, dim, linked_groups(each, cluster_axis, alone=True), memory_config, out)
+        for each, out in zip(input_tensor, outs, strict=True)
+    ]

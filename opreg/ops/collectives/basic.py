@@ -6,17 +6,31 @@ order. The keywords about links, workers, buffers, sub-devices and `topology` ar
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
-from typing import TypedDict, Unpack, cast
+from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation, view
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
 from opreg.device import MeshDevice, MeshKernel, SubDeviceId
 from opreg.device.chips import L1_ALIGNMENT
-from opreg.ops.collectives.groups import Groups, check_covers, group_around, groups_of, result_spec, total
+from opreg.device.fabric import Fabric
+from opreg.ops.collectives import programs, steps
+from opreg.ops.collectives.groups import (
+    Groups,
+    Member,
+    check_covers,
+    group_around,
+    groups_of,
+    linked_groups,
+    result_spec,
+    total,
+)
+from opreg.ops.collectives.programs import Scratch
+from opreg.ops.collectives.routes import Route, route_of
 from opreg.ops.devices.fabric import Topology, check_hints, register_collective
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -31,9 +45,7 @@ from opreg.tensor import (
     PlacementShard,
     Tensor,
     TensorSpec,
-    ceil_div,
     coords_of,
-    round_up,
 )
 
 
@@ -52,10 +64,11 @@ class WorkerKeywords(CollectiveKeywords, total=False):
     num_buffers_per_channel: int | None
 
 
-def _in_whole_tiles(spec: TensorSpec, axis: int) -> bool:
-    """Whether a tensor is tiled, with no padding along `axis`."""
-    back = axis - len(spec.dims)
-    return spec.layout is Layout.TILE and spec.dims[back] == spec.padded_shape[back]
+def _check_shards(x: TensorSpec, out: TensorSpec, memory_config: MemoryConfig | None) -> None:
+    if memory_config is None and x.memory_config.shard_spec and not shards.can_hold(x.memory_config, out):
+        card_warning(
+            f"with no memory_config the card gives the result the input's shards, which cannot hold {list(out.dims)}"
+        )
 
 
 def _sliced(x: TensorSpec, groups: Groups, axis: int, memory_config: MemoryConfig | None) -> TensorSpec:
@@ -77,20 +90,29 @@ def into_buffer(plan: Plan, tensor: Tensor, buffer: Tensor | None) -> Tensor:
 
 
 @cached_rule
-def all_gather_plan(x: TensorSpec, groups: Groups, dim: int, memory_config: MemoryConfig | None, step: int) -> Plan:
+def all_gather_plan(
+    x: TensorSpec, route: Route | Groups, dim: int, memory_config: MemoryConfig | None, has_buffer: bool, step: int
+) -> Plan:
+    """Given only groups, it is part of a fused op, whose program is not modelled."""
+    groups = route.groups if isinstance(route, Route) else route
     axis, shape = checks.axis(dim, len(x.dims)), list(x.dims)
     shape[axis] *= groups.size
-    if memory_config is None and not x.memory_config.is_sharded() and not _in_whole_tiles(x, axis):
+    if memory_config is None and not x.memory_config.is_sharded() and not steps.in_whole_tiles(x, axis):
         memory_config = DRAM_MEMORY_CONFIG  # the card joins these with `concat`
+    spec = result_spec(x, memory_config, shape=shape)
     kernel = groups.per_group(lambda arrays: [np.concatenate(arrays[::step], axis)] * len(arrays), PlacementReplicate())
-    return Plan(result_spec(x, memory_config, shape=shape), kernel, Run("collective", "all_gather"))
+    if not isinstance(route, Route):
+        return Plan(spec, kernel, Run("collective", "all_gather"))
+    if not has_buffer:
+        _check_shards(x, spec, memory_config)
+    return Plan(spec, kernel, lambda card, x: steps.all_gather(card, x, axis, spec.memory_config, route))
 
 
 def gathered(
-    x: Tensor, dim: int, axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None, step: int = 1
+    x: Tensor, dim: int, route: Route | Groups, memory_config: MemoryConfig | None, out: Tensor | None, step: int = 1
 ) -> Tensor:
-    """The work of every all-gather along the mesh's `axis`. A `step` of -1 joins the devices from last to first."""
-    return into_buffer(all_gather_plan(x.spec, groups_of(x, axis), dim, memory_config, step), x, out)
+    """The work of every all-gather. A `step` of -1 joins the devices from last to first."""
+    return into_buffer(all_gather_plan(x.spec, route, dim, memory_config, out is not None, step), x, out)
 
 
 @register_collective("ttnn.all_gather", writes="output_tensor")
@@ -110,24 +132,37 @@ def all_gather(
     A group is a line of devices along `cluster_axis`, or the whole mesh. Interleaved rows, and tiles that are padded
     along `dim`, go to DRAM unless told. All but `cluster_axis`, `memory_config` and `output_tensor` are speed hints.
     """
-    return gathered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], output_tensor)
+    groups, on_sub_grid = linked_groups(input_tensor, keywords["cluster_axis"]), sub_core_grids is not None
+    route = route_of(groups, topology, keywords["num_links"], None, bool(use_l1_small_for_semaphores), on_sub_grid)
+    return gathered(input_tensor, dim, route, keywords["memory_config"], output_tensor)
 
 
 @cached_rule
 def reduce_scatter_plan(
-    x: TensorSpec, groups: Groups, dim: int, memory_config: MemoryConfig | None, has_buffer: bool
+    x: TensorSpec,
+    route: Route | Groups,
+    dim: int,
+    memory_config: MemoryConfig | None,
+    has_buffer: bool,
+    *options: Any,
 ) -> Plan:
-    axis = checks.axis(dim, len(x.dims))
+    """Given only groups, it is part of a fused op, whose program is not modelled. The `options` make a `Scratch`."""
+    groups, axis = route.groups if isinstance(route, Route) else route, checks.axis(dim, len(x.dims))
     spec = _sliced(x, groups, axis, memory_config)
-    if spec.dtype is DataType.BFLOAT8_B and not has_buffer and not _in_whole_tiles(spec, axis):
+    if spec.dtype is DataType.BFLOAT8_B and not has_buffer and not steps.in_whole_tiles(spec, axis):
         spec = spec.replace(dtype=DataType.BFLOAT16)  # the card cuts these as rows
     kernel = groups.per_group(lambda arrays: np.split(total(arrays), len(arrays), axis), PlacementShard(axis))
-    return Plan(spec, kernel, Run("collective", "reduce_scatter"))
+    if not isinstance(route, Route):
+        return Plan(spec, kernel, Run("collective", "reduce_scatter"))
+    config, scratch = spec.memory_config, Scratch(*options)
+    return Plan(spec, kernel, lambda card, x: steps.reduce_scatter(card, x, axis, config, route, scratch))
 
 
-def scattered(x: Tensor, dim: int, axis: int | None, memory_config: MemoryConfig | None, out: Tensor | None) -> Tensor:
-    """The work of every reduce-scatter along the mesh's `axis`."""
-    return into_buffer(reduce_scatter_plan(x.spec, groups_of(x, axis), dim, memory_config, out is not None), x, out)
+def scattered(
+    x: Tensor, dim: int, route: Route | Groups, memory_config: MemoryConfig | None, out: Tensor | None, *options: Any
+) -> Tensor:
+    """The work of every reduce-scatter."""
+    return into_buffer(reduce_scatter_plan(x.spec, route, dim, memory_config, out is not None, *options), x, out)
 
 
 @register_collective("ttnn.reduce_scatter", writes="output_tensor")
@@ -147,13 +182,27 @@ def reduce_scatter(
     A slice of `bfloat8_b` that ends within a tile is `bfloat16`. All but `cluster_axis`, `memory_config` and
     `output_tensor` are speed hints.
     """
-    return scattered(input_tensor, dim, keywords["cluster_axis"], keywords["memory_config"], output_tensor)
+    groups = linked_groups(input_tensor, keywords["cluster_axis"])
+    route = route_of(groups, topology, keywords["num_links"], None, bool(use_l1_small_for_semaphores))
+    options = intermediate_memory_config, compute_kernel_config, output_tensor is not None
+    return scattered(input_tensor, dim, route, keywords["memory_config"], output_tensor, *options)
 
 
 @cached_rule
-def all_reduce_plan(x: TensorSpec, groups: Groups, memory_config: MemoryConfig | None, dtype: DataType | None) -> Plan:
+def all_reduce_plan(
+    x: TensorSpec, groups: Groups, memory_config: MemoryConfig | None, dtype: DataType | None, *routes: Route
+) -> Plan:
+    """The `routes` are those of a reduce-scatter and an all-gather, or that of one program which sums in a buffer.
+
+    With none it is part of a fused op, whose program is not modelled.
+    """
     kernel = groups.per_group(lambda arrays: [total(arrays)] * len(arrays), PlacementReplicate())
-    return Plan(placement.output_spec(x, memory_config, dtype=dtype), kernel, Run("collective", "all_reduce"))
+    spec = placement.output_spec(x, memory_config, dtype=dtype)
+    if not routes or (len(routes) == 2 and spec.dtype is not x.dtype):
+        return Plan(spec, kernel, Run("collective", "all_reduce"))
+    if len(routes) == 1:
+        return Plan(spec, kernel, lambda card, x: programs.reduce_shards(card, x, spec, *routes))
+    return Plan(spec, kernel, lambda card, x: steps.all_reduce(card, x, spec.memory_config, *routes))
 
 
 @register_collective("ttnn.all_reduce", writes=())
@@ -164,9 +213,9 @@ def all_reduce(
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    x = input_tensor
-    plan = all_reduce_plan(x.spec, groups_of(x, keywords["cluster_axis"]), keywords["memory_config"], None)
-    return launch_plan(plan, [x])
+    x, groups = input_tensor, linked_groups(input_tensor, keywords["cluster_axis"])
+    route = route_of(groups, topology, keywords["num_links"])
+    return launch_plan(all_reduce_plan(x.spec, groups, keywords["memory_config"], None, route, route), [x])
 
 
 @cached_rule
@@ -181,7 +230,8 @@ def mesh_partition_plan(x: TensorSpec, groups: Groups, dim: int, memory_config: 
     def keep(arrays: list[Array]) -> list[Array]:
         return [np.split(array, len(arrays), axis)[place] for place, array in enumerate(arrays)]
 
-    return Plan(spec, groups.per_group(keep, PlacementShard(axis)), "move")
+    kernel = groups.per_group(keep, PlacementShard(axis))
+    return Plan(spec, kernel, lambda card, x: programs.partition(card, x, axis, spec))
 
 
 @register_operation("ttnn.mesh_partition", pure=True, writes=())
@@ -194,9 +244,22 @@ def mesh_partition(
 
 
 @cached_rule
-def broadcast_plan(x: TensorSpec, groups: Groups, place: int, memory_config: MemoryConfig | None) -> Plan:
+def broadcast_plan(x: TensorSpec, route: Route | Groups, place: int, memory_config: MemoryConfig | None) -> Plan:
+    """Given only groups, it is a model's own broadcast, whose program is not modelled."""
+    groups, spec = route.groups if isinstance(route, Route) else route, placement.output_spec(x, memory_config)
     kernel = groups.per_group(lambda arrays: [arrays[place]] * len(arrays), PlacementReplicate())
-    return Plan(placement.output_spec(x, memory_config), kernel, Run("collective", "broadcast"))
+    if not isinstance(route, Route):
+        return Plan(spec, kernel, Run("collective", "broadcast"))
+    layout = list(groups.spread.topology.distribution_shape())
+    if groups.axis is None and sum(size > 1 for size in layout) > 1:
+        card_warning(f"the card broadcasts along one line, so a tensor laid out as {layout} needs a cluster_axis")
+    return Plan(spec, kernel, lambda card, x: programs.broadcast(card, x, spec, route, place))
+
+
+@cached_rule
+def all_broadcast_plan(x: TensorSpec, route: Route, memory_config: MemoryConfig | None) -> Plan[list[TensorSpec]]:
+    spec, kernel = placement.output_spec(x, memory_config), route.groups.per_member(Member.peers, PlacementReplicate())
+    return Plan([spec] * route.size, kernel, lambda card, x: steps.all_broadcast(card, x, spec, route), rounded=True)
 
 
 @register_collective("ttnn.all_broadcast", writes=())
@@ -211,8 +274,9 @@ def all_broadcast(
     use_l1_small_for_semaphores: bool = False,
 ) -> list[Tensor]:
     """Give every device each tensor of its group. All but `cluster_axis` and `memory_config` are speed hints."""
-    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
-    return [launch_plan(broadcast_plan(x.spec, groups, place, memory_config), [x]) for place in range(groups.size)]
+    x, groups = input_tensor, linked_groups(input_tensor, cluster_axis)
+    route = route_of(groups, topology, num_links, None, bool(use_l1_small_for_semaphores))
+    return launch_plan(all_broadcast_plan(x.spec, route, memory_config), [x])
 
 
 @register_collective("ttnn.broadcast", writes=())
@@ -220,22 +284,31 @@ def broadcast(
     input_tensor: Tensor,
     sender_coord: Sequence[int],
     *,
-    topology: Topology | None = Topology.Ring,
+    topology: Topology | None = Topology.Linear,
     **keywords: Unpack[CollectiveKeywords],
 ) -> Tensor:
     """Give every device the tensor of the one at the sender's place in its group.
 
     `subdevice_id`, `num_links` and `topology` are speed hints.
     """
-    x, groups = input_tensor, groups_of(input_tensor, keywords["cluster_axis"])
-    return launch_plan(broadcast_plan(x.spec, groups, groups.place_of(sender_coord), keywords["memory_config"]), [x])
+    x, groups = input_tensor, linked_groups(input_tensor, keywords["cluster_axis"])
+    route = route_of(groups, topology, keywords["num_links"])
+    return launch_plan(broadcast_plan(x.spec, route, groups.place_of(sender_coord), keywords["memory_config"]), [x])
 
 
 @cached_rule
 def point_to_point_plan(
-    x: TensorSpec, group: Groups, sender: MeshCoordinate, receiver: Sequence[int]
+    x: TensorSpec, group: Groups, sender: MeshCoordinate, receiver: Sequence[int], has_scratch: bool
 ) -> Plan[list[TensorSpec]]:
-    return Plan([x], group.to_one(receiver, lambda shards: [shards[sender]]), "collective")
+    kernel, ends = group.to_one(receiver, lambda shards: [shards[sender]]), (tuple(sender), tuple(receiver))
+    if sum(map(operator.ne, *ends)) != 1:
+        card_warning(f"the card sends to another device in the sender's row or column, got {ends[0]} to {ends[1]}")
+    if x.memory_config.is_sharded() or x.dtype.is_block_float or x.page_bytes % L1_ALIGNMENT:
+        card_warning(
+            f"the card sends no shards, no block floats, and only rows of a multiple of {L1_ALIGNMENT} bytes; got {x}"
+        )
+    route = route_of(group)
+    return Plan([x], kernel, lambda card, x, out: programs.send(card, x, route, ends, has_scratch, out is not None))
 
 
 @register_operation("ttnn.point_to_point", pure=True, writes="output_tensor")
@@ -256,7 +329,7 @@ def point_to_point(
     checks.hint("intermediate_tensor", intermediate_tensor, Tensor)
     sender, group = MeshCoordinate(sender_coord), group_around(receiver_coord, input_tensor, output_tensor)
     check_covers([sender], input_tensor)
-    plan = point_to_point_plan(input_tensor.spec, group, sender, receiver_coord)
+    plan = point_to_point_plan(input_tensor.spec, group, sender, receiver_coord, intermediate_tensor is not None)
     result: Tensor = launch_plan(plan, [input_tensor, output_tensor], out=[output_tensor])[0]
     return result
 
@@ -267,10 +340,5 @@ def p2p_compute_intermediate_tensor_spec(
     """The spec of `point_to_point`'s `intermediate_tensor`: one row for each packet that the fabric carries."""
     check_hints(input_tensor, topology=topology)
     check_covers([sender_coord, receiver_coord], input_tensor)
-    spec, item = input_tensor.spec, input_tensor.element_size()
-    page = round_up(spec.page_bytes, L1_ALIGNMENT)
-    most = 4096 if spec.dtype is DataType.BFLOAT16 else 4400  # bytes in a packet
-    if page > most:
-        return spec.replace(shape=[spec.num_pages * ceil_div(page, most), most // item])
-    pages = min(most // page, spec.num_pages)
-    return spec.replace(shape=[ceil_div(spec.num_pages, pages), pages * page // item])
+    count, size = programs.packets_of(input_tensor.spec, input_tensor.device().fabric or Fabric())
+    return input_tensor.spec.replace(shape=[count, size // input_tensor.element_size()])

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from opreg.api import device_of
+from opreg.api import card_warning, device_of
 from opreg.device import MeshKernel
+from opreg.device.fabric import Fabric
 from opreg.errors import OpError
+from opreg.ops.devices.fabric import check_fabric
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.shards import kept_if_they_fit
 from opreg.tensor import (
@@ -60,10 +62,20 @@ class Groups:
     spread: Spread
     axis: int | None
     lines: Sequence[Coords]
+    fabric: Fabric | None
 
     @property
     def size(self) -> int:
         return len(self.lines[0])
+
+    @property
+    def long_axes(self) -> list[int]:
+        """The axes with more than one device, if the tensor fills its mesh."""
+        mesh = self.spread.mesh_shape
+        return [axis for axis, size in enumerate(mesh) if size > 1 and len(self.spread.coords) == mesh.mesh_size()]
+
+    def along(self, axis: int) -> Groups:
+        return _groups(self.spread.mesh_shape, self.spread.coords, self.spread, axis, self.fabric)
 
     def place_of(self, coord: Sequence[int]) -> int:
         """Where a device comes in its group."""
@@ -137,31 +149,44 @@ class Groups:
 
 def groups_of(tensor: Tensor, cluster_axis: int | None, *others: Tensor | None) -> Groups:
     """The devices of `tensor` in lines along `cluster_axis`, or all in one. Each must hold the `others` too."""
-    mesh, coords = device_of([tensor]).shape, coords_of(tensor)
+    device, coords = device_of([tensor]), coords_of(tensor)
     checks.hint("cluster_axis", cluster_axis, int)
     check_covers(coords, *others)
-    return _groups(mesh, coords, spread_of(tensor), cluster_axis)
+    return _groups(device.shape, coords, spread_of(tensor), cluster_axis, device.fabric)
+
+
+def linked_groups(tensor: Tensor, cluster_axis: int | None, *others: Tensor | None, alone: bool = False) -> Groups:
+    """`groups_of`, for an op that uses the fabric. Few of those can run on a device that is `alone` in its group."""
+    groups = groups_of(tensor, cluster_axis, *others)
+    if len(groups.lines[0]) == 1 and not alone:
+        where = "the tensor is on" if cluster_axis is None else f"cluster_axis {cluster_axis} has"
+        card_warning(f"the card needs two or more devices in a group, and {where} only one. Skip the call")
+    else:
+        check_fabric(tensor.device())
+    return groups
 
 
 def group_around(receiver: Sequence[int], tensor: Tensor, *outs: Tensor | None) -> Groups:
     """The devices that hold what `to_one` gives: those of the output tensors, or with none the mesh of `tensor`."""
     device = device_of([tensor])
     check_covers([receiver], *outs)
-    return _groups(device.shape, next((coords_of(out) for out in outs if out is not None), device.coords), None, None)
+    check_fabric(device)
+    held = next((coords_of(out) for out in outs if out is not None), device.coords)
+    return _groups(device.shape, held, None, None, device.fabric)
 
 
 @functools.lru_cache(maxsize=256)
-def _groups(mesh: MeshShape, held: Coords, spread: Spread | None, axis: int | None) -> Groups:
+def _groups(mesh: MeshShape, held: Coords, spread: Spread | None, axis: int | None, fabric: Fabric | None) -> Groups:
     spread = Spread(mesh, held, (spread or Spread.replicated(mesh)).topology)
     if axis is None:
-        return Groups(spread, None, [held])
+        return Groups(spread, None, [held], fabric)
     if not 0 <= axis < len(mesh):
         raise OpError(f"cluster_axis is {axis}, and a mesh of shape {list(mesh)} has 0 to {len(mesh) - 1}")
     steps = range(max(coord[axis] for coord in held) + 1)
     lines = [tuple(MeshCoordinate(*coord[:axis], step, *coord[axis + 1 :]) for step in steps) for coord in held]
     for coord in {coord for line in lines for coord in line}.difference(held):
         raise missing("buffer", coord, held)
-    return Groups(spread, axis, list(dict.fromkeys(lines)))
+    return Groups(spread, axis, list(dict.fromkeys(lines)), fabric)
 
 
 def check_covers(coords: Sequence[Sequence[int]], *tensors: Tensor | None) -> None:

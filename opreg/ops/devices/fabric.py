@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from opreg.api import device_of, register_operation
+from opreg.api import card_warning, device_of, register_operation
 from opreg.device import Arch, MeshDevice
 from opreg.errors import ArgumentTypeError, type_name
 from opreg.ops.devices.events import GlobalSemaphore
@@ -36,13 +36,26 @@ _FABRIC_TOPOLOGIES = {
 }
 
 
+def check_fabric(mesh: MeshDevice) -> None:
+    """A card starts its fabric as it opens a mesh, and drops it as soon as it is disabled."""
+    if mesh.fabric is None or get_fabric_config() is FabricConfig.DISABLED:
+        card_warning(
+            "this op sends data over the fabric, and the mesh has none. "
+            "Call ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D) before opening it"
+        )
+
+
+def spans_a_ring(mesh: Sequence[int], coords: Sequence[Sequence[int]], cluster_axis: int | None) -> bool:
+    """Whether devices reach from end to end of a mesh. Two devices are only ever a line."""
+    axes = range(len(mesh)) if cluster_axis is None else [checks.axis(cluster_axis, len(mesh), "cluster_axis")]
+    return all(mesh[axis] != 2 and (coords[0][axis], coords[-1][axis]) == (0, mesh[axis] - 1) for axis in axes)
+
+
 def get_usable_topology(tensor: Tensor, topology: Topology | None = None, cluster_axis: int | None = None) -> Topology:
     """`topology` or else the fabric's, without its wrap-around unless the tensor's devices can close the loop."""
     check_hints(tensor, topology=topology)
     wanted = topology or _FABRIC_TOPOLOGIES.get(get_fabric_config(), Topology.Linear)
-    mesh, coords = tensor.device().shape, coords_of(tensor)
-    axes = range(len(mesh)) if cluster_axis is None else [checks.axis(cluster_axis, len(mesh), "cluster_axis")]
-    if all(mesh[axis] != 2 and (coords[0][axis], coords[-1][axis]) == (0, mesh[axis] - 1) for axis in axes):
+    if spans_a_ring(tensor.device().shape, coords_of(tensor), cluster_axis):
         return wanted
     return {Topology.Ring: Topology.Linear, Topology.Torus: Topology.Mesh}.get(wanted, wanted)
 

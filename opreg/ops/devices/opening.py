@@ -14,7 +14,7 @@ from opreg.device import CHIPS, MeshDevice, SubDeviceId
 from opreg.device.memory import Memory
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import lifetime
-from opreg.ops.devices.settings import DispatchCoreConfig, check_queue
+from opreg.ops.devices.settings import DispatchCoreConfig, check_queue, chosen_fabric
 from opreg.ops.rules import checks
 from opreg.tensor import BufferType, MeshCoordinate, MeshShape, integers
 
@@ -57,7 +57,9 @@ def open_mesh_device(
         raise OpError(f"CONFIG.arch must be one of {', '.join(CHIPS)}, got {CONFIG.arch!r}")
     chip = CHIPS[CONFIG.arch]
     sizes = integers((l1_small_size, trace_region_size, worker_l1_size), "the memory sizes")
-    return lifetime.start(chip, shape, ids, Memory(chip, *sizes))
+    mesh = lifetime.start(chip, shape, ids, Memory(chip, *sizes))
+    mesh.fabric = chosen_fabric()
+    return mesh
 
 
 def box(whole: MeshShape, shape: MeshShape, offset: Sequence[int]) -> list[MeshCoordinate]:
@@ -76,6 +78,7 @@ def open_submesh(parent: MeshDevice, shape: MeshShape, offset: Sequence[int] | N
     with parent.queue.lock:  # or a close on another thread could miss it
         parent.check_open()
         submesh = lifetime.start(chip, shape, ids, memory, parent)
+        submesh.fabric = parent.fabric
         parent.submeshes.append(submesh)
     return submesh
 

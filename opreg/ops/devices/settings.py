@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from opreg.config import CONFIG
+from opreg.device.fabric import Fabric
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.devices.machine import PAIRED, get_cluster_type
 from opreg.ops.rules import checks
@@ -117,7 +118,7 @@ class DispatchCoreConfig:
         return f"DispatchCoreConfig({self.type!r}, {self.axis!r})"
 
 
-_fabric = FabricConfig.DISABLED
+_fabric, _payload = FabricConfig.DISABLED, Fabric().payload
 
 
 def set_fabric_config(
@@ -129,8 +130,8 @@ def set_fabric_config(
     fabric_manager_mode: FabricManagerMode | None = FabricManagerMode.DEFAULT,
     router_config: FabricRouterConfig | None = None,
 ) -> None:
-    """Choose the fabric for meshes opened from now on. Collectives give the same values with any."""
-    global _fabric
+    """Choose the fabric for meshes opened from now on. Collectives need one, and give the same values with any."""
+    global _fabric, _payload
     if not isinstance(config, FabricConfig):
         raise ArgumentTypeError(f"ttnn.set_fabric_config: config must be a ttnn.FabricConfig, got {config!r}")
     checks.hint("reliability_mode", reliability_mode, FabricReliabilityMode)
@@ -139,11 +140,18 @@ def set_fabric_config(
     checks.hint("fabric_manager_mode", fabric_manager_mode, FabricManagerMode)
     checks.hint("router_config", router_config, FabricRouterConfig)
     check_count("num_planes", num_planes)
-    _fabric = config
+    _fabric, _payload = config, (router_config and router_config.max_packet_payload_size_bytes) or Fabric().payload
 
 
 def get_fabric_config() -> FabricConfig:
     return _fabric
+
+
+def chosen_fabric() -> Fabric | None:
+    """The fabric of a mesh that is opened now."""
+    if _fabric is FabricConfig.DISABLED:
+        return None
+    return Fabric("RING" in _fabric.name or "TORUS" in _fabric.name, "2D" in _fabric.name, _payload)
 
 
 class QueueId(int):

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import Plan, Run, cached_rule, launch_plan
+from opreg.api import Plan, Run, cached_rule, card_warning, launch_plan
 from opreg.device import Chip, MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import all_reduce_plan
-from opreg.ops.collectives.groups import Groups, Member, groups_of, total
+from opreg.ops.collectives.groups import Groups, Member, linked_groups, total
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Topology, register_collective
 from opreg.ops.rules import checks, placement
@@ -43,9 +43,15 @@ def _require_dim(x: TensorSpec, dim: int, allowed: int) -> None:
         raise OpError(f"dim must be {allowed}, got {dim}")
 
 
+def _check_ring_size(groups: Groups) -> None:
+    if groups.size not in (1, 2, 4):
+        card_warning(f"the card runs this on groups of 2 or 4 devices, got {groups.size}")
+
+
 @cached_rule
 def llama_reduce_scatter_plan(x: TensorSpec, groups: Groups, dim: int, config: MemoryConfig | None, chip: Chip) -> Plan:
     _require_dim(x, dim, 3)
+    _check_ring_size(groups)
     shards, (*outer, width) = checks.shard_spec("input_tensor", x), x.dims
     padded = round_up(width, TILE_SIZE * shards.num_cores()) if width % shards.width else width
     share = groups.share(padded, 3)
@@ -80,7 +86,7 @@ def llama_reduce_scatter(
 
     A width that ends within a shard is first padded with zeros, until every core has as many tiles.
     """
-    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    x, groups = input_tensor, linked_groups(input_tensor, cluster_axis)
     return launch_plan(llama_reduce_scatter_plan(x.spec, groups, dim, memory_config, x.device().chip), [x])
 
 
@@ -125,6 +131,7 @@ def scatter_heads_plan(
     x: TensorSpec, groups: Groups, dim: int, heads: int, kv_heads: int, config: MemoryConfig | None
 ) -> Plan[tuple[TensorSpec, ...]]:
     _require_dim(x, dim, 3)
+    _check_ring_size(groups)
     size, users = _head_size(x, heads, kv_heads), groups.share(x.dims[2], 2)
     specs = _head_specs(x, config, users, [heads] * 3, size, heads)
 
@@ -161,7 +168,7 @@ def llama_rs_create_heads(
     """
     checks.hint("use_optimal_ccl_for_llama", use_optimal_ccl_for_llama, bool)
     checks.hint("memory_config", memory_config, MemoryConfig)
-    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    x, groups = input_tensor, linked_groups(input_tensor, cluster_axis)
     return launch_plan(scatter_heads_plan(x.spec, groups, dim, num_heads, num_kv_heads, qkv_memory_config), [x])
 
 
@@ -207,7 +214,9 @@ def all_reduce_create_qkv_heads(
 
     Each device's `batch_offset` is its first user. The heads go on the cores of `final_memory_config`.
     """
-    summing = all_reduce_plan(input_tensor.spec, groups_of(input_tensor, cluster_axis), memory_config, dtype)
+    summing = all_reduce_plan(
+        input_tensor.spec, linked_groups(input_tensor, cluster_axis, alone=True), memory_config, dtype
+    )
     kv_heads = num_kv_heads or num_heads
     slicing = slice_heads_plan(summing.specs, batch_offset.spec, num_heads, kv_heads, slice_size, final_memory_config)
     whole = launch_plan(summing, [input_tensor])
@@ -253,5 +262,5 @@ def all_gather_concat(
 
     The result is [1, 1, 32, width], and its rows past the last user are zero.
     """
-    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    x, groups = input_tensor, linked_groups(input_tensor, cluster_axis, alone=True)
     return launch_plan(gather_concat_plan(x.spec, groups, dim, num_heads, memory_config), [x])

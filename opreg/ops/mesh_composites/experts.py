@@ -15,7 +15,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import CollectiveKeywords, into_buffer
-from opreg.ops.collectives.groups import Groups, Member, groups_of, result_spec, total
+from opreg.ops.collectives.groups import Groups, Member, groups_of, linked_groups, result_spec, total
 from opreg.ops.devices.fabric import Topology, check_hints, register_collective
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import check_count
@@ -134,7 +134,7 @@ def all_to_all_dispatch(
     """
     x, indices, table = inputs = input_tensor, expert_indices_tensor, expert_mapping_tensor
     checks.hint("output_tensors", output_tensors, Sequence)
-    groups = groups_of(x, keywords["cluster_axis"], indices, table, *(output_tensors or ()))
+    groups = linked_groups(x, keywords["cluster_axis"], indices, table, *(output_tensors or ()), alone=True)
     plan = dispatch_plan(x.spec, indices.spec, table.spec, groups, output_concat_dim, keywords["memory_config"])
     return launch_plan(plan, inputs, out=output_tensors)
 
@@ -195,7 +195,8 @@ def all_to_all_combine(
     Rows that nothing is sent to keep what `output_tensor` has, or are zeros.
     """
     x, metadata, table = input_tensor, expert_metadata_tensor, expert_mapping_tensor
-    config, groups = keywords["memory_config"], groups_of(x, keywords["cluster_axis"], metadata, table, output_tensor)
+    config = keywords["memory_config"]
+    groups = linked_groups(x, keywords["cluster_axis"], metadata, table, output_tensor, alone=True)
     plan = combine_plan(x.spec, metadata.spec, table.spec, groups, local_reduce, output_shard_dim, config)
     return launch_plan(plan, [x, metadata, table, output_tensor], out=output_tensor)
 
@@ -313,6 +314,6 @@ def deepseek_moe_reduce_scatter(
     """
     device_of(input_tensors)
     check_hints(input_tensors[0], topology=topology, num_links=num_links)
-    groups = groups_of(input_tensors[0], cluster_axis, *input_tensors)
+    groups = linked_groups(input_tensors[0], cluster_axis, *input_tensors)
     plan = scatter_parts_plan([each.spec for each in input_tensors], groups, dim, output_memory_config)
     return launch_plan(plan, input_tensors)

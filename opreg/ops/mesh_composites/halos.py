@@ -11,7 +11,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import into_buffer
-from opreg.ops.collectives.groups import Groups, groups_of, result_spec
+from opreg.ops.collectives.groups import Groups, linked_groups, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, register_collective
 from opreg.ops.rules import checks
@@ -125,7 +125,7 @@ def neighbor_pad_async(
             raise OpError(f"dimension {axis} has {shape[axis]} rows to lend, and the padding is {left} and {right}")
     x, limit, front, secondary = input_tensor, logical_h, t_front_pad, (secondary_cluster_axis, secondary_mesh_shape)
     for axis, left, right, mesh_axis in steps:
-        groups = groups_of(x, mesh_axis)
+        groups = linked_groups(x, mesh_axis)
         plan = halo_plan(x.spec, groups, axis, left, right, limit, front, padding_mode, secondary, memory_config)
         x = into_buffer(plan, x, persistent_output_buffer if axis == axes[-1] else None)
         limit = front = 0
@@ -169,5 +169,5 @@ def slice_reshard_async(
 
     Rows past the end are zeros. Semaphores, `num_links` and `topology` are speed hints.
     """
-    x, groups = input_tensor, groups_of(input_tensor, cluster_axis)
+    x, groups = input_tensor, linked_groups(input_tensor, cluster_axis)
     return launch_plan(slice_reshard_plan(x.spec, groups, dim, output_dim_offset, output_dim_shape, memory_config), [x])

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, device_of, launch_plan
+from opreg.api import Plan, cached_rule, card_warning, device_of, launch_plan
 from opreg.device import Chip, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import broadcast_plan, into_buffer
-from opreg.ops.collectives.groups import Groups, Member, group_around, groups_of, total
+from opreg.ops.collectives.groups import Groups, Member, group_around, linked_groups, total
 from opreg.ops.devices.fabric import Topology, register_collective
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import spec_of
@@ -121,6 +121,8 @@ def deepseek_b1_reduce_to_one(
 @cached_rule
 def residual_all_reduce_plan(x: TensorSpec, residual: TensorSpec | None, groups: Groups) -> Plan:
     checks.require_shape("residual_tensor", residual or x, *x.dims)
+    if groups.size > 2:
+        card_warning(f"the card runs this on groups of 2 devices, got {groups.size}")
 
     def add(member: Member, parts: Shards, added: Shards | None) -> Array:
         return total(member.peers(parts) + ([] if added is None else [added[member.coord]]))
@@ -141,7 +143,7 @@ def deepseek_minimal_all_reduce(
 ) -> Tensor:
     """`ttnn.all_reduce`, plus each device's own `residual_tensor`. The scratch tensor and links are speed hints."""
     x, residual, out = input_tensor, residual_tensor, persistent_output_tensor
-    plan = residual_all_reduce_plan(x.spec, spec_of(residual), groups_of(x, cluster_axis, residual, out))
+    plan = residual_all_reduce_plan(x.spec, spec_of(residual), linked_groups(x, cluster_axis, residual, out))
     return launch_plan(plan, [x, residual], out=out)
 
 
@@ -161,6 +163,6 @@ def deepseek_minimal_broadcast(
     """`ttnn.broadcast`, with its speed hints. With a `secondary_cluster_axis` the sender reaches the whole mesh."""
     if secondary_cluster_axis is not None and {cluster_axis, secondary_cluster_axis} != {0, 1}:
         raise OpError(f"the two cluster axes must be 0 and 1, got {cluster_axis} and {secondary_cluster_axis}")
-    groups = groups_of(input_tensor, cluster_axis if secondary_cluster_axis is None else None)
+    groups = linked_groups(input_tensor, cluster_axis if secondary_cluster_axis is None else None)
     plan = broadcast_plan(input_tensor.spec, groups, groups.place_of(sender_coord), memory_config)
     return into_buffer(plan, input_tensor, persistent_output_buffer)

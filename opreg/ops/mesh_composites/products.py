@@ -8,7 +8,7 @@ from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.collectives.basic import gathered, scattered
-from opreg.ops.collectives.groups import result_spec
+from opreg.ops.collectives.groups import linked_groups, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, register_collective
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
@@ -77,7 +77,7 @@ def all_gather_matmul_async(
     The core offset is a speed hint, like those of the two ops.
     """
     as_core(all_gather_core_grid_offset)
-    whole = gathered(input_tensor, dim, None, memory_config_ag, persistent_output_buffer)
+    whole = gathered(input_tensor, dim, linked_groups(input_tensor, None), memory_config_ag, persistent_output_buffer)
     product = linear(whole, weight_tensor, bias=bias, **_for_matmul(input_tensor, **keywords))
     return [whole, product]
 
@@ -107,7 +107,7 @@ def matmul_reduce_scatter_async(
     """
     as_core(reduce_scatter_core_grid_offset)
     product = linear(input_tensor, weight_tensor, bias=bias, **_for_matmul(input_tensor, **keywords))
-    return [product, scattered(product, dim, None, memory_config_rs, persistent_output_buffer)]
+    return [product, scattered(product, dim, linked_groups(product, None), memory_config_rs, persistent_output_buffer)]
 
 
 @register_operation("ttnn.experimental.llama_rs_matmul", pure=True, writes="optional_output_tensor")
@@ -204,6 +204,6 @@ def llama_all_gather_matmul_async(
     """
     x, weight = input_tensor0, input_tensor1
     checks.hint("global_cb", global_cb, GlobalCircularBuffer)
-    whole = gathered(x, dim, cluster_axis, DRAM_MEMORY_CONFIG, None)
+    whole = gathered(x, dim, linked_groups(x, cluster_axis, alone=True), DRAM_MEMORY_CONFIG, None)
     options = mm_memory_config, dtype, program_config, compute_kernel_config
     return launch_plan(ring_product_plan(x.spec, whole.spec, weight.spec, *options), [whole, weight])

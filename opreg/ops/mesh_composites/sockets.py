@@ -13,6 +13,7 @@ from opreg.device.fabric import FabricNodeId
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.collectives.groups import Groups, check_covers, groups_of
 from opreg.ops.devices.events import reserve, set_of_cores
+from opreg.ops.devices.fabric import check_fabric
 from opreg.ops.host.transfer import allocate_tensor_on_device
 from opreg.ops.rules.checks import check_count
 from opreg.tensor import (
@@ -137,6 +138,7 @@ def _channel_for(tensor: Tensor, socket: MeshSocket, endpoint: SocketEndpoint) -
         got = f"the {socket.get_socket_endpoint_type().name}" if isinstance(socket, MeshSocket) else type_name(socket)
         raise ArgumentTypeError(f"mesh_socket must be the {endpoint.name} end of a socket, got {got}")
     device_of([tensor], socket.get_mesh_device())
+    check_fabric(socket.get_mesh_device())
     check_covers([core.device_coord for core in socket.get_active_cores()], tensor)
     if (page := tensor.buffer_aligned_page_size()) > socket._channel.fifo_size:
         card_limit(f"a page of the tensor has {page} bytes, and the socket's fifo_size is {socket._channel.fifo_size}")

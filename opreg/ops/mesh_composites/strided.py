@@ -8,8 +8,9 @@ from typing import Annotated, TypedDict, Unpack
 from opreg.api import Plan, cached_rule, launch_plan
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.asynchronous import reduce_scatter_minimal_async
+from opreg.ops.collectives.asynchronous import scatter_arguments
 from opreg.ops.collectives.basic import gathered, scattered
+from opreg.ops.collectives.groups import linked_groups
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, register_collective
 from opreg.ops.products.minimal import MinimalKeywords, MinimalMatmulConfig, minimal_matmul, minimal_matmul_split
@@ -45,7 +46,8 @@ def strided_all_gather_async(
     **keywords: Unpack[RingKeywords],
 ) -> Tensor:
     """`all_gather_async`. The `mm_` keywords are speed hints, like its own."""
-    return gathered(input_tensor, dim, keywords["cluster_axis"], memory_config, persistent_output_buffer)
+    groups = linked_groups(input_tensor, keywords["cluster_axis"])
+    return gathered(input_tensor, dim, groups, memory_config, persistent_output_buffer)
 
 
 @register_collective("ttnn.experimental.strided_reduce_scatter_async", writes="persistent_output_buffers")
@@ -67,11 +69,8 @@ def strided_reduce_scatter_async(
     **keywords: Unpack[RingKeywords],
 ) -> Tensor:
     """`reduce_scatter_minimal_async`. The keywords about a matmul's blocks and cores are speed hints, like its own."""
-    return reduce_scatter_minimal_async(
-        input_tensor, persistent_output_buffers, dim, multi_device_global_semaphore,
-        barrier_semaphore=barrier_semaphore, memory_config=memory_config, subdevice_id=subdevice_id,
-        intermediate_memory_config=intermediate_memory_config, **keywords,
-    )  # fmt: skip
+    axis, _, out = scatter_arguments(dim, persistent_output_buffers)
+    return scattered(input_tensor, axis, linked_groups(input_tensor, keywords["cluster_axis"]), memory_config, out)
 
 
 @cached_rule
@@ -122,7 +121,9 @@ def all_gather_minimal_matmul_async(
     With the two `addcmul_` tensors each part becomes `tensor1 + scalar * part * tensor2`. The persistent buffer
     gets the gathered input. Semaphores, `force_transpose` and the keywords about links are speed hints.
     """
-    whole = gathered(input_tensor, -1, cluster_axis, None, persistent_output_buffer)
+    whole = gathered(
+        input_tensor, -1, linked_groups(input_tensor, cluster_axis, alone=True), None, persistent_output_buffer
+    )
     parts = minimal_matmul_split(whole, weight_tensor, chunks=chunks, dim=dim, **keywords)
     return [_gated(part, scalar, addcmul_input_tensor1, addcmul_input_tensor2) for part in parts]
 
@@ -150,7 +151,8 @@ def strided_all_gather_minimal_matmul_async(
     The core offset and `read_local_slice_from_input` are speed hints, like those of the two ops.
     """
     as_core(strided_all_gather_core_grid_offset)
-    whole = gathered(input_tensor, dim, keywords["cluster_axis"], memory_config_ag, persistent_output_buffer)
+    groups = linked_groups(input_tensor, keywords["cluster_axis"])
+    whole = gathered(input_tensor, dim, groups, memory_config_ag, persistent_output_buffer)
     product = minimal_matmul(
         whole, weight_tensor, bias_tensor=bias, fused_activation=fused_activation, config=config,
         memory_config=memory_config_mm, compute_kernel_config=compute_kernel_config,
@@ -197,5 +199,6 @@ def minimal_matmul_strided_reduce_scatter_async(
         memory_config=memory_config_mm, dtype=dtype, compute_kernel_config=compute_kernel_config,
     )  # fmt: skip
     config_out = rs_output_mem_config or input_tensor.memory_config()
-    part = scattered(product, dim, keywords["cluster_axis"], config_out, optional_rs_output_tensor)
+    groups = linked_groups(product, keywords["cluster_axis"], alone=True)
+    part = scattered(product, dim, groups, config_out, optional_rs_output_tensor)
     return [product, _gated(part, fused_ternary_scalar, addcmul_input_tensor1, addcmul_input_tensor2)]

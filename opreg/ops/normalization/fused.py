@@ -7,7 +7,7 @@ import numpy as np
 from opreg.api import Plan, Run, cached_rule, card_warning, launch_plan
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.groups import Groups, Member, groups_of
+from opreg.ops.collectives.groups import Groups, Member, linked_groups
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Topology, register_collective
 from opreg.ops.normalization.configs import LayerNormProgramConfig, LayerNormShardedMultiCoreProgramConfig
@@ -89,7 +89,7 @@ def fused_rms_minimal(
     """
     x, residual, out = input_tensor, residual_input_tensor, persistent_output_tensor
     in_place = out is None and getattr(program_config, "inplace", False)
-    groups = groups_of(x, cluster_axis, weight, residual, out)
+    groups = linked_groups(x, cluster_axis, weight, residual, out, alone=True)
     plan = fused_rms_plan(
         x.spec, spec_of(weight), groups, memory_config, dtype, in_place, program_config, compute_kernel_config
     )

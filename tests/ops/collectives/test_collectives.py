@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from opreg import OpError, ttnn
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*of rank 2 or more")  # one number on each device is easiest to read
+
 GROUPS = {None: [range(8)], 0: [[n, n + 4] for n in range(4)], 1: [range(4), range(4, 8)]}
 
 
@@ -96,6 +98,7 @@ def test_all_gather_async_takes_each_of_its_forms(mesh):
         gather(tensor, 0, "lock")
 
 
+@pytest.mark.filterwarnings("ignore::opreg.CardLimitWarning")
 def test_the_async_sums_take_each_of_their_forms(mesh):
     tensor, locks, total = mesh.numbered(), [semaphore(mesh)], ttnn.experimental.all_reduce_async
     assert mesh.items(total(tensor, 8, locks, locks, locks, ttnn.ReduceType.Sum)) == [28] * 8
@@ -154,6 +157,7 @@ def test_a_gather_along_a_padded_dimension_goes_to_dram(mesh, dim, memory):
 
 
 @pytest.mark.parametrize(("axis", "dtype"), [(0, ttnn.bfloat8_b), (1, ttnn.bfloat16)])
+@pytest.mark.filterwarnings("ignore:below rank 4")
 def test_block_floats_scattered_within_a_tile_become_bfloat16(mesh, axis, dtype):
     assert ttnn.reduce_scatter(mesh.each(np.ones((8, 32, 64)), ttnn.bfloat8_b), 1, cluster_axis=axis).dtype is dtype
 

@@ -17,6 +17,7 @@ def cores(start, end):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5), (8, 4), (2, 2, 2)])
+@pytest.mark.filterwarnings("ignore:the card needs two or more devices")
 def test_any_mesh_of_up_to_32_opens(shape):
     with ttnn.create_mesh_device(ttnn.MeshShape(*shape)) as mesh:
         total = ttnn.all_reduce(ones(mesh)).buffer_on(mesh.get_device_ids()[-1])

@@ -59,6 +59,7 @@ def test_each_device_gets_what_it_would_compute_alone(name, device, mesh_device)
 
 
 @pytest.mark.parametrize("known", [False, True], ids=["pending", "pending-with-spec"])
+@pytest.mark.filterwarnings("ignore:.*of rank 2 or more")
 def test_an_auto_launched_op_with_optional_outputs_runs_its_body_once(mesh, either_mode, known):
     runs = []
 
@@ -129,6 +130,7 @@ def test_a_view_made_before_a_sharded_write_sees_it(mesh):
 
 
 @pytest.mark.parametrize("auto", [False, True], ids=["plain", "auto-launched"])
+@pytest.mark.filterwarnings("ignore:.*of rank 2 or more")
 def test_a_kernel_that_fails_on_one_shard_names_the_device_and_hangs_no_collective(mesh, either_mode, auto):
     @(register_operation_with_auto_launch_op if auto else register_operation)("ttnn.my.picky")
     def picky(x: Tensor) -> Tensor:

@@ -14,6 +14,16 @@ def sharded(kind, cores, shape):
     return ttnn.MemoryConfig(kind, ttnn.BufferType.L1, ttnn.ShardSpec(grid, shape, ttnn.ShardOrientation.ROW_MAJOR))
 
 
+BLOCKS = ttnn.MinimalMatmulConfig(
+    M_block_size=2,
+    K_block_size=2,
+    N_block_size=2,
+    subblock_h=1,
+    subblock_w=1,
+    compute_with_storage_grid_size=ttnn.CoreCoord(8, 8),
+)
+
+
 def by_width(cores, width):
     return sharded(ttnn.TensorMemoryLayout.WIDTH_SHARDED, cores, [32, width])
 
@@ -44,9 +54,11 @@ def test_a_gather_feeds_each_devices_own_weights(mesh, whole):
 def test_each_gather_along_a_row_feeds_its_matmul(mesh, whole):
     x, w, semaphore = whole(8, 32, 32), whole(8, 128, 64), mesh.semaphore()
     a, b, expected = mesh.each(x), mesh.each(w), joined_in_rows(x) @ w
-    strided = X.strided_all_gather_minimal_matmul_async(a, b, None, 1, [], OFFSET, cluster_axis=1)[1]
+    strided = X.strided_all_gather_minimal_matmul_async(a, b, None, 1, [], OFFSET, cluster_axis=1, config=BLOCKS)[1]
     llama = X.llama_all_gather_matmul_async(a, b, a, 1, 1, mesh.device, LINEAR, semaphore)
-    chunks = X.all_gather_minimal_matmul_async(a, b, multi_device_global_semaphore=[], cluster_axis=1, chunks=2)
+    chunks = X.all_gather_minimal_matmul_async(
+        a, b, multi_device_global_semaphore=[], cluster_axis=1, chunks=2, config=BLOCKS
+    )
     for product in strided, llama, ttnn.concat(chunks, 1):
         assert_array_equal(mesh.stacked(product), expected)
 
@@ -62,7 +74,7 @@ def test_partial_products_are_summed_into_the_persistent_buffer(mesh, whole):
 def test_a_gate_and_a_residual_apply_after_the_scatter(mesh, whole):
     x, w, base, gate = whole(8, 32, 32), whole(8, 32, 128), whole(8, 32, 32), whole(8, 1, 32)
     _, result = X.minimal_matmul_strided_reduce_scatter_async(
-        mesh.each(x), mesh.each(w), 1, [], OFFSET, compute_kernel_config=None, cluster_axis=1,
+        mesh.each(x), mesh.each(w), 1, [], OFFSET, compute_kernel_config=None, cluster_axis=1, config=BLOCKS,
         fused_ternary_scalar=2.0, addcmul_input_tensor1=mesh.each(base), addcmul_input_tensor2=mesh.each(gate),
     )  # fmt: skip
     assert_array_equal(mesh.stacked(result), base + 2 * scattered_in_rows(x @ w) * gate)
@@ -96,8 +108,11 @@ def test_a_flag_that_is_only_a_speed_hint_is_validated(mesh, whole):
 def test_a_fused_norm_spans_its_group_and_leaves_the_sum_in_the_residual(mesh, whole):
     x, r, w = whole(8, 1, 1, 32, 64), whole(8, 1, 1, 32, 64), whole(8, 2, 32)
     residual = mesh.each(r, memory_config=by_width(2, 32))
+    blocks = ttnn.LayerNormShardedMultiCoreProgramConfig(
+        compute_with_storage_grid_size=(2, 1), subblock_w=1, block_h=1, block_w=1, inplace=False
+    )
     result = ttnn.fused_rms_minimal(
-        mesh.each(x, memory_config=by_width(2, 32)), ttnn.LayerNormDefaultProgramConfig(), 1, mesh.device,
+        mesh.each(x, memory_config=by_width(2, 32)), blocks, 1, mesh.device,
         mesh.semaphore(), residual_input_tensor=residual, weight=mesh.rows(w), epsilon=0.5,
     )  # fmt: skip
     scale = (np.mean(joined_in_rows(x + r) ** 2, -1, keepdims=True) + 0.5) ** -0.5

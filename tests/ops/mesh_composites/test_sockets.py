@@ -42,6 +42,7 @@ def test_a_socket_joins_meshes_that_have_their_own_workers(mesh):
         assert mesh.items(receive(filled(mesh.device, [0] * 8), receiver)[0]) == [4, 2, 0, 0, 0, 0, 0, 0]
 
 
+@pytest.mark.filterwarnings("ignore:.*is not compiled for these specs")
 def test_traces_send_and_receive_each_time_that_they_run(mesh):
     top, bottom = mesh.device.create_submeshes((1, 4))
     (sender, receiver), source, out = crossed(top, bottom), filled(top, [1, 2, 3, 4]), filled(bottom, [0] * 4)
