@@ -11,6 +11,7 @@ import gc
 import random
 import sys
 import time
+import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -181,6 +182,8 @@ def work(mesh, seed, ops):
 
 def stress(threads, ops, seed):
     """Run, and return how often each action was taken. Any fault raises."""
+    ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
+    warnings.filterwarnings("ignore", "the card needs two or more devices")
     with ttnn.create_mesh_device(ttnn.MeshShape(2, 2)) as mesh, ttnn.manage_device(4) as device:
         meshes = [mesh, mesh, mesh.create_submesh(ttnn.MeshShape(1, 2)), device]
         with ThreadPoolExecutor(threads) as pool:
@@ -189,6 +192,7 @@ def stress(threads, ops, seed):
         gc.collect()
         for each in meshes:
             Program(each, seed).synchronize()
+            each.clear_program_cache()  # which holds the collectives' semaphores
             for memory in ttnn.BufferType:
                 if left := ttnn.get_memory_view(each, memory).total_bytes_allocated_per_bank:
                     raise AssertionError(f"{each} still has {left} bytes per bank of {memory.name} allocated")

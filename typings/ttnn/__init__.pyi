@@ -2138,7 +2138,10 @@ def gez(
 def global_avg_pool2d(
     input_tensor: Tensor, *, memory_config: MemoryConfig | None = None, dtype: DataType | None = None
 ) -> Tensor:
-    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles."""
+    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles.
+
+    Block floats whose images do not fill whole tiles give bfloat16, sharded in L1.
+    """
 
 def glu(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
     """The first half of the input along `dim`, times sigmoid of the second half."""

@@ -147,8 +147,8 @@ def _reduce_locally(card: Card, x: CardTensor, config: MemoryConfig, route: Rout
     spec, dims = x.spec, x.spec.dims
     if spec.dtype not in (DataType.FLOAT32, DataType.BFLOAT16, DataType.BFLOAT8_B, DataType.INT32):
         card_warning(f"the card sums {spec.dtype} only if the devices can share whole tiles of it along some dimension")
-    x = shapes.unsharded(card, x)
-    x = shapes.reshape(card, x, (1, *dims) if len(dims) == 2 else (1, math.prod(dims[:2]), *dims[2:]))
+    plain = shapes.unsharded(card, x)
+    x = shapes.reshape(card, plain, (1, *dims) if len(dims) == 2 else (1, math.prod(dims[:2]), *dims[2:]))
     if config.is_sharded():
         _check_sharded_sum(spec, resized(x.spec, 0, route.size, config), config)
     stack = _gather_by_joining(card, x, 0, DRAM_MEMORY_CONFIG, route)
