@@ -44,6 +44,7 @@ def described(result):
 
 def outcome(call, device):
     made = []
+    device.clear_program_cache()  # or the tables of earlier cases fill L1_SMALL
 
     def tensor(shape, dtype=ttnn.bfloat16, layout=ttnn.ROW_MAJOR_LAYOUT, memory=None):
         made.append(ttnn.zeros(shape, dtype, layout, device if memory else None, memory))
