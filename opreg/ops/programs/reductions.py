@@ -43,12 +43,9 @@ def reduce(
     outer = [axis for axis in axes if axis < rank - 2]
     dtype = x.spec.dtype  # between the stages of some sums, bfloat16 is widened
     between = DataType.FLOAT32 if outer and kind == "sum" and dtype is DataType.BFLOAT16 and len(axes) < rank else dtype
-    if (
-        out.memory_config.memory_layout is shards.WIDTH
-        and x.spec.memory_config.shard_spec
-        and math.prod(out.padded_shape[:-1]) == TILE_SIZE
-    ):
-        config = x.spec.memory_config  # a lone height shard is called a width shard
+    own, is_lone = x.spec.memory_config, math.prod(out.padded_shape[:-1]) == TILE_SIZE
+    if is_lone and config.memory_layout is shards.WIDTH and own.shard_spec and not own.created_with_nd_shard_spec:
+        config = own  # a lone height shard is called a width shard
     if outer and kind == "sum" and scalar == 1 and dtype in (DataType.BFLOAT16, DataType.BFLOAT8_B):
         axes = axes[len(outer) :]
         x, outer = _summed_as_tiles(card, x, outer, config, compute, (between, between if axes else dtype)), []
