@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from opreg.calls import Call, thread
 from opreg.config import CONFIG
 from opreg.device.memory import Memory, Table, Temporary
-from opreg.device.programs import MAX_PROGRAMS
+from opreg.device.programs import MAX_PROGRAMS, Move
 from opreg.device.steps import ON_HOST, Allocate, Execute, Free, Run, Schedule, Steps, in_turn, schedule_of
 from opreg.errors import CardLimitError, ContractError, OutOfMemoryError
 from opreg.tensor import BufferType, TensorSpec
@@ -75,25 +75,34 @@ def admit(request: Request, collect_garbage: Callable[[], None]) -> bool:
         programs.warned.add(request.call.outermost)
     elif key is not None:
         programs.remember(key, schedule)
-        if programs.is_enabled and walk.is_simple and not (memory.is_pretending or memory.traces.capturing):
-            programs.extents[key] = max((step.extent for step in schedule.steps if type(step) is Execute), default=0)
+        if programs.is_enabled and not (memory.is_pretending or memory.traces.capturing):
+            programs.moves[key] = walk.moves(schedule)
     return not messages
 
 
 def admit_again(device: MeshDevice, key: Hashable, fresh: Sequence[Storage]) -> bool:
-    """The short way for a repeated call with no temporaries: allocate its outputs if all fits, and say if it did."""
-    memory, extents = device.memory, device.programs.extents
-    extent = extents.get(key)
-    if watchers or (extent is None and (extent := extents.get(_key_with_l1(key, memory))) is None):
+    """The short way for a repeated call: make the same moves in the allocators, and say whether all fitted."""
+    memory, known = device.memory, device.programs.moves
+    moves = known.get(key) or (key and known.get(_key_with_l1(key, memory)))
+    if not moves or watchers or memory.watchers:
         return False
-    for storage in fresh:
-        if not memory.allocate(storage):
+    addresses: dict[int, int] = {}
+    for kind, place, allocator, size, spec in moves:
+        if kind is Storage:
+            if not memory.allocate(fresh[place], spec):
+                break
+        elif kind is Execute:
+            if size > allocator.floor:
+                break
+        elif kind is Free:
+            allocator.give_back(addresses[place], size)
+        elif (address := allocator.take(size)) is not None:
+            addresses[place] = address
+        else:
             break
     else:
-        if extent <= (l1 := memory.l1).floor - l1.start:
-            return True
-    for storage in fresh:
-        memory.free(storage)
+        return True
+    memory.recover(fresh)
     return False
 
 
@@ -133,15 +142,24 @@ class _Walk:
         self.storages = dict(enumerate(each.root for each in request.inputs if each is not None))
         self.made: list[Storage] = []
         self.lodged: list[Storage] = []
-        self.frees = 0
         self.freed_inputs: list[Storage] = []
         self.compiled: dict[Hashable, list[Storage]] = {}
 
-    @property
-    def is_simple(self) -> bool:
-        """Whether it allocated just what the outputs' specs ask for, in their order, and freed nothing."""
-        made = [(each, each.size) for each in self.made if type(each) is not Table]
-        return not self.frees and made == [(each, self.memory.footprint(each.spec)[1]) for each in self.request.fresh]
+    def moves(self, schedule: Schedule) -> list[Move]:
+        """What it did to the allocators, if another call can do the same without a look at its inputs."""
+        memory, fresh, moves = self.memory, list(self.request.fresh), list[Move]()
+        for step in schedule.steps:
+            if isinstance(step, Execute):
+                moves.append((Execute, 0, memory.l1, memory.l1.start + step.extent, None))
+            elif type(storage := self.storages[step.place]) is Temporary:
+                allocator, size = memory.footprint(storage.spec)
+                moves += [(type(step), step.place, allocator, size, None)] * bool(size)
+            elif storage in fresh and isinstance(step, Allocate):
+                moves.append((Storage, fresh.index(storage), memory.l1, 0, step.spec))
+            elif step.place < sum(each is not None for each in self.request.inputs):
+                return []
+        kinds = [move[0] for move in moves]
+        return moves if kinds.count(Storage) == len(fresh) and kinds.count(Allocate) == kinds.count(Free) else []
 
     def follow(self, schedule: Schedule) -> None:
         request, memory, storages = self.request, self.memory, self.storages
@@ -162,7 +180,6 @@ class _Walk:
                     late.append(f"an output does not fit beside the op's temporaries. {memory.shortage(step.spec)}")
                 storages[step.place] = storage
             elif isinstance(step, Free):
-                self.frees += 1
                 if step.place < inputs and storages[step.place] in memory.live:
                     self.freed_inputs.append(storages[step.place])
                 memory.free(storages[step.place])

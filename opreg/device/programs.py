@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from opreg.errors import OpError
 from opreg.verdicts import card_warning
 
 if TYPE_CHECKING:
     from opreg.calls import Call
+    from opreg.device.allocator import Allocator
     from opreg.device.memory import Memory
     from opreg.device.steps import Schedule
+    from opreg.tensor import TensorSpec
     from opreg.tensor.storage import Storage
 
 MAX_PROGRAMS = 1 << 16
+# A step, ready to repeat: its kind, the tensor's place, an allocator, a size or an address, and an output's spec.
+Move: TypeAlias = "tuple[type, int, Allocator, int, TensorSpec | None]"
 
 
 class ProgramCache:
@@ -25,8 +29,7 @@ class ProgramCache:
         self.is_enabled = self.misses_allowed = True
         self.warned: set[Call] = set()  # the calls that a card would have refused
         self.schedules: dict[Hashable, Schedule] = {}  # of the calls so far
-        # The L1 that a repeated call needs free, if it has no temporaries and its programs are all here.
-        self.extents: dict[Hashable, int] = {}
+        self.moves: dict[Hashable, list[Move]] = {}  # of those whose programs are all here
 
     def check_miss(self, name: str, is_capturing: bool) -> None:
         """Judge the compiling of a program."""
@@ -44,11 +47,11 @@ class ProgramCache:
     def remember(self, key: Hashable, schedule: Schedule) -> None:
         if len(self.schedules) >= MAX_PROGRAMS:
             self.schedules.clear()
-            self.extents.clear()
+            self.moves.clear()
         self.schedules[key] = schedule
 
     def clear(self, memory: Memory) -> None:
-        self.extents.clear()
+        self.moves.clear()
         while self.tables:
             for table in self.tables.popitem()[1]:
                 memory.free(table)

@@ -164,7 +164,7 @@ def begin_trace_capture(mesh_device: MeshDevice, *, cq_id: int | None = None) ->
     traces = mesh_device.memory.traces
     traces.capturing = footprint = Footprint(get_current_command_queue_id_for_thread() if cq_id is None else cq_id)
     traces.live.append(footprint)
-    mesh_device.programs.extents.clear()  # so that every program is counted
+    mesh_device.programs.moves.clear()  # so that every program is counted
     _traces[trace_id] = capture = Capture(mesh_device, footprint)
     taps.append(capture)
     return trace_id

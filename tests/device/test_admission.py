@@ -198,3 +198,19 @@ def test_steps_that_fail_do_not_stop_the_call(device):
 def test_steps_must_return_the_outputs(device):
     with pytest.raises(ContractError, match="a CardTensor for each of its 1 outputs"):
         negated(put(device, 32), lambda card, x: None)
+
+
+@pytest.mark.parametrize("temporaries", [(), (row(4096),), (row(4096), row(64, ttnn.DRAM_MEMORY_CONFIG), row(2048))])
+def test_a_repeated_call_takes_the_places_that_a_first_one_would(device, temporaries):
+    x = put(device, 1024)
+    plan, holes = Plan(x.spec, np.negative, through(*temporaries)), [put(device, 1024 * each) for each in range(1, 8)]
+    launch_plan(plan, [x])
+    for place in (0, 3, 1, 5):
+        holes[place].deallocate()
+        repeated = launch_plan(plan, [x]).buffer_address()
+        assert repeated == negated(x, through(*temporaries)).buffer_address()
+    before = taken(device)
+    if temporaries:
+        holes += [put(device, 2048) for _ in range((ROOM - before) // 2048 - 1)]
+        with pytest.warns(CardLimitWarning, match="does not fit"):
+            launch_plan(plan, [x])

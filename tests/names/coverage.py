@@ -109,8 +109,8 @@ def page():
         "",
         "## Scratch that is not modelled",
         "",
-        "The [circular buffers and temporaries](fitting.md) of these ops are not counted, in some or all of their calls.",
-        "A report names those that its run called.",
+        "The [circular buffers and temporaries](fitting.md) of these ops are not counted, in some or all of their",
+        "calls. A report names those that its run called.",
         "",
         ", ".join(f"`{name.removeprefix('ttnn.')}`" for name in unmodelled()) + ".",
     ]
