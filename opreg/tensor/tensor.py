@@ -265,7 +265,7 @@ class Tensor:
         return values if dtype is None else values.astype(dtype)
 
     def __getitem__(self, index: Any) -> Tensor:
-        return cast(Tensor, ttnn._index_tensor(self, index))
+        return cast(Tensor, ttnn.graph._index_tensor(self, index))
 
     def __neg__(self) -> Tensor:
         return cast(Tensor, ttnn.neg(self))

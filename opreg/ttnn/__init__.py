@@ -34,7 +34,6 @@ from opreg.ops.host.shards import *
 from opreg.ops.host.transfer import *
 from opreg.ops.mesh_composites import *
 from opreg.ops.movement import *
-from opreg.ops.movement.slicing import index_tensor as _index_tensor  # noqa: F401
 from opreg.ops.normalization import *
 from opreg.ops.products import *
 from opreg.ops.reduction import *

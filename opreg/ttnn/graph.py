@@ -14,8 +14,10 @@ from opreg.decorators.namespace import lookup
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.observe.capture import readers
 from opreg.observe.capture.files import REPORT_VERSION, report_of
-from opreg.observe.capture.nodes import Capture, Node, RunMode
+from opreg.observe.capture.nodes import Capture, Node, RunMode, settle
 from opreg.observe.capture.readers import *
+from opreg.ops.movement.slicing import index_tensor
+from opreg.tensor import Tensor
 from opreg.ttnn.graph_report import import_report
 
 __all__ = [
@@ -102,12 +104,23 @@ def is_graph_capture_active() -> bool:
 def track_function_start(function_name: str) -> None:
     """Group the nodes that follow under a name, until `track_function_end`."""
     for capture in _state.captures:
+        settle()
         capture.start_function(function_name)
 
 
 def track_function_end() -> None:
     for capture in _state.captures:
+        settle()
         capture.end_function()
+
+
+def _index_tensor(tensor: Tensor, index: object) -> Tensor:
+    """`tensor[index]`, which a capture lists as one call."""
+    track_function_start("ttnn.Tensor.__getitem__")
+    try:
+        return index_tensor(tensor, index)
+    finally:
+        track_function_end()
 
 
 def enable_detailed_buffer_tracing() -> None:

@@ -140,3 +140,8 @@ def test_a_file_that_is_no_report_is_refused(tmp_path):
     with pytest.raises(OpError, match="not a graph report"):
         graph.import_report(tmp_path / "other.json", tmp_path / "report")
     assert not (tmp_path / "report").exists()
+
+
+def test_indexing_is_one_call(x):
+    nodes, _ = captured(lambda: x[3])
+    assert [each["name"] for each in graph.extract_levelized_graph(nodes)] == ["ttnn.Tensor.__getitem__"]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
-from opreg.calls import PACKAGE
+from opreg.calls import PACKAGE, thread
 from opreg.config import manage_config
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, observers
 from opreg.device import MeshDevice, admission
@@ -61,7 +61,8 @@ def _devices() -> Iterator[MeshDevice]:
             yield device
 
 
-def _settle() -> None:
+def settle() -> None:
+    """Free what the program has dropped, so that a capture lists it here."""
     list(_devices())
 
 
@@ -100,7 +101,7 @@ class Capture:
 
     def end(self) -> list[Node]:
         with self._undo:
-            _settle()
+            settle()
         self._flush()
         first, began = self._open[0]
         last = self._add("capture_end", None, level=0, duration_ns=time.perf_counter_ns() - began)
@@ -175,7 +176,7 @@ class Capture:
     def on_call(self, operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
         if threading.get_ident() != self._thread:
             return proceed(args, kwargs)
-        _settle()
+        settle()
         inputs, outputs = list(self._described(tensors_in((args, kwargs)))), []
         call: dict[str, Any] = {"name": operation.name, "input_tensor_ids": [each.number for each in inputs]}
         if self.keeps_calls:
@@ -199,10 +200,10 @@ class Capture:
             call["error"] = [kind, str(error), traceback.format_exc(), time.strftime("%FT%T")]
             raise
         finally:
-            _settle()
+            settle()
             call["output_tensor_ids"] = [each.number for each in outputs]
             self.end_function(outputs)
-            if len(self._open) == 1:
+            if thread.call is None or thread.call.parent is None:
                 self.live_after[start["counter"]] = tuple(self.live.values())
 
     def _on_memory(self, event: str, memory: Memory, storage: Storage) -> None:

@@ -10,7 +10,10 @@ from opreg.ttnn import Tensor
 def global_avg_pool2d(
     input_tensor: Tensor, *, memory_config: MemoryConfig | None = None, dtype: DataType | None = None
 ) -> Tensor:
-    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles."""
+    """The mean of each channel of each NHWC image, as `[N, 1, 1, C]` in tiles.
+
+    Block floats whose images do not fill whole tiles give bfloat16, sharded in L1.
+    """
 
 def prepare_grid_sample_grid(
     grid: Tensor,
