@@ -12,6 +12,8 @@ from tests.samples import Maker, all_samples
 
 SAMPLES = all_samples()
 
+pytestmark = pytest.mark.filterwarnings("ignore:the card (needs two or more devices|sends to another device)")
+
 
 def test_every_built_in_op_has_samples():
     built_in = {op.name for op in ttnn.query_registered_operations() if registry.origins[op.name].is_built_in}

@@ -154,6 +154,8 @@ def reduce_scatter_plan(
     kernel = groups.per_group(lambda arrays: np.split(total(arrays), len(arrays), axis), PlacementShard(axis))
     if not isinstance(route, Route):
         return Plan(spec, kernel, Run("collective", "reduce_scatter"))
+    if not has_buffer:
+        _check_shards(x, spec, memory_config)
     config, scratch = spec.memory_config, Scratch(*options)
     return Plan(spec, kernel, lambda card, x: steps.reduce_scatter(card, x, axis, config, route, scratch))
 

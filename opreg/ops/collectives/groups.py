@@ -158,7 +158,7 @@ def groups_of(tensor: Tensor, cluster_axis: int | None, *others: Tensor | None) 
 def linked_groups(tensor: Tensor, cluster_axis: int | None, *others: Tensor | None, alone: bool = False) -> Groups:
     """`groups_of`, for an op that uses the fabric. Few of those can run on a device that is `alone` in its group."""
     groups = groups_of(tensor, cluster_axis, *others)
-    if len(groups.lines[0]) == 1 and not alone:
+    if groups.size == 1 and not alone:
         where = "the tensor is on" if cluster_axis is None else f"cluster_axis {cluster_axis} has"
         card_warning(f"the card needs two or more devices in a group, and {where} only one. Skip the call")
     else:

@@ -54,11 +54,8 @@ def _gather_by_joining(card: Card, x: CardTensor, axis: int, config: MemoryConfi
     spec = x.spec
     if route.on_sub_grid:
         card_warning("the card takes sub_core_grids only to gather tiles that are not padded along dim")
-    if (
-        spec.dtype in (DataType.BFLOAT4_B, DataType.UINT8)
-        and spec.layout is Layout.TILE
-        and not in_whole_tiles(spec, axis)
-    ):
+    is_padded = spec.layout is Layout.TILE and not in_whole_tiles(spec, axis)
+    if is_padded and spec.dtype in (DataType.BFLOAT4_B, DataType.UINT8):
         card_warning(f"the card gathers tiles that are padded along dim as rows, which it cannot make of {spec.dtype}")
     widens = spec.dtype is DataType.BFLOAT8_B and spec.dims != spec.padded_shape
     x = _unsharded(card, x, config)
@@ -137,6 +134,11 @@ def _reduce_in_line(card: Card, x: CardTensor, config: MemoryConfig, scatter: Ro
     place = x.spec.memory_config if spec.memory_config.is_sharded() and scatter.is_async else config
     part = reduce_scatter(card, x, axis, place, scatter, Scratch())
     del x
+    if part.spec.memory_config.is_sharded() != place.is_sharded():
+        card_warning(
+            f"the card first sums a slice of shape {list(part.spec.dims)} in the result's shards, which cannot hold "
+            "it. Pass an interleaved memory_config"
+        )
     whole = all_gather(card, part, axis, place, gather)
     del part
     return memory.to_memory_config(card, whole, config)

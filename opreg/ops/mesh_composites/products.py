@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Any, TypedDict, Unpack
 
+import numpy as np
+
 from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.collectives.basic import gathered, scattered
-from opreg.ops.collectives.groups import linked_groups, result_spec
+from opreg.ops.collectives.basic import all_gather_plan, gathered, scattered
+from opreg.ops.collectives.groups import Groups, Member, linked_groups, result_spec
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, register_collective
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
@@ -28,6 +30,8 @@ from opreg.tensor import (
     CoreGrid,
     DataType,
     MemoryConfig,
+    PlacementShard,
+    Shards,
     Tensor,
     TensorSpec,
     Tile,
@@ -157,25 +161,28 @@ def llama_rs_matmul(
 
 @cached_rule
 def ring_product_plan(
-    like: TensorSpec,
-    a: TensorSpec,
+    x: TensorSpec,
     b: TensorSpec,
+    groups: Groups,
+    dim: int,
     memory_config: MemoryConfig | None,
     dtype: DataType | None,
     program_config: ProgramConfig | None,
     compute_kernel_config: DeviceComputeKernelConfig | None,
 ) -> Plan:
-    """`a @ b`, placed after `like`. The config is of a ring of cores that each hold all of `a`, as no matmul's is."""
+    """The gathered `x` times `b`. The config is of a ring of cores that each hold all of it, as no matmul's is."""
+    a, axis = all_gather_plan(x, groups, dim, DRAM_MEMORY_CONFIG, False, 1).specs, checks.axis(dim, len(x.dims))
     checks.hint("program_config", program_config, ProgramConfig)
-    spec = result_spec(like, memory_config, shape=product_shape(a.dims, b.dims), dtype=dtype)
+    spec = result_spec(x, memory_config, shape=product_shape(a.dims, b.dims), dtype=dtype)
     fidelity = MathFidelity.HiFi2 if program_config is None else MathFidelity.LoFi
     arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype, fidelity)
     activation = fused_activation(getattr(program_config, "fused_activation", None))
 
-    def multiply(a: Array, b: Array) -> Array:
-        return finished(arithmetic.multiply(a, b), None, activation, spec.dtype)
+    def multiply(member: Member, parts: Shards, weights: Shards) -> Array:
+        whole = np.concatenate(member.peers(parts), axis)
+        return finished(arithmetic.multiply(whole, weights[member.coord]), None, activation, spec.dtype)
 
-    return Plan(spec, multiply, "product", rounded=True)
+    return Plan(spec, groups.per_member(multiply, PlacementShard(len(spec.dims) - 1)), "product", rounded=True)
 
 
 @register_collective("ttnn.experimental.llama_all_gather_matmul_async", writes=())
@@ -204,6 +211,6 @@ def llama_all_gather_matmul_async(
     """
     x, weight = input_tensor0, input_tensor1
     checks.hint("global_cb", global_cb, GlobalCircularBuffer)
-    whole = gathered(x, dim, linked_groups(x, cluster_axis, alone=True), DRAM_MEMORY_CONFIG, None)
+    groups = linked_groups(x, cluster_axis, weight, alone=True)
     options = mm_memory_config, dtype, program_config, compute_kernel_config
-    return launch_plan(ring_product_plan(x.spec, whole.spec, weight.spec, *options), [whole, weight])
+    return launch_plan(ring_product_plan(x.spec, weight.spec, groups, dim, *options), [x, weight])

@@ -8,6 +8,7 @@ X, FABRICS, AT = ttnn.experimental, ttnn.FabricConfig, ttnn.MeshCoordinate
 CORES = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (1, 0))])
 ND = ttnn.MemoryConfig(ttnn.BufferType.L1, ttnn.NdShardSpec(ttnn.Shape([2, 1, 32, 32]), CORES))
 WIDE = ttnn.create_sharded_memory_config([32, 64], ttnn.CoreGrid(y=1, x=2), ttnn.ShardStrategy.WIDTH)
+TALL = ttnn.create_sharded_memory_config([64, 32], ttnn.CoreGrid(y=1, x=1), ttnn.ShardStrategy.WIDTH)
 PLAIN = [
     lambda x, **axis: ttnn.all_gather(x, 3, **axis),
     lambda x, **axis: ttnn.reduce_scatter(x, 3, **axis),
@@ -86,6 +87,7 @@ def test_a_ring_needs_a_link_between_its_ends(mesh_device):
         (lambda m: ttnn.reduce_scatter(ones(m, [32, 64], ttnn.bfloat8_b), 1), "below rank 4"),
         (lambda m: ttnn.all_reduce(ones(m, [1, 1, 32, 32], ttnn.uint32)), "sums DataType.UINT32"),
         (lambda m: ttnn.all_reduce(ones(m, [32, 64]), cluster_axis=1, memory_config=WIDE), "interleaved memory_config"),
+        (lambda m: ttnn.all_reduce(ones(m, [64, 32]), cluster_axis=0, memory_config=TALL), "first sums a slice"),
         (lambda m: X.all_gather_async(ones(m), 3, semaphores(m, 1)), "2 global semaphores, got 1"),
         (lambda m: X.reduce_scatter_minimal_async(ones(m), dim=3), "3 global semaphores, got 0"),
         (lambda m: ttnn.point_to_point(ones(m), AT(0, 0), AT(1, 1)), "row or column"),
