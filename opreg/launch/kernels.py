@@ -173,8 +173,8 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     given: Sequence[Storage | None] = sources
     if out is not None or len(sources) < len(inputs):
         given = [None if tensor is None else tensor._storage for tensor in inputs]
-        key.append(present := tuple([tensor is not None for tensor in operands]))
-        present = present[: len(inputs)]
+        present = tuple([tensor is not None for tensor in inputs])
+        key += present, tuple([tensor is not None for tensor in operands[len(inputs) :]])
         del sources[sum(present) :]
         kernel = kernel if all(present) else _adapted(kernel, _with_gaps, present)
     if type(kernel) is MeshKernel and kernel.spread is not None:

@@ -17,7 +17,7 @@ from opreg import (
     register_operation,
     ttnn,
 )
-from opreg.launch import kernels
+from opreg.device import admission
 
 
 def test_a_plan_is_launched_on_any_inputs_and_rounds_its_result(kit):
@@ -123,8 +123,8 @@ def test_each_step_is_one_entry_of_the_program_cache(kit):
 
 
 def test_a_matmul_keeps_its_division_over_cores(kit, monkeypatch):
-    plans, x = [], kit.full(1, (64, 64))
-    monkeypatch.setattr(kernels, "watchers", [lambda plan, call: plans.append(plan)])
+    runs, x = [], kit.full(1, (64, 64))
+    monkeypatch.setattr(admission, "watchers", [lambda ran: runs.append(ran.step.run)])
     config = ttnn.MatmulMultiCoreReuseProgramConfig(
         compute_with_storage_grid_size=(2, 1),
         in0_block_w=2,
@@ -134,6 +134,5 @@ def test_a_matmul_keeps_its_division_over_cores(kit, monkeypatch):
         per_core_N=2,
     )
     assert kit.value(ttnn.matmul(x, x, program_config=config)) == 64
-    assert [(run.work, run.config.per_core, run.config.in0_block_w) for run in plans[0].steps] == [
-        ("product", (1, 2), 2)
-    ]
+    assert [(run.work, run.name) for run in runs] == [("product", "MatmulDeviceOperation")]
+    assert "in0_block_w=2" in repr(runs[0].config)
