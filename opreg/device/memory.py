@@ -42,7 +42,7 @@ _NOWHERE = _Nowhere(0, 0, banks=1, page_alignment=1, from_top=False)
 class Memory:
     """The allocators of one mesh. Every device in it has the same addresses. Its queue says who may change them."""
 
-    # Each is told of every storage that is "allocated", "freed" or "refused".
+    # Each is told of every storage that is "allocated", "freed" or "refused", or has "inherited" a freed one's buffer.
     watchers: ClassVar[list[Callable[[str, Memory, Storage], None]]] = []
     is_pretending: ClassVar[bool] = False  # in a `NO_DISPATCH` graph capture, new buffers take no room
 
@@ -130,8 +130,7 @@ class Memory:
             self.lodgers.update(dict.fromkeys(heirs, heir := heirs[0]))
             del self.lodgers[heir]
             heir.size, self.live[heir] = storage.size, self.live.pop(storage)
-            self._tell("freed", storage)
-            self._tell("allocated", heir)
+            self._tell("inherited", heir)
 
     def free(self, storage: Storage) -> None:
         if self.lodgers:

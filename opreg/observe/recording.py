@@ -205,7 +205,7 @@ class Recording:
                 history.refuse(block)
             elif event == "freed":
                 history.freed(block, self.steps)
-            else:
+            elif event == "allocated":
                 history.allocated(block, self.steps)
                 self._add_to_totals(block)
 

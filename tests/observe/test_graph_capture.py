@@ -57,6 +57,14 @@ def test_a_capture_lists_the_steps_that_the_allocator_followed(x):
     assert y.to_list() == [[-1.0] * 64] * 64 and not ttnn.CONFIG.synchronous
 
 
+def test_a_result_in_its_inputs_buffer_keeps_it_with_no_new_allocation(x):
+    held = [negative(x)]
+    address = held[0].buffer_address()
+    nodes, y = captured(lambda: ttnn.reshape(held.pop(), (33, 64), (64, 64)))
+    assert params(nodes, "buffer_allocate", "address") == params(nodes, "buffer_deallocate", "address") == []
+    assert y.buffer_address() == address
+
+
 def test_without_dispatch_nothing_runs_takes_room_or_is_compiled(device, x):
     def too_much():
         return negative(x), ttnn.empty([4096, 65536], ttnn.bfloat16, ttnn.TILE_LAYOUT, device, L1)

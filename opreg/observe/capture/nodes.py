@@ -44,6 +44,10 @@ class Placed(NamedTuple):
     address: int
     spec: TensorSpec
 
+    @property
+    def place(self) -> tuple[MeshDevice, BufferType, int]:
+        return self.device, self.spec.memory_config.buffer_type, self.address
+
 
 class _Seen(NamedTuple):
     """A tensor, and the root of its memory if it has any."""
@@ -208,6 +212,12 @@ class Capture:
 
     def _on_memory(self, event: str, memory: Memory, storage: Storage) -> None:
         if threading.get_ident() != self._thread or event == "refused" or storage.device is None:
+            return
+        if event == "inherited":  # on a card the two are one buffer, so nothing happens
+            self._flush()
+            heir = Placed(storage.device, storage.address, storage.spec)
+            self.live = {number: each for number, each in self.live.items() if each.place != heir.place}
+            self.live[number_of(storage)] = heir
             return
         spec, params = storage.spec, _buffer_params(storage)
         allocator, size = memory.footprint(spec)
