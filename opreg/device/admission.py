@@ -124,9 +124,10 @@ def _schedule(request: Request) -> tuple[Hashable, Schedule]:
     except (CardLimitError, ContractError):
         raise
     except Exception as error:  # the call's values do not depend on its steps, so it can go on
-        warnings.warn(f"{request.call}: its steps failed, so its scratch is not modelled: {error!r}", RuntimeWarning, 1)
         unknown = in_turn([Run("map")], [each.spec for each in request.outputs])
-        return None, schedule_of(unknown, memory, request.inputs, len(request.outputs))
+        schedule = schedule_of(unknown, memory, request.inputs, len(request.outputs))  # raises if an output is at fault
+        warnings.warn(f"{request.call}: its steps failed, so its scratch is not modelled: {error!r}", RuntimeWarning, 1)
+        return None, schedule
     return keys[schedule.depends_on], schedule
 
 

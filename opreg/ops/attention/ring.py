@@ -17,7 +17,8 @@ from opreg.ops.attention.operands import HEADS
 from opreg.ops.attention.ring_work import Numbers, Ring, attend_in_ring
 from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.attention.variants import check_joint_strategy
-from opreg.ops.collectives import all_gather
+from opreg.ops.collectives.basic import gathered
+from opreg.ops.collectives.groups import linked_groups
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Topology, check_hints
 from opreg.ops.rules import checks
@@ -79,7 +80,7 @@ def _gathered(ring: Ring, part: Tensor, buffer: Tensor | None) -> Tensor:
     batch, heads, length, size = part.spec.dims
     whole = part.spec.replace(shape=(batch, heads, length * ring.size, size), memory_config=DRAM_MEMORY_CONFIG)
     out = buffer if buffer is not None and buffer.spec is whole else None
-    return all_gather(part, 2, cluster_axis=ring.axis, memory_config=DRAM_MEMORY_CONFIG, output_tensor=out)
+    return gathered(part, 2, linked_groups(part, ring.axis, alone=True), DRAM_MEMORY_CONFIG, out)
 
 
 def _joint(strategy: str, q: Tensor | None, k: Tensor | None, v: Tensor | None) -> list[Tensor]:
