@@ -45,7 +45,7 @@ def main() -> None:
     model([0] * (options.context - 1))
     model([0], options.context - 1)
 
-    device.clear_program_cache()  # which holds the tables of some reshapes
+    mesh.clear_program_cache()  # which holds the tables of some reshapes
     dram = ttnn.get_memory_view(mesh, ttnn.BufferType.DRAM)
     used, size = (
         each * dram.num_banks / 2**30 for each in (dram.total_bytes_allocated_per_bank, dram.total_bytes_per_bank)
