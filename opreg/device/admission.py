@@ -126,7 +126,8 @@ def _schedule(request: Request) -> tuple[Hashable, Schedule]:
     except Exception as error:  # the call's values do not depend on its steps, so it can go on
         unknown = in_turn([Run("map")], [each.spec for each in request.outputs])
         schedule = schedule_of(unknown, memory, request.inputs, len(request.outputs))  # raises if an output is at fault
-        warnings.warn(f"{request.call}: its steps failed, so its scratch is not modelled: {error!r}", RuntimeWarning, 1)
+        if all(each.spec.volume for each in request.inputs if each is not None):  # few programs take an empty tensor
+            warnings.warn(f"{request.call}: its steps failed, so are not modelled: {error!r}", RuntimeWarning, 1)
         return None, schedule
     return keys[schedule.depends_on], schedule
 
