@@ -238,8 +238,8 @@ class _Walk:
                 self._make_room(request.must_fit)
             if memory.room_for_buffers < step.extent:
                 if request.must_fit:
-                    raise OutOfMemoryError(_overflow(name, run, memory))
-                card_warning(_overflow(name, run, memory))
+                    raise OutOfMemoryError(overflow(name, run, memory))
+                card_warning(overflow(name, run, memory))
         for watcher in tuple(watchers):
             watcher(Ran(request, step, self.storages, memory.room_for_buffers - step.extent))
         for table in tables:
@@ -256,7 +256,7 @@ def _kind(spec: TensorSpec) -> BufferType:
     return spec.memory_config.buffer_type
 
 
-def _overflow(name: str, run: Run, memory: Memory) -> str:
+def overflow(name: str, run: Run, memory: Memory) -> str:
     """Why a program's circular buffers do not fit. They are stacked up from the bottom of L1, and tensors downwards."""
     chip, bottom, room = memory.chip, memory.l1.start, memory.room_for_buffers
     placed, extent = list(zip(run.offsets(chip.dram_alignment), run.buffers or (), strict=True)), run.extent(chip)

@@ -27,6 +27,7 @@ class ProgramCache:
     def __init__(self) -> None:
         self.tables: dict[Hashable, list[Storage]] = {}  # of each program
         self.is_enabled = self.misses_allowed = True
+        self.clearings = 0
         self.warned: set[Call] = set()  # the calls that a card would have refused
         self.schedules: dict[Hashable, Schedule] = {}  # of the calls so far
         self.moves: dict[Hashable, list[Move]] = {}  # of those whose programs are all here
@@ -52,6 +53,7 @@ class ProgramCache:
 
     def clear(self, memory: Memory) -> None:
         self.moves.clear()
+        self.clearings += 1
         while self.tables:
             for table in self.tables.popitem()[1]:
                 memory.free(table)

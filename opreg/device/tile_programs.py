@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from opreg.device.admission import overflow
 from opreg.device.executor import Kernel, Program
 from opreg.device.steps import Run
 from opreg.device.tile_cores import Buffer, Core, Stage, run
 from opreg.device.tile_tensors import POISONS, TILE, Sink, Source
-from opreg.errors import ContractError, OpError
+from opreg.errors import ContractError, OpError, OutOfMemoryError
 from opreg.tensor import Array, CoreCoord, CoreGrid, CoreRange, CoreRangeSet, DataType, Layout, TensorSpec
 from opreg.tensor.shape import DEFAULT_TILE
 
 if TYPE_CHECKING:
     from opreg.device.chips import Chip
+    from opreg.device.memory import Memory
     from opreg.device.mesh import MeshDevice
 
 
@@ -87,6 +89,11 @@ class TileProgram(Program):
     def run(self, chip: Chip) -> Run:
         cores = CoreRangeSet([]).merge(CoreRangeSet(CoreRange(core, core) for core in self._cores(chip)))
         return Run("map", buffers={name: each.size for name, each in self.buffers.items()}, cores=cores)
+
+    def admit(self, memory: Memory) -> None:
+        """Raise what a launch would, if the buffers do not fit beside what is now allocated."""
+        if (run := self.run(memory.chip)).extent(memory.chip) > memory.room_for_buffers:
+            raise OutOfMemoryError(overflow("the program", run, memory))
 
     def _cores(self, chip: Chip) -> list[CoreCoord]:
         grid = CoreGrid(x=chip.grid.x, y=chip.grid.y) if self.grid is None else self.grid

@@ -128,7 +128,7 @@ class Recording:
             self._allocate(buffers, freed, memory)
             return
         state = tuple([tuple(allocator.edges) for allocator in allocators])
-        if (outcome := self._outcomes.get(state)) is None:
+        if (outcome := self._outcomes.get(key := (state, self._device.programs.clearings))) is None:
             held = len(memory.live)
             if not self._allocate(buffers, freed, memory) or len(memory.live) > held + len(new) or memory.lodgers:
                 return  # the next run must warn again, or will not allocate the same tables
@@ -136,7 +136,7 @@ class Recording:
                 self._outcomes.clear()
             places = [(each.address, each.size, memory.live.get(each)) for each in new]
             changed = [each for each, edges in zip(allocators, state, strict=True) if tuple(each.edges) != edges]
-            self._outcomes[state] = _Outcome([(each, each.edges[:]) for each in changed], places)
+            self._outcomes[key] = _Outcome([(each, each.edges[:]) for each in changed], places)
             return
         for allocator, edges in outcome.changed:
             allocator.edges[:] = edges

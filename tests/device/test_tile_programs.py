@@ -193,3 +193,16 @@ def test_the_layout_and_the_grid_are_checked_at_the_call(device):
         launch(t(2, 2, layout=ttnn.ROW_MAJOR_LAYOUT))
     with pytest.raises(OpError, match=r"has core \(8, 0\)"):
         launch(t(2, 2), grid=ttnn.CoreGrid(x=9, y=1))
+
+
+def test_a_program_can_be_asked_whether_it_fits(device):
+    async def idle(core):
+        pass
+
+    fits, too_large = (
+        TileProgram(idle, None, idle, work=1, buffers={"in": CircularBuffer(tiles, ttnn.bfloat16)})
+        for tiles in (681, 682)
+    )
+    fits.admit(device.memory)
+    with pytest.raises(OutOfMemoryError, match="overflows L1"):
+        too_large.admit(device.memory)

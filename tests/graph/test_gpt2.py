@@ -58,6 +58,7 @@ def test_compiled_decoding_keeps_the_cache_as_eager_decoding_does(make):
 
 def test_a_captured_forward_pass_takes_new_tokens(device, make):
     function, tokens, places = forward(make()), indices(PROMPTS[0], device), indices(range(4), device)
+    function(tokens, places)
     trace = ttnn.begin_trace_capture(device)
     logits = function(tokens, places)
     ttnn.end_trace_capture(device, trace)

@@ -8,6 +8,8 @@ from opreg.launch.taps import taps
 from tests.graph.looking import free_ranges
 from tests.samples import Maker
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*is not compiled for these specs")
+
 
 @pytest.fixture
 def t(device):
