@@ -49,6 +49,7 @@ from opreg.ttnn import dot_access as dot_access
 from opreg.ttnn import experimental as experimental
 from opreg.ttnn import graph as graph
 from opreg.ttnn import graph_report as graph_report
+from opreg.ttnn import graph_tracer_utils as graph_tracer_utils
 from opreg.ttnn import kv_cache as kv_cache
 from opreg.ttnn import model_preprocessing as model_preprocessing
 from opreg.ttnn import operations as operations

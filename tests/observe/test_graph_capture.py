@@ -153,3 +153,12 @@ def test_a_file_that_is_no_report_is_refused(tmp_path):
 def test_indexing_is_one_call(x):
     nodes, _ = captured(lambda: x[3])
     assert [each["name"] for each in graph.extract_levelized_graph(nodes)] == ["ttnn.Tensor.__getitem__"]
+
+
+def test_the_arguments_of_an_allocation_are_given_as_data(x):
+    nodes, _ = captured(lambda: negative(x))
+    shape, dtype, _, _, config = ttnn.graph_tracer_utils.GraphTracerUtils.serialize_graph(nodes)["content"][0][
+        "arguments"
+    ]
+    assert (shape, dtype) == ({"arg0": {"Shape": [64, 64]}}, {"arg1": "DataType::BFLOAT16"})
+    assert config["arg4"]["MemoryConfig"]["buffer_type"] == "BufferType::L1"

@@ -14,6 +14,7 @@ from . import dot_access as dot_access
 from . import experimental as experimental
 from . import graph as graph
 from . import graph_report as graph_report
+from . import graph_tracer_utils as graph_tracer_utils
 from . import kv_cache as kv_cache
 from . import model_preprocessing as model_preprocessing
 from . import operations as operations

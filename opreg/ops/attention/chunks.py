@@ -12,7 +12,7 @@ from opreg.api import Card, Run, card_warning
 from opreg.device import Chip
 from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.programs.memory import aligned_page
-from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.tensor import TILE_SIZE, DataType, TensorSpec, ceil_div
 from opreg.trees import exact_key
 
@@ -43,7 +43,7 @@ def _tiles(size: int) -> int:
 
 def _registers(options: Options) -> int:
     """How many tiles the destination registers hold."""
-    return 4 if options.compute_kernel_config and options.compute_kernel_config.fp32_dest_acc_en else 8
+    return register_tiles(options.compute_kernel_config and options.compute_kernel_config.fp32_dest_acc_en)
 
 
 def _cores(card: Card, config: SDPAProgramConfig | None) -> int:

@@ -13,7 +13,7 @@ from opreg.ops.programs.memory import aligned_page, in_dram
 from opreg.ops.programs.rows import WHOLE_ROWS, row_batch_bytes
 from opreg.ops.programs.shapes import spec_like
 from opreg.ops.rules import checks, shards
-from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
+from opreg.ops.rules.buffers import alignment, element_bytes, register_tiles, tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -97,7 +97,7 @@ def scatter_tiles(card: Card, x: CardTensor, axis: int, out: TensorSpec, route: 
         if scratch.given:
             card.allocate(out)  # TT-NN makes an output, and drops it for the one that it was given
         result, sums = card.allocate(out), card.allocate(partial)
-    registers = 4 if scratch.compute and scratch.compute.fp32_dest_acc_en else 8
+    registers = register_tiles(scratch.compute and scratch.compute.fp32_dest_acc_en)
     batch = min(4 * (route.fabric.packet // tile), registers) * tile
     names = "input", "received sums", "first hop", "output", *["sums from the other way"] * route.is_ring
     buffers = dict.fromkeys(names, (2 if route.is_ring else 3) * batch)

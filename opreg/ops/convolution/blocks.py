@@ -9,7 +9,7 @@ import numpy as np
 from opreg.device import Arch
 from opreg.device.chips import L1_ALIGNMENT, Chip
 from opreg.ops.convolution.configs import Conv2dConfig
-from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.image_cores import TILE, Cores, tiles
@@ -80,7 +80,7 @@ def choose_blocks(problem: Problem, readers: Cores, writers: Cores, unit: int) -
     else:
         is_whole = config.full_inner_dim if readers.kind is BLOCK else config.enable_activation_reuse
         depth = tiles(channels * (window.taps if is_whole else window.across.kernel))
-    most = 4 if problem.compute.fp32_dest_acc_en else 8
+    most = register_tiles(problem.compute.fp32_dest_acc_en)
     subblock = next(
         (down, across)
         for down, across in _SUBBLOCKS

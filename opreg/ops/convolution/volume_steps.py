@@ -11,7 +11,7 @@ from opreg.api import Card, CardTensor, Run, card_warning
 from opreg.device import Arch
 from opreg.ops.convolution.configs import Conv3dConfig
 from opreg.ops.programs import shapes, slices, transposes
-from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.image_cores import tiles
@@ -61,7 +61,7 @@ class VolumeProgram:
 
     @property
     def registers(self) -> int:
-        return (4 if self.compute.fp32_dest_acc_en else 8) * (1 + self.compute.dst_full_sync_en)
+        return register_tiles(self.compute.fp32_dest_acc_en, self.compute.dst_full_sync_en)
 
     def check(self) -> None:
         config, cores = self.config, math.prod(self.config.compute_with_storage_grid_size)

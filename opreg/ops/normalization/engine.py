@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from opreg.api import card_warning
-from opreg.ops.rules.buffers import BFLOAT16_TILE, FLOAT32_TILE, tile_bytes
+from opreg.ops.rules.buffers import BFLOAT16_TILE, FLOAT32_TILE, register_tiles, tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import TILE_SIZE, TensorSpec, ceil_div
 
@@ -29,7 +29,7 @@ class Engine(NamedTuple):
     @property
     def block(self) -> int:
         """The tiles that half of the destination registers hold. The other half is being emptied meanwhile."""
-        return 4 if self.is_float32 else 8
+        return register_tiles(self.is_float32)
 
     @property
     def registers(self) -> int:

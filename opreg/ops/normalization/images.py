@@ -63,11 +63,6 @@ def _batch_statistics(
     return mean, var
 
 
-def _interleaved(spec: TensorSpec) -> MemoryConfig:
-    """Where a temporary of another shape lies. The card has no sharded form of these steps."""
-    return MemoryConfig(buffer_type=spec.memory_config.buffer_type)
-
-
 def _mean(card: Card, x: CardTensor, axes: Axes, config: MemoryConfig, compute: Compute = None) -> CardTensor:
     out = reductions.tiles_of(x.spec, reductions.kept(x.spec.dims, axes), config)
     if out.dtype.is_block_float and x.spec.padded_shape != x.spec.dims:  # it is widened to have its padding filled
@@ -124,7 +119,7 @@ def batch_norm_plan(
         if not x.spec.volume:
             return [memory.clone(card, x, output), *running]
         if training:
-            mean, var = _batch_statistics(card, x, running, _interleaved(output), config)
+            mean, var = _batch_statistics(card, x, running, shapes.interleaved(output.memory_config), config)
         read = {"input": x, "mean": mean, "variance": var, "weight": weight, "bias": bias}
         run = _mixing(
             "BatchNormOperation",
@@ -204,10 +199,12 @@ def standardize_plan(x: TensorSpec, axes: Axes, memory_config: MemoryConfig | No
         batch, channels, height, width = x.spec.padded_shape
         if len(axes) == 2 or not x.spec.volume:
             return _standardize(card, x, memory_config)
-        wide = x.spec.replace(shape=(1, 1, height, batch * channels * width), memory_config=_interleaved(x.spec))
+        wide = x.spec.replace(
+            shape=(1, 1, height, batch * channels * width), memory_config=shapes.interleaved(x.spec.memory_config)
+        )
         if batch * channels == 1:
-            return _standardize(card, x.view(wide), _interleaved(spec)).view(spec)
-        result = _standardize(card, shapes.reshape_on_device(card, x, wide), _interleaved(spec))
+            return _standardize(card, x.view(wide), shapes.interleaved(spec.memory_config)).view(spec)
+        result = _standardize(card, shapes.reshape_on_device(card, x, wide), shapes.interleaved(spec.memory_config))
         return shapes.reshape_on_device(card, result, spec)
 
     return Plan(spec, lambda values: (values - average(values, axes)) / deviation(values, axes, False), steps)

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 
 from opreg.ops.products.problem import Division, Problem, Scheme, divisors, shard_of, shard_tiles
-from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import (
@@ -114,7 +114,7 @@ def _for_shards(problem: Problem, shard: ShardSpec, free_l1: int) -> Division:
         return _for_grid(problem, problem.chip.grid, free_l1)
     if problem.memory.is_sharded():  # a subblock must be a whole row of the block, or else one tile
         width = division.block[1]
-        return division._replace(subblock=(1, width if width <= _registers(problem) else 1))
+        return division._replace(subblock=(1, width if width <= register_tiles(problem.fp32_dest_acc_en) else 1))
     return division._replace(subblock=_subblock(problem, division.block, tall=True))
 
 
@@ -122,14 +122,10 @@ def _is_by_columns(shard: ShardSpec | None) -> bool:
     return shard is not None and shard.orientation is ShardOrientation.COL_MAJOR
 
 
-def _registers(problem: Problem) -> int:
-    return 4 if problem.fp32_dest_acc_en else 8
-
-
 def _subblock(problem: Problem, block: Sequence[int], tall: bool = False) -> tuple[int, int]:
     """The largest that divides the block and fits the registers: the squarest such, and then the tallest or widest."""
     pairs = itertools.product(*(divisors(side) for side in block))
-    fitting = ((height, width) for height, width in pairs if height * width <= _registers(problem))
+    fitting = ((height, width) for height, width in pairs if height * width <= register_tiles(problem.fp32_dest_acc_en))
     return max(fitting, key=lambda each: (math.prod(each), min(each), each[not tall]))
 
 

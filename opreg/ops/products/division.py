@@ -7,6 +7,7 @@ from opreg.errors import OpError
 from opreg.ops.products.choice import choose_division
 from opreg.ops.products.misfits import layout_misfit, misfits
 from opreg.ops.products.problem import Division, Problem, Scheme, shard_of, shard_tiles
+from opreg.ops.rules.buffers import register_tiles
 from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.ops.rules.placement import even_shards
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
@@ -132,7 +133,7 @@ def _size_fault(problem: Problem, division: Division, grid: CoreCoord) -> str | 
             f"the output subblock {[sub_h, sub_w]} must divide the output block {[block_h, block_w]}, "
             f"and that must divide per_core_M and per_core_N, {[rows, columns]}"
         )
-    registers = (4 if problem.fp32_dest_acc_en else 8) * 32 // problem.out.tile.height
+    registers = register_tiles(problem.fp32_dest_acc_en) * 32 // problem.out.tile.height
     if sub_h * sub_w > registers:
         return f"out_subblock_h × out_subblock_w is {sub_h * sub_w}, and a core holds {registers} tiles"
     if scheme.startswith("dram"):

@@ -17,7 +17,7 @@ from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import activations
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.arithmetic import card_arithmetic, finished, require_tiled_floats
-from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.checks import hint, number, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Default, spelled_out
@@ -69,7 +69,7 @@ def _check_config(config: MinimalMatmulConfig, chip_grid: CoreCoord, fp32_dest_a
     height, width, grid = config.subblock_h, config.subblock_w, config.compute_with_storage_grid_size
     if min(config.M_block_size, config.K_block_size, config.N_block_size, height, width) < 1:
         raise OpError(f"every size in config must be at least 1, got {config}")
-    registers = 4 if fp32_dest_acc_en else 8
+    registers = register_tiles(fp32_dest_acc_en)
     if config.M_block_size % height or config.N_block_size % width or height * width > registers:
         card_limit(f"the subblock must divide the M×N block and have at most {registers} tiles, got {config}")
     if not (2 <= grid.x <= chip_grid.x and 2 <= grid.y <= chip_grid.y):

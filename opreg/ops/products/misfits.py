@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from opreg.ops.products.problem import Division, Problem, shard_of, shard_tiles
+from opreg.ops.rules.buffers import register_tiles
 from opreg.ops.rules.shards import BLOCK, HEIGHT
 from opreg.tensor import TILE_SIZE, BufferType, DataType, ShardOrientation, ceil_div
 
@@ -42,7 +43,7 @@ def _of_sizes(problem: Problem, division: Division) -> Iterator[str]:
         yield f"per_core_M and per_core_N are {[rows, columns]}, and must be a matrix's {[problem.m, problem.n]} tiles"
     if scheme == "ring":
         blocks = ceil_div(problem.n, columns)
-        registers = (4 if problem.fp32_dest_acc_en else 8) * (1 + problem.dst_full_sync_en)
+        registers = register_tiles(problem.fp32_dest_acc_en, problem.dst_full_sync_en)
         if rows != m or not division.fuse_batch:
             yield f"gather_in0 needs fuse_batch, and a per_core_M of all {m} tiles of rows; got {rows}"
         if rows % sub_h or columns % sub_w or sub_h * sub_w > registers:

@@ -10,7 +10,7 @@ from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_
 from opreg.errors import OpError
 from opreg.ops.rules import placement
 from opreg.ops.rules.arithmetic import card_arithmetic, require_tiled_floats
-from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.cores import num_cores_to_corerangeset
 from opreg.tensor import (
@@ -81,7 +81,7 @@ def _program(a: TensorSpec, b: TensorSpec, out: TensorSpec, fp32_dest_acc_en: bo
         buffers = {"input_tensor_a": 2 * k * left, "input_tensor_b": 2 * right}
         buffers |= {"product": row, "product in rows": row, "users' rows": row, "output": 2 * result}
         return Run("product", "AttnMatmulDeviceOperation", buffers)
-    width = min(n, 4 if fp32_dest_acc_en else 8)
+    width = min(n, register_tiles(fp32_dest_acc_en))
     buffers = {
         "input_tensor_a": k * left * (not a.memory_config.is_sharded()),
         "input_tensor_b": 2 * b.dims[1] * k * width * right,

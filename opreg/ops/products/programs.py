@@ -11,7 +11,7 @@ from opreg.api import Card, CardTensor, Run
 from opreg.device import Arch
 from opreg.ops.products.problem import Division, Problem, division_of, divisors, problem_of, shard_of, shard_tiles
 from opreg.ops.products.program_configs import ProgramConfig
-from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import BufferType, DataType, TensorSpec, ceil_div
@@ -78,7 +78,7 @@ def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
         }
     if scheme == "dram columns":
         width = ceil_div(problem.n, problem.chip.dram_banks)
-        padded = _padded_to_subblocks(width, 4 if problem.fp32_dest_acc_en else 8)
+        padded = _padded_to_subblocks(width, register_tiles(problem.fp32_dest_acc_en))
         return {
             A: rows * depth * a_tile * (2 if blocks > 1 else 1),
             B: width * depth * b_tile * (3 if blocks > 1 else 1),

@@ -13,6 +13,11 @@ def tile_bytes(of: TensorSpec | DataType) -> int:
     return DEFAULT_TILE.get_tile_size(of) if isinstance(of, DataType) else of.tile.get_tile_size(of.dtype)
 
 
+def register_tiles(fp32_dest_acc_en: object, dst_full_sync_en: bool = False) -> int:
+    """How many tiles a kernel may hold in the destination registers."""
+    return (4 if fp32_dest_acc_en else 8) * (1 + dst_full_sync_en)
+
+
 def element_bytes(spec: TensorSpec) -> int:
     """A block float counts as one byte."""
     return max(tile_bytes(spec.dtype) // TILE_SIZE**2, 1)
