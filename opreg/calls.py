@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,6 +54,16 @@ class _ThreadState(threading.local):
         self.queue: Queue | None = None  # the queue whose work this thread is doing
         self.written: list[Storage] | None = None  # what the auto-launched body that it is in has written to
         self.warnings: list[str] | None = None  # what the cached rule that it is in has warned of
+        self.is_observing = False  # what it reads is for a tool, and is no use of a tensor by the program
 
 
 thread = _ThreadState()
+
+
+@contextmanager
+def observing() -> Iterator[None]:
+    outer, thread.is_observing = thread.is_observing, True
+    try:
+        yield
+    finally:
+        thread.is_observing = outer

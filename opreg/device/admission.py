@@ -84,7 +84,7 @@ def admit_again(device: MeshDevice, key: Hashable, fresh: Sequence[Storage]) -> 
     """The short way for a repeated call: make the same moves in the allocators, and say whether all fitted."""
     memory, known = device.memory, device.programs.moves
     moves = known.get(key) or (key and known.get(_key_with_l1(key, memory)))
-    if not moves or watchers or memory.watchers:
+    if not moves or watchers or memory.watchers:  # as there are in any graph capture
         return False
     addresses: dict[int, int] = {}
     for kind, place, allocator, size, spec in moves:
@@ -142,6 +142,7 @@ class _Walk:
     def __init__(self, request: Request, collect_garbage: Callable[[], None]) -> None:
         self.request, self.memory, self.collect_garbage = request, request.device.memory, collect_garbage
         self.storages = dict(enumerate(each.root for each in request.inputs if each is not None))
+        self.problems: list[str] = []
         self.made: list[Storage] = []
         self.lodged: list[Storage] = []
         self.freed_inputs: list[Storage] = []
@@ -166,20 +167,19 @@ class _Walk:
     def follow(self, schedule: Schedule) -> None:
         request, memory, storages = self.request, self.memory, self.storages
         inputs, outputs = len(storages), dict(zip(schedule.results, request.outputs, strict=True))
-        late: list[str] = []
         for step in schedule.steps:
             if isinstance(step, Allocate) and step.place < inputs:
                 placed = storages[step.place]
                 if placed not in memory.live and not self._allocate(placed, step.spec):
-                    card_warning(f"an operand from the host does not fit. {memory.shortage(step.spec)}")
+                    self.problems.append(f"an operand from the host does not fit. {memory.shortage(step.spec)}")
             elif isinstance(step, Allocate):
                 storage = outputs.get(step.place)
                 if storage is None or _kind(storage.spec) is not _kind(step.spec):
                     storage = Temporary(step.spec, request.device, call=request.call)
                     if not self._allocate(storage, step.spec):
-                        card_warning(f"a temporary does not fit. {memory.shortage(step.spec)}")
+                        self.problems.append(f"a temporary does not fit. {memory.shortage(step.spec)}")
                 elif storage in request.fresh and not self._allocate(storage, step.spec):
-                    late.append(f"an output does not fit beside the op's temporaries. {memory.shortage(step.spec)}")
+                    self.problems.append(f"an output does not fit beside the temporaries. {memory.shortage(step.spec)}")
                 storages[step.place] = storage
             elif isinstance(step, Free):
                 if step.place < inputs and storages[step.place] in memory.live:
@@ -197,7 +197,7 @@ class _Walk:
             is_placed = storage in memory.live or storage in self.lodged
             if not is_placed and not self._allocate(storage, storage.spec, must_fit=True):
                 raise memory.out_of_memory(storage)
-        for message in late:
+        for message in self.problems:  # only now, since outputs that cannot fit are the greater problem
             card_warning(message)
         request.device.programs.tables.update(self.compiled)
 
@@ -228,10 +228,9 @@ class _Walk:
         if key not in programs.tables and key not in self.compiled:
             programs.check_miss(name, capture is not None)
             tables = [Table(spec, request.device, call=request.call) for spec in run.tables]
-            for table in tables:
-                if not self._allocate(table, table.spec):
-                    card_warning(f"a table of {name} does not fit. {memory.shortage(table.spec)}\n{_TABLES}")
-            if programs.is_enabled and not memory.is_pretending and len(programs.tables) < MAX_PROGRAMS:
+            if left_out := [table.spec for table in tables if not self._allocate(table, table.spec)]:
+                self.problems.append(f"a table of {name} does not fit. {memory.shortage(left_out[0])}\n{_TABLES}")
+            elif programs.is_enabled and not memory.is_pretending and len(programs.tables) < MAX_PROGRAMS:
                 self.compiled[key], tables = tables, []
         if memory.room_for_buffers < step.extent and not memory.is_pretending:
             if step.extent <= memory.chip.l1_size - memory.l1.start:
@@ -239,7 +238,7 @@ class _Walk:
             if memory.room_for_buffers < step.extent:
                 if request.must_fit:
                     raise OutOfMemoryError(overflow(name, run, memory))
-                card_warning(overflow(name, run, memory))
+                self.problems.append(overflow(name, run, memory))
         for watcher in tuple(watchers):
             watcher(Ran(request, step, self.storages, memory.room_for_buffers - step.extent))
         for table in tables:
@@ -270,7 +269,10 @@ def overflow(name: str, run: Run, memory: Memory) -> str:
     largest = sorted(run.buffers or (), key=lambda buffer: -buffer.size)
     sizes = ", ".join(f"{buffer.name!r} {buffer.size:,}" for buffer in largest[:MAX_NAMED])
     more = f" and {len(largest) - MAX_NAMED} smaller" * (len(largest) > MAX_NAMED)
-    advice = run.advice(room) if callable(run.advice) else run.advice
+    try:
+        advice = run.advice(room) if callable(run.advice) else run.advice
+    except Exception as error:
+        advice = f"The op's advice failed: {error!r}"
     return (
         f"on core ({x}, {y}), circular buffer {first.name!r} of {name} ends at address {end:,} and {fault}.\n"
         f"The circular buffers take {extent:,} bytes ({sizes}{more}), and there is room for {room:,}. {advice}"

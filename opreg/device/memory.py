@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
@@ -44,7 +45,7 @@ class Memory:
 
     # Each is told of every storage that is "allocated", "freed" or "refused", or has "inherited" a freed one's buffer.
     watchers: ClassVar[list[Callable[[str, Memory, Storage], None]]] = []
-    is_pretending: ClassVar[bool] = False  # in a `NO_DISPATCH` graph capture, new buffers take no room
+    pretenders: ClassVar[list[int]] = []  # the threads that are in a `NO_DISPATCH` graph capture
 
     def __init__(self, chip: Chip, l1_small_size: int = 0, trace_region_size: int = 0, worker_l1_size: int = 0) -> None:
         self.chip = chip
@@ -93,6 +94,11 @@ class Memory:
         return nd_shards.pages_per_core(spec.padded_shape, spec.page_shape, shards)
 
     @property
+    def is_pretending(self) -> bool:
+        """Whether this thread's new buffers take no room, and its kernels do not run."""
+        return threading.get_ident() in self.pretenders
+
+    @property
     def room_for_buffers(self) -> int:
         """The bytes of L1 below the lowest tensor. A card does not keep circular buffers out of L1_SMALL."""
         floor = self.l1.floor
@@ -102,7 +108,7 @@ class Memory:
         """Give `storage` an address, and say whether there was room. It may lie in a buffer made for another `spec`."""
         allocator, size = self.footprint(spec or storage.spec)
         if size:
-            if self.is_pretending:
+            if self.pretenders and self.is_pretending:
                 allocator = _NOWHERE
             address = allocator.take(size)
             if address is None:

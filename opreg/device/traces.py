@@ -2,7 +2,7 @@
 
 A replay writes to the addresses that its capture used, though the allocator has since given some of them to other
 tensors. Programs count on that, and rewrite or drop such a tensor before they use it again. So it is reported only if
-its values are used after a replay, or if a replay comes before anything has used them.
+its values are used after a replay, or if a replay comes between its upload and its first use.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
+from opreg.calls import thread
 from opreg.verdicts import card_warning
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Footprint:
         self.queue_id = queue_id
         self.programs = 0
         self.extent = 0  # of the largest circular buffers
-        self.ranges: set[tuple[Allocator, int, int]] = set()  # the memory, start and end of all that it allocated
+        self.ranges: set[tuple[Allocator, int, int]] = set()  # the memory, start and end of all that it writes
 
 
 class Traces:
@@ -37,17 +38,21 @@ class Traces:
         self._memory = memory
         self.capturing: Footprint | None = None
         self.live: list[Footprint] = []
-        # For each: `None` until its values are used, then "", and once a replay has overwritten them, what to say.
+        # For each: "", or `None` from its upload to its first use, or once a replay has overwritten it, what to say.
         self.exposed: dict[Storage, str | None] = {}
 
     def note_allocation(self, storage: Storage, allocator: Allocator) -> None:
         storage.whole_on = None  # so that each launch that reads it takes the long way, and says so
-        self.exposed[storage] = None if self.capturing is None else ""
+        self.exposed[storage] = ""
         if self.capturing is not None:
             self.capturing.ranges.add((allocator, storage.address, storage.address + storage.size))
 
+    def note_upload(self, storage: Storage) -> None:
+        if self.capturing is None and storage in self.exposed:
+            self.exposed[storage] = None
+
     def note_read(self, storage: Storage) -> None:
-        if self.capturing is None and storage.root in self.exposed:
+        if self.capturing is None and storage.root in self.exposed and not thread.is_observing:
             message, self.exposed[storage.root] = self.exposed[storage.root], ""
             if message:
                 card_warning(message)
@@ -63,7 +68,7 @@ class Traces:
         ranges = [*footprint.ranges, (memory.l1, memory.l1.start, memory.l1.start + footprint.extent)]
         for storage, state in list(self.exposed.items()):
             home, low, high = memory.live.get(storage), storage.address, storage.address + storage.size
-            if storage in own:
+            if storage in own and state is not None:
                 self.exposed[storage] = ""
             elif not state and any(place is home and start < high and low < end for place, start, end in ranges):
                 self.exposed[storage] = (

@@ -35,7 +35,6 @@ def allocate(spec: TensorSpec, device: MeshDevice, spread: Spread | None = None)
     """A device tensor that nothing has written. It reads as zeros, and takes no host memory."""
     tensor = own(Storage(spec, device_of([], device), spread, None, thread.call))
     device.queue.launch(Launch(device, NO_PROGRAM, None, (), [tensor._storage], [tensor._storage], thread.call))
-    device.memory.traces.note_read(tensor._storage)  # it has no values that a replay could spoil
     return tensor
 
 
@@ -98,6 +97,8 @@ def upload(
     if out is not None:
         note_write(out._storage, spread)
     device.queue.launch(task)
+    if out is None:
+        device.memory.traces.note_upload(result._storage)
     return _with_padding_of(host, result)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.calls import Call, thread
+from opreg.calls import Call, observing, thread
 from opreg.config import CONFIG
 from opreg.decorators.golden import run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed
@@ -87,6 +87,7 @@ def _place(call: Call) -> str:
     return f"{call}{source and f', `{source}`'}"
 
 
+@observing()
 def _on_host(value: Any) -> Any:
     """`value` with its tensors as they are now, or `None` if one cannot be read, which is for the op to refuse."""
     try:

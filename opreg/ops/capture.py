@@ -85,6 +85,9 @@ class Trace:
         for launch in launches:
             for place, each in enumerate([*(inputs := _inputs(launch)), *launch.targets]):
                 self._is_read_first.setdefault(each.root, place < len(inputs))
+        for root in {each.root for launch in launches for each in launch.targets}:
+            allocator, _ = self.device.memory.footprint(root.spec)
+            self.footprint.ranges.add((allocator, root.address, root.address + root.size))
 
     def replay(self) -> Replay:
         buffers = [root if _is_allocated(root) else self._replacement(root) for root in self._shared]

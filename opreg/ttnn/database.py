@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opreg import decorators, tensor
-from opreg.calls import thread
+from opreg.calls import observing, thread
 from opreg.config import CONFIG
 from opreg.config_files import save_config_to_json_file
 from opreg.decorators.operation import Args, Kwargs, Proceed
@@ -171,7 +171,7 @@ def observe(operation: decorators.Operation, args: Args, kwargs: Kwargs, proceed
 def _save(tensors: list[tensor.Tensor], folder: Path) -> None:
     for each in tensors if CONFIG.enable_detailed_tensor_report and CONFIG.compute else ():
         (folder / TENSORS_PATH).mkdir(parents=True, exist_ok=True)
-        with suppress(OpError):  # one that is freed or spoiled is for the op to report
+        with suppress(OpError), observing():  # one that is freed or spoiled is for the op to report
             dump_tensor(folder / TENSORS_PATH / f"{each.tensor_id}.tensorbin", each)
 
 

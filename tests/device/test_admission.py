@@ -142,13 +142,19 @@ def test_running_out_of_memory_on_the_way_warns_and_strict_mode_raises_it(device
     assert taken(device) == 1024
 
 
-def test_outputs_that_cannot_fit_raise_and_leave_a_freed_input_as_it_was(device):
+def test_advice_that_fails_does_not_stop_the_call(device):
+    with pytest.warns(CardLimitWarning, match="advice failed: ValueError"):
+        negated(put(device, 32), Run("map", buffers={"input": TOP}, advice=lambda room: max([])))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_outputs_that_cannot_fit_raise_and_leave_a_freed_input_as_it_was(device, strict):
     def steps(card, x):
         card.free(x)
-        return card.run(Run("map"), [x], row(ROOM + 32))
+        return card.run(Run("map", buffers={"input": TOP}), [x], row(ROOM + 32))
 
     x = put(device, 1024)
-    with pytest.raises(OutOfMemoryError):
+    with ttnn.manage_config("strict_card", strict), pytest.raises(OutOfMemoryError):
         launch_plan(Plan(row(ROOM + 32), np.negative, steps), [x])
     assert (taken(device), put(device, 32).buffer_address()) == (1024, TOP - 1056)
 
@@ -160,8 +166,9 @@ def test_tables_live_as_long_as_the_program_cache(device):
     negated(x, first)
     negated(x, first)
     assert taken(device, small) == 768
-    with pytest.warns(CardLimitWarning, match="a table of second does not fit"):
-        negated(x, second)
+    for _ in range(2):
+        with pytest.warns(CardLimitWarning, match="a table of second does not fit"):
+            negated(x, second)
     device.disable_and_clear_program_cache()
     negated(x, second)
     assert taken(device, small) == 0

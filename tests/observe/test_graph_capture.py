@@ -1,6 +1,7 @@
 import json
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -113,6 +114,14 @@ def test_captures_nest_and_leave_other_threads_out(x):
     assert graph.extract_calltrace(inner)[0] == negative.name and not graph.is_graph_capture_active()
     with pytest.raises(OpError, match="no graph capture"):
         graph.end_graph_capture()
+
+
+def test_another_thread_computes_during_a_capture_without_dispatch(x):
+    def elsewhere():
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(negative, x).result()
+
+    assert captured(elsewhere, NO_DISPATCH)[1].to_list() == [[-1.0] * 64] * 64
 
 
 def test_a_report_becomes_a_database_with_a_graph_for_each_call(x, tmp_path):

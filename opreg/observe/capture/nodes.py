@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -93,13 +93,12 @@ class Capture:
         self._undo = ExitStack()
         self._undo.enter_context(manage_config("synchronous", True))
         if mode is RunMode.NO_DISPATCH:
-            self._undo.callback(setattr, Memory, "is_pretending", Memory.is_pretending)
-            Memory.is_pretending = True
+            self._watch(Memory.pretenders, self._thread)
         self._watch(observers, self.on_call)
         self._watch(Memory.watchers, self._on_memory)
         self._watch(admission.watchers, self._on_program)
 
-    def _watch(self, watchers: list[Any], watcher: Callable[..., Any]) -> None:
+    def _watch(self, watchers: list[Any], watcher: object) -> None:
         watchers.append(watcher)
         self._undo.callback(watchers.remove, watcher)
 
@@ -268,7 +267,7 @@ class Capture:
         ids = {"device_id": device.id()}
         self._add_within("circular_buffer_deallocate_all", ids, connections=[start["counter"]])
         for offset, (_, size, cores) in zip(run.offsets(device.chip.dram_alignment), run.buffers or (), strict=True):
-            address = 0 if Memory.is_pretending else device.memory.l1.start + offset
+            address = 0 if device.memory.is_pretending else device.memory.l1.start + offset
             where = str(cores or run.cores or rectangle(*device.chip.grid))
             params = {"address": address, "size": size, "core_range_set": where, "globally_allocated": "0"}
             self._add_within("circular_buffer_allocate", ids | params)

@@ -83,6 +83,24 @@ def test_an_overwritten_tensor_is_reported_only_if_it_is_used_before_it_is_rewri
         ttnn.relu(late)
 
 
+def test_a_result_that_is_replaced_unread_is_no_problem(device):
+    x = put(device)
+    trace, result = traced(device, lambda: ttnn.neg(ttnn.add(x, x)))
+    for _ in range(3):
+        ttnn.execute_trace(device, trace)
+        last = ttnn.neg(result)
+    assert ttnn.relu(last).is_allocated()
+
+
+def test_the_place_of_a_dropped_output_tensor_is_still_written(device):
+    x, scratch = put(device), [put(device)]
+    trace, _ = traced(device, lambda: ttnn.neg(x, output_tensor=scratch[0]).shape)
+    scratch.clear()
+    late = put(device, 5.0)
+    with pytest.warns(CardLimitWarning, match=f"overwrites the tensor at {late.buffer_address():,}"):
+        ttnn.execute_trace(device, trace)
+
+
 def test_a_later_traces_output_is_sound_only_if_that_trace_ran_last(device):
     x = put(device)
     first, _ = traced(device, lambda: ttnn.neg(ttnn.add(x, x)))
