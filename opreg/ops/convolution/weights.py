@@ -11,7 +11,7 @@ from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warn
 from opreg.device import Kernel, MeshDevice
 from opreg.device.chips import Chip
 from opreg.errors import OpError
-from opreg.ops.convolution.blocks import Problem
+from opreg.ops.convolution.blocks import Problem, choose_blocks
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.conv_layout import folded, in_slice, is_sliced, place_in_l1, slicer
 from opreg.ops.convolution.conv_steps import parameter_specs
@@ -19,9 +19,9 @@ from opreg.ops.host.transfer import staged
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.members import spelled_out
-from opreg.ops.rules.shards import WIDTH
+from opreg.ops.rules.shards import HEIGHT, WIDTH
 from opreg.ops.rules.windows import Window, per_axis, window_of
-from opreg.tensor import FLOATS, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.trees import register_leaf
 
 
@@ -193,6 +193,7 @@ def _placing_plan(
     def steps(card: Card, x: CardTensor) -> CardTensor:
         images = _images(window, *source)
         problem = folded(problem_of(images, window, filters, has_bias, spec.dtype, options, chip))
+        is_tiled = problem.source.layout is Layout.TILE
         if is_sliced(problem._replace(source=images), options.slice_config) and not problem.is_matmul:
             if is_bias or not filters.transposed:  # the card allocates a weight and a bias just to ask for the slices
                 dtype, seen = DataType.FLOAT32 if spec.dtype.is_block_float else spec.dtype, problem.window
@@ -202,7 +203,11 @@ def _placing_plan(
                 del dummies
             parts = slicer(problem, options.slice_config)(card.unused_l1) or []
             problem = in_slice(problem, parts[0]) if len(parts) > 1 else problem
-        return card.place(x, parameter_specs(problem, place_in_l1(problem))[is_bias])
+        placement = place_in_l1(problem)
+        readers, writers = placement.blocks[:2]
+        if is_tiled and readers.kind is HEIGHT:  # a slice is read in rows, yet these channels are padded as in tiles
+            placement = placement._replace(blocks=choose_blocks(problem, readers, writers, TILE_SIZE))
+        return card.place(x, parameter_specs(problem, placement)[is_bias])
 
     return Plan(spec, None, steps)
 
