@@ -102,12 +102,18 @@ def record(path: Path, command: list[str]) -> None:
         os._exit(0)
 
 
+def joined(calls: list[Call]) -> Call:
+    names, steps, buffers = zip(*calls or [Call("nothing", "", [])], strict=True)
+    return Call(" ".join(names), " ".join(steps), list(itertools.chain(*buffers)))
+
+
 def paired(want: list[Call], got: list[Call]) -> list[tuple[Call, Call]]:
-    """Each call of one record beside the other's. A call that only one has is beside an empty one."""
-    pairs, missing = [], Call("nothing", "", [])
+    """Each call of one record beside the other's. What is one op in one may be several in the other, and is joined."""
+    pairs: list[tuple[Call, Call]] = []
     matcher = difflib.SequenceMatcher(None, *([call.name for call in each] for each in (want, got)), autojunk=False)
     for _, a, a_end, b, b_end in matcher.get_opcodes():
-        pairs += itertools.zip_longest(want[a:a_end], got[b:b_end], fillvalue=missing)
+        ours, theirs = got[b:b_end], want[a:a_end]
+        pairs += zip(theirs, ours, strict=True) if len(theirs) == len(ours) else [(joined(theirs), joined(ours))]
     return pairs
 
 
