@@ -23,7 +23,9 @@ MAX_TIGHTEST = 20  # lines, in the list of those with the least L1 to spare
 
 def render(recording: Recording, program: str, error: BaseException | None = None) -> str:
     """The page for a run of `program` that ended with `error`, or well."""
-    histories = sorted(recording.memories.values(), key=lambda each: (each.refused is None, each.kind.value))
+    histories = sorted(
+        recording.memories.values(), key=lambda each: (each.refused is None, each.tightest is None, each.kind.value)
+    )
     outcome = "" if error is None else f"<pre class=error>{escape(f'{type(error).__name__}: {error}')}</pre>"
     memories = "".join(_memory(history, recording.steps) for history in histories) or "<p>No device memory was used."
     ops = (
@@ -143,7 +145,8 @@ def _chart(history: History, steps: int, bank: str) -> str:
     return (
         f"<div class=axis><span>{_size(top)} per {bank}</span><span><i class=used></i>tensors "
         f"<i class=temporary></i>temporaries {'<i class=circular></i>circular buffers ' * bool(history.tightest)}"
-        "<i class=stranded></i>free, but cut off from the largest free block <i class=peak></i>peak</span></div>"
+        "<i class=stranded></i>free, but cut off from the largest free block "
+        "<i class=peak></i>peak of tensors</span></div>"
         f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" preserveAspectRatio=none class=chart role=img aria-label="Memory in use">'
         f"{area('stranded', (point.total + point.stranded for point in points))}"
         f"{area('used', (point.total for point in points))}"
