@@ -83,8 +83,10 @@ def admit(request: Request, collect_garbage: Callable[[], None]) -> bool:
 def admit_again(device: MeshDevice, key: Hashable, fresh: Sequence[Storage]) -> bool:
     """The short way for a repeated call: make the same moves in the allocators, and say whether all fitted."""
     memory, known = device.memory, device.programs.moves
-    moves = known.get(key) or (key and known.get(_key_with_l1(key, memory)))
-    if not moves or watchers or memory.watchers:  # as there are in any graph capture
+    moves = known.get(key)
+    if moves is None and key is not None:
+        moves = known.get(_key_with_l1(key, memory))
+    if moves is None or watchers or memory.watchers:  # as there are in any graph capture
         return False
     addresses: dict[int, int] = {}
     for kind, place, allocator, size, spec in moves:
@@ -148,21 +150,21 @@ class _Walk:
         self.freed_inputs: list[Storage] = []
         self.compiled: dict[Hashable, list[Storage]] = {}
 
-    def moves(self, schedule: Schedule) -> list[Move]:
+    def moves(self, schedule: Schedule) -> list[Move] | None:
         """What it did to the allocators, if another call can do the same without a look at its inputs."""
         memory, fresh, moves = self.memory, list(self.request.fresh), list[Move]()
         for step in schedule.steps:
             if isinstance(step, Execute):
-                moves.append((Execute, 0, memory.l1, memory.l1.start + step.extent, None))
+                moves += [(Execute, 0, memory.l1, memory.l1.start + step.extent, None)] * bool(step.extent)
             elif type(storage := self.storages[step.place]) is Temporary:
                 allocator, size = memory.footprint(storage.spec)
                 moves += [(type(step), step.place, allocator, size, None)] * bool(size)
             elif storage in fresh and isinstance(step, Allocate):
                 moves.append((Storage, fresh.index(storage), memory.l1, 0, step.spec))
             elif step.place < sum(each is not None for each in self.request.inputs):
-                return []
+                return None
         kinds = [move[0] for move in moves]
-        return moves if kinds.count(Storage) == len(fresh) and kinds.count(Allocate) == kinds.count(Free) else []
+        return moves if kinds.count(Storage) == len(fresh) and kinds.count(Allocate) == kinds.count(Free) else None
 
     def follow(self, schedule: Schedule) -> None:
         request, memory, storages = self.request, self.memory, self.storages

@@ -30,7 +30,7 @@ class ProgramCache:
         self.clearings = 0
         self.warned: set[Call] = set()  # the calls that a card would have refused
         self.schedules: dict[Hashable, Schedule] = {}  # of the calls so far
-        self.moves: dict[Hashable, list[Move]] = {}  # of those whose programs are all here
+        self.moves: dict[Hashable, list[Move] | None] = {}  # of those whose programs are all here
 
     def check_miss(self, name: str, is_capturing: bool) -> None:
         """Judge the compiling of a program."""

@@ -171,6 +171,6 @@ class Recording:
 def _actual(storages: Sequence[Any], real: dict[Storage, Storage]) -> list[Any]:
     """A script's buffers, with the caller's in place of its ports."""
     return [
-        real.get(each, each) if each is None or each.base is None else real.get(each.root, each).view(each.spec, None)
+        real.get(each, each) if each.base is None else real.get(each.root, each).view(each.spec, None)
         for each in storages
     ]

@@ -88,10 +88,11 @@ def upload(
     result = own(Storage(spec, device, spread, None, thread.call)) if out is None else out
     targets = [result._storage]
     task = Launch(device, NO_PROGRAM, None, (), targets, targets if out is None else (), thread.call, spread)
+    task.inputs = task.gaps = ()
     if not placed:
-        task.plan, task.key, task.inputs = Plan(spec, None, lambda card: card.on_host(spec)), (upload, spec), ()
+        task.plan, task.key = Plan(spec, None, lambda card: card.on_host(spec)), (upload, spec)
     elif plan is not None and thread.call is not None:
-        task.plan, task.key, task.inputs = plan, plan._token, ()
+        task.plan, task.key = plan, plan._token
     if CONFIG.compute:
         task.sources, task.bytes = [source], spec.host_bytes
     if out is not None:

@@ -15,7 +15,7 @@ from opreg.launch.buffers import view
 from opreg.launch.closures import as_it_is_now
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
-from opreg.launch.tasks import Launch
+from opreg.launch.tasks import Launch, with_gaps
 from opreg.tensor import Array, Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import Storage
 from opreg.tensor.topology import joint_spread
@@ -82,8 +82,9 @@ def launch_plan(
             home, result = device_of(inputs, device), view(inputs[0], plan.specs)
             if callable(plan.steps):  # a card may run programs on the memory that it shares
                 task = Launch(home, plan, None, (), (), (), thread.call or _call_from(1))
-                task.inputs = [None if each is None else each._storage for each in inputs]
-                task.key, task.bytes = (plan._token, *[each and each.spec for each in task.inputs]), 0
+                task.inputs = [each._storage for each in inputs if each is not None]
+                task.gaps = tuple(place for place, each in enumerate(inputs) if each is None)
+                task.key, task.bytes = (plan._token, task.gaps, *[each.spec for each in task.inputs]), 0
                 home.queue.launch(task)
             return result
         kernel = functools.partial(_reshaped, plan.specs)
@@ -154,6 +155,7 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     # Most operands are whole on one device, which one comparison shows. Only the others need the full checks.
     operands = inputs if out is None else (*inputs, *slots_of(out))
     sources, home, spread, is_whole = [], device, None, True
+    gaps: tuple[int, ...] = ()  # where operands are `None`
     key: list[Hashable] = [plan._token if plan.steps else (call.name, plan._token)]
     for tensor in operands:
         if isinstance(tensor, Tensor):
@@ -163,20 +165,22 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
                 home = source.device
             if home is None or (source.whole_on is not home and not source.is_view_of_whole(home)):
                 is_whole = False
-        elif tensor is not None:
+        elif tensor is None:
+            gaps += (len(key) - 1,)
+            key.append(None)
+        else:
             is_whole = False
     if not is_whole or type(home) is not MeshDevice:
         home = device_of(operands, device)
         spread = joint_spread(spread_of(tensor) for tensor in operands if tensor is not None)
         for source in sources[: sum(each is not None for each in inputs)] if home.memory.traces.exposed else ():
             home.memory.traces.note_read(source)
-    given: Sequence[Storage | None] = sources
-    if out is not None or len(sources) < len(inputs):
-        given = [None if tensor is None else tensor._storage for tensor in inputs]
-        present = tuple([tensor is not None for tensor in inputs])
-        key += present, tuple([tensor is not None for tensor in operands[len(inputs) :]])
-        del sources[sum(present) :]
-        kernel = kernel if all(present) else _adapted(kernel, _with_gaps, present)
+    if out is not None:
+        gaps = tuple([place for place in gaps if place < len(inputs)])
+        del sources[len(inputs) - len(gaps) :]
+        key.append(len(inputs))
+    if gaps:
+        kernel = _adapted(kernel, _with_gaps, gaps)
     if type(kernel) is MeshKernel and kernel.spread is not None:
         spread = kernel.spread if len(home.coords) > 1 else None
 
@@ -186,7 +190,7 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     else:
         result, targets, fresh = _outputs(plan, out, home, spread, call)
     task = Launch(home, plan, kernel, sources, targets, fresh, call, spread)  # type: ignore[arg-type]  # bound below
-    task.key, task.inputs = tuple(key), given
+    task.key, task.inputs, task.gaps = tuple(key), sources, gaps
     if not callable(kernel) and isinstance(kernel, Program):
         bound = kernel.bind(home, [each.spec for each in inputs if each is not None], [each.spec for each in targets])
         task.program, task.kernel = kernel, functools.partial(_in_form, bound, plan._slots)
@@ -249,9 +253,8 @@ def _given(kernel: Kernel, args: Sequence[object], *arrays: Array) -> Any:
     return kernel(*args, *arrays)
 
 
-def _with_gaps(kernel: Kernel, present: Sequence[bool], *arrays: Array) -> Any:
-    remaining = iter(arrays)
-    return kernel(*[next(remaining) if each else None for each in present])
+def _with_gaps(kernel: Kernel, gaps: Sequence[int], *arrays: Array) -> Any:
+    return kernel(*with_gaps(arrays, gaps))
 
 
 def _in_form(kernel: Kernel, slots: Sequence[TensorSpec | None] | None, *arrays: Array) -> Any:

@@ -75,7 +75,7 @@ class Script:
             [self._stand_in(each) for each in group] for group in (launch.sources, launch.targets, launch.fresh)
         )
         if launch.key is not None:
-            ours.inputs = [each and self._stand_in(each) for each in launch.inputs]
+            ours.inputs = [self._stand_in(each) for each in launch.inputs]
         if launch.fresh is launch.targets:  # which is how a launch knows its quickest case
             ours.fresh = ours.targets
         return ours

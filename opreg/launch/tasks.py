@@ -36,6 +36,7 @@ class Launch:
         "coords",
         "device",
         "fresh",
+        "gaps",
         "inputs",
         "kernel",
         "key",
@@ -44,7 +45,9 @@ class Launch:
         "sources",
         "targets",
     )
-    inputs: Sequence[Storage | None]  # what the plan's steps are given; set only with `key`
+    # Set only with `key`: what the plan's steps are given, and the places of the inputs that are `None`.
+    inputs: Sequence[Storage]
+    gaps: Sequence[int]
 
     def __init__(
         self,
@@ -75,9 +78,10 @@ class Launch:
             unnamed = self.program.run(self.device.chip) if self.program else Run("map")
             steps = in_turn(steps or [unnamed], [each.spec for each in self.targets])
         is_view = not self.targets and self.plan._slots is None
-        outputs = [each for each in self.inputs[:1] if each is not None] if is_view else self.targets
+        outputs = self.inputs[:1] if is_view else self.targets
         assert self.call is not None
-        return Request(self.device, self.call, self.key, steps, self.inputs, outputs, self.fresh, bool(self.program))
+        inputs = with_gaps(self.inputs, self.gaps)
+        return Request(self.device, self.call, self.key, steps, inputs, outputs, self.fresh, bool(self.program))
 
     def allocate(self, collect_garbage: Callable[[], None]) -> bool:
         """Take the memory that it needs, and say whether a card would run it."""
@@ -199,6 +203,14 @@ class Launch:
             else:
                 shards[coord] = patch.reshape(root.spec.dims)
         root.value = shards
+
+
+def with_gaps(present: Sequence[Any], gaps: Sequence[int]) -> list[Any]:
+    """`present`, with `None` at each of the places `gaps`."""
+    items = list(present)
+    for place in gaps:
+        items.insert(place, None)
+    return items
 
 
 def fail(error: BaseException, call: Call | None, outputs: Sequence[Storage], device: MeshDevice) -> Failure:

@@ -112,7 +112,7 @@ class Trace:
 
 def _inputs(launch: Launch) -> Sequence[Storage]:
     """What a launch reads, even if nothing is computed."""
-    return launch.sources if launch.key is None else [each for each in launch.inputs if each is not None]
+    return launch.sources if launch.key is None else launch.inputs
 
 
 def _is_allocated(root: Storage) -> bool:

@@ -116,6 +116,8 @@ def track_function_end() -> None:
 
 def _index_tensor(tensor: Tensor, index: object) -> Tensor:
     """`tensor[index]`, which a capture lists as one call."""
+    if not _state.captures:
+        return index_tensor(tensor, index)
     track_function_start("ttnn.Tensor.__getitem__")
     try:
         return index_tensor(tensor, index)
