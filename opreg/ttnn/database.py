@@ -132,7 +132,9 @@ def connect(path: Path) -> sqlite3.Connection:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path, check_same_thread=False)
-    for table, (first, *rest) in _TABLES.items():
+    for table, names in _TABLES.items():
+        # ttnn-visualizer looks numbers up by their text, which matches only in a column with a type.
+        first, *rest = (name + " int" * name.endswith(("_id", "address", "buffer_type")) for name in names)
         columns = ", ".join([first + " UNIQUE" * (table in _UNIQUE), *rest])
         connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
     return connection

@@ -136,7 +136,7 @@ def test_a_report_becomes_a_database_with_a_graph_for_each_call(x, tmp_path):
 
         assert rows("name FROM operations") == [(negative.name,), ("ttnn.reshape",)]
         assert rows("tensor_id FROM input_tensors") == [(x.tensor_id,), (y.tensor_id,)]
-        assert rows("address FROM buffers WHERE operation_id = 1") == [(TOP - 2048,), (TOP - 6144,)]
+        assert rows("address FROM buffers WHERE operation_id = '1'") == [(TOP - 2048,), (TOP - 6144,)]
         assert rows("count(*) FROM buffer_pages") == [(16,)]
         assert rows("operation_id, error_type FROM errors") == [(2, "RuntimeError")]
         assert "y = negative(x)" in rows("stack_trace FROM stack_traces")[0][0]
