@@ -18,7 +18,7 @@ from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small
-from opreg.ops.rules.shards import WIDTH
+from opreg.ops.rules.shards import WIDTH, interleaved
 from opreg.ops.rules.windows import Window
 from opreg.tensor import (
     FLOATS,
@@ -72,7 +72,7 @@ def place_pool(source: TensorSpec, pool: Pool, options: Options, room: Room) -> 
         require_dtype("input_tensor", source, FLOATS)
         can_keep = options.layout is Layout.TILE or not source.dtype.is_block_float
         dtype = source.dtype if options.dtype is DataType.BFLOAT16 and can_keep else options.dtype
-        place = memory or MemoryConfig(buffer_type=source.memory_config.buffer_type)
+        place = memory or interleaved(source.memory_config)
         spec = output_spec(source, place, shape=(1, 1, *size), dtype=dtype, layout=options.layout)
         return spec, partial(whole_images, window=window, out=spec)
 

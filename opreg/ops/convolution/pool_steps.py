@@ -23,6 +23,7 @@ from opreg.ops.programs import bands, layouts, memory, shapes, slices
 from opreg.ops.programs.halo import halo, index_table, reader_table_length, spans_of
 from opreg.ops.programs.reductions import reduce, tiles_of
 from opreg.ops.rules.image_cores import Cores
+from opreg.ops.rules.shards import interleaved
 from opreg.ops.rules.windows import Window
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, BufferType, Layout, MemoryConfig, TensorSpec
 
@@ -34,7 +35,7 @@ def shares_exponents(source: TensorSpec, window: Window) -> bool:
 
 def whole_images(card: Card, x: CardTensor, *, window: Window, out: TensorSpec) -> CardTensor:
     """The mean of each image is a plain reduction, once each image starts on a tile of its own."""
-    batch, pixels, place = window.batch, window.pixels // window.batch, shapes.interleaved(out.memory_config)
+    batch, pixels, place = window.batch, window.pixels // window.batch, interleaved(out.memory_config)
     x = memory.to_memory_config(card, x, place)
     if pixels % TILE_SIZE:
         x = layouts.to_layout(card, x, Layout.ROW_MAJOR)

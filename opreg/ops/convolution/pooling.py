@@ -30,7 +30,7 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, room_of
-from opreg.ops.rules.shards import after_reshape
+from opreg.ops.rules.shards import after_reshape, interleaved
 from opreg.ops.rules.windows import Axis, Window, per_axis, window_of
 from opreg.tensor import (
     FLOATS,
@@ -240,7 +240,7 @@ def global_avg_pool_plan(
         raise OpError(f"input_tensor has shape {list(source.dims)}, and must be NHWC, HWC or HW")
     require_dtype("input_tensor", source, FLOATS)
     batch, height, width, channels = shape = _whole_images(source.dims)
-    memory = memory_config or MemoryConfig(buffer_type=source.memory_config.buffer_type)
+    memory = memory_config or interleaved(source.memory_config)
     spec = output_spec(source, memory, shape=(batch, 1, 1, channels), dtype=dtype, layout=Layout.TILE)
     window = window_of(shape, shape[1:3], (1, 1), (0, 0), (1, 1)) if source.volume else None
     flat, sliding = shapes.spec_like(spec, (1, 1, batch, channels)), None

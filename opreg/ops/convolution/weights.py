@@ -19,7 +19,7 @@ from opreg.ops.host.transfer import staged
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.members import spelled_out
-from opreg.ops.rules.shards import HEIGHT, WIDTH
+from opreg.ops.rules.shards import HEIGHT, WIDTH, interleaved
 from opreg.ops.rules.windows import Window, per_axis, window_of
 from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.trees import register_leaf
@@ -218,7 +218,7 @@ def _images(window: Window, dtype: DataType, layout: Layout, memory: MemoryConfi
     try:
         return spec.replace(memory_config=memory)
     except OpError:
-        return spec.replace(memory_config=MemoryConfig(buffer_type=memory.buffer_type))
+        return spec.replace(memory_config=interleaved(memory))
 
 
 def _prepare(

@@ -8,11 +8,12 @@ from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import joins, slices
 from opreg.ops.programs.layouts import to_layout
 from opreg.ops.programs.rows import WHOLE_ROWS
-from opreg.ops.programs.shapes import interleaved, reshape, spec_like, view
+from opreg.ops.programs.shapes import reshape, spec_like, view
 from opreg.ops.programs.tiling import fill_pad
 from opreg.ops.programs.transposes import permute, transpose
 from opreg.ops.rules import shards
 from opreg.ops.rules.buffers import element_bytes, l1_room, tile_bytes
+from opreg.ops.rules.shards import interleaved
 from opreg.tensor import TILE_SIZE, BufferType, DataType, Layout, MemoryConfig, TensorSpec, round_up
 from opreg.tensor.paging import flattened
 

@@ -21,6 +21,7 @@ from opreg.ops.programs.shapes import keeps_pages
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.shapes import resized
+from opreg.ops.rules.shards import interleaved
 from opreg.tensor import (
     Array,
     CoreRangeSet,
@@ -80,7 +81,7 @@ def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: 
     if config is None and grid and grid.num_cores() != len(grid.bounding_box().cores()):
         # The card finds new shards only on a rectangle of cores.
         warn_of_unaligned_shards(input_tensor=spec)
-        loose = plain.replace(memory_config=shapes.interleaved(old))
+        loose = plain.replace(memory_config=interleaved(old))
         return _copying_plan(loose, lambda card, x: shapes.reshape(card, shapes.unsharded(card, x), loose))
     result = placement.output_spec(spec, config, shape=dims, shard_rule=shards.after_reshape)
     if spec.layout is Layout.TILE or len(dims) == 1:

@@ -24,6 +24,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import BFLOAT16_TILE
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.shards import interleaved
 from opreg.ops.rules.statistics import Axes, average, deviation, variance
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
 
@@ -119,7 +120,7 @@ def batch_norm_plan(
         if not x.spec.volume:
             return [memory.clone(card, x, output), *running]
         if training:
-            mean, var = _batch_statistics(card, x, running, shapes.interleaved(output.memory_config), config)
+            mean, var = _batch_statistics(card, x, running, interleaved(output.memory_config), config)
         read = {"input": x, "mean": mean, "variance": var, "weight": weight, "bias": bias}
         run = _mixing(
             "BatchNormOperation",
@@ -200,11 +201,11 @@ def standardize_plan(x: TensorSpec, axes: Axes, memory_config: MemoryConfig | No
         if len(axes) == 2 or not x.spec.volume:
             return _standardize(card, x, memory_config)
         wide = x.spec.replace(
-            shape=(1, 1, height, batch * channels * width), memory_config=shapes.interleaved(x.spec.memory_config)
+            shape=(1, 1, height, batch * channels * width), memory_config=interleaved(x.spec.memory_config)
         )
         if batch * channels == 1:
-            return _standardize(card, x.view(wide), shapes.interleaved(spec.memory_config)).view(spec)
-        result = _standardize(card, shapes.reshape_on_device(card, x, wide), shapes.interleaved(spec.memory_config))
+            return _standardize(card, x.view(wide), interleaved(spec.memory_config)).view(spec)
+        result = _standardize(card, shapes.reshape_on_device(card, x, wide), interleaved(spec.memory_config))
         return shapes.reshape_on_device(card, result, spec)
 
     return Plan(spec, lambda values: (values - average(values, axes)) / deviation(values, axes, False), steps)

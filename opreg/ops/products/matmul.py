@@ -23,6 +23,7 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFideli
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
 from opreg.ops.rules.shapes import broadcast
+from opreg.ops.rules.shards import interleaved
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     FLOATS,
@@ -127,14 +128,14 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
     memory = options.memory_config or (out.memory_config if out else DRAM_MEMORY_CONFIG)
     arithmetic = matmul_arithmetic(a, b, dtype, options, chip)
     spec = TensorSpec(shape, dtype, Layout.ROW_MAJOR if given and given.untilize_out else Layout.TILE, tile=tile)
-    read = a.replace(shape=left, memory_config=MemoryConfig(buffer_type=a.memory_config.buffer_type)) if columns else a
+    read = a.replace(shape=left, memory_config=interleaved(a.memory_config)) if columns else a
     transposes = bool(options.transpose_a), bool(options.transpose_b)
     problem = problem_of(read, b, bias, spec, memory, options.compute_kernel_config, chip, *transposes)
     if a.volume and b.volume:
         spec = place_output(problem, given, options.core_grid)
     else:  # there is nothing to divide, and the card only fills the result
         layout = Layout.TILE if dtype.is_block_float or (bias and bias.layout is Layout.TILE) else a.layout
-        spec = spec.replace(layout=layout, memory_config=MemoryConfig(buffer_type=memory.buffer_type))
+        spec = spec.replace(layout=layout, memory_config=interleaved(memory))
     spec = spec if out is None else _checked_output(out, spec, options)
 
     def kernel(a: Array, b: Array, bias: Array | None = None) -> Array:

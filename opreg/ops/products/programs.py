@@ -7,32 +7,15 @@ import itertools
 import math
 from collections.abc import Hashable
 
-from opreg.api import Card, CardTensor, Run
+from opreg.api import Run
 from opreg.device import Arch
-from opreg.ops.products.problem import Division, Problem, division_of, divisors, problem_of, shard_of, shard_tiles
-from opreg.ops.products.program_configs import ProgramConfig
+from opreg.ops.products.problem import Division, Problem, divisors, shard_of, shard_tiles
 from opreg.ops.rules.buffers import register_tiles, tile_bytes
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shards import HEIGHT
-from opreg.tensor import BufferType, DataType, TensorSpec, ceil_div
+from opreg.tensor import BufferType, DataType, ceil_div
 
 A, B, SUMS, OUTPUT = "input_tensor_a", "input_tensor_b", "partial sums", "output"
 _BLOCK_FIELDS = "in0_block_w", "out_block_h", "out_block_w", "out_subblock_h", "out_subblock_w"
-
-
-def run_matmul(
-    card: Card,
-    a: CardTensor,
-    b: CardTensor,
-    bias: CardTensor | None,
-    out: TensorSpec | CardTensor,
-    config: ProgramConfig,
-    compute: DeviceComputeKernelConfig | None = None,
-) -> CardTensor:
-    """The one program of `a @ b + bias`, for an op that has chosen its config."""
-    spec = out.spec if isinstance(out, CardTensor) else out
-    problem = problem_of(a.spec, b.spec, bias.spec if bias else None, spec, spec.memory_config, compute, card.chip)
-    return card.run(matmul_program(problem, division_of(config)), [a, b, bias], out)
 
 
 def matmul_program(

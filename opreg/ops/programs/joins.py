@@ -9,11 +9,12 @@ from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import memory
 from opreg.ops.programs.layouts import to_layout, untiled
 from opreg.ops.programs.rows import WHOLE_ROWS
-from opreg.ops.programs.shapes import interleaved, spec_like, unsharded, view
+from opreg.ops.programs.shapes import spec_like, unsharded, view
 from opreg.ops.programs.tiling import tilize, untilize
 from opreg.ops.programs.transposes import transpose
 from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
 from opreg.ops.rules.dtypes import row_major_dtype
+from opreg.ops.rules.shards import interleaved
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Layout, MemoryConfig, TensorSpec, round_up
 
 MOST_JOINED = {False: 47, True: 56}  # tensors that one program takes, by whether they are sharded

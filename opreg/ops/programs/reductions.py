@@ -13,6 +13,7 @@ from opreg.ops.rules.buffers import BFLOAT16_TILE, FLOAT32_TILE, tile_bytes
 from opreg.ops.rules.checks import has_shards
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
+from opreg.ops.rules.shards import interleaved
 from opreg.tensor import TILE_SIZE, CoreRangeSet, DataType, Layout, MemoryConfig, TensorSpec, ceil_div
 
 Kind: TypeAlias = Literal["sum", "mean", "max", "min"]
@@ -93,9 +94,7 @@ def tiled(card: Card, x: CardTensor, config: MemoryConfig | None = None) -> Card
 
 def tiles_of(x: TensorSpec, shape: Sequence[int], config: MemoryConfig, dtype: DataType | None = None) -> TensorSpec:
     """Tiles like those of `x`, in the kind of memory and on the cores of `config`."""
-    spec = x.replace(
-        shape=shape, dtype=dtype, layout=Layout.TILE, memory_config=MemoryConfig(buffer_type=config.buffer_type)
-    )
+    spec = x.replace(shape=shape, dtype=dtype, layout=Layout.TILE, memory_config=interleaved(config))
     if config.created_with_nd_shard_spec and config.nd_shard_spec:
         config = MemoryConfig(config.buffer_type, placement.nd_shards_like(config.nd_shard_spec, spec))
     elif (given := config.shard_spec) and config.is_sharded():

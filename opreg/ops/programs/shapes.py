@@ -15,6 +15,7 @@ from opreg.ops.programs import memory
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.rules import shards
 from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
+from opreg.ops.rules.shards import interleaved
 from opreg.tensor import Array, DataType, Dims, Layout, MemoryConfig, TensorSpec, Tile, ceil_div, round_up
 
 MAP_ENTRY = 4  # words that describe one run of elements
@@ -29,10 +30,6 @@ def allocating(spec: TensorSpec) -> Steps:
 def viewing(spec: TensorSpec) -> Steps:
     """The steps of a call whose result has values of its own here, and on a card is its input's memory."""
     return lambda card, x: x.view(spec)
-
-
-def interleaved(config: MemoryConfig) -> MemoryConfig:
-    return MemoryConfig(buffer_type=config.buffer_type)
 
 
 def spec_like(spec: TensorSpec, dims: Sequence[int], config: MemoryConfig | None = None) -> TensorSpec:

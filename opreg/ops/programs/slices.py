@@ -10,11 +10,12 @@ from opreg.ops.programs import memory
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.programs.layouts import to_layout
 from opreg.ops.programs.rows import WHOLE_ROWS, pad_rows, row_batch_bytes
-from opreg.ops.programs.shapes import interleaved, spec_like
+from opreg.ops.programs.shapes import spec_like
 from opreg.ops.programs.tiling import fill_pad
 from opreg.ops.rules import shards
 from opreg.ops.rules.buffers import alignment, element_bytes, tile_bytes
 from opreg.ops.rules.dtypes import row_major_dtype
+from opreg.ops.rules.shards import interleaved
 from opreg.tensor import (
     CoreRangeSet,
     DataType,

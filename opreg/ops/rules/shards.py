@@ -34,6 +34,11 @@ WIDTH = TensorMemoryLayout.WIDTH_SHARDED
 BLOCK = TensorMemoryLayout.BLOCK_SHARDED
 
 
+def interleaved(config: MemoryConfig) -> MemoryConfig:
+    """The same memory, with no shards."""
+    return MemoryConfig(buffer_type=config.buffer_type)
+
+
 def can_hold(config: MemoryConfig, result: TensorSpec) -> bool:
     try:
         result.replace(memory_config=config)
@@ -119,7 +124,7 @@ def after_reshape(spec: TensorSpec, shards: ShardSpec, result: TensorSpec) -> Me
     if kind is BLOCK:
         high, wide = spec.page_shape if spec.layout is Layout.TILE else (1, 64 * 8 // spec.dtype.bits)
         if width % wide:
-            return MemoryConfig(buffer_type=spec.memory_config.buffer_type)
+            return interleaved(spec.memory_config)
         tiles = [width // wide, height // high]
         if shards.orientation is ShardOrientation.COL_MAJOR:
             tiles.reverse()
@@ -149,10 +154,10 @@ def after_transpose(
     `like` gives the memory and the kind of shards. If the input's own do not carry over, every core of `chip` is used.
     """
     kind, shards, (height, width) = like.memory_layout, spec.memory_config.shard_spec, flattened(spec.padded_shape)
-    interleaved = MemoryConfig(buffer_type=like.buffer_type)
+    unsharded = interleaved(like)
     if shards is not None and kind is spec.memory_config.memory_layout:
         if kind is not HEIGHT and spec.layout is Layout.ROW_MAJOR:
-            return interleaved
+            return unsharded
         is_even = not (height % shards.height or width % shards.width or shards.height * shards.width % TILE_SIZE**2)
         in_place = is_even and kind is not BLOCK and like.buffer_type is BufferType.L1
         if in_place and flips and shards.width == width and math.prod(spec.dims[:-2]) == 1:
@@ -163,5 +168,5 @@ def after_transpose(
         if all(sides) and not any(map(operator.mod, sides, placement.shard_unit(spec))):
             return with_shard_shape(like, shards, *map(int, sides))
         if in_place:
-            return interleaved
+            return unsharded
     return like.with_shard_spec(placement.chip_shards(result, kind, chip))
