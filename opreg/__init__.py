@@ -7,7 +7,7 @@ from opreg.alias import install
 from opreg.api import *
 from opreg.device import MeshKernel, Patch
 from opreg.errors import ArgumentTypeError, CardLimitError, CardLimitWarning, ContractError, OpError, OutOfMemoryError
-from opreg.tensor import Tensor, TensorSpec
+from opreg.tensor import Packed, Tensor, TensorSpec
 
 __version__ = "0.1.0"
 
@@ -26,6 +26,7 @@ __all__ = [
     "OpError",
     "Operation",
     "OutOfMemoryError",
+    "Packed",
     "Patch",
     "Plan",
     "Run",

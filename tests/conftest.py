@@ -1,13 +1,19 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from opreg import ttnn
 from opreg.decorators import registry
+from opreg.tensor import packed
 
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+if os.environ.get("OPREG_TEST_PACK_ALL"):  # values must not depend on the encoding, so every test must then pass too
+    packed.SMALLEST = 1
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from opreg.errors import ContractError
-from opreg.tensor import Array, DataType, Spread, TensorSpec, quantize
+from opreg.tensor import Array, DataType, Held, Packed, Spread, TensorSpec, hold, packed, quantize
 from opreg.tensor.formats import cast, round_in_place
 
 if TYPE_CHECKING:
@@ -81,17 +81,22 @@ class Handover(list[Any]):
         array = self.pop()
         return getrefcount(array)
 
-    def conformed(self, spec: TensorSpec, slot: int, rounded: bool) -> Array:
-        """A kernel's result as a tensor's values: checked against `spec`, rounded, and read-only."""
-        array: Array = self.pop()
-        if type(array) is not ndarray:
+    def conformed(self, spec: TensorSpec, slot: int, rounded: bool) -> Held:
+        """A kernel's result as a tensor's values: checked against `spec`, rounded, packed if large, and read-only."""
+        array: Held = self.pop()
+        if type(array) is not ndarray and type(array) is not Packed:
             array = _as_array(array, slot)
         if array.shape != spec.dims:
             raise ContractError(
                 f"the kernel returned shape {list(array.shape)} for output {slot}, "
                 f"whose spec has shape {list(spec.dims)}"
             )
-        dtype, base = spec.dtype, array.base
+        dtype = spec.dtype
+        if type(array) is Packed:
+            return _kept(array, dtype)
+        if spec.volume >= packed.SMALLEST and packed.is_packed(spec.dims, dtype):
+            return hold(array, dtype)
+        base = array.base
         must_round = not rounded or dtype.is_block_float
         if array.dtype is not dtype.numpy:
             array, must_round = cast(array, dtype), True
@@ -108,30 +113,47 @@ class Handover(list[Any]):
         _set_writable(array, False)
         return array
 
-    def patched(self, first: Patch, spec: TensorSpec) -> Array:
+    def patched(self, first: Patch, spec: TensorSpec) -> Held:
         """A tensor's values with a patch applied."""
-        array: Array = self.pop()
+        array: Any = self.pop()
+        width, is_packed = array.shape[-1:], type(array) is Packed
+        if is_packed and (spec.dims[-1:] == width or (spec.dims and spec.dtype is _BFLOAT16)):
+            array = array.codes
+        elif is_packed:  # the output is a view with other blocks
+            array, is_packed = np.asarray(array), False
         if array.base is not None or getrefcount(array) != _ONE_NAME or weakref.getweakrefcount(array):
             array = array.copy()
         _set_writable(array, True)
-        window = array.reshape(spec.dims)  # the output may be a view
+        whole: Held = Packed(array, spec.dtype, *width) if is_packed else array
+        window = whole.reshape(spec.dims)  # the output may be a view
         for patch in first.flattened():
-            if spec.dtype.is_block_float and not _takes_whole_rows(patch.index, window.ndim):
+            if isinstance(window, Packed):
+                window.write(patch.index, patch.values)
+            elif spec.dtype.is_block_float and not packed.takes_whole_rows(patch.index, window.ndim):
                 window[patch.index] = patch.values
                 round_in_place(window, spec.dtype)
             else:
                 window[patch.index] = quantize(patch.values, spec.dtype)
         _set_writable(array, False)
-        return array
+        return whole
 
 
 _ONE_NAME = Handover([object()]).references()  # what this interpreter counts for an object that one variable names
 
 
+def _kept(values: Packed, dtype: DataType) -> Held:
+    """Nothing writes to packed values that another can see, so they are shared, unless they are part of larger ones."""
+    owner = values.codes.base
+    is_whole = owner is None or (type(owner) is ndarray and owner.nbytes == values.codes.nbytes)
+    if is_whole and values.format is dtype and packed.is_packed(values.shape, dtype):
+        return packed.frozen(values)
+    return hold(values, dtype)
+
+
 def _as_array(result: object, slot: int) -> Array:
     if isinstance(result, Patch):
         raise ContractError("a kernel may return a Patch only for a tensor given as `out`")
-    if not isinstance(result, ndarray | np.generic | int | float):
+    if not isinstance(result, ndarray | np.generic | int | float | packed.Transposed):
         raise ContractError(f"the kernel must return an array for output {slot}, got {type(result).__name__}")
     return np.array(result)
 
@@ -141,11 +163,3 @@ def _is_frozen(array: Array) -> bool:
     owner = array if array.base is None else array.base
     is_owned = type(owner) is ndarray and owner.base is None
     return is_owned and array.flags.c_contiguous and not (array.flags.writeable or owner.flags.writeable)
-
-
-def _takes_whole_rows(index: Any, rank: int) -> bool:
-    """Whether `index` leaves the last axis whole, so that no block of 16 is partly rewritten."""
-    parts = index if isinstance(index, tuple) else (index,)
-    if any(part is None or part is ... or np.asarray(part).dtype == bool for part in parts):
-        return False
-    return len(parts) < rank or (isinstance(parts[-1], slice) and parts[-1] == slice(None))

@@ -14,16 +14,16 @@ from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import Plan
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import NO_PROGRAM, Launch
-from opreg.tensor import Shards, Spread, Tensor, TensorSpec, TensorTopology, Values, full_spread_of, spread_of
-from opreg.tensor.storage import FREED, Padding, Spoiled, Storage, shard
+from opreg.tensor import Shards, Spread, Stored, Tensor, TensorSpec, TensorTopology, Values, full_spread_of, spread_of
+from opreg.tensor.storage import FREED, Padding, Spoiled, Storage, as_arrays, shard
 from opreg.tensor.tensor import wrap
 from opreg.verdicts import warn_caller
 
 
 def host_tensor(
-    spec: TensorSpec, values: Values | None, spread: Spread | None = None, padding: Padding | None = None
+    spec: TensorSpec, values: Stored | None, spread: Spread | None = None, padding: Padding | None = None
 ) -> Tensor:
-    """A host tensor that holds `values`, which come from `quantize` or `read`. `None` reads as zeros."""
+    """A host tensor that holds `values`, which come from `hold` or `stored`. `None` reads as zeros."""
     storage = Storage(spec, None, spread)
     storage.value = values
     if padding is not None:
@@ -114,7 +114,12 @@ def _with_padding_of(source: Tensor, copy: Tensor) -> Tensor:
 
 
 def read(tensor: Tensor) -> Values:
-    """The tensor's values, once the work queued so far is done. This is where a worker's error is raised."""
+    """The tensor's values as arrays, once the work queued so far is done."""
+    return as_arrays(stored(tensor))
+
+
+def stored(tensor: Tensor) -> Stored:
+    """The same, packed if they are. This is where a worker's error is raised."""
     storage = tensor._storage
     if taps and (tap := tap_of(storage.device)):
         tap.read(storage)
@@ -132,9 +137,9 @@ def read(tensor: Tensor) -> Values:
     return values
 
 
-def host_values(tensor: Tensor) -> Values | None:
+def host_values(tensor: Tensor) -> Stored | None:
     """A host tensor's values, to make another from. In no-compute mode there are none to carry."""
-    return read(tensor) if CONFIG.compute else None
+    return stored(tensor) if CONFIG.compute else None
 
 
 def peek(tensor: Tensor) -> tuple[TensorSpec | None, str | None]:
@@ -163,7 +168,7 @@ def download(tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Copy a device tensor to the host: into `out`, or into a new tensor. A host tensor is returned as it is."""
     if tensor._storage.device is None:
         return tensor
-    values, spread, device = read(tensor), spread_of(tensor), tensor.device()
+    values, spread, device = stored(tensor), spread_of(tensor), tensor.device()
     if spread is None and len(device.coords) > 1:
         spread = Spread.replicated(device.shape)
     if out is None:

@@ -16,7 +16,7 @@ from opreg.launch.closures import as_it_is_now
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
 from opreg.launch.tasks import Launch, with_gaps
-from opreg.tensor import Array, Spread, Tensor, TensorSpec, spread_of
+from opreg.tensor import Array, Held, Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import Storage
 from opreg.tensor.topology import joint_spread
 
@@ -263,7 +263,7 @@ def _in_form(kernel: Kernel, slots: Sequence[TensorSpec | None] | None, *arrays:
     return next(results) if slots is None else [None if spec is None else next(results) for spec in slots]
 
 
-def _reshaped(spec: TensorSpec, values: Array, *_: Array) -> Array:
+def _reshaped(spec: TensorSpec, values: Held, *_: Held) -> Held:
     return values.reshape(spec.dims)
 
 

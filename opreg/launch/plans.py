@@ -37,12 +37,15 @@ class Plan(Generic[S_co]):
             returns the outputs as `CardTensor`s. It must depend on nothing else that may change.
         rounded: The kernel promises to return only values that the outputs' dtypes have, as one that merely moves
             elements does. This saves a pass over them.
+        packed: The kernel takes a large `bfloat16` or block-float input as it is stored, as a `Packed`, and may return
+            one. Otherwise such an input is widened to a float32 array for each call.
     """
 
     specs: S_co
     kernel: AnyKernel | None
     steps: tuple[Run, ...] | Steps = attrs.field(default=(), converter=_as_steps)
     rounded: bool = attrs.field(default=False, kw_only=True)
+    packed: bool = attrs.field(default=False, kw_only=True)
 
     # Worked out once, so that no launch has to.
     _slots: tuple[TensorSpec | None, ...] | None = attrs.field(init=False, repr=False)  # `None` for a lone spec

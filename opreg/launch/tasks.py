@@ -15,8 +15,9 @@ from opreg.device.steps import Run, in_turn
 from opreg.errors import ContractError
 from opreg.launch.failures import Failure, drop_locals, failure_behind
 from opreg.launch.plans import Plan
-from opreg.tensor import Array, Shards, Spread, Values
-from opreg.tensor.storage import Spoiled, Storage, shard
+from opreg.tensor import Held, Packed, Shards, Spread, Stored
+from opreg.tensor.packed import widened
+from opreg.tensor.storage import Spoiled, Storage, as_arrays, shard
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
@@ -104,6 +105,7 @@ class Launch:
     def compute(self) -> None:
         values: list[Any] = []
         uniform = self.coords is None or len(self.coords) > 1  # an error on a lone device should name it
+        has_packed = False
         for source in self.sources:
             value = source.value
             if type(value) is not ndarray:
@@ -111,11 +113,13 @@ class Launch:
                 if type(value) is not ndarray:
                     if isinstance(value, Spoiled):
                         raise value.error()
-                    uniform = False
+                    uniform, has_packed = uniform and type(value) is Packed, True
             values.append(value)
         kernel, targets = self.kernel, self.targets
         if uniform and self.fresh is targets and callable(kernel) and (target := targets[0]).whole_on:
             # One new tensor, which nothing else can see yet.
+            if has_packed and not self.plan.packed:
+                values = list(map(widened, values))
             target.value = Handover((kernel(*values),)).conformed(target.spec, 0, self.plan.rounded)
             return
         value = None  # a patch is applied in place only to an array that nothing else holds
@@ -147,11 +151,11 @@ class Launch:
         is_patch = type(result[0]) is Patch and target not in self.fresh
         return result[0] if is_patch else result.conformed(target.spec, slot, self.plan.rounded)
 
-    def _apply(self, kernel: Kernel, arrays: Sequence[Array]) -> list[Any]:
-        present = self._present(Handover((kernel(*arrays),)))
+    def _apply(self, kernel: Kernel, arrays: Sequence[Held]) -> list[Any]:
+        present = self._present(Handover((kernel(*(arrays if self.plan.packed else map(widened, arrays))),)))
         return [self._conform(each, target, slot) for target, (slot, each) in zip(self.targets, present, strict=True)]
 
-    def _on_each_device(self, kernel: Kernel, values: Sequence[Values]) -> list[Any]:
+    def _on_each_device(self, kernel: Kernel, values: Sequence[Stored]) -> list[Any]:
         results = [Shards() for _ in self.targets]
         done: dict[tuple[int, ...], list[Any]] = {}  # devices with the same inputs share one run
         for coord in self.coords or self.device.coords:
@@ -168,7 +172,8 @@ class Launch:
                 result[coord] = array
         return results
 
-    def _across_devices(self, kernel: Kernel, values: Sequence[Values]) -> list[Any]:
+    def _across_devices(self, kernel: Kernel, values: Sequence[Stored]) -> list[Any]:
+        values = values if self.plan.packed else list(map(as_arrays, values))
         inputs = [
             Shards({coord: shard(value, coord) for coord in source.coords})
             for source, value in zip(self.sources, values, strict=True)
@@ -191,7 +196,7 @@ class Launch:
         if isinstance(old[0], Spoiled):
             raise old[0].error()
         root.value = None
-        if type(result) is Patch and type(old[0]) is ndarray and len(coords) == len(root.coords):
+        if type(result) is Patch and type(old[0]) is not Shards and len(coords) == len(root.coords):
             root.value = old.patched(result, target.spec)
             return
         shards = Shards({coord: shard(old[0], coord) for coord in root.coords})

@@ -4,9 +4,10 @@ from opreg.tensor.cores import CoreCoord, CoreGrid, CoreRange, CoreRangeSet
 from opreg.tensor.dtypes import FLOATS, INTEGERS, Array, DataType, Enum, Layout
 from opreg.tensor.formats import quantize
 from opreg.tensor.memory_config import *
+from opreg.tensor.packed import Held, Packed, hold
 from opreg.tensor.shape import TILE_SIZE, Dims, Shape, Tile, ceil_div, integers, round_up
 from opreg.tensor.spec import TensorSpec
-from opreg.tensor.storage import Shards, StorageType, Values
+from opreg.tensor.storage import Shards, StorageType, Stored, Values
 from opreg.tensor.tensor import Tensor, coords_of, full_spread_of, padding_of, set_padding, spread_of
 from opreg.tensor.topology import *
 
@@ -28,12 +29,14 @@ __all__ = [
     "DataType",
     "Dims",
     "Enum",
+    "Held",
     "Layout",
     "MemoryConfig",
     "MeshCoordinate",
     "MeshCoordinateRange",
     "MeshShape",
     "NdShardSpec",
+    "Packed",
     "PlacementReplicate",
     "PlacementShard",
     "Shape",
@@ -44,6 +47,7 @@ __all__ = [
     "Shards",
     "Spread",
     "StorageType",
+    "Stored",
     "Tensor",
     "TensorMemoryLayout",
     "TensorSpec",
@@ -53,6 +57,7 @@ __all__ = [
     "ceil_div",
     "coords_of",
     "full_spread_of",
+    "hold",
     "integers",
     "padding_of",
     "quantize",

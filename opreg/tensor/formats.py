@@ -1,4 +1,4 @@
-"""Number formats. Every float dtype is held as float32 that contains only values of that dtype."""
+"""Number formats, in arrays: there every float dtype is float32 that contains only values of that dtype."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def round_in_place(values: Array, dtype: DataType) -> None:
     if dtype is _BFLOAT16:
         tuned.rounding.round_bfloat16(values.ravel())
     elif dtype.is_block_float and values.size:
-        tuned.rounding.round_block_float(values.reshape(-1, values.shape[-1] if values.ndim else 1), dtype.bits - 1)
+        tuned.rows.round_blocks(values.reshape(-1, values.shape[-1] if values.ndim else 1), dtype.bits)
 
 
 def quantize(values: ArrayLike, dtype: DataType) -> Array:

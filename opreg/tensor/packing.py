@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -11,7 +12,8 @@ import numpy as np
 
 from opreg.tensor.dtypes import Array, DataType, Layout
 from opreg.tensor.formats import quantize
-from opreg.tensor.shape import Tile
+from opreg.tensor.packed import STRIP, Held, Packed, frozen, new
+from opreg.tensor.shape import Shape, Tile
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.topology import MeshCoordinate, MeshShape
 
@@ -52,7 +54,7 @@ def packed_size(spec: TensorSpec) -> int:
 
 
 def pack(padded: Array, spec: TensorSpec) -> Array:
-    """The bytes of an array of the padded shape."""
+    """The bytes of an array of the padded shape, or of some whole tiles' rows of one."""
     if not padded.size:
         return np.empty(0, np.uint8)
     if spec.layout is Layout.TILE:
@@ -66,11 +68,45 @@ def pack(padded: Array, spec: TensorSpec) -> Array:
     return flat.astype(_stored_type(dtype), copy=False).view(np.uint8)
 
 
-def unpack(data: bytes, spec: TensorSpec) -> Array:
-    """An array of the padded shape, from `packed_size(spec)` bytes."""
+def pack_in_strips(values: Packed, spec: TensorSpec, fill: float) -> Iterator[Array]:
+    """The same bytes for logical values and the `fill` of their padding, with no float32 copy of the whole."""
+    rows, width = values.reshape(-1, values.shape[-1]), values.shape[-1]
+    for is_logical, part in _strips(spec):
+        strip = np.full((len(is_logical), spec.padded_shape[-1]), fill, np.float32)
+        strip[is_logical, :width] = rows[part]
+        yield pack(quantize(strip, spec.dtype) if fill else strip, spec)
+
+
+def unpack(read: Callable[[int], bytes], spec: TensorSpec) -> Held:
+    """A tensor's values, from `packed_size(spec)` bytes, with no float32 copy of those that are stored packed."""
+    shares_columns = spec.dtype.is_block_float and spec.tile.transposed  # which only float32 can hold
+    values = np.empty(spec.dims, np.float32) if shares_columns else new(spec.dims, spec.dtype)
+    if values.size:
+        width, row_bytes = (1, *spec.dims)[-1], packed_size(spec) / math.prod(spec.padded_shape[:-1])
+        rows = values.reshape(-1, width)
+        for is_logical, part in _strips(spec):
+            strip = _unpack_rows(read(round(len(is_logical) * row_bytes)), spec)
+            strip = strip[slice(None) if is_logical.all() else is_logical, :width]
+            if isinstance(rows, Packed):
+                rows.write(part, strip)
+            else:
+                rows[part] = quantize(strip, spec.dtype) if spec.dtype.is_block_float and not shares_columns else strip
+    return frozen(values)
+
+
+def _strips(spec: TensorSpec) -> Iterator[tuple[Array, slice]]:
+    """Runs of the padded matrix's rows: which rows of each are logical, and where in the logical matrix those are."""
+    padded = (1, 1, *spec.padded_shape)
+    is_logical = np.zeros(padded[:-1], bool)
+    is_logical[*map(slice, Shape(spec.dims).to_rank(len(padded))[:-1])] = True
+    step, done = spec.tile.height * max(STRIP // (spec.tile.height * padded[-1]), 1), 0
+    for start in range(0, is_logical.size, step):
+        strip = is_logical.ravel()[start : start + step]
+        yield strip, slice(done, done := done + int(strip.sum()))
+
+
+def _unpack_rows(data: bytes, spec: TensorSpec) -> Array:
     dtype = spec.dtype
-    if not data:
-        return np.empty(spec.padded_shape, dtype.numpy)
     if dtype.is_block_float:
         flat = _unpack_blocks(np.frombuffer(data, np.uint8), dtype, spec.tile)
     elif dtype is DataType.BFLOAT16:
@@ -80,7 +116,7 @@ def unpack(data: bytes, spec: TensorSpec) -> Array:
     if spec.layout is Layout.TILE:
         sizes, order = _tiling(spec)
         flat = flat.reshape([sizes[axis] for axis in order]).transpose(np.argsort(order))
-    return flat.reshape(spec.padded_shape)
+    return flat.reshape(-1, (1, *spec.padded_shape)[-1])
 
 
 def _stored_type(dtype: DataType) -> np.dtype[np.generic]:
@@ -125,7 +161,7 @@ def _unpack_blocks(data: Array, dtype: DataType, tile: Tile) -> Array:
     if dtype is DataType.BFLOAT4_B:
         codes = np.stack([codes & 0xF, codes >> 4], axis=-1)
     index = tiles[:, :count, None].astype(np.uint16) << dtype.bits | codes.reshape(len(tiles), count, _BLOCK)
-    return np.asarray(_block_values(dtype.bits - 1)[index.ravel()])
+    return np.asarray(_block_values(dtype.bits - 1).take(index.ravel()))
 
 
 @functools.cache

@@ -23,6 +23,7 @@ from opreg.tensor.memory_config import (
     ShardSpec,
     TensorMemoryLayout,
 )
+from opreg.tensor.packed import held_bytes
 from opreg.tensor.shape import DEFAULT_TILE, MAX_RANK, Dims, Shape, Tile, integers
 from opreg.trees import register_leaf
 
@@ -243,7 +244,7 @@ def _spec(
         "shape": Shape(dims),
         "padded_shape": Shape(padded),
         "volume": math.prod(dims),
-        "host_bytes": math.prod(dims) * dtype.numpy.itemsize,
+        "host_bytes": held_bytes(dims, dtype),
         "page_shape": page,
         "page_bytes": tile.get_tile_size(dtype) if layout is Layout.TILE else page[1] * dtype.bits // 8,
         "num_pages": height * width // (page[0] * page[1]) if width else 0,

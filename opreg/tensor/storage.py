@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final, NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, NoReturn, TypeAlias, overload
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from opreg.errors import OpError
 from opreg.limits import check_fits_host
 from opreg.tensor.dtypes import Array, Enum
+from opreg.tensor.packed import Packed, frozen, new, widened
 from opreg.tensor.topology import MeshCoordinate, Spread, missing
 
 if TYPE_CHECKING:
@@ -23,7 +25,10 @@ class StorageType(Enum):
     DEVICE = 1
 
 
-class Shards(dict[MeshCoordinate, Array]):
+V = TypeVar("V", default=Array)
+
+
+class Shards(dict[MeshCoordinate, V]):
     """One array per device. Devices with equal values may share an array."""
 
     def __missing__(self, coord: MeshCoordinate) -> NoReturn:
@@ -42,6 +47,7 @@ FREED: Final = Spoiled()
 # A single array stands for the same values on every device. Arrays are C-contiguous and read-only, so tensors, queued
 # work and the host share them freely.
 Values: TypeAlias = Array | Shards
+Stored: TypeAlias = Array | Packed | Shards[Any]  # the same, where any array may be packed
 
 
 class Padding(NamedTuple):
@@ -49,7 +55,7 @@ class Padding(NamedTuple):
 
     fill: float = 0
     whole: Values | None = None  # in the padded shape
-    logical: Values | None = None  # the elements that `whole` holds
+    logical: Stored | None = None  # the elements that `whole` holds
 
 
 NO_PADDING: Final = Padding()
@@ -100,7 +106,7 @@ class Storage:
         self.call = call  # the call that made it
         # Its device, while it is allocated, no view, and on every chip: the one test that a quick launch makes.
         self.whole_on = device if spread is None and base is None else None
-        self.value: Values | Spoiled | None = None  # None: never written, which reads as zeros
+        self.value: Stored | Spoiled | None = None  # None: never written, which reads as zeros
         self.owners = 1  # how many tensors and views keep it allocated
         self.released = False  # the program has deallocated it, though the worker may not have got that far
         self.stamp = 0  # of a promise: the worker has filled it once the queue's `settled` reaches this
@@ -133,7 +139,7 @@ class Storage:
         base = self if self.stamp else self.base or self  # only the worker may look at a promise's base
         return Storage(spec, self.device, spread, base, self.call)
 
-    def load(self) -> Values | Spoiled:
+    def load(self) -> Stored | Spoiled:
         """The values, in this storage's shape."""
         base = self.base
         if base is None and self.value is not None:
@@ -143,13 +149,12 @@ class Storage:
             return value
         if value is None:
             check_fits_host(self.spec.host_bytes)
-            value = np.zeros(self.spec.dims, self.spec.dtype.numpy)
-            value.setflags(write=False)
+            value = frozen(new(self.spec.dims, self.spec.dtype, np.zeros))
         if isinstance(value, Shards):
             value = Shards({coord: value[coord] for coord in self.coords})
         return value if isinstance(value, Spoiled) else reshaped(value, self.spec.dims)
 
-    def store(self, value: Values | Spoiled, coords: tuple[MeshCoordinate, ...] | None = None) -> None:
+    def store(self, value: Stored | Spoiled, coords: tuple[MeshCoordinate, ...] | None = None) -> None:
         """Replace the values, on the devices `coords` or on all that this storage is on."""
         root = self.root
         if root.value is FREED:
@@ -164,11 +169,15 @@ class Storage:
         root.value = value
 
 
-def shard(values: Values, coord: MeshCoordinate) -> Array:
+@overload
+def shard(values: Values, coord: MeshCoordinate) -> Array: ...
+@overload
+def shard(values: Stored, coord: MeshCoordinate) -> Array | Packed: ...
+def shard(values: Stored, coord: MeshCoordinate) -> Array | Packed:
     return values[coord] if isinstance(values, Shards) else values
 
 
-def map_shards(function: Callable[[Array], Array], values: Values) -> Values:
+def map_shards(function: Callable[[Any], V], values: Stored) -> V | Shards[V]:
     """`function` of each device's array. Devices that shared an array share its result."""
     if not isinstance(values, Shards):
         return function(values)
@@ -177,7 +186,11 @@ def map_shards(function: Callable[[Array], Array], values: Values) -> Values:
     return Shards({coord: results[id(array)] for coord, array in values.items()})
 
 
-def reshaped(values: Values, dims: tuple[int, ...]) -> Values:
+def as_arrays(values: Stored) -> Values:
+    return map_shards(widened, values)
+
+
+def reshaped(values: Stored, dims: tuple[int, ...]) -> Stored:
     if not isinstance(values, Shards):
-        return values if values.shape == dims else values.reshape(dims)
-    return map_shards(lambda array: array if array.shape == dims else array.reshape(dims), values)
+        return values if values.shape == dims else frozen(values.reshape(dims))
+    return map_shards(lambda array: reshaped(array, dims), values)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from opreg.tuned import normalization as normalization
     from opreg.tuned import products as products
     from opreg.tuned import rounding as rounding
+    from opreg.tuned import rows as rows
     from opreg.tuned import special as special
     from opreg.tuned import threads as threads
 else:

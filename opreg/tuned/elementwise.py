@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opreg.tuned import lanes
 from opreg.tuned.jit import U32, Floats, bits_of, float_of, jit
+from opreg.tuned.lanes import LANES
 from opreg.tuned.rounding import bfloat16
+from opreg.tuned.rows import Rows, get, nearest_bfloat16, put
+from opreg.tuned.threads import shared
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, CARD_MULTIPLY, CARD_DIVIDE = range(6)
 
@@ -39,14 +43,15 @@ def combine(operator: int, a: Floats, b: Floats, out: Floats) -> None:
 
 
 @jit
-def look_up(table: Floats, values: Floats, out: Floats) -> None:
-    """For each of the flat `values`, the entry of `table` at the bits of the nearest bfloat16."""
-    for start in range(0, values.size, 1024):  # two passes over what is in cache, so that the first is vectorised
-        block, target = values[start : start + 1024], out[start : start + 1024]
-        for i in range(block.size):
-            target[i] = bfloat16(block[i])
-        for i in range(block.size):
-            target[i] = table[bits_of(target[i]) >> U32(16)]
+def look_up(table: Floats, source: Rows, out: Rows, start: int, stop: int, team: int) -> None:
+    """For each value, the entry of `table` at the bits of the nearest bfloat16."""
+    if shared(team):
+        return
+    for row in range(start, stop):
+        for column in range(0, source.width, LANES):
+            values = get(source, row, column)
+            places = lanes.as_words(nearest_bfloat16(values) if source.bits == 32 else values) >> 16 & 0xFFFF
+            put(out, row, column, lanes.gather(np.intp(table.ctypes.data), places))
 
 
 @jit

@@ -1,21 +1,38 @@
 """How every tuned loop is compiled."""
 
-from collections.abc import Callable
+import functools
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic, register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin, register_jitable
 from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 Floats: TypeAlias = NDArray[np.float32]
 F32, I32, U32 = np.float32, np.int32, np.uint32
 
+# The instructions that loops may use. NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can stand in for another processor's.
+FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+_SHARED = ("jit", "lanes", "rounding", "rows", "threads")  # the modules whose code is compiled into others' loops
 
-def jit(function: F, *, reassociate: bool = False) -> F:
+
+@functools.cache
+def _version() -> int:
+    return zlib.crc32(b"".join(Path(__file__).with_stem(name).read_bytes() for name in _SHARED))
+
+
+def jit(function: F, **options: Any) -> F:
     """Compile on first call, and cache the result on disk."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"} if reassociate else False}
+    function.__qualname__ += f"_{_version():x}"  # Numba's cache watches only the function's own file
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False} | options
     try:
         return cast(F, numba.njit(function, cache=True, **options))
     except RuntimeError:  # neither the install nor the user's cache folder is writable
@@ -24,7 +41,12 @@ def jit(function: F, *, reassociate: bool = False) -> F:
 
 def jit_reassociated(function: F) -> F:
     """`jit` that may reorder sums and fuse them with products, which lets them be vectorised."""
-    return jit(function, reassociate=True)
+    return jit(function, fastmath={"reassoc", "contract"})
+
+
+def inlined(function: F) -> F:
+    """A part of other loops, which Python cannot call."""
+    return jit(function, forceinline=True, no_cpython_wrapper=True)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -33,15 +55,71 @@ def ceil_div(count: int, size: int) -> int:
     return (count + size - 1) // size
 
 
-def _bitcast(source: Any, target: Any) -> Callable[[Any], Any]:
-    def typer(context: Any, value: Any) -> tuple[Any, Any]:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.bitcast(arguments[0], context.get_value_type(target))
+def teach(function: Any, result: Callable[..., Any], emit: Callable[..., Any], *patterns: Any) -> None:
+    """Compile calls of `function` as `emit(builder, *values)`, if `result` has a type for those of the arguments."""
 
-        return target(source), emit
+    def generic(_: Any, arguments: Any, keywords: Any) -> Any:
+        arguments = [numba.types.unliteral(each) for each in arguments]
+        return None if (kind := result(*arguments)) is None else templates.signature(kind, *arguments)
 
-    return cast(Callable[[Any], Any], intrinsic(typer))
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = emit(builder, *values)
+        return context.get_dummy_value() if signature.return_type == numba.void else value
+
+    template = type(function.__name__, (templates.AbstractTemplate,), {"generic": generic, "key": function})
+    templates.infer_global(function, numba.types.Function(template))
+    lower_builtin(function, *patterns)(lower)
 
 
-bits_of = _bitcast(numba.float32, numba.uint32)
-float_of = _bitcast(numba.uint32, numba.float32)
+def primitive(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Let compiled loops call `emit(builder, *values)`, without the builder, to have LLVM instructions written there.
+
+    `result` is the Numba type that the call gives, or a function from the arguments' types to that.
+    """
+
+    def register(emit: Callable[..., Any]) -> Any:
+        typer = (lambda *_: result) if isinstance(result, numba.types.Type) else result
+        teach(emit, typer, emit, numba.types.VarArg(numba.types.Any))
+        return emit
+
+    return register
+
+
+def call(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+    """Emit a call to a function of LLVM's or of C's."""
+    signature = ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+@primitive(numba.boolean)
+def rarely(builder: Any, truth: Any) -> Any:
+    """`truth`, with a hint that keeps what depends on it out of a loop's way."""
+    return call(builder, "llvm.expect.i1", truth.type, [truth, truth.type(0)])
+
+
+@primitive(numba.void)
+def stand_alone(builder: Any) -> None:
+    """Keep the function that calls this from being inlined, so that its loop has all the registers."""
+    builder.function.attributes.add("noinline")
+
+
+@primitive(numba.void)
+def keep(builder: Any, array: Any) -> None:
+    """Keep an array that is used by its address alive up to here. Numba frees one after the last use of its name."""
+
+
+@primitive(numba.uint32)
+def bits_of(builder: Any, value: Any) -> Any:
+    return builder.bitcast(as_32_bits(builder, value), ir.IntType(32))
+
+
+@primitive(numba.float32)
+def float_of(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(as_32_bits(builder, bits), ir.FloatType())
+
+
+def as_32_bits(builder: Any, value: Any) -> Any:
+    """Numba widens scalars to 64 bits in most arithmetic."""
+    if value.type == ir.DoubleType():
+        return builder.fptrunc(value, ir.FloatType())
+    return builder.trunc(value, ir.IntType(32)) if isinstance(value.type, ir.IntType) else value

@@ -1,6 +1,5 @@
 """Moving elements in an order that suits the cache and the vector registers."""
 
-import functools
 from typing import Any
 
 import numba
@@ -9,8 +8,8 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from opreg.tuned import threads
 from opreg.tuned.jit import jit
+from opreg.tuned.threads import shared, team_for
 
 LANES = 8  # the side of a square that is transposed in registers
 STRIP = 64  # the side of a block of such squares, which stays in the first cache
@@ -45,9 +44,12 @@ _transpose_square: Any = intrinsic(_square)
 
 @jit
 def _transpose_strips(
-    source: NDArray[np.uint32], out: NDArray[np.uint32], rows: int, between: int, columns: int, start: int, stop: int
-) -> None:
+    source: NDArray[np.uint32], out: NDArray[np.uint32], rows: int, between: int, columns: int,
+    start: int, stop: int, team: int,
+) -> None:  # fmt: skip
     """A strip is `STRIP` rows of one output matrix. At an edge the last square overlaps the one before it."""
+    if shared(team):
+        return
     strips, step, out_step = max(columns // STRIP, 1), between * columns, between * rows
     for strip in range(start, stop):
         matrix, part = divmod(strip, strips)
@@ -68,5 +70,6 @@ def transpose(source: NDArray[np.uint32], out: NDArray[np.uint32]) -> None:
     if min(rows, columns) < LANES:
         out[...] = source.swapaxes(1, 3)
         return
-    loop = functools.partial(_transpose_strips, source.ravel(), out.ravel(), rows, between, columns)
-    threads.split(loop, batch * between * max(columns // STRIP, 1), source.size)
+    words, strips = source.ravel().view(), batch * between * max(columns // STRIP, 1)
+    words.setflags(write=False)  # so that one compiled version serves every caller
+    _transpose_strips(words, out.ravel(), rows, between, columns, 0, strips, team_for(source.size))

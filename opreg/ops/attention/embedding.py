@@ -36,6 +36,7 @@ from opreg.tensor import (
     BufferType,
     DataType,
     Enum,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -138,15 +139,15 @@ def embedding_plan(
     if config.is_sharded() and config.buffer_type is BufferType.DRAM and indices.layout is Layout.ROW_MAJOR:
         card_warning("memory_config has shards in DRAM; the card shards the output only in L1")
 
-    def kernel(ids: Array, weight: Array) -> Array:
+    def kernel(ids: Array, weight: Held) -> Held:
         places = ids.astype(np.intp).reshape(shape[:-1])
         unsigned = places.view(np.uintp)  # in which a negative index is too large
         if places.size and unsigned.max() >= count:
             raise OpError(f"input_tensor holds index {places[unsigned >= count][0]}, and weight has {count} rows")
-        return weight.reshape(count, width).take(places, 0)
+        return weight.reshape(count, width)[places]
 
     steps = functools.partial(_steps, out=output, kept_rows=kind.value if padding_idx is None else 1)
-    return Plan(output, kernel, steps, rounded=output.dtype is stored)
+    return Plan(output, kernel, steps, rounded=output.dtype is stored, packed=True)
 
 
 def _golden(input_tensor: Array, weight: Array) -> Any:

@@ -78,7 +78,7 @@ def conv_plan(
     activation, fill = fused_activation(config.activation), None if config.padding_mode is PaddingMode.Replicate else 0
 
     def product(images: Array, matrix: Array, bits: int) -> Array:
-        return _correlated(window, window.pad(images, fill), matrix, filters.groups, bits, weight.dtype)
+        return _correlated(window, window.pad(images, fill), matrix, filters.groups, bits)
 
     def kernel(values: Array, weight: Array, bias: Array | None) -> Array:
         sums = arithmetic.phases(product, window.images(values), weight[0, 0])
@@ -130,8 +130,8 @@ def _check_call(x: TensorSpec, window: Window, filters: Filters, config: Conv2dC
             card_limit(f"the slice config slices through DRAM, so input_tensor must be interleaved there, got {x}")
 
 
-def _correlated(window: Window, padded: Array, weight: Array, groups: int, bits: int, dtype: DataType) -> Array:
-    """Each window of `padded` as a row, times the top `bits` of each mantissa of a `weight` of `dtype`."""
+def _correlated(window: Window, padded: Array, weight: Array, groups: int, bits: int) -> Array:
+    """Each window of `padded` as a row, times the top `bits` of each mantissa of `weight`."""
     down, across, (depth, width) = window.down, window.across, weight.shape
     shape = window.batch, down.count, across.count, width
     if groups == window.channels == width > 1:
@@ -141,10 +141,10 @@ def _correlated(window: Window, padded: Array, weight: Array, groups: int, bits:
 
     def multiplied(patches: Array) -> Array:
         if groups == 1:
-            return masked_product(np.ascontiguousarray(patches).reshape(-1, depth), weight, bits, dtype)
+            return masked_product(np.ascontiguousarray(patches).reshape(-1, depth), weight, bits)
         rows = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0).reshape(groups, -1, depth)
         columns = weight.reshape(depth, groups, -1).swapaxes(0, 1)
-        return np.ascontiguousarray(masked_product(rows, columns, bits, dtype).swapaxes(0, 1)).reshape(-1, width)
+        return np.ascontiguousarray(masked_product(rows, columns, bits).swapaxes(0, 1)).reshape(-1, width)
 
     patches = window.patches(padded)
     lines = max(MOST_UNFOLDED // patches[0, 0].size, 1)  # of the output, at a time

@@ -5,16 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import cast
 
-import numpy as np
-
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation, view
 from opreg.config import CONFIG
 from opreg.device import Kernel, MeshDevice
+from opreg.device.executor import Handover
 from opreg.errors import ArgumentTypeError
 from opreg.launch.buffers import host_tensor, host_values, read
 from opreg.limits import check_fits_host
 from opreg.ops.rules.shapes import unchanged
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Layout, Tensor, TensorSpec, coords_of, quantize, spread_of
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    DataType,
+    Held,
+    Layout,
+    Tensor,
+    TensorSpec,
+    coords_of,
+    quantize,
+    spread_of,
+)
+from opreg.tensor.packed import widened
 from opreg.tensor.storage import map_shards, shard
 
 
@@ -25,7 +36,7 @@ def run_plan(plan: Plan, tensor: Tensor, *, out: Tensor | None = None, args: Seq
     if tensor.device() is not None or out is not None:
         return launch_plan(plan, (tensor,), out=out, args=args)
     if (values := host_values(tensor)) is not None:
-        values = map_shards(lambda array: _computed(plan, *args, array), values)
+        values = map_shards(lambda array: _computed(plan, *args, array if plan.packed else widened(array)), values)
     return host_tensor(plan.specs, values, spread_of(tensor))
 
 
@@ -42,14 +53,9 @@ def first_values(tensor: Tensor) -> Array:
     return shard(read(tensor), coords_of(tensor)[0])
 
 
-def _computed(plan: Plan, *arguments: object) -> Array:
+def _computed(plan: Plan, *arguments: object) -> Held:
     check_fits_host(plan.specs.host_bytes)
-    values, dtype = cast(Kernel, plan.kernel)(*arguments), plan.specs.dtype
-    if dtype.is_block_float or not plan.rounded:
-        return quantize(values, dtype)
-    held = np.array(values, dtype.numpy, order="C")
-    held.setflags(write=False)
-    return held
+    return Handover((cast(Kernel, plan.kernel)(*arguments),)).conformed(plan.specs, 0, plan.rounded)
 
 
 @cached_rule
@@ -61,7 +67,7 @@ def to_dtype_plan(spec: TensorSpec, dtype: DataType, on_host: bool) -> Plan:
     result = spec.replace(dtype=dtype, layout=Layout.TILE if dtype.is_block_float else None)
     if result.layout is not spec.layout and result.padded_shape != spec.padded_shape:
         card_limit(f"{dtype.label} needs tiles, and shape {list(spec.dims)} is not whole tiles; use ttnn.to_layout")
-    return Plan(result, unchanged, "map", rounded=dtype is spec.dtype)
+    return Plan(result, unchanged, "map", rounded=dtype is spec.dtype, packed=True)
 
 
 def converted(tensor: Array, dtype: DataType | None = None, output_dtype: DataType | None = None) -> Array:

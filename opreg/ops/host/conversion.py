@@ -18,6 +18,7 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.launch import download, host_tensor, read, upload
+from opreg.launch.buffers import stored
 from opreg.limits import check_fits_host
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
 from opreg.ops.host.padding import padded_tensor, quantize_padded
@@ -26,18 +27,21 @@ from opreg.ops.rules import checks
 from opreg.tensor import (
     Array,
     DataType,
+    Held,
     Layout,
     MemoryConfig,
+    Packed,
     Shape,
     Tensor,
     TensorSpec,
     Tile,
     coords_of,
+    hold,
     integers,
-    quantize,
     set_padding,
     spread_of,
 )
+from opreg.tensor.packed import held_bytes
 from opreg.tensor.storage import shard
 from opreg.tensor.topology import listed
 
@@ -164,9 +168,9 @@ def from_torch(
     padded = dtype.is_block_float and (spec.tile.transposed or (bool(pad_value) and spec.padded_shape != dims))
     values, fill = None, pad_value or 0
     if CONFIG.compute:
-        check_fits_host(math.prod(tensor.shape) * dtype.numpy.itemsize)
+        check_fits_host(4 * math.prod(tensor.shape) if padded else held_bytes(tuple(tensor.shape), dtype))
         array = as_array(tensor).swapaxes(-1, -2) if col_tilize else as_array(tensor)
-        convert = partial(quantize_padded, spec=spec, pad_value=fill) if padded else partial(quantize, dtype=dtype)
+        convert = partial(quantize_padded, spec=spec, pad_value=fill) if padded else partial(hold, dtype=dtype)
         values = convert(array) if mapper is None else mapper.split(array, convert)
     host = padded_tensor(spec, values, spread, fill) if padded else host_tensor(spec, values, spread)
     if fill and not padded:
@@ -179,15 +183,15 @@ def from_torch(
 from_numpy = from_torch
 
 
-def _joined_values(tensor: Tensor, composer: MeshToTensor | None) -> Array:
-    """All of a tensor's values, in an array that may be shared."""
+def _joined_values(tensor: Tensor, composer: MeshToTensor | None) -> Held:
+    """All of a tensor's values, which may be shared."""
     composer = composer or default_composer.get()
     checks.hint("mesh_composer", composer, MeshToTensor)
     coords = coords_of(tensor)
     if composer is not None:
         host = download(tensor)
         return composer.join(read(host), spread_of(host))
-    values = read(tensor)
+    values = stored(tensor)
     if len(coords) > 1:
         raise OpError(
             f"the tensor has a shard on each of {len(coords)} devices, {listed(coords)}, and no mesh_composer; "
@@ -224,7 +228,11 @@ def to_torch(
         array = array.reshape(Shape(array.shape).to_rank(torch_rank))
     if dtype is None and tensor.dtype is DataType.BFLOAT16:
         dtype = torch.bfloat16
-    return torch.tensor(array, dtype=dtype, device="cpu")
+    if type(array) is not Packed:
+        return torch.tensor(array, dtype=dtype, device="cpu")
+    if array.format is DataType.BFLOAT16:
+        return torch.from_numpy(array.codes.view(np.int16).copy()).view(torch.bfloat16).to(dtype)
+    return torch.from_numpy(np.asarray(array)).to(dtype or torch.float32)
 
 
 def ttnn_dtype_to_torch_dtype(dtype: DataType) -> torch.dtype:

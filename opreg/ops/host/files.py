@@ -13,10 +13,11 @@ from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch import download, host_tensor, upload
+from opreg.launch.buffers import stored, stored_padding
 from opreg.limits import check_fits_host
 from opreg.ops.host.conversion import TensorIfGiven, from_torch
 from opreg.ops.host.mappers import ReplicateTensorToMesh, TensorToMesh
-from opreg.ops.host.padding import check_on_host, cropped, padded_values
+from opreg.ops.host.padding import check_on_host, padded_values
 from opreg.ops.host.transfer import to_device
 from opreg.ops.rules import checks
 from opreg.tensor import (
@@ -24,12 +25,13 @@ from opreg.tensor import (
     Enum,
     Layout,
     MemoryConfig,
+    Packed,
     Shards,
+    Stored,
     Tensor,
-    Values,
     full_spread_of,
 )
-from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, packed_size, unpack
+from opreg.tensor.packing import DistributedHostBuffer, HostBuffer, pack, pack_in_strips, packed_size, unpack
 from opreg.tensor.storage import shard
 from opreg.verdicts import warn_caller
 
@@ -68,12 +70,15 @@ def dump_tensor(
         return
     host = download(tensor)
     spec, spread, size = host.spec, full_spread_of(host), packed_size(host.spec)
-    values = padded_values(host)
+    values, padding = stored(host), stored_padding(host)
+    in_strips = padding.whole is None and all(type(shard(values, coord)) is Packed for coord in spread.coords)
+    values = values if in_strips else padded_values(host)
     arrays = [shard(values, coord) for coord in spread.coords]
     distinct = {id(array): array for array in arrays}
     offsets = {key: place * size for place, key in enumerate(distinct)}
     header = write_header(Header(spec, spread, [(offsets[id(array)], size) for array in arrays]))
-    shards = (pack(array, spec).data for array in distinct.values())
+    parts = (pack_in_strips(a, spec, padding.fill) if type(a) is Packed else [pack(a, spec)] for a in distinct.values())
+    shards = (part.data for part in itertools.chain.from_iterable(parts))
     try:
         _write_atomically(path, itertools.chain([len(header).to_bytes(_SIZE_BYTES, "little"), header], shards))
     except OSError as error:
@@ -138,13 +143,13 @@ def _read(file: BinaryIO, length: int) -> Tensor:
     if start + end > length:
         raise OpError(f"it is cut: its header claims {start + end:,} bytes, and it has {length:,}")
 
-    values: Values | None = None
+    values: Stored | None = None
     if CONFIG.compute:
         check_fits_host(spec.host_bytes * len(distinct))
         arrays = {}
-        for offset, size in distinct:
+        for offset, _ in distinct:
             file.seek(start + offset)
-            arrays[offset] = cropped(unpack(file.read(size), spec), spec)
+            arrays[offset] = unpack(file.read, spec)
         shards = Shards({coord: arrays[offset] for coord, (offset, _) in zip(spread.coords, extents, strict=True)})
         values = shards if len(arrays) > 1 else shards[spread.coords[0]]
     return host_tensor(spec, values, spread if spread.mesh_shape.mesh_size() > 1 else None)

@@ -13,17 +13,18 @@ from opreg.errors import OpError
 from opreg.ops.host.anywhere import create
 from opreg.ops.host.conversion import is_torch
 from opreg.ops.rules import checks, placement
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize, set_padding
+from opreg.tensor import Array, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec, packed, quantize, set_padding
 
 
 @cached_rule
 def full_plan(spec: TensorSpec) -> Plan:
-    def kernel(value: float, *_: Array) -> Array:
+    def kernel(value: float, *_: Held) -> Held:
         held = quantize(value, spec.dtype)
-        # Zeros take no host memory until they are written, and most of a KV cache never is.
-        return np.full(spec.dims, held) if held.tobytes().strip(b"\0") else np.zeros(spec.dims, held.dtype)
+        if held.tobytes().strip(b"\0"):
+            return np.broadcast_to(held, spec.dims)
+        return packed.new(spec.dims, spec.dtype, np.zeros)  # no host memory until written, as most of a cache never is
 
-    return Plan(spec, kernel, lambda card, *_: card.allocate(spec), rounded=True)  # the host writes it
+    return Plan(spec, kernel, lambda card, *_: card.allocate(spec), rounded=True, packed=True)  # the host writes it
 
 
 def filled(

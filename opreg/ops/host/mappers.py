@@ -19,12 +19,14 @@ from opreg.ops.rules import checks
 from opreg.tensor import (
     Array,
     Dims,
+    Held,
     MeshCoordinate,
     MeshShape,
     PlacementReplicate,
     PlacementShard,
     Shards,
     Spread,
+    Stored,
     TensorTopology,
     Values,
     ceil_div,
@@ -119,14 +121,14 @@ class TensorToMesh:
         spread = Spread(self.mesh, coords, TensorTopology(MeshShape(counts), self.placements, coords))
         return tuple(part), spread if self.mesh.mesh_size() > 1 else None
 
-    def split(self, array: Array, hold: Callable[[Array], Array]) -> Values:
+    def split(self, array: Held, hold: Callable[[Any], Held]) -> Stored:
         """`hold` of each device's part of `array`. Devices with the same part share one result."""
         part, spread = self.divide(array.shape)
         cuts = self._sharded_axes(array.ndim)
         if spread is None or not cuts:
             return hold(array)
-        held: dict[Dims, Array] = {}
-        shards = Shards()
+        held: dict[Dims, Held] = {}
+        shards = Shards[Held]()
         for coord, place in zip(spread.coords, self.shape.coordinates(), strict=False):
             key = tuple(place[mesh_axis] for mesh_axis in cuts)
             if key not in held:

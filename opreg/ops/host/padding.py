@@ -8,12 +8,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from opreg.api import card_limit
 from opreg.errors import OpError
-from opreg.launch.buffers import host_tensor, host_values, read, stored_padding
+from opreg.launch.buffers import host_tensor, host_values, stored, stored_padding
 from opreg.limits import check_fits_host
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -38,7 +39,7 @@ from opreg.tensor import (
     spread_of,
 )
 from opreg.tensor.paging import cuts
-from opreg.tensor.storage import Padding, map_shards, shard
+from opreg.tensor.storage import Padding, as_arrays, map_shards, shard
 
 __all__ = ["element_size", "pad_to_tile_shape", "tile_size"]
 
@@ -77,7 +78,7 @@ def quantize_padded(array: Array, spec: TensorSpec, pad_value: float) -> Array:
     return quantize(whole, spec.dtype)
 
 
-def padded_tensor(spec: TensorSpec, whole: Values | None, spread: Spread | None, fill: float = 0) -> Tensor:
+def padded_tensor(spec: TensorSpec, whole: Any, spread: Spread | None, fill: float = 0) -> Tensor:
     """A host tensor from values of its padded shape, which were padded with `fill`."""
     logical = None if whole is None else map_shards(lambda array: cropped(array, spec), whole)
     return host_tensor(spec, logical, spread, Padding(fill, whole, logical))
@@ -85,9 +86,10 @@ def padded_tensor(spec: TensorSpec, whole: Values | None, spread: Spread | None,
 
 def padded_values(tensor: Tensor) -> Values:
     """A host tensor's values in its padded shape."""
-    values, (fill, whole, logical), spec = read(tensor), stored_padding(tensor), tensor.spec
+    values, (fill, whole, logical), spec = stored(tensor), stored_padding(tensor), tensor.spec
     if whole is not None and logical is values and shard(whole, coords_of(tensor)[0]).shape == spec.padded_shape:
         return whole
+    values = as_arrays(values)
     if spec.padded_shape == spec.shape:
         return values
     return map_shards(

@@ -14,7 +14,7 @@ from opreg.ops.host.mappers import MeshToTensor, TensorToMesh
 from opreg.ops.rules import checks
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
-    Array,
+    Held,
     MeshCoordinate,
     MeshCoordinateRange,
     MeshShape,
@@ -24,7 +24,7 @@ from opreg.tensor import (
     Tensor,
     coords_of,
     full_spread_of,
-    quantize,
+    hold,
     spread_of,
 )
 from opreg.tensor.storage import shard
@@ -87,7 +87,7 @@ def combine_device_tensors(tensors: Sequence[Tensor]) -> Tensor:
     return view(tensors[0], spread=spread if len(device.coords) > 1 else None)
 
 
-def _only_array(name: str, tensor: Tensor) -> Array | None:
+def _only_array(name: str, tensor: Tensor) -> Held | None:
     if tensor.device() is not None or len(coords_of(tensor)) > 1:
         where = tensor.device() or f"the host, in {len(coords_of(tensor))} shards"
         raise OpError(f"{name} must be one whole tensor on the host, and is on {where}")
@@ -102,7 +102,7 @@ def from_host_shards(tensors: Sequence[Tensor], mesh_shape: Sequence[int]) -> Te
     coords = shape.coordinates()
     if len(tensors) != len(coords) or not coords:
         raise OpError(f"mesh_shape {list(shape)} needs {len(coords)} tensors, got {len(tensors)}")
-    shards = Shards()
+    shards = Shards[Held]()
     for place, (coord, tensor) in enumerate(zip(coords, tensors, strict=True)):
         values = _only_array(f"tensors[{place}]", tensor)
         if tensor.spec is not tensors[0].spec:
@@ -119,7 +119,7 @@ def distribute_tensor(tensor: Tensor, mapper: TensorToMesh, mesh_device: MeshDev
     whole = _only_array("tensor", tensor)
     dims, spread = mapper.divide(tensor.spec.dims)
     spec = tensor.spec.replace(shape=dims)
-    values = None if whole is None else mapper.split(whole, lambda part: quantize(part, spec.dtype))
+    values = None if whole is None else mapper.split(whole, lambda part: hold(part, spec.dtype))
     host = host_tensor(spec, values, spread)
     return host if mesh_device is None else upload(host, mesh_device, spec)
 
@@ -132,4 +132,4 @@ def aggregate_tensor(tensor: Tensor, composer: MeshToTensor) -> Tensor:
     joined = composer.join(read(host), spread_of(host))
     outgrown = joined.shape != host.spec.dims and host.memory_config().is_sharded()
     spec = host.spec.replace(shape=joined.shape, memory_config=DRAM_MEMORY_CONFIG if outgrown else None)
-    return host_tensor(spec, quantize(joined, spec.dtype))
+    return host_tensor(spec, hold(joined, spec.dtype))

@@ -22,10 +22,10 @@ from opreg.tensor import (
     Shards,
     Spread,
     StorageType,
+    Stored,
     Tensor,
     TensorSpec,
     TensorTopology,
-    Values,
     coords_of,
     nd_shards,
     spread_of,
@@ -148,7 +148,7 @@ def partial_copy_plan(spec: TensorSpec, cores: CoreRangeSet, spread: Spread | No
     places = nd_shards.page_places(padded, spec.page_shape, checks.nd_shard_spec("device_tensor", spec))
     pages = np.array([core in chosen for core, _ in places]).reshape(-1, padded[-1] // width)
 
-    def kernel(new: Values | None, old: Shards) -> Shards:
+    def kernel(new: Stored | None, old: Shards) -> Shards:
         mask = cropped(pages.repeat(height, 0).repeat(width, 1).reshape(padded), spec)
         return Shards({at: np.where(mask, 0 if new is None else shard(new, at), each) for at, each in old.items()})
 

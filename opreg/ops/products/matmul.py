@@ -17,7 +17,7 @@ from opreg.ops.products.problem import division_of, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.products.steps import Product
 from opreg.ops.rules.activations import ActivationLike, fused_activation
-from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic, finished
+from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic
 from opreg.ops.rules.checks import hint, require_dtype, require_interleaved, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
@@ -32,6 +32,7 @@ from opreg.tensor import (
     CoreGrid,
     DataType,
     Dims,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -138,16 +139,17 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
         spec = spec.replace(layout=layout, memory_config=interleaved(memory))
     spec = spec if out is None else _checked_output(out, spec, options)
 
-    def kernel(a: Array, b: Array, bias: Array | None = None) -> Array:
+    def kernel(a: Held, b: Held, bias: Held | None = None) -> Held:
         a = a if columns is None else a[..., columns]
-        product = arithmetic.multiply(a.mT if options.transpose_a else a, b.mT if options.transpose_b else b)
+        operands = a.mT if options.transpose_a else a, b.mT if options.transpose_b else b
         bias = bias[..., :1, :] if is_bias_padded and bias is not None else bias
-        return finished(product, bias, activation, spec.dtype).reshape(spec.dims)
+        result = arithmetic.linear(*operands, bias, activation, spec.dtype)
+        return result if result.shape == spec.dims else result.reshape(spec.dims)
 
     last = fused_activation(options.activation)
     fused = activation if options.core_grid or not last else _activation(options.program_config, None)
     steps = Product(problem, given, options.core_grid, bare, spec, last, fused, bool(out), bool(options.memory_config))
-    return Plan(spec, kernel, steps, rounded=True)
+    return Plan(spec, kernel, steps, rounded=True, packed=True)
 
 
 def matmul_golden(

@@ -1,7 +1,7 @@
 """How the card multiplies matrices. Matmul, convolution and attention all come here.
 
 The matrix unit multiplies parts of the operands' mantissas in up to four phases. The phases of one fidelity add up to
-one ordinary product of operands with their low bits cleared, or two for HiFi3, so BLAS can do the work:
+one ordinary product of operands with their low bits cleared, or two for HiFi3:
 
     arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype)  # in the op's rule
     return Plan(spec, arithmetic.multiply, "product")
@@ -9,26 +9,22 @@ one ordinary product of operands with their low bits cleared, or two for HiFi3, 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg import tuned
 from opreg.config import CONFIG
 from opreg.ops.rules.checks import hint, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
-from opreg.ops.rules.weights import derived, is_stored
-from opreg.tensor import FLOATS, Array, DataType, TensorSpec
+from opreg.ops.rules.multiplying import Masks, Operand, product
+from opreg.tensor import FLOATS, Array, DataType, Held, TensorSpec
 from opreg.tensor.formats import round_in_place
+from opreg.tensor.packed import widened
 
 ALL_BITS = 23
-# A product of a few rows waits on memory, so a 16-bit copy of a large weight beats BLAS. The very largest, such as a
-# vocabulary's, go without one to keep host memory down.
-FEW_ROWS, LARGE_WEIGHT, HUGE_WEIGHT = 8, 1 << 18, 1 << 24
-_BFLOAT16 = DataType.BFLOAT16
+_BFLOAT16, _FLOAT32 = DataType.BFLOAT16, DataType.FLOAT32
 _MANTISSA_BITS = {DataType.BFLOAT16: 7, DataType.BFLOAT8_B: 6, DataType.BFLOAT4_B: 2}
 
 # The mantissa bits of the left and right operand that the first phase reads, and that all four do.
@@ -57,20 +53,37 @@ class Arithmetic(NamedTuple):
         left, right = (min(kept, unpacked) for kept in _KEPT[self.fidelity])
         return _effective(left, self.left), _effective(right, self.right)
 
-    def multiply(self, a: Array, b: Array) -> Array:
-        """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view: BLAS reads it so."""
-        return self.phases(lambda a, b, bits: masked_product(a, b, bits, self.right), a, b)
+    def masks(self) -> Masks:
+        left, right = self.bits()
+        return mask_of(left), mask_of(right)
+
+    @property
+    def has_two_parts(self) -> bool:
+        return self.fidelity is MathFidelity.HiFi3 and _effective(_FIRST_LEFT, self.left) != ALL_BITS
+
+    def multiply(self, a: Operand, b: Operand) -> Array:
+        """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view, which is read so."""
+        if self.has_two_parts:
+            return self.phases(masked_product, a, b)
+        return np.asarray(product(a, b, self.masks()))
+
+    def linear(self, a: Operand, b: Operand, bias: Held | None, activation: Activation, dtype: DataType) -> Held:
+        """`activation(a @ b + bias)`, for a plan that says `rounded=True`."""
+        if self.has_two_parts or not (bias is None or (bias.size,) == bias.shape[-1:] == b.shape[1:][-1:]):
+            return finished(self.multiply(a, b), widened(bias), activation, dtype)
+        read_as = _BFLOAT16 if activation and dtype.is_block_float else dtype
+        return activation.packed(product(a, b, self.masks(), bias, read_as if dtype.is_float else _FLOAT32), dtype)
 
     def scale(self, values: Array, factors: Array) -> Array:
         """`values * factors`, element by element. The unit reads `values` as it does a matmul's right operand."""
-        return self.phases(lambda a, b, bits: a * truncated(b, bits), factors, values)
+        return self.phases(lambda a, b, bits: a * truncated(np.asarray(b, np.float32), bits), factors, values)
 
-    def phases(self, product: Callable[[Array, Array, int], Array], a: Array, b: Array) -> Array:
+    def phases(self, product: Callable[[Array, Any, int], Array], a: Operand, b: Operand) -> Array:
         """Any product in this arithmetic. `product(a, b, bits)` gets `a` masked, and must keep `bits` of `b`."""
-        a, b = a.astype(np.float32, copy=False), b.astype(np.float32, copy=False)
+        b = b.astype(np.float32, copy=False) if isinstance(b, np.ndarray) else b
         left, right = self.bits()
-        a = truncated(a, left)
-        if self.fidelity is not MathFidelity.HiFi3 or _effective(_FIRST_LEFT, self.left) == ALL_BITS:
+        a = truncated(np.asarray(a, np.float32), left)
+        if not self.has_two_parts:
             return product(a, b, right)
         high = truncated(a, _FIRST_LEFT)
         result = product(high, b, right)
@@ -105,12 +118,6 @@ def card_arithmetic(
 
 def finished(product: Array, bias: Array | None, activation: Activation, dtype: DataType) -> Array:
     """`activation(product + bias)`, reusing the memory of `product`. Its plan may say `rounded=True`."""
-    if bias is not None and dtype is _BFLOAT16 and product.ndim and bias.size == product.shape[-1] > 0:
-        bias = bias.astype(np.float32, copy=False)
-        if bias.shape[-1:] == product.shape[-1:] and product.flags.c_contiguous:
-            rows, row = product.reshape(-1, bias.size), bias.reshape(-1)
-            tuned.threads.split(lambda i, j: tuned.products.add_bias_bfloat16(rows[i:j], row), len(rows), rows.size)
-            return activation(product, dtype)
     if bias is not None:
         product = np.add(product, bias, dtype=np.float32)
     product = np.asarray(activation(product, dtype), order="C")
@@ -123,28 +130,17 @@ def truncated(values: Array, bits: int) -> Array:
     """Float32 `values` with only the highest `bits` of each mantissa."""
     if bits == ALL_BITS:
         return values
-    return np.asarray(values.view(np.uint32) & _mask(bits)).view(np.float32)
+    return np.asarray(values.view(np.int32) & np.int32(mask_of(bits))).view(np.float32)
 
 
-def _mask(bits: int) -> np.uint32:
-    return np.uint32(0xFFFFFFFF << ALL_BITS - bits & 0xFFFFFFFF)
+def mask_of(bits: int) -> int:
+    return -1 << ALL_BITS - bits
 
 
 def _effective(bits: int, dtype: DataType) -> int:
     return bits if bits < _MANTISSA_BITS.get(dtype, ALL_BITS) else ALL_BITS
 
 
-def masked_product(a: Array, b: Array, bits: int, dtype: DataType) -> Array:
-    """`a @ truncated(b, bits)`, where `b` holds values of `dtype`."""
-    if b.ndim < 2 or a.ndim < 2 or math.prod(b.shape[:-2]) != 1:
-        return np.asarray(np.matmul(a, truncated(b, bits)))
-    # One matrix on the right, most likely a weight: the whole batch is one BLAS call.
-    shape = (*(1,) * (b.ndim - a.ndim), *a.shape[:-1], b.shape[-1])
-    rows, matrix = a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b.reshape(b.shape[-2:])
-    is_narrow = bits <= 7 or dtype in _MANTISSA_BITS
-    if len(rows) <= FEW_ROWS and LARGE_WEIGHT <= matrix.size <= HUGE_WEIGHT and is_narrow and is_stored(matrix):
-        pairs = derived(matrix, tuned.products.as_pairs, _mask(bits))
-        return tuned.products.multiply_by_pairs(rows, pairs, shape[-1]).reshape(shape)
-    if bits != ALL_BITS:
-        matrix = derived(matrix, truncated, bits)
-    return np.asarray(rows @ matrix).reshape(shape)
+def masked_product(a: Operand, b: Operand, bits: int) -> Array:
+    """`a @ truncated(b, bits)`."""
+    return np.asarray(product(a, b, (-1, mask_of(bits))))

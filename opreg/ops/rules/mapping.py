@@ -10,8 +10,9 @@ import numpy as np
 
 from opreg import tuned
 from opreg.ops.rules.formulas import Formula, gelu_tanh
-from opreg.tensor import Array, DataType, quantize
+from opreg.tensor import Array, DataType, Held, quantize
 from opreg.tensor.dtypes import NARROW_FLOATS
+from opreg.tensor.packed import dense, new, rows_alike, widened
 
 NARROW = frozenset(NARROW_FLOATS)
 WORTH_SHARING = 1 << 17  # elements, among the host's cores
@@ -49,20 +50,24 @@ class Activation(tuple[_Step, ...]):
         For bfloat16 and the block floats, `x` is first rounded to bfloat16, as the card's registers round it, and so
         is the result. That is many times faster, and gives the bits that a separate op would.
         """
+        return np.asarray(self._applied(x, dtype, False))
+
+    def packed(self, x: Held, dtype: DataType) -> Held:
+        """The same, for a kernel that takes and gives packed values."""
+        return self._applied(x, dtype, True)
+
+    def _applied(self, x: Held, dtype: DataType, may_pack: bool) -> Held:
         if not self:
             return x
         if dtype not in NARROW:
-            result = self.unrounded(x)
+            result = self.unrounded(widened(x))
             return result.astype(np.float32, copy=False) if x.dtype == np.float32 else result
         table = _table_of(self).after(x.size)
-        if table is None:
+        if table is None or not x.size or not x.ndim:
             return to_bfloat16(self.unrounded(quantize(x, DataType.BFLOAT16)))
-        out = np.empty(x.shape, np.float32)
-        values, flat, loop = x.astype(np.float32, copy=False).ravel(), out.ravel(), tuned.elementwise.look_up
-        if x.size < WORTH_SHARING:
-            loop(table, values, flat)
-        else:
-            tuned.threads.split(lambda i, j: loop(table, values[i:j], flat[i:j]), x.size, x.size)
+        x, out = dense(x), new(x.shape, dtype if may_pack else _FLOAT32)
+        (source, target), count = rows_alike(x, out)
+        tuned.elementwise.look_up(table, source, target, 0, count, tuned.threads.team_for(2 * x.size))
         return out
 
     def unrounded(self, x: Array) -> Array:

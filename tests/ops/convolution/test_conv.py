@@ -253,7 +253,7 @@ def test_comparison_accepts_a_correct_low_fidelity_convolution_and_no_wrong_one(
     low = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.LoFi)
     with ttnn.manage_config("enable_comparison_mode", True), warnings.catch_warnings(action="error"):
         run(t, low)
-        monkeypatch.setattr(arithmetic, "truncated", lambda values, bits: values * 2)
+        monkeypatch.setattr(arithmetic, "mask_of", lambda bits: 0x7FFFFFFF)  # which drops the signs
         with pytest.raises(ComparisonWarning, match="strays from the golden"):
             run(t, low)
 

@@ -1,18 +1,11 @@
-import gc
-import weakref
-
 import numpy as np
 import pytest
 import ttnn
-from hypothesis import given
-from hypothesis import strategies as st
 
 from opreg import Patch, launch_op
-from opreg.ops.rules import weights
 from opreg.ops.rules.activations import fused_activation
-from opreg.ops.rules.arithmetic import LARGE_WEIGHT, Arithmetic, finished, truncated
+from opreg.ops.rules.arithmetic import Arithmetic, finished
 from opreg.tensor import FLOATS, quantize
-from opreg.tuned.products import as_pairs, multiply_by_pairs
 from tests.samples import Maker
 
 Fidelity = ttnn.MathFidelity
@@ -46,23 +39,6 @@ def test_masked_operands_give_the_sum_of_the_phases(fidelity, fp32):
             np.testing.assert_allclose(got, phase_by_phase(a, b, fidelity, fp32), atol=1e-5)
 
 
-@pytest.mark.parametrize("fidelity", PHASES)
-@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.float32])
-def test_a_few_rows_give_the_same_whether_or_not_the_weight_was_seen(fidelity, dtype):
-    a, b = stored(0, (3, 513), dtype), stored(1, (LARGE_WEIGHT // 511, 513), dtype).T
-    multiply = Arithmetic(fidelity, False, dtype, dtype).multiply
-    cold = multiply(a, b)
-    np.testing.assert_array_equal(multiply(a, b), cold)
-    np.testing.assert_allclose(cold, phase_by_phase(a, b, fidelity), atol=1e-4)
-
-
-@given(st.integers(0, 3), st.integers(1, 70), st.integers(1, 140))
-def test_the_tuned_product_of_pairs_matches_numpy(rows, depth, width):
-    a, b = stored(0, (rows, depth), ttnn.float32), stored(1, (depth, width))
-    got = multiply_by_pairs(a, as_pairs(b, np.uint32(0xFFFFFFFF)), width)
-    np.testing.assert_allclose(got, a.astype(np.float64) @ b, atol=1e-5)
-
-
 def test_the_tuned_bias_matches_adding_then_rounding():
     product, bias = stored(0, (3, 5, 37), ttnn.float32), stored(1, (1, 37))
     got = finished(product.copy(), bias, fused_activation(None), ttnn.bfloat16)
@@ -73,24 +49,6 @@ def test_the_tuned_bias_matches_adding_then_rounding():
 def test_infinity_and_nan_come_through_every_fidelity(fidelity):
     a, b = np.float32([[np.inf], [np.nan], [1]]), np.float32([[2, -np.inf]])
     np.testing.assert_array_equal(Arithmetic(fidelity, True, ttnn.float32, ttnn.float32).multiply(a, b), a * b)
-
-
-def test_a_weight_is_masked_once_and_forgotten_with_it():
-    weight = stored(0, (64, 64))
-    masked = weights.derived(weight, truncated, 4)
-    assert weights.derived(weight.reshape(1, 64, 64)[0], truncated, 4) is masked
-    np.testing.assert_array_equal(weights.derived(weight.T, truncated, 4), masked.T)
-    gone = weakref.ref(masked)
-    del weight, masked
-    gc.collect()
-    assert gone() is None
-
-
-def test_nothing_is_kept_for_activations_batches_or_masks_that_change_nothing():
-    a, batch, weight = stored(0, (2, 64, 64)), stored(1, (2, 64, 64)), stored(2, (64, 64))
-    Arithmetic(Fidelity.LoFi, False, ttnn.bfloat16, ttnn.bfloat16).multiply(a, batch)
-    Arithmetic(Fidelity.HiFi2, False, ttnn.bfloat16, ttnn.bfloat16).multiply(a, weight)
-    assert [weakref.getweakrefcount(each) for each in (a, batch, weight)] == [0, 0, 0]
 
 
 def test_a_weight_changed_in_place_is_masked_again(device):

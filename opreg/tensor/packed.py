@@ -1,0 +1,275 @@
+"""Floats in as few bits as a card takes for them. `tuned/rows.py` has the encodings."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, final
+
+import attrs
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
+
+from opreg import tuned
+from opreg.limits import check_fits_host
+from opreg.tensor.dtypes import NARROW_FLOATS, Array, DataType
+from opreg.tensor.formats import cast, quantize
+
+if TYPE_CHECKING:
+    from opreg.tuned.rows import Rows
+
+BLOCK: Final = 16  # elements that share an exponent
+SMALLEST = 1 << 16  # elements. Fewer stay in the cache as float32, and packing them would cost more than it saves.
+STRIP = 1 << 18  # elements that are converted at a time, where a float32 copy of them is needed
+_BFLOAT16, _FLOAT32 = DataType.BFLOAT16, np.dtype(np.float32)
+
+
+@final
+class Packed(NDArrayOperatorsMixin):
+    """A large tensor's values as they are stored, which a kernel gets if its plan says `packed=True`.
+
+    It reads as a float32 array, and NumPy's functions and operators widen it to one. `reshape`, `mT` and indexing widen
+    nothing, unless they cut across the blocks of a block float, and `card_arithmetic` multiplies it as it is.
+
+    Attributes:
+        format: The tensor's dtype.
+        codes: For bfloat16 each element's bits, as uint16. For a block float the bytes of each row.
+    """
+
+    __slots__ = ("codes", "format", "shape")
+    dtype: Final = _FLOAT32
+
+    def __init__(self, codes: Array, format: DataType, width: int) -> None:
+        self.codes, self.format = np.ascontiguousarray(codes), format
+        self.shape: tuple[int, ...] = (*codes.shape[:-1], width)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def mT(self) -> Transposed:  # as NumPy spells it
+        return Transposed(self)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        check_fits_host(4 * self.size)
+        wide = np.empty(self.shape, _FLOAT32)
+        convert(self, wide)
+        return wide if dtype is None else wide.astype(dtype, copy=False)
+
+    def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if Packed in map(type, keywords.get("out", ())):
+            raise ValueError("a tensor's values are read-only")
+        return getattr(function, method)(*map(widened, inputs), **keywords)
+
+    def astype(self, dtype: DTypeLike) -> Array:
+        return np.asarray(self, dtype)
+
+    def reshape(self, *shape: Any) -> Held:
+        dims = np.empty(self.shape, "V0").reshape(*shape).shape  # NumPy's rules, with no memory
+        if dims and self.format is _BFLOAT16:
+            return Packed(self.codes.reshape(dims), _BFLOAT16, dims[-1])
+        if dims[-1:] == self.shape[-1:]:
+            return Packed(self.codes.reshape(*dims[:-1], self.codes.shape[-1]), self.format, dims[-1])
+        return np.asarray(self).reshape(dims)
+
+    def __getitem__(self, index: Any) -> Held:
+        if self.format is _BFLOAT16:
+            codes = self.codes[index]
+            return Packed(codes, _BFLOAT16, codes.shape[-1]) if codes.ndim else _wide_bits(codes)
+        if takes_whole_rows(index, self.ndim):
+            return Packed(self.codes[index], self.format, self.shape[-1])
+        rows, places = self._touched(index)
+        return np.asarray(np.asarray(self._flat()[rows])[places])
+
+    def write(self, index: Any, values: ArrayLike) -> None:
+        """`self[index] = values`, for the one holder of writable codes. A block that it cuts is rounded anew."""
+        if self.format is _BFLOAT16:
+            self.codes[index] = packed(np.atleast_1d(values), _BFLOAT16).codes.reshape(np.shape(values))
+        elif takes_whole_rows(index, self.ndim):
+            shape = np.broadcast_shapes(np.shape(values), self.shape[-1:])
+            self.codes[index] = packed(np.broadcast_to(values, shape), self.format).codes
+        else:
+            flat, (rows, places) = self._flat(), self._touched(index)
+            wide = np.asarray(flat[rows])
+            wide[places] = values
+            flat.codes[rows] = packed(wide, self.format).codes
+
+    def _flat(self) -> Packed:
+        return Packed(self.codes.reshape(-1, self.codes.shape[-1]), self.format, self.shape[-1])
+
+    def _touched(self, index: Any) -> tuple[Array, tuple[Array, Array]]:
+        """The numbers of the rows that an index reaches, and what it is as an index of those alone."""
+        numbers = np.arange(math.prod(self.shape[:-1])).reshape(*self.shape[:-1], 1), np.arange(self.shape[-1])
+        row, column = (np.broadcast_to(each, self.shape)[index] for each in numbers)
+        is_touched = np.zeros(numbers[0].size, bool)
+        is_touched[row] = True
+        return np.flatnonzero(is_touched), ((np.cumsum(is_touched) - 1)[row], column)
+
+    def __repr__(self) -> str:
+        return f"Packed({list(self.shape)}, {self.format.label})"
+
+
+Held: TypeAlias = Array | Packed
+
+
+@final
+@attrs.frozen(eq=False)
+class Transposed:
+    """`Packed.mT`, which a product reads where it lies."""
+
+    mT: Packed
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        *batch, rows, columns = self.mT.shape
+        return (*batch, columns, rows)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.mT, dtype).mT
+
+
+def _wide_bits(codes: Array) -> Array:
+    return np.asarray(np.left_shift(codes, 16, dtype=np.uint32)).view(_FLOAT32)
+
+
+def takes_whole_rows(index: Any, rank: int) -> bool:
+    """Whether `index` leaves the last axis whole, so that no block is cut."""
+    parts = index if isinstance(index, tuple) else (index,)
+    if any(part is None or (type(part) is not slice and np.asarray(part).dtype == bool) for part in parts):
+        return False
+    ends_whole = not parts or parts[-1] is ... or (type(parts[-1]) is slice and parts[-1] == slice(None))
+    if any(part is ... for part in parts):
+        return ends_whole and (parts[-1] is not ... or len(parts) <= rank)
+    return len(parts) < rank or ends_whole
+
+
+def _row_bytes(width: int, dtype: DataType) -> int:
+    return 2 * width if dtype is _BFLOAT16 else -(-width // BLOCK) * (2 * dtype.bits + 1)
+
+
+def is_packed(dims: tuple[int, ...], dtype: DataType) -> bool:
+    """Whether such a tensor's values are stored packed."""
+    return (
+        math.prod(dims) >= SMALLEST
+        and dtype in NARROW_FLOATS
+        and bool(dims)
+        and _row_bytes(dims[-1], dtype) < 4 * dims[-1]
+    )
+
+
+def held_bytes(dims: tuple[int, ...], dtype: DataType) -> int:
+    if is_packed(dims, dtype):
+        return math.prod(dims[:-1]) * _row_bytes(dims[-1], dtype)
+    return math.prod(dims) * dtype.numpy.itemsize
+
+
+def _new_packed(dims: tuple[int, ...], dtype: DataType, make: Any = np.empty) -> Packed:
+    codes = make(dims, np.uint16) if dtype is _BFLOAT16 else make((*dims[:-1], _row_bytes(dims[-1], dtype)), np.uint8)
+    return Packed(codes, dtype, dims[-1])
+
+
+def new(dims: tuple[int, ...], dtype: DataType, make: Any = np.empty) -> Held:
+    """Room for a tensor's values, in the encoding that they are stored in. With `np.zeros` it reads as zeros."""
+    return _new_packed(dims, dtype, make) if is_packed(dims, dtype) else make(dims, dtype.numpy)
+
+
+def dense(values: Any) -> Held:
+    """`values` as a tuned loop can read them: packed, or else float32 and contiguous."""
+    if type(values) is Packed:
+        return values
+    array = np.asarray(values)
+    return array if array.dtype == _FLOAT32 and array.flags.c_contiguous else _contiguous(array)
+
+
+def widened(values: Any) -> Any:
+    """A packed tensor's values as a read-only array. Anything else is returned as it is."""
+    if type(values) is not Packed:
+        return values
+    wide = np.asarray(values)
+    wide.setflags(write=False)
+    return wide
+
+
+def rows_of(values: Held, width: int | None = None, narrow: bool = False) -> Rows:
+    """What a tuned loop is given for `dense` values, which the caller must keep alive meanwhile.
+
+    `width` cuts them into other rows than those of the last axis, which a block float does not allow. With `narrow`
+    the loop rounds what it writes to bfloat16.
+    """
+    array, bits = (values.codes, values.format.bits) if type(values) is Packed else (values, 32)
+    width = values.shape[-1] if width is None else width
+    return tuned.rows.Rows(array.ctypes.data, width * bits // 8 if bits > 8 else array.shape[-1], width, bits, +narrow)
+
+
+def rows_alike(*operands: Held) -> tuple[list[Rows], int]:
+    """`rows_of` operands of one shape, cut as suits a loop over their elements, and how many rows that makes."""
+    size, width = operands[0].size, operands[0].shape[-1]
+    if size % 256 == 0 and not any(type(each) is Packed and each.format.is_block_float for each in operands):
+        width = math.gcd(size, 4096)
+    return [rows_of(each, width) for each in operands], size // width
+
+
+def convert(source: Held, target: Held) -> None:
+    """Write `dense` values into others of that shape, rounded to their format."""
+    if size := source.size:
+        (rows, into), count = rows_alike(source, target)
+        tuned.rows.convert(rows, into, 0, count, tuned.threads.team_for(size))
+
+
+def packed(values: Held, dtype: DataType) -> Packed:
+    """A copy of `values`, rounded to `dtype` and packed whatever its size, with no float32 copy of the whole."""
+    result = _new_packed(values.shape, dtype)
+    _fill(result, values)
+    return result
+
+
+def _fill(target: Packed, values: Held) -> None:
+    if type(values) is Packed or (values.dtype == _FLOAT32 and values.flags.c_contiguous):
+        convert(values, target)
+    elif values.dtype.name == "bfloat16" and values.flags.c_contiguous:
+        convert(Packed(values.view(np.uint16), _BFLOAT16, values.shape[-1]), target)
+    elif values.size <= STRIP or values.ndim == 1:
+        convert(_contiguous(values), target)
+    else:
+        step = STRIP * len(values) // values.size
+        for start in range(0, len(values), step or 1):
+            part = slice(start, start + step) if step > 1 else start
+            _fill(Packed(target.codes[part], target.format, target.shape[-1]), values[part])
+
+
+def _contiguous(values: Array) -> Array:
+    """As float32. A transposed matrix is the usual case, since PyTorch holds weights the other way round."""
+    if values.ndim < 2 or values.size < 4096 or values.strides[-2] != values.itemsize or values.shape[-1] == 1:
+        return cast(values, DataType.FLOAT32)
+    turned = values.mT
+    return transposed(
+        turned if turned.dtype == _FLOAT32 and turned.flags.c_contiguous else cast(turned, DataType.FLOAT32)
+    )
+
+
+def transposed(values: Array) -> Array:
+    """The last two axes of contiguous 32-bit `values`, swapped in a new array."""
+    *batch, rows, columns = values.shape
+    out, count = np.empty((*batch, columns, rows), values.dtype), math.prod(batch)
+    source = values.view(np.uint32).reshape(count, rows, 1, columns)
+    tuned.movement.transpose(source, out.view(np.uint32).reshape(count, columns, 1, rows))
+    return out
+
+
+def hold(values: ArrayLike | Packed, dtype: DataType) -> Held:
+    """`quantize`, for values that a tensor will keep."""
+    given = values if type(values) is Packed else np.asarray(values)
+    return frozen(packed(given, dtype)) if is_packed(given.shape, dtype) else quantize(given, dtype)
+
+
+def frozen(values: Held) -> Held:
+    (values.codes if isinstance(values, Packed) else values).setflags(write=False)
+    return values
