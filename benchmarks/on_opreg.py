@@ -1,6 +1,7 @@
-"""The work, in opreg: bfloat16 tensors in tile layout, default math fidelity, every check on."""
+"""The work, in opreg: tensors in tile layout, bfloat16 unless told, default math fidelity, every check on."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from workloads import (
@@ -10,13 +11,20 @@ from workloads import (
     GPT2,
     HEADS,
     LAYERS,
+    LLAMA,
+    LLAMA_DECODED,
+    LLAMA_PROMPT,
     PROMPT,
     TOKENS,
+    USERS,
     WIDTH,
-    Weights,
     Work,
     chain_operands,
+    gpt2_weights,
+    linear_weights,
+    llama_weights,
     normal,
+    peak_memory,
 )
 
 import opreg
@@ -42,8 +50,8 @@ def plus_and_minus(a: Tensor, b: Tensor, *, wanted: tuple[bool, bool] = (True, F
     return [ttnn.add(a, b) if wanted[0] else None, ttnn.subtract(a, b) if wanted[1] else None]
 
 
-def put(values: np.ndarray) -> Tensor:
-    return ttnn.from_torch(np.atleast_2d(values), ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+def put(values: np.ndarray, dtype: str = "bfloat16") -> Tensor:
+    return ttnn.from_torch(np.atleast_2d(values), getattr(ttnn, dtype), layout=ttnn.TILE_LAYOUT, device=device)
 
 
 def _waited(run: Callable[[], Tensor], units: int = 1) -> Work:
@@ -86,20 +94,74 @@ def replayed_chain() -> Work:
     return _chain(opreg.compile(hundred), CHAIN // 100)._replace(units=CHAIN)
 
 
-def block(name: str, rows: int = BLOCK[0]) -> Work:
+def block(name: str, dtype: str = "bfloat16", rows: int = BLOCK[0]) -> Work:
     x, y = (normal(each, rows, BLOCK[1]) for each in "xy")
-    x, y, weight, bias = put(x), put(y), put(y[0]), put(y[1])
+    x, y, weight, bias = (put(each, dtype) for each in (x, y, y[0], y[1]))
+    chances = ttnn.softmax(x, dim=-1) if name == "softmax_backward" else None
     run = {
         "add": lambda: ttnn.add(x, y),
-        "gelu": lambda: ttnn.gelu(x),
         "softmax": lambda: ttnn.softmax(x, dim=-1),
         "layer_norm": lambda: ttnn.layer_norm(x, weight=weight, bias=bias, epsilon=1e-5),
+        "sum of rows": lambda: ttnn.sum(x, -1, keepdim=True),
+        "mean of columns": lambda: ttnn.mean(x, 0, keepdim=True),
+        "max of rows": lambda: ttnn.max(x, -1, keepdim=True),
+        "var of rows": lambda: ttnn.var(x, -1, keepdim=True, correction=True),
+        "gelu_bw": lambda: ttnn.gelu_bw(y, x)[0],
+        "silu_bw": lambda: ttnn.silu_bw(y, x)[0],
+        "mul_bw": lambda: ttnn.mul_bw(y, x, y)[1],
+        "softmax_backward": lambda: ttnn.moreh_softmax_backward(chances, y, 1),
     }
-    return _waited(run[name])
+    return _waited(run.get(name) or partial(getattr(ttnn, name), x))
+
+
+def linears(dtype: str = "bfloat8_b") -> Work:
+    """One token through each weight. Its memory figure also covers a first pass of many rows at the lowest fidelity."""
+    inputs = {width: put(normal("x", 1, width)) for width in (2048, 8192)}
+    many = {width: put(normal("x", 64, width)) for width in inputs}
+
+    def loaded(values: np.ndarray) -> Tensor:
+        weight = put(values.T, dtype)
+        for rows in (inputs, many):
+            ttnn.linear(rows[weight.shape[0]], weight, core_grid=device.core_grid).cpu()
+        return weight
+
+    loaded(normal("first", 64, 2048))  # so that Numba and the loops are in memory already
+    resident, weights = peak_memory(), list(map(loaded, linear_weights().values()))
+
+    def run() -> list[Tensor]:
+        results = [ttnn.linear(inputs[weight.shape[0]], weight) for weight in weights]
+        ttnn.synchronize_device(device)
+        return results
+
+    return Work(run, lambda results: np.hstack([each.to_numpy() for each in results]), 1, resident)
+
+
+def llama(dtype: str, is_8b: bool = False) -> Work:
+    from llama import Llama
+    from plan_llama import CONFIG
+
+    config = CONFIG if is_8b else LLAMA
+    model = Llama(llama_weights(config), config, device, 256, getattr(ttnn, dtype))
+    model(PROMPT[:LLAMA_PROMPT])
+
+    def run() -> Tensor:
+        for place in range(LLAMA_PROMPT, LLAMA_PROMPT + LLAMA_DECODED):
+            logits = ttnn.from_device(model([PROMPT[place]], place))
+        return logits
+
+    return Work(run, Tensor.to_numpy, LLAMA_DECODED)
+
+
+def llama_users(dtype: str = "bfloat8_b") -> Work:
+    """A token for each user, after `TOKENS` whose keys and values are zeros."""
+    from llama import Llama
+
+    model = Llama(llama_weights(), LLAMA, device, 256, getattr(ttnn, dtype), USERS)
+    return _waited(lambda: model(PROMPT[:USERS], TOKENS))
 
 
 def bert(batch: int) -> Work:
-    source = Weights()
+    source = gpt2_weights()
     weights = {name: put(source[name]) for name in source if name.startswith("h.")}
     tokens = put(normal("x", batch, TOKENS, WIDTH))
 
@@ -125,7 +187,7 @@ def bert(batch: int) -> Work:
 def gpt2_forward() -> Work:
     import gpt2
 
-    model = gpt2.GPT2(Weights(), GPT2, device)
+    model = gpt2.GPT2(gpt2_weights(), GPT2, device)
     rows = [gpt2.indices(each, device) for each in (PROMPT[:TOKENS], range(TOKENS))]
     return _waited(lambda: model.logits(model.hidden(*rows)))
 
@@ -133,7 +195,7 @@ def gpt2_forward() -> Work:
 def gpt2_decode() -> Work:
     import gpt2
 
-    model = gpt2.GPT2(Weights(), GPT2, device)
+    model = gpt2.GPT2(gpt2_weights(), GPT2, device)
     model(PROMPT[:TOKENS])
 
     def run() -> Tensor:

@@ -5,7 +5,24 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch.nn import functional
-from workloads import BLOCK, CHAIN, DECODED, HEADS, LAYERS, PROMPT, TOKENS, WIDTH, Weights, Work, chain_operands, normal
+from workloads import (
+    BLOCK,
+    CHAIN,
+    DECODED,
+    HEADS,
+    LAYERS,
+    LLAMA,
+    PROMPT,
+    TOKENS,
+    USERS,
+    WIDTH,
+    Work,
+    chain_operands,
+    gpt2_weights,
+    linear_weights,
+    llama_weights,
+    normal,
+)
 
 import opreg
 
@@ -52,18 +69,69 @@ def auto_chain(dtype: torch.dtype) -> Work:
 def block(dtype: torch.dtype, name: str) -> Work:
     x, y = (torch.from_numpy(normal(each, *BLOCK)).to(dtype) for each in "xy")
     weight, bias = y[0], y[1]
+    chances, aten = x.softmax(-1), torch.ops.aten
     run = {
         "add": lambda: x + y,
         "gelu": lambda: functional.gelu(x),
+        "silu": lambda: functional.silu(x),
         "softmax": lambda: x.softmax(-1),
         "layer_norm": lambda: functional.layer_norm(x, BLOCK[1:], weight, bias),
+        "sum of rows": lambda: x.sum(-1, keepdim=True),
+        "mean of columns": lambda: x.mean(0, keepdim=True),
+        "max of rows": lambda: x.amax(-1, keepdim=True),
+        "var of rows": lambda: x.var(-1, keepdim=True),
+        "gelu_bw": lambda: aten.gelu_backward(y, x),
+        "silu_bw": lambda: aten.silu_backward(y, x),
+        "mul_bw": lambda: (y * y, y * x)[1],
+        "softmax_backward": lambda: aten._softmax_backward_data(y, chances, 1, dtype),
     }
-    return Work(run[name], _values)
+    return Work(run.get(name) or getattr(x, name), _values)
+
+
+def linears(dtype: torch.dtype) -> Work:
+    weights = [torch.tensor(each, dtype=dtype) for each in linear_weights().values()]
+    inputs = {width: torch.tensor(normal("x", 1, width), dtype=dtype) for width in (2048, 8192)}
+    return Work(
+        lambda: [functional.linear(inputs[weight.shape[1]], weight) for weight in weights],
+        lambda results: _values(torch.hstack(results)),
+    )
+
+
+def llama_users(dtype: torch.dtype) -> Work:
+    weights = {name: torch.tensor(values, dtype=dtype) for name, values in llama_weights().items()}
+    width, groups, layers = LLAMA["hidden_size"], LLAMA["num_key_value_heads"], LLAMA["num_hidden_layers"]
+    size = width // LLAMA["num_attention_heads"]
+    caches = torch.zeros(layers, 2, USERS, groups, TOKENS + 1, size, dtype=dtype)
+    angles = TOKENS * LLAMA["rope_theta"] ** -(torch.arange(size // 2) / (size // 2))
+    cos, sin = torch.cat([angles.cos()] * 2).to(dtype), torch.cat([-angles.sin(), angles.sin()]).to(dtype)
+
+    def linear(x: torch.Tensor, name: str) -> torch.Tensor:
+        return functional.linear(x, weights[f"{name}.weight"])
+
+    def norm(x: torch.Tensor, name: str) -> torch.Tensor:
+        return functional.rms_norm(x, [width], weights[f"{name}.weight"], LLAMA["rms_norm_eps"])
+
+    def run() -> torch.Tensor:
+        x = weights["model.embed_tokens.weight"][PROMPT[:USERS]]
+        for i, (keys, values) in enumerate(caches):
+            layer = f"model.layers.{i}"
+            normed = norm(x, f"{layer}.input_layernorm")
+            q, k, v = (linear(normed, f"{layer}.self_attn.{each}_proj").view(USERS, -1, size) for each in "qkv")
+            q, k = (each * cos + each.roll(size // 2, -1) * sin for each in (q, k))
+            keys[:, :, TOKENS], values[:, :, TOKENS] = k, v
+            attended = functional.scaled_dot_product_attention(q.view(USERS, groups, -1, size), keys, values)
+            x = x + linear(attended.reshape(USERS, width), f"{layer}.self_attn.o_proj")
+            normed = norm(x, f"{layer}.post_attention_layernorm")
+            gated = functional.silu(linear(normed, f"{layer}.mlp.gate_proj")) * linear(normed, f"{layer}.mlp.up_proj")
+            x = x + linear(gated, f"{layer}.mlp.down_proj")
+        return linear(norm(x, "model.norm"), "lm_head")[None]
+
+    return Work(run, _values)
 
 
 class _Transformer:
     def __init__(self, dtype: torch.dtype, prefix: str = "") -> None:
-        source = Weights()
+        source = gpt2_weights()
         self.weights = {name: torch.from_numpy(source[name]).to(dtype) for name in source if name.startswith(prefix)}
         for name, weight in self.weights.items():
             if name.startswith("h.") and weight.ndim == 2:

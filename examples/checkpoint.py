@@ -2,17 +2,18 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16, which safetensors asks it for)
 import numpy as np
 import ttnn
+from weights import Weights
 
 
-class Checkpoint(Mapping[str, np.ndarray]):
-    """The weights, each read when it is asked for, with the model's `config` and `folder`."""
+class Checkpoint(Weights):
+    """The weights in a model's files, with its `config` and `folder`."""
 
     def __init__(self, model: str) -> None:
         from huggingface_hub import snapshot_download
@@ -26,18 +27,13 @@ class Checkpoint(Mapping[str, np.ndarray]):
             self.files = {name: file for file in files for name in safe_open(file, "np").keys()}  # noqa: SIM118
         except (OSError, ValueError, SafetensorError) as error:
             sys.exit(f"cannot load the model {model!r}: {error}")
+        super().__init__(self.files.keys(), self.from_file)
 
-    def __getitem__(self, name: str) -> np.ndarray:
+    def from_file(self, name: str) -> np.ndarray:
         from safetensors import safe_open
 
         with safe_open(self.files[name], "np") as file:
             return file.get_tensor(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.files)
-
-    def __len__(self) -> int:
-        return len(self.files)
 
     def tokenizer(self) -> Any:
         from tokenizers import Tokenizer

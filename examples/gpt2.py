@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import ttnn
 from checkpoint import Checkpoint, generate, indices, stream
+from weights import loading
 
 
 class GPT2:
@@ -98,7 +99,8 @@ def main() -> None:
         parser.error(f"{len(prompt)} tokens of prompt and {options.tokens} more exceed {config['n_positions']}")
 
     device = ttnn.open_device(device_id=0)
-    model = GPT2(weights, config, device)
+    with loading(weights) as shown:
+        model = GPT2(shown, config, device)
     print(options.prompt, end="", flush=True)
     stream(generate(model, prompt, options.tokens, config["eos_token_id"]), tokenizer)
     ttnn.close_device(device)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import ttnn
 from checkpoint import Checkpoint, generate, indices, stream
+from weights import loading
 
 # Each weight, and the dimension of its [in, out] matrix that is divided among the devices.
 LINEAR = {
@@ -24,7 +25,7 @@ LINEAR = {
 
 
 class Llama:
-    """The model on a mesh, with room for `context` tokens. `weights` and `config` have Hugging Face's names."""
+    """The model on a mesh, with `context` tokens for each user. `weights` and `config` have Hugging Face's names."""
 
     def __init__(
         self,
@@ -33,6 +34,7 @@ class Llama:
         mesh: ttnn.MeshDevice,
         context: int,
         dtype: ttnn.DataType = ttnn.bfloat8_b,
+        users: int = 1,
     ) -> None:
         def put(values: np.ndarray, layout: ttnn.Layout = ttnn.TILE_LAYOUT) -> ttnn.Tensor:
             return ttnn.from_torch(np.atleast_2d(values), ttnn.bfloat16, layout=layout, device=mesh)
@@ -56,21 +58,22 @@ class Llama:
         angles = np.outer(range(context), theta ** -np.linspace(0, 1, self.head_size // 2, endpoint=False))
         self.cos = put(np.hstack([np.cos(angles), np.cos(angles)]), ttnn.ROW_MAJOR_LAYOUT)
         self.sin = put(np.hstack([-np.sin(angles), np.sin(angles)]), ttnn.ROW_MAJOR_LAYOUT)
-        cache = [1, config["num_key_value_heads"] // mesh.get_num_devices(), -(-context // 32) * 32, self.head_size]
+        heads = config["num_key_value_heads"] // mesh.get_num_devices()
+        cache = [users, heads, -(-context // 32) * 32, self.head_size]
         self.caches = [[ttnn.zeros(cache, ttnn.bfloat16, ttnn.TILE_LAYOUT, mesh) for _ in "kv"] for _ in self.blocks]
 
-    def __call__(self, tokens: Sequence[int], start: int = 0) -> ttnn.Tensor:
-        """The logits that follow a whole prompt, or one more token at position `start`."""
+    def __call__(self, tokens: Sequence[int], start: int = 0, user: int = 0) -> ttnn.Tensor:
+        """The logits that follow a user's whole prompt, or those that follow each user's token at position `start`."""
         x = ttnn.embedding(indices(tokens, self.mesh), self.words, layout=ttnn.TILE_LAYOUT)
-        places = indices(range(start, start + len(tokens)), self.mesh)
+        places = indices([start] * len(tokens) if start else range(len(tokens)), self.mesh)
         turn = [ttnn.embedding(places, table, layout=ttnn.TILE_LAYOUT) for table in (self.cos, self.sin)]
         for block, cache in zip(self.blocks, self.caches, strict=True):
             normed = ttnn.rms_norm(x, weight=block["input"], epsilon=self.epsilon)
-            x = x + self.summed(self.attend(normed, block, cache, turn, start) @ block["self_attn.o"])
+            x = x + self.summed(self.attend(normed, block, cache, turn, start, user) @ block["self_attn.o"])
             normed = ttnn.rms_norm(x, weight=block["post_attention"], epsilon=self.epsilon)
             gated = ttnn.silu(normed @ block["mlp.gate"]) * (normed @ block["mlp.up"])
             x = x + self.summed(gated @ block["mlp.down"])
-        logits = ttnn.rms_norm(x[:, -1:, :], weight=self.final_norm, epsilon=self.epsilon) @ self.output
+        logits = ttnn.rms_norm(x if start else x[:, -1:, :], weight=self.final_norm, epsilon=self.epsilon) @ self.output
         return logits if self.mesh.get_num_devices() == 1 else ttnn.all_gather(logits, dim=-1)
 
     def attend(
@@ -80,21 +83,22 @@ class Llama:
         cache: Sequence[ttnn.Tensor],
         turn: Sequence[ttnn.Tensor],
         start: int,
+        user: int,
     ) -> ttnn.Tensor:
         keys, values = cache
         heads = [1, x.shape[1], -1, self.head_size]
         q, k, v = (ttnn.transpose(ttnn.reshape(x @ block[f"self_attn.{name}"], heads), 1, 2) for name in "qkv")
         q, k = self.rotated(q, *turn), self.rotated(k, *turn)
         if start == 0:
-            ttnn.fill_cache(keys, k, 0)
-            ttnn.fill_cache(values, v, 0)
+            ttnn.fill_cache(keys, k, user)
+            ttnn.fill_cache(values, v, user)
             attended = ttnn.transformer.scaled_dot_product_attention(q, k, v, is_causal=True)
             return ttnn.transformer.concatenate_heads(attended)
         ttnn.update_cache(keys, k, start)
         ttnn.update_cache(values, v, start)
         q = ttnn.transpose(q, 1, 2)
-        attended = ttnn.transformer.scaled_dot_product_attention_decode(q, keys, values, cur_pos=[start])
-        return ttnn.reshape(attended, [1, 1, -1])
+        attended = ttnn.transformer.scaled_dot_product_attention_decode(q, keys, values, cur_pos=[start] * x.shape[1])
+        return ttnn.reshape(attended, [1, x.shape[1], -1])
 
     def rotated(self, x: ttnn.Tensor, cos: ttnn.Tensor, sin: ttnn.Tensor) -> ttnn.Tensor:
         half = self.head_size // 2
@@ -102,6 +106,18 @@ class Llama:
 
     def summed(self, part: ttnn.Tensor) -> ttnn.Tensor:
         return part if self.mesh.get_num_devices() == 1 else ttnn.all_reduce(part)
+
+
+def shapes_of(config: Mapping[str, Any]) -> dict[str, list[int]]:
+    """The shape of each weight of a checkpoint."""
+    width, wide, words = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
+    keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
+    matrices = [width, width], [keys, width], [keys, width], [width, width], [wide, width], [wide, width], [width, wide]
+    layer = {f"{name}_proj": shape for name, shape in zip(LINEAR, matrices, strict=True)}
+    layer |= {"input_layernorm": [width], "post_attention_layernorm": [width]}
+    shapes = {"model.embed_tokens": [words, width], "model.norm": [width], "lm_head": [words, width]}
+    shapes |= {f"model.layers.{i}.{name}": layer[name] for i in range(config["num_hidden_layers"]) for name in layer}
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
 
 
 def open_mesh(config: Mapping[str, Any]) -> ttnn.MeshDevice:
@@ -129,7 +145,8 @@ def main() -> None:
         parser.error(f"{options.model} is not a llama model with unscaled rotary embeddings")
     prompt = tokenizer.encode(f"<|im_start|>user\n{options.question}<|im_end|>\n<|im_start|>assistant\n").ids
     mesh = open_mesh(config)
-    model = Llama(weights, config, mesh, context=len(prompt) + options.tokens)
+    with loading(weights) as shown:
+        model = Llama(shown, config, mesh, context=len(prompt) + options.tokens)
     stream(generate(model, prompt, options.tokens, config["eos_token_id"]), tokenizer)
     ttnn.close_mesh_device(mesh)
 

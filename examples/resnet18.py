@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import ttnn
 from checkpoint import Checkpoint
+from weights import loading
 
 MODEL = "timm/resnet18.a1_in1k"
 L1_SMALL_SIZE = 32768  # the card keeps the tables of convolutions and pools there
@@ -137,7 +138,9 @@ def main():
     args = parser.parse_args()
     images = np.stack([read_image(path) for path in args.images])
     device = ttnn.open_device(device_id=0, l1_small_size=L1_SMALL_SIZE)
-    logits = ResNet18(Checkpoint(args.model), device)(images)
+    with loading(Checkpoint(args.model)) as weights:
+        model = ResNet18(weights, device)
+    logits = model(images)
     ttnn.close_device(device)
     for path, row in zip(args.images, logits, strict=True):
         chances = np.exp(row - np.logaddexp.reduce(row))

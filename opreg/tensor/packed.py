@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 BLOCK: Final = 16  # elements that share an exponent
 SMALLEST = 1 << 16  # elements. Fewer stay in the cache as float32, and packing them would cost more than it saves.
 STRIP = 1 << 18  # elements that are converted at a time, where a float32 copy of them is needed
+_COLUMNS = 128  # of a transposed matrix, likewise
 _BFLOAT16, _FLOAT32 = DataType.BFLOAT16, np.dtype(np.float32)
 
 
@@ -221,7 +222,7 @@ def convert(source: Held, target: Held) -> None:
     """Write `dense` values into others of that shape, rounded to their format."""
     if size := source.size:
         (rows, into), count = rows_alike(source, target)
-        tuned.rows.convert(rows, into, 0, count, tuned.threads.team_for(size))
+        tuned.rows.convert(rows, into, 0, 0, count, tuned.threads.team_for(size))
 
 
 def packed(values: Held, dtype: DataType) -> Packed:
@@ -238,6 +239,10 @@ def _fill(target: Packed, values: Held) -> None:
         convert(Packed(values.view(np.uint16), _BFLOAT16, values.shape[-1]), target)
     elif values.size <= STRIP or values.ndim == 1:
         convert(_contiguous(values), target)
+    elif values.ndim == 2 and values.strides[0] == values.itemsize and values.shape[1] > _COLUMNS:
+        for left in range(0, values.shape[1], _COLUMNS):
+            strip = _contiguous(values[:, left : left + _COLUMNS])
+            tuned.rows.convert(rows_of(strip), rows_of(target), left, 0, len(strip), tuned.threads.team_for(strip.size))
     else:
         step = STRIP * len(values) // values.size
         for start in range(0, len(values), step or 1):

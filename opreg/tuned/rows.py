@@ -106,13 +106,13 @@ def put(rows: Rows, row: int, column: int, values: Any) -> None:
 
 
 @jit
-def convert(source: Rows, target: Rows, start: int, stop: int, team: int) -> None:
-    """Copy rows from one encoding to another."""
+def convert(source: Rows, target: Rows, left: int, start: int, stop: int, team: int) -> None:
+    """Copy rows from one encoding to another, into the columns from `left` on."""
     if shared(team):
         return
     for row in range(start, stop):
         for column in range(0, source.width, LANES):
-            put(target, row, column, get(source, row, column))
+            put(target, row, left + column, get(source, row, column))
 
 
 def round_blocks(values: Floats, bits: int) -> None:
@@ -122,5 +122,5 @@ def round_blocks(values: Floats, bits: int) -> None:
     wide, packed = (
         Rows(each.ctypes.data, each[0].nbytes, width, size, 0) for each, size in ((values, 32), (codes, bits))
     )
-    convert(wide, packed, 0, count, team := team_for(values.size))
-    convert(packed, wide, 0, count, team)
+    convert(wide, packed, 0, 0, count, team := team_for(values.size))
+    convert(packed, wide, 0, 0, count, team)

@@ -10,7 +10,8 @@ import ttnn
 from checkpoint import Checkpoint, generate, indices
 from distilbert import classify
 from gpt2 import GPT2
-from llama import Llama
+from llama import Llama, shapes_of
+from weights import random_weights
 
 from opreg.testing import assert_close
 from tests.processes import python
@@ -56,6 +57,7 @@ def test_gpt2_logits_match_at_every_position(device, distilgpt2):
 def test_gpt2_streams_text_from_a_folder(distilgpt2):
     done = python("-m", "opreg", "run", EXAMPLES / "gpt2.py", PROMPT, "--model", distilgpt2[0].folder, "--tokens", 5)
     assert done.stdout == f"{PROMPT} jumps over the lazy dog\n"
+    assert "Loading weights: 100%" in done.stderr
 
 
 def test_gpt2_decodes_from_its_cache(device, tmp_path):
@@ -84,6 +86,18 @@ def test_llama_decodes_from_its_cache(devices, tmp_path):
     weights, mesh = saved(reference, tmp_path), ttnn.open_mesh_device(ttnn.MeshShape(1, devices))
     check_prefill_and_decode(Llama(weights, weights.config, mesh, context=32), reference, TOKENS, atol=0.15)
     ttnn.close_mesh_device(mesh)
+
+
+def test_llama_decodes_for_several_users_at_once(device):
+    sizes = {"hidden_size": 256, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=128, num_hidden_layers=2, **sizes)
+    weights, reference = random_weights(shapes_of(config.to_dict())), transformers.LlamaForCausalLM(config)
+    reference.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    model, prompts = Llama(weights, config.to_dict(), device, 32, ttnn.bfloat4_b, 2), [TOKENS, TOKENS[::-1]]
+    for user, prompt in enumerate(prompts):
+        model(prompt[:-1], user=user)
+    logits = model([prompt[-1] for prompt in prompts], len(TOKENS) - 1)
+    assert_close(logits, reference(torch.tensor(prompts)).logits[None, :, -1], rtol=0, atol=0.03)
 
 
 @pytest.mark.models
