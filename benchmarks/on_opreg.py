@@ -125,8 +125,9 @@ def linears(dtype: str = "bfloat8_b") -> Work:
             ttnn.linear(rows[weight.shape[0]], weight, core_grid=device.core_grid).cpu()
         return weight
 
-    loaded(normal("first", 64, 2048))  # so that Numba and the loops are in memory already
-    resident, weights = peak_memory(), list(map(loaded, linear_weights().values()))
+    sources = linear_weights()
+    loaded(sources["0"][:512])  # so that Numba and the loops are in memory already
+    resident, weights = peak_memory(), list(map(loaded, sources.values()))
 
     def run() -> list[Tensor]:
         results = [ttnn.linear(inputs[weight.shape[0]], weight) for weight in weights]

@@ -49,7 +49,7 @@ def random_weights(shapes: Mapping[str, Sequence[int]]) -> Weights:
 
     Every format holds those exactly. A matrix's rows are overlapping runs of one pool, so it takes no time to draw.
     """
-    pool = np.random.default_rng(0).integers(-7, 8, 1 << 23).astype(np.float32) / 256
+    pool = np.random.default_rng(0).integers(-7, 8, 1 << 23, np.int8) / np.float32(256)
 
     def read(name: str) -> np.ndarray:
         *rows, width = shapes[name]
