@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Final, TypeAlias, final
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, final
 
 import attrs
 import numpy as np
@@ -22,6 +23,7 @@ BLOCK: Final = 16  # elements that share an exponent
 SMALLEST = 1 << 16  # elements. Fewer stay in the cache as float32, and packing them would cost more than it saves.
 STRIP = 1 << 18  # elements that are converted at a time, where a float32 copy of them is needed
 _COLUMNS = 128  # of a transposed matrix, likewise
+_FEW = 1 << 14  # elements that NumPy converts sooner than a loop can be called
 _BFLOAT16, _FLOAT32 = DataType.BFLOAT16, np.dtype(np.float32)
 
 
@@ -29,8 +31,8 @@ _BFLOAT16, _FLOAT32 = DataType.BFLOAT16, np.dtype(np.float32)
 class Packed(NDArrayOperatorsMixin):
     """A large tensor's values as they are stored, which a kernel gets if its plan says `packed=True`.
 
-    It reads as a float32 array, and NumPy's functions and operators widen it to one. `reshape`, `mT` and indexing widen
-    nothing, unless they cut across the blocks of a block float, and `card_arithmetic` multiplies it as it is.
+    It reads as a float32 array, and NumPy's functions and operators widen it to one. Its own methods and indexing
+    widen nothing, unless they cut across the blocks of a block float, and `card_arithmetic` multiplies it as it is.
 
     Attributes:
         format: The tensor's dtype.
@@ -60,9 +62,11 @@ class Packed(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        check_fits_host(4 * self.size)
-        wide = np.empty(self.shape, _FLOAT32)
-        convert(self, wide)
+        if self.format is _BFLOAT16 and self.codes.size < _FEW:
+            wide = _wide_bits(self.codes)
+        else:
+            check_fits_host(4 * self.size)
+            convert(self, wide := np.empty(self.shape, _FLOAT32))
         return wide if dtype is None else wide.astype(dtype, copy=False)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -79,7 +83,24 @@ class Packed(NDArrayOperatorsMixin):
             return Packed(self.codes.reshape(dims), _BFLOAT16, dims[-1])
         if dims[-1:] == self.shape[-1:]:
             return Packed(self.codes.reshape(*dims[:-1], self.codes.shape[-1]), self.format, dims[-1])
+        if self.size and dims and dims[-1] % BLOCK == 0 == self.shape[-1] % BLOCK:
+            result = _new_packed(dims, self.format)
+            source, target = self._planes(), result._planes()
+            for plane, into in zip(source, target, strict=True):
+                into[...] = plane.reshape(into.shape)
+            return result
         return np.asarray(self).reshape(dims)
+
+    def transpose(self, order: Sequence[int]) -> Packed:
+        """Block floats whose last axis moves become bfloat16s, which hold the same values."""
+        if order[-1] == self.ndim - 1:
+            return Packed(self.codes.transpose(order), self.format, self.shape[-1])
+        return Packed(bfloat16_codes(self).transpose(order), _BFLOAT16, self.shape[order[-1]])
+
+    def swapaxes(self, first: int, second: int) -> Packed:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
 
     def __getitem__(self, index: Any) -> Held:
         if self.format is _BFLOAT16:
@@ -87,21 +108,53 @@ class Packed(NDArrayOperatorsMixin):
             return Packed(codes, _BFLOAT16, codes.shape[-1]) if codes.ndim else _wide_bits(codes)
         if takes_whole_rows(index, self.ndim):
             return Packed(self.codes[index], self.format, self.shape[-1])
-        rows, places = self._touched(index)
-        return np.asarray(np.asarray(self._flat()[rows])[places])
+        if not (columns := self._columns(index)):
+            rows, places = self._touched(index)
+            return np.asarray(np.asarray(self._flat()[rows])[places])
+        blocks = self._blocks_of(columns)
+        parts = [plane[*index[:-1], :] for plane in self._planes(blocks)]
+        whole = Packed(np.concatenate(parts, -1), self.format, len(blocks))
+        if blocks == columns:
+            return whole
+        return packed(whole, _BFLOAT16)[..., columns.start - blocks.start : columns.stop - blocks.start : columns.step]
 
-    def write(self, index: Any, values: ArrayLike) -> None:
+    def write(self, index: Any, values: ArrayLike | Packed) -> None:
         """`self[index] = values`, for the one holder of writable codes. A block that it cuts is rounded anew."""
+        given = values if type(values) is Packed else np.asarray(values)
         if self.format is _BFLOAT16:
-            self.codes[index] = packed(np.atleast_1d(values), _BFLOAT16).codes.reshape(np.shape(values))
+            self.codes[index] = bfloat16_codes(given)
         elif takes_whole_rows(index, self.ndim):
-            shape = np.broadcast_shapes(np.shape(values), self.shape[-1:])
-            self.codes[index] = packed(np.broadcast_to(values, shape), self.format).codes
+            self.codes[index] = self._as_rows(given, self.shape[-1]).codes
+        elif (columns := self._columns(index)) and self._blocks_of(columns) == columns:
+            for plane, part in zip(self._planes(columns), self._as_rows(given, len(columns))._planes(), strict=True):
+                plane[*index[:-1], :] = part
         else:
             flat, (rows, places) = self._flat(), self._touched(index)
             wide = np.asarray(flat[rows])
-            wide[places] = values
+            wide[places] = given
             flat.codes[rows] = packed(wide, self.format).codes
+
+    def _as_rows(self, values: Held, width: int) -> Packed:
+        if values.shape[-1:] != (width,):
+            values = np.broadcast_to(values, (*values.shape[:-1], width))
+        return values if type(values) is Packed and values.format is self.format else packed(values, self.format)
+
+    def _columns(self, index: Any) -> range | None:
+        """Those that an index takes from each of its rows, if it ends with a rising slice of the last axis."""
+        if type(index) is not tuple or type(index[-1]) is not slice:
+            return None
+        columns = range(self.shape[-1])[index[-1]]
+        return columns if columns.step > 0 and takes_whole_rows((*index[:-1], slice(None)), self.ndim) else None
+
+    def _blocks_of(self, columns: range) -> range:
+        """The columns of the blocks that they are in."""
+        return range(columns.start & -BLOCK, min(columns[-1] + BLOCK & -BLOCK, self.shape[-1]))
+
+    def _planes(self, columns: range | None = None) -> tuple[Array, Array]:
+        """Views of a block float's mantissas and exponents, for all its columns or some whole blocks of them."""
+        size, count = 2 * self.format.bits, -(-self.shape[-1] // BLOCK)
+        first, last = (columns.start // BLOCK, -(-columns.stop // BLOCK)) if columns else (0, count)
+        return self.codes[..., first * size : last * size], self.codes[..., count * size + first : count * size + last]
 
     def _flat(self) -> Packed:
         return Packed(self.codes.reshape(-1, self.codes.shape[-1]), self.format, self.shape[-1])
@@ -119,6 +172,7 @@ class Packed(NDArrayOperatorsMixin):
 
 
 Held: TypeAlias = Array | Packed
+H = TypeVar("H", bound=Held)
 
 
 @final
@@ -141,10 +195,19 @@ def _wide_bits(codes: Array) -> Array:
     return np.asarray(np.left_shift(codes, 16, dtype=np.uint32)).view(_FLOAT32)
 
 
+def bfloat16_codes(values: Held) -> Array:
+    """The bits of the nearest bfloat16s. They may be those of `values`, or not contiguous."""
+    if type(values) is Packed:
+        return values.codes if values.format is _BFLOAT16 else packed(values, _BFLOAT16).codes
+    if values.size >= _FEW:
+        return packed(values, _BFLOAT16).codes
+    return quantize(values, _BFLOAT16)[..., None].view(np.uint16)[..., 1]
+
+
 def takes_whole_rows(index: Any, rank: int) -> bool:
     """Whether `index` leaves the last axis whole, so that no block is cut."""
     parts = index if isinstance(index, tuple) else (index,)
-    if any(part is None or (type(part) is not slice and np.asarray(part).dtype == bool) for part in parts):
+    if any(part is None or (type(part) not in (slice, int) and np.asarray(part).dtype == bool) for part in parts):
         return False
     ends_whole = not parts or parts[-1] is ... or (type(parts[-1]) is slice and parts[-1] == slice(None))
     if any(part is ... for part in parts):
@@ -186,6 +249,8 @@ def dense(values: Any) -> Held:
     """`values` as a tuned loop can read them: packed, or else float32 and contiguous."""
     if type(values) is Packed:
         return values
+    if type(values) is Transposed:  # its blocks would be others, and bfloat16 holds the same values
+        return turned(values.mT, -2, _new_packed(values.shape, _BFLOAT16))
     array = np.asarray(values)
     return array if array.dtype == _FLOAT32 and array.flags.c_contiguous else _contiguous(array)
 
@@ -227,6 +292,8 @@ def convert(source: Held, target: Held) -> None:
 
 def packed(values: Held, dtype: DataType) -> Packed:
     """A copy of `values`, rounded to `dtype` and packed whatever its size, with no float32 copy of the whole."""
+    if type(values) is Packed and values.format is dtype:
+        return Packed(values.codes.copy(), dtype, values.shape[-1])
     result = _new_packed(values.shape, dtype)
     _fill(result, values)
     return result
@@ -235,7 +302,7 @@ def packed(values: Held, dtype: DataType) -> Packed:
 def _fill(target: Packed, values: Held) -> None:
     if type(values) is Packed or (values.dtype == _FLOAT32 and values.flags.c_contiguous):
         convert(values, target)
-    elif values.dtype.name == "bfloat16" and values.flags.c_contiguous:
+    elif values.flags.c_contiguous and values.dtype.name == "bfloat16":
         convert(Packed(values.view(np.uint16), _BFLOAT16, values.shape[-1]), target)
     elif values.size <= STRIP or values.ndim == 1:
         convert(_contiguous(values), target)
@@ -254,25 +321,31 @@ def _contiguous(values: Array) -> Array:
     """As float32. A transposed matrix is the usual case, since PyTorch holds weights the other way round."""
     if values.ndim < 2 or values.size < 4096 or values.strides[-2] != values.itemsize or values.shape[-1] == 1:
         return cast(values, DataType.FLOAT32)
-    turned = values.mT
     return transposed(
-        turned if turned.dtype == _FLOAT32 and turned.flags.c_contiguous else cast(turned, DataType.FLOAT32)
+        np.ascontiguousarray(values.mT) if values.dtype == _FLOAT32 else cast(values.mT, DataType.FLOAT32)
     )
 
 
 def transposed(values: Array) -> Array:
     """The last two axes of contiguous 32-bit `values`, swapped in a new array."""
-    *batch, rows, columns = values.shape
-    out, count = np.empty((*batch, columns, rows), values.dtype), math.prod(batch)
-    source = values.view(np.uint32).reshape(count, rows, 1, columns)
-    tuned.movement.transpose(source, out.view(np.uint32).reshape(count, columns, 1, rows))
+    return turned(values, -2, np.empty(values.mT.shape, values.dtype))
+
+
+def turned(values: Held, axis: int, out: H) -> H:
+    """Fill `out` with `values.swapaxes(axis, -1)`. Each is packed, or else contiguous and of 32 bits."""
+    if values.size:
+        loops, between, width = tuned.movement, math.prod(values.shape[axis + 1 : -1]), values.shape[-1]
+        items = math.prod(values.shape[:axis]) * between * -(-width // loops.STRIP)
+        loops.transpose(rows_of(values), rows_of(out), between, 0, items, tuned.threads.team_for(values.size))
     return out
 
 
 def hold(values: ArrayLike | Packed, dtype: DataType) -> Held:
     """`quantize`, for values that a tensor will keep."""
     given = values if type(values) is Packed else np.asarray(values)
-    return frozen(packed(given, dtype)) if is_packed(given.shape, dtype) else quantize(given, dtype)
+    if is_packed(given.shape, dtype):
+        return frozen(packed(given, dtype))
+    return widened(given) if type(given) is Packed and given.format is dtype else quantize(given, dtype)
 
 
 def frozen(values: Held) -> Held:

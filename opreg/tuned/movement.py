@@ -4,72 +4,76 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from opreg.tuned.jit import jit
-from opreg.tuned.threads import shared, team_for
+from opreg.tuned import lanes
+from opreg.tuned.jit import ceil_div, inlined, jit, keep, primitive
+from opreg.tuned.lanes import LANES, WORD_VECTOR, as_floats, as_words
+from opreg.tuned.rows import Rows, get_as, put
+from opreg.tuned.threads import shared
 
-LANES = 8  # the side of a square that is transposed in registers
-STRIP = 64  # the side of a block of such squares, which stays in the first cache
-
-
-def _square(context: Any, source: Any, start: Any, step: Any, out: Any, out_start: Any, out_step: Any) -> Any:
-    """Transpose a square between flat arrays of words. No compiler finds these shuffles in a plain loop."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(32), LANES)
-
-        def rows(place: int) -> list[Any]:
-            array, first, stride = arguments[place : place + 3]
-            data = context.make_array(signature.args[place])(context, builder, array).data
-            offsets = (builder.add(first, builder.mul(stride, stride.type(row))) for row in range(LANES))
-            return [builder.bitcast(builder.gep(data, [offset]), vector.as_pointer()) for offset in offsets]
-
-        # Interleaving the first half of the rows with the second, log2(LANES) times over, is a transpose.
-        half, square = LANES // 2, [builder.load(row, align=4) for row in rows(0)]
-        masks = [vector([at + i // 2 + i % 2 * LANES for i in range(LANES)]) for at in (0, half)]
-        for _ in range(half.bit_length()):
-            square = [builder.shuffle_vector(square[i], square[i + half], mask) for i in range(half) for mask in masks]
-        for row, values in zip(rows(3), square, strict=True):
-            builder.store(values, row, align=4)
-        return context.get_dummy_value()
-
-    return numba.void(source, numba.intp, numba.intp, out, numba.intp, numba.intp), emit
+STRIP = 64  # the side of a block of squares, which stays in the first cache
+_LINE = 4 * LANES  # bytes
 
 
-_transpose_square: Any = intrinsic(_square)
+@primitive(numba.void)
+def turn_square(builder: Any, source: Any, stride: Any, target: Any, target_stride: Any) -> None:
+    """Transpose 16 rows of 16 words. No compiler finds these shuffles in a plain loop."""
+
+    def rows(address: Any, step: Any) -> list[Any]:
+        starts = (builder.add(address, builder.mul(step, step.type(row))) for row in range(LANES))
+        return [lanes.pointer(builder, each, WORD_VECTOR) for each in starts]
+
+    # Interleaving the first half of the rows with the second, log2(LANES) times over, is a transpose.
+    half, square = LANES // 2, [builder.load(row, align=4) for row in rows(source, stride)]
+    masks = [WORD_VECTOR([at + i // 2 + i % 2 * LANES for i in range(LANES)]) for at in (0, half)]
+    for _ in range(half.bit_length()):
+        square = [builder.shuffle_vector(square[i], square[i + half], mask) for i in range(half) for mask in masks]
+    for row, words in zip(rows(target, target_stride), square, strict=True):
+        builder.store(words, row, align=4)
+
+
+@inlined
+def _every(rows: Rows, first: int, step: int, bits: int) -> Rows:
+    return Rows(rows.address + first * rows.stride, step * rows.stride, rows.width, bits, 0)
+
+
+@inlined
+def _turn_block(source: Rows, target: Rows, top: int, left: int, block: int) -> None:
+    """It goes through the scratch `block`, so that memory is read and written in whole lines."""
+    height, width = min(STRIP, target.width - top), min(STRIP, source.width - left)
+    stride = 4 * STRIP
+    turned = block + STRIP * stride
+    for y in range(height):
+        for x in range(0, width, LANES):
+            values = get_as(source, top + y, left + x, source.bits)
+            lanes.store_words(block + y * stride + 4 * x, LANES, as_words(values))
+    for y in range(0, height, LANES):
+        for x in range(0, width, LANES):
+            turn_square(block + y * stride + 4 * x, stride, turned + x * stride + 4 * y, stride)
+    for x in range(width):
+        for y in range(0, height, LANES):
+            put(target, left + x, top + y, as_floats(lanes.load_words(turned + x * stride + 4 * y, LANES)))
 
 
 @jit
-def _transpose_strips(
-    source: NDArray[np.uint32], out: NDArray[np.uint32], rows: int, between: int, columns: int,
-    start: int, stop: int, team: int,
-) -> None:  # fmt: skip
-    """A strip is `STRIP` rows of one output matrix. At an edge the last square overlaps the one before it."""
+def transpose(source: Rows, target: Rows, between: int, start: int, stop: int, team: int) -> None:
+    """Write `source.swapaxes(1, 3)` of [batch, rows, between, columns]. An item is `STRIP` rows of one result matrix.
+
+    Words of 32 bits are only moved, so they may be integers.
+    """
     if shared(team):
         return
-    strips, step, out_step = max(columns // STRIP, 1), between * columns, between * rows
-    for strip in range(start, stop):
-        matrix, part = divmod(strip, strips)
+    scratch = np.empty(2 * STRIP * STRIP + LANES, np.float32)
+    block = np.intp(scratch.ctypes.data) + _LINE - 1 & -_LINE
+    for item in range(start, stop):
+        matrix, strip = divmod(item, ceil_div(source.width, STRIP))
         batch, middle = divmod(matrix, between)
-        first, out_first = batch * rows * step + middle * columns, batch * rows * step + middle * rows
-        right = columns if part == strips - 1 else (part + 1) * STRIP
-        for top in range(0, rows, STRIP):
-            for x in range(part * STRIP, right, LANES):
-                for y in range(top, min(top + STRIP, rows), LANES):
-                    row, column = min(y, rows - LANES), min(x, columns - LANES)
-                    at, to = first + row * step + column, out_first + column * out_step + row
-                    _transpose_square(source, at, step, out, to, out_step)
-
-
-def transpose(source: NDArray[np.uint32], out: NDArray[np.uint32]) -> None:
-    """Write `source.swapaxes(1, 3)` into `out`. Both are 4-D."""
-    batch, rows, between, columns = source.shape
-    if min(rows, columns) < LANES:
-        out[...] = source.swapaxes(1, 3)
-        return
-    words, strips = source.ravel().view(), batch * between * max(columns // STRIP, 1)
-    words.setflags(write=False)  # so that one compiled version serves every caller
-    _transpose_strips(words, out.ravel(), rows, between, columns, 0, strips, team_for(source.size))
+        first, into = batch * target.width * between + middle, batch * source.width * between + middle
+        for top in range(0, target.width, STRIP):
+            if source.bits == target.bits == 32:
+                one, other = _every(source, first, between, 32), _every(target, into, between, 32)
+                _turn_block(one, other, top, strip * STRIP, block)
+            else:
+                one, other = _every(source, first, between, source.bits), _every(target, into, between, target.bits)
+                _turn_block(one, other, top, strip * STRIP, block)
+    keep(scratch)

@@ -23,7 +23,7 @@ from opreg.ops.rules import checks
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shards import WIDTH
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, Tensor, TensorSpec, round_up
+from opreg.tensor import TILE_SIZE, Array, DataType, Held, Layout, Tensor, TensorSpec, round_up
 
 FEWER_USERS = "They grow with the users, the head size and the cache's dtype."
 
@@ -50,12 +50,12 @@ def fill_plan(cache: TensorSpec, new: TensorSpec) -> Plan:
     _check_write(cache, new, "tokens")
     checks.require_dtype("beside this cache, the input", new, [cache.dtype])
 
-    def kernel(user: int, start: int, values: Array) -> Patch:
+    def kernel(user: int, start: int, values: Held) -> Patch:
         kept = values[0, :, : max(cache.dims[2] - start, 0)]  # the rest falls in the cache's padding
         return Patch((user, slice(None), slice(start, start + new.dims[2])), kept)
 
     buffers = {"input": 0 if new.memory_config.is_sharded() else 2 * tile_bytes(new)}
-    return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, config="fill"))
+    return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, config="fill"), packed=True)
 
 
 def _fill(cache: Tensor, new: Tensor, user: int, start: int) -> Tensor:
@@ -111,12 +111,12 @@ def update_plan(
     if offset and offset + users > TILE_SIZE:
         card_limit(f"batch_offset is {offset} and the cache has {users} users; the card takes a sum of at most 32")
 
-    def kernel(token: int, values: Array) -> Patch:
+    def kernel(token: int, values: Held) -> Patch:
         rows = values[0, :, offset : offset + users].swapaxes(0, 1)
         return Patch((slice(len(rows)), slice(None), token), rows)
 
     buffers = update_buffers(cache, new, new.padded_shape[2], min(users, 2), compute_kernel_config)
-    return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, advice=FEWER_USERS))
+    return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, advice=FEWER_USERS), packed=True)
 
 
 def _update(cache: Tensor, new: Tensor, token: int, offset: int, config: DeviceComputeKernelConfig | None) -> Tensor:

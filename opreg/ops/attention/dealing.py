@@ -11,10 +11,10 @@ import numpy as np
 from opreg.api import device_of, view
 from opreg.device import MeshKernel
 from opreg.errors import OpError
-from opreg.tensor import Array, MeshCoordinate, Shards, Spread, Tensor, spread_of
+from opreg.tensor import Array, Held, MeshCoordinate, Shards, Spread, Tensor, spread_of
 
 
-def on_each_device(kernel: Callable[..., Array | tuple[Array, ...]]) -> MeshKernel:
+def on_each_device(kernel: Callable[..., Held | tuple[Held, ...]]) -> MeshKernel:
     """A kernel that takes its device's coordinate, and then what a kernel on that device alone would."""
 
     def everywhere(*inputs: Any) -> Any:

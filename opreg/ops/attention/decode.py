@@ -32,6 +32,7 @@ from opreg.tensor import (
     TILE_SIZE,
     Array,
     DataType,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -40,6 +41,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.dtypes import NARROW_FLOATS
+from opreg.tensor.packed import widened
 from opreg.tensor.shape import integers
 
 __all__ = ["paged_scaled_dot_product_attention_decode", "scaled_dot_product_attention_decode"]
@@ -142,6 +144,8 @@ def decode_plan(
     scores.check_keys(k, v, TILE_SIZE if candidates else heads, size)
     result = scores.result_spec(q, v, options)
     attention = scores.attention_of(q, result, options, chip, decoding=True)
+    # TT-NN adds the mask before it scales the scores.
+    attention = attention._replace(mask_scale=attention.scale, blocks=options.geometry and (k.dims[1:], v.dims[1:]))
     _check_placement(q, k, v, result)
     _check_sub_grids(q, result, options.program_config)
     pages.check_users("page_table_tensor", table, k, users, options.share_cache)
@@ -164,21 +168,19 @@ def decode_plan(
         _check_paged_positions(positions, users)
 
     def kernel(
-        places: Sequence[int], query: Array, keys: Array, values: Array, table: Any, held: Any, mask: Any, sink: Any
-    ) -> Array:
+        places: Sequence[int], query: Held, keys: Held, values: Held, table: Any, held: Any, mask: Any, sink: Any
+    ) -> Held:
         if not options.is_causal:
             places = [length - 1] * users
         elif held is not None:
-            places = pages.checked_positions(held, users, length)
-        if options.geometry:
-            keys, values = pages.regrouped(keys, k.dims[1:]), pages.regrouped(values, v.dims[1:])
+            places = pages.checked_positions(widened(held), users, length)
         if candidates:
             table = table.repeat(candidates, 0)
         if modulo:  # a window lies within two turns of the circle
             table = np.tile(table[:, : modulo // block], 2)
             places = [min(place, modulo + place % modulo) for place in places]
-        if mask is not None:  # TT-NN adds the mask before it scales the scores
-            mask = mask.reshape(-1, mask.shape[2], 1, mask.shape[3]) * np.float32(attention.scale)
+        if mask is not None:
+            mask = mask.reshape(-1, mask.shape[2], 1, mask.shape[3])
         spans = np.array([[[max(place + 1 - window, 0) if window else 0, place + 1]] for place in places], np.intp)
         query = query.reshape(users, heads, 1, size)
         return attention(query, keys, values, spans, mask, sink, table).reshape(result.dims)
@@ -187,7 +189,7 @@ def decode_plan(
         operands = chunks.Operands(q, k, v, result, mask, sink, table, positions)
         return card.run(chunks.decode_program(card, operands, options), inputs, result)
 
-    return Plan(result, kernel, steps, rounded=True)
+    return Plan(result, kernel, steps, rounded=True, packed=True)
 
 
 def decode(

@@ -35,6 +35,7 @@ from opreg.tensor import (
     Array,
     BufferType,
     DataType,
+    Held,
     Layout,
     MeshCoordinate,
     ShardOrientation,
@@ -43,6 +44,7 @@ from opreg.tensor import (
     TensorMemoryLayout,
     TensorSpec,
 )
+from opreg.tensor.packed import widened
 from opreg.tensor.shape import integers
 
 __all__ = ["paged_fill_cache", "paged_fused_update_cache", "paged_update_cache"]
@@ -113,16 +115,15 @@ def _update_kernel(cache: TensorSpec, new: TensorSpec, update: Update) -> Kernel
         card_warning(f"page_table gives a user {table.dims[1]} blocks; the card takes at most the cache's {blocks}")
     length = pages.capacity(block, table, modulo)
 
-    def kernel(listed: Sequence[int], values: Array, held: Array | None, table: Array | None) -> Patch:
-        patches = []
-        for user, place in enumerate(listed if held is None else pages.checked_positions(held, users, length)):
-            if place != SKIP:
-                home = 0 if share_cache else user
-                if table is not None:
-                    page = np.array([place % (modulo or length) // block])
-                    home = int(pages.blocks_of(table[user], page, seen.dims)[0])
-                patches.append(Patch(pages.tokens_at(home, place % block, cache, seen), values[0, user, :heads]))
-        return Patch(patches[0].index, patches[0].values, patches[1:]) if patches else Patch(slice(0), 0)
+    def kernel(listed: Sequence[int], values: Held, held: Array | None, table: Array | None) -> Patch:
+        places = np.array(listed if held is None else pages.checked_positions(widened(held), users, length), np.intp)
+        (writing,) = (places != SKIP).nonzero()
+        page, row = np.divmod(places[writing] % (modulo or length), block)
+        if table is None:
+            homes = page if share_cache else writing
+        else:
+            homes = pages.blocks_of(table, writing, page, blocks, block)
+        return Patch(pages.tokens_at(homes, row, cache, seen), values[0, writing, :heads])
 
     return kernel
 
@@ -148,7 +149,7 @@ def paged_update_plan(cache: TensorSpec, new: TensorSpec, update: Update) -> Pla
         "positions": tile_bytes(DataType.INT32) if update.positions else 0,
         "page table": update.table.page_bytes if update.table else 0,
     }
-    return Plan(cache, kernel, Run("move", "PagedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS))
+    return Plan(cache, kernel, Run("move", "PagedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS), packed=True)
 
 
 def _update_golden(
@@ -205,7 +206,7 @@ def fused_update_plan(
     if one and other and not set(one.grid.cores()).isdisjoint(other.grid.cores()):
         card_limit("input_tensor1 and input_tensor2 share a core; the card takes them on separate cores")
 
-    def kernel(listed: Sequence[int], keys: Array, values: Array, *where: Array | None) -> tuple[Patch, Patch]:
+    def kernel(listed: Sequence[int], keys: Held, values: Held, *where: Array | None) -> tuple[Patch, Patch]:
         return first(listed, keys, *where), second(listed, values, *where)
 
     def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
@@ -218,7 +219,7 @@ def fused_update_plan(
         card.run(Run("move", "PagedFusedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS), inputs, *caches)
         return caches
 
-    return Plan((cache1, cache2), kernel, steps)
+    return Plan((cache1, cache2), kernel, steps, packed=True)
 
 
 def _fused_golden(
@@ -285,20 +286,20 @@ def paged_fill_plan(
     if new.memory_config.is_sharded():
         card_warning(f"the input is {new.memory_config.memory_layout.name}; the card takes it interleaved")
 
-    def kernel(user: int, values: Array, table: Array, index: Array | None, end: Array | None) -> Patch:
+    def kernel(user: int, values: Held, table: Array, index: Array | None, end: Array | None) -> Patch:
         if index is not None:
             user = index_below("batch_idx_tensor", int(index.item()), len(table), "users in its page table")
         tokens = np.arange(length)[: None if end is None else int(end.item())][-(modulo or length) :]
         page, row = np.divmod(tokens % (modulo or sys.maxsize), block)
         kept = table[user, page] != SKIP
-        places = pages.tokens_at(pages.blocks_of(table[user], page[kept], seen.dims), row[kept], cache, seen)
-        return Patch(places, values[0].swapaxes(0, 1)[tokens[kept]])
+        places = pages.tokens_at(pages.blocks_of(table, user, page[kept], seen.dims[0], block), row[kept], cache, seen)
+        return Patch(places, values[0, :, tokens[kept]])
 
     def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
         buffers = {"input": 2 * row_bytes(new), "page table": aligned_page(card, table), "user": 4 if index else 0}
         return card.run(Run("move", "PagedFillCacheDeviceOperation", buffers), inputs, cache)
 
-    return Plan(cache, kernel, steps)
+    return Plan(cache, kernel, steps, packed=True)
 
 
 def _fill_golden(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import sys
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from opreg.api import cached_rule, card_warning
 from opreg.errors import OpError
 from opreg.ops.attention.operands import CACHE
 from opreg.ops.rules.checks import hint, require_rank, require_row_major
-from opreg.tensor import TILE_SIZE, Array, BufferType, DataType, MemoryConfig, TensorSpec, ceil_div, round_up
+from opreg.tensor import TILE_SIZE, Array, BufferType, DataType, MemoryConfig, TensorSpec, round_up
 
 SKIP = -1  # in place of a position or a block
 
@@ -123,22 +122,30 @@ def checked_positions(positions: Sequence[int] | Array, users: int, length: int)
     return found[:users]
 
 
-def blocks_of(pages: Array, places: Array, shape: tuple[int, ...]) -> Array:
-    """The blocks at `places` in one user's row of the page table, for a cache of `shape`."""
-    if places.size and (last := places.max()) >= len(pages):
-        raise OpError(f"the page table gives a user {len(pages)} blocks of {shape[2]}, and block {last} is needed")
-    blocks = pages[places].astype(np.intp)
-    if (outside := blocks[blocks.view(np.uintp) >= shape[0]]).size:  # when unsigned, a negative one is too large
-        raise OpError(f"the page table holds block {outside[0]}, and the cache has {shape[0]}")
+def blocks_of(table: Array, users: Any, places: Array, count: int, size: int) -> Array:
+    """The blocks at `places` in those users' rows of the page table, for a cache of `count` blocks of `size`."""
+    if places.size:
+        _check_reach(table, places.max(), size)
+    return _checked_blocks(table[users, places].astype(np.intp), count)
+
+
+def checked_pages(table: Array, spans: Array, count: int, size: int) -> Array:
+    """The page table, once every entry that `spans` reach is known to name a block. The rest become 0."""
+    firsts, ends = spans.min((1, 2))[:, None] // size, -(-spans.max((1, 2))[:, None] // size)
+    _check_reach(table, ends.max() - 1, size)
+    places = np.arange(table.shape[1])
+    return _checked_blocks(table.astype(np.intp) * ((firsts <= places) & (places < ends)), count)
+
+
+def _check_reach(table: Array, last: int, size: int) -> None:
+    if last >= table.shape[1]:
+        raise OpError(f"the page table gives a user {table.shape[1]} blocks of {size}, and block {last} is needed")
+
+
+def _checked_blocks(blocks: Array, count: int) -> Array:
+    if (outside := blocks[blocks.view(np.uintp) >= count]).size:  # when unsigned, a negative one is too large
+        raise OpError(f"the page table holds block {outside[0]}, and the cache has {count}")
     return blocks
-
-
-def checked_pages(table: Array, spans: Array, shape: tuple[int, ...]) -> Array:
-    """The page table, once every entry that `spans` reach is known to name a block. The rest may hold anything."""
-    firsts, ends = spans.min((1, 2)).tolist(), spans.max((1, 2)).tolist()
-    for pages, first, end in zip(table, itertools.cycle(firsts), itertools.cycle(ends)):
-        blocks_of(pages, np.arange(first // shape[2], ceil_div(end, shape[2])), shape)
-    return table.astype(np.intp)
 
 
 def unpaged_golden(cache: Array, table: Array, geometry: Geometry | None = None, size: int = 0) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from typing import Any, Unpack
@@ -20,7 +21,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import INDICES, require_row_major, require_tiled, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import spelled_out
-from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.dtypes import NARROW_FLOATS
 
 __all__ = ["scaled_dot_product_attention", "windowed_scaled_dot_product_attention"]
@@ -75,6 +76,10 @@ def prefill_plan(
     unjoined = options._replace(memory_config=None) if options.joins_heads else options
     result = check_prefill(q, k, v, unjoined, paged=table is not None)
     attention, (batch, heads, queries, _) = scores.attention_of(q, result, options, chip), q.dims
+    if options.geometry:
+        attention = attention._replace(blocks=(k.dims[1:], v.dims[1:]))
+    if options.value_size is not None:  # in latent attention, TT-NN adds the mask before it scales the scores
+        attention = attention._replace(mask_scale=attention.scale)
     if table:
         pages.check_page_table("page_table_tensor", table, batch, spare_rows=False)
         pages.check_row_alignment("page_table_tensor", table, unpadded=start is not None)
@@ -99,21 +104,20 @@ def prefill_plan(
     if options.joins_heads:
         result = placement.output_spec(result, options.memory_config, shape=(batch, 1, queries, heads * result.dims[3]))
 
-    def kernel(first: int, query: Array, key: Array, value: Array, *others: Any) -> Array:
+    @functools.lru_cache(maxsize=1)  # every layer of a model asks for the same
+    def spans_from(first: int) -> Array:
+        return scores.spans_of(first + np.arange(queries)[None], keys, options.is_causal, options.window)
+
+    def kernel(first: int, query: Held, key: Held, value: Held, *others: Any) -> Held:
         mask, sink, bounds, start, table = others
-        if options.geometry:
-            key, value = pages.regrouped(key, k.dims[1:]), pages.regrouped(value, v.dims[1:])
         if mask is not None and (mask.ndim < 4 or mask.shape[3] != keys):
-            mask = np.array(np.broadcast_to(mask, (batch, heads, queries, keys)))
-        if mask is not None and options.value_size is not None:  # in latent attention, TT-NN adds it before it scales
-            mask = mask * np.float32(attention.scale)
+            mask = np.broadcast_to(mask, np.broadcast_shapes(mask.shape, (1, 1, 1, keys)))
         if start is not None:
             first = int(start.item())
             check_start(first, queries, keys)
-        positions = first + np.arange(queries)[None]
-        spans = scores.spans_of(positions, keys, options.is_causal, options.window)
+        spans = spans_from(first)
         if bounds is not None:
-            spans = _within_bounds(spans, positions, bounds, keys)
+            spans = _within_bounds(spans, first + np.arange(queries)[None], bounds, keys)
         mixed = attention(query, key, value, spans, mask, sink, table)
         return mixed.swapaxes(1, 2).reshape(result.dims) if options.joins_heads else mixed
 
@@ -125,7 +129,7 @@ def prefill_plan(
         run = chunks.prefill_program(card, chunks.WINDOWED if bounds else chunks.PLAIN, operands, options)
         return card.run(run, [query, key, value, given, *others], result)
 
-    return Plan(result, kernel, steps, rounded=True)
+    return Plan(result, kernel, steps, rounded=True, packed=True)
 
 
 def prefill(

@@ -17,7 +17,7 @@ from opreg.ops.attention.operands import HEADS, require_one_index, require_whole
 from opreg.ops.attention.scores import Options, attention_of, check_keys, check_sink, result_spec, spans_of
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import require_tiled
-from opreg.tensor import TILE_SIZE, Array, DataType, Dims, MeshCoordinate, Tensor, TensorSpec, round_up
+from opreg.tensor import TILE_SIZE, DataType, Dims, Held, MeshCoordinate, Tensor, TensorSpec, round_up
 from opreg.tensor.dtypes import NARROW_FLOATS
 
 
@@ -99,7 +99,7 @@ def ring_plan(
     scratch = first.replace(shape=(batch, heads, 2 * (round_up(queries, TILE_SIZE) + round_up(more, TILE_SIZE)), 1))
     attention = attention_of(q, first, options, chip)
 
-    def kernel(coord: MeshCoordinate, fixed: Numbers, q: Array, k: Array, v: Array, *others: Any) -> tuple[Array, ...]:
+    def kernel(coord: MeshCoordinate, fixed: Numbers, q: Held, k: Held, v: Held, *others: Any) -> tuple[Held, ...]:
         *joint, sink = others[len(fixed) :]
         held = Numbers._make(None if each is None else int(each.item()) for each in others[: len(fixed)])
         length, joint_length, slot, start, end, layers, layer = (
@@ -112,9 +112,9 @@ def ring_plan(
         if slot is not None:
             if not 0 <= (user := slot * layers + layer) < users:
                 raise OpError(f"the cache's batch index is {user}, and it has {users}")
-            k, v = k[user, None], v[user, None]
+            k, v = k[user : user + 1], v[user : user + 1]
         asking, seen = _places(ring, ring.rank(coord), options.is_causal, queries, keys, length, start)
-        k, v = k[:, :, seen], v[:, :, seen, : first.dims[3]]
+        k, v = k[:, :, seen], v[:, :, seen]
         if more:
             joint_k, joint_v = (each[:, :, : joint_length or None] for each in joint[1:])
             q, k, v = np.append(q, joint[0], 2), np.append(k, joint_k, 2), np.append(v, joint_v, 2)
@@ -122,7 +122,7 @@ def ring_plan(
         both = attention(q, k, v, spans_of(asking[None], k.shape[2], options.is_causal, options.window), None, sink)
         return both[:, :, :queries], both[:, :, queries:], np.zeros(scratch.dims, np.float32)
 
-    return Plan((first, second, scratch), on_each_device(kernel), "product")
+    return Plan((first, second, scratch), on_each_device(kernel), "product", packed=True)
 
 
 def attend_in_ring(

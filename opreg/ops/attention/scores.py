@@ -15,16 +15,29 @@ from opreg.api import card_limit, card_warning
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.attention.operands import CACHE
-from opreg.ops.attention.pages import Geometry, checked_pages
+from opreg.ops.attention.pages import Geometry, checked_pages, regrouped
 from opreg.ops.rules import placement
-from opreg.ops.rules.arithmetic import ALL_BITS, Arithmetic, card_arithmetic
+from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic
 from opreg.ops.rules.checks import hint, require_dram, require_rank, require_shape, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.tensor import TILE_SIZE, Array, CoreCoord, CoreRangeSet, DataType, MemoryConfig, TensorSpec, quantize
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    CoreCoord,
+    CoreRangeSet,
+    DataType,
+    Dims,
+    Held,
+    MemoryConfig,
+    TensorSpec,
+    ceil_div,
+    quantize,
+)
 from opreg.tensor.cores import as_core
 from opreg.tensor.dtypes import NARROW_FLOATS
+from opreg.tensor.packed import dense, new, rows_of, widened
 
-FEW_QUERIES = 6  # for one key head: with fewer, packing its keys costs more than it saves
+TALLEST = 64  # queries that share one pass over the keys. More would push their scores out of the cache.
 
 
 @attrs.define(kw_only=True)
@@ -133,7 +146,7 @@ def attention_of(q: TensorSpec, result: TensorSpec, options: Options, chip: Chip
             hint("matmul_math_fidelity", config.matmul_math_fidelity, MathFidelity)
             arithmetic = arithmetic._replace(fidelity=config.matmul_math_fidelity)
     scale = 1 / math.sqrt(q.dims[3] or 1) if options.scale is None else float(options.scale)
-    return Attention(arithmetic, scale, result.dims[3], result.dtype is DataType.BFLOAT16)
+    return Attention(arithmetic, scale, result.dims[3], result.dtype)
 
 
 class Attention(NamedTuple):
@@ -142,62 +155,63 @@ class Attention(NamedTuple):
     arithmetic: Arithmetic
     scale: float
     value_size: int  # how much of each value is read
-    narrow: bool  # the output is bfloat16
+    dtype: DataType  # of the result
+    mask_scale: float = 1.0
+    blocks: tuple[Dims, Dims] | None = None  # the shapes in which paged keys and values are seen, if not their own
 
     def __call__(
-        self, q: Array, k: Array, v: Array, spans: Array,
-        mask: Array | None = None, sink: Array | None = None, table: Array | None = None,
-    ) -> Array:  # fmt: skip
-        """Attention on operands as `opreg.tuned.attention` describes them. With no page table, a block is a user."""
-        if k.shape[1] != v.shape[1]:
-            k, v = (each.repeat(math.lcm(k.shape[1], v.shape[1]) // each.shape[1], 1) for each in (k, v))
-        (users, heads, queries, size), (_, groups, block, _) = q.shape, k.shape
+        self, q: Held, k: Held, v: Held, spans: Array,
+        mask: Held | None = None, sink: Held | None = None, table: Array | None = None,
+    ) -> Held:  # fmt: skip
+        """Attention on operands as `opreg.tuned.attention` describes them. With no page table, a block is a user.
+
+        `mask` broadcasts to [users, heads, queries, keys] along its first three axes.
+        """
+        users, heads, queries, size = q.shape
+        dims, block = (users, heads, queries, self.value_size), self.blocks[0][1] if self.blocks else k.shape[2]
         if not (users and heads and queries and block):
-            return np.zeros((users, heads, queries, self.value_size), np.float32)
-        pages = _own_blocks(users, len(k)) if table is None else checked_pages(table[:users], spans, k.shape)
+            return np.zeros(dims, np.float32)
+        pages = _own_blocks(users, len(k)) if table is None else checked_pages(table[:users], spans, len(k), block)
+        if self.blocks and self.blocks != (k.shape[1:], v.shape[1:]):
+            used, places = np.unique(pages, return_inverse=True)
+            k, v = (regrouped(widened(each[used]), shape) for each, shape in zip((k, v), self.blocks, strict=True))
+            pages = places.reshape(pages.shape)
         if sink is None:
             sinks = _NO_SINKS
         else:  # TT-NN scales a sink as it does a score
-            sinks = (sink.reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
-        operands = _stored(q), _stored(k), _stored(v), pages, spans, _NO_MASK if mask is None else _stored(mask), sinks
+            sinks = (widened(sink).reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
+        q, k, v, mask = dense(q), dense(k), dense(v), _NO_MASK if mask is None else dense(mask)
         if self.arithmetic.fidelity is MathFidelity.HiFi3:  # the one fidelity that is not a single masked product
-            return self.by_products(*operands)
-        out = np.empty((users, heads, queries, self.value_size), np.float32)
-        few = heads // groups * queries < FEW_QUERIES
-        loop = tuned.attention.attend_by_rows if few else tuned.attention.attend_by_patches
-        run = functools.partial(loop, *operands, self.scale, *_operand_masks(self.arithmetic), self.narrow, out)
-        keys = int(spans[0, -1, 1])
-        tuned.threads.split(run, users * groups, users * heads * keys * (size // 8 if few else queries * 4))
+            return self.by_products(q, k, v, pages, spans, mask, sinks)
+        job, items = _job(self, q.shape, k.shape[1], v.shape[1], block, mask.shape)
+        out = new(dims, self.dtype)
+        rows = rows_of(q), rows_of(k), rows_of(v), rows_of(mask), rows_of(out, None, self.dtype is DataType.BFLOAT16)
+        team = tuned.threads.team_for(items * (2 + job.height // 8) * size * max(spans.item(-1), spans.item(1)))
+        tuned.attention.attend(*rows, pages, spans, sinks, job, 0, items, team)
         return out
 
-    def by_products(self, q: Array, k: Array, v: Array, pages: Array, spans: Array, mask: Array, sinks: Array) -> Array:
-        """The same, a head at a time through the arithmetic's own products. The tuned loops are held to this."""
+    def by_products(self, q: Held, k: Held, v: Held, pages: Array, spans: Array, mask: Held, sinks: Array) -> Array:
+        """The same, a head at a time through the arithmetic's own products. The tuned loop is held to this."""
         out = np.empty((*q.shape[:3], self.value_size), np.float32)
         for user, head in np.ndindex(q.shape[:2]):
             span, sink, block = spans[user % len(spans)], sinks[head % len(sinks)], k.shape[2]
             tokens = np.arange(span.min(), span.max())
-            seen = pages[user, tokens // block], head * k.shape[1] // q.shape[1], tokens % block
-            scores = self.arithmetic.multiply(q[user, head], k[seen].T) * np.float32(self.scale)
+            homes = pages[user, tokens // block]
+            keys, values = (widened(each[homes, head * each.shape[1] // q.shape[1], tokens % block]) for each in (k, v))
+            scores = self.arithmetic.multiply(q[user, head], keys.T) * np.float32(self.scale)
             if mask.size:
-                scores += mask[user % mask.shape[0], head % mask.shape[1]][:, tokens]
+                added = widened(mask[user % mask.shape[0], head % mask.shape[1]])
+                scores += added[:, tokens] * np.float32(self.mask_scale)
             scores[(tokens < span[:, :1]) | (tokens >= span[:, 1:])] = -np.inf
             top = np.nan_to_num(scores.max(1, keepdims=True, initial=float(sink)), neginf=0)
             weights = np.exp(scores - top)
             total = weights.sum(1, keepdims=True) + np.exp(sink - top)
-            mixed = self.arithmetic.multiply(quantize(weights, DataType.BFLOAT16), v[seen][:, : self.value_size])
+            mixed = self.arithmetic.multiply(quantize(weights, DataType.BFLOAT16), values[:, : self.value_size])
             out[user, head] = mixed / np.where(total == 0, 1, total)
-        return quantize(out, DataType.BFLOAT16) if self.narrow else out
+        return quantize(out, self.dtype)
 
 
-def _stored(values: Array) -> Array:
-    """Float32, contiguous and read-only, as a float tensor's values are, so that each loop is compiled once."""
-    if values.dtype != np.float32 or values.flags.writeable or not values.flags.c_contiguous:
-        values = values.astype(np.float32, order="C")
-        values.setflags(write=False)
-    return values
-
-
-_NO_MASK = _stored(np.empty((1, 1, 1, 0)))
+_NO_MASK = np.empty((1, 1, 1, 0), np.float32)
 _NO_SINKS = np.full(1, -np.inf, np.float32)
 
 
@@ -207,10 +221,15 @@ def _own_blocks(users: int, blocks: int) -> Array:
     return np.arange(users, dtype=np.intp).reshape(users, 1) % blocks
 
 
-@functools.cache
-def _operand_masks(arithmetic: Arithmetic) -> tuple[int, int]:
-    left, right = ((1 << 32) - (1 << ALL_BITS - bits) for bits in arithmetic.bits())
-    return left, right
+@functools.lru_cache(maxsize=256)
+def _job(attention: Attention, q: Dims, key_heads: int, value_heads: int, block: int, mask: Dims) -> tuple[Any, int]:
+    """What the loop is told, and how many items it has."""
+    (users, heads, queries, _), groups = q, math.lcm(key_heads, value_heads)
+    rows = heads // groups * queries
+    cut = heads, queries, key_heads, value_heads, groups, block, min(rows, TALLEST)
+    steps = [math.prod(mask[axis + 1 : 3]) if mask[axis] > 1 else 0 for axis in range(3)]
+    job = tuned.attention.Job(*cut, *attention.arithmetic.masks(), attention.scale, attention.mask_scale, *steps)
+    return job, users * groups * ceil_div(rows, TALLEST)
 
 
 def spans_of(positions: Array, keys: int, causal: bool, window: int | None) -> Array:

@@ -19,7 +19,19 @@ from opreg.ops.attention.scores import Attention, Options, attention_golden, att
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import INDICES, require_rank, require_row_major, require_shape, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, DataType, Dims, Enum, MeshCoordinate, Tensor, TensorSpec
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
+    Array,
+    DataType,
+    Dims,
+    Enum,
+    Held,
+    MeshCoordinate,
+    Tensor,
+    TensorSpec,
+)
+from opreg.tensor.packed import widened
 
 __all__ = ["SparseKVFormat", "sparse_sdpa", "sparse_sdpa_msa"]
 
@@ -70,9 +82,9 @@ def _user(cache: TensorSpec, index: int | None) -> int:
 
 
 def _attend_to_listed(
-    attention: Attention, q: Array, k: Array, v: Array, lists: Array, last: Any, block: int, runs: tuple[int, int],
-    sink: Array | None = None,
-) -> Array:  # fmt: skip
+    attention: Attention, q: Held, k: Held, v: Held, lists: Array, last: Any, block: int, runs: tuple[int, int],
+    sink: Held | None = None,
+) -> Held:  # fmt: skip
     """Attention of [1, heads, queries, size] on one head's tokens, up to `last`, in the blocks that a query lists."""
     entries = np.sort(lists.astype(np.uint32), -1)  # so each -1 comes last
     counts = entries != np.iinfo(np.uint32).max
@@ -106,11 +118,11 @@ def tokens_plan(
     runs, result = dealing.runs(queries, length), result_spec(q, kv, options)
     attention = attention_of(q, result, options, chip)
 
-    def kernel(user: int, q: Array, kv: Array, indices: Array, sink: Array | None) -> Array:
+    def kernel(user: int, q: Held, kv: Held, indices: Array, sink: Held | None) -> Held:
         sink = None if sink is None else sink.reshape(heads, 1)
         return _attend_to_listed(attention, q, kv[user, 0], kv[user, 0], indices[0, 0], length, 1, runs, sink)
 
-    return Plan(result, kernel, "product", rounded=True)
+    return Plan(result, kernel, "product", rounded=True, packed=True)
 
 
 def _blocks_golden(
@@ -189,12 +201,12 @@ def blocks_plan(
         shares = dealt_to(coord[axis], devices, run, start, run).reshape(-1, queries)
         return np.asarray(shares[coord[1 - axis] % len(shares)])
 
-    def kernel(coord: MeshCoordinate, user: int, start: int | None, q: Array, k: Array, v: Array, lists: Array) -> Any:
+    def kernel(coord: MeshCoordinate, user: int, start: int | None, q: Held, k: Held, v: Held, lists: Array) -> Any:
         where = positions_on(coord, start)[:, None], block_size, (devices, run)
-        by_group = zip(np.split(q, groups, 1), k[user], v[user], lists[0], strict=True)
+        by_group = zip(np.split(widened(q), groups, 1), k[user], v[user], lists[0], strict=True)
         return np.concatenate([_attend_to_listed(attention, *operands, *where) for operands in by_group], 1)
 
-    return Plan(result, on_each_device(kernel), "product", rounded=True)
+    return Plan(result, on_each_device(kernel), "product", rounded=True, packed=True)
 
 
 @register_operation("ttnn.transformer.sparse_sdpa_msa", golden=_blocks_golden, pure=True, writes=())

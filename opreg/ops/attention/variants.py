@@ -30,7 +30,8 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import spelled_out, spelled_out_first
-from opreg.tensor import TILE_SIZE, Array, BufferType, Dims, MeshCoordinate, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, BufferType, Dims, Held, MeshCoordinate, Tensor, TensorSpec
+from opreg.tensor.packed import widened
 
 __all__ = [
     "chunked_scaled_dot_product_attention",
@@ -128,7 +129,7 @@ def share_plan(
         checks.require_dtype(f"beside these queries, input_tensor_{name}", spec, [q.dtype])
     result = placement.output_spec(whole, options.memory_config, shape=(users, heads, 2 * part, whole.dims[3]))
 
-    def kernel(coord: MeshCoordinate, q: Array, k: Array, v: Array, table: Array | None) -> Array:
+    def kernel(coord: MeshCoordinate, q: Held, k: Held, v: Held, table: Array | None) -> Held:
         rank = coord[mesh.index(ring_size)] if ring_id is None else ring_id
         rows = np.arange(queries).reshape(-1, part)[[rank, ~rank]].ravel()
         return attention(q[:, :, rows], k, v, spans_of(start + rows[None], keys, True, None), table=table)
@@ -137,7 +138,7 @@ def share_plan(
         operands = chunks.Operands(q, k, v, result, table=table)
         return card.run(chunks.prefill_program(card, chunks.SHARED, operands, options), inputs, result)
 
-    return Plan(result, on_each_device(kernel), steps, rounded=True)
+    return Plan(result, on_each_device(kernel), steps, rounded=True, packed=True)
 
 
 def _share_golden(
@@ -201,7 +202,7 @@ def joint_plan(specs: list[TensorSpec], options: Options, chip: Chip) -> Plan[tu
     def kernel(*arrays: Array) -> list[Array]:
         q, k, v = (np.concatenate(arrays[part::3], 2) for part in range(3))
         both = attention(q, k, v, spans_of(np.arange(q.shape[2])[None], k.shape[2], False, None))
-        return np.split(both, [first.dims[2]], 2)
+        return np.split(widened(both), [first.dims[2]], 2)
 
     def steps(card: Card, *inputs: CardTensor) -> list[CardTensor]:
         outputs, operands = (

@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
-import numpy as np
-
 from opreg.api import Plan, cached_rule, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
@@ -25,9 +23,9 @@ from opreg.ops.collectives.groups import Groups, linked_groups, result_spec
 from opreg.ops.collectives.routes import route_of
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Semaphores, Topology, check_hints, register_collective
-from opreg.ops.rules import checks
+from opreg.ops.rules import checks, moves
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, CoreRangeSet, DataType, Enum, MemoryConfig, PlacementShard, Tensor, TensorSpec
+from opreg.tensor import CoreRangeSet, DataType, Enum, Held, MemoryConfig, PlacementShard, Tensor, TensorSpec
 
 __all__ = [
     "all_gather_async",
@@ -226,13 +224,15 @@ def all_to_all_plan(x: TensorSpec, groups: Groups, in_dim: int, out_dim: int, co
     shape[joined] *= groups.size
     shape[divided] = groups.share(shape[divided], divided)
 
-    def exchange(arrays: list[Array]) -> list[Array]:
-        if joined == divided:
-            return arrays
-        slices = [np.split(array, len(arrays), divided) for array in arrays]
-        return [np.concatenate(received, joined) for received in zip(*slices, strict=True)]
+    spec = result_spec(x, config, shape=shape)
 
-    return Plan(result_spec(x, config, shape=shape), groups.per_group(exchange, PlacementShard(divided)), "collective")
+    def exchange(wholes: list[Held]) -> list[Held]:
+        if joined == divided:
+            return wholes
+        received = ([moves.share(each, divided, place, len(wholes)) for each in wholes] for place in range(len(wholes)))
+        return [moves.joined(parts, joined, spec.dims, spec.dtype) for parts in received]
+
+    return Plan(spec, groups.per_group(exchange, PlacementShard(divided)), "collective", packed=True)
 
 
 @register_collective("ttnn.experimental.all_to_all_async_generic", writes="persistent_output_buffer")

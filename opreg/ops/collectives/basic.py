@@ -32,12 +32,13 @@ from opreg.ops.collectives.routes import Route, route_of
 from opreg.ops.devices.fabric import Topology, check_hints, register_collective
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.moves import joined, share
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
-    Array,
     CoreRangeSet,
     DataType,
+    Held,
     Layout,
     MemoryConfig,
     MeshCoordinate,
@@ -100,12 +101,16 @@ def all_gather_plan(
     if memory_config is None and not x.memory_config.is_sharded() and not steps.in_whole_tiles(x, axis):
         memory_config = DRAM_MEMORY_CONFIG  # the card joins these with `concat`
     spec = result_spec(x, memory_config, shape=shape)
-    kernel = groups.per_group(lambda arrays: [np.concatenate(arrays[::step], axis)] * len(arrays), PlacementReplicate())
+
+    def gather(parts: list[Held]) -> list[Held]:
+        return [joined(parts[::step], axis, spec.dims, spec.dtype)] * len(parts)
+
+    kernel = groups.per_group(gather, PlacementReplicate())
     if not isinstance(route, Route):
-        return Plan(spec, kernel, Run("collective", "all_gather"))
+        return Plan(spec, kernel, Run("collective", "all_gather"), packed=True)
     if not has_buffer:
         _check_shards(x, spec, memory_config)
-    return Plan(spec, kernel, lambda card, x: steps.all_gather(card, x, axis, spec.memory_config, route))
+    return Plan(spec, kernel, lambda card, x: steps.all_gather(card, x, axis, spec.memory_config, route), packed=True)
 
 
 def gathered(
@@ -229,11 +234,11 @@ def mesh_partition_plan(x: TensorSpec, groups: Groups, dim: int, memory_config: 
     if spec.layout is Layout.TILE and groups.size > 1 and (rank == 1 or (axis >= rank - 2 and size % TILE_SIZE)):
         card_limit(f"dimension {axis} gives slices of {size}; the card cuts only whole tiles, of rank 2 or more")
 
-    def keep(arrays: list[Array]) -> list[Array]:
-        return [np.split(array, len(arrays), axis)[place] for place, array in enumerate(arrays)]
+    def keep(wholes: list[Held]) -> list[Held]:
+        return [share(whole, axis, place, len(wholes)) for place, whole in enumerate(wholes)]
 
     kernel = groups.per_group(keep, PlacementShard(axis))
-    return Plan(spec, kernel, lambda card, x: programs.partition(card, x, axis, spec))
+    return Plan(spec, kernel, lambda card, x: programs.partition(card, x, axis, spec), packed=True)
 
 
 @register_operation("ttnn.mesh_partition", pure=True, writes=())
@@ -251,17 +256,23 @@ def broadcast_plan(x: TensorSpec, route: Route | Groups, place: int, memory_conf
     groups, spec = route.groups if isinstance(route, Route) else route, placement.output_spec(x, memory_config)
     kernel = groups.per_group(lambda arrays: [arrays[place]] * len(arrays), PlacementReplicate())
     if not isinstance(route, Route):
-        return Plan(spec, kernel, Run("collective", "broadcast"))
+        return Plan(spec, kernel, Run("collective", "broadcast"), packed=True)
     layout = list(groups.spread.topology.distribution_shape())
     if groups.axis is None and sum(size > 1 for size in layout) > 1:
         card_warning(f"the card broadcasts along one line, so a tensor laid out as {layout} needs a cluster_axis")
-    return Plan(spec, kernel, lambda card, x: programs.broadcast(card, x, spec, route, place))
+    return Plan(spec, kernel, lambda card, x: programs.broadcast(card, x, spec, route, place), packed=True)
 
 
 @cached_rule
 def all_broadcast_plan(x: TensorSpec, route: Route, memory_config: MemoryConfig | None) -> Plan[list[TensorSpec]]:
     spec, kernel = placement.output_spec(x, memory_config), route.groups.per_member(Member.peers, PlacementReplicate())
-    return Plan([spec] * route.size, kernel, lambda card, x: steps.all_broadcast(card, x, spec, route), rounded=True)
+    return Plan(
+        [spec] * route.size,
+        kernel,
+        lambda card, x: steps.all_broadcast(card, x, spec, route),
+        rounded=True,
+        packed=True,
+    )
 
 
 @register_collective("ttnn.all_broadcast", writes=())
@@ -310,7 +321,9 @@ def point_to_point_plan(
             f"the card sends no shards, no block floats, and only rows of a multiple of {L1_ALIGNMENT} bytes; got {x}"
         )
     route = route_of(group)
-    return Plan([x], kernel, lambda card, x, out: programs.send(card, x, route, ends, has_scratch, out is not None))
+    return Plan(
+        [x], kernel, lambda card, x, out: programs.send(card, x, route, ends, has_scratch, out is not None), packed=True
+    )
 
 
 @register_operation("ttnn.point_to_point", pure=True, writes="output_tensor")

@@ -18,6 +18,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.shards import kept_if_they_fit
 from opreg.tensor import (
     Array,
+    Held,
     MeshCoordinate,
     MeshShape,
     PlacementReplicate,
@@ -90,12 +91,12 @@ class Groups:
             raise OpError(f"dimension {axis} has size {size}, which {self.size} devices cannot share equally")
         return size // self.size
 
-    def per_group(self, exchange: Callable[[list[Array]], Sequence[Array]], placement: Placement) -> MeshKernel:
+    def per_group(self, exchange: Callable[[list[Any]], Sequence[Held]], placement: Placement) -> MeshKernel:
         """A kernel of one input. `exchange` takes the arrays of a group, and gives one for each of its devices."""
 
-        def kernel(shards: Shards) -> Shards:
-            results = Shards()
-            done: dict[tuple[int, ...], Sequence[Array]] = {}  # groups with the same inputs share their results
+        def kernel(shards: Shards) -> Shards[Held]:
+            results: Shards[Held] = Shards()
+            done: dict[tuple[int, ...], Sequence[Held]] = {}  # groups with the same inputs share their results
             for line in self.lines:
                 arrays = [shards[coord] for coord in line]
                 if (key := tuple(map(id, arrays))) not in done:
@@ -105,7 +106,7 @@ class Groups:
 
         return MeshKernel(kernel, self.result_spread(placement))
 
-    def per_member(self, compute: Callable[..., Array | list[Array]], placement: Placement) -> MeshKernel:
+    def per_member(self, compute: Callable[..., Held | Sequence[Held]], placement: Placement) -> MeshKernel:
         """A kernel in which each device works out its own result, or list of them, as `compute(member, *inputs)`."""
         members = [Member(line, place) for line in self.lines for place in range(len(line))]
         coords = [member.coord for member in members]
@@ -130,7 +131,9 @@ class Groups:
         def kernel(*operands: Shards | None) -> list[Shards]:
             count = len(operands) // 2
             return [
-                Shards({**(before or dict.fromkeys(self.spread.coords, np.zeros_like(value))), coord: value})
+                Shards(
+                    {**(before or dict.fromkeys(self.spread.coords, np.zeros(value.shape, value.dtype))), coord: value}
+                )
                 for value, before in zip(compute(*operands[:count]), operands[count:], strict=True)
             ]
 

@@ -9,6 +9,7 @@ from opreg.api import CardTensor, Plan, cached_rule, card_limit, card_warning, l
 from opreg.errors import ArgumentTypeError
 from opreg.ops.host.anywhere import converted
 from opreg.ops.host.transfer import is_shared
+from opreg.ops.movement.moving import moving_plan
 from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
@@ -30,9 +31,7 @@ COPIED = tuple(dtype for dtype in DataType if dtype is not DataType.UINT8)
 
 def copying_plan(source: TensorSpec, result: TensorSpec, program: Callable[..., CardTensor], **options: Any) -> Plan:
     """The plan of a copy that `program(card, x, result, **options)` makes."""
-    return Plan(
-        result, unchanged, lambda card, x: program(card, x, result, **options), rounded=result.dtype is source.dtype
-    )
+    return moving_plan(source, result, steps=lambda card, x: program(card, x, result, **options))
 
 
 def launch_copy(plan: Plan, tensor: Tensor, out: Tensor | None = None) -> Tensor:
@@ -167,7 +166,7 @@ def move_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
                 card_warning("a tensor that moves keeps its shards, not memory_config's; ttnn.reshard changes them")
             memory_config = None
     result = copied_spec(spec, memory_config)
-    return Plan(result, unchanged, lambda card, x: memory.move(card, x, result.memory_config), rounded=True)
+    return moving_plan(spec, result, steps=lambda card, x: memory.move(card, x, result.memory_config))
 
 
 def _moved(tensor: Tensor, memory_config: MemoryConfig | None) -> Tensor:

@@ -9,11 +9,11 @@ import numpy as np
 from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.movement import gather_steps
-from opreg.ops.movement.moving import moving_plan
 from opreg.ops.movement.reshaping import RESHAPED
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import element_bytes
 from opreg.ops.rules.dtypes import dtype_after_padding_fill, dtype_through_rows
+from opreg.ops.rules.moves import on_codes
 from opreg.ops.rules.shapes import resized
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 
@@ -70,7 +70,8 @@ def gather_plan(spec: TensorSpec, dim: int, index: TensorSpec, memory_config: Me
     if (memory_config or spec.memory_config).is_sharded():
         card_warning("the result would be sharded, and the card gathers only into an interleaved memory_config")
     steps = partial(gather_steps.gather, axis=axis, config=memory_config)
-    return Plan(result, lambda values, named: values[_addresses(named, axis, spec.dims[axis])], steps, rounded=True)
+    plan = Plan(result, lambda values, named: values[_addresses(named, axis, spec.dims[axis])], steps, rounded=True)
+    return on_codes(plan, spec)
 
 
 def _gather_golden(input: Array, dim: int, index: Array) -> Array:
@@ -198,7 +199,8 @@ def tosa_gather_plan(source: TensorSpec, index: TensorSpec, memory_config: Memor
     _check_gather(source, index)
     result = placement.output_spec(index, memory_config, shape=dims, dtype=source.dtype)
     steps = partial(gather_steps.tosa_gather, config=memory_config)
-    return moving_plan(source, result, lambda values, named: values[_row_addresses(named, values.shape[1])], steps)
+    plan = Plan(result, lambda values, named: values[_row_addresses(named, values.shape[1])], steps, rounded=True)
+    return on_codes(plan, source)
 
 
 def _tosa_gather_golden(input: Array, index: Array) -> Array:
@@ -254,7 +256,7 @@ def indexed_fill_plan(
         return result
 
     out = placement.output_spec(target, memory_config)
-    return moving_plan(target, out, kernel, partial(gather_steps.indexed_fill, axis=axis, out=out))
+    return Plan(out, kernel, partial(gather_steps.indexed_fill, axis=axis, out=out), rounded=True)
 
 
 def _indexed_fill_golden(batch_id: Array, input_tensor_a: Array, input_tensor_b: Array, dim: int) -> Array:

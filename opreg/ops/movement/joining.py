@@ -32,6 +32,8 @@ from opreg.ops.programs import joins, slices
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either, number
 from opreg.ops.rules.dtypes import TILIZABLE, dtype_after_padding_fill, dtype_through_rows, row_major_dtype
+from opreg.ops.rules.moves import joined, on_codes
+from opreg.ops.rules.shapes import surrounded
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -39,6 +41,7 @@ from opreg.tensor import (
     CoreRangeSet,
     DataType,
     Dims,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -109,15 +112,15 @@ def concat_plan(dim: int, memory_config: MemoryConfig | None, groups: int, has_c
     if not all(spec.volume for spec in specs):
         return Plan(result, None)
 
-    def kernel(*parts: Array) -> Array:
-        if groups == 1:
-            return np.concatenate(parts, axis)
+    def interleave(*parts: Array) -> Array:
         return np.concatenate([part.reshape(*before, groups, -1, *after) for part in parts], axis + 1).reshape(dims)
 
     def steps(card: Card, *parts: CardTensor) -> CardTensor:
         return joins.concat(card, parts, axis, result, as_they_are=has_cores and not config.is_sharded())
 
-    return Plan(result, kernel, steps, rounded=True)
+    if groups > 1:
+        return on_codes(Plan(result, interleave, steps, rounded=True), *specs)
+    return Plan(result, lambda *parts: joined(parts, axis, dims, dtype), steps, rounded=True, packed=True)
 
 
 def _concat_of_the_rest(tensors: Sequence[Tensor], result: TensorSpec, axis: int) -> Tensor:
@@ -223,10 +226,8 @@ def pad_plan(
     dims = tuple(before + size + after for size, (before, after) in zip(spec.dims, widths, strict=True))
     inside = tuple(slice(at, at + size) for (at, _), size in zip(widths, spec.dims, strict=True))
 
-    def kernel(fill: float, values: Array) -> Array:
-        padded = np.full(dims, quantize(fill, row_major_dtype(spec.dtype)))
-        padded[inside] = values
-        return padded
+    def kernel(fill: float, values: Held) -> Held:
+        return surrounded(values, dims, inside, quantize(fill, row_major_dtype(spec.dtype)))
 
     if on_host:
         return moving_plan(spec, placement.output_spec(spec, DRAM_MEMORY_CONFIG, shape=dims), kernel)

@@ -78,7 +78,7 @@ def to_layout_plan(
         if spec.dtype.is_block_float:
             card_limit(f"a host tensor of {spec.dtype.label} has no row-major form; ttnn.to_dtype converts it first")
         result = placement.output_spec(spec, dtype=row_major_dtype(spec.dtype), layout=layout).replace(tile=spec.tile)
-        return Plan(result, None) if result.dtype is spec.dtype else Plan(result, unchanged, "move")
+        return Plan(result, None) if result.dtype is spec.dtype else Plan(result, unchanged, "move", packed=True)
     if layout is Layout.TILE:
         result = _tiled(spec, dtype, config, cores is None)
     elif spec.padded_shape == spec.dims:
@@ -116,7 +116,8 @@ def to_layout(
     plan = to_layout_plan(tensor.spec, layout, dtype, memory_config, tensor.storage_type(), sub_core_grids)
     if not pad_value or layout is tensor.layout:
         return run_plan(plan, tensor)
-    plan = plan if plan.kernel else Plan(plan.specs, unchanged, rounded=True)  # a view would share the input's padding
+    if not plan.kernel:  # a view would share the input's padding
+        plan = Plan(plan.specs, unchanged, rounded=True, packed=True)
     return with_pad_value(plan, run_plan(plan, tensor), pad_value)
 
 
@@ -180,7 +181,13 @@ def combine_tilize_plan(spec: TensorSpec, memory_config: MemoryConfig) -> Plan:
     result = tilize_plan(spec, memory_config, None, None, True, False, None).specs
     own = result.memory_config.nd_shard_spec
     buffers = {"input": (own.shard_shape if own else result.padded_shape)[-1] // TILE_SIZE * result.page_bytes}
-    return Plan(result, unchanged, Run("move", "DeepseekMoEPostCombineTilizeDeviceOperation", buffers), rounded=True)
+    return Plan(
+        result,
+        unchanged,
+        Run("move", "DeepseekMoEPostCombineTilizeDeviceOperation", buffers),
+        rounded=True,
+        packed=True,
+    )
 
 
 @register_operation("ttnn.experimental.deepseek_moe_post_combine_tilize", golden=unchanged, pure=True, writes=())
@@ -321,7 +328,7 @@ def unpadding_plan(
     def steps(card: Card, x: CardTensor) -> CardTensor:
         return tiling.untilize(card, x, result, unpads=True, multicore=multicore, cores=cores)
 
-    return Plan(result, lambda values: resized(values, dims, fill), steps, rounded=not fill)
+    return Plan(result, lambda values: resized(values, dims, fill), steps, rounded=not fill, packed=True)
 
 
 def _unpadding_golden(input_tensor: Array, output_tensor_end: Sequence[int]) -> Array:
@@ -353,7 +360,7 @@ def untilize_with_unpadding(
 def fill_padding_plan(spec: TensorSpec) -> Plan:
     checks.require_layout("input_tensor", spec, Layout.TILE)
     result = spec.replace(dtype=dtype_after_padding_fill("input_tensor", spec))
-    return Plan(result, unchanged if spec.dtype.is_block_float else None, tiling.fill_pad, rounded=True)
+    return Plan(result, unchanged if spec.dtype.is_block_float else None, tiling.fill_pad, rounded=True, packed=True)
 
 
 @register_operation("ttnn.fill_implicit_tile_padding", golden=unchanged, pure=True, writes="input_tensor")

@@ -18,8 +18,11 @@ from opreg.tensor import MemoryConfig, Tensor, TensorSpec, set_padding
 def moving_plan(
     source: TensorSpec, result: TensorSpec, kernel: Kernel | None = unchanged, steps: Steps | Run | Work = "move"
 ) -> Plan:
-    """A plan that only moves elements, which so need no rounding unless their dtype changes."""
-    return Plan(result, kernel, steps, rounded=result.dtype is source.dtype)
+    """A plan that only moves elements, which so need no rounding unless their dtype changes.
+
+    Its kernel may be given a `Packed`. One that needs NumPy's functions goes through `on_codes`.
+    """
+    return Plan(result, kernel, steps, rounded=result.dtype is source.dtype, packed=True)
 
 
 def view_or_copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None, steps: Steps | None = None) -> Plan:

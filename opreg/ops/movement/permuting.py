@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from opreg import tuned
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import Kernel
 from opreg.device.steps import Steps
@@ -16,9 +15,11 @@ from opreg.errors import OpError
 from opreg.ops.movement.moving import moving_plan, view_or_copy_plan, warn_of_unaligned_shards, with_pad_value
 from opreg.ops.programs import transposes
 from opreg.ops.rules import checks, placement, shards
-from opreg.tensor import Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.tensor import CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.tensor.packed import new, turned
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
+NARROWEST = 8  # and with a shorter axis, its vectors are mostly empty
 
 
 def _merged(dims: Dims, order: Dims) -> tuple[Dims, Dims]:
@@ -34,22 +35,17 @@ def _merged(dims: Dims, order: Dims) -> tuple[Dims, Dims]:
     return tuple(math.prod(dims[axis] for axis in run) for run in ordered), tuple(map(ordered.index, runs))
 
 
-def _kernel(spec: TensorSpec, order: Dims, result: Dims) -> Kernel:
+def _kernel(spec: TensorSpec, order: Dims, result: TensorSpec) -> Kernel:
     """NumPy copies whole rows well. Swapping the last axis with another strides, and needs the blocked loop."""
     dims, moves = _merged(spec.dims, order)
     moved = [axis for axis, source in enumerate(moves) if axis != source]
-    if len(moved) != 2 or moved[1] != len(dims) - 1 or spec.volume < BLOCKED_FROM or spec.dtype.numpy.itemsize != 4:
+    is_swap = len(moved) == 2 and moved[1] == len(dims) - 1 and min(dims[axis] for axis in moved) >= NARROWEST
+    if not is_swap or spec.volume < BLOCKED_FROM or spec.dtype.numpy.itemsize != 4:
         return lambda values: values.transpose(order)
-    axis = moved[0]
-    batch, rows, between, columns = math.prod(dims[:axis]), dims[axis], math.prod(dims[axis + 1 : -1]), dims[-1]
-
-    def swap(values: Array) -> Array:
-        out = np.empty(result, values.dtype)
-        source = values.view(np.uint32).reshape(batch, rows, between, columns)
-        tuned.movement.transpose(source, out.view(np.uint32).reshape(batch, columns, between, rows))
-        return out
-
-    return swap
+    swapped = tuple(dims[axis] for axis in moves)
+    # Block floats are written as such only if the rows of the swap are those of the result.
+    dtype = DataType.BFLOAT16 if result.dtype.is_block_float and swapped[-1] != result.dims[-1] else result.dtype
+    return lambda values: turned(values.reshape(dims), moved[0], new(swapped, dtype)).reshape(result.dims)
 
 
 def _reordered(spec: TensorSpec, order: Dims, asked: MemoryConfig | None, chip: CoreCoord | None) -> TensorSpec:
@@ -80,7 +76,7 @@ def _reordering_plan(
         return view_or_copy_plan(spec, asked, steps)
     checks.hint("memory_config", asked, MemoryConfig)
     result = _reordered(spec, order, asked, chip)
-    return moving_plan(spec, result, _kernel(spec, order, result.dims), steps)
+    return moving_plan(spec, result, _kernel(spec, order, result), steps)
 
 
 def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> CoreCoord | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from opreg.api import (
     register_operation,
     view,
 )
+from opreg.device import Kernel
+from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.movement.copies import to_memory_config
 from opreg.ops.movement.joining import concat
@@ -33,7 +36,31 @@ from opreg.ops.programs.transposes import transpose
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.dtypes import TILIZABLE
-from opreg.tensor import DRAM_MEMORY_CONFIG, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.ops.rules.moves import on_codes
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    Array,
+    DataType,
+    Dims,
+    Held,
+    Layout,
+    MemoryConfig,
+    Packed,
+    Tensor,
+    TensorSpec,
+    integers,
+)
+
+
+def _repeating_plan(spec: TensorSpec, result: TensorSpec, repeat: Kernel, steps: Steps | Run) -> Plan:
+    """Whole rows of block floats are repeated as bytes."""
+    if not (spec.dtype.is_block_float and spec.dims[-1:] == result.dims[-1:]):
+        return on_codes(Plan(result, repeat, steps, rounded=result.dtype is spec.dtype), spec)
+
+    def kernel(values: Held) -> Any:
+        return Packed(repeat(values.codes), values.format, spec.dims[-1]) if type(values) is Packed else repeat(values)
+
+    return moving_plan(spec, result, kernel, steps)
 
 
 @cached_rule
@@ -52,7 +79,7 @@ def repeat_plan(spec: TensorSpec, memory_config: MemoryConfig | None, *counts: i
     checks.require_dtype("input_tensor", spec, TILIZABLE)
     result = placement.output_spec(spec, memory_config, shape=dims, shard_rule=shards.kept)
     warn_of_unaligned_shards(input_tensor=spec, result=result)
-    return moving_plan(spec, result, lambda values: np.tile(values, counts), partial(joins.repeat, out=result))
+    return _repeating_plan(spec, result, lambda values: np.tile(values, counts), partial(joins.repeat, out=result))
 
 
 def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
@@ -108,7 +135,7 @@ def broadcast_to_plan(spec: TensorSpec, output_shape: Sequence[int], memory_conf
         card_limit(f"output_shape has rank {len(counts)}; the card takes at most 4")
     result = placement.output_spec(spec, memory_config, shape=output_shape)
     run = Run("move", "BcastToOperation", dict.fromkeys(("input", "output"), 2 * tile_bytes(spec.dtype)))
-    return moving_plan(spec, result, lambda values: np.tile(values, counts), run)
+    return _repeating_plan(spec, result, lambda values: np.tile(values, counts), run)
 
 
 @register_operation("ttnn.experimental.broadcast_to", golden=_expand_golden, pure=True, writes="output")
@@ -158,7 +185,7 @@ def repeat_interleave_plan(spec: TensorSpec, repeats: int, dim: int, memory_conf
         memory_config = DRAM_MEMORY_CONFIG
     dims = (*spec.dims[:axis], spec.dims[axis] * repeats, *spec.dims[axis + 1 :])
     result = placement.output_spec(spec, memory_config, shape=dims)
-    return moving_plan(spec, result, lambda x: x.repeat(repeats, axis), steps)
+    return _repeating_plan(spec, result, lambda x: x.repeat(repeats, axis), steps)
 
 
 def _interleave_golden(input_tensor: Array, repeats: int, dim: int) -> Array:

@@ -20,6 +20,7 @@ from opreg.ops.programs import shapes
 from opreg.ops.programs.shapes import keeps_pages
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
+from opreg.ops.rules.moves import on_codes
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import interleaved
 from opreg.tensor import (
@@ -37,6 +38,7 @@ from opreg.tensor import (
     integers,
     padding_of,
 )
+from opreg.tensor.packed import BLOCK
 
 RESHAPED = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.INT32, DataType.UINT32)
 
@@ -82,17 +84,20 @@ def reshape_plan(spec: TensorSpec, memory_config: MemoryConfig | None, storage: 
         # The card finds new shards only on a rectangle of cores.
         warn_of_unaligned_shards(input_tensor=spec)
         loose = plain.replace(memory_config=interleaved(old))
-        return _copying_plan(loose, lambda card, x: shapes.reshape(card, shapes.unsharded(card, x), loose))
+        return _copying_plan(spec, loose, lambda card, x: shapes.reshape(card, shapes.unsharded(card, x), loose))
     result = placement.output_spec(spec, config, shape=dims, shard_rule=shards.after_reshape)
     if spec.layout is Layout.TILE or len(dims) == 1:
         result = shards.lone_shard_as_width(result)
     warn_of_unaligned_shards(input_tensor=spec, result=result)
-    return _copying_plan(result, partial(shapes.reshape, out=result))
+    return _copying_plan(spec, result, partial(shapes.reshape, out=result))
 
 
-def _copying_plan(result: TensorSpec, steps: Steps | None = None) -> Plan:
+def _copying_plan(spec: TensorSpec, result: TensorSpec, steps: Steps | None = None) -> Plan:
     """With no `steps`, the copy stands in for a view that the card makes."""
-    return moving_plan(result, result, lambda values: values.reshape(result.dims), steps or shapes.viewing(result))
+    plan = moving_plan(result, result, lambda values: values.reshape(result.dims), steps or shapes.viewing(result))
+    widths = {(1, *each.dims)[-1] for each in (spec, result)}
+    cuts_blocks = spec.dtype.is_block_float and len(widths) > 1 and any(width % BLOCK for width in widths)
+    return on_codes(plan, spec) if cuts_blocks else plan
 
 
 @cached_rule
@@ -105,8 +110,8 @@ def padded_reshape_plan(
         result = plan.specs.replace(padded_shape=padded)
         grows = math.prod(result.padded_shape) > math.prod(stored)
         if plan.kernel:
-            return _copying_plan(result, partial(shapes.reshape, out=result))
-        return _copying_plan(result) if grows else Plan(result, None)
+            return _copying_plan(spec, result, partial(shapes.reshape, out=result))
+        return _copying_plan(spec, result) if grows else Plan(result, None)
     result = spec.replace(shape=dims, padded_shape=padded)
     whole = tuple(result.padded_shape)
     if whole[-1] != stored[-1] or math.prod(whole) > math.prod(stored):
@@ -120,7 +125,8 @@ def padded_reshape_plan(
     def kernel(values: Array) -> Array:
         return resized(resized(values, stored, fill).ravel()[: math.prod(whole)].reshape(whole), dims)
 
-    return Plan(result, kernel, shapes.viewing(result), rounded=not fill)
+    plan = Plan(result, kernel, shapes.viewing(result), rounded=not fill)
+    return plan if fill else on_codes(plan, spec)
 
 
 def _only_changes_rows(spec: TensorSpec, dims: Dims) -> bool:
@@ -203,7 +209,10 @@ def experimental_view_plans(spec: TensorSpec, shape: Any) -> tuple[Plan, Plan]:
     result = placement.output_spec(spec, shape=_resolved(spec, shape), shard_rule=shards.after_view)
     if math.prod(result.padded_shape) > math.prod(spec.padded_shape):
         raise OpError(f"{result} needs more memory than {spec}, which it would share; ttnn.reshape copies")
-    copy, regroups_exponents = _copying_plan(result), spec.dtype.is_block_float and result.dims[-1:] != spec.dims[-1:]
+    copy, regroups_exponents = (
+        _copying_plan(spec, result),
+        spec.dtype.is_block_float and result.dims[-1:] != spec.dims[-1:],
+    )
     return copy if regroups_exponents else Plan(result, None), copy
 
 

@@ -35,6 +35,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.dtypes import dtype_through_rows
+from opreg.ops.rules.moves import apart, on_codes, share
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import BLOCK, HEIGHT
 from opreg.tensor import (
@@ -44,6 +45,7 @@ from opreg.tensor import (
     CoreRangeSet,
     DataType,
     Dims,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -106,12 +108,12 @@ def slice_plan(
         )
     index = tuple(builtins.slice(each.start, each.stop, each.step) for each in ranges)
 
-    def kernel(values: Array) -> Array:
-        part = values[index]  # copied below, as a view would keep all of the input's values alive
-        return (part if part.shape == dims else resized(part, dims, fill)).copy()
+    def kernel(values: Held) -> Held:
+        part = values[index]
+        return apart(part) if part.shape == dims else resized(part, dims, fill)
 
     on_card = partial(slices.slice, starts=firsts, steps=steps, out=result, config=config, fills=fills, cores=cores)
-    return Plan(result, kernel, on_card, rounded=not fill)
+    return Plan(result, kernel, on_card, rounded=not fill, packed=True)
 
 
 @cached_rule
@@ -129,9 +131,11 @@ def equal_part_plan(spec: TensorSpec, dim: int, parts: int, memory_config: Memor
         buffers = {"tiles": 2 * tile_bytes(spec.dtype), "bounds": tile_bytes(spec.dtype)}
         return card.run(Run("move", "SliceDeviceOperation", buffers), [x, starts], result)
 
-    return moving_plan(
-        spec, result, lambda values, starts: values.take(int(starts[axis]) + np.arange(size), axis), steps
-    )
+    def kernel(values: Held, starts: Array) -> Held:
+        return values[*[builtins.slice(None)] * axis, int(starts[axis]) + np.arange(size)]
+
+    plan = moving_plan(spec, result, kernel, steps)
+    return on_codes(plan, spec) if axis == len(spec.dims) - 1 else plan
 
 
 def _slice_golden(input_tensor: Array, slice_start: Any, slice_end: Any, slice_step: Any, **names: Any) -> Array:
@@ -252,7 +256,7 @@ def halving_plan(spec: TensorSpec, memory_config: MemoryConfig | None, columns: 
             return None
     half = placement.output_spec(spec, memory_config, shape=(*dims[:-1], dims[-1] // 2))
     run = Run("move", "SplitDeviceOperation", {"tiles": 2 * tile_bytes(spec.dtype)})
-    return Plan([half, half], lambda values: [part.copy() for part in np.split(values, 2, -1)], run, rounded=True)
+    return Plan([half, half], lambda x: [share(x, -1, 0, 2), share(x, -1, 1, 2)], run, rounded=True, packed=True)
 
 
 def _split_golden(input_tensor: Array, split_size: Any, dim: int) -> list[Array]:

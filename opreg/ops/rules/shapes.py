@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 from itertools import zip_longest
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from opreg.errors import OpError
-from opreg.tensor import Array, Dims
+from opreg.tensor import Array, DataType, Dims, Packed, quantize
+from opreg.tensor.packed import H, bfloat16_codes
 
 
-def unchanged(values: Array) -> Array:
+def unchanged(values: H) -> H:
     return values
 
 
-def resized(values: Array, dims: Dims, fill: float = 0) -> Array:
+def resized(values: H, dims: Dims, fill: float = 0) -> H | Array:
     """`values` cut to `dims`, or extended with `fill`. This is how a call brings padding into the shape."""
-    values = values.reshape((1,) * (len(dims) - values.ndim) + values.shape)
-    index: tuple[Any, ...] = (*(0,) * (values.ndim - len(dims)), *map(slice, dims), ...)
-    kept: Array = values[index]
-    if kept.shape == dims:
-        return kept
-    result = np.full(dims, np.array(fill).astype(values.dtype))
-    result[tuple(map(slice, kept.shape))] = kept
-    return result
+    ranked = values.reshape((1,) * (len(dims) - values.ndim) + values.shape)
+    index: tuple[Any, ...] = (*(0,) * (ranked.ndim - len(dims)), *map(slice, dims))
+    kept: Any = ranked[index] if dims else np.asarray(ranked[index])
+    return cast(H, kept) if kept.shape == dims else surrounded(kept, dims, tuple(map(slice, kept.shape)), fill)
+
+
+def surrounded(values: H, dims: Dims, inside: tuple[slice, ...], fill: Any) -> H | Array:
+    """A tensor of `dims` that has `values` at `inside`, and `fill` around them."""
+    filler = np.array(fill).astype(values.dtype)
+    if type(values) is not Packed or quantize(filler, DataType.BFLOAT16) != filler:
+        result = np.full(dims, filler)
+        result[inside] = values
+        return result
+    whole: Any = Packed(np.full(dims, bfloat16_codes(filler)), DataType.BFLOAT16, dims[-1])
+    whole.write(inside, values)
+    return cast(H, whole)
 
 
 def broadcast(*shapes: Dims) -> Dims:

@@ -36,6 +36,7 @@ from opreg.tensor import (
     CoreCoord,
     CoreRangeSet,
     DataType,
+    Held,
     Layout,
     MemoryConfig,
     ShardOrientation,
@@ -201,7 +202,7 @@ def to_sharded_partial_plan(
             result,
         )
 
-    return Plan(result, lambda values: resized(values, stored).reshape(1, 1, -1, width)[:, :, band], steps)
+    return Plan(result, lambda values: resized(values, stored).reshape(1, 1, -1, width)[:, :, band], steps, packed=True)
 
 
 def _read_band_golden(input_tensor: Array, num_slices: int, slice_index: int) -> Array:
@@ -238,7 +239,7 @@ def to_interleaved_partial_plan(source: TensorSpec, cache: TensorSpec, num_slice
         raise OpError(f"input_tensor must be one of {num_slices} bands of the rows of {cache}, got {source}")
     width = cache.dims[-1]
 
-    def kernel(values: Array) -> Patch:
+    def kernel(values: Held) -> Patch:
         rows = resized(values, (*source.padded_shape[:-1], width)).reshape(band.stop - band.start, width)
         places = np.unravel_index(np.arange(band.start, band.stop), tuple(cache.padded_shape[:-1]))
         is_logical = places[-1] < cache.dims[-2]
@@ -252,7 +253,7 @@ def to_interleaved_partial_plan(source: TensorSpec, cache: TensorSpec, num_slice
             cache,
         )
 
-    return Plan(cache, kernel, steps)
+    return Plan(cache, kernel, steps, packed=True)
 
 
 def _write_band_golden(input_tensor: Array, cache_tensor: Array, num_slices: int, slice_index: int) -> Array:

@@ -58,7 +58,7 @@ def test_the_tuned_loops_match_the_arithmetics_own_products(fidelity, queries, s
     spans, pages = np.sort(random.integers(0, 49, (2, queries, 2))), random.integers(0, 7, (2, 3))
     sinks = random.normal(size=(4, 1)).astype(np.float32)
     arithmetic = Arithmetic(ttnn.MathFidelity[fidelity], False, ttnn.bfloat16, ttnn.bfloat16)
-    attention = Attention(arithmetic, 0.25, size, False)
+    attention = Attention(arithmetic, 0.25, size, ttnn.float32)
     expected = attention.by_products(q, k, v, pages, spans, mask, sinks[:, 0] / 4)
     # A weight on the edge between two bfloat16 values may go either way, so the typical error is the sharp test.
     error = abs(attention(q, k, v, spans, mask, sinks, pages) - expected)

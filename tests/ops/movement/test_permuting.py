@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opreg import OpError, ttnn, tuned
+from opreg import OpError, ttnn
+from opreg.tensor.packed import turned
 from tests.ops.movement.tensors import check, is_view, layouts, ramp, shapes
 
 
@@ -27,7 +28,7 @@ def test_a_large_transpose_matches_pytorch(device, dims, dtype):
 def test_the_blocked_loop_matches_numpy(shape):
     source = np.arange(np.prod(shape), dtype=np.uint32).reshape(shape)
     out = np.zeros(source.swapaxes(1, 3).shape, np.uint32)
-    tuned.movement.transpose(source, out)
+    turned(source, 1, out)
     np.testing.assert_array_equal(out, source.swapaxes(1, 3))
 
 
