@@ -18,7 +18,7 @@ from opreg.ops.normalization.configs import (
     require_reciprocals,
 )
 from opreg.ops.normalization.engine import Engine
-from opreg.ops.normalization.layer import affine_golden, affine_row, check_affine, check_rows
+from opreg.ops.normalization.layer import affine, check_affine, check_rows
 from opreg.ops.normalization.layer_programs import RowNorm
 from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
@@ -214,8 +214,7 @@ def post_gather_plan(
         card_warning(f"stats is {stats}; beside a sharded input the card takes bfloat16, sharded onto one core")
 
     def kernel(epsilon: float, values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Array:
-        scaled = form.normalize(values, gathered, epsilon)
-        return np.asarray(scaled * affine_row(weight, x.dims[-1], 1) + affine_row(bias, x.dims[-1], 0))
+        return np.asarray(affine(form.normalize(values, gathered, epsilon), weight, bias))
 
     in_place = sharded and getattr(options.program_config, "inplace", False)
     spec = x if in_place else placement.output_spec(x, options.memory_config, dtype=options.dtype)
@@ -256,7 +255,7 @@ def _post_golden(
     norm: Norm = "rms",
 ) -> Any:
     scaled = _golden_form(norm, program_config).normalize(input_tensor.astype(np.float64), stats, epsilon)
-    return affine_golden(scaled, weight, bias)
+    return affine(scaled, weight, bias)
 
 
 @register_operation(

@@ -7,7 +7,6 @@ from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
-from opreg import tuned
 from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import (
@@ -21,7 +20,7 @@ from opreg.ops.normalization.configs import (
 from opreg.ops.normalization.engine import tile_of
 from opreg.ops.normalization.layer_programs import RowNorm
 from opreg.ops.programs import elementwise, memory
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import checks, normalizing, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.mapping import Activation
@@ -31,6 +30,7 @@ from opreg.tensor import (
     Array,
     CoreGrid,
     DataType,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -97,15 +97,6 @@ def check_rows(spec: TensorSpec, residual: TensorSpec | None) -> None:
             )
 
 
-def affine_row(values: Array | None, width: int, default: float) -> Array:
-    """A weight or bias as a row. It is always read-only, or Numba would compile the loop a second time."""
-    row = (
-        np.full(width, default, np.float32) if values is None else values.ravel()[:width].astype(np.float32, copy=False)
-    )
-    row.setflags(write=False)
-    return row
-
-
 def _sign(card: Card, x: CardTensor, weight: CardTensor | None, bias: CardTensor | None, out: TensorSpec) -> CardTensor:
     """The card's RMS norm of a scalar."""
     x = elementwise.binary(card, x, elementwise.unary(card, x, out, config="abs"), out, config="divide")
@@ -132,7 +123,7 @@ def norm_plan(
     if centre and not x.dims:
         raise OpError("input_tensor is a scalar, and needs a dimension to normalize over")
     width, output = x.dims[-1] if x.dims else 1, placement.output_spec(x, memory_config)
-    sharded, narrow = x.memory_config.is_sharded(), x.dtype is DataType.BFLOAT16
+    sharded = x.memory_config.is_sharded()
     # Except in `rms_norm`, the card also takes rows that are interleaved and as wide as whole tiles.
     needs_tiles = (not centre and activation is None) or (x.volume and (width % TILE_SIZE or sharded))
     if x.dims and needs_tiles:
@@ -156,18 +147,13 @@ def norm_plan(
         run = program.sharded(card, shard) if shard else program.interleaved(card)
         return card.run(run, [x, *others], x if in_place else output)
 
-    def kernel(epsilon: float, values: Array, weight: Array | None, bias: Array | None, added: Array | None) -> Array:
-        gamma, beta = affine_row(weight, width, 1), affine_row(bias, width, 0)
-        rows = np.asarray(values if added is None else values + added, np.float32).reshape(-1, width)
-        rows.setflags(write=False)
-        result = np.empty(values.shape, np.float32)
-        out, loop = result.reshape(-1, width), tuned.normalization.normalize
-        tuned.threads.split(
-            lambda i, j: loop(rows[i:j], gamma, beta, epsilon, centre, out[i:j], narrow), len(rows), rows.size
-        )
-        return activation(result, x.dtype) if activation else result
+    read_as = DataType.BFLOAT16 if activation and x.dtype.is_block_float else x.dtype
 
-    return Plan(output, kernel, steps, rounded=True)
+    def kernel(epsilon: float, values: Held, weight: Held | None, bias: Held | None, added: Held | None) -> Held:
+        result = normalizing.normalize(read_as, values, added, weight, bias, width, epsilon, centre)
+        return activation.packed(result, x.dtype) if activation else result
+
+    return Plan(output, kernel, steps, rounded=True, packed=True)
 
 
 def _normalize(norm: Norm, x: Tensor, epsilon: float, given: NormKeywords) -> Tensor:
@@ -177,7 +163,7 @@ def _normalize(norm: Norm, x: Tensor, epsilon: float, given: NormKeywords) -> Te
     return launch_plan(plan, [x, weight, bias, residual], out=overwritten(x, configs[1]), args=[float(epsilon)])
 
 
-def affine_golden(values: Array, weight: Array | None, bias: Array | None) -> Any:
+def affine(values: Array, weight: Array | None, bias: Array | None) -> Any:
     width = values.shape[-1]
     return values * (1 if weight is None else weight.flat[:width]) + (0 if bias is None else bias.flat[:width])
 
@@ -189,7 +175,7 @@ def norm_golden(
     x = np.atleast_1d(input_tensor).astype(np.float64) + (0 if residual_input_tensor is None else residual_input_tensor)
     x -= x.mean(-1, keepdims=True) if centre else 0
     scaled = x / np.sqrt((x * x).mean(-1, keepdims=True) + (epsilon if eps is None else eps))
-    return affine_golden(scaled, weight, bias).reshape(input_tensor.shape)
+    return affine(scaled, weight, bias).reshape(input_tensor.shape)
 
 
 @register_operation("ttnn.layer_norm", golden=partial(norm_golden, centre=True), pure=True, writes="input_tensor")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from typing import Any
 
 import numpy as np
 
-from opreg import tuned
 from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import (
@@ -19,31 +19,26 @@ from opreg.ops.normalization.configs import (
 )
 from opreg.ops.normalization.engine import Engine
 from opreg.ops.normalization.softmax_programs import Softmax
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import checks, normalizing, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import (
+    DRAM_MEMORY_CONFIG,
+    TILE_SIZE,
+    Array,
+    DataType,
+    Dims,
+    Held,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+)
 
-_LARGEST_POWER = math.log(np.finfo(np.float32).max)
 
-
-def _softmax_rows(values: Array, narrow: bool, stable: bool, scale: float = 1.0, mask: Array | None = None) -> Array:
-    """Softmax along the last axis. `mask` has the same width, and its other axes broadcast."""
-    result = np.empty(values.shape, np.float32)
-    if not values.size:
-        return result
-    width = values.shape[-1]
-    rows, out = np.ascontiguousarray(values, np.float32).reshape(-1, width), result.reshape(-1, width)
-    if mask is None:
-        masks, chosen = rows, np.empty(0, np.intp)
-    else:
-        masks = np.ascontiguousarray(mask, np.float32).reshape(-1, width)
-        chosen = np.broadcast_to(np.arange(len(masks)).reshape(mask.shape[:-1]), values.shape[:-1]).flatten()
-    loop, ceiling = tuned.normalization.softmax, math.inf if stable else _LARGEST_POWER
-    tuned.threads.split(
-        lambda i, j: loop(rows[i:j], scale, masks, chosen[i:j], ceiling, out[i:j], narrow), len(rows), rows.size
-    )
-    return result
+def _ceiling(stable: bool) -> float:
+    """The score above which a row overflows."""
+    return math.inf if stable else math.log(np.finfo(np.float32).max)
 
 
 def _as_read(x: TensorSpec, tilizes: bool) -> TensorSpec:
@@ -86,7 +81,7 @@ def softmax_plan(
     in_place: bool = False,
 ) -> Plan:
     program = _configured(x, stable, program_config, compute_config)
-    rank, narrow = len(x.dims), x.dtype is DataType.BFLOAT16
+    rank = len(x.dims)
     axis = checks.axis(dim, rank)
     if in_place and x.volume and (rank, axis) != (4, 3):
         card_limit(f"dim is {dim} of a rank-{rank} tensor; in place the card takes only the last of four")
@@ -97,15 +92,11 @@ def softmax_plan(
         card_warning(
             f"along dim {dim} of this float32 tensor, the card needs fp32_dest_acc_en in compute_kernel_config"
         )
-
-    def kernel(values: Array) -> Array:
-        if axis == rank - 1:
-            return _softmax_rows(values, narrow, stable or is_general)
-        return _softmax_rows(values.swapaxes(axis, -1), narrow, True).swapaxes(axis, -1)
-
+    of_rows = functools.partial(normalizing.softmax, ceiling=_ceiling(stable or is_general))
+    kernel = functools.partial(normalizing.along, axis, of_rows, x.dtype)
     spec = placement.output_spec(x, memory_config or (None if x.volume else DRAM_MEMORY_CONFIG))
     program = program._replace(out=None if in_place else spec, axis=axis - rank, is_general=is_general)
-    return Plan(spec, kernel, program.steps, rounded=True)
+    return Plan(spec, kernel, program.steps, rounded=True, packed=True)
 
 
 def softmax_golden(input_tensor: Array, dim: int = -1) -> Any:
@@ -146,17 +137,13 @@ def softmax_in_place(
     return launch_plan(plan, [input_tensor], out=input_tensor)
 
 
-def _rows_of_mask(mask: Array, shape: tuple[int, ...], causal: bool) -> Array:
-    """The mask as rows that broadcast to `shape`."""
-    if mask.shape[-1] < shape[-1]:  # row-major, and cut into rows of 32
-        mask = mask.reshape(*mask.shape[:-2], 1, -1)
-    mask = mask[..., : shape[-1]]
-    mask = mask.reshape((1,) * (len(shape) - mask.ndim) + mask.shape[-len(shape) :])
-    if len(shape) < 2:
-        return mask
-    if not causal:
-        return mask[..., :1, :]
-    return mask.take(np.arange(shape[-2]) % mask.shape[-2], -2)
+@functools.lru_cache(maxsize=64)
+def _mask_of_row(mask: Dims, dims: Dims, causal: bool) -> Array:
+    """For each row of the input, the row of the mask that is added to it."""
+    mask, dims = (1, *mask), (1, *dims)
+    numbers = np.arange(math.prod(mask[:-1])).reshape(mask[-len(dims) : -1])
+    chosen = numbers[..., np.arange(dims[-2]) % mask[-2] if causal else [0]]
+    return np.broadcast_to(chosen, dims[:-1]).flatten()
 
 
 def _batch(spec: TensorSpec) -> int:
@@ -227,13 +214,18 @@ def masked_plan(
             "so the card adds its first row to every row of the input"
         )
 
-    def kernel(scale: float, values: Array, added: Array | None) -> Array:
-        rows = None if added is None or not values.size else _rows_of_mask(added, values.shape, causal)
-        return _softmax_rows(values, x.dtype is DataType.BFLOAT16, stable, scale, rows)
+    ceiling = _ceiling(stable)
+
+    def kernel(scale: float, values: Held, added: Held | None) -> Held:
+        if added is None or not x.volume:
+            return normalizing.softmax(x.dtype, values, scale, ceiling=ceiling)
+        if added.shape[-1] < x.dims[-1]:  # row-major, and cut into rows of 32
+            added = added.reshape(*added.shape[:-2], 1, -1)
+        return normalizing.softmax(x.dtype, values, scale, added, _mask_of_row(added.shape, x.dims, causal), ceiling)
 
     spec = placement.output_spec(x, memory_config)
     program = program._replace(out=None if in_place else spec, mask_rows=1 + (causal and not repeats_mask))
-    return Plan(spec, kernel, program.steps, rounded=True)
+    return Plan(spec, kernel, program.steps, rounded=True, packed=True)
 
 
 def _factor(scale: float | None, mask: Tensor | None) -> float:
