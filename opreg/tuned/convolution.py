@@ -1,35 +1,103 @@
-"""The one convolution that is no matrix product."""
+"""Loops that slide a window over images, whose pixels are rows. An item is one pixel of the result.
 
-from functools import partial
+Two tables say what the window reads at each tap. `lines` has a row for each line of the result, of the first pixels of
+the lines under it. `columns` has a row for each place along a line, of the places under it. Padding is -1.
+"""
+
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from opreg.tuned.jit import Floats, jit
-from opreg.tuned.threads import split
+from opreg.tuned import lanes
+from opreg.tuned.jit import F32, Floats, inlined, jit, primitive
+from opreg.tuned.lanes import LANES, as_floats, as_words, where
+from opreg.tuned.rows import Rows, get, get_as, put
+from opreg.tuned.threads import shared
+
+Table: TypeAlias = NDArray[np.intp]
 
 
-def depthwise(padded: Floats, taps: Floats, stride: tuple[int, int], dilation: tuple[int, int], out: Floats) -> None:
-    """Fill NHWC `out` by convolving each channel of `padded` with its own kernel, `taps[:, :, channel]`."""
-    images, kernel = np.ascontiguousarray(padded).view(), np.ascontiguousarray(taps).view()
-    for array in (images, kernel):
-        array.setflags(write=False)  # so that one compiled version serves every caller
-    split(partial(_depthwise_lines, images, kernel, stride, dilation, out), len(out) * out.shape[1], out.size)
+@inlined
+def _next(y: int, x: int, across: int) -> tuple[int, int]:
+    return (y, x + 1) if x + 1 < across else (y + 1, 0)
 
 
 @jit
-def _depthwise_lines(
-    padded: Floats, taps: Floats, stride: tuple[int, int], dilation: tuple[int, int], out: Floats, start: int, stop: int
-) -> None:
-    for line in range(start, stop):
-        image, y = divmod(line, out.shape[1])
-        for x in range(out.shape[2]):
-            total = out[image, y, x]
-            total[:] = 0
-            for i in range(taps.shape[0]):
-                for j in range(taps.shape[1]):
-                    pixel, tap = (
-                        padded[image, y * stride[0] + i * dilation[0], x * stride[1] + j * dilation[1]],
-                        taps[i, j],
-                    )
-                    for channel in range(total.size):
-                        total[channel] += pixel[channel] * tap[channel]
+def pick(source: Rows, out: Rows, lines: Table, columns: Table, start: int, stop: int, team: int) -> None:
+    """Copy the one pixel in each window, or zeros for padding."""
+    if shared(team):
+        return
+    y, x = divmod(start, len(columns))
+    for pixel in range(start, stop):
+        line, place = lines[y, 0], columns[x, 0]
+        for channel in range(0, out.width, LANES):
+            put(out, pixel, channel, get(source, line + place, channel) if line | place >= 0 else lanes.spread(F32(0)))
+        y, x = _next(y, x, len(columns))
+
+
+@jit
+def largest(source: Rows, out: Rows, lines: Table, columns: Table, start: int, stop: int, team: int) -> None:
+    if shared(team):
+        return
+    y, x = divmod(start, len(columns))
+    for pixel in range(start, stop):
+        for channel in range(0, out.width, LANES):
+            best = lanes.spread(F32(-np.inf))
+            for i in range(lines.shape[1]):
+                for j in range(columns.shape[1]):
+                    if lines[y, i] | columns[x, j] >= 0:
+                        values = get(source, lines[y, i] + columns[x, j], channel)
+                        best = where(values == values, where(values > best, values, best), values)
+            put(out, pixel, channel, best)
+        y, x = _next(y, x, len(columns))
+
+
+@jit
+def blend(
+    source: Rows, out: Rows, lines: Table, columns: Table, down: Floats, across: Floats,
+    start: int, stop: int, team: int,
+) -> None:  # fmt: skip
+    """Sum each window by the weights in `down` and `across`, whose rows end in the two factors of a divisor."""
+    if shared(team):
+        return
+    y, x = divmod(start, len(columns))
+    for pixel in range(start, stop):
+        divisor = down[y, -1] * across[x, -1]
+        for channel in range(0, out.width, LANES):
+            total = lanes.spread(F32(-0.0))
+            for i in range(lines.shape[1]):
+                part = lanes.spread(F32(-0.0))
+                for j in range(columns.shape[1]):
+                    if lines[y, i] | columns[x, j] >= 0:
+                        part = part + get(source, lines[y, i] + columns[x, j], channel) * across[x, j]
+                total = total + part * down[y, i]
+            put(out, pixel, channel, total if divisor == 1 else _divided(total, divisor))
+        y, x = _next(y, x, len(columns))
+
+
+@primitive(lanes.FLOATS)
+def _divided(builder: Any, values: Any, divisor: Any) -> Any:
+    return builder.fdiv(values, lanes.spread(builder, divisor))
+
+
+@jit
+def depthwise(
+    source: Rows, out: Rows, lines: Table, columns: Table, taps: Rows, mask: int, bias: Rows,
+    start: int, stop: int, team: int,
+) -> None:  # fmt: skip
+    """Convolve the `mask` bits of each channel with its own kernel, which is a column of float32 `taps`."""
+    if shared(team):
+        return
+    y, x = divmod(start, len(columns))
+    for pixel in range(start, stop):
+        for channel in range(0, out.width, LANES):
+            total = lanes.spread(F32(0))
+            for i in range(lines.shape[1]):
+                for j in range(columns.shape[1]):
+                    values = lanes.spread(F32(0))
+                    if lines[y, i] | columns[x, j] >= 0:
+                        values = as_floats(as_words(get(source, lines[y, i] + columns[x, j], channel)) & mask)
+                    total = lanes.multiply_add(values, get_as(taps, i * columns.shape[1] + j, channel, 32), total)
+            put(out, pixel, channel, total + get(bias, 0, channel) if bias.width else total)
+        y, x = _next(y, x, len(columns))

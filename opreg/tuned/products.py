@@ -28,6 +28,16 @@ _BLOCKS = WIDEST // LANES
 _LINE = 64  # bytes
 
 
+class Pieces(NamedTuple):
+    """Where the rows of a left operand lie, if they are overlapping windows. All is counted in elements."""
+
+    lines: int = 0  # the address of a table: where each line of windows starts
+    across: int = 0  # windows in a line
+    step: int = 0  # from a window to the next
+    starts: int = 0  # the address of a table: where each piece of a window starts
+    length: int = 0  # of each piece. With 0 the operand is a plain matrix.
+
+
 class Product(NamedTuple):
     """A batch of products, and how it is cut into items: blocks of a result, `height` by `width`."""
 
@@ -37,6 +47,7 @@ class Product(NamedTuple):
     left_mask: int  # the bits of each operand that count
     right_mask: int
     in_pairs: int  # whether both operands are then bfloat16s, and the processor has that instruction
+    pieces: Pieces = Pieces()
 
 
 @inlined
@@ -238,10 +249,14 @@ def _paired(first: Any, second: Any) -> Any:
 
 
 @inlined
-def _widen_left(a: Rows, top: int, height: int, first: int, product: Product, panel: int) -> None:
-    depth = min(RUN, a.width - first)
+def _widen_rows(a: Rows, top: int, height: int, first: int, product: Product, panel: int) -> None:
+    depth, both = min(RUN, a.width - first), product.left_mask & -0x10000 | product.left_mask >> 16 & 0xFFFF
+    paired = depth & -2 * LANES if product.in_pairs and a.bits == 16 else 0  # these have only to change places
     for row in range(height):
-        for k in range(0, depth, 2 * LANES):
+        for k in range(0, paired, 2 * LANES):
+            words = load_words(address_of(a, top + row, first, 16) + 2 * k, LANES)
+            store_words(panel + 4 * row * _LEFT_WORDS + 2 * k, LANES, _paired(words << 16, words) & both)
+        for k in range(paired, depth, 2 * LANES):
             low = as_words(get(a, top + row, first + k)) & product.left_mask
             high = as_words(get(a, top + row, first + k + LANES)) if k + LANES < depth else lanes.spread(0)
             high, at = high & product.left_mask, panel + 4 * row * _LEFT_WORDS
@@ -250,6 +265,44 @@ def _widen_left(a: Rows, top: int, height: int, first: int, product: Product, pa
             else:
                 store_words(at + 4 * k, LANES, low)
                 store_words(at + 4 * (k + LANES), LANES, high)
+
+
+@primitive(numba.intp)
+def _entry(builder: Any, table: Any, place: Any) -> Any:
+    return builder.load(builder.gep(lanes.pointer(builder, table, place.type), [place]))
+
+
+@inlined
+def _gather(a: Rows, pieces: Pieces, top: int, height: int, first: int, out: Rows) -> None:
+    """Copy part of each of some windows to a row of `out`. It reads and writes up to a line too much."""
+    size, (line, place) = a.bits >> 3, divmod(top, pieces.across)
+    opening, skipped = divmod(first, pieces.length)
+    for row in range(height):
+        corner = a.address + size * (_entry(pieces.lines, line) + place * pieces.step)
+        piece, at, end = opening, address_of(out, row, 0, a.bits), address_of(out, row, out.width, a.bits)
+        piece_end = at - size * skipped
+        while at < end:
+            distance = corner + size * _entry(pieces.starts, piece) - piece_end
+            piece_end = min(piece_end + size * pieces.length, end)
+            while at < piece_end:
+                store_words(at, LANES, load_words(at + distance, LANES))
+                at += _LINE
+            piece, at = piece + 1, piece_end
+        line, place = (line, place + 1) if place + 1 < pieces.across else (line + 1, 0)
+
+
+@jit
+def _widen_left(a: Rows, top: int, height: int, first: int, product: Product, panel: int) -> None:
+    stand_alone()
+    if not product.pieces.length:
+        _widen_rows(a, top, height, first, product, panel)
+        return
+    scratch = np.empty(ROWS * _LEFT_WORDS + LANES, np.float32)
+    windows = Rows(_aligned(scratch), 4 * _LEFT_WORDS, min(RUN, a.width - first), a.bits, 0)
+    for row in range(0, height, ROWS):
+        _gather(a, product.pieces, top + row, min(ROWS, height - row), first, windows)
+        _widen_rows(windows, 0, min(ROWS, height - row), 0, product, panel + 4 * row * _LEFT_WORDS)
+    keep(scratch)
 
 
 @inlined

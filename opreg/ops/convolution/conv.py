@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from opreg import tuned
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.device.chips import Chip
@@ -25,6 +24,7 @@ from opreg.ops.convolution.conv_layout import (
     slicer,
 )
 from opreg.ops.convolution.conv_steps import Convolution, Operands, fold_fault
+from opreg.ops.convolution.correlation import Correlation
 from opreg.ops.convolution.slices import most_slices
 from opreg.ops.convolution.weights import (
     Filters,
@@ -38,20 +38,18 @@ from opreg.ops.convolution.weights import (
 )
 from opreg.ops.host.transfer import staged
 from opreg.ops.rules.activations import fused_activation
-from opreg.ops.rules.arithmetic import card_arithmetic, finished, masked_product, truncated
+from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import WIDTH
 from opreg.ops.rules.windows import Window, window_of
-from opreg.tensor import FLOATS, TILE_SIZE, Array, BufferType, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import FLOATS, TILE_SIZE, Array, BufferType, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec
 
 Parameters: TypeAlias = tuple[Tensor, Tensor | None]
 Size: TypeAlias = tuple[int, int]
 S = TypeVar("S")
-
-MOST_UNFOLDED = 1 << 22  # elements at a time: windows overlap, so all of them are many times the input's size
 
 
 @cached_rule
@@ -75,16 +73,13 @@ def conv_plan(
     spec, steps = _on_card(problem, on_host, options.memory_config, options.slice_config, room)
     is_float32 = x.dtype is weight.dtype is DataType.FLOAT32
     arithmetic = card_arithmetic(options.compute_config, x.dtype, weight.dtype, MathFidelity.HiFi4, is_float32)
-    activation, fill = fused_activation(config.activation), None if config.padding_mode is PaddingMode.Replicate else 0
+    activation, repeats_edge = fused_activation(config.activation), config.padding_mode is PaddingMode.Replicate
+    correlation = Correlation(window.axes, repeats_edge, filters.groups, arithmetic, activation, dtype)
 
-    def product(images: Array, matrix: Array, bits: int) -> Array:
-        return _correlated(window, window.pad(images, fill), matrix, filters.groups, bits)
+    def kernel(values: Held, weight: Held, bias: Held | None) -> Held:
+        return correlation.of(window.images(values), weight[0, 0], bias).reshape(spec.dims)
 
-    def kernel(values: Array, weight: Array, bias: Array | None) -> Array:
-        sums = arithmetic.phases(product, window.images(values), weight[0, 0])
-        return finished(sums, bias, activation, dtype).reshape(spec.dims)
-
-    return Plan(spec, kernel, steps, rounded=True)
+    return Plan(spec, kernel, steps, rounded=True, packed=True)
 
 
 def _on_card(
@@ -128,34 +123,6 @@ def _check_call(x: TensorSpec, window: Window, filters: Filters, config: Conv2dC
         check_slices("the slice config", slices, window.output_size)
         if x.memory_config != MemoryConfig():
             card_limit(f"the slice config slices through DRAM, so input_tensor must be interleaved there, got {x}")
-
-
-def _correlated(window: Window, padded: Array, weight: Array, groups: int, bits: int) -> Array:
-    """Each window of `padded` as a row, times the top `bits` of each mantissa of `weight`."""
-    down, across, (depth, width) = window.down, window.across, weight.shape
-    shape = window.batch, down.count, across.count, width
-    if groups == window.channels == width > 1:
-        out, taps = np.empty(shape, np.float32), truncated(weight, bits).reshape(down.kernel, across.kernel, width)
-        tuned.convolution.depthwise(padded, taps, (down.stride, across.stride), (down.dilation, across.dilation), out)
-        return out.reshape(-1, width)
-
-    def multiplied(patches: Array) -> Array:
-        if groups == 1:
-            return masked_product(np.ascontiguousarray(patches).reshape(-1, depth), weight, bits)
-        rows = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0).reshape(groups, -1, depth)
-        columns = weight.reshape(depth, groups, -1).swapaxes(0, 1)
-        return np.ascontiguousarray(masked_product(rows, columns, bits).swapaxes(0, 1)).reshape(-1, width)
-
-    patches = window.patches(padded)
-    lines = max(MOST_UNFOLDED // patches[0, 0].size, 1)  # of the output, at a time
-    if lines >= window.batch * down.count:
-        return multiplied(patches)
-    out, images = np.empty(shape, np.float32), max(lines // down.count, 1)
-    for image in range(0, window.batch, images):
-        for line in range(0, down.count, lines):
-            part = slice(image, image + images), slice(line, line + lines)
-            out[part] = multiplied(patches[part]).reshape(out[part].shape)
-    return out.reshape(-1, width)
 
 
 def convolve(

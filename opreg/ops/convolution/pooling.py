@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from opreg import tuned
 from opreg.api import (
     Card,
     CardTensor,
@@ -24,6 +26,7 @@ from opreg.ops.convolution.configs import Op2DSliceConfig
 from opreg.ops.convolution.pool_layout import Options, Pool, cores_of, sharded_output
 from opreg.ops.convolution.pool_rules import place_pool, warn_of_padding
 from opreg.ops.convolution.pool_steps import Sliding, shares_exponents, whole_images
+from opreg.ops.convolution.sliding import Path
 from opreg.ops.programs import shapes
 from opreg.ops.rules.checks import hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -38,6 +41,7 @@ from opreg.tensor import (
     CoreCoord,
     DataType,
     Dims,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -53,6 +57,32 @@ def _pooled(plan: Plan, tensor: Tensor, deallocate_input: bool) -> Tensor:
     if deallocate_input and isinstance(plan.steps, Sliding) and Cores.holding(tensor.spec):
         tensor.deallocate(force=True)
     return result
+
+
+def _pooling(
+    window: Window,
+    places: Callable[[], list[Array]],
+    divisors: Sequence[Sequence[int]] | None,
+    dims: Dims,
+    dtype: DataType,
+) -> Callable[[Held], Held]:
+    """The kernel for the largest in each window, or for its sum over one divisor for each of its two places."""
+
+    @cache
+    def tables() -> tuple[Path, list[Array]]:
+        path = Path.through((window.batch, window.down.size, window.across.size), places())
+        if divisors is None:
+            return path, []
+        weights = [np.ones((len(each), each.shape[1] + 1), np.float32) for each in path]
+        weights[0][:, -1], weights[1][:, -1] = np.tile(divisors[0], window.batch), divisors[1]
+        return path, weights
+
+    def kernel(values: Held) -> Held:
+        path, weights = tables()
+        loop = tuned.convolution.blend if weights else tuned.convolution.largest
+        return path.follow(loop, window.images(values), dims, dtype, *weights)
+
+    return kernel
 
 
 def _with_ceil_mode(window: Window, ceil_mode: bool) -> Window:
@@ -93,21 +123,26 @@ def max_pool_plan(
     pool = Pool(window, indexed=return_indices)
     spec, steps = place_pool(x, pool, options, room)
 
-    def taps(values: Array) -> list[Array]:
-        return list(window.each_tap(window.pad(window.images(values).astype(np.float32, copy=False), -np.inf)))
-
-    def largest(values: Array) -> Array:
-        return reduce(np.maximum, taps(values)).reshape(spec.dims)
+    largest = _pooling(
+        window,
+        lambda: [axis.places() for axis in window.axes],
+        None,
+        spec.dims,
+        DataType.FLOAT32 if return_indices else spec.dtype,
+    )
 
     def with_places(values: Array) -> list[Array]:
-        places = window.pad(np.arange(pixels).reshape(1, window.down.size, -1, 1), pixels)
-        best, first = largest(values), np.array(pixels)
-        for tap, place in zip(taps(values), window.each_tap(places), strict=True):
-            first = np.minimum(first, np.where((tap == best.reshape(tap.shape)) | np.isnan(tap), place, pixels))
-        return [best, first.reshape(spec.dims)]
+        images, best = window.images(values), np.asarray(largest(values))
+        first = np.full(spec.dims, pixels)
+        for rows, columns in itertools.product(*(axis.places().T for axis in window.axes)):
+            tap = images[:, rows[:, None], columns]
+            is_best = (tap == best.reshape(tap.shape)) | np.isnan(tap)
+            places = np.where(rows[:, None] | columns < 0, pixels, rows[:, None] * window.across.size + columns)
+            first = np.minimum(first, np.where(is_best, places[..., None], pixels).reshape(spec.dims))
+        return [best, first]
 
     if not return_indices:
-        return Plan(spec, largest, steps)
+        return Plan(spec, largest, steps, rounded=True, packed=True)
     return Plan([spec, spec.replace(dtype=pool.index_dtype)], with_places, steps)
 
 
@@ -177,11 +212,9 @@ def avg_pool_plan(
     )
     spec, steps = place_pool(x, Pool(window, True, (down, across) if is_uneven else None), options, room)
 
-    def kernel(values: Array) -> Array:
-        sums = window.patches(window.pad(window.images(values))).sum(axis=(3, 4), dtype=np.float32)
-        return np.asarray(sums / (divisor or np.outer(down, across).astype(np.float32)[..., None])).reshape(spec.dims)
-
-    return Plan(spec, kernel, steps)
+    divisors = ((divisor,) * len(down), (1,) * len(across)) if divisor else (down, across)
+    kernel = _pooling(window, lambda: [axis.places() for axis in window.axes], divisors, spec.dims, spec.dtype)
+    return Plan(spec, kernel, steps, rounded=True, packed=True)
 
 
 def _avg_golden(*, count_include_pad: bool, divisor_override: int | None, **call: Any) -> Any:
@@ -289,6 +322,13 @@ def _bins(size: int, count: int) -> list[slice]:
     return [slice(i * size // count, ceil_div((i + 1) * size, count)) for i in range(count)]
 
 
+def _listed(bins: list[slice]) -> Array:
+    """A row for each bin, of its pixels and then -1s."""
+    starts, stops = np.array([(each.start, each.stop) for each in bins]).T[..., None]
+    places = starts + np.arange((stops - starts).max())
+    return np.where(places < stops, places, -1)
+
+
 def _even(axis: Axis, bins: list[slice], padded: bool) -> Axis:
     """The sliding window that the card takes for `bins`. With `padded`, it may hang over both ends."""
     least = bins[0].stop
@@ -328,14 +368,9 @@ def adaptive_pool_plan(
     high, wide = (_covered(axis, axis.before, axis.before + axis.size) for axis in (down, across))
     pool = Pool(whole._replace(down=down, across=across), mean, (high, wide) if mean and window.is_padded else None)
     spec, steps = place_pool(x, pool, options, room)
-    combine: Callable[..., Array] = np.mean if mean else np.max
-
-    def kernel(values: Array) -> Array:
-        images = whole.images(values)
-        images = np.stack([combine(images[:, each], axis=1) for each in rows], 1)
-        return np.stack([combine(images[:, :, each], axis=2) for each in columns], 2).reshape(spec.dims)
-
-    return Plan(spec, kernel, steps)
+    divisors = [[each.stop - each.start for each in bins] for bins in (rows, columns)] if mean else None
+    kernel = _pooling(whole, lambda: [_listed(rows), _listed(columns)], divisors, spec.dims, spec.dtype)
+    return Plan(spec, kernel, steps, rounded=True, packed=True)
 
 
 def _bins_golden(combine: Callable[..., Any], **call: Any) -> Array:

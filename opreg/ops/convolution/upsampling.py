@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import attrs
 import numpy as np
 
+from opreg import tuned
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.convolution import sampling_steps
 from opreg.ops.convolution.sampling import check_images, require_whole_tiles_of_channels
+from opreg.ops.convolution.sliding import Path
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.dtypes import row_major_dtype
@@ -20,7 +22,7 @@ from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shards import HEIGHT, WIDTH, ignored_if_inherited
-from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec
 
 
 def _scales(scale_factor: float | Sequence[float]) -> list[float]:
@@ -36,14 +38,15 @@ def _scaled(size: int, scale: float) -> float:
     return float(np.float32(size) * np.float32(scale))
 
 
-def _stretched(images: Array, axis: int, scale: float, mode: str) -> Array:
-    places = np.arange(int(_scaled(images.shape[axis], scale)))
+def _sources(size: int, scale: float, mode: str) -> tuple[Array, Array]:
+    """For each pixel of a stretched axis, the pixels that it is made of, and their weights followed by a divisor."""
+    places = np.arange(int(_scaled(size, scale)))[:, None]
     if mode == "nearest":
-        return images.take((places / scale).astype(np.intp), axis, mode="clip")
+        return np.minimum((places / scale).astype(np.intp), size - 1), np.ones((len(places), 2), np.float32)
     centres = np.maximum((places + 0.5) / scale - 0.5, 0)
     below = centres.astype(np.intp)
-    share = (centres - below).astype(np.float32).reshape(-1, *[1] * (3 - axis))
-    return np.asarray(images.take(below, axis) * (1 - share) + images.take(below + 1, axis, mode="clip") * share)
+    share = (centres - below).astype(np.float32)
+    return np.minimum(below + np.arange(2), size - 1), np.hstack([1 - share, share, np.ones_like(share)])
 
 
 def _own_memory(source: TensorSpec, scales: list[float], pixels: int, mode: str, grid: CoreCoord) -> MemoryConfig:
@@ -108,11 +111,23 @@ def upsample_plan(
         memory = own if own.is_sharded() else memory
     spec = output_spec(source, memory, shape=shape, dtype=row_major_dtype(source.dtype), layout=Layout.ROW_MAJOR)
 
-    def kernel(images: Array) -> Array:
-        return _stretched(_stretched(images, 2, across, mode), 1, down, mode)
+    @cache
+    def tables() -> tuple[Path, Array, Array]:
+        (rows, high), (columns, wide) = _sources(height, down, mode), _sources(width, across, mode)
+        return Path.through((batch, height, width), [rows, columns]), np.tile(high, (batch, 1)), wide
+
+    def kernel(images: Held) -> Held:
+        if not spec.volume:
+            return np.empty(shape, spec.dtype.numpy)
+        path, *weights = tables()
+        if mode == "bilinear":
+            return path.follow(tuned.convolution.blend, images, shape, spec.dtype, *weights)
+        if spec.dtype.is_float:
+            return path.follow(tuned.convolution.pick, images, shape, spec.dtype)
+        return images.reshape(-1, channels)[path.lines + path.columns.T].reshape(shape)
 
     steps = sampling_steps.bilinear if mode == "bilinear" and spec.volume else sampling_steps.nearest
-    return Plan(spec, kernel, partial(steps, scales=(down, across), out=spec), rounded=mode == "nearest")
+    return Plan(spec, kernel, partial(steps, scales=(down, across), out=spec), rounded=True, packed=True)
 
 
 def _golden(images: Array, scale_factor: float | Sequence[float], *, mode: str) -> Array:

@@ -13,14 +13,28 @@ from opreg.api import Card, CardTensor, Plan, cached_rule, card_warning, device_
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv3dConfig
+from opreg.ops.convolution.correlation import Correlation
 from opreg.ops.convolution.volume_steps import VolumeProgram, prepared_weight
 from opreg.ops.host.transfer import staged, to_device
 from opreg.ops.programs import layouts
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.windows import Axis, per_axis
-from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, round_up
+from opreg.tensor import (
+    FLOATS,
+    TILE_SIZE,
+    Array,
+    DataType,
+    Dims,
+    Held,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    round_up,
+)
 
 __all__ = ["conv3d", "prepare_conv3d_weights"]
 
@@ -139,20 +153,16 @@ def conv3d_plan(
     spec = placement.output_spec(source, options.memory_config or MemoryConfig(), shape=shape, dtype=options.dtype)
     spec = spec.replace(padded_shape=(*shape[:-1], round_up(outputs, TILE_SIZE)))
     arithmetic = card_arithmetic(options.compute_kernel_config, source.dtype, weight.dtype)
+    repeats_edge = options.padding_mode == "replicate"
+    correlation = Correlation(tuple(axes), repeats_edge, 1, arithmetic, Activation(), spec.dtype)
 
-    def kernel(values: Array, weights: Array, bias: Array | None) -> Array:
+    def kernel(values: Held, weights: Held, bias: Held | None) -> Held:
         if is_raw:
-            matrices = _by_tap(weights, groups, channels)
+            matrix: Held = _by_tap(np.asarray(weights), groups, channels).reshape(-1, outputs)
         else:
-            matrices = weights.reshape(-1, taps, block, outputs).swapaxes(0, 1).reshape(taps, channels, -1)
-        around = [(0, 0), *zip(margins, margins, strict=True), (0, 0)]
-        padded = np.pad(values, around, "constant" if options.padding_mode == "zeros" else "edge")
-        total = np.zeros((math.prod(shape[:-1]), outputs), np.float32)
-        for tap, matrix in zip(np.ndindex(sides), matrices, strict=True):
-            starts = np.multiply(tap, gaps)
-            seen = padded[:, *map(slice, starts, starts + np.multiply(shape[1:4], steps), steps)]
-            total += arithmetic.multiply(np.ascontiguousarray(seen).reshape(-1, channels), matrix)
-        return (total if bias is None else total + bias.ravel()[:outputs]).reshape(shape)
+            by_tap = np.arange(taps * channels).reshape(-1, taps, block).swapaxes(0, 1).ravel()
+            matrix = weights.reshape(-1, outputs)[by_tap]
+        return correlation.of(values, matrix, None if bias is None else bias.reshape(-1, outputs)[0]).reshape(shape)
 
     compute = options.compute_kernel_config or DeviceComputeKernelConfig()
     least = TILE_SIZE if taps % 2 else TILE_SIZE // 2  # channels that make a window whole tiles
@@ -171,7 +181,7 @@ def conv3d_plan(
         matrix = layouts.to_layout(card, matrix, Layout.TILE)
         return card.run(program.run(card), [x, matrix, bias], spec)
 
-    return Plan(spec, kernel, on_card)
+    return Plan(spec, kernel, on_card, rounded=True, packed=True)
 
 
 def _golden(

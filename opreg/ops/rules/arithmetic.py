@@ -19,6 +19,7 @@ from opreg.ops.rules.checks import hint, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.multiplying import Masks, Operand, product
+from opreg.ops.rules.unfolding import Unfolded
 from opreg.tensor import FLOATS, Array, DataType, Held, TensorSpec
 from opreg.tensor.formats import round_in_place
 from opreg.tensor.packed import widened
@@ -63,6 +64,8 @@ class Arithmetic(NamedTuple):
 
     def multiply(self, a: Operand, b: Operand) -> Array:
         """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view, which is read so."""
+        if self.has_two_parts and type(a) is Unfolded:  # windows overlap, so it is the images that are cut in two
+            return self.phases(lambda part, b, bits: masked_product(a._replace(values=part), b, bits), a.values, b)
         if self.has_two_parts:
             return self.phases(masked_product, a, b)
         return np.asarray(product(a, b, self.masks()))

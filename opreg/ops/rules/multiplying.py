@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opreg import tuned
+from opreg.ops.rules.unfolding import Unfolded
 from opreg.tensor import Array, DataType, Dims, Held, Packed, ceil_div, round_up
 from opreg.tensor.packed import Transposed, dense, new, rows_of, transposed, widened
 
-Operand: TypeAlias = Held | Transposed
+Operand: TypeAlias = Held | Transposed | Unfolded
 Masks: TypeAlias = tuple[int, int]  # the bits of each operand that count, as int32s
 
 FEW_ROWS = 4  # with more, it pays to widen each part of the right operand once for them all
@@ -25,8 +26,8 @@ def product(a: Operand, b: Operand, masks: Masks, bias: Held | None = None, dtyp
     """`a @ b + bias` for a row of bias, as a tensor of `dtype` stores it. Small block floats are left unrounded."""
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
         raise ValueError(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)}")
-    a, bias = dense(a), _NO_BIAS if bias is None else dense(bias)
     dims, rows, firsts = _layout(a.shape, b.shape)
+    a, bias = a if type(a) is Unfolded and rows > FEW_ROWS else dense(a), _NO_BIAS if bias is None else dense(bias)
     out, width = new(dims, dtype), b.shape[-1] if len(b.shape) > 1 else 1
     if not out.size:
         return out
@@ -34,7 +35,7 @@ def product(a: Operand, b: Operand, masks: Masks, bias: Held | None = None, dtyp
         return product(a, b, masks, bias)
     is_turned = len(firsts) == 1 and min(b.shape[-2:]) > 1 and len(b.shape) > 1 and _is_transposed(b)
     if is_turned and (rows <= FEW_ROWS or rows * (a.shape[-1] + width) < a.shape[-1] * width):
-        sums = _by_transposed(a, dense(b.mT), rows, masks)
+        sums = _by_transposed(dense(a), dense(b.mT), rows, masks)
         runs, target = rows_of(sums), rows_of(out, width, dtype is _BFLOAT16)
         tuned.products.add_runs(runs, 1, rows_of(bias), target, rows)
     else:
@@ -72,9 +73,10 @@ def _by_transposed(a: Held, b: Held, rows: int, masks: Masks) -> Array:
     return transposed(sums)
 
 
-def _multiply(a: Held, b: Held, bias: Held, out: Any, rows: int, firsts: Array, masks: Masks) -> None:
+def _multiply(a: Held | Unfolded, b: Held, bias: Held, out: Any, rows: int, firsts: Array, masks: Masks) -> None:
     loops, (depth, width), count = tuned.products, b.shape[-2:], len(firsts)
-    operands, work = (rows_of(a), rows_of(b)), count * depth * width
+    a, pieces, _tables = (a.values, *a.pieces()) if isinstance(a, Unfolded) else (a, loops.Pieces(), None)
+    operands, work = (rows_of(a, depth), rows_of(b)), count * depth * width
     if rows <= FEW_ROWS:
         runs, across = ceil_div(depth, loops.RUN), ceil_div(width, loops.WIDEST)
         if count * runs * across % tuned.threads.CORES and count * runs * across < 4 * tuned.threads.CORES:
@@ -87,7 +89,7 @@ def _multiply(a: Held, b: Held, bias: Held, out: Any, rows: int, firsts: Array, 
         return
     height, block, items = _blocks(count, rows, width)
     in_pairs = loops.HAS_PAIRS and _is_bfloat16(a, masks[0]) and _is_bfloat16(b, masks[1])
-    cut, team = loops.Product(rows, height, block, *masks, +in_pairs), tuned.threads.team_for(rows * work // 32)
+    cut, team = loops.Product(rows, height, block, *masks, +in_pairs, pieces), tuned.threads.team_for(rows * work // 32)
     loops.multiply_many(*operands, rows_of(bias), out, firsts, cut, 0, items, team)
 
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from opreg.api import cached_rule, card_warning
 from opreg.errors import OpError
-from opreg.tensor import Array, Dims, TensorSpec, ceil_div, integers
+from opreg.tensor import Array, Dims, Held, TensorSpec, ceil_div, integers
 from opreg.trees import register_leaf
+
+Values = TypeVar("Values", Array, Held)
 
 
 def get_conv_output_dim(input: int, window: int, stride: int = 1, pad: int = 0, dilation: int = 1) -> int:
@@ -43,6 +44,24 @@ class Axis(NamedTuple):
     def count(self) -> int:  # type: ignore[override]
         return (self.padded - self.reach) // self.stride + 1
 
+    @property
+    def is_pointwise(self) -> bool:
+        return self[1:] == (1, 1, 1, 0, 0, 1)
+
+    def taps(self) -> Array:
+        """A row for each window, of the places under it on the padded axis."""
+        return np.arange(self.count)[:, None] * self.stride + np.arange(self.kernel) * self.dilation
+
+    def pixels_at(self, places: Array, repeats_edge: bool = False) -> Array:
+        """The pixel at each place on the padded axis, or -1."""
+        pixels, between = np.divmod(places - self.before, self.spread)
+        inside = pixels.clip(0, self.size - 1)
+        return np.where((between == 0) & (repeats_edge | (pixels == inside)), inside, -1)
+
+    def places(self, repeats_edge: bool = False) -> Array:
+        """A row for each window, of the pixels under it."""
+        return self.pixels_at(self.taps(), repeats_edge)
+
     def transposed(self, output_padding: int) -> Axis:
         """The plain convolution, with a mirrored kernel, that is the transpose of this one."""
         edge = self.reach - 1
@@ -66,6 +85,10 @@ class Window(NamedTuple):
     across: Axis
 
     @property
+    def axes(self) -> tuple[Axis, Axis]:
+        return self.down, self.across
+
+    @property
     def output_size(self) -> tuple[int, int]:
         return self.down.count, self.across.count
 
@@ -83,7 +106,7 @@ class Window(NamedTuple):
 
     @property
     def is_pointwise(self) -> bool:
-        return self.down[1:] == self.across[1:] == (1, 1, 1, 0, 0, 1)
+        return self.down.is_pointwise and self.across.is_pointwise
 
     @property
     def is_padded(self) -> bool:
@@ -126,13 +149,15 @@ class Window(NamedTuple):
             return self
         return Window(1, self.channels, self.down._replace(size=1), self.across._replace(size=rows))
 
-    def images(self, values: Array) -> Array:
+    def images(self, values: Values) -> Values:
         """A tensor's values as NHWC. Models pad channels for the card, so extra ones go and missing ones are zero."""
-        width = self.channels if values.size == self.pixels * self.channels else values.shape[-1]
-        rows = values.reshape(-1, width)[: self.pixels, : self.channels] if width else values.reshape(self.pixels, 0)
-        if rows.shape[1] < self.channels:
-            rows = np.pad(rows, [(0, 0), (0, self.channels - rows.shape[1])])
-        return rows.reshape(self.batch, self.down.size, self.across.size, self.channels)
+        rows: Any = values
+        if values.size != self.pixels * self.channels:
+            rows = rows.reshape(math.prod(rows.shape[:-1]), rows.shape[-1])[: self.pixels]
+            if rows.shape[1] < self.channels:
+                rows = np.pad(rows, [(0, 0), (0, self.channels - rows.shape[1])])
+            rows = rows[:, : self.channels]
+        return cast(Values, rows.reshape(self.batch, self.down.size, self.across.size, self.channels))
 
     def pad(self, images: Array, fill: float | None = 0) -> Array:
         """The images as the window sees them. A `fill` of `None` repeats the edge."""
@@ -147,18 +172,6 @@ class Window(NamedTuple):
         canvas = np.full(shape, fill, images.dtype)
         canvas[:, top : top + height : down.spread, left : left + width : across.spread] = images
         return canvas[:, top - down.before :, left - across.before :][:, : down.padded, : across.padded]
-
-    def patches(self, padded: Array) -> Array:
-        """A view with the axes: image, output row, output column, kernel row, kernel column, channel."""
-        down, across, (image, row, column, channel) = self.down, self.across, padded.strides
-        shape = len(padded), down.count, across.count, down.kernel, across.kernel, padded.shape[3]
-        steps = row * down.stride, column * across.stride, row * down.dilation, column * across.dilation
-        return as_strided(padded, shape, (image, *steps, channel), writeable=False)
-
-    def each_tap(self, padded: Array) -> Iterator[Array]:
-        """For each place in the kernel, what it reads at every output position."""
-        patches = self.patches(padded)
-        return (patches[:, :, :, i, j] for i, j in np.ndindex(self.down.kernel, self.across.kernel))
 
 
 def per_axis(value: Sequence[int], name: str, least: int = 1, with_depth: bool = False) -> Dims:

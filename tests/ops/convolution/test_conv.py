@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from opreg import ArgumentTypeError, CardLimitError, CardLimitWarning, OpError
 from opreg.device.memory import Memory
 from opreg.observe.comparison import ComparisonWarning
-from opreg.ops.convolution import conv
 from opreg.ops.rules import arithmetic
+from opreg.ops.rules.mapping import to_bfloat16
+from opreg.tensor import quantize
 from opreg.testing import assert_close
 from tests.ops.convolution.layouts import ROWS, flat, in_torch, nchw
 from tests.ops.products.test_arithmetic import PHASES, phase_by_phase
@@ -57,21 +58,52 @@ def test_conv1d_matches_pytorch(t):
     assert_close(got, flat(F.conv1d(in_torch(x).mT, in_torch(weight), **options)[..., None]))
 
 
-@pytest.mark.parametrize("most", [1, 700, 2500])
-def test_unfolding_in_parts_gives_the_same(t, monkeypatch, most):
-    monkeypatch.setattr(conv, "MOST_UNFOLDED", most)
-    x, weight = t(3, 9, 7, 3, **ROWS), t(4, 3, 3, 3, **ROWS)
-    assert_close(convolve(x, weight), flat(F.conv2d(nchw(x), in_torch(weight))))
+@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b, ttnn.float32], ids=lambda dtype: dtype.label)
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "kernel", "options"),
+    [
+        (3, 40, (7, 7), {"stride": (2, 2), "padding": (3, 3)}),
+        (67, 33, (3, 3), {"padding": (1, 2)}),
+        (64, 128, (3, 3), {"dilation": (2, 3), "stride": (1, 4)}),
+        (300, 20, (1, 1), {"stride": (2, 2)}),
+        (70, 50, (1, 1), {}),
+        (72, 48, (2, 3), {"groups": 3}),
+        (72, 72, (3, 3), {"groups": 18, "padding": (1, 1)}),
+        (70, 70, (5, 3), {"groups": 70, "padding": (2, 1), "stride": (1, 2)}),
+    ],
+)
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.filterwarnings("ignore::opreg.CardLimitWarning")
+def test_large_convolutions_of_small_integers_are_exact(t, dtype, inputs, outputs, kernel, options, transposed):
+    first, second = (inputs, outputs) if transposed else (outputs, inputs)
+    shapes = (first, second // options.get("groups", 1), *kernel), (1, 1, 1, outputs)
+    x = t.of(t.random.integers(-3, 4, (2, 23, 25, inputs)), dtype)
+    weight, bias = (t.of(t.random.integers(-3, 4, each), host=True, **ROWS) for each in shapes)
+    ours, theirs = (ttnn.conv_transpose2d, F.conv_transpose2d) if transposed else (ttnn.conv2d, F.conv2d)
+    config = ttnn.Conv2dConfig(weights_dtype=dtype, activation=ttnn.UnaryWithParam(ttnn.UnaryOpType.RELU))
+    got = convolve(x, weight, ours, out_channels=outputs, bias_tensor=bias, conv_config=config, **options)
+    sums = flat(theirs(nchw(x), in_torch(weight), in_torch(bias).ravel(), **options)).relu().float().numpy()
+    np.testing.assert_array_equal(got.to_numpy(), quantize(sums if dtype is ttnn.float32 else to_bfloat16(sums), dtype))
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_replicate_padding_repeats_the_edge(t, groups):
+    x, weight = t(2, 6, 5, 4, **ROWS), t(4, 4 // groups, 3, 3, **ROWS)
+    config = ttnn.Conv2dConfig(padding_mode=ttnn.PaddingMode.Replicate)
+    expected = F.conv2d(F.pad(nchw(x), (1, 1, 2, 2), "replicate"), in_torch(weight), groups=groups)
+    assert_close(convolve(x, weight, padding=(2, 1), groups=groups, conv_config=config), flat(expected))
 
 
 @pytest.mark.parametrize("fidelity", PHASES)
 @pytest.mark.parametrize("groups", [1, 2, 4])
-def test_convolutions_honour_math_fidelity(t, fidelity, groups):
-    x, weight = t(1, 3, 3, 4, **ROWS), t(4, 4 // groups, 3, 3, **ROWS)
+@pytest.mark.parametrize("batch", [1, 9])
+def test_convolutions_honour_math_fidelity(t, fidelity, groups, batch):
+    x, weight = t(batch, 3, 3, 4, **ROWS), t(4, 4 // groups, 3, 3, **ROWS)
     config = ttnn.WormholeComputeKernelConfig(math_fidelity=fidelity)
     got = convolve(x, weight, groups=groups, compute_config=config, dtype=ttnn.float32)
-    rows, columns = nchw(x).numpy().reshape(groups, 1, -1), weight.to_numpy().reshape(groups, 4 // groups, -1).mT
-    assert_close(got, phase_by_phase(rows, columns, fidelity).reshape(1, 1, 1, 4), atol=1e-5)
+    rows = nchw(x).numpy().reshape(batch, groups, 1, -1)
+    columns = weight.to_numpy().reshape(groups, 4 // groups, -1).mT
+    assert_close(got, phase_by_phase(rows, columns, fidelity).reshape(1, 1, batch, 4), atol=1e-5)
 
 
 def test_prepared_weights_are_reused_as_they_are(t):

@@ -44,6 +44,19 @@ def test_adaptive_pools_match_pytorch(t, name):
         assert_close(ours(x, *x.shape, (6, 9)), flat(theirs(nchw(x), (6, 9))))
 
 
+@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b], ids=lambda dtype: dtype.label)
+@pytest.mark.filterwarnings("ignore::opreg.CardLimitWarning")
+def test_large_pools_are_exact_and_keep_nans_and_infinities(t, dtype):
+    values = t.random.integers(-9, 9, (2, 45, 47, 70)).astype(np.float32)
+    if dtype is ttnn.bfloat16:
+        values.flat[::997], values.flat[5::991], values.flat[9::983] = np.nan, np.inf, -np.inf
+    x, window = t.of(values, dtype), [(3, 4), (2, 1), (1, 2)]
+    pooled = ttnn.max_pool2d(x, *x.shape, *window, (1, 1)), ttnn.avg_pool2d(x, *x.shape, *window, False, False)
+    wanted = F.max_pool2d(nchw(x), *window), F.avg_pool2d(nchw(x), *window, False, False)
+    for got, expected in zip(pooled, wanted, strict=True):
+        np.testing.assert_array_equal(got.to_numpy(), flat(expected).bfloat16().float())
+
+
 def test_global_avg_pool2d_gives_no_weight_to_padding(t):
     assert ttnn.global_avg_pool2d(t.of(np.arange(8).reshape(2, 1, 2, 2))).to_list() == [[[[1, 2]]], [[[5, 6]]]]
 

@@ -14,8 +14,9 @@ from tests.ops.convolution.layouts import ROWS, in_torch, nchw
     ("scale", "mode"),
     [(2, "nearest"), ((1, 3), "nearest"), ((1.5, 0.5), "nearest"), (2, "bilinear"), ((3, 1), "bilinear")],
 )
-def test_upsample_matches_pytorch(t, scale, mode):
-    x = t(2, 5, 7, 32, **ROWS)
+@pytest.mark.parametrize("size", [(5, 7, 32), (21, 19, 96)])
+def test_upsample_matches_pytorch(t, scale, mode, size):
+    x = t(2, *size, **ROWS)
     expected = F.interpolate(nchw(x), scale_factor=scale, mode=mode)
     assert_close(ttnn.upsample(x, scale, mode=mode), expected.permute(0, 2, 3, 1))
 
