@@ -64,7 +64,7 @@ def transpose(source: Rows, target: Rows, between: int, start: int, stop: int, t
     if shared(team):
         return
     scratch = np.empty(2 * STRIP * STRIP + LANES, np.float32)
-    block = np.intp(scratch.ctypes.data) + _LINE - 1 & -_LINE
+    block: Any = np.intp(scratch.ctypes.data) + _LINE - 1 & -_LINE
     for item in range(start, stop):
         matrix, strip = divmod(item, ceil_div(source.width, STRIP))
         batch, middle = divmod(matrix, between)

@@ -15,6 +15,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import require_tiled, spec_of
 from opreg.ops.rules.members import Default
+from opreg.ops.rules.moves import on_codes
 from opreg.ops.rules.shards import BLOCK, HEIGHT, WIDTH
 from opreg.tensor import TILE_SIZE, Array, Dims, MemoryConfig, ShardSpec, Tensor, TensorSpec
 
@@ -126,7 +127,8 @@ def split_plan(
         return tuple(part.copy().reshape(shape) for part, shape in zip(parts, shapes, strict=True))
 
     query, key, value = (heads_spec(fused, split.memory_config, shape) for shape in shapes)
-    return Plan((query, key, value), kernel, split_program(program, fused, key, split.transpose_key), rounded=True)
+    plan = Plan((query, key, value), kernel, split_program(program, fused, key, split.transpose_key), rounded=True)
+    return on_codes(plan, fused, kv)
 
 
 def split_golden(
@@ -245,7 +247,8 @@ def join_plan(spec: TensorSpec, rank: int, memory_config: MemoryConfig | None, p
             x = sharded_to_interleaved(card, x, spec.replace(memory_config=output.memory_config))
         return card.run(join_program(program, x.spec, heads), [x], output)
 
-    return Plan(output, lambda values: values.swapaxes(1, 2).reshape(output.dims), steps, rounded=True)
+    plan = Plan(output, lambda values: values.swapaxes(1, 2).reshape(output.dims), steps, rounded=True)
+    return on_codes(plan, spec)
 
 
 def join_golden(input_tensor: Array) -> Any:

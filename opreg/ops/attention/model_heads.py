@@ -18,6 +18,7 @@ from opreg.ops.attention.operands import FUSED, require_whole_tiles
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import require_tiled
 from opreg.ops.rules.members import spelled_out
+from opreg.ops.rules.moves import on_codes
 from opreg.ops.rules.shapes import resized
 from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
@@ -172,7 +173,8 @@ def segformer_split_plan(fused: TensorSpec, memory_config: MemoryConfig | None) 
         tiles = resized(values, (batch, 1, length, width)).reshape(batch, length, spec.dims[1], TILE_SIZE)
         return tiles.swapaxes(1, 2), np.zeros(spec.dims, values.dtype), np.zeros(spec.dims, values.dtype)
 
-    return Plan((spec, spec, spec), kernel, heads.split_program("NlpCreateHeadsSegformer", fused, spec), rounded=True)
+    plan = Plan((spec, spec, spec), kernel, heads.split_program("NlpCreateHeadsSegformer", fused, spec), rounded=True)
+    return on_codes(plan, fused)
 
 
 def _segformer_golden(input: Array) -> Any:
@@ -236,7 +238,7 @@ def separate_split_plan(queries: TensorSpec, pairs: TensorSpec, split: Split) ->
         return q.copy(), (k.mT if split.transpose_key else k).copy(), v.copy()
 
     run = heads.split_program("CreateQKVHeadsSeparateTensors", pairs, key, split.transpose_key)
-    return Plan((query, key, value), kernel, run, rounded=True)
+    return on_codes(Plan((query, key, value), kernel, run, rounded=True), queries, pairs)
 
 
 def _separate_golden(
@@ -278,7 +280,7 @@ def boltz_split_plan(fused: TensorSpec, kv: TensorSpec | None, split: Split) -> 
         return q.copy(), (k.transpose(0, 3, 1, 2) if split.transpose_key else k).copy(), v.copy()
 
     run = heads.split_program("NlpCreateHeadsBoltz", fused, key, split.transpose_key)
-    return Plan((query, key, value), kernel, run, rounded=True)
+    return on_codes(Plan((query, key, value), kernel, run, rounded=True), fused, kv)
 
 
 def _boltz_golden(
@@ -311,7 +313,8 @@ def boltz_join_plan(spec: TensorSpec, memory_config: MemoryConfig | None) -> Pla
     count, rows, columns, size = spec.dims
     output = placement.output_spec(spec, memory_config, shape=(1, rows, columns, count * size))
     run = heads.join_program("NLPConcatHeadsBoltz", spec, count)
-    return Plan(output, lambda values: values.transpose(1, 2, 0, 3).reshape(output.dims), run, rounded=True)
+    plan = Plan(output, lambda values: values.transpose(1, 2, 0, 3).reshape(output.dims), run, rounded=True)
+    return on_codes(plan, spec)
 
 
 @register_operation(

@@ -17,6 +17,8 @@ from opreg.ops.rules import checks
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.checks import require_tiled
 from opreg.ops.rules.cores import num_cores_to_corerangeset_in_subcoregrids
+from opreg.ops.rules.moves import apart, on_codes
+from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import HEIGHT, WIDTH
 from opreg.tensor import (
     TILE_SIZE,
@@ -142,7 +144,7 @@ def split_token_plan(fused: TensorSpec, split: Split, slice_size: int | None, ov
         # Half a row of a tile is less than DRAM can read, so the reader and the writer each stage a head's.
         buffers["aligned rows"] = 2 * (size // TILE_SIZE + 1) * chip.dram_alignment
     run = Run("move", "NLPCreateQKVHeadsDecodeDeviceOperation", buffers)
-    return Plan((query, key, value), kernel, run, rounded=True)
+    return on_codes(Plan((query, key, value), kernel, run, rounded=True), fused)
 
 
 def _split_token_golden(
@@ -210,7 +212,7 @@ def join_token_plan(spec: TensorSpec, heads: int, chosen: CoreRangeSet | None, c
 
     config = _one_to_a_core(WIDTH, grid, heads, shape[2], size, skipped)
     run = Run("move", "NLPConcatHeadsDecodeDeviceOperation", {})
-    return Plan(spec.replace(shape=shape, memory_config=config), kernel, run, rounded=True)
+    return on_codes(Plan(spec.replace(shape=shape, memory_config=config), kernel, run, rounded=True), spec)
 
 
 def _join_token_golden(input_tensor: Array, num_heads: int) -> Any:
@@ -251,7 +253,9 @@ def load_plan(cache: TensorSpec, start: int, stop: int, chip: Chip) -> Plan:
     config = _one_to_a_core(HEIGHT, rectangle(*chip.grid), users * heads, stop - start, size)
     part = cache.replace(shape=(users, heads, stop - start, size), memory_config=config)
     run = Run("move", "NlpKVCacheLoadSliceDeviceOperation", {}, config=start)
-    return Plan(part, lambda values: lengthened(values[:, :, start:stop], stop - start).copy(), run, rounded=True)
+    return Plan(
+        part, lambda values: apart(resized(values[:, :, start:stop], part.dims)), run, rounded=True, packed=True
+    )
 
 
 def _load_golden(input_tensor: Array, seq_len_start: int, seq_len_end: int) -> Any:

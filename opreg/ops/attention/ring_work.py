@@ -117,7 +117,7 @@ def ring_plan(
         k, v = k[:, :, seen], v[:, :, seen]
         if more:
             joint_k, joint_v = (each[:, :, : joint_length or None] for each in joint[1:])
-            q, k, v = np.append(q, joint[0], 2), np.append(k, joint_k, 2), np.append(v, joint_v, 2)
+            q, k, v = (np.concatenate(pair, 2) for pair in ((q, joint[0]), (k, joint_k), (v, joint_v)))
             asking = np.arange(queries + more)
         both = attention(q, k, v, spans_of(asking[None], k.shape[2], options.is_causal, options.window), None, sink)
         return both[:, :, :queries], both[:, :, queries:], np.zeros(scratch.dims, np.float32)

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
+from opreg import tuned
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    cached_rule,
+    card_limit,
+    card_warning,
+    device_of,
+    launch_plan,
+    register_operation,
+)
 from opreg.device import Chip, Kernel
 from opreg.errors import OpError
 from opreg.ops.attention import rotary_programs as programs
@@ -17,7 +29,8 @@ from opreg.ops.rules.checks import require_rank
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.ops.rules.shards import HEIGHT
-from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, round_up
+from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, Layout, MemoryConfig, Tensor, TensorSpec, round_up
+from opreg.tensor.packed import dense, new, rows_of
 
 __all__ = [
     "rotary_embedding",
@@ -28,11 +41,29 @@ __all__ = [
 ]
 
 Tables = tuple[TensorSpec, TensorSpec, TensorSpec]  # cos_cache, sin_cache and trans_mat
+_HALVES = np.empty(0, np.float32)  # in place of a trans_mat
 
 
 def _halves_turned(values: Array) -> Array:
     half = values.shape[-1] // 2
     return np.concatenate([-values[..., half:], values[..., :half]], -1)
+
+
+def _rotation(x: TensorSpec, dims: Dims, per_head: int, per_row: int, covered: int) -> Kernel:
+    """The kernel `rotate(first, x, cos, sin, turn)`, for a result of `dims`. `tuned.rotary` describes the rest."""
+    dtype, (heads, rows, size) = x.dtype if x.dtype.is_float else DataType.FLOAT32, (1, *x.dims)[-3:]
+
+    def rotate(first: int, values: Held, cos: Held, sin: Held, turn: Held = _HALVES) -> Held:
+        values, cos, sin, turn = map(dense, (values, cos, sin, turn))
+        out = new(dims, dtype, np.empty if dims == x.dims else np.zeros)
+        if x.volume:
+            places = tuned.rotary.Places(heads, rows, per_head, per_row, covered, dims[-2])
+            sources = rows_of(values), rows_of(cos), rows_of(sin), rows_of(turn)
+            target, team = rows_of(out, None, dtype is DataType.BFLOAT16), tuned.threads.team_for(2 * x.volume)
+            tuned.rotary.rotate(*sources, target, places, first, 0, x.volume // size, team)
+        return out
+
+    return rotate
 
 
 def _check_halves(spec: TensorSpec, takes_one_tile: bool = True) -> None:
@@ -95,16 +126,10 @@ def rotary_plan(
         card_warning(f"cos_cache is {cos.dtype.label} and sin_cache {sin.dtype.label}; the card takes one dtype")
     shape = (*x.dims[:-2], round_up(rows, TILE_SIZE), size)
 
-    def kernel(token: int | None, values: Array, cos: Array, sin: Array) -> Array:
-        positions = slice(rows) if token is None else slice(token, token + 1)
-        cos, sin = (each.reshape(each.shape[-2:])[positions] for each in (cos, sin))
-        result = np.zeros(shape, np.float32)
-        np.add(values * cos, _halves_turned(values) * sin, out=result[..., :rows, :])
-        return result
-
+    kernel = _rotation(x, shape, 0, 0 if decoding else 1, rows)
     output = _turned_spec(x, shape, memory_config, chip)
     run = programs.turn_halves("RotaryEmbeddingDeviceOperation", x, cos, sin, output, decoding)
-    return Plan(output, kernel, programs.after_tilizing(run, output))
+    return Plan(output, kernel, programs.after_tilizing(run, output), rounded=True, packed=True)
 
 
 def _golden(x: Array, cos: Array, sin: Array, token_index: int | None) -> Any:
@@ -132,7 +157,7 @@ def rotary_embedding(
     plan = rotary_plan(*specs, token_index is not None, memory_config, chip)
     if token_index is not None:
         token_index = index_below("token_index", token_index, cos_cache.spec.dims[-2], "positions")
-    return launch_plan(plan, [input_tensor, cos_cache, sin_cache], args=[token_index])
+    return launch_plan(plan, [input_tensor, cos_cache, sin_cache], args=[token_index or 0])
 
 
 def _llama_kernel(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, turn: TensorSpec, first_user: int | None) -> Kernel:
@@ -144,8 +169,7 @@ def _llama_kernel(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, turn: TensorS
     _check_tables(cos, sin, size)
     if size % TILE_SIZE or len(turn.dims) < 2 or turn.dims[-1] != TILE_SIZE or turn.dims[-2] < TILE_SIZE:
         raise OpError(f"trans_mat is {list(turn.dims)} and must be a tile; the head size, {size}, must be whole tiles")
-    users = slice(None) if first_user is None else slice(first_user, first_user + count)
-    if not (cos.dims[1] >= users.stop and cos.dims[2] if decoding else cos.dims[1] in (1, count)):
+    if not (cos.dims[1] >= (first_user or 0) + count and cos.dims[2] if decoding else cos.dims[1] in (1, count)):
         raise OpError(f"cos_cache has shape {list(cos.dims)}, which does not cover an input of {list(x.dims)}")
     for name, each in ("the input", x), ("cos_cache", cos), ("sin_cache", sin), ("trans_mat", turn):
         checks.require_dtype(name, each, [DataType.BFLOAT16])
@@ -155,14 +179,9 @@ def _llama_kernel(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, turn: TensorS
             card_limit(f"{name} is {each.memory_config.memory_layout.name}; to decode the card takes it HEIGHT_SHARDED")
     if not decoding:
         checks.require_interleaved("unless decoding, the input", x)
-    length = 1 if decoding else rows  # tokens past the tables' end are padding, and give zeros
-
-    def kernel(values: Array, cos: Array, sin: Array, turn: Array) -> Array:
-        cos, sin = lengthened(cos[:, users, :length], length), lengthened(sin[:, users, :length], length)
-        turned = values.reshape(-1, TILE_SIZE) @ turn.reshape(-1, TILE_SIZE)[:TILE_SIZE]
-        return np.asarray(values * cos + turned.reshape(values.shape) * sin)
-
-    return kernel
+    length = cos.dims[2]  # tokens past the tables' end are padding, and give zeros
+    steps = (length, 0, rows) if decoding else (length if cos.dims[1] > 1 else 0, 1, length)
+    return functools.partial(_rotation(x, x.dims, *steps), (first_user or 0) * length)
 
 
 @cached_rule
@@ -177,11 +196,16 @@ def llama_plan(x: TensorSpec, tables: Tables, decoding: bool, config: MemoryConf
         card_warning(f"memory_config is {asked.name}; the card takes the input's, {kind.name}")
     cos, _, turn = tables
     if decoding:
-        return Plan(output, kernel, programs.turn_pairs_in_shards("RotaryEmbeddingLlamaDeviceOperation", x))
+        run = programs.turn_pairs_in_shards("RotaryEmbeddingLlamaDeviceOperation", x)
+        return Plan(output, kernel, run, rounded=True, packed=True)
     if (shards := cos.memory_config.shard_spec) and (shards.height, cos.dims[1]) != (TILE_SIZE, 1):
         found = f"a shard of cos_cache has {shards.height} rows, and it has {cos.dims[1]} heads"
         card_warning(f"{found}; unless decoding, the card takes shards of {TILE_SIZE} rows and one head")
-    return Plan(output, kernel, lambda card, *inputs: card.run(programs.turn_pairs(card, x, cos, turn), inputs, output))
+
+    def steps(card: Card, *inputs: CardTensor) -> CardTensor:
+        return card.run(programs.turn_pairs(card, x, cos, turn), inputs, output)
+
+    return Plan(output, kernel, steps, rounded=True, packed=True)
 
 
 def _llama_golden(x: Array, cos: Array, sin: Array, trans_mat: Array, is_decode_mode: bool = True) -> Any:
@@ -219,7 +243,7 @@ def fused_llama_plan(q: TensorSpec, k: TensorSpec, tables: Tables) -> Plan[tuple
     turn_q, turn_k = _llama_kernel(q, *tables, 0), _llama_kernel(k, *tables, q.dims[1])
     specs = placement.output_spec(q), placement.output_spec(k)
     run = programs.turn_pairs_in_shards("RotaryEmbeddingLlamaFusedQKDeviceOperation", q)
-    return Plan(specs, lambda q, k, *tables: (turn_q(q, *tables), turn_k(k, *tables)), run)
+    return Plan(specs, lambda q, k, *tables: (turn_q(q, *tables), turn_k(k, *tables)), run, rounded=True, packed=True)
 
 
 def _fused_golden(q: Array, k: Array, cos: Array, sin: Array, trans_mat: Array) -> Any:
@@ -268,7 +292,8 @@ def hf_plan(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, decoding: bool, con
         if decoding
         else programs.turn_halves(name, x, cos, sin, output)
     )
-    return Plan(output, lambda x, cos, sin: x * cos[:, :, :rows] + _halves_turned(x) * sin[:, :, :rows], run)
+    rotate = _rotation(x, x.dims, cos.dims[2] if cos.dims[1] > 1 else 0, 1 if cos.dims[2] > 1 else 0, rows)
+    return Plan(output, functools.partial(rotate, 0), run, rounded=True, packed=True)
 
 
 def _hf_golden(x: Array, cos: Array, sin: Array) -> Any:

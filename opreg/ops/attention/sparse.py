@@ -203,7 +203,9 @@ def blocks_plan(
 
     def kernel(coord: MeshCoordinate, user: int, start: int | None, q: Held, k: Held, v: Held, lists: Array) -> Any:
         where = positions_on(coord, start)[:, None], block_size, (devices, run)
-        by_group = zip(np.split(widened(q), groups, 1), k[user], v[user], lists[0], strict=True)
+        by_group = (
+            (part, k[user, i], v[user, i], lists[0, i]) for i, part in enumerate(np.split(widened(q), groups, 1))
+        )
         return np.concatenate([_attend_to_listed(attention, *operands, *where) for operands in by_group], 1)
 
     return Plan(result, on_each_device(kernel), "product", rounded=True, packed=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from opreg.ops.rules.checks import check_number
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.dtypes import row_major_dtype
 from opreg.ops.rules.overloads import alias_keywords
+from opreg.ops.rules.shapes import unchanged
 from opreg.ops.rules.streams import USERS, Source, checked_seed, random_source, streams_of
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -29,18 +30,23 @@ from opreg.tensor import (
     CoreRangeSet,
     DataType,
     Dims,
+    Held,
     Layout,
     MemoryConfig,
     MeshCoordinate,
+    Packed,
     Shards,
     Spread,
     Tensor,
     TensorSpec,
     Values,
+    ceil_div,
 )
+from opreg.tensor.packed import is_packed, new
 
 _FLOATS = (DataType.BFLOAT16, DataType.FLOAT32)
 _KEEP_SEED = 2**32 - 1
+_STRIP = 1 << 15  # elements, whose float64 temporaries stay in the cache
 _FLOAT_TILE = tile_bytes(DataType.FLOAT32)
 _DRAWS = {"draws": 2 * _FLOAT_TILE}
 
@@ -52,9 +58,24 @@ def _check_bounds(low: float, high: float) -> None:
         raise OpError(f"the lower bound must be below the upper bound, got {low} and {high}")
 
 
-def _uniform_values(spec: TensorSpec, source: Source, low: float, high: float, *_: Array) -> Array:
-    """Uniform values, rounded down to the dtype. Rounding to nearest would reach `high`, which is left out."""
-    values, dtype = np.asarray(low + (high - low) * source().random(spec.dims)), spec.dtype
+def _drawn(spec: TensorSpec, draw: Callable[[Dims], Array]) -> Held:
+    """`draw(spec.dims)`, a strip at a time if the result is packed. A generator gives the same numbers either way."""
+    if not is_packed(spec.dims, spec.dtype):
+        return draw(spec.dims)
+    result, width = new(spec.dims, spec.dtype), spec.dims[-1]
+    rows, step = cast(Packed, result.reshape(-1, width)), ceil_div(_STRIP, width)
+    for top in range(0, len(rows), step):
+        rows.write(slice(top, top + step), draw((min(step, len(rows) - top), width)))
+    return result
+
+
+def _uniform_values(spec: TensorSpec, source: Source, low: float, high: float, *_: Held) -> Held:
+    generator = source()
+    return _drawn(spec, lambda dims: _rounded_down(low + (high - low) * generator.random(dims), low, spec.dtype))
+
+
+def _rounded_down(values: Array, low: float, dtype: DataType) -> Array:
+    """Rounding to nearest would reach the upper bound, which is left out."""
     if not dtype.is_float:
         return np.asarray(np.maximum(np.floor(values), np.ceil(low)))
     bits = 24 if dtype is DataType.FLOAT32 else 8 if dtype is DataType.BFLOAT16 else dtype.bits - 1
@@ -87,13 +108,13 @@ def rand_plan(spec: TensorSpec) -> Plan:
 @cached_rule
 def uniform_plan(spec: TensorSpec) -> Plan:
     run = Run("map", "UniformDeviceOperation", _DRAWS | {"output": tile_bytes(spec.dtype)})
-    return Plan(spec, functools.partial(_uniform_values, spec), run)
+    return Plan(spec, functools.partial(_uniform_values, spec), run, packed=True)
 
 
 @cached_rule
 def divided_uniform_plan(whole: TensorSpec, part: Dims, spread: Spread | None) -> Plan:
     def kernel(split: Callable[..., Values], coords: Sequence[MeshCoordinate], *draw: Any) -> Shards:
-        values = split(_uniform_values(whole, *draw), np.asarray)
+        values = split(_uniform_values(whole, *draw), unchanged)
         return values if isinstance(values, Shards) else Shards(dict.fromkeys(coords, values))
 
     return Plan(out := whole.replace(shape=part), MeshKernel(kernel, spread), _rand_steps(out))
@@ -134,7 +155,7 @@ def rand(
 def randn_plan(spec: TensorSpec) -> Plan:
     checks.require_dtype("the result", spec, _FLOATS)
     steps = _drawing(spec, Run("map", "RandnDeviceOperation", {"output": 2 * tile_bytes(spec.dtype)}), spec.dtype)
-    return Plan(spec, lambda source: source().standard_normal(spec.dims, np.float32), steps)
+    return Plan(spec, lambda source: _drawn(spec, functools.partial(source().standard_normal, dtype=np.float32)), steps)
 
 
 @register_operation("ttnn.randn", writes=())

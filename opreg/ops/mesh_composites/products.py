@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Annotated, Any, TypedDict, Unpack
 
-import numpy as np
-
 from opreg.api import Plan, cached_rule, launch_plan, register_operation
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
@@ -20,15 +18,16 @@ from opreg.ops.products.matmul import product_shape
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.rules import checks
 from opreg.ops.rules.activations import ActivationLike, fused_activation
-from opreg.ops.rules.arithmetic import card_arithmetic, finished
+from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.members import Default, spelled_out
+from opreg.ops.rules.moves import joined
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
-    Array,
     CoreCoord,
     CoreGrid,
     DataType,
+    Held,
     MemoryConfig,
     PlacementShard,
     Shards,
@@ -178,11 +177,12 @@ def ring_product_plan(
     arithmetic = card_arithmetic(compute_kernel_config, a.dtype, b.dtype, fidelity)
     activation = fused_activation(getattr(program_config, "fused_activation", None))
 
-    def multiply(member: Member, parts: Shards, weights: Shards) -> Array:
-        whole = np.concatenate(member.peers(parts), axis)
-        return finished(arithmetic.multiply(whole, weights[member.coord]), None, activation, spec.dtype)
+    def multiply(member: Member, parts: Shards, weights: Shards) -> Held:
+        whole = joined(member.peers(parts), axis, a.dims, a.dtype)
+        return arithmetic.linear(whole, weights[member.coord], None, activation, spec.dtype)
 
-    return Plan(spec, groups.per_member(multiply, PlacementShard(len(spec.dims) - 1)), "product", rounded=True)
+    kernel = groups.per_member(multiply, PlacementShard(len(spec.dims) - 1))
+    return Plan(spec, kernel, "product", rounded=True, packed=True)
 
 
 @register_collective("ttnn.experimental.llama_all_gather_matmul_async", writes=())

@@ -131,7 +131,7 @@ def equal_part_plan(spec: TensorSpec, dim: int, parts: int, memory_config: Memor
         buffers = {"tiles": 2 * tile_bytes(spec.dtype), "bounds": tile_bytes(spec.dtype)}
         return card.run(Run("move", "SliceDeviceOperation", buffers), [x, starts], result)
 
-    def kernel(values: Held, starts: Array) -> Held:
+    def kernel(values: Any, starts: Array) -> Any:
         return values[*[builtins.slice(None)] * axis, int(starts[axis]) + np.arange(size)]
 
     plan = moving_plan(spec, result, kernel, steps)

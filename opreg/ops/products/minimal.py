@@ -16,14 +16,16 @@ from opreg.errors import OpError
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import activations
 from opreg.ops.rules.activations import ActivationLike
-from opreg.ops.rules.arithmetic import card_arithmetic, finished, require_tiled_floats
+from opreg.ops.rules.arithmetic import card_arithmetic, require_tiled_floats
 from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.checks import hint, number, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Default, spelled_out
+from opreg.ops.rules.moves import share
 from opreg.ops.rules.placement import output_spec
-from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, CoreCoord, DataType, Dims, Held, Layout, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.cores import as_core
+from opreg.tensor.packed import widened
 
 __all__ = ["dit_minimal_matmul_addcmul_fused", "minimal_matmul", "minimal_matmul_split"]
 
@@ -113,13 +115,14 @@ def _product(
     arithmetic = card_arithmetic(options.compute_kernel_config, a.dtype, b.dtype, fp32_dest_acc_en=True)
     if options.config is not None:
         _check_config(options.config, chip.grid, arithmetic.fp32_dest_acc_en)
+    dtype = options.dtype or a.dtype
     shape, activation = (*rows, width // 2 if swiglu else width), activations.fused_activation(options.activation)
 
-    def kernel(*arrays: Array) -> Array:
-        *inputs, weight, bias = arrays
-        product = arithmetic.multiply(_joined(inputs), weight[..., :depth, :] if is_padded else weight)
-        result = finished(product, bias, activation, DataType.FLOAT32 if swiglu else options.dtype or a.dtype)
-        return (_gated(result) if swiglu else result).reshape(shape)
+    def kernel(*operands: Any) -> Held:
+        *inputs, weight, bias = operands
+        weight = weight.reshape(b.dims[-2:])[:depth]
+        result = arithmetic.linear(_joined(inputs), weight, bias, activation, DataType.FLOAT32 if swiglu else dtype)
+        return (_gated(widened(result)) if swiglu else result).reshape(shape)
 
     return kernel, shape
 
@@ -165,9 +168,8 @@ def minimal_matmul_plan(
     parts: Sequence[TensorSpec], b: TensorSpec, bias: TensorSpec | None, options: Options, chip: Chip
 ) -> Plan:
     kernel, shape = _product(parts, b, bias, options, chip)
-    return Plan(
-        _result_spec(parts[0], shape, options), kernel, _program(parts[0], b, bias, options), rounded=not options.swiglu
-    )
+    spec, program = _result_spec(parts[0], shape, options), _program(parts[0], b, bias, options)
+    return Plan(spec, kernel, program, rounded=not options.swiglu, packed=True)
 
 
 def _golden(
@@ -206,8 +208,12 @@ def split_plan(
     if width // chunks % TILE_SIZE:
         card_limit(f"each of the {chunks} chunks is {width // chunks} wide; the card takes whole tiles")
     specs = [_result_spec(a, (*rows, width // chunks), options)] * chunks
-    program = _program(a, b, bias, options)
-    return Plan(specs, lambda *arrays: [each.copy() for each in np.split(whole(*arrays), chunks, -1)], program)
+
+    def kernel(*operands: Held | None) -> list[Held]:
+        result = whole(*operands)
+        return [share(result, -1, place, chunks) for place in range(chunks)]
+
+    return Plan(specs, kernel, _program(a, b, bias, options), packed=True)
 
 
 def _split_golden(
@@ -244,11 +250,11 @@ def addcmul_plan(
             f"addcmul_input_tensor1 is {terms[0].dtype.name}, and the card needs the weight's dtype, {b.dtype.name}"
         )
 
-    def kernel(scalar: float, base: Array, gate: Array, *arrays: Array) -> Array:
-        base, gate, rows = (each.reshape(-1, shape[-1]) for each in (base, gate, product(*arrays)))
+    def kernel(scalar: float, base: Held, gate: Held, *arrays: Held) -> Array:
+        base, gate, rows = (widened(each).reshape(-1, shape[-1]) for each in (base, gate, product(*arrays)))
         return np.asarray(base + np.float32(scalar) * rows * gate).reshape(shape)
 
-    return Plan(_result_spec(a, shape, options), kernel, _program(a, b, bias, options, terms))
+    return Plan(_result_spec(a, shape, options), kernel, _program(a, b, bias, options, terms), packed=True)
 
 
 def _addcmul_golden(a: Array, b: Array, scalar: float, base: Array, gate: Array, bias_tensor: Array | None) -> Any:

@@ -17,6 +17,7 @@ from opreg.tensor import (
     TILE_SIZE,
     Array,
     DataType,
+    Held,
     MemoryConfig,
     ShardOrientation,
     Tensor,
@@ -25,6 +26,7 @@ from opreg.tensor import (
     round_up,
 )
 from opreg.tensor.cores import CoreCoord, as_core
+from opreg.tensor.packed import widened
 
 __all__ = ["attn_matmul", "attn_matmul_from_cache", "group_attn_matmul"]
 
@@ -64,13 +66,13 @@ def per_user_plan(a: TensorSpec, b: TensorSpec, tokens: int | None, transpose: b
         config = config.with_shard_spec(placement.even_shards(spec, config.memory_layout, used, order))
     arithmetic = card_arithmetic(options.compute_kernel_config, a.dtype, b.dtype, MathFidelity.LoFi)
 
-    def kernel(left: Array, right: Array) -> Array:
-        by_user = left[0].swapaxes(0, 1).copy().reshape(users, groups, heads // groups, depth)
+    def kernel(left: Held, right: Held) -> Array:
+        by_user = widened(left)[0].swapaxes(0, 1).copy().reshape(users, groups, heads // groups, depth)
         result = arithmetic.multiply(by_user, right[:, :, :rows].mT if transpose else right[:, :, :rows])
         return result.reshape(1, users, heads, width).swapaxes(1, 2).copy()
 
     spec = spec.replace(memory_config=config)
-    return Plan(spec, kernel, _program(a, b, spec, arithmetic.fp32_dest_acc_en, options.is_grouped))
+    return Plan(spec, kernel, _program(a, b, spec, arithmetic.fp32_dest_acc_en, options.is_grouped), packed=True)
 
 
 def _program(a: TensorSpec, b: TensorSpec, out: TensorSpec, fp32_dest_acc_en: bool, is_grouped: bool) -> Run:

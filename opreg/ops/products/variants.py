@@ -45,7 +45,20 @@ from opreg.ops.rules.arithmetic import require_tiled_floats
 from opreg.ops.rules.checks import MATH_FLOATS, hint, number, require_dtype, require_layout, spec_of
 from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.placement import output_spec
-from opreg.tensor import Array, BufferType, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, Tile, round_up
+from opreg.tensor import (
+    Array,
+    BufferType,
+    CoreGrid,
+    DataType,
+    Held,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    Tile,
+    round_up,
+)
+from opreg.tensor.packed import widened
 
 
 @cached_rule
@@ -65,9 +78,9 @@ def addmm_plan(
         if term.dims != shape or len(shape) != 2:
             card_limit(f"{given}; the card takes a matrix of the product's shape, {list(shape)}")
 
-    def kernel(alpha: float, beta: float, a: Array, b: Array, term: Array | None) -> Array:
+    def kernel(alpha: float, beta: float, a: Held, b: Held, term: Held | None) -> Array:
         scaled = arithmetic.multiply(a, b).reshape(shape) * np.float32(alpha)
-        return scaled if term is None else scaled + np.float32(beta) * term
+        return scaled if term is None else scaled + np.float32(beta) * widened(term)
 
     def steps(card: Card, a: CardTensor, b: CardTensor, term: CardTensor | None) -> CardTensor:
         y = cast(Product, product.steps)(card, a, b)
@@ -77,7 +90,7 @@ def addmm_plan(
             term = elementwise.binary(card, term, None, config="multiply")
         return elementwise.binary(card, y, term, y, config="add") if term else y
 
-    return Plan(product.specs, kernel, steps)
+    return Plan(product.specs, kernel, steps, packed=True)
 
 
 def _addmm_golden(term: Array, a: Array, b: Array, *, alpha: float, beta: float) -> Array:
@@ -119,7 +132,10 @@ def batched_weights_plan(
         card.run(matmul_program(product.problem, product.given, True), [a, *weights], *results)
         return results
 
-    return Plan([one.specs] * count, lambda a, *weights: [multiply(a, b) for b in weights], steps, rounded=True)
+    def kernel(a: Held, *weights: Held) -> list[Held]:
+        return [multiply(a, b) for b in weights]
+
+    return Plan([one.specs] * count, kernel, steps, rounded=True, packed=True)
 
 
 def _batched_golden(a: Array, weights: Sequence[Array], *, program_config: ProgramConfig | None) -> list[Array]:
@@ -202,7 +218,8 @@ def sparse_matmul_plan(
     elif misfit := next(sparse_misfits(problem, division), None):
         card_warning(misfit)
 
-    def kernel(rows: Array, experts: Array, marks: Array, ids: Array | None, added: Array | None) -> Array:
+    def kernel(values: Held, experts: Held, *others: Held | None) -> Array:
+        rows, marks, ids, added = map(widened, (values, *others))
         experts = experts.reshape(-1, *experts.shape[-2:])
         chosen = np.arange(slots) % len(experts) if ids is None else ids.ravel()
         if chosen.max(initial=0) >= len(experts):
@@ -235,7 +252,7 @@ def sparse_matmul_plan(
             Run("product", "SparseMatmulDeviceOperation", buffers, advice=advice, config=division), inputs, y
         )
 
-    return Plan(spec, kernel, steps)
+    return Plan(spec, kernel, steps, packed=True)
 
 
 def _check_indexed(b: TensorSpec, indices: TensorSpec, bias: TensorSpec | None) -> None:
