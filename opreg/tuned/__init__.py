@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from opreg.tuned import activations as activations
     from opreg.tuned import attention as attention
     from opreg.tuned import convolution as convolution
     from opreg.tuned import elementwise as elementwise
+    from opreg.tuned import fused as fused
     from opreg.tuned import movement as movement
     from opreg.tuned import normalization as normalization
     from opreg.tuned import products as products
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from opreg.tuned import rounding as rounding
     from opreg.tuned import rows as rows
     from opreg.tuned import special as special
+    from opreg.tuned import steps as steps
     from opreg.tuned import threads as threads
 else:
 

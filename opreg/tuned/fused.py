@@ -1,0 +1,142 @@
+"""One loop that runs any elementwise formula: each of its steps in turn, on a strip that stays in the first cache.
+
+So memory is passed over once, in whatever encoding, and a new formula has nothing to compile. A strip is part of a
+long row, or several short rows. A register holds one strip as float32: first come the operands' registers, then the
+result's, the constants' and the temporaries'.
+"""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from opreg.tuned import lanes, steps
+from opreg.tuned.jit import Floats, ceil_div, inlined, jit, keep, primitive
+from opreg.tuned.lanes import FLOAT_VECTOR, LANES, as_floats, as_words, pointer
+from opreg.tuned.rows import Rows, get, nearest_bfloat16, put
+from opreg.tuned.threads import shared
+
+STRIP = 512  # elements
+CODES = {name: code for code, name in enumerate([*steps.STEPS, "look_up"])}
+SPREAD = 0  # as an operand's bits: it has one float32 for each row
+_VECTOR, _AHEAD = 4 * LANES, 4096  # bytes
+
+
+@primitive(numba.void)
+def _step(builder: Any, code: Any, size: Any, table: Any, out: Any, *operands: Any) -> None:
+    """Fill `size` bytes at `out` with a step's results."""
+    done = builder.append_basic_block()
+    switch, index = builder.switch(code, done), size.type
+    for name, number in CODES.items():
+        switch.add_case(number, block := builder.append_basic_block(name))
+        builder.position_at_end(block)
+        with cgutils.for_range_slice(builder, index(0), size, index(_VECTOR)) as (offset, _):
+            target, *sources = (builder.add(each, offset) for each in (out, *operands))
+            if name == "look_up":
+                _look_up(builder, table, sources[0], target)
+            else:
+                step = steps.STEPS[name]
+                places = [pointer(builder, each, FLOAT_VECTOR) for each in sources[: step.__code__.co_argcount]]
+                result = step(*(steps.Vector(builder, builder.load(each, align=4)) for each in places))
+                builder.store(result.single.value, pointer(builder, target, FLOAT_VECTOR), align=4)
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _look_up(builder: Any, table: Any, source: Any, target: Any) -> None:
+    """The table's entries at the high halves of 16 floats. One at a time is quicker than a processor's gather."""
+    half, word, index = ir.IntType(16), ir.IntType(32), table.type
+    halves, entries, out = pointer(builder, source, half), pointer(builder, table, word), pointer(builder, target, word)
+    for lane in range(LANES):
+        place = builder.zext(builder.load(builder.gep(halves, [index(2 * lane + 1)])), index)
+        builder.store(builder.load(builder.gep(entries, [place])), builder.gep(out, [index(lane)]))
+
+
+@inlined
+def _read(rows: Rows, height: int, column: int, span: int, register: int) -> None:
+    for row in range(height):
+        start, at = rows.address + row * rows.stride, register + 4 * row * span
+        if rows.bits == SPREAD:
+            for i in range(0, span, LANES):
+                lanes.store_words(at + 4 * i, LANES, as_words(lanes.spread(lanes.load_float(start))))
+        elif rows.bits == 16 and column + span <= rows.width:
+            for i in range(0, span, LANES):
+                lanes.store_words(at + 4 * i, LANES, lanes.load_halves(start + 2 * (column + i), LANES) << 16)
+        else:
+            for i in range(0, span, LANES):
+                lanes.store_words(at + 4 * i, LANES, as_words(get(rows, row, column + i)))
+
+
+@inlined
+def _write(rows: Rows, height: int, column: int, span: int, register: int) -> None:
+    for row in range(height):
+        start, at = rows.address + row * rows.stride, register + 4 * row * span
+        if rows.bits == 16 and column + span <= rows.width:
+            for i in range(0, span, LANES):
+                rounded = nearest_bfloat16(as_floats(lanes.load_words(at + 4 * i, LANES)))
+                lanes.store_halves(start + 2 * (column + i), LANES, as_words(rounded) >> 16)
+        else:
+            for i in range(0, span, LANES):
+                put(rows, row, column + i, as_floats(lanes.load_words(at + 4 * i, LANES)))
+
+
+def strips(sizes: list[int]) -> tuple[int, int, int]:
+    """How many rows a strip has, and how many strips go down and across the last two axes."""
+    height = max(STRIP // (ceil_div(sizes[-1], LANES) * LANES), 1)
+    return height, ceil_div(sizes[-2], height), ceil_div(sizes[-1], STRIP)
+
+
+def _run(
+    program: NDArray[np.int64], constants: Floats, layout: NDArray[np.int64], addresses: NDArray[np.int64],
+    registers: int, narrow: int, tall: int, down: int, across: int, start: int, stop: int, team: int,
+) -> None:  # fmt: skip
+    """Compute some strips.
+
+    Args:
+        program: For each step: its code, the address of a table, and the registers of its result and three operands.
+        layout: For each operand and then the result: its bits, and its stride in bytes along each axis but the last.
+            A last row has the axes' sizes, from the last axis to the first, as the strides are.
+        addresses: Of each operand and then the result.
+        narrow: As in `Rows`. The next three are from `strips`.
+    """
+    if shared(team):
+        return
+    scratch, result = np.empty(registers * STRIP + LANES, np.float32), len(addresses) - 1
+    first, width, count = np.intp(scratch.ctypes.data) + _VECTOR - 1 & -_VECTOR, layout[-1, 0], layout[-1, 1]
+    places = np.empty(registers, np.int64)
+    for k in range(registers):
+        places[k] = first + 4 * STRIP * k
+    for k in range(len(constants)):
+        for i in range(0, 4 * STRIP, _VECTOR):
+            lanes.store_words(places[result + 1 + k] + i, LANES, as_words(lanes.spread(constants[k])))
+    for strip in range(start, stop):
+        column, row, outer = strip % across * STRIP, strip // across % down * tall, strip // across // down
+        height, span = min(tall, count - row), min(STRIP, width - column + LANES - 1 & -LANES)
+        rows, is_in_place = Rows(0, 0, 0, 0, 0), False
+        for k in range(result + 1):
+            address, rest = addresses[k] + row * layout[k, 1], outer
+            for axis in range(2, layout.shape[1]):
+                address += rest % layout[-1, axis] * layout[k, axis]
+                rest //= layout[-1, axis]
+            rows = Rows(address, layout[k, 1], width, layout[k, 0], narrow)
+            # Whole vectors of float32 that lie end to end serve as a register where they are.
+            is_in_place = rows.bits == 32 and column + span <= width and (height == 1 or rows.stride == 4 * span)
+            is_in_place &= k < result or not narrow
+            places[k] = address + 4 * column if is_in_place else first + 4 * STRIP * k
+            if k < result and not is_in_place:
+                _read(rows, height, column, span, places[k])
+        for k in range(len(program)):
+            out, a, b, c = places[program[k, 2]], places[program[k, 3]], places[program[k, 4]], places[program[k, 5]]
+            _step(program[k, 0], 4 * height * span, program[k, 1], out, a, b, c)
+        if not is_in_place:
+            _write(rows, height, column, span, places[result])
+    keep(scratch)
+
+
+_run.__qualname__ += f"_{zlib.crc32(Path(steps.__file__).read_bytes()):x}"  # see `jit`
+run = jit(_run)
