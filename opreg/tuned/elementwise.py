@@ -5,12 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opreg.tuned import lanes
 from opreg.tuned.jit import U32, Floats, bits_of, float_of, jit
-from opreg.tuned.lanes import LANES
 from opreg.tuned.rounding import bfloat16
-from opreg.tuned.rows import Rows, get, nearest_bfloat16, put
-from opreg.tuned.threads import shared
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, CARD_MULTIPLY, CARD_DIVIDE = range(6)
 
@@ -40,18 +36,6 @@ def combine(operator: int, a: Floats, b: Floats, out: Floats) -> None:
         row, target = a[start : start + b.size], out[start : start + b.size]
         for i in range(row.size):
             target[i] = _apply(operator, row[i], b[i])
-
-
-@jit
-def look_up(table: Floats, source: Rows, out: Rows, start: int, stop: int, team: int) -> None:
-    """For each value, the entry of `table` at the bits of the nearest bfloat16."""
-    if shared(team):
-        return
-    for row in range(start, stop):
-        for column in range(0, source.width, LANES):
-            values = get(source, row, column)
-            places = lanes.as_words(nearest_bfloat16(values) if source.bits == 32 else values) >> 16 & 0xFFFF
-            put(out, row, column, lanes.gather(np.intp(table.ctypes.data), places))
 
 
 @jit

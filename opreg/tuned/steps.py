@@ -215,6 +215,17 @@ def silu(x: Vector) -> Vector:
     return _where(x < 0, x * small, x) / (1 + small)
 
 
+def sigmoid_slope(x: Vector) -> Vector:
+    small = _decay(-abs(x))
+    return small / _fma(small, small + 2, 1)
+
+
+def silu_slope(x: Vector) -> Vector:
+    small = _decay(-abs(x))
+    large = 1 / (1 + small)
+    return _where(x < 0, small * large, large) * _fma(x, _where(x < 0, large, small * large), 1)
+
+
 def _split(x: Vector) -> tuple[Vector, Vector]:
     """`e` and `f`, such that a positive `x` is `2 ** e * (1 + f)` and `1 + f` is within a factor of √2 of 1."""
     is_tiny = x < 2**-126
@@ -292,8 +303,8 @@ def erf(x: Vector) -> Vector:
     return _where(size < 1, _fma(near, size, size), _fma(_small_expm1(r, 4), power, 1 + power)).call("copysign", x)
 
 
-def _tail(size: Vector, rate: float, is_wide: bool) -> Vector:
-    """`erfc(size * sqrt(rate)) / 2`, for a `rate` that is a power of two."""
+def _tail(size: Vector, rate: float, is_wide: bool) -> tuple[Vector, Vector]:
+    """`erfc(size * sqrt(rate)) / 2` as a factor and `exp(-rate * size ** 2)`, for a `rate` that is a power of two."""
 
     def ratio(u: float) -> float:
         a = pivot * (1 / (u + 0.5) - 1) * rate**0.5
@@ -304,17 +315,23 @@ def _tail(size: Vector, rate: float, is_wide: bool) -> Vector:
     t = pivot / (pivot + (size.wide if is_wide else size))
     factor = t * _fitted(ratio, pivot / (pivot + limit) - 0.5, 0.5, 10 if is_wide else 8, t - 0.5)
     high = (size.bits & -0x1000).floats  # whose square is exact
-    decay = _decay(high * high * -rate, (high - size) * (high + size) * rate)
-    return factor * (decay.wide if is_wide else decay)
+    return factor, _decay(high * high * -rate, (high - size) * (high + size) * rate)
 
 
 def erfc(x: Vector) -> Vector:
-    tail = _tail(abs(x), 1, is_wide=True) * 2
+    factor, decay = _tail(abs(x), 1, is_wide=True)
+    tail = factor * (decay + decay).wide
     return _where(x < 0, 2 - tail, tail).single
 
 
 def normal_cdf(x: Vector) -> Vector:
-    tail = _tail(abs(x), 0.5, is_wide=False)
+    factor, decay = _tail(abs(x), 0.5, is_wide=False)
+    return _where(x < 0, factor * decay, 1 - factor * decay)
+
+
+def gelu_slope(x: Vector) -> Vector:
+    factor, decay = _tail(abs(x), 0.5, is_wide=False)
+    tail = _fma(abs(x), -((2 * math.pi) ** -0.5), factor) * decay
     return _where(x < 0, tail, 1 - tail)
 
 
@@ -371,5 +388,5 @@ STEPS |= {
     "tan": lambda x: _where(x == 0, x, (_wave(x, "sin") / _wave(x, "cos")).single),
     "arctan": lambda x: _arctangent(abs(x).wide, x.wide.like(1)).single.call("copysign", x),
     **{each.__name__: each for each in (exp, exp2, expm1, sinh, cosh, tanh, sigmoid, silu, log1p, erf, erfc)},
-    **{each.__name__: each for each in (power, arctan2, hypot, normal_cdf)},
+    **{each.__name__: each for each in (power, arctan2, hypot, normal_cdf, sigmoid_slope, silu_slope, gelu_slope)},
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from opreg.errors import OpError
 from opreg.ops.backward.derivative import Derivative, Family, backward
 from opreg.ops.backward.gradients import require_choice
 from opreg.ops.backward.unary import of_unary, of_unary_into
-from opreg.ops.rules import special
+from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import GeluVariant
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor
@@ -18,18 +19,14 @@ from opreg.tensor import Array, MemoryConfig, Tensor
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
-def logistic(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
-
-
 relu_bw = of_unary("relu", lambda g, x: np.where(x <= 0, 0, g))
 relu6_bw = of_unary("relu6", lambda g, x: np.where((x <= 0) | (x >= 6), 0, g), tiled=True)
-selu_bw = of_unary("selu", lambda g, x: _SELU_SCALE * np.where(x <= 0, g * _SELU_ALPHA * np.exp(x), g), tiled=True)
-sigmoid_bw = of_unary("sigmoid", lambda g, x: g * logistic(x) * logistic(-x))
-log_sigmoid_bw = of_unary("log_sigmoid", lambda g, x: g * logistic(-x))
-silu_bw = of_unary_into("silu", lambda g, x: g * logistic(x) * (1 + x * logistic(-x)), tiled=True)
+selu_bw = of_unary("selu", lambda g, x: _SELU_SCALE * np.where(x <= 0, g * _SELU_ALPHA * f.exp(x), g), tiled=True)
+sigmoid_bw = of_unary("sigmoid", lambda g, x: g * f.sigmoid_slope(x))
+log_sigmoid_bw = of_unary("log_sigmoid", lambda g, x: g * f.sigmoid(-x))
+silu_bw = of_unary_into("silu", lambda g, x: g * f.silu_slope(x), tiled=True)
 softsign_bw = of_unary("softsign", lambda g, x: g / (1 + abs(x)) ** 2)
-tanhshrink_bw = of_unary("tanhshrink", lambda g, x: g * np.tanh(x) ** 2)
+tanhshrink_bw = of_unary("tanhshrink", lambda g, x: g * f.tanh(x) ** 2)
 hardsigmoid_bw = of_unary("hardsigmoid", lambda g, x: np.where(abs(x) < 3, g / 6, 0))
 hardswish_bw = of_unary(
     "hardswish", lambda g, x: np.where(x <= -3, 0, np.where(x < 3, g * (x / 3 + 0.5), g)), tiled=True
@@ -45,8 +42,8 @@ def _with_alpha(
     return op.launch(grad_tensor, [input_tensor, alpha], memory_config)
 
 
-elu_bw = _with_alpha("elu", lambda g, x, alpha: np.where(x <= 0, g * alpha * np.exp(x), g), tiled=True)
-celu_bw = _with_alpha("celu", lambda g, x, alpha: np.where(x <= 0, g * np.exp(x / alpha), g), tiled=True)
+elu_bw = _with_alpha("elu", lambda g, x, alpha: np.where(x <= 0, g * alpha * f.exp(x), g), tiled=True)
+celu_bw = _with_alpha("celu", lambda g, x, alpha: np.where(x <= 0, g * f.exp(x / alpha), g), tiled=True)
 
 
 @Family
@@ -72,7 +69,7 @@ def leaky_relu_bw(
 
 
 @backward(
-    "softplus", lambda g, x, beta, threshold: np.where(x * beta > threshold, g, g * logistic(x * beta)), tiled=True
+    "softplus", lambda g, x, beta, threshold: np.where(x * beta > threshold, g, g * f.sigmoid(x * beta)), tiled=True
 )
 def softplus_bw(
     op: Derivative, grad_tensor: Tensor, input_tensor: Tensor,
@@ -113,24 +110,24 @@ def _with_bounds(
 
 
 def _within(g: Array, x: Array, min: Array | None, max: Array | None, *given: bool) -> Array:
-    return np.where((min is None or x >= min) & (max is None or x <= max), g, 0)
+    return np.where((x >= (-math.inf if min is None else min)) & (x <= (math.inf if max is None else max)), g, 0)
 
 
 clamp_bw = _with_bounds("clamp", _within)
 clip_bw = _with_bounds("clip", _within)
 
 
-def gelu_slope(x: Array, approximate: str, variant: GeluVariant | None) -> Array:
+def gelu_slope(x: Array, approximate: str, variant: GeluVariant | None) -> Any:
     # A golden gets its one option as `approximate` if that is passed by position, whichever of the two it is.
     if approximate in ("tanh", GeluVariant.Tanh) or variant is GeluVariant.Tanh:
-        scale = 2 * math.sqrt(2 / math.pi)
-        inner = scale * x * (1 + 0.044715 * x * x)
-        return np.asarray(logistic(inner) * (1 + logistic(-inner) * scale * x * (1 + 3 * 0.044715 * x * x)))
-    return np.asarray(special.erfc(-x / math.sqrt(2)) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
+        scaled, bend = 2 * math.sqrt(2 / math.pi) * x, 0.044715 * x * x
+        inner = scaled * (1 + bend)
+        return f.multiply_add(f.sigmoid_slope(inner), scaled * (1 + 3 * bend), f.sigmoid(inner))
+    return f.gelu_slope(x)
 
 
-def gelu_gradient(g: Array, x: Array, approximate: str, variant: GeluVariant) -> Array:
-    return np.asarray(g * gelu_slope(x, approximate, variant))
+def gelu_gradient(g: Array, x: Array, approximate: str, variant: GeluVariant) -> Any:
+    return g * gelu_slope(x, approximate, variant)
 
 
 def checked_form(approximate: str, variant: GeluVariant) -> list[object]:

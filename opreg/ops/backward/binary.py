@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg.api import device_of
-from opreg.ops.backward.activations import logistic
 from opreg.ops.backward.derivative import Derivative, Family, backward
 from opreg.ops.backward.gradients import require_choice
 from opreg.ops.backward.optional_outputs import mul_bw
 from opreg.ops.backward.unary import LN2, ROUNDING_MODES
+from opreg.ops.rules import formulas as f
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor
 
@@ -63,7 +63,7 @@ def _share(g: Array, loses: Array, ties: Array) -> Array:
 
 
 def _over_squared_norm(top: Array, a: Array, b: Array) -> Array:
-    norm = np.hypot(a, b)
+    norm = f.hypot(a, b)
     return np.where(norm == 0, 0, top / norm / norm)
 
 
@@ -72,13 +72,13 @@ sub_bw = of_binary_into("sub", lambda g, a, b: g, lambda g, a, b: -g, tiled=True
 
 max_bw = of_binary("max", lambda g, a, b: _share(g, a < b, a == b), lambda g, a, b: _share(g, b < a, a == b))
 min_bw = of_binary("min", lambda g, a, b: _share(g, a > b, a == b), lambda g, a, b: _share(g, b > a, a == b))
-hypot_bw = of_binary("hypot", lambda g, a, b: g * (a / np.hypot(a, b)), lambda g, a, b: g * (b / np.hypot(a, b)))
-ldexp_bw = of_binary("ldexp", lambda g, a, b: g * np.exp2(b), lambda g, a, b: g * a * np.exp2(b) * LN2)
+hypot_bw = of_binary("hypot", lambda g, a, b: g * (a / f.hypot(a, b)), lambda g, a, b: g * (b / f.hypot(a, b)))
+ldexp_bw = of_binary("ldexp", lambda g, a, b: g * f.exp2(b), lambda g, a, b: g * a * f.exp2(b) * LN2)
 fmod_bw = of_remainder("fmod", lambda g, a, b: g, lambda g, a, b: -g * np.trunc(a / b))
 remainder_bw = of_remainder("remainder", lambda g, a, b: g, lambda g, a, b: -g * np.where(b == 0, a / b, a // b))
-logaddexp_bw = of_binary("logaddexp", lambda g, a, b: g * logistic(a - b), lambda g, a, b: g * logistic(b - a))
+logaddexp_bw = of_binary("logaddexp", lambda g, a, b: g * f.sigmoid(a - b), lambda g, a, b: g * f.sigmoid(b - a))
 logaddexp2_bw = of_binary(
-    "logaddexp2", lambda g, a, b: g / (1 + np.exp2(b - a)), lambda g, a, b: g / (1 + np.exp2(a - b))
+    "logaddexp2", lambda g, a, b: g / (1 + f.exp2(b - a)), lambda g, a, b: g / (1 + f.exp2(a - b))
 )
 squared_difference_bw = of_binary(
     "squared_difference", lambda g, a, b: 2 * g * (a - b), lambda g, a, b: 2 * g * (b - a)
@@ -87,7 +87,7 @@ atan2_bw = of_binary(
     "atan2", lambda g, a, b: g * _over_squared_norm(b, a, b), lambda g, a, b: g * _over_squared_norm(-a, a, b)
 )
 xlogy_bw = of_binary(
-    "xlogy", lambda g, a, b: np.where((a == 0) & (b <= 0), 0, g * np.log(b)), lambda g, a, b: g * a / b, tiled=True
+    "xlogy", lambda g, a, b: np.where((a == 0) & (b <= 0), 0, g * f.log(b)), lambda g, a, b: g * a / b, tiled=True
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
@@ -15,8 +16,10 @@ from opreg.ops.backward.gradients import destination, require_some, required_fla
 from opreg.ops.backward.on_card import CHAINS
 from opreg.ops.eltwise.chains import Chain
 from opreg.ops.rules import checks, placement, shapes
+from opreg.ops.rules.fusion import fused, is_large
 from opreg.ops.rules.members import register_member
-from opreg.tensor import Array, Dims, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, Dims, Held, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.packed import widened
 
 # The gradient of one operand, from the result's gradient `g`, then the op's operands, then its options.
 Partial: TypeAlias = Callable[..., Any]
@@ -108,11 +111,18 @@ def gradients_plan(
 
     specs = [gradient_spec(slot, place) if flags[slot] else None for slot, (place, _) in enumerate(partials)]
 
-    def kernel(numbers: Sequence[np.float32 | None], *arrays: Array) -> list[Array | None]:
+    is_fused = is_large(math.prod(shape)) and all(each.dtype.is_float for each in (*tensors, *filter(None, specs)))
+
+    def gradient(partial: Partial, spec: TensorSpec, *values: Any) -> Held:
+        if is_fused and spec.dims == shape and (result := fused(partial, values, shape, spec.dtype)) is not None:
+            return result
+        return sum_to(_stretched(partial(*map(widened, values)), shape), spec.dims)
+
+    def kernel(numbers: Sequence[np.float32 | None], *arrays: Held) -> list[Held | None]:
         g, *floats = (each if each.dtype.kind == "f" else each.astype(np.float64) for each in arrays)
         values = [floats.pop(0) if each is None else each for each in numbers]
         return [
-            None if spec is None else sum_to(_stretched(partial(g, *values, *options), shape), spec.dims)
+            None if spec is None else gradient(partial, spec, g, *values, *options)
             for (_, partial), spec in zip(partials, specs, strict=True)
         ]
 
@@ -121,7 +131,7 @@ def gradients_plan(
     steps = Chain(
         text, names, specs, memory_config, f"{derivative.name}_bw", allocates_first=derivative.allocates_first
     )
-    return Plan(specs, kernel, steps)
+    return Plan(specs, kernel, steps, packed=is_fused)
 
 
 def golden_of(derivative: Derivative) -> Callable[..., list[Array | None]]:

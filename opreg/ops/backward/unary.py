@@ -10,6 +10,7 @@ from opreg.api import card_limit
 from opreg.errors import OpError
 from opreg.ops.backward.derivative import Derivative, Family, backward
 from opreg.ops.backward.gradients import require_choice
+from opreg.ops.rules import formulas as f
 from opreg.ops.rules import special
 from opreg.ops.rules.overloads import alias_keywords
 from opreg.tensor import Array, MemoryConfig, Tensor, integers
@@ -52,10 +53,10 @@ abs_bw = of_unary("abs", lambda g, x: g * np.sign(x))
 neg_bw = of_unary_into("neg", lambda g, x: -g)
 square_bw = of_unary("square", lambda g, x: g * 2 * x)
 sqrt_bw = of_unary_into("sqrt", lambda g, x: g / (2 * np.sqrt(x)), tiled=True)
-rsqrt_bw = of_unary_into("rsqrt", lambda g, x: -0.5 * g / np.sqrt(x) ** 3, tiled=True)
+rsqrt_bw = of_unary_into("rsqrt", lambda g, x: -0.5 * g / (np.sqrt(x) * x), tiled=True)
 reciprocal_bw = of_unary("reciprocal", lambda g, x: -g / x / x, tiled=True)
-deg2rad_bw = of_unary("deg2rad", lambda g, x: np.deg2rad(g))
-rad2deg_bw = of_unary("rad2deg", lambda g, x: np.rad2deg(g))
+deg2rad_bw = of_unary("deg2rad", lambda g, x: g * (math.pi / 180))
+rad2deg_bw = of_unary("rad2deg", lambda g, x: g * (180 / math.pi))
 
 ceil_bw = of_unary("ceil", _flat)
 floor_bw = of_unary("floor", _flat)
@@ -66,30 +67,30 @@ fill_bw = of_unary_into("fill", _flat)
 fill_zero_bw = of_unary("fill_zero", _flat)
 frac_bw = of_unary("frac", lambda g, x: g)
 
-exp_bw = of_unary_into("exp", lambda g, x: g * np.exp(x), tiled=True)
-exp2_bw = of_unary("exp2", lambda g, x: g * np.exp2(x) * LN2)
-expm1_bw = of_unary("expm1", lambda g, x: g * np.exp(x))
+exp_bw = of_unary_into("exp", lambda g, x: g * f.exp(x), tiled=True)
+exp2_bw = of_unary("exp2", lambda g, x: g * f.exp2(x) * LN2)
+expm1_bw = of_unary("expm1", lambda g, x: g * f.exp(x))
 log_bw = of_unary("log", lambda g, x: g / x, tiled=True)
 log2_bw = of_unary("log2", lambda g, x: g / (x * LN2), tiled=True)
 log10_bw = of_unary("log10", lambda g, x: g / (x * math.log(10)), tiled=True)
 log1p_bw = of_unary("log1p", lambda g, x: g / (1 + x), tiled=True)
 logit_bw = of_unary("logit", lambda g, x: np.where((x >= 0) & (x <= 1), g / (x * (1 - x)), np.nan), tiled=True)
 
-sin_bw = of_unary("sin", lambda g, x: g * np.cos(x))
-cos_bw = of_unary("cos", lambda g, x: -g * np.sin(x))
-tan_bw = of_unary("tan", lambda g, x: g / np.cos(x) ** 2)
+sin_bw = of_unary("sin", lambda g, x: g * f.cos(x))
+cos_bw = of_unary("cos", lambda g, x: -g * f.sin(x))
+tan_bw = of_unary("tan", lambda g, x: g / f.cos(x) ** 2)
 asin_bw = of_unary("asin", lambda g, x: g / np.sqrt((1 - x) * (1 + x)), tiled=True)
 acos_bw = of_unary("acos", lambda g, x: -g / np.sqrt((1 - x) * (1 + x)), tiled=True)
 atan_bw = of_unary("atan", lambda g, x: g / (1 + x * x))
-sinh_bw = of_unary("sinh", lambda g, x: g * np.cosh(x), tiled=True)
-cosh_bw = of_unary("cosh", lambda g, x: g * np.sinh(x), tiled=True)
-tanh_bw = of_unary_into("tanh", lambda g, x: g / np.cosh(x) ** 2, tiled=True)
-asinh_bw = of_unary("asinh", lambda g, x: g / np.hypot(x, 1))
+sinh_bw = of_unary("sinh", lambda g, x: g * f.cosh(x), tiled=True)
+cosh_bw = of_unary("cosh", lambda g, x: g * f.sinh(x), tiled=True)
+tanh_bw = of_unary_into("tanh", lambda g, x: g * (4 * f.sigmoid_slope(2 * x)), tiled=True)
+asinh_bw = of_unary("asinh", lambda g, x: g / f.hypot(x, 1))
 acosh_bw = of_unary("acosh", lambda g, x: g / np.sqrt(x * x - 1), tiled=True)
 atanh_bw = of_unary("atanh", lambda g, x: g / ((1 - x) * (1 + x)))
 
-erf_bw = of_unary("erf", lambda g, x: g * _ERF_SLOPE * np.exp(-x * x))
-erfc_bw = of_unary("erfc", lambda g, x: -g * _ERF_SLOPE * np.exp(-x * x))
+erf_bw = of_unary("erf", lambda g, x: g * _ERF_SLOPE * f.exp(-x * x))
+erfc_bw = of_unary("erfc", lambda g, x: -g * _ERF_SLOPE * f.exp(-x * x))
 
 erfinv_bw = of_unary(
     "erfinv", lambda g, x: g * math.sqrt(math.pi) / 2 * np.exp(special.erfinv(x.astype(np.float64)) ** 2), tiled=True
@@ -113,7 +114,7 @@ def polygamma_bw(
 
 
 def _power(g: Array, x: Array, exponent: float) -> Array | float:
-    return g * (exponent * x ** (exponent - 1)) if exponent else 0.0
+    return g * (exponent * f.power(x, float(exponent - 1))) if exponent else 0.0
 
 
 @backward("pow", _power, writes=("input_grad",))

@@ -73,7 +73,7 @@ class Add(CardBinary):
 
 
 def _add_scaled(alpha: float, a: Array, b: Array) -> Any:
-    return a + alpha * np.asarray(b, np.int64 if f.are_integers(a, b, alpha) else np.float64)
+    return a + alpha * np.asarray(b, np.int64) if f.are_integers(a, b, alpha) else f.multiply_add(b, alpha, a)
 
 
 @cached_rule
@@ -205,6 +205,10 @@ def floor_div(
     return op.launch(f.floor_quotient, operands, memory_config, dtype=dtype, on_card=chain)
 
 
+def _quotient_or_zero(a: Array, b: Array) -> Any:
+    return np.where(b == 0, 0, a / b)
+
+
 def _div_no_nan_on_card(a: TensorSpec, b: TensorSpec | None) -> str:
     if b is None:
         return "a * b"
@@ -225,7 +229,11 @@ def div_no_nan(
     dtype = quotient_dtype(input_tensor_a, input_tensor_b) if isinstance(input_tensor_b, Tensor) else None
     operands = [*tensors(input_tensor_a), input_tensor_b]
     chain = "full(a)" if _is_zero(input_tensor_b) else None
-    return op.launch(lambda a, b: np.where(b == 0, 0, a / b), operands, memory_config, dtype=dtype, on_card=chain)
+    return op.launch(_quotient_or_zero, operands, memory_config, dtype=dtype, on_card=chain)
+
+
+def _activated_power(on_a: Activation, on_b: Activation, after: Activation, base: Array, power: Array) -> Any:
+    return after.unrounded(f.power(on_a.unrounded(base), on_b.unrounded(power)))
 
 
 @eltwise(
@@ -253,9 +261,7 @@ def pow(
         chain = Activation(on_a + with_parameters(f.power, exponent=exponent) + after)
         return op.map(chain, input_tensor, memory_config, output_tensor, dtype=dtype)
 
-    def formula(base: Array, power: Array) -> Any:
-        return after.unrounded(f.power(on_a.unrounded(base), on_b.unrounded(power)))
-
+    formula = functools.partial(_activated_power, on_a, on_b, after)
     operands, approximate = [input_tensor, exponent], Activation(on_a + on_b + after).is_approximate
     return op.launch(formula, operands, memory_config, output_tensor, dtype=dtype, approximate=approximate)
 

@@ -70,13 +70,13 @@ squared_difference = CardBinary(
 )
 bias_gelu = Approximable(
     "ttnn.bias_gelu",
-    f.wide(lambda a, b: f.gelu(a + b)),
+    f.single(lambda a, b: f.gelu(a + b)),
     golden=lambda a, b: ref.gelu(exact(a) + b),
     doc="gelu(a + b).",
     on_card=lambda a, b: "f(a, b)" if b else "gelu(early(a + b))",
 )
 ldexp = CardBinary("ttnn.ldexp", lambda a, b: a * f.exp2(b), golden=lambda a, b: a * 2 ** exact(b), doc="a * 2 ** b.")
-logaddexp = CardBinary("ttnn.logaddexp", f.wide(np.logaddexp), golden=np.logaddexp, doc="log(e ** a + e ** b).")
+logaddexp = CardBinary("ttnn.logaddexp", f.logaddexp, golden=np.logaddexp, doc="log(e ** a + e ** b).")
 logaddexp2 = CardBinary("ttnn.logaddexp2", f.wide(np.logaddexp2), golden=np.logaddexp2, doc="log2(2 ** a + 2 ** b).")
 xlogy = CardBinary(
     "ttnn.xlogy",
@@ -84,8 +84,8 @@ xlogy = CardBinary(
     golden=lambda a, b: a * np.log(np.where((a == 0) & ~np.isnan(b), 1, exact(b))),
     doc="a * log(b), or 0 where a is 0.",
 )
-atan2 = OfTensors("ttnn.atan2", f.wide(np.arctan2), golden=np.arctan2, doc="The angle of the point (x=b, y=a).")
-hypot = OfTensors("ttnn.hypot", f.wide(np.hypot), golden=np.hypot, doc="sqrt(a * a + b * b).")
+atan2 = OfTensors("ttnn.atan2", f.atan2, golden=np.arctan2, doc="The angle of the point (x=b, y=a).")
+hypot = OfTensors("ttnn.hypot", f.hypot, golden=np.hypot, doc="sqrt(a * a + b * b).")
 fmod = WithExactScalar("ttnn.fmod", np.fmod, doc="What is left of a after dividing by b, with the sign of a.")
 
 

@@ -16,12 +16,13 @@ from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
 from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
-from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
+from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, fast_kernel, is_worth_fusing, with_scalars
 from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.formulas import Formula
+from opreg.ops.rules.fusion import as_array
 from opreg.ops.rules.mapping import NARROW, Activation
 from opreg.ops.rules.members import typed_as
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
@@ -43,7 +44,7 @@ class EltwiseUnary(Eltwise):
 
     def __init__(self, name: str, function: Callable[[Array], Any], **options: Unpack[Options]) -> None:
         options, self.function = _with_defaults(options, name, function, self.call), function
-        self._activation = Activation.of(functools.partial(function))  # hashable, whatever `function` is
+        self._activation = Activation.of(function if self.fuses else functools.partial(function))  # which is hashable
         super().__init__(name, self.call, **options)
 
     def call(
@@ -203,14 +204,17 @@ def binary_plan(
     spec, b_dtype = bare.specs, (b or a).dtype
     formula = op.formula_for(function, a.dtype, b_dtype, spec.dtype)
     fast = fast_kernel(formula, (a, b), spec)
+    is_fused = op.fuses and is_worth_fusing(spec, a, b)
+    bare_formula = formula if is_fused else fast or formula
 
     def activated(x: Array, y: Array) -> Any:
-        result = np.asarray((fast or formula)(on_a(x, a.dtype), on_b(np.asarray(y), b_dtype)))
+        result = as_array(bare_formula(on_a(x, a.dtype), on_b(as_array(y), b_dtype)))
         return after(result.astype(spec.dtype.numpy) if result.dtype == bool else result, spec.dtype)
 
-    if any(fused):
-        kernel: Kernel = functools.partial(evaluate, activated, spec)
+    whole, rounded = activated if any(fused) else formula, fast is not None
+    if is_fused:
+        kernel: Kernel = functools.partial(evaluate_fused, whole, spec, narrow=rounded)
     else:
-        kernel = fast or functools.partial(evaluate, formula, spec)
+        kernel = fast if fast and not any(fused) else functools.partial(evaluate, whole, spec)
     # A launch's `args` come first, and a scalar is the second operand.
-    return Plan(spec, kernel if b else lambda y, x: kernel(x, y), steps, rounded=fast is not None)
+    return Plan(spec, kernel if b else lambda y, x: kernel(x, y), steps, rounded=rounded, packed=is_fused)

@@ -49,6 +49,7 @@ def _packed(value: float, dtype: DataType, function: f.Formula) -> tuple[Any, st
 class CardBinary(EltwiseBinary):
     """A binary op as the card has it."""
 
+    fuses = True
     packs_scalar = True  # the card writes a scalar operand into a tile, and so cuts it to the tensor's format
 
     def scalar_beside(self, dtype: DataType, value: object) -> Any:

@@ -35,9 +35,8 @@ def _convert(
 ) -> Tensor:
     if dtype.is_block_float:
         checks.require_layout(f"the input, which is to become {dtype.label},", x.spec, Layout.TILE)
-    return op.launch(
-        functools.partial(f.convert, dtype=dtype), tensors(x), memory_config, out, dtype=dtype, sub_core_grids=cores
-    )
+    formula = f.identity if x.dtype.is_float and dtype.is_float else functools.partial(f.convert, dtype=dtype)
+    return op.launch(formula, tensors(x), memory_config, out, dtype=dtype, sub_core_grids=cores)
 
 
 def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None = None) -> Any:

@@ -13,6 +13,7 @@ from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.interface import UNKNOWN, Eltwise, eltwise
+from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, is_worth_fusing
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
 from opreg.ops.programs import elementwise, slices
@@ -22,7 +23,7 @@ from opreg.ops.rules.activations import GeluVariant, is_tanh, nonzero
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.members import register_member
-from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, DataType, Held, MemoryConfig, Tensor, TensorSpec
 
 
 @cached_rule
@@ -35,11 +36,15 @@ def halves_plan(gate: f.Formula, source: TensorSpec, dim: int, memory_config: Me
         card_limit(f"the input has shape {shape}; the card takes rank 4, and splits it into whole tiles")
     shape[axis] //= 2
 
-    def kernel(x: Array) -> Any:
-        values, gates = np.split(x, 2, axis)
+    spec = placement.output_spec(source, memory_config, shape=shape)
+    halves = [(*[slice(None)] * axis, half) for half in (slice(shape[axis]), slice(shape[axis], None))]
+
+    def gated(values: Array, gates: Array) -> Any:
         return values * activation(gates, source.dtype)
 
-    spec = placement.output_spec(source, memory_config, shape=shape)
+    def kernel(x: Held) -> Any:
+        compute = evaluate_fused if is_worth_fusing(spec) else evaluate
+        return compute(gated, spec, *(x[half] for half in halves))
 
     def steps(card: Card, x: CardTensor) -> CardTensor:
         middle = [source.padded_shape[axis - len(shape)] // 2 * (place == axis) for place in range(len(shape))]
@@ -47,7 +52,7 @@ def halves_plan(gate: f.Formula, source: TensorSpec, dim: int, memory_config: Me
         gated = elementwise.unary(card, gates, config=gate, approximate=activation.is_approximate)
         return elementwise.binary(card, values, gated, spec, function="multiply")
 
-    return Plan(spec, kernel, steps)
+    return Plan(spec, kernel, steps, packed=is_worth_fusing(spec) and source.dtype is DataType.BFLOAT16)
 
 
 def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:
@@ -136,6 +141,6 @@ def clamped_silu_glu(
         raise OpError(f"limit is {bound}, and must be positive")
 
     def formula(a: Array, b: Array) -> Any:
-        return f.silu(np.asarray(np.minimum(a, bound))) * f.clamp(b, -bound, bound)
+        return f.silu(np.minimum(a, bound)) * f.clamp(b, -bound, bound)
 
     return op.launch(formula, tensors(gate, up), memory_config)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypedDict, Unpack, cast
+
+import attrs
 
 from opreg.api import Operation, Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.eltwise.chains import Chain
-from opreg.ops.eltwise.kernels import evaluate, fast_kernel, with_scalars
+from opreg.ops.eltwise.kernels import kernel_for, with_scalars
 from opreg.ops.eltwise.operands import chip_of, scalar
 from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.formulas import Formula
@@ -50,6 +51,8 @@ class Eltwise(Operation):
         on_card: What a card runs, if not its one program for so many operands: the text of a `Chain` over `a`, `b` and
             `c`, or a function that gives it from their specs, with `None` for a number. No text means not modelled.
     """
+
+    fuses = False  # whether its formulas may be given symbols for arrays, and be run only once: see `rules.fusion`
 
     def __init__(
         self,
@@ -179,6 +182,7 @@ def eltwise(
 
     def register(body: Callable[Concatenate[Eltwise, P], Tensor]) -> Callable[P, Tensor]:
         op = kind.__new__(kind)
+        op.fuses = True
         kind.__init__(op, name, MethodType(spelled_out(body), op), **options)
         return cast(Callable[P, Tensor], op)
 
@@ -211,7 +215,7 @@ def eltwise_plan(
     if output is not None and dtype not in (None, output.dtype):
         raise OpError(f"dtype is {dtype.label}, and output_tensor has dtype {output.dtype.label}")
     spec = output or op.result_spec(specs, like, dtype, memory_config, chip)
-    fast, is_rough = fast_kernel(formula, operands, spec), bool(approximate)
+    is_rough = bool(approximate)
     steps: Chain | Run = Run("map", approximate=is_rough)
     if text := on_card or op.chain_for(*operands):
         names, function = (
@@ -228,4 +232,4 @@ def eltwise_plan(
             approximate=is_rough,
             allocates_first=output is not None,
         )
-    return Plan(spec, fast or functools.partial(evaluate, formula, spec), steps, rounded=fast is not None)
+    return attrs.evolve(kernel_for(formula, operands, spec, op.fuses), steps=steps)

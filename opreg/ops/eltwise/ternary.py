@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -129,14 +130,24 @@ def lerp(op: Eltwise, input: Tensor, end: Tensor, weight: Tensor | float, **outp
     return op.launch(_lerp, operands, **output)
 
 
-@f.wide
+@f.single
 def _lerp(start: Array, end: Array, weight: Array) -> Any:
-    return start + weight * (end - start)
+    """From the nearer end, so that each end is reached exactly."""
+    is_near = abs(weight) < 0.5
+    return f.multiply_add(end - start, np.where(is_near, weight, weight - 1), np.where(is_near, start, end))
 
 
-def _multiply_add(a: Array, b: Array, c: Array, value: float = 1) -> Any:
-    """value * a * b + c, which for integers wraps exactly."""
-    return c + value * np.asarray(a, np.int64 if f.are_integers(a, b, c, value) else np.float64) * b
+def _multiply_add(a: Array, b: Array, c: Array) -> Any:
+    """a * b + c, which for integers wraps exactly."""
+    return np.asarray(a, np.int64) * b + c if f.are_integers(a, b, c) else f.multiply_add(a, b, c)
+
+
+def _addcmul(value: Any, a: Array, b: Array, c: Array) -> Any:
+    return _multiply_add(value * b, c, a)
+
+
+def _addcdiv(value: float, a: Array, b: Array, c: Array) -> Any:
+    return a + float(value) * b / c
 
 
 def _addcmul_on_card(*operands: TensorSpec) -> str:
@@ -169,7 +180,7 @@ def addcmul(
 ) -> Tensor:
     """a + value * b * c."""
     scale, operands = scalar(value, input_a.dtype), tensors(input_a, input_b, input_c)
-    return op.launch(lambda a, b, c: _multiply_add(b, c, a, scale), operands, **output)
+    return op.launch(partial(_addcmul, scale), operands, **output)
 
 
 @eltwise(
@@ -189,8 +200,8 @@ def addcdiv(
     **output: Unpack[OutputKeywords],
 ) -> Tensor:
     """a + value * b / c."""
-    scale, operands = np.float64(number(value, "value")), tensors(input_a, input_b, input_c)
-    return op.launch(lambda a, b, c: a + scale * b / c, operands, **output)
+    scale, operands = number(value, "value"), tensors(input_a, input_b, input_c)
+    return op.launch(partial(_addcdiv, scale), operands, **output)
 
 
 def _two_of(b: Any, c: Any, value: float | None) -> tuple[Any, Any]:
@@ -222,6 +233,10 @@ def mac(
     return op.launch(_multiply_add, operands, memory_config, output_tensor, sub_core_grids=sub_core_grids)
 
 
+def _snake(x: Array, alpha: Array, beta: Array) -> Any:
+    return x + f.sin(alpha * x) ** 2 / beta
+
+
 def _snake_parameters(x: TensorSpec, alpha: TensorSpec, beta: TensorSpec) -> None:
     _three_alike(x, alpha, beta)
     if len(x.dims) < 2 or alpha.dims != beta.dims or not (alpha.volume,) == alpha.dims[-1:] == x.dims[-1:]:
@@ -242,7 +257,7 @@ def snake_beta(
 ) -> Tensor:
     """`x + sin(alpha * x) ** 2 / beta`, where `alpha` and `beta` have a value for each column."""
     operands = tensors(input_tensor, alpha, beta)
-    return op.launch(lambda x, a, b: x + np.sin(a * exact(x)) ** 2 / b, operands, **output)
+    return op.launch(_snake, operands, **output)
 
 
 def _clamp_golden(x: Array, low: Any, high: Any) -> Any:

@@ -1,7 +1,7 @@
 """What the unary ops and the fused activations compute, as functions of an array and some numbers.
 
-Those marked `wide` work in float64, so that their result is rounded only once. The others are exact as they are, on
-integers too.
+Those marked `wide` work in float64, so that their result is rounded only once. Those marked `single` do too, unless
+they are given float32. The others are exact as they are, on integers too.
 """
 
 from __future__ import annotations
@@ -16,9 +16,11 @@ import numpy as np
 
 from opreg import tuned
 from opreg.ops.rules import special
+from opreg.ops.rules.fusion import fused, is_single, symbol_among
 from opreg.tensor import Array, DataType, ceil_div, quantize
 
 Formula: TypeAlias = Callable[..., Any]
+_GELU_SCALE = math.sqrt(8 / math.pi)
 _BLOCK = 1 << 13  # elements: a formula's temporaries then stay in cache
 
 
@@ -42,17 +44,28 @@ def wide(formula: Formula) -> Formula:
     return functools.update_wrapper(widened, formula, assigned=("__name__",), updated=())
 
 
-def compiled(formula: Formula) -> Formula:
-    """`formula`, but on float32 it is the loop of that name in `tuned.activations`."""
+def single(formula: Formula) -> Formula:
+    """`formula` fused, in float32, for operands of float32. For others it is `wide`, which is also its attribute."""
+    widened = wide(formula)
 
-    def chosen(x: Array) -> Any:
-        if x.dtype != np.float32:
-            return formula(x)
-        out = np.empty(x.shape, np.float32)
-        loop, values, flat = getattr(tuned.activations, formula.__name__), x.ravel(), out.ravel()
-        values.setflags(write=False)  # one signature to compile
-        tuned.threads.split(lambda i, j: loop(values[i:j], flat[i:j]), x.size, x.size)
-        return out
+    def chosen(*operands: Any) -> Any:
+        if not is_single(*operands):
+            return widened(*operands)
+        if symbol_among(operands) is not None:
+            return formula(*operands)
+        result = fused(formula, operands)
+        return np.asarray(widened(*operands), np.float32) if result is None else result
+
+    vars(chosen)["wide"] = widened
+    return functools.update_wrapper(chosen, formula, assigned=("__name__",), updated=())
+
+
+def step(formula: Formula) -> Formula:
+    """`formula`, which is fused as the one step of that name in `tuned.steps`."""
+
+    def chosen(*operands: Any) -> Any:
+        symbol = symbol_among(operands)
+        return formula(*operands) if symbol is None else symbol.step(formula.__name__, *operands)
 
     return functools.update_wrapper(chosen, formula, assigned=("__name__",), updated=())
 
@@ -67,22 +80,32 @@ def parameters_of(formula: Formula) -> tuple[int, int]:
 
 
 def are_integers(*operands: Any) -> bool:
-    return all(np.asarray(each).dtype.kind in "iu" for each in operands)
+    return all(np.result_type(getattr(each, "dtype", each)).kind in "iu" for each in operands)
 
 
-exp, exp2, expm1 = wide(np.exp), wide(np.exp2), wide(np.expm1)
-log, log2, log10, log1p = wide(np.log), wide(np.log2), wide(np.log10), wide(np.log1p)
-sin, cos, tan = wide(np.sin), wide(np.cos), wide(np.tan)
-asin, acos, atan = wide(np.arcsin), wide(np.arccos), wide(np.arctan)
-sinh, cosh, tanh = wide(np.sinh), wide(np.cosh), compiled(wide(np.tanh))
-asinh, acosh, atanh = wide(np.arcsinh), wide(np.arccosh), wide(np.arctanh)
-sqrt, cbrt, reciprocal = wide(np.sqrt), wide(np.cbrt), wide(np.reciprocal)
-erf, erfc, erfinv, lgamma = map(wide, (special.erf, special.erfc, special.erfinv, special.lgamma))
+exp, exp2, expm1, sinh, cosh, tanh = (single(step(f)) for f in (np.exp, np.exp2, np.expm1, np.sinh, np.cosh, np.tanh))
+log, log2, log10, log1p = (single(step(f)) for f in (np.log, np.log2, np.log10, np.log1p))
+sin, cos, tan, atan, atan2 = (single(step(f)) for f in (np.sin, np.cos, np.tan, np.arctan, np.arctan2))
+erf, erfc, hypot, _power = (single(step(f)) for f in (special.erf, special.erfc, np.hypot, np.power))
+sqrt, reciprocal = single(np.sqrt), single(np.reciprocal)
+asin, acos, asinh, acosh, atanh = map(wide, (np.arcsin, np.arccos, np.arcsinh, np.arccosh, np.arctanh))
+cbrt, erfinv, lgamma = map(wide, (np.cbrt, special.erfinv, special.lgamma))
 
 
-@wide
+@single
+@step
+def multiply_add(a: Array, b: Any, c: Any) -> Any:
+    return a * b + c
+
+
+@single
 def rsqrt(x: Array) -> Any:
     return 1 / np.sqrt(x)
+
+
+@single
+def logaddexp(a: Array, b: Any) -> Any:
+    return np.maximum(a, b) + log1p(exp(np.where(a == b, 0, -abs(a - b))))
 
 
 @wide
@@ -176,11 +199,13 @@ def truncated_quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b if are_integers(a, b) else np.trunc(np.divide(a, b))
 
 
+@step
 def card_product(a: Array, b: Array) -> Any:
     """In bfloat16 the card makes 0 of anything times 0, which programs rely on when they scale a mask by -inf."""
     return np.where((a == 0) | (b == 0), 0, a * b)
 
 
+@step
 def card_quotient(a: Array, b: Array) -> Any:
     """In bfloat16 the card stores 0 / 0 as infinity."""
     return np.where((a == 0) & (b == 0), np.inf, a / b)
@@ -188,7 +213,9 @@ def card_quotient(a: Array, b: Array) -> Any:
 
 def power(base: Array, exponent: Any) -> Any:
     if not are_integers(base, exponent):
-        return np.power(np.asarray(base, np.float64), exponent)
+        if isinstance(exponent, int | float) and exponent in (1, 2, 3) and is_single(base):
+            return math.prod([base] * int(exponent - 1), start=base)
+        return _power(base, exponent)
     base, exponent = np.asarray(base, np.int64), np.asarray(exponent, np.int64)
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, base ** np.abs(exponent))
 
@@ -229,7 +256,7 @@ def hardshrink(x: Array, lambd: float = 0.5) -> Any:
     return np.where(np.abs(x) <= lambd, 0, x)
 
 
-@wide
+@single
 def softshrink(x: Array, lambd: float = 0.5) -> Any:
     return np.where(np.abs(x) <= lambd, 0, x - np.copysign(lambd, x))
 
@@ -239,80 +266,105 @@ def tanhshrink(x: Array) -> Any:
     return np.where(np.abs(x) < 1e-3, x**3 * (1 / 3 - 2 / 15 * x * x), x - np.tanh(x))
 
 
-@compiled
-@wide
+@single
+@step
 def sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-@wide
+@single
 def log_sigmoid(x: Array) -> Any:
-    return -np.logaddexp(0, -x)
+    return np.minimum(x, -0.0) - log1p(exp(-abs(x)))
 
 
-@wide
+@single
 def hardsigmoid(x: Array) -> Any:
     return clamp(x + 3, 0, 6) / 6
 
 
-@wide
+@single
 def softsign(x: Array) -> Any:
     return x / (1 + np.abs(x))
 
 
-@wide
+@single
 def softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Any:
-    return np.where(x * beta > threshold, x, np.logaddexp(0, x * beta) / beta)
+    return np.where(x * beta > threshold, x, (relu(x * beta) + log1p(exp(-abs(x * beta)))) / beta)
 
 
-@compiled
-@wide
+@single
+@step
+def normal_cdf(x: Array) -> Any:
+    return special.erfc(x * -math.sqrt(0.5)) / 2
+
+
+@single
 def gelu(x: Array) -> Any:
-    return x / 2 * special.erfc(x * -math.sqrt(0.5))
+    return x * normal_cdf(x)
 
 
-@wide
+@single
 def gelu_tanh(x: Array) -> Any:
-    return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+    return x * sigmoid(x * multiply_add(x * x, 0.044715 * _GELU_SCALE, _GELU_SCALE))
 
 
-@wide
+@single
 def softcap(x: Array, beta: float) -> Any:
-    return beta * np.tanh(x / beta)
+    return beta * tanh(x / beta)
 
 
-@compiled
-@wide
+@single
+@step
 def silu(x: Array) -> Any:
     return x / (1 + np.exp(-x))
 
 
-@wide
+@single
+@step
+def sigmoid_slope(x: Array) -> Any:
+    return sigmoid(x) * sigmoid(-x)
+
+
+@single
+@step
+def silu_slope(x: Array) -> Any:
+    return sigmoid(x) * (1 + x * sigmoid(-x))
+
+
+@single
+@step
+def gelu_slope(x: Array) -> Any:
+    return normal_cdf(x) + x * exp(-x * x / 2) / math.sqrt(2 * math.pi)
+
+
+@single
 def hardswish(x: Array) -> Any:
     return x * hardsigmoid(x)
 
 
-@wide
+@single
 def mish(x: Array) -> Any:
-    return x * np.tanh(np.logaddexp(0, x))
+    grown = exp(np.minimum(x, 20))
+    top = grown * (grown + 2)
+    return x * (top / (top + 2))
 
 
-@wide
+@single
 def hardmish(x: Array) -> Any:
     return x * clamp(x / 2 + 1, 0, 1)
 
 
-@wide
+@single
 def elu(x: Array, alpha: float = 1.0) -> Any:
-    return np.where(x > 0, x, alpha * np.expm1(x))
+    return np.where(x > 0, x, alpha * expm1(x))
 
 
-@wide
+@single
 def celu(x: Array, alpha: float = 1.0) -> Any:
-    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+    return np.where(x > 0, x, alpha * expm1(x / alpha))
 
 
-@wide
+@single
 def selu(x: Array, scale: float = 1.0507, alpha: float = 1.67326) -> Any:
     return scale * elu(x, alpha)
 
@@ -322,9 +374,9 @@ def xielu(x: Array, alpha_p: float = 0.8, alpha_n: float = 0.8) -> Any:
     return x * np.where(x > 0, 0.5 + alpha_p * x, 0.5 - alpha_n) + (x <= 0) * alpha_n * np.expm1(np.minimum(x, -1e-6))
 
 
-@wide
+@single
 def affine(x: Array, factor: float, offset: float) -> Any:
-    return x * factor + offset
+    return multiply_add(x, factor, offset)
 
 
 @wide

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from opreg import tuned
-from opreg.tensor import Array, DataType, Dims, Held, Packed, TensorSpec, packed
+from opreg.tensor import Array, DataType, Dims, Held, Packed, packed
 
 Formula: TypeAlias = Callable[..., Any]
 _FLOAT32, _BOOL = np.dtype(np.float32), np.dtype(bool)
@@ -99,7 +99,7 @@ class Symbol(NDArrayOperatorsMixin):
 
 def is_single(*operands: Any) -> bool:
     """Whether NumPy would compute with these in float32."""
-    dtypes = [each.dtype for each in operands if type(each) not in (int, float)]
+    dtypes = [each.dtype for each in operands if hasattr(each, "dtype")]
     return bool(dtypes) and dtypes.count(_FLOAT32) == len(dtypes)
 
 
@@ -112,10 +112,9 @@ def as_array(values: Any) -> Any:
     return values if type(values) is Symbol else np.asarray(values)
 
 
-def pays(*specs: TensorSpec | None) -> bool:
-    """Whether to fuse a formula of these tensors, the result among them. NumPy starts sooner on small ones."""
-    tensors = [each for each in specs if each]
-    return all(each.dtype.is_float for each in tensors) and max(each.volume for each in tensors) >= packed.SMALLEST // 8
+def is_large(elements: int) -> bool:
+    """Whether to fuse a formula that NumPy can compute. It starts sooner, and so wins on small arrays."""
+    return elements >= packed.SMALLEST // 8
 
 
 def fused(
@@ -128,6 +127,8 @@ def fused(
     stretched to `dims`, if given. With `narrow` it is first rounded to bfloat16. A block float that is too small to be
     packed is still to be rounded to its blocks.
     """
+    if type(formula) is functools.partial and not formula.keywords:  # which is new at each call
+        formula, operands = formula.func, (*formula.args, *operands)
     keys: list[Any] = []
     for each in operands:
         if type(each) is Packed:
@@ -147,7 +148,7 @@ class _Form(NamedTuple):
     bits: int
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=256)
 def _loop_for(
     formula: Formula, dims: Dims | None, dtype: DataType, narrow: bool, _: int, *keys: Any
 ) -> Callable[[Sequence[Any]], Held] | None:

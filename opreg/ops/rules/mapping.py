@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg import tuned
-from opreg.ops.rules.formulas import Formula, gelu_tanh
+from opreg.ops.rules import formulas as f
+from opreg.ops.rules.formulas import Formula
+from opreg.ops.rules.fusion import Symbol, as_array, fused, is_large
 from opreg.tensor import Array, DataType, Held, quantize
 from opreg.tensor.dtypes import NARROW_FLOATS
-from opreg.tensor.packed import dense, new, rows_alike, widened
+from opreg.tensor.packed import dense, widened
 
 NARROW = frozenset(NARROW_FLOATS)
-WORTH_SHARING = 1 << 17  # elements, among the host's cores
 _FLOAT32 = DataType.FLOAT32
 _ENTRIES = 1 << 16
 _SAMPLE = slice(0xC080, 0x3E00, -515)  # some ordinary values, and a few extreme ones
+_QUICK = frozenset([f.identity, f.relu, f.relu6, np.abs, np.negative, np.square])  # quicker computed than looked up
 
 
 class _Step(NamedTuple):
@@ -42,7 +44,7 @@ class Activation(tuple[_Step, ...]):
     @property
     def is_approximate(self) -> bool:
         """Whether it stands for another function and has other values. The card's other rough modes are exact here."""
-        return gelu_tanh in map(_formula_of, self)
+        return f.gelu_tanh in map(_formula_of, self)
 
     def __call__(self, x: Array, dtype: DataType = _FLOAT32) -> Array:
         """The result for `x`, to be stored as `dtype`.
@@ -50,34 +52,49 @@ class Activation(tuple[_Step, ...]):
         For bfloat16 and the block floats, `x` is first rounded to bfloat16, as the card's registers round it, and so
         is the result. That is many times faster, and gives the bits that a separate op would.
         """
-        return np.asarray(self._applied(x, dtype, False))
+        result: Array = as_array(self._applied(x, dtype, _FLOAT32))
+        return result
 
     def packed(self, x: Held, dtype: DataType) -> Held:
         """The same, for a kernel that takes and gives packed values."""
-        return self._applied(x, dtype, True)
+        result: Held = self._applied(x, dtype, dtype if dtype in NARROW else _FLOAT32)
+        return result
 
-    def _applied(self, x: Held, dtype: DataType, may_pack: bool) -> Held:
+    def _applied(self, x: Any, dtype: DataType, stored: DataType) -> Any:
         if not self:
             return x
-        if dtype not in NARROW:
-            result = self.unrounded(widened(x))
-            return result.astype(np.float32, copy=False) if x.dtype == np.float32 else result
-        table = _table_of(self).after(x.size)
-        if table is None or not x.size or not x.ndim:
-            return to_bfloat16(self.unrounded(quantize(x, DataType.BFLOAT16)))
-        x, out = dense(x), new(x.shape, dtype if may_pack else _FLOAT32)
-        (source, target), count = rows_alike(x, out)
-        tuned.elementwise.look_up(table, source, target, 0, count, tuned.threads.team_for(2 * x.size))
-        return out
+        if type(x) is Symbol:
+            return self._traced(x, dtype)
+        if dtype in NARROW:
+            x, pays = dense(x), _QUICK.issuperset(map(_formula_of, self)) or _table_of(self).after(x.size) is not None
+        else:
+            pays = is_large(x.size)
+        if pays and (result := fused(Activation._traced, (self, x, dtype), None, stored)) is not None:
+            return result
+        if dtype in NARROW:
+            return self.rounded_once(quantize(x, DataType.BFLOAT16))
+        wide = self.unrounded(widened(x))
+        return wide.astype(np.float32, copy=False) if x.dtype == np.float32 else wide
 
-    def unrounded(self, x: Array) -> Array:
-        """The result, in whatever NumPy type the functions give."""
+    def _traced(self, x: Any, dtype: DataType) -> Any:
+        if dtype not in NARROW:
+            return self.unrounded(x)
+        if _QUICK.issuperset(map(_formula_of, self)):
+            return self.unrounded(x.rounded()).rounded()
+        return x.looked_up(_table_of(self).after(_ENTRIES))
+
+    def unrounded(self, x: Any, wide: bool = False) -> Any:
+        """The result, in whatever NumPy type the functions give. With `wide`, those that can do so work in float64."""
         for formula, parameters, _ in self:
             if parameters and x.dtype.kind in "iu":
                 x = x.astype(np.int64)  # a parameter may be negative, or too large for the dtype
-            result = np.asarray(formula(x, *parameters))
+            result = as_array((getattr(formula, "wide", formula) if wide else formula)(x, *parameters))
             x = result.astype(x.dtype) if result.dtype == bool else result
         return x
+
+    def rounded_once(self, x: Array) -> Array:
+        """The nearest bfloat16 to the result."""
+        return to_bfloat16(self.unrounded(x, wide=True))
 
 
 class _Table:
@@ -99,7 +116,7 @@ class _Table:
         every = (np.arange(_ENTRIES, dtype=np.uint32) << 16).view(np.float32)
         every.setflags(write=False)
         try:
-            entries, sample = (to_bfloat16(self.activation.unrounded(x)) for x in (every, every[_SAMPLE].copy()))
+            entries, sample = (self.activation.rounded_once(x) for x in (every, every[_SAMPLE].copy()))
         except Exception:
             return None
         return entries if entries.shape == every.shape and np.array_equal(entries[_SAMPLE], sample, True) else None
