@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from opreg.tuned import lanes
 from opreg.tuned.jit import F32, Floats, inlined, jit, primitive
-from opreg.tuned.lanes import LANES, as_floats, as_words, where
-from opreg.tuned.rows import Rows, get, get_as, put
+from opreg.tuned.lanes import LANES, where
+from opreg.tuned.rows import Rows, get, put
 from opreg.tuned.threads import shared
 
 Table: TypeAlias = NDArray[np.intp]
@@ -79,25 +79,3 @@ def blend(
 @primitive(lanes.FLOATS)
 def _divided(builder: Any, values: Any, divisor: Any) -> Any:
     return builder.fdiv(values, lanes.spread(builder, divisor))
-
-
-@jit
-def depthwise(
-    source: Rows, out: Rows, lines: Table, columns: Table, taps: Rows, mask: int, bias: Rows,
-    start: int, stop: int, team: int,
-) -> None:  # fmt: skip
-    """Convolve the `mask` bits of each channel with its own kernel, which is a column of float32 `taps`."""
-    if shared(team):
-        return
-    y, x = divmod(start, len(columns))
-    for pixel in range(start, stop):
-        for channel in range(0, out.width, LANES):
-            total = lanes.spread(F32(0))
-            for i in range(lines.shape[1]):
-                for j in range(columns.shape[1]):
-                    values = lanes.spread(F32(0))
-                    if lines[y, i] | columns[x, j] >= 0:
-                        values = as_floats(as_words(get(source, lines[y, i] + columns[x, j], channel)) & mask)
-                    total = lanes.multiply_add(values, get_as(taps, i * columns.shape[1] + j, channel, 32), total)
-            put(out, pixel, channel, total + get(bias, 0, channel) if bias.width else total)
-        y, x = _next(y, x, len(columns))

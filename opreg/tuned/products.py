@@ -268,7 +268,7 @@ def _widen_rows(a: Rows, top: int, height: int, first: int, product: Product, pa
 
 
 @primitive(numba.intp)
-def _entry(builder: Any, table: Any, place: Any) -> Any:
+def entry(builder: Any, table: Any, place: Any) -> Any:
     return builder.load(builder.gep(lanes.pointer(builder, table, place.type), [place]))
 
 
@@ -278,11 +278,11 @@ def _gather(a: Rows, pieces: Pieces, top: int, height: int, first: int, out: Row
     size, (line, place) = a.bits >> 3, divmod(top, pieces.across)
     opening, skipped = divmod(first, pieces.length)
     for row in range(height):
-        corner = a.address + size * (_entry(pieces.lines, line) + place * pieces.step)
+        corner = a.address + size * (entry(pieces.lines, line) + place * pieces.step)
         piece, at, end = opening, address_of(out, row, 0, a.bits), address_of(out, row, out.width, a.bits)
         piece_end = at - size * skipped
         while at < end:
-            distance = corner + size * _entry(pieces.starts, piece) - piece_end
+            distance = corner + size * entry(pieces.starts, piece) - piece_end
             piece_end = min(piece_end + size * pieces.length, end)
             while at < piece_end:
                 store_words(at, LANES, load_words(at + distance, LANES))

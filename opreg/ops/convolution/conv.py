@@ -24,7 +24,7 @@ from opreg.ops.convolution.conv_layout import (
     slicer,
 )
 from opreg.ops.convolution.conv_steps import Convolution, Operands, fold_fault
-from opreg.ops.convolution.correlation import Correlation
+from opreg.ops.convolution.correlation import correlation
 from opreg.ops.convolution.slices import most_slices
 from opreg.ops.convolution.weights import (
     Filters,
@@ -74,10 +74,10 @@ def conv_plan(
     is_float32 = x.dtype is weight.dtype is DataType.FLOAT32
     arithmetic = card_arithmetic(options.compute_config, x.dtype, weight.dtype, MathFidelity.HiFi4, is_float32)
     activation, repeats_edge = fused_activation(config.activation), config.padding_mode is PaddingMode.Replicate
-    correlation = Correlation(window.axes, repeats_edge, filters.groups, arithmetic, activation, dtype)
+    correlate = correlation(window.axes, repeats_edge, filters.groups, arithmetic, activation, dtype)
 
     def kernel(values: Held, weight: Held, bias: Held | None) -> Held:
-        return correlation.of(window.images(values), weight[0, 0], bias).reshape(spec.dims)
+        return correlate(window.images(values), weight[0, 0], bias).reshape(spec.dims)
 
     return Plan(spec, kernel, steps, rounded=True, packed=True)
 

@@ -34,6 +34,7 @@ from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, room_of
 from opreg.ops.rules.shards import after_reshape, interleaved
+from opreg.ops.rules.statistics import average
 from opreg.ops.rules.windows import Axis, Window, per_axis, window_of
 from opreg.tensor import (
     FLOATS,
@@ -272,7 +273,7 @@ def global_avg_pool_plan(
     if not 2 <= len(source.dims) <= 4:
         raise OpError(f"input_tensor has shape {list(source.dims)}, and must be NHWC, HWC or HW")
     require_dtype("input_tensor", source, FLOATS)
-    batch, height, width, channels = shape = _whole_images(source.dims)
+    batch, _, _, channels = shape = _whole_images(source.dims)
     memory = memory_config or interleaved(source.memory_config)
     spec = output_spec(source, memory, shape=(batch, 1, 1, channels), dtype=dtype, layout=Layout.TILE)
     window = window_of(shape, shape[1:3], (1, 1), (0, 0), (1, 1)) if source.volume else None
@@ -298,7 +299,7 @@ def global_avg_pool_plan(
         y = sliding(card, x).pop() if sliding else whole_images(card, x, window=window, out=flat)
         return shapes.reshape(card, y, spec)
 
-    return Plan(spec, lambda x: x.reshape(shape).sum((1, 2), np.float64, keepdims=True) / (height * width), steps)
+    return Plan(spec, lambda x: average(x.reshape(shape), (1, 2)), steps, packed=True)
 
 
 def _global_golden(x: Array) -> Any:

@@ -46,27 +46,22 @@ class Path(NamedTuple):
         loop(rows_of(images), rows_of(out, width, narrow), *self, *more, 0, pixels, team)
 
 
-@functools.lru_cache(maxsize=256)
-def path_of(batch: int, axes: tuple[Axis, ...], repeats_edge: bool = False) -> Path:
-    return Path.through((batch, *(axis.size for axis in axes)), [axis.places(repeats_edge) for axis in axes])
-
-
 def unfold(images: Held, dtype: DataType, axes: tuple[Axis, ...], repeats_edge: bool, groups: int = 1) -> Unfolded:
-    """A row for each window of images whose channels are last, in a matrix for each group if there are several."""
+    """A row for each window of a tensor of `dtype`, whose channels are last."""
     batch, channels = images.shape[0], images.shape[-1]
-    padding, size, steps = _unfolding(batch, axes, repeats_edge, channels, groups)
+    padding, size, layout = _unfolding(batch, axes, repeats_edge, channels, groups)
     room = np.empty(size + SPARE, np.float32 if dtype is _FLOAT32 else np.uint16)
     room[size:] = 0
     padded = room if dtype is _FLOAT32 else Packed(room, _BFLOAT16, len(room))
     padding.fill(tuned.convolution.pick, images, padded, channels, False)
-    return Unfolded.of(padded, *steps)
+    return Unfolded(padded, *layout, groups)
 
 
 @functools.lru_cache(maxsize=256)
 def _unfolding(
     batch: int, axes: tuple[Axis, ...], repeats_edge: bool, channels: int, groups: int
-) -> tuple[Path, int, tuple[Steps, Steps, Steps]]:
-    """The path that pads the images, the size of the result, and the steps to its groups, windows and taps."""
+) -> tuple[Path, int, tuple[Dims, Steps, Steps]]:
+    """The path that pads the images, the size of the result, and how the matrix lies in that."""
     seen = [_seen(axis) for axis in axes]
     sizes = [*(len(places) for places, _, _ in seen), channels]
     strides = [math.prod(sizes[place:]) for place in range(len(sizes))]
@@ -74,9 +69,13 @@ def _unfolding(
     for axis, (_, step, gap), stride in zip(axes, seen, strides[1:], strict=True):
         rows.append((axis.count, step * stride))
         columns.append((axis.kernel, gap * stride))
+    columns, piece = [each for each in columns if each[0] > 1], channels // groups
+    while columns and columns[-1][1] == piece:  # neighbouring taps are copied as one
+        piece *= columns.pop()[0]
+    shape = batch * math.prod(axis.count for axis in axes), channels // groups * math.prod(axis.kernel for axis in axes)
     places = [axis.pixels_at(each, repeats_edge)[:, None] for axis, (each, _, _) in zip(axes, seen, strict=True)]
-    padding, share = Path.through((batch, *(axis.size for axis in axes)), places), channels // groups
-    return padding, batch * strides[0], (((groups, share),) * (groups > 1), tuple(rows), (*columns, (share, 1)))
+    padding = Path.through((batch, *(axis.size for axis in axes)), places)
+    return padding, batch * strides[0], (shape, tuple(rows), (*columns, (piece, 1)))
 
 
 def _seen(axis: Axis) -> tuple[Array, int, int]:

@@ -13,7 +13,7 @@ from opreg.api import Card, CardTensor, Plan, cached_rule, card_warning, device_
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.ops.convolution.configs import Conv3dConfig
-from opreg.ops.convolution.correlation import Correlation
+from opreg.ops.convolution.correlation import correlation
 from opreg.ops.convolution.volume_steps import VolumeProgram, prepared_weight
 from opreg.ops.host.transfer import staged, to_device
 from opreg.ops.programs import layouts
@@ -154,7 +154,7 @@ def conv3d_plan(
     spec = spec.replace(padded_shape=(*shape[:-1], round_up(outputs, TILE_SIZE)))
     arithmetic = card_arithmetic(options.compute_kernel_config, source.dtype, weight.dtype)
     repeats_edge = options.padding_mode == "replicate"
-    correlation = Correlation(tuple(axes), repeats_edge, 1, arithmetic, Activation(), spec.dtype)
+    correlate = correlation(tuple(axes), repeats_edge, 1, arithmetic, Activation(), spec.dtype)
 
     def kernel(values: Held, weights: Held, bias: Held | None) -> Held:
         if is_raw:
@@ -162,7 +162,7 @@ def conv3d_plan(
         else:
             by_tap = np.arange(taps * channels).reshape(-1, taps, block).swapaxes(0, 1).ravel()
             matrix = weights.reshape(-1, outputs)[by_tap]
-        return correlation.of(values, matrix, None if bias is None else bias.reshape(-1, outputs)[0]).reshape(shape)
+        return correlate(values, matrix, None if bias is None else bias.reshape(-1, outputs)[0]).reshape(shape)
 
     compute = options.compute_kernel_config or DeviceComputeKernelConfig()
     least = TILE_SIZE if taps % 2 else TILE_SIZE // 2  # channels that make a window whole tiles

@@ -11,7 +11,7 @@ import numpy as np
 from opreg import tuned
 from opreg.ops.rules.unfolding import Unfolded
 from opreg.tensor import Array, DataType, Dims, Held, Packed, ceil_div, round_up
-from opreg.tensor.packed import Transposed, dense, new, rows_of, transposed, widened
+from opreg.tensor.packed import Transposed, dense, hold, new, rows_of, transposed, widened
 
 Operand: TypeAlias = Held | Transposed | Unfolded
 Masks: TypeAlias = tuple[int, int]  # the bits of each operand that count, as int32s
@@ -26,6 +26,8 @@ def product(a: Operand, b: Operand, masks: Masks, bias: Held | None = None, dtyp
     """`a @ b + bias` for a row of bias, as a tensor of `dtype` stores it. Small block floats are left unrounded."""
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
         raise ValueError(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)}")
+    if type(a) is Unfolded and a.groups > 1:
+        return _in_groups(a, dense(b), masks, _NO_BIAS if bias is None else dense(bias), dtype)
     dims, rows, firsts = _layout(a.shape, b.shape)
     a, bias = a if type(a) is Unfolded and rows > FEW_ROWS else dense(a), _NO_BIAS if bias is None else dense(bias)
     out, width = new(dims, dtype), b.shape[-1] if len(b.shape) > 1 else 1
@@ -71,6 +73,29 @@ def _by_transposed(a: Held, b: Held, rows: int, masks: Masks) -> Array:
     sums = np.empty((width, rows), np.float32)
     _multiply(b, transposed(left), _NO_BIAS, rows_of(sums), width, np.zeros((1, 2), np.intp), (masks[1], masks[0]))
     return transposed(sums)
+
+
+def _in_groups(a: Unfolded, b: Held, masks: Masks, bias: Held, dtype: DataType) -> Held:
+    """Narrow groups are multiplied side by side, in the lanes of one vector, and others as a batch."""
+    (rows, depth), width, share = a.shape, b.shape[1], a.columns[-1][0]
+    sources = _sources(share, width // a.groups, width)
+    if sources is None or (share > 1 and depth > tuned.products.RUN):
+        columns = np.asarray(b).reshape(depth, a.groups, -1).swapaxes(0, 1)
+        sums = np.asarray(product(a.by_group(), columns, masks)).swapaxes(0, 1).reshape(rows, width)
+        sums = np.add(sums, bias.reshape(-1), out=sums) if bias.size else sums
+        return hold(sums, dtype) if dtype is _BFLOAT16 else sums
+    loops, out, (pieces, _tables) = tuned.groups, new((rows, width), dtype), a.pieces()
+    operands = rows_of(a.values, depth), rows_of(b), rows_of(bias), rows_of(out, width, dtype is _BFLOAT16)
+    team = tuned.threads.team_for(out.size * depth // 4)
+    loops.multiply(*operands, rows, pieces, sources, *masks, 0, ceil_div(rows, loops.HEIGHT), team)
+    return out
+
+
+@functools.lru_cache(maxsize=256)
+def _sources(inputs: int, outputs: int, width: int) -> Array | None:
+    """For each vector of columns, where each one's group starts. `None` unless all that they read is one vector."""
+    starts = (np.arange(round_up(width, 16), dtype=np.int32).clip(0, width - 1) // outputs * inputs).reshape(-1, 16)
+    return starts if outputs < 32 and (starts[:, -1] - starts[:, 0]).max() + inputs <= 16 else None
 
 
 def _multiply(a: Held | Unfolded, b: Held, bias: Held, out: Any, rows: int, firsts: Array, masks: Masks) -> None:

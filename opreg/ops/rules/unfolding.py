@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, final
 
 import numpy as np
@@ -23,21 +22,24 @@ SPARE = 32  # elements after the images, since they are read a whole line of the
 class Unfolded(NamedTuple):
     """A left operand whose element `[i, k]` is at the `i`th offset of `rows` plus the `k`th of `columns`.
 
-    `np.asarray` makes the matrix, which is many times the size of the images.
+    `np.asarray` makes the matrix, which is many times the size of the images. With several `groups` it makes one for
+    each, from the elements that follow the last one's, and each multiplies its own share of the weight's columns.
     """
 
     values: Held  # flat float32s or bfloat16s, that end in `SPARE` zeros
     shape: Dims
     rows: Steps
     columns: Steps  # the last has a step of 1
+    groups: int = 1
 
-    @staticmethod
-    def of(values: Held, batch: Steps, rows: Steps, columns: Steps) -> Unfolded:
-        return Unfolded(values, *_arranged(batch, rows, columns))
+    def by_group(self) -> Unfolded:
+        """The groups' matrices, as a batch."""
+        rows = (self.groups, self.columns[-1][0]), *self.rows
+        return Unfolded(self.values, (self.groups, *self.shape), rows, self.columns)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        places = np.add.outer(_offsets(self.rows), _offsets(self.columns))
-        return np.asarray(self.values[places], dtype).reshape(self.shape)
+        values, shape, rows, columns, _ = self.by_group() if self.groups > 1 else self
+        return np.asarray(values[np.add.outer(_offsets(rows), _offsets(columns))], dtype).reshape(shape)
 
     def pieces(self) -> tuple[Pieces, list[Array]]:
         """What a tuned loop is given, and the tables that must be kept alive meanwhile."""
@@ -47,16 +49,6 @@ class Unfolded(NamedTuple):
 def _offsets(steps: Steps) -> Array:
     axes = (np.arange(count) * step for count, step in steps)
     return np.ravel(functools.reduce(np.add.outer, axes, np.intp(0)))
-
-
-@functools.lru_cache(maxsize=256)
-def _arranged(batch: Steps, rows: Steps, columns: Steps) -> tuple[Dims, Steps, Steps]:
-    """The shape, the axes of all the batch's rows, and those of the columns, with the longest pieces there can be."""
-    shape = *(count for count, _ in batch), *(math.prod(count for count, _ in axes) for axes in (rows, columns))
-    outer, length = [axis for axis in columns if axis[0] > 1], 1
-    while outer and outer[-1][1] == length:
-        length *= outer.pop()[0]
-    return shape, batch + rows, (*outer, (length, 1))
 
 
 @functools.lru_cache(maxsize=256)

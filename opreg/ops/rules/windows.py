@@ -58,15 +58,31 @@ class Axis(NamedTuple):
         inside = pixels.clip(0, self.size - 1)
         return np.where((between == 0) & (repeats_edge | (pixels == inside)), inside, -1)
 
-    def places(self, repeats_edge: bool = False) -> Array:
+    def places(self) -> Array:
         """A row for each window, of the pixels under it."""
-        return self.pixels_at(self.taps(), repeats_edge)
+        return self.pixels_at(self.taps())
 
     def transposed(self, output_padding: int) -> Axis:
         """The plain convolution, with a mirrored kernel, that is the transpose of this one."""
         edge = self.reach - 1
         after = edge - self.after + output_padding
         return self._replace(stride=1, spread=self.stride, before=edge - self.before, after=after)
+
+    def phases(self) -> list[tuple[slice, slice, Axis]]:
+        """For each phase: some windows, their taps that meet pixels, and an axis of those.
+
+        Windows that are `spread` apart meet pixels with the same taps. If some would meet none, there is one phase.
+        """
+        spread = self.spread
+        if not 1 < spread <= min(self.kernel, self.count) or math.gcd(self.dilation, spread) > 1:
+            return [(slice(None), slice(None), self)]
+        phases = []
+        for tap in range(spread):
+            before, first = divmod(self.before - tap * self.dilation, spread)
+            axis = Axis(self.size, len(range(tap, self.kernel, spread)), 1, self.dilation, before, 0)
+            axis = axis._replace(after=len(range(first, self.count, spread)) - axis.count)
+            phases.append((slice(first, None, spread), slice(tap, None, spread), axis))
+        return phases
 
     def rounded_up(self) -> Axis:
         """Padded further for `ceil_mode`: a last window may hang over the end, if it starts before the padding."""

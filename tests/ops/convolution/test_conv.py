@@ -68,6 +68,8 @@ def test_conv1d_matches_pytorch(t):
         (300, 20, (1, 1), {"stride": (2, 2)}),
         (70, 50, (1, 1), {}),
         (72, 48, (2, 3), {"groups": 3}),
+        (20, 60, (4, 5), {"groups": 20, "stride": (2, 3), "dilation": (3, 1), "padding": (1, 0)}),
+        (48, 64, (2, 2), {"stride": (2, 2)}),
         (72, 72, (3, 3), {"groups": 18, "padding": (1, 1)}),
         (70, 70, (5, 3), {"groups": 70, "padding": (2, 1), "stride": (1, 2)}),
     ],
@@ -95,10 +97,10 @@ def test_replicate_padding_repeats_the_edge(t, groups):
 
 
 @pytest.mark.parametrize("fidelity", PHASES)
-@pytest.mark.parametrize("groups", [1, 2, 4])
+@pytest.mark.parametrize(("channels", "groups"), [(4, 1), (4, 2), (4, 4), (20, 2)])
 @pytest.mark.parametrize("batch", [1, 9])
-def test_convolutions_honour_math_fidelity(t, fidelity, groups, batch):
-    x, weight = t(batch, 3, 3, 4, **ROWS), t(4, 4 // groups, 3, 3, **ROWS)
+def test_convolutions_honour_math_fidelity(t, fidelity, channels, groups, batch):
+    x, weight = t(batch, 3, 3, channels, **ROWS), t(4, channels // groups, 3, 3, **ROWS)
     config = ttnn.WormholeComputeKernelConfig(math_fidelity=fidelity)
     got = convolve(x, weight, groups=groups, compute_config=config, dtype=ttnn.float32)
     rows = nchw(x).numpy().reshape(batch, groups, 1, -1)
