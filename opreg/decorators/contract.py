@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from operator import contains
+from operator import call, contains
 from typing import Any
 
 from opreg.decorators.rules import NONE, TENSOR, Form
@@ -40,7 +40,14 @@ def mismatch(form: Form, value: Any, path: str = "") -> str | None:
 def quick_check(form: Form) -> Callable[[Any], bool]:
     """A test that passes the usual results of `form` in a few steps, and never a wrong one."""
     if not form.is_slotted:
-        return lambda value: value is None and form.kind == "none"
+        checks, cls = list(map(quick_check, form.parts)), form.cls
+        if form.kind == "union":
+            return lambda value: any(check(value) for check in checks)
+        if form.kind == "tuple":
+            return lambda value: (
+                type(value) is (cls or tuple) and len(value) == len(checks) and all(map(call, checks, value))
+            )
+        return lambda value: type(value) is cls if form.kind == "value" else value is None and form.kind == "none"
     if form.kind not in ("tuple", "list", "variadic"):
         types = _slot_types(form)
         return lambda value: type(value) in types
