@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from opreg.tuned import movement as movement
     from opreg.tuned import normalization as normalization
     from opreg.tuned import products as products
+    from opreg.tuned import ranking as ranking
+    from opreg.tuned import reductions as reductions
     from opreg.tuned import rotary as rotary
     from opreg.tuned import rounding as rounding
     from opreg.tuned import rows as rows

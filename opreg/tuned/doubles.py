@@ -1,6 +1,7 @@
 """Vectors of 16 float64s, in which a long sum of float32s loses nothing that its result could show."""
 
 import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numba
@@ -78,14 +79,34 @@ def lane(builder: Any, values: Any, number: Any) -> Any:
     return builder.extract_element(values, number)
 
 
-def _shuffled(builder: Any, values: Any, sources: Any) -> Any:
-    """A source from 16 on gives -0.0, which changes no sum."""
-    return builder.shuffle_vector(values, _VECTOR([-0.0] * LANES), WORD_VECTOR(list(sources)))
+def _shuffled(builder: Any, values: Any, sources: Iterable[int]) -> Any:
+    """A source that is no lane gives -0.0, which changes no sum."""
+    places = [each if 0 <= each < LANES else LANES for each in sources]
+    return builder.shuffle_vector(values, _VECTOR([-0.0] * LANES), WORD_VECTOR(places))
 
 
-@primitive(numba.float64)
-def total(builder: Any, values: Any) -> Any:
-    """The sum of the lanes, by halves."""
-    for half in (8, 4, 2, 1):
-        values = builder.fadd(values, _shuffled(builder, values, (each ^ half for each in range(LANES))))
-    return builder.extract_element(values, _LANE(0))
+def _of_all_lanes(combine: Callable[..., Any]) -> Any:
+    """The lanes combined by halves."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        for half in (8, 4, 2, 1):
+            values = combine(builder, values, _shuffled(builder, values, (each ^ half for each in range(LANES))))
+        return builder.extract_element(values, _LANE(0))
+
+    return primitive(numba.float64)(emit)
+
+
+total, product, highest, lowest = map(_of_all_lanes, (ir.IRBuilder.fadd, ir.IRBuilder.fmul, larger, smaller))
+
+
+def _running_sums(direction: int) -> Any:
+    def emit(builder: Any, values: Any) -> Any:
+        for distance in (1, 2, 4, 8):
+            sources = (each - direction * distance for each in range(LANES))
+            values = builder.fadd(values, _shuffled(builder, values, sources))
+        return values
+
+    return primitive(DOUBLES)(emit)
+
+
+sums_from_first, sums_from_last = map(_running_sums, (1, -1))

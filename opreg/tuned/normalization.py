@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from opreg.tuned import doubles, lanes
 from opreg.tuned.doubles import wide
-from opreg.tuned.jit import F32, I32, U32, Floats, bits_of, float_of, inlined, jit, jit_reassociated, keep, rarely
+from opreg.tuned.jit import F32, Floats, inlined, jit, keep, rarely
 from opreg.tuned.lanes import LANES, as_floats, as_words, multiply_add, spread, where
-from opreg.tuned.rounding import bfloat16
 from opreg.tuned.rows import Rows, address_of, get, get_as, put
 from opreg.tuned.threads import shared
 
@@ -199,47 +198,31 @@ def normalize_gradient(
 
 
 @inlined
+def _entry(table: Floats, row: int, column: int) -> Any:
+    """Sixteen columns of a row of a table, or its only one in every lane."""
+    if table.shape[1] == 1:
+        return spread(table[row, 0])
+    return as_floats(lanes.load_words(np.intp(table.ctypes.data) + 4 * (row * table.shape[1] + column), LANES))
+
+
+@jit
+def standardize(x: Rows, tables: Floats, height: int, mask: int, out: Rows, start: int, stop: int, team: int) -> None:
+    """`(x - mean) * factor * weight + bias`, where each product reads the bits in `mask` of what it scales.
+
+    Each `height` rows take the next of `tables` in turn, which has those four as rows of whole vectors, or as numbers.
+    """
+    if shared(team):
+        return
+    for row in range(start, stop):
+        table = tables[row // height % len(tables)]
+        for column in range(0, x.width, LANES):
+            lanes.prefetch(address_of(x, row, column, x.bits) + 2048)
+            values = as_floats(as_words(get(x, row, column) - _entry(table, 0, column)) & mask)
+            values = as_floats(as_words(values * _entry(table, 1, column)) & mask)
+            put(out, row, column, values * _entry(table, 2, column) + _entry(table, 3, column))
+
+
+@inlined
 def _add(sums: Rows, row: int, column: int, values: Any) -> None:
     words = as_words(get_as(sums, row, column, 32) + values)
     lanes.store_words(address_of(sums, row, column, 32), sums.width - column, words)
-
-
-@jit
-def _ordered(bits: Any) -> Any:
-    """Swap a float's bits with an integer that sorts as it does. A maximum of integers vectorises; of floats, not."""
-    return I32(bits ^ (I32(bits >> I32(31)) & I32(0x7FFFFFFF)))
-
-
-@jit
-def largest(row: Floats) -> Any:
-    """The maximum of a row, or -inf if it is empty. It may pass over a NaN."""
-    top = _ordered(I32(bits_of(F32(-np.inf))))
-    for j in range(row.size):
-        top = max(top, _ordered(I32(bits_of(row[j]))))
-    return float_of(U32(_ordered(top)))
-
-
-@jit_reassociated
-def exp(x: Any) -> Any:
-    """e to a power of at most zero, as 2^whole × a polynomial in the rest. LLVM cannot vectorise the C library's."""
-    power = x * F32(1.4426950408889634)
-    whole = np.rint(power if power > F32(-126) else F32(-126))
-    rest = power - whole
-    series = F32(1.535336188319500e-4) * rest + F32(1.339887440266574e-3)
-    series = series * rest + F32(9.618437357674640e-3)
-    series = series * rest + F32(5.550332471162809e-2)
-    series = series * rest + F32(2.402264791363012e-1)
-    series = series * rest + F32(6.931472028550421e-1)
-    result = (series * rest + F32(1)) * float_of(U32(I32(I32(whole) + I32(127)) << I32(23)))
-    return F32(0) if power < F32(-126) else result
-
-
-@jit
-def rescale(row: Floats, factor: Any, narrow: bool) -> None:
-    """Multiply a row in place, rounding to bfloat16 if `narrow`."""
-    if narrow:
-        for j in range(row.size):
-            row[j] = bfloat16(row[j] * factor)
-    else:
-        for j in range(row.size):
-            row[j] *= factor

@@ -12,16 +12,18 @@ from opreg.ops.normalization.configs import check_output_shards, require_recipro
 from opreg.ops.normalization.group_programs import GroupNorm
 from opreg.ops.normalization.preparation import dram_group_norm_rows
 from opreg.ops.programs import memory
-from opreg.ops.rules import checks, placement
-from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules import checks, normalizing, placement
+from opreg.ops.rules.arithmetic import ALL_BITS, card_arithmetic, mask_of, truncated
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.statistics import average, moments
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
     Array,
     CoreGrid,
     DataType,
+    Held,
     Layout,
     MemoryConfig,
     ShardSpec,
@@ -31,6 +33,7 @@ from opreg.tensor import (
     ceil_div,
     round_up,
 )
+from opreg.tensor.packed import widened
 
 Pair = tuple[TensorSpec | None, TensorSpec | None]
 
@@ -114,24 +117,6 @@ def _check_forms(program: GroupNorm) -> None:
         card_warning(f"input_mask is {mask.dtype.label}; with use_welford and an interleaved input it must be bfloat16")
 
 
-def _blocks(pixels: Array) -> list[Array]:
-    """Views that are small enough to stay in the cache. An image can take gigabytes."""
-    return np.array_split(pixels, ceil_div(pixels.size, 1 << 16))
-
-
-def _centre(pixels: Array, groups: int, epsilon: float, out: Array) -> Array:
-    """Store the pixels less their group's mean, and give for each channel the reciprocal of its group's deviation."""
-
-    def group_mean(sums: list[Array]) -> Array:
-        means = np.sum(sums, 0, np.float64).reshape(groups, -1).mean(1) / len(pixels)
-        return np.asarray(means.repeat(pixels.shape[1] // groups), np.float32)
-
-    np.subtract(pixels, group_mean([block.sum(0) for block in _blocks(pixels)]), out=out)
-    return 1 / np.sqrt(
-        group_mean([np.einsum("ij,ij->j", block, block) for block in _blocks(out)]) + np.float32(epsilon)
-    )
-
-
 def _can_overwrite(x: TensorSpec, layout: Layout | None) -> bool:
     return x.memory_config.shard_spec is not None and Layout.TILE not in (x.layout, layout)
 
@@ -179,22 +164,34 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
         result = output.replace(shape=x.padded_shape) if keeps_padding else output
         return card.run(run, [source, *parameters, made], source if in_place else result).view(output)
 
-    def kernel(epsilon: float, values: Array, *parameters: Array | None) -> Array:
+    def kernel(epsilon: float, values: Held, *parameters: Held | None) -> Held:
+        if not x.volume:
+            return values
         gamma, beta = (
-            None if given is None else given.reshape(count, -1)[:, : channels // count].ravel()
+            None if given is None else widened(given).reshape(count, -1)[:, : channels // count].ravel()
             for given, count in zip(parameters, runs, strict=True)
         )
-        result = np.empty(x.dims, np.float32)
-        for image, out in zip(values, result, strict=True) if result.size else ():
-            pixels, out = image.reshape(-1, channels), out.reshape(-1, channels)
-            factor = _centre(pixels, groups, epsilon, out)
-            for block in _blocks(out):
-                scaled = arithmetic.scale(block, factor)
-                scaled = scaled if gamma is None else arithmetic.scale(scaled, gamma)
-                np.add(scaled, 0 if beta is None else beta, out=block)
-        return result
+        means, variances = (each.reshape(x.dims[0], groups, -1) for each in moments(values, (1, 2)))
+        mean, between = moments(means, (2,))
+        factor = 1 / np.sqrt(average(variances, (2,)) + between + epsilon)
+        mean, factor = (
+            each.astype(np.float32).repeat(channels // groups, 2).reshape(-1, channels) for each in (mean, factor)
+        )
+        left, right = arithmetic.bits()
+        if arithmetic.has_two_parts or (gamma is None and right != ALL_BITS):
+            scaled = arithmetic.scale(values - mean[:, None, None], factor[:, None, None])
+            return np.asarray(
+                (scaled if gamma is None else arithmetic.scale(scaled, gamma)) + (0 if beta is None else beta)
+            )
+        terms = (
+            mean,
+            truncated(factor, left),
+            1 if gamma is None else truncated(gamma, left),
+            0 if beta is None else beta,
+        )
+        return normalizing.standardize(x.dtype, values, channels, x.dims[1] * x.dims[2], terms, mask_of(right))
 
-    return Plan(output, kernel, steps)
+    return Plan(output, kernel, steps, packed=True)
 
 
 def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:

@@ -20,13 +20,14 @@ from opreg.api import (
 from opreg.errors import OpError
 from opreg.ops.normalization.engine import tile_of
 from opreg.ops.programs import elementwise, memory, reductions, shapes
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import checks, normalizing, placement
 from opreg.ops.rules.buffers import BFLOAT16_TILE
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shards import interleaved
-from opreg.ops.rules.statistics import Axes, average, deviation, variance
-from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.ops.rules.statistics import Axes, moments
+from opreg.tensor import Array, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.tensor.packed import widened
 
 Compute = DeviceComputeKernelConfig | None
 
@@ -101,18 +102,21 @@ def batch_norm_plan(
             _check_batch_operand(name, spec)
             checks.require_dtype(f"beside the other parameters, {name}", spec, [next(filter(None, parameters)).dtype])
 
-    def kernel(eps: float, momentum: float, values: Array, *given: Any) -> list[Array | None]:
+    def kernel(eps: float, momentum: float, values: Held, *given: Held | None) -> list[Held | None]:
         def moved(old: Array | None, new: Array) -> Array | None:
-            return None if old is None or not training else (1 - momentum) * old + momentum * new.reshape(old.shape)
+            if old is None or not training:
+                return None
+            result = (1 - momentum) * old + momentum * new.reshape(old.shape)
+            return quantize(result, DataType.BFLOAT16) if narrow else result
 
-        old_mean, old_var, gamma, beta = given
-        mean, var = (average(values, _ACROSS_BATCH), variance(values, _ACROSS_BATCH)) if training else given[:2]
+        old_mean, old_var, gamma, beta = map(widened, given)
+        mean, var = moments(values, _ACROSS_BATCH) if training else (old_mean, old_var)
         factor = (1 if gamma is None else gamma.ravel()) / np.sqrt(var.ravel() + np.float64(eps))
-        centred = values - mean.astype(np.float32).reshape(per_channel)
-        result = centred * factor.astype(np.float32).reshape(per_channel)
-        result = result if beta is None else result + beta.reshape(per_channel)
-        results = result, moved(old_mean, mean), moved(old_var, var)
-        return [quantize(each, DataType.BFLOAT16) if narrow and each is not None else each for each in results]
+        terms = [np.reshape(each, (-1, 1)) for each in (mean, factor, 1, -0.0 if beta is None else beta)]
+        result = normalizing.standardize(
+            DataType.BFLOAT16 if narrow else x.dtype, values, x.dims[2] * x.dims[3], 1, terms
+        )
+        return [result, moved(old_mean, mean), moved(old_var, var)]
 
     def steps(card: Card, x: CardTensor, *given: CardTensor | None) -> list[CardTensor | None]:
         mean, var, weight, bias = given
@@ -131,7 +135,7 @@ def batch_norm_plan(
         return [card.run(run, read.values(), given_output or output), *running]
 
     output = placement.output_spec(x, memory_config)
-    return Plan((output, *(parameters[:2] if training else (None, None))), kernel, steps)
+    return Plan((output, *(parameters[:2] if training else (None, None))), kernel, steps, packed=True)
 
 
 def _batch_golden(
@@ -208,7 +212,11 @@ def standardize_plan(x: TensorSpec, axes: Axes, memory_config: MemoryConfig | No
         result = _standardize(card, shapes.reshape_on_device(card, x, wide), interleaved(spec.memory_config))
         return shapes.reshape_on_device(card, result, spec)
 
-    return Plan(spec, lambda values: (values - average(values, axes)) / deviation(values, axes, False), steps)
+    def kernel(values: Array) -> Any:
+        mean, variance = moments(values, axes)
+        return (values - mean) / np.sqrt(variance)
+
+    return Plan(spec, kernel, steps)
 
 
 def _standard_golden(x: Array, axis: Any) -> Any:

@@ -21,7 +21,7 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
 from opreg.ops.rules.members import register_member
 from opreg.ops.rules.shapes import resized
-from opreg.ops.rules.statistics import Axes, Dim, average, deviation, listed, total, variance, wide
+from opreg.ops.rules.statistics import Axes, Dim, average, extreme, listed, moments, reduced, total
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -29,25 +29,35 @@ from opreg.tensor import (
     CoreRangeSet,
     DataType,
     Dims,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
     TensorSpec,
 )
+from opreg.tensor.packed import widened
 
 
 @attrs.frozen(eq=False)
 class Reducer:
     """What tells one reduction from another."""
 
-    reduce: Callable[..., Any]  # of the values and the axes; a spread's also takes the correction
+    reduce: Callable[..., Any]  # of the values, the axes, a scale, and the result's dtype or a spread's correction
     dtypes: tuple[DataType, ...] = (*MATH_FLOATS, DataType.UINT32)
     kind: reductions.Kind = "sum"
     is_spread: bool = False  # a variance or a standard deviation
 
 
-_VARIANCE, _DEVIATION = (Reducer(each, MATH_FLOATS, is_spread=True) for each in (variance, deviation))
-_MAXIMUM, _MINIMUM = Reducer(np.maximum.reduce, kind="max"), Reducer(np.minimum.reduce, kind="min")
+def _variance(values: Held, axes: Axes, scale: float, correction: bool) -> Any:
+    return moments(values, axes, correction)[1] * (scale * scale)
+
+
+def _deviation(values: Held, axes: Axes, scale: float, correction: bool) -> Any:
+    return np.sqrt(_variance(values, axes, scale, correction))
+
+
+_VARIANCE, _DEVIATION = (Reducer(each, MATH_FLOATS, is_spread=True) for each in (_variance, _deviation))
+_MAXIMUM, _MINIMUM = Reducer(partial(extreme, True), kind="max"), Reducer(partial(extreme, False), kind="min")
 
 
 def axes_of(dim: Dim, rank: int) -> Axes:
@@ -124,12 +134,12 @@ def reduction_plan(
 ) -> Plan:
     checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
     checks.hint("sub_core_grids", grid, CoreRangeSet)
-    axes, options = axes_of(dim, len(x.dims)), [bool(correction)] if reducer.is_spread else []
+    axes = axes_of(dim, len(x.dims))
     output = _reduced_spec(reducer, x, axes, keepdim, memory_config, layout)
+    option = bool(correction) if reducer.is_spread else output.dtype
 
-    def kernel(scalar: float, values: Array) -> Array:
-        scaled = values if scalar == 1 else values * np.float64(scalar)
-        return np.asarray(reducer.reduce(scaled, axes, *options)).reshape(output.dims)
+    def kernel(scalar: float, values: Held) -> Any:
+        return reducer.reduce(values, axes, scalar, option).reshape(output.dims)
 
     def steps(card: Card, x: CardTensor) -> CardTensor:
         if not reducer.is_spread:
@@ -139,7 +149,7 @@ def reduction_plan(
         older = generic_steps.moments if method == "moments" else generic_steps.image_spread
         return older(card, x, axes, output, reducer is _DEVIATION)
 
-    return Plan(output, kernel, steps)
+    return Plan(output, kernel, steps, packed=True)
 
 
 def _scale(scalar: float) -> int:
@@ -226,11 +236,13 @@ def prod_plan(
         card_limit(f"dims is {list(dims)}; the card takes 0 and 1")
     checks.require_interleaved("input_tensor", x)
     is_widened = len(x.dims) > 3 and widened_if_padded(x) is DataType.BFLOAT16
-    reducer = Reducer(np.multiply.reduce, (x.dtype if is_widened else DataType.BFLOAT16,))
+    reducer = Reducer(partial(reduced, np.multiply), (x.dtype if is_widened else DataType.BFLOAT16,))
     axes = axes_of(dims or dim, len(x.dims))
     output = _reduced_spec(reducer, x, axes, keepdim or bool(dims), memory_config, None)
     steps = partial(generic_steps.product, axes=axes if dims or dim is not None else None, out=output)
-    return Plan(output, lambda values: np.reshape(reducer.reduce(values, axes, wide(values)), output.dims), steps)
+    return Plan(
+        output, lambda values: reducer.reduce(values, axes, 1, output.dtype).reshape(output.dims), steps, packed=True
+    )
 
 
 def _prod_golden(input_tensor: Array, dim: Any, keepdim: bool, dims: Sequence[int] | None) -> Any:
@@ -291,7 +303,11 @@ def fast_reduce_plan(
     axes, reducer = axes_of(dims, len(summed.dims)), Reducer(total, MATH_FLOATS)
     output = _reduced_spec(reducer, summed, axes, True, memory_config or DRAM_MEMORY_CONFIG, None)
     steps = partial(reductions.add_tiles, axes=axes, config=output.memory_config, compute=config)
-    return Plan(output.replace(dtype=x.dtype), lambda values: total(resized(values, summed.dims), axes), steps)
+
+    def kernel(values: Held) -> Any:
+        return total(values if x.dims == summed.dims else resized(widened(values), summed.dims), axes, 1, x.dtype)
+
+    return Plan(output.replace(dtype=x.dtype), kernel, steps, packed=True)
 
 
 def _fast_reduce_golden(input: Array, dims: Sequence[int], output: Array | None) -> Any:
@@ -336,7 +352,7 @@ def split_sum_plan(x: TensorSpec, dim: int, split_size: int, config: MemoryConfi
     tile, at_once = tile_bytes(x), largest_divisor(x.dims[axis], 8)
     buffers = {"input": 2 * at_once * tile, "zeros": BFLOAT16_TILE, "output": 2 * tile}
     run = Run("reduce", "DeepseekMoEFastReduceNCDeviceOperation", buffers)
-    return Plan([part] * count, lambda values: np.split(total(values, (axis,)), count, -1), run)
+    return Plan([part] * count, lambda values: np.split(total(values, (axis,)), count, -1), run, packed=True)
 
 
 def _split_sum_golden(input_tensor: Array, dim: int, split_size: int) -> Any:

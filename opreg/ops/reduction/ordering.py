@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from opreg import tuned
 from opreg.api import CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.reduction.generic import axes_of, reduced_shape, require_elements, widened_if_padded
 from opreg.ops.reduction.ordering_steps import SHARED_WIDTHS, argmax_steps, sort_steps, topk_steps
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import either, spec_of
-from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.rules.statistics import WORTH_A_LOOP
+from opreg.tensor import TILE_SIZE, Array, CoreRangeSet, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.packed import BLOCK, dense, rows_of, widened
 
 _INDEX_BITS = 31
 _ARGMAX_DTYPES = {
@@ -57,7 +60,13 @@ def argmax_plan(
     checks.require_interleaved("the output", output)
     axis = axes[0] if len(axes) == 1 else None
     steps = partial(argmax_steps, out=output, lone=dim is None or keepdim or rank < 2, multicore=multicore, grid=grid)
-    return Plan(output, lambda values: np.asarray(values.argmax(axis), np.uint32).reshape(shape), steps)
+
+    def kernel(values: Held) -> Array:
+        if axis == rank - 1 and values.size >= 8 * WORTH_A_LOOP:
+            return ranking(values, 1, True).astype(np.uint32).reshape(shape)
+        return np.asarray(widened(values).argmax(axis), np.uint32).reshape(shape)
+
+    return Plan(output, kernel, steps, packed=True)
 
 
 def _argmax_golden(input_tensor: Array, dim: int | None, keepdim: bool, output_tensor: Array | None) -> Any:
@@ -89,11 +98,17 @@ def argmax(
     return launch_plan(plan, [input_tensor], out=output_tensor)
 
 
-def ranking(values: Array, count: int, descending: bool) -> Array:
+def ranking(values: Held, count: int, descending: bool) -> Array:
     """The indices of the first `count` elements of each row once sorted. Equals keep their order, and NaN is largest.
 
-    Each value and its index are packed into one integer, since NumPy sorts and partitions those with SIMD.
+    Unless few are wanted, each value and its index are packed into one integer, since NumPy sorts those with SIMD.
     """
+    size, width = values.size, values.shape[-1]
+    if size >= WORTH_A_LOOP and values.dtype == np.float32 and 0 < count <= width // 8 and width >= BLOCK:
+        rows, indices = dense(values), np.empty((size // width, count), np.int64)
+        tuned.ranking.best(rows_of(rows), bool(descending), indices, 0, len(indices), tuned.threads.team_for(size))
+        return indices.reshape(*values.shape[:-1], count)
+    values = np.asarray(values)
     if values.dtype.kind == "f":
         bits = np.where(np.isnan(values), np.float32(np.nan), values + np.float32(0)).view(np.int32)
         values = bits ^ (bits >> 31 & 0x7FFFFFFF)
@@ -139,14 +154,16 @@ def _ranked(
     output = placement.output_spec(x, memory_config, shape=shape, dtype=dtype)
     checks.require_interleaved("the output", output)
 
-    def kernel(values: Array, labels: Array | None = None) -> list[Array]:
+    def kernel(values: Held, labels: Array | None = None) -> list[Held]:
         values = values.reshape(dims)
-        indices = ranking(values.swapaxes(axis, -1), count, descending).swapaxes(axis, -1)
-        named = indices if labels is None else np.take_along_axis(labels.reshape(dims), indices, axis)
-        return [np.take_along_axis(values, indices, axis).reshape(shape), named.reshape(shape)]
+        rows = values if axis == len(dims) - 1 else widened(values).swapaxes(axis, -1)
+        places: list[Any] = list(np.indices(dims, sparse=True))
+        places[axis] = indices = ranking(rows, count, descending).swapaxes(axis, -1)
+        named = indices if labels is None else labels.reshape(dims)[tuple(places)]
+        return [values[tuple(places)].reshape(shape), named.reshape(shape)]
 
     outs = [output, output.replace(dtype=index_type)]
-    return Plan(outs, kernel, partial(steps, axis=axis, outs=outs))
+    return Plan(outs, kernel, partial(steps, axis=axis, outs=outs), packed=True)
 
 
 @cached_rule

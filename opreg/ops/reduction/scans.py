@@ -16,7 +16,7 @@ from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
 from opreg.ops.rules.statistics import running, wide
-from opreg.tensor import Array, CoreGrid, DataType, Layout, MemoryConfig, Tensor, TensorSpec, quantize
+from opreg.tensor import Array, CoreGrid, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec, hold, quantize
 
 
 @cached_rule
@@ -29,11 +29,11 @@ def scan_plan(
         checks.require_interleaved("the input", x)
     output = placement.output_spec(x, memory_config, dtype=dtype)
 
-    def kernel(values: Array) -> Array:
-        values = np.atleast_1d(values if output.dtype is x.dtype else quantize(values, output.dtype))
-        return running(step, values, axis, reverse).reshape(output.dims)
+    def kernel(values: Held) -> Held:
+        values = values if output.dtype is x.dtype else hold(values, output.dtype)
+        return running(step, values if x.dims else values.reshape(1), axis, reverse, output.dtype).reshape(output.dims)
 
-    return Plan(output, kernel, partial(accumulate, dim=axis, out=output, config=(step, reverse)))
+    return Plan(output, kernel, partial(accumulate, dim=axis, out=output, config=(step, reverse)), packed=True)
 
 
 @cached_rule

@@ -3,35 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from opreg import tuned
-from opreg.tensor import Array, DataType, Held
-from opreg.tensor.formats import round_in_place
-from opreg.tensor.packed import dense, new, rows_of, widened
+from opreg.tensor import Array, DataType, Held, Packed, ceil_div, round_up
+from opreg.tensor.packed import BLOCK, dense, new, rows_of, turned
 
 _BFLOAT16, _FLOAT32 = DataType.BFLOAT16, DataType.FLOAT32
 _NO_MASKS, _NO_STATISTICS = np.empty(0, np.intp), np.empty((2, 0), np.float32)
 
 
-def optional_rows(values: Held | None, width: int | None = None) -> Any:
+def _optional(values: Held | None, width: int | None = None) -> Any:
     return tuned.normalization.ABSENT if values is None else rows_of(values, width)
 
 
 def along(axis: int, function: Callable[..., Held], dtype: DataType, *operands: Held) -> Held:
     """`function(dtype, *operands)`, which works along the last axis, along another."""
-    dims = operands[0].shape
-    if axis == len(dims) - 1:
+    if axis == operands[0].ndim - 1:
         return function(dtype, *operands)
-    folded = math.prod(dims[:axis]), dims[axis], math.prod(dims[axis + 1 :])
-    turned = np.asarray(function(_FLOAT32, *(widened(each).reshape(folded).mT for each in operands)))
-    result = np.asarray(dense(turned.mT)).reshape(dims)
-    if dtype is _BFLOAT16:
-        round_in_place(result, dtype)
-    return result
+    return _swapped(function(dtype if dtype is _BFLOAT16 else _FLOAT32, *(_swapped(x, axis) for x in operands)), axis)
+
+
+def _swapped(values: Held, axis: int) -> Held:
+    dims = list(values.shape)
+    dims[axis], dims[-1] = dims[-1], dims[axis]
+    return turned(dense(values), axis, new(tuple(dims), _BFLOAT16 if type(values) is Packed else _FLOAT32))
 
 
 def softmax(
@@ -41,7 +40,7 @@ def softmax(
     """`tuned.normalization.softmax` along the last axis, as a tensor of `dtype` stores it."""
     x, masks, out = dense(x), None if masks is None else dense(masks), new(x.shape, dtype)
     if size := x.size:
-        operands = rows_of(x), scale, optional_rows(masks), mask_of_row, ceiling, log
+        operands = rows_of(x), scale, _optional(masks), mask_of_row, ceiling, log
         target, team = rows_of(out, None, dtype is _BFLOAT16), tuned.threads.team_for(4 * size)
         tuned.normalization.softmax(*operands, target, 0, size // x.shape[-1], team)
     return out
@@ -66,10 +65,41 @@ def normalize(
     weight, bias = _float32(weight), _float32(bias)
     if size := x.size:
         tuned.normalization.normalize(
-            rows_of(x, width), optional_rows(residual, width), optional_rows(weight, width), optional_rows(bias, width),
+            rows_of(x, width), _optional(residual, width), _optional(weight, width), _optional(bias, width),
             groups, epsilon, centre, rows_of(out, width, dtype is _BFLOAT16), statistics,
             0, size // width, tuned.threads.team_for(2 * size),
         )  # fmt: skip
+    return out
+
+
+def normalize_gradient(
+    dtype: DataType | None, grad: Held, x: Held, statistics: Array, weight: Held | None, groups: int,
+    of_parameters: bool,
+) -> tuple[Held | None, Array]:  # fmt: skip
+    """A layer norm's gradient as a tensor of `dtype`, if any, and parts to sum for those of weight and bias.
+
+    `statistics` has the mean and the reciprocal deviation of each run of elements.
+    """
+    loops, grad, x, weight, count = tuned.normalization, dense(grad), dense(x), _float32(weight), statistics.shape[1]
+    width, items = x.size // max(count, 1), ceil_div(count, groups * loops.BAND) * groups
+    out, parts = None if dtype is None else new(x.shape, dtype), np.zeros((2, items, width * of_parameters), np.float32)
+    if x.size:
+        loops.normalize_gradient(
+            rows_of(grad, width), rows_of(x, width), statistics, _optional(weight, width), groups,
+            _optional(out, width), *map(rows_of, parts), 0, items, tuned.threads.team_for(4 * x.size),
+        )  # fmt: skip
+    return out, parts
+
+
+def standardize(dtype: DataType, x: Held, width: int, height: int, terms: Sequence[Any], mask: int = -1) -> Held:
+    """`tuned.normalization.standardize` of rows of `width`. Its four `terms` broadcast to `[tables, width or 1]`."""
+    x, out, (count, columns) = dense(x), new(x.shape, dtype), np.broadcast(*terms).shape
+    tables = np.zeros((count, len(terms), round_up(columns, BLOCK) if columns > 1 else 1), np.float32)
+    for place, term in enumerate(terms):
+        tables[:, place, :columns] = term
+    if size := x.size:
+        target, team = rows_of(out, width, dtype is _BFLOAT16), tuned.threads.team_for(size)
+        tuned.normalization.standardize(rows_of(x, width), tables, height, mask, target, 0, size // width, team)
     return out
 
 

@@ -17,11 +17,12 @@ from opreg.errors import OpError
 from opreg.ops.backward.gradients import only_required, required_flags, sum_to
 from opreg.ops.backward.moreh.operands import ComputeConfig, Output, check_operands, require_fit
 from opreg.ops.backward.moreh.programs import fits, program
-from opreg.ops.rules import checks
+from opreg.ops.rules import checks, normalizing
 from opreg.ops.rules.checks import check_number, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.statistics import average
-from opreg.tensor import TILE_SIZE, Array, Dims, MemoryConfig, Tensor, TensorSpec, ceil_div
+from opreg.ops.rules.statistics import total
+from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
+from opreg.tensor.packed import widened
 
 _OUTPUTS = "output", "mean", "rstd"
 _GRADIENTS = "input_grad", "gamma_grad", "beta_grad"
@@ -33,9 +34,15 @@ class _Grouping(NamedTuple):
     affine: Dims  # the shape in which gamma and beta broadcast against the input
     tiles: int  # that a run lies in
     masks: tuple[bool, bool]  # whether those have padding below and on the right
+    groups: int = 1  # runs that have a part each of gamma and beta, in turn
+    pixels: int = 1  # elements that share one of theirs
 
     def rows(self, values: Array) -> Array:
         return values.reshape(math.prod(self.statistics), self.run)
+
+    def by_element(self, parameter: Held | None) -> Held | None:
+        """Gamma or beta, with an element for each of those of `groups` runs."""
+        return parameter if parameter is None or self.pixels == 1 else widened(parameter).repeat(self.pixels)
 
 
 def _layers(dims: Dims, normalized_dims: int) -> _Grouping:
@@ -51,7 +58,8 @@ def _groups(dims: Dims, num_groups: int) -> _Grouping:
     if len(dims) != 4:
         card_limit(f"input has shape {list(dims)}; the card takes rank 4")
     run = dims[1] // num_groups, *dims[2:]
-    return _Grouping((1, 1, dims[0], num_groups), math.prod(run), (dims[1], *(1,) * len(dims[2:])), *_in_tiles(run))
+    affine, pixels = (dims[1], *(1,) * len(dims[2:])), math.prod(dims[2:])
+    return _Grouping((1, 1, dims[0], num_groups), math.prod(run), affine, *_in_tiles(run), num_groups, pixels)
 
 
 def _in_tiles(run: Dims) -> tuple[int, tuple[bool, bool]]:
@@ -60,7 +68,7 @@ def _in_tiles(run: Dims) -> tuple[int, tuple[bool, bool]]:
     return tiles, (height % TILE_SIZE > 0, width % TILE_SIZE > 0)
 
 
-def _shaped(arrays: Sequence[Array], specs: Sequence[TensorSpec | None]) -> list[Array | None]:
+def _shaped(arrays: Sequence[Any], specs: Sequence[TensorSpec | None]) -> list[Held | None]:
     return [None if spec is None else array.reshape(spec.dims) for array, spec in zip(arrays, specs, strict=True)]
 
 
@@ -78,16 +86,13 @@ def norm_plan(
     slots = zip(out, (None, grouping.statistics, grouping.statistics), flags, strict=True)
     specs = [each.spec(like, dims) if flag or each.given else None for each, dims, flag in slots]
 
-    def kernel(eps: float, x: Array, scale: Array | None, shift: Array | None) -> list[Array | None]:
-        rows = grouping.rows(x)
-        mean = average(rows, (1,))
-        centred = rows - mean
-        rstd = (average(np.square(centred), (1,)) + eps) ** -0.5
-        y = (centred * rstd).reshape(x.shape)
-        for step, operand in ((np.multiply, scale), (np.add, shift)):
-            if operand is not None:
-                step(y, operand.reshape(grouping.affine), out=y)
-        return _shaped([y, mean, rstd], specs)
+    def kernel(eps: float, x: Held, *affine: Held | None) -> list[Held | None]:
+        scale, shift = map(grouping.by_element, affine)
+        statistics = np.full((2, math.prod(grouping.statistics)), np.nan, np.float32)
+        y = normalizing.normalize(
+            like.dtype, x, None, scale, shift, grouping.run, float(eps), True, grouping.groups, statistics
+        )
+        return _shaped([y, *statistics], specs)
 
     def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
         is_layer, tiles, affine = group is _layers, grouping.tiles, bool(gamma) + bool(beta)
@@ -110,7 +115,7 @@ def norm_plan(
         card.run(small if fits(card, small) else large, inputs, *results)
         return results
 
-    return Plan(specs, kernel, steps)
+    return Plan(specs, kernel, steps, packed=True)
 
 
 def _forward_golden(
@@ -182,14 +187,20 @@ def norm_grad_plan(
     slots = zip(out, (None, affine, affine), flags, strict=True)
     specs = [each.spec(grad, dims) if flag else None for each, dims, flag in slots]
 
-    def kernel(g: Array, x: Array, mean: Array, rstd: Array, scale: Array | None) -> list[Array | None]:
-        rstd = rstd.reshape(-1, 1).astype(np.float64)
-        standard = (grouping.rows(x) - mean.reshape(-1, 1)) * rstd
-        inner = grouping.rows(g if scale is None else g * scale.reshape(grouping.affine))
-        along_mean, along_spread = average(inner, (1,)), average(inner * standard, (1,))
-        of_x = rstd * (inner - along_mean - standard * along_spread)
-        of_gamma, of_beta = sum_to(g * standard.reshape(g.shape), grouping.affine), sum_to(g, grouping.affine)
-        return _shaped([of_x, of_gamma, of_beta], specs)
+    def kernel(g: Held, x: Held, mean: Held, rstd: Held, scale: Held | None) -> list[Held | None]:
+        statistics, of_affine = np.array([widened(mean).ravel(), widened(rstd).ravel()]), any(specs[1:])
+        of_x, parts = normalizing.normalize_gradient(
+            DataType.BFLOAT16 if specs[0] else None,
+            g,
+            x,
+            statistics,
+            grouping.by_element(scale),
+            grouping.groups,
+            of_affine,
+        )
+        bands = parts.shape[1] // grouping.groups
+        sums = total(parts.reshape(2, bands, math.prod(grouping.affine) * of_affine, grouping.pixels), (1, 3))
+        return _shaped([of_x, *sums], specs)
 
     def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
         name, compute = ("LayerNormBackward", config) if group is _layers else ("GroupNormBackward", None)
@@ -209,7 +220,7 @@ def norm_grad_plan(
             card.run(program("reduce", f"{name}GammaBetaGrad", grad, compute, count, **tiles), inputs, *sums)
         return results + sums
 
-    return Plan(specs, kernel, steps)
+    return Plan(specs, kernel, steps, packed=True)
 
 
 def _backward_golden(

@@ -16,19 +16,30 @@ from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Outp
 from opreg.ops.backward.moreh.programs import Stages, program
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import placement
-from opreg.ops.rules.arithmetic import card_arithmetic
+from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic
 from opreg.ops.rules.checks import spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.tensor import Array, DataType, Dims, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.multiplying import Operand
+from opreg.ops.rules.statistics import total
+from opreg.tensor import Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec
 
 _MATMUL_GRADS = "input_a_grad", "input_b_grad"
 _BMM_GRADS = "input_grad", "mat2_grad"
 _DOT_GRADS = "input_grad", "other_grad"
 
 
-def _matrix(values: Array, transposed: bool = False) -> Array:
+def _matrix(values: Held, transposed: bool = False) -> Operand:
     """A vector is one row, as it is in a tile."""
-    return np.atleast_2d(values).mT if transposed else np.atleast_2d(values)
+    matrix = values if values.ndim > 1 else values.reshape(1, values.size)
+    return matrix.mT if transposed else matrix
+
+
+def _summed_product(arithmetic: Arithmetic, a: Operand, b: Operand, like: TensorSpec) -> Held:
+    """`a @ b`, summed over the batches along which `like` was broadcast."""
+    if math.prod(product_shape(a.shape, b.shape)) == like.volume and like.dtype is DataType.BFLOAT16:
+        return arithmetic.linear(a, b, None, Activation(), like.dtype)
+    return sum_to(arithmetic.multiply(a, b), like.dims)
 
 
 def _matrix_shape(spec: TensorSpec, transposed: bool = False) -> Dims:
@@ -57,15 +68,14 @@ def product_plan(
     fidelity = MathFidelity.HiFi4 if _is_dot(a.dims, b.dims) else MathFidelity.LoFi  # a dot has a kernel of its own
     arithmetic = card_arithmetic(config, a.dtype, b.dtype, fidelity)
 
-    def kernel(left: Array, right: Array, offset: Array | None = None) -> Array:
-        result = arithmetic.multiply(*map(_matrix, (left, right), transposes))
-        if offset is not None:
-            result += offset.ravel()
-        return result.reshape(spec.dims)
+    def kernel(left: Held, right: Held, offset: Held | None = None) -> Held:
+        x, y = map(_matrix, (left, right), transposes)
+        return arithmetic.linear(x, y, offset, Activation(), spec.dtype).reshape(spec.dims)
 
-    if _is_dot(a.dims, b.dims):
-        return Plan(spec, kernel, _dot_program(a))
-    return Plan(spec, kernel, lambda card, *inputs: Stages(card, None, config).matmul(inputs, spec, transposes))
+    def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
+        return Stages(card, None, config).matmul(inputs, spec, transposes)
+
+    return Plan(spec, kernel, _dot_program(a) if _is_dot(a.dims, b.dims) else steps, packed=True)
 
 
 def _dot_program(like: TensorSpec) -> Run:
@@ -165,21 +175,22 @@ def _gradients(
             card_limit(f"{each.name} is required and is None; the card needs a tensor to write it into")
     specs = [each.spec(like) if flag else None for each, like, flag in zip(out, operands, flags, strict=True)]
     fidelity = MathFidelity.HiFi4 if transposed else MathFidelity.LoFi  # the defaults of linear and dot, and of matmul
-    by_b = card_arithmetic(config, grad.dtype, b.dtype, fidelity).multiply
-    by_a = card_arithmetic(config, *((grad.dtype, a.dtype) if transposed else (a.dtype, grad.dtype)), fidelity).multiply
+    by_b = card_arithmetic(config, grad.dtype, b.dtype, fidelity)
+    by_a = card_arithmetic(config, *((grad.dtype, a.dtype) if transposed else (a.dtype, grad.dtype)), fidelity)
 
-    def of_a(g: Array, left: Array, right: Array) -> Array:
-        return sum_to(by_b(g, _matrix(right, not transposed)), a.dims)
+    def of_a(g: Held, left: Held, right: Held) -> Held:
+        return _summed_product(by_b, g, _matrix(right, not transposed), a)
 
-    def of_b(g: Array, left: Array, right: Array) -> Array:
-        # One matrix serves the whole batch, so the batch's rows are one product and need no sum.
-        x, g = (m.reshape(-1, m.shape[-1]) if right.ndim <= 2 and m.size else m for m in (_matrix(left), g))
-        return sum_to(by_a(g.mT, x) if transposed else by_a(x.mT, g), b.dims)
+    def of_b(g: Held, left: Held, right: Held) -> Held:
+        if right.ndim <= 2:  # one matrix serves the whole batch, so the batch's rows are one product and need no sum
+            left, g = (each.reshape(math.prod(shape[:-1]), (1, *each.shape)[-1]) for each in (left, g))
+        x, y = (g, left) if transposed else (left, g)
+        return _summed_product(by_a, _matrix(x, True), _matrix(y), b)
 
-    def of_bias(g: Array, left: Array, right: Array) -> Array:
-        return sum_to(g, (operands[2].volume,))
+    def of_bias(g: Held, left: Held, right: Held) -> Any:
+        return total(g, tuple(range(g.ndim - (operands[2].volume != 1))))
 
-    def kernel(g: Array, *factors: Array) -> list[Array | None]:
+    def kernel(g: Held, *factors: Held) -> list[Held | None]:
         pairs = zip((of_a, of_b, of_bias), specs, strict=False)
         return [None if spec is None else of(g.reshape(shape), *factors).reshape(spec.dims) for of, spec in pairs]
 
@@ -204,8 +215,8 @@ def _gradients(
 
     if transposed and len(operands) == 2:
         tiles = {"output_grad": 2, "input": 2, "other": 2, "input_grad": 2, "other_grad": 2}
-        return Plan(specs, kernel, program("product", "DotBackward", grad, None, tuple(flags), **tiles))
-    return Plan(specs, kernel, steps)
+        return Plan(specs, kernel, program("product", "DotBackward", grad, None, tuple(flags), **tiles), packed=True)
+    return Plan(specs, kernel, steps, packed=True)
 
 
 @cached_rule

@@ -28,11 +28,14 @@ from opreg.tensor import (
     Array,
     DataType,
     Dims,
+    Held,
     MemoryConfig,
+    Packed,
     Tensor,
     TensorSpec,
     integers,
 )
+from opreg.tensor.packed import packed
 
 Kind = Literal["Sum", "Mean", "Norm", "count", "powers"]  # a program, or one of the two norms that take several
 
@@ -77,14 +80,18 @@ def reduction_plan(
             return stages.reduce("Sum", stages.reduce("Norm", x, axes[-1:]), axes[:-1], spec)
         return stages.reduce("Norm" if kind == "count" else kind, x, axes, spec)
 
-    return Plan(spec, lambda *operands: np.reshape(reduce(*operands, axes), spec.dims), steps)
+    return Plan(spec, lambda *operands: np.reshape(reduce(*operands, axes), spec.dims), steps, packed=True)
 
 
-def _mean(divisor: float | None, x: Array, axes: Axes) -> Any:
-    return average(x, axes) if divisor is None else total(x, axes) / divisor
+def _sum(x: Held, axes: Axes) -> Any:
+    return total(x, axes, 1, DataType.BFLOAT16)
 
 
-def p_norm(p: float, x: Array, axes: Axes | None) -> Any:
+def _mean(divisor: float | None, x: Held, axes: Axes) -> Any:
+    return average(x, axes, 1, DataType.BFLOAT16) if divisor is None else total(x, axes) / divisor
+
+
+def p_norm(p: float, x: Held, axes: Axes | None) -> Any:
     size = np.abs(x, dtype=np.float64)
     if math.isinf(p):
         return size.max(axes, initial=0) if p > 0 else size.min(axes, initial=np.inf)
@@ -111,7 +118,7 @@ def moreh_sum(
 ) -> Tensor:  # fmt: skip
     """The sum over `dim`. The last two dimensions are kept even without `keepdim`."""
     out = Output.of("output", output, memory_config)
-    plan = reduction_plan(total, "Sum", _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
+    plan = reduction_plan(_sum, "Sum", _SUMMABLE, input.spec, dim, keepdim, out, compute_kernel_config)
     return launch_plan(plan, [input], out=output)
 
 
@@ -189,7 +196,13 @@ def spreading_plan(
     spec = out.spec(grad, dims)
     name, constants = ("MeanBackward", 3) if is_mean else ("SumBackward", 1)
     run = program("map", name, grad, config, output_grad=2, constants=constants, input_grad=2)
-    return Plan(spec, lambda g: np.broadcast_to(g.reshape(kept) / count, dims).reshape(spec.dims), run)
+
+    def kernel(g: Array) -> Held:
+        shares = packed(np.atleast_1d(g.reshape(kept) / count), DataType.BFLOAT16).codes
+        codes = np.broadcast_to(shares, dims or (1,))
+        return Packed(codes, DataType.BFLOAT16, codes.shape[-1]).reshape(spec.dims)
+
+    return Plan(spec, kernel, run)
 
 
 def _sum_backward_golden(output_grad: Array, input: Array | None, dim: Dim, input_grad: Array | None) -> Array:
@@ -276,8 +289,9 @@ def cumsum_plan(x: TensorSpec, dim: int, out: Output, reverse: bool) -> Plan:
     axis, spec = checks.axis(dim, len(x.dims)), out.spec(x)
     return Plan(
         spec,
-        lambda values: running(np.add, values, axis, reverse).reshape(spec.dims),
+        lambda values: running(np.add, values, axis, reverse, spec.dtype).reshape(spec.dims),
         lambda card, x: accumulate(card, x, axis, spec, config=("sum", reverse)),
+        packed=True,
     )
 
 

@@ -22,10 +22,10 @@ from opreg.api import (
 from opreg.device.steps import Steps, in_turn
 from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Output, check_operands, unsigned_axis
 from opreg.ops.backward.moreh.programs import program
-from opreg.ops.rules import checks
+from opreg.ops.rules import checks, normalizing
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import TILE_SIZE, Array, DataType, Enum, MemoryConfig, Tensor, TensorSpec, ceil_div
+from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
 
 _P = ParamSpec("_P")
 
@@ -49,25 +49,16 @@ class Strategy(Enum):
     LARGE_C = 5
 
 
-def _log_softmax(x: Array, axis: int) -> Array:
-    shifted = np.subtract(x, x.max(axis, keepdims=True, initial=-np.inf), dtype=np.float64)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+def _plan(function: Callable[..., Held], axis: int, op: SoftmaxOp, spec: TensorSpec, steps: Steps) -> Plan:
+    of_rows = functools.partial(
+        function, scale=-1.0 if op is SoftmaxOp.SOFTMIN else 1.0, log=op is SoftmaxOp.LOGSOFTMAX
+    )
+    dtype = spec.dtype if spec.dtype is DataType.BFLOAT16 else DataType.FLOAT32  # a given output may have other blocks
 
+    def kernel(*operands: Held) -> Held:
+        return normalizing.along(axis, of_rows, dtype, *operands).reshape(spec.dims)
 
-def _softmax_gradient(y: Array, g: Array, axis: int) -> Array:
-    return np.asarray(y * (g - (g * y).sum(axis, np.float64, keepdims=True)))
-
-
-_FORWARD: dict[SoftmaxOp, Callable[[Array, int], Array]] = {
-    SoftmaxOp.SOFTMAX: lambda x, axis: np.exp(_log_softmax(x, axis)),
-    SoftmaxOp.SOFTMIN: lambda x, axis: np.exp(_log_softmax(-x, axis)),
-    SoftmaxOp.LOGSOFTMAX: _log_softmax,
-}
-_BACKWARD: dict[SoftmaxOp, Callable[[Array, Array, int], Array]] = {
-    SoftmaxOp.SOFTMAX: _softmax_gradient,
-    SoftmaxOp.SOFTMIN: lambda y, g, axis: -_softmax_gradient(y, g, axis),
-    SoftmaxOp.LOGSOFTMAX: lambda y, g, axis: g - np.exp(y) * g.sum(axis, np.float64, keepdims=True),
-}
+    return Plan(spec, kernel, steps, rounded=True, packed=True)
 
 
 def _checked_axis(rank: int, dim: int, op: SoftmaxOp, strategy: Strategy) -> int:
@@ -117,13 +108,8 @@ def softmax_plan(
     check_operands({"input_tensor": x}, [out], config, (*NARROW_FLOATS, DataType.FLOAT32))
     if x.dtype is DataType.FLOAT32 and config and not config.fp32_dest_acc_en:
         card_warning("input_tensor is FLOAT32, so the card needs fp32_dest_acc_en in compute_kernel_config")
-    axis, function = _checked_axis(len(x.dims), dim, op, strategy), _FORWARD[op]
-    spec = out.spec(x)
-    return Plan(
-        spec,
-        lambda values: function(values, axis).reshape(spec.dims),
-        _steps(x, axis, op, strategy, spec, config, backward=False),
-    )
+    axis, spec = _checked_axis(len(x.dims), dim, op, strategy), out.spec(x)
+    return _plan(normalizing.softmax, axis, op, spec, _steps(x, axis, op, strategy, spec, config, backward=False))
 
 
 def _forward_golden(x: Array, dim: int, op: SoftmaxOp) -> Array:
@@ -150,13 +136,9 @@ def softmax_grad_plan(
 ) -> Plan:
     check_operands({"output_tensor": y, "output_grad_tensor": grad}, [out], config, NARROW_FLOATS)
     checks.require_shape("output_grad_tensor", grad, *y.dims)
-    axis, function = _checked_axis(len(y.dims), dim, op, strategy), _BACKWARD[op]
-    spec = out.spec(y)
-    return Plan(
-        spec,
-        lambda values, g: function(values, g, axis).reshape(spec.dims),
-        _steps(y, axis, op, strategy, spec, config, backward=True),
-    )
+    axis, spec = _checked_axis(len(y.dims), dim, op, strategy), out.spec(y)
+    steps = _steps(y, axis, op, strategy, spec, config, backward=True)
+    return _plan(normalizing.softmax_gradient, axis, op, spec, steps)
 
 
 def _backward_golden(y: Array, g: Array, dim: int, op: SoftmaxOp) -> Array:
