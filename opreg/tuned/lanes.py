@@ -120,6 +120,9 @@ def total(builder: Any, floats: Any) -> Any:
 
 
 def pointer(builder: Any, address: Any, kind: Any) -> Any:
+    # Numba inlines a function after LLVM has prepared it for code generation, which may turn `base + offset` into a
+    # pointer `offset` that is moved by `base`. An offset of 0 must not then make the access undefined.
+    set.add(builder.function.attributes, "null_pointer_is_valid")  # llvmlite's own `add` may not know this one
     return builder.inttoptr(address, kind.as_pointer())
 
 
