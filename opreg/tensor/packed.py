@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, final
@@ -24,6 +25,8 @@ SMALLEST = 1 << 16  # elements. Fewer stay in the cache as float32, and packing 
 STRIP = 1 << 18  # elements that are converted at a time, where a float32 copy of them is needed
 _COLUMNS = 128  # of a transposed matrix, likewise
 _FEW = 1 << 14  # elements that NumPy converts sooner than a loop can be called
+# NumPy's C interface puts an array's address just after Python's header. `array.ctypes.data` takes five times as long.
+_word_at, _DATA = ctypes.c_ssize_t.from_address, object.__basicsize__
 _BFLOAT16, _FLOAT32 = DataType.BFLOAT16, np.dtype(np.float32)
 
 
@@ -272,7 +275,8 @@ def rows_of(values: Held, width: int | None = None, narrow: bool = False) -> Row
     """
     array, bits = (values.codes, values.format.bits) if type(values) is Packed else (values, 32)
     width = values.shape[-1] if width is None else width
-    return tuned.rows.Rows(array.ctypes.data, width * bits // 8 if bits > 8 else array.shape[-1], width, bits, +narrow)
+    address = _word_at(id(array) + _DATA).value
+    return tuned.rows.Rows(address, width * bits // 8 if bits > 8 else array.shape[-1], width, bits, +narrow)
 
 
 def rows_alike(*operands: Held) -> tuple[list[Rows], int]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from opreg.tuned import doubles, lanes
 from opreg.tuned.doubles import wide
-from opreg.tuned.jit import F32, Floats, inlined, jit, keep, rarely
+from opreg.tuned.entering import entered
+from opreg.tuned.jit import F32, Floats, inlined, keep, rarely
 from opreg.tuned.lanes import LANES, as_floats, as_words, multiply_add, spread, where
 from opreg.tuned.rows import Rows, address_of, get, get_as, put
 from opreg.tuned.threads import shared
@@ -70,7 +71,7 @@ def _ask_for_next(rows: Rows, row: int, column: int) -> None:
     lanes.prefetch(address_of(rows, row + 1, column, rows.bits))
 
 
-@jit
+@entered
 def softmax(
     x: Rows, scale: float, masks: Rows, mask_of_row: NDArray[np.intp], ceiling: float, log: bool, out: Rows,
     start: int, stop: int, team: int,
@@ -102,7 +103,7 @@ def softmax(
     keep(room)
 
 
-@jit
+@entered
 def softmax_gradient(y: Rows, grad: Rows, scale: float, log: bool, out: Rows, start: int, stop: int, team: int) -> None:
     """The gradient of the input of `softmax`, from its output and the gradient of that."""
     if shared(team):
@@ -121,7 +122,7 @@ def softmax_gradient(y: Rows, grad: Rows, scale: float, log: bool, out: Rows, st
             put(out, row, column, values * F32(scale))
 
 
-@jit
+@entered
 def normalize(
     x: Rows, residual: Rows, weight: Rows, bias: Rows, groups: int, epsilon: float, centre: bool, out: Rows,
     statistics: Floats, start: int, stop: int, team: int,
@@ -161,7 +162,7 @@ def normalize(
     keep(room)
 
 
-@jit
+@entered
 def normalize_gradient(
     grad: Rows, x: Rows, statistics: Floats, weight: Rows, groups: int, out: Rows, of_weight: Rows, of_bias: Rows,
     start: int, stop: int, team: int,
@@ -197,29 +198,22 @@ def normalize_gradient(
     keep(more_room)
 
 
-@inlined
-def _entry(table: Floats, row: int, column: int) -> Any:
-    """Sixteen columns of a row of a table, or its only one in every lane."""
-    if table.shape[1] == 1:
-        return spread(table[row, 0])
-    return as_floats(lanes.load_words(np.intp(table.ctypes.data) + 4 * (row * table.shape[1] + column), LANES))
-
-
-@jit
+@entered
 def standardize(x: Rows, tables: Floats, height: int, mask: int, out: Rows, start: int, stop: int, team: int) -> None:
     """`(x - mean) * factor * weight + bias`, where each product reads the bits in `mask` of what it scales.
 
-    Each `height` rows take the next of `tables` in turn, which has those four as rows of whole vectors, or as numbers.
+    Each `height` rows take the next of `tables` in turn. It has those four for each vector of a row, or for them all.
     """
     if shared(team):
         return
+    step = tables.strides[1] if tables.shape[1] > 1 else 0
     for row in range(start, stop):
-        table = tables[row // height % len(tables)]
+        at = np.intp(tables.ctypes.data) + row // height % len(tables) * tables.strides[0]
         for column in range(0, x.width, LANES):
-            lanes.prefetch(address_of(x, row, column, x.bits) + 2048)
-            values = as_floats(as_words(get(x, row, column) - _entry(table, 0, column)) & mask)
-            values = as_floats(as_words(values * _entry(table, 1, column)) & mask)
-            put(out, row, column, values * _entry(table, 2, column) + _entry(table, 3, column))
+            values = as_floats(as_words(get(x, row, column) - _load(at, 0)) & mask)
+            values = as_floats(as_words(values * _load(at, LANES)) & mask)
+            put(out, row, column, multiply_add(values, _load(at, 2 * LANES), _load(at, 3 * LANES)))
+            at += step
 
 
 @inlined

@@ -8,10 +8,11 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes
-from opreg.tuned.jit import F32, inlined, jit, keep, primitive, rarely
+from opreg.tuned.entering import entered
+from opreg.tuned.jit import F32, inlined, keep, primitive, rarely
 from opreg.tuned.lanes import LANES, as_words, where
 from opreg.tuned.normalization import ordered
-from opreg.tuned.rows import Rows, address_of, get
+from opreg.tuned.rows import Rows, get
 from opreg.tuned.threads import shared
 
 _LOWEST, _HIGHEST = -(1 << 31), (1 << 31) - 1
@@ -40,7 +41,7 @@ def _replace_least(heap: NDArray[np.int64], entry: int) -> None:
     heap[place] = entry
 
 
-@jit
+@entered
 def best(x: Rows, descending: bool, out: NDArray[np.int64], start: int, stop: int, team: int) -> None:
     """The indices of the first of each row once sorted, where NaN is largest and equals keep their order.
 
@@ -59,7 +60,6 @@ def best(x: Rows, descending: bool, out: NDArray[np.int64], start: int, stop: in
         for number in range(runs):
             tops = lanes.spread(_LOWEST)
             for column in range(number * run, (number + 1) * run if number + 1 < runs else x.width, LANES):
-                lanes.prefetch(address_of(x, row, column, x.bits) + 2048)
                 values = get(x, row, column) + F32(0)  # -0.0 is equal to 0.0
                 words = where(values == values, ordered(as_words(values)), _HIGHEST) * sign
                 if rarely(x.width - column < LANES):

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from opreg.tuned import doubles, lanes
 from opreg.tuned.doubles import wide
-from opreg.tuned.jit import F32, ceil_div, inlined, jit, keep
+from opreg.tuned.entering import entered
+from opreg.tuned.jit import F32, ceil_div, inlined, keep
 from opreg.tuned.lanes import LANES, where
 from opreg.tuned.normalization import padded
 from opreg.tuned.rows import Rows, address_of, get, get_as, put
@@ -23,7 +24,6 @@ from opreg.tuned.threads import shared
 # and of their squares: a member is near enough to the mean that this cannot swamp the variance.
 SUM, PRODUCT, MAXIMUM, MINIMUM, MOMENTS = map(np.intp, range(5))
 _NEUTRAL = np.array([0, 1, -np.inf, np.inf, 0], F32)
-_AHEAD = 2048  # bytes, to ask for along a row
 
 
 class Cut(NamedTuple):
@@ -68,19 +68,12 @@ def _better(kind: int, a: Any, b: Any) -> Any:
 
 
 @inlined
-def _read(bits: int, x: Rows, row: int, column: int, width: int, ahead: int) -> Any:
-    """`get`, which asks for a later line too. A `width` that is plainly past the vector spares it looking for the end."""
-    lanes.prefetch(address_of(x, row, column, bits) + ahead)
-    return get_as(Rows(x.address, x.stride, width if bits > 8 else x.width, bits, 0), row, column, bits)
-
-
-@inlined
-def _four(bits: int, x: Rows, row: int, column: int, down: int, across: int, width: int, ahead: int) -> tuple[Any, ...]:
+def _four(bits: int, x: Rows, row: int, column: int, down: int, across: int) -> tuple[Any, ...]:
     return (
-        _read(bits, x, row, column, width, ahead),
-        _read(bits, x, row + down, column + across, width, ahead),
-        _read(bits, x, row + 2 * down, column + 2 * across, width, ahead),
-        _read(bits, x, row + 3 * down, column + 3 * across, width, ahead),
+        get_as(x, row, column, bits),
+        get_as(x, row + down, column + across, bits),
+        get_as(x, row + 2 * down, column + 2 * across, bits),
+        get_as(x, row + 3 * down, column + 3 * across, bits),
     )
 
 
@@ -99,8 +92,9 @@ def _along(kind: int, bits: int, x: Rows, row: int, left: int, right: int, origi
     first, second = wide(lanes.spread(_NEUTRAL[kind])), wide(0.0)
     rest = right - (right - left) % (4 * LANES)
     for column in range(left, rest, 4 * LANES):
-        four = _four(bits, x, row, column, 0, LANES, column + 4 * LANES, _AHEAD)
-        first, second = _four_taken(kind, first, second, four, origin)
+        # A row that plainly ends with these four spares `get` its look for the end. Exponents lie past the true one.
+        head = Rows(x.address, x.stride, column + 4 * LANES if bits > 8 else x.width, bits, 0)
+        first, second = _four_taken(kind, first, second, _four(bits, head, row, column, 0, LANES), origin)
     for column in range(rest, right, LANES):
         values = padded(get_as(x, row, column, bits), x.width - column, origin)
         first, second = _taken(kind, first, second, values, origin)
@@ -110,13 +104,11 @@ def _along(kind: int, bits: int, x: Rows, row: int, left: int, right: int, origi
 @inlined
 def _down(kind: int, bits: int, x: Rows, head: int, top: int, count: int, left: int, right: int, figures: int) -> None:
     """Take up to four rows from `top` into the figures of a part that starts at row `head`."""
-    ahead = max(4 * x.stride, _AHEAD)
     for column in range(left, right, LANES):
         at, origin = figures + 16 * (column - left), get_as(x, head, column, bits)
         first, second = doubles.load(at), doubles.load(at + 8 * LANES)
         if count == 4:
-            four = _four(bits, x, top, column, 1, 0, x.width, ahead)
-            first, second = _four_taken(kind, first, second, four, origin)
+            first, second = _four_taken(kind, first, second, _four(bits, x, top, column, 1, 0), origin)
         else:
             for row in range(top, top + count):
                 first, second = _taken(kind, first, second, get_as(x, row, column, bits), origin)
@@ -136,7 +128,7 @@ def _put_wide(out: Rows, row: int, column: int, values: Any) -> None:
 
 def _compiled(loop: Callable[..., None], kind: int) -> Callable[..., None]:
     loop.__qualname__ += str(kind)  # each has its own file in the cache
-    return jit(loop)
+    return entered(loop)
 
 
 @functools.cache
@@ -206,7 +198,7 @@ def down_columns(kind: int) -> Callable[..., None]:
     return _compiled(loop, kind)
 
 
-@jit
+@entered
 def running_sums(
     x: Rows, cut: Cut, along_rows: bool, reverse: bool, out: Rows, start: int, stop: int, team: int
 ) -> None:

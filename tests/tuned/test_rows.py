@@ -32,7 +32,9 @@ def assert_rounds_to(tensor, expected, atol=0.0):
     if tensor.dtype.is_block_float:
         atol = max(atol, expected.abs().max().item() / 50)
     rtol = 2e-6 if tensor.dtype is ttnn.float32 else 2**-8 + 2e-6
-    torch.testing.assert_close(exact(tensor), expected.reshape(list(tensor.shape)), rtol=rtol, atol=atol, equal_nan=True)
+    torch.testing.assert_close(
+        exact(tensor), expected.reshape(list(tensor.shape)), rtol=rtol, atol=atol, equal_nan=True
+    )
 
 
 @DTYPES

@@ -94,10 +94,11 @@ def normalize_gradient(
 def standardize(dtype: DataType, x: Held, width: int, height: int, terms: Sequence[Any], mask: int = -1) -> Held:
     """`tuned.normalization.standardize` of rows of `width`. Its four `terms` broadcast to `[tables, width or 1]`."""
     x, out, (count, columns) = dense(x), new(x.shape, dtype), np.broadcast(*terms).shape
-    tables = np.zeros((count, len(terms), round_up(columns, BLOCK) if columns > 1 else 1), np.float32)
-    for place, term in enumerate(terms):
-        tables[:, place, :columns] = term
+    planes = np.zeros((len(terms), count, round_up(columns, BLOCK)), np.float32)
+    for plane, term in zip(planes, terms, strict=True):
+        plane[:, : columns if columns > 1 else BLOCK] = term
     if size := x.size:
+        tables = np.ascontiguousarray(planes.reshape(len(terms), count, -1, BLOCK).transpose(1, 2, 0, 3))
         target, team = rows_of(out, width, dtype is _BFLOAT16), tuned.threads.team_for(size)
         tuned.normalization.standardize(rows_of(x, width), tables, height, mask, target, 0, size // width, team)
     return out
