@@ -338,8 +338,9 @@ def transposed(values: Array) -> Array:
 def turned(values: Held, axis: int, out: H) -> H:
     """Fill `out` with `values.swapaxes(axis, -1)`. Each is packed, or else contiguous and of 32 bits."""
     if values.size:
-        loops, between, width = tuned.movement, math.prod(values.shape[axis + 1 : -1]), values.shape[-1]
-        items = math.prod(values.shape[:axis]) * between * -(-width // loops.STRIP)
+        loops, between = tuned.movement, math.prod(values.shape[axis + 1 : -1])
+        down, across = -(-values.shape[axis] // loops.STRIP), -(-values.shape[-1] // loops.STRIP)
+        items = math.prod(values.shape[:axis]) * between * down * across
         loops.transpose(rows_of(values), rows_of(out), between, 0, items, tuned.threads.team_for(values.size))
     return out
 

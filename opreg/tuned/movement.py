@@ -57,7 +57,7 @@ def _turn_block(source: Rows, target: Rows, top: int, left: int, block: int) -> 
 
 @jit
 def transpose(source: Rows, target: Rows, between: int, start: int, stop: int, team: int) -> None:
-    """Write `source.swapaxes(1, 3)` of [batch, rows, between, columns]. An item is `STRIP` rows of one result matrix.
+    """Write `source.swapaxes(1, 3)` of [batch, rows, between, columns]. An item is a block of one matrix.
 
     Words of 32 bits are only moved, so they may be integers.
     """
@@ -66,14 +66,14 @@ def transpose(source: Rows, target: Rows, between: int, start: int, stop: int, t
     scratch = np.empty(2 * STRIP * STRIP + LANES, np.float32)
     block: Any = np.intp(scratch.ctypes.data) + _LINE - 1 & -_LINE
     for item in range(start, stop):
-        matrix, strip = divmod(item, ceil_div(source.width, STRIP))
+        rest, down = divmod(item, ceil_div(target.width, STRIP))
+        matrix, across = divmod(rest, ceil_div(source.width, STRIP))
         batch, middle = divmod(matrix, between)
         first, into = batch * target.width * between + middle, batch * source.width * between + middle
-        for top in range(0, target.width, STRIP):
-            if source.bits == target.bits == 32:
-                one, other = _every(source, first, between, 32), _every(target, into, between, 32)
-                _turn_block(one, other, top, strip * STRIP, block)
-            else:
-                one, other = _every(source, first, between, source.bits), _every(target, into, between, target.bits)
-                _turn_block(one, other, top, strip * STRIP, block)
+        if source.bits == target.bits == 32:  # compiled for this alone
+            one, other = _every(source, first, between, 32), _every(target, into, between, 32)
+            _turn_block(one, other, down * STRIP, across * STRIP, block)
+        else:
+            one, other = _every(source, first, between, source.bits), _every(target, into, between, target.bits)
+            _turn_block(one, other, down * STRIP, across * STRIP, block)
     keep(scratch)

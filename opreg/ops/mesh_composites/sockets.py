@@ -151,7 +151,7 @@ def send_plan(x: TensorSpec) -> Plan[list[TensorSpec]]:
         sent.append(shards)
         return []
 
-    return Plan([], MeshKernel(send), "collective")
+    return Plan([], MeshKernel(send), "collective", packed=True)
 
 
 @register_operation("ttnn.experimental.send_async", writes=())
@@ -173,7 +173,7 @@ def receive_plan(out: TensorSpec, oldest: TensorSpec, groups: Groups) -> Plan[li
         message = sent.popleft()
         return [Shards(before | {coord: message[source] for coord, source in sources.items()})]
 
-    return Plan([out], MeshKernel(receive, groups.result_spread(PlacementShard(0))), "collective")
+    return Plan([out], MeshKernel(receive, groups.result_spread(PlacementShard(0))), "collective", packed=True)
 
 
 @register_operation("ttnn.experimental.recv_async", writes="output_tensor")

@@ -242,11 +242,8 @@ def reshape_on_device_plan(spec: TensorSpec, memory_config: MemoryConfig | None,
     if not keeps_pages(spec, _resolved(spec, shape)):
         checks.require_dtype("a tensor whose pages change", spec, (DataType.BFLOAT16, DataType.FLOAT32))
     plan = reshape_plan(spec, memory_config, StorageType.DEVICE, *shape)
-    return (
-        plan
-        if plan.kernel is None
-        else _copying_plan(spec, plan.specs, partial(shapes.reshape_on_device, out=plan.specs))
-    )
+    steps = partial(shapes.reshape_on_device, out=plan.specs)
+    return plan if plan.kernel is None else _copying_plan(spec, plan.specs, steps)
 
 
 @register_operation("ttnn.reshape_on_device", golden=lambda x, W, Z, Y, X: x.reshape(W, Z, Y, X), pure=True, writes=())
