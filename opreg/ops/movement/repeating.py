@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from opreg.api import (
     register_operation,
     view,
 )
-from opreg.device import Kernel
 from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.movement.copies import to_memory_config
@@ -52,6 +50,14 @@ from opreg.tensor import (
 )
 
 
+def _tiled(counts: Dims, values: Array) -> Array:
+    """`np.tile`, which would copy read-only values once more for each axis."""
+    sizes = (1,) * (len(counts) - values.ndim) + values.shape
+    out = np.empty(tuple(map(operator.mul, sizes, counts)), values.dtype)
+    out.reshape(sum(zip(counts, sizes, strict=True), ()))[...] = values.reshape(sizes)[(None, slice(None)) * len(sizes)]
+    return out
+
+
 def _repeating_plan(spec: TensorSpec, result: TensorSpec, repeat: Kernel, steps: Steps | Run) -> Plan:
     """Whole rows of block floats are repeated as bytes."""
     if not (spec.dtype.is_block_float and spec.dims[-1:] == result.dims[-1:]):
@@ -79,7 +85,7 @@ def repeat_plan(spec: TensorSpec, memory_config: MemoryConfig | None, *counts: i
     checks.require_dtype("input_tensor", spec, TILIZABLE)
     result = placement.output_spec(spec, memory_config, shape=dims, shard_rule=shards.kept)
     warn_of_unaligned_shards(input_tensor=spec, result=result)
-    return _repeating_plan(spec, result, lambda values: np.tile(values, counts), partial(joins.repeat, out=result))
+    return _repeating_plan(spec, result, partial(_tiled, counts), partial(joins.repeat, out=result))
 
 
 def _repeat_golden(input_tensor: Array, repeat_dims: Sequence[int]) -> Array:
@@ -135,7 +141,7 @@ def broadcast_to_plan(spec: TensorSpec, output_shape: Sequence[int], memory_conf
         card_limit(f"output_shape has rank {len(counts)}; the card takes at most 4")
     result = placement.output_spec(spec, memory_config, shape=output_shape)
     run = Run("move", "BcastToOperation", dict.fromkeys(("input", "output"), 2 * tile_bytes(spec.dtype)))
-    return _repeating_plan(spec, result, lambda values: np.tile(values, counts), run)
+    return _repeating_plan(spec, result, partial(_tiled, counts), run)
 
 
 @register_operation("ttnn.experimental.broadcast_to", golden=_expand_golden, pure=True, writes="output")

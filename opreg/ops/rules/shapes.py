@@ -9,7 +9,7 @@ import numpy as np
 
 from opreg.errors import OpError
 from opreg.tensor import Array, DataType, Dims, Packed, quantize
-from opreg.tensor.packed import H, bfloat16_codes
+from opreg.tensor.packed import BLOCK, H, bfloat16_codes, is_packed, new
 
 
 def unchanged(values: H) -> H:
@@ -31,7 +31,12 @@ def surrounded(values: H, dims: Dims, inside: tuple[slice, ...], fill: Any) -> H
         result = np.full(dims, filler)
         result[inside] = values
         return result
-    whole: Any = Packed(np.full(dims, bfloat16_codes(filler)), DataType.BFLOAT16, dims[-1])
+    columns = range(dims[-1])[inside[-1]]
+    cuts_blocks = columns.start % BLOCK or (columns.stop % BLOCK and columns.stop < dims[-1])
+    if (code := bfloat16_codes(filler)) or cuts_blocks or not is_packed(dims, values.format):
+        whole: Any = Packed(np.full(dims, code), DataType.BFLOAT16, dims[-1])
+    else:
+        whole = new(dims, values.format, np.zeros)
     whole.write(inside, values)
     return cast(H, whole)
 
