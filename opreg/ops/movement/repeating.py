@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from opreg.api import (
     register_operation,
     view,
 )
+from opreg.device import Kernel
 from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.movement.copies import to_memory_config
