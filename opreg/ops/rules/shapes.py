@@ -27,7 +27,7 @@ def resized(values: H, dims: Dims, fill: float = 0) -> H | Array:
 def surrounded(values: H, dims: Dims, inside: tuple[slice, ...], fill: Any) -> H | Array:
     """A tensor of `dims` that has `values` at `inside`, and `fill` around them."""
     filler = np.array(fill).astype(values.dtype)
-    if type(values) is not Packed or quantize(filler, DataType.BFLOAT16) != filler:
+    if not isinstance(values, Packed) or quantize(filler, DataType.BFLOAT16) != filler:
         result = np.full(dims, filler)
         result[inside] = values
         return result
