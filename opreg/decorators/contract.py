@@ -40,7 +40,8 @@ def mismatch(form: Form, value: Any, path: str = "") -> str | None:
 def quick_check(form: Form) -> Callable[[Any], bool]:
     """A test that passes the usual results of `form` in a few steps, and never a wrong one."""
     if not form.is_slotted:
-        checks, cls = list(map(quick_check, form.parts)), form.cls
+        checks = list(map(quick_check, form.parts))
+        cls: Any = form.cls
         if form.kind == "union":
             return lambda value: any(check(value) for check in checks)
         if form.kind == "tuple":

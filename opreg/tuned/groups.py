@@ -32,7 +32,7 @@ def _read(address: int, bits: int, mask: int) -> Any:
 @inlined
 def _four_rows(
     corners: tuple[int, int, int, int], bits: int, mask: int, pieces: Pieces, taps: int, places: Any, is_plain: bool,
-    weights: int,
+    weights: Any,
 ) -> Any:  # fmt: skip
     """Four sums at once, so that none waits for its last term. If `is_plain`, each lane is a group of one channel."""
     s = t = u = v = lanes.spread(F32(0))

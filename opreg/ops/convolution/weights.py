@@ -19,9 +19,23 @@ from opreg.ops.host.transfer import staged
 from opreg.ops.rules.checks import hint, require_dtype, require_layout
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.members import spelled_out
+from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import HEIGHT, WIDTH, interleaved
 from opreg.ops.rules.windows import Window, per_axis, window_of
-from opreg.tensor import FLOATS, TILE_SIZE, Array, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
+from opreg.tensor import (
+    FLOATS,
+    TILE_SIZE,
+    Array,
+    DataType,
+    Dims,
+    Held,
+    Layout,
+    MemoryConfig,
+    Tensor,
+    TensorSpec,
+    integers,
+)
+from opreg.tensor.packed import dense, new, turned
 from opreg.trees import register_leaf
 
 
@@ -55,18 +69,22 @@ class Filters(NamedTuple):
             f"({'IOHW' if self.transposed else 'OIHW'}), or {list(self.dims)} if it is prepared"
         )
 
-    def arranged(self, weight: Array, dims: Dims) -> Array:
-        """The prepared form of a weight of shape `dims`."""
-        weight = weight.reshape(*dims[:2], self.height, self.width)
+    def arranged(self, weight: Held, spec: TensorSpec) -> Held:
+        """The prepared form of a weight, which may have other channels than these."""
+        outputs, inputs = spec.dims[:2]
         if self.transposed:
-            grouped = weight.reshape(self.groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-            weight = grouped.reshape(-1, *grouped.shape[2:])
-        if self.mirror:
-            weight = weight[:, :, ::-1, ::-1]
-        depth = self.in_channels // self.groups
-        matrix = np.zeros((self.height, self.width, depth, self.out_channels), weight.dtype)
-        matrix[:, :, : weight.shape[1]] = weight[: self.out_channels, :depth].transpose(2, 3, 1, 0)
-        return matrix.reshape(self.dims)
+            outputs, inputs = inputs * self.groups, outputs // self.groups
+            weight = weight.reshape(self.groups, inputs, outputs // self.groups, self.height * self.width).swapaxes(
+                1, 2
+            )
+        filters = dense(weight.reshape(outputs, self.height * self.width * inputs))
+        columns = turned(filters, -2, new(filters.shape[::-1], spec.dtype))
+        by_tap = columns.reshape(inputs, self.height * self.width, outputs).swapaxes(0, 1)
+        return self.fitted(by_tap[::-1] if self.mirror else by_tap)
+
+    def fitted(self, by_tap: Held) -> Held:
+        """The prepared form of `[taps, inputs, outputs]`, with extra channels dropped and missing ones zero."""
+        return resized(by_tap, (len(by_tap), self.in_channels // self.groups, self.out_channels)).reshape(self.dims)
 
 
 def filters_of(window: Window, out_channels: int, groups: int) -> Filters:
@@ -103,7 +121,7 @@ def problem_of(
 
 
 def _on_host(spec: TensorSpec, kernel: Kernel) -> Plan:
-    return Plan(spec, kernel, lambda card, _: card.on_host(spec))
+    return Plan(spec, kernel, lambda card, _: card.on_host(spec), packed=True)
 
 
 def _is_tiled_matrix(spec: TensorSpec) -> bool:
@@ -118,16 +136,15 @@ def weight_plan(weight: TensorSpec, filters: Filters, dtype: DataType | None) ->
         return Plan(weight, None)
     if _is_tiled_matrix(weight) and filters.groups == 1 and not dims[2] % taps and dims[3] >= filters.out_channels:
         # It was prepared for padded channels, so it is read as a weight that has those channels.
-        plain, given = filters._replace(transposed=False, mirror=False), (dims[3], dims[2] // taps, taps)
-        spec = weight.replace(shape=filters.dims)
-        return _on_host(spec, lambda values: plain.arranged(values.reshape(given[::-1]).T, given))
+        spec, by_tap = weight.replace(shape=filters.dims), (taps, dims[2] // taps, dims[3])
+        return _on_host(spec, lambda values: filters.fitted(values.reshape(by_tap)))
     filters.check(dims)
     require_layout("an unprepared weight_tensor", weight, Layout.ROW_MAJOR)
     require_dtype("weight_tensor", weight, FLOATS)
     # The card fills a grouped weight out with zeros. Here that is padding, which takes its memory but not the host's.
     padded = 1, 1, taps * filters.in_channels, filters.out_channels
     spec = TensorSpec(filters.dims, dtype or weight.dtype, Layout.TILE, padded_shape=padded)
-    return _on_host(spec, lambda values: filters.arranged(values, dims))
+    return _on_host(spec, lambda values: filters.arranged(values, weight))
 
 
 @cached_rule

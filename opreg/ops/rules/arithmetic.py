@@ -18,7 +18,7 @@ from opreg.config import CONFIG
 from opreg.ops.rules.checks import hint, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
-from opreg.ops.rules.multiplying import Masks, Operand, product
+from opreg.ops.rules.multiplying import Left, Masks, Operand, product
 from opreg.ops.rules.unfolding import Unfolded
 from opreg.tensor import FLOATS, Array, DataType, Held, TensorSpec
 from opreg.tensor.formats import round_in_place
@@ -62,7 +62,7 @@ class Arithmetic(NamedTuple):
     def has_two_parts(self) -> bool:
         return self.fidelity is MathFidelity.HiFi3 and _effective(_FIRST_LEFT, self.left) != ALL_BITS
 
-    def multiply(self, a: Operand, b: Operand) -> Array:
+    def multiply(self, a: Left, b: Operand) -> Array:
         """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view, which is read so."""
         if self.has_two_parts and type(a) is Unfolded:  # windows overlap, so it is the images that are cut in two
             return self.phases(lambda part, b, bits: masked_product(a._replace(values=part), b, bits), a.values, b)
@@ -70,7 +70,7 @@ class Arithmetic(NamedTuple):
             return self.phases(masked_product, a, b)
         return np.asarray(product(a, b, self.masks()))
 
-    def linear(self, a: Operand, b: Operand, bias: Held | None, activation: Activation, dtype: DataType) -> Held:
+    def linear(self, a: Left, b: Operand, bias: Held | None, activation: Activation, dtype: DataType) -> Held:
         """`activation(a @ b + bias)`, for a plan that says `rounded=True`."""
         if self.has_two_parts or not (bias is None or (bias.size,) == bias.shape[-1:] == b.shape[1:][-1:]):
             return finished(self.multiply(a, b), widened(bias), activation, dtype)
@@ -81,7 +81,7 @@ class Arithmetic(NamedTuple):
         """`values * factors`, element by element. The unit reads `values` as it does a matmul's right operand."""
         return self.phases(lambda a, b, bits: a * truncated(np.asarray(b, np.float32), bits), factors, values)
 
-    def phases(self, product: Callable[[Array, Any, int], Array], a: Operand, b: Operand) -> Array:
+    def phases(self, product: Callable[[Array, Any, int], Array], a: Left, b: Operand) -> Array:
         """Any product in this arithmetic. `product(a, b, bits)` gets `a` masked, and must keep `bits` of `b`."""
         b = b.astype(np.float32, copy=False) if isinstance(b, np.ndarray) else b
         left, right = self.bits()
@@ -144,6 +144,6 @@ def _effective(bits: int, dtype: DataType) -> int:
     return bits if bits < _MANTISSA_BITS.get(dtype, ALL_BITS) else ALL_BITS
 
 
-def masked_product(a: Operand, b: Operand, bits: int) -> Array:
+def masked_product(a: Left, b: Operand, bits: int) -> Array:
     """`a @ truncated(b, bits)`."""
     return np.asarray(product(a, b, (-1, mask_of(bits))))

@@ -13,7 +13,8 @@ from opreg.ops.rules.unfolding import Unfolded
 from opreg.tensor import Array, DataType, Dims, Held, Packed, ceil_div, round_up
 from opreg.tensor.packed import Transposed, dense, hold, new, rows_of, transposed, widened
 
-Operand: TypeAlias = Held | Transposed | Unfolded
+Operand: TypeAlias = Held | Transposed
+Left: TypeAlias = Operand | Unfolded
 Masks: TypeAlias = tuple[int, int]  # the bits of each operand that count, as int32s
 
 FEW_ROWS = 4  # with more, it pays to widen each part of the right operand once for them all
@@ -22,7 +23,7 @@ _FLOAT32, _BFLOAT16 = DataType.FLOAT32, DataType.BFLOAT16
 _NO_BIAS = np.empty(0, np.float32)
 
 
-def product(a: Operand, b: Operand, masks: Masks, bias: Held | None = None, dtype: DataType = _FLOAT32) -> Held:
+def product(a: Left, b: Operand, masks: Masks, bias: Held | None = None, dtype: DataType = _FLOAT32) -> Held:
     """`a @ b + bias` for a row of bias, as a tensor of `dtype` stores it. Small block floats are left unrounded."""
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
         raise ValueError(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)}")

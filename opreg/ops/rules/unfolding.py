@@ -47,8 +47,10 @@ class Unfolded(NamedTuple):
 
 
 def _offsets(steps: Steps) -> Array:
-    axes = (np.arange(count) * step for count, step in steps)
-    return np.ravel(functools.reduce(np.add.outer, axes, np.intp(0)))
+    offsets: Array = np.zeros(1, np.intp)
+    for count, step in steps:
+        offsets = np.add.outer(offsets, np.arange(count) * step).ravel()
+    return offsets
 
 
 @functools.lru_cache(maxsize=256)
