@@ -59,7 +59,7 @@ class Settings:
     is_observed: ClassVar[bool]  # whether any setting puts an observer around op calls, which each call must ask
 
     def __attrs_post_init__(self) -> None:
-        vars(self)["is_observed"] = self.enable_comparison_mode or self.enable_logging
+        object.__setattr__(self, "is_observed", self.enable_comparison_mode or self.enable_logging)
 
     @property
     def report_path(self) -> Path | None:

@@ -17,6 +17,7 @@ from opreg.trees.keys import own_keys
 
 MAX_REMEMBERED = 1024  # calls, for each rule
 MAX_SAID = 4096  # warnings: more than there can be calls in a queue
+_are_own_keys = own_keys.issuperset
 F = TypeVar("F", bound=Callable[..., Any])
 
 warned_lines: set[tuple[str, int]] = set()  # the file and line of each `CardLimitWarning` so far
@@ -100,7 +101,7 @@ def cached_rule(rule: F) -> F:
     @functools.wraps(rule)
     def cached(*args: Any, **kwargs: Any) -> Any:
         nonlocal hits, misses
-        is_flat = not kwargs and own_keys.issuperset(map(type, args))  # specs, enums, ints and `None` need no walk
+        is_flat = not kwargs and _are_own_keys(map(type, args))  # specs, enums, ints and `None` need no walk
         key = in_force.settings, args if is_flat else exact_key(args), exact_key(kwargs) if kwargs else None
         verdict = remembered.get(key)
         if verdict is None:
@@ -116,13 +117,22 @@ def cached_rule(rule: F) -> F:
                 _warn_of_card(message)
         return result
 
+    def recall(*args: Any) -> Any:
+        """The result for arguments that are known by their identity, if it is remembered and came with no warning."""
+        verdict = remembered.get((in_force.settings, args, None))
+        if verdict is None or verdict[1]:
+            return None
+        return verdict[0]
+
     def cache_clear() -> None:
         nonlocal hits, misses
         hits = misses = 0
         remembered.clear()
 
     vars(cached).update(
-        cache_clear=cache_clear, cache_info=lambda: CacheInfo(hits, misses, MAX_REMEMBERED, len(remembered))
+        recall=recall,
+        cache_clear=cache_clear,
+        cache_info=lambda: CacheInfo(hits, misses, MAX_REMEMBERED, len(remembered)),
     )
     return cast(F, cached)
 

@@ -20,6 +20,7 @@ from opreg.launch.arguments import DELICATE, flat_copies, with_own_containers
 from opreg.launch.bodies import Body, has_no_spec, home_of, run_apart
 from opreg.launch.failures import drop_locals, failure_behind
 from opreg.launch.kernels import like, slots_of
+from opreg.launch.shortcuts import Shortcut, shortcut
 from opreg.tensor import Tensor
 from opreg.tensor.tensor import UnsettledTensor
 from opreg.trees import Reach, leaves, register_leaf
@@ -65,6 +66,9 @@ class Operation:
         overloads: The ops that take over a call, each by the type of argument that calls for it.
     """
 
+    # What every call reads, which is quicker from a slot.
+    __slots__ = ("__dict__", "__weakref__", "_shortcut", "_unusual_types", "_usual_type", "auto_launched", "name")
+
     # TT-NN's ops have these. The two functions are what `ttnn.attach_golden_function` was given.
     is_cpp_operation = False
     preprocess_golden_function_inputs: Callable[..., Any] | None = None
@@ -94,6 +98,7 @@ class Operation:
         self.writes: tuple[Any, ...] | None = None if writes is None else tuple(writes) if is_several else (writes,)
         self.aliases: dict[str, str] = {}
         self.overloads: dict[type, Operation] = {}
+        self._shortcut: Shortcut | None = None  # for a call with two arguments and no keyword
         # These take a call off the fast path. An auto-launched call copies its arguments anyway.
         self._unusual_keywords = _QUEUE_KEYWORDS
         self._unusual_types = frozenset[type]() if auto_launched else DELICATE
@@ -105,7 +110,7 @@ class Operation:
             registry.add(self, registry.Origin.of(body, definer))
         except ContractError as error:
             raise ContractError(f"{name}: {error}") from None
-        self._returns_tensor = self.contract == rules.TENSOR
+        self._usual_type = Tensor if self.contract == rules.TENSOR else None
         self._returns_slots = self.contract.kind in ("tuple", "list", "variadic")
         self._passes_errors_on = pure and self.contract.is_static
         self._is_usual = quick_check(self.contract)
@@ -145,6 +150,10 @@ class Operation:
         self.overloads[kind] = operation
         self._unusual_types |= {kind}
 
+    def _add_shortcut(self, rule: Callable[..., Any]) -> None:
+        """Say that for two tensors and no keyword the body only launches the cached `rule(self, a.spec, b.spec)`."""
+        self._shortcut = shortcut(self, rule)
+
     def received(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """A call's arguments as its kernel gets them, which is what the golden must get for a fair comparison."""
         return args, kwargs
@@ -157,26 +166,25 @@ class Operation:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         state = thread.__dict__  # which is quicker to use than `thread` itself
-        parent, outer_arguments = state["call"], state["arguments"]
-        frame = sys._getframe(1)
+        parent, frame = state["call"], sys._getframe(1)
         if (code := frame.f_code).co_filename.startswith(PACKAGE):
             code = (frame := _calling_frame(frame, parent)).f_code
-        state["call"] = _new_tuple(Call, (self.name, code, frame.f_lasti, parent))
+        call = _new_tuple(Call, (self.name, code, frame.f_lasti, parent))
+        is_observed, quick = observers or in_force.settings.is_observed, self._shortcut
+        if quick and len(args) == 2 and not (kwargs or is_observed) and (result := quick(call, args[0], args[1])):
+            return result
+        outer_arguments = state["arguments"]
         try:
-            state["arguments"] = args, kwargs, outer_arguments
-            usual, unusual_types = not (observers or in_force.settings.is_observed), self._unusual_types
-            for value in args:
-                if type(value) in unusual_types:
-                    usual = False
-            if kwargs:
-                usual = usual and unusual_types.isdisjoint(map(type, kwargs.values()))
-                usual = usual and self._unusual_keywords.isdisjoint(kwargs)
-            if not usual:
+            state["call"], state["arguments"] = call, (args, kwargs, outer_arguments)
+            if is_observed or (kwargs and not self._unusual_keywords.isdisjoint(kwargs)):
                 return self._call_with_care(args, kwargs, parent)
+            for value in (*args, *kwargs.values()) if kwargs else args:
+                if type(value) in self._unusual_types:
+                    return self._call_with_care(args, kwargs, parent)
             if self.auto_launched:
                 return self._launch(args, kwargs)
-            result = self.body(*args, **kwargs)
-            return result if self._returns_tensor and type(result) is Tensor else self._checked(result)
+            result = self.body(*args, **kwargs) if kwargs else self.body(*args)
+            return result if type(result) is self._usual_type else self._checked(result)
         except Exception as error:
             blamed = self._blame(error, args, kwargs)
             if isinstance(blamed, OpError) or not CONFIG.synchronous:  # a debugger wants the locals

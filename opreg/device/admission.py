@@ -81,29 +81,36 @@ def admit(request: Request, collect_garbage: Callable[[], None]) -> bool:
 
 
 def admit_again(device: MeshDevice, key: Hashable, fresh: Sequence[Storage]) -> bool:
-    """The short way for a repeated call: make the same moves in the allocators, and say whether all fitted."""
+    """The short way for a repeated call: make the same moves in the allocators, and say whether all fitted.
+
+    If they did not, or this raises, the memory is as it was.
+    """
     memory, known = device.memory, device.programs.moves
     moves = known.get(key)
-    if moves is None and key is not None:
-        moves = known.get(_key_with_l1(key, memory))
-    if moves is None or watchers or memory.watchers:  # as there are in any graph capture
+    if moves is None and (key is None or (moves := known.get(_key_with_l1(key, memory))) is None):
+        return False
+    if watchers or memory.watchers:  # as there are in any graph capture
         return False
     addresses: dict[int, int] = {}
-    for kind, place, allocator, size, spec in moves:
-        if kind is Storage:
-            if not memory.allocate(fresh[place], spec):
+    try:
+        for kind, place, allocator, size in moves:
+            if kind is Storage:
+                if not memory.place(fresh[place], allocator, size):
+                    break
+            elif kind is Execute:
+                if size > allocator.floor():
+                    break
+            elif kind is Free:
+                allocator.give_back(addresses[place], size)
+            elif (address := allocator.take(size)) is not None:
+                addresses[place] = address
+            else:
                 break
-        elif kind is Execute:
-            if size > allocator.floor:
-                break
-        elif kind is Free:
-            allocator.give_back(addresses[place], size)
-        elif (address := allocator.take(size)) is not None:
-            addresses[place] = address
         else:
-            break
-    else:
-        return True
+            return True
+    except BaseException:
+        memory.recover(fresh)
+        raise
     memory.recover(fresh)
     return False
 
@@ -155,12 +162,12 @@ class _Walk:
         memory, fresh, moves = self.memory, list(self.request.fresh), list[Move]()
         for step in schedule.steps:
             if isinstance(step, Execute):
-                moves += [(Execute, 0, memory.l1, memory.l1.start + step.extent, None)] * bool(step.extent)
+                moves += [(Execute, 0, memory.l1, memory.l1.start + step.extent)] * bool(step.extent)
             elif type(storage := self.storages[step.place]) is Temporary:
                 allocator, size = memory.footprint(storage.spec)
-                moves += [(type(step), step.place, allocator, size, None)] * bool(size)
+                moves += [(type(step), step.place, allocator, size)] * bool(size)
             elif storage in fresh and isinstance(step, Allocate):
-                moves.append((Storage, fresh.index(storage), memory.l1, 0, step.spec))
+                moves.append((Storage, fresh.index(storage), *memory.footprint(step.spec)))
             elif step.place < sum(each is not None for each in self.request.inputs):
                 return None
         kinds = [move[0] for move in moves]

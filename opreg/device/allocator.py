@@ -80,7 +80,6 @@ class Allocator:
     def capacity(self) -> int:
         return self.end - self.start
 
-    @property
     def floor(self) -> int:
         """The lowest address that is taken, or else the end."""
         edges = self.edges

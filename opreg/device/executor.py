@@ -13,6 +13,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
+from opreg import tuned
 from opreg.errors import ContractError
 from opreg.tensor import Array, DataType, Held, Packed, Spread, TensorSpec, hold, packed, quantize
 from opreg.tensor.formats import cast, round_in_place
@@ -68,77 +69,71 @@ _BFLOAT16 = DataType.BFLOAT16
 _set_writable: Callable[[Array, bool], None] = ndarray.setflags  # type: ignore[assignment]  # quicker than by keyword
 
 
-class Handover(list[Any]):
-    """Carries an array with no variable naming it, so that its reference count shows whether anything else has it.
+def _references() -> int:
+    array = object()
+    return getrefcount(array)
 
-    If nothing does, it is rounded or patched where it is. That saves a copy for each op, and a KV cache relies on it.
-    Each method takes the array out.
-    """
 
-    __slots__ = ()
+# `conformed` and `patched` change an array where it is if its reference count shows that nothing else has it. That
+# saves a copy for each op, and a KV cache relies on it. So pass one that no variable names: a result, or a `pop`.
+_ONE_NAME = _references()  # what this interpreter counts for an object that one variable names
 
-    def references(self) -> int:
-        array = self.pop()
-        return getrefcount(array)
 
-    def conformed(self, spec: TensorSpec, slot: int, rounded: bool) -> Held:
-        """A kernel's result as a tensor's values: checked against `spec`, rounded, packed if large, and read-only."""
-        array: Held = self.pop()
-        if type(array) is not ndarray and type(array) is not Packed:
-            array = _as_array(array, slot)
-        if array.shape != spec.dims:
-            raise ContractError(
-                f"the kernel returned shape {list(array.shape)} for output {slot}, "
-                f"whose spec has shape {list(spec.dims)}"
-            )
-        dtype = spec.dtype
-        if type(array) is Packed:
-            return _kept(array, dtype)
-        if spec.volume >= packed.SMALLEST and packed.is_packed(spec.dims, dtype):
-            return hold(array, dtype)
-        base = array.base
-        must_round = not rounded or dtype.is_block_float
-        if array.dtype is not dtype.numpy:
-            array, must_round = cast(array, dtype), True
-        elif not array.flags.carray or getrefcount(array) != _ONE_NAME:
-            # Another tensor's values can be shared, unless rounding would change them.
-            if not _is_frozen(array) or (must_round and (dtype is _BFLOAT16 or dtype.is_block_float)):
-                array = array.copy()
-        elif type(base) is ndarray and base.base is None and getrefcount(base) == _ONE_NAME + 1:
-            _set_writable(base, False)  # a view of an array that only the view has
-        elif base is not None:
+def conformed(array: Any, spec: TensorSpec, slot: int, rounded: bool) -> Held:
+    """A kernel's result as a tensor's values: checked against `spec`, rounded, packed if large, and read-only."""
+    if type(array) is not ndarray and type(array) is not Packed:
+        array = _as_array(array, slot)
+    if array.shape != spec.dims:
+        raise ContractError(
+            f"the kernel returned shape {list(array.shape)} for output {slot}, whose spec has shape {list(spec.dims)}"
+        )
+    dtype = spec.dtype
+    if type(array) is Packed:
+        return _kept(array, dtype)
+    if spec.volume >= packed.SMALLEST and packed.is_packed(spec.dims, dtype):
+        return hold(array, dtype)
+    base = array.base
+    must_round = not rounded or dtype.is_block_float
+    if array.dtype is not dtype.numpy:
+        array, must_round = cast(array, dtype), True
+    elif not array.flags.carray or getrefcount(array) != _ONE_NAME:
+        # Another tensor's values can be shared, unless rounding would change them.
+        if not _is_frozen(array) or (must_round and (dtype is _BFLOAT16 or dtype.is_block_float)):
             array = array.copy()
-        if must_round:
-            round_in_place(array, dtype)
-        _set_writable(array, False)
-        return array
-
-    def patched(self, first: Patch, spec: TensorSpec) -> Held:
-        """A tensor's values with a patch applied."""
-        array: Any = self.pop()
-        width, is_packed = array.shape[-1:], type(array) is Packed
-        if is_packed and (spec.dims[-1:] == width or (spec.dims and spec.dtype is _BFLOAT16)):
-            array = array.codes
-        elif is_packed:  # the output is a view with other blocks
-            array, is_packed = np.asarray(array), False
-        if array.base is not None or getrefcount(array) != _ONE_NAME or weakref.getweakrefcount(array):
-            array = array.copy()
-        _set_writable(array, True)
-        whole: Held = Packed(array, spec.dtype, *width) if is_packed else array
-        window = whole.reshape(spec.dims)  # the output may be a view
-        for patch in first.flattened():
-            if isinstance(window, Packed):
-                window.write(patch.index, patch.values)
-            elif spec.dtype.is_block_float and not packed.takes_whole_rows(patch.index, window.ndim):
-                window[patch.index] = patch.values
-                round_in_place(window, spec.dtype)
-            else:
-                window[patch.index] = quantize(patch.values, spec.dtype)
-        _set_writable(array, False)
-        return whole
+    elif type(base) is ndarray and base.base is None and getrefcount(base) == _ONE_NAME + 1:
+        _set_writable(base, False)  # a view of an array that only the view has
+    elif base is not None:
+        array = array.copy()
+    if must_round and dtype is _BFLOAT16:
+        tuned.small.round_bfloat16(array)
+    elif must_round:
+        round_in_place(array, dtype)
+    _set_writable(array, False)
+    return array
 
 
-_ONE_NAME = Handover([object()]).references()  # what this interpreter counts for an object that one variable names
+def patched(array: Any, first: Patch, spec: TensorSpec) -> Held:
+    """A tensor's values with a patch applied."""
+    width, is_packed = array.shape[-1:], type(array) is Packed
+    if is_packed and (spec.dims[-1:] == width or (spec.dims and spec.dtype is _BFLOAT16)):
+        array = array.codes
+    elif is_packed:  # the output is a view with other blocks
+        array, is_packed = np.asarray(array), False
+    if array.base is not None or getrefcount(array) != _ONE_NAME or weakref.getweakrefcount(array):
+        array = array.copy()
+    _set_writable(array, True)
+    whole: Held = Packed(array, spec.dtype, *width) if is_packed else array
+    window = whole.reshape(spec.dims)  # the output may be a view
+    for patch in first.flattened():
+        if isinstance(window, Packed):
+            window.write(patch.index, patch.values)
+        elif spec.dtype.is_block_float and not packed.takes_whole_rows(patch.index, window.ndim):
+            window[patch.index] = patch.values
+            round_in_place(window, spec.dtype)
+        else:
+            window[patch.index] = quantize(patch.values, spec.dtype)
+    _set_writable(array, False)
+    return whole
 
 
 def _kept(values: Packed, dtype: DataType) -> Held:

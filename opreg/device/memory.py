@@ -101,15 +101,16 @@ class Memory:
     @property
     def room_for_buffers(self) -> int:
         """The bytes of L1 below the lowest tensor. A card does not keep circular buffers out of L1_SMALL."""
-        floor = self.l1.floor
+        floor = self.l1.floor()
         return (floor if floor < self.l1.end else self.chip.l1_size) - self.l1.start
 
     def allocate(self, storage: Storage, spec: TensorSpec | None = None) -> bool:
         """Give `storage` an address, and say whether there was room. It may lie in a buffer made for another `spec`."""
         allocator, size = self.footprint(spec or storage.spec)
+        return self.place(storage, _NOWHERE if self.pretenders and self.is_pretending else allocator, size)
+
+    def place(self, storage: Storage, allocator: Allocator, size: int) -> bool:
         if size:
-            if self.pretenders and self.is_pretending:
-                allocator = _NOWHERE
             address = allocator.take(size)
             if address is None:
                 return False

@@ -13,12 +13,11 @@ if TYPE_CHECKING:
     from opreg.device.allocator import Allocator
     from opreg.device.memory import Memory
     from opreg.device.steps import Schedule
-    from opreg.tensor import TensorSpec
     from opreg.tensor.storage import Storage
 
 MAX_PROGRAMS = 1 << 16
-# A step, ready to repeat: its kind, the tensor's place, an allocator, a size or an address, and an output's spec.
-Move: TypeAlias = "tuple[type, int, Allocator, int, TensorSpec | None]"
+# A step, ready to repeat: its kind, the tensor's place, an allocator, and a size or an address.
+Move: TypeAlias = "tuple[type, int, Allocator, int]"
 
 
 class ProgramCache:

@@ -204,7 +204,7 @@ class Card:
     def free_l1(self) -> int:
         """The bytes of each core's L1 that lie below the lowest tensor at this step."""
         allocator, _ = self._replayed(BufferType.L1)
-        return allocator.floor - allocator.start
+        return allocator.floor() - allocator.start
 
     @property
     def unused_l1(self) -> int:

@@ -39,6 +39,8 @@ class Plan(Generic[S_co]):
             elements does. This saves a pass over them.
         packed: The kernel takes a large `bfloat16` or block-float input as it is stored, as a `Packed`, and may return
             one. Otherwise such an input is widened to a float32 array for each call.
+        brief: The kernel takes a few microseconds, and cannot fail, warn or wait. The caller may then run it, if the
+            worker has nothing to do first.
     """
 
     specs: S_co
@@ -46,6 +48,7 @@ class Plan(Generic[S_co]):
     steps: tuple[Run, ...] | Steps = attrs.field(default=(), converter=_as_steps)
     rounded: bool = attrs.field(default=False, kw_only=True)
     packed: bool = attrs.field(default=False, kw_only=True)
+    brief: bool = attrs.field(default=False, kw_only=True)
 
     # Worked out once, so that no launch has to.
     _slots: tuple[TensorSpec | None, ...] | None = attrs.field(init=False, repr=False)  # `None` for a lone spec

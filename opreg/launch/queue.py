@@ -27,7 +27,7 @@ from opreg.forking import new_lock
 from opreg.launch.failures import Failure
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, fail
-from opreg.launch.worker import Chore, Task, Worker
+from opreg.launch.worker import PAUSE_TASKS, Chore, Task, Worker, watchers
 from opreg.limits import HOST_LIMIT, check_fits_host
 from opreg.tensor import TensorSpec
 from opreg.tensor.storage import FREED, Spoiled, Storage
@@ -74,6 +74,8 @@ class Queue:
                     if self.body_drops:  # a tensor that a body made may be dropped by the program
                         collect(self.body_drops)
                     self.allocate(task, self.drops)
+                    if task.plan.brief and self.worker.latest is None and not watchers and task.fill():
+                        return
                     finish = self.worker.submit(task, task.bytes)
             if finish is not None:
                 finish()
@@ -86,7 +88,7 @@ class Queue:
         self.stamp += 1
         if self.drops:
             self._send_drops()
-        return self.worker.submit(task, size)
+        return self.worker.submit(task, size, PAUSE_TASKS // 2)  # it holds twice the objects of another
 
     def _launch_in_place(self, task: Launch) -> None:
         """A launch by work that is itself running on this queue happens at once."""
@@ -115,6 +117,9 @@ class Queue:
             return
         with self.lock:
             device.check_open()
+            if self.stamp == self.settled and self.worker.has_caught_up():
+                self._collect_if_settled()
+                return
             if self.stamp > self.settled and self.drops:
                 self.stamp += 1
                 self._send_drops()
@@ -258,6 +263,8 @@ class Queue:
 
 class _DeferredLaunch:
     """A launch that allocates on the worker."""
+
+    __slots__ = ("call", "task")
 
     def __init__(self, task: Launch) -> None:
         self.task, self.call = task, task.call

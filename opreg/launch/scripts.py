@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from numpy import ndarray
 
 from opreg.device import MeshDevice, MeshKernel
-from opreg.device.executor import Handover
+from opreg.device.executor import conformed
 from opreg.errors import OutOfMemoryError
 from opreg.launch.tasks import NO_PROGRAM, Launch, fail
-from opreg.tensor import TensorSpec
 from opreg.tensor.storage import Storage
 
 
@@ -28,7 +27,7 @@ class Step(NamedTuple):
     first: Any
     second: Any
     target: Any
-    spec: TensorSpec | None
+    spec: Any
     rounded: bool
 
 
@@ -86,12 +85,12 @@ class Script:
             port.base = buffer
         for source in self._read_ahead:
             source.value = source.load()
-        result = Handover()
         for launch, finished, kernel, first, second, target, spec, rounded in self.steps:
             if kernel and type(first.value) is ndarray and (second is None or type(second.value) is ndarray):
                 try:
-                    result.append(kernel(first.value) if second is None else kernel(first.value, second.value))
-                    target.value = result.conformed(spec, 0, rounded)  # type: ignore[arg-type]
+                    target.value = conformed(
+                        kernel(first.value) if second is None else kernel(first.value, second.value), spec, 0, rounded
+                    )
                 except BaseException as error:
                     fail(error, launch.call, launch.targets, launch.device)
             else:

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from opreg.calls import Call
 from opreg.device.admission import Request, admit
-from opreg.device.executor import Handover, Kernel, MeshKernel, Patch, Program
+from opreg.device.executor import Kernel, MeshKernel, Patch, Program, conformed, patched
 from opreg.device.steps import Run, in_turn
 from opreg.errors import ContractError
 from opreg.launch.failures import Failure, drop_locals, failure_behind
@@ -103,57 +103,65 @@ class Launch:
             fail(error, self.call, self.targets, self.device)
 
     def compute(self) -> None:
-        values: list[Any] = []
-        uniform = self.coords is None or len(self.coords) > 1  # an error on a lone device should name it
-        has_packed = False
+        if not self.fill():
+            for target, result in zip(self.targets, self._results(), strict=False):
+                self._write(target, result)
+
+    def fill(self) -> bool:
+        """Compute it and say so, if it is the usual launch: one new tensor, from sound ones alike on every device."""
+        kernel, targets = self.kernel, self.targets
+        if not (self.fresh is targets and callable(kernel) and (target := targets[0]).whole_on):
+            return False
+        values = []
         for source in self.sources:
             value = source.value
             if type(value) is not ndarray:
                 value = source.load()
-                if type(value) is not ndarray:
-                    if isinstance(value, Spoiled):
-                        raise value.error()
-                    uniform, has_packed = uniform and type(value) is Packed, True
+                if type(value) is Packed:
+                    value = value if self.plan.packed else widened(value)
+                elif type(value) is not ndarray:
+                    return False
             values.append(value)
-        kernel, targets = self.kernel, self.targets
-        if uniform and self.fresh is targets and callable(kernel) and (target := targets[0]).whole_on:
-            # One new tensor, which nothing else can see yet.
-            if has_packed and not self.plan.packed:
-                values = list(map(widened, values))
-            target.value = Handover((kernel(*values),)).conformed(target.spec, 0, self.plan.rounded)
-            return
-        value = None  # a patch is applied in place only to an array that nothing else holds
-        if kernel is None:
-            results = values
-        elif isinstance(kernel, MeshKernel):
-            results = self._across_devices(kernel.function, values)
-        else:
-            results = self._apply(kernel, values) if uniform else self._on_each_device(kernel, values)
-        del values
-        for target, result in zip(self.targets, results, strict=False):
-            self._write(target, result)
+        target.value = conformed(kernel(*values), target.spec, 0, self.plan.rounded)
+        return True
 
-    def _present(self, returned: Handover) -> list[tuple[int, Handover]]:
-        """Each slot that has a spec, with what the kernel returned for it."""
+    def _results(self) -> list[Any]:
+        """In a frame of its own, since a patch is applied in place only to an array that nothing else holds."""
+        kernel, values = self.kernel, list[Any]()
+        is_uniform = self.coords is None or len(self.coords) > 1  # an error on a lone device should name it
+        for source in self.sources:
+            values.append(value := source.load())
+            if isinstance(value, Spoiled):
+                raise value.error()
+            is_uniform = is_uniform and not isinstance(value, Shards)
+        if kernel is None:
+            return values
+        if isinstance(kernel, MeshKernel):
+            return self._across_devices(kernel.function, values)
+        return self._apply(kernel, values) if is_uniform else self._on_each_device(kernel, values)
+
+    def _present(self, results: Any) -> dict[int, Any]:
+        """What the kernel returned, for each slot that has a spec."""
         slots = self.plan._slots
         if slots is None:
-            return [(0, returned)]
-        results = returned.pop()
+            return {0: results}
         if not isinstance(results, (tuple, list)) or len(results) != len(slots):
             got = len(results) if isinstance(results, tuple | list) else f"one {type(results).__name__}"
             raise ContractError(f"the kernel must return {len(slots)} results, one per spec, got {got}")
         for slot, (result, spec) in enumerate(zip(results, slots, strict=True)):
             if result is not None and spec is None:
                 raise ContractError(f"the kernel returned a value for output {slot}, whose spec is None")
-        return [(slot, Handover((results[slot],))) for slot, spec in enumerate(slots) if spec is not None]
+        return {slot: results[slot] for slot, spec in enumerate(slots) if spec is not None}
 
-    def _conform(self, result: Handover, target: Storage, slot: int) -> Any:
-        is_patch = type(result[0]) is Patch and target not in self.fresh
-        return result[0] if is_patch else result.conformed(target.spec, slot, self.plan.rounded)
+    def _conform(self, results: dict[int, Any], key: int, target: Storage, slot: int) -> Any:
+        """Take one of `results` out, as values for `target`."""
+        if type(results[key]) is Patch and target not in self.fresh:
+            return results.pop(key)
+        return conformed(results.pop(key), target.spec, slot, self.plan.rounded)
 
     def _apply(self, kernel: Kernel, arrays: Sequence[Held]) -> list[Any]:
-        present = self._present(Handover((kernel(*(arrays if self.plan.packed else map(widened, arrays))),)))
-        return [self._conform(each, target, slot) for target, (slot, each) in zip(self.targets, present, strict=True)]
+        present = self._present(kernel(*(arrays if self.plan.packed else map(widened, arrays))))
+        return [self._conform(present, slot, each, slot) for each, slot in zip(self.targets, [*present], strict=True)]
 
     def _on_each_device(self, kernel: Kernel, values: Sequence[Stored]) -> list[Any]:
         results = [Shards() for _ in self.targets]
@@ -179,10 +187,10 @@ class Launch:
             for source, value in zip(self.sources, values, strict=True)
         ]
         results = []
-        for target, (slot, each) in zip(self.targets, self._present(Handover((kernel(*inputs),))), strict=True):
-            given = {coord: each[0][coord] for coord in self.coords or self.device.coords}
+        for target, (slot, each) in zip(self.targets, self._present(kernel(*inputs)).items(), strict=True):
+            given = {coord: each[coord] for coord in self.coords or self.device.coords}
             distinct = {id(array): array for array in given.values()}
-            held = {key: self._conform(Handover((array,)), target, slot) for key, array in distinct.items()}
+            held = {key: self._conform(distinct, key, target, slot) for key in [*distinct]}
             shards = Shards({coord: held[id(array)] for coord, array in given.items()})
             results.append(shards if len(held) > 1 else held.popitem()[1])
         return results
@@ -192,19 +200,19 @@ class Launch:
             target.store(result, self.coords)
             return
         root, coords = target.root, self.coords or target.coords
-        old = Handover((root.load(),))
+        old: list[Any] = [root.load()]
         if isinstance(old[0], Spoiled):
             raise old[0].error()
         root.value = None
         if type(result) is Patch and type(old[0]) is not Shards and len(coords) == len(root.coords):
-            root.value = old.patched(result, target.spec)
+            root.value = patched(old.pop(), result, target.spec)
             return
         shards = Shards({coord: shard(old[0], coord) for coord in root.coords})
         old.clear()
         for coord in coords:
             patch = result[coord] if isinstance(result, Shards) else result
             if type(patch) is Patch:
-                shards[coord] = Handover((shards.pop(coord),)).patched(patch, target.spec)
+                shards[coord] = patched(shards.pop(coord), patch, target.spec)
             else:
                 shards[coord] = patch.reshape(root.spec.dims)
         root.value = shards

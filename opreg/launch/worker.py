@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_TASKS = 2048
 MAX_BYTES = 512 << 20
 # After this many tasks a caller gives the worker a moment to catch up. Small tasks then run while they are in cache,
-# and are gone before the garbage collector moves them to its older generations.
+# and their objects stay too few to start Python's garbage collector, whose full passes take a tenth of a second.
 PAUSE_TASKS, PAUSE_SECONDS = 96, 0.01
 
 # Each is given the call that a task belongs to, and a function that runs the task.
@@ -88,11 +88,12 @@ class Worker:
         self._count = self._bytes = 0
         self._last_settings = self._settings = in_force.settings  # of the last call queued, and of the one running
         self._turns: dict[int, Fence] = {}  # what ends each thread's latest turn
+        self.latest: Task | None = None  # the last call's work, until it is done
         self.put = self._tasks.put
         (server := threading.Thread(target=self._serve, name=name, daemon=True)).start()
         self._ident = server.ident or 0
 
-    def submit(self, task: Task, size: int) -> Callable[[], object] | None:
+    def submit(self, task: Task, size: int, pause_every: int = PAUSE_TASKS) -> Callable[[], object] | None:
         """Queue a call's work. The caller must call the result, if there is one, once it has let go of the lock.
 
         If anything is raised before that has returned, the caller must call `end_turn`.
@@ -105,14 +106,16 @@ class Worker:
         if settings.synchronous:
             turn = Turn(task, self._queue, self._ident)
             self._turns[threading.get_ident()] = turn.over
+            self.latest = turn
             self.put(turn)
             return turn.take
+        self.latest = task
         self.put(task)
         count = self._count = self._count + 1
         self._bytes += size
         if count >= MAX_TASKS or self._bytes >= MAX_BYTES:
             return self.fence().wait
-        if count % PAUSE_TASKS:
+        if count % pause_every:
             return None
         self.put(pause := Fence(self._ident))
         return functools.partial(pause.wait, PAUSE_SECONDS)
@@ -128,6 +131,12 @@ class Worker:
         self._count = self._bytes = 0
         return fence
 
+    def has_caught_up(self) -> bool:
+        """Whether every call's work is done and no chore is waiting, which is as good as a fence that has opened."""
+        if is_idle := self.latest is None and self._tasks.empty():
+            self._count = self._bytes = 0
+        return is_idle
+
     def stop(self) -> None:
         self.put(None)
 
@@ -141,6 +150,8 @@ class Worker:
                 _run_watched(call, task.run)
             else:
                 task.run()
+            if self.latest is task:
+                self.latest = None
             del task  # or its arrays would live until the next one comes
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from opreg.tuned import rotary as rotary
     from opreg.tuned import rounding as rounding
     from opreg.tuned import rows as rows
+    from opreg.tuned import small as small
     from opreg.tuned import special as special
     from opreg.tuned import steps as steps
     from opreg.tuned import threads as threads

@@ -32,6 +32,13 @@ class Kit:
         def known_triple(x: Tensor) -> Tensor:
             return triple(x)
 
+        @register_operation_with_auto_launch_op(
+            "ttnn.kit.double", create_async_output_tensors=lambda x: pending(x.spec)
+        )
+        def double(x: Tensor) -> Tensor:
+            return x + x
+
+        self.double = double
         self.plus, self.broken, self.triple, self.known_triple = plus, broken, triple, known_triple
 
     def full(self, value, shape=(32, 32), **options):

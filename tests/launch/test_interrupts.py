@@ -11,6 +11,8 @@ from opreg import ttnn, view
 CALLS = {
     "plain": lambda kit, x: kit.plus(kit.plus(x, x), x),
     "auto_launched": lambda kit, x: kit.plus(kit.known_triple(kit.plus(x, x)), x),
+    "brief": lambda kit, x: (x + x + x) * 2,
+    "brief_in_a_body": lambda kit, x: kit.double(kit.double(x)),
     "view": lambda kit, x: kit.plus(view(view(kit.plus(x, x))), x),
     "upload_and_read": lambda kit, x: kit.full(1).to_numpy(),
     "deallocate": lambda kit, x: [ttnn.deallocate(kit.plus(x, x), force) for force in (True, False)],

@@ -35,7 +35,7 @@ class Arithmetic(Approximable):
 class Add(CardBinary):
     """`alpha`, `fused_activations` and `output_dtype` are from other releases of TT-NN."""
 
-    takes_number_first = True
+    takes_number_first = _has_plain_call = True
 
     def call(
         self,

@@ -18,6 +18,7 @@ from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
 from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, fast_kernel, is_worth_fusing, with_scalars
 from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
+from opreg.ops.eltwise.small import small_plan
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation
@@ -72,11 +73,14 @@ class EltwiseBinary(Eltwise):
     """
 
     takes_number_first = False
+    _has_plain_call = False  # whether `call`, given two tensors and no keyword, only combines them
 
     def __init__(self, name: str, function: Callable[[Array, Array], Any], **options: Unpack[Options]) -> None:
         options, self.function = _with_defaults(options, name, function, self.call), function
         options["golden"] = with_activations(options["golden"] or function)
         super().__init__(name, self.call, **options)
+        if self._has_plain_call:
+            self._add_shortcut(binary_plan)
 
     def call(
         self,
@@ -203,6 +207,8 @@ def binary_plan(
         steps = attrs.evolve(steps, function=name, activations=tuple(fused) if any(fused) else ())
     spec, b_dtype = bare.specs, (b or a).dtype
     formula = op.formula_for(function, a.dtype, b_dtype, spec.dtype)
+    if not any(fused) and (small := small_plan(formula, a, b, spec, steps)):
+        return small
     fast = fast_kernel(formula, (a, b), spec)
     is_fused = op.fuses and is_worth_fusing(spec, a, b)
     bare_formula = formula if is_fused else fast or formula

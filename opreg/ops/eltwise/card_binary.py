@@ -93,6 +93,8 @@ class CardBinary(EltwiseBinary):
 class Approximable(CardBinary):
     """An op that the card also has a rougher form of. `input_tensor_a_activation` is from another release of TT-NN."""
 
+    _has_plain_call = True
+
     def call(
         self,
         input_tensor_a: Tensor,

@@ -8,7 +8,7 @@ from typing import cast
 from opreg.api import Plan, cached_rule, card_limit, launch_plan, register_operation, view
 from opreg.config import CONFIG
 from opreg.device import Kernel, MeshDevice
-from opreg.device.executor import Handover
+from opreg.device.executor import conformed
 from opreg.errors import ArgumentTypeError
 from opreg.launch.buffers import host_tensor, host_values, read
 from opreg.limits import check_fits_host
@@ -55,7 +55,7 @@ def first_values(tensor: Tensor) -> Array:
 
 def _computed(plan: Plan, *arguments: object) -> Held:
     check_fits_host(plan.specs.host_bytes)
-    return Handover((cast(Kernel, plan.kernel)(*arguments),)).conformed(plan.specs, 0, plan.rounded)
+    return conformed(cast(Kernel, plan.kernel)(*arguments), plan.specs, 0, plan.rounded)
 
 
 @cached_rule
