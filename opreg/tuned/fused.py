@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from opreg.tuned import lanes, steps
 from opreg.tuned.jit import Floats, ceil_div, inlined, jit, keep, primitive
 from opreg.tuned.lanes import FLOAT_VECTOR, LANES, as_floats, as_words, pointer
-from opreg.tuned.rows import Rows, get, nearest_bfloat16, put
+from opreg.tuned.rows import Rows, get, get_as, nearest_bfloat16, put
 from opreg.tuned.threads import shared
 
 STRIP = 512  # elements
@@ -37,6 +37,8 @@ def _step(builder: Any, code: Any, size: Any, table: Any, out: Any, *operands: A
         builder.position_at_end(block)
         with cgutils.for_range_slice(builder, index(0), size, index(_VECTOR)) as (offset, _):
             target, *sources = (builder.add(each, offset) for each in (out, *operands))
+            for each in (target, *sources[: 1 if name == "look_up" else steps.STEPS[name].__code__.co_argcount]):
+                lanes.prefetch(builder, builder.add(each, index(_AHEAD)))
             if name == "look_up":
                 _look_up(builder, table, sources[0], target)
             else:
@@ -66,7 +68,11 @@ def _read(rows: Rows, height: int, column: int, span: int, register: int) -> Non
                 lanes.store_words(at + 4 * i, LANES, as_words(lanes.spread(lanes.load_float(start))))
         elif rows.bits == 16 and column + span <= rows.width:
             for i in range(0, span, LANES):
+                lanes.prefetch(start + 2 * (column + i) + _AHEAD)
                 lanes.store_words(at + 4 * i, LANES, lanes.load_halves(start + 2 * (column + i), LANES) << 16)
+        elif rows.bits == 8:
+            for i in range(0, span, LANES):
+                lanes.store_words(at + 4 * i, LANES, as_words(get_as(rows, row, column + i, 8)))
         else:
             for i in range(0, span, LANES):
                 lanes.store_words(at + 4 * i, LANES, as_words(get(rows, row, column + i)))
@@ -78,8 +84,12 @@ def _write(rows: Rows, height: int, column: int, span: int, register: int) -> No
         start, at = rows.address + row * rows.stride, register + 4 * row * span
         if rows.bits == 16 and column + span <= rows.width:
             for i in range(0, span, LANES):
+                lanes.prefetch(start + 2 * (column + i) + _AHEAD)
                 rounded = nearest_bfloat16(as_floats(lanes.load_words(at + 4 * i, LANES)))
                 lanes.store_halves(start + 2 * (column + i), LANES, as_words(rounded) >> 16)
+        elif rows.bits == 8 and rows.narrow:
+            for i in range(0, span, LANES):
+                put(Rows(start, 0, rows.width, 8, 1), 0, column + i, as_floats(lanes.load_words(at + 4 * i, LANES)))
         else:
             for i in range(0, span, LANES):
                 put(rows, row, column + i, as_floats(lanes.load_words(at + 4 * i, LANES)))
