@@ -18,6 +18,7 @@ from opreg.tuned.lanes import LANES
 
 _SINGLE, _DOUBLE, _WORD, _LONG = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _LN2, _INF = math.log(2), math.inf
+_HEADROOM = 48  # bits by which a tiny power of e is kept larger until its last product, which may then be denormal
 
 
 def _operator(on_floats: str, on_integers: str, swapped: bool = False) -> Callable[[Vector, Any], Vector]:
@@ -150,21 +151,25 @@ def _reduced(x: Vector, offset: int) -> tuple[Vector, Vector]:
     return _fma(whole, -low, _fma(whole, -high, x)), bits
 
 
+def _raised(r: Vector, bits: Vector, degree: int = 4) -> Vector:
+    """`e ** r`, times the power of two whose exponent field is in `bits`."""
+    power = (bits << (23 if r.kind == _SINGLE else 52)).floats
+    return _fma(_small_expm1(r, degree), power, power)
+
+
 def _scaled(r: Vector, bits: Vector) -> Vector:
     """`e ** r * 2 ** (bits - 254)`. The power is in two halves, so that the result may be denormal or infinite."""
     half = bits >> 1
-    first = (half << 23).floats
-    return _fma(_small_expm1(r, 4), first, first) * (bits - half << 23).floats
+    return _raised(r, half) * (bits - half << 23).floats
 
 
 def exp(x: Vector) -> Vector:
     return _scaled(*_reduced(_at_most(_at_least(x, -105), 89), 254))
 
 
-def _decay(x: Vector, extra: Vector | None = None) -> Vector:
-    """`e ** (x + extra)`, for `x` up to 0 and a tiny `extra`."""
-    r, bits = _reduced(_at_least(x, -105), 254)
-    return _scaled(r if extra is None else r + extra, bits)
+def _decay(x: Vector) -> Vector:
+    """`e ** x`, for `x` up to 0."""
+    return _raised(*_reduced(_at_least(x, -105), 127 + _HEADROOM)) * 2.0**-_HEADROOM
 
 
 def exp2(x: Vector) -> Vector:
@@ -181,9 +186,7 @@ def expm1(x: Vector) -> Vector:
 
 def _wide_exp(x: Vector) -> Vector:
     """In float64, to eleven digits, where the result is near float32's range."""
-    r, bits = _reduced(_at_most(_at_least(x, -200), 200), 1023)
-    power = (bits << 52).floats
-    return _fma(_small_expm1(r, 6), power, power)
+    return _raised(*_reduced(_at_most(_at_least(x, -200), 200), 1023), degree=6)
 
 
 def sinh(x: Vector) -> Vector:
@@ -218,6 +221,10 @@ def silu(x: Vector) -> Vector:
 def sigmoid_slope(x: Vector) -> Vector:
     small = _decay(-abs(x))
     return small / _fma(small, small + 2, 1)
+
+
+def tanh_slope(x: Vector) -> Vector:
+    return 4 * sigmoid_slope(x + x)
 
 
 def silu_slope(x: Vector) -> Vector:
@@ -304,18 +311,19 @@ def erf(x: Vector) -> Vector:
 
 
 def _tail(size: Vector, rate: float, is_wide: bool) -> tuple[Vector, Vector]:
-    """`erfc(size * sqrt(rate)) / 2` as a factor and `exp(-rate * size ** 2)`, for a `rate` that is a power of two."""
+    """`erfc(size * sqrt(rate)) / 2` as two factors, the second `exp(-rate * size ** 2)` with `_HEADROOM`."""
 
     def ratio(u: float) -> float:
         a = pivot * (1 / (u + 0.5) - 1) * rate**0.5
-        return math.erfc(a) * math.exp(a * a) / (2 * u + 1)
+        return math.erfc(a) * math.exp(a * a) / (2 * u + 1) * 2.0**-_HEADROOM
 
     pivot, limit = 2.5 / rate**0.5, 10.3 / rate**0.5
     size = _at_most(size, limit)
     t = pivot / (pivot + (size.wide if is_wide else size))
     factor = t * _fitted(ratio, pivot / (pivot + limit) - 0.5, 0.5, 10 if is_wide else 8, t - 0.5)
-    high = (size.bits & -0x1000).floats  # whose square is exact
-    return factor, _decay(high * high * -rate, (high - size) * (high + size) * rate)
+    slope, (high, low) = size * -rate, _parts(_LN2)
+    whole, bits = _nearest(slope * size, 1 / _LN2, 127 + _HEADROOM)
+    return factor, _raised(_fma(whole, -low, _fma(slope, size, whole * -high)), bits)  # the square is never rounded
 
 
 def erfc(x: Vector) -> Vector:
@@ -324,14 +332,15 @@ def erfc(x: Vector) -> Vector:
     return _where(x < 0, 2 - tail, tail).single
 
 
-def normal_cdf(x: Vector) -> Vector:
+def gelu(x: Vector) -> Vector:
     factor, decay = _tail(abs(x), 0.5, is_wide=False)
-    return _where(x < 0, factor * decay, 1 - factor * decay)
+    return x * _where(x < 0, factor * decay, 1 - factor * decay)
 
 
 def gelu_slope(x: Vector) -> Vector:
     factor, decay = _tail(abs(x), 0.5, is_wide=False)
-    tail = _fma(abs(x), -((2 * math.pi) ** -0.5), factor) * decay
+    size = _fma(x, 0, _at_most(abs(x), 15))  # NaN at infinity, as in PyTorch
+    tail = _fma(size, -(2.0**-_HEADROOM) / math.sqrt(2 * math.pi), factor) * decay
     return _where(x < 0, tail, 1 - tail)
 
 
@@ -388,5 +397,5 @@ STEPS |= {
     "tan": lambda x: _where(x == 0, x, (_wave(x, "sin") / _wave(x, "cos")).single),
     "arctan": lambda x: _arctangent(abs(x).wide, x.wide.like(1)).single.call("copysign", x),
     **{each.__name__: each for each in (exp, exp2, expm1, sinh, cosh, tanh, sigmoid, silu, log1p, erf, erfc)},
-    **{each.__name__: each for each in (power, arctan2, hypot, normal_cdf, sigmoid_slope, silu_slope, gelu_slope)},
+    **{each.__name__: each for each in (power, arctan2, hypot, gelu, sigmoid_slope, tanh_slope, silu_slope, gelu_slope)},
 }

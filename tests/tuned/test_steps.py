@@ -16,7 +16,7 @@ BOUNDS = {
     1.1: "exp exp2 tanh log log2 log10 log1p erf",
     1.7: "expm1 erfc rsqrt",
     2.5: "sigmoid log_sigmoid softplus",
-    4.5: "silu mish sigmoid_slope",
+    4.5: "silu mish sigmoid_slope tanh_slope",
     7: "gelu",
 }
 

@@ -84,7 +84,7 @@ acos_bw = of_unary("acos", lambda g, x: -g / np.sqrt((1 - x) * (1 + x)), tiled=T
 atan_bw = of_unary("atan", lambda g, x: g / (1 + x * x))
 sinh_bw = of_unary("sinh", lambda g, x: g * f.cosh(x), tiled=True)
 cosh_bw = of_unary("cosh", lambda g, x: g * f.sinh(x), tiled=True)
-tanh_bw = of_unary_into("tanh", lambda g, x: g * (4 * f.sigmoid_slope(2 * x)), tiled=True)
+tanh_bw = of_unary_into("tanh", lambda g, x: g * f.tanh_slope(x), tiled=True)
 asinh_bw = of_unary("asinh", lambda g, x: g / f.hypot(x, 1))
 acosh_bw = of_unary("acosh", lambda g, x: g / np.sqrt(x * x - 1), tiled=True)
 atanh_bw = of_unary("atanh", lambda g, x: g / ((1 - x) * (1 + x)))

@@ -294,13 +294,8 @@ def softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Any:
 
 @single
 @step
-def normal_cdf(x: Array) -> Any:
-    return special.erfc(x * -math.sqrt(0.5)) / 2
-
-
-@single
 def gelu(x: Array) -> Any:
-    return x * normal_cdf(x)
+    return x / 2 * special.erfc(x * -math.sqrt(0.5))
 
 
 @single
@@ -327,6 +322,12 @@ def sigmoid_slope(x: Array) -> Any:
 
 @single
 @step
+def tanh_slope(x: Array) -> Any:
+    return 1 / np.cosh(x) ** 2
+
+
+@single
+@step
 def silu_slope(x: Array) -> Any:
     return sigmoid(x) * (1 + x * sigmoid(-x))
 
@@ -334,7 +335,7 @@ def silu_slope(x: Array) -> Any:
 @single
 @step
 def gelu_slope(x: Array) -> Any:
-    return normal_cdf(x) + x * exp(-x * x / 2) / math.sqrt(2 * math.pi)
+    return special.erfc(x * -math.sqrt(0.5)) / 2 + x * exp(-x * x / 2) / math.sqrt(2 * math.pi)
 
 
 @single
