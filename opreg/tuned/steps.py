@@ -190,8 +190,7 @@ def _wide_exp(x: Vector) -> Vector:
 
 
 def sinh(x: Vector) -> Vector:
-    grown = _wide_exp(x.wide)
-    return _where(abs(x) < 2**-12, x, ((grown - 1 / grown) * 0.5).single)
+    return _odd(x, lambda size: ((grown := _wide_exp(size)) - 1 / grown) * 0.5)
 
 
 def cosh(x: Vector) -> Vector:
@@ -244,7 +243,7 @@ def _split(x: Vector) -> tuple[Vector, Vector]:
 
 def _at_ends(x: Vector, logarithm: Vector) -> Vector:
     ends = _where(x == 0, -_INF, _where(x < 0, math.nan, x))
-    return _where((x > 0) & (x < _INF), logarithm, ends if logarithm.kind == _SINGLE else ends.wide)
+    return _where((x > 0) & (x < _INF), logarithm, ends)
 
 
 def _logarithm(x: Vector, base: float = math.e, extra: Vector | None = None) -> Vector:
@@ -262,12 +261,32 @@ def log1p(x: Vector) -> Vector:
     return _where(x == 0, x, _logarithm(rounded, extra=(x - (rounded - 1)) / rounded))
 
 
+def _wide_log(x: Vector) -> Vector:
+    """In float64, to eleven digits."""
+    exponent = x.bits - int(np.float64(0.5**0.5).view(np.int64)) >> 52
+    near_one = (x.bits - (exponent << 52)).floats
+    s = (near_one - 1) / (near_one + 1)
+    series = _fitted(lambda z: 2 * math.atanh(z**0.5) / z**0.5, 0, 0.0295, 5, s * s)
+    return _at_ends(x, _fma(exponent.cast("trunc", _WORD).cast("sitofp", _DOUBLE), _LN2, s * series))
+
+
+def _odd(x: Vector, function: Callable[[Vector], Vector]) -> Vector:
+    """An odd function with a slope of 1 at 0, from one for float64s that are positive and not tiny."""
+    return _where(abs(x) < 2**-12, x, function(abs(x).wide).single.call("copysign", x))
+
+
+def _other_side(x: Vector) -> Vector:
+    return _fma(x, -x, 1).call("sqrt")
+
+
+def arccos(x: Vector) -> Vector:
+    angle = _arctangent(_other_side(x.wide), abs(x).wide)
+    return _where(x < 0, math.pi - angle, angle)
+
+
 def power(x: Vector, y: Vector) -> Vector:
     size = abs(x)
-    e, f = (each.wide for each in _split(size))
-    s = f / (f + 2)
-    logarithm = _fma(e, _LN2, s * _fitted(lambda z: 2 * math.atanh(z**0.5) / z**0.5, 0, 0.0295, 5, s * s))
-    result = _wide_exp(_at_ends(size, logarithm) * y.wide).single
+    result = _wide_exp(_wide_log(size.wide) * y.wide).single
     is_fraction, half = y.call("trunc") != y, y * 0.5
     result = _where(half.call("trunc") != half, result.call("copysign", x), result)
     result = _where(is_fraction, _where((x < 0) & (x > -_INF), math.nan, abs(result)), result)
@@ -374,6 +393,7 @@ STEPS: dict[str, Callable[..., Vector]] = {
     "less_equal": lambda a, b: a <= b,
     "greater": lambda a, b: a > b,
     "greater_equal": lambda a, b: a >= b,
+    "signbit": lambda x: x.like(1).call("copysign", x) < 0,
     "isnan": lambda x: x != x,
     "isinf": lambda x: abs(x) == _INF,
     "isfinite": lambda x: abs(x) < _INF,
@@ -395,7 +415,12 @@ STEPS |= {
     "sin": lambda x: _where(x == 0, x, _wave(x, "sin").single),
     "cos": lambda x: _wave(x, "cos").single,
     "tan": lambda x: _where(x == 0, x, (_wave(x, "sin") / _wave(x, "cos")).single),
-    "arctan": lambda x: _arctangent(abs(x).wide, x.wide.like(1)).single.call("copysign", x),
+    "arcsin": lambda x: _odd(x, lambda size: _arctangent(size, _other_side(size))),
+    "arctan": lambda x: _odd(x, lambda size: _arctangent(size, size.like(1))),
+    "arcsinh": lambda x: _odd(x, lambda size: _wide_log(size + _fma(size, size, 1).call("sqrt"))),
+    "arccosh": lambda x: _where(x < 1, math.nan, _wide_log(x.wide + _fma(x.wide, x.wide, -1).call("sqrt"))),
+    "arctanh": lambda x: _odd(x, lambda size: _wide_log((1 + size) / (1 - size)) * 0.5),
+    "log_odds": lambda x: _wide_log(x.wide / (1 - x.wide)),
     **{each.__name__: each for each in (exp, exp2, expm1, sinh, cosh, tanh, sigmoid, silu, log1p, erf, erfc)},
-    **{each.__name__: each for each in (power, arctan2, hypot, gelu, sigmoid_slope, tanh_slope, silu_slope, gelu_slope)},
+    **{each.__name__: each for each in (power, arccos, arctan2, hypot, gelu, sigmoid_slope, tanh_slope, silu_slope, gelu_slope)},
 }

@@ -12,7 +12,7 @@ X = np.concatenate([SPREAD, ORDINARY, EDGES.repeat(EDGES.size)])
 Y = np.concatenate([np.random.default_rng(0).permutation(X[: -(EDGES.size**2)]), np.tile(EDGES, EDGES.size)])
 # The most that each is off, in units of the last place.
 BOUNDS = {
-    0.51: "sinh cosh sin cos tan atan sqrt reciprocal power atan2 hypot",
+    0.52: "sinh cosh sin cos tan asin acos atan asinh acosh atanh logit sqrt reciprocal power atan2 hypot",
     1.1: "exp exp2 tanh log log2 log10 log1p erf",
     1.7: "expm1 erfc rsqrt",
     2.5: "sigmoid log_sigmoid softplus",

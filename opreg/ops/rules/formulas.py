@@ -83,12 +83,15 @@ def are_integers(*operands: Any) -> bool:
     return all(np.result_type(getattr(each, "dtype", each)).kind in "iu" for each in operands)
 
 
-exp, exp2, expm1, sinh, cosh, tanh = (single(step(f)) for f in (np.exp, np.exp2, np.expm1, np.sinh, np.cosh, np.tanh))
-log, log2, log10, log1p = (single(step(f)) for f in (np.log, np.log2, np.log10, np.log1p))
-sin, cos, tan, atan, atan2 = (single(step(f)) for f in (np.sin, np.cos, np.tan, np.arctan, np.arctan2))
-erf, erfc, hypot, _power = (single(step(f)) for f in (special.erf, special.erfc, np.hypot, np.power))
+def _steps(*functions: Formula) -> list[Formula]:
+    return [single(step(function)) for function in functions]
+
+
+exp, exp2, expm1, log, log2, log10, log1p = _steps(np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p)
+sin, cos, tan, asin, acos, atan = _steps(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan)
+sinh, cosh, tanh, asinh, acosh, atanh = _steps(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh)
+erf, erfc, atan2, hypot, _power = _steps(special.erf, special.erfc, np.arctan2, np.hypot, np.power)
 sqrt, reciprocal = single(np.sqrt), single(np.reciprocal)
-asin, acos, asinh, acosh, atanh = map(wide, (np.arcsin, np.arccos, np.arcsinh, np.arccosh, np.arctanh))
 cbrt, erfinv, lgamma = map(wide, (np.cbrt, special.erfinv, special.lgamma))
 
 
@@ -128,11 +131,15 @@ def polygamma(x: Array, k: float) -> Any:
     return special.polygamma(x, int(k))
 
 
-@wide
-def logit(x: Array, eps: float = -1.0) -> Any:
-    if eps >= 0:
-        x = clamp(x, *sorted([eps, 1 - eps]))
+@single
+@step
+def log_odds(x: Array) -> Any:
     return np.log(x / (1 - x))
+
+
+@single
+def logit(x: Array, eps: float = -1.0) -> Any:
+    return log_odds(clamp(x, *sorted([eps, 1 - eps])) if eps >= 0 else x)
 
 
 def identity(x: Array) -> Any:
@@ -166,9 +173,10 @@ def frac(x: Array) -> Any:
     return x - np.trunc(x)
 
 
-@wide
 def round_to(x: Array, decimals: float = 0) -> Any:
-    return np.round(x, int(max(-50, min(decimals, 100))))  # beyond these, every float32 rounds to zero or to itself
+    if not decimals and is_single(x):
+        return np.rint(x)
+    return wide(np.round)(x, int(max(-50, min(decimals, 100))))  # beyond these, a float32 rounds to zero or to itself
 
 
 def bitwise_not(x: Array) -> Any:
@@ -249,7 +257,7 @@ def threshold(x: Array, limit: float, value: float) -> Any:
 
 
 def choose(x: Array, if_true: Any, if_false: Any) -> Any:
-    return np.where(x != 0, if_true, if_false)
+    return np.where(x, if_true, if_false)
 
 
 def hardshrink(x: Array, lambd: float = 0.5) -> Any:

@@ -46,6 +46,10 @@ class Activation(tuple[_Step, ...]):
         """Whether it stands for another function and has other values. The card's other rough modes are exact here."""
         return f.gelu_tanh in map(_formula_of, self)
 
+    @property
+    def _is_quick(self) -> bool:
+        return _QUICK.issuperset(map(_formula_of, self))
+
     def __call__(self, x: Array, dtype: DataType = _FLOAT32) -> Array:
         """The result for `x`, to be stored as `dtype`.
 
@@ -65,10 +69,9 @@ class Activation(tuple[_Step, ...]):
             return x
         if type(x) is Symbol:
             return self._traced(x, dtype)
+        pays = is_large(x.size)
         if dtype in NARROW:
-            x, pays = dense(x), _QUICK.issuperset(map(_formula_of, self)) or _table_of(self).after(x.size) is not None
-        else:
-            pays = is_large(x.size)
+            x, pays = dense(x), pays if self._is_quick else _table_of(self).after(x.size) is not None
         if pays and (result := fused(Activation._traced, (self, x, dtype), None, stored)) is not None:
             return result
         if dtype in NARROW:
@@ -79,7 +82,7 @@ class Activation(tuple[_Step, ...]):
     def _traced(self, x: Any, dtype: DataType) -> Any:
         if dtype not in NARROW:
             return self.unrounded(x)
-        if _QUICK.issuperset(map(_formula_of, self)):
+        if self._is_quick:
             return self.unrounded(x.rounded()).rounded()
         return x.looked_up(_table_of(self).after(_ENTRIES))
 

@@ -104,4 +104,4 @@ def test_arithmetic_shared_among_cores_agrees_with_numpy(t, shape):
 @pytest.mark.parametrize(("dtype", "rounded"), [(ttnn.bfloat16, nearest), (ttnn.float32, np.float32)])
 def test_a_function_shared_among_cores_agrees_with_numpy(t, dtype, rounded):
     x = t(301, 999, dtype=dtype)
-    np.testing.assert_array_equal(ttnn.asinh(x).to_numpy(), rounded(np.arcsinh(x.to_numpy().astype(np.float64))))
+    np.testing.assert_array_equal(ttnn.cbrt(x).to_numpy(), rounded(np.cbrt(x.to_numpy().astype(np.float64))))
