@@ -8,35 +8,6 @@ from numpy.typing import NDArray
 from opreg.tuned.jit import U32, Floats, bits_of, float_of, jit
 from opreg.tuned.rounding import bfloat16
 
-ADD, SUBTRACT, MULTIPLY, DIVIDE, CARD_MULTIPLY, CARD_DIVIDE = range(6)
-
-
-@jit
-def _apply(operator: int, a: Any, b: Any) -> Any:
-    if operator == ADD:
-        return bfloat16(a + b)
-    if operator == SUBTRACT:
-        return bfloat16(a - b)
-    if operator == CARD_MULTIPLY:
-        return bfloat16(np.float32(0) if (a == 0) | (b == 0) else a * b)
-    if operator == CARD_DIVIDE:
-        return bfloat16(np.float32(np.inf) if (a == 0) & (b == 0) else a / b)
-    return bfloat16(a * b if operator == MULTIPLY else a / b)
-
-
-@jit
-def combine(operator: int, a: Floats, b: Floats, out: Floats) -> None:
-    """One of the operators above on flat arrays. A shorter `b` is repeated, as a broadcast row or a scalar is."""
-    if b.size == 1:
-        scalar = b[0]
-        for i in range(a.size):
-            out[i] = _apply(operator, a[i], scalar)
-        return
-    for start in range(0, a.size, b.size):
-        row, target = a[start : start + b.size], out[start : start + b.size]
-        for i in range(row.size):
-            target[i] = _apply(operator, row[i], b[i])
-
 
 @jit
 def float32_off_ties(exact: Any) -> Any:

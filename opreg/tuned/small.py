@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 
-from opreg.tuned.jit import F, Floats, inlined, jit, primitive
+from opreg.tuned.jit import F, Floats, bits_of, inlined, jit, primitive
 from opreg.tuned.rounding import bfloat16
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, CARD_MULTIPLY, CARD_DIVIDE = range(6)
@@ -53,6 +53,14 @@ def round_bfloat16(array: Floats) -> None:
     values = _data(array)
     for i in range(_size(array)):
         values[i] = bfloat16(values[i])
+
+
+@_direct(_ARRAY, _ARRAY, _ARRAY)
+def look_up(table: Floats, source: Floats, result: Floats) -> None:
+    """For each value, the entry of `table` at the bits of the nearest bfloat16."""
+    entries, values, out = _data(table), _data(source), _data(result)
+    for i in range(_size(result)):
+        out[i] = entries[bits_of(bfloat16(values[i])) >> 16]
 
 
 @inlined

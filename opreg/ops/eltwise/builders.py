@@ -16,9 +16,9 @@ from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
 from opreg.ops.eltwise.chains import Chain
 from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
-from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, fast_kernel, is_worth_fusing, with_scalars
+from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, evaluate_narrow, is_worth_fusing, with_scalars
 from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
-from opreg.ops.eltwise.small import small_plan
+from opreg.ops.eltwise.small import SMALL, is_plain_arithmetic, small_plan
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation
@@ -207,20 +207,18 @@ def binary_plan(
         steps = attrs.evolve(steps, function=name, activations=tuple(fused) if any(fused) else ())
     spec, b_dtype = bare.specs, (b or a).dtype
     formula = op.formula_for(function, a.dtype, b_dtype, spec.dtype)
-    if not any(fused) and (small := small_plan(formula, a, b, spec, steps)):
-        return small
-    fast = fast_kernel(formula, (a, b), spec)
-    is_fused = op.fuses and is_worth_fusing(spec, a, b)
-    bare_formula = formula if is_fused else fast or formula
+    rounded = is_plain_arithmetic(formula, a, b, spec)
+    if rounded and spec.volume < SMALL and not any(fused):
+        return small_plan(formula, spec, steps, takes_scalar=b is None)
 
     def activated(x: Array, y: Array) -> Any:
-        result = as_array(bare_formula(on_a(x, a.dtype), on_b(as_array(y), b_dtype)))
+        result = as_array(formula(on_a(x, a.dtype), on_b(as_array(y), b_dtype)))
         return after(result.astype(spec.dtype.numpy) if result.dtype == bool else result, spec.dtype)
 
-    whole, rounded = activated if any(fused) else formula, fast is not None
+    whole, is_fused = activated if any(fused) else formula, op.fuses and is_worth_fusing(spec, a, b)
     if is_fused:
         kernel: Kernel = functools.partial(evaluate_fused, whole, spec, narrow=rounded)
     else:
-        kernel = fast if fast and not any(fused) else functools.partial(evaluate, whole, spec)
+        kernel = functools.partial(evaluate_narrow if rounded else evaluate, whole, spec)
     # A launch's `args` come first, and a scalar is the second operand.
     return Plan(spec, kernel if b else lambda y, x: kernel(x, y), steps, rounded=rounded, packed=is_fused)

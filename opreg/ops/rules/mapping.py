@@ -71,7 +71,13 @@ class Activation(tuple[_Step, ...]):
             return self._traced(x, dtype)
         pays = is_large(x.size)
         if dtype in NARROW:
-            x, pays = dense(x), pays if self._is_quick else _table_of(self).after(x.size) is not None
+            x = dense(x)
+        if dtype in NARROW and not (pays and self._is_quick):
+            table = _table_of(self).after(x.size)
+            if table is not None and not pays and type(x) is np.ndarray:
+                tuned.small.look_up(table, x, out := np.empty(x.shape, x.dtype))
+                return out
+            pays = table is not None
         if pays and (result := fused(Activation._traced, (self, x, dtype), None, stored)) is not None:
             return result
         if dtype in NARROW:

@@ -91,7 +91,7 @@ def test_the_arithmetic_loop_agrees_with_numpy(operator, function, width):
     b = np.random.default_rng(0).permutation(EVERY_BFLOAT16)[:width]
     a, out = EVERY_BFLOAT16.view(), np.empty_like(EVERY_BFLOAT16)
     a.flags.writeable = b.flags.writeable = False
-    tuned.elementwise.combine(operator, a, b, out)
+    tuned.small.combine(operator, a, b, out)
     np.testing.assert_array_equal(out, nearest(function(a.reshape(-1, width), b)).ravel())
 
 
