@@ -16,13 +16,14 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes, steps
-from opreg.tuned.jit import Floats, ceil_div, inlined, jit, keep, primitive
+from opreg.tuned.entering import entered
+from opreg.tuned.jit import Floats, ceil_div, inlined, keep, primitive
 from opreg.tuned.lanes import FLOAT_VECTOR, LANES, as_floats, as_words, pointer
 from opreg.tuned.rows import Rows, get, get_as, nearest_bfloat16, put
 from opreg.tuned.threads import shared
 
 STRIP = 512  # elements
-CODES = {name: code for code, name in enumerate([*steps.STEPS, "look_up"])}
+CODES = {name: code for code, name in enumerate([*steps.STEPS, "look_up", "look_up_pairs"])}
 SPREAD = 0  # as an operand's bits: it has one float32 for each row
 _VECTOR, _AHEAD = 4 * LANES, 4096  # bytes
 
@@ -36,31 +37,39 @@ def _step(builder: Any, code: Any, size: Any, table: Any, out: Any, *operands: A
         switch.add_case(number, block := builder.append_basic_block(name))
         builder.position_at_end(block)
         with cgutils.for_range_slice(builder, index(0), size, index(_VECTOR)) as (offset, _):
-            target, *sources = (builder.add(each, offset) for each in (out, *operands))
-            for each in (target, *sources[: 1 if name == "look_up" else steps.STEPS[name].__code__.co_argcount]):
-                lanes.prefetch(builder, builder.add(each, index(_AHEAD)))
-            if name == "look_up":
-                _look_up(builder, table, sources[0], target)
-            else:
-                step = steps.STEPS[name]
-                places = [pointer(builder, each, FLOAT_VECTOR) for each in sources[: step.__code__.co_argcount]]
-                result = step(*(steps.Vector(builder, builder.load(each, align=4)) for each in places))
+            step = steps.STEPS.get(name)
+            used = out, *operands[: step.__code__.co_argcount if step else 1]
+            target, *sources = addresses = [builder.add(each, offset) for each in used]
+            for address in addresses:  # which may be in a tensor. A slow step then hides the wait for memory.
+                lanes.prefetch(builder, builder.add(address, index(_AHEAD)))
+            if step:
+                vectors = (builder.load(pointer(builder, each, FLOAT_VECTOR), align=4) for each in sources)
+                result = step(*(steps.Vector(builder, each) for each in vectors))
                 builder.store(result.single.value, pointer(builder, target, FLOAT_VECTOR), align=4)
+            else:
+                _look_up(builder, table, sources[0], target, in_pairs=name == "look_up_pairs")
         builder.branch(done)
     builder.position_at_end(done)
 
 
-def _look_up(builder: Any, table: Any, source: Any, target: Any) -> None:
-    """The table's entries at the high halves of 16 floats. One at a time is quicker than a processor's gather."""
-    half, word, index = ir.IntType(16), ir.IntType(32), table.type
-    halves, entries, out = pointer(builder, source, half), pointer(builder, table, word), pointer(builder, target, word)
-    for lane in range(LANES):
-        place = builder.zext(builder.load(builder.gep(halves, [index(2 * lane + 1)])), index)
-        builder.store(builder.load(builder.gep(entries, [place])), builder.gep(out, [index(lane)]))
+def _look_up(builder: Any, table: Any, source: Any, target: Any, in_pairs: bool) -> None:
+    """The table's entries at the high halves of 16 floats. One at a time is quicker than a processor's gather.
+
+    With `in_pairs` each float is two bfloat16s, and so is each result.
+    """
+    half, index = ir.IntType(16), table.type
+    kind, size = (half, 2) if in_pairs else (ir.IntType(32), 4)
+    halves, out = pointer(builder, source, half), pointer(builder, target, kind)
+    entries = pointer(builder, builder.add(table, index(4 - size)), kind)
+    for i in range(_VECTOR // size):
+        code = builder.zext(builder.load(builder.gep(halves, [index((i + 1) * size // 2 - 1)])), index)
+        entry = builder.load(builder.gep(entries, [builder.mul(code, index(4 // size))]))
+        builder.store(entry, builder.gep(out, [index(i)]))
 
 
 @inlined
 def _read(rows: Rows, height: int, column: int, span: int, register: int) -> None:
+    """`get` for a strip. The usual encodings have loops of their own, with no choice to make inside."""
     for row in range(height):
         start, at = rows.address + row * rows.stride, register + 4 * row * span
         if rows.bits == SPREAD:
@@ -149,4 +158,4 @@ def _run(
 
 
 _run.__qualname__ += f"_{zlib.crc32(Path(steps.__file__).read_bytes()):x}"  # see `jit`
-run = jit(_run)
+run = entered(_run)

@@ -421,6 +421,7 @@ STEPS |= {
     "arccosh": lambda x: _where(x < 1, math.nan, _wide_log(x.wide + _fma(x.wide, x.wide, -1).call("sqrt"))),
     "arctanh": lambda x: _odd(x, lambda size: _wide_log((1 + size) / (1 - size)) * 0.5),
     "log_odds": lambda x: _wide_log(x.wide / (1 - x.wide)),
-    **{each.__name__: each for each in (exp, exp2, expm1, sinh, cosh, tanh, sigmoid, silu, log1p, erf, erfc)},
-    **{each.__name__: each for each in (power, arccos, arctan2, hypot, gelu, sigmoid_slope, tanh_slope, silu_slope, gelu_slope)},
+    **{each.__name__: each for each in (exp, exp2, expm1, log1p, power, sinh, cosh, tanh, arccos, arctan2, hypot)},
+    **{each.__name__: each for each in (erf, erfc, sigmoid, silu, gelu)},
+    **{each.__name__: each for each in (sigmoid_slope, tanh_slope, silu_slope, gelu_slope)},
 }

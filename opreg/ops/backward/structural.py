@@ -12,9 +12,22 @@ from opreg.errors import OpError
 from opreg.ops.backward.gradients import destination, only_required, require_some, required_flags
 from opreg.ops.backward.moreh.programs import Stages
 from opreg.ops.programs import slices
-from opreg.ops.rules import checks, placement, shapes
+from opreg.ops.rules import checks, placement, shapes, statistics
 from opreg.ops.rules.buffers import tile_bytes
-from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, ceil_div, integers
+from opreg.tensor import (
+    TILE_SIZE,
+    Array,
+    DataType,
+    Held,
+    Layout,
+    MemoryConfig,
+    Packed,
+    Tensor,
+    TensorSpec,
+    ceil_div,
+    integers,
+    packed,
+)
 
 
 @cached_rule
@@ -38,7 +51,12 @@ def concat_plan(
         starts = [0] * len(a.dims), [0] * axis + [seam] + [0] * len(after)
         return [slices.slice(card, g, at, None, out) if out else None for out, at in zip(specs, starts, strict=True)]
 
-    return Plan(specs, lambda g, *_: only_required(flags, np.split(g, [seam], axis)), steps)
+    def kernel(g: Held, *_: Held) -> list[Held | None]:
+        g = np.asarray(g) if grad.dtype.is_block_float and not after else g  # the seam may cut a block
+        parts = zip(flags, (slice(seam), slice(seam, None)), strict=True)
+        return [g[(*[slice(None)] * axis, part)] if flag else None for flag, part in parts]
+
+    return Plan(specs, kernel, steps, packed=True)
 
 
 def _concat_golden(g: Array, a: Array, b: Array, dim: int, are_required_outputs: Sequence[bool]) -> list[Array | None]:
@@ -69,15 +87,15 @@ def repeat_plan(grad: TensorSpec, x: TensorSpec, shape: Sequence[int], config: M
     pairs = list(zip(counts, (1,) * (len(counts) - len(dims)) + dims, strict=True))
     checks.require_shape("grad_tensor", grad, *(count * size for count, size in pairs))
 
-    def kernel(g: Array, _: Array) -> Array:
+    def kernel(g: Held, _: Held) -> Any:
         copies = g.reshape([size for pair in pairs for size in pair])
-        return np.reshape(copies.sum(tuple(range(0, copies.ndim, 2)), np.float64), dims)
+        return statistics.total(copies, tuple(range(0, copies.ndim, 2))).reshape(dims)
 
     def steps(card: Card, g: CardTensor, _: CardTensor) -> CardTensor:
         axes = [axis for axis, count in enumerate(counts) if count > 1]
         return Stages(card, config, None).reduce("Sum", g, axes, spec) if axes else card.allocate(spec)
 
-    return Plan(spec := placement.output_spec(x, config), kernel, steps)
+    return Plan(spec := placement.output_spec(x, config), kernel, steps, packed=True)
 
 
 def _repeat_golden(g: Array, x: Array, shape: Sequence[int]) -> list[Array]:
@@ -166,10 +184,17 @@ def embedding_plan(
     spec = placement.output_spec(grad, memory_config, shape=(1, 1, rows, width), dtype=dtype)
     checks.require_dtype("the result", spec, [grad.dtype])
 
-    def kernel(picks: Array, g: Array) -> Array:
-        sums = np.zeros((1, 1, rows, width), np.float32)
-        np.add.at(sums[0, 0], picks.ravel().astype(np.intp), g.reshape(picks.size, width))
-        return sums
+    def kernel(picks: Held, g: Held) -> Held:
+        """Only the rows that were picked are summed in float32, since a table may be large."""
+        picked, places = np.unique(np.arange(rows)[picks.astype(np.intp).ravel()], return_inverse=True)
+        sums, result = np.zeros((len(picked), width), np.float32), packed.new((rows, width), spec.dtype, np.zeros)
+        for place, row in zip(places.tolist(), np.asarray(g).reshape(picks.size, width), strict=True):
+            sums[place] += row
+        if isinstance(result, Packed):
+            result.write(picked, sums)
+        else:
+            result[picked] = sums
+        return result.reshape(1, 1, rows, width)
 
     def steps(card: Card, picks: CardTensor, g: CardTensor) -> CardTensor:
         columns = ceil_div(ceil_div(width, TILE_SIZE), card.grid.x * card.grid.y) * tile_bytes(grad.dtype)
@@ -177,7 +202,7 @@ def embedding_plan(
         buffers |= {"count": 16, "output": columns}
         return card.run(Run("reduce", "EmbeddingBackwardDeviceOperation", buffers), [picks, g], spec)
 
-    return Plan(spec := destination("output_tensor", out, spec), kernel, steps)
+    return Plan(spec := destination("output_tensor", out, spec), kernel, steps, packed=True)
 
 
 def _embedding_golden(indices: Array, weight: Array, g: Array) -> Array:

@@ -15,6 +15,7 @@ from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.chains import Chain, reshaped
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
+from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, is_worth_fusing
 from opreg.ops.eltwise.operands import require_one_dtype, require_tiles_first, tensors
 from opreg.ops.eltwise.parametric import leaky_relu
 from opreg.ops.eltwise.references import exact, widened
@@ -221,7 +222,9 @@ def prelu_plan(x: TensorSpec, weight: TensorSpec, memory_config: MemoryConfig | 
     upright = functools.partial(reshaped, dims=(1, *channels) if len(x.dims) > 2 else weight.dims)
     chain = "b = upright(b); where(ltz(a), plain(a * b), a)"
     steps = Chain(chain, "ab", [spec], memory_config, others={"upright": upright})
-    return Plan(spec, lambda values, slopes: f.leaky_relu(values, slopes.reshape(channels)), steps)
+    is_fused = is_worth_fusing(spec, x, weight)
+    compute = functools.partial(evaluate_fused if is_fused else evaluate, f.leaky_relu, spec)
+    return Plan(spec, lambda values, slopes: compute(values, slopes.reshape(channels)), steps, packed=is_fused)
 
 
 def _prelu_golden(x: Array, weight: Any) -> Any:

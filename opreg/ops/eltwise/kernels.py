@@ -1,4 +1,4 @@
-"""How the host computes a function of elements: by a compiled loop or a table if there is one, or else by NumPy."""
+"""How the host computes a function of elements: fused or from a table where that pays, or else by NumPy."""
 
 from __future__ import annotations
 

@@ -16,9 +16,11 @@ from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
 from opreg.ops.programs import reductions
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import checks, placement, statistics
+from opreg.ops.rules.fusion import fused, is_large, is_single
 from opreg.ops.rules.overloads import alias_keywords
-from opreg.tensor import Array, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import Array, DataType, Enum, Held, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.packed import widened
 
 _SUMMABLE = (DataType.BFLOAT16, DataType.FLOAT32, DataType.BFLOAT8_B, DataType.UINT32)
 
@@ -32,7 +34,7 @@ class LossReductionMode(Enum):
 
 
 def _costs(cost: np.ufunc, a: Array, b: Array) -> Any:
-    return cost(exact(a) - b)
+    return cost((a if is_single(a, b) else exact(a)) - b)
 
 
 @cached_rule
@@ -42,9 +44,10 @@ def total_loss_plan(
     op.verify([a, b])
     checks.require_dtype("input_reference", a, _SUMMABLE)
 
-    def kernel(x: Array, y: Array) -> Any:
-        costs = _costs(cost, x, y)
-        return costs.sum() / (costs.size if is_mean else 1)
+    def kernel(x: Held, y: Held) -> Any:
+        costs = fused(_costs, (cost, x, y)) if is_large(a.volume) else None
+        costs = np.asarray(_costs(cost, widened(x), widened(y)) if costs is None else costs)
+        return (statistics.average if is_mean else statistics.total)(costs, tuple(range(costs.ndim))).reshape(())
 
     spec = placement.output_spec(a, memory_config, shape=(), layout=Layout.TILE)
 
@@ -52,7 +55,7 @@ def total_loss_plan(
         costs = binary_in_any_layout(card, x, y, None, memory_config, {"function": "subtract", "config": cost})
         return reductions.reduce(card, costs, range(len(costs.spec.dims)), spec, "mean" if is_mean else "sum")
 
-    return Plan(spec, kernel, steps)
+    return Plan(spec, kernel, steps, packed=True)
 
 
 def _loss(

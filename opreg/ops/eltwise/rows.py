@@ -28,6 +28,7 @@ from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.programs import layouts, tiling
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.fusion import fused, is_large
 from opreg.ops.rules.members import register_member
 from opreg.tensor import (
     FLOATS,
@@ -35,6 +36,7 @@ from opreg.tensor import (
     Array,
     DataType,
     Enum,
+    Held,
     Layout,
     MemoryConfig,
     Tensor,
@@ -167,12 +169,14 @@ def bcast_plan(
     function = {BcastOpMath.ADD: np.add, BcastOpMath.SUB: np.subtract, BcastOpMath.MUL: np.multiply}[math_op]
     first = tuple(slice(1 if stretches else None) for stretches in stretched)
 
-    def kernel(x: Array, y: Array) -> Any:
-        return function(x.reshape(matrices), y.reshape(others)[first]).reshape(x.shape)
+    def kernel(x: Held, y: Held) -> Any:
+        operands = x.reshape(matrices), y.reshape(others)[first]
+        result = fused(function, operands, None, spec.dtype) if is_large(a.volume) and spec.dtype.is_float else None
+        return (function(*operands) if result is None else result).reshape(x.shape)
 
     config = config if out is None else out.memory_config
     spec = placement.output_spec(a, config, dtype=(out or a).dtype, layout=Layout.TILE)
-    return Plan(spec, kernel, lambda card, x, y: broadcasting(card, x, y, dim, spec))
+    return Plan(spec, kernel, lambda card, x, y: broadcasting(card, x, y, dim, spec), packed=True)
 
 
 def _bcast_golden(a: Array, b: Array, math_op: BcastOpMath, dim: BcastOpDim) -> Any:

@@ -92,7 +92,7 @@ sin, cos, tan, asin, acos, atan = _steps(np.sin, np.cos, np.tan, np.arcsin, np.a
 sinh, cosh, tanh, asinh, acosh, atanh = _steps(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh)
 erf, erfc, atan2, hypot, _power = _steps(special.erf, special.erfc, np.arctan2, np.hypot, np.power)
 sqrt, reciprocal = single(np.sqrt), single(np.reciprocal)
-cbrt, erfinv, lgamma = map(wide, (np.cbrt, special.erfinv, special.lgamma))
+cbrt, erfinv, lgamma = wide(np.cbrt), wide(special.erfinv), wide(special.lgamma)
 
 
 @single

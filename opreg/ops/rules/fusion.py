@@ -127,16 +127,16 @@ def fused(
     stretched to `dims`, if given. With `narrow` it is first rounded to bfloat16. A block float that is too small to be
     packed is still to be rounded to its blocks.
     """
-    if type(formula) is functools.partial and not formula.keywords:  # which is new at each call
+    if isinstance(formula, functools.partial) and not formula.keywords:  # which is new at each call
         formula, operands = formula.func, (*formula.args, *operands)
-    keys: list[Any] = []
+    keys: list[Any] = []  # an array's `_Form`, or three things that tell 1 from 1.0, and 0.0 from -0.0
     for each in operands:
         if type(each) is Packed:
-            keys.append(_Form(each.shape, each.format.bits))
+            keys.append((each.shape, each.format.bits))
         elif type(each) is not np.ndarray:
             keys.append((each, type(each), each == 0 and math.copysign(1, each)))
         elif each.dtype == _FLOAT32:
-            keys.append(_Form(each.shape, 32))
+            keys.append((each.shape, 32))
         else:
             return None
     loop = _loop_for(formula, dims, dtype, narrow, packed.SMALLEST, *keys)
@@ -152,12 +152,13 @@ class _Form(NamedTuple):
 def _loop_for(
     formula: Formula, dims: Dims | None, dtype: DataType, narrow: bool, _: int, *keys: Any
 ) -> Callable[[Sequence[Any]], Held] | None:
-    forms = {place: key for place, key in enumerate(keys) if type(key) is _Form}
+    """A function of the operands. It is also kept by the size from which results are packed, which tests change."""
+    forms = {place: _Form(*key) for place, key in enumerate(keys) if len(key) == 2}
     shape = np.broadcast_shapes(*(form.dims for form in forms.values()))
     dims = shape if dims is None else dims
     tape, whole = _Tape(), _Form(dims, dtype.bits if packed.is_packed(dims, dtype) else 32)
     operands = [
-        Symbol(tape, _Node("operand", detail=place), is_narrow=key.bits < 32) if place in forms else key[0]
+        Symbol(tape, _Node("operand", detail=place), is_narrow=key[1] < 32) if place in forms else key[0]
         for place, key in enumerate(keys)
     ]
     try:
@@ -166,7 +167,7 @@ def _loop_for(
             last = tape.number(result)
     except Exception:  # NumPy will raise it again, if it is the formula's own
         return None
-    if 0 in dims or not (type(result) is Symbol or result == 0):
+    if 0 in dims or not (type(result) is Symbol or (forms and result == 0)):  # a gradient may be just 0
         return None
 
     nodes = list(tape)
@@ -175,19 +176,24 @@ def _loop_for(
         narrow, last = True, nodes[last].reads[0]
     if nodes[last].step == "operand" and forms[nodes[last].detail] == whole and (whole.bits < 32 or not narrow):
         return operator.itemgetter(nodes[last].detail)
+    if len(nodes) == 2 and nodes[last].step == "look_up" and forms == dict.fromkeys(forms, whole) and whole.bits == 16:
+        pairs, odd = divmod(math.prod(dims), 2)
+        if not odd:  # as float32s they are neither widened nor rounded
+            whole, narrow, nodes[last] = _Form((pairs,), 32), False, nodes[last]._replace(step="look_up_pairs")
+            forms = dict.fromkeys(forms, whole)
     places, constants, program, registers = _assembled(nodes, last)
     layout = _layout([*(forms[place] for place in places), whole])
     height, down, across = tuned.fused.strips(layout[-1, 1::-1].tolist())
-    count, work = down * across * math.prod(layout[-1, 2:].tolist()), math.prod(dims) * min(len(program), 4)
-    are_spread = (layout[: len(places), 0] == tuned.fused.SPREAD).tolist()
+    count, work = down * across * math.prod(layout[-1, 2:].tolist()), math.prod(dims) * min(len(program) + 1, 4)
+    sources = [
+        (place, np.ascontiguousarray if bits == tuned.fused.SPREAD else packed.dense)
+        for place, bits in zip(places, layout[:, 0], strict=False)
+    ]
 
     def loop(operands: Sequence[Any], tables: list[Array] = tape.tables) -> Held:  # which keeps the tables alive
-        held = [
-            packed.dense(np.asarray(operands[place]) if is_spread else operands[place])
-            for place, is_spread in zip(places, are_spread, strict=True)
-        ]
+        held = [prepare(operands[place]) for place, prepare in sources]
         held.append(out := packed.new(dims, dtype))
-        addresses = np.array([(each.codes if type(each) is Packed else each).ctypes.data for each in held], np.int64)
+        addresses = np.array([packed.rows_of(each, 1).address for each in held], np.int64)
         team = tuned.threads.team_for(work)
         tuned.fused.run(program, constants, layout, addresses, registers, +narrow, height, down, across, 0, count, team)
         return out

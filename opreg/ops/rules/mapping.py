@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -89,10 +89,10 @@ class Activation(tuple[_Step, ...]):
         if dtype not in NARROW:
             return self.unrounded(x)
         if self._is_quick:
-            return self.unrounded(x.rounded()).rounded()
+            return cast(Symbol, self.unrounded(x.rounded())).rounded()
         return x.looked_up(_table_of(self).after(_ENTRIES))
 
-    def unrounded(self, x: Any, wide: bool = False) -> Any:
+    def unrounded(self, x: Array, wide: bool = False) -> Array:
         """The result, in whatever NumPy type the functions give. With `wide`, those that can do so work in float64."""
         for formula, parameters, _ in self:
             if parameters and x.dtype.kind in "iu":
@@ -111,13 +111,13 @@ class _Table:
 
     def __init__(self, activation: Activation) -> None:
         self.activation = activation
-        self.asked = 0
+        self.asked, self.is_tried = 0, False
         self.entries: Array | None = None
 
     def after(self, count: int) -> Array | None:
-        before, self.asked = self.asked, self.asked + count
-        if before < _ENTRIES <= self.asked:
-            self.entries = self._tabulate()
+        self.asked += count
+        if self.asked >= _ENTRIES and not self.is_tried:
+            self.entries, self.is_tried = self._tabulate(), True
         return self.entries
 
     def _tabulate(self) -> Array | None:
@@ -140,5 +140,5 @@ def to_bfloat16(values: Any) -> Array:
     if values.dtype != np.float64:
         return quantize(values, DataType.BFLOAT16)
     out = np.empty(values.shape, np.float32)
-    tuned.elementwise.narrow(values.ravel(), out.ravel())
+    tuned.narrowing.narrow(values.ravel(), out.ravel())
     return out

@@ -97,6 +97,12 @@ def test_a_rows_values_do_not_depend_on_how_many_there_are(device, name, dtype):
     np.testing.assert_array_equal(ours(a, b).to_numpy()[:32], ours(a[:32], b[:32]).to_numpy())
 
 
+@pytest.mark.parametrize("width", [999, 1002])
+def test_a_table_is_read_alike_in_pairs_and_one_by_one(device, width):
+    x = Maker(device)(301, width)
+    assert_close(ttnn.exp(x), x.to_torch().double().exp().bfloat16(), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.float32])
 def test_a_users_function_gets_only_arrays(device, dtype):
     kinds, x = set(), Maker(device)(256, 512, dtype=dtype)

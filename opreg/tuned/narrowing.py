@@ -1,4 +1,4 @@
-"""Elementwise loops that round to bfloat16 as they store, and so pass over memory once."""
+"""Rounding float64 to bfloat16 once."""
 
 from typing import Any
 
