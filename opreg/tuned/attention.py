@@ -19,6 +19,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes
+from opreg.tuned.entering import entered
 from opreg.tuned.jit import F32, FEATURES, Floats, call, ceil_div, inlined, jit, keep, primitive, rarely, stand_alone
 from opreg.tuned.lanes import LANES, as_floats, as_words, load_words, multiply_add, spread, store_words, where
 from opreg.tuned.movement import turn_square
@@ -248,7 +249,7 @@ def _weigh(
     return F32(1) / total if total != 0 else F32(0)
 
 
-@jit
+@entered
 def attend(
     q: Rows, k: Rows, v: Rows, mask: Rows, out: Rows, pages: Indices, spans: Indices, sinks: Floats, job: Job,
     start: int, stop: int, team: int,

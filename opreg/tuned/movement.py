@@ -6,7 +6,8 @@ import numba
 import numpy as np
 
 from opreg.tuned import lanes
-from opreg.tuned.jit import ceil_div, inlined, jit, keep, primitive
+from opreg.tuned.entering import entered
+from opreg.tuned.jit import ceil_div, inlined, keep, primitive
 from opreg.tuned.lanes import LANES, WORD_VECTOR, as_floats, as_words
 from opreg.tuned.rows import Rows, get_as, put
 from opreg.tuned.threads import shared
@@ -55,7 +56,7 @@ def _turn_block(source: Rows, target: Rows, top: int, left: int, block: int) -> 
             put(target, left + x, top + y, as_floats(lanes.load_words(turned + x * stride + 4 * y, LANES)))
 
 
-@jit
+@entered
 def transpose(source: Rows, target: Rows, between: int, start: int, stop: int, team: int) -> None:
     """Write `source.swapaxes(1, 3)` of [batch, rows, between, columns]. An item is a block of one matrix.
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.tuned import lanes
-from opreg.tuned.jit import F32, inlined, jit, keep
+from opreg.tuned.entering import entered
+from opreg.tuned.jit import F32, inlined, keep
 from opreg.tuned.lanes import LANES, as_floats, as_words, multiply_add, store_words
 from opreg.tuned.rows import Rows, get, put
 from opreg.tuned.threads import shared
@@ -39,7 +40,7 @@ def _times_tile(row: int, tile: int) -> Any:
     return even + odd
 
 
-@jit
+@entered
 def rotate(
     x: Rows, cos: Rows, sin: Rows, turn: Rows, out: Rows, places: Places, first: int, start: int, stop: int, team: int
 ) -> None:

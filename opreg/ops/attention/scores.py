@@ -187,6 +187,7 @@ class Attention(NamedTuple):
         out = new(dims, self.dtype)
         rows = rows_of(q), rows_of(k), rows_of(v), rows_of(mask), rows_of(out, None, self.dtype is DataType.BFLOAT16)
         team = tuned.threads.team_for(items * (2 + job.height // 8) * size * max(spans.item(-1), spans.item(1)))
+        pages, spans = np.ascontiguousarray(pages, np.intp), np.ascontiguousarray(spans, np.intp)
         tuned.attention.attend(*rows, pages, spans, sinks, job, 0, items, team)
         return out
 
