@@ -217,10 +217,7 @@ class _Walk:
 
     def _allocate(self, storage: Storage, spec: TensorSpec, must_fit: bool = False) -> bool:
         self.made.append(storage)
-        if self.memory.allocate(storage, spec):
-            return True
-        self._make_room(must_fit)
-        return self.memory.allocate(storage, spec)
+        return self.memory.allocate(storage, spec, lambda: self._make_room(must_fit))
 
     def _make_room(self, must_fit: bool) -> None:
         """Free what only reference cycles hold. That is slow, so not just to repeat a line's warning."""

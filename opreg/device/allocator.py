@@ -21,24 +21,23 @@ class Allocator:
     def take(self, size: int) -> int | None:
         """The address of `size` bytes, or `None` if no free range is large enough."""
         edges = self.edges
-        count = len(edges)
-        i, step = (count - 2, -2) if self.from_top else (0, 2)
-        while 0 <= i < count:
-            low = edges[i]
-            spare = edges[i + 1] - low - size
-            if spare < 0:
-                i = i + step if count <= MANY_EDGES else self._size_tree().first_fit(size)
-                continue
-            if self.tree is not None:
-                self.tree.total -= size
-            if spare == 0:
-                del edges[i : i + 2]
-            elif self.from_top:
-                low = edges[i + 1] = low + spare
-            else:
-                edges[i] = low + size
-            return low
-        return None
+        if not edges:
+            return None
+        i = len(edges) - 2 if self.from_top else 0
+        while (spare := edges[i + 1] - edges[i] - size) < 0:
+            i = self._size_tree().first_fit(size) if len(edges) > MANY_EDGES else i - 2 if self.from_top else i + 2
+            if i < 0 or i == len(edges):
+                return None
+        if self.tree is not None:
+            self.tree.total -= size
+        low = edges[i]
+        if spare == 0:
+            del edges[i : i + 2]
+        elif self.from_top:
+            low = edges[i + 1] = low + spare
+        else:
+            edges[i] = low + size
+        return low
 
     def give_back(self, address: int, size: int) -> None:
         edges, end = self.edges, address + size

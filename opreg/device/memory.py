@@ -104,12 +104,18 @@ class Memory:
         floor = self.l1.floor()
         return (floor if floor < self.l1.end else self.chip.l1_size) - self.l1.start
 
-    def allocate(self, storage: Storage, spec: TensorSpec | None = None) -> bool:
-        """Give `storage` an address, and say whether there was room. It may lie in a buffer made for another `spec`."""
-        allocator, size = self.footprint(spec or storage.spec)
-        return self.place(storage, _NOWHERE if self.pretenders and self.is_pretending else allocator, size)
+    def allocate(self, storage: Storage, spec: TensorSpec, make_room: Callable[[], None]) -> bool:
+        """Give `storage` a buffer for `spec`, and say whether it fitted, at once or after `make_room` was called."""
+        allocator, size = self.footprint(spec)
+        if self.pretenders and self.is_pretending:
+            allocator = _NOWHERE
+        if self.place(storage, allocator, size):
+            return True
+        make_room()
+        return self.place(storage, allocator, size)
 
     def place(self, storage: Storage, allocator: Allocator, size: int) -> bool:
+        """Give `storage` an address, and say whether there was room."""
         if size:
             address = allocator.take(size)
             if address is None:

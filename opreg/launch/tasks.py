@@ -90,10 +90,8 @@ class Launch:
             return admit(self.request(), collect_garbage)
         memory = self.device.memory
         for target in self.fresh:
-            if not memory.allocate(target):
-                collect_garbage()
-                if not memory.allocate(target):
-                    raise memory.out_of_memory(target)
+            if not memory.allocate(target, target.spec, collect_garbage):
+                raise memory.out_of_memory(target)
         return True
 
     def run(self) -> None:
