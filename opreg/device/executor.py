@@ -79,7 +79,7 @@ def _references() -> int:
 _ONE_NAME = _references()  # what this interpreter counts for an object that one variable names
 
 
-def conformed(array: Any, spec: TensorSpec, slot: int, rounded: bool) -> Held:
+def conformed(array: Held, spec: TensorSpec, slot: int, rounded: bool) -> Held:
     """A kernel's result as a tensor's values: checked against `spec`, rounded, packed if large, and read-only."""
     if type(array) is not ndarray and type(array) is not Packed:
         array = _as_array(array, slot)

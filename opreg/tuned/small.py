@@ -45,7 +45,10 @@ def _size(array: Floats) -> int:
 
 
 def _direct(*signature: Any) -> Callable[[F], F]:
-    return lambda loop: cast(F, cast(Any, jit(loop, nogil=False, _nrt=False)).compile(signature))
+    def entry_of(loop: F) -> F:
+        return cast(F, cast(Any, jit(loop, nogil=False, _nrt=False)).compile(signature))
+
+    return entry_of
 
 
 @_direct(_ARRAY)

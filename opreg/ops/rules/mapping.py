@@ -75,7 +75,7 @@ class Activation(tuple[_Step, ...]):
         if dtype in NARROW and not (pays and self._is_quick):
             table = _table_of(self).after(x.size)
             if table is not None and not pays and type(x) is np.ndarray:
-                tuned.small.look_up(table, x, out := np.empty(x.shape, x.dtype))
+                tuned.small.look_up(table, x, out := np.empty(x.shape, np.float32))
                 return out
             pays = table is not None
         if pays and (result := fused(Activation._traced, (self, x, dtype), None, stored)) is not None:
