@@ -1,7 +1,8 @@
 """The steps that a fused formula is made of, as vector code. These functions run once, to write LLVM instructions.
 
 A step that NumPy has under the same name gives NumPy's bits if it is exact. The rest call no library function for
-ordinary arguments, and are about as accurate as PyTorch's: `tests/tuned/test_steps.py` has each one's bound.
+ordinary arguments, and are about as accurate as PyTorch's: `tests/tuned/test_steps.py` has each one's bound, for a
+processor that multiplies and adds with one rounding. On others the far tails of `erfc` and `gelu` lose two digits.
 """
 
 from __future__ import annotations

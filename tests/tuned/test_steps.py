@@ -19,6 +19,7 @@ BOUNDS = {
     4.5: "silu mish sigmoid_slope tanh_slope",
     7: "gelu",
 }
+ROUNDS_ONCE = f.multiply_add(np.float32([1 + 2**-12]), 1 + 2**-12, -1)[0] != 2**-11
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +38,7 @@ def test_a_function_of_float32_is_near_its_formula_in_float64(name, bound):
     np.testing.assert_array_equal(computed[~is_finite], nearest[~is_finite])
     np.testing.assert_array_equal(np.signbit(computed[is_finite]), np.signbit(nearest[is_finite]))
     unit = np.maximum(np.spacing(abs(nearest)), 1e-43)  # a product with a denormal has lost some digits
-    assert (abs(computed - exact) / unit)[is_finite].max() < bound
+    assert (abs(computed - exact) / unit)[is_finite].max() < (bound if ROUNDS_ONCE else 70)
 
 
 @pytest.mark.parametrize("slope", [f.silu_slope, f.gelu_slope])
