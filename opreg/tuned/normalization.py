@@ -198,6 +198,21 @@ def normalize_gradient(
     keep(more_room)
 
 
+@inlined
+def _known(rows: Rows, bits: int) -> Rows:
+    """The same rows, for a copy of a loop that is compiled for their encoding alone."""
+    return Rows(rows.address, rows.stride, rows.width, bits, 0)
+
+
+@inlined
+def _standardize(x: Rows, row: int, terms: int, step: int, mask: int, out: Rows) -> None:
+    for column in range(0, x.width, LANES):
+        values = as_floats(as_words(get(x, row, column) - _load(terms, 0)) & mask)
+        values = as_floats(as_words(values * _load(terms, LANES)) & mask)
+        put(out, row, column, multiply_add(values, _load(terms, 2 * LANES), _load(terms, 3 * LANES)))
+        terms += step
+
+
 @entered
 def standardize(x: Rows, tables: Floats, height: int, mask: int, out: Rows, start: int, stop: int, team: int) -> None:
     """`(x - mean) * factor * weight + bias`, where each product reads the bits in `mask` of what it scales.
@@ -209,11 +224,12 @@ def standardize(x: Rows, tables: Floats, height: int, mask: int, out: Rows, star
     step = tables.strides[1] if tables.shape[1] > 1 else 0
     for row in range(start, stop):
         at = np.intp(tables.ctypes.data) + row // height % len(tables) * tables.strides[0]
-        for column in range(0, x.width, LANES):
-            values = as_floats(as_words(get(x, row, column) - _load(at, 0)) & mask)
-            values = as_floats(as_words(values * _load(at, LANES)) & mask)
-            put(out, row, column, multiply_add(values, _load(at, 2 * LANES), _load(at, 3 * LANES)))
-            at += step
+        if x.bits == out.bits == 16:
+            _standardize(_known(x, 16), row, at, step, mask, _known(out, 16))
+        elif x.bits == out.bits == 32 and not out.narrow:
+            _standardize(_known(x, 32), row, at, step, mask, _known(out, 32))
+        else:
+            _standardize(x, row, at, step, mask, out)
 
 
 @inlined

@@ -53,7 +53,7 @@ def _four_taken(kind: int, first: Any, second: Any, four: tuple[Any, ...], origi
     if kind == SUM:
         return _taken(kind, first, second, (a + b) + (c + d), origin)
     if kind == PRODUCT:
-        return first * ((wide(a) * wide(b)) * (wide(c) * wide(d))), second
+        return _taken(kind, first, second, (a * b) * (c * d), origin)
     if kind == MOMENTS:
         for values in four:
             first, second = _taken(kind, first, second, values, origin)

@@ -6,13 +6,16 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from opreg import tuned
 from opreg.tensor import Array, DataType, Dims, Held, ceil_div, integers, round_up
 from opreg.tensor.packed import BLOCK, dense, new, rows_of, widened
+
+if TYPE_CHECKING:
+    from opreg.tuned.rows import Rows
 
 Axes: TypeAlias = tuple[int, ...]
 Dim: TypeAlias = int | Sequence[int] | None
@@ -21,7 +24,6 @@ WORTH_A_LOOP = 1 << 13  # elements. NumPy is through fewer before a tuned loop h
 _PART = 1 << 16  # elements, of a reduction with too few results to share among cores
 _WIDEST = 1024  # columns whose figures stay in the first cache
 _KINDS = np.add, np.multiply, np.maximum, np.minimum, None  # as `tuned.reductions` numbers them, with moments last
-_BFLOAT16, _FLOAT32 = DataType.BFLOAT16, DataType.FLOAT32
 
 
 def listed(dim: Dim) -> Dims:
@@ -44,6 +46,7 @@ class _Run(NamedTuple):
     strip: int
     axis: int  # the first of them
     dims: Dims  # once they are reduced to one element for each part
+    is_all: bool  # whether that leaves nothing more to reduce
 
     @property
     def items(self) -> int:
@@ -64,29 +67,36 @@ def _longest_run(dims: Dims, axes: Axes, in_parts: bool = True) -> _Run:
     span = _PART if inner == 1 else _PART // inner if in_parts and outer * inner < _WIDEST else length
     parts, strips = ceil_div(length, span), ceil_div(inner, _WIDEST)
     strip = round_up(ceil_div(inner, round_up(strips, cores) if outer * parts < 2 * cores else strips), BLOCK)
-    return _Run(
-        outer, length, inner, span, strip, first, (*dims[:first], parts, *(1,) * (end - first - 1), *dims[end:])
-    )
+    left = (*dims[:first], parts, *(1,) * (end - first - 1), *dims[end:])
+    return _Run(outer, length, inner, span, strip, first, left, all(left[axis] == 1 for axis in axes))
 
 
 def _suits_a_loop(values: Held, axes: Axes) -> bool:
     return values.size >= WORTH_A_LOOP and values.dtype == np.float32 and any(values.shape[axis] > 1 for axis in axes)
 
 
+def _down_columns(step: np.ufunc | None, values: Held, run: _Run, scale: float, out: Rows, squares: Rows) -> None:
+    loops, x, team = tuned.reductions, run.rows(values), tuned.threads.team_for(values.size)
+    loop, cut = loops.down_columns(_KINDS.index(step)), loops.Cut(run.length, run.span, run.strip)
+    loop(rows_of(x), cut, scale, out, squares, 0, run.items, team)
+
+
 def _in_parts(step: np.ufunc | None, values: Held, run: _Run) -> Array:
     """For each part its result, or with no `step` its mean and its sum of squared distances from that."""
-    loops, kind, x, team = tuned.reductions, _KINDS.index(step), run.rows(values), tuned.threads.team_for(values.size)
     count, rows = 1 if step else 2, run.outer * run.dims[run.axis]
     if run.inner == 1:
-        figures = np.empty((count, rows))
-        loops.along_rows(kind)(rows_of(x), run.span, figures, 0, rows, team)
+        x, figures, loop = run.rows(values), np.empty((count, rows)), tuned.reductions.along_rows(_KINDS.index(step))
+        loop(rows_of(x), run.span, figures, 0, rows, tuned.threads.team_for(values.size))
         return figures.reshape(count, *run.dims)
     figures = np.empty((count, rows, round_up(run.inner, BLOCK)))
-    targets = (
-        tuned.rows.Rows(each.ctypes.data, each[0].nbytes, run.inner, 64, 0) for each in (figures[0], figures[-1])
-    )
-    loops.down_columns(kind)(rows_of(x), loops.Cut(run.length, run.span, run.strip), 1.0, *targets, 0, run.items, team)
+    planes = [tuned.rows.Rows(each.ctypes.data, each[0].nbytes, run.inner, 64, 0) for each in figures]
+    _down_columns(step, values, run, 1, planes[0], planes[-1])
     return figures[..., : run.inner].reshape(count, *run.dims)
+
+
+def _room(dims: Dims, dtype: DataType) -> Held:
+    """For a result that a loop may cut into other rows than a block float's."""
+    return new(dims, dtype if dtype is DataType.BFLOAT16 else DataType.FLOAT32)
 
 
 def reduced(step: np.ufunc, values: Held, axes: Axes, scale: float = 1, dtype: DataType | None = None) -> Any:
@@ -96,17 +106,13 @@ def reduced(step: np.ufunc, values: Held, axes: Axes, scale: float = 1, dtype: D
     """
     if _suits_a_loop(values, axes):
         run = _longest_run(values.shape, axes)
-        if dtype and run.inner > 1 and all(run.dims[axis] == 1 for axis in axes):  # perhaps nearly as large as `values`
-            x, out, loops = (
-                run.rows(values),
-                new(run.dims, _BFLOAT16 if dtype is _BFLOAT16 else _FLOAT32),
-                tuned.reductions,
-            )
-            cut, target = loops.Cut(run.length, run.span, run.strip), rows_of(out, run.inner)
-            loop = loops.down_columns(_KINDS.index(step))
-            loop(rows_of(x), cut, float(scale), target, target, 0, run.items, tuned.threads.team_for(x.size))
+        if dtype and run.inner > 1 and run.is_all:  # perhaps nearly as large as `values`
+            target = rows_of(out := _room(run.dims, dtype), run.inner)
+            _down_columns(step, values, run, scale, target, target)
             return out
         values = _in_parts(step, values, run)[0]
+        if run.is_all:
+            return values * scale
     result = step.reduce(widened(values), axes, wide(values), keepdims=True)
     return result if scale == 1 else result * scale
 
@@ -144,11 +150,11 @@ def moments(values: Held, axes: Axes, correction: bool = False) -> tuple[Any, An
     return mean, np.divide(total(squares, axes), count - correction if count else 0)
 
 
-def running(step: np.ufunc, values: Held, axis: int, reverse: bool, dtype: DataType = _FLOAT32) -> Held:
+def running(step: np.ufunc, values: Held, axis: int, reverse: bool, dtype: DataType) -> Held:
     """The running sum or product, from the far end if `reverse`. It may come rounded and packed for `dtype`."""
     if step is np.add and _suits_a_loop(values, (axis,)):
         run, loops = _longest_run(values.shape, (axis,), False), tuned.reductions
-        x, out = run.rows(values), new(values.shape, _BFLOAT16 if dtype is _BFLOAT16 else _FLOAT32)
+        x, out = run.rows(values), _room(values.shape, dtype)
         cut, items = loops.Cut(run.length, run.length, run.strip), run.outer * ceil_div(run.inner, run.strip)
         team = tuned.threads.team_for(x.size)
         loops.running_sums(rows_of(x), cut, run.inner == 1, reverse, rows_of(out, x.shape[-1]), 0, items, team)
