@@ -66,9 +66,9 @@ def ordered(words: Any) -> Any:
 
 
 @inlined
-def _ask_for_next(rows: Rows, row: int, column: int) -> None:
+def _ask_for(rows: Rows, row: int, column: int) -> None:
     """Memory would be idle during the passes that read the cache."""
-    lanes.prefetch(address_of(rows, row + 1, column, rows.bits))
+    lanes.prefetch(address_of(rows, row, column, rows.bits))
 
 
 @entered
@@ -91,7 +91,8 @@ def softmax(
             _store(scores, column, values)
         tops, sums = as_floats(ordered(spread(lanes.highest(ordered(as_words(tops)))))), spread(F32(0))
         for column in range(0, x.width, LANES):
-            _ask_for_next(x, row, column)
+            _ask_for(x, row + 1, column)
+            _ask_for(out, row, column)
             values = _load(scores, column) - tops
             powers = _exp(values)
             sums = sums + powers
@@ -115,8 +116,8 @@ def softmax_gradient(y: Rows, grad: Rows, scale: float, log: bool, out: Rows, st
             sums = sums + wide(g if log else g * get(y, row, column))
         total = F32(doubles.total(sums))
         for column in range(0, y.width, LANES):
-            _ask_for_next(y, row, column)
-            _ask_for_next(grad, row, column)
+            _ask_for(y, row + 1, column)
+            _ask_for(grad, row + 1, column)
             values, g = get(y, row, column), get(grad, row, column)
             values = g - _exp(where(values > F32(89), F32(89), values)) * total if log else values * (g - total)
             put(out, row, column, values * F32(scale))
@@ -154,7 +155,7 @@ def normalize(
         if statistics.size:
             statistics[0, row], statistics[1, row] = mean, factor
         for column in range(0, x.width, LANES):
-            _ask_for_next(x, row, column)
+            _ask_for(x, row + 1, column)
             values = (_load(held, column) - mean - rest) * factor
             if weight.width:
                 values = values * get_as(weight, group, column, 32)
@@ -190,8 +191,8 @@ def normalize_gradient(
                 sums, products = sums + wide(g), products + wide(padded(g * values, x.width - column, F32(0)))
             along_mean, along_spread = F32(doubles.total(sums) / x.width), F32(doubles.total(products) / x.width)
             for column in range(0, out.width, LANES):
-                _ask_for_next(x, row, column)
-                _ask_for_next(grad, row, column)
+                _ask_for(x, row + 1, column)
+                _ask_for(grad, row + 1, column)
                 values = multiply_add(_load(standard, column), -along_spread, _load(inner, column) - along_mean)
                 put(out, row, column, values * factor)
     keep(room)
@@ -223,7 +224,7 @@ def standardize(x: Rows, tables: Floats, height: int, mask: int, out: Rows, star
         return
     step = tables.strides[1] if tables.shape[1] > 1 else 0
     for row in range(start, stop):
-        at = np.intp(tables.ctypes.data) + row // height % len(tables) * tables.strides[0]
+        at: Any = np.intp(tables.ctypes.data) + row // height % len(tables) * tables.strides[0]
         if x.bits == out.bits == 16:
             _standardize(_known(x, 16), row, at, step, mask, _known(out, 16))
         elif x.bits == out.bits == 32 and not out.narrow:

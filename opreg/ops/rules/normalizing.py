@@ -86,7 +86,7 @@ def normalize_gradient(
     if x.size:
         loops.normalize_gradient(
             rows_of(grad, width), rows_of(x, width), statistics, _optional(weight, width), groups,
-            _optional(out, width), *map(rows_of, parts), 0, items, tuned.threads.team_for(4 * x.size),
+            _optional(out, width), rows_of(parts[0]), rows_of(parts[1]), 0, items, tuned.threads.team_for(4 * x.size),
         )  # fmt: skip
     return out, parts
 
