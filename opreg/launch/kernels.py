@@ -184,9 +184,11 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
     if type(kernel) is MeshKernel and kernel.spread is not None:
         spread = kernel.spread if len(home.coords) > 1 else None
 
+    targets: Sequence[Storage]
+    fresh: Sequence[Storage]
     if plan._slots is None and out is None:
-        targets = fresh = [target := Storage(plan.specs, home, spread, None, call)]
-        result = own(target)
+        result = own(target := Storage(plan.specs, home, spread, None, call))
+        targets = fresh = (target,)
     else:
         result, targets, fresh = _outputs(plan, out, home, spread, call)
     task = Launch(home, plan, kernel, sources, targets, fresh, call, spread)  # type: ignore[arg-type]  # bound below

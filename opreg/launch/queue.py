@@ -27,7 +27,7 @@ from opreg.forking import new_lock
 from opreg.launch.failures import Failure
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, fail
-from opreg.launch.worker import PAUSE_TASKS, Chore, Task, Worker, watchers
+from opreg.launch.worker import PAUSE_DEFERRED_TASKS, Chore, Task, Worker, watchers
 from opreg.limits import HOST_LIMIT, check_fits_host
 from opreg.tensor import TensorSpec
 from opreg.tensor.storage import FREED, Spoiled, Storage
@@ -88,7 +88,7 @@ class Queue:
         self.stamp += 1
         if self.drops:
             self._send_drops()
-        return self.worker.submit(task, size, PAUSE_TASKS // 2)  # it holds twice the objects of another
+        return self.worker.submit(task, size, PAUSE_DEFERRED_TASKS)
 
     def _launch_in_place(self, task: Launch) -> None:
         """A launch by work that is itself running on this queue happens at once."""

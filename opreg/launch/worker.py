@@ -23,7 +23,8 @@ MAX_TASKS = 2048
 MAX_BYTES = 512 << 20
 # After this many tasks a caller gives the worker a moment to catch up. Small tasks then run while they are in cache,
 # and their objects stay too few to start Python's garbage collector, whose full passes take a tenth of a second.
-PAUSE_TASKS, PAUSE_SECONDS = 96, 0.01
+PAUSE_TASKS, PAUSE_SECONDS = 128, 0.01
+PAUSE_DEFERRED_TASKS = 48  # which hold more objects
 
 # Each is given the call that a task belongs to, and a function that runs the task.
 watchers: list[Callable[[Call, Callable[[], None]], None]] = []
