@@ -29,8 +29,8 @@ _VECTOR, _AHEAD = 4 * LANES, 4096  # bytes
 
 
 @primitive(numba.void)
-def _step(builder: Any, code: Any, size: Any, table: Any, out: Any, *operands: Any) -> None:
-    """Fill `size` bytes at `out` with a step's results."""
+def _step(builder: Any, code: Any, size: Any, fetches: Any, table: Any, out: Any, *operands: Any) -> None:
+    """Fill `size` bytes at `out` with a step's results. `fetches` says that some of the addresses may be in tensors."""
     done = builder.append_basic_block()
     switch, index = builder.switch(code, done), size.type
     for name, number in CODES.items():
@@ -40,8 +40,9 @@ def _step(builder: Any, code: Any, size: Any, table: Any, out: Any, *operands: A
             step = steps.STEPS.get(name)
             used = out, *operands[: step.__code__.co_argcount if step else 1]
             target, *sources = addresses = [builder.add(each, offset) for each in used]
-            for address in addresses:  # which may be in a tensor. A slow step then hides the wait for memory.
-                lanes.prefetch(builder, builder.add(address, index(_AHEAD)))
+            with builder.if_then(fetches):  # so that a slow step hides the wait for memory
+                for address in addresses:
+                    lanes.prefetch(builder, builder.add(address, index(_AHEAD)))
             if step:
                 vectors = (builder.load(pointer(builder, each, FLOAT_VECTOR), align=4) for each in sources)
                 result = step(*(steps.Vector(builder, each) for each in vectors))
@@ -133,10 +134,10 @@ def _run(
     for k in range(len(constants)):
         for i in range(0, 4 * STRIP, _VECTOR):
             lanes.store_words(places[result + 1 + k] + i, LANES, as_words(lanes.spread(constants[k])))
+    column, row, outer = start % across * STRIP, start // across % down * tall, start // across // down
     for strip in range(start, stop):
-        column, row, outer = strip % across * STRIP, strip // across % down * tall, strip // across // down
         height, span = min(tall, count - row), min(STRIP, width - column + LANES - 1 & -LANES)
-        rows, is_in_place = Rows(0, 0, 0, 0, 0), False
+        rows, is_in_place, fetches = Rows(0, 0, 0, 0, 0), False, False
         for k in range(result + 1):
             address, rest = addresses[k] + row * layout[k, 1], outer
             for axis in range(2, layout.shape[1]):
@@ -147,13 +148,18 @@ def _run(
             is_in_place = rows.bits == 32 and column + span <= width and (height == 1 or rows.stride == 4 * span)
             is_in_place &= k < result or not narrow
             places[k] = address + 4 * column if is_in_place else first + 4 * STRIP * k
-            if k < result and not is_in_place:
+            fetches |= is_in_place
+            is_stale = rows.bits != SPREAD or not column or strip == start  # a row's value serves all its strips
+            if k < result and is_stale and not is_in_place:
                 _read(rows, height, column, span, places[k])
         for k in range(len(program)):
             out, a, b, c = places[program[k, 2]], places[program[k, 3]], places[program[k, 4]], places[program[k, 5]]
-            _step(program[k, 0], 4 * height * span, program[k, 1], out, a, b, c)
+            _step(program[k, 0], 4 * height * span, fetches, program[k, 1], out, a, b, c)
         if not is_in_place:
             _write(rows, height, column, span, places[result])
+        column = column + STRIP if column + STRIP < width else 0
+        if not column:
+            row, outer = (row + tall, outer) if row + tall < count else (0, outer + 1)
     keep(scratch)
 
 
