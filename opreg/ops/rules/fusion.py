@@ -128,7 +128,7 @@ def fused(
     packed is still to be rounded to its blocks.
     """
     if isinstance(formula, functools.partial) and not formula.keywords:  # which is new at each call
-        formula, operands = formula.func, (*formula.args, *operands)
+        operands, formula = (*formula.args, *operands), formula.func
     keys: list[Any] = []  # an array's `_Form`, or three things that tell 1 from 1.0, and 0.0 from -0.0
     for each in operands:
         if type(each) is Packed:
