@@ -13,7 +13,6 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from opreg import tuned
 from opreg.errors import ContractError
 from opreg.tensor import Array, DataType, Held, Packed, Spread, TensorSpec, hold, packed, quantize
 from opreg.tensor.formats import cast, round_in_place
@@ -104,9 +103,7 @@ def conformed(array: Held, spec: TensorSpec, slot: int, rounded: bool) -> Held:
         _set_writable(base, False)  # a view of an array that only the view has
     elif base is not None:
         array = array.copy()
-    if must_round and dtype is _BFLOAT16:
-        tuned.small.round_bfloat16(array)
-    elif must_round:
+    if must_round:
         round_in_place(array, dtype)
     _set_writable(array, False)
     return array

@@ -27,7 +27,7 @@ def cast(values: Array, dtype: DataType) -> Array:
 def round_in_place(values: Array, dtype: DataType) -> None:
     """Round a C-contiguous array, already of the right NumPy type, to values that `dtype` has."""
     if dtype is _BFLOAT16:
-        tuned.rounding.round_bfloat16(values.ravel())
+        tuned.small.round_bfloat16(values)
     elif dtype.is_block_float and values.size:
         tuned.rows.round_blocks(values.reshape(-1, values.shape[-1] if values.ndim else 1), dtype.bits)
 

@@ -1,4 +1,4 @@
-"""Compiled loops. Each takes flat or 2-D C-contiguous arrays, writes into an array it is given, and frees the GIL.
+"""Compiled loops. Most read and write `rows.Rows` in vectors of `lanes`, and are shared among `threads`.
 
 Importing Numba takes longer than importing the rest of opreg, so reach a module as `tuned.rounding`, which loads it
 on first use, rather than importing it.
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from opreg.tuned import fused as fused
     from opreg.tuned import groups as groups
     from opreg.tuned import movement as movement
-    from opreg.tuned import narrowing as narrowing
     from opreg.tuned import normalization as normalization
     from opreg.tuned import products as products
     from opreg.tuned import ranking as ranking

@@ -19,8 +19,20 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes
-from opreg.tuned.entering import entered
-from opreg.tuned.jit import F32, FEATURES, Floats, call, ceil_div, inlined, jit, keep, primitive, rarely, stand_alone
+from opreg.tuned.jit import (
+    F32,
+    FEATURES,
+    Floats,
+    call,
+    ceil_div,
+    entered,
+    inlined,
+    jit,
+    keep,
+    primitive,
+    rarely,
+    stand_alone,
+)
 from opreg.tuned.lanes import LANES, as_floats, as_words, load_words, multiply_add, spread, store_words, where
 from opreg.tuned.movement import turn_square
 from opreg.tuned.rows import Rows, address_of, get, get_as, put

@@ -4,13 +4,13 @@ Two tables say what the window reads at each tap. `lines` has a row for each lin
 the lines under it. `columns` has a row for each place along a line, of the places under it. Padding is -1.
 """
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes
-from opreg.tuned.jit import F32, Floats, inlined, jit, primitive
+from opreg.tuned.jit import F32, Floats, inlined, jit
 from opreg.tuned.lanes import LANES, where
 from opreg.tuned.rows import Rows, get, put
 from opreg.tuned.threads import shared
@@ -72,10 +72,5 @@ def blend(
                     if lines[y, i] | columns[x, j] >= 0:
                         part = part + get(source, lines[y, i] + columns[x, j], channel) * across[x, j]
                 total = total + part * down[y, i]
-            put(out, pixel, channel, total if divisor == 1 else _divided(total, divisor))
+            put(out, pixel, channel, total if divisor == 1 else total / divisor)
         y, x = _next(y, x, len(columns))
-
-
-@primitive(lanes.FLOATS)
-def _divided(builder: Any, values: Any, divisor: Any) -> Any:
-    return builder.fdiv(values, lanes.spread(builder, divisor))

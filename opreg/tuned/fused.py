@@ -5,8 +5,6 @@ long row, or several short rows. A register holds one strip as float32: first co
 result's, the constants' and the temporaries'.
 """
 
-import zlib
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,8 +14,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes, steps
-from opreg.tuned.entering import entered
-from opreg.tuned.jit import Floats, ceil_div, inlined, keep, primitive
+from opreg.tuned.jit import Floats, ceil_div, entered, inlined, keep, primitive
 from opreg.tuned.lanes import FLOAT_VECTOR, LANES, as_floats, as_words, pointer
 from opreg.tuned.rows import Rows, get, get_as, nearest_bfloat16, put
 from opreg.tuned.threads import shared
@@ -111,7 +108,8 @@ def strips(sizes: list[int]) -> tuple[int, int, int]:
     return height, ceil_div(sizes[-2], height), ceil_div(sizes[-1], STRIP)
 
 
-def _run(
+@entered
+def run(
     program: NDArray[np.int64], constants: Floats, layout: NDArray[np.int64], addresses: NDArray[np.int64],
     registers: int, narrow: int, tall: int, down: int, across: int, start: int, stop: int, team: int,
 ) -> None:  # fmt: skip
@@ -161,7 +159,3 @@ def _run(
         if not column:
             row, outer = (row + tall, outer) if row + tall < count else (0, outer + 1)
     keep(scratch)
-
-
-_run.__qualname__ += f"_{zlib.crc32(Path(steps.__file__).read_bytes()):x}"  # see `jit`
-run = entered(_run)

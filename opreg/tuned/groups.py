@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from opreg.tuned import lanes
 from opreg.tuned.jit import F32, inlined, jit, keep, primitive
-from opreg.tuned.lanes import LANES, as_floats, as_words, load_words, store_words
-from opreg.tuned.products import Pieces, entry
+from opreg.tuned.lanes import LANES, as_floats, as_words, entry, load_words, store_words
+from opreg.tuned.products import Pieces
 from opreg.tuned.rows import Rows, get, put
 from opreg.tuned.threads import shared
 

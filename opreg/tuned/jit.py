@@ -21,27 +21,43 @@ F32, I32, U32 = np.float32, np.int32, np.uint32
 
 # The instructions that loops may use. NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can stand in for another processor's.
 FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
-_SHARED = ("jit", "lanes", "rounding", "rows", "threads")  # the modules whose code is compiled into others' loops
+_SCALARS = {int: numba.intp, float: numba.float64, bool: numba.boolean}
 
 
 @functools.cache
 def _version() -> int:
-    return zlib.crc32(b"".join(Path(__file__).with_stem(name).read_bytes() for name in _SHARED))
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def jit(function: F, **options: Any) -> F:
     """Compile on first call, and cache the result on disk."""
-    function.__qualname__ += f"_{_version():x}"  # Numba's cache watches only the function's own file
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False} | options
+    function.__qualname__ += (
+        f"_{_version():x}"  # Numba's cache watches only the function's own file, not those of its parts
+    )
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
     try:
         return cast(F, numba.njit(function, cache=True, **options))
     except RuntimeError:  # neither the install nor the user's cache folder is writable
         return cast(F, numba.njit(function, **options))
 
 
-def jit_reassociated(function: F) -> F:
-    """`jit` that may reorder sums and fuse them with products, which lets them be vectorised."""
-    return jit(function, fastmath={"reassoc", "contract"})
+def entered(function: F) -> F:
+    """`jit` for a loop that only Python calls, with one signature. It spares Numba's slow look at the arguments.
+
+    Numbers are converted to their annotations. Nothing checks that an array has the rank and layout of the first.
+    """
+    loop: Any = jit(function)
+    entry: Callable[..., Any] | None = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry is None:
+            pairs = zip(function.__annotations__.values(), arguments, strict=False)
+            entry = loop.compile(tuple(_SCALARS.get(kind) or numba.typeof(value) for kind, value in pairs))
+        return entry(*arguments)
+
+    return cast(F, call)
 
 
 def inlined(function: F) -> F:

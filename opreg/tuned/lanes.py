@@ -12,7 +12,7 @@ import numba
 from llvmlite import ir
 from numba.extending import models, register_model
 
-from opreg.tuned.jit import as_32_bits, call, primitive, teach
+from opreg.tuned.jit import as_32_bits, call, inlined, primitive, rarely, teach
 
 LANES = 16
 _I8, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))
@@ -64,6 +64,7 @@ def _define(operation: Callable[..., Any], on_words: str, on_floats: str = "") -
 _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "sdiv", "fdiv")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
 _define(operator.lshift, "shl")
@@ -211,11 +212,19 @@ def odds(builder: Any, low: Any, high: Any) -> Any:
     return builder.shuffle_vector(low, high, WORD_VECTOR(list(range(1, 2 * LANES, 2))))
 
 
-@primitive(FLOATS)
-def gather(builder: Any, table: Any, places: Any) -> Any:
-    """The floats at those places after an address."""
-    entries, values = pointer(builder, table, ir.FloatType()), FLOAT_VECTOR(None)
-    for lane in map(_I32, range(LANES)):
-        entry = builder.load(builder.gep(entries, [builder.extract_element(places, lane)]))
-        values = builder.insert_element(values, entry, lane)
-    return values
+@primitive(numba.intp)
+def entry(builder: Any, table: Any, place: Any) -> Any:
+    """Of a table of `intp`, at an address."""
+    return builder.load(builder.gep(pointer(builder, table, place.type), [place]))
+
+
+@inlined
+def padded(values: Any, count: int, fill: Any) -> Any:
+    """With `fill` in the lanes from `count` on."""
+    return where(numbers() < count, values, fill) if rarely(count < LANES) else values
+
+
+@inlined
+def ordered(words: Any) -> Any:
+    """Swap floats' bits with integers that sort as they do."""
+    return where(words < 0, (words * -1 - 1) | -0x80000000, words)

@@ -6,8 +6,7 @@ import numba
 import numpy as np
 
 from opreg.tuned import lanes
-from opreg.tuned.entering import entered
-from opreg.tuned.jit import ceil_div, inlined, keep, primitive
+from opreg.tuned.jit import ceil_div, entered, inlined, keep, primitive
 from opreg.tuned.lanes import LANES, WORD_VECTOR, as_floats, as_words
 from opreg.tuned.rows import Rows, get_as, put
 from opreg.tuned.threads import shared

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from opreg.tuned import doubles, lanes
 from opreg.tuned.doubles import wide
-from opreg.tuned.entering import entered
-from opreg.tuned.jit import F32, Floats, inlined, keep, rarely
-from opreg.tuned.lanes import LANES, as_floats, as_words, multiply_add, spread, where
+from opreg.tuned.jit import F32, Floats, entered, inlined, keep
+from opreg.tuned.lanes import LANES, as_floats, as_words, multiply_add, ordered, padded, spread, where
 from opreg.tuned.rows import Rows, address_of, get, get_as, put
 from opreg.tuned.threads import shared
 
@@ -51,18 +50,6 @@ def _load(row: int, column: int) -> Any:
 @inlined
 def _store(row: int, column: int, values: Any) -> None:
     lanes.store_words(row + 4 * column, LANES, as_words(values))
-
-
-@inlined
-def padded(values: Any, count: int, fill: Any) -> Any:
-    """With `fill` in the lanes from `count` on."""
-    return where(lanes.numbers() < count, values, fill) if rarely(count < LANES) else values
-
-
-@inlined
-def ordered(words: Any) -> Any:
-    """Swap floats' bits with integers that sort as they do."""
-    return where(words < 0, (words * -1 - 1) | -0x80000000, words)
 
 
 @inlined

@@ -14,8 +14,8 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes
-from opreg.tuned.jit import F32, FEATURES, Floats, call, ceil_div, inlined, jit, keep, primitive, stand_alone
-from opreg.tuned.lanes import LANES, as_floats, as_words, load_words, store_words
+from opreg.tuned.jit import F32, FEATURES, Floats, call, ceil_div, entered, inlined, jit, keep, primitive, stand_alone
+from opreg.tuned.lanes import LANES, as_floats, as_words, entry, load_words, store_words
 from opreg.tuned.rows import Rows, address_of, exponent_at, get, get_as, mantissas_at, put
 from opreg.tuned.threads import shared
 
@@ -153,7 +153,7 @@ def _add_any_rows(
         _add_blocks(scales, b, top, left, width, 4, -1, sums)  # every fidelity keeps all 3 bits
 
 
-@jit
+@entered
 def multiply_few(
     a: Rows, b: Rows, runs: Rows, firsts: NDArray[np.intp], product: Product, start: int, stop: int, team: int
 ) -> None:
@@ -184,7 +184,7 @@ def multiply_few(
     keep(scratch)
 
 
-@jit
+@entered
 def add_runs(runs: Rows, count: int, bias: Rows, out: Rows, rows: int) -> None:
     for row in range(rows):
         for column in range(0, out.width, LANES):
@@ -194,7 +194,7 @@ def add_runs(runs: Rows, count: int, bias: Rows, out: Rows, rows: int) -> None:
             put(out, row, column, total + get(bias, 0, column) if bias.width else total)
 
 
-@jit
+@entered
 def dot_rows(a: Rows, b: Rows, mask: int, out: Floats, start: int, stop: int, team: int) -> None:
     """`a @ b.T` for a few rows of float32 `a`, which is masked already. Its items are the rows of `b`."""
     if shared(team):
@@ -267,11 +267,6 @@ def _widen_rows(a: Rows, top: int, height: int, first: int, product: Product, pa
                 store_words(at + 4 * (k + LANES), LANES, high)
 
 
-@primitive(numba.intp)
-def entry(builder: Any, table: Any, place: Any) -> Any:
-    return builder.load(builder.gep(lanes.pointer(builder, table, place.type), [place]))
-
-
 @inlined
 def _gather(a: Rows, pieces: Pieces, top: int, height: int, first: int, out: Rows) -> None:
     """Copy part of each of some windows to a row of `out`. It reads and writes up to a line too much."""
@@ -341,7 +336,7 @@ def _fetch(b: Rows, row: int, left: int, width: int) -> None:
         lanes.prefetch(exponent_at(b, row, left, b.bits))
 
 
-@jit
+@entered
 def multiply_many(
     a: Rows,
     b: Rows,

@@ -8,10 +8,8 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from opreg.tuned import lanes
-from opreg.tuned.entering import entered
-from opreg.tuned.jit import F32, inlined, keep, primitive, rarely
-from opreg.tuned.lanes import LANES, as_words, where
-from opreg.tuned.normalization import ordered
+from opreg.tuned.jit import F32, entered, inlined, keep, primitive, rarely
+from opreg.tuned.lanes import LANES, as_words, ordered, where
 from opreg.tuned.rows import Rows, get
 from opreg.tuned.threads import shared
 

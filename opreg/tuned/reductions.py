@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 
 from opreg.tuned import doubles, lanes
 from opreg.tuned.doubles import wide
-from opreg.tuned.entering import entered
-from opreg.tuned.jit import F32, ceil_div, inlined, keep
-from opreg.tuned.lanes import LANES, where
-from opreg.tuned.normalization import padded
+from opreg.tuned.jit import F32, ceil_div, entered, inlined, keep
+from opreg.tuned.lanes import LANES, padded, where
 from opreg.tuned.rows import Rows, address_of, get, get_as, put
 from opreg.tuned.threads import shared
 

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.tuned import lanes
-from opreg.tuned.entering import entered
-from opreg.tuned.jit import F32, inlined, keep
+from opreg.tuned.jit import F32, entered, inlined, keep
 from opreg.tuned.lanes import LANES, as_floats, as_words, multiply_add, store_words
 from opreg.tuned.rows import Rows, get, put
 from opreg.tuned.threads import shared

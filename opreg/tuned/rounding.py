@@ -1,8 +1,11 @@
-"""Rounding float32 to bfloat16."""
+"""Rounding to bfloat16, one number at a time."""
 
 from typing import Any
 
-from opreg.tuned.jit import U32, Floats, bits_of, float_of, jit
+import numpy as np
+from numpy.typing import NDArray
+
+from opreg.tuned.jit import U32, Floats, bits_of, float_of, inlined, jit
 
 
 @jit
@@ -14,8 +17,17 @@ def bfloat16(value: Any) -> Any:
     return float_of(U32((nearest if value == value else U32(bits | U32(0x400000))) & U32(0xFFFF0000)))
 
 
+@inlined
+def float32_off_ties(exact: Any) -> Any:
+    """A float64 as float32, kept off a false tie between two bfloat16 values, so that rounding twice is harmless."""
+    near = np.float32(exact)
+    bits = bits_of(near)
+    moved = U32(bits + U32(1)) if abs(exact) > abs(near) else U32(bits - U32(1))
+    return float_of(moved if (bits & U32(0xFFFF) == U32(0x8000)) & (near != exact) else bits)
+
+
 @jit
-def round_bfloat16(values: Floats) -> None:
-    """Round a flat array in place."""
+def narrow(values: NDArray[np.float64], out: Floats) -> None:
+    """Round a flat float64 array to bfloat16 once."""
     for i in range(values.size):
-        values[i] = bfloat16(values[i])
+        out[i] = bfloat16(float32_off_ties(values[i]))

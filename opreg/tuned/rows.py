@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.tuned import lanes
-from opreg.tuned.jit import F32, Floats, inlined, jit, rarely
+from opreg.tuned.jit import F32, Floats, entered, inlined, rarely
 from opreg.tuned.lanes import LANES, as_floats, as_words, where
 from opreg.tuned.threads import shared, team_for
 
@@ -97,7 +97,7 @@ def put(rows: Rows, row: int, column: int, values: Any) -> None:
     elif bits == 16:
         lanes.store_halves(at, count, as_words(values) >> 16)
     else:
-        exponent, mantissas = _as_block(where(lanes.numbers() < count, values, F32(0)), bits)
+        exponent, mantissas = _as_block(lanes.padded(values, count, F32(0)), bits)
         lanes.store_byte(exponent_at(rows, row, column, bits), exponent)
         if bits == 8:
             lanes.store_bytes(at, LANES, mantissas)
@@ -105,7 +105,7 @@ def put(rows: Rows, row: int, column: int, values: Any) -> None:
             lanes.store_nibbles(at, mantissas)
 
 
-@jit
+@entered
 def convert(source: Rows, target: Rows, left: int, start: int, stop: int, team: int) -> None:
     """Copy rows from one encoding to another, into the columns from `left` on."""
     if shared(team):

@@ -140,5 +140,5 @@ def to_bfloat16(values: Any) -> Array:
     if values.dtype != np.float64:
         return quantize(values, DataType.BFLOAT16)
     out = np.empty(values.shape, np.float32)
-    tuned.narrowing.narrow(values.ravel(), out.ravel())
+    tuned.rounding.narrow(values.ravel(), out.ravel())
     return out

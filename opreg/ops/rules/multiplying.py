@@ -19,6 +19,7 @@ Masks: TypeAlias = tuple[int, int]  # the bits of each operand that count, as in
 
 FEW_ROWS = 4  # with more, it pays to widen each part of the right operand once for them all
 _TALLEST, _WIDEST = 256, 512  # a block of the result whose sums and panels stay in the second cache
+_WORTH_PAIRS = 1 << 19  # terms: fewer take less time than to learn whether the operands are bfloat16s
 _FLOAT32, _BFLOAT16 = DataType.FLOAT32, DataType.BFLOAT16
 _NO_BIAS = np.empty(0, np.float32)
 
@@ -114,7 +115,8 @@ def _multiply(a: Held | Unfolded, b: Held, bias: Held, out: Any, rows: int, firs
         loops.add_runs(target, runs, rows_of(bias), out, count * rows)
         return
     height, block, items = _blocks(count, rows, width)
-    in_pairs = loops.HAS_PAIRS and _is_bfloat16(a, masks[0]) and _is_bfloat16(b, masks[1])
+    is_large = rows * work >= _WORTH_PAIRS
+    in_pairs = is_large and loops.HAS_PAIRS and _is_bfloat16(a, masks[0]) and _is_bfloat16(b, masks[1])
     cut, team = loops.Product(rows, height, block, *masks, +in_pairs, pieces), tuned.threads.team_for(rows * work // 32)
     loops.multiply_many(*operands, rows_of(bias), out, firsts, cut, 0, items, team)
 
