@@ -42,7 +42,7 @@ def jit(function: F, **options: Any) -> F:
 
 
 def entered(function: F) -> F:
-    """`jit` for a loop that only Python calls, with one signature. It spares Numba's slow look at the arguments.
+    """`jit` for a loop that only Python calls, with one signature. It spares the slow look at its arguments.
 
     Numbers are converted to their annotations. Nothing checks that an array has the rank and layout of the first.
     """
