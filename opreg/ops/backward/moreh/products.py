@@ -70,6 +70,7 @@ def product_plan(
 
     def kernel(left: Held, right: Held, offset: Held | None = None) -> Held:
         x, y = map(_matrix, (left, right), transposes)
+        offset = None if offset is None else offset.reshape(offset.size)
         return arithmetic.linear(x, y, offset, Activation(), spec.dtype).reshape(spec.dims)
 
     def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
