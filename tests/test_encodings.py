@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from opreg import OpError
 from opreg.decorators import registry
 from opreg.launch import map_tensors, read, tensors_in
-from opreg.tensor import FLOATS, coords_of
+from opreg.tensor import FLOATS, coords_of, quantize
 from opreg.tensor.storage import shard
 from tests.samples import Maker, all_samples
 from tests.tensor.test_packed import packing_from
@@ -91,3 +91,57 @@ def test_any_chain_of_ops_gives_the_same_bits(device, shape, dtype, scale, steps
         return chain
 
     assert_same_in_both_encodings(run)
+
+
+def tiles(values, dtype, device):
+    return ttnn.from_torch(values, dtype, layout=ttnn.TILE_LAYOUT, device=device)
+
+
+def attention(x):
+    return ttnn.transformer.scaled_dot_product_attention(x, x, x)
+
+
+def batch_norm(x):
+    return ttnn.batch_norm(x, training=True)
+
+
+def moreh_layer_norm(x):
+    return ttnn.moreh_layer_norm(x, 2)[0]
+
+
+def moreh_layer_norm_backward(x):
+    statistics = tiles(np.ones((3, 5)), x.dtype, x.device())
+    return ttnn.moreh_layer_norm_backward(x, x, statistics, statistics, 2, input_grad=ttnn.zeros_like(x))[0]
+
+
+@pytest.fixture
+def lenient():
+    with ttnn.manage_config("lenient", True):
+        yield
+
+
+@pytest.mark.usefixtures("lenient")
+@pytest.mark.parametrize("dtype", [ttnn.bfloat8_b, ttnn.bfloat4_b, ttnn.int32, ttnn.uint16], ids=lambda d: d.label)
+@pytest.mark.parametrize("op", [ttnn.layer_norm, batch_norm, moreh_layer_norm, moreh_layer_norm_backward])
+def test_a_norm_in_a_dtype_that_the_card_refuses_is_that_of_float32_rounded(device, op, dtype):
+    x = tiles(np.random.default_rng(0).integers(0, 7, (3, 5, 70, 71)), dtype, device)
+    exact = read(op(tiles(read(x), ttnn.float32, device)))
+    np.testing.assert_array_equal(read(op(x)), quantize(exact, dtype), strict=True)
+
+
+@pytest.mark.usefixtures("lenient")
+@pytest.mark.parametrize("dtype", [ttnn.int32, ttnn.uint16], ids=lambda dtype: dtype.label)
+def test_softmax_and_attention_of_integers(device, dtype):
+    x = tiles(np.full((2, 3, 70, 1), 5), dtype, device)
+    assert (read(ttnn.softmax(x, -1)) == 1).all()
+    assert (read(attention(x)) == 5).all()
+
+
+@pytest.mark.usefixtures("lenient")
+def test_float32_keeps_its_bits_where_the_card_takes_only_bfloat16(device):
+    value = np.float32(1 + 2**-9)
+    x = tiles(np.full((2, 3, 64, 32), value), ttnn.float32, device)
+    assert (read(ttnn.moreh_sum(x, 0)) == 2 * value).all()
+    assert (read(ttnn.moreh_sum_backward(x[:1], input=x, dim=0, keepdim=True)) == value).all()
+    with ttnn.manage_config("exact", True):
+        np.testing.assert_allclose(read(attention(x)), value, rtol=1e-6)

@@ -248,10 +248,21 @@ def new(dims: tuple[int, ...], dtype: DataType, make: Any = np.empty) -> Held:
     return _new_packed(dims, dtype, make) if is_packed(dims, dtype) else make(dims, dtype.numpy)
 
 
-def dense(values: Any) -> Held:
-    """`values` as a tuned loop can read them: packed, or else float32 and contiguous."""
+def _cuts_blocks(dims: tuple[int, ...], dtype: DataType, width: int | None) -> bool:
+    return width is not None and dtype.is_block_float and (width,) != dims[-1:]
+
+
+def room(dims: tuple[int, ...], dtype: DataType, width: int | None = None, make: Any = np.empty) -> Held:
+    """`new` for a tuned loop, which writes floats in rows of `width`. It is float32 if `dtype` cannot take those."""
+    if not dtype.is_float or _cuts_blocks(dims, dtype, width):
+        dtype = DataType.FLOAT32
+    return new(dims, dtype, make)
+
+
+def dense(values: Any, width: int | None = None) -> Held:
+    """`values` as a tuned loop can read them, in rows of `width`: packed, or else float32 and contiguous."""
     if type(values) is Packed:
-        return values
+        return packed(values, _BFLOAT16) if _cuts_blocks(values.shape, values.format, width) else values
     if type(values) is Transposed:  # its blocks would be others, and bfloat16 holds the same values
         return turned(values.mT, -2, _new_packed(values.shape, _BFLOAT16))
     array = np.asarray(values)
@@ -270,7 +281,7 @@ def widened(values: Any) -> Any:
 def rows_of(values: Held, width: int | None = None, narrow: bool = False) -> Rows:
     """What a tuned loop is given for `dense` values, which the caller must keep alive meanwhile.
 
-    `width` cuts them into other rows than those of the last axis, which a block float does not allow. With `narrow`
+    `width` cuts them into other rows than those of the last axis, if `dense` or `room` was told of it. With `narrow`
     the loop rounds what it writes to bfloat16.
     """
     array, bits = (values.codes, values.format.bits) if type(values) is Packed else (values, 32)

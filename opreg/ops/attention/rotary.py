@@ -30,7 +30,7 @@ from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
 from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, Layout, MemoryConfig, Tensor, TensorSpec, round_up
-from opreg.tensor.packed import dense, new, rows_of
+from opreg.tensor.packed import dense, room, rows_of
 
 __all__ = [
     "rotary_embedding",
@@ -51,11 +51,11 @@ def _halves_turned(values: Array) -> Array:
 
 def _rotation(x: TensorSpec, dims: Dims, per_head: int, per_row: int, covered: int) -> Kernel:
     """The kernel `rotate(first, x, cos, sin, turn)`, for a result of `dims`. `tuned.rotary` describes the rest."""
-    dtype, (heads, rows, size) = x.dtype if x.dtype.is_float else DataType.FLOAT32, (1, *x.dims)[-3:]
+    dtype, (heads, rows, size) = x.dtype, (1, *x.dims)[-3:]
 
     def rotate(first: int, values: Held, cos: Held, sin: Held, turn: Held = _HALVES) -> Held:
         values, cos, sin, turn = map(dense, (values, cos, sin, turn))
-        out = new(dims, dtype, np.empty if dims == x.dims else np.zeros)
+        out = room(dims, dtype, None, np.empty if dims == x.dims else np.zeros)
         if x.volume:
             places = tuned.rotary.Places(heads, rows, per_head, per_row, covered, dims[-2])
             sources = rows_of(values), rows_of(cos), rows_of(sin), rows_of(turn)
@@ -167,7 +167,7 @@ def _llama_kernel(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, turn: TensorS
     require_rank("cos_cache", cos, "1", *(("users", "one") if decoding else ("heads", "positions")), "head size")
     _, count, rows, size = x.dims  # a count of heads, or of users when decoding
     _check_tables(cos, sin, size)
-    if size % TILE_SIZE or len(turn.dims) < 2 or turn.dims[-1] != TILE_SIZE or turn.dims[-2] < TILE_SIZE:
+    if size % TILE_SIZE or not turn.volume or turn.dims[-1:] != (TILE_SIZE,) or (0, *turn.dims)[-2] < TILE_SIZE:
         raise OpError(f"trans_mat is {list(turn.dims)} and must be a tile; the head size, {size}, must be whole tiles")
     if not (cos.dims[1] >= (first_user or 0) + count and cos.dims[2] if decoding else cos.dims[1] in (1, count)):
         raise OpError(f"cos_cache has shape {list(cos.dims)}, which does not cover an input of {list(x.dims)}")

@@ -181,7 +181,8 @@ class Attention(NamedTuple):
         else:  # TT-NN scales a sink as it does a score
             sinks = (widened(sink).reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
         q, k, v, mask = dense(q), dense(k), dense(v), _NO_MASK if mask is None else dense(mask)
-        if self.arithmetic.fidelity is MathFidelity.HiFi3:  # the one fidelity that is not a single masked product
+        # The loop multiplies only bfloat16s, and HiFi3 is the one fidelity that is not a single masked product.
+        if self.dtype not in NARROW_FLOATS or self.arithmetic.fidelity is MathFidelity.HiFi3:
             return self.by_products(q, k, v, pages, spans, mask, sinks)
         job, items = _job(self, q.shape, k.shape[1], v.shape[1], block, mask.shape)
         out = new(dims, self.dtype)

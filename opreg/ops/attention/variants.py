@@ -30,7 +30,7 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.members import spelled_out, spelled_out_first
-from opreg.tensor import TILE_SIZE, Array, BufferType, Dims, Held, MeshCoordinate, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, BufferType, DataType, Dims, Held, MeshCoordinate, Tensor, TensorSpec
 from opreg.tensor.packed import widened
 
 __all__ = [
@@ -198,6 +198,8 @@ def joint_plan(specs: list[TensorSpec], options: Options, chip: Chip) -> Plan[tu
     if any(each.memory_config.buffer_type is not BufferType.DRAM for each in specs):
         card_warning("an input is in L1; the card takes all six in DRAM")
     attention = attention_of(q, first, options, chip)
+    if first.dtype is not second.dtype:  # each part is then rounded to its own
+        attention = attention._replace(dtype=DataType.FLOAT32)
 
     def kernel(*arrays: Array) -> list[Array]:
         q, k, v = (np.concatenate(arrays[part::3], 2) for part in range(3))

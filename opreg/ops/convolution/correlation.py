@@ -12,7 +12,7 @@ from opreg.ops.rules.arithmetic import Arithmetic
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.windows import Axis
 from opreg.tensor import DataType, Held, Packed
-from opreg.tensor.packed import new, packed
+from opreg.tensor.packed import packed, room
 
 
 def correlation(
@@ -37,7 +37,7 @@ def correlation(
 
     def in_phases(images: Held, weight: Held, bias: Held | None) -> Held:
         width = weight.shape[1]
-        out = new((len(images), *(axis.count for axis in axes), width), dtype if dtype.is_float else DataType.FLOAT32)
+        out = room((len(images), *(axis.count for axis in axes), width), dtype)
         by_tap = weight.reshape(*(axis.kernel for axis in axes), -1, width)
         for windows, taps, own in phases:
             part = whole(images, by_tap[taps].reshape(-1, width), bias, own)

@@ -13,7 +13,7 @@ from opreg import tuned
 from opreg.ops.rules.unfolding import SPARE, Steps, Unfolded
 from opreg.ops.rules.windows import Axis
 from opreg.tensor import Array, DataType, Dims, Held, Packed
-from opreg.tensor.packed import dense, new, rows_of
+from opreg.tensor.packed import dense, room, rows_of
 
 _BFLOAT16, _FLOAT32 = DataType.BFLOAT16, DataType.FLOAT32
 
@@ -36,7 +36,7 @@ class Path(NamedTuple):
 
     def follow(self, loop: Callable[..., None], images: Held, dims: Dims, dtype: DataType, *more: Any) -> Held:
         """What a loop makes of each window, as a tensor of `dtype` stores it."""
-        out = new(dims, dtype if dtype.is_float else _FLOAT32)
+        out = room(dims, dtype)
         self.fill(loop, images, out, dims[-1], dtype is _BFLOAT16, *more)
         return out
 
@@ -50,9 +50,9 @@ def unfold(images: Held, dtype: DataType, axes: tuple[Axis, ...], repeats_edge: 
     """A row for each window of a tensor of `dtype`, whose channels are last."""
     batch, channels = images.shape[0], images.shape[-1]
     padding, size, layout = _unfolding(batch, axes, repeats_edge, channels, groups)
-    room = np.empty(size + SPARE, np.float32 if dtype is _FLOAT32 else np.uint16)
-    room[size:] = 0
-    padded = room if dtype is _FLOAT32 else Packed(room, _BFLOAT16, len(room))
+    flat = np.empty(size + SPARE, np.float32 if dtype is _FLOAT32 else np.uint16)
+    flat[size:] = 0
+    padded = flat if dtype is _FLOAT32 else Packed(flat, _BFLOAT16, len(flat))
     padding.fill(tuned.convolution.pick, images, padded, channels, False)
     return Unfolded(padded, *layout, groups)
 

@@ -35,7 +35,7 @@ from opreg.tensor import (
     TensorSpec,
     integers,
 )
-from opreg.tensor.packed import dense, new, turned
+from opreg.tensor.packed import dense, room, turned
 from opreg.trees import register_leaf
 
 
@@ -78,7 +78,7 @@ class Filters(NamedTuple):
                 1, 2
             )
         filters = dense(weight.reshape(outputs, self.height * self.width * inputs))
-        columns = turned(filters, -2, new(filters.shape[::-1], spec.dtype))
+        columns = turned(filters, -2, room(filters.shape[::-1], spec.dtype))
         by_tap = columns.reshape(inputs, self.height * self.width, outputs).swapaxes(0, 1)
         return self.fitted(by_tap[::-1] if self.mirror else by_tap)
 

@@ -25,7 +25,7 @@ from opreg.tensor.formats import round_in_place
 from opreg.tensor.packed import widened
 
 ALL_BITS = 23
-_BFLOAT16, _FLOAT32 = DataType.BFLOAT16, DataType.FLOAT32
+_BFLOAT16 = DataType.BFLOAT16
 _MANTISSA_BITS = {DataType.BFLOAT16: 7, DataType.BFLOAT8_B: 6, DataType.BFLOAT4_B: 2}
 
 # The mantissa bits of the left and right operand that the first phase reads, and that all four do.
@@ -75,7 +75,7 @@ class Arithmetic(NamedTuple):
         if self.has_two_parts or not (bias is None or (bias.size,) == bias.shape[-1:] == b.shape[1:][-1:]):
             return finished(self.multiply(a, b), widened(bias), activation, dtype)
         read_as = _BFLOAT16 if activation and dtype.is_block_float else dtype
-        return activation.packed(product(a, b, self.masks(), bias, read_as if dtype.is_float else _FLOAT32), dtype)
+        return activation.packed(product(a, b, self.masks(), bias, read_as), dtype)
 
     def scale(self, values: Array, factors: Array) -> Array:
         """`values * factors`, element by element. The unit reads `values` as it does a matmul's right operand."""

@@ -11,7 +11,7 @@ import numpy as np
 from opreg import tuned
 from opreg.ops.rules.unfolding import Unfolded
 from opreg.tensor import Array, DataType, Dims, Held, Packed, ceil_div, round_up
-from opreg.tensor.packed import Transposed, dense, hold, new, rows_of, transposed, widened
+from opreg.tensor.packed import Transposed, dense, hold, room, rows_of, transposed, widened
 
 Operand: TypeAlias = Held | Transposed
 Left: TypeAlias = Operand | Unfolded
@@ -32,7 +32,7 @@ def product(a: Left, b: Operand, masks: Masks, bias: Held | None = None, dtype: 
         return _in_groups(a, dense(b), masks, _NO_BIAS if bias is None else dense(bias), dtype)
     dims, rows, firsts = _layout(a.shape, b.shape)
     a, bias = a if type(a) is Unfolded and rows > FEW_ROWS else dense(a), _NO_BIAS if bias is None else dense(bias)
-    out, width = new(dims, dtype), b.shape[-1] if len(b.shape) > 1 else 1
+    out, width = room(dims, dtype), b.shape[-1] if len(b.shape) > 1 else 1
     if not out.size:
         return out
     if len(b.shape) == 1 and type(out) is Packed:  # its rows are not the product's
@@ -86,7 +86,7 @@ def _in_groups(a: Unfolded, b: Held, masks: Masks, bias: Held, dtype: DataType) 
         sums = np.asarray(product(a.by_group(), columns, masks)).swapaxes(0, 1).reshape(rows, width)
         sums = np.add(sums, bias.reshape(-1), out=sums) if bias.size else sums
         return hold(sums, dtype) if dtype is _BFLOAT16 else sums
-    loops, out, (pieces, _tables) = tuned.groups, new((rows, width), dtype), a.pieces()
+    loops, out, (pieces, _tables) = tuned.groups, room((rows, width), dtype), a.pieces()
     operands = rows_of(a.values, depth), rows_of(b), rows_of(bias), rows_of(out, width, dtype is _BFLOAT16)
     team = tuned.threads.team_for(out.size * depth // 4)
     loops.multiply(*operands, rows, pieces, sources, *masks, 0, ceil_div(rows, loops.HEIGHT), team)

@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg import tuned
 from opreg.tensor import Array, DataType, Held, Packed, ceil_div, round_up
-from opreg.tensor.packed import BLOCK, dense, new, rows_of, turned
+from opreg.tensor.packed import BLOCK, dense, room, rows_of, turned
 
 _BFLOAT16, _FLOAT32 = DataType.BFLOAT16, DataType.FLOAT32
 _NO_MASKS, _NO_STATISTICS = np.empty(0, np.intp), np.empty((2, 0), np.float32)
@@ -30,7 +30,7 @@ def along(axis: int, function: Callable[..., Held], dtype: DataType, *operands: 
 def _swapped(values: Held, axis: int) -> Held:
     dims = list(values.shape)
     dims[axis], dims[-1] = dims[-1], dims[axis]
-    return turned(dense(values), axis, new(tuple(dims), _BFLOAT16 if type(values) is Packed else _FLOAT32))
+    return turned(dense(values), axis, room(tuple(dims), _BFLOAT16 if type(values) is Packed else _FLOAT32))
 
 
 def softmax(
@@ -38,7 +38,7 @@ def softmax(
     ceiling: float = math.inf, log: bool = False,
 ) -> Held:  # fmt: skip
     """`tuned.normalization.softmax` along the last axis, as a tensor of `dtype` stores it."""
-    x, masks, out = dense(x), None if masks is None else dense(masks), new(x.shape, dtype)
+    x, masks, out = dense(x), None if masks is None else dense(masks), room(x.shape, dtype)
     if size := x.size:
         operands = rows_of(x), scale, _optional(masks), mask_of_row, ceiling, log
         target, team = rows_of(out, None, dtype is _BFLOAT16), tuned.threads.team_for(4 * size)
@@ -47,7 +47,7 @@ def softmax(
 
 
 def softmax_gradient(dtype: DataType, y: Held, grad: Held, scale: float, log: bool) -> Held:
-    y, grad, out = dense(y), dense(grad), new(y.shape, dtype)
+    y, grad, out = dense(y), dense(grad), room(y.shape, dtype)
     if size := y.size:
         target, team = rows_of(out, None, dtype is _BFLOAT16), tuned.threads.team_for(2 * size)
         tuned.normalization.softmax_gradient(
@@ -61,8 +61,12 @@ def normalize(
     epsilon: float, centre: bool, groups: int = 1, statistics: Array = _NO_STATISTICS,
 ) -> Held:  # fmt: skip
     """`tuned.normalization.normalize` of each run of `width` elements, as a tensor of `dtype` stores it."""
-    x, residual, out = dense(x), None if residual is None else dense(residual), new(x.shape, dtype)
-    weight, bias = _float32(weight), _float32(bias)
+    x, residual, out = (
+        dense(x, width),
+        None if residual is None else dense(residual, width),
+        room(x.shape, dtype, width),
+    )
+    weight, bias, out = _float32(weight), _float32(bias), room(x.shape, dtype, width)
     if size := x.size:
         tuned.normalization.normalize(
             rows_of(x, width), _optional(residual, width), _optional(weight, width), _optional(bias, width),
@@ -80,9 +84,10 @@ def normalize_gradient(
 
     `statistics` has the mean and the reciprocal deviation of each run of elements.
     """
-    loops, grad, x, weight, count = tuned.normalization, dense(grad), dense(x), _float32(weight), statistics.shape[1]
+    loops, weight, count = tuned.normalization, _float32(weight), statistics.shape[1]
     width, items = x.size // max(count, 1), ceil_div(count, groups * loops.BAND) * groups
-    out, parts = None if dtype is None else new(x.shape, dtype), np.zeros((2, items, width * of_parameters), np.float32)
+    grad, x, out = dense(grad, width), dense(x, width), None if dtype is None else room(x.shape, dtype, width)
+    parts = np.zeros((2, items, width * of_parameters), np.float32)
     if x.size:
         loops.normalize_gradient(
             rows_of(grad, width), rows_of(x, width), statistics, _optional(weight, width), groups,
@@ -93,7 +98,7 @@ def normalize_gradient(
 
 def standardize(dtype: DataType, x: Held, width: int, height: int, terms: Sequence[Any], mask: int = -1) -> Held:
     """`tuned.normalization.standardize` of rows of `width`. Its four `terms` broadcast to `[tables, width or 1]`."""
-    x, out, (count, columns) = dense(x), new(x.shape, dtype), np.broadcast(*terms).shape
+    x, out, (count, columns) = dense(x, width), room(x.shape, dtype, width), np.broadcast(*terms).shape
     planes = np.zeros((len(terms), count, round_up(columns, BLOCK)), np.float32)
     for plane, term in zip(planes, terms, strict=True):
         plane[:, : columns if columns > 1 else BLOCK] = term

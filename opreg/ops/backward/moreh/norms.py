@@ -21,7 +21,7 @@ from opreg.ops.rules import checks, normalizing
 from opreg.ops.rules.checks import check_number, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.statistics import total
-from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
+from opreg.tensor import TILE_SIZE, Array, Dims, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
 from opreg.tensor.packed import widened
 
 _OUTPUTS = "output", "mean", "rstd"
@@ -188,9 +188,9 @@ def norm_grad_plan(
     specs = [each.spec(grad, dims) if flag else None for each, dims, flag in slots]
 
     def kernel(g: Held, x: Held, mean: Held, rstd: Held, scale: Held | None) -> list[Held | None]:
-        statistics, of_affine = np.array([widened(mean).ravel(), widened(rstd).ravel()]), any(specs[1:])
+        statistics, of_affine = np.array([widened(mean).ravel(), widened(rstd).ravel()], np.float32), any(specs[1:])
         of_x, parts = normalizing.normalize_gradient(
-            DataType.BFLOAT16 if specs[0] else None,
+            specs[0].dtype if specs[0] else None,
             g,
             x,
             statistics,

@@ -65,7 +65,7 @@ def reduction_plan(
     reduce: Callable[..., Any], kind: Kind, dtypes: Sequence[DataType], x: TensorSpec, dim: Dim, keepdim: bool,
     out: Output, config: ComputeConfig,
 ) -> Plan:  # fmt: skip
-    """`reduce` takes the op's `p` or `divisor` if it has one, then the values and the axes."""
+    """`reduce` takes the op's `p` or `divisor` if it has one, then the values, the axes and the result's dtype."""
     check_operands({"input": x}, [out], config, dtypes)
     axes = _axes(dim, len(x.dims), unsigned_axis)
     shape = _reduced(x.dims, axes, keepdim)
@@ -80,18 +80,18 @@ def reduction_plan(
             return stages.reduce("Sum", stages.reduce("Norm", x, axes[-1:]), axes[:-1], spec)
         return stages.reduce("Norm" if kind == "count" else kind, x, axes, spec)
 
-    return Plan(spec, lambda *operands: np.reshape(reduce(*operands, axes), spec.dims), steps, packed=True)
+    return Plan(spec, lambda *operands: reduce(*operands, axes, spec.dtype).reshape(spec.dims), steps, packed=True)
 
 
-def _sum(x: Held, axes: Axes) -> Any:
-    return total(x, axes, 1, DataType.BFLOAT16)
+def _sum(x: Held, axes: Axes, dtype: DataType) -> Any:
+    return total(x, axes, 1, dtype)
 
 
-def _mean(divisor: float | None, x: Held, axes: Axes) -> Any:
-    return average(x, axes, 1, DataType.BFLOAT16) if divisor is None else total(x, axes) / divisor
+def _mean(divisor: float | None, x: Held, axes: Axes, dtype: DataType) -> Any:
+    return average(x, axes, 1, dtype) if divisor is None else total(x, axes) / divisor
 
 
-def p_norm(p: float, x: Held, axes: Axes | None) -> Any:
+def p_norm(p: float, x: Held, axes: Axes | None, _: DataType | None = None) -> Any:
     size = np.abs(x, dtype=np.float64)
     if math.isinf(p):
         return size.max(axes, initial=0) if p > 0 else size.min(axes, initial=np.inf)
@@ -198,8 +198,10 @@ def spreading_plan(
     run = program("map", name, grad, config, output_grad=2, constants=constants, input_grad=2)
 
     def kernel(g: Array) -> Held:
-        shares = packed(np.atleast_1d(g.reshape(kept) / count), DataType.BFLOAT16).codes
-        codes = np.broadcast_to(shares, dims or (1,))
+        shares = np.atleast_1d(g.reshape(kept) / count)
+        if spec.dtype is not DataType.BFLOAT16:
+            return np.broadcast_to(shares, dims or (1,)).reshape(spec.dims)
+        codes = np.broadcast_to(packed(shares, DataType.BFLOAT16).codes, dims or (1,))
         return Packed(codes, DataType.BFLOAT16, codes.shape[-1]).reshape(spec.dims)
 
     return Plan(spec, kernel, run)
