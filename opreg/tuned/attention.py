@@ -46,8 +46,6 @@ CHUNK = 64
 _RUN = 2 * LANES  # scores are weighed so many at a time
 _AHEAD = 32  # tokens between the one that is read and the one that is asked for
 _LINE = 64  # bytes
-_HALF: Any = np.intp(16)  # bits. For a plain int, Numba would compile each function that it reaches once more.
-_BYTE: Any = np.intp(8)
 
 
 class Job(NamedTuple):
@@ -178,9 +176,9 @@ def _lay_out_keys(k: Rows, homes: Indices, place: int, mask: int, stride: int, s
     stand_alone()
     for key in range(max(-place, 0) & -LANES, min(CHUNK, len(homes) - place), LANES):
         if k.bits == 16:
-            _copy_keys(k, homes, place + key, _HALF, mask, stride, spare)
+            _copy_keys(k, homes, place + key, 16, mask, stride, spare)
         elif k.bits == 8:
-            _copy_keys(k, homes, place + key, _BYTE, mask, stride, spare)
+            _copy_keys(k, homes, place + key, 8, mask, stride, spare)
         else:
             _copy_keys(k, homes, place + key, k.bits, mask, stride, spare)
         for at in range(0, stride, _LINE):
@@ -207,9 +205,9 @@ def _lay_out_values(v: Rows, homes: Indices, place: int, mask: int, stride: int,
     """Write a chunk of values as the rows of `panel`."""
     stand_alone()
     if v.bits == 16:
-        _copy_values(v, homes, place, _HALF, mask, stride, panel)
+        _copy_values(v, homes, place, 16, mask, stride, panel)
     elif v.bits == 8:
-        _copy_values(v, homes, place, _BYTE, mask, stride, panel)
+        _copy_values(v, homes, place, 8, mask, stride, panel)
     else:
         _copy_values(v, homes, place, v.bits, mask, stride, panel)
 

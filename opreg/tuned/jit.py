@@ -31,14 +31,17 @@ def _version() -> int:
 
 def jit(function: F, **options: Any) -> F:
     """Compile on first call, and cache the result on disk."""
-    function.__qualname__ += (
-        f"_{_version():x}"  # Numba's cache watches only the function's own file, not those of its parts
-    )
+    # Numba's cache watches only the function's own file, not those of its parts.
+    function.__qualname__ += f"_{_version():x}"
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
     try:
-        return cast(F, numba.njit(function, cache=True, **options))
+        loop: Any = numba.njit(function, cache=True, **options)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return cast(F, numba.njit(function, **options))
+        loop = numba.njit(function, **options)
+    # Numba would compile it again for each constant that another loop passes, which LLVM folds anyway.
+    template = loop.get_call_template
+    loop.get_call_template = lambda kinds, keywords: template(tuple(map(numba.types.unliteral, kinds)), keywords)
+    return cast(F, loop)
 
 
 def entered(function: F) -> F:

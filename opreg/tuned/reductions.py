@@ -20,9 +20,7 @@ from opreg.tuned.threads import shared
 
 # A maximum's second figure is NaN if a value was. The moments' are the sums of the distances from the first value,
 # and of their squares: a member is near enough to the mean that this cannot swamp the variance.
-SUM, PRODUCT, MAXIMUM, MINIMUM, MOMENTS = map(np.intp, range(5))
-_WORD: Any = np.intp(32)  # for a Python int, Numba would compile another version of each part that is given it
-_HALF: Any = np.intp(16)
+SUM, PRODUCT, MAXIMUM, MINIMUM, MOMENTS = range(5)
 _NEUTRAL = np.array([0, 1, -np.inf, np.inf, 0], F32)
 
 
@@ -145,9 +143,9 @@ def along_rows(kind: int) -> Callable[..., None]:
             if kind == MOMENTS:
                 origin = lanes.spread(F32(doubles.lane(wide(get(x, row, left)), 0)))
             if x.bits == 32:
-                figures = _along(kind, _WORD, x, row, left, right, origin)
+                figures = _along(kind, 32, x, row, left, right, origin)
             elif x.bits == 16:
-                figures = _along(kind, _HALF, x, row, left, right, origin)
+                figures = _along(kind, 16, x, row, left, right, origin)
             else:
                 figures = _along(kind, x.bits, x, row, left, right, origin)
             first, second = _whole(kind, *figures)
@@ -179,9 +177,9 @@ def down_columns(kind: int) -> Callable[..., None]:
             for top in range(head, head + count, 4):
                 rows = min(4, head + count - top)
                 if x.bits == 32:
-                    _down(kind, _WORD, x, head, top, rows, left, right, figures)
+                    _down(kind, 32, x, head, top, rows, left, right, figures)
                 elif x.bits == 16:
-                    _down(kind, _HALF, x, head, top, rows, left, right, figures)
+                    _down(kind, 16, x, head, top, rows, left, right, figures)
                 else:
                     _down(kind, x.bits, x, head, top, rows, left, right, figures)
             for column in range(left, right, LANES):
