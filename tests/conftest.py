@@ -12,7 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-if os.environ.get("OPREG_TEST_PACK_ALL"):  # values must not depend on the encoding, so every test must then pass too
+if os.environ.get("OPREG_TEST_PACK_ALL"):  # every test of values must then pass too
     packed.SMALLEST = 1
 
 

@@ -143,6 +143,16 @@ def test_a_file_is_the_same_whichever_the_encoding(dtype, shape, pad_value, tmp_
 
 
 @FORMATS
+def test_a_weight_is_printed_without_being_widened(dtype):
+    texts = []
+    for size in (1 << 60, 1):
+        with packing_from(size):
+            texts.append(repr(weight := ttnn.from_torch(normal(2, 2000, 2000), dtype, **TILES)))
+    assert texts[0] == texts[1]
+    assert peak_of(lambda: repr(weight)) < weight.volume()
+
+
+@FORMATS
 def test_a_kernel_gets_read_only_float32_unless_its_plan_asks_for_packed_values(device, dtype):
     x, seen = ttnn.from_torch(normal(256, 256), dtype, device=device, **TILES), []
 

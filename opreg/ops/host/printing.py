@@ -8,8 +8,9 @@ import numpy as np
 
 from opreg.config import CONFIG
 from opreg.errors import OpError
-from opreg.launch.buffers import peek, read
-from opreg.tensor import Array, Tensor, coords_of
+from opreg.launch.buffers import peek, stored
+from opreg.tensor import Held, Tensor, coords_of
+from opreg.tensor.packed import STRIP
 from opreg.tensor.storage import shard
 
 __all__ = ["set_printoptions"]
@@ -33,25 +34,32 @@ def set_printoptions(
     _options["precision"] = 4 if precision is None else precision
 
 
-def _is_scientific(array: Array) -> bool:
+def _is_scientific(array: Held) -> bool:
     if _options["sci_mode"] is not None:
         return bool(_options["sci_mode"])
-    sizes = np.abs(array[np.isfinite(array) & (array != 0)], dtype=np.float64)
-    return bool(sizes.size and (sizes.max() > min(1000 * sizes.min(), 1e8) or sizes.min() < 1e-4))
+    rows, least, most = array.reshape(-1, *array.shape[-1:]) if array.size else (), np.inf, 0.0
+    step = STRIP * len(rows) // max(array.size, 1) + 1
+    for start in range(0, len(rows), step):  # so that a weight is never widened whole
+        sizes = np.abs(rows[start : start + step])
+        counts = np.isfinite(sizes) & (sizes != 0)
+        least, most = float(sizes.min(initial=least, where=counts)), float(sizes.max(initial=most, where=counts))
+    return most > min(1000 * least, 1e8) or least < 1e-4
 
 
-def _numbers(array: Array) -> str:
+def _numbers(array: Held) -> str:
     """The elements in nested brackets. The short profile keeps two at each end of each dimension."""
     digits = _options["precision"]
     form = "5d"
     if array.dtype.kind == "f":
         form = f"{digits + 7}.{digits}e" if _is_scientific(array) else f"{digits + 3}.{digits}f"
 
-    def nested(part: Array, indent: int) -> str:
+    def nested(part: Held, indent: int) -> str:
         if part.ndim == 0:
-            return format(part.item(), form)
+            return format(np.asarray(part).item(), form)
         is_cut = _options["profile"] == "short" and len(part) > 4
-        items = [nested(each, indent + 1) for each in (part[[0, 1, -2, -1]] if is_cut else part)]
+        items = [
+            nested(each, indent + 1) for each in map(part.__getitem__, (0, 1, -2, -1) if is_cut else range(len(part)))
+        ]
         if is_cut:
             items.insert(2, " ..." if part.ndim == 1 else "...")
         gap = " " if part.ndim == 1 else "\n" * min(part.ndim - 1, 2) + " " * (indent + 1)
@@ -67,7 +75,7 @@ def describe_tensor(tensor: Tensor) -> str:
     if trouble or _options["profile"] == "empty" or not CONFIG.compute:
         return f"{_PREFIX}{f'<{trouble}>' if trouble else '...'}{rest})"
     try:
-        values, device = read(tensor), tensor.device()
+        values, device = stored(tensor), tensor.device()
     except OpError as error:
         return f"{_PREFIX}<no values: {error}>{rest})"
     lines = []
