@@ -10,6 +10,8 @@ from importlib import import_module
 from types import FrameType
 from typing import Any, Protocol
 
+from numpy import ndarray
+
 from opreg.calls import PACKAGE, Call, thread
 from opreg.config import CONFIG, in_force
 from opreg.decorators import destinations, hints, registry, rules
@@ -150,6 +152,10 @@ class Operation:
         self.overloads[kind] = operation
         self._unusual_types |= {kind}
 
+    def _borrow_arrays(self) -> None:
+        """Say that the body is done with a NumPy argument when it returns, so that a weight need not be copied."""
+        self._unusual_types -= {ndarray}
+
     def _add_shortcut(self, rule: Callable[..., Any]) -> None:
         """Say that for two tensors and no keyword the body only launches the cached `rule(self, a.spec, b.spec)`."""
         self._shortcut = shortcut(self, rule)
@@ -211,6 +217,8 @@ class Operation:
                 if keyword not in self.signature.parameters:
                     del kwargs[keyword]
         if not (observers or in_force.settings.is_observed or self.auto_launched):
+            if self._unusual_types.isdisjoint(map(type, (*args, *kwargs.values()))):
+                return self._checked(self.body(*args, **kwargs))
             given, named = flat_copies(args), flat_copies(kwargs.values())
             if given is not None and named is not None:
                 return self._checked(self.body(*given, **dict(zip(kwargs, named, strict=True))))

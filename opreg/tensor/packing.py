@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -12,13 +11,13 @@ import numpy as np
 
 from opreg.tensor.dtypes import Array, DataType, Layout
 from opreg.tensor.formats import quantize
-from opreg.tensor.packed import STRIP, Held, Packed, frozen, new
+from opreg.tensor.packed import BLOCK, STRIP, Held, Packed, frozen, new, packed
 from opreg.tensor.shape import Shape, Tile
 from opreg.tensor.spec import TensorSpec
 from opreg.tensor.topology import MeshCoordinate, MeshShape
 
-_BLOCK = 16  # elements that share an exponent
-_BIAS = 127
+_BFLOAT8 = DataType.BFLOAT8_B
+_SIGN, _INFINITY, _NAN = 0x80, 0x40, 0x60  # in a byte of it. The last two need the highest exponent.
 
 
 class HostBuffer(bytearray):
@@ -134,40 +133,32 @@ def _tiling(spec: TensorSpec) -> tuple[tuple[int, ...], tuple[int, ...]]:
 def _sections(dtype: DataType, tile: Tile) -> tuple[int, int]:
     """How many exponents a tile has, and where its signs and magnitudes start."""
     count = tile.height * tile.width
-    return count // _BLOCK, tile.get_tile_size(dtype) - count * dtype.bits // 8
+    return count // BLOCK, tile.get_tile_size(dtype) - count * dtype.bits // 8
 
 
 def _pack_blocks(flat: Array, dtype: DataType, tile: Tile) -> Array:
-    bits, (count, start) = dtype.bits - 1, _sections(dtype, tile)
-    blocks = quantize(flat.reshape(-1, _BLOCK), dtype)  # a transposed tile groups other elements than a row does
-    sizes = np.abs(blocks)
-    exponents = (sizes.view(np.int32).max(axis=1) >> 23)[:, None]
-    leading = 1 << bits - 1
-    with np.errstate(invalid="ignore"):
-        scaled = np.nan_to_num(np.ldexp(sizes, _BIAS + bits - 1 - exponents), False, leading * 1.5, leading)
-    codes = scaled.astype(np.uint8) | np.signbit(blocks).view(np.uint8) << bits
-    if dtype is DataType.BFLOAT4_B:
-        codes = codes[:, ::2] | codes[:, 1::2] << 4
-    tiles = np.zeros((len(blocks) // count, tile.get_tile_size(dtype)), np.uint8)
-    tiles[:, :count] = exponents.reshape(len(tiles), -1)
-    tiles[:, start:] = codes.reshape(len(tiles), -1)
+    """Both formats pass through a packed `bfloat8_b`, whose mantissas become the card's signs and magnitudes."""
+    (count, start), size = _sections(dtype, tile), tile.height * tile.width
+    values = flat.reshape(-1, size)  # a transposed tile groups other elements than a row does
+    held = packed(values if dtype is _BFLOAT8 else packed(values, dtype), _BFLOAT8).codes
+    mantissas = held[:, :size]
+    codes = np.abs(mantissas.view(np.int8)).view(np.uint8) | mantissas & _SIGN
+    if (held[:, size:] == 0xFF).any():
+        codes[mantissas == _SIGN] = _NAN
+    tiles = np.zeros((len(held), tile.get_tile_size(dtype)), np.uint8)
+    tiles[:, :count] = held[:, size:]
+    tiles[:, start:] = codes if dtype is _BFLOAT8 else codes[:, ::2] >> 4 | codes[:, 1::2]
     return tiles.ravel()
 
 
 def _unpack_blocks(data: Array, dtype: DataType, tile: Tile) -> Array:
     count, start = _sections(dtype, tile)
     tiles = data.reshape(-1, tile.get_tile_size(dtype))
-    codes = tiles[:, start:]
-    if dtype is DataType.BFLOAT4_B:
-        codes = np.stack([codes & 0xF, codes >> 4], axis=-1)
-    index = tiles[:, :count, None].astype(np.uint16) << dtype.bits | codes.reshape(len(tiles), count, _BLOCK)
-    return np.asarray(_block_values(dtype.bits - 1).take(index.ravel()))
-
-
-@functools.cache
-def _block_values(bits: int) -> Array:
-    """The value of every exponent, sign and magnitude, in that order."""
-    with np.errstate(over="ignore"):
-        sizes = np.ldexp(np.arange(1 << bits, dtype=np.float32), np.arange(256)[:, None] - _BIAS - (bits - 1))
-    sizes[-1, (1 << bits - 1) + 1 :] = np.nan  # past infinity
-    return np.stack([sizes, -sizes], axis=1).ravel()
+    exponents, codes = tiles[:, :count], tiles[:, start:]
+    if dtype is not _BFLOAT8:
+        codes = np.stack([codes << 4, codes & 0xF0], axis=-1).reshape(len(tiles), -1)
+    sizes, signs = codes & 0x7F, (codes.view(np.int8) >> 7).view(np.uint8)
+    mantissas = (sizes ^ signs) - signs
+    if (exponents == 0xFF).any():
+        mantissas[(exponents == 0xFF).repeat(BLOCK, 1) & (sizes > _INFINITY)] = _SIGN
+    return np.asarray(Packed(np.hstack([mantissas, exponents]), _BFLOAT8, count * BLOCK))

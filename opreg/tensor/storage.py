@@ -54,7 +54,7 @@ class Padding(NamedTuple):
     """What lies around a tensor's elements: `fill`, or the rest of `whole` until the elements are overwritten."""
 
     fill: float = 0
-    whole: Values | None = None  # in the padded shape
+    whole: Stored | None = None  # in the padded shape
     logical: Stored | None = None  # the elements that `whole` holds
 
 

@@ -126,6 +126,15 @@ def test_a_weight_takes_the_cards_bytes_with_no_float32_copy_on_its_way(device, 
     np.testing.assert_array_equal(ttnn.to_numpy(use()), quantize(weight.float().numpy(), dtype))
 
 
+@pytest.mark.parametrize("convert", [ttnn.from_torch, ttnn.as_tensor, ttnn.Tensor])
+def test_a_numpy_weight_is_read_at_the_call_and_not_copied_first(convert):
+    weight = np.ones((2048, 2048), np.float32).T
+    assert peak_of(lambda: convert(weight, ttnn.bfloat8_b, **TILES)) < 2 * weight.size
+    tensor = convert(weight, ttnn.bfloat8_b, **TILES)
+    weight[:] = 0
+    assert tensor.to_numpy().min() == 1
+
+
 @FORMATS
 @pytest.mark.parametrize("shape", [(70_001,), (3, 130, 200), (2000, 33)])
 @pytest.mark.parametrize("pad_value", [0, 300.3])

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from opreg.api import register_operation, view
+from opreg.api import Operation, register_operation, view
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
@@ -180,6 +180,7 @@ def from_torch(
     return upload(host, device, spec, plan=conversion_plan(spec, _type_name(tensor), bool(enable_bfloat_opt)))
 
 
+cast(Operation, from_torch)._borrow_arrays()
 from_numpy = from_torch
 
 

@@ -6,9 +6,9 @@ import itertools
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
-from opreg.api import card_limit, register_operation
+from opreg.api import Operation, card_limit, register_operation
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
@@ -202,3 +202,6 @@ def as_tensor(
                 raise OpError(f"cannot write {path}: {error.strerror or error}") from error
             dump_tensor(path, host, mode=cache_dump_mode)
     return host if device is None else to_device(host, device, memory_config)
+
+
+cast(Operation, as_tensor)._borrow_arrays()

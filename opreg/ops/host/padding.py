@@ -38,6 +38,7 @@ from opreg.tensor import (
     round_up,
     spread_of,
 )
+from opreg.tensor.packed import hold, is_packed
 from opreg.tensor.paging import cuts
 from opreg.tensor.storage import Padding, as_arrays, map_shards, shard
 
@@ -80,7 +81,9 @@ def quantize_padded(array: Array, spec: TensorSpec, pad_value: float) -> Array:
 
 def padded_tensor(spec: TensorSpec, whole: Any, spread: Spread | None, fill: float = 0) -> Tensor:
     """A host tensor from values of its padded shape, which were padded with `fill`."""
-    logical = None if whole is None else map_shards(lambda array: cropped(array, spec), whole)
+    logical: Any = None if whole is None else map_shards(lambda array: cropped(array, spec), whole)
+    if logical is not None and is_packed(spec.dims, spec.dtype) and not spec.tile.transposed:
+        whole, logical = (map_shards(lambda array: hold(array, spec.dtype), each) for each in (whole, logical))
     return host_tensor(spec, logical, spread, Padding(fill, whole, logical))
 
 
@@ -88,7 +91,7 @@ def padded_values(tensor: Tensor) -> Values:
     """A host tensor's values in its padded shape."""
     values, (fill, whole, logical), spec = stored(tensor), stored_padding(tensor), tensor.spec
     if whole is not None and logical is values and shard(whole, coords_of(tensor)[0]).shape == spec.padded_shape:
-        return whole
+        return as_arrays(whole)
     values = as_arrays(values)
     if spec.padded_shape == spec.shape:
         return values
