@@ -151,8 +151,9 @@ def started(side: Side) -> Iterator[tuple[Any, Callable[[], dict[str, float]]]]:
     if side.runner in ("fixed", "python"):
         yield None, command if side.runner == "python" else lambda: {"bytes": side.function}
         return
+    # A child that this process started itself would count our memory in its peak.
     child, parent = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=serve, args=(side, parent), daemon=True)
+    process = multiprocessing.get_context("forkserver").Process(target=serve, args=(side, parent), daemon=True)
     process.start()
     parent.close()
     yield child.recv(), ask
