@@ -52,7 +52,7 @@ class Plan(Generic[S_co]):
 
     # Worked out once, so that no launch has to.
     _slots: tuple[TensorSpec | None, ...] | None = attrs.field(init=False, repr=False)  # `None` for a lone spec
-    _bytes: int = attrs.field(init=False, repr=False)  # that one device's outputs take on the host
+    _bytes: int = attrs.field(init=False, repr=False)  # that one device's outputs take as the kernel gives them
     _token: Hashable = attrs.field(init=False, repr=False)  # stands for it in a program cache, and holds no kernel
 
     def __attrs_post_init__(self) -> None:
@@ -66,7 +66,9 @@ class Plan(Generic[S_co]):
             check_kernel(self.kernel)
         object.__setattr__(self, "_slots", slots)
         object.__setattr__(self, "_token", object() if self.steps else tuple(present))
-        object.__setattr__(self, "_bytes", sum(spec.host_bytes for spec in present if isinstance(spec, TensorSpec)))
+        specs = [spec for spec in present if isinstance(spec, TensorSpec)]
+        sizes = (spec.host_bytes if self.packed else spec.volume * spec.dtype.numpy.itemsize for spec in specs)
+        object.__setattr__(self, "_bytes", sum(sizes))
 
 
 def check_kernel(kernel: object) -> None:

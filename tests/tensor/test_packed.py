@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from opreg import Packed, Patch, Plan, launch_op, launch_plan
+from opreg import OpError, Packed, Patch, Plan, launch_op, launch_plan
 from opreg.launch.buffers import stored
 from opreg.tensor import hold, packed, quantize
 from opreg.tensor.dtypes import NARROW_FLOATS
@@ -175,6 +175,14 @@ def test_a_kernel_gets_read_only_float32_unless_its_plan_asks_for_packed_values(
         assert type(stored(result)) is Packed
     assert (type(seen[0]), seen[0].dtype, seen[0].flags.writeable) == (np.ndarray, np.float32, False)
     assert seen[1] is stored(x)
+
+
+def test_the_hosts_limit_counts_the_float32_that_a_kernel_would_make(device, monkeypatch):
+    for module in ("opreg.limits", "opreg.launch.queue"):
+        monkeypatch.setattr(f"{module}.HOST_LIMIT", 1 << 20)
+    x = ttnn.ones([1024, 1024], ttnn.bfloat4_b, ttnn.TILE_LAYOUT, device)
+    with pytest.raises(OpError, match="host memory"):
+        launch_op(lambda: np.ones((1024, 1024), np.float32), [], x.spec, device=device)
 
 
 @FORMATS
