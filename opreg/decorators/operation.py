@@ -217,9 +217,7 @@ class Operation:
                 if keyword not in self.signature.parameters:
                     del kwargs[keyword]
         if not (observers or in_force.settings.is_observed or self.auto_launched):
-            if self._unusual_types.isdisjoint(map(type, (*args, *kwargs.values()))):
-                return self._checked(self.body(*args, **kwargs))
-            given, named = flat_copies(args), flat_copies(kwargs.values())
+            given, named = flat_copies(args, self._unusual_types), flat_copies(kwargs.values(), self._unusual_types)
             if given is not None and named is not None:
                 return self._checked(self.body(*given, **dict(zip(kwargs, named, strict=True))))
         return self.dispatch(active_observers(), *with_own_containers((args, kwargs)))

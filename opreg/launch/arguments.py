@@ -27,11 +27,11 @@ def with_own_containers(value: Any) -> Any:
     return snapshot(value, (), None, Reach.CONTAINERS, in_force.settings.compute)
 
 
-def flat_copies(values: Iterable[Any]) -> list[Any] | None:
-    """`with_own_containers` with no walk, if each delicate value is only a shape or a list of operands."""
+def flat_copies(values: Iterable[Any], delicate: frozenset[type]) -> list[Any] | None:
+    """`with_own_containers` with no walk, if each value of a `delicate` type is only a shape or a list of operands."""
     copies = []
     for value in values:
-        if (kind := type(value)) in DELICATE:
+        if (kind := type(value)) in delicate:
             if (kind is not list and kind is not tuple) or not _FLAT_ITEMS.issuperset(map(type, value)):
                 return None
             value = value[:]

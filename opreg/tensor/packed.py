@@ -16,6 +16,7 @@ from opreg import tuned
 from opreg.limits import check_fits_host
 from opreg.tensor.dtypes import NARROW_FLOATS, Array, DataType
 from opreg.tensor.formats import cast, quantize
+from opreg.tensor.shape import ceil_div
 
 if TYPE_CHECKING:
     from opreg.tuned.rows import Rows
@@ -155,8 +156,8 @@ class Packed(NDArrayOperatorsMixin):
 
     def _planes(self, columns: range | None = None) -> tuple[Array, Array]:
         """Views of a block float's mantissas and exponents, for all its columns or some whole blocks of them."""
-        size, count = 2 * self.format.bits, -(-self.shape[-1] // BLOCK)
-        first, last = (columns.start // BLOCK, -(-columns.stop // BLOCK)) if columns else (0, count)
+        size, count = 2 * self.format.bits, ceil_div(self.shape[-1], BLOCK)
+        first, last = (columns.start // BLOCK, ceil_div(columns.stop, BLOCK)) if columns else (0, count)
         return self.codes[..., first * size : last * size], self.codes[..., count * size + first : count * size + last]
 
     def _flat(self) -> Packed:
@@ -218,8 +219,9 @@ def takes_whole_rows(index: Any, rank: int) -> bool:
     return len(parts) < rank or ends_whole
 
 
-def _row_bytes(width: int, dtype: DataType) -> int:
-    return 2 * width if dtype is _BFLOAT16 else -(-width // BLOCK) * (2 * dtype.bits + 1)
+def row_size(width: int, bits: int) -> int:
+    """In bytes, for any of the encodings."""
+    return width * bits // 8 if bits > 8 else ceil_div(width, BLOCK) * (2 * bits + 1)
 
 
 def is_packed(dims: tuple[int, ...], dtype: DataType) -> bool:
@@ -228,19 +230,20 @@ def is_packed(dims: tuple[int, ...], dtype: DataType) -> bool:
         math.prod(dims) >= SMALLEST
         and dtype in NARROW_FLOATS
         and bool(dims)
-        and _row_bytes(dims[-1], dtype) < 4 * dims[-1]
+        and row_size(dims[-1], dtype.bits) < 4 * dims[-1]
     )
 
 
 def held_bytes(dims: tuple[int, ...], dtype: DataType) -> int:
     if is_packed(dims, dtype):
-        return math.prod(dims[:-1]) * _row_bytes(dims[-1], dtype)
+        return math.prod(dims[:-1]) * row_size(dims[-1], dtype.bits)
     return math.prod(dims) * dtype.numpy.itemsize
 
 
 def _new_packed(dims: tuple[int, ...], dtype: DataType, make: Any = np.empty) -> Packed:
-    codes = make(dims, np.uint16) if dtype is _BFLOAT16 else make((*dims[:-1], _row_bytes(dims[-1], dtype)), np.uint8)
-    return Packed(codes, dtype, dims[-1])
+    if dtype is _BFLOAT16:
+        return Packed(make(dims, np.uint16), dtype, dims[-1])
+    return Packed(make((*dims[:-1], row_size(dims[-1], dtype.bits)), np.uint8), dtype, dims[-1])
 
 
 def new(dims: tuple[int, ...], dtype: DataType, make: Any = np.empty) -> Held:
@@ -350,7 +353,7 @@ def turned(values: Held, axis: int, out: H) -> H:
     """Fill `out` with `values.swapaxes(axis, -1)`. Each is packed, or else contiguous and of 32 bits."""
     if values.size:
         loops, between = tuned.movement, math.prod(values.shape[axis + 1 : -1])
-        down, across = -(-values.shape[axis] // loops.STRIP), -(-values.shape[-1] // loops.STRIP)
+        down, across = ceil_div(values.shape[axis], loops.STRIP), ceil_div(values.shape[-1], loops.STRIP)
         items = math.prod(values.shape[:axis]) * between * down * across
         loops.transpose(rows_of(values), rows_of(out), between, 0, items, tuned.threads.team_for(values.size))
     return out

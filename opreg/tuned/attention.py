@@ -286,7 +286,7 @@ def attend(
         base, homes = first & -CHUNK, np.empty(last - first, np.intp)
         long = 4 * ceil_div(last - base, CHUNK) * CHUNK + _LINE  # a power of two would crowd one set of the cache
         scratch = np.empty(tall * (deep + wide + long) + LANES * deep + CHUNK * max(deep, wide) + _LINE, np.uint8)
-        asking = np.intp(scratch.ctypes.data) + _LINE - 1 & -_LINE
+        asking = lanes.aligned(scratch)
         sums = asking + tall * deep
         spare = sums + tall * wide
         panel = spare + LANES * deep

@@ -125,7 +125,7 @@ def run(
     if shared(team):
         return
     scratch, result = np.empty(registers * STRIP + LANES, np.float32), len(addresses) - 1
-    first, width, count = np.intp(scratch.ctypes.data) + _VECTOR - 1 & -_VECTOR, layout[-1, 0], layout[-1, 1]
+    first, width, count = lanes.aligned(scratch), layout[-1, 0], layout[-1, 1]
     places = np.empty(registers, np.int64)
     for k in range(registers):
         places[k] = first + 4 * STRIP * k

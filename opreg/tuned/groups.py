@@ -57,7 +57,7 @@ def multiply(
     if shared(team):
         return
     scratch, corners = np.empty((a.width + 1) * LANES, np.float32), np.empty(HEIGHT, np.intp)
-    weights, size, taps = np.intp(scratch.ctypes.data) + 63 & -64, a.bits >> 3, a.width // pieces.length
+    weights, size, taps = lanes.aligned(scratch), a.bits >> 3, a.width // pieces.length
     for top in range(start * HEIGHT, stop * HEIGHT, HEIGHT):
         height = min(HEIGHT, rows - top)
         for row in range(HEIGHT):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 Floats: TypeAlias = NDArray[np.float32]
-F32, I32, U32 = np.float32, np.int32, np.uint32
+F32, U32 = np.float32, np.uint32
 
 # The instructions that loops may use. NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can stand in for another processor's.
 FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import models, register_model
+from numpy.typing import NDArray
 
 from opreg.tuned.jit import as_32_bits, call, inlined, primitive, rarely, teach
 
@@ -20,7 +22,6 @@ _I8, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))
 
 class _Lanes(numba.types.Type):  # type: ignore[misc]
     def __init__(self, element: str) -> None:
-        self.element = element
         super().__init__(f"{element} x {LANES}")
 
 
@@ -216,6 +217,12 @@ def odds(builder: Any, low: Any, high: Any) -> Any:
 def entry(builder: Any, table: Any, place: Any) -> Any:
     """Of a table of `intp`, at an address."""
     return builder.load(builder.gep(pointer(builder, table, place.type), [place]))
+
+
+@inlined
+def aligned(scratch: NDArray[Any]) -> Any:
+    """The first address in it that starts a line of the cache. It needs a vector of room to spare."""
+    return np.intp(scratch.ctypes.data) + 63 & -64
 
 
 @inlined

@@ -12,7 +12,6 @@ from opreg.tuned.rows import Rows, get_as, put
 from opreg.tuned.threads import shared
 
 STRIP = 64  # the side of a block of squares, which stays in the first cache
-_LINE = 4 * LANES  # bytes
 
 
 @primitive(numba.void)
@@ -64,7 +63,7 @@ def transpose(source: Rows, target: Rows, between: int, start: int, stop: int, t
     if shared(team):
         return
     scratch = np.empty(2 * STRIP * STRIP + LANES, np.float32)
-    block: Any = np.intp(scratch.ctypes.data) + _LINE - 1 & -_LINE
+    block = lanes.aligned(scratch)
     for item in range(start, stop):
         rest, down = divmod(item, ceil_div(target.width, STRIP))
         matrix, across = divmod(rest, ceil_div(source.width, STRIP))

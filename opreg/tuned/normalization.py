@@ -39,7 +39,7 @@ def _exp(x: Any) -> Any:
 def _scratch(width: int) -> tuple[Floats, Any]:
     """Room for a row of whole vectors, to `keep`, and its address at the start of a line."""
     room = np.empty(width + 2 * LANES, F32)
-    return room, np.intp(room.ctypes.data) + 63 & -64
+    return room, lanes.aligned(room)
 
 
 @inlined

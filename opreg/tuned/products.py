@@ -60,12 +60,6 @@ def _item(product: Product, out: Rows, item: int) -> tuple[int, int, int, int, i
 
 
 @inlined
-def _aligned(scratch: Floats) -> Any:
-    """The first address in it that starts a line."""
-    return np.intp(scratch.ctypes.data) + _LINE - 1 & -_LINE
-
-
-@inlined
 def _masked(values: Any, mask: int) -> Any:
     return as_floats(as_words(values) & mask)
 
@@ -164,7 +158,7 @@ def multiply_few(
     if shared(team):
         return
     count, scratch = ceil_div(a.width, RUN), np.empty(_STREAMS * _BLOCKS + product.height * RUN + LANES, np.float32)
-    scales = _aligned(scratch)
+    scales = lanes.aligned(scratch)
     factors = scales + 4 * _STREAMS * _BLOCKS
     for item in range(start, stop):
         block, run = divmod(item, count)
@@ -293,7 +287,7 @@ def _widen_left(a: Rows, top: int, height: int, first: int, product: Product, pa
         _widen_rows(a, top, height, first, product, panel)
         return
     scratch = np.empty(ROWS * _LEFT_WORDS + LANES, np.float32)
-    windows = Rows(_aligned(scratch), 4 * _LEFT_WORDS, min(RUN, a.width - first), a.bits, 0)
+    windows = Rows(lanes.aligned(scratch), 4 * _LEFT_WORDS, min(RUN, a.width - first), a.bits, 0)
     for row in range(0, height, ROWS):
         _gather(a, product.pieces, top + row, min(ROWS, height - row), first, windows)
         _widen_rows(windows, 0, min(ROWS, height - row), 0, product, panel + 4 * row * _LEFT_WORDS)
@@ -353,7 +347,7 @@ def multiply_many(
         return
     tall, size = ceil_div(product.height, ROWS) * ROWS, ceil_div(product.width, COLUMNS) * COLUMNS + LANES
     scratch = np.empty(tall * (size + _LEFT_WORDS) + size * (RUN + 2) + LANES, np.float32)
-    sums = _aligned(scratch)
+    sums = lanes.aligned(scratch)
     lefts, rights = sums + 4 * tall * size, sums + 4 * tall * (size + _LEFT_WORDS)
     for item in range(start, stop):
         matrix, top, height, left, width = _item(product, out, item)

@@ -165,7 +165,7 @@ def down_columns(kind: int) -> Callable[..., None]:
         if shared(team):
             return
         room, strips, parts = np.empty(2 * cut.strip + 8), ceil_div(x.width, cut.strip), ceil_div(cut.length, cut.span)
-        figures: Any = np.intp(room.ctypes.data) + 63 & -64
+        figures = lanes.aligned(room)
         for item in range(start, stop):
             row, strip = divmod(item, strips)
             outer, part = divmod(row, parts)

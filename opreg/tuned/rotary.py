@@ -47,7 +47,7 @@ def rotate(
     if shared(team):
         return
     scratch = np.empty(TILE * TILE + 2 * x.width + 2 * LANES, np.float32)
-    tile: Any = np.intp(scratch.ctypes.data) + 4 * LANES - 1 & -4 * LANES
+    tile = lanes.aligned(scratch)
     negated = tile + 4 * TILE * TILE
     plain = negated + 4 * x.width  # so the turned row lies across the two
     for at in range(0, TILE * turn.width, LANES):

@@ -54,7 +54,7 @@ def first_values(tensor: Tensor) -> Array:
 
 
 def _computed(plan: Plan, *arguments: object) -> Held:
-    check_fits_host(plan.specs.host_bytes)
+    check_fits_host(plan._bytes)
     return conformed(cast(Kernel, plan.kernel)(*arguments), plan.specs, 0, plan.rounded)
 
 

@@ -57,9 +57,7 @@ def _numbers(array: Held) -> str:
         if part.ndim == 0:
             return format(np.asarray(part).item(), form)
         is_cut = _options["profile"] == "short" and len(part) > 4
-        items = [
-            nested(each, indent + 1) for each in map(part.__getitem__, (0, 1, -2, -1) if is_cut else range(len(part)))
-        ]
+        items = [nested(part[i], indent + 1) for i in ((0, 1, -2, -1) if is_cut else range(len(part)))]
         if is_cut:
             items.insert(2, " ..." if part.ndim == 1 else "...")
         gap = " " if part.ndim == 1 else "\n" * min(part.ndim - 1, 2) + " " * (indent + 1)

@@ -245,7 +245,7 @@ def _layout(forms: list[_Form]) -> Array:
         patterns.append(patterns[0])
     layout = []
     for (_, bits), (has_width, *has_axes) in zip(forms, zip(*patterns, strict=True), strict=True):
-        width = sizes[0] * bits // 8 if bits > 8 else -(-sizes[0] // packed.BLOCK) * (2 * bits + 1)
+        width = packed.row_size(sizes[0], bits)
         row, stride = ([bits], width) if has_width else ([tuned.fused.SPREAD], 4)
         for size, has_axis in zip(sizes[1:], has_axes, strict=True):
             row.append(stride * has_axis)
