@@ -33,6 +33,7 @@ class Settings:
     lenient: bool = False  # the card's limits only warn
     strict_card: bool = False  # the card's rules that warn by default raise
     exact: bool = False  # products ignore math fidelity
+    card_arithmetic: bool = False  # ops round, sum and approximate as a card does
     compute: bool = True  # when false, only specs and the allocator run
 
     # Comparison mode, which `opreg run --compare` turns on: each op's result is held to its golden.
@@ -59,6 +60,8 @@ class Settings:
     is_observed: ClassVar[bool]  # whether any setting puts an observer around op calls, which each call must ask
 
     def __attrs_post_init__(self) -> None:
+        if self.exact and self.card_arithmetic:
+            raise OpError("the settings exact and card_arithmetic exclude each other; turn one off first")
         object.__setattr__(self, "is_observed", self.enable_comparison_mode or self.enable_logging)
 
     @property

@@ -27,7 +27,7 @@ CONFIG_PATH = Path(os.environ["TTNN_CONFIG_PATH"]) if os.environ.get("TTNN_CONFI
 CONFIG_OVERRIDES = os.environ.get("TTNN_CONFIG_OVERRIDES") or None
 
 # These have flags of `opreg run`. TT-NN's conftest reloads the file for each test, and it must not undo the flags.
-_OPREGS_OWN = ("arch", "mesh_shape", "synchronous", "lenient", "strict_card", "exact", "compute")
+_OPREGS_OWN = ("arch", "mesh_shape", "synchronous", "lenient", "strict_card", "exact", "card_arithmetic", "compute")
 _KINDS: dict[str, Any] = {"report_name": str | Path | None, "comparison_mode_pcc": float | int | None}
 
 

@@ -44,6 +44,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "lenient": _switch("warn of a limit of the card, and compute the answer anyway"),
     "strict-card": _switch("raise for those rules of the card that otherwise only warn"),
     "exact": _switch("multiply at full precision, whatever the math fidelity"),
+    "card-arithmetic": _switch("round, sum and approximate as a card does, which is slower"),
     "no-compute": _switch("run only specs and the allocator, to see whether a model fits"),
     "compare": _switch("stop at the first op whose result strays from its golden"),
     "report": {"type": output_path, "metavar": "OUT.html", "help": "write a page that shows the use of L1 and DRAM"},
@@ -55,12 +56,16 @@ def apply(given: Mapping[str, Any]) -> None:
     """Change the settings as parsed options ask. Raises `ValueError` if two of them disagree."""
     if given.get("compare") and given.get("no_compute"):
         raise ValueError("--compare needs values, and --no-compute has none")
+    if given.get("exact") and given.get("card_arithmetic"):
+        raise ValueError("--exact and --card-arithmetic exclude each other")
     if given.get("report") and given["report"] == given.get("profile"):
         raise ValueError("--report and --profile must be different files")
     load_from_environment()  # first, so that the options win
     CONFIG.arch = given.get("arch") or CONFIG.arch
     CONFIG.mesh_shape = given.get("mesh") or CONFIG.mesh_shape
-    for name in ("synchronous", "lenient", "strict_card", "exact"):
+    if given.get("exact") or given.get("card_arithmetic"):
+        CONFIG.exact = CONFIG.card_arithmetic = False
+    for name in ("synchronous", "lenient", "strict_card", "exact", "card_arithmetic"):
         if given.get(name):
             setattr(CONFIG, name, True)
     if given.get("no_compute"):

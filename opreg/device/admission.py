@@ -34,6 +34,7 @@ class Request(NamedTuple):
     outputs: Sequence[Storage]
     fresh: Sequence[Storage]  # the outputs that need memory
     must_fit: bool  # whether circular buffers that do not fit are an error, as a tile program's are
+    follower: Callable[[Schedule], None] | None = None  # is told the schedule, so such a call never takes the short way
 
 
 class Ran(NamedTuple):
@@ -75,7 +76,7 @@ def admit(request: Request, collect_garbage: Callable[[], None]) -> bool:
         programs.warned.add(request.call.outermost)
     elif key is not None:
         programs.remember(key, schedule)
-        if programs.is_enabled and not (memory.is_pretending or memory.traces.capturing):
+        if programs.is_enabled and not (memory.is_pretending or memory.traces.capturing or request.follower):
             programs.moves[key] = walk.moves(schedule)
     return not messages
 
@@ -138,6 +139,8 @@ def _schedule(request: Request) -> tuple[Hashable, Schedule]:
         if all(each.spec.volume for each in request.inputs if each is not None):  # few programs take an empty tensor
             warnings.warn(f"{request.call}: its steps failed, so are not modelled: {error!r}", RuntimeWarning, 1)
         return None, schedule
+    if request.follower:
+        request.follower(schedule)
     return keys[schedule.depends_on], schedule
 
 

@@ -25,7 +25,7 @@ MAX_RECORDINGS = 8
 
 def settings() -> Hashable:
     """The parts of the configuration that change what op bodies launch."""
-    return CONFIG.compute, CONFIG.exact, CONFIG.lenient
+    return CONFIG.compute, CONFIG.exact, CONFIG.card_arithmetic, CONFIG.lenient
 
 
 @register_leaf

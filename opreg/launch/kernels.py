@@ -13,6 +13,7 @@ from opreg.device import Kernel, MeshDevice, MeshKernel, Program
 from opreg.errors import ContractError, OpError, type_name
 from opreg.launch.buffers import view
 from opreg.launch.closures import as_it_is_now
+from opreg.launch.on_card import CardKernel
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
 from opreg.launch.tasks import Launch, with_gaps
@@ -88,11 +89,10 @@ def launch_plan(
                 home.queue.launch(task)
             return result
         kernel = functools.partial(_reshaped, plan.specs)
+        args = ()
     elif type(args) is not tuple and not isinstance(args, (list, tuple)):
         raise ContractError(f"launch_plan takes args as a list, got {type_name(args)}")
-    elif args:
-        kernel = functools.partial(kernel, *args) if callable(kernel) else _adapted(kernel, _given, args)
-    return _launch(plan, kernel, inputs, device, out)
+    return _launch(plan, kernel, inputs, device, out, args)
 
 
 @overload
@@ -138,7 +138,7 @@ def launch_op(
     else:
         check_kernel(kernel)
     plan = _stepless_plan(specs, rounded) if type(specs) is TensorSpec else Plan(specs, kernel, rounded=rounded)
-    return _launch(plan, kernel, inputs, device, out)
+    return _launch(plan, kernel, inputs, device, out, ())
 
 
 @functools.lru_cache(maxsize=1024)
@@ -147,8 +147,15 @@ def _stepless_plan(spec: TensorSpec, rounded: bool) -> Plan:
     return Plan(spec, None, rounded=rounded)
 
 
-def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevice | None, out: Tensor | Outs) -> Any:
-    call = thread.call or _call_from(2)
+def _launch(
+    plan: Plan[Any],
+    kernel: AnyKernel,
+    inputs: Inputs,
+    device: MeshDevice | None,
+    out: Tensor | Outs,
+    args: Sequence[object],
+) -> Any:
+    call, settings, on_card = thread.call or _call_from(2), in_force.settings, None
     if type(inputs) is not tuple and type(inputs) is not list and not isinstance(inputs, (list, tuple)):
         raise ContractError(f"a launch takes its inputs as a list of tensors, got {type_name(inputs)}")
 
@@ -179,6 +186,12 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
         gaps = tuple([place for place in gaps if place < len(inputs)])
         del sources[len(inputs) - len(gaps) :]
         key.append(len(inputs))
+    if settings.card_arithmetic and not isinstance(kernel, Program) and _has_elements(plan, sources):
+        on_card = CardKernel(plan, kernel)
+        kernel = on_card if callable(kernel) else MeshKernel(on_card, kernel.spread)
+        key += [CardKernel] * (plan.card_kernel is not None)
+    if args:
+        kernel = functools.partial(kernel, *args) if callable(kernel) else _adapted(kernel, _given, args)
     if gaps:
         kernel = _adapted(kernel, _with_gaps, gaps)
     if type(kernel) is MeshKernel and kernel.spread is not None:
@@ -193,17 +206,23 @@ def _launch(plan: Plan[Any], kernel: AnyKernel, inputs: Inputs, device: MeshDevi
         result, targets, fresh = _outputs(plan, out, home, spread, call)
     task = Launch(home, plan, kernel, sources, targets, fresh, call, spread)  # type: ignore[arg-type]  # bound below
     task.key, task.inputs, task.gaps = tuple(key), sources, gaps
+    if on_card and plan.card_kernel:
+        task.follower = on_card.follow
     if not callable(kernel) and isinstance(kernel, Program):
         bound = kernel.bind(home, [each.spec for each in inputs if each is not None], [each.spec for each in targets])
         task.program, task.kernel = kernel, functools.partial(_in_form, bound, plan._slots)
         task.key = task.key, kernel.run(home.chip)
-    if not in_force.settings.compute:
+    if not settings.compute:
         task.kernel, task.sources, task.bytes = None, (), 0
     if watchers:
         for watcher in tuple(watchers):
             watcher(plan, call)
     home.queue.launch(task)
     return result
+
+
+def _has_elements(plan: Plan[Any], sources: Sequence[Storage]) -> bool:
+    return bool(plan._bytes) and all(source.spec.volume for source in sources)
 
 
 def _call_from(depth: int) -> Call:

@@ -41,6 +41,8 @@ class Plan(Generic[S_co]):
             one. Otherwise such an input is widened to a float32 array for each call.
         brief: The kernel takes a few microseconds, and cannot fail, warn or wait. The caller may then run it, if the
             worker has nothing to do first.
+        card_kernel: Takes the place of `kernel` under card arithmetic, unless a tensor is empty. Before the same
+            arguments it gets the `Run` of each program in the steps, so that it can follow the card's choices.
     """
 
     specs: S_co
@@ -49,6 +51,7 @@ class Plan(Generic[S_co]):
     rounded: bool = attrs.field(default=False, kw_only=True)
     packed: bool = attrs.field(default=False, kw_only=True)
     brief: bool = attrs.field(default=False, kw_only=True)
+    card_kernel: Kernel | None = attrs.field(default=None, kw_only=True)
 
     # Worked out once, so that no launch has to.
     _slots: tuple[TensorSpec | None, ...] | None = attrs.field(init=False, repr=False)  # `None` for a lone spec

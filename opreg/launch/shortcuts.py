@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from numpy import ndarray
 
 from opreg.calls import Call, thread
+from opreg.config import in_force
 from opreg.device.admission import admit_again
 from opreg.launch import kernels, worker
 from opreg.launch.operands import own
@@ -32,7 +33,7 @@ def shortcut(op: object, rule: Any) -> Shortcut:
         if type(a) is not Tensor or type(b) is not Tensor or taps or kernels.watchers or worker.watchers:
             return None
         left, right = a._storage, b._storage
-        if (device := left.whole_on) is None or right.whole_on is not device:
+        if in_force.settings.card_arithmetic or (device := left.whole_on) is None or right.whole_on is not device:
             return None
         queue = device.queue
         is_body = thread.queue is queue

@@ -11,7 +11,7 @@ from numpy import ndarray
 from opreg.calls import Call
 from opreg.device.admission import Request, admit
 from opreg.device.executor import Kernel, MeshKernel, Patch, Program, conformed, patched
-from opreg.device.steps import Run, in_turn
+from opreg.device.steps import Run, Schedule, in_turn
 from opreg.errors import ContractError
 from opreg.launch.failures import Failure, drop_locals, failure_behind
 from opreg.launch.plans import Plan
@@ -36,6 +36,7 @@ class Launch:
         "call",
         "coords",
         "device",
+        "follower",
         "fresh",
         "gaps",
         "inputs",
@@ -71,6 +72,7 @@ class Launch:
         self.coords = None if spread is None else spread.coords  # the devices that run it, if not all
         self.bytes = plan._bytes * len(spread.coords) if spread and spread.is_sharded else plan._bytes  # on the host
         self.program: Program | None = None
+        self.follower: Callable[[Schedule], None] | None = None  # is told what the card chose
         self.key: Hashable = None  # the plan and its operands' specs, if a card runs programs for it
 
     def request(self) -> Request:
@@ -82,7 +84,9 @@ class Launch:
         outputs = self.inputs[:1] if is_view else self.targets
         assert self.call is not None
         inputs = with_gaps(self.inputs, self.gaps)
-        return Request(self.device, self.call, self.key, steps, inputs, outputs, self.fresh, bool(self.program))
+        return Request(
+            self.device, self.call, self.key, steps, inputs, outputs, self.fresh, bool(self.program), self.follower
+        )
 
     def allocate(self, collect_garbage: Callable[[], None]) -> bool:
         """Take the memory that it needs, and say whether a card would run it."""

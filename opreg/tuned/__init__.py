@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opreg.tuned import attention as attention
+    from opreg.tuned import card_products as card_products
     from opreg.tuned import convolution as convolution
     from opreg.tuned import fused as fused
     from opreg.tuned import groups as groups
+    from opreg.tuned import matrix_unit as matrix_unit
     from opreg.tuned import movement as movement
     from opreg.tuned import normalization as normalization
     from opreg.tuned import products as products

@@ -68,6 +68,7 @@ _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "sdiv", "fdiv")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
+_define(operator.xor, "xor")
 _define(operator.lshift, "shl")
 _define(operator.rshift, "ashr")
 _define(operator.eq, "==")
@@ -105,6 +106,33 @@ def to_floats(builder: Any, words: Any) -> Any:
 @primitive(FLOATS)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return call(builder, f"llvm.fmuladd.v{LANES}f32", FLOAT_VECTOR, [spread(builder, each) for each in (a, b, c)])
+
+
+def _on_words(name: str, vector: Any) -> Any:
+    """A function of two vectors of words, which takes them as `vector`s."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        pair = [builder.bitcast(spread(builder, each), vector) for each in (a, b)]
+        suffix = f"v{vector.count}{vector.element}"
+        result = builder.add(*pair) if name == "add" else call(builder, f"llvm.{name}.{suffix}", vector, pair)
+        return builder.bitcast(result, WORD_VECTOR)
+
+    return primitive(WORDS)(emit)
+
+
+largest, least = _on_words("smax", WORD_VECTOR), _on_words("smin", WORD_VECTOR)
+largest_halves, add_halves = (_on_words(name, ir.VectorType(_I16, 2 * LANES)) for name in ("smax", "add"))
+
+
+@primitive(WORDS)
+def leading_zeros(builder: Any, words: Any) -> Any:
+    return call(builder, f"llvm.ctlz.v{LANES}i32", WORD_VECTOR, [words, ir.IntType(1)(0)])
+
+
+@primitive(WORDS)
+def swapped(builder: Any, words: Any) -> Any:
+    """The second 8 lanes, and then the first."""
+    return builder.shuffle_vector(words, words, WORD_VECTOR([lane ^ 8 for lane in range(LANES)]))
 
 
 @primitive(numba.int32)

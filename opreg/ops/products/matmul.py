@@ -8,10 +8,11 @@ from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import Arch, Chip, SubDeviceId
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.devices.prefetcher import GlobalCircularBuffer
+from opreg.ops.products import on_card
 from opreg.ops.products.division import place_output
 from opreg.ops.products.problem import division_of, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
@@ -22,6 +23,7 @@ from opreg.ops.rules.checks import hint, require_dtype, require_interleaved, req
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
+from opreg.ops.rules.multiplying import Operand
 from opreg.ops.rules.shapes import broadcast
 from opreg.ops.rules.shards import interleaved
 from opreg.tensor import (
@@ -139,17 +141,23 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
         spec = spec.replace(layout=layout, memory_config=interleaved(memory))
     spec = spec if out is None else _checked_output(out, spec, options)
 
-    def kernel(a: Held, b: Held, bias: Held | None = None) -> Held:
+    def operands(a: Held, b: Held, bias: Held | None = None) -> tuple[Operand, Operand, Held | None]:
         a = a if columns is None else a[..., columns]
-        operands = a.mT if options.transpose_a else a, b.mT if options.transpose_b else b
         bias = bias[..., :1, :] if is_bias_padded and bias is not None else bias
-        result = arithmetic.linear(*operands, bias, activation, spec.dtype)
+        return a.mT if options.transpose_a else a, b.mT if options.transpose_b else b, bias
+
+    def kernel(*given: Held) -> Held:
+        result = arithmetic.linear(*operands(*given), activation, spec.dtype)
         return result if result.shape == spec.dims else result.reshape(spec.dims)
+
+    def card_kernel(runs: Sequence[Run], *given: Held) -> Held:
+        config = on_card.config_of(runs)
+        return on_card.linear(config, arithmetic.engine, *operands(*given), activation, spec.dtype).reshape(spec.dims)
 
     last = fused_activation(options.activation)
     fused = activation if options.core_grid or not last else _activation(options.program_config, None)
     steps = Product(problem, given, options.core_grid, bare, spec, last, fused, bool(out), bool(options.memory_config))
-    return Plan(spec, kernel, steps, rounded=True, packed=True)
+    return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def matmul_golden(

@@ -6,11 +6,13 @@ import functools
 import itertools
 import math
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from opreg.api import Run
 from opreg.device import Arch
 from opreg.ops.products.problem import Division, Problem, divisors, shard_of, shard_tiles
 from opreg.ops.rules.buffers import register_tiles, tile_bytes
+from opreg.ops.rules.engine import Blocks
 from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import BufferType, DataType, ceil_div
 
@@ -18,19 +20,24 @@ A, B, SUMS, OUTPUT = "input_tensor_a", "input_tensor_b", "partial sums", "output
 _BLOCK_FIELDS = "in0_block_w", "out_block_h", "out_block_w", "out_subblock_h", "out_subblock_w"
 
 
+class MatmulConfig(NamedTuple):
+    """What a card compiles a matmul program from."""
+
+    division: Division
+    activation: Hashable
+    transpose_a: bool
+    transpose_b: bool
+    has_bias: bool
+    blocks: Blocks
+
+
 def matmul_program(
     problem: Problem, division: Division, is_given: bool | None = None, activation: Hashable = None
 ) -> Run:
     """`is_given` says whether the division is the caller's program config. It is `None` for another op's own."""
     advice = "" if is_given is None else functools.partial(_advice, problem, division, is_given)
-    config = (
-        division,
-        activation,
-        problem.transpose_a,
-        problem.transpose_b,
-        problem.fp32_dest_acc_en,
-        problem.packer_l1_acc,
-    )
+    transposes = problem.transpose_a, problem.transpose_b
+    config = MatmulConfig(division, activation, *transposes, problem.bias is not None, _blocks(problem, division))
     return Run("product", "MatmulDeviceOperation", matmul_buffers(problem, division), advice=advice, config=config)
 
 
@@ -40,13 +47,10 @@ def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
     a_tile, b_tile, out_tile = map(tile_bytes, (a, b, out))
     if scheme == "tiles":
         return {name: 2 * tile_bytes(each.dtype) for name, each in ((A, a), (B, b), (OUTPUT, out))}
-    (rows, columns), (height, width), depth = division.per_core, division.block, division.in0_block_w
+    (rows, columns), (height, width) = division.per_core, division.block
     a_shard, b_shard, is_out_sharded = shard_of(a), shard_of(b), problem.memory.is_sharded()
     is_b_local = b_shard is not None and b.memory_config.buffer_type is BufferType.L1
-    blocks = problem.k // depth
-    if scheme == "ring" and a_shard:
-        blocks, depth = a_shard.num_cores(), shard_tiles(a_shard, a)[1]
-    sums = _sums_dtype(problem, division, blocks)
+    (blocks, depth), sums = _cut(problem, division), _blocks(problem, division).dtype
     sums_tile = out.tile.get_tile_size(sums)
     is_apart = sums is not out.dtype or (division.untilize_out and width > division.subblock[1])
     bias_tile = tile_bytes(bias) if bias else 0
@@ -103,12 +107,20 @@ def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
     }
 
 
-def _sums_dtype(problem: Problem, division: Division, blocks: int) -> DataType:
-    """The dtype in which sums wait in L1 between blocks of the inner dimension."""
-    if problem.fp32_dest_acc_en:
-        return DataType.FLOAT32
+def _cut(problem: Problem, division: Division) -> tuple[int, int]:
+    """How many blocks the inner dimension has, and how many tiles each."""
+    if division.scheme == "ring" and (shard := shard_of(problem.a)):
+        return shard.num_cores(), shard_tiles(shard, problem.a)[1]
+    return (1, problem.k) if division.scheme == "tiles" else (problem.k // division.in0_block_w, division.in0_block_w)
+
+
+def _blocks(problem: Problem, division: Division) -> Blocks:
+    """The packer adds in L1 only if that spares a reload."""
+    count, tiles = _cut(problem, division)
     needs_three = division.scheme == "batches" or (division.scheme in ("rows", "blocks") and not problem.bias)
-    return DataType.BFLOAT16 if problem.packer_l1_acc and blocks > 1 + needs_three else problem.out.dtype
+    adds = problem.packer_l1_acc and count > 1 + needs_three
+    dtype = DataType.FLOAT32 if problem.fp32_dest_acc_en else DataType.BFLOAT16 if adds else problem.out.dtype
+    return Blocks(tiles, dtype, adds)
 
 
 def _padded_to_subblocks(width: int, registers: int) -> int:

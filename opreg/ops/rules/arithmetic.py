@@ -17,6 +17,7 @@ import numpy as np
 from opreg.config import CONFIG
 from opreg.ops.rules.checks import hint, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.engine import Engine, pack
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.multiplying import Left, Masks, Operand, product
 from opreg.ops.rules.unfolding import Unfolded
@@ -62,8 +63,15 @@ class Arithmetic(NamedTuple):
     def has_two_parts(self) -> bool:
         return self.fidelity is MathFidelity.HiFi3 and _effective(_FIRST_LEFT, self.left) != ALL_BITS
 
+    @property
+    def engine(self) -> Engine:
+        """The same, for a `card_kernel`."""
+        return Engine(self.fidelity or MathFidelity.HiFi4, self.fp32_dest_acc_en)
+
     def multiply(self, a: Left, b: Operand) -> Array:
         """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view, which is read so."""
+        if CONFIG.card_arithmetic:
+            return self.engine.product(a, b)
         if self.has_two_parts and type(a) is Unfolded:  # windows overlap, so it is the images that are cut in two
             return self.phases(lambda part, b, bits: masked_product(a._replace(values=part), b, bits), a.values, b)
         if self.has_two_parts:
@@ -72,6 +80,8 @@ class Arithmetic(NamedTuple):
 
     def linear(self, a: Left, b: Operand, bias: Held | None, activation: Activation, dtype: DataType) -> Held:
         """`activation(a @ b + bias)`, for a plan that says `rounded=True`."""
+        if CONFIG.card_arithmetic:
+            return pack(self.engine.apply(activation, self.engine.linear(a, b, bias)), dtype)
         if self.has_two_parts or not (bias is None or (bias.size,) == bias.shape[-1:] == b.shape[1:][-1:]):
             return finished(self.multiply(a, b), widened(bias), activation, dtype)
         read_as = _BFLOAT16 if activation and dtype.is_block_float else dtype
@@ -79,6 +89,8 @@ class Arithmetic(NamedTuple):
 
     def scale(self, values: Array, factors: Array) -> Array:
         """`values * factors`, element by element. The unit reads `values` as it does a matmul's right operand."""
+        if CONFIG.card_arithmetic:
+            return self.engine.multiply(values, factors)
         return self.phases(lambda a, b, bits: a * truncated(np.asarray(b, np.float32), bits), factors, values)
 
     def phases(self, product: Callable[[Array, Any, int], Array], a: Left, b: Operand) -> Array:

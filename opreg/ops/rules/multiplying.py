@@ -30,7 +30,7 @@ def product(a: Left, b: Operand, masks: Masks, bias: Held | None = None, dtype: 
         raise ValueError(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)}")
     if type(a) is Unfolded and a.groups > 1:
         return _in_groups(a, dense(b), masks, _NO_BIAS if bias is None else dense(bias), dtype)
-    dims, rows, firsts = _layout(a.shape, b.shape)
+    dims, rows, firsts = layout_of(a.shape, b.shape)
     a, bias = a if type(a) is Unfolded and rows > FEW_ROWS else dense(a), _NO_BIAS if bias is None else dense(bias)
     out, width = room(dims, dtype), b.shape[-1] if len(b.shape) > 1 else 1
     if not out.size:
@@ -49,7 +49,7 @@ def product(a: Left, b: Operand, masks: Masks, bias: Held | None = None, dtype: 
 
 
 @functools.lru_cache(maxsize=256)
-def _layout(a: Dims, b: Dims) -> tuple[Dims, int, Array]:
+def layout_of(a: Dims, b: Dims) -> tuple[Dims, int, Array]:
     """The result's shape, the rows of one product, and for each product the rows where its operands start."""
     batch = np.broadcast_shapes(a[:-2], b[:-2])
     dims = (*batch, *a[-2:-1], *b[1:][-1:])
