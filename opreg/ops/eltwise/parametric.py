@@ -19,18 +19,19 @@ from opreg.ops.eltwise.unary import ALL_BUT_UINT8
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation, nonzero, with_parameters
+from opreg.ops.rules.mapping import Activation, Mode
 from opreg.tensor import Array, CoreRangeSet, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec
 
 
 class SigmoidMode(Enum):
-    """The card's three sigmoids. All are exact here."""
+    """The card's three sigmoids, which differ only in card arithmetic."""
 
     FastApproximate = 0
     AccurateWithFastExp = 1
     Accurate = 2
 
 
-_SIGMOID = with_parameters(f.sigmoid)
+_SIGMOID, _FAST_SIGMOID, _FAST_EXP_SIGMOID = (Activation.of(f.sigmoid, mode=mode) for mode in Mode)
 
 
 @eltwise("ttnn.sigmoid", golden=ref.sigmoid)
@@ -43,21 +44,23 @@ def sigmoid(
     fast_and_approximate_mode: bool = False,
     **output: Unpack[UnaryKeywords],
 ) -> Tensor:
-    """1 / (1 + e ** -x). `vector_mode`, `mode` and `fast_and_approximate_mode` are speed hints."""
+    """1 / (1 + e ** -x). The two modes change values only in card arithmetic. `vector_mode` is a speed hint."""
     if vector_mode not in (2, 4):
         raise OpError(f"vector_mode must be 2 (columns) or 4 (rows and columns), got {vector_mode!r}")
     checks.hint("mode", mode, SigmoidMode)
     checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    return op.map(_SIGMOID, input_tensor, **output)
+    if fast_and_approximate_mode or mode is SigmoidMode.FastApproximate:
+        return op.map(_FAST_SIGMOID, input_tensor, **output)
+    return op.map(_FAST_EXP_SIGMOID if mode is SigmoidMode.AccurateWithFastExp else _SIGMOID, input_tensor, **output)
 
 
 @eltwise("ttnn.sigmoid_accurate", golden=ref.sigmoid)
 def sigmoid_accurate(
     op: Eltwise, input_tensor: Tensor, fast_and_approximate_mode: bool = False, **output: Unpack[UnaryKeywords]
 ) -> Tensor:
-    """1 / (1 + e ** -x). `fast_and_approximate_mode` is a speed hint."""
+    """1 / (1 + e ** -x). In card arithmetic, `fast_and_approximate_mode` takes the rough exponential."""
     checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    return op.map(_SIGMOID, input_tensor, **output)
+    return op.map(_FAST_EXP_SIGMOID if fast_and_approximate_mode else _SIGMOID, input_tensor, **output)
 
 
 @eltwise("ttnn.leaky_relu", golden=lambda x, negative_slope=0.01: x * np.where(x < 0, negative_slope, 1.0))
@@ -225,7 +228,7 @@ def polyval(
 def unary_chain(
     op: Eltwise, input_tensor: Tensor, ops_chain: Sequence[ActivationLike], **output: Unpack[UnaryKeywords]
 ) -> Tensor:
-    """Several `UnaryWithParam` in turn, with no rounding between them. The last `TYPECAST` sets the dtype."""
+    """Several `UnaryWithParam` in turn. Only card arithmetic rounds between them. The last `TYPECAST` sets the dtype."""
     chain = fused_activation(ops_chain)
     if not chain:
         raise OpError("ops_chain must hold at least one UnaryWithParam, got none")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
@@ -14,7 +15,7 @@ from opreg.ops.eltwise.references import exact
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import GeluVariant, is_tanh
-from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.mapping import Activation, Mode
 from opreg.ops.rules.members import typed_as
 from opreg.tensor import CoreRangeSet, DataType, MemoryConfig, Tensor
 
@@ -30,6 +31,10 @@ class CardUnary(EltwiseUnary):
 class Approximable(CardUnary):
     """A function that the card also has a rougher form of."""
 
+    @functools.cached_property
+    def _fast(self) -> Activation:
+        return Activation.of(self.function, mode=Mode.FAST)
+
     def call(
         self,
         input_tensor: Tensor,
@@ -39,9 +44,10 @@ class Approximable(CardUnary):
         output_tensor: Tensor | None = None,
         sub_core_grids: CoreRangeSet | None = None,
     ) -> Tensor:
-        """`fast_and_approximate_mode` and `sub_core_grids` are speed hints."""
+        """`fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint."""
         checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-        return self.map(self._activation, input_tensor, memory_config, output_tensor, sub_core_grids)
+        activation = self._fast if fast_and_approximate_mode else self._activation
+        return self.map(activation, input_tensor, memory_config, output_tensor, sub_core_grids)
 
     if TYPE_CHECKING:
 
@@ -163,7 +169,7 @@ logical_not = CardUnary(
 )
 bitwise_not = CardUnary("ttnn.bitwise_not", f.bitwise_not, doc="Every bit of x flipped.")
 
-_GELUS = Activation.of(f.gelu), Activation.of(f.gelu_tanh)
+_GELU, _FAST_GELU, _GELU_TANH = Activation.of(f.gelu), Activation.of(f.gelu, mode=Mode.FAST), Activation.of(f.gelu_tanh)
 
 
 @eltwise("ttnn.gelu", golden=ref.gelu)
@@ -177,7 +183,8 @@ def gelu(
 ) -> Tensor:
     """x times the normal distribution function of x, or that function's form in tanh if `variant` says so.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
     checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
-    return op.map(_GELUS[is_tanh(variant)], input_tensor, **output)
+    is_fast = fast_and_approximate_mode or variant is GeluVariant.FastLut
+    return op.map(_GELU_TANH if is_tanh(variant) else _FAST_GELU if is_fast else _GELU, input_tensor, **output)

@@ -13,7 +13,7 @@ from opreg.api import cached_rule
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.checks import number
-from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.mapping import Activation, Mode
 from opreg.tensor import DataType, Enum
 
 
@@ -160,7 +160,7 @@ class BinaryOpType(Enum):
 
 
 class GeluVariant(Enum):
-    """Which GELU an op computes. `FastLut` is the card's rougher form of `Accurate`, and is exact here."""
+    """Which GELU an op computes. `FastLut` is a rougher form of `Accurate`, and differs only in card arithmetic."""
 
     Accurate = 0
     FastLut = 1
@@ -205,6 +205,7 @@ class UnaryWithParam:
 ActivationLike: TypeAlias = str | UnaryOpType | UnaryWithParam | Sequence[Any] | None
 _NONE = Activation()
 _MODE_FLAGS = 2  # after its own parameters, a function may be given these to choose one of the card's approximations
+_FAST_UNLESS_TOLD = (UnaryOpType.GELU, UnaryOpType.ERF, UnaryOpType.POWER)
 
 
 def fused_activation(activation: ActivationLike) -> Activation:
@@ -228,7 +229,7 @@ def fused_activation(activation: ActivationLike) -> Activation:
 
 @cached_rule
 def _single(activation: str | UnaryOpType | UnaryWithParam) -> Activation:
-    chosen = UnaryWithParam(_named(activation) if isinstance(activation, str) else activation)
+    chosen = string_to_unary_with_param(activation) if isinstance(activation, str) else UnaryWithParam(activation)
     name, formula, params = chosen.op_type.name, chosen.op_type.formula, chosen.params
     if formula is None:
         raise OpError(f"{name} is not a function of one element's value, so it cannot be an activation")
@@ -237,12 +238,18 @@ def _single(activation: str | UnaryOpType | UnaryWithParam) -> Activation:
         raise OpError(f"the activation {name} takes {most} parameter{'s' * (most != 1)}, got {len(params)}")
     if formula is f.typecast and params[1] not in [dtype.value for dtype in DataType]:
         raise OpError(f"the parameters of TYPECAST must be the `value` of two DataTypes, got {list(params)}")
-    return Activation.of(formula, *params[:most])
+    flags = params[most + (formula is f.sigmoid) :]  # a sigmoid's first says which part of a tile to work on
+    is_fast = flags[0] if flags else chosen.op_type in _FAST_UNLESS_TOLD
+    return Activation.of(formula, *params[:most], mode=Mode(bool(is_fast)))
 
 
 def string_to_unary_with_param(name: str) -> UnaryWithParam:
-    """The activation that a name such as `"gelu"` stands for."""
-    return UnaryWithParam(_named(name))
+    """The activation that a name such as `"gelu"` stands for. As in TT-NN, `"exp"` is the approximate one."""
+    op_type, is_fast = _named(name), name.endswith("_approx") or name == "exp"
+    if op_type is UnaryOpType.SIGMOID:
+        return UnaryWithParam(op_type, 4.0, float(is_fast))
+    has_flag = op_type in (UnaryOpType.GELU, UnaryOpType.EXP, UnaryOpType.TANH, UnaryOpType.ERF, UnaryOpType.MISH)
+    return UnaryWithParam(op_type, *[float(is_fast)] * has_flag)
 
 
 def _named(name: str) -> UnaryOpType:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from opreg import tuned
 from opreg.config import CONFIG
+from opreg.ops.rules import card_functions
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.multiplying import Left, Operand, layout_of
@@ -89,9 +90,12 @@ class Engine(NamedTuple):
         sums = self.product(a, b, blocks._replace(is_left_in_l1=bias is not None))
         return sums if bias is None else self.add(sums, bias)
 
-    def apply(self, activation: Activation, x: Array) -> Array:
-        """Functions of the registers, on the vector unit."""
-        return activation(x, self.dtype)
+    def apply(self, activation: Activation, x: Held) -> Array:
+        """Functions of the registers, on the vector unit, which stores its result after each."""
+        registers = np.asarray(x)
+        for step in activation:
+            registers = card_functions.apply(self, step, registers)
+        return registers
 
     def _combined(self, operation: int, a: Any, b: Any, onto: Any) -> Array:
         dims = np.broadcast_shapes(*(getattr(each, "shape", ()) for each in (a, b, onto)))

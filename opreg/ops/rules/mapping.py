@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 from typing import Any, NamedTuple, cast
@@ -23,27 +24,38 @@ _SAMPLE = slice(0xC080, 0x3E00, -515)  # some ordinary values, and a few extreme
 _QUICK = frozenset([f.identity, f.relu, f.relu6, np.abs, np.negative, np.square])  # quicker computed than looked up
 
 
-class _Step(NamedTuple):
+class Mode(enum.IntEnum):
+    """Which of the card's forms of a function is meant. Only card arithmetic tells them apart."""
+
+    ACCURATE = 0
+    FAST = 1
+    FAST_EXP = 2  # a sigmoid that is accurate but for its exponential
+
+
+class Step(NamedTuple):
+    """One function of an `Activation`."""
+
     formula: Formula
     parameters: tuple[float, ...]
     spelling: str  # tells 1 from 1.0, and 0.0 from -0.0
+    mode: Mode
 
 
 _formula_of = operator.attrgetter("formula")
 
 
-class Activation(tuple[_Step, ...]):
+class Activation(tuple[Step, ...]):
     """Functions of one element, applied in turn. It is hashable, and false when there is none."""
 
     __slots__ = ()
 
     @staticmethod
-    def of(formula: Formula, *parameters: float) -> Activation:
-        return Activation([_Step(formula, parameters, repr(parameters))])
+    def of(formula: Formula, *parameters: float, mode: Mode = Mode.ACCURATE) -> Activation:
+        return Activation([Step(formula, parameters, repr(parameters), mode)])
 
     @property
     def is_approximate(self) -> bool:
-        """Whether it stands for another function and has other values. The card's other rough modes are exact here."""
+        """Whether it stands for another function, and so has other values even without card arithmetic."""
         return f.gelu_tanh in map(_formula_of, self)
 
     @property
@@ -94,7 +106,7 @@ class Activation(tuple[_Step, ...]):
 
     def unrounded(self, x: Array, wide: bool = False) -> Array:
         """The result, in whatever NumPy type the functions give. With `wide`, those that can do so work in float64."""
-        for formula, parameters, _ in self:
+        for formula, parameters, _, _ in self:
             if parameters and x.dtype.kind in "iu":
                 x = x.astype(np.int64)  # a parameter may be negative, or too large for the dtype
             result = as_array((getattr(formula, "wide", formula) if wide else formula)(x, *parameters))

@@ -31,6 +31,12 @@ def floats(words: ArrayLike) -> Array:
     return np.asarray(words, np.int32).view(np.float32)
 
 
+def split(x: Array, lowest: float = 1) -> tuple[Array, Array]:
+    """A positive `x` as a mantissa, from `lowest` up to twice that, and the power of two that scales it."""
+    exponent = bits(x) - bits(lowest) >> 23
+    return floats(bits(x) - (exponent << 23)), exponent.astype(np.float32)
+
+
 def store(x: ArrayLike, wide: bool) -> Array:
     """What the registers keep of a lane. A denormal becomes zero."""
     words = bits(x)
@@ -60,9 +66,9 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
 def on_registers(routine: Routine[_Mode]) -> Routine[_Mode]:
     """`routine` of a lane, between a load and a store. Many 16-bit registers are looked up in a table of them all."""
 
-    @functools.lru_cache(maxsize=32)
+    @functools.lru_cache(maxsize=64)
     def table(*mode: Any, **named: Any) -> Array:
-        return store(routine(_EVERY_BFLOAT16, False, *mode, **named), False)
+        return store(routine(store(_EVERY_BFLOAT16, False), False, *mode, **named), False)
 
     @functools.wraps(routine)
     def run(x: Array, wide: bool, /, *mode: _Mode.args, **named: _Mode.kwargs) -> Array:
@@ -96,7 +102,7 @@ def exp(x: Array, wide: bool, approximate: bool = False, scale: float = 1.0) -> 
     if not approximate:
         return rounded(exp_lane(x if scale == 1 else x * store(scale, False), wide), wide)
     line = multiply_add(x, 256 * LOG2_E * np.float32(scale), 32500.818359375)
-    return floats((np.fmin(np.maximum(line, 0), 65535) + 0.5).astype(np.int32) << 15)
+    return floats((np.fmin(np.maximum(line, 0), 0xFF00) + 0.5).astype(np.int32) << 15)
 
 
 def reciprocal_lane(x: Array, steps: int = 2) -> Array:
@@ -110,7 +116,7 @@ def reciprocal_lane(x: Array, steps: int = 2) -> Array:
 
 @on_registers
 def reciprocal(x: Array, wide: bool, approximate: bool = False, legacy: bool = False) -> Array:
-    """1 / x. The `legacy` form starts from a constant, so that its three steps leave it up to 0.6% too small."""
+    """1 / x. The `legacy` form starts from a constant, and ends up to 0.13% too small, or 4% if approximate."""
     if legacy:
         minus, y = -floats(bits(x) & _MANTISSA | bits(0.5)), np.asarray(LOG2_E)
         for _ in range(2 if approximate else 3):
