@@ -55,6 +55,8 @@ class _ThreadState(threading.local):
         self.written: list[Storage] | None = None  # what the auto-launched body that it is in has written to
         self.warnings: list[str] | None = None  # what the cached rule that it is in has warned of
         self.is_observing = False  # what it reads is for a tool, and is no use of a tensor by the program
+        self.is_ideal = False  # it runs a kernel for a shadow, so formats do not round and fidelity drops no bits
+        self.arithmetics: list[Any] = []  # those that such a run would otherwise have multiplied in
 
 
 thread = _ThreadState()

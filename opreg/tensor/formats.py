@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opreg import tuned
+from opreg.calls import thread
 from opreg.errors import OpError
 from opreg.tensor.dtypes import Array, DataType
 
@@ -26,6 +27,8 @@ def cast(values: Array, dtype: DataType) -> Array:
 
 def round_in_place(values: Array, dtype: DataType) -> None:
     """Round a C-contiguous array, already of the right NumPy type, to values that `dtype` has."""
+    if thread.is_ideal:
+        return
     if dtype is _BFLOAT16:
         tuned.small.round_bfloat16(values)
     elif dtype.is_block_float and values.size:

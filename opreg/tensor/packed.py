@@ -13,6 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
 from opreg import tuned
+from opreg.calls import thread
 from opreg.limits import check_fits_host
 from opreg.tensor.dtypes import NARROW_FLOATS, Array, DataType
 from opreg.tensor.formats import cast, quantize
@@ -231,6 +232,7 @@ def is_packed(dims: tuple[int, ...], dtype: DataType) -> bool:
         and dtype in NARROW_FLOATS
         and bool(dims)
         and row_size(dims[-1], dtype.bits) < 4 * dims[-1]
+        and not thread.is_ideal
     )
 
 
@@ -290,7 +292,9 @@ def rows_of(values: Held, width: int | None = None, narrow: bool = False) -> Row
     array, bits = (values.codes, values.format.bits) if type(values) is Packed else (values, 32)
     width = values.shape[-1] if width is None else width
     address = _word_at(id(array) + _DATA).value
-    return tuned.rows.Rows(address, width * bits // 8 if bits > 8 else array.shape[-1], width, bits, +narrow)
+    return tuned.rows.Rows(
+        address, width * bits // 8 if bits > 8 else array.shape[-1], width, bits, +(narrow and not thread.is_ideal)
+    )
 
 
 def rows_alike(*operands: Held) -> tuple[list[Rows], int]:

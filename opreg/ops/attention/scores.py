@@ -12,6 +12,7 @@ import numpy as np
 
 from opreg import tuned
 from opreg.api import card_limit, card_warning
+from opreg.calls import thread
 from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.attention.operands import CACHE
@@ -182,7 +183,7 @@ class Attention(NamedTuple):
             sinks = (widened(sink).reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
         q, k, v, mask = dense(q), dense(k), dense(v), _NO_MASK if mask is None else dense(mask)
         # The loop multiplies only bfloat16s, and HiFi3 is the one fidelity that is not a single masked product.
-        if self.dtype not in NARROW_FLOATS or self.arithmetic.fidelity is MathFidelity.HiFi3:
+        if self.dtype not in NARROW_FLOATS or self.arithmetic.fidelity is MathFidelity.HiFi3 or thread.is_ideal:
             return self.by_products(q, k, v, pages, spans, mask, sinks)
         job, items = _job(self, q.shape, k.shape[1], v.shape[1], block, mask.shape)
         out = new(dims, self.dtype)

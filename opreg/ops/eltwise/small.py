@@ -9,6 +9,7 @@ from numpy import empty
 
 from opreg import tuned
 from opreg.api import Plan
+from opreg.calls import thread
 from opreg.config import CONFIG
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.mapping import NARROW
@@ -32,6 +33,8 @@ def small_plan(formula: f.Formula, spec: TensorSpec, steps: Any, takes_scalar: b
     operator, dims = _OPERATORS.index(formula), spec.dims
 
     def kernel(x: Array, y: Array) -> Array:
+        if thread.is_ideal:
+            return np.asarray(formula(x.reshape(-1, y.size), y.ravel())).reshape(dims)
         out = empty(dims, _FLOAT32)
         tuned.small.combine(operator, x, y, out)
         return out

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opreg.calls import thread
 from opreg.config import CONFIG
 from opreg.ops.rules.checks import hint, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
@@ -49,7 +50,9 @@ class Arithmetic(NamedTuple):
 
     def bits(self) -> tuple[int, int]:
         """How many mantissa bits of each operand count. `ALL_BITS` where its dtype has no more than that anyway."""
-        if self.fidelity is None:
+        if thread.is_ideal:
+            thread.arithmetics.append(self)
+        if self.fidelity is None or thread.is_ideal:
             return ALL_BITS, ALL_BITS
         unpacked = 10 if self.fp32_dest_acc_en else 7
         left, right = (min(kept, unpacked) for kept in _KEPT[self.fidelity])
@@ -61,7 +64,8 @@ class Arithmetic(NamedTuple):
 
     @property
     def has_two_parts(self) -> bool:
-        return self.fidelity is MathFidelity.HiFi3 and _effective(_FIRST_LEFT, self.left) != ALL_BITS
+        is_cut = self.fidelity is MathFidelity.HiFi3 and _effective(_FIRST_LEFT, self.left) != ALL_BITS
+        return is_cut and not thread.is_ideal
 
     @property
     def engine(self) -> Engine:

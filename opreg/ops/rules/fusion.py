@@ -16,6 +16,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from opreg import tuned
+from opreg.calls import thread
 from opreg.tensor import Array, DataType, Dims, Held, Packed, packed
 
 Formula: TypeAlias = Callable[..., Any]
@@ -139,7 +140,8 @@ def fused(
             keys.append((each.shape, 32))
         else:
             return None
-    loop = _loop_for(formula, dims, dtype, narrow, packed.SMALLEST, *keys)
+    form = (DataType.FLOAT32, False, None) if thread.is_ideal else (dtype, narrow, packed.SMALLEST)
+    loop = _loop_for(formula, dims, *form, *keys)
     return None if loop is None else loop(operands)
 
 
@@ -150,9 +152,9 @@ class _Form(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def _loop_for(
-    formula: Formula, dims: Dims | None, dtype: DataType, narrow: bool, _: int, *keys: Any
+    formula: Formula, dims: Dims | None, dtype: DataType, narrow: bool, _: int | None, *keys: Any
 ) -> Callable[[Sequence[Any]], Held] | None:
-    """A function of the operands. It is also kept by the size from which results are packed, which tests change."""
+    """A function of the operands. It is also kept by the size from which results are packed, if any are."""
     forms = {place: _Form(*key) for place, key in enumerate(keys) if len(key) == 2}
     shape = np.broadcast_shapes(*(form.dims for form in forms.values()))
     dims = shape if dims is None else dims

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from opreg import tuned
+from opreg.calls import thread
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.formulas import Formula
 from opreg.ops.rules.fusion import Symbol, as_array, fused, is_large
@@ -79,6 +80,8 @@ class Activation(tuple[Step, ...]):
     def _applied(self, x: Any, dtype: DataType, stored: DataType) -> Any:
         if not self:
             return x
+        if thread.is_ideal:
+            dtype = _FLOAT32
         if type(x) is Symbol:
             return self._traced(x, dtype)
         pays = is_large(x.size)
@@ -149,7 +152,7 @@ _table_of = functools.lru_cache(maxsize=64)(_Table)  # 256 KiB each
 def to_bfloat16(values: Any) -> Array:
     """The nearest bfloat16 to each value, as float32."""
     values = np.asarray(values)
-    if values.dtype != np.float64:
+    if values.dtype != np.float64 or thread.is_ideal:
         return quantize(values, DataType.BFLOAT16)
     out = np.empty(values.shape, np.float32)
     tuned.rounding.narrow(values.ravel(), out.ravel())

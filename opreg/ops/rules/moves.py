@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from opreg.api import Plan
+from opreg.calls import thread
 from opreg.device import Kernel
 from opreg.tensor import Array, DataType, Dims, Held, Packed, TensorSpec
 from opreg.tensor.dtypes import NARROW_FLOATS
@@ -31,6 +32,8 @@ def on_codes(plan: P, *sources: TensorSpec | None) -> P:
     move, count = cast(Kernel, plan.kernel), len(sources)
 
     def kernel(*inputs: Any) -> Any:
+        if thread.is_ideal:
+            return move(*map(widened, inputs))
         codes = (None if each is None else bfloat16_codes(each) for each in inputs[:count])
         results = move(*codes, *map(widened, inputs[count:]))
         return list(map(_as_values, results)) if isinstance(results, tuple | list) else _as_values(results)

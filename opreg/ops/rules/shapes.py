@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from opreg.calls import thread
 from opreg.errors import OpError
 from opreg.tensor import Array, DataType, Dims, Packed, quantize
 from opreg.tensor.packed import BLOCK, H, bfloat16_codes, is_packed, new
@@ -27,7 +28,7 @@ def resized(values: H, dims: Dims, fill: float = 0) -> H | Array:
 def surrounded(values: H, dims: Dims, inside: tuple[slice, ...], fill: Any) -> H | Array:
     """A tensor of `dims` that has `values` at `inside`, and `fill` around them."""
     filler = np.array(fill).astype(values.dtype)
-    if not isinstance(values, Packed) or quantize(filler, DataType.BFLOAT16) != filler:
+    if not isinstance(values, Packed) or thread.is_ideal or quantize(filler, DataType.BFLOAT16) != filler:
         result = np.full(dims, filler)
         result[inside] = values
         return result
