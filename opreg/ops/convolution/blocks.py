@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,8 @@ class Blocks(NamedTuple):
     height: int
     depth: int
     subblock: tuple[int, int]  # the tiles that are summed at once in the destination registers
+    lines: int  # that the kernel's height is cut into, each with blocks of its own
+    parts: int  # that a reader's channels are cut into, likewise
 
 
 _SUBBLOCKS = sorted(np.ndindex(9, 9), key=lambda each: (-each[0] * each[1], -min(each), each[0]))
@@ -77,16 +80,18 @@ def choose_blocks(problem: Problem, readers: Cores, writers: Cores, unit: int) -
     height = largest_divisor(whole or height, height) if height > 0 else rows
     if readers.kind is WIDTH:
         depth = max(channels * window.taps // max(config.act_block_w_div, 1) // TILE_SIZE, 1)
+        lines, parts = 1, math.gcd(max(config.act_block_w_div, 1), tiles(channels))
     else:
         is_whole = config.full_inner_dim if readers.kind is BLOCK else config.enable_activation_reuse
-        depth = tiles(channels * (window.taps if is_whole else window.across.kernel))
+        lines, parts = 1 if is_whole else window.down.kernel, 1
+        depth = tiles(channels * window.taps // lines)
     most = register_tiles(problem.compute.fp32_dest_acc_en)
     subblock = next(
         (down, across)
         for down, across in _SUBBLOCKS
         if down * across <= most and not (height % down or columns % across) and (down == 1 or across == columns)
     )
-    return Blocks(readers, writers, channels, rows, columns, height, depth, subblock)
+    return Blocks(readers, writers, channels, rows, columns, height, depth, subblock, lines, parts)
 
 
 def weight_shape(problem: Problem, blocks: Blocks) -> tuple[int, int]:
@@ -100,6 +105,14 @@ def weight_shape(problem: Problem, blocks: Blocks) -> tuple[int, int]:
         depth = lines * tiles(blocks.channels * window.taps // lines)
     depth = blocks.height if problem.is_elementwise else depth * blocks.readers.cuts()[1]
     return depth * TILE_SIZE, blocks.columns * blocks.writers.cuts()[1] * TILE_SIZE
+
+
+def partial_dtype(problem: Problem, blocks: Blocks, weight: tuple[int, int]) -> DataType:
+    """That of unfinished sums, which lie in the output unless the packer adds them up."""
+    across = weight[1] // TILE_SIZE // blocks.columns if blocks.readers.kind is BLOCK else 1
+    if problem.compute.packer_l1_acc and weight[0] // TILE_SIZE // blocks.depth * across > 2 - problem.has_bias:
+        return DataType.FLOAT32 if problem.compute.fp32_dest_acc_en else DataType.BFLOAT16
+    return problem.dtype
 
 
 def buffers_of(problem: Problem, blocks: Blocks, weight: tuple[int, int], shares: bool = True) -> dict[str, int]:
@@ -116,10 +129,7 @@ def buffers_of(problem: Problem, blocks: Blocks, weight: tuple[int, int], shares
     copies = 1 + config.enable_weights_double_buffer
     if kind is HEIGHT and (config.enable_activation_reuse or height < rows):
         copies = 1 if config.enable_activation_reuse else problem.window.down.kernel
-    steps = weight[0] // TILE_SIZE // depth * (weight[1] // TILE_SIZE // columns if kind is BLOCK else 1)
-    partial = problem.dtype  # of unfinished sums, which lie in the output if they can
-    if problem.compute.packer_l1_acc and steps > 2 - problem.has_bias:
-        partial = DataType.FLOAT32 if problem.compute.fp32_dest_acc_en else DataType.BFLOAT16
+    partial = partial_dtype(problem, blocks, weight)
     is_apart = partial is not problem.dtype or config.output_layout is Layout.ROW_MAJOR
     is_in_place = kind is BLOCK and problem.gathered_dtype is problem.dtype and shares  # no conversion to share them
     return {

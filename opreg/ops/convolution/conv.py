@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, la
 from opreg.device import MeshDevice
 from opreg.device.chips import Chip
 from opreg.errors import OpError
+from opreg.ops.convolution import on_card
 from opreg.ops.convolution.blocks import Problem
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig, PaddingMode, SliceType, check_slices
 from opreg.ops.convolution.conv_layout import (
@@ -41,6 +43,7 @@ from opreg.ops.rules.activations import fused_activation
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.checks import has_shards, hint, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.engine import engine_of
 from opreg.ops.rules.room import Room, require_l1_small, room_of
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import WIDTH
@@ -79,7 +82,12 @@ def conv_plan(
     def kernel(values: Held, weight: Held, bias: Held | None) -> Held:
         return correlate(window.images(values), weight[0, 0], bias).reshape(spec.dims)
 
-    return Plan(spec, kernel, steps, rounded=True, packed=True)
+    engine, dtypes = (
+        engine_of(options.compute_config, MathFidelity.HiFi4, is_float32, True),
+        (x.dtype, weight.dtype, dtype),
+    )
+    card_kernel = partial(on_card.convolution, window, repeats_edge, filters.groups, engine, activation, dtypes)
+    return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _on_card(

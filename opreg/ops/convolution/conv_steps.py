@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, cast
 
 import attrs
 
 from opreg.api import Card, CardTensor, Run, card_warning
-from opreg.ops.convolution.blocks import Blocks, Problem, buffers_of, reader_heights, weight_shape
+from opreg.ops.convolution.blocks import Blocks, Problem, buffers_of, partial_dtype, reader_heights, weight_shape
 from opreg.ops.convolution.configs import Op2DSliceConfig, PaddingMode
 from opreg.ops.convolution.conv_layout import (
     Placement,
@@ -27,7 +27,9 @@ from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.products.steps import linear
 from opreg.ops.programs import bands, layouts, memory, shapes
 from opreg.ops.programs.halo import halo, index_table, reader_table_length
+from opreg.ops.rules import engine
 from opreg.ops.rules.shards import HEIGHT, WIDTH
+from opreg.ops.rules.windows import Window
 from opreg.tensor import TILE_SIZE, BufferType, Dims, Layout, MemoryConfig, ShardOrientation, TensorSpec, round_up
 
 _IN_A_SLICE = {"deallocate_activation": True, "reallocate_halo_output": True, "output_layout": Layout.TILE}
@@ -39,6 +41,16 @@ class Operands(NamedTuple):
     input: bool
     weight: bool
     bias: bool
+
+
+class ConvConfig(NamedTuple):
+    """What a card compiles a convolution's program from."""
+
+    window: Window
+    blocks: Blocks
+    sums: engine.Blocks
+    is_untilized: bool
+    rest: Hashable
 
 
 @attrs.frozen
@@ -276,7 +288,10 @@ def _convolution(problem: Problem, blocks: Blocks) -> Run:
                 return f"conv_config.act_block_h_override={height * TILE_SIZE} would fit."
         return "They depend on conv_config: shard_layout, act_block_h_override and the double buffers."
 
-    key = window, blocks, tuple(buffers.values()), repr(config.activation), attrs.astuple(problem.compute)
+    adds = problem.compute.packer_l1_acc and blocks.lines * blocks.parts * readers.cuts()[1] > 2 - problem.has_bias
+    sums = engine.Blocks(blocks.depth, partial_dtype(problem, blocks, weight_shape(problem, blocks)), adds)
+    rest = tuple(buffers.values()), repr(config.activation), attrs.astuple(problem.compute)
+    key = ConvConfig(window, blocks, sums, config.output_layout is Layout.ROW_MAJOR, rest)
     return Run("product", "Conv2dDeviceOperation", buffers, tables=[table], advice=advice, config=key)
 
 
