@@ -14,9 +14,10 @@ from opreg.ops.eltwise import references as ref
 from opreg.ops.eltwise.builders import FAST, with_activations
 from opreg.ops.eltwise.card_binary import Approximable, CardBinary, InPlace
 from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
+from opreg.ops.eltwise.kernels import Twofold
 from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import require_tiles_first, tensors
-from opreg.ops.rules import checks
+from opreg.ops.rules import card_elementwise, checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
 from opreg.ops.rules.checks import number
@@ -161,13 +162,22 @@ multiply_ = mul_ = InPlace("ttnn.multiply_", multiply)
 divide_ = div_ = InPlace("ttnn.divide_", divide)
 
 
+def _launch_scaled(op: Eltwise, alpha: float, a: Tensor, b: Tensor, **output: Any) -> Tensor:
+    a_dtype, b_dtype = a.dtype, b.dtype
+
+    def on_card(dtype: DataType, x: Array, y: Array) -> Array:
+        activations = Activation(), Activation.of(np.multiply, alpha), Activation()
+        return card_elementwise.binary("add", x, a_dtype, y, b_dtype, dtype, activations)
+
+    return op.launch(Twofold(functools.partial(_add_scaled, alpha), on_card), [a, b], **output)
+
+
 @eltwise("ttnn.addalpha", golden=lambda a, b, alpha: a + ref.exact(b) * alpha)
 def addalpha(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, alpha: float, **output: Unpack[OutputKeywords]
 ) -> Tensor:
     """a + alpha * b."""
-    formula = functools.partial(_add_scaled, number(alpha, "alpha"))
-    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), **output)
+    return _launch_scaled(op, number(alpha, "alpha"), *tensors(input_tensor_a, input_tensor_b), **output)
 
 
 @eltwise("ttnn.subalpha", golden=lambda a, b, alpha: a - ref.exact(b) * alpha)
@@ -175,8 +185,7 @@ def subalpha(
     op: Eltwise, input_tensor_a: Tensor, input_tensor_b: Tensor, alpha: float, **output: Unpack[OutputKeywords]
 ) -> Tensor:
     """a - alpha * b."""
-    formula = functools.partial(_add_scaled, -number(alpha, "alpha"))
-    return op.launch(formula, tensors(input_tensor_a, input_tensor_b), **output)
+    return _launch_scaled(op, -number(alpha, "alpha"), *tensors(input_tensor_a, input_tensor_b), **output)
 
 
 def _is_zero(operand: Tensor | float) -> bool:

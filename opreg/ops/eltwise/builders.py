@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import attrs
 import numpy as np
 
-from opreg.api import Plan, cached_rule, launch_plan
+from opreg.api import Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip, Kernel, SubDeviceId
 from opreg.errors import ContractError, type_name
 from opreg.ops.eltwise.chains import Chain
@@ -19,7 +19,7 @@ from opreg.ops.eltwise.interface import Eltwise, Options, eltwise_plan
 from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, evaluate_narrow, is_worth_fusing, with_scalars
 from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
 from opreg.ops.eltwise.small import SMALL, is_plain_arithmetic, small_plan
-from opreg.ops.rules import checks
+from opreg.ops.rules import card_elementwise, checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.formulas import Formula
@@ -27,12 +27,32 @@ from opreg.ops.rules.fusion import as_array
 from opreg.ops.rules.mapping import NARROW, Activation
 from opreg.ops.rules.members import typed_as
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor.packed import widened
+from opreg.tensor.packer import pack
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 Activations: TypeAlias = tuple[ActivationLike, ActivationLike, ActivationLike]  # for a, for b and for the result
 Hints: TypeAlias = tuple[Any, ...]  # use_legacy, sub_core_grids and sub_device_id; then `FAST`, if that is asked for
 FAST = (True,)
 _UNSET = (None, None, None)
+
+
+@attrs.frozen
+class _Swapped:
+    """A formula for a call that puts the number first."""
+
+    formula: Formula
+
+    def __call__(self, a: Array, b: Array) -> Any:
+        return self.formula(b, a)
+
+
+_NUMBER_FIRST: dict[Formula, str] = {  # the card's function that does the same with the number second
+    _Swapped(np.add): "add",
+    _Swapped(np.subtract): "rsub",
+    _Swapped(np.multiply): "multiply",
+    _Swapped(f.card_product): "multiply",
+}
 
 
 class EltwiseUnary(Eltwise):
@@ -125,7 +145,7 @@ class EltwiseBinary(Eltwise):
         if is_bare and activations == hints == _UNSET and type(a) is type(b) is Tensor:  # a short key is quicker
             return launch_plan(binary_plan(self, a.spec, b.spec), (a, b))
         if type(a) is not Tensor and self.takes_number_first and isinstance(b, Tensor) and isinstance(a, Real):
-            function = f.swapped(self.formula_for(function or self.function, b.dtype, b.dtype, dtype or b.dtype))
+            function = _Swapped(self.formula_for(function or self.function, b.dtype, b.dtype, dtype or b.dtype))
             a, b, activations = b, a, (activations[1], activations[0], activations[2])
         output = None if output_tensor is None else output_tensor.spec
         chip = None if memory_config is None else chip_of(a)
@@ -201,24 +221,35 @@ def binary_plan(
         op, with_scalars, approximate or None, op.chain_of(function, a, b),
         a, dtype, memory_config, output, chip, sub_core_grids, a, b,
     )  # fmt: skip
-    steps = bare.steps
+    steps, name = bare.steps, ""
     if isinstance(steps, Chain):
         name = f"fast_{steps.function}" if is_fast and steps.function in ("multiply", "div") else steps.function
         steps = attrs.evolve(steps, function=name, activations=tuple(fused) if any(fused) else ())
     spec, b_dtype = bare.specs, (b or a).dtype
     formula = op.formula_for(function, a.dtype, b_dtype, spec.dtype)
     rounded = is_plain_arithmetic(formula, a, b, spec)
-    if rounded and spec.volume < SMALL and not any(fused):
-        return small_plan(formula, spec, steps, takes_scalar=b is None)
+    if function is not op.function:
+        name = _NUMBER_FIRST.get(function, "")
+    has_recipe = name in card_elementwise.RECIPES and a.dtype.is_float and b_dtype.is_float
 
     def activated(x: Array, y: Array) -> Any:
         result = as_array(formula(on_a(x, a.dtype), on_b(as_array(y), b_dtype)))
         return after(result.astype(spec.dtype.numpy) if result.dtype == bool else result, spec.dtype)
 
+    def on_card(runs: Sequence[Run], *operands: Any) -> Any:
+        x, y = operands if b else operands[::-1]
+        if has_recipe:
+            return card_elementwise.binary(name, x, a.dtype, y, b and b.dtype, spec.dtype, fused).reshape(spec.dims)
+        return pack(evaluate(whole, spec, widened(x), widened(y)), spec.dtype)
+
     whole, is_fused = activated if any(fused) else formula, op.fuses and is_worth_fusing(spec, a, b)
+    card_kernel = on_card if spec.dtype.is_float else None
+    if rounded and spec.volume < SMALL and not any(fused):
+        return attrs.evolve(small_plan(formula, spec, steps, takes_scalar=b is None), card_kernel=card_kernel)
     if is_fused:
         kernel: Kernel = functools.partial(evaluate_fused, whole, spec, narrow=rounded)
     else:
         kernel = functools.partial(evaluate_narrow if rounded else evaluate, whole, spec)
     # A launch's `args` come first, and a scalar is the second operand.
-    return Plan(spec, kernel if b else lambda y, x: kernel(x, y), steps, rounded=rounded, packed=is_fused)
+    ordered: Kernel = kernel if b else lambda y, x: kernel(x, y)
+    return Plan(spec, ordered, steps, rounded=rounded, packed=is_fused, card_kernel=card_kernel)

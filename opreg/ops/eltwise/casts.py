@@ -10,11 +10,12 @@ import numpy as np
 from opreg.api import card_limit, card_warning
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import Eltwise, eltwise
+from opreg.ops.eltwise.kernels import Twofold
 from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.unary import ALL_BUT_UINT8
 from opreg.ops.host.anywhere import to_dtype
-from opreg.ops.rules import checks
+from opreg.ops.rules import card_elementwise, checks
 from opreg.ops.rules import formulas as f
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
@@ -32,11 +33,17 @@ def _convert(
     memory_config: MemoryConfig | None,
     out: Tensor | None,
     cores: CoreRangeSet | None = None,
+    on_card: f.Formula | None = None,
 ) -> Tensor:
     if dtype.is_block_float:
         checks.require_layout(f"the input, which is to become {dtype.label},", x.spec, Layout.TILE)
     formula = f.identity if x.dtype.is_float and dtype.is_float else functools.partial(f.convert, dtype=dtype)
+    formula = Twofold(formula, on_card) if on_card else formula
     return op.launch(formula, tensors(x), memory_config, out, dtype=dtype, sub_core_grids=cores)
+
+
+def _typecast_on_card(source: DataType, dtype: DataType, x: Array) -> Array:
+    return card_elementwise.typecast(x, source, dtype)
 
 
 def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None = None) -> Any:
@@ -91,7 +98,8 @@ def typecast(
             card_limit(f"the input is {kind.name} and the result {config.memory_layout.name}; the card keeps the kind")
         elif config.is_sharded() and not checks.has_shards(config):
             card_limit("memory_config is sharded and has no shard_spec; the card needs one")
-    return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor, sub_core_grids)
+    on_card = functools.partial(_typecast_on_card, input_tensor.dtype)
+    return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor, sub_core_grids, on_card)
 
 
 @eltwise(

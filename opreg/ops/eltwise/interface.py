@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypedDict, Unpack, cast
@@ -13,23 +12,13 @@ from opreg.api import Operation, Plan, Run, cached_rule, launch_plan
 from opreg.device import Chip
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.ops.eltwise.chains import Chain
-from opreg.ops.eltwise.kernels import kernel_for, with_scalars
+from opreg.ops.eltwise.kernels import card_kernel_for, kernel_for, with_scalars
 from opreg.ops.eltwise.operands import chip_of, scalar
-from opreg.ops.rules import card_elementwise, checks, placement, shapes
+from opreg.ops.rules import checks, placement, shapes
 from opreg.ops.rules.formulas import Formula
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.members import spelled_out
-from opreg.tensor import (
-    DRAM_MEMORY_CONFIG,
-    Array,
-    CoreRangeSet,
-    DataType,
-    Held,
-    Layout,
-    MemoryConfig,
-    Tensor,
-    TensorSpec,
-)
+from opreg.tensor import DRAM_MEMORY_CONFIG, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 P = ParamSpec("P")
 OnCard: TypeAlias = str | Callable[..., str] | None
@@ -243,11 +232,5 @@ def eltwise_plan(
             approximate=is_rough,
             allocates_first=output is not None,
         )
-    plan = attrs.evolve(kernel_for(formula, operands, spec, op.fuses), steps=steps)
-    if formula is Activation.unrounded and like.dtype.is_float and spec.dtype.is_float:
-        return attrs.evolve(plan, card_kernel=functools.partial(_unary_on_card, like.dtype, spec))
-    return plan
-
-
-def _unary_on_card(source: DataType, spec: TensorSpec, runs: Sequence[Run], activation: Activation, x: Held) -> Array:
-    return card_elementwise.unary(activation, x, source, spec.dtype).reshape(spec.dims)
+    card_kernel = card_kernel_for(formula, operands, spec)
+    return attrs.evolve(kernel_for(formula, operands, spec, op.fuses), steps=steps, card_kernel=card_kernel)

@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Plan
+from opreg.api import Plan, Run
 from opreg.device import Kernel
+from opreg.ops.rules import card_elementwise
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.fusion import fused, is_large
 from opreg.ops.rules.mapping import NARROW, Activation, to_bfloat16
-from opreg.tensor import Array, TensorSpec
+from opreg.tensor import Array, Held, TensorSpec
 from opreg.tensor.packed import widened
+from opreg.tensor.packer import pack
+
+
+class Twofold(NamedTuple):
+    """A formula, with another that takes the card's own steps for floats. That is given the result's dtype first."""
+
+    plain: f.Formula
+    on_card: f.Formula
+
+    def __call__(self, *operands: Any) -> Any:
+        return self.plain(*operands)
 
 
 def evaluate(formula: f.Formula, spec: TensorSpec, *operands: Any) -> Any:
@@ -64,3 +76,21 @@ def kernel_for(formula: f.Formula, operands: Sequence[TensorSpec | None], spec: 
 
     kernel: Kernel = spread if formula is with_scalars else functools.partial(evaluate_fused, formula, spec)
     return Plan(spec, kernel, packed=True)
+
+
+def card_kernel_for(formula: f.Formula, operands: Sequence[TensorSpec | None], spec: TensorSpec) -> Kernel | None:
+    """The same under card arithmetic, if the result is of floats."""
+    dtypes = [each.dtype for each in operands if each]
+    is_of_floats = all(each.is_float for each in dtypes)
+
+    def unary(runs: Sequence[Run], activation: Activation, x: Held) -> Array:
+        return card_elementwise.unary(activation, x, dtypes[0], spec.dtype).reshape(spec.dims)
+
+    def any_other(runs: Sequence[Run], given: Any, *rest: Any) -> Any:
+        if is_of_floats and type(given) is Twofold:
+            return evaluate(formula, spec, functools.partial(given.on_card, spec.dtype), *rest)
+        return pack(evaluate(formula, spec, given, *map(widened, rest)), spec.dtype)
+
+    if not spec.dtype.is_float:
+        return None
+    return unary if formula is Activation.unrounded and is_of_floats else any_other

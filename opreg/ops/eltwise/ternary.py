@@ -11,6 +11,7 @@ import numpy as np
 from opreg.api import card_limit, card_warning
 from opreg.errors import ArgumentTypeError, OpError
 from opreg.ops.eltwise.interface import UNKNOWN, Eltwise, eltwise
+from opreg.ops.eltwise.kernels import Twofold
 from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import (
     require_low_rank_broadcast,
@@ -21,8 +22,8 @@ from opreg.ops.eltwise.operands import (
 )
 from opreg.ops.eltwise.references import exact, widened
 from opreg.ops.programs.elementwise import stretches
+from opreg.ops.rules import card_elementwise, placement
 from opreg.ops.rules import formulas as f
-from opreg.ops.rules import placement
 from opreg.ops.rules.activations import with_parameters
 from opreg.ops.rules.checks import number
 from opreg.ops.rules.mapping import NARROW, Activation
@@ -180,7 +181,10 @@ def addcmul(
 ) -> Tensor:
     """a + value * b * c."""
     scale, operands = scalar(value, input_a.dtype), tensors(input_a, input_b, input_c)
-    return op.launch(partial(_addcmul, scale), operands, **output)
+    formula: f.Formula = partial(_addcmul, scale)
+    if input_a.dtype in NARROW:
+        formula = Twofold(formula, partial(card_elementwise.addcmul, scale))
+    return op.launch(formula, operands, **output)
 
 
 @eltwise(

@@ -14,6 +14,7 @@ from typing import Any
 from opreg.api import Card, CardTensor, Run, card_warning
 from opreg.ops.rules import placement, shapes
 from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.card_elementwise import EXPONENTIAL, LOGICAL, is_on_matrix_unit
 from opreg.tensor import (
     L1_MEMORY_CONFIG,
     TILE_SIZE,
@@ -29,18 +30,9 @@ from opreg.tensor import (
 Out = TensorSpec | CardTensor
 _TILE_VOLUME = TILE_SIZE**2
 
-# The matrix unit runs these, unless both operands have one of the dtypes. The vector unit runs everything else.
-_EXPONENTIAL = ("ldexp", "logaddexp", "logaddexp2")
-_LOGICAL = ("logical_and", "logical_or", "logical_xor")
-_PLAIN = ("add", "addalpha", "subtract", "subalpha", "rsub", "squared_difference", "fast_multiply", "fast_div")
-_EXACT = (DataType.FLOAT32, DataType.INT32, DataType.UINT32, DataType.UINT16)
-_ON_MATRIX_UNIT = {
-    **dict.fromkeys((*_PLAIN, *_LOGICAL, "eq", "ne", "gt", "ge", "lt", "le"), _EXACT),
-    **dict.fromkeys((*_EXPONENTIAL, "bias_gelu", "hypot"), _EXACT[:1]),
-}
 # The operands that go through a function of their own first, and so through another buffer.
 _PREPARED = {
-    **dict.fromkeys((*_LOGICAL, "logaddexp", "logaddexp2", "hypot"), "ab"),
+    **dict.fromkeys((*LOGICAL, "logaddexp", "logaddexp2", "hypot"), "ab"),
     **dict.fromkeys(("ldexp", "addalpha", "subalpha"), "b"),
 }
 _PREPARED_FOR_MATRIX_UNIT = {**_PREPARED, "rsub": "a", "fast_div": "b"}
@@ -126,9 +118,9 @@ def binary(
     """A function of two tensors, or of one and a number. `activated` names those, "a" and "b", with an activation."""
     x, y, result = a.spec, b.spec if b else None, spec_of(out := out or result_of(card, a, b))
     other = (y or x).dtype
-    if function == "multiply" and (x.dtype.is_block_float or other.is_block_float):
+    on_matrix_unit = is_on_matrix_unit(function, x.dtype, other)
+    if function == "multiply" and on_matrix_unit:
         function = "fast_multiply"
-    on_matrix_unit = function in _ON_MATRIX_UNIT and not (x.dtype is other and other in _ON_MATRIX_UNIT[function])
     if y is None and (on_matrix_unit or other.is_block_float):
         other = DataType.BFLOAT16
     tiles = {"a": tile_bytes(x.dtype), "b": tile_bytes(DataType.FLOAT32 if "quant" in function and not y else other)}
@@ -140,7 +132,7 @@ def binary(
     if is_local and x.memory_config.is_sharded() and not any(of_b) and function != "where":
         batch = 8 if on_matrix_unit else 2
     prepared = activated + (_PREPARED_FOR_MATRIX_UNIT if on_matrix_unit else _PREPARED).get(function, "")
-    widened = tile_bytes(DataType.BFLOAT16) if on_matrix_unit and function in _EXPONENTIAL else 0
+    widened = tile_bytes(DataType.BFLOAT16) if on_matrix_unit and function in EXPONENTIAL else 0
     prepared += "a" if widened and x.dtype.is_block_float else ""
     buffers = {}
     for name, spec in (("a", x), ("b", y)):

@@ -1,22 +1,68 @@
 """The values that the card's elementwise programs write, for a `card_kernel` whose op runs one as a step.
 
-Each takes arrays with their dtypes, which are those of floats, and gives values of the result's dtype.
+Each takes arrays with their dtypes, which are those of floats, and gives values of the result's dtype. The registers
+are float32 if any of those dtypes is. `function` is named as TT-NN's op is, after "fast_" if it is approximate.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opreg.ops.rules import formulas as f
+from opreg.ops.rules import vector_unit
+from opreg.ops.rules.activations import UnaryOpType, fused_activation
 from opreg.ops.rules.engine import Engine, pack
 from opreg.ops.rules.mapping import Activation
-from opreg.tensor import Array, DataType, Held
+from opreg.ops.rules.vector_unit import bits, floats, store
+from opreg.tensor import Array, DataType, Held, quantize
+from opreg.tensor.packed import BLOCK
 
 _FLOAT32, _BFLOAT16 = DataType.FLOAT32, DataType.BFLOAT16
 _NONE = Activation()
+_SQUARE, _EXP, _EXP2 = map(Activation.of, (np.square, f.exp, f.exp2))
+
+
+class Recipe(NamedTuple):
+    """A function of two operands, as one operation between functions of one."""
+
+    operation: str
+    on_a: Activation = _NONE
+    on_b: Activation = _NONE
+    after: Activation = _NONE
+
+
+RECIPES = {
+    **{name: Recipe(name) for name in ("add", "subtract", "multiply")},
+    "div": Recipe("divide"),
+    "fast_multiply": Recipe("multiply"),
+    "fast_div": Recipe("multiply", on_b=Activation.of(f.reciprocal)),
+    "rsub": Recipe("add", on_a=Activation.of(np.negative)),
+    "squared_difference": Recipe("subtract", after=_SQUARE),
+    "bias_gelu": Recipe("add", after=fused_activation(UnaryOpType.GELU)),
+    "hypot": Recipe("add", _SQUARE, _SQUARE, Activation.of(f.sqrt)),
+    "ldexp": Recipe("multiply", on_b=_EXP2),
+    "logaddexp": Recipe("add", _EXP, _EXP, Activation.of(f.log)),
+    "logaddexp2": Recipe("add", _EXP2, _EXP2, Activation.of(f.log2)),
+}
+EXPONENTIAL = ("ldexp", "logaddexp", "logaddexp2")  # beside the matrix unit, their operands wait as bfloat16
+LOGICAL = ("logical_and", "logical_or", "logical_xor")
+
+# The matrix unit runs these, unless both operands have one of the dtypes. The vector unit runs everything else.
+_PLAIN = ("add", "addalpha", "subtract", "subalpha", "rsub", "squared_difference", "fast_multiply", "fast_div")
+_EXACT = (_FLOAT32, DataType.INT32, DataType.UINT32, DataType.UINT16)
+_ON_MATRIX_UNIT = {
+    **dict.fromkeys((*_PLAIN, *LOGICAL, "eq", "ne", "gt", "ge", "lt", "le"), _EXACT),
+    **dict.fromkeys((*EXPONENTIAL, "bias_gelu", "hypot"), _EXACT[:1]),
+}
+
+
+def is_on_matrix_unit(function: str, a: DataType, b: DataType) -> bool:
+    if function == "multiply":
+        return a.is_block_float or b.is_block_float
+    return function in _ON_MATRIX_UNIT and not (a is b and a in _ON_MATRIX_UNIT[function])
 
 
 def unary(activation: Activation, x: Held, source: DataType, dtype: DataType | None = None) -> Array:
@@ -28,7 +74,7 @@ def unary(activation: Activation, x: Held, source: DataType, dtype: DataType | N
 def typecast(x: Held, source: DataType, dtype: DataType) -> Array:
     """The vector unit rounds float32 to bfloat16, and the packer does the rest."""
     if source is _FLOAT32 and dtype is _BFLOAT16:
-        x = _to_even(np.asarray(x))
+        x = quantize(np.asarray(x), dtype)
     return pack(x, dtype, is_precise=dtype is DataType.BFLOAT8_B)
 
 
@@ -36,28 +82,60 @@ def binary(
     function: str, a: Any, a_dtype: DataType, b: Any, b_dtype: DataType | None = None, dtype: DataType | None = None,
     activations: Sequence[Activation] = (_NONE, _NONE, _NONE),
 ) -> Array:  # fmt: skip
-    """What "add", "subtract" or "multiply" gives. `b` has no dtype if it is a number."""
-    dtype, other, (on_a, on_b, after) = dtype or a_dtype, b_dtype or a_dtype, activations
-    engine = _engine_for(a_dtype, other, dtype)
+    """What one of `RECIPES` gives. `b` has no dtype if it is a number. `activations` are for a, b and the result."""
+    recipe, dtype, (on_a, on_b, after) = RECIPES[function], dtype or a_dtype, activations
+    on_matrix_unit = is_on_matrix_unit(function, a_dtype, b_dtype or a_dtype)
     if b_dtype is None:
-        b = Engine().unpack(b) if a_dtype is not _FLOAT32 else np.float32(b)
-    a, b = (
-        pack(engine.apply(on, np.asarray(x)), kind) if on else x
-        for on, x, kind in ((on_a, a, a_dtype), (on_b, b, other))
-    )
-    if a_dtype is other is _FLOAT32:
-        result = getattr(np, function)(a, b)
-    elif function == "multiply" and not (a_dtype.is_block_float or other.is_block_float):
-        result = np.multiply(a, b) if engine.fp32_dest_acc_en else _to_even(f.card_product(a, b))
+        b_dtype = _FLOAT32 if a_dtype is _FLOAT32 else _BFLOAT16
+        b = store(b, b_dtype is _FLOAT32)
+    engine, dims = _engine_for(a_dtype, b_dtype, dtype), np.broadcast_shapes(a.shape, b.shape)
+    width = dims[-1] if dims else 1
+    padding = -width % BLOCK if dims and any(each.is_block_float for each in (a_dtype, b_dtype, dtype)) else 0
+
+    def written(registers: Array, dtype: DataType) -> Array:
+        """The padding's values have a say in the exponent of a row's last block, unless they would ruin it."""
+        if padding and registers.shape[-1:] == (width + padding,):
+            registers = np.where(np.isfinite(registers) | (np.arange(width + padding) < width), registers, 0)
+        return pack(registers, dtype)
+
+    def prepared(x: Any, dtype: DataType, *steps: Any) -> Any:
+        if padding and x.shape[-1:] == (width,):
+            x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, padding)])
+        if not steps:
+            return x
+        registers = engine.apply(Activation(steps), engine.unpack(x) if on_matrix_unit else np.asarray(x))
+        return written(registers, _BFLOAT16 if on_matrix_unit and function in EXPONENTIAL else dtype)
+
+    x, y = prepared(a, a_dtype, *on_a, *recipe.on_a), prepared(b, b_dtype, *on_b, *recipe.on_b)
+    if on_matrix_unit:
+        result = getattr(engine, recipe.operation)(x, y)
     else:
-        result = getattr(engine, function)(a, b)
-    return pack(engine.apply(after, result), dtype)
+        result = _on_vector_unit(recipe.operation, x, y, engine.fp32_dest_acc_en)
+    result = engine.apply(Activation(recipe.after + after), result)
+    if a_dtype is _FLOAT32 and dtype is _BFLOAT16:  # the program appends a typecast
+        result = quantize(result, dtype)
+    return written(result, dtype)[..., :width] if padding else pack(result, dtype)
+
+
+def addcmul(value: float, dtype: DataType, a: Held, b: Held, c: Held) -> Array:
+    """`a + value * b * c`, for operands of one narrow dtype. Each of its three steps ends in the registers."""
+    engine = Engine()
+    return pack(engine.add(store(engine.multiply(b, c) * np.float32(value), False), a), dtype)
 
 
 def _engine_for(*dtypes: DataType) -> Engine:
     return Engine(fp32_dest_acc_en=_FLOAT32 in dtypes)
 
 
-def _to_even(x: Array) -> Array:
-    words = np.asarray(x, np.float32).view(np.uint32)
-    return np.asarray(words + (words >> 16 & 1) + np.uint32(0x7FFF) & np.uint32(0xFFFF0000)).view(np.float32)
+def _on_vector_unit(operation: str, a: Held, b: Held, wide: bool) -> Array:
+    """As a host computes, but with no denormals. In narrow registers a tie goes to even, and 0 times anything is 0."""
+    x, y = store(a, True), store(b, True)
+    with np.errstate(all="ignore"):
+        if operation == "divide":
+            result = np.where(x == y, x / y, x * vector_unit.reciprocal_lane(y))
+        else:
+            result = getattr(np, operation)(x, y)
+    if (is_nan := np.isnan(result)).any() and not wide:  # which has the product's sign, and is packed as an infinity
+        signed = np.copysign(np.inf, floats(bits(x) ^ bits(y)))
+        result = np.where(is_nan, np.where(((x == 0) | (y == 0)) & (operation == "multiply"), 0, signed), result)
+    return store(result, True) if wide else quantize(store(result, True), _BFLOAT16)
