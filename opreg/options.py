@@ -47,6 +47,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "card-arithmetic": _switch("round, sum and approximate as a card does, which is slower"),
     "no-compute": _switch("run only specs and the allocator, to see whether a model fits"),
     "compare": _switch("stop at the first op whose result strays from its golden"),
+    "accuracy": _switch("list the lines that add the most error, against a float32 shadow of the run"),
     "report": {"type": output_path, "metavar": "OUT.html", "help": "write a page that shows the use of L1 and DRAM"},
     "profile": {"type": output_path, "metavar": "OUT.json", "help": "write a Perfetto trace of host time"},
 }
@@ -54,8 +55,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
 
 def apply(given: Mapping[str, Any]) -> None:
     """Change the settings as parsed options ask. Raises `ValueError` if two of them disagree."""
-    if given.get("compare") and given.get("no_compute"):
-        raise ValueError("--compare needs values, and --no-compute has none")
+    for name in ("compare", "accuracy"):
+        if given.get(name) and given.get("no_compute"):
+            raise ValueError(f"--{name} needs values, and --no-compute has none")
     if given.get("exact") and given.get("card_arithmetic"):
         raise ValueError("--exact and --card-arithmetic exclude each other")
     if given.get("report") and given["report"] == given.get("profile"):

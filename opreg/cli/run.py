@@ -8,7 +8,7 @@ import runpy
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -44,8 +44,9 @@ def main(options: argparse.Namespace) -> int:
     outputs = [path for path in (options.report, options.profile) if path is not None]
     if Path(program[0]).resolve() in outputs:
         options.parser.error("--report, --profile and the program must be different files")
+    is_watched = outputs or options.accuracy
     left_errors_unread = exits.supervise()
-    with _recording(options, shlex.join(program)) if outputs else nullcontext(list[Exception]()) as errors:
+    with _recording(options, shlex.join(program)) if is_watched else nullcontext(list[Exception]()) as errors:
         status = _run(program[0], options.module, errors)
         unread = left_errors_unread()
     if warned_lines:
@@ -55,16 +56,22 @@ def main(options: argparse.Namespace) -> int:
 
 @contextmanager
 def _recording(options: argparse.Namespace, title: str) -> Iterator[list[Exception]]:
-    """Write the report and the profile however the block ends. The block adds any error to the list."""
-    from opreg.observe import profile, recording, report
+    """Give the accuracy, the report and the profile however the block ends. The block adds any error to the list."""
+    from opreg.observe import accuracy, profile, recording, report
 
     errors: list[Exception] = []
-    with recording.record(keep_spans=options.profile is not None) as recorded:
+    with ExitStack() as stack:
+        if options.report or options.profile:
+            recorded = stack.enter_context(recording.record(keep_spans=options.profile is not None))
+        follower = stack.enter_context(accuracy.follow()) if options.accuracy else None
         try:
             yield errors
         finally:
+            if ledger := follower.drained() if follower else None:
+                print(ledger.summary(), file=sys.stderr)
             if options.report:
-                options.report.write_text(report.render(recorded, title, *errors), "utf-8", "backslashreplace")
+                page = report.render(recorded, title, *errors, ledger=ledger)
+                options.report.write_text(page, "utf-8", "backslashreplace")
             if options.profile:
                 options.profile.write_text(profile.render(recorded), "utf-8")
 

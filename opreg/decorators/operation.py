@@ -39,6 +39,7 @@ class Observer(Protocol):
 
 
 observers: list[Observer] = []  # outermost first
+annotators: list[Observer] = []  # those of them that only describe a call, and so see it while it is traced too
 switched_observers: dict[str, Observer] = {}  # each runs while the setting of that name is on
 
 

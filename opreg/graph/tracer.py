@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, cast
 from opreg.calls import Call, thread
 from opreg.decorators import Operation
 from opreg.decorators.deprecation import Deprecated
-from opreg.decorators.operation import Args, Kwargs, Proceed, observers
+from opreg.decorators.operation import Args, Kwargs, Proceed, annotators, observers
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.graph.nodes import Node, Value
@@ -179,7 +179,7 @@ class Tracer:
         first_node, first_effect = len(self.nodes), len(self._effects)
         outer, self._has_effects = self._has_effects, False
         try:
-            result = operation.dispatch((), *map_leaves(Tensor, self._traced, (args, kwargs)))
+            result = operation.dispatch(annotators, *map_leaves(Tensor, self._traced, (args, kwargs)))
             is_ttir = operation.name.startswith("ttir.") and not (self._lowering or isinstance(operation, Deprecated))
             # An op that launches nothing and returns nothing is there for some effect on the host, such as a log.
             is_host_effect = result is None and len(self.nodes) == first_node and not operation.pure

@@ -12,6 +12,7 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import Plan
+from opreg.launch.shadows import derived, shadow_of
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import NO_PROGRAM, Launch
 from opreg.tensor import Shards, Spread, Stored, Tensor, TensorSpec, TensorTopology, Values, full_spread_of, spread_of
@@ -85,6 +86,10 @@ def upload(
         whole = spread == Spread.replicated(device.shape) and not isinstance(values, Shards)
         spread = None if whole else Spread(device.shape, spread.coords, spread.topology)  # `None` is the quick case
     source.value = values
+    if shadow := host._storage.root.shadow:
+        unrounded = shadow_of(host._storage)
+        is_whole = isinstance(unrounded, Shards) and not isinstance(values, Shards)
+        source.shadow = shadow._replace(values=unrounded[host._storage.coords[0]] if is_whole else unrounded)
     result = own(Storage(spec, device, spread, None, thread.call)) if out is None else out
     targets = [result._storage]
     task = Launch(device, NO_PROGRAM, None, (), targets, targets if out is None else (), thread.call, spread)
@@ -172,10 +177,16 @@ def download(tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     if spread is None and len(device.coords) > 1:
         spread = Spread.replicated(device.shape)
     if out is None:
-        return _with_padding_of(tensor, host_tensor(tensor.spec, values, spread))
-    out._storage.spread = spread
+        return _with_padding_of(tensor, derived(host_tensor(tensor.spec, values, spread), _same, tensor))
+    out._storage.spread, out._storage.root.shadow = spread, None
     out._storage.store(values)
+    if out._storage.base is None:
+        derived(out, _same, tensor)
     return _with_padding_of(tensor, out)
+
+
+def _same(values: Stored) -> Stored:
+    return values
 
 
 def shares_memory(one: Tensor, other: Tensor) -> bool:

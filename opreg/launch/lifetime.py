@@ -56,7 +56,7 @@ def stop(device: MeshDevice) -> None:
         for each in closing:
             for storage in [*each.memory.lodgers, *each.memory.live]:
                 each.memory.free(storage)
-                storage.value = FREED
+                storage.value, storage.shadow = FREED, None
     if is_parent:
         del exits.running[queue]
     queue.raise_failures()

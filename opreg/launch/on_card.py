@@ -21,7 +21,7 @@ class CardKernel:
     """
 
     def __init__(self, plan: Plan[Any], plain: Kernel | MeshKernel) -> None:
-        self._plan, self._plain = plan, plain.function if isinstance(plain, MeshKernel) else plain
+        self._plan, self.plain = plan, plain.function if isinstance(plain, MeshKernel) else plain
         self._runs: tuple[Run, ...] | None = None
 
     def follow(self, schedule: Schedule) -> None:
@@ -32,10 +32,10 @@ class CardKernel:
     def __call__(self, *operands: Any) -> Any:
         plan = self._plan
         if not in_force.settings.card_arithmetic:
-            return self._plain(*operands)
+            return self.plain(*operands)
         if plan.card_kernel is not None and self._runs is not None:
             return plan.card_kernel(self._runs, *operands)
-        results = self._plain(*operands)
+        results = self.plain(*operands)
         if plan.rounded or plan.packed:  # it rounds for itself, or at least its large results
             return results
         if plan._slots is None:

@@ -26,7 +26,7 @@ from opreg.errors import OpError
 from opreg.forking import new_lock
 from opreg.launch.failures import Failure
 from opreg.launch.taps import tap_of, taps
-from opreg.launch.tasks import Launch, fail
+from opreg.launch.tasks import Launch, fail, followers
 from opreg.launch.worker import PAUSE_DEFERRED_TASKS, Chore, Task, Worker, watchers
 from opreg.limits import HOST_LIMIT, check_fits_host
 from opreg.tensor import TensorSpec
@@ -74,7 +74,7 @@ class Queue:
                     if self.body_drops:  # a tensor that a body made may be dropped by the program
                         collect(self.body_drops)
                     self.allocate(task, self.drops)
-                    if task.plan.brief and self.worker.latest is None and not watchers and task.fill():
+                    if task.plan.brief and self.worker.latest is None and not (watchers or followers) and task.fill():
                         return
                     finish = self.worker.submit(task, task.bytes)
             if finish is not None:
@@ -312,7 +312,7 @@ def _discard(storage: Storage, device: MeshDevice) -> None:
         device.memory.recover([root])
         raise
     finally:
-        root.value = FREED
+        root.value, root.shadow = FREED, None
 
 
 def _with_bases(storage: Storage) -> list[Storage]:

@@ -11,7 +11,7 @@ from numpy import ndarray
 from opreg.device import MeshDevice, MeshKernel
 from opreg.device.executor import conformed
 from opreg.errors import OutOfMemoryError
-from opreg.launch.tasks import NO_PROGRAM, Launch, fail
+from opreg.launch.tasks import NO_PROGRAM, Launch, fail, followers
 from opreg.tensor.storage import Storage
 
 
@@ -85,8 +85,14 @@ class Script:
             port.base = buffer
         for source in self._read_ahead:
             source.value = source.load()
+        is_quick = not followers
         for launch, finished, kernel, first, second, target, spec, rounded in self.steps:
-            if kernel and type(first.value) is ndarray and (second is None or type(second.value) is ndarray):
+            if (
+                is_quick
+                and kernel
+                and type(first.value) is ndarray
+                and (second is None or type(second.value) is ndarray)
+            ):
                 try:
                     target.value = conformed(
                         kernel(first.value) if second is None else kernel(first.value, second.value), spec, 0, rounded
@@ -96,7 +102,7 @@ class Script:
             else:
                 launch.run()
             for scratch in finished:
-                scratch.value = None
+                scratch.value = scratch.shadow = None
         for source in self._read_ahead:
             source.value = None
         for port in self.ports:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from opreg.device import MeshDevice
 
 NO_PROGRAM = Plan((), tuple)  # of a launch that only allocates, copies from the host, or replays others
+# Each is told of a launch before its kernel runs. What it returns is given the results before they are written.
+followers: list[Callable[[Launch], Callable[[list[Any]], None]]] = []
 
 
 class Launch:
@@ -105,9 +107,12 @@ class Launch:
             fail(error, self.call, self.targets, self.device)
 
     def compute(self) -> None:
-        if not self.fill():
-            for target, result in zip(self.targets, self._results(), strict=False):
-                self._write(target, result)
+        if followers or not self.fill():
+            waiting, results = [each(self) for each in tuple(followers)], self.results()
+            for each in waiting:
+                each(results)
+            for target, result in zip(self.targets, results, strict=False):
+                self.write(target, result)
 
     def fill(self) -> bool:
         """Compute it and say so, if it is the usual launch: one new tensor, from sound ones alike on every device."""
@@ -127,7 +132,7 @@ class Launch:
         target.value = conformed(kernel(*values), target.spec, 0, self.plan.rounded)
         return True
 
-    def _results(self) -> list[Any]:
+    def results(self) -> list[Any]:
         """In a frame of its own, since a patch is applied in place only to an array that nothing else holds."""
         kernel, values = self.kernel, list[Any]()
         is_uniform = self.coords is None or len(self.coords) > 1  # an error on a lone device should name it
@@ -197,7 +202,7 @@ class Launch:
             results.append(shards if len(held) > 1 else held.popitem()[1])
         return results
 
-    def _write(self, target: Storage, result: Any) -> None:
+    def write(self, target: Storage, result: Any) -> None:
         if Patch not in map(type, result.values() if isinstance(result, Shards) else (result,)):
             target.store(result, self.coords)
             return

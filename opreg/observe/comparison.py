@@ -2,7 +2,8 @@
 
 No fixed tolerance suits both an elementwise op and a low-fidelity product whose terms cancel. So a result that fails
 `assert_close` gets a second test: the golden runs again on inputs perturbed by the rounding error that the call
-worked with, and the result fails only if it is further from the golden than those runs are.
+worked with, and the result fails only if it is further from the golden than those runs are. Under card
+arithmetic each launch also runs in the default one, and the distance between the two is no fault of the op's.
 """
 
 from __future__ import annotations
@@ -18,9 +19,13 @@ from opreg.decorators.golden import run_golden
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed
 from opreg.device import admission
 from opreg.errors import OpError
-from opreg.launch import Plan, host_tensor, kernels, map_tensors, read, tensors_in
+from opreg.launch import Plan, host_tensor, kernels, map_tensors, read, tasks, tensors_in
 from opreg.launch.failures import failure_behind
+from opreg.launch.shadows import rerun
+from opreg.launch.tasks import Launch
+from opreg.observe import side_effects
 from opreg.observe.correlation import correlation
+from opreg.observe.distances import distance, samples
 from opreg.observe.golden_forms import FORMS, PLAIN
 from opreg.tensor import Array, DataType, MeshCoordinate, Tensor, spread_of
 from opreg.tensor.storage import shard
@@ -52,7 +57,7 @@ def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) 
     inputs = _on_host(operation.received(args, kwargs)) if operation.golden and CONFIG.compute else None
     if call is None or inputs is None:
         return proceed(args, kwargs)
-    errors = [_RELATIVE_ERRORS[DataType.FLOAT32]]
+    errors, drifts = [_RELATIVE_ERRORS[DataType.FLOAT32]], list[float]()
 
     def watch(plan: Plan[Any], launcher: Call) -> None:
         if launcher is not call and launcher.is_within(call):  # its outputs are intermediates, and rounded
@@ -63,20 +68,37 @@ def observe(operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) 
         if ran.request.call.is_within(call) and (run.approximate or (run.work == "product" and not CONFIG.exact)):
             errors.append(_LOW_FIDELITY)
 
+    def watch_card(launch: Launch) -> Callable[[list[Any]], None]:
+        is_ours = CONFIG.card_arithmetic and launch.kernel and launch.call and launch.call.is_within(call)
+        is_repeatable = side_effects.watch(launch) if is_ours else bool
+        return lambda results: drifts.append(_drift(launch, results) if is_repeatable() else 0)
+
+    followers = tasks.followers if CONFIG.card_arithmetic else []
+    followers.append(watch_card)
     kernels.watchers.append(watch)
     admission.watchers.append(watch_program)
     try:
         result = proceed(args, kwargs)
         outputs = _on_host(result) if tensors_in(result) else None
     finally:
+        followers.remove(watch_card)
         kernels.watchers.remove(watch)
         admission.watchers.remove(watch_program)
-    if outputs is not None and (found := _verdict(operation, inputs, outputs, max(errors))):
+    if outputs is not None and (found := _verdict(operation, inputs, outputs, max(errors), sum(drifts))):
         message = f"{operation.name}: the result strays from the golden in {_place(call)}: {found}"
         if CONFIG.comparison_mode_should_raise_exception:
             raise ComparisonError(message)
         warn_caller(message, ComparisonWarning)
     return result
+
+
+def _drift(launch: Launch, results: list[Any]) -> float:
+    """The relative error of a launch's results, against those of the default arithmetic."""
+    try:
+        plain = rerun(launch, [each.load() for each in launch.sources], ideal=False)
+        return max(distance(*samples(*pair, whole=True)).error for pair in zip(results, plain, strict=True))
+    except Exception:
+        return 0
 
 
 def _place(call: Call) -> str:
@@ -98,13 +120,13 @@ def _on_host(value: Any) -> Any:
         return None
 
 
-def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, noise: float) -> str | None:
+def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, noise: float, drift: float) -> str | None:
     spreads = [spread for tensor in tensors_in(outputs) if (spread := spread_of(tensor))]
     if spreads and not any(map(spread_of, tensors_in(inputs))):
         return None  # the op gives each device different values, which a golden for one device cannot predict
     for coord in spreads[0].coords if spreads else [None]:
         try:
-            found = _verdict_on(coord, operation, inputs, outputs, noise)
+            found = _verdict_on(coord, operation, inputs, outputs, noise, drift)
         except Exception as error:
             warn_caller(f"{operation.name} was not compared, since its golden raised {error!r}", ComparisonWarning)
             return None
@@ -114,7 +136,12 @@ def _verdict(operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, no
 
 
 def _verdict_on(
-    coord: MeshCoordinate | Any, operation: Operation, inputs: tuple[Args, Kwargs], outputs: Any, noise: float
+    coord: MeshCoordinate | Any,
+    operation: Operation,
+    inputs: tuple[Args, Kwargs],
+    outputs: Any,
+    noise: float,
+    drift: float,
 ) -> str | None:
     def golden(change: Callable[[Array], Array]) -> list[tuple[Tensor, Any]]:
         def operand(tensor: Tensor) -> Array:
@@ -134,6 +161,8 @@ def _verdict_on(
             if (least := CONFIG.comparison_mode_pcc) is not None:
                 pcc = correlation(got, want, undefined=0.0)
                 found = None if pcc >= least else f"the correlation is {pcc:.6f}, below {least}; {found}"
+            elif drift and distance(got, want).error <= 2 * drift + _RELATIVE_ERRORS.get(tensor.dtype, 0):
+                found = None
             else:
                 others = (golden(each)[slot][1] for each in _perturbations(noise, 3 if got.size > 1024 else 16))
                 found = None if _is_explained(excess(got, want, tensor.dtype), want, others) else found

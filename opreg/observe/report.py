@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import linecache
+import math
 import os
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -13,6 +14,7 @@ from urllib.parse import quote
 
 from opreg.calls import Call
 from opreg.config import CONFIG
+from opreg.observe.findings import MAX_PRINTED, Ledger, percent, short
 from opreg.observe.recording import Block, History, Recording, padding_bytes
 from opreg.tensor import BufferType
 from opreg.tensor.packing import packed_size
@@ -21,12 +23,15 @@ WIDTH, HEIGHT = 1000, 150  # of a chart, in its own units
 MAX_TIGHTEST = 20  # lines, in the list of those with the least L1 to spare
 
 
-def render(recording: Recording, program: str, error: BaseException | None = None) -> str:
-    """The page for a run of `program` that ended with `error`, or well."""
+def render(
+    recording: Recording, program: str, error: BaseException | None = None, *, ledger: Ledger | None = None
+) -> str:
+    """The page for a run of `program` that ended with `error`, or well. `ledger` is that of `--accuracy`."""
     histories = sorted(
         recording.memories.values(), key=lambda each: (each.refused is None, each.tightest is None, each.kind.value)
     )
     outcome = "" if error is None else f"<pre class=error>{escape(f'{type(error).__name__}: {error}')}</pre>"
+    outcome += _accuracy(ledger) if ledger and ledger.worst else ""
     memories = "".join(_memory(history, recording.steps) for history in histories) or "<p>No device memory was used."
     ops = (
         "<section id=ops><h2>Ops <small>by the line that calls them; click a heading to sort</small></h2>"
@@ -35,6 +40,48 @@ def render(recording: Recording, program: str, error: BaseException | None = Non
     )
     return _page(
         program, f"{recording.steps:,} op calls", outcome + _warnings(recording) + memories + _spare(recording) + ops
+    )
+
+
+def _accuracy(ledger: Ledger) -> str:
+    rows = [
+        [
+            f"<td>{_line(*each.place.sites[0])}<br><small>{escape(ledger.via(each))}</small>",
+            _text(each.place.op),
+            *(_number(min(error, 1e30), percent(error)) for error in (each.own.error, *each.parts, each.built.error)),
+            *(_number(x.correlation, f"{x.correlation:.6f}") for x in (each.own, each.built)),
+            _text(each.advice),
+        ]
+        for each in ledger.ranked()
+    ]
+    errors = ["#Adds", "#Inputs' formats", "#Arithmetic", "#Output's format", "#Built up"]
+    notes = "".join(f"<p>{escape(each)}</p>" for each in (*ledger.outcome(), *ledger.caveats()))
+    return (
+        f"<section id=accuracy><h2>Accuracy <small>against a float32 shadow</small></h2>{notes}{_error_chart(ledger)}"
+        f"{_table(['Source', 'Op', *errors, '#Own correlation', '#Built-up correlation', 'Try'], rows)}</section>"
+    )
+
+
+def _error_chart(ledger: Ledger) -> str:
+    def y(error: float) -> float:
+        return HEIGHT * min(max(-math.log10(max(error, 1e-4)) / 4, 0), 1)
+
+    width = WIDTH / ledger.steps
+    moves = "".join(
+        f"H{place * ledger.steps_per_point * width:.1f}V{y(error):.1f}" for place, error in enumerate(ledger.points)
+    )
+    marks = "".join(
+        f'<path class=peak d="M{(each.step - 0.5) * width:.1f} {HEIGHT}V{y(each.own.error):.1f}">'
+        f"<title>{escape(short(each.place.sites[0]))} adds {percent(each.own.error)}</title></path>"
+        for each in ledger.ranked()[:MAX_PRINTED]
+    )
+    grid = "".join(f"M0 {y(error):.1f}H{WIDTH}" for error in (0.1, 0.01, 0.001))
+    return (
+        "<div class=axis><span>100% at the top; rules at 10%, 1% and 0.1%</span>"
+        "<span><i class=used></i>error built up <i class=peak></i>what the worst lines add</span></div>"
+        f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" preserveAspectRatio=none class=chart role=img aria-label="Error">'
+        f'<path class=used d="M0 {HEIGHT}{moves}H{WIDTH}V{HEIGHT}Z"/><path class=rule d="{grid}"/>{marks}</svg>'
+        f"<div class=axis><span>0</span><span>results</span><span>{ledger.steps:,}</span></div>"
     )
 
 

@@ -60,9 +60,11 @@ def pytest_configure(config: pytest.Config) -> None:
     plugins = {"fixtures": Fixtures(), "warnings": _WarningCount()}
     try:
         apply(given)
-        if given.get("report") or given.get("profile"):
-            from opreg.pytest_plugin.outputs import Profile, Reports
+        if given.get("report") or given.get("profile") or given.get("accuracy"):
+            from opreg.pytest_plugin.outputs import Accuracy, Profile, Reports
 
+            if given["accuracy"]:  # before the reports, which use its results
+                plugins["accuracy"] = Accuracy(config)
             plugins |= {
                 key: kind(given[key]) for key, kind in (("report", Reports), ("profile", Profile)) if given[key]
             }

@@ -80,6 +80,7 @@ class Storage:
         "owners",
         "padding",
         "released",
+        "shadow",
         "size",
         "spec",
         "spread",
@@ -107,6 +108,7 @@ class Storage:
         # Its device, while it is allocated, no view, and on every chip: the one test that a quick launch makes.
         self.whole_on = device if spread is None and base is None else None
         self.value: Stored | Spoiled | None = None  # None: never written, which reads as zeros
+        self.shadow: Any = None  # of a root, under `--accuracy`: see `launch/shadows.py`
         self.owners = 1  # how many tensors and views keep it allocated
         self.released = False  # the program has deallocated it, though the worker may not have got that far
         self.stamp = 0  # of a promise: the worker has filled it once the queue's `settled` reaches this

@@ -11,6 +11,7 @@ from opreg.device import Kernel, MeshDevice
 from opreg.device.executor import conformed
 from opreg.errors import ArgumentTypeError
 from opreg.launch.buffers import host_tensor, host_values, read
+from opreg.launch.shadows import derived
 from opreg.limits import check_fits_host
 from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
@@ -19,6 +20,7 @@ from opreg.tensor import (
     DataType,
     Held,
     Layout,
+    Stored,
     Tensor,
     TensorSpec,
     coords_of,
@@ -35,9 +37,13 @@ def run_plan(plan: Plan, tensor: Tensor, *, out: Tensor | None = None, args: Seq
         return view(tensor, plan.specs)
     if tensor.device() is not None or out is not None:
         return launch_plan(plan, (tensor,), out=out, args=args)
-    if (values := host_values(tensor)) is not None:
-        values = map_shards(lambda array: _computed(plan, *args, array if plan.packed else widened(array)), values)
-    return host_tensor(plan.specs, values, spread_of(tensor))
+
+    def compute(values: Stored) -> Stored:
+        return map_shards(lambda array: _computed(plan, *args, array if plan.packed else widened(array)), values)
+
+    if (values := host_values(tensor)) is None:
+        return host_tensor(plan.specs, None, spread_of(tensor))
+    return derived(host_tensor(plan.specs, compute(values), spread_of(tensor)), compute, tensor)
 
 
 def create(plan: Plan, device: MeshDevice | None, *, args: Sequence[object] = ()) -> Tensor:

@@ -17,7 +17,7 @@ from opreg.api import Operation, register_operation, view
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.launch import download, host_tensor, read, upload
+from opreg.launch import download, host_tensor, read, shadows, upload
 from opreg.launch.buffers import stored
 from opreg.limits import check_fits_host
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
@@ -173,6 +173,8 @@ def from_torch(
         convert = partial(quantize_padded, spec=spec, pad_value=fill) if padded else partial(hold, dtype=dtype)
         values = convert(array) if mapper is None else mapper.split(array, convert)
     host = padded_tensor(spec, values, spread, fill) if padded else host_tensor(spec, values, spread)
+    if CONFIG.compute and shadows.allowance.limit:
+        shadows.start(host, array, mapper and mapper.split)
     if fill and not padded:
         set_padding(host, fill)
     if device is None or mapper is None or preserve_nan_values:

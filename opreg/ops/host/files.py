@@ -12,7 +12,7 @@ from opreg.api import Operation, card_limit, register_operation
 from opreg.config import CONFIG
 from opreg.device import MeshDevice
 from opreg.errors import OpError
-from opreg.launch import download, host_tensor, upload
+from opreg.launch import download, host_tensor, shadows, upload
 from opreg.launch.buffers import stored, stored_padding
 from opreg.limits import check_fits_host
 from opreg.ops.host.conversion import TensorIfGiven, from_torch
@@ -184,15 +184,15 @@ def as_tensor(
     checks.hint("dtype", dtype, DataType)
     checks.hint("layout", layout, Layout)
     path = Path(f"{os.fspath(cache_file_name)}_dtype_{dtype and dtype.name}_layout_{layout and layout.name}{_SUFFIX}")
-    host = None
+    # A replicated tensor is cached whole, and so suits any mesh.
+    host, mapper = None, None if isinstance(mesh_mapper, ReplicateTensorToMesh) else mesh_mapper
     if path.exists():
         try:
             host = _load(path)
         except OpError as error:
             warn_caller(f"ttnn.as_tensor: {error}; it is made again", UserWarning)
     if host is None:
-        # A replicated tensor is cached whole, and so suits any mesh.
-        host = convert(None, None if isinstance(mesh_mapper, ReplicateTensorToMesh) else mesh_mapper)
+        host = convert(None, mapper)
         if host is None:
             raise OpError(f"tensor is None, and there is no cached {path}")
         if CONFIG.compute:
@@ -201,6 +201,8 @@ def as_tensor(
             except OSError as error:
                 raise OpError(f"cannot write {path}: {error.strerror or error}") from error
             dump_tensor(path, host, mode=cache_dump_mode)
+    elif shadows.allowance.limit and preprocess is None:
+        shadows.adopt(host, lambda: convert(None, mapper))
     return host if device is None else to_device(host, device, memory_config)
 
 

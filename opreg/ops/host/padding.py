@@ -15,6 +15,7 @@ import numpy as np
 from opreg.api import card_limit
 from opreg.errors import OpError
 from opreg.launch.buffers import host_tensor, host_values, stored, stored_padding
+from opreg.launch.shadows import derived
 from opreg.limits import check_fits_host
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -188,7 +189,7 @@ def with_layout(tensor: Tensor, layout: Layout) -> Tensor:
         spec = spec.replace(padded_shape=tensor.padded_shape)
         if spec.padded_shape == tensor.padded_shape:
             return padded_tensor(spec, padded_values(tensor), spread_of(tensor), padding_of(tensor))
-    return host_tensor(spec, host_values(tensor), spread_of(tensor))
+    return derived(host_tensor(spec, host_values(tensor), spread_of(tensor)), lambda values: values, tensor)
 
 
 def extract_shard(tensor: Tensor, core: CoreCoord | int) -> Tensor:

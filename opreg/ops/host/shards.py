@@ -10,6 +10,7 @@ from opreg.api import device_of, register_operation, view
 from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.launch.buffers import download, host_tensor, host_values, read, shares_memory, upload
+from opreg.launch.shadows import derived
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh
 from opreg.ops.rules import checks
 from opreg.tensor import (
@@ -21,6 +22,7 @@ from opreg.tensor import (
     PlacementShard,
     Shards,
     Spread,
+    Stored,
     Tensor,
     coords_of,
     full_spread_of,
@@ -61,7 +63,8 @@ def device_tensor(tensor: Tensor, coord: MeshCoordinate) -> Tensor:
     device = tensor.device()
     if device is None:
         values = host_values(tensor)
-        return host_tensor(tensor.spec, None if values is None else shard(values, coord))
+        part = host_tensor(tensor.spec, None if values is None else shard(values, coord))
+        return derived(part, lambda whole: shard(whole, coord), tensor)
     if len(device.coords) == 1:
         return view(tensor)
     return view(tensor, spread=attrs.evolve(full_spread_of(tensor), coords=(coord,)))
@@ -109,7 +112,8 @@ def from_host_shards(tensors: Sequence[Tensor], mesh_shape: Sequence[int]) -> Te
             raise OpError(f"every shard must have one spec: tensors[{place}] is {tensor.spec}, not {tensors[0].spec}")
         if values is not None:
             shards[coord] = values
-    return host_tensor(tensors[0].spec, shards or None, Spread.along_line(shape, coords, PlacementShard(0)))
+    host = host_tensor(tensors[0].spec, shards or None, Spread.along_line(shape, coords, PlacementShard(0)))
+    return derived(host, lambda *parts: Shards(zip(coords, parts, strict=True)), *tensors)
 
 
 @register_operation("ttnn.distribute_tensor", writes=())
@@ -119,8 +123,11 @@ def distribute_tensor(tensor: Tensor, mapper: TensorToMesh, mesh_device: MeshDev
     whole = _only_array("tensor", tensor)
     dims, spread = mapper.divide(tensor.spec.dims)
     spec = tensor.spec.replace(shape=dims)
-    values = None if whole is None else mapper.split(whole, lambda part: hold(part, spec.dtype))
-    host = host_tensor(spec, values, spread)
+
+    def split(values: Held) -> Stored:
+        return mapper.split(values, lambda part: hold(part, spec.dtype))
+
+    host = derived(host_tensor(spec, None if whole is None else split(whole), spread), split, tensor)
     return host if mesh_device is None else upload(host, mesh_device, spec)
 
 
