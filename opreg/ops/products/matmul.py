@@ -73,13 +73,13 @@ class MatmulKeywords(_Transposes, ProductKeywords, total=False):
 class Options(NamedTuple):
     """The keywords of a matmul, as its rule takes them. `None` stands for false, as it is quicker to look up."""
 
-    memory_config: MemoryConfig | None
-    dtype: DataType | None
-    compute_kernel_config: DeviceComputeKernelConfig | None
-    core_grid: CoreGrid | None
-    output_tile: Tile | None
-    out: TensorSpec | None
-    program_config: ProgramConfig | None
+    memory_config: MemoryConfig | None = None
+    dtype: DataType | None = None
+    compute_kernel_config: DeviceComputeKernelConfig | None = None
+    core_grid: CoreGrid | None = None
+    output_tile: Tile | None = None
+    out: TensorSpec | None = None
+    program_config: ProgramConfig | None = None
     activation: ActivationLike = None
     transpose_a: bool | None = None
     transpose_b: bool | None = None
@@ -151,8 +151,7 @@ def matmul_plan(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, options: 
         return result if result.shape == spec.dims else result.reshape(spec.dims)
 
     def card_kernel(runs: Sequence[Run], *given: Held) -> Held:
-        config = on_card.config_of(runs)
-        return on_card.linear(config, arithmetic.engine, *operands(*given), activation, spec.dtype).reshape(spec.dims)
+        return on_card.matmul(runs, steps, arithmetic.engine, *operands(*given)).reshape(spec.dims)
 
     last = fused_activation(options.activation)
     fused = activation if options.core_grid or not last else _activation(options.program_config, None)

@@ -20,6 +20,7 @@ from opreg.ops.rules.arithmetic import card_arithmetic, require_tiled_floats
 from opreg.ops.rules.buffers import register_tiles, tile_bytes
 from opreg.ops.rules.checks import hint, number, require_layout, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import Blocks
 from opreg.ops.rules.members import Default, spelled_out
 from opreg.ops.rules.moves import share
 from opreg.ops.rules.placement import output_spec
@@ -115,6 +116,8 @@ def _product(
     arithmetic = card_arithmetic(options.compute_kernel_config, a.dtype, b.dtype, fp32_dest_acc_en=True)
     if options.config is not None:
         _check_config(options.config, chip.grid, arithmetic.fp32_dest_acc_en)
+    tiles = options.config.K_block_size if options.config else 8
+    arithmetic = arithmetic._replace(blocks=Blocks(max(tiles, 1), arithmetic.engine.dtype, True, True))
     dtype = options.dtype or a.dtype
     shape, activation = (*rows, width // 2 if swiglu else width), activations.fused_activation(options.activation)
 

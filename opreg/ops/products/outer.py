@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, cached_rule, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, device_of, launch_plan, register_operation
+from opreg.device import Chip
 from opreg.errors import OpError
 from opreg.ops.devices.opening import GetDefaultDevice
 from opreg.ops.host.transfer import to_device
+from opreg.ops.products.matmul import Options, matmul_arithmetic
 from opreg.ops.products.steps import linear
 from opreg.ops.programs import layouts, shapes
 from opreg.ops.rules import checks, placement
-from opreg.tensor import DRAM_MEMORY_CONFIG, FLOATS, Layout, MemoryConfig, Tensor, TensorSpec
+from opreg.ops.rules.engine import pack
+from opreg.tensor import DRAM_MEMORY_CONFIG, FLOATS, Array, Layout, MemoryConfig, Tensor, TensorSpec
 
 
 @cached_rule
-def outer_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None) -> Plan:
+def outer_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None, chip: Chip) -> Plan:
     for name, spec in (("input_tensor_a", a), ("input_tensor_b", b)):
         if sum(size != 1 for size in spec.dims) > 1:
             raise OpError(f"{name} must be a vector, with every dimension but one of size 1, got {list(spec.dims)}")
@@ -30,7 +35,11 @@ def outer_plan(a: TensorSpec, b: TensorSpec, memory_config: MemoryConfig | None)
         y = layouts.to_layout(card, y, Layout.TILE)
         return linear(card, x, y, None, spec)
 
-    return Plan(spec, lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), steps)
+    def card_kernel(runs: Sequence[Run], x: Array, y: Array) -> Array:
+        engine = matmul_arithmetic(a, b, spec.dtype, Options(), chip).engine
+        return pack(engine.product(x.reshape(1, 1, -1, 1), y.reshape(1, -1)), spec.dtype)
+
+    return Plan(spec, lambda x, y: x.reshape(1, 1, x.size, 1) * y.ravel(), steps, card_kernel=card_kernel)
 
 
 @register_operation(
@@ -44,4 +53,5 @@ def outer(input_tensor_a: Tensor, input_tensor_b: Tensor, *, memory_config: Memo
     operands = [input_tensor_a, input_tensor_b]
     if (device := GetDefaultDevice()) is not None:
         operands = [to_device(each, device) if each.device() is None else each for each in operands]
-    return launch_plan(outer_plan(input_tensor_a.spec, input_tensor_b.spec, memory_config), operands)
+    plan = outer_plan(input_tensor_a.spec, input_tensor_b.spec, memory_config, device_of(operands).chip)
+    return launch_plan(plan, operands)

@@ -69,7 +69,7 @@ def per_user_plan(a: TensorSpec, b: TensorSpec, tokens: int | None, transpose: b
     def kernel(left: Held, right: Held) -> Array:
         by_user = widened(left)[0].swapaxes(0, 1).copy().reshape(users, groups, heads // groups, depth)
         result = arithmetic.multiply(by_user, right[:, :, :rows].mT if transpose else right[:, :, :rows])
-        return result.reshape(1, users, heads, width).swapaxes(1, 2).copy()
+        return arithmetic.written(result.reshape(1, users, heads, width).swapaxes(1, 2).copy(), spec.dtype)
 
     spec = spec.replace(memory_config=config)
     return Plan(spec, kernel, _program(a, b, spec, arithmetic.fp32_dest_acc_en, options.is_grouped), packed=True)

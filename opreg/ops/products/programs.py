@@ -37,7 +37,7 @@ def matmul_program(
     """`is_given` says whether the division is the caller's program config. It is `None` for another op's own."""
     advice = "" if is_given is None else functools.partial(_advice, problem, division, is_given)
     transposes = problem.transpose_a, problem.transpose_b
-    config = MatmulConfig(division, activation, *transposes, problem.bias is not None, _blocks(problem, division))
+    config = MatmulConfig(division, activation, *transposes, problem.bias is not None, blocks_of(problem, division))
     return Run("product", "MatmulDeviceOperation", matmul_buffers(problem, division), advice=advice, config=config)
 
 
@@ -50,7 +50,7 @@ def matmul_buffers(problem: Problem, division: Division) -> dict[str, int]:
     (rows, columns), (height, width) = division.per_core, division.block
     a_shard, b_shard, is_out_sharded = shard_of(a), shard_of(b), problem.memory.is_sharded()
     is_b_local = b_shard is not None and b.memory_config.buffer_type is BufferType.L1
-    (blocks, depth), sums = _cut(problem, division), _blocks(problem, division).dtype
+    (blocks, depth), sums = _cut(problem, division), blocks_of(problem, division).dtype
     sums_tile = out.tile.get_tile_size(sums)
     is_apart = sums is not out.dtype or (division.untilize_out and width > division.subblock[1])
     bias_tile = tile_bytes(bias) if bias else 0
@@ -114,7 +114,7 @@ def _cut(problem: Problem, division: Division) -> tuple[int, int]:
     return (1, problem.k) if division.scheme == "tiles" else (problem.k // division.in0_block_w, division.in0_block_w)
 
 
-def _blocks(problem: Problem, division: Division) -> Blocks:
+def blocks_of(problem: Problem, division: Division) -> Blocks:
     """The packer adds in L1 only if that spares a reload."""
     count, tiles = _cut(problem, division)
     needs_three = division.scheme == "batches" or (division.scheme in ("rows", "blocks") and not problem.bias)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
 
 import attrs
 
@@ -14,7 +13,10 @@ from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.products.programs import matmul_program
 from opreg.ops.programs import elementwise, layouts, shapes, transposes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.mapping import Activation
 from opreg.tensor import DRAM_MEMORY_CONFIG, BufferType, CoreGrid, Dims, Layout, TensorSpec
+
+_NONE = Activation()
 
 
 @attrs.frozen(eq=False)
@@ -26,8 +28,8 @@ class Product:
     core_grid: CoreGrid | None
     shape: Dims  # of the product alone
     result: TensorSpec  # with the bias, which may broadcast it
-    activation: Hashable = None  # the keyword, which takes a program of its own unless there is a `core_grid`
-    fused_activation: Hashable = None
+    activation: Activation = _NONE  # the keyword, which takes a program of its own unless there is a `core_grid`
+    fused_activation: Activation = _NONE
     is_preallocated: bool = False
     is_memory_given: bool = True  # and not just that of a preallocated output
 
@@ -88,10 +90,10 @@ def linear(
     config: ProgramConfig | None = None,
     compute: DeviceComputeKernelConfig | None = None,
     core_grid: CoreGrid | None = None,
-    activated: bool = False,
+    activation: Activation = _NONE,
 ) -> CardTensor:
     """The steps of `ttnn.linear`, for an op that is made of it."""
     problem = problem_of(a.spec, b.spec, bias.spec if bias else None, out, out.memory_config, compute, card.chip)
-    return Product(problem, division_of(config) if config else None, core_grid, out.dims, out, activated)(
+    return Product(problem, division_of(config) if config else None, core_grid, out.dims, out, activation)(
         card, a, b, bias
     )

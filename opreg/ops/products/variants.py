@@ -38,10 +38,11 @@ from opreg.ops.products.matmul import (
 from opreg.ops.products.misfits import sparse_misfits
 from opreg.ops.products.problem import Division, division_of, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
-from opreg.ops.products.programs import OUTPUT, SUMS, matmul_buffers, matmul_program
+from opreg.ops.products.programs import OUTPUT, SUMS, blocks_of, matmul_buffers, matmul_program
 from opreg.ops.products.steps import Product
 from opreg.ops.programs import elementwise
 from opreg.ops.rules.arithmetic import require_tiled_floats
+from opreg.ops.rules.card_elementwise import binary
 from opreg.ops.rules.checks import MATH_FLOATS, hint, number, require_dtype, require_layout, spec_of
 from opreg.ops.rules.members import spelled_out
 from opreg.ops.rules.placement import output_spec
@@ -82,6 +83,13 @@ def addmm_plan(
         scaled = arithmetic.multiply(a, b).reshape(shape) * np.float32(alpha)
         return scaled if term is None else scaled + np.float32(beta) * widened(term)
 
+    def card_kernel(runs: Sequence[Run], alpha: float, beta: float, a: Held, b: Held, added: Held | None) -> Array:
+        y, dtype = cast(Kernel, product.card_kernel)(runs, a, b), product.specs.dtype
+        y = binary("multiply", y, dtype, alpha) if scales[0] else y
+        if term is None:
+            return np.asarray(y)
+        return binary("add", y, dtype, binary("multiply", added, term.dtype, beta) if scales[1] else added, term.dtype)
+
     def steps(card: Card, a: CardTensor, b: CardTensor, term: CardTensor | None) -> CardTensor:
         y = cast(Product, product.steps)(card, a, b)
         if scales[0]:
@@ -90,7 +98,7 @@ def addmm_plan(
             term = elementwise.binary(card, term, None, config="multiply")
         return elementwise.binary(card, y, term, y, config="add") if term else y
 
-    return Plan(product.specs, kernel, steps, packed=True)
+    return Plan(product.specs, kernel, steps, packed=True, card_kernel=card_kernel)
 
 
 def _addmm_golden(term: Array, a: Array, b: Array, *, alpha: float, beta: float) -> Array:
@@ -135,7 +143,10 @@ def batched_weights_plan(
     def kernel(a: Held, *weights: Held) -> list[Held]:
         return [multiply(a, b) for b in weights]
 
-    return Plan([one.specs] * count, kernel, steps, rounded=True, packed=True)
+    def card_kernel(runs: Sequence[Run], a: Held, *weights: Held) -> list[Held]:
+        return [cast(Kernel, one.card_kernel)(runs, a, b) for b in weights]
+
+    return Plan([one.specs] * count, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _batched_golden(a: Array, weights: Sequence[Array], *, program_config: ProgramConfig | None) -> list[Array]:
@@ -217,6 +228,7 @@ def sparse_matmul_plan(
         division = Division("columns", None, (1, 1))
     elif misfit := next(sparse_misfits(problem, division), None):
         card_warning(misfit)
+    arithmetic = arithmetic._replace(blocks=blocks_of(problem, division))
 
     def kernel(values: Held, experts: Held, *others: Held | None) -> Array:
         rows, marks, ids, added = map(widened, (values, *others))
@@ -234,7 +246,7 @@ def sparse_matmul_plan(
             result += added.reshape(len(experts), -1, shape[-1])[chosen, :1]
         if compact and used.sum() != nnz:
             raise OpError(f"nnz is {nnz}, and sparsity has {used.sum()} elements that are not zero")
-        return (result[used] if compact else result).reshape(spec.dims)
+        return arithmetic.written((result[used] if compact else result).reshape(spec.dims), spec.dtype)
 
     def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
         y = card.allocate(spec)

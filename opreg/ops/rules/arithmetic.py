@@ -18,7 +18,7 @@ from opreg.calls import thread
 from opreg.config import CONFIG
 from opreg.ops.rules.checks import hint, require_tiled
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
-from opreg.ops.rules.engine import Engine, pack
+from opreg.ops.rules.engine import ONE_BLOCK, Blocks, Engine, pack
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.multiplying import Left, Masks, Operand, product
 from opreg.ops.rules.unfolding import Unfolded
@@ -47,6 +47,7 @@ class Arithmetic(NamedTuple):
     fp32_dest_acc_en: bool
     left: DataType
     right: DataType
+    blocks: Blocks = ONE_BLOCK  # which only card arithmetic heeds
 
     def bits(self) -> tuple[int, int]:
         """How many mantissa bits of each operand count. `ALL_BITS` where its dtype has no more than that anyway."""
@@ -75,7 +76,7 @@ class Arithmetic(NamedTuple):
     def multiply(self, a: Left, b: Operand) -> Array:
         """`a @ b` as a new float32 array, not yet rounded. Pass a transposed operand as a view, which is read so."""
         if CONFIG.card_arithmetic:
-            return self.engine.product(a, b)
+            return self.engine.product(a, b, self.blocks)
         if self.has_two_parts and type(a) is Unfolded:  # windows overlap, so it is the images that are cut in two
             return self.phases(lambda part, b, bits: masked_product(a._replace(values=part), b, bits), a.values, b)
         if self.has_two_parts:
@@ -85,11 +86,15 @@ class Arithmetic(NamedTuple):
     def linear(self, a: Left, b: Operand, bias: Held | None, activation: Activation, dtype: DataType) -> Held:
         """`activation(a @ b + bias)`, for a plan that says `rounded=True`."""
         if CONFIG.card_arithmetic:
-            return pack(self.engine.apply(activation, self.engine.linear(a, b, bias)), dtype)
+            return pack(self.engine.apply(activation, self.engine.linear(a, b, bias, self.blocks)), dtype)
         if self.has_two_parts or not (bias is None or (bias.size,) == bias.shape[-1:] == b.shape[1:][-1:]):
             return finished(self.multiply(a, b), widened(bias), activation, dtype)
         read_as = _BFLOAT16 if activation and dtype.is_block_float else dtype
         return activation.packed(product(a, b, self.masks(), bias, read_as), dtype)
+
+    def written(self, values: Array, dtype: DataType) -> Array:
+        """A product's last step in a plan that says `packed=True`, where nothing else would take the packer's part."""
+        return pack(values, dtype) if CONFIG.card_arithmetic else values
 
     def scale(self, values: Array, factors: Array) -> Array:
         """`values * factors`, element by element. The unit reads `values` as it does a matmul's right operand."""

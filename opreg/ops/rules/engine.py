@@ -87,8 +87,10 @@ class Engine(NamedTuple):
 
     def linear(self, a: Left, b: Operand, bias: Held | None, blocks: Blocks = ONE_BLOCK) -> Array:
         """`a @ b + bias`. With a bias the finished sums pass through L1."""
-        sums = self.product(a, b, blocks._replace(is_left_in_l1=bias is not None))
-        return sums if bias is None else self.add(sums, bias)
+        if bias is not None:
+            return self.add(self.product(a, b, blocks._replace(is_left_in_l1=True)), bias)
+        sums = self.product(a, b, blocks)
+        return self.unpack(sums) if blocks.is_left_in_l1 else sums
 
     def apply(self, activation: Activation, x: Held) -> Array:
         """Functions of the registers, on the vector unit, which stores its result after each."""

@@ -19,10 +19,11 @@ from opreg.ops.rules import placement
 from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic
 from opreg.ops.rules.checks import spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.engine import Blocks
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.multiplying import Operand
 from opreg.ops.rules.statistics import total
-from opreg.tensor import Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec
 
 _MATMUL_GRADS = "input_a_grad", "input_b_grad"
 _BMM_GRADS = "input_grad", "mat2_grad"
@@ -67,6 +68,8 @@ def product_plan(
     spec = out.spec(a, shape)
     fidelity = MathFidelity.HiFi4 if _is_dot(a.dims, b.dims) else MathFidelity.LoFi  # a dot has a kernel of its own
     arithmetic = card_arithmetic(config, a.dtype, b.dtype, fidelity)
+    if bias or any(transposes) or any(size % TILE_SIZE for size in (*a.dims[-2:], *b.dims[-2:])):
+        arithmetic = arithmetic._replace(blocks=Blocks(1, arithmetic.engine.dtype))  # it then sums a tile at a time
 
     def kernel(left: Held, right: Held, offset: Held | None = None) -> Held:
         x, y = map(_matrix, (left, right), transposes)
