@@ -89,7 +89,7 @@ def test_a_long_sum_stalls_in_bfloat16_unless_the_packer_adds_its_blocks():
     [
         (ttnn.bfloat16, [1 + 2**-8, -1 - 2**-8, 1e-39, math.nan], [1 + 2**-7, -1 - 2**-7, 0, math.inf]),
         (ttnn.bfloat8_b, [1.0, 2**-7, 0.25 + 2**-7 - 2**-9], [1.0, 2**-6, 0.25 + 2**-6]),
-        (ttnn.bfloat4_b, [1.0, 0.49, -0.74], [1.0, 0.25, -0.5]),
+        (ttnn.bfloat4_b, [1.0, 0.49, -0.72], [1.0, 0.25, -0.5]),
     ],
 )
 def test_the_packer_rounds_ties_away_a_block_twice_and_cuts_four_bits(dtype, values, expected):
