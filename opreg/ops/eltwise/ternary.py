@@ -181,10 +181,7 @@ def addcmul(
 ) -> Tensor:
     """a + value * b * c."""
     scale, operands = scalar(value, input_a.dtype), tensors(input_a, input_b, input_c)
-    formula: f.Formula = partial(_addcmul, scale)
-    if input_a.dtype in NARROW:
-        formula = Twofold(formula, partial(card_elementwise.addcmul, scale))
-    return op.launch(formula, operands, **output)
+    return op.launch(partial(_addcmul, scale), operands, **output)
 
 
 @eltwise(

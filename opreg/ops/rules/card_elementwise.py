@@ -73,8 +73,9 @@ def unary(activation: Activation, x: Held, source: DataType, dtype: DataType | N
 
 def typecast(x: Held, source: DataType, dtype: DataType) -> Array:
     """The vector unit rounds float32 to bfloat16, and the packer does the rest."""
+    x = _loaded(x, source, _engine_for(source, dtype))
     if source is _FLOAT32 and dtype is _BFLOAT16:
-        x = quantize(np.asarray(x), dtype)
+        x = quantize(x, dtype)
     return pack(x, dtype, is_precise=dtype is DataType.BFLOAT8_B)
 
 
@@ -110,7 +111,7 @@ def binary(
     if on_matrix_unit:
         result = getattr(engine, recipe.operation)(x, y)
     else:
-        result = _on_vector_unit(recipe.operation, x, y, engine.fp32_dest_acc_en)
+        result = _on_vector_unit(recipe.operation, _loaded(x, a_dtype, engine), _loaded(y, b_dtype, engine), engine)
     result = engine.apply(Activation(recipe.after + after), result)
     if a_dtype is _FLOAT32 and dtype is _BFLOAT16:  # the program appends a typecast
         result = quantize(result, dtype)
@@ -127,15 +128,20 @@ def _engine_for(*dtypes: DataType) -> Engine:
     return Engine(fp32_dest_acc_en=_FLOAT32 in dtypes)
 
 
-def _on_vector_unit(operation: str, a: Held, b: Held, wide: bool) -> Array:
-    """As a host computes, but with no denormals. In narrow registers a tie goes to even, and 0 times anything is 0."""
-    x, y = store(a, True), store(b, True)
+def _loaded(x: Any, dtype: DataType, engine: Engine) -> Any:
+    """A narrow operand reaches float32 registers by being added to zero, which leaves no NaN and no denormal."""
+    return pack(x, _BFLOAT16) if engine.fp32_dest_acc_en and dtype is _BFLOAT16 else np.asarray(x)
+
+
+def _on_vector_unit(operation: str, a: Array, b: Array, engine: Engine) -> Array:
+    """As a host computes, but with no denormals. In narrow registers a tie goes to even, and +0 times anything is 0."""
+    x, y, wide = store(a, True), store(b, True), engine.fp32_dest_acc_en
     with np.errstate(all="ignore"):
         if operation == "divide":
-            result = np.where(x == y, x / y, x * vector_unit.reciprocal_lane(y))
+            result = np.where(x == y, x / y, x * vector_unit.reciprocal_lane(b))
         else:
             result = getattr(np, operation)(x, y)
-    if (is_nan := np.isnan(result)).any() and not wide:  # which has the product's sign, and is packed as an infinity
-        signed = np.copysign(np.inf, floats(bits(x) ^ bits(y)))
-        result = np.where(is_nan, np.where(((x == 0) | (y == 0)) & (operation == "multiply"), 0, signed), result)
+    if (is_nan := np.isnan(result)).any():  # the packer may make an infinity of it, so its sign counts
+        is_zero = ((bits(a) == 0) | (bits(b) == 0)) & (operation == "multiply" and not wide)
+        result = np.where(is_zero, 0, np.where(is_nan, np.copysign(result, floats(bits(a) ^ bits(b))), result))
     return store(result, True) if wide else quantize(store(result, True), _BFLOAT16)
