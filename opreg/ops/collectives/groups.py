@@ -14,10 +14,11 @@ from opreg.device import MeshKernel
 from opreg.device.fabric import Fabric
 from opreg.errors import OpError
 from opreg.ops.devices.fabric import check_fabric
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import card_elementwise, checks, placement
 from opreg.ops.rules.shards import kept_if_they_fit
 from opreg.tensor import (
     Array,
+    DataType,
     Held,
     MeshCoordinate,
     MeshShape,
@@ -207,3 +208,10 @@ def check_covers(coords: Sequence[Sequence[int]], *tensors: Tensor | None) -> No
 def total(arrays: list[Array]) -> Array:
     """The sum from the first device to the last: in float32 for floats, and wrapping for integers."""
     return np.asarray(functools.reduce(np.add, arrays))
+
+
+def total_on_card(arrays: list[Array], dtype: DataType) -> Array:
+    """The same, where each device on the way adds its own part, and passes the sum on in `dtype`."""
+    if not dtype.is_float:
+        return total(arrays)
+    return functools.reduce(lambda so_far, own: card_elementwise.binary("add", so_far, dtype, own, dtype), arrays)

@@ -28,7 +28,6 @@ from opreg.ops.rules.mapping import NARROW, Activation
 from opreg.ops.rules.members import typed_as
 from opreg.tensor import Array, CoreRangeSet, DataType, MemoryConfig, Tensor, TensorSpec
 from opreg.tensor.packed import widened
-from opreg.tensor.packer import pack
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 Activations: TypeAlias = tuple[ActivationLike, ActivationLike, ActivationLike]  # for a, for b and for the result
@@ -240,7 +239,7 @@ def binary_plan(
         x, y = operands if b else operands[::-1]
         if has_recipe:
             return card_elementwise.binary(name, x, a.dtype, y, b and b.dtype, spec.dtype, fused).reshape(spec.dims)
-        return pack(evaluate(whole, spec, widened(x), widened(y)), spec.dtype)
+        return card_elementwise.finished(evaluate(whole, spec, widened(x), widened(y)), spec.dtype, a.dtype, b_dtype)
 
     whole, is_fused = activated if any(fused) else formula, op.fuses and is_worth_fusing(spec, a, b)
     card_kernel = on_card if spec.dtype.is_float else None

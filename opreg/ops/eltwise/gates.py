@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.device import SubDeviceId
 from opreg.errors import OpError
 from opreg.ops.eltwise import references as ref
@@ -17,18 +17,18 @@ from opreg.ops.eltwise.kernels import evaluate, evaluate_fused, is_worth_fusing
 from opreg.ops.eltwise.operands import tensors
 from opreg.ops.eltwise.references import exact
 from opreg.ops.programs import elementwise, slices
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import card_elementwise, checks, placement
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import GeluVariant, is_tanh, nonzero
 from opreg.ops.rules.checks import number
-from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.mapping import Activation, Mode
 from opreg.ops.rules.members import register_member
 from opreg.tensor import FLOATS, TILE_SIZE, Array, CoreRangeSet, DataType, Held, MemoryConfig, Tensor, TensorSpec
 
 
 @cached_rule
 def halves_plan(gate: f.Formula, source: TensorSpec, dim: int, memory_config: MemoryConfig | None) -> Plan:
-    activation = Activation.of(gate)
+    activation = Activation.of(gate, mode=Mode.FAST if gate is f.gelu else Mode.ACCURATE)
     shape, axis = list(source.dims), checks.axis(dim, len(source.dims))
     if shape[axis] % 2:
         raise OpError(f"dimension {dim} of {shape} must have an even size, to be split in two")
@@ -46,13 +46,19 @@ def halves_plan(gate: f.Formula, source: TensorSpec, dim: int, memory_config: Me
         compute = evaluate_fused if is_worth_fusing(spec) else evaluate
         return compute(gated, spec, *(x[half] for half in halves))
 
+    def on_card(runs: Sequence[Run], x: Held) -> Array:
+        values, gates = (np.asarray(x)[half] for half in halves)
+        gates = card_elementwise.unary(activation, gates, source.dtype)
+        return card_elementwise.binary("multiply", values, source.dtype, gates, source.dtype)
+
     def steps(card: Card, x: CardTensor) -> CardTensor:
         middle = [source.padded_shape[axis - len(shape)] // 2 * (place == axis) for place in range(len(shape))]
         values, gates = (slices.slice(card, x, start, None, spec) for start in ([0] * len(shape), middle))
         gated = elementwise.unary(card, gates, config=gate, approximate=activation.is_approximate)
         return elementwise.binary(card, values, gated, spec, function="multiply")
 
-    return Plan(spec, kernel, steps, packed=is_worth_fusing(spec) and source.dtype is DataType.BFLOAT16)
+    packed = is_worth_fusing(spec) and source.dtype is DataType.BFLOAT16
+    return Plan(spec, kernel, steps, packed=packed, card_kernel=on_card if source.dtype.is_float else None)
 
 
 def _halves_golden(gate: Callable[[Array], Any], x: Array, dim: int) -> Any:

@@ -16,7 +16,6 @@ from opreg.ops.rules.fusion import fused, is_large
 from opreg.ops.rules.mapping import NARROW, Activation, to_bfloat16
 from opreg.tensor import Array, Held, TensorSpec
 from opreg.tensor.packed import widened
-from opreg.tensor.packer import pack
 
 
 class Twofold(NamedTuple):
@@ -89,7 +88,7 @@ def card_kernel_for(formula: f.Formula, operands: Sequence[TensorSpec | None], s
     def any_other(runs: Sequence[Run], given: Any, *rest: Any) -> Any:
         if is_of_floats and type(given) is Twofold:
             return evaluate(formula, spec, functools.partial(given.on_card, spec.dtype), *rest)
-        return pack(evaluate(formula, spec, given, *map(widened, rest)), spec.dtype)
+        return card_elementwise.finished(evaluate(formula, spec, given, *map(widened, rest)), spec.dtype, *dtypes)
 
     if not spec.dtype.is_float:
         return None

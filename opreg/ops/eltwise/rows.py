@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -28,6 +28,7 @@ from opreg.ops.eltwise.keywords import UnaryKeywords
 from opreg.ops.programs import layouts, tiling
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.engine import Engine, pack
 from opreg.ops.rules.fusion import fused, is_large
 from opreg.ops.rules.members import register_member
 from opreg.tensor import (
@@ -174,9 +175,13 @@ def bcast_plan(
         result = fused(function, operands, None, spec.dtype) if is_large(a.volume) and spec.dtype.is_float else None
         return (function(*operands) if result is None else result).reshape(x.shape)
 
+    def on_card(runs: Sequence[Run], x: Held, y: Held) -> Array:
+        registers = getattr(Engine(), function.__name__)(x.reshape(matrices), y.reshape(others)[first])
+        return pack(registers, spec.dtype).reshape(x.shape)
+
     config = config if out is None else out.memory_config
     spec = placement.output_spec(a, config, dtype=(out or a).dtype, layout=Layout.TILE)
-    return Plan(spec, kernel, lambda card, x, y: broadcasting(card, x, y, dim, spec), packed=True)
+    return Plan(spec, kernel, lambda card, x, y: broadcasting(card, x, y, dim, spec), packed=True, card_kernel=on_card)
 
 
 def _bcast_golden(a: Array, b: Array, math_op: BcastOpMath, dim: BcastOpDim) -> Any:

@@ -216,6 +216,11 @@ def _mac_golden(a: Array, b: Any, c: Any, value: float | None = None) -> Any:
     return widened(a) * factor + offset
 
 
+def _mac_on_card(of_a: Any, of_b: DataType | None, of_c: DataType | None, dtype: DataType, *operands: Any) -> Array:
+    a, b, c = operands
+    return card_elementwise.binary("add", card_elementwise.binary("multiply", a, of_a, b, of_b), of_a, c, of_c, dtype)
+
+
 @eltwise("ttnn.mac", golden=_mac_golden, on_card="a * b + c")
 def mac(
     op: Eltwise,
@@ -231,7 +236,10 @@ def mac(
     """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
     operands = [*tensors(input_tensor_a), *_two_of(input_tensor_b, input_tensor_c, value)]
     memory_config = placement.binary_config([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
-    return op.launch(_multiply_add, operands, memory_config, output_tensor, sub_core_grids=sub_core_grids)
+    formula = Twofold(
+        _multiply_add, partial(_mac_on_card, *(each.dtype if isinstance(each, Tensor) else None for each in operands))
+    )
+    return op.launch(formula, operands, memory_config, output_tensor, sub_core_grids=sub_core_grids)
 
 
 def _snake(x: Array, alpha: Array, beta: Array) -> Any:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import attrs
+
 from opreg.api import CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation, view
 from opreg.errors import ArgumentTypeError
 from opreg.ops.host.anywhere import converted
@@ -14,6 +16,7 @@ from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.checks import either
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import pack
 from opreg.ops.rules.shapes import unchanged
 from opreg.tensor import (
     Array,
@@ -55,14 +58,19 @@ def require_convertible(spec: TensorSpec, dtype: DataType | None) -> None:
 
 
 @cached_rule
-def clone_plan(spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None) -> Plan:
+def clone_plan(
+    spec: TensorSpec, dtype: DataType | None, memory_config: MemoryConfig | None, is_wide: bool = False
+) -> Plan:
     result = copied_spec(spec, memory_config, dtype)
     old, new = spec.memory_config, result.memory_config
     if (old.is_sharded() or new.is_sharded()) and old != new:
         card_limit("a sharded tensor is cloned to or from the same shards only; ttnn.to_memory_config changes them")
     if checks.is_nd_sharded(spec):
         card_warning("input has N-d shards with no 2-d form, which the card cannot clone; ttnn.assign copies them")
-    return copying_plan(spec, result, memory.clone)
+    plan = copying_plan(spec, result, memory.clone)
+    if is_wide and plan.card_kernel:
+        return attrs.evolve(plan, card_kernel=lambda runs, values: pack(values, result.dtype))
+    return plan
 
 
 @register_operation("ttnn.clone", golden=converted, pure=True, writes=())
@@ -73,9 +81,13 @@ def clone(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """A copy in new memory. `compute_kernel_config` is a speed hint."""
+    """A copy in new memory.
+
+    Under card arithmetic, float32 is cut short as it is converted, unless with `fp32_dest_acc_en`.
+    """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    return launch_copy(clone_plan(input.spec, dtype, memory_config), input)
+    is_wide = compute_kernel_config is not None and bool(compute_kernel_config.fp32_dest_acc_en)
+    return launch_copy(clone_plan(input.spec, dtype, memory_config, is_wide), input)
 
 
 def check_width_shards(spec: TensorSpec, result: TensorSpec) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from numbers import Real
+from typing import Any
 
 from opreg.api import Plan, Run, card_warning
 from opreg.device import Kernel
@@ -11,8 +13,9 @@ from opreg.device.chips import L1_ALIGNMENT
 from opreg.device.steps import Steps, Work
 from opreg.ops.programs import memory
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.engine import Engine, pack
 from opreg.ops.rules.shapes import unchanged
-from opreg.tensor import MemoryConfig, Tensor, TensorSpec, set_padding
+from opreg.tensor import DataType, MemoryConfig, Tensor, TensorSpec, set_padding
 
 
 def moving_plan(
@@ -22,7 +25,17 @@ def moving_plan(
 
     Its kernel may be given a `Packed`. One that needs NumPy's functions goes through `on_codes`.
     """
-    return Plan(result, kernel, steps, rounded=result.dtype is source.dtype, packed=True)
+    converts = result.dtype is not source.dtype and source.dtype.is_float and result.dtype.is_float
+    on_card = partial(_converted, kernel, source.dtype, result.dtype) if converts and kernel else None
+    return Plan(result, kernel, steps, rounded=result.dtype is source.dtype, packed=True, card_kernel=on_card)
+
+
+def _converted(kernel: Kernel, source: DataType, dtype: DataType, runs: Sequence[Run], *operands: Any) -> Any:
+    """Elements change dtype by way of the registers. Those of a plain copy are bfloat16, and cut a float32 short."""
+    values = kernel(*operands)
+    if source is DataType.FLOAT32 and not any(run.name.startswith("Tilize") for run in runs):
+        values = Engine().unpack(values)
+    return pack(values, dtype)
 
 
 def view_or_copy_plan(spec: TensorSpec, memory_config: MemoryConfig | None, steps: Steps | None = None) -> Plan:

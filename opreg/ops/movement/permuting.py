@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+import attrs
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
@@ -17,6 +18,7 @@ from opreg.ops.programs import transposes
 from opreg.ops.rules import checks, placement, shards
 from opreg.tensor import CoreCoord, DataType, Dims, Layout, MemoryConfig, Tensor, TensorSpec, integers
 from opreg.tensor.packed import new, turned
+from opreg.tensor.packer import pack
 
 BLOCKED_FROM = 4096  # elements; below this the call into the compiled loop costs more than it saves
 NARROWEST = 8  # and with a shorter axis, its vectors are mostly empty
@@ -76,7 +78,10 @@ def _reordering_plan(
         return view_or_copy_plan(spec, asked, steps)
     checks.hint("memory_config", asked, MemoryConfig)
     result = _reordered(spec, order, asked, chip)
-    return moving_plan(spec, result, _kernel(spec, order, result), steps)
+    plan = moving_plan(spec, result, _kernel(spec, order, result), steps)
+    if result.dtype.is_block_float:  # the blocked loop would form the new blocks as the host does
+        return attrs.evolve(plan, card_kernel=lambda runs, x: pack(np.asarray(x).transpose(order), result.dtype))
+    return plan
 
 
 def _chip_if_sharded(tensor: Tensor, memory_config: MemoryConfig | None) -> CoreCoord | None:

@@ -13,9 +13,8 @@ import numpy as np
 
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules import vector_unit
-from opreg.ops.rules.activations import UnaryOpType, fused_activation
 from opreg.ops.rules.engine import Engine, pack
-from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.mapping import Activation, Mode
 from opreg.ops.rules.vector_unit import bits, floats, store
 from opreg.tensor import Array, DataType, Held, quantize
 from opreg.tensor.packed import BLOCK
@@ -41,7 +40,7 @@ RECIPES = {
     "fast_div": Recipe("multiply", on_b=Activation.of(f.reciprocal)),
     "rsub": Recipe("add", on_a=Activation.of(np.negative)),
     "squared_difference": Recipe("subtract", after=_SQUARE),
-    "bias_gelu": Recipe("add", after=fused_activation(UnaryOpType.GELU)),
+    "bias_gelu": Recipe("add", after=Activation.of(f.gelu, mode=Mode.FAST)),
     "hypot": Recipe("add", _SQUARE, _SQUARE, Activation.of(f.sqrt)),
     "ldexp": Recipe("multiply", on_b=_EXP2),
     "logaddexp": Recipe("add", _EXP, _EXP, Activation.of(f.log)),
@@ -71,7 +70,7 @@ def unary(activation: Activation, x: Held, source: DataType, dtype: DataType | N
     return pack(_engine_for(source, dtype).apply(activation, np.asarray(x)), dtype)
 
 
-def typecast(x: Held, source: DataType, dtype: DataType) -> Array:
+def typecast(x: Any, source: DataType, dtype: DataType) -> Array:
     """The vector unit rounds float32 to bfloat16, and the packer does the rest."""
     x = _loaded(x, source, _engine_for(source, dtype))
     if source is _FLOAT32 and dtype is _BFLOAT16:
@@ -118,10 +117,11 @@ def binary(
     return written(result, dtype)[..., :width] if padding else pack(result, dtype)
 
 
-def addcmul(value: float, dtype: DataType, a: Held, b: Held, c: Held) -> Array:
-    """`a + value * b * c`, for operands of one narrow dtype. Each of its three steps ends in the registers."""
-    engine = Engine()
-    return pack(engine.add(store(engine.multiply(b, c) * np.float32(value), False), a), dtype)
+def finished(result: Any, dtype: DataType, *sources: DataType) -> Array:
+    """What any other program writes, if the vector unit rounds its exact `result` once."""
+    if dtype.is_block_float and _FLOAT32 not in sources:
+        result = pack(result, _BFLOAT16)
+    return pack(result, dtype)
 
 
 def _engine_for(*dtypes: DataType) -> Engine:
