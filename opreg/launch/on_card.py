@@ -10,7 +10,7 @@ from opreg.config import in_force
 from opreg.device.executor import Kernel, MeshKernel
 from opreg.device.steps import Execute, Run, Schedule
 from opreg.launch.plans import Plan
-from opreg.tensor import TensorSpec
+from opreg.tensor import Packed, TensorSpec
 from opreg.tensor.packer import pack
 
 
@@ -36,6 +36,9 @@ class CardKernel:
         if plan.card_kernel is not None and self._runs is not None:
             return plan.card_kernel(self._runs, *operands)
         results = self.plain(*operands)
+        if plan.rounded and type(spec := plan.specs) is TensorSpec and spec.dtype.is_block_float:
+            is_loose = type(results) is ndarray or (type(results) is Packed and results.format is not spec.dtype)
+            return pack(results, spec.dtype) if is_loose else results  # elements that have moved form new blocks
         if plan.rounded or plan.packed:  # it rounds for itself, or at least its large results
             return results
         if plan._slots is None:

@@ -7,7 +7,8 @@ order. The keywords about links, workers, buffers, sub-devices and `topology` ar
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
@@ -25,7 +26,7 @@ from opreg.ops.collectives.groups import (
     groups_of,
     linked_groups,
     result_spec,
-    total,
+    summing_plan,
 )
 from opreg.ops.collectives.programs import Scratch
 from opreg.ops.collectives.routes import Route, route_of
@@ -36,6 +37,7 @@ from opreg.ops.rules.moves import joined, share
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
+    Array,
     CoreRangeSet,
     DataType,
     Held,
@@ -156,13 +158,17 @@ def reduce_scatter_plan(
     spec = _sliced(x, groups, axis, memory_config)
     if spec.dtype is DataType.BFLOAT8_B and not has_buffer and not steps.in_whole_tiles(spec, axis):
         spec = spec.replace(dtype=DataType.BFLOAT16)  # the card cuts these as rows
-    kernel = groups.per_group(lambda arrays: np.split(total(arrays), len(arrays), axis), PlacementShard(axis))
+
+    def kernel_for(total: Callable[..., Array]) -> MeshKernel:
+        return groups.per_group(lambda arrays: np.split(total(arrays), len(arrays), axis), PlacementShard(axis))
+
+    plan = partial(summing_plan, spec, x.dtype, kernel_for)
     if not isinstance(route, Route):
-        return Plan(spec, kernel, Run("collective", "reduce_scatter"))
+        return plan(Run("collective", "reduce_scatter"))
     if not has_buffer:
         _check_shards(x, spec, memory_config)
     config, scratch = spec.memory_config, Scratch(*options)
-    return Plan(spec, kernel, lambda card, x: steps.reduce_scatter(card, x, axis, config, route, scratch))
+    return plan(lambda card, x: steps.reduce_scatter(card, x, axis, config, route, scratch))
 
 
 def scattered(
@@ -203,13 +209,17 @@ def all_reduce_plan(
 
     With none it is part of a fused op, whose program is not modelled.
     """
-    kernel = groups.per_group(lambda arrays: [total(arrays)] * len(arrays), PlacementReplicate())
+
+    def kernel_for(total: Callable[..., Array]) -> MeshKernel:
+        return groups.per_group(lambda arrays: [total(arrays)] * len(arrays), PlacementReplicate())
+
     spec = placement.output_spec(x, memory_config, dtype=dtype)
+    plan = partial(summing_plan, spec, x.dtype, kernel_for)
     if not routes or (len(routes) == 2 and spec.dtype is not x.dtype):
-        return Plan(spec, kernel, Run("collective", "all_reduce"))
+        return plan(Run("collective", "all_reduce"))
     if len(routes) == 1:
-        return Plan(spec, kernel, lambda card, x: programs.reduce_shards(card, x, spec, *routes))
-    return Plan(spec, kernel, lambda card, x: steps.all_reduce(card, x, spec.memory_config, *routes))
+        return plan(lambda card, x: programs.reduce_shards(card, x, spec, *routes))
+    return plan(lambda card, x: steps.all_reduce(card, x, spec.memory_config, *routes))
 
 
 @register_collective("ttnn.all_reduce", writes=())
@@ -218,7 +228,7 @@ def all_reduce(
 ) -> Tensor:
     """Give every device the sum of its group's tensors, added in device order in float32 and rounded once.
 
-    `subdevice_id`, `num_links` and `topology` are speed hints.
+    Card arithmetic rounds after each device. `subdevice_id`, `num_links` and `topology` are speed hints.
     """
     x, groups = input_tensor, linked_groups(input_tensor, keywords["cluster_axis"])
     route = route_of(groups, topology, keywords["num_links"])

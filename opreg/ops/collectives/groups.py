@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from opreg.api import card_warning, device_of
+from opreg.api import Plan, Run, card_warning, device_of
 from opreg.device import MeshKernel
 from opreg.device.fabric import Fabric
+from opreg.device.steps import Steps
 from opreg.errors import OpError
 from opreg.ops.devices.fabric import check_fabric
 from opreg.ops.rules import card_elementwise, checks, placement
@@ -27,10 +28,12 @@ from opreg.tensor import (
     Shards,
     Spread,
     Tensor,
+    TensorSpec,
     TensorTopology,
     coords_of,
     spread_of,
 )
+from opreg.tensor.packer import pack
 from opreg.tensor.topology import Placement, missing
 
 Coords = tuple[MeshCoordinate, ...]
@@ -210,8 +213,15 @@ def total(arrays: list[Array]) -> Array:
     return np.asarray(functools.reduce(np.add, arrays))
 
 
-def total_on_card(arrays: list[Array], dtype: DataType) -> Array:
-    """The same, where each device on the way adds its own part, and passes the sum on in `dtype`."""
-    if not dtype.is_float:
-        return total(arrays)
-    return functools.reduce(lambda so_far, own: card_elementwise.binary("add", so_far, dtype, own, dtype), arrays)
+def summing_plan(
+    spec: TensorSpec, source: DataType, kernel_for: Callable[[Callable[..., Array]], MeshKernel], steps: Steps | Run
+) -> Plan:
+    """`kernel_for` is given the function that sums. On a card each device adds its part and passes the sum on."""
+
+    def hop(so_far: Array, own: Array) -> Array:
+        return card_elementwise.binary("add", so_far, source, own, source)
+
+    def on_card(runs: Sequence[Run], shards: Shards) -> Any:
+        return kernel_for(lambda arrays: pack(functools.reduce(hop, arrays), spec.dtype)).function(shards)
+
+    return Plan(spec, kernel_for(total), steps, card_kernel=on_card if source.is_float else None)

@@ -109,7 +109,10 @@ class Divide(CardBinary):
         sub_device_id: SubDeviceId | None = None,
         accurate_mode: bool | None = None,
     ) -> Tensor:
-        """Both modes, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        """`fast_and_approximate_mode` counts only under card arithmetic.
+
+        `accurate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+        """
         checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
         checks.hint("accurate_mode", accurate_mode, bool)
         if fast_and_approximate_mode and quotient_dtype(input_tensor_a, input_tensor_b):

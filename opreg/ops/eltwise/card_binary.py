@@ -112,7 +112,10 @@ class Approximable(CardBinary):
         sub_device_id: SubDeviceId | None = None,
         input_tensor_a_activation: ActivationLike = None,
     ) -> Tensor:
-        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        """`fast_and_approximate_mode` counts only under card arithmetic.
+
+        `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+        """
         if fast_and_approximate_mode is not False:
             checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
         return self.combine(
@@ -158,7 +161,10 @@ class InPlace(Eltwise):
         sub_core_grids: CoreRangeSet | None = None,
         sub_device_id: SubDeviceId | None = None,
     ) -> Tensor:
-        """`fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints."""
+        """`fast_and_approximate_mode` counts only under card arithmetic.
+
+        `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+        """
         checks.hint("fast_and_approximate_mode", fast_and_approximate_mode, bool)
         return self.op.combine(
             input_tensor_a, input_tensor_b, None, None, input_tensor_a,

@@ -17,6 +17,7 @@ from opreg.ops.eltwise.unary import ALL_BUT_UINT8
 from opreg.ops.host.anywhere import to_dtype
 from opreg.ops.rules import card_elementwise, checks
 from opreg.ops.rules import formulas as f
+from opreg.ops.rules.engine import Engine, pack
 from opreg.tensor import Array, CoreRangeSet, DataType, Layout, MemoryConfig, Tensor, TensorSpec
 
 
@@ -32,18 +33,22 @@ def _convert(
     dtype: DataType,
     memory_config: MemoryConfig | None,
     out: Tensor | None,
+    on_card: f.Formula,
     cores: CoreRangeSet | None = None,
-    on_card: f.Formula | None = None,
 ) -> Tensor:
     if dtype.is_block_float:
         checks.require_layout(f"the input, which is to become {dtype.label},", x.spec, Layout.TILE)
     formula = f.identity if x.dtype.is_float and dtype.is_float else functools.partial(f.convert, dtype=dtype)
-    formula = Twofold(formula, on_card) if on_card else formula
+    formula = Twofold(formula, functools.partial(on_card, x.dtype))
     return op.launch(formula, tensors(x), memory_config, out, dtype=dtype, sub_core_grids=cores)
 
 
 def _typecast_on_card(source: DataType, dtype: DataType, x: Array) -> Array:
     return card_elementwise.typecast(x, source, dtype)
+
+
+def _copy_on_card(source: DataType, dtype: DataType, x: Array) -> Array:
+    return np.asarray(x) if source is dtype else pack(Engine().unpack(x), dtype)
 
 
 def _cast_golden(x: Array, dtype: DataType | None, output_dtype: DataType | None = None) -> Any:
@@ -98,8 +103,7 @@ def typecast(
             card_limit(f"the input is {kind.name} and the result {config.memory_layout.name}; the card keeps the kind")
         elif config.is_sharded() and not checks.has_shards(config):
             card_limit("memory_config is sharded and has no shard_spec; the card needs one")
-    on_card = functools.partial(_typecast_on_card, input_tensor.dtype)
-    return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor, sub_core_grids, on_card)
+    return _convert(op, input_tensor, _target(dtype), memory_config, output_tensor, _typecast_on_card, sub_core_grids)
 
 
 @eltwise(
@@ -121,7 +125,7 @@ def experimental_typecast(
         card_warning("dtype is uint8, which the card's experimental typecast cannot give; ttnn.typecast can")
     if _target(dtype) is not input_tensor.dtype:
         checks.require_layout("the input", input_tensor.spec, Layout.TILE)
-    return _convert(op, input_tensor, dtype, memory_config, optional_output_tensor)
+    return _convert(op, input_tensor, dtype, memory_config, optional_output_tensor, _copy_on_card)
 
 
 def _reinterpret(source: DataType, target: DataType, x: Array) -> Array:

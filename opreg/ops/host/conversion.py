@@ -22,7 +22,7 @@ from opreg.launch.buffers import stored
 from opreg.limits import check_fits_host
 from opreg.ops.host.mappers import MeshToTensor, TensorToMesh, default_composer, default_mapper
 from opreg.ops.host.padding import padded_tensor, quantize_padded
-from opreg.ops.host.staging import conversion_plan
+from opreg.ops.host.staging import conversion_plan, held_on_card
 from opreg.ops.rules import checks
 from opreg.tensor import (
     Array,
@@ -133,8 +133,8 @@ def from_torch(
     """Copy a PyTorch tensor or a NumPy array into a new tensor, on the host or on `device`. `None` gives `None`.
 
     `mesh_mapper` divides it among the devices of a mesh; without one each gets all of it. `col_tilize` transposes the
-    last two dimensions of a block float first. NaNs are always kept, so `preserve_nan_values` is a speed hint, as is
-    `enable_bfloat_opt`.
+    last two dimensions of a block float first. With a `mesh_mapper` the card converts floats itself, unless told to
+    `preserve_nan_values`, and block floats too with `enable_bfloat_opt`. Only card arithmetic shows that in the values.
     """
     if tensor is None:
         return cast(Tensor, None)
@@ -166,20 +166,22 @@ def from_torch(
     # A block float shares an exponent among 16 elements. If the tile is transposed, or the padding is not zero, which
     # those are shows only in the padded shape.
     padded = dtype.is_block_float and (spec.tile.transposed or (bool(pad_value) and spec.padded_shape != dims))
-    values, fill = None, pad_value or 0
+    values, fill, plan = None, pad_value or 0, None
+    if device is not None and mapper is not None and not preserve_nan_values:
+        plan = conversion_plan(spec, _type_name(tensor), bool(enable_bfloat_opt))
     if CONFIG.compute:
         check_fits_host(4 * math.prod(tensor.shape) if padded else held_bytes(tuple(tensor.shape), dtype))
         array = as_array(tensor).swapaxes(-1, -2) if col_tilize else as_array(tensor)
         convert = partial(quantize_padded, spec=spec, pad_value=fill) if padded else partial(hold, dtype=dtype)
+        if CONFIG.card_arithmetic and not padded:
+            convert = partial(held_on_card, dtype=dtype, is_converted_there=plan is not None)
         values = convert(array) if mapper is None else mapper.split(array, convert)
     host = padded_tensor(spec, values, spread, fill) if padded else host_tensor(spec, values, spread)
     if CONFIG.compute and shadows.allowance.limit:
         shadows.start(host, array, mapper and mapper.split)
     if fill and not padded:
         set_padding(host, fill)
-    if device is None or mapper is None or preserve_nan_values:
-        return host if device is None else upload(host, device, spec)
-    return upload(host, device, spec, plan=conversion_plan(spec, _type_name(tensor), bool(enable_bfloat_opt)))
+    return host if device is None else upload(host, device, spec, plan=plan)
 
 
 cast(Operation, from_torch)._borrow_arrays()

@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 
+import numpy as np
+
 from opreg.api import Card, CardTensor, Plan
 from opreg.ops.programs.elementwise import typecast
 from opreg.ops.programs.layouts import change_layout
+from opreg.ops.rules import card_elementwise
 from opreg.ops.rules.shards import can_hold
-from opreg.tensor import TILE_SIZE, DataType, Layout, MemoryConfig, TensorSpec
+from opreg.tensor import TILE_SIZE, Array, DataType, Held, Layout, MemoryConfig, TensorSpec, hold
 
 _FLOATS = (DataType.FLOAT32, DataType.BFLOAT16)
 # The host converts an array of any other type before it writes it.
@@ -52,3 +55,13 @@ def conversion_plan(spec: TensorSpec, source_type: str, block_floats_too: bool) 
         return x
 
     return Plan(spec, None, steps) if len(stages) > 1 else None
+
+
+def held_on_card(array: Array, dtype: DataType, is_converted_there: bool) -> Held:
+    """`hold`, under card arithmetic. There the sign of a NaN counts, and the host drops it as it rounds to bfloat16."""
+    source = _NATIVE.get(array.dtype.name)
+    if is_converted_there and source in _FLOATS and source is not dtype:
+        array = card_elementwise.typecast(array.astype(np.float32), source, dtype)
+    elif dtype is DataType.BFLOAT16 and array.dtype.kind == "f" and np.isnan(array.max(initial=0)):
+        array = np.where(np.isnan(array), np.nan, array)
+    return hold(array, dtype)
