@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from opreg.api import Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization.configs import (
     SoftmaxProgramConfig,
@@ -18,10 +19,11 @@ from opreg.ops.normalization.configs import (
     check_grid,
 )
 from opreg.ops.normalization.engine import Engine
-from opreg.ops.normalization.softmax_programs import Softmax
-from opreg.ops.rules import checks, normalizing, placement
+from opreg.ops.normalization.softmax_programs import Softmax, tiles_held
+from opreg.ops.rules import card_elementwise, card_softmax, checks, normalizing, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import engine_of
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -96,7 +98,14 @@ def softmax_plan(
     kernel = functools.partial(normalizing.along, axis, of_rows, x.dtype)
     spec = placement.output_spec(x, memory_config or (None if x.volume else DRAM_MEMORY_CONFIG))
     program = program._replace(out=None if in_place else spec, axis=axis - rank, is_general=is_general)
-    return Plan(spec, kernel, program.steps, rounded=True, packed=True)
+
+    def card_kernel(runs: Sequence[Run], values: Held) -> Array:
+        engine = engine_of(compute_config, fp32_dest_acc_en=program.engine.is_float32, math_approx_mode=True)
+        if is_general:
+            return card_softmax.along(engine, values, program.axis, x.dtype, tiles_held(runs))
+        return card_softmax.of_rows(engine, values, x.dtype, stable, tiles_held(runs))
+
+    return Plan(spec, kernel, program.steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def softmax_golden(input_tensor: Array, dim: int = -1) -> Any:
@@ -216,16 +225,28 @@ def masked_plan(
 
     ceiling = _ceiling(stable)
 
+    def uncut(added: Held) -> Held:
+        """A row-major mask may be cut into rows of 32."""
+        return added.reshape(*added.shape[:-2], 1, -1) if added.shape[-1] < x.dims[-1] else added
+
     def kernel(scale: float, values: Held, added: Held | None) -> Held:
         if added is None or not x.volume:
             return normalizing.softmax(x.dtype, values, scale, ceiling=ceiling)
-        if added.shape[-1] < x.dims[-1]:  # row-major, and cut into rows of 32
-            added = added.reshape(*added.shape[:-2], 1, -1)
+        added = uncut(added)
         return normalizing.softmax(x.dtype, values, scale, added, _mask_of_row(added.shape, x.dims, causal), ceiling)
+
+    def card_kernel(runs: Sequence[Run], scale: float, values: Held, added: Held | None) -> Array:
+        engine = engine_of(compute_config, fp32_dest_acc_en=program.engine.is_float32, math_approx_mode=True)
+        if added is not None:
+            rows = np.asarray(uncut(added))[..., : x.dims[-1]]
+            added = rows.reshape(-1, x.dims[-1])[_mask_of_row(rows.shape, x.dims, causal)].reshape(x.dims)
+        elif scale != 1:  # as `attention_softmax` does it, in a program of its own
+            values = card_elementwise.binary("multiply", values, x.dtype, scale)
+        return card_softmax.of_rows(engine, values, x.dtype, stable, tiles_held(runs), scale, added)
 
     spec = placement.output_spec(x, memory_config)
     program = program._replace(out=None if in_place else spec, mask_rows=1 + (causal and not repeats_mask))
-    return Plan(spec, kernel, program.steps, rounded=True, packed=True)
+    return Plan(spec, kernel, program.steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _factor(scale: float | None, mask: Tensor | None) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from opreg.api import Card, CardTensor, Run, card_warning
 from opreg.ops.normalization.configs import SoftmaxShardedMultiCoreProgramConfig
@@ -35,17 +36,19 @@ class Softmax(NamedTuple):
             x, mask = _tiled(card, x), mask and _tiled(card, mask)
         added = mask.spec if mask else None
         if self.is_general:
-            run = Run("reduce", _NAME, self._lines(card, x.spec), config=self.axis)
+            held, buffers = self._lines(card, x.spec)
+            run = Run("reduce", _NAME, buffers, config=(held, self.axis))
         elif self.blocks:
             advice = "They hold a few rows of block_w tiles, so only shorter rows or more free L1 will help."
-            buffers = self._shards(x.spec, added, self.blocks.block_w)
-            run = Run("reduce", _NAME, buffers, advice=advice, config=(self.engine, repr(self.blocks)))
+            buffers = self._shards(x.spec, added, held := self.blocks.block_w)
+            run = Run("reduce", _NAME, buffers, advice=advice, config=(held, self.engine, repr(self.blocks)))
         else:
             advice = "They grow with the last dimension, and are smaller without numeric_stable or fp32_dest_acc_en."
-            run = Run("reduce", _NAME, self._rows(card, x.spec, added), advice=advice, config=self.engine)
+            held, buffers = self._rows(card, x.spec, added)
+            run = Run("reduce", _NAME, buffers, advice=advice, config=(held, self.engine))
         return card.run(run, [x, mask], self.out or x)
 
-    def _rows(self, card: Card, x: TensorSpec, mask: TensorSpec | None) -> dict[str, int]:
+    def _rows(self, card: Card, x: TensorSpec, mask: TensorSpec | None) -> tuple[int, dict[str, int]]:
         """A core holds whole rows, unless they would take nine tenths of L1, however much of it is free."""
         width, work, stable, masked = tiles_across(x), self.engine.tile, self.stable, mask is not None
         block = next(each for each in (8, 6, 4, 3, 2, 1) if each <= self.engine.block and not width % each)
@@ -68,10 +71,11 @@ class Softmax(NamedTuple):
         whole = buffers(width, False)
         single_tiles = ("sums", "scalers", "padding mask", "maximum")  # the card takes these for five tiles
         if 5 * work + sum(size for name, size in whole.items() if name not in single_tiles) <= 0.9 * card.chip.l1_size:
-            return whole
+            return width, whole
         if not self.out:
             card_warning(f"rows of {x.dims[-1]:,} are too long for the card's softmax in place; use one that is not")
-        return buffers(_STREAMED // block * block, True)
+        held = _STREAMED // block * block
+        return held, buffers(held, True)
 
     def _shards(self, x: TensorSpec, mask: TensorSpec | None, width: int) -> dict[str, int]:
         work, masked = self.engine.tile, mask is not None
@@ -86,12 +90,12 @@ class Softmax(NamedTuple):
             "masked input": self.stable * width * work,
         }
 
-    def _lines(self, card: Card, x: TensorSpec) -> dict[str, int]:
+    def _lines(self, card: Card, x: TensorSpec) -> tuple[int, dict[str, int]]:
         """Along any dimension. A core holds a whole row or column of tiles if that is short."""
         tile, work, scaler = tile_of(x), self.engine.tile, scaler_tile(x)
         if self.axis < -2:
             work = work if self.engine.is_float32 else tile
-            return {"input": 2 * tile, "output": 2 * tile, "exponentials": 4 * work, "maximum": tile, "sums": work}
+            return 1, {"input": 2 * tile, "output": 2 * tile, "exponentials": 4 * work, "maximum": tile, "sums": work}
 
         def buffers(held: int, shifted: int) -> dict[str, int]:
             return {
@@ -105,7 +109,13 @@ class Softmax(NamedTuple):
 
         length = x.padded_shape[self.axis] // TILE_SIZE
         whole, bottom = buffers(length, length), card.chip.l1_size - card.chip.l1_allocatable
-        return whole if bottom + sum(whole.values()) - scaler <= _SMALL_L1 else buffers(2, 1)
+        return (length, whole) if bottom + sum(whole.values()) - scaler <= _SMALL_L1 else (1, buffers(2, 1))
+
+
+def tiles_held(runs: Sequence[Run]) -> int:
+    """How many tiles of a line the softmax program takes at a time."""
+    config: Any = next(run.config for run in runs if run.name == _NAME)
+    return int(config[0])
 
 
 def _tiled(card: Card, x: CardTensor) -> CardTensor:

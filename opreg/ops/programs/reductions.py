@@ -6,6 +6,8 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Literal, TypeAlias
 
+import attrs
+
 from opreg.api import Card, CardTensor, Run
 from opreg.ops.programs import elementwise, memory, shapes, slices, tiling, transposes
 from opreg.ops.rules import placement, shards
@@ -19,6 +21,16 @@ from opreg.tensor import TILE_SIZE, CoreRangeSet, DataType, Layout, MemoryConfig
 Kind: TypeAlias = Literal["sum", "mean", "max", "min"]
 
 DEFAULT_COMPUTE = DeviceComputeKernelConfig(fp32_dest_acc_en=True)
+
+
+@attrs.frozen
+class Stage:
+    """What one program of a reduction does. Only `kind` makes a card compile it anew; its specs say the rest."""
+
+    kind: Kind | Literal["tiles"]
+    axes: tuple[int, ...] = attrs.field(eq=False)  # of the op's input, from the end
+    source: DataType = attrs.field(eq=False)
+    dtype: DataType = attrs.field(eq=False)
 
 
 def reduce(
@@ -57,13 +69,14 @@ def reduce(
         x = tiled(card, x)
         if len(axes) == 2 and (math.prod(x.spec.padded_shape) > TILE_SIZE**2 or scalar < 0):
             return along(along(x, between, -1), dtype, -2)
-        return _lines(card, x, axes, tiles_of(x.spec, kept(x.spec.dims, axes), config, dtype), kind, compute, cores)
+        stage, axes = Stage(kind, axes, x.spec.dtype, dtype), tuple(max(axis, -2) for axis in axes)
+        return _lines(card, x, axes, tiles_of(x.spec, kept(x.spec.dims, axes), config, dtype), stage, compute, cores)
 
     y = x
     if outer:
         for axis in reversed(axes):
             y = transposes.transpose(card, y, axis, -2, config) if axis in outer else y
-            y = along(y, dtype if axis == axes[0] else between, max(axis - rank, -2))
+            y = along(y, dtype if axis == axes[0] else between, axis - rank)
             y = transposes.transpose(card, y, axis, -2, config) if axis in outer else y
     elif axes:
         y = along(x, dtype, *(axis - rank for axis in axes))
@@ -121,7 +134,7 @@ def _lines(
     x: CardTensor,
     axes: tuple[int, ...],
     out: TensorSpec,
-    kind: Kind,
+    stage: Stage,
     compute: DeviceComputeKernelConfig,
     cores: CoreRangeSet | None,
 ) -> CardTensor:
@@ -129,7 +142,7 @@ def _lines(
     config, tile = out.memory_config, tile_bytes(x.spec)
     shard = x.spec.memory_config.shard_spec
     in_place = axes == (-2,) and x.spec.memory_config.memory_layout is config.memory_layout is shards.WIDTH
-    at_once, negated = 2, int(kind == "min")
+    at_once, negated = 2, int(stage.kind == "min")
     if negated and axes == (-2,):
         *batch, height, width = x.spec.padded_shape
         columns, count = math.prod(batch) * width // TILE_SIZE, cores.num_cores() if cores else math.prod(card.grid)
@@ -140,7 +153,7 @@ def _lines(
         negated = height // TILE_SIZE * math.lcm(max(columns // count, 1), ceil_div(columns, count))
         if 2 * negated * tile > card.free_l1:
             x = elementwise.unary(card, x, config="neg")
-            return elementwise.unary(card, _lines(card, x, axes, out, "max", compute, cores), config="neg")
+            return elementwise.unary(card, _lines(card, x, axes, out, attrs.evolve(stage, kind="max"), compute, cores), config="neg")
     buffers = {
         "input": at_once * tile,
         "scale": FLOAT32_TILE if x.spec.dtype is DataType.FLOAT32 else BFLOAT16_TILE,
@@ -148,7 +161,7 @@ def _lines(
         "running maxima": negated * tile,
         "negated input": negated * tile,
     }
-    return card.run(Run("reduce", "ReduceDeviceOperation", buffers, config=kind), [x], out)
+    return card.run(Run("reduce", "ReduceDeviceOperation", buffers, config=stage), [x], out)
 
 
 def _summed_as_tiles(
@@ -189,5 +202,6 @@ def add_tiles(
             "partial sums": FLOAT32_TILE if compute and compute.fp32_dest_acc_en else tile_bytes(out),
             "output": 2 * tile_bytes(out),
         }
-        x = card.run(Run("reduce", "FastReduceNCDeviceOperation", buffers), [x], out)
+        stage = Stage("tiles", (axis - len(x.spec.dims),), x.spec.dtype, out.dtype)
+        x = card.run(Run("reduce", "FastReduceNCDeviceOperation", buffers, config=stage), [x], out)
     return x

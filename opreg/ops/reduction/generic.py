@@ -13,12 +13,13 @@ import numpy as np
 from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.programs import reductions
-from opreg.ops.reduction import generic_steps
+from opreg.ops.reduction import generic_steps, on_card
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.buffers import BFLOAT16_TILE, tile_bytes
 from opreg.ops.rules.checks import MATH_FLOATS
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor
+from opreg.ops.rules.engine import engine_of
 from opreg.ops.rules.members import register_member
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.statistics import Axes, Dim, average, extreme, listed, moments, reduced, total
@@ -108,13 +109,13 @@ def _reduced_spec(
     shape = reduced_shape(x, axes, keepdim)
     if reducer.kind in ("max", "min"):
         require_elements(x, axes)
-    on_card = bool(x.volume and x.dims)  # TT-NN answers for the others without running a reduction
+    is_run = bool(x.volume and x.dims)  # TT-NN answers for the others without running a reduction
     if reducer.is_spread and x.volume and x.volume == math.prod(shape):  # one element each: any dtype, in tiles
-        on_card = True
-    elif on_card or x.dtype is DataType.BFLOAT4_B:
+        is_run = True
+    elif is_run or x.dtype is DataType.BFLOAT4_B:
         checks.require_dtype("input_tensor", x, reducer.dtypes)
-    dtype = widened_if_padded(x) if on_card and len(x.dims) > 3 and not reducer.is_spread else None
-    layout = layout or (Layout.TILE if on_card else None)
+    dtype = widened_if_padded(x) if is_run and len(x.dims) > 3 and not reducer.is_spread else None
+    layout = layout or (Layout.TILE if is_run else None)
     return _placed(x, axes, x.replace(shape=shape, dtype=dtype, layout=layout, memory_config=MemoryConfig()), config)
 
 
@@ -149,7 +150,15 @@ def reduction_plan(
         older = generic_steps.moments if method == "moments" else generic_steps.image_spread
         return older(card, x, axes, output, reducer is _DEVIATION)
 
-    return Plan(output, kernel, steps, packed=True)
+    def card_kernel(runs: Sequence[Run], scalar: float, values: Held) -> Any:
+        engine, stages = engine_of(config, fp32_dest_acc_en=True), on_card.stages_of(runs)
+        if not reducer.is_spread:
+            return on_card.reduce(stages, engine, values, reducer.kind, scalar).reshape(output.dims)
+        is_root = reducer is _DEVIATION
+        return on_card.spread(engine, values, x.dtype, axes, scalar, correction, is_root).reshape(output.dims)
+
+    is_plain = x.dtype not in MATH_FLOATS or not x.dims or (reducer.is_spread and x.volume == output.volume)
+    return Plan(output, kernel, steps, packed=True, card_kernel=None if is_plain else card_kernel)
 
 
 def _scale(scalar: float) -> int:
@@ -240,9 +249,14 @@ def prod_plan(
     axes = axes_of(dims or dim, len(x.dims))
     output = _reduced_spec(reducer, x, axes, keepdim or bool(dims), memory_config, None)
     steps = partial(generic_steps.product, axes=axes if dims or dim is not None else None, out=output)
-    return Plan(
-        output, lambda values: reducer.reduce(values, axes, 1, output.dtype).reshape(output.dims), steps, packed=True
-    )
+
+    def kernel(values: Held) -> Any:
+        return reducer.reduce(values, axes, 1, output.dtype).reshape(output.dims)
+
+    def card_kernel(_: Sequence[Run], values: Held) -> Any:
+        return on_card.product(values, axes, output.dtype).reshape(output.dims)
+
+    return Plan(output, kernel, steps, packed=True, card_kernel=card_kernel)
 
 
 def _prod_golden(input_tensor: Array, dim: Any, keepdim: bool, dims: Sequence[int] | None) -> Any:
@@ -307,7 +321,10 @@ def fast_reduce_plan(
     def kernel(values: Held) -> Any:
         return total(values if x.dims == summed.dims else resized(widened(values), summed.dims), axes, 1, x.dtype)
 
-    return Plan(output.replace(dtype=x.dtype), kernel, steps, packed=True)
+    def card_kernel(runs: Sequence[Run], values: Held) -> Any:
+        return on_card.reduce(on_card.stages_of(runs), engine_of(config), resized(widened(values), summed.dims))
+
+    return Plan(output.replace(dtype=x.dtype), kernel, steps, packed=True, card_kernel=card_kernel)
 
 
 def _fast_reduce_golden(input: Array, dims: Sequence[int], output: Array | None) -> Any:

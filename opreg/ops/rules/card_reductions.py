@@ -6,11 +6,13 @@ held before. Kernels cut most scalers to bfloat16, with `truncated`.
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opreg.ops.rules.compute_config import MathFidelity
-from opreg.ops.rules.engine import Engine
+from opreg.ops.rules.engine import Engine, pack
 from opreg.ops.rules.shapes import resized
 from opreg.tensor import TILE_SIZE, Array, DataType, Held, ceil_div
 
@@ -58,6 +60,22 @@ def sum_tiles(
     faces = tiles.reshape(-1, down, 2, _FACE, across, 2, _FACE).transpose(2, 5, 3, 0, 1, 4, 6)
     rows = truncated(sum_columns(engine, faces.reshape(4 * _FACE, -1), scaler), dtype)
     return pool_rows(engine, rows.reshape(*batch, 1, -1), scaler, onto)
+
+
+def sum_across(engine: Engine, x: Held, axis: int) -> Array:
+    """The sum of whole tiles along an outer `axis`. Each in turn is added to the registers."""
+    values = np.asarray(x)
+    first, *others = np.split(values, values.shape[axis], axis)
+    return functools.reduce(lambda sums, tiles: engine.add(tiles, 0, sums), others, engine.unpack(first))
+
+
+def sum_in_l1(engine: Engine, x: Held, axis: int, dtype: DataType) -> Array:
+    """The sum of the tiles along `axis`, which is written out after each, and so has 11 bits at most."""
+    dims, size = list(x.shape), 1 if axis < -2 else TILE_SIZE
+    count = ceil_div(dims[axis], size)
+    dims[axis] = count * size
+    tiles = np.split(resized(np.asarray(x), tuple(dims)), count, axis)
+    return engine.unpack(functools.reduce(lambda total, tile: pack(engine.add(total, tile), dtype), tiles))
 
 
 def maximum(engine: Engine, x: Held, axis: int | tuple[int, ...] = -1) -> Array:

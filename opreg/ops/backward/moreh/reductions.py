@@ -1,4 +1,4 @@
-"""Sums, means, norms and running sums, and their gradients. `compute_kernel_config` changes none of their values."""
+"""Sums, means, norms and running sums, and their gradients."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.moreh.operands import (
     BFLOAT16,
@@ -20,9 +20,10 @@ from opreg.ops.backward.moreh.operands import (
 )
 from opreg.ops.backward.moreh.programs import Stages, program
 from opreg.ops.programs.reductions import accumulate
-from opreg.ops.rules import checks
+from opreg.ops.rules import card_reductions, checks
 from opreg.ops.rules.checks import check_number, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import Engine, engine_of, pack
 from opreg.ops.rules.statistics import Axes, Dim, average, listed, running, total, wide
 from opreg.tensor import (
     Array,
@@ -80,7 +81,31 @@ def reduction_plan(
             return stages.reduce("Sum", stages.reduce("Norm", x, axes[-1:]), axes[:-1], spec)
         return stages.reduce("Norm" if kind == "count" else kind, x, axes, spec)
 
-    return Plan(spec, lambda *operands: reduce(*operands, axes, spec.dtype).reshape(spec.dims), steps, packed=True)
+    def kernel(*operands: Any) -> Any:
+        return reduce(*operands, axes, spec.dtype).reshape(spec.dims)
+
+    def card_kernel(_: Sequence[Run], *operands: Any) -> Any:
+        *divisor, values = operands
+        if any(divisor):  # which no card takes
+            return kernel(*operands)
+        for axis in reversed(axes):
+            values = pack(_on_card(engine_of(config), values, axis - len(x.dims), kind == "Mean"), x.dtype)
+        return pack(values.reshape(spec.dims), spec.dtype)
+
+    is_summed = kind in ("Sum", "Mean") and x.dtype is DataType.BFLOAT16
+    return Plan(spec, kernel, steps, packed=True, card_kernel=card_kernel if is_summed else None)
+
+
+def _on_card(engine: Engine, x: Held, axis: int, is_mean: bool) -> Array:
+    """What one program leaves in the registers. Unlike `ttnn.sum`, it heeds the fidelity along rows too."""
+    scaler = card_reductions.truncated(1 / x.shape[axis] if is_mean else 1)
+    if axis == -1:
+        return engine.product(x, np.full((x.shape[-1], 1), scaler))
+    if axis == -2:
+        return card_reductions.sum_columns(engine, x, scaler)
+    if is_mean:
+        return engine.multiply(card_reductions.sum_in_l1(engine, x, axis, DataType.BFLOAT16), scaler)
+    return card_reductions.sum_across(engine, x, axis)
 
 
 def _sum(x: Held, axes: Axes, dtype: DataType) -> Any:

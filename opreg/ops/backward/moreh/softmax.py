@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, ParamSpec
 
+import attrs
 import numpy as np
 
 from opreg.api import (
     Card,
     CardTensor,
     Plan,
+    Run,
     cached_rule,
     card_limit,
     card_warning,
@@ -22,9 +24,10 @@ from opreg.api import (
 from opreg.device.steps import Steps, in_turn
 from opreg.ops.backward.moreh.operands import NARROW_FLOATS, ComputeConfig, Output, check_operands, unsigned_axis
 from opreg.ops.backward.moreh.programs import program
-from opreg.ops.rules import checks, normalizing
+from opreg.ops.rules import card_softmax, checks, normalizing
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import engine_of
 from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
 
 _P = ParamSpec("_P")
@@ -109,7 +112,15 @@ def softmax_plan(
     if x.dtype is DataType.FLOAT32 and config and not config.fp32_dest_acc_en:
         card_warning("input_tensor is FLOAT32, so the card needs fp32_dest_acc_en in compute_kernel_config")
     axis, spec = _checked_axis(len(x.dims), dim, op, strategy), out.spec(x)
-    return _plan(normalizing.softmax, axis, op, spec, _steps(x, axis, op, strategy, spec, config, backward=False))
+    plan = _plan(normalizing.softmax, axis, op, spec, _steps(x, axis, op, strategy, spec, config, backward=False))
+
+    def card_kernel(runs: Sequence[Run], values: Held) -> Array:
+        engine = engine_of(config, fp32_dest_acc_en=x.dtype is DataType.FLOAT32, math_approx_mode=True)
+        held = next(iter(runs[-1].buffers or ())).size // tile_bytes(x.dtype)  # the input's buffer
+        form = (-1 if op is SoftmaxOp.SOFTMIN else 1, op is SoftmaxOp.LOGSOFTMAX)
+        return card_softmax.along(engine, values, axis - len(x.dims), spec.dtype, held, *form).reshape(spec.dims)
+
+    return attrs.evolve(plan, card_kernel=card_kernel)
 
 
 def _forward_golden(x: Array, dim: int, op: SoftmaxOp) -> Array:
@@ -124,7 +135,7 @@ def _forward(
     strategy: Strategy = Strategy.NONE, memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:  # fmt: skip
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` count in card arithmetic."""
     out = Output.of("output_tensor", output_tensor, memory_config)
     plan = softmax_plan(input_tensor.spec, dim, op, strategy, out, compute_kernel_config)
     return launch_plan(plan, [input_tensor], out=output_tensor)
