@@ -23,7 +23,6 @@ from opreg.ops.normalization.softmax_programs import Softmax, tiles_held
 from opreg.ops.rules import card_elementwise, card_softmax, checks, normalizing, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.engine import engine_of
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
     TILE_SIZE,
@@ -100,7 +99,7 @@ def softmax_plan(
     program = program._replace(out=None if in_place else spec, axis=axis - rank, is_general=is_general)
 
     def card_kernel(runs: Sequence[Run], values: Held) -> Array:
-        engine = engine_of(compute_config, fp32_dest_acc_en=program.engine.is_float32, math_approx_mode=True)
+        engine = card_softmax.engine_for(compute_config, x.dtype)
         if is_general:
             return card_softmax.along(engine, values, program.axis, x.dtype, tiles_held(runs))
         return card_softmax.of_rows(engine, values, x.dtype, stable, tiles_held(runs))
@@ -126,7 +125,7 @@ def softmax(
     """`exp(x) / sum(exp(x))` along `dim`.
 
     Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
-    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
+    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` counts in card arithmetic.
     """
     plan = softmax_plan(input_tensor.spec, dim, numeric_stable, compute_kernel_config, memory_config)
     return launch_plan(plan, [input_tensor])
@@ -141,7 +140,7 @@ def softmax_in_place(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     numeric_stable: bool = True,
 ) -> Tensor:
-    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. `program_config` is a speed hint."""
     plan = softmax_plan(input_tensor.spec, dim, numeric_stable, compute_kernel_config, None, program_config, True)
     return launch_plan(plan, [input_tensor], out=input_tensor)
 
@@ -236,7 +235,7 @@ def masked_plan(
         return normalizing.softmax(x.dtype, values, scale, added, _mask_of_row(added.shape, x.dims, causal), ceiling)
 
     def card_kernel(runs: Sequence[Run], scale: float, values: Held, added: Held | None) -> Array:
-        engine = engine_of(compute_config, fp32_dest_acc_en=program.engine.is_float32, math_approx_mode=True)
+        engine = card_softmax.engine_for(compute_config, x.dtype)
         if added is not None:
             rows = np.asarray(uncut(added))[..., : x.dims[-1]]
             added = rows.reshape(-1, x.dims[-1])[_mask_of_row(rows.shape, x.dims, causal)].reshape(x.dims)
@@ -279,7 +278,7 @@ def scale_mask_softmax(
     """`softmax(input_tensor * scale + mask)` along the last dimension.
 
     Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
-    `compute_kernel_config` is a speed hint.
+    `compute_kernel_config` counts in card arithmetic.
     """
     x, factor = input_tensor, _factor(scale, mask)
     plan = masked_plan(x.spec, spec_of(mask), is_causal_mask, numeric_stable, compute_kernel_config, memory_config)
@@ -299,7 +298,7 @@ def scale_mask_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
 
-    Unless told, it is not `numeric_stable`. The configs are speed hints.
+    Unless told, it is not `numeric_stable`. `program_config` is a speed hint.
     """
     x, factor, configs = input_tensor, _factor(scale, mask), (compute_kernel_config, None, program_config)
     plan = masked_plan(x.spec, spec_of(mask), is_causal_mask, numeric_stable, *configs, in_place=True)
@@ -320,7 +319,7 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
 
-    The configs are speed hints.
+    `program_config` is a speed hint.
     """
     x, factor, configs = input_tensor, _factor(scale, mask), (compute_kernel_config, None, program_config)
     if not x.is_sharded():

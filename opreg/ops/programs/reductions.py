@@ -153,7 +153,9 @@ def _lines(
         negated = height // TILE_SIZE * math.lcm(max(columns // count, 1), ceil_div(columns, count))
         if 2 * negated * tile > card.free_l1:
             x = elementwise.unary(card, x, config="neg")
-            return elementwise.unary(card, _lines(card, x, axes, out, attrs.evolve(stage, kind="max"), compute, cores), config="neg")
+            return elementwise.unary(
+                card, _lines(card, x, axes, out, attrs.evolve(stage, kind="max"), compute, cores), config="neg"
+            )
     buffers = {
         "input": at_once * tile,
         "scale": FLOAT32_TILE if x.spec.dtype is DataType.FLOAT32 else BFLOAT16_TILE,

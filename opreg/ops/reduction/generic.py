@@ -17,9 +17,9 @@ from opreg.ops.reduction import generic_steps, on_card
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.buffers import BFLOAT16_TILE, tile_bytes
 from opreg.ops.rules.checks import MATH_FLOATS
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.cores import largest_divisor
-from opreg.ops.rules.engine import engine_of
+from opreg.ops.rules.engine import engine_of, pack
 from opreg.ops.rules.members import register_member
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.statistics import Axes, Dim, average, extreme, listed, moments, reduced, total
@@ -151,11 +151,15 @@ def reduction_plan(
         return older(card, x, axes, output, reducer is _DEVIATION)
 
     def card_kernel(runs: Sequence[Run], scalar: float, values: Held) -> Any:
-        engine, stages = engine_of(config, fp32_dest_acc_en=True), on_card.stages_of(runs)
+        stages, is_root = on_card.stages_of(runs), reducer is _DEVIATION
+        engine = engine_of(config, MathFidelity.HiFi3 if stages else MathFidelity.HiFi4, fp32_dest_acc_en=True)
         if not reducer.is_spread:
-            return on_card.reduce(stages, engine, values, reducer.kind, scalar).reshape(output.dims)
-        is_root = reducer is _DEVIATION
-        return on_card.spread(engine, values, x.dtype, axes, scalar, correction, is_root).reshape(output.dims)
+            y = on_card.reduce(stages, engine, values, reducer.kind, scalar)
+        elif method == "welford":
+            y = on_card.spread(engine, values, x.dtype, axes, scalar, correction, is_root)
+        else:
+            y = on_card.older_spread(stages, engine, values, scalar, correction, method == "images", is_root)
+        return pack(y.reshape(output.dims), output.dtype, is_precise=True)  # a new shape has new blocks
 
     is_plain = x.dtype not in MATH_FLOATS or not x.dims or (reducer.is_spread and x.volume == output.volume)
     return Plan(output, kernel, steps, packed=True, card_kernel=None if is_plain else card_kernel)
@@ -189,8 +193,8 @@ def _reduce(
 ) -> Tensor:
     """The {} of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
-    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config` counts in card arithmetic.
+    `sub_core_grids` and `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
     if correction is not None or fast_and_approximate_mode:
         checks.hint("correction", correction, bool)
@@ -217,8 +221,8 @@ def _spread(
 ) -> Tensor:
     """The {} of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
 
-    `correction` divides by one less than the count. `compute_kernel_config`, `sub_core_grids` and `use_legacy` are
-    speed hints.
+    `correction` divides by one less than the count. `compute_kernel_config` and `use_legacy` count in card
+    arithmetic, and `sub_core_grids` is a speed hint.
     """
     checks.hint("use_legacy", use_legacy, bool)
     scalar, placed = checks.number(scalar, "scalar"), (memory_config, compute_kernel_config, sub_core_grids, None)
@@ -346,7 +350,7 @@ def fast_reduce_nc(
 ) -> Tensor:
     """The sum over `dims`, which are kept. As on a card, a new result has the input's tile padding in its shape.
 
-    `compute_kernel_config` and `sub_core_grids` are speed hints.
+    `compute_kernel_config` counts in card arithmetic, and `sub_core_grids` is a speed hint.
     """
     checks.hint("sub_core_grids", sub_core_grids, CoreRangeSet)
     plan = fast_reduce_plan(input.spec, dims, output is None, memory_config, compute_kernel_config)

@@ -9,9 +9,10 @@ import numpy as np
 
 from opreg.api import Run
 from opreg.ops.programs.reductions import Kind, Stage
-from opreg.ops.rules import card_reductions, vector_unit
+from opreg.ops.rules import card_elementwise, card_reductions, formulas, vector_unit
 from opreg.ops.rules.card_reductions import truncated
 from opreg.ops.rules.engine import Engine, pack
+from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.statistics import Axes
 from opreg.tensor import Array, DataType, Held
 
@@ -52,12 +53,33 @@ def spread(
 ) -> Array:
     """The vector unit keeps Welford's running sums in float32, so only what enters and leaves it loses much."""
     wide, is_rows = engine.fp32_dest_acc_en, axes == (x.ndim - 1,)
-    if scalar != 1:
-        x = engine.multiply(x, truncated(scalar))
-    x = x if scalar != 1 and not is_rows else engine.unpack(pack(x, dtype) if scalar != 1 else x)
+    x = engine.unpack(x) if scalar == 1 else engine.multiply(x, truncated(scalar))
+    if scalar != 1 and is_rows:  # they are transposed on their way back from L1
+        x = engine.unpack(pack(x, dtype))
     variance = vector_unit.store(np.var(x, axes, np.float64, ddof=correction, keepdims=True), wide)
     variance = variance if len(axes) == 1 and not is_rows else engine.unpack(variance)
     return pack(vector_unit.sqrt(variance, wide, engine.math_approx_mode) if is_root else variance, dtype)
+
+
+def older_spread(
+    stages: Sequence[Stage], engine: Engine, x: Held, scalar: float, correction: bool, is_centred: bool, is_root: bool
+) -> Array:
+    """The mean square about the mean, or else the mean square less the square of the mean, which can cancel."""
+    stages, dtype = stages[: len(stages) // 2], stages[0].source
+    count = math.prod(x.shape[axis] for stage in stages for axis in stage.axes)
+
+    def mean(values: Held) -> Array:
+        return reduce(stages, engine, values, "mean")
+
+    def square(values: Held) -> Array:
+        return card_elementwise.unary(Activation.of(np.square), values, dtype)
+
+    if is_centred:
+        variance = mean(square(pack(Engine().subtract(x, mean(x)), dtype)))
+    else:
+        variance = np.abs(card_elementwise.binary("subtract", mean(square(x)), dtype, square(mean(x)), dtype))
+    variance = pack(variance * (scalar**2 * count / (count - correction)), dtype)
+    return card_elementwise.unary(Activation.of(formulas.sqrt), variance, dtype) if is_root else variance
 
 
 def product(x: Held, axes: Axes, dtype: DataType) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, TypedDict, Unpack
 
@@ -11,9 +12,11 @@ import numpy as np
 from opreg.api import Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.programs.reductions import accumulate
-from opreg.ops.rules import checks, placement
+from opreg.ops.rules import card_reductions, checks, placement
 from opreg.ops.rules.buffers import tile_bytes
+from opreg.ops.rules.checks import MATH_FLOATS
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import pack
 from opreg.ops.rules.members import Default, spelled_out, spelled_out_first
 from opreg.ops.rules.statistics import running, wide
 from opreg.tensor import Array, CoreGrid, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec, hold, quantize
@@ -33,7 +36,12 @@ def scan_plan(
         values = values if output.dtype is x.dtype else hold(values, output.dtype)
         return running(step, values if x.dims else values.reshape(1), axis, reverse, output.dtype).reshape(output.dims)
 
-    return Plan(output, kernel, partial(accumulate, dim=axis, out=output, config=(step, reverse)), packed=True)
+    def card_kernel(_: Sequence[Run], values: Held) -> Array:
+        values = values if output.dtype is x.dtype else hold(values, output.dtype)
+        return pack(card_reductions.running(step, values, axis, reverse), output.dtype).reshape(output.dims)
+
+    steps = partial(accumulate, dim=axis, out=output, config=(step, reverse))
+    return Plan(output, kernel, steps, packed=True, card_kernel=card_kernel if output.dtype in MATH_FLOATS else None)
 
 
 @cached_rule

@@ -78,6 +78,12 @@ def sum_in_l1(engine: Engine, x: Held, axis: int, dtype: DataType) -> Array:
     return engine.unpack(functools.reduce(lambda total, tile: pack(engine.add(total, tile), dtype), tiles))
 
 
+def running(step: np.ufunc, x: Held, axis: int, reverse: bool) -> Array:
+    """Running sums or products, which the vector unit keeps in float32."""
+    order = (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
+    return step.accumulate(np.atleast_1d(x)[order], axis, np.float32)[order]
+
+
 def maximum(engine: Engine, x: Held, axis: int | tuple[int, ...] = -1) -> Array:
     """The largest of the values that the matrix unit reads."""
     return engine.unpack(np.max(x, axis, keepdims=True))

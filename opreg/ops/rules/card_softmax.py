@@ -6,10 +6,18 @@ import functools
 
 import numpy as np
 
-from opreg.ops.rules import vector_unit
+from opreg.ops.rules import formulas, vector_unit
 from opreg.ops.rules.card_reductions import maximum, sum_columns, sum_in_l1, sum_rows, truncated
-from opreg.ops.rules.engine import Engine, pack
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.engine import Engine, engine_of, pack
+from opreg.ops.rules.mapping import Activation
 from opreg.tensor import TILE_SIZE, Array, DataType, Held
+
+
+def engine_for(config: DeviceComputeKernelConfig | None, dtype: DataType) -> Engine:
+    """With no config a softmax approximates, and has float32 registers only for a float32 input."""
+    wide = dtype is DataType.FLOAT32
+    return engine_of(config, MathFidelity.HiFi3 if wide else MathFidelity.HiFi4, wide, math_approx_mode=True)
 
 
 def of_rows(
@@ -32,14 +40,15 @@ def along(engine: Engine, x: Held, axis: int, dtype: DataType, held: int, sign: 
     """The program for any `axis`, counted from the end. It writes out each step, in `dtype` unless it has float32."""
     wide = engine.fp32_dest_acc_en
     work = engine.dtype if wide else dtype
-    shifted = sign * engine.unpack(pack(engine.subtract(x, maximum(engine, x, axis)), work))
+    largest = pack(maximum(engine, x, axis), work)
+    shifted = sign * engine.unpack(pack(engine.subtract(x, largest), work))
     sums = powers = pack(vector_unit.exp(shifted, wide), work)
     if axis < -2 or held * TILE_SIZE < x.shape[axis]:
         sums = sum_in_l1(engine, powers, axis, work)
     if axis >= -2:
         sums = (sum_rows if axis == -1 else sum_columns)(engine, sums)
     if log:
-        return pack(engine.subtract(shifted, pack(vector_unit.store(np.log(sums), wide), work)), dtype)
+        return pack(engine.subtract(shifted, pack(engine.apply(Activation.of(formulas.log), sums), work)), dtype)
     return pack(engine.multiply(powers, pack(_reciprocal(engine, sums), work)), dtype)
 
 

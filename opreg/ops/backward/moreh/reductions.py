@@ -98,9 +98,10 @@ def reduction_plan(
 
 def _on_card(engine: Engine, x: Held, axis: int, is_mean: bool) -> Array:
     """What one program leaves in the registers. Unlike `ttnn.sum`, it heeds the fidelity along rows too."""
-    scaler = card_reductions.truncated(1 / x.shape[axis] if is_mean else 1)
+    share = 1 / x.shape[axis] if is_mean else 1
+    scaler = card_reductions.truncated(share)
     if axis == -1:
-        return engine.product(x, np.full((x.shape[-1], 1), scaler))
+        return engine.product(x, pack(np.full((x.shape[-1], 1), share, np.float32), DataType.BFLOAT16))
     if axis == -2:
         return card_reductions.sum_columns(engine, x, scaler)
     if is_mean:
@@ -314,11 +315,16 @@ def moreh_norm_backward(
 def cumsum_plan(x: TensorSpec, dim: int, out: Output, reverse: bool) -> Plan:
     check_operands({"the input": x}, [out], None, _SCANNABLE)
     axis, spec = checks.axis(dim, len(x.dims)), out.spec(x)
+
+    def card_kernel(_: Sequence[Run], values: Held) -> Array:
+        return pack(card_reductions.running(np.add, values, axis, reverse), spec.dtype).reshape(spec.dims)
+
     return Plan(
         spec,
         lambda values: running(np.add, values, axis, reverse, spec.dtype).reshape(spec.dims),
         lambda card, x: accumulate(card, x, axis, spec, config=("sum", reverse)),
         packed=True,
+        card_kernel=card_kernel if x.dtype in checks.MATH_FLOATS else None,
     )
 
 

@@ -27,7 +27,6 @@ from opreg.ops.backward.moreh.programs import program
 from opreg.ops.rules import card_softmax, checks, normalizing
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.engine import engine_of
 from opreg.tensor import TILE_SIZE, Array, DataType, Enum, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
 
 _P = ParamSpec("_P")
@@ -115,7 +114,7 @@ def softmax_plan(
     plan = _plan(normalizing.softmax, axis, op, spec, _steps(x, axis, op, strategy, spec, config, backward=False))
 
     def card_kernel(runs: Sequence[Run], values: Held) -> Array:
-        engine = engine_of(config, fp32_dest_acc_en=x.dtype is DataType.FLOAT32, math_approx_mode=True)
+        engine = card_softmax.engine_for(config, x.dtype)
         held = next(iter(runs[-1].buffers or ())).size // tile_bytes(x.dtype)  # the input's buffer
         form = (-1 if op is SoftmaxOp.SOFTMIN else 1, op is SoftmaxOp.LOGSOFTMAX)
         return card_softmax.along(engine, values, axis - len(x.dims), spec.dtype, held, *form).reshape(spec.dims)
