@@ -41,6 +41,14 @@ class Patch:
 
 
 @final
+@attrs.frozen(eq=False)
+class AsRounded:
+    """What a kernel returns for block floats that a card holds in other blocks than the tensor's rows would make."""
+
+    values: Array
+
+
+@final
 @attrs.frozen
 class MeshKernel:
     """A kernel that sees every device at once, as a collective must.
@@ -78,9 +86,11 @@ def _references() -> int:
 _ONE_NAME = _references()  # what this interpreter counts for an object that one variable names
 
 
-def conformed(array: Held, spec: TensorSpec, slot: int, rounded: bool) -> Held:
+def conformed(array: Held | AsRounded, spec: TensorSpec, slot: int, rounded: bool) -> Held:
     """A kernel's result as a tensor's values: checked against `spec`, rounded, packed if large, and read-only."""
     if type(array) is not ndarray and type(array) is not Packed:
+        if isinstance(array, AsRounded):
+            return packed.frozen(array.values.reshape(spec.dims))
         array = _as_array(array, slot)
     if array.shape != spec.dims:
         raise ContractError(

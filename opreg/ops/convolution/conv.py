@@ -82,10 +82,7 @@ def conv_plan(
     def kernel(values: Held, weight: Held, bias: Held | None) -> Held:
         return correlate(window.images(values), weight[0, 0], bias).reshape(spec.dims)
 
-    engine, dtypes = (
-        engine_of(options.compute_config, MathFidelity.HiFi4, is_float32, True),
-        (x.dtype, weight.dtype, dtype),
-    )
+    engine, dtypes = engine_of(options.compute_config, MathFidelity.HiFi4, is_float32, True), (weight.dtype, dtype)
     card_kernel = partial(on_card.convolution, window, repeats_edge, filters.groups, engine, activation, dtypes)
     return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
 

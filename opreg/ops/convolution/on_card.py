@@ -8,21 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from opreg.api import Run
+from opreg.device.executor import AsRounded
 from opreg.ops.convolution.conv_steps import ConvConfig
+from opreg.ops.convolution.pool_steps import PoolConfig
 from opreg.ops.convolution.sliding import Path
 from opreg.ops.products.programs import MatmulConfig
 from opreg.ops.rules import card_elementwise
-from opreg.ops.rules.engine import Blocks, Engine, pack
+from opreg.ops.rules.card_reductions import sum_columns, truncated
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import Blocks, Engine, engine_of, pack
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.windows import Window
-from opreg.tensor import TILE_SIZE, Array, DataType, Held, ceil_div, round_up
+from opreg.tensor import TILE_SIZE, Array, DataType, Held, TensorSpec, ceil_div, quantize, round_up
+from opreg.tensor.packed import BLOCK
 
 _AT_ONCE = 1 << 20  # elements of windows, which together are many times the size of the images
 
 
 def over_windows(function: Callable[[Array, slice], Array], images: Held, path: Path, width: int) -> Array:
-    """A row of `width` for each window. `function` is given some `[windows, taps, channels]`, and their numbers."""
+    """A row of `width` for each window. `function` takes `[windows, taps, channels]`, and their numbers."""
     pixels, count = images.reshape(-1, images.shape[-1]), len(path.lines) * len(path.columns)
     out = np.empty((count, width), np.float32)
     step = round_up(ceil_div(_AT_ONCE, path.lines.shape[1] * path.columns.shape[1] * pixels.shape[1]), 64)
@@ -83,11 +88,11 @@ def convolution(
     window: Window, repeats_edge: bool, groups: int, engine: Engine, activation: Activation, dtypes: Sequence[DataType],
     runs: Sequence[Run], values: Held, weight: Held, bias: Held | None,
 ) -> Array:  # fmt: skip
-    """`conv2d`, for the `dtypes` of its input, bias and output. Every slice of an image is summed in the same order."""
+    """`conv2d`, for the `dtypes` of its bias and output. Every slice of an image is summed in the same order."""
     config = next(run.config for run in runs if isinstance(run.config, ConvConfig | MatmulConfig))
     places = [axis.pixels_at(axis.taps(), repeats_edge) for axis in window.axes]
     path = Path.through((window.batch, window.down.size, window.across.size), places)
-    (source, bias_dtype, dtype), images = dtypes, window.images(values)
+    (bias_dtype, dtype), images = dtypes, window.images(values)
     bias = None if bias is None else np.asarray(bias).ravel()
     if isinstance(config, ConvConfig):
         engine = engine._replace(math_approx_mode=False)  # the program is built without it
@@ -121,3 +126,34 @@ def _order(window: Window, config: ConvConfig) -> Array:
     places = _padded(places, height, width, cores * blocks.channels)
     places = places.reshape(blocks.lines, -1, cores, blocks.parts, blocks.channels // blocks.parts)
     return places.transpose(0, 3, 2, 1, 4).reshape(blocks.lines * blocks.parts * cores, -1)
+
+
+def grouped_weight(weight: Held, groups: int, dtype: DataType) -> AsRounded:
+    """Block floats as the host rounds them once there are zeros between the groups, which so share no exponent."""
+    values, turns = np.asarray(weight), np.arange(weight.shape[-1]) // (weight.shape[-1] // groups) % BLOCK
+    return AsRounded(np.sum([quantize(np.where(turns == turn, values, 0), dtype) for turn in set(turns)], 0))
+
+
+def blended(engine: Engine, images: Held, path: Path, weights: Array) -> Array:
+    """The sum of each window times its row of `weights`, which are cut to bfloat16. It reduces a tile's columns."""
+
+    def reduce(windows: Array, which: slice) -> Array:
+        row = np.broadcast_to(truncated(weights[which]), windows.shape[:2])
+        return engine.product(row[:, None], windows, run=TILE_SIZE // 2)[:, 0]
+
+    return pack(over_windows(reduce, images, path, images.shape[-1]), DataType.BFLOAT16)
+
+
+def mean(
+    window: Window, places: Callable[[], list[Array]], divisors: Sequence[Sequence[int]],
+    compute: DeviceComputeKernelConfig | None, out: TensorSpec, runs: Sequence[Run], values: Held,
+) -> Array:  # fmt: skip
+    """Each pixel is scaled before it is added. Only a window of more than one tile is summed in float32 unasked."""
+    images, scales = window.images(values), np.tile(1 / np.outer(*divisors).ravel(), window.batch)[:, None]
+    if pool := next((run.config for run in runs if type(run.config) is PoolConfig), None):
+        engine = engine_of(compute, fp32_dest_acc_en=pool.is_large)
+        sums = blended(engine, images, Path.through(images.shape[:3], places()), scales)
+    else:  # whole images take a plain reduction
+        pixels = images.reshape(window.batch, -1, window.channels)
+        sums = sum_columns(Engine(fp32_dest_acc_en=True), pixels, truncated(scales[0]))
+    return pack(sums.reshape(out.dims), out.dtype)

@@ -108,19 +108,23 @@ def sharded_output(pool: Pool, options: Options, cores: Cores) -> TensorSpec:
     return TensorSpec((1, 1, *size), options.dtype, options.layout, cores.memory_config(size, unit))
 
 
+def is_large(window: Window, cores: Cores) -> bool:
+    """Whether a window takes several tiles. One whose channels end within a face has only a face's rows."""
+    return window.taps > (_FACE if 0 < window.channels // cores.cuts()[1] % TILE_SIZE <= _FACE else TILE_SIZE)
+
+
 def buffers_of(pool: Pool, options: Options, cores: Cores) -> dict[str, int]:
     """Two readers each bring a window's pixels, for some tiles of channels at once."""
     window, parts = pool.window, cores.cuts()[1]
     width = tiles(ceil_div(window.channels, parts))
-    is_large = window.taps > (_FACE if 0 < window.channels // parts % TILE_SIZE <= _FACE else TILE_SIZE)
-    at_once = 1 if pool.indexed else min(width, 4 if pool.mean and is_large else 8)
+    at_once = 1 if pool.indexed else min(width, 4 if pool.mean and is_large(window, cores) else 8)
     taps = window.taps if window.taps <= _FACE and not pool.indexed else TILE_SIZE
     return {
         "scales": (4 if pool.areas else 2) * BFLOAT16_TILE,
         "blank": BFLOAT16_TILE,
         "windows": 4 * tiles(at_once * taps) * BFLOAT16_TILE,
         "maxima": pool.indexed * BFLOAT16_TILE,
-        "indices": pool.indexed * (6 + 2 * is_large) * tile_bytes(pool.index_dtype),
+        "indices": pool.indexed * (6 + 2 * is_large(window, cores)) * tile_bytes(pool.index_dtype),
         "rows to tilize": (options.layout is Layout.TILE) * width * BFLOAT16_TILE,
     }
 

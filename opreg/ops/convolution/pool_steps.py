@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -15,6 +16,7 @@ from opreg.ops.convolution.pool_layout import (
     buffers_of,
     cores_of,
     input_shards,
+    is_large,
     l1_needed,
     sharded_output,
 )
@@ -26,6 +28,13 @@ from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.shards import interleaved
 from opreg.ops.rules.windows import Window
 from opreg.tensor import DRAM_MEMORY_CONFIG, TILE_SIZE, BufferType, Layout, MemoryConfig, TensorSpec
+
+
+class PoolConfig(NamedTuple):
+    """What a card compiles a pool's program from."""
+
+    pool: Pool
+    is_large: bool
 
 
 def shares_exponents(source: TensorSpec, window: Window) -> bool:
@@ -140,7 +149,8 @@ def _in_l1(
     if pool.areas:
         tables.append(index_table(cores, _divisors_length(pool.areas, rows, cores.cuts()[0]), in_dram))
         buffers["divisors"] = in_dram * 6 * rows
-    card.run(Run("reduce", "Pool2D", buffers, cores=cores.grid, tables=tables, config=pool), [gathered], *results)
+    config = PoolConfig(pool, is_large(window, cores))
+    card.run(Run("reduce", "Pool2D", buffers, cores=cores.grid, tables=tables, config=config), [gathered], *results)
     if place and place != out.memory_config:
         assert out.memory_config.shard_spec
         width = out.dims[3] if place.is_sharded() else out.memory_config.shard_spec.width * cores.cuts()[1]

@@ -22,6 +22,7 @@ from opreg.api import (
     register_operation,
 )
 from opreg.errors import OpError
+from opreg.ops.convolution import on_card
 from opreg.ops.convolution.configs import Op2DSliceConfig
 from opreg.ops.convolution.pool_layout import Options, Pool, cores_of, sharded_output
 from opreg.ops.convolution.pool_rules import place_pool, warn_of_padding
@@ -86,6 +87,10 @@ def _pooling(
     return kernel
 
 
+def _places(window: Window) -> list[Array]:
+    return [axis.places() for axis in window.axes]
+
+
 def _with_ceil_mode(window: Window, ceil_mode: bool) -> Window:
     down, across = window.down, window.across
     for axis in (down, across):
@@ -126,7 +131,7 @@ def max_pool_plan(
 
     largest = _pooling(
         window,
-        lambda: [axis.places() for axis in window.axes],
+        partial(_places, window),
         None,
         spec.dims,
         DataType.FLOAT32 if return_indices else spec.dtype,
@@ -200,8 +205,9 @@ def _covered(axis: Axis, start: int, stop: int) -> Dims:
 
 @cached_rule
 def avg_pool_plan(
-    x: TensorSpec, given: Window, ceil_mode: bool, with_pad: bool, divisor: int | None, options: Options, room: Room
-) -> Plan:
+    x: TensorSpec, given: Window, ceil_mode: bool, with_pad: bool, divisor: int | None, options: Options, room: Room,
+    compute: DeviceComputeKernelConfig | None,
+) -> Plan:  # fmt: skip
     hint("divisor_override", divisor, int)
     if divisor == 0:
         raise OpError("divisor_override must not be 0")
@@ -214,8 +220,9 @@ def avg_pool_plan(
     spec, steps = place_pool(x, Pool(window, True, (down, across) if is_uneven else None), options, room)
 
     divisors = ((divisor,) * len(down), (1,) * len(across)) if divisor else (down, across)
-    kernel = _pooling(window, lambda: [axis.places() for axis in window.axes], divisors, spec.dims, spec.dtype)
-    return Plan(spec, kernel, steps, rounded=True, packed=True)
+    kernel = _pooling(window, places := partial(_places, window), divisors, spec.dims, spec.dtype)
+    card_kernel = partial(on_card.mean, window, places, divisors, compute, spec)
+    return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _avg_golden(*, count_include_pad: bool, divisor_override: int | None, **call: Any) -> Any:
@@ -250,14 +257,15 @@ def avg_pool2d(
     """The mean of each window, placed as by `max_pool2d`.
 
     A window that is the whole image gives an interleaved result, unless the input is a block float.
-    `compute_kernel_config` and `reallocate_halo_output` are speed hints.
+    `compute_kernel_config` counts only under card arithmetic, and `reallocate_halo_output` is a speed hint.
     """
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     window = window_of((batch_size, input_h, input_w, channels), kernel_size, stride, padding, (1, 1))
     scheme, room = applied_shard_scheme, room_of(device_of([input_tensor]))
     placing = memory_config, dram_slice_config, scheme, deallocate_input, reallocate_halo_output
     options = Options(*placing, dtype, output_layout, config_tensor_in_dram)
-    plan = avg_pool_plan(input_tensor.spec, window, ceil_mode, count_include_pad, divisor_override, options, room)
+    counting = ceil_mode, count_include_pad, divisor_override
+    plan = avg_pool_plan(input_tensor.spec, window, *counting, options, room, compute_kernel_config)
     return _pooled(plan, input_tensor, deallocate_input)
 
 
@@ -299,7 +307,10 @@ def global_avg_pool_plan(
         y = sliding(card, x).pop() if sliding else whole_images(card, x, window=window, out=flat)
         return shapes.reshape(card, y, spec)
 
-    return Plan(spec, lambda x: average(x.reshape(shape), (1, 2)), steps, packed=True)
+    card_kernel = window and partial(
+        on_card.mean, window, partial(_places, window), [shape[1:2], shape[2:3]], None, spec
+    )
+    return Plan(spec, lambda x: average(x.reshape(shape), (1, 2)), steps, packed=True, card_kernel=card_kernel)
 
 
 def _global_golden(x: Array) -> Any:
@@ -346,8 +357,9 @@ def _covering(axis: Axis) -> list[slice]:
 
 @cached_rule
 def adaptive_pool_plan(
-    x: TensorSpec, image: Dims, output_size: Sequence[int], mean: bool, options: Options, room: Room
-) -> Plan:
+    x: TensorSpec, image: Dims, output_size: Sequence[int], mean: bool, options: Options, room: Room,
+    compute: DeviceComputeKernelConfig | None = None,
+) -> Plan:  # fmt: skip
     whole, counts = window_of(image, (1, 1), (1, 1), (0, 0), (1, 1)), per_axis(output_size, "output_size")
     rows, columns = _bins(whole.down.size, counts[0]), _bins(whole.across.size, counts[1])
     lengths = [[each.stop - each.start for each in bins] for bins in (rows, columns)]
@@ -370,8 +382,9 @@ def adaptive_pool_plan(
     pool = Pool(whole._replace(down=down, across=across), mean, (high, wide) if mean and window.is_padded else None)
     spec, steps = place_pool(x, pool, options, room)
     divisors = [[each.stop - each.start for each in bins] for bins in (rows, columns)] if mean else None
-    kernel = _pooling(whole, lambda: [_listed(rows), _listed(columns)], divisors, spec.dims, spec.dtype)
-    return Plan(spec, kernel, steps, rounded=True, packed=True)
+    kernel = _pooling(whole, places := lambda: [_listed(rows), _listed(columns)], divisors, spec.dims, spec.dtype)
+    card_kernel = partial(on_card.mean, whole, places, divisors, compute, spec) if divisors else None
+    return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _bins_golden(combine: Callable[..., Any], **call: Any) -> Array:
@@ -400,12 +413,12 @@ def adaptive_avg_pool2d(
 ) -> Tensor:
     """`avg_pool2d` with the windows that give `output_size`.
 
-    `compute_kernel_config` and `reallocate_output` are speed hints.
+    `compute_kernel_config` counts only under card arithmetic, and `reallocate_output` is a speed hint.
     """
     hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     image, room = (batch_size, input_h, input_w, channels), room_of(device_of([input_tensor]))
     options = Options(memory_config, dram_slice_config, applied_shard_scheme, deallocate_input, reallocate_output)
-    plan = adaptive_pool_plan(input_tensor.spec, image, output_size, True, options, room)
+    plan = adaptive_pool_plan(input_tensor.spec, image, output_size, True, options, room, compute_kernel_config)
     return _pooled(plan, input_tensor, deallocate_input)
 
 

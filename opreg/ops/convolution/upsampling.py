@@ -12,12 +12,13 @@ import numpy as np
 from opreg import tuned
 from opreg.api import Plan, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.convolution import sampling_steps
+from opreg.ops.convolution import on_card, sampling_steps
 from opreg.ops.convolution.sampling import check_images, require_whole_tiles_of_channels
 from opreg.ops.convolution.sliding import Path
 from opreg.ops.rules.checks import has_shards, hint, number, require_dtype
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.dtypes import row_major_dtype
+from opreg.ops.rules.engine import engine_of
 from opreg.ops.rules.image_cores import Cores
 from opreg.ops.rules.placement import output_spec
 from opreg.ops.rules.room import Room, require_l1_small, room_of
@@ -126,8 +127,14 @@ def upsample_plan(
             return path.follow(tuned.convolution.pick, images, shape, spec.dtype)
         return images.reshape(-1, channels)[path.lines + path.columns.T].reshape(shape)
 
-    steps = sampling_steps.bilinear if mode == "bilinear" and spec.volume else sampling_steps.nearest
-    return Plan(spec, kernel, partial(steps, scales=(down, across), out=spec), rounded=True, packed=True)
+    def blend(runs: object, images: Held) -> Array:
+        path, high, wide = tables()
+        weights = high[:, None, :2, None] * wide[:, None, :2]
+        return on_card.blended(engine_of(compute), images, path, weights.reshape(-1, 4)).reshape(shape)
+
+    blends = mode == "bilinear" and spec.volume
+    steps = partial(sampling_steps.bilinear if blends else sampling_steps.nearest, scales=(down, across), out=spec)
+    return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=blend if blends else None)
 
 
 def _golden(images: Array, scale_factor: float | Sequence[float], *, mode: str) -> Array:
@@ -151,7 +158,7 @@ def upsample(
     """Scale the height and width of NHWC images, as PyTorch's `interpolate` does. The result is row-major.
 
     A sharded input's result stays on its cores, and "bilinear" shards any other by height.
-    `compute_kernel_config` is a speed hint.
+    `compute_kernel_config` counts only under card arithmetic.
     """
     room = room_of(device_of([input_tensor]))
     plan = upsample_plan(input_tensor.spec, scale_factor, mode, memory_config, room, compute_kernel_config)

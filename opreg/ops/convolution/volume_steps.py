@@ -56,6 +56,10 @@ class VolumeProgram:
         return self.source.dims[4] // (self.config.C_in_block or self.source.dims[4])
 
     @property
+    def partial_dtype(self) -> DataType:
+        return DataType.FLOAT32 if self.parts > 1 and self.compute.fp32_dest_acc_en else self.source.dtype
+
+    @property
     def columns(self) -> int:
         return tiles(self.config.C_out_block or self.outputs)
 
@@ -90,7 +94,7 @@ class VolumeProgram:
         rows, depth, tile = tiles(patches), tiles(taps * channels), tile_bytes(source.dtype)
         at_once = largest_divisor(rows, max(self.registers // columns, 1)) if chip.arch is Arch.WORMHOLE_B0 else 1
         is_split, pixel = self.parts > 1, channels * source.dtype.bits // 8
-        sums = rows * columns * (tile_bytes(DataType.FLOAT32) if is_split and self.compute.fp32_dest_acc_en else tile)
+        sums = rows * columns * tile_bytes(self.partial_dtype)
         in_dram, unit = source.memory_config.buffer_type is BufferType.DRAM, chip.dram_alignment
         buffers = {
             "windows": min(patches, 64 if patches % TILE_SIZE else 32) * depth * tile // TILE_SIZE,

@@ -12,14 +12,17 @@ import numpy as np
 from opreg.api import Card, CardTensor, Plan, cached_rule, card_warning, device_of, launch_plan, register_operation
 from opreg.device import MeshDevice
 from opreg.errors import OpError
+from opreg.ops.convolution import on_card
 from opreg.ops.convolution.configs import Conv3dConfig
 from opreg.ops.convolution.correlation import correlation
+from opreg.ops.convolution.sliding import Path
 from opreg.ops.convolution.volume_steps import VolumeProgram, prepared_weight
 from opreg.ops.host.transfer import staged, to_device
 from opreg.ops.programs import layouts
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import Blocks, pack
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.windows import Axis, per_axis
 from opreg.tensor import (
@@ -156,13 +159,25 @@ def conv3d_plan(
     repeats_edge = options.padding_mode == "replicate"
     correlate = correlation(tuple(axes), repeats_edge, 1, arithmetic, Activation(), spec.dtype)
 
-    def kernel(values: Held, weights: Held, bias: Held | None) -> Held:
+    def operands(weights: Held, bias: Held | None) -> tuple[Held, Held | None]:
         if is_raw:
             matrix: Held = _by_tap(np.asarray(weights), groups, channels).reshape(-1, outputs)
         else:
             by_tap = np.arange(taps * channels).reshape(-1, taps, block).swapaxes(0, 1).ravel()
             matrix = weights.reshape(-1, outputs)[by_tap]
-        return correlate(values, matrix, None if bias is None else bias.reshape(-1, outputs)[0]).reshape(shape)
+        return matrix, None if bias is None else bias.reshape(-1, outputs)[0]
+
+    def kernel(values: Held, weights: Held, bias: Held | None) -> Held:
+        return correlate(values, *operands(weights, bias)).reshape(shape)
+
+    def card_kernel(runs: object, values: Held, weights: Held, bias: Held | None) -> Array:
+        """A core sums each block of channels, and the packer adds up their sums."""
+        engine, parts = arithmetic.engine, program.parts
+        order = np.arange(taps * channels).reshape(taps, parts, -1).swapaxes(0, 1).reshape(parts, -1)
+        blocks = Blocks(dtype=program.partial_dtype, packer_l1_acc=True, is_left_in_l1=True)
+        path = Path.through(source.dims[:4], [axis.pixels_at(axis.taps(), repeats_edge) for axis in axes])
+        sums = on_card.Product(engine, order, blocks, source.dtype).of(values, path, *operands(weights, bias))
+        return pack(engine.unpack(pack(sums, blocks.dtype)).reshape(shape), spec.dtype)
 
     compute = options.compute_kernel_config or DeviceComputeKernelConfig()
     least = TILE_SIZE if taps % 2 else TILE_SIZE // 2  # channels that make a window whole tiles
@@ -173,7 +188,7 @@ def conv3d_plan(
     elif channels % least:
         card_warning(f"input_tensor has {channels} channels; with no config the card takes a multiple of {least}")
 
-    def on_card(card: Card, x: CardTensor, matrix: CardTensor, bias: CardTensor | None) -> CardTensor:
+    def steps(card: Card, x: CardTensor, matrix: CardTensor, bias: CardTensor | None) -> CardTensor:
         if is_raw:
             matrix = prepared_weight(card, matrix, on_host, groups, channels, block)
         elif on_host:
@@ -181,7 +196,7 @@ def conv3d_plan(
         matrix = layouts.to_layout(card, matrix, Layout.TILE)
         return card.run(program.run(card), [x, matrix, bias], spec)
 
-    return Plan(spec, kernel, on_card, rounded=True, packed=True)
+    return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _golden(

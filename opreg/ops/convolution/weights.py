@@ -11,6 +11,7 @@ from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warn
 from opreg.device import Kernel, MeshDevice
 from opreg.device.chips import Chip
 from opreg.errors import OpError
+from opreg.ops.convolution import on_card
 from opreg.ops.convolution.blocks import Problem, choose_blocks
 from opreg.ops.convolution.configs import Conv2dConfig, Op2DSliceConfig
 from opreg.ops.convolution.conv_layout import folded, in_slice, is_sliced, place_in_l1, slicer
@@ -120,8 +121,8 @@ def problem_of(
     return Problem(x, window, *sizes, is_matmul, has_bias, weights, options.dtype or x.dtype, config, compute, chip)
 
 
-def _on_host(spec: TensorSpec, kernel: Kernel) -> Plan:
-    return Plan(spec, kernel, lambda card, _: card.on_host(spec), packed=True)
+def _on_host(spec: TensorSpec, kernel: Kernel, card_kernel: Kernel | None = None) -> Plan:
+    return Plan(spec, kernel, lambda card, _: card.on_host(spec), packed=True, card_kernel=card_kernel)
 
 
 def _is_tiled_matrix(spec: TensorSpec) -> bool:
@@ -144,7 +145,12 @@ def weight_plan(weight: TensorSpec, filters: Filters, dtype: DataType | None) ->
     # The card fills a grouped weight out with zeros. Here that is padding, which takes its memory but not the host's.
     padded = 1, 1, taps * filters.in_channels, filters.out_channels
     spec = TensorSpec(filters.dims, dtype or weight.dtype, Layout.TILE, padded_shape=padded)
-    return _on_host(spec, lambda values: filters.arranged(values, weight))
+
+    def by_group(runs: object, values: Held) -> object:
+        return on_card.grouped_weight(filters.arranged(values, weight), filters.groups, spec.dtype)
+
+    is_apart = filters.groups > 1 and spec.dtype.is_block_float
+    return _on_host(spec, lambda values: filters.arranged(values, weight), by_group if is_apart else None)
 
 
 @cached_rule
