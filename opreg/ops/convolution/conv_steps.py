@@ -28,6 +28,7 @@ from opreg.ops.products.steps import linear
 from opreg.ops.programs import bands, layouts, memory, shapes
 from opreg.ops.programs.halo import halo, index_table, reader_table_length
 from opreg.ops.rules import engine
+from opreg.ops.rules.activations import fused_activation
 from opreg.ops.rules.shards import HEIGHT, WIDTH
 from opreg.ops.rules.windows import Window
 from opreg.tensor import TILE_SIZE, BufferType, Dims, Layout, MemoryConfig, ShardOrientation, TensorSpec, round_up
@@ -204,8 +205,8 @@ class _Call:
         weight = self.weight.view(TensorSpec((1, 1, x.spec.dims[3], out.dims[3]), problem.weights_dtype, Layout.TILE))
         bias = self.bias and self.bias.view(TensorSpec((1, 1, 1, out.dims[3]), self.bias.spec.dtype, Layout.TILE))
         config = None if placement.is_interleaved else _matmul_config(problem, placement.blocks)
-        activated = placement.is_interleaved and problem.config.activation is not None
-        return linear(self.card, x, weight, bias, out, config, problem.compute, activated=activated)
+        activation = fused_activation(problem.config.activation if placement.is_interleaved else None)
+        return linear(self.card, x, weight, bias, out, config, problem.compute, activation=activation)
 
     def reshaped(self, x: CardTensor, dims: Dims) -> CardTensor:
         """`x` in another shape. One with spare channels or pixels, which the card would refuse, stays as it is."""
