@@ -12,7 +12,7 @@ import numpy as np
 
 from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
-from opreg.ops.programs import reductions
+from opreg.ops.programs import reduced_values, reductions
 from opreg.ops.reduction import generic_steps, on_card
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.buffers import BFLOAT16_TILE, tile_bytes
@@ -151,10 +151,10 @@ def reduction_plan(
         return older(card, x, axes, output, reducer is _DEVIATION)
 
     def card_kernel(runs: Sequence[Run], scalar: float, values: Held) -> Any:
-        stages, is_root = on_card.stages_of(runs), reducer is _DEVIATION
+        stages, is_root = reduced_values.stages_of(runs), reducer is _DEVIATION
         engine = engine_of(config, MathFidelity.HiFi3 if stages else MathFidelity.HiFi4, fp32_dest_acc_en=True)
         if not reducer.is_spread:
-            y = on_card.reduce(stages, engine, values, reducer.kind, scalar)
+            y = reduced_values.reduce(stages, engine, values, reducer.kind, scalar)
         elif method == "welford":
             y = on_card.spread(engine, values, x.dtype, axes, scalar, correction, is_root)
         else:
@@ -326,7 +326,9 @@ def fast_reduce_plan(
         return total(values if x.dims == summed.dims else resized(widened(values), summed.dims), axes, 1, x.dtype)
 
     def card_kernel(runs: Sequence[Run], values: Held) -> Any:
-        return on_card.reduce(on_card.stages_of(runs), engine_of(config), resized(widened(values), summed.dims))
+        return reduced_values.reduce(
+            reduced_values.stages_of(runs), engine_of(config), resized(widened(values), summed.dims)
+        )
 
     return Plan(output.replace(dtype=x.dtype), kernel, steps, packed=True, card_kernel=card_kernel)
 
