@@ -228,7 +228,7 @@ def polyval(
 def unary_chain(
     op: Eltwise, input_tensor: Tensor, ops_chain: Sequence[ActivationLike], **output: Unpack[UnaryKeywords]
 ) -> Tensor:
-    """Several `UnaryWithParam` in turn. Only card arithmetic rounds between them. The last `TYPECAST` sets the dtype."""
+    """Several `UnaryWithParam` in turn. Only card arithmetic rounds after each. The last `TYPECAST` sets the dtype."""
     chain = fused_activation(ops_chain)
     if not chain:
         raise OpError("ops_chain must hold at least one UnaryWithParam, got none")

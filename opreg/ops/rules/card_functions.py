@@ -23,8 +23,8 @@ _LN_2 = np.float32(np.log(2))
 _ROUTINES: dict[f.Formula, Callable[..., Any]] = {}
 # These are as good as exact in a lane, but are stored with no rounding first.
 _TRUNCATED = {
-    np.add, np.subtract, np.multiply, np.square, f.swapped(np.subtract), f.affine, f.leaky_relu, f.softshrink, f.hardmish, f.fill,
-    f.softsign, f.clamp, f.hardtanh, f.relu_max, f.threshold, np.maximum, np.minimum, np.heaviside,
+    np.add, np.subtract, np.multiply, np.square, f.swapped(np.subtract), f.affine, f.leaky_relu, f.softshrink, f.fill,
+    f.hardmish, f.softsign, f.i0, f.clamp, f.hardtanh, f.relu_max, f.threshold, np.maximum, np.minimum, np.heaviside,
 }  # fmt: skip
 
 
@@ -178,6 +178,19 @@ def _erfc(x: Array, on: Setting) -> Any:
     return np.where(x < 0, 2 - tail, tail)
 
 
+def _wave(x: Array, on: Setting, phase: float) -> Any:
+    """sin(x + phase * pi). Whole half turns are taken off, with pi in parts so that little is lost."""
+    turns = np.rint(multiply_add(x, 1 / np.pi, phase))
+    for part in (-3.140625, -0.00096702576, -6.277114e-07, -1.2154201e-10):
+        x = multiply_add(turns - phase, part, x)
+    series = polynomial(x * x, (-0.1666666, 0.008333069, -0.00019809778, 2.6061034e-06))
+    return on.rounded(multiply_add(series, x * (x * x), x) * (1 - 2 * (turns.astype(np.int32) & 1)))
+
+
+_ROUTINES[f.sin] = lambda x, on: _wave(x, on, 0)
+_ROUTINES[f.cos] = lambda x, on: _wave(x, on, 0.5)
+
+
 def _log_series(mantissa: Array) -> Array:
     """The logarithm of a number near 1, as twice an inverse hyperbolic tangent."""
     z = (mantissa - 1) * reciprocal_lane(mantissa + 1)
@@ -188,16 +201,16 @@ def _where_positive(x: Array, logarithm: Array) -> Array:
     return np.where((x > 0) & (x < np.inf), logarithm, np.where(x == 0, -np.inf, np.where(x < 0, np.nan, x)))
 
 
-@_computes(f.log)
-def _log(x: Array, on: Setting, scale: float = 1.0) -> Any:
-    mantissa, exponent = split(x, 0.5**0.5 if on.wide else 1)
+def _log_lane(x: Array, wide: bool) -> Array:
+    mantissa, exponent = split(x, 0.5**0.5 if wide else 1)
     quintic = (-2.0069785, 3.7675004, -2.8002324, 1.3681391, -0.37066874, 0.042240113)
-    series = _log_series(mantissa) if on.wide else polynomial(mantissa, quintic)
-    return on.rounded(_where_positive(x, multiply_add(exponent, _LN_2, series) * scale))
+    series = _log_series(mantissa) if wide else polynomial(mantissa, quintic)
+    return _where_positive(x, multiply_add(exponent, _LN_2, series))
 
 
-_ROUTINES[f.log2] = lambda x, on: _log(x, on, float(LOG2_E))
-_ROUTINES[f.log10] = lambda x, on: _log(x, on, 0.4342945)
+_ROUTINES[f.log] = lambda x, on: on.rounded(_log_lane(x, on.wide))
+_ROUTINES[f.log2] = lambda x, on: on.rounded(_log_lane(x, on.wide) * LOG2_E)
+_ROUTINES[f.log10] = lambda x, on: on.rounded(_log_lane(x, on.wide) * 0.4342945)
 
 
 @_computes(f.log1p)
@@ -254,6 +267,30 @@ def _log_sigmoid(x: Array, on: Setting) -> Any:
 
 def _log_cubic(mantissa: Array) -> Array:
     return polynomial(mantissa, (-1.5826656, 2.3098683, -0.86891425, 0.14171147))
+
+
+def _rough_log(x: Array) -> Array:
+    mantissa, exponent = split(x)
+    return _where_positive(x, multiply_add(exponent, 0.692871, _log_cubic(mantissa)))
+
+
+_ROUTINES[f.asinh] = lambda x, on: np.sign(x) * _rough_log(abs(x) + np.sqrt(x * x + 1))
+_ROUTINES[f.acosh] = lambda x, on: np.where(x <= 1, f.acosh(x), _rough_log(x + np.sqrt(x * x - 1)))
+_ROUTINES[f.atanh] = lambda x, on: _rough_log((1 + x) * on.rounded(1 / (1 - x))) / 2
+
+
+@_computes(f.logit)
+def _logit(x: Array, on: Setting, eps: float = -1.0) -> Any:
+    x = unit.store(f.clamp(x, *sorted([eps, 1 - eps])), on.wide) if eps >= 0 else x
+    return on.run(f.log, on.rounded(x / unit.store(1 - x, on.wide)))
+
+
+@_computes(f.erfinv)
+def _erfinv(x: Array, on: Setting) -> Any:
+    """Winitzki's formula."""
+    logarithm = _log_lane(1 - x * x, False)
+    middle = -4.3307467 - logarithm / 2
+    return np.copysign(np.sqrt(f.relu(middle + np.sqrt(middle * middle - logarithm / 0.147))), x)
 
 
 def power(base: Any, exponent: Any, wide: bool) -> Array:

@@ -14,12 +14,15 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from opreg import tuned
+from opreg.ops.rules import formulas as f
 from opreg.tensor import Array
 
 _Mode = ParamSpec("_Mode")
 Routine: TypeAlias = Callable[Concatenate[Array, bool, _Mode], Array]
 LOG2_E = np.float32(1 / np.log(2))
 _SIGN, _EXPONENT, _MANTISSA = np.int32(-1 << 31), np.int32(0xFF << 23), np.int32((1 << 23) - 1)
+_FEW, _BLOCK = 1 << 12, 1 << 15  # elements: too few to make a table for, and as many as stay in cache
 _EVERY_BFLOAT16 = (np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32)
 
 
@@ -51,16 +54,17 @@ def rounded(x: ArrayLike, wide: bool) -> Array:
 
 def multiply_add(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
     """`a * b + c` of float32s, rounded once."""
-    a, b, c = (np.asarray(each, np.float32) for each in (a, b, c))
-    return np.asarray(np.multiply(a, b, dtype=np.float64) + c, np.float32)
+    return np.asarray(f.multiply_add(*(np.asarray(each, np.float32)[()] for each in (a, b, c))))
 
 
 def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     """By Horner's rule. The constant term comes first."""
-    total: Any = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = multiply_add(total, x, coefficient)
-    return np.asarray(total)
+    return np.asarray(_horner(x, *coefficients[::-1]))
+
+
+@f.single
+def _horner(x: Array, *coefficients: float) -> Any:
+    return functools.reduce(lambda total, each: f.multiply_add(total, x, each), coefficients)
 
 
 def on_registers(routine: Routine[_Mode]) -> Routine[_Mode]:
@@ -72,10 +76,15 @@ def on_registers(routine: Routine[_Mode]) -> Routine[_Mode]:
 
     @functools.wraps(routine)
     def run(x: Array, wide: bool, /, *mode: _Mode.args, **named: _Mode.kwargs) -> Array:
+        flat, out = np.asarray(x, np.float32).ravel(), np.empty(np.size(x), np.float32)
         with np.errstate(all="ignore"):
-            if wide or np.size(x) < 1 << 12:
-                return store(routine(store(x, wide), wide, *mode, **named), wide)
-            return table(*mode, **named).take(bits(x).view(np.uint32) >> 16)
+            if wide or flat.size < _FEW:
+                for first in range(0, flat.size, _BLOCK):
+                    block = slice(first, first + _BLOCK)
+                    out[block] = store(routine(store(flat[block], wide), wide, *mode, **named), wide)
+            else:
+                tuned.small.look_up(table(*mode, **named), flat, out)
+        return out.reshape(np.shape(x))
 
     return run
 
