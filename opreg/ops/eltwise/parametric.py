@@ -31,7 +31,9 @@ class SigmoidMode(Enum):
     Accurate = 2
 
 
-_SIGMOID, _FAST_SIGMOID, _FAST_EXP_SIGMOID = (Activation.of(f.sigmoid, mode=mode) for mode in Mode)
+_SIGMOID, _FAST_SIGMOID, _FAST_EXP_SIGMOID = (
+    Activation.of(f.sigmoid, mode=mode) for mode in (Mode.ACCURATE, Mode.FAST, Mode.FAST_EXP)
+)
 
 
 @eltwise("ttnn.sigmoid", golden=ref.sigmoid)

@@ -50,7 +50,7 @@ def linear(
         sums = sums if bias is None else engine.add(sums, bias)
     else:
         sums = engine.linear(a, b, bias, config.blocks)
-    return pack(engine.apply(activation, sums), dtype)
+    return pack(engine.apply(activation.in_matmul, sums), dtype)
 
 
 def _in_ring(config: MatmulConfig, engine: Engine, a: Array, b: Array) -> Array:

@@ -239,8 +239,8 @@ def _single(activation: str | UnaryOpType | UnaryWithParam) -> Activation:
     if formula is f.typecast and params[1] not in [dtype.value for dtype in DataType]:
         raise OpError(f"the parameters of TYPECAST must be the `value` of two DataTypes, got {list(params)}")
     flags = params[most + (formula is f.sigmoid) :]  # a sigmoid's first says which part of a tile to work on
-    is_fast = flags[0] if flags else chosen.op_type in _FAST_UNLESS_TOLD
-    return Activation.of(formula, *params[:most], mode=Mode(bool(is_fast)))
+    default = Mode.FAST_UNASKED if chosen.op_type in _FAST_UNLESS_TOLD else Mode.ACCURATE
+    return Activation.of(formula, *params[:most], mode=Mode(bool(flags[0])) if flags else default)
 
 
 def string_to_unary_with_param(name: str) -> UnaryWithParam:

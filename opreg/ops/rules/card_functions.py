@@ -244,7 +244,7 @@ def _softplus(x: Array, on: Setting, beta: float = 1.0, threshold: float = 20.0)
         2.1285692e-5,
         -4.8245715e-7,
     )
-    tail = f.log1p(f.exp(-size)) if on.wide else unit.exp(-size, False)
+    tail = f.log1p(f.exp(-size)) if on.wide else on.rounded(exp_lane(-size, False))
     excess = np.where(size > 5, tail, polynomial(size, curve))
     return np.where(scaled < threshold, on.rounded((np.maximum(scaled, 0) + excess) * (1 / np.float32(beta))), x)
 

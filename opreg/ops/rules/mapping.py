@@ -31,6 +31,7 @@ class Mode(enum.IntEnum):
     ACCURATE = 0
     FAST = 1
     FAST_EXP = 2  # a sigmoid that is accurate but for its exponential
+    FAST_UNASKED = 3  # no flag was given, and the card's default is the fast form
 
 
 class Step(NamedTuple):
@@ -58,6 +59,13 @@ class Activation(tuple[Step, ...]):
     def is_approximate(self) -> bool:
         """Whether it stands for another function, and so has other values even without card arithmetic."""
         return f.gelu_tanh in map(_formula_of, self)
+
+    @property
+    def in_matmul(self) -> Activation:
+        """As a matmul program reads it: to that, a missing flag means accurate."""
+        return Activation(
+            step._replace(mode=Mode.ACCURATE) if step.mode is Mode.FAST_UNASKED else step for step in self
+        )
 
     @property
     def _is_quick(self) -> bool:

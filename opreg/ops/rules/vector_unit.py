@@ -83,7 +83,7 @@ def on_registers(routine: Routine[_Mode]) -> Routine[_Mode]:
                     block = slice(first, first + _BLOCK)
                     out[block] = store(routine(store(flat[block], wide), wide, *mode, **named), wide)
             else:
-                tuned.small.look_up(table(*mode, **named), flat, out)
+                tuned.small.look_up(table(*mode, **named), floats(bits(flat) & -0x10000), out)
         return out.reshape(np.shape(x))
 
     return run

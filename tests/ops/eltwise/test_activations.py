@@ -23,9 +23,9 @@ def nearest(x):
 
 
 def test_every_spelling_of_an_activation_is_one_hashable_value():
-    fast = ["gelu_approx", Op.GELU, With(Op.GELU, 1.0), (Op.GELU, True), [Op.GELU]]
+    fast = ["gelu_approx", With(Op.GELU, 1.0), (Op.GELU, True), [[Op.GELU, True]]]
     assert len({fused_activation(each) for each in fast}) == 1
-    assert fused_activation("gelu") == fused_activation([[Op.GELU, False]]) != fused_activation(Op.GELU)
+    assert fused_activation("gelu") == fused_activation([[Op.GELU, False]]) == fused_activation(Op.GELU).in_matmul
     assert not fused_activation(None) and not fused_activation([])
 
 
