@@ -56,7 +56,7 @@ class _ThreadState(threading.local):
         self.warnings: list[str] | None = None  # what the cached rule that it is in has warned of
         self.is_observing = False  # what it reads is for a tool, and is no use of a tensor by the program
         self.is_ideal = False  # it runs a kernel for a shadow, so formats do not round and fidelity drops no bits
-        self.arithmetics: list[Any] = []  # those that such a run would otherwise have multiplied in
+        self.skipped: list[Any] = []  # each `Arithmetic` and `Activation` whose faults such a run has left out
 
 
 thread = _ThreadState()

@@ -6,12 +6,11 @@ so indices are always those of the real run.
 
 from __future__ import annotations
 
-import copy
 import functools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import attrs
 import numpy as np
@@ -19,11 +18,9 @@ import numpy as np
 from opreg.calls import Call, thread
 from opreg.config import Settings, in_force
 from opreg.device.executor import Patch
+from opreg.launch.tasks import Launch
 from opreg.tensor import Array, DataType, Held, Layout, Packed, Shards, Stored, Tensor, TensorSpec, hold
 from opreg.tensor.storage import Spoiled, Storage, as_arrays, reshaped, shard
-
-if TYPE_CHECKING:
-    from opreg.launch.tasks import Launch
 
 
 class Shadow(NamedTuple):
@@ -95,7 +92,9 @@ def derived(result: Tensor, function: Callable[..., Stored], *sources: Tensor) -
 def shadow_of(storage: Storage) -> Any:
     """Its shadow, in its own shape, or else its values."""
     shadow = storage.root.shadow
-    return storage.load() if shadow is None else _twin(storage, shadow.values).load()
+    if shadow is None:
+        return storage.load()
+    return shadow.values if storage.base is None else _twin(storage, shadow.values).load()
 
 
 @contextmanager
@@ -103,7 +102,7 @@ def arithmetic(*, ideal: bool) -> Iterator[None]:
     """Have this thread's kernels compute as in the default mode, or with nothing rounded."""
     own = vars(in_force)
     outer, own["settings"] = own.get("settings"), _off_card(in_force.settings)
-    was_ideal, thread.is_ideal, thread.arithmetics = thread.is_ideal, ideal, []
+    was_ideal, thread.is_ideal, thread.skipped = thread.is_ideal, ideal, []
     try:
         with np.errstate(all="ignore"):
             yield
@@ -120,13 +119,12 @@ def _off_card(settings: Settings) -> Settings:
 
 def rerun(launch: Launch, operands: Sequence[Any], *, ideal: bool = True) -> list[Any]:
     """What `launch` gives for other values of its sources, off the card. It writes nothing."""
-    twin = copy.copy(launch)
-    twin.sources = [Storage(each.spec, each.device, each.spread) for each in launch.sources]
-    for source, values in zip(twin.sources, operands, strict=True):
+    sources = [Storage(each.spec, each.device, each.spread) for each in launch.sources]
+    for source, values in zip(sources, operands, strict=True):
         source.value = values
-    if ideal:
-        twin.targets = [Storage(_unrounded(each.spec), each.device, each.spread) for each in launch.targets]
-        twin.fresh = ()
+    targets = [Storage(_unrounded(each.spec) if ideal else each.spec, each.device) for each in launch.targets]
+    twin = Launch(launch.device, launch.plan, launch.kernel, sources, targets, (), launch.call)
+    twin.coords = launch.coords
     with arithmetic(ideal=ideal):
         return twin.results()
 

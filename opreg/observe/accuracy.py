@@ -19,27 +19,27 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, cast
 
-import numpy as np
-
 from opreg.calls import PACKAGE, Call, thread
 from opreg.config import CONFIG
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, annotators, observers
 from opreg.device import admission
+from opreg.device.executor import Patch
 from opreg.launch import exits, shadows, tasks
 from opreg.launch.shadows import rerun, shadow_of
 from opreg.launch.tasks import Launch
 from opreg.limits import HOST_LIMIT
 from opreg.observe import advice, side_effects
-from opreg.observe.distances import Distance, distance, samples
+from opreg.observe.distances import Distance, distance, error, samples
 from opreg.observe.findings import Finding, Ledger, Place
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.tensor import Array, DataType, Tensor, quantize
+from opreg.tensor import Array, DataType, Shards, Tensor, quantize
 from opreg.tensor.packer import pack
-from opreg.tensor.storage import Storage
+from opreg.tensor.storage import Storage, map_shards
 
 MAX_CALLERS = 4
 MAX_KEYS = 1 << 14
-JUMP = 1.25  # a call whose built-up error is so many times that of the last like it is looked into
+JUMP = 1.4  # a call is looked into if its built-up error is a record, and so many times that of the last like it
+_LOOKED_INTO = frozenset(16**power for power in range(8))  # and so are these, by number
 _LIBRARIES = (PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "scripts")))
 
 
@@ -122,27 +122,28 @@ class Follower:
         elif launch.kernel is not None and not is_exact:
             study = _Study(launch, call, work, results, ideal)
             for slot in floats:
-                got, want = samples(results[slot], ideal[slot])
+                got, want = samples(study.stored(slot), ideal[slot])
                 if _is_mask(got) and _is_mask(want):  # a decision, which the shadow takes as it does an index
                     ideal[slot] = results[slot]
                 elif got.size:
-                    self._note(study, slot, distance(_stored(got, launch.targets[slot]), want))
+                    self._note(study, slot, got, want)
         for slot in floats:
             shadows.write(launch, launch.targets[slot], ideal[slot], origin, name)
         return True
 
-    def _note(self, study: _Study, slot: int, built: Distance) -> None:
+    def _note(self, study: _Study, slot: int, got: Array, want: Array) -> None:
         """A line's own error takes more runs, so of many calls alike only some have it measured."""
-        ledger, place = self.ledger, cast(Place, study.call.place)
-        count, last = ledger.alike.get(key := (place, study.launch.key, slot), (0, 0.0))
+        ledger, place, built = self.ledger, cast(Place, study.call.place), error(got, want)
+        count, last, highest = ledger.alike.get(key := (place, study.launch.key, slot), (0, 0.0, 0.0))
         if len(ledger.alike) > MAX_KEYS:
             ledger.alike.clear()
-        ledger.alike[key] = count + 1, built.error
-        ledger.passed(place, built)
-        if count & (count + 1) == 0 or built.error > JUMP * last:
+        ledger.alike[key] = count + 1, built, max(built, highest)
+        ledger.passed(place, built, (got, want))
+        if count + 1 in _LOOKED_INTO or built > max(JUMP * last, 1.1 * highest):
             own, worst = study.own(slot), ledger.worst.get(place)
             if worst is None or own.error > 1.1 * worst.own.error:
-                ledger.worst[place] = Finding(place, study.call.number, ledger.steps, own, built, *study.split(slot))
+                found = study.call.number, ledger.steps, own, distance(got, want), *study.split(slot)
+                ledger.worst[place] = Finding(place, *found)
 
     def drained(self) -> Ledger:
         """The ledger, once the work queued so far is in it."""
@@ -158,7 +159,7 @@ class _Study:
 
     def __init__(self, launch: Launch, call: _Placed, work: set[str], results: list[Any], ideal: list[Any]) -> None:
         self.launch, self.call, self.work, self.results = launch, call, work, results
-        self.arithmetics = thread.arithmetics
+        self.skipped = thread.skipped
         known = {place: shadow for place, each in enumerate(launch.sources) if (shadow := each.root.shadow)}
         self.from_host = frozenset(place for place, shadow in known.items() if shadow.origin)
         self._runs = {frozenset(known): list(ideal)}
@@ -171,14 +172,16 @@ class _Study:
             self._runs[unrounded] = rerun(self.launch, operands)
         return self._runs[unrounded]
 
+    def stored(self, slot: int) -> Any:
+        return _rounded(self.results[slot], self.launch.targets[slot].spec.dtype)
+
     def own(self, slot: int) -> Distance:
-        got, want = samples(self.results[slot], self.run(self.from_host)[slot])
-        return distance(_stored(got, self.launch.targets[slot]), want)
+        return distance(*samples(self.stored(slot), self.run(self.from_host)[slot]))
 
     def split(self, slot: int) -> tuple[tuple[float, float, float], str]:
         """The errors of the inputs' formats, the arithmetic and the output's format, and the cure for the largest."""
         target, launch = self.launch.targets[slot], self.launch
-        got, exact, want = samples(self.results[slot], self.run()[slot], self.run(self.from_host)[slot])
+        got, exact, want = samples(self.stored(slot), self.run()[slot], self.run(self.from_host)[slot])
         rounded = (pack if CONFIG.card_arithmetic else quantize)(exact, target.spec.dtype)
         inputs, output = distance(exact, want).error, distance(rounded, exact).error
 
@@ -187,7 +190,7 @@ class _Study:
             total = distance(values, exact).error
             return min(distance(values, rounded).error, math.sqrt(max(total**2 - output**2, 0)))
 
-        arithmetic = arithmetic_of(_stored(got, target))
+        arithmetic = arithmetic_of(got)
         parts = inputs, arithmetic, output
         if max(parts) < advice.NEGLIGIBLE:
             return parts, ""
@@ -196,13 +199,13 @@ class _Study:
         if output == max(parts):
             return parts, advice.for_output(target.spec.dtype)
         fidelity = arithmetic
-        if CONFIG.card_arithmetic and self.arithmetics:  # the default mode has the fidelity, and no other fault
+        if CONFIG.card_arithmetic and self.skipped:  # the default mode has the fidelity, and no other fault
             plain = rerun(launch, [each.load() for each in launch.sources], ideal=False)
             rounded = quantize(exact, target.spec.dtype)
             output = distance(rounded, exact).error
-            fidelity = arithmetic_of(_stored(samples(self.results[slot], plain[slot])[1], target))
+            fidelity = arithmetic_of(samples(self.stored(slot), _rounded(plain[slot], target.spec.dtype))[1])
         is_fidelity = fidelity >= arithmetic / math.sqrt(2)
-        return parts, advice.for_arithmetic(self.arithmetics, is_fidelity, self.work, self.call.options)
+        return parts, advice.for_arithmetic(self.skipped, is_fidelity, self.work, self.call.options)
 
     def _widen_an_input(self, slot: int) -> str:
         def left_without(place: int) -> float:
@@ -215,10 +218,13 @@ class _Study:
         return advice.for_input(self.call.name_of(source) or name or f"input {place}", source.spec.dtype, made)
 
 
-def _stored(rows: Array, target: Storage) -> Array:
-    """The values of a `Patch` are yet to be rounded. To any others this does nothing."""
-    dtype = target.spec.dtype
-    return rows if dtype is DataType.FLOAT32 or not np.isfinite(rows).all() else quantize(rows, dtype)
+def _rounded(result: Any, dtype: DataType) -> Any:
+    """A result as it will be stored. Only a `Patch` is yet to be rounded."""
+    if isinstance(result, Shards):
+        return map_shards(lambda each: _rounded(each, dtype), result)
+    if type(result) is not Patch:
+        return result
+    return Patch(result.index, quantize(result.values, dtype), [_rounded(each, dtype) for each in result.more])
 
 
 def _is_mask(values: Array) -> bool:

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from opreg.observe.distances import Distance
+from opreg.observe.distances import Distance, distance
+from opreg.tensor import Array
 
 MAX_POINTS = 1000  # of the built-up error; past that, neighbours are merged
 MAX_PRINTED = 8
@@ -38,10 +39,10 @@ class Ledger:
     def __init__(self) -> None:
         self.worst: dict[Place, Finding] = {}
         self.calls = Counter[Place]()
-        self.alike: dict[Hashable, tuple[int, float]] = {}  # how many launches, and the last one's built-up error
+        self.alike: dict[Hashable, tuple[int, float, float]] = {}  # launches, and their last and highest built-up error
         self.restarts: dict[Place | None, None] = {}  # where a shadow could not be carried on
         self.refusals = 0  # tensors whose shadows there was no room for
-        self.last: tuple[Place, Distance] | None = None
+        self._last: tuple[Place, tuple[Array, Array]] | None = None
         self.steps, self.steps_per_point = 0, 1
         self.points: list[float] = []
 
@@ -49,15 +50,19 @@ class Ledger:
         self.calls[place] += 1
         return self.calls[place]
 
-    def passed(self, place: Place, built: Distance) -> None:
+    def passed(self, place: Place, built: float, sample: tuple[Array, Array]) -> None:
         if self.steps % self.steps_per_point:
-            self.points[-1] = max(self.points[-1], built.error)
+            self.points[-1] = max(self.points[-1], built)
         else:
             if len(self.points) == MAX_POINTS:
                 self.points = list(map(max, self.points[::2], self.points[1::2]))
                 self.steps_per_point *= 2
-            self.points.append(built.error)
-        self.steps, self.last = self.steps + 1, (place, built)
+            self.points.append(built)
+        self.steps, self._last = self.steps + 1, (place, sample)
+
+    @property
+    def last(self) -> tuple[Place, Distance] | None:
+        return self._last and (self._last[0], distance(*self._last[1]))
 
     def ranked(self) -> list[Finding]:
         return sorted(self.worst.values(), key=lambda each: -each.own.error)

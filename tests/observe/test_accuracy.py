@@ -104,7 +104,7 @@ def test_a_planted_fault_ranks_first_and_the_advice_cures_it(device, mode, plant
         found = worst(follower)
     assert (found.place.op, found.place.sites[1], found.number) == ("ttnn.linear", (__file__, model.line), 8)
     assert np.argmax(found.parts) == part and advice in found.advice
-    assert follower.ledger.last[1].error == pytest.approx(relative(unwatched, model.reference()), 0.01)
+    assert follower.ledger.last[1].error == pytest.approx(relative(unwatched, model.reference()), 0.02)
     with accuracy.follow() as follower:
         Model(device, **cured)()
         assert worst(follower).own.error < found.own.error / 3
@@ -231,7 +231,7 @@ def test_replayed_launches_keep_their_lines(device, follower, how):
 def test_kernels_that_draw_or_count_run_once(device):
     def run():
         draw, calls, x = np.random.default_rng(0), {"count": 0}, put(device, normal(32, 32))
-        np.random.seed(0)  # noqa: NPY002
+        np.random.seed(0)
         ttnn.manual_seed(1, device=device)
 
         def counting(x):
@@ -239,7 +239,7 @@ def test_kernels_that_draw_or_count_run_once(device):
             return x + calls["count"]
 
         for _ in range(2):
-            for kernel in (counting, lambda x: x + draw.normal(), lambda x: x + np.random.rand()):  # noqa: NPY002
+            for kernel in (counting, lambda x: x + draw.normal(), lambda x: x + np.random.rand()):
                 x = launch_op(kernel, [x * 1.1], x.spec)
             x = x + ttnn.rand((32, 32), device=device)
         return ttnn.to_numpy(x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from typing import Any, NamedTuple, TypedDict
@@ -36,7 +37,7 @@ from opreg.tensor import (
 )
 from opreg.tensor.cores import as_core
 from opreg.tensor.dtypes import NARROW_FLOATS
-from opreg.tensor.packed import dense, new, rows_of, widened
+from opreg.tensor.packed import STRIP, dense, new, rows_of, widened
 
 TALLEST = 64  # queries that share one pass over the keys. More would push their scores out of the cache.
 
@@ -194,23 +195,24 @@ class Attention(NamedTuple):
         return out
 
     def by_products(self, q: Held, k: Held, v: Held, pages: Array, spans: Array, mask: Held, sinks: Array) -> Array:
-        """The same, a head at a time through the arithmetic's own products. The tuned loop is held to this."""
-        out = np.empty((*q.shape[:3], self.value_size), np.float32)
-        for user, head in np.ndindex(q.shape[:2]):
-            span, sink, block = spans[user % len(spans)], sinks[head % len(sinks)], k.shape[2]
-            tokens = np.arange(span.min(), span.max())
-            homes = pages[user, tokens // block]
-            keys, values = (widened(each[homes, head * each.shape[1] // q.shape[1], tokens % block]) for each in (k, v))
-            scores = self.arithmetic.multiply(q[user, head], keys.T) * np.float32(self.scale)
+        """The same, a few heads at a time through the arithmetic's own products. The tuned loop is held to this."""
+        out, (users, count, queries, size) = np.empty((*q.shape[:3], self.value_size), np.float32), q.shape
+        step = max(1, STRIP // (max(queries, size) * max(int(spans.max()), 1))) if thread.is_ideal else 1
+        for user, first in itertools.product(range(users), range(0, count, step)):
+            span, heads, block = spans[user % len(spans)], np.arange(first, min(first + step, count)), k.shape[2]
+            tokens, sink = np.arange(span.min(), span.max()), sinks[heads % len(sinks), None, None]
+            homes, column = pages[user, tokens // block], heads[:, None]
+            keys, values = (widened(each[homes, column * each.shape[1] // count, tokens % block]) for each in (k, v))
+            scores = self.arithmetic.multiply(q[user, heads], keys.mT) * np.float32(self.scale)
             if mask.size:
-                added = widened(mask[user % mask.shape[0], head % mask.shape[1]])
-                scores += added[:, tokens] * np.float32(self.mask_scale)
-            scores[(tokens < span[:, :1]) | (tokens >= span[:, 1:])] = -np.inf
-            top = np.nan_to_num(scores.max(1, keepdims=True, initial=float(sink)), neginf=0)
-            weights = np.exp(scores - top)
-            total = weights.sum(1, keepdims=True) + np.exp(sink - top)
-            mixed = self.arithmetic.multiply(quantize(weights, DataType.BFLOAT16), values[:, : self.value_size])
-            out[user, head] = mixed / np.where(total == 0, 1, total)
+                added = widened(mask[user % mask.shape[0], heads % mask.shape[1]])
+                scores += added[..., tokens] * np.float32(self.mask_scale)
+            np.copyto(scores, -np.inf, where=(tokens < span[:, :1]) | (tokens >= span[:, 1:]))
+            top = np.nan_to_num(np.maximum(scores.max(-1, keepdims=True, initial=-np.inf), sink), neginf=0)
+            weights = np.exp(np.subtract(scores, top, out=scores), out=scores)
+            total = weights.sum(-1, keepdims=True) + np.exp(sink - top)
+            mixed = self.arithmetic.multiply(quantize(weights, DataType.BFLOAT16), values[..., : self.value_size])
+            out[user, heads] = mixed / np.where(total == 0, 1, total)
         return quantize(out, self.dtype)
 
 

@@ -52,7 +52,7 @@ class Arithmetic(NamedTuple):
     def bits(self) -> tuple[int, int]:
         """How many mantissa bits of each operand count. `ALL_BITS` where its dtype has no more than that anyway."""
         if thread.is_ideal:
-            thread.arithmetics.append(self)
+            thread.skipped.append(self)
         if self.fidelity is None or thread.is_ideal:
             return ALL_BITS, ALL_BITS
         unpacked = 10 if self.fp32_dest_acc_en else 7

@@ -90,6 +90,7 @@ class Activation(tuple[Step, ...]):
             return x
         if thread.is_ideal:
             dtype = _FLOAT32
+            thread.skipped.append(self)
         if type(x) is Symbol:
             return self._traced(x, dtype)
         pays = is_large(x.size)
