@@ -37,6 +37,15 @@ class Operands(NamedTuple):
     joint: TensorSpec | None = None  # the second sequence's queries
 
 
+class Cut(NamedTuple):
+    """The choices of a program on which its values depend."""
+
+    queries: int  # in a chunk
+    keys: int
+    streams: bool = False  # whether it is the prefill program that overlaps its steps
+    team: int = 1  # how many cores share the keys of a head
+
+
 def _tiles(size: int) -> int:
     return ceil_div(size, TILE_SIZE)
 
@@ -46,7 +55,7 @@ def _registers(options: Options) -> int:
     return register_tiles(options.compute_kernel_config and options.compute_kernel_config.fp32_dest_acc_en)
 
 
-def _cores(card: Card, config: SDPAProgramConfig | None) -> int:
+def _cores(card: Card | Chip, config: SDPAProgramConfig | None) -> int:
     return max(math.prod(config.compute_with_storage_grid_size if config else card.grid), 1)
 
 
@@ -80,6 +89,16 @@ def _rows_at_once(rows: int, width: int) -> int:
     return 2 if rows > 1 and (one <= 4 or (rows % 2 == 0 and 2 * two >= one)) else 1
 
 
+def prefill_cut(options: Options, program: str = PLAIN, has_mask_or_sink: bool = False) -> Cut:
+    config = options.program_config
+    queries, keys = (
+        max(each, TILE_SIZE) for each in ((config.q_chunk_size, config.k_chunk_size) if config else (0, 0))
+    )
+    return Cut(
+        queries, keys, program == PLAIN and _registers(options) == 8 and not (has_mask_or_sink or options.window)
+    )
+
+
 def _prefill_buffers(
     card: Card, program: str, of: Operands, options: Options, q_chunk_size: int, k_chunk_size: int
 ) -> dict[str, int]:
@@ -90,7 +109,7 @@ def _prefill_buffers(
     for count in batch, heads:  # cores go to the batch, then to the heads, and what is left to chunks of queries
         cores //= min(count, cores) or 1
     has_next = program == SHARED or ceil_div(queries, q_chunk_size) + ceil_div(joint, q_chunk_size) > cores
-    streams = program == PLAIN and _registers(options) == 8 and not (of.mask or of.sink or options.window)
+    streams = prefill_cut(options, program, bool(of.mask or of.sink)).streams
 
     if of.mask:
         mask = 2 * rows * columns * tile_bytes(of.mask)
@@ -121,8 +140,7 @@ def _prefill_buffers(
 
 
 def prefill_program(card: Card, program: str, of: Operands, options: Options) -> Run:
-    config = options.program_config
-    given = [max(each, TILE_SIZE) for each in ((config.q_chunk_size, config.k_chunk_size) if config else (0, 0))]
+    config, given = options.program_config, prefill_cut(options)[:2]
     if program == WINDOWED and not all(_is_even_batches(_tiles(each), options) for each in given):
         card_warning(
             f"program_config has chunk sizes {given[0]} and {given[1]}; "
@@ -143,12 +161,27 @@ def _groups(of: Operands, options: Options) -> int:
     return max(ceil_div(of.q.dims[2], shards.height), 1) if shards and options.value_size is not None else 1
 
 
+def _team(card: Card | Chip, of: Operands, options: Options, most: int) -> int:
+    heads = of.q.dims[1] * _groups(of, options) * of.k.dims[1]
+    return max(min(_cores(card, options.program_config) // (heads or 1), most), 1)
+
+
+def decode_cut(card: Card | Chip, of: Operands, options: Options) -> Cut:
+    config, length = options.program_config, of.k.dims[2]
+    chunk = max(config.k_chunk_size, 0) if config else 0
+    if not chunk:  # with pages it follows the position, up to what the registers hold
+        chunk = _registers(options) * TILE_SIZE if of.table else min(length & -length, LONGEST_CHUNK)
+    return Cut(
+        1, chunk, team=_team(card, of, options, config.max_cores_per_head_batch if config else _cores(card, None))
+    )
+
+
 def _decode_buffers(
     card: Card, of: Operands, options: Options, k_chunk_size: int, max_cores_per_head_batch: int = CORES_PER_HEAD
 ) -> dict[str, int]:
-    (_, users, heads, size), (_, key_heads, block, _), groups = of.q.dims, of.k.dims, _groups(of, options)
+    (heads, size), block, groups = of.q.dims[2:], of.k.dims[2], _groups(of, options)
     rows, columns, width, value_width = _tiles(heads) // groups, *map(_tiles, (k_chunk_size, size, of.out.dims[3]))
-    team = min(_cores(card, options.program_config) // (users * groups * key_heads or 1), max_cores_per_head_batch)
+    team = _team(card, of, options, max_cores_per_head_batch)
     share = 2 if options.is_causal and heads <= 16 and of.q.dtype is DataType.BFLOAT16 else 1  # few heads: half tiles
     tile, queries = TILE // share, rows * width * tile_bytes(of.q.dtype) // share
     mask = rows * columns * (tile_bytes(of.mask) if of.mask else TILE) // share
@@ -173,16 +206,14 @@ def _decode_buffers(
         "scores": rows * columns * tile,
         "partial outputs": 4 * rows * value_width * tile,
         "maxima and sums": 9 * rows * tile,
-        "other cores' outputs": max(team - 1, 0) * rows * (value_width + 2) * tile,
+        "other cores' outputs": (team - 1) * rows * (value_width + 2) * tile,
         "output": 0 if of.out.memory_config.is_sharded() else rows * value_width * tile_bytes(of.out.dtype),
     }
 
 
 def decode_program(card: Card, of: Operands, options: Options) -> Run:
-    config, length, rows = options.program_config, of.k.dims[2], _tiles(of.q.dims[2]) // _groups(of, options)
-    chunk = max(config.k_chunk_size, 0) if config else 0
-    if not chunk:  # with pages it follows the position, up to what the registers hold
-        chunk = _registers(options) * TILE_SIZE if of.table else min(length & -length, LONGEST_CHUNK)
+    config, rows = options.program_config, _tiles(of.q.dims[2]) // _groups(of, options)
+    chunk = decode_cut(card, of, options).keys
     if not _is_even_batches(rows * _tiles(chunk), options):
         card_warning(
             f"the heads fill {rows} tiles and a chunk of {chunk} keys {_tiles(chunk)}; "

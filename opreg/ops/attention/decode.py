@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Annotated, Any, TypedDict, Unpack
 
@@ -20,10 +21,10 @@ from opreg.api import (
 )
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention import chunks, pages, scores
+from opreg.ops.attention import chunks, on_card, pages, scores
 from opreg.ops.attention.operands import TOKEN
 from opreg.ops.attention.pages import Geometry, PagedCacheGeometryOverride
-from opreg.ops.attention.scores import Options, SDPAProgramConfig
+from opreg.ops.attention.scores import Attention, Options, SDPAProgramConfig
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -168,8 +169,9 @@ def decode_plan(
         _check_paged_positions(positions, users)
 
     def kernel(
-        places: Sequence[int], query: Held, keys: Held, values: Held, table: Any, held: Any, mask: Any, sink: Any
+        attention: Attention, places: Sequence[int], query: Held, keys: Held, values: Held, *others: Any
     ) -> Held:
+        table, held, mask, sink = others
         if not options.is_causal:
             places = [length - 1] * users
         elif held is not None:
@@ -185,11 +187,13 @@ def decode_plan(
         query = query.reshape(users, heads, 1, size)
         return attention(query, keys, values, spans, mask, sink, table).reshape(result.dims)
 
+    operands = chunks.Operands(q, k, v, result, mask, sink, table, positions)
+
     def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
-        operands = chunks.Operands(q, k, v, result, mask, sink, table, positions)
         return card.run(chunks.decode_program(card, operands, options), inputs, result)
 
-    return Plan(result, kernel, steps, rounded=True, packed=True)
+    card_kernel = on_card.Decode(attention, options, chunks.decode_cut(chip, operands, options)).card_kernel(kernel)
+    return Plan(result, functools.partial(kernel, attention), steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def decode(

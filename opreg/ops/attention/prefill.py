@@ -12,10 +12,10 @@ import numpy as np
 from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention import chunks, pages, scores
+from opreg.ops.attention import chunks, on_card, pages, scores
 from opreg.ops.attention.heads import join_golden
 from opreg.ops.attention.operands import HEADS, require_one_index, require_whole_tiles
-from opreg.ops.attention.scores import Keywords, Options, SDPAProgramConfig
+from opreg.ops.attention.scores import Attention, Keywords, Options, SDPAProgramConfig
 from opreg.ops.programs.elementwise import binary
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import INDICES, require_row_major, require_tiled, spec_of
@@ -108,7 +108,7 @@ def prefill_plan(
     def spans_from(first: int) -> Array:
         return scores.spans_of(first + np.arange(queries)[None], keys, options.is_causal, options.window)
 
-    def kernel(first: int, query: Held, key: Held, value: Held, *others: Any) -> Held:
+    def kernel(attention: Attention, first: int, query: Held, key: Held, value: Held, *others: Any) -> Held:
         mask, sink, bounds, start, table = others
         if mask is not None and (mask.ndim < 4 or mask.shape[3] != keys):
             mask = np.broadcast_to(mask, np.broadcast_shapes(mask.shape, (1, 1, 1, keys)))
@@ -121,15 +121,22 @@ def prefill_plan(
         mixed = attention(query, key, value, spans, mask, sink, table)
         return mixed.swapaxes(1, 2).reshape(result.dims) if options.joins_heads else mixed
 
+    program = chunks.WINDOWED if bounds else chunks.PLAIN
+    divides_mask = options.value_size is None and attention.scale != 1  # as the program scales it with the scores
+
     def steps(card: Card, *inputs: CardTensor | None) -> CardTensor:
         query, key, value, given, *others = inputs
-        if given and options.value_size is None and attention.scale != 1:  # the program scales it with the scores
+        if given and divides_mask:
             given = binary(card, given, None, config="multiply")
         operands = chunks.Operands(q, k, v, result, mask, sink, table, start)
-        run = chunks.prefill_program(card, chunks.WINDOWED if bounds else chunks.PLAIN, operands, options)
+        run = chunks.prefill_program(card, program, operands, options)
         return card.run(run, [query, key, value, given, *others], result)
 
-    return Plan(result, kernel, steps, rounded=True, packed=True)
+    cut = chunks.prefill_cut(options, program, bool(mask or sink))
+    card_kernel = on_card.Prefill(attention, options, cut, mask.dtype if mask and divides_mask else None).card_kernel(
+        kernel
+    )
+    return Plan(result, functools.partial(kernel, attention), steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def prefill(

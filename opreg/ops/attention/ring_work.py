@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -12,9 +13,10 @@ import numpy as np
 from opreg.api import Plan, cached_rule, device_of, launch_plan
 from opreg.device import Chip
 from opreg.errors import OpError
+from opreg.ops.attention import chunks, on_card
 from opreg.ops.attention.dealing import dealt_to, gathered_at, on_each_device
 from opreg.ops.attention.operands import HEADS, require_one_index, require_whole_tiles
-from opreg.ops.attention.scores import Options, attention_of, check_keys, check_sink, result_spec, spans_of
+from opreg.ops.attention.scores import Attention, Options, attention_of, check_keys, check_sink, result_spec, spans_of
 from opreg.ops.rules import checks
 from opreg.ops.rules.checks import require_tiled
 from opreg.tensor import TILE_SIZE, DataType, Dims, Held, MeshCoordinate, Tensor, TensorSpec, round_up
@@ -99,7 +101,9 @@ def ring_plan(
     scratch = first.replace(shape=(batch, heads, 2 * (round_up(queries, TILE_SIZE) + round_up(more, TILE_SIZE)), 1))
     attention = attention_of(q, first, options, chip)
 
-    def kernel(coord: MeshCoordinate, fixed: Numbers, q: Held, k: Held, v: Held, *others: Any) -> tuple[Held, ...]:
+    def kernel(
+        attention: Attention, coord: MeshCoordinate, fixed: Numbers, q: Held, k: Held, v: Held, *others: Any
+    ) -> tuple[Held, ...]:
         *joint, sink = others[len(fixed) :]
         held = Numbers._make(None if each is None else int(each.item()) for each in others[: len(fixed)])
         length, joint_length, slot, start, end, layers, layer = (
@@ -122,7 +126,9 @@ def ring_plan(
         both = attention(q, k, v, spans_of(asking[None], k.shape[2], options.is_causal, options.window), None, sink)
         return both[:, :, :queries], both[:, :, queries:], np.zeros(scratch.dims, np.float32)
 
-    return Plan((first, second, scratch), on_each_device(kernel), "product", packed=True)
+    plain = on_each_device(functools.partial(kernel, attention))
+    card_kernel = on_card.Prefill(attention, options, chunks.prefill_cut(options)).card_kernel(kernel, per_device=True)
+    return Plan((first, second, scratch), plain, "product", packed=True, card_kernel=card_kernel)
 
 
 def attend_in_ring(

@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
 import attrs
@@ -46,7 +47,8 @@ TALLEST = 64  # queries that share one pass over the keys. More would push their
 class SDPAProgramConfig:
     """How attention is cut into chunks and spread over cores.
 
-    `matmul_math_fidelity` replaces the fidelity of the compute config. Every other field is a speed hint.
+    `matmul_math_fidelity` replaces the fidelity of the compute config. The other fields change values only under
+    card arithmetic.
     """
 
     compute_with_storage_grid_size: CoreCoord = attrs.field(converter=as_core)
@@ -151,6 +153,18 @@ def attention_of(q: TensorSpec, result: TensorSpec, options: Options, chip: Chip
     return Attention(arithmetic, scale, result.dims[3], result.dtype)
 
 
+class Inputs(NamedTuple):
+    """What one call attends to, as `opreg.tuned.attention` describes it."""
+
+    q: Held
+    k: Held
+    v: Held
+    pages: Array
+    spans: Array
+    mask: Held  # empty if there is none
+    sink: Array | None  # for each head, not yet scaled
+
+
 class Attention(NamedTuple):
     """The settings of one call. Calling it does the work, on the worker."""
 
@@ -160,6 +174,7 @@ class Attention(NamedTuple):
     dtype: DataType  # of the result
     mask_scale: float = 1.0
     blocks: tuple[Dims, Dims] | None = None  # the shapes in which paged keys and values are seen, if not their own
+    program: Callable[[Inputs], Array] | None = None  # the card's way, in a `card_kernel`
 
     def __call__(
         self, q: Held, k: Held, v: Held, spans: Array,
@@ -178,11 +193,11 @@ class Attention(NamedTuple):
             used, places = np.unique(pages, return_inverse=True)
             k, v = (regrouped(widened(each[used]), shape) for each, shape in zip((k, v), self.blocks, strict=True))
             pages = places.reshape(pages.shape)
-        if sink is None:
-            sinks = _NO_SINKS
-        else:  # TT-NN scales a sink as it does a score
-            sinks = (widened(sink).reshape(-1, sink.shape[-1])[:heads, 0] * self.scale).astype(np.float32)
         q, k, v, mask = dense(q), dense(k), dense(v), _NO_MASK if mask is None else dense(mask)
+        sink = None if sink is None else widened(sink).reshape(-1, sink.shape[-1])[:heads, 0]
+        if self.program:
+            return self.program(Inputs(q, k, v, pages, spans, mask, sink))
+        sinks = _NO_SINKS if sink is None else (sink * self.scale).astype(np.float32)  # TT-NN scales it as a score
         # The loop multiplies only bfloat16s, and HiFi3 is the one fidelity that is not a single masked product.
         if self.dtype not in NARROW_FLOATS or self.arithmetic.fidelity is MathFidelity.HiFi3 or thread.is_ideal:
             return self.by_products(q, k, v, pages, spans, mask, sinks)

@@ -5,6 +5,7 @@ A query's list is a page table, so each query is run as a user of a paged cache.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from opreg.api import Plan, cached_rule, card_limit, device_of, launch_plan, register_operation
 from opreg.device import Chip
 from opreg.errors import OpError
+from opreg.ops.attention import chunks, on_card
 from opreg.ops.attention.dealing import dealt_to, gathered_at, on_each_device
 from opreg.ops.attention.operands import require_whole_tiles
 from opreg.ops.attention.scores import Attention, Options, attention_golden, attention_of, check_keys, result_spec
@@ -30,6 +32,7 @@ from opreg.tensor import (
     MeshCoordinate,
     Tensor,
     TensorSpec,
+    round_up,
 )
 from opreg.tensor.packed import widened
 
@@ -118,11 +121,16 @@ def tokens_plan(
     runs, result = dealing.runs(queries, length), result_spec(q, kv, options)
     attention = attention_of(q, result, options, chip)
 
-    def kernel(user: int, q: Held, kv: Held, indices: Array, sink: Held | None) -> Held:
+    def kernel(attention: Attention, user: int, q: Held, kv: Held, indices: Array, sink: Held | None) -> Held:
         sink = None if sink is None else sink.reshape(heads, 1)
         return _attend_to_listed(attention, q, kv[user, 0], kv[user, 0], indices[0, 0], length, 1, runs, sink)
 
-    return Plan(result, kernel, "product", rounded=True, packed=True)
+    card_kernel = on_card.Prefill(
+        attention, options, chunks.Cut(1, max(round_up(chunk, TILE_SIZE), TILE_SIZE))
+    ).card_kernel(kernel)
+    return Plan(
+        result, functools.partial(kernel, attention), "product", rounded=True, packed=True, card_kernel=card_kernel
+    )
 
 
 def _blocks_golden(
@@ -201,14 +209,25 @@ def blocks_plan(
         shares = dealt_to(coord[axis], devices, run, start, run).reshape(-1, queries)
         return np.asarray(shares[coord[1 - axis] % len(shares)])
 
-    def kernel(coord: MeshCoordinate, user: int, start: int | None, q: Held, k: Held, v: Held, lists: Array) -> Any:
+    def kernel(
+        attention: Attention,
+        coord: MeshCoordinate,
+        user: int,
+        start: int | None,
+        q: Held,
+        k: Held,
+        v: Held,
+        lists: Array,
+    ) -> Any:
         where = positions_on(coord, start)[:, None], block_size, (devices, run)
         by_group = (
             (part, k[user, i], v[user, i], lists[0, i]) for i, part in enumerate(np.split(widened(q), groups, 1))
         )
         return np.concatenate([_attend_to_listed(attention, *operands, *where) for operands in by_group], 1)
 
-    return Plan(result, on_each_device(kernel), "product", rounded=True, packed=True)
+    plain, cut = on_each_device(functools.partial(kernel, attention)), chunks.Cut(1, round_up(block_size, TILE_SIZE))
+    card_kernel = on_card.Prefill(attention, options, cut).card_kernel(kernel, per_device=True)
+    return Plan(result, plain, "product", rounded=True, packed=True, card_kernel=card_kernel)
 
 
 @register_operation("ttnn.transformer.sparse_sdpa_msa", golden=_blocks_golden, pure=True, writes=())

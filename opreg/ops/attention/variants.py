@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import Any, Unpack
@@ -21,11 +22,19 @@ from opreg.api import (
 )
 from opreg.device import Chip
 from opreg.errors import OpError
-from opreg.ops.attention import chunks
+from opreg.ops.attention import chunks, on_card
 from opreg.ops.attention.dealing import on_each_device
 from opreg.ops.attention.pages import Geometry, PagedCacheGeometryOverride, check_page_table, unpaged_golden
 from opreg.ops.attention.prefill import check_prefill, check_start, prefill_golden, prefill_plan
-from opreg.ops.attention.scores import Keywords, Options, SDPAProgramConfig, attention_golden, attention_of, spans_of
+from opreg.ops.attention.scores import (
+    Attention,
+    Keywords,
+    Options,
+    SDPAProgramConfig,
+    attention_golden,
+    attention_of,
+    spans_of,
+)
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -129,7 +138,7 @@ def share_plan(
         checks.require_dtype(f"beside these queries, input_tensor_{name}", spec, [q.dtype])
     result = placement.output_spec(whole, options.memory_config, shape=(users, heads, 2 * part, whole.dims[3]))
 
-    def kernel(coord: MeshCoordinate, q: Held, k: Held, v: Held, table: Array | None) -> Held:
+    def kernel(attention: Attention, coord: MeshCoordinate, q: Held, k: Held, v: Held, table: Array | None) -> Held:
         rank = coord[mesh.index(ring_size)] if ring_id is None else ring_id
         rows = np.arange(queries).reshape(-1, part)[[rank, ~rank]].ravel()
         return attention(q[:, :, rows], k, v, spans_of(start + rows[None], keys, True, None), table=table)
@@ -138,7 +147,9 @@ def share_plan(
         operands = chunks.Operands(q, k, v, result, table=table)
         return card.run(chunks.prefill_program(card, chunks.SHARED, operands, options), inputs, result)
 
-    return Plan(result, on_each_device(kernel), steps, rounded=True, packed=True)
+    plain, cut = on_each_device(functools.partial(kernel, attention)), chunks.prefill_cut(options, chunks.SHARED)
+    card_kernel = on_card.Prefill(attention, options, cut).card_kernel(kernel, per_device=True)
+    return Plan(result, plain, steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _share_golden(
@@ -201,7 +212,7 @@ def joint_plan(specs: list[TensorSpec], options: Options, chip: Chip) -> Plan[tu
     if first.dtype is not second.dtype:  # each part is then rounded to its own
         attention = attention._replace(dtype=DataType.FLOAT32)
 
-    def kernel(*arrays: Array) -> list[Array]:
+    def kernel(attention: Attention, *arrays: Array) -> list[Array]:
         q, k, v = (np.concatenate(arrays[part::3], 2) for part in range(3))
         both = attention(q, k, v, spans_of(np.arange(q.shape[2])[None], k.shape[2], False, None))
         return np.split(widened(both), [first.dims[2]], 2)
@@ -214,7 +225,8 @@ def joint_plan(specs: list[TensorSpec], options: Options, chip: Chip) -> Plan[tu
         card.run(chunks.prefill_program(card, chunks.JOINT, operands, options), inputs, *outputs)
         return outputs
 
-    return Plan((first, second), kernel, steps)
+    card_kernel = on_card.Prefill(attention, options, chunks.prefill_cut(options, chunks.JOINT)).card_kernel(kernel)
+    return Plan((first, second), functools.partial(kernel, attention), steps, card_kernel=card_kernel)
 
 
 def _joint_golden(q: Array, k: Array, v: Array, q2: Array, k2: Array, v2: Array, *, scale: float | None) -> Any:
