@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from opreg.api import (
@@ -22,8 +23,10 @@ from opreg.ops.attention.operands import check_cache, index_below, row_bytes
 from opreg.ops.rules import checks
 from opreg.ops.rules.buffers import tile_bytes
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import engine_of, pack
 from opreg.ops.rules.shards import WIDTH
 from opreg.tensor import TILE_SIZE, Array, DataType, Held, Layout, Tensor, TensorSpec, round_up
+from opreg.tensor.dtypes import FLOATS
 
 FEWER_USERS = "They grow with the users, the head size and the cache's dtype."
 
@@ -43,6 +46,13 @@ def _check_write(cache: TensorSpec, new: TensorSpec, rows: str) -> None:
         card_warning(f"the cache is {config.memory_layout.name}; the card takes it interleaved or N-d sharded")
     if new.memory_config.memory_layout is WIDTH:
         card_warning("the input is WIDTH_SHARDED; the card takes shards that are as wide as a head")
+
+
+def repacked(patch: Patch, cache: TensorSpec, config: DeviceComputeKernelConfig | None) -> Patch:
+    """An update as the card writes it: the new rows pass through the registers, and the packer rounds them."""
+    if cache.dtype not in FLOATS:
+        return patch
+    return Patch(patch.index, pack(engine_of(config).unpack(patch.values), cache.dtype))
 
 
 @cached_rule
@@ -115,8 +125,12 @@ def update_plan(
         rows = values[0, :, offset : offset + users].swapaxes(0, 1)
         return Patch((slice(len(rows)), slice(None), token), rows)
 
+    def card_kernel(runs: Sequence[Run], *operands: Any) -> Patch:
+        return repacked(kernel(*operands), cache, compute_kernel_config)
+
     buffers = update_buffers(cache, new, new.padded_shape[2], min(users, 2), compute_kernel_config)
-    return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, advice=FEWER_USERS), packed=True)
+    run = Run("move", "UpdateKVCacheOperation", buffers, advice=FEWER_USERS)
+    return Plan(cache, kernel, run, packed=True, card_kernel=card_kernel)
 
 
 def _update(cache: Tensor, new: Tensor, token: int, offset: int, config: DeviceComputeKernelConfig | None) -> Tensor:
@@ -142,7 +156,8 @@ def update_cache(
 ) -> Tensor:
     """Write one token for every user at `update_idx`, from [1, heads, users, head size].
 
-    The cache's first user is the input's row `batch_offset`. `compute_kernel_config` is a speed hint.
+    The cache's first user is the input's row `batch_offset`.
+    `compute_kernel_config` matters only under card arithmetic.
     """
     return _update(cache, input, update_idx, batch_offset, compute_kernel_config)
 

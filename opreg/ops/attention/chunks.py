@@ -13,6 +13,7 @@ from opreg.device import Chip
 from opreg.ops.attention.scores import Options, SDPAProgramConfig
 from opreg.ops.programs.memory import aligned_page
 from opreg.ops.rules.buffers import register_tiles, tile_bytes
+from opreg.ops.rules.cores import largest_divisor
 from opreg.tensor import TILE_SIZE, DataType, TensorSpec, ceil_div
 from opreg.trees import exact_key
 
@@ -44,6 +45,13 @@ class Cut(NamedTuple):
     keys: int
     streams: bool = False  # whether it is the prefill program that overlaps its steps
     team: int = 1  # how many cores share the keys of a head
+
+    def head_start(self, value_size: int) -> tuple[int, int]:
+        """How many of a chunk's queries meet the values while their weights are still coming, and how many tiles come."""
+        rows, columns = _tiles(self.queries), _tiles(self.keys)
+        one, two = (largest_divisor(columns, most) for most in (8, 4))
+        block = two if rows % 2 == 0 and 2 * two >= one else one
+        return _rows_at_once(rows, _tiles(value_size)) * TILE_SIZE if self.streams and block < columns else 0, block
 
 
 def _tiles(size: int) -> int:
@@ -85,7 +93,7 @@ def _lead(card: Card, config: SDPAProgramConfig | None) -> str:
 
 def _rows_at_once(rows: int, width: int) -> int:
     """How many rows of tiles a streaming program multiplies by the values at a time, in 8 registers."""
-    one, two = (max(each for each in range(1, most + 1) if width % each == 0) for most in (8, 4))
+    one, two = (largest_divisor(width, most) for most in (8, 4))
     return 2 if rows > 1 and (one <= 4 or (rows % 2 == 0 and 2 * two >= one)) else 1
 
 

@@ -256,7 +256,7 @@ def scaled_dot_product_attention_decode(
     A user sees the tokens up to and including its position; at -1 it is skipped, and gives zeros. If not causal it sees
     them all, through `attn_mask` [users, 1, heads, tokens], which is scaled with the scores:
     `softmax((q @ kᵀ + attn_mask) * scale)`. `attention_sink` has a head's sink in column 0 of its row. With
-    `share_cache` all users read one cache. `program_config` is a speed hint.
+    `share_cache` all users read one cache.
     """
     return decode(input_tensor_q, input_tensor_k, input_tensor_v, None, cur_pos, keywords, share_cache=share_cache)
 
@@ -281,7 +281,7 @@ def paged_scaled_dot_product_attention_decode(
 
     Each row of `page_table_tensor` lists one user's blocks. `block_size` or `paged_cache_geometry` sees a block's tiles
     in another shape, and `cache_position_modulo` makes the cache circular. With `spec_multi_pos_tiles`, a user has that
-    many tiles of heads, each with its own entry in `cur_pos_tensor`. `program_config` is a speed hint.
+    many tiles of heads, each with its own entry in `cur_pos_tensor`.
     """
     operands = input_tensor_q, input_tensor_k, input_tensor_v, page_table_tensor
     geometry, modulo = Geometry.of(paged_cache_geometry, block_size), cache_position_modulo

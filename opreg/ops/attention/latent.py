@@ -45,7 +45,7 @@ def flash_mla_prefill(
 ) -> Tensor:
     """`scaled_dot_product_attention` with narrower values: the third argument is their head size, or the values.
 
-    Here `attn_mask` is scaled with the scores. `program_config` is a speed hint.
+    Here `attn_mask` is scaled with the scores.
     """
     given = input_tensor_v if head_dim_v is None else head_dim_v
     if given is None or (head_dim_v is not None and input_tensor_v is not None):
@@ -65,7 +65,7 @@ def chunked_flash_mla_prefill(
     chunk_start_idx: int,
     **keywords: Unpack[Keywords],
 ) -> Tensor:
-    """`chunked_scaled_dot_product_attention` with values read from the keys. `program_config` is a speed hint."""
+    """`chunked_scaled_dot_product_attention` with values read from the keys."""
     options = Options(value_size=head_dim_v, **keywords)
     return attend_to_chunk(input_tensor_q, input_tensor_k, input_tensor_k, page_table_tensor, chunk_start_idx, options)
 
@@ -81,7 +81,7 @@ def flash_multi_latent_attention_decode(
     cur_pos: Sequence[int] = (),
     **keywords: Unpack[DecodeKeywords],
 ) -> Tensor:
-    """`scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
+    """`scaled_dot_product_attention_decode` with values `head_dim_v` wide."""
     v = input_tensor_v or input_tensor_k
     return decode(input_tensor_q, input_tensor_k, v, None, cur_pos, keywords, value_size=head_dim_v)
 
@@ -98,7 +98,7 @@ def paged_flash_multi_latent_attention_decode(
     page_table_tensor: Tensor | None = None,
     **keywords: Unpack[DecodeKeywords],
 ) -> Tensor:
-    """`paged_scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
+    """`paged_scaled_dot_product_attention_decode` with values `head_dim_v` wide."""
     if page_table_tensor is None:
         raise ArgumentTypeError("page_table_tensor is missing")
     v = input_tensor_v or input_tensor_k

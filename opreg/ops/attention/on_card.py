@@ -20,7 +20,7 @@ from opreg.ops.attention.dealing import on_each_device
 from opreg.ops.attention.scores import Attention, Inputs, Options
 from opreg.ops.rules import card_elementwise, vector_unit
 from opreg.ops.rules.card_reductions import pool_rows
-from opreg.ops.rules.engine import Engine, pack
+from opreg.ops.rules.engine import ONE_BLOCK, Blocks, Engine, pack
 from opreg.tensor import TILE_SIZE, Array, DataType, quantize, round_up
 from opreg.tensor.packed import widened
 
@@ -77,6 +77,11 @@ class _Program:
     def plus(self, a: Array, b: Array) -> Array:
         return _narrow(self.engine.add(a, b))
 
+    def product(self, a: Array, b: Array, blocks: Blocks = ONE_BLOCK) -> Array:
+        """Neighbouring heads of `a` share one of `b`."""
+        sums = self.engine.product(a.reshape(*b.shape[:2], -1, a.shape[3]), b, blocks)
+        return _narrow(sums).reshape(*a.shape[:3], b.shape[3])
+
     def weights(self, scores: Array, top: Array) -> Array:
         below = self.engine.subtract(scores, top)
         return _narrow(vector_unit.exp(below, self.engine.fp32_dest_acc_en, True, self.attention.scale))
@@ -92,7 +97,7 @@ class _Program:
         return _narrow(vector_unit.reciprocal(total, engine.fp32_dest_acc_en, engine.math_approx_mode, legacy=True))
 
     def chunk(self, of: Inputs, users: Array, starts: Array, rows: slice, top: Array) -> tuple[Array, Array, Array]:
-        """The new maximum, the weights and the mixed values, for `rows` of each of `users` and its keys from a start."""
+        """The new maximum, the weights and the values, for `rows` of some users and a chunk of keys of each."""
         q, spans = widened(of.q[users, :, rows]), of.spans[users % len(of.spans), None, rows]
         tokens = starts[:, None] + np.arange(
             min(self.cut.keys, round_up((spans.max((1, 2, 3)) - starts).max(), TILE_SIZE))
@@ -101,12 +106,7 @@ class _Program:
         homes, places = of.pages[users[:, None], held // of.k.shape[2]][:, None], held[:, None] % of.k.shape[2]
         groups = math.lcm(of.k.shape[1], of.v.shape[1])
         k, v = (widened(x[homes, np.arange(groups)[:, None] * x.shape[1] // groups, places]) for x in (of.k, of.v))
-
-        def product(left: Array, right: Array) -> Array:
-            by_group = left.reshape(len(users), groups, -1, left.shape[3])
-            return _narrow(self.engine.product(by_group, right)).reshape(*q.shape[:3], -1)
-
-        scores = product(q, k.mT)
+        scores = self.product(q, k.mT)
         if (mask := of.mask).size:
             asked = mask[:, : q.shape[1], rows if mask.shape[2] > 1 else slice(None)]
             scores = self.plus(scores, np.moveaxis(asked[users[:, None] % len(mask), :, :, held], 1, -1))
@@ -114,7 +114,7 @@ class _Program:
         np.copyto(scores, -np.inf, where=(tokens < spans[..., :1]) | (tokens >= spans[..., 1:]))
         top = np.maximum(top, scores.max(-1, keepdims=True))
         weights = self.weights(scores, top)
-        return top, weights, product(weights, v[..., : self.attention.value_size])
+        return top, weights, v[..., : self.attention.value_size]
 
     def with_sink(self, sums: Sums, sink: Array | None, weigh: Callable[[Array, Array], Array]) -> Sums:
         if sink is None:
@@ -143,18 +143,26 @@ class Prefill(_Program):
             if asking.size:
                 rows = slice(asking[0] // height * height, round_up(asking[-1] + 1, height))
                 old = sums.at(np.s_[:, :, rows])
-                top, weights, mixed = self.chunk(of, users, np.full_like(users, start), rows, old.top)
+                top, weights, values = self.chunk(of, users, np.full_like(users, start), rows, old.top)
                 total = functools.reduce(_added_in_l1, np.split(weights, weights.shape[3] // TILE_SIZE, 3))
                 factor, add = self.shrinkage(old.top, top), _added_in_l1 if self.cut.streams else self.plus
-                total, mixed = (
-                    add(total, self.times(old.total, factor)),
-                    _added_in_l1(mixed, self.times(old.mixed, factor)),
-                )
-                old.put(..., Sums(top, total, mixed))
+                mixed = _added_in_l1(self.mixed(weights, values), self.times(old.mixed, factor))
+                old.put(..., Sums(top, add(total, self.times(old.total, factor)), mixed))
         total = _narrow(self.engine.product(sums.total, np.ones((TILE_SIZE, 1), np.float32)))
         sums = self.with_sink(sums._replace(total=total), of.sink, self.weights)
         result = self.engine.multiply(sums.mixed, self.inverse(sums.total))
         return pack(np.where((firsts < ends)[:, None, :, None], result, 0), self.attention.dtype)
+
+    def mixed(self, weights: Array, values: Array) -> Array:
+        """Rows with a head start are multiplied a block at a time, and the packer adds the blocks."""
+        count, tiles = self.cut.head_start(self.attention.value_size)
+        if not count:
+            return self.product(weights, values)
+        mixed = np.empty((*weights.shape[:3], values.shape[3]), np.float32)
+        early = np.arange(weights.shape[2]) % self.cut.queries < count
+        for rows, blocks in (early, Blocks(tiles, DataType.BFLOAT16, True, True)), (~early, ONE_BLOCK):
+            mixed[:, :, rows] = self.product(weights[:, :, rows], values, blocks)
+        return mixed
 
 
 @attrs.frozen
@@ -171,13 +179,13 @@ class Decode(_Program):
         sums = Sums.empty((*counts.shape, *of.q.shape[1:3]), 1, self.attention.value_size)
         for step in range(counts.max()):
             old = sums.at(busy := (counts > step).nonzero())
-            top, weights, mixed = self.chunk(of, busy[0], (firsts[busy] + step) * size, slice(None), old.top)
-            total, factor = pool_rows(self.engine, weights, dtype=DataType.BFLOAT16), self.shrinkage(old.top, top)
-            total, mixed = (
-                self.plus(_narrow(total), self.times(old.total, factor)),
-                self.plus(mixed, self.times(old.mixed, factor)),
+            top, weights, values = self.chunk(of, busy[0], (firsts[busy] + step) * size, slice(None), old.top)
+            total, factor = (
+                _narrow(pool_rows(self.engine, weights, dtype=DataType.BFLOAT16)),
+                self.shrinkage(old.top, top),
             )
-            sums.put(busy, Sums(top, total, mixed))
+            mixed = self.plus(self.product(weights, values), self.times(old.mixed, factor))
+            sums.put(busy, Sums(top, self.plus(total, self.times(old.total, factor)), mixed))
         for reach in (1 << power for power in range((team - 1).bit_length())):
             users, cores = ((counts > 0) & (ranks % (2 * reach) == reach - 1))[:, :-1].nonzero()
             takers = users, np.minimum(cores + reach, team - 1)

@@ -22,7 +22,7 @@ from opreg.api import (
 from opreg.device import Kernel, Patch
 from opreg.errors import OpError
 from opreg.ops.attention import pages
-from opreg.ops.attention.caches import FEWER_USERS, update_buffers
+from opreg.ops.attention.caches import FEWER_USERS, repacked, update_buffers
 from opreg.ops.attention.dealing import only_on
 from opreg.ops.attention.operands import TOKEN, check_cache, index_below, require_one_index, row_bytes
 from opreg.ops.attention.pages import SKIP, Geometry, regrouped
@@ -149,7 +149,12 @@ def paged_update_plan(cache: TensorSpec, new: TensorSpec, update: Update) -> Pla
         "positions": tile_bytes(DataType.INT32) if update.positions else 0,
         "page table": update.table.page_bytes if update.table else 0,
     }
-    return Plan(cache, kernel, Run("move", "PagedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS), packed=True)
+
+    def card_kernel(runs: Sequence[Run], *operands: Any) -> Patch:
+        return repacked(kernel(*operands), cache, update.compute_kernel_config)
+
+    run = Run("move", "PagedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS)
+    return Plan(cache, kernel, run, packed=True, card_kernel=card_kernel)
 
 
 def _update_golden(
@@ -185,7 +190,7 @@ def paged_update_cache(
 
     The cache is [users, heads, tokens, head size], or blocks that `page_table` deals out. `block_size` and
     `num_kv_heads` see a block's tiles in another shape, and `cache_position_modulo` makes the cache circular.
-    `mesh_coords` limits the write to some devices. `compute_kernel_config` is a speed hint.
+    `mesh_coords` limits the write to some devices. `compute_kernel_config` matters only under card arithmetic.
     """
     where = spec_of(update_idxs_tensor), spec_of(page_table), share_cache, batch_offset
     update = Update(*where, compute_kernel_config, num_kv_heads, block_size, cache_position_modulo)
@@ -209,6 +214,10 @@ def fused_update_plan(
     def kernel(listed: Sequence[int], keys: Held, values: Held, *where: Array | None) -> tuple[Patch, Patch]:
         return first(listed, keys, *where), second(listed, values, *where)
 
+    def card_kernel(runs: Sequence[Run], *operands: Any) -> tuple[Patch, Patch]:
+        (keys, values), config = kernel(*operands), update.compute_kernel_config
+        return repacked(keys, cache1, config), repacked(values, cache2, config)
+
     def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
         buffers = _update_buffers(cache1, new1, update) | {
             name: aligned_page(card, each)
@@ -219,7 +228,7 @@ def fused_update_plan(
         card.run(Run("move", "PagedFusedUpdateCacheDeviceOperation", buffers, advice=FEWER_USERS), inputs, *caches)
         return caches
 
-    return Plan((cache1, cache2), kernel, steps, packed=True)
+    return Plan((cache1, cache2), kernel, steps, packed=True, card_kernel=card_kernel)
 
 
 def _fused_golden(

@@ -195,8 +195,8 @@ def scaled_dot_product_attention(
     like the rest, that has no value. `cu_window_seqlens` keeps each query between two neighbouring bounds; the queries
     may then be those from `windowed_q_token_offset` on. `output_concat_heads` gives [batch, 1, sequence, width].
 
-    The products run at HiFi2 unless told. `program_config` is a speed hint, and so is `attn_mask_block_map`, which
-    names the chunks that `attn_mask` does not wholly hide.
+    The products run at HiFi2 unless told. `attn_mask_block_map`, which names the chunks that `attn_mask` does not
+    wholly hide, is a speed hint.
     """
     if attn_mask_block_map is not None:
         checks.hint("attn_mask_block_map", attn_mask_block_map, Tensor)
@@ -222,10 +222,7 @@ def windowed_scaled_dot_product_attention(
     cu_window_seqlens: Tensor,
     **keywords: Unpack[Keywords],
 ) -> Tensor:
-    """Attention within each window between neighbouring bounds of `cu_window_seqlens`. A token in none gives zeros.
-
-    `program_config` is a speed hint.
-    """
+    """Attention within each window between neighbouring bounds of `cu_window_seqlens`. A token in none gives zeros."""
     if (queries := input_tensor_q.spec.dims[2:3]) != (keys := input_tensor_k.spec.dims[2:3]):
         raise OpError(f"the queries have length {list(queries)} and the keys {list(keys)}; windows need them alike")
     options = Options(is_causal=False, **keywords)

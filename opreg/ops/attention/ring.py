@@ -2,7 +2,7 @@
 
 The persistent buffers take the gathered keys and values, if they have that shape. Each op's last result is the card's
 scratch space for running sums, and reads as zeros. The keywords about semaphores, links, workers and cores are speed
-hints, as are `topology` and `program_config`.
+hints, as is `topology`.
 """
 
 from __future__ import annotations

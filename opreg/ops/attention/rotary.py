@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from opreg.api import (
     Card,
     CardTensor,
     Plan,
+    Run,
     cached_rule,
     card_limit,
     card_warning,
@@ -28,6 +30,8 @@ from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import require_rank
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.cores import largest_divisor, num_cores_to_corerangeset
+from opreg.ops.rules.engine import Engine, engine_of, pack
+from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.shards import HEIGHT
 from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 from opreg.tensor.packed import dense, room, rows_of
@@ -49,8 +53,32 @@ def _halves_turned(values: Array) -> Array:
     return np.concatenate([-values[..., half:], values[..., :half]], -1)
 
 
-def _rotation(x: TensorSpec, dims: Dims, per_head: int, per_row: int, covered: int) -> Kernel:
-    """The kernel `rotate(first, x, cos, sin, turn)`, for a result of `dims`. `tuned.rotary` describes the rest."""
+class _Rotation(NamedTuple):
+    kernel: Kernel
+    card_kernel: Kernel
+
+    def from_row(self, first: int) -> _Rotation:
+        return _Rotation(
+            functools.partial(self.kernel, first), lambda runs, *arrays: self.card_kernel(runs, first, *arrays)
+        )
+
+    def plan(self, output: TensorSpec, steps: Run | Callable[..., CardTensor]) -> Plan:
+        return Plan(output, self.kernel, steps, rounded=True, packed=True, card_kernel=self.card_kernel)
+
+
+def _rotation(
+    x: TensorSpec,
+    terms: tuple[DataType, DataType],
+    engine: Engine,
+    dims: Dims,
+    per_head: int,
+    per_row: int,
+    covered: int,
+) -> _Rotation:
+    """Kernels of `(first, x, cos, sin, turn)`, for a result of `dims`. `tuned.rotary` describes the last arguments.
+
+    `terms` are the dtypes in which the card keeps the two products.
+    """
     dtype, (heads, rows, size) = x.dtype, (1, *x.dims)[-3:]
 
     def rotate(first: int, values: Held, cos: Held, sin: Held, turn: Held = _HALVES) -> Held:
@@ -63,7 +91,21 @@ def _rotation(x: TensorSpec, dims: Dims, per_head: int, per_row: int, covered: i
             tuned.rotary.rotate(*sources, target, places, first, 0, x.volume // size, team)
         return out
 
-    return rotate
+    def on_card(runs: Sequence[Run], first: int, values: Held, cos: Held, sin: Held, turn: Held = _HALVES) -> Array:
+        values = np.asarray(values)
+        places = first + np.arange(heads)[:, None] * per_head + np.arange(min(rows, covered)) * per_row
+        cos, sin = (
+            resized(each.reshape(-1, size)[places], (heads, rows, size)) for each in map(np.asarray, (cos, sin))
+        )
+        if turn.size:
+            turned = engine.product(values.reshape(-1, TILE_SIZE), np.asarray(turn).reshape(-1, TILE_SIZE)[:TILE_SIZE])
+        else:
+            turned = _halves_turned(values)
+        pairs = zip((values, pack(turned, dtype)), (cos, sin), terms, strict=True)
+        products = (pack(engine.multiply(each.reshape(-1, *table.shape), table), kept) for each, table, kept in pairs)
+        return resized(pack(engine.add(*products), dtype).reshape(x.dims), dims)
+
+    return _Rotation(rotate, on_card)
 
 
 def _check_halves(spec: TensorSpec, takes_one_tile: bool = True) -> None:
@@ -126,10 +168,11 @@ def rotary_plan(
         card_warning(f"cos_cache is {cos.dtype.label} and sin_cache {sin.dtype.label}; the card takes one dtype")
     shape = (*x.dims[:-2], round_up(rows, TILE_SIZE), size)
 
-    kernel = _rotation(x, shape, 0, 0 if decoding else 1, rows)
+    terms = (x.dtype, x.dtype) if size == TILE_SIZE else (cos.dtype, sin.dtype)
+    rotation = _rotation(x, terms, Engine(), shape, 0, 0 if decoding else 1, rows)  # the card ignores a compute config
     output = _turned_spec(x, shape, memory_config, chip)
     run = programs.turn_halves("RotaryEmbeddingDeviceOperation", x, cos, sin, output, decoding)
-    return Plan(output, kernel, programs.after_tilizing(run, output), rounded=True, packed=True)
+    return rotation.plan(output, programs.after_tilizing(run, output))
 
 
 def _golden(x: Array, cos: Array, sin: Array, token_index: int | None) -> Any:
@@ -149,8 +192,8 @@ def rotary_embedding(
 ) -> Tensor:
     """`x * cos + rotate_half(x) * sin`, with a row of the tables for each token, or row `token_index` for all.
 
-    As in TT-NN, the result's rows are rounded up to a multiple of 32; the new ones are zero. `compute_kernel_config` is
-    a speed hint.
+    As in TT-NN, the result's rows are rounded up to a multiple of 32; the new ones are zero. `compute_kernel_config`
+    is a speed hint.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     specs, chip = (input_tensor.spec, cos_cache.spec, sin_cache.spec), device_of([input_tensor]).chip
@@ -160,9 +203,9 @@ def rotary_embedding(
     return launch_plan(plan, [input_tensor, cos_cache, sin_cache], args=[token_index or 0])
 
 
-def _llama_kernel(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, turn: TensorSpec, first_user: int | None) -> Kernel:
+def _llama_rotation(x: TensorSpec, tables: Tables, first_user: int | None, engine: Engine) -> _Rotation:
     """Check the operands. When decoding, `first_user` is where the input's users start in the tables."""
-    decoding = first_user is not None
+    (cos, sin, turn), decoding = tables, first_user is not None
     require_rank("the input", x, *(TOKEN if decoding else HEADS))
     require_rank("cos_cache", cos, "1", *(("users", "one") if decoding else ("heads", "positions")), "head size")
     _, count, rows, size = x.dims  # a count of heads, or of users when decoding
@@ -181,14 +224,14 @@ def _llama_kernel(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, turn: TensorS
         checks.require_interleaved("unless decoding, the input", x)
     length = cos.dims[2]  # tokens past the tables' end are padding, and give zeros
     steps = (length, 0, rows) if decoding else (length if cos.dims[1] > 1 else 0, 1, length)
-    return functools.partial(_rotation(x, x.dims, *steps), (first_user or 0) * length)
+    return _rotation(x, (x.dtype, x.dtype), engine, x.dims, *steps).from_row((first_user or 0) * length)
 
 
 @cached_rule
-def llama_plan(x: TensorSpec, tables: Tables, decoding: bool, config: MemoryConfig | None, wide_sums: bool) -> Plan:
-    kernel, output = _llama_kernel(x, *tables, 0 if decoding else None), placement.output_spec(x, config)
-    if x.dims[3] > (most := 128 if wide_sums else 256):
-        condition = "with fp32_dest_acc_en " if wide_sums else ""
+def llama_plan(x: TensorSpec, tables: Tables, decoding: bool, config: MemoryConfig | None, engine: Engine) -> Plan:
+    rotation, output = _llama_rotation(x, tables, 0 if decoding else None, engine), placement.output_spec(x, config)
+    if x.dims[3] > (most := 128 if engine.fp32_dest_acc_en else 256):
+        condition = "with fp32_dest_acc_en " if engine.fp32_dest_acc_en else ""
         card_warning(f"the head size is {x.dims[3]}; {condition}the card takes at most {most}")
     if decoding and (users := tables[0].dims[1]) != x.dims[1]:
         card_warning(f"cos_cache has {users} users for an input with {x.dims[1]}; the card takes as many")
@@ -196,8 +239,7 @@ def llama_plan(x: TensorSpec, tables: Tables, decoding: bool, config: MemoryConf
         card_warning(f"memory_config is {asked.name}; the card takes the input's, {kind.name}")
     cos, _, turn = tables
     if decoding:
-        run = programs.turn_pairs_in_shards("RotaryEmbeddingLlamaDeviceOperation", x)
-        return Plan(output, kernel, run, rounded=True, packed=True)
+        return rotation.plan(output, programs.turn_pairs_in_shards("RotaryEmbeddingLlamaDeviceOperation", x))
     if (shards := cos.memory_config.shard_spec) and (shards.height, cos.dims[1]) != (TILE_SIZE, 1):
         found = f"a shard of cos_cache has {shards.height} rows, and it has {cos.dims[1]} heads"
         card_warning(f"{found}; unless decoding, the card takes shards of {TILE_SIZE} rows and one head")
@@ -205,7 +247,7 @@ def llama_plan(x: TensorSpec, tables: Tables, decoding: bool, config: MemoryConf
     def steps(card: Card, *inputs: CardTensor) -> CardTensor:
         return card.run(programs.turn_pairs(card, x, cos, turn), inputs, output)
 
-    return Plan(output, kernel, steps, rounded=True, packed=True)
+    return rotation.plan(output, steps)
 
 
 def _llama_golden(x: Array, cos: Array, sin: Array, trans_mat: Array, is_decode_mode: bool = True) -> Any:
@@ -229,21 +271,29 @@ def rotary_embedding_llama(
     """`x * cos + (x @ trans_mat) * sin`, where the 32 × 32 `trans_mat` acts on each tile of a row.
 
     The input is [batch, heads, tokens, head size], with a row of the tables for each token. When decoding it is
-    [1, users, heads, head size], with a row for each user. `compute_kernel_config` is a speed hint.
+    [1, users, heads, head size], with a row for each user. `compute_kernel_config` matters only under card arithmetic.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     tables = cos_cache.spec, sin_cache.spec, trans_mat.spec
-    wide_sums = compute_kernel_config is not None and bool(compute_kernel_config.fp32_dest_acc_en)
-    plan = llama_plan(input_tensor.spec, tables, is_decode_mode, memory_config, wide_sums)
+    plan = llama_plan(input_tensor.spec, tables, is_decode_mode, memory_config, engine_of(compute_kernel_config))
     return launch_plan(plan, [input_tensor, cos_cache, sin_cache, trans_mat])
 
 
 @cached_rule
-def fused_llama_plan(q: TensorSpec, k: TensorSpec, tables: Tables) -> Plan[tuple[TensorSpec, TensorSpec]]:
-    turn_q, turn_k = _llama_kernel(q, *tables, 0), _llama_kernel(k, *tables, q.dims[1])
+def fused_llama_plan(
+    q: TensorSpec, k: TensorSpec, tables: Tables, engine: Engine
+) -> Plan[tuple[TensorSpec, TensorSpec]]:
+    turn_q, turn_k = _llama_rotation(q, tables, 0, engine), _llama_rotation(k, tables, q.dims[1], engine)
     specs = placement.output_spec(q), placement.output_spec(k)
     run = programs.turn_pairs_in_shards("RotaryEmbeddingLlamaFusedQKDeviceOperation", q)
-    return Plan(specs, lambda q, k, *tables: (turn_q(q, *tables), turn_k(k, *tables)), run, rounded=True, packed=True)
+
+    def kernel(q: Held, k: Held, *tables: Held) -> tuple[Held, Held]:
+        return turn_q.kernel(q, *tables), turn_k.kernel(k, *tables)
+
+    def card_kernel(runs: Sequence[Run], q: Held, k: Held, *tables: Held) -> tuple[Held, Held]:
+        return turn_q.card_kernel(runs, q, *tables), turn_k.card_kernel(runs, k, *tables)
+
+    return Plan(specs, kernel, run, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _fused_golden(q: Array, k: Array, cos: Array, sin: Array, trans_mat: Array) -> Any:
@@ -263,15 +313,18 @@ def rotary_embedding_llama_fused_qk(
 ) -> tuple[Tensor, Tensor]:
     """`rotary_embedding_llama` of decoded queries and keys. The tables hold the queries' users, and then the keys'.
 
-    `compute_kernel_config` is a speed hint.
+    `compute_kernel_config` matters only under card arithmetic.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    plan = fused_llama_plan(q_input_tensor.spec, k_input_tensor.spec, (cos_cache.spec, sin_cache.spec, trans_mat.spec))
+    tables = cos_cache.spec, sin_cache.spec, trans_mat.spec
+    plan = fused_llama_plan(q_input_tensor.spec, k_input_tensor.spec, tables, engine_of(compute_kernel_config))
     return launch_plan(plan, [q_input_tensor, k_input_tensor, cos_cache, sin_cache, trans_mat])
 
 
 @cached_rule
-def hf_plan(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, decoding: bool, config: MemoryConfig | None) -> Plan:
+def hf_plan(
+    x: TensorSpec, cos: TensorSpec, sin: TensorSpec, decoding: bool, config: MemoryConfig | None, engine: Engine
+) -> Plan:
     require_rank("input_tensor", x, *HEADS)
     require_rank("cos_cache", cos, "1", *(("users", "1") if decoding else ("1", "positions")), "head size")
     checks.require_layout("input_tensor", x, Layout.TILE)
@@ -292,8 +345,8 @@ def hf_plan(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, decoding: bool, con
         if decoding
         else programs.turn_halves(name, x, cos, sin, output)
     )
-    rotate = _rotation(x, x.dims, cos.dims[2] if cos.dims[1] > 1 else 0, 1 if cos.dims[2] > 1 else 0, rows)
-    return Plan(output, functools.partial(rotate, 0), run, rounded=True, packed=True)
+    steps = cos.dims[2] if cos.dims[1] > 1 else 0, 1 if cos.dims[2] > 1 else 0, rows
+    return _rotation(x, (cos.dtype, sin.dtype), engine, x.dims, *steps).from_row(0).plan(output, run)
 
 
 def _hf_golden(x: Array, cos: Array, sin: Array) -> Any:
@@ -312,8 +365,9 @@ def rotary_embedding_hf(
 ) -> Tensor:
     """`x * cos + rotate_half(x) * sin` on [1, heads, tokens, size], or when decoding on [1, users, heads, size].
 
-    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` is a speed hint.
+    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` matters only under card arithmetic.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    plan = hf_plan(input_tensor.spec, cos_cache.spec, sin_cache.spec, is_decode_mode, memory_config)
+    specs = input_tensor.spec, cos_cache.spec, sin_cache.spec
+    plan = hf_plan(*specs, is_decode_mode, memory_config, engine_of(compute_kernel_config))
     return launch_plan(plan, [input_tensor, cos_cache, sin_cache])

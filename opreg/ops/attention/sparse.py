@@ -171,7 +171,8 @@ def sparse_sdpa(
     """Latent attention of row-major [1, heads, sequence, size] on the tokens that `indices` lists for each query.
 
     A value is the first `v_dim` columns of its key, and an index of -1 names none. The `block_cyclic` keywords describe
-    a cache that was gathered from devices that held runs of tokens in turn. `k_chunk_size` is a speed hint.
+    a cache that was gathered from devices that held runs of tokens in turn.
+    `k_chunk_size` matters only under card arithmetic.
     """
     if kv_format is not SparseKVFormat.BF16:
         raise OpError(f"kv_format is {kv_format!r}; opreg takes only SparseKVFormat.BF16")

@@ -100,7 +100,7 @@ def chunked_scaled_dot_product_attention(
 ) -> Tensor:
     """Causal attention of the queries from position `chunk_start_idx` on, against paged caches that already hold them.
 
-    `paged_cache_geometry` sees a block's tiles in another shape. `program_config` is a speed hint.
+    `paged_cache_geometry` sees a block's tiles in another shape.
     """
     options = Options(window=sliding_window_size, geometry=Geometry.of(paged_cache_geometry), **keywords)
     operands = input_tensor_q, input_tensor_k, input_tensor_v, page_table_tensor
@@ -181,7 +181,7 @@ def ring_distributed_scaled_dot_product_attention(
     """One device's share of causal attention: of `2 * ring_size` equal parts, the `ring_id`th from each end.
 
     With no `ring_id`, a device takes its place along the mesh's first axis that is `ring_size` long. With a
-    `page_table`, the queries begin at `chunk_start_idx`. `program_config` is a speed hint.
+    `page_table`, the queries begin at `chunk_start_idx`.
     """
     inputs, device = (input_tensor_q, input_tensor_k, input_tensor_v, page_table), device_of([input_tensor_q])
     specs = input_tensor_q.spec, input_tensor_k.spec, input_tensor_v.spec, spec_of(page_table)
@@ -247,7 +247,7 @@ def joint_scaled_dot_product_attention(
     scale: float | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Attention, not causal, of each of two sequences on both. `program_config` is a speed hint."""
+    """Attention, not causal, of each of two sequences on both."""
     check_joint_strategy(joint_strategy)
     inputs = input_tensor_q, input_tensor_k, input_tensor_v, joint_tensor_q, joint_tensor_k, joint_tensor_v
     options = Options(scale, program_config, compute_kernel_config, is_causal=False)
