@@ -47,7 +47,7 @@ class Cut(NamedTuple):
     team: int = 1  # how many cores share the keys of a head
 
     def head_start(self, value_size: int) -> tuple[int, int]:
-        """How many of a chunk's queries meet the values while their weights are still coming, and how many tiles come."""
+        """How many of a chunk's queries meet the values before all their weights are ready, and in what blocks."""
         rows, columns = _tiles(self.queries), _tiles(self.keys)
         one, two = (largest_divisor(columns, most) for most in (8, 4))
         block = two if rows % 2 == 0 and 2 * two >= one else one

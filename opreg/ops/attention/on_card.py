@@ -42,7 +42,7 @@ class Sums(NamedTuple):
         return cls._make(np.full((*rows, width), start, np.float32) for width, start in starts)
 
     def at(self, index: Any) -> Sums:
-        return self._make(each[index] for each in self)
+        return Sums(*(each[index] for each in self))
 
     def put(self, index: Any, new: Sums) -> None:
         for each, part in zip(self, new, strict=True):
@@ -61,6 +61,11 @@ class _Program:
     def engine(self) -> Engine:
         config = self.options.compute_kernel_config
         return self.attention.arithmetic.engine._replace(math_approx_mode=not config or bool(config.math_approx_mode))
+
+    @property
+    def size(self) -> int:
+        """Of a chunk of keys, in whole tiles even if `--lenient` let another through."""
+        return round_up(self.cut.keys, TILE_SIZE)
 
     def __call__(self, of: Inputs) -> Array:
         raise NotImplementedError
@@ -99,9 +104,7 @@ class _Program:
     def chunk(self, of: Inputs, users: Array, starts: Array, rows: slice, top: Array) -> tuple[Array, Array, Array]:
         """The new maximum, the weights and the values, for `rows` of some users and a chunk of keys of each."""
         q, spans = widened(of.q[users, :, rows]), of.spans[users % len(of.spans), None, rows]
-        tokens = starts[:, None] + np.arange(
-            min(self.cut.keys, round_up((spans.max((1, 2, 3)) - starts).max(), TILE_SIZE))
-        )
+        tokens = starts[:, None] + np.arange(min(self.size, round_up((spans.max((1, 2, 3)) - starts).max(), TILE_SIZE)))
         held = tokens.clip(0, max(of.spans.max() - 1, 0))
         homes, places = of.pages[users[:, None], held // of.k.shape[2]][:, None], held[:, None] % of.k.shape[2]
         groups = math.lcm(of.k.shape[1], of.v.shape[1])
@@ -109,12 +112,11 @@ class _Program:
         scores = self.product(q, k.mT)
         if (mask := of.mask).size:
             asked = mask[:, : q.shape[1], rows if mask.shape[2] > 1 else slice(None)]
-            scores = self.plus(scores, np.moveaxis(asked[users[:, None] % len(mask), :, :, held], 1, -1))
+            scores = self.plus(scores, np.moveaxis(widened(asked[users[:, None] % len(mask), :, :, held]), 1, -1))
         tokens = tokens[:, None, None]
         np.copyto(scores, -np.inf, where=(tokens < spans[..., :1]) | (tokens >= spans[..., 1:]))
         top = np.maximum(top, scores.max(-1, keepdims=True))
-        weights = self.weights(scores, top)
-        return top, weights, v[..., : self.attention.value_size]
+        return top, self.weights(scores, top), v[..., : self.attention.value_size]
 
     def with_sink(self, sums: Sums, sink: Array | None, weigh: Callable[[Array, Array], Array]) -> Sums:
         if sink is None:
@@ -132,14 +134,12 @@ class Prefill(_Program):
 
     def __call__(self, of: Inputs) -> Array:
         if self.mask_dtype:
-            divided = card_elementwise.binary(
-                "multiply", of.mask, self.mask_dtype, 1 / np.float32(self.attention.scale)
-            )
-            of = of._replace(mask=divided)
+            inverse = 1 / np.float32(self.attention.scale)
+            of = of._replace(mask=card_elementwise.binary("multiply", of.mask, self.mask_dtype, inverse))
         sums, users = Sums.empty(of.q.shape[:3], TILE_SIZE, self.attention.value_size), np.arange(len(of.q))
         (firsts, ends), height = np.moveaxis(of.spans, -1, 0), self.cut.queries
-        for start in range(0, ends.max(), self.cut.keys):
-            (asking,) = ((firsts < start + self.cut.keys) & (ends > start)).any(0).nonzero()
+        for start in range(0, ends.max(), self.size):
+            (asking,) = ((firsts < start + self.size) & (ends > start)).any(0).nonzero()
             if asking.size:
                 rows = slice(asking[0] // height * height, round_up(asking[-1] + 1, height))
                 old = sums.at(np.s_[:, :, rows])
@@ -170,7 +170,7 @@ class Decode(_Program):
     """A team of cores shares out a user's chunks, and joins its sums in pairs until the last core has them all."""
 
     def __call__(self, of: Inputs) -> Array:
-        size, team, ranks = self.cut.keys, self.cut.team, np.arange(self.cut.team)
+        size, team, ranks = self.size, self.cut.team, np.arange(self.cut.team)
         firsts = of.spans[:, :, 0] // size
         each, spare = np.divmod(-(-of.spans[:, :, 1] // size) - firsts, team)
         counts = each + (np.where(each, ranks, ranks[::-1]) < spare)  # if some cores are idle, they are the first
@@ -180,10 +180,8 @@ class Decode(_Program):
         for step in range(counts.max()):
             old = sums.at(busy := (counts > step).nonzero())
             top, weights, values = self.chunk(of, busy[0], (firsts[busy] + step) * size, slice(None), old.top)
-            total, factor = (
-                _narrow(pool_rows(self.engine, weights, dtype=DataType.BFLOAT16)),
-                self.shrinkage(old.top, top),
-            )
+            total = _narrow(pool_rows(self.engine, weights, dtype=DataType.BFLOAT16))
+            factor = self.shrinkage(old.top, top)
             mixed = self.plus(self.product(weights, values), self.times(old.mixed, factor))
             sums.put(busy, Sums(top, self.plus(total, self.times(old.total, factor)), mixed))
         for reach in (1 << power for power in range((team - 1).bit_length())):

@@ -365,7 +365,8 @@ def rotary_embedding_hf(
 ) -> Tensor:
     """`x * cos + rotate_half(x) * sin` on [1, heads, tokens, size], or when decoding on [1, users, heads, size].
 
-    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` matters only under card arithmetic.
+    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` matters only under card
+    arithmetic.
     """
     checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
     specs = input_tensor.spec, cos_cache.spec, sin_cache.spec
