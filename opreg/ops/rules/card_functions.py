@@ -70,7 +70,7 @@ def _computes(formula: f.Formula) -> Callable[[Callable[..., Any]], Callable[...
 def _lines(x: Array, ends: Sequence[float], slopes: Sequence[float], offsets: Sequence[float]) -> Array:
     """The unit's look-up instruction: a straight line in |x| up to each of `ends`, and one beyond."""
     piece = sum((abs(x) >= end).view(np.int8) for end in ends)
-    return multiply_add(np.float32(slopes).take(piece), abs(x), np.float32(offsets).take(piece))
+    return multiply_add(np.take(slopes, piece), abs(x), np.take(offsets, piece))
 
 
 _ROUTINES[f.exp] = lambda x, on: unit.exp(x, on.wide, bool(on.mode))
