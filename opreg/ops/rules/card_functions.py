@@ -25,6 +25,7 @@ _ROUTINES: dict[f.Formula, Callable[..., Any]] = {}
 _TRUNCATED = {
     np.add, np.subtract, np.multiply, np.square, f.swapped(np.subtract), f.affine, f.leaky_relu, f.softshrink, f.fill,
     f.hardmish, f.softsign, f.i0, f.clamp, f.hardtanh, f.relu_max, f.threshold, np.maximum, np.minimum, np.heaviside,
+    f.choose,
 }  # fmt: skip
 
 
