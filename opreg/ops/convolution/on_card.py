@@ -15,7 +15,7 @@ from opreg.ops.convolution.sliding import Path
 from opreg.ops.products.programs import MatmulConfig
 from opreg.ops.rules import card_elementwise
 from opreg.ops.rules.card_reductions import sum_columns, truncated
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.engine import Blocks, Engine, engine_of, pack
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.shapes import resized
@@ -75,7 +75,7 @@ def _filled_out(weight: Array, order: Array, channels: int, groups: int, span: s
     each, owners = channels // groups, np.arange(span.start, span.stop) // (weight.shape[1] // groups)
     if groups > 1:
         tiles = order.reshape(len(order), -1, TILE_SIZE)
-        is_used = np.isin(tiles % channels // each, owners).any(-1, where=tiles >= 0)
+        is_used = (np.isin(tiles % channels // each, owners) & (tiles >= 0)).sum(-1) > 0
         used_first = np.argsort(~is_used, stable=True)[:, : is_used.sum(1).max(), None]
         is_kept = np.append(is_used.any(1)[:-1], True)  # the last block ends in another way
         order = np.take_along_axis(tiles, used_first, 1).reshape(len(order), -1)[is_kept]
@@ -112,7 +112,7 @@ def convolution(
 
 
 def _padded(places: Array, *dims: int) -> Array:
-    return np.asarray(resized(places + 1, dims)) - 1
+    return np.asarray(resized(places + 1, dims) - 1)
 
 
 def _order(window: Window, config: ConvConfig) -> Array:
@@ -149,11 +149,12 @@ def mean(
     compute: DeviceComputeKernelConfig | None, out: TensorSpec, runs: Sequence[Run], values: Held,
 ) -> Array:  # fmt: skip
     """Each pixel is scaled before it is added. Only a window of more than one tile is summed in float32 unasked."""
-    images, scales = window.images(values), np.tile(1 / np.outer(*divisors).ravel(), window.batch)[:, None]
+    images = window.images(values)
+    scales = np.tile(1 / np.outer(divisors[0], divisors[1]).ravel(), window.batch)[:, None]
     if pool := next((run.config for run in runs if type(run.config) is PoolConfig), None):
         engine = engine_of(compute, fp32_dest_acc_en=pool.is_large)
         sums = blended(engine, images, Path.through(images.shape[:3], places()), scales)
     else:  # whole images take a plain reduction
         pixels = images.reshape(window.batch, -1, window.channels)
-        sums = sum_columns(Engine(fp32_dest_acc_en=True), pixels, truncated(scales[0]))
+        sums = sum_columns(Engine(MathFidelity.HiFi3, fp32_dest_acc_en=True), pixels, truncated(scales[0], out.dtype))
     return pack(sums.reshape(out.dims), out.dtype)

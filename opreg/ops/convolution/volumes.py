@@ -188,7 +188,7 @@ def conv3d_plan(
     elif channels % least:
         card_warning(f"input_tensor has {channels} channels; with no config the card takes a multiple of {least}")
 
-    def steps(card: Card, x: CardTensor, matrix: CardTensor, bias: CardTensor | None) -> CardTensor:
+    def program_steps(card: Card, x: CardTensor, matrix: CardTensor, bias: CardTensor | None) -> CardTensor:
         if is_raw:
             matrix = prepared_weight(card, matrix, on_host, groups, channels, block)
         elif on_host:
@@ -196,7 +196,7 @@ def conv3d_plan(
         matrix = layouts.to_layout(card, matrix, Layout.TILE)
         return card.run(program.run(card), [x, matrix, bias], spec)
 
-    return Plan(spec, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel)
+    return Plan(spec, kernel, program_steps, rounded=True, packed=True, card_kernel=card_kernel)
 
 
 def _golden(
