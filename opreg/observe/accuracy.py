@@ -86,10 +86,10 @@ class Follower:
     def on_program(self, ran: admission.Ran) -> None:
         if len(self._work) > MAX_KEYS:
             self._work = dict(list(self._work.items())[MAX_KEYS // 2 :])
-        run = ran.step.run
-        self._work.setdefault(ran.request.key, set()).update([run.work, *["approximate"] * run.approximate])
+        self._work.setdefault(ran.request.key, set()).add(ran.step.run.work)
 
     def on_launch(self, launch: Launch) -> Callable[[list[Any]], None]:
+        thread.approximated = False
         return functools.partial(self._on_results, launch, side_effects.watch(launch))
 
     def _on_results(self, launch: Launch, is_repeatable: Callable[[], bool], results: list[Any]) -> None:
@@ -158,7 +158,8 @@ class _Study:
     """The further runs of one launch, each made when it is first needed."""
 
     def __init__(self, launch: Launch, call: _Placed, work: set[str], results: list[Any], ideal: list[Any]) -> None:
-        self.launch, self.call, self.work, self.results = launch, call, work, results
+        self.launch, self.call, self.results = launch, call, results
+        self.work = work | {"approximation"} if thread.approximated else work
         self.skipped = thread.skipped
         known = {place: shadow for place, each in enumerate(launch.sources) if (shadow := each.root.shadow)}
         self.from_host = frozenset(place for place, shadow in known.items() if shadow.origin)

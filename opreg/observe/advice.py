@@ -13,6 +13,7 @@ from opreg.ops.rules.mapping import Activation
 from opreg.tensor import DataType
 
 NEGLIGIBLE = 2**-8  # one rounding to bfloat16 may err by so much
+_WIDE = "fp32_dest_acc_en=True"
 _WIDER = {DataType.BFLOAT4_B: DataType.BFLOAT8_B, DataType.BFLOAT8_B: DataType.BFLOAT16}
 
 
@@ -34,18 +35,25 @@ def for_arithmetic(
     """`is_fidelity` says that most of the error is in the bits that products drop from their operands."""
     config = next((each for each in options.values() if isinstance(each, DeviceComputeKernelConfig)), None)
     products = [each for each in skipped if isinstance(each, Arithmetic)]
-    cut = [each.fidelity for each in products if each.bits() != (ALL_BITS, ALL_BITS)]
-    low = [each for each in (MathFidelity.LoFi, MathFidelity.HiFi2) if each in cut]
-    is_wide = all(each.fp32_dest_acc_en for each in products) if products else config and config.fp32_dest_acc_en
-    is_fast = any(step.mode for each in skipped if isinstance(each, Activation) for step in each)
-    if low and (is_fidelity or (is_wide and not is_fast)):
-        return f"math_fidelity=ttnn.MathFidelity.HiFi4 in the compute config, in place of {low[0].name}"
+    if products:
+        fidelities = [each.fidelity for each in products if each.bits() != (ALL_BITS, ALL_BITS)]
+        is_wide = all(each.fp32_dest_acc_en for each in products)
+    else:  # only card arithmetic heeds such an op's config
+        fidelities, is_wide = [config and config.math_fidelity], bool(config and config.fp32_dest_acc_en)
+    low = next((each for each in (MathFidelity.LoFi, MathFidelity.HiFi2) if each in fidelities), None)
+    fidelity = f"math_fidelity=ttnn.MathFidelity.HiFi4 in the compute config, in place of {low.name}" if low else ""
+    # A config that says nothing of the packer turns off what a call without one has on.
+    packer = "" if not products or (config and config.packer_l1_acc) else "packer_l1_acc=True"
+    if products and fidelity and is_fidelity:
+        return fidelity if config else f"{fidelity}; a new config should also say {_WIDE} and {packer}"
+    wide = f"{_WIDE}{packer and f' and {packer}'} in the compute config"
     if options.get("fast_and_approximate_mode"):
         return "fast_and_approximate_mode=False"
-    sums = products or "product" in work or "reduce" in work
-    cures = {
-        "the accurate form of its function, in place of the approximate one": is_fast and CONFIG.card_arithmetic,
-        "fp32_dest_acc_en=True in the compute config": sums and not is_wide,
-        "math_approx_mode=False in the compute config": sums and is_wide and config and config.math_approx_mode,
-    }
-    return ", and ".join(cure for cure, helps in cures.items() if helps)
+    may_widen = not is_wide and bool(products or {"product", "reduce"}.intersection(work))
+    if CONFIG.card_arithmetic and any(step.mode for each in skipped if isinstance(each, Activation) for step in each):
+        return "the accurate form of its approximate function" + f", and {wide}" * may_widen
+    if "approximation" in work:
+        return "math_approx_mode=False in the compute config"
+    if may_widen:
+        return wide
+    return f"{packer} in the compute config" if packer and CONFIG.card_arithmetic else fidelity

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from opreg.calls import thread
 from opreg.device import Kernel
 from opreg.ops.attention.chunks import Cut
 from opreg.ops.attention.dealing import on_each_device
@@ -99,6 +100,7 @@ class _Program:
 
     def inverse(self, total: Array) -> Array:
         engine = self.engine
+        thread.approximated |= engine.math_approx_mode
         return _narrow(vector_unit.reciprocal(total, engine.fp32_dest_acc_en, engine.math_approx_mode, legacy=True))
 
     def chunk(self, of: Inputs, users: Array, starts: Array, rows: slice, top: Array) -> tuple[Array, Array, Array]:

@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 
+from opreg.calls import thread
 from opreg.ops.rules import formulas, vector_unit
 from opreg.ops.rules.card_reductions import maximum, sum_columns, sum_in_l1, sum_rows, truncated
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
@@ -53,4 +54,5 @@ def along(engine: Engine, x: Held, axis: int, dtype: DataType, held: int, sign: 
 
 
 def _reciprocal(engine: Engine, sums: Array) -> Array:
+    thread.approximated |= engine.math_approx_mode
     return vector_unit.reciprocal(sums, engine.fp32_dest_acc_en, engine.math_approx_mode, legacy=True)
