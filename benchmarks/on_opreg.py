@@ -1,6 +1,7 @@
 """The work, in opreg: tensors in tile layout, bfloat16 unless told, default math fidelity, every check on."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -29,9 +30,11 @@ from workloads import (
 
 import opreg
 from opreg import Tensor, launch_op, pending, ttnn
+from opreg.observe import accuracy
 
 opreg.install()
 device = ttnn.open_device(device_id=0, l1_small_size=32768)
+_lasting = ExitStack()
 
 
 @opreg.register_operation("ttnn.benchmark.plus")
@@ -183,6 +186,12 @@ def bert(batch: int) -> Work:
         return x
 
     return _waited(run)
+
+
+def shadowed(function: str, *arguments: object) -> Work:
+    """Another work under `--accuracy`, which stays on for as long as the process lives."""
+    _lasting.enter_context(accuracy.follow())
+    return globals()[function](*arguments)
 
 
 def gpt2_forward() -> Work:

@@ -77,6 +77,10 @@ def decoding_for_users(dtype: str) -> Row:
     return Row(f"1B Llama in {dtype}, 32 users; PyTorch's faster dtype", ours("llama_users", dtype), peers, 0.9)
 
 
+def with_accuracy(title: str, *work: Any) -> Row:
+    return Row(f"{title} with `--accuracy`; without", ours("shadowed", *work), [ours(*work)], 4, tolerance=0)
+
+
 ONE_OP = (
     "from opreg import ttnn; d = ttnn.open_device(device_id=0); x = ttnn.ones([32, 32], device=d); (x + x).to_list()"
 )
@@ -94,6 +98,9 @@ ROWS = [
     model("GPT-2 forward pass, 128 tokens", 1.5, "gpt2_forward"),
     model("GPT-2 decoding, per token", 1, "gpt2_decode"),
     model("Peak memory, GPT-2 decoding", 1.3, "gpt2_decode", measure="bytes"),
+    with_accuracy("BERT-base encoder", "bert", 1),
+    with_accuracy("ResNet-18", "resnet18"),
+    with_accuracy("GPT-2 decoding", "gpt2_decode"),
     *map(block, ("add", "gelu", "softmax", "layer_norm")),
     *(block(name, "float32") for name in ("add", "gelu", "silu", "sigmoid", "tanh", "exp")),
     *map(block, ("sum of rows", "mean of columns", "max of rows", "var of rows")),

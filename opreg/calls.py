@@ -57,7 +57,7 @@ class _ThreadState(threading.local):
         self.is_observing = False  # what it reads is for a tool, and is no use of a tensor by the program
         self.is_ideal = False  # it runs a kernel for a shadow, so formats do not round and fidelity drops no bits
         self.skipped: list[Any] = []  # each `Arithmetic` and `Activation` whose faults such a run has left out
-        self.approximated = False  # `math_approx_mode` has cost a kernel much, since `--accuracy` last looked
+        self.softmax_approx_mode: bool | None = None  # that of a card's softmax since `--accuracy` last looked
 
 
 thread = _ThreadState()

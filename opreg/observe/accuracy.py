@@ -89,7 +89,7 @@ class Follower:
         self._work.setdefault(ran.request.key, set()).add(ran.step.run.work)
 
     def on_launch(self, launch: Launch) -> Callable[[list[Any]], None]:
-        thread.approximated = False
+        thread.softmax_approx_mode = None
         return functools.partial(self._on_results, launch, side_effects.watch(launch))
 
     def _on_results(self, launch: Launch, is_repeatable: Callable[[], bool], results: list[Any]) -> None:
@@ -159,8 +159,7 @@ class _Study:
 
     def __init__(self, launch: Launch, call: _Placed, work: set[str], results: list[Any], ideal: list[Any]) -> None:
         self.launch, self.call, self.results = launch, call, results
-        self.work = work | {"approximation"} if thread.approximated else work
-        self.skipped = thread.skipped
+        self.clues = advice.Clues(thread.skipped, work, call.options, thread.softmax_approx_mode)
         known = {place: shadow for place, each in enumerate(launch.sources) if (shadow := each.root.shadow)}
         self.from_host = frozenset(place for place, shadow in known.items() if shadow.origin)
         self._runs = {frozenset(known): list(ideal)}
@@ -200,13 +199,13 @@ class _Study:
         if output == max(parts):
             return parts, advice.for_output(target.spec.dtype)
         fidelity = arithmetic
-        if CONFIG.card_arithmetic and self.skipped:  # the default mode has the fidelity, and no other fault
+        if CONFIG.card_arithmetic and self.clues.skipped:  # the default mode has the fidelity, and no other fault
             plain = rerun(launch, [each.load() for each in launch.sources], ideal=False)
             rounded = quantize(exact, target.spec.dtype)
             output = distance(rounded, exact).error
             fidelity = arithmetic_of(samples(self.stored(slot), _rounded(plain[slot], target.spec.dtype))[1])
         is_fidelity = fidelity >= arithmetic / math.sqrt(2)
-        return parts, advice.for_arithmetic(self.skipped, is_fidelity, self.work, self.call.options)
+        return parts, advice.for_arithmetic(self.clues, is_fidelity)
 
     def _widen_an_input(self, slot: int) -> str:
         def left_without(place: int) -> float:

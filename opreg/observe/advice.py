@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from opreg.config import CONFIG
 from opreg.observe.findings import Place, short
@@ -13,8 +13,16 @@ from opreg.ops.rules.mapping import Activation
 from opreg.tensor import DataType
 
 NEGLIGIBLE = 2**-8  # one rounding to bfloat16 may err by so much
-_WIDE = "fp32_dest_acc_en=True"
 _WIDER = {DataType.BFLOAT4_B: DataType.BFLOAT8_B, DataType.BFLOAT8_B: DataType.BFLOAT16}
+
+
+class Clues(NamedTuple):
+    """What is known of the arithmetic of a launch."""
+
+    skipped: Sequence[object]  # the `Arithmetic`s and `Activation`s that its kernel used
+    work: Collection[str]  # that of the card's programs
+    options: Mapping[str, Any]  # the call's switches and compute config
+    softmax_approx_mode: bool | None  # `None` unless it has the card's softmax
 
 
 def _wider(dtype: DataType) -> str:
@@ -29,10 +37,9 @@ def for_output(dtype: DataType) -> str:
     return f"{_wider(dtype)} for the output, which is {dtype.label}"
 
 
-def for_arithmetic(
-    skipped: Sequence[object], is_fidelity: bool, work: Collection[str], options: Mapping[str, Any]
-) -> str:
+def for_arithmetic(clues: Clues, is_fidelity: bool) -> str:
     """`is_fidelity` says that most of the error is in the bits that products drop from their operands."""
+    skipped, work, options, softmax_approx_mode = clues
     config = next((each for each in options.values() if isinstance(each, DeviceComputeKernelConfig)), None)
     products = [each for each in skipped if isinstance(each, Arithmetic)]
     if products:
@@ -45,15 +52,17 @@ def for_arithmetic(
     # A config that says nothing of the packer turns off what a call without one has on.
     packer = "" if not products or (config and config.packer_l1_acc) else "packer_l1_acc=True"
     if products and fidelity and is_fidelity:
-        return fidelity if config else f"{fidelity}; a new config should also say {_WIDE} and {packer}"
-    wide = f"{_WIDE}{packer and f' and {packer}'} in the compute config"
+        return fidelity if config else f"{fidelity}; a new config needs {packer} too"
+    wide = f"fp32_dest_acc_en=True{packer and f' and {packer}'} in the compute config"
     if options.get("fast_and_approximate_mode"):
         return "fast_and_approximate_mode=False"
     may_widen = not is_wide and bool(products or {"product", "reduce"}.intersection(work))
     if CONFIG.card_arithmetic and any(step.mode for each in skipped if isinstance(each, Activation) for step in each):
         return "the accurate form of its approximate function" + f", and {wide}" * may_widen
-    if "approximation" in work:
+    if softmax_approx_mode and low is not MathFidelity.LoFi:
         return "math_approx_mode=False in the compute config"
+    if softmax_approx_mode is not None and (products or low):  # attention's exp is rough whatever the registers are
+        return fidelity
     if may_widen:
         return wide
     return f"{packer} in the compute config" if packer and CONFIG.card_arithmetic else fidelity

@@ -110,6 +110,41 @@ def test_a_planted_fault_ranks_first_and_the_advice_cures_it(device, mode, plant
         assert worst(follower).own.error < found.own.error / 3
 
 
+def attention(x, w, **config):
+    return ttnn.transformer.scaled_dot_product_attention(*[ttnn.reshape(w, (1, 32, 128, 64))] * 3, **config)
+
+
+@pytest.mark.parametrize("mode", ["card_arithmetic"], indirect=True)
+@pytest.mark.parametrize(
+    ("op", "settings", "cure"),
+    [
+        (ttnn.matmul, {}, {"packer_l1_acc": True}),
+        (
+            lambda x, w, **config: ttnn.sum(ttnn.abs(x), -1, **config),
+            {"fp32_dest_acc_en": False},
+            {"fp32_dest_acc_en": True},
+        ),
+        (lambda x, w, **config: ttnn.softmax(x, -1, **config), {}, {"math_approx_mode": False}),
+        (attention, {"math_fidelity": LOFI}, {"math_fidelity": HIFI4}),
+    ],
+)
+def test_the_advice_for_a_cards_arithmetic_helps(device, mode, op, settings, cure):
+    def found(**settings):
+        with accuracy.follow() as follower:
+            given = ttnn.WormholeComputeKernelConfig(**{"math_fidelity": HIFI4, "fp32_dest_acc_en": True} | settings)
+            op(put(device, normal(1, 1, 32, 4096)), put(device, normal(4096, 64, seed=1)), compute_kernel_config=given)
+            return worst(follower)
+
+    before = found(**settings)
+    assert before.advice.startswith(*cure) and found(**cure).own.error < before.own.error / 2
+
+
+@pytest.mark.parametrize("mode", ["card_arithmetic"], indirect=True)
+def test_an_approximate_function_is_named(device, follower, mode):
+    ttnn.exp(put(device, normal(32, 32)), fast_and_approximate_mode=True)
+    assert worst(follower).advice == "fast_and_approximate_mode=False"
+
+
 @pytest.mark.parametrize("rows", [32, 1024], ids=["small", "packed"])
 def test_the_shadow_of_a_block_is_float32_throughout(device, follower, rows):
     values = normal(1, 1, rows, 64)

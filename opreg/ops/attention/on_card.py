@@ -100,7 +100,7 @@ class _Program:
 
     def inverse(self, total: Array) -> Array:
         engine = self.engine
-        thread.approximated |= engine.math_approx_mode
+        thread.softmax_approx_mode = engine.math_approx_mode
         return _narrow(vector_unit.reciprocal(total, engine.fp32_dest_acc_en, engine.math_approx_mode, legacy=True))
 
     def chunk(self, of: Inputs, users: Array, starts: Array, rows: slice, top: Array) -> tuple[Array, Array, Array]:

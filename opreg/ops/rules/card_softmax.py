@@ -54,5 +54,5 @@ def along(engine: Engine, x: Held, axis: int, dtype: DataType, held: int, sign: 
 
 
 def _reciprocal(engine: Engine, sums: Array) -> Array:
-    thread.approximated |= engine.math_approx_mode
+    thread.softmax_approx_mode = engine.math_approx_mode
     return vector_unit.reciprocal(sums, engine.fp32_dest_acc_en, engine.math_approx_mode, legacy=True)
