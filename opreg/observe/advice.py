@@ -46,7 +46,7 @@ def for_arithmetic(clues: Clues, is_fidelity: bool) -> str:
         fidelities = [each.fidelity for each in products if each.bits() != (ALL_BITS, ALL_BITS)]
         is_wide = all(each.fp32_dest_acc_en for each in products)
     else:  # only card arithmetic heeds such an op's config
-        fidelities, is_wide = [config and config.math_fidelity], bool(config and config.fp32_dest_acc_en)
+        fidelities, is_wide = [config.math_fidelity] if config else [], bool(config and config.fp32_dest_acc_en)
     low = next((each for each in (MathFidelity.LoFi, MathFidelity.HiFi2) if each in fidelities), None)
     fidelity = f"math_fidelity=ttnn.MathFidelity.HiFi4 in the compute config, in place of {low.name}" if low else ""
     # A config that says nothing of the packer turns off what a call without one has on.

@@ -65,7 +65,7 @@ class Ledger:
         return self._last and (self._last[0], distance(*self._last[1]))
 
     def ranked(self) -> list[Finding]:
-        return sorted(self.worst.values(), key=lambda each: -each.own.error)
+        return sorted(self.worst.copy().values(), key=lambda each: -each.own.error)
 
     def via(self, finding: Finding) -> str:
         """Which of a line's calls it is."""

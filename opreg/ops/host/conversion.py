@@ -178,7 +178,7 @@ def from_torch(
         values = convert(array) if mapper is None else mapper.split(array, convert)
     host = padded_tensor(spec, values, spread, fill) if padded else host_tensor(spec, values, spread)
     if CONFIG.compute and shadows.allowance.limit:
-        shadows.start(host, array, mapper and mapper.split)
+        shadows.start(host, array, mapper.split if mapper else None)
     if fill and not padded:
         set_padding(host, fill)
     return host if device is None else upload(host, device, spec, plan=plan)
