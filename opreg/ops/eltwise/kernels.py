@@ -14,6 +14,7 @@ from opreg.ops.rules import card_elementwise
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.fusion import fused, is_large
 from opreg.ops.rules.mapping import NARROW, Activation, to_bfloat16
+from opreg.ops.rules.vector_unit import store
 from opreg.tensor import Array, Held, TensorSpec
 from opreg.tensor.packed import widened
 
@@ -82,12 +83,14 @@ def card_kernel_for(formula: f.Formula, operands: Sequence[TensorSpec | None], s
     dtypes = [each.dtype for each in operands if each]
     is_of_floats = all(each.is_float for each in dtypes)
 
-    def unary(runs: Sequence[Run], activation: Activation, x: Held) -> Array:
-        return card_elementwise.unary(activation, x, dtypes[0], spec.dtype).reshape(spec.dims)
+    def unary(runs: Sequence[Run], activation: Activation, x: Held) -> Any:
+        return evaluate(card_elementwise.unary, spec, activation, x, dtypes[0], spec.dtype)
 
     def any_other(runs: Sequence[Run], given: Any, *rest: Any) -> Any:
         if is_of_floats and type(given) is Twofold:
             return evaluate(formula, spec, functools.partial(given.on_card, spec.dtype), *rest)
+        if len(operands) == 3 and NARROW.issuperset((spec.dtype, *dtypes)):  # a register cuts a number short
+            rest = ([each if each is None else store(each, False) for each in rest[0]], *rest[1:])
         return card_elementwise.finished(evaluate(formula, spec, given, *map(widened, rest)), spec.dtype, *dtypes)
 
     if not spec.dtype.is_float:

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.ops.rules import formulas as f
-from opreg.ops.rules import vector_unit
 from opreg.ops.rules.engine import Engine, pack
 from opreg.ops.rules.mapping import Activation, Mode
-from opreg.ops.rules.vector_unit import bits, floats, store
+from opreg.ops.rules.vector_unit import bits, floats, reciprocal_lane, store
 from opreg.tensor import Array, DataType, Held, quantize
 from opreg.tensor.packed import BLOCK
 
@@ -86,8 +85,7 @@ def binary(
     recipe, dtype, (on_a, on_b, after) = RECIPES[function], dtype or a_dtype, activations
     on_matrix_unit = is_on_matrix_unit(function, a_dtype, b_dtype or a_dtype)
     if b_dtype is None:
-        b_dtype = _FLOAT32 if a_dtype is _FLOAT32 else _BFLOAT16
-        b = store(b, b_dtype is _FLOAT32)
+        b, b_dtype = (np.asarray(b, np.float32), _FLOAT32) if a_dtype is _FLOAT32 else (Engine().unpack(b), _BFLOAT16)
     engine, dims = _engine_for(a_dtype, b_dtype, dtype), np.broadcast_shapes(a.shape, b.shape)
     width = dims[-1] if dims else 1
     padding = -width % BLOCK if dims and any(each.is_block_float for each in (a_dtype, b_dtype, dtype)) else 0
@@ -130,15 +128,16 @@ def _engine_for(*dtypes: DataType) -> Engine:
 
 def _loaded(x: Any, dtype: DataType, engine: Engine) -> Any:
     """A narrow operand reaches float32 registers by being added to zero, which leaves no NaN and no denormal."""
-    return pack(x, _BFLOAT16) if engine.fp32_dest_acc_en and dtype is _BFLOAT16 else np.asarray(x)
+    return pack(x, _BFLOAT16) if engine.fp32_dest_acc_en and dtype is _BFLOAT16 else x
 
 
-def _on_vector_unit(operation: str, a: Array, b: Array, engine: Engine) -> Array:
+def _on_vector_unit(operation: str, a: Any, b: Any, engine: Engine) -> Array:
     """As a host computes, but with no denormals. In narrow registers a tie goes to even, and +0 times anything is 0."""
-    x, y, wide = store(a, True), store(b, True), engine.fp32_dest_acc_en
+    wide = engine.fp32_dest_acc_en
+    x, y = (store(each, True) if wide else pack(each, _BFLOAT16) for each in (a, b))  # the latter only as it is quicker
     with np.errstate(all="ignore"):
-        if operation == "divide":
-            result = np.where(x == y, x / y, x * vector_unit.reciprocal_lane(b))
+        if operation == "divide":  # it multiplies by a reciprocal, whose error bfloat16 hides
+            result = np.where(x == y, x / y, x * reciprocal_lane(b)) if wide else x / np.asarray(b)
         else:
             result = getattr(np, operation)(x, y)
     if (is_nan := np.isnan(result)).any():  # the packer may make an infinity of it, so its sign counts
