@@ -238,7 +238,8 @@ def binary_plan(
     def on_card(runs: Sequence[Run], *operands: Any) -> Any:
         x, y = operands if b else operands[::-1]
         if has_recipe:
-            return card_elementwise.binary(name, x, a.dtype, y, b and b.dtype, spec.dtype, fused).reshape(spec.dims)
+            result = card_elementwise.binary(name, x, a.dtype, y, b_dtype if b else None, spec.dtype, fused)
+            return result.reshape(spec.dims)
         return card_elementwise.finished(evaluate(whole, spec, widened(x), widened(y)), spec.dtype, a.dtype, b_dtype)
 
     whole, is_fused = activated if any(fused) else formula, op.fuses and is_worth_fusing(spec, a, b)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 import numpy as np
 
 from opreg.api import Plan, Run
@@ -19,7 +20,8 @@ from opreg.tensor import Array, Held, TensorSpec
 from opreg.tensor.packed import widened
 
 
-class Twofold(NamedTuple):
+@attrs.frozen
+class Twofold:
     """A formula, with another that takes the card's own steps for floats. That is given the result's dtype first."""
 
     plain: f.Formula

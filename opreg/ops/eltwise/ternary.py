@@ -236,7 +236,7 @@ def mac(
     """a * b + c. `value` stands for whichever of b and c is left out. `sub_core_grids` is a speed hint."""
     operands = [*tensors(input_tensor_a), *_two_of(input_tensor_b, input_tensor_c, value)]
     memory_config = placement.binary_config([each.spec for each in operands if isinstance(each, Tensor)], memory_config)
-    dtypes = [each.dtype if isinstance(each, Tensor) else None for each in operands]
+    dtypes: list[Any] = [each.dtype if isinstance(each, Tensor) else None for each in operands]
     formula = Twofold(_multiply_add, partial(_mac_on_card, *dtypes))
     return op.launch(formula, operands, memory_config, output_tensor, sub_core_grids=sub_core_grids)
 

@@ -20,7 +20,7 @@ from opreg.tensor.packed import BLOCK
 
 _FLOAT32, _BFLOAT16 = DataType.FLOAT32, DataType.BFLOAT16
 _NONE = Activation()
-_SQUARE, _EXP, _EXP2 = map(Activation.of, (np.square, f.exp, f.exp2))
+_SQUARE, _EXP, _EXP2 = Activation.of(np.square), Activation.of(f.exp), Activation.of(f.exp2)
 
 
 class Recipe(NamedTuple):
