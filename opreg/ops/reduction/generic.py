@@ -16,6 +16,7 @@ from opreg.ops.programs import reduced_values, reductions
 from opreg.ops.reduction import generic_steps, on_card
 from opreg.ops.rules import checks, placement, shards
 from opreg.ops.rules.buffers import BFLOAT16_TILE, tile_bytes
+from opreg.ops.rules.card_reductions import sum_across
 from opreg.ops.rules.checks import MATH_FLOATS
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.cores import largest_divisor
@@ -252,13 +253,14 @@ def prod_plan(
     reducer = Reducer(partial(reduced, np.multiply), (x.dtype if is_widened else DataType.BFLOAT16,))
     axes = axes_of(dims or dim, len(x.dims))
     output = _reduced_spec(reducer, x, axes, keepdim or bool(dims), memory_config, None)
-    steps = partial(generic_steps.product, axes=axes if dims or dim is not None else None, out=output)
+    named = axes if (dims or dim is not None) and len(x.dims) > 1 else None
+    steps = partial(generic_steps.product, axes=named, out=output)
 
     def kernel(values: Held) -> Any:
         return reducer.reduce(values, axes, 1, output.dtype).reshape(output.dims)
 
     def card_kernel(_: Sequence[Run], values: Held) -> Any:
-        return on_card.product(values, axes, output.dtype).reshape(output.dims)
+        return pack(on_card.product(widened(values), named).reshape(output.dims), output.dtype)
 
     return Plan(output, kernel, steps, packed=True, card_kernel=card_kernel)
 
@@ -360,7 +362,10 @@ def fast_reduce_nc(
 
 
 @cached_rule
-def split_sum_plan(x: TensorSpec, dim: int, split_size: int, config: MemoryConfig | None) -> Plan[list[TensorSpec]]:
+def split_sum_plan(
+    x: TensorSpec, dim: int, split_size: int, config: MemoryConfig | None, compute: DeviceComputeKernelConfig | None
+) -> Plan[list[TensorSpec]]:
+    checks.hint("compute_kernel_config", compute, DeviceComputeKernelConfig)
     axis = checks.axis(dim, len(x.dims))
     if axis == len(x.dims) - 1 or not 0 < split_size <= x.dims[-1] or x.dims[-1] % split_size:
         raise OpError(
@@ -375,7 +380,18 @@ def split_sum_plan(x: TensorSpec, dim: int, split_size: int, config: MemoryConfi
     tile, at_once = tile_bytes(x), largest_divisor(x.dims[axis], 8)
     buffers = {"input": 2 * at_once * tile, "zeros": BFLOAT16_TILE, "output": 2 * tile}
     run = Run("reduce", "DeepseekMoEFastReduceNCDeviceOperation", buffers)
-    return Plan([part] * count, lambda values: np.split(total(values, (axis,)), count, -1), run, packed=True)
+
+    def card_kernel(_: Sequence[Run], values: Held) -> Any:
+        sums = sum_across(engine_of(compute, fp32_dest_acc_en=True), values, axis)
+        return np.split(pack(sums, x.dtype), count, -1)
+
+    return Plan(
+        [part] * count,
+        lambda values: np.split(total(values, (axis,)), count, -1),
+        run,
+        packed=True,
+        card_kernel=card_kernel,
+    )
 
 
 def _split_sum_golden(input_tensor: Array, dim: int, split_size: int) -> Any:
@@ -391,6 +407,6 @@ def deepseek_moe_fast_reduce_nc(
     output_memory_config: MemoryConfig | None = DRAM_MEMORY_CONFIG,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> list[Tensor]:
-    """The sum over `dim`, which is kept, in parts of `split_size` columns. `compute_kernel_config` is a speed hint."""
-    checks.hint("compute_kernel_config", compute_kernel_config, DeviceComputeKernelConfig)
-    return launch_plan(split_sum_plan(input_tensor.spec, dim, split_size, output_memory_config), [input_tensor])
+    """The sum over `dim`, which is kept, in parts of `split_size` columns."""
+    plan = split_sum_plan(input_tensor.spec, dim, split_size, output_memory_config, compute_kernel_config)
+    return launch_plan(plan, [input_tensor])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -13,8 +14,9 @@ from opreg.ops.rules import card_elementwise, formulas, vector_unit
 from opreg.ops.rules.card_reductions import truncated
 from opreg.ops.rules.engine import Engine, pack
 from opreg.ops.rules.mapping import Activation
+from opreg.ops.rules.shapes import resized
 from opreg.ops.rules.statistics import Axes
-from opreg.tensor import Array, DataType, Held
+from opreg.tensor import TILE_SIZE, Array, DataType, Held, ceil_div
 
 
 def spread(
@@ -51,12 +53,13 @@ def older_spread(
     return card_elementwise.unary(Activation.of(formulas.sqrt), variance, dtype) if is_root else variance
 
 
-def product(x: Held, axes: Axes, dtype: DataType) -> Array:
-    """Tiles are multiplied one by one in 16-bit registers."""
-    values = np.asarray(x)
+def product(x: Array, axes: Axes | None) -> Array:
+    """Tiles are multiplied one by one in 16-bit registers. With no `axes`, the host multiplies within the last."""
+    if axes is None:
+        *batch, height, width = (1, 1, *x.shape)
+        down, across = ceil_div(height, TILE_SIZE), ceil_div(width, TILE_SIZE)
+        tiles = resized(x, (*batch, down * TILE_SIZE, across * TILE_SIZE), 1).reshape(-1, TILE_SIZE, across, TILE_SIZE)
+        return np.asarray(product(tiles.swapaxes(1, 2).reshape(-1, TILE_SIZE**2), (0,)).prod())
     for axis in reversed(axes):
-        total: Array = np.ones((), np.float32)
-        for tiles in np.split(values, values.shape[axis], axis):
-            total = Engine().multiply(tiles, total)
-        values = total
-    return pack(values, dtype)
+        x = functools.reduce(lambda total, tiles: Engine().multiply(tiles, total), np.split(x, x.shape[axis], axis))
+    return x
