@@ -15,7 +15,7 @@ def full(device):
 
 
 def values(tensor):
-    return np.unique(tensor.tolist()).tolist()
+    return np.unique(tensor.cpu().to_list()).tolist()
 
 
 def test_a_sum_stalls_in_16_bit_registers(full):
@@ -44,4 +44,4 @@ def test_each_batch_gets_its_own_mask(full):
     scores = full((2, 3, 32, 64), 1.0)
     mask = ttnn.Tensor(np.where(allowed, 0, -1e9).ravel().tolist(), allowed.shape, ttnn.bfloat16, ttnn.TILE_LAYOUT)
     result = ttnn.scale_mask_softmax(scores, 0.5, mask.to(scores.device()))
-    assert ((np.array(result.tolist()) > 0) == allowed).all()
+    assert ((np.array(result.cpu().to_list()) > 0) == allowed).all()
