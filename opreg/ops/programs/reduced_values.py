@@ -31,7 +31,7 @@ def reduce(stages: Sequence[Stage], engine: Engine, x: Held, kind: Kind = "sum",
     x = x.reshape(1, *x.shape)
     for stage in stages:
         x = pack(_registers(stage, engine, x, scalar if stage is scaled else 1), stage.dtype)
-    return np.asarray(x)[0]
+    return np.asarray(x).squeeze(0)
 
 
 def _registers(stage: Stage, engine: Engine, x: Held, scalar: float) -> Array:

@@ -40,7 +40,7 @@ def pool_rows(
 ) -> Array:
     """The sum of each row as `reduce_tile` takes it: that of a column of the transposed tiles.
 
-    After each tile the sums are turned back, and so cut to the `dtype` of `x`. With none, they keep all their bits.
+    After each tile the sums are turned back, and so cut to `dtype`. With none, they keep all their bits.
     """
     columns = np.asarray(x, np.float32).reshape(-1, x.shape[-1]).T
     sums = np.full((*x.shape[:-1], 1), onto, np.float32).reshape(1, -1)
