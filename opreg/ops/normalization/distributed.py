@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.normalization import on_card
+from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
     LayerNormShardedMultiCoreProgramConfig,
@@ -115,7 +118,14 @@ def pre_gather_plan(
         total = values if added is None else values + added
         return form.summarize(total), total if keeps_sum else None
 
-    return Plan((spec, x if keeps_sum else None), kernel, steps)
+    def card_kernel(runs: Sequence[Run], values: Array, added: Array | None) -> tuple[Array, Array | None]:
+        core = on_card.normalizer(options.compute_kernel_config)
+        core = core if shard or form is Form.WELFORD else core._replace(dtype=DataType.BFLOAT16)
+        total = (core._replace(dtype=x.dtype) if shard else core).plus(values, added)
+        stats = on_card.summarize(core, form, runs[-1].config if shard else None, total)
+        return pack(stats, spec.dtype), total if keeps_sum else None
+
+    return Plan((spec, x if keeps_sum else None), kernel, steps, card_kernel=card_kernel)
 
 
 class PreKeywords(TypedDict, total=False):
@@ -224,7 +234,12 @@ def post_gather_plan(
         run = program.sharded(card, own, "second") if own else program.second_half(card, stats, options.splits_rows)
         return card.run(run, [x, *others], x if in_place else spec)
 
-    return Plan(spec, kernel, steps)
+    def card_kernel(_: Sequence[Run], epsilon: float, values: Array, gathered: Array, *given: Array | None) -> Array:
+        core = on_card.normalizer(options.compute_kernel_config, options.program_config)
+        centred, factor = on_card.standardize_part(core, form, values, gathered, epsilon)
+        return pack(core.scaled(centred, factor, *on_card.rows_of(x.dims[-1], *given)), spec.dtype)
+
+    return Plan(spec, kernel, steps, card_kernel=card_kernel)
 
 
 class PostKeywords(TypedDict, total=False):

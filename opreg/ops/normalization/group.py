@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.normalization import on_card
 from opreg.ops.normalization.configs import check_output_shards, require_reciprocals
 from opreg.ops.normalization.group_programs import GroupNorm
 from opreg.ops.normalization.preparation import dram_group_norm_rows
 from opreg.ops.programs import memory
 from opreg.ops.rules import checks, normalizing, placement
 from opreg.ops.rules.arithmetic import ALL_BITS, card_arithmetic, mask_of, truncated
+from opreg.ops.rules.card_norms import Normalizer
+from opreg.ops.rules.engine import engine_of
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.statistics import average, moments
@@ -164,13 +168,23 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
         result = output.replace(shape=x.padded_shape) if keeps_padding else output
         return card.run(run, [source, *parameters, made], source if in_place else result).view(output)
 
+    def by_channel(parameters: Sequence[Held | None]) -> list[Array | None]:
+        return [
+            None if given is None else widened(given).reshape(count, -1)[:, : channels // count].ravel()
+            for given, count in zip(parameters, runs, strict=True)
+        ]
+
+    def card_kernel(ran: Sequence[Run], epsilon: float, values: Held, *parameters: Held | None) -> Array:
+        engine = engine_of(compute_kernel_config, fp32_dest_acc_en=welford, math_approx_mode=True)
+        core, dims = Normalizer(engine, DataType.BFLOAT16, legacy_rsqrt=True), (x.dims[0], -1, groups, channels // groups)
+        centred, factor = on_card.standardize_groups(core, ran[-1].config, np.asarray(values).reshape(dims), epsilon)
+        factors = factor.repeat(dims[-1], 3).reshape(-1, 1, 1, channels)
+        return core.written(core.scaled(centred.reshape(x.dims), factors, *by_channel(parameters)))
+
     def kernel(epsilon: float, values: Held, *parameters: Held | None) -> Held:
         if not x.volume:
             return values
-        gamma, beta = (
-            None if given is None else widened(given).reshape(count, -1)[:, : channels // count].ravel()
-            for given, count in zip(parameters, runs, strict=True)
-        )
+        gamma, beta = by_channel(parameters)
         means, variances = (each.reshape(x.dims[0], groups, -1) for each in moments(values, (1, 2)))
         mean, between = moments(means, (2,))
         factor = 1 / np.sqrt(average(variances, (2,)) + between + epsilon)
@@ -191,7 +205,7 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
         )
         return normalizing.standardize(x.dtype, values, channels, x.dims[1] * x.dims[2], terms, mask_of(right))
 
-    return Plan(output, kernel, steps, packed=True)
+    return Plan(output, kernel, steps, packed=True, card_kernel=card_kernel)
 
 
 def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
@@ -230,7 +244,7 @@ def group_norm(
 
     `create_group_norm_weight_bias_rm` lays out the weight and bias. The multiplications are at the math fidelity of
     `compute_kernel_config`, or else HiFi4. The masks, `reciprocals`, `core_grid`, `num_out_blocks` and `use_welford`
-    are speed hints. As in TT-NN, `dtype` has no effect.
+    are speed hints, but card arithmetic follows the last three. As in TT-NN, `dtype` has no effect.
     """
     checks.hint("reciprocals", reciprocals, Tensor)
     checks.hint("dtype", dtype, DataType)

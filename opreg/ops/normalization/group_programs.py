@@ -22,6 +22,15 @@ _WELFORD_GROUPS = 16  # on a core
 _SLOT = 16  # the bytes in which a core sends its sum of one block
 
 
+class GroupCut(NamedTuple):
+    """A program's `config`: the part of an image that a core has."""
+
+    welford: bool
+    height: int  # in pixels
+    width: int  # in channels
+    block: int = 0  # the pixels that it reads at a time, unless it has a shard
+
+
 class GroupNorm(NamedTuple):
     """A group norm, as the card sees it."""
 
@@ -60,7 +69,8 @@ class GroupNorm(NamedTuple):
         }
         advice = "They hold copies of a core's shard: use more cores, or an interleaved input with num_out_blocks."
         advice += " A negative_mask saves one copy." * (buffers["output"] > 0 and self.x.layout is Layout.ROW_MAJOR)
-        return Run("reduce", _NAME, buffers, cores=shard.grid, advice=advice, config=welford, approximate=True)
+        cut = GroupCut(welford, shard.height, shard.width)
+        return Run("reduce", _NAME, buffers, cores=shard.grid, advice=advice, config=cut, approximate=True)
 
     def interleaved(self, card: Card, grid: CoreGrid | None, blocks: int | None) -> Run:
         """Each core takes its part of a group in `blocks` pieces. With no grid, the card chooses both."""
@@ -95,9 +105,8 @@ class GroupNorm(NamedTuple):
                 "group": 2 * held + (4 * tile if welford else 2 * held),
                 "statistics": (3 * groups + 2) * tile if welford else 5 * tile + received,
             }
-            return Run(
-                "reduce", _NAME, buffers, advice=advice, config=(welford, rows, columns, count), approximate=True
-            )
+            cut = GroupCut(welford, height * TILE_SIZE, channels // columns, block * TILE_SIZE)
+            return Run("reduce", _NAME, buffers, advice=advice, config=cut, approximate=True)
 
         def advice(room: int) -> str:
             """The fewest blocks that fit, and for choice equal ones."""

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.normalization import on_card
+from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
     Norm,
@@ -153,7 +156,13 @@ def norm_plan(
         result = normalizing.normalize(read_as, values, added, weight, bias, width, epsilon, centre)
         return activation.packed(result, x.dtype) if activation else result
 
-    return Plan(output, kernel, steps, rounded=True, packed=True)
+    def card_kernel(runs: Sequence[Run], epsilon: float, values: Held, *others: Held | None) -> Array:
+        core, cut = on_card.normalizer(compute_kernel_config, program_config, float32), runs[-1].config
+        centred, factor = on_card.standardize_rows(core, cut, np.asarray(values), others[2], epsilon)
+        result = core.scaled(centred, factor, *on_card.rows_of(width, *others[:2]))
+        return pack(core.engine.apply(activation, result) if activation else result, x.dtype)
+
+    return Plan(output, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel if x.dims else None)
 
 
 def _normalize(norm: Norm, x: Tensor, epsilon: float, given: NormKeywords) -> Tensor:
@@ -189,7 +198,8 @@ def layer_norm(
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
-    `program_config` (but for its `inplace`), `compute_kernel_config`, `recip_tensor` and `core_grid` are speed hints.
+    `recip_tensor` and `core_grid` are speed hints. So are `program_config` (but for its `inplace`) and
+    `compute_kernel_config`, except under card arithmetic.
     """
     checks.hint("recip_tensor", recip_tensor, Tensor)
     checks.hint("core_grid", core_grid, CoreGrid)
@@ -204,6 +214,6 @@ def rms_norm(input_tensor: Tensor, *, eps: float | None = None, **keywords: Unpa
     """`x / sqrt(mean(x²) + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
     `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
-    hints.
+    hints, except under card arithmetic.
     """
     return _normalize("rms", input_tensor, keywords["epsilon"] if eps is None else eps, keywords)

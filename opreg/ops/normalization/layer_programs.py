@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from opreg.api import Card, Run, card_warning
 from opreg.ops.normalization.engine import Engine, scaler_tile, tile_of, tiles_across
@@ -13,6 +13,17 @@ from opreg.tensor import TILE_SIZE, DataType, Layout, ShardOrientation, ShardSpe
 
 _NAME = "LayerNormDeviceOperation"
 _WHOLE_ROWS = "They hold whole rows, so they grow with the last dimension."
+
+
+class RowCut(NamedTuple):
+    """A program's `config`: what it computes, and in which parts it takes a row."""
+
+    engine: Engine
+    centres: bool
+    welford: bool
+    streams: bool = False  # it holds only part of a row at a time
+    width: int = 0  # the columns of a shard
+    line: int = 0  # the cores that send their partial sums to the same one
 
 
 class RowNorm(NamedTuple):
@@ -27,9 +38,9 @@ class RowNorm(NamedTuple):
     bias: TensorSpec | None = None
     residual: TensorSpec | None = None
 
-    def _run(self, name: str, buffers: dict[str, int], advice: str) -> Run:
+    def _run(self, name: str, buffers: dict[str, int], advice: str, **cut: Any) -> Run:
         advice += " A compute_kernel_config without fp32_dest_acc_en halves most of them." * self.engine.is_float32
-        return Run("reduce", name, buffers, advice=advice, config=(self.engine, self.centres, self.welford))
+        return Run("reduce", name, buffers, advice=advice, config=RowCut(self.engine, self.centres, self.welford, **cut))
 
     def interleaved(self, card: Card) -> Run:
         """A core holds whole rows, unless they would nearly fill L1, however much of it is free."""
@@ -69,7 +80,7 @@ class RowNorm(NamedTuple):
         if estimate < 0.95 * card.chip.l1_size:
             return self._run(_NAME, whole, _WHOLE_ROWS)
         part = (7 if is_affine or x.dtype is DataType.FLOAT32 else 14) * block
-        return self._run(_NAME, buffers(part, True), "They already hold only part of a row.")
+        return self._run(_NAME, buffers(part, True), "They already hold only part of a row.", streams=True)
 
     def sharded(self, card: Card, shard: ShardSpec, half: Literal["first", "second"] | None = None) -> Run:
         """The cores that share a row send their partial sums to one, or to one in each line of cores and so on."""
@@ -98,7 +109,7 @@ class RowNorm(NamedTuple):
             "statistics": column + (half == "second") * (figures * work + column),
             "output": is_resharded * height * width * tile_of(out),
         }
-        return self._run(_NAME, buffers, "They hold two of a core's shards: use more cores.")
+        return self._run(_NAME, buffers, "They hold two of a core's shards: use more cores.", width=shard.width, line=sharers)
 
     def first_half(self, card: Card, splits_rows: bool) -> Run:
         x, out, engine, centres, welford, _, _, residual = self

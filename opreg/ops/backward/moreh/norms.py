@@ -1,27 +1,31 @@
-"""Layer and group normalisation, and their gradients. `compute_kernel_config` changes none of their values.
+"""Layer and group normalisation, and their gradients.
 
 Both standardise runs of consecutive elements, then scale and shift. They differ only in a `_Grouping`.
+`compute_kernel_config` changes values only under card arithmetic, and never those of the gradients.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, cached_rule, card_limit, launch_plan, register_operation
+from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.backward.gradients import only_required, required_flags, sum_to
 from opreg.ops.backward.moreh.operands import ComputeConfig, Output, check_operands, require_fit
 from opreg.ops.backward.moreh.programs import fits, program
 from opreg.ops.rules import checks, normalizing
+from opreg.ops.rules.card_norms import Normalizer, pieces, tiles_of
+from opreg.ops.rules.card_reductions import sum_rows, sum_tiles, truncated
+from opreg.ops.rules.engine import engine_of, pack
 from opreg.ops.rules.checks import check_number, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.statistics import total
-from opreg.tensor import TILE_SIZE, Array, Dims, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
+from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
 from opreg.tensor.packed import widened
 
 _OUTPUTS = "output", "mean", "rstd"
@@ -72,6 +76,15 @@ def _shaped(arrays: Sequence[Any], specs: Sequence[TensorSpec | None]) -> list[H
     return [None if spec is None else array.reshape(spec.dims) for array, spec in zip(arrays, specs, strict=True)]
 
 
+def _card_mean(core: Normalizer, runs: Array) -> Array:
+    """The card adds up a run's tiles, element by element, and reduces the one that results. A run may be a row."""
+    count = runs[0].size
+    if runs.ndim == 2:
+        return core.written(sum_rows(core.engine, reduce(core.plus, pieces(runs).swapaxes(0, 1)), truncated(1 / count)))
+    tile = reduce(core.plus, tiles_of(runs).reshape(len(runs), -1, TILE_SIZE, TILE_SIZE).swapaxes(0, 1))
+    return core.written(sum_tiles(core.engine, tile, truncated(count**-0.5), dtype=core.dtype))[..., None]
+
+
 @cached_rule
 def norm_plan(
     group: Callable[[Dims, int], _Grouping], count: int, inputs: Sequence[Any], out: Sequence[Output],
@@ -94,6 +107,15 @@ def norm_plan(
         )
         return _shaped([y, *statistics], specs)
 
+    def card_kernel(_: Sequence[Run], eps: float, x: Held, *affine: Held | None) -> list[Held | None]:
+        engine = engine_of(config if group is _layers else None, math_approx_mode=group is _layers)
+        core = Normalizer(engine, DataType.FLOAT32 if engine.fp32_dest_acc_en else like.dtype)
+        run = (grouping.run,) if group is _layers and count == 1 else (grouping.run // math.prod(like.dims[-2:]), *like.dims[-2:])
+        centred, mean, factor = core.standardize(np.asarray(x).reshape(-1, *run), partial(_card_mean, core), eps)
+        scale, shift = (None if each is None else widened(each).reshape(grouping.affine) for each in affine)
+        y = core.scaled(centred.reshape(like.dims), factor.repeat(grouping.run).reshape(like.dims), scale, shift)
+        return _shaped([pack(each, spec.dtype) if spec else None for each, spec in zip((y, mean, factor), specs, strict=True)], specs)
+
     def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
         is_layer, tiles, affine = group is _layers, grouping.tiles, bool(gamma) + bool(beta)
         blocks = (
@@ -115,7 +137,7 @@ def norm_plan(
         card.run(small if fits(card, small) else large, inputs, *results)
         return results
 
-    return Plan(specs, kernel, steps, packed=True)
+    return Plan(specs, kernel, steps, packed=True, card_kernel=card_kernel)
 
 
 def _forward_golden(
