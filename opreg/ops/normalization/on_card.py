@@ -31,7 +31,7 @@ def rows_of(width: int, *parameters: Held | None) -> list[Array | None]:
 
 
 def _pooled(core: Normalizer, x: Array, scaler: Any = 1, onto: Any = 0) -> Array:
-    return pool_rows(core.engine, x, scaler, onto, core.dtype if core.legacy_reduction else None)
+    return pool_rows(core.engine, x, scaler, onto, _BFLOAT16 if core.legacy_reduction else None)
 
 
 def _gathered(core: Normalizer, partials: Array, scaler: Any) -> Array:
