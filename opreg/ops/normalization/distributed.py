@@ -1,4 +1,7 @@
-"""Norms of rows that are divided among devices: each sums up its part, these are gathered, and each normalizes."""
+"""Norms of rows that are divided among devices: each sums up its part, these are gathered, and each normalizes.
+
+`compute_kernel_config` and the legacy flags of `program_config` change values only under card arithmetic.
+"""
 
 from __future__ import annotations
 
@@ -174,8 +177,8 @@ def layer_norm_pre_all_gather(
 
     They are the sum of squares and the sum; with `use_welford`, the mean and the variance; and for a sharded input,
     the mean and the mean square. As on the card, a sharded input is overwritten by its sum with the residual, and its
-    statistics are bfloat16, while those of an interleaved input lie where it does. `compute_kernel_config`,
-    `recip_tensor` and `fast_and_approximate_mode` are speed hints.
+    statistics are bfloat16, while those of an interleaved input lie where it does. `recip_tensor` and
+    `fast_and_approximate_mode` are speed hints.
     """
     return _pre_gather("layer", input_tensor, recip_tensor, keywords)
 
@@ -187,8 +190,8 @@ def rms_norm_pre_all_gather(
 ) -> Tensor:
     """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
-    The residual and the result are treated as in `layer_norm_pre_all_gather`. `compute_kernel_config`,
-    `program_config`, `use_2d_core_grid` and `fast_and_approximate_mode` are speed hints.
+    The residual and the result are treated as in `layer_norm_pre_all_gather`. `use_2d_core_grid` and
+    `fast_and_approximate_mode` are speed hints.
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
     return _pre_gather("rms", input_tensor, None, keywords, use_2d_core_grid)
@@ -280,8 +283,8 @@ def _post_golden(
 def layer_norm_post_all_gather(input_tensor: Tensor, stats: Tensor, **keywords: Unpack[PostKeywords]) -> Tensor:
     """This device's part of a layer norm, given every device's `layer_norm_pre_all_gather` side by side in `stats`.
 
-    Both halves must agree on `use_welford` and on whether the input is sharded. `compute_kernel_config` and the blocks
-    of `program_config` are speed hints.
+    Both halves must agree on `use_welford` and on whether the input is sharded. The blocks of `program_config` are
+    speed hints.
     """
     return _post_gather("layer", input_tensor, stats, keywords)
 
@@ -293,7 +296,7 @@ def rms_norm_post_all_gather(
 ) -> Tensor:
     """This device's part of an RMS norm, given every device's `rms_norm_pre_all_gather` side by side in `stats`.
 
-    `compute_kernel_config`, `program_config` (but for its `inplace`) and `use_2d_core_grid` are speed hints.
+    The blocks of `program_config` and `use_2d_core_grid` are speed hints.
     """
     checks.hint("use_2d_core_grid", use_2d_core_grid, bool)
     return _post_gather("rms", input_tensor, stats, keywords, use_2d_core_grid)

@@ -1,13 +1,20 @@
-"""The norms of diffusion transformers, under `ttnn.experimental`."""
+"""The norms of diffusion transformers, under `ttnn.experimental`.
+
+Their `compute_kernel_config` changes values only under card arithmetic.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
+from opreg.ops.normalization import on_card
+from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.configs import LayerNormProgramConfig, overwritten
 from opreg.ops.normalization.distributed import Options, check_statistics, statistics_spec
 from opreg.ops.normalization.engine import Engine, tile_of, tiles_across
@@ -16,6 +23,8 @@ from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.buffers import BFLOAT16_TILE, FLOAT32_TILE
+from opreg.ops.rules.card_norms import pieces
+from opreg.ops.rules.card_reductions import sum_rows
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, round_up
@@ -89,7 +98,16 @@ def summary_plan(x: TensorSpec, options: Options) -> Plan:
         form, name = Form.WELFORD, "PreAllGatherDeviceOperation"
         spec = statistics_spec(form, x, options.dtype, options.memory_config)
         buffers = {"mean and variance": held * engine.tile, "output": 4 * tile_of(spec)}
-    return Plan(spec, form.summarize, Run("reduce", name, {"input": held * tile_of(x), **buffers}, config=engine))
+
+    def card_kernel(_: Sequence[Run], values: Array) -> Array:
+        core = on_card.normalizer(options.compute_kernel_config, float32=options.norm == "rms")
+        if form is Form.WELFORD:
+            return pack(on_card.summarize(core, form, None, values), spec.dtype)
+        squares = pieces(core.times(values, values)).sum(-2)  # the packer adds the tiles up in float32
+        return pack(pieces(sum_rows(core.engine, squares))[..., 0, :], spec.dtype)
+
+    run = Run("reduce", name, {"input": held * tile_of(x), **buffers}, config=engine)
+    return Plan(spec, form.summarize, run, card_kernel=card_kernel)
 
 
 @register_operation(
@@ -105,20 +123,20 @@ def dit_layernorm_pre_allgather(
 ) -> Tensor:
     """Each row's mean in column 0, and its variance in column 32, of 64.
 
-    `recip_tensor`, which older releases do not ask for, and `compute_kernel_config` are speed hints.
+    `recip_tensor`, which older releases do not ask for, is a speed hint.
     """
     device_of([input_tensor, recip_tensor])
     options = Options("layer", dtype, memory_config, None, compute_kernel_config)
     return launch_plan(summary_plan(input_tensor.spec, options), [input_tensor])
 
 
-def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
-    def rows(given: Array) -> Array:
-        """The first row of each matrix, unless it is one row cut into rows of 32."""
-        width = input_tensor.shape[-1]
-        return np.atleast_2d(given)[..., :1, :] if given.shape[-1] == width else given.ravel()[:width]
+def _rows(width: int, given: Array) -> Array:
+    """The first row of each matrix, unless it is one row cut into rows of 32."""
+    return np.atleast_2d(given)[..., :1, :] if given.shape[-1] == width else given.ravel()[:width]
 
-    scaled = Form.WELFORD.normalize(input_tensor, stats, epsilon)
+
+def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
+    scaled, rows = Form.WELFORD.normalize(input_tensor, stats, epsilon), partial(_rows, input_tensor.shape[-1])
     return scaled * (1 if weight is None else rows(weight)) + (0 if bias is None else rows(bias))
 
 
@@ -140,6 +158,11 @@ def modulation_plan(
     def kernel(epsilon: float, values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Any:
         return _modulated(values, gathered, epsilon=epsilon, weight=weight, bias=bias)
 
+    def card_kernel(_: Sequence[Run], epsilon: float, values: Array, gathered: Array, *given: Array | None) -> Array:
+        core = on_card.normalizer(options.compute_kernel_config)
+        rows = (None if each is None else _rows(x.dims[-1], each) for each in given)
+        return pack(core.scaled(*on_card.standardize_part(core, Form.WELFORD, values, gathered, epsilon), *rows), spec.dtype)
+
     spec, block = placement.output_spec(x, options.memory_config, dtype=options.dtype), engine.registers
     buffers = {
         "input": 2 * block * tile_of(x),
@@ -151,7 +174,7 @@ def modulation_plan(
         "normalized input": block * engine.tile,
         "output": 2 * block * tile_of(spec),
     }
-    return Plan(spec, kernel, Run("map", "PostAllGatherDeviceOperation", buffers, config=engine))
+    return Plan(spec, kernel, Run("map", "PostAllGatherDeviceOperation", buffers, config=engine), card_kernel=card_kernel)
 
 
 @register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated, pure=True, writes=())
@@ -168,8 +191,7 @@ def dit_layernorm_post_allgather(
 ) -> Tensor:
     """This device's part of a layer norm, given every device's `dit_layernorm_pre_allgather` side by side in `stats`.
 
-    For an input of `[1, batch, rows, width]`, the weight and bias may be `[batch, 1, width]`. `compute_kernel_config`
-    is a speed hint.
+    For an input of `[1, batch, rows, width]`, the weight and bias may be `[batch, 1, width]`.
     """
     options = Options("layer", dtype, memory_config, None, compute_kernel_config)
     plan = modulation_plan(input_tensor.spec, stats.spec, spec_of(weight), spec_of(bias), options)
@@ -191,7 +213,7 @@ def wan_fused_rmsnorm_pre_allgather(
 ) -> Tensor:
     """Each row's sum of squares in column 0 of 32.
 
-    As in TT-NN, it lies where the input does, whatever `memory_config` says. `compute_kernel_config` is a speed hint.
+    As in TT-NN, it lies where the input does, whatever `memory_config` says.
     """
     checks.hint("memory_config", memory_config, MemoryConfig)
     options = Options("rms", dtype, memory_config, None, compute_kernel_config)
@@ -209,7 +231,11 @@ def _rotated_heads(
     rope_sin: Any,
 ) -> Any:
     scaled = Form.SQUARES.normalize(input_tensor, stats, epsilon) * (1 if weight is None else weight)
-    heads = scaled.reshape(1, scaled.shape[2], num_heads_per_device, -1).swapaxes(1, 2).copy()
+    return _as_heads(scaled, num_heads_per_device, transformation_mat, rope_cos, rope_sin)
+
+
+def _as_heads(scaled: Array, count: int, transformation_mat: Array | None, rope_cos: Any, rope_sin: Any) -> Any:
+    heads = scaled.reshape(1, scaled.shape[2], count, -1).swapaxes(1, 2).copy()
     if transformation_mat is None:
         return heads
     turned = heads.reshape(-1, TILE_SIZE) @ transformation_mat[0, 0]
@@ -247,7 +273,16 @@ def rotated_heads_plan(
         "rotation": bool(turn) * (tile_of(turn) + head * (tile_of(cos) + tile_of(sin)) + block * tile_of(x)),
     }
     run = Run("map", "FusedRMSNormPostAllGatherDeviceOperation", buffers, config=engine)
-    return Plan(spec, lambda epsilon, values, stats, *rest: _rotated_heads(values, stats, epsilon, heads, *rest), run)
+
+    def kernel(epsilon: float, values: Array, gathered: Array, *rest: Any) -> Any:
+        return _rotated_heads(values, gathered, epsilon, heads, *rest)
+
+    def card_kernel(_: Sequence[Run], epsilon: float, values: Array, gathered: Array, *rest: Any) -> Array:
+        core = on_card.normalizer(options.compute_kernel_config, float32=True)
+        scaled = core.scaled(*on_card.standardize_part(core, Form.SQUARES, values, gathered, epsilon), rest[0])
+        return pack(_as_heads(scaled, heads, *rest[1:]), spec.dtype)
+
+    return Plan(spec, kernel, run, card_kernel=card_kernel)
 
 
 @register_operation("ttnn.experimental.wan_fused_rmsnorm_post_allgather", golden=_rotated_heads, pure=True, writes=())
@@ -268,7 +303,7 @@ def wan_fused_rmsnorm_post_allgather(
     """This device's part of an RMS norm of `[1, 1, rows, width]`, split into `[1, heads, rows, width / heads]`.
 
     `stats` holds every device's `wan_fused_rmsnorm_pre_allgather`. With `transformation_mat`, the heads are then turned
-    as in `rotary_embedding_llama`. `compute_kernel_config` is a speed hint.
+    as in `rotary_embedding_llama`.
     """
     if transformation_mat is not None and (rope_cos is None or rope_sin is None):
         raise OpError("transformation_mat needs both rope_cos and rope_sin")

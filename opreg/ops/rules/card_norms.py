@@ -55,7 +55,7 @@ class Normalizer(NamedTuple):
         x = self.minus(x, mean)
         return x, mean, self.factor(mean_of(self.times(x, x)), epsilon)
 
-    def scaled(self, centred: Held, factor: Array, weight: Held | None, bias: Held | None) -> Array:
+    def scaled(self, centred: Held, factor: Array, weight: Held | None, bias: Held | None = None) -> Array:
         """`centred * factor * weight + bias`, left in the registers."""
         result = self.engine.multiply(centred, factor)
         for step, operand in ((self.engine.multiply, weight), (self.engine.add, bias)):
