@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,13 @@ from opreg.api import (
     register_operation,
 )
 from opreg.errors import OpError
+from opreg.ops.normalization import on_card
+from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.engine import tile_of
 from opreg.ops.programs import elementwise, memory, reductions, shapes
 from opreg.ops.rules import checks, normalizing, placement
 from opreg.ops.rules.buffers import BFLOAT16_TILE
+from opreg.ops.rules.card_elementwise import typecast
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
 from opreg.ops.rules.shards import interleaved
@@ -102,6 +106,18 @@ def batch_norm_plan(
             _check_batch_operand(name, spec)
             checks.require_dtype(f"beside the other parameters, {name}", spec, [next(filter(None, parameters)).dtype])
 
+    def card_kernel(runs: Sequence[Run], eps: float, momentum: float, values: Held, *given: Held | None) -> list[Array | None]:
+        old_mean, old_var, gamma, beta = (None if each is None else widened(each).reshape(per_channel) for each in given)
+        dtypes = {each.dtype for each in (x, *parameters) if each}
+        core = on_card.normalizer(config, float32=True)._replace(dtype=max(dtypes, key=lambda dtype: dtype.bits))
+        mean, var = on_card.batch_moments(runs, core.engine, widened(values), x.dtype) if training else (old_mean, old_var)
+        result = on_card.batch_norm(core, widened(values), mean, var, gamma, beta, eps)
+        running = (
+            pack(on_card.moved(core, old, new, momentum), spec.dtype).reshape(spec.dims) if training and spec else None
+            for old, new, spec in zip((old_mean, old_var), (mean, var), parameters[:2], strict=True)
+        )
+        return [typecast(core.written(result), core.dtype, (given_output or x).dtype), *running]
+
     def kernel(eps: float, momentum: float, values: Held, *given: Held | None) -> list[Held | None]:
         def moved(old: Array | None, new: Array) -> Array | None:
             if old is None or not training:
@@ -135,7 +151,7 @@ def batch_norm_plan(
         return [card.run(run, read.values(), given_output or output), *running]
 
     output = placement.output_spec(x, memory_config)
-    return Plan((output, *(parameters[:2] if training else (None, None))), kernel, steps, packed=True)
+    return Plan((output, *(parameters[:2] if training else (None, None))), kernel, steps, packed=True, card_kernel=card_kernel)
 
 
 def _batch_golden(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -156,10 +157,20 @@ def _group_mean(core: Normalizer, cut: GroupCut, x: Array, squares: bool = False
     return sums.reshape(images, 1, groups, 1)
 
 
+def _group_welford(core: Normalizer, cut: GroupCut, x: Array) -> tuple[Array, Array]:
+    """Each row of a core's tiles has its own lane. Lanes are merged, and then cores, and each result is cut short."""
+    height = math.gcd(cut.height, x.shape[1])
+    lanes = x.reshape(len(x), x.shape[1] // height, -1, math.gcd(height, TILE_SIZE), *x.shape[2:])
+    mean, variance = (core.written(core.stored(moment(lanes, (2, 5), np.float64))) for moment in (np.mean, np.var))
+    for axis in (2, 1):
+        mean, variance = truncated(mean.mean(axis)), truncated(variance.mean(axis) + mean.var(axis))
+    return mean[:, None, :, None], variance[:, None, :, None]
+
+
 def standardize_groups(core: Normalizer, cut: GroupCut, x: Array, epsilon: float) -> tuple[Array, Array]:
     """Groups of `[images, pixels, groups, channels]` less their means, and their factors. A mask is a product by 1."""
     if cut.welford:
-        mean, variance = (truncated(moment(x, (1, 3), np.float64, keepdims=True)) for moment in (np.mean, np.var))
+        mean, variance = _group_welford(core, cut, x)
         return core.minus(x, mean), core.times(np.ones(1, np.float32), core.factor(variance, epsilon))
     masked = core.times(x, 1)
     centred = core.times(core.minus(x if cut.block else masked, _group_mean(core, cut, masked)), 1)
@@ -174,3 +185,11 @@ def batch_norm(core: Normalizer, x: Array, mean: Array, variance: Array, weight:
     for step, operand in ((np.multiply, weight), (np.add, bias)):
         result = result if operand is None else step(core.written(result), operand)
     return result
+
+
+def moved(core: Normalizer, old: Array, new: Array, momentum: float) -> Array:
+    """A running statistic, after a step towards the batch's."""
+    rate = truncated(momentum) if core.dtype is _BFLOAT16 else np.float32(momentum)
+    if core.engine.fp32_dest_acc_en:
+        return core.written(core.written(1 - rate) * old) + core.written(rate * new)
+    return core.engine.add(core.times(rate, new), core.times(core.minus(np.ones(1, np.float32), rate), old))

@@ -108,7 +108,7 @@ def norm_plan(
         return _shaped([y, *statistics], specs)
 
     def card_kernel(_: Sequence[Run], eps: float, x: Held, *affine: Held | None) -> list[Held | None]:
-        engine = engine_of(config if group is _layers else None, math_approx_mode=group is _layers)
+        engine = engine_of(config if group is _layers else None, math_approx_mode=True)
         core = Normalizer(engine, DataType.FLOAT32 if engine.fp32_dest_acc_en else like.dtype)
         run = (grouping.run,) if group is _layers and count == 1 else (grouping.run // math.prod(like.dims[-2:]), *like.dims[-2:])
         centred, mean, factor = core.standardize(np.asarray(x).reshape(-1, *run), partial(_card_mean, core), eps)
