@@ -32,7 +32,10 @@ def rows_of(width: int, *parameters: Held | None) -> list[Array | None]:
 
 
 def _pooled(core: Normalizer, x: Array, scaler: Any = 1, onto: Any = 0) -> Array:
-    return pool_rows(core.engine, x, scaler, onto, _BFLOAT16 if core.legacy_reduction else None)
+    """The legacy reduction cuts its sums to bfloat16 after every tile. The other keeps them, but so cuts its terms."""
+    if core.legacy_reduction:
+        return pool_rows(core.engine, x, scaler, onto, _BFLOAT16)
+    return pool_rows(core.engine, truncated(x), truncated(scaler), onto)
 
 
 def _gathered(core: Normalizer, partials: Array, scaler: Any) -> Array:
@@ -80,7 +83,7 @@ def standardize_rows(core: Normalizer, cut: RowCut, x: Array, residual: Held | N
             total = _pooled(core, x)
             total = total if residual is None else _pooled(core, np.asarray(residual), onto=total)
             x = engine.subtract(x, _divided(core, total, width))
-        x = engine.unpack(x) if residual is None else engine.add(residual, x)
+        x = engine.unpack(x) if residual is None else engine.add(residual, truncated(x))
         variance = _divided(core, _pooled(core, core.written(core.stored(x * x))), width)
         return core.written(x), core.factor(variance, epsilon)
     x = core.plus(x, residual)

@@ -78,11 +78,10 @@ def _shaped(arrays: Sequence[Any], specs: Sequence[TensorSpec | None]) -> list[H
 
 def _card_mean(core: Normalizer, runs: Array) -> Array:
     """The card adds up a run's tiles, element by element, and reduces the one that results. A run may be a row."""
-    count = runs[0].size
     if runs.ndim == 2:
-        return core.written(sum_rows(core.engine, reduce(core.plus, pieces(runs).swapaxes(0, 1)), truncated(1 / count)))
+        return core.written(sum_rows(core.engine, reduce(core.plus, pieces(runs).swapaxes(0, 1)), truncated(1 / runs.shape[1])))
     tile = reduce(core.plus, tiles_of(runs).reshape(len(runs), -1, TILE_SIZE, TILE_SIZE).swapaxes(0, 1))
-    return core.written(sum_tiles(core.engine, tile, truncated(count**-0.5), dtype=core.dtype))[..., None]
+    return core.written(sum_tiles(core.engine, tile, truncated(runs[0].size ** -0.5), dtype=core.dtype))[..., None]
 
 
 @cached_rule
