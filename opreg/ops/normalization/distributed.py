@@ -11,10 +11,19 @@ from typing import Annotated, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
 from opreg.errors import OpError
 from opreg.ops.normalization import on_card
-from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
     LayerNormShardedMultiCoreProgramConfig,
@@ -30,6 +39,7 @@ from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import pack
 from opreg.ops.rules.members import Default, spelled_out_first
 from opreg.tensor import (
     TILE_SIZE,

@@ -14,7 +14,6 @@ import numpy as np
 from opreg.api import Plan, Run, cached_rule, card_limit, card_warning, device_of, launch_plan, register_operation
 from opreg.errors import OpError
 from opreg.ops.normalization import on_card
-from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.configs import LayerNormProgramConfig, overwritten
 from opreg.ops.normalization.distributed import Options, check_statistics, statistics_spec
 from opreg.ops.normalization.engine import Engine, tile_of, tiles_across
@@ -27,6 +26,7 @@ from opreg.ops.rules.card_norms import pieces
 from opreg.ops.rules.card_reductions import sum_rows
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import pack
 from opreg.tensor import TILE_SIZE, Array, DataType, Layout, MemoryConfig, Tensor, TensorSpec, round_up
 
 __all__ = [
@@ -161,7 +161,9 @@ def modulation_plan(
     def card_kernel(_: Sequence[Run], epsilon: float, values: Array, gathered: Array, *given: Array | None) -> Array:
         core = on_card.normalizer(options.compute_kernel_config)
         rows = (None if each is None else _rows(x.dims[-1], each) for each in given)
-        return pack(core.scaled(*on_card.standardize_part(core, Form.WELFORD, values, gathered, epsilon), *rows), spec.dtype)
+        return pack(
+            core.scaled(*on_card.standardize_part(core, Form.WELFORD, values, gathered, epsilon), *rows), spec.dtype
+        )
 
     spec, block = placement.output_spec(x, options.memory_config, dtype=options.dtype), engine.registers
     buffers = {
@@ -174,7 +176,9 @@ def modulation_plan(
         "normalized input": block * engine.tile,
         "output": 2 * block * tile_of(spec),
     }
-    return Plan(spec, kernel, Run("map", "PostAllGatherDeviceOperation", buffers, config=engine), card_kernel=card_kernel)
+    return Plan(
+        spec, kernel, Run("map", "PostAllGatherDeviceOperation", buffers, config=engine), card_kernel=card_kernel
+    )
 
 
 @register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated, pure=True, writes=())

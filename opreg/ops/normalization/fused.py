@@ -10,11 +10,10 @@ import numpy as np
 from opreg.api import Plan, Run, cached_rule, card_warning, launch_plan
 from opreg.device import MeshDevice, SubDeviceId
 from opreg.errors import OpError
-from opreg.ops.normalization import on_card
-from opreg.ops.rules.engine import pack
 from opreg.ops.collectives.groups import Groups, Member, linked_groups
 from opreg.ops.devices.events import GlobalSemaphore
 from opreg.ops.devices.fabric import Topology, register_collective
+from opreg.ops.normalization import on_card
 from opreg.ops.normalization.configs import LayerNormProgramConfig, LayerNormShardedMultiCoreProgramConfig
 from opreg.ops.normalization.engine import Engine
 from opreg.ops.normalization.layer_programs import RowCut
@@ -22,6 +21,7 @@ from opreg.ops.normalization.statistics import Form
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import pack
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, PlacementShard, Shards, Tensor, TensorSpec
 
 
@@ -64,8 +64,12 @@ def fused_rms_plan(
 
     def card_kernel(_: Sequence[Run], epsilon: float, rows: Shards, weights: Shards) -> Any:
         core, form = on_card.normalizer(compute_config)._replace(legacy_rsqrt=True), Form.MEAN_SQUARE
-        cut = RowCut(Engine.of(compute_config), False, False, width=shard.width, line=shard.grid.bounding_box().grid_size().x)
-        stats = Shards((at, pack(on_card.summarize(core, form, cut, part), DataType.BFLOAT16)) for at, part in rows.items())
+        cut = RowCut(
+            Engine.of(compute_config), False, False, width=shard.width, line=shard.grid.bounding_box().grid_size().x
+        )
+        stats = Shards(
+            (at, pack(on_card.summarize(core, form, cut, part), DataType.BFLOAT16)) for at, part in rows.items()
+        )
 
         def finish(member: Member) -> Array:
             gathered = np.concatenate(member.peers(stats), -1)

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
 from opreg.errors import OpError
 from opreg.ops.normalization import on_card
 from opreg.ops.normalization.configs import check_output_shards, require_reciprocals
@@ -17,9 +27,9 @@ from opreg.ops.programs import memory
 from opreg.ops.rules import checks, normalizing, placement
 from opreg.ops.rules.arithmetic import ALL_BITS, card_arithmetic, mask_of, truncated
 from opreg.ops.rules.card_norms import Normalizer
-from opreg.ops.rules.engine import engine_of
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
+from opreg.ops.rules.engine import engine_of
 from opreg.ops.rules.statistics import average, moments
 from opreg.tensor import (
     DRAM_MEMORY_CONFIG,
@@ -176,7 +186,10 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
 
     def card_kernel(ran: Sequence[Run], epsilon: float, values: Held, *parameters: Held | None) -> Array:
         engine = engine_of(compute_kernel_config, fp32_dest_acc_en=welford, math_approx_mode=True)
-        core, dims = Normalizer(engine, DataType.BFLOAT16, legacy_rsqrt=True), (x.dims[0], -1, groups, channels // groups)
+        core, dims = (
+            Normalizer(engine, DataType.BFLOAT16, legacy_rsqrt=True),
+            (x.dims[0], -1, groups, channels // groups),
+        )
         centred, factor = on_card.standardize_groups(core, ran[-1].config, np.asarray(values).reshape(dims), epsilon)
         factors = factor.repeat(dims[-1], 3).reshape(-1, 1, 1, channels)
         return core.written(core.scaled(centred.reshape(x.dims), factors, *by_channel(parameters)))

@@ -20,7 +20,6 @@ from opreg.api import (
 )
 from opreg.errors import OpError
 from opreg.ops.normalization import on_card
-from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.engine import tile_of
 from opreg.ops.programs import elementwise, memory, reductions, shapes
 from opreg.ops.rules import checks, normalizing, placement
@@ -28,6 +27,7 @@ from opreg.ops.rules.buffers import BFLOAT16_TILE
 from opreg.ops.rules.card_elementwise import typecast
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import pack
 from opreg.ops.rules.shards import interleaved
 from opreg.ops.rules.statistics import Axes, moments
 from opreg.tensor import Array, DataType, Held, Layout, MemoryConfig, Tensor, TensorSpec, quantize
@@ -106,11 +106,17 @@ def batch_norm_plan(
             _check_batch_operand(name, spec)
             checks.require_dtype(f"beside the other parameters, {name}", spec, [next(filter(None, parameters)).dtype])
 
-    def card_kernel(runs: Sequence[Run], eps: float, momentum: float, values: Held, *given: Held | None) -> list[Array | None]:
-        old_mean, old_var, gamma, beta = (None if each is None else widened(each).reshape(per_channel) for each in given)
+    def card_kernel(
+        runs: Sequence[Run], eps: float, momentum: float, values: Held, *given: Held | None
+    ) -> list[Array | None]:
+        old_mean, old_var, gamma, beta = (
+            None if each is None else widened(each).reshape(per_channel) for each in given
+        )
         dtypes = {each.dtype for each in (x, *parameters) if each}
         core = on_card.normalizer(config, float32=True)._replace(dtype=max(dtypes, key=lambda dtype: dtype.bits))
-        mean, var = on_card.batch_moments(runs, core.engine, widened(values), x.dtype) if training else (old_mean, old_var)
+        mean, var = (
+            on_card.batch_moments(runs, core.engine, widened(values), x.dtype) if training else (old_mean, old_var)
+        )
         result = on_card.batch_norm(core, widened(values), mean, var, gamma, beta, eps)
         running = (
             pack(on_card.moved(core, old, new, momentum), spec.dtype).reshape(spec.dims) if training and spec else None
@@ -151,7 +157,9 @@ def batch_norm_plan(
         return [card.run(run, read.values(), given_output or output), *running]
 
     output = placement.output_spec(x, memory_config)
-    return Plan((output, *(parameters[:2] if training else (None, None))), kernel, steps, packed=True, card_kernel=card_kernel)
+    return Plan(
+        (output, *(parameters[:2] if training else (None, None))), kernel, steps, packed=True, card_kernel=card_kernel
+    )
 
 
 def _batch_golden(
@@ -232,7 +240,12 @@ def standardize_plan(x: TensorSpec, axes: Axes, memory_config: MemoryConfig | No
         mean, variance = moments(values, axes)
         return (values - mean) / np.sqrt(variance)
 
-    return Plan(spec, kernel, steps)
+    def card_kernel(runs: Sequence[Run], values: Array) -> Array:
+        if len(axes) == 2:
+            return on_card.standardize_images(runs, values, x.dtype)
+        return on_card.standardize_images(runs, values.reshape(1, 1, x.dims[2], -1), x.dtype).reshape(x.dims)
+
+    return Plan(spec, kernel, steps, card_kernel=card_kernel)
 
 
 def _standard_golden(x: Array, axis: Any) -> Any:

@@ -8,10 +8,19 @@ from typing import Annotated, Any, TypedDict, Unpack
 
 import numpy as np
 
-from opreg.api import Card, CardTensor, Plan, Run, cached_rule, card_limit, card_warning, launch_plan, register_operation
+from opreg.api import (
+    Card,
+    CardTensor,
+    Plan,
+    Run,
+    cached_rule,
+    card_limit,
+    card_warning,
+    launch_plan,
+    register_operation,
+)
 from opreg.errors import OpError
 from opreg.ops.normalization import on_card
-from opreg.ops.rules.engine import pack
 from opreg.ops.normalization.configs import (
     LayerNormProgramConfig,
     Norm,
@@ -26,6 +35,7 @@ from opreg.ops.programs import elementwise, memory
 from opreg.ops.rules import checks, normalizing, placement
 from opreg.ops.rules.checks import MATH_FLOATS, spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import pack
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.members import Default, spelled_out_first
 from opreg.tensor import (
@@ -158,7 +168,7 @@ def norm_plan(
 
     def card_kernel(runs: Sequence[Run], epsilon: float, values: Held, *others: Held | None) -> Array:
         core, cut = on_card.normalizer(compute_kernel_config, program_config, float32), runs[-1].config
-        centred, factor = on_card.standardize_rows(core, cut, np.asarray(values), others[2], epsilon)
+        centred, factor = on_card.standardize_rows(core, cut, np.asarray(values), x.dtype, others[2], epsilon)
         result = core.scaled(centred, factor, *on_card.rows_of(width, *others[:2]))
         return pack(core.engine.apply(activation, result) if activation else result, x.dtype)
 

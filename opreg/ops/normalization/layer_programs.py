@@ -40,7 +40,9 @@ class RowNorm(NamedTuple):
 
     def _run(self, name: str, buffers: dict[str, int], advice: str, **cut: Any) -> Run:
         advice += " A compute_kernel_config without fp32_dest_acc_en halves most of them." * self.engine.is_float32
-        return Run("reduce", name, buffers, advice=advice, config=RowCut(self.engine, self.centres, self.welford, **cut))
+        return Run(
+            "reduce", name, buffers, advice=advice, config=RowCut(self.engine, self.centres, self.welford, **cut)
+        )
 
     def interleaved(self, card: Card) -> Run:
         """A core holds whole rows, unless they would nearly fill L1, however much of it is free."""
@@ -109,7 +111,9 @@ class RowNorm(NamedTuple):
             "statistics": column + (half == "second") * (figures * work + column),
             "output": is_resharded * height * width * tile_of(out),
         }
-        return self._run(_NAME, buffers, "They hold two of a core's shards: use more cores.", width=shard.width, line=sharers)
+        return self._run(
+            _NAME, buffers, "They hold two of a core's shards: use more cores.", width=shard.width, line=sharers
+        )
 
     def first_half(self, card: Card, splits_rows: bool) -> Run:
         x, out, engine, centres, welford, _, _, residual = self

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from opreg.api import Run
 from opreg.ops.normalization.group_programs import GroupCut
 from opreg.ops.normalization.layer_programs import RowCut
 from opreg.ops.normalization.statistics import Form
+from opreg.ops.programs import reduced_values
+from opreg.ops.rules import formulas
+from opreg.ops.rules.card_elementwise import binary, unary
 from opreg.ops.rules.card_norms import Normalizer, pieces, tiles_of
 from opreg.ops.rules.card_reductions import pool_rows, sum_rows, sum_tiles, truncated
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
-from opreg.ops.rules.engine import engine_of, pack
+from opreg.ops.rules.engine import Engine, engine_of, pack
+from opreg.ops.rules.mapping import Activation
 from opreg.tensor import TILE_SIZE, Array, DataType, Held, quantize, round_up
 
 _BFLOAT16 = DataType.BFLOAT16
+_SQUARE = Activation.of(np.square)
 
 
-def normalizer(config: DeviceComputeKernelConfig | None, program_config: object = None, float32: bool = False) -> Normalizer:
+def normalizer(
+    config: DeviceComputeKernelConfig | None, program_config: object = None, float32: bool = False
+) -> Normalizer:
     """By default a norm has float32 registers, or else approximates its root."""
     engine = engine_of(config, fp32_dest_acc_en=float32, math_approx_mode=not float32)
     legacy = (getattr(program_config, name, False) for name in ("legacy_rsqrt", "legacy_reduction"))
@@ -47,8 +56,9 @@ def _divided(core: Normalizer, total: Array, count: int) -> Array:
     return core.written(core.stored(total * np.float32(1 / count)))
 
 
-def sharded_mean(core: Normalizer, cut: RowCut, x: Array) -> Array:
-    """Each core takes its own mean. Every line of cores but the first adds these up, and the first averages them all."""
+def _sharded_mean(core: Normalizer, cut: RowCut, x: Array) -> Array:
+    """Each core takes its own mean. Later lines of cores add theirs up, and the first line averages them all."""
+    core = core._replace(legacy_reduction=False)
     own, shared = (quantize(np.float32([each]), _BFLOAT16) for each in (1 / cut.width, cut.width / x.shape[-1]))
     means = core.written(sum_rows(core.engine, pieces(x, cut.width), own))[..., 0]
     if means.shape[-1] > cut.line:
@@ -75,7 +85,9 @@ def _merged(core: Normalizer, means: Array, variances: Array, counts: list[int])
     return core.written(mean), _divided(core, squares, seen)
 
 
-def standardize_rows(core: Normalizer, cut: RowCut, x: Array, residual: Held | None, epsilon: float) -> tuple[Array, Array]:
+def standardize_rows(
+    core: Normalizer, cut: RowCut, x: Array, dtype: DataType, residual: Held | None, epsilon: float
+) -> tuple[Array, Array]:
     """The rows of `x + residual` less their means, if the norm centres them, and their factors."""
     engine, width = core.engine, x.shape[-1]
     if cut.streams and not cut.welford:  # the sum with the residual is never kept, and the vector unit squares
@@ -89,17 +101,15 @@ def standardize_rows(core: Normalizer, cut: RowCut, x: Array, residual: Held | N
     x = core.plus(x, residual)
     if cut.welford and cut.centres:
         parts = np.split(x, range(cut.width, width, cut.width), -1) if cut.width else [x]
-        mean, variance = (np.concatenate(each, -1) for each in zip(*(_welford(core, part) for part in parts)))
+        mean, variance = np.concatenate([_welford(core, part) for part in parts], -1)
         if cut.width:
             mean, variance = _merged(core, mean, variance, [part.shape[-1] for part in parts])
         return core.minus(x, mean), core._replace(legacy_rsqrt=False).factor(variance, epsilon)
-
-    def mean_of(x: Array) -> Array:
-        if cut.width:
-            return sharded_mean(core._replace(legacy_reduction=False), cut, x)
-        return _divided(core, _pooled(core, x), width)
-
-    return core.standardize(x, mean_of, epsilon, cut.centres)[::2]
+    if not cut.width:
+        x, _, variance = core.moments(x, lambda terms: _divided(core, _pooled(core, terms), width), cut.centres)
+        return x, core.factor(variance, epsilon)
+    x, _, variance = core.moments(x, partial(_sharded_mean, core, cut), cut.centres)
+    return x, core.factor(truncated(variance, dtype), epsilon)  # the matrix unit is left set up for the input
 
 
 def summarize(core: Normalizer, form: Form, cut: RowCut | None, x: Array) -> Array:
@@ -108,7 +118,7 @@ def summarize(core: Normalizer, form: Form, cut: RowCut | None, x: Array) -> Arr
         figures = list(_welford(core, x))
     else:
         terms = (core.times(x, x) if "square" in figure else x for figure in form.value)
-        total = partial(sharded_mean, core._replace(legacy_reduction=True), cut) if cut else partial(sum_rows, core.engine)
+        total = partial(_sharded_mean, core, cut) if cut else partial(sum_rows, core.engine)
         figures = list(map(total, terms))
     return pieces(np.stack(figures, -2)).reshape(*x.shape[:-1], -1)
 
@@ -142,7 +152,9 @@ def _group_mean(core: Normalizer, cut: GroupCut, x: Array, squares: bool = False
     for group, start in enumerate(starts):
         masked[:, group, :, start : start + size] = x[:, :, group]
     height = min(cut.height, pixels)
-    parts = pieces(masked.reshape(images, groups, -1), height * masked.shape[-1]).reshape(images, groups, -1, height, masked.shape[-1])
+    parts = pieces(masked.reshape(images, groups, -1), height * masked.shape[-1]).reshape(
+        images, groups, -1, height, masked.shape[-1]
+    )
     own, shared = (truncated(count**-0.5) for count in (height * size, pixels / height))
     if cut.block:
         parts = core.times(parts, parts) if squares else parts
@@ -180,7 +192,29 @@ def standardize_groups(core: Normalizer, cut: GroupCut, x: Array, epsilon: float
     return centred, core.factor(_group_mean(core, cut, centred, squares=True), epsilon)
 
 
-def batch_norm(core: Normalizer, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, epsilon: float) -> Array:
+def batch_moments(runs: Sequence[Run], engine: Engine, x: Array, dtype: DataType) -> tuple[Array, Array]:
+    """Each channel's mean and variance, by separate ops. The variance is the mean square less the squared mean."""
+    stages = reduced_values.stages_of(runs)
+    *of_images, of_batch = stages[: len(stages) // 2]
+    mean, square = (
+        reduced_values.reduce([of_batch], engine, reduced_values.reduce(of_images, engine, terms, "mean"), "mean")
+        for terms in (x, unary(_SQUARE, x, dtype))
+    )
+    return mean, binary("subtract", square, dtype, unary(_SQUARE, mean, dtype), dtype)
+
+
+def standardize_images(runs: Sequence[Run], x: Array, dtype: DataType) -> Array:
+    """Each image less its mean, over its deviation, by separate ops."""
+    stages = reduced_values.stages_of(runs)
+    mean_of = partial(reduced_values.reduce, stages[: len(stages) // 2], Engine(fp32_dest_acc_en=True), kind="mean")
+    centred = pack(Engine().subtract(x, mean_of(x)), dtype)
+    spread = unary(Activation.of(formulas.sqrt), mean_of(unary(_SQUARE, centred, dtype)), dtype)
+    return binary("multiply", centred, dtype, unary(Activation.of(formulas.reciprocal), spread, dtype), dtype)
+
+
+def batch_norm(
+    core: Normalizer, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, epsilon: float
+) -> Array:
     """With float32 registers the vector unit does it all, whatever the fidelity. The result is left in them."""
     if not core.engine.fp32_dest_acc_en:
         return core.scaled(core.engine.subtract(x, mean), core.factor(variance, epsilon), weight, bias)

@@ -47,13 +47,13 @@ class Normalizer(NamedTuple):
         """The reciprocal of the deviation."""
         return self.rsqrt(self.engine.add(variance, truncated(epsilon)))
 
-    def standardize(
-        self, x: Array, mean_of: Callable[[Array], Array], epsilon: float, centres: bool = True
+    def moments(
+        self, x: Array, mean_of: Callable[[Array], Array], centres: bool = True
     ) -> tuple[Array, Array | None, Array]:
-        """In two passes: `x` less its mean, that mean, and the factor."""
+        """In two passes: `x` less its mean, that mean, and the variance."""
         mean = mean_of(x) if centres else None
         x = self.minus(x, mean)
-        return x, mean, self.factor(mean_of(self.times(x, x)), epsilon)
+        return x, mean, mean_of(self.times(x, x))
 
     def scaled(self, centred: Held, factor: Array, weight: Held | None, bias: Held | None = None) -> Array:
         """`centred * factor * weight + bias`, left in the registers."""

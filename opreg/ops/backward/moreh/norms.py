@@ -21,9 +21,9 @@ from opreg.ops.backward.moreh.programs import fits, program
 from opreg.ops.rules import checks, normalizing
 from opreg.ops.rules.card_norms import Normalizer, pieces, tiles_of
 from opreg.ops.rules.card_reductions import sum_rows, sum_tiles, truncated
-from opreg.ops.rules.engine import engine_of, pack
 from opreg.ops.rules.checks import check_number, specs_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.engine import engine_of, pack
 from opreg.ops.rules.statistics import total
 from opreg.tensor import TILE_SIZE, Array, DataType, Dims, Held, MemoryConfig, Tensor, TensorSpec, ceil_div
 from opreg.tensor.packed import widened
@@ -79,7 +79,9 @@ def _shaped(arrays: Sequence[Any], specs: Sequence[TensorSpec | None]) -> list[H
 def _card_mean(core: Normalizer, runs: Array) -> Array:
     """The card adds up a run's tiles, element by element, and reduces the one that results. A run may be a row."""
     if runs.ndim == 2:
-        return core.written(sum_rows(core.engine, reduce(core.plus, pieces(runs).swapaxes(0, 1)), truncated(1 / runs.shape[1])))
+        return core.written(
+            sum_rows(core.engine, reduce(core.plus, pieces(runs).swapaxes(0, 1)), truncated(1 / runs.shape[1]))
+        )
     tile = reduce(core.plus, tiles_of(runs).reshape(len(runs), -1, TILE_SIZE, TILE_SIZE).swapaxes(0, 1))
     return core.written(sum_tiles(core.engine, tile, truncated(runs[0].size ** -0.5), dtype=core.dtype))[..., None]
 
@@ -109,11 +111,19 @@ def norm_plan(
     def card_kernel(_: Sequence[Run], eps: float, x: Held, *affine: Held | None) -> list[Held | None]:
         engine = engine_of(config if group is _layers else None, math_approx_mode=True)
         core = Normalizer(engine, DataType.FLOAT32 if engine.fp32_dest_acc_en else like.dtype)
-        run = (grouping.run,) if group is _layers and count == 1 else (grouping.run // math.prod(like.dims[-2:]), *like.dims[-2:])
-        centred, mean, factor = core.standardize(np.asarray(x).reshape(-1, *run), partial(_card_mean, core), eps)
+        run = (
+            (grouping.run,)
+            if group is _layers and count == 1
+            else (grouping.run // math.prod(like.dims[-2:]), *like.dims[-2:])
+        )
+        centred, mean, variance = core.moments(np.asarray(x).reshape(-1, *run), partial(_card_mean, core))
+        factor = core.factor(variance, eps)
         scale, shift = (None if each is None else widened(each).reshape(grouping.affine) for each in affine)
         y = core.scaled(centred.reshape(like.dims), factor.repeat(grouping.run).reshape(like.dims), scale, shift)
-        return _shaped([pack(each, spec.dtype) if spec else None for each, spec in zip((y, mean, factor), specs, strict=True)], specs)
+        return _shaped(
+            [pack(each, spec.dtype) if spec else None for each, spec in zip((y, mean, factor), specs, strict=True)],
+            specs,
+        )
 
     def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
         is_layer, tiles, affine = group is _layers, grouping.tiles, bool(gamma) + bool(beta)
