@@ -18,7 +18,7 @@ from opreg.ops.rules import formulas
 from opreg.ops.rules.card_elementwise import binary, unary
 from opreg.ops.rules.card_norms import Normalizer, pieces, tiles_of
 from opreg.ops.rules.card_reductions import pool_rows, sum_rows, sum_tiles, truncated
-from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
+from opreg.ops.rules.compute_config import DeviceComputeKernelConfig, MathFidelity
 from opreg.ops.rules.engine import Engine, engine_of, pack
 from opreg.ops.rules.mapping import Activation
 from opreg.tensor import TILE_SIZE, Array, DataType, Held, quantize, round_up
@@ -147,6 +147,7 @@ def _group_mean(core: Normalizer, cut: GroupCut, x: Array, squares: bool = False
     A core sums whole tiles, with the other groups masked. Its scaler is applied twice, and so is a root, cut short.
     """
     engine, (images, pixels, groups, size) = core.engine, x.shape
+    x = core.times(x, x) if squares and cut.block else x
     starts = np.arange(groups) * size % cut.width % TILE_SIZE
     masked = np.zeros((images, groups, pixels, round_up(starts.max() + size, TILE_SIZE)), np.float32)
     for group, start in enumerate(starts):
@@ -157,7 +158,6 @@ def _group_mean(core: Normalizer, cut: GroupCut, x: Array, squares: bool = False
     )
     own, shared = (truncated(count**-0.5) for count in (height * size, pixels / height))
     if cut.block:
-        parts = core.times(parts, parts) if squares else parts
         blocks = np.split(parts, range(cut.block, height, cut.block), -2)
         sums = np.stack([sum_tiles(engine, block, own) for block in blocks], 2)
     else:  # a shard's tiles are first added up in the registers, element by element
@@ -183,12 +183,16 @@ def _group_welford(core: Normalizer, cut: GroupCut, x: Array) -> tuple[Array, Ar
 
 
 def standardize_groups(core: Normalizer, cut: GroupCut, x: Array, epsilon: float) -> tuple[Array, Array]:
-    """Groups of `[images, pixels, groups, channels]` less their means, and their factors. A mask is a product by 1."""
+    """Groups of `[images, pixels, groups, channels]` less their means, and their factors."""
     if cut.welford:
         mean, variance = _group_welford(core, cut, x)
         return core.minus(x, mean), core.times(np.ones(1, np.float32), core.factor(variance, epsilon))
-    masked = core.times(x, 1)
-    centred = core.times(core.minus(x if cut.block else masked, _group_mean(core, cut, masked)), 1)
+
+    def masked(x: Array) -> Array:
+        """A mask is a product by 1, which loses bits at the lowest fidelity."""
+        return core.times(x, 1) if core.engine.fidelity is MathFidelity.LoFi else x
+
+    centred = masked(core.minus(x if cut.block else masked(x), _group_mean(core, cut, masked(x))))
     return centred, core.factor(_group_mean(core, cut, centred, squares=True), epsilon)
 
 
@@ -218,7 +222,7 @@ def batch_norm(
     """With float32 registers the vector unit does it all, whatever the fidelity. The result is left in them."""
     if not core.engine.fp32_dest_acc_en:
         return core.scaled(core.engine.subtract(x, mean), core.factor(variance, epsilon), weight, bias)
-    result = (x - mean) * core.rsqrt(variance + truncated(epsilon) if core.dtype is _BFLOAT16 else variance + epsilon)
+    result = (x - mean) * core.rsqrt(variance + quantize(np.float32([epsilon]), core.dtype))
     for step, operand in ((np.multiply, weight), (np.add, bias)):
         result = result if operand is None else step(core.written(result), operand)
     return result
@@ -226,7 +230,7 @@ def batch_norm(
 
 def moved(core: Normalizer, old: Array, new: Array, momentum: float) -> Array:
     """A running statistic, after a step towards the batch's."""
-    rate = truncated(momentum) if core.dtype is _BFLOAT16 else np.float32(momentum)
+    rate = quantize(np.float32([momentum]), core.dtype)
     if core.engine.fp32_dest_acc_en:
         return core.written(core.written(1 - rate) * old) + core.written(rate * new)
     return core.engine.add(core.times(rate, new), core.times(core.minus(np.ones(1, np.float32), rate), old))
