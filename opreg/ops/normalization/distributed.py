@@ -135,7 +135,7 @@ def pre_gather_plan(
         core = on_card.normalizer(options.compute_kernel_config)
         core = core if shard or form is Form.WELFORD else core._replace(dtype=DataType.BFLOAT16)
         total = (core._replace(dtype=x.dtype) if shard else core).plus(values, added)
-        stats = on_card.summarize(core, form, runs[-1].config if shard else None, total)
+        stats = on_card.summarize(core, form, on_card.cut_of(runs) if shard else None, total)
         return pack(stats, spec.dtype), total if keeps_sum else None
 
     return Plan((spec, x if keeps_sum else None), kernel, steps, card_kernel=card_kernel)

@@ -190,7 +190,9 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
             Normalizer(engine, DataType.BFLOAT16, legacy_rsqrt=True),
             (x.dims[0], -1, groups, channels // groups),
         )
-        centred, factor = on_card.standardize_groups(core, ran[-1].config, np.asarray(values).reshape(dims), epsilon)
+        centred, factor = on_card.standardize_groups(
+            core, on_card.cut_of(ran), np.asarray(values).reshape(dims), epsilon
+        )
         factors = factor.repeat(dims[-1], 3).reshape(-1, 1, 1, channels)
         return core.written(core.scaled(centred.reshape(x.dims), factors, *by_channel(parameters)))
 
@@ -218,7 +220,7 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
         )
         return normalizing.standardize(x.dtype, values, channels, x.dims[1] * x.dims[2], terms, mask_of(right))
 
-    return Plan(output, kernel, steps, packed=True, card_kernel=card_kernel)
+    return Plan(output, kernel, steps, packed=True, card_kernel=card_kernel if x.dtype is DataType.BFLOAT16 else None)
 
 
 def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Array | None, bias: Array | None) -> Any:

@@ -36,10 +36,11 @@ from opreg.tensor.packed import widened
 Compute = DeviceComputeKernelConfig | None
 
 _ACROSS_BATCH = (0, 2, 3)
+_FLOATS = DataType.BFLOAT16, DataType.FLOAT32
 
 
 def _check_batch_operand(name: str, spec: TensorSpec) -> None:
-    checks.require_tiled(name, spec, (DataType.BFLOAT16, DataType.FLOAT32))
+    checks.require_tiled(name, spec, _FLOATS)
     checks.require_interleaved(name, spec)
 
 
@@ -106,21 +107,15 @@ def batch_norm_plan(
             _check_batch_operand(name, spec)
             checks.require_dtype(f"beside the other parameters, {name}", spec, [next(filter(None, parameters)).dtype])
 
-    def card_kernel(
-        runs: Sequence[Run], eps: float, momentum: float, values: Held, *given: Held | None
-    ) -> list[Array | None]:
-        old_mean, old_var, gamma, beta = (
-            None if each is None else widened(each).reshape(per_channel) for each in given
-        )
-        dtypes = {each.dtype for each in (x, *parameters) if each}
-        core = on_card.normalizer(config, float32=True)._replace(dtype=max(dtypes, key=lambda dtype: dtype.bits))
-        mean, var = (
-            on_card.batch_moments(runs, core.engine, widened(values), x.dtype) if training else (old_mean, old_var)
-        )
-        result = on_card.batch_norm(core, widened(values), mean, var, gamma, beta, eps)
+    def card_kernel(runs: Sequence[Run], eps: float, momentum: float, values: Held, *given: Any) -> list[Array | None]:
+        is_wide = any(each and each.dtype is DataType.FLOAT32 for each in (x, *parameters))
+        core = on_card.normalizer(config, float32=True)._replace(dtype=DataType.FLOAT32 if is_wide else x.dtype)
+        read: list[Any] = [None if each is None else widened(each).reshape(per_channel) for each in given]
+        batch = on_card.batch_moments(runs, core.engine, widened(values), x.dtype) if training else read[:2]
+        result = on_card.batch_norm(core, widened(values), batch[0], batch[1], read[2], read[3], eps)
         running = (
             pack(on_card.moved(core, old, new, momentum), spec.dtype).reshape(spec.dims) if training and spec else None
-            for old, new, spec in zip((old_mean, old_var), (mean, var), parameters[:2], strict=True)
+            for old, new, spec in zip(read, batch, parameters, strict=False)
         )
         return [typecast(core.written(result), core.dtype, (given_output or x).dtype), *running]
 
@@ -157,9 +152,8 @@ def batch_norm_plan(
         return [card.run(run, read.values(), given_output or output), *running]
 
     output = placement.output_spec(x, memory_config)
-    return Plan(
-        (output, *(parameters[:2] if training else (None, None))), kernel, steps, packed=True, card_kernel=card_kernel
-    )
+    specs = output, *(parameters[:2] if training else (None, None))
+    return Plan(specs, kernel, steps, packed=True, card_kernel=card_kernel if x.dtype in _FLOATS else None)
 
 
 def _batch_golden(
@@ -245,7 +239,7 @@ def standardize_plan(x: TensorSpec, axes: Axes, memory_config: MemoryConfig | No
             return on_card.standardize_images(runs, values, x.dtype)
         return on_card.standardize_images(runs, values.reshape(1, 1, x.dims[2], -1), x.dtype).reshape(x.dims)
 
-    return Plan(spec, kernel, steps, card_kernel=card_kernel)
+    return Plan(spec, kernel, steps, card_kernel=card_kernel if x.dtype in MATH_FLOATS else None)
 
 
 def _standard_golden(x: Array, axis: Any) -> Any:

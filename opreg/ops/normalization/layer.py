@@ -167,12 +167,13 @@ def norm_plan(
         return activation.packed(result, x.dtype) if activation else result
 
     def card_kernel(runs: Sequence[Run], epsilon: float, values: Held, *others: Held | None) -> Array:
-        core, cut = on_card.normalizer(compute_kernel_config, program_config, float32), runs[-1].config
+        core, cut = on_card.normalizer(compute_kernel_config, program_config, float32), on_card.cut_of(runs)
         centred, factor = on_card.standardize_rows(core, cut, np.asarray(values), x.dtype, others[2], epsilon)
         result = core.scaled(centred, factor, *on_card.rows_of(width, *others[:2]))
         return pack(core.engine.apply(activation, result) if activation else result, x.dtype)
 
-    return Plan(output, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel if x.dims else None)
+    is_modelled = x.dims and x.dtype in MATH_FLOATS
+    return Plan(output, kernel, steps, rounded=True, packed=True, card_kernel=card_kernel if is_modelled else None)
 
 
 def _normalize(norm: Norm, x: Tensor, epsilon: float, given: NormKeywords) -> Tensor:

@@ -36,8 +36,18 @@ def normalizer(
     return Normalizer(engine, engine.dtype, *legacy)
 
 
+def cut_of(runs: Sequence[Run]) -> Any:
+    """How the norm's program, which is the last, divides its work."""
+    return runs[-1].config
+
+
 def rows_of(width: int, *parameters: Held | None) -> list[Array | None]:
     return [None if each is None else np.asarray(each).ravel()[:width] for each in parameters]
+
+
+def _nearest(number: float, dtype: DataType = _BFLOAT16) -> Array:
+    """A constant that the host rounds. Those that a kernel prepares for itself are `truncated`."""
+    return quantize(np.full(1, number, np.float32), dtype)
 
 
 def _pooled(core: Normalizer, x: Array, scaler: Any = 1, onto: Any = 0) -> Array:
@@ -59,7 +69,7 @@ def _divided(core: Normalizer, total: Array, count: int) -> Array:
 def _sharded_mean(core: Normalizer, cut: RowCut, x: Array) -> Array:
     """Each core takes its own mean. Later lines of cores add theirs up, and the first line averages them all."""
     core = core._replace(legacy_reduction=False)
-    own, shared = (quantize(np.float32([each]), _BFLOAT16) for each in (1 / cut.width, cut.width / x.shape[-1]))
+    own, shared = (_nearest(each) for each in (1 / cut.width, cut.width / x.shape[-1]))
     means = core.written(sum_rows(core.engine, pieces(x, cut.width), own))[..., 0]
     if means.shape[-1] > cut.line:
         sums = _gathered(core, pieces(means[..., cut.line :], cut.line), 1)
@@ -133,7 +143,7 @@ def standardize_part(core: Normalizer, form: Form, x: Array, stats: Array, epsil
     if form is Form.SQUARES:
         squares = pieces(figures[0][..., None]).reshape(*x.shape[:-1], -1)
         return x, core.factor(core.written(sum_rows(core.engine, squares, truncated(1 / (devices * width)))), epsilon)
-    scaler = truncated(1 / (devices * width)) if form is Form.SUMS else quantize(np.float32([1 / devices]), _BFLOAT16)
+    scaler = truncated(1 / (devices * width)) if form is Form.SUMS else _nearest(1 / devices)
     means = [_gathered(core, each, scaler) for each in figures]
     if form is Form.MEAN_SQUARE:
         return x, core.factor(means[0], epsilon)
@@ -222,7 +232,7 @@ def batch_norm(
     """With float32 registers the vector unit does it all, whatever the fidelity. The result is left in them."""
     if not core.engine.fp32_dest_acc_en:
         return core.scaled(core.engine.subtract(x, mean), core.factor(variance, epsilon), weight, bias)
-    result = (x - mean) * core.rsqrt(variance + quantize(np.float32([epsilon]), core.dtype))
+    result = (x - mean) * core.rsqrt(variance + _nearest(epsilon, core.dtype))
     for step, operand in ((np.multiply, weight), (np.add, bias)):
         result = result if operand is None else step(core.written(result), operand)
     return result
@@ -230,7 +240,7 @@ def batch_norm(
 
 def moved(core: Normalizer, old: Array, new: Array, momentum: float) -> Array:
     """A running statistic, after a step towards the batch's."""
-    rate = quantize(np.float32([momentum]), core.dtype)
+    rate = _nearest(momentum, core.dtype)
     if core.engine.fp32_dest_acc_en:
         return core.written(core.written(1 - rate) * old) + core.written(rate * new)
     return core.engine.add(core.times(rate, new), core.times(core.minus(np.ones(1, np.float32), rate), old))

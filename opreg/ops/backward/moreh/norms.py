@@ -146,7 +146,8 @@ def norm_plan(
         card.run(small if fits(card, small) else large, inputs, *results)
         return results
 
-    return Plan(specs, kernel, steps, packed=True, card_kernel=card_kernel)
+    is_modelled = like.dtype in (DataType.BFLOAT16, DataType.FLOAT32)
+    return Plan(specs, kernel, steps, packed=True, card_kernel=card_kernel if is_modelled else None)
 
 
 def _forward_golden(
