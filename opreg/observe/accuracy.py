@@ -108,7 +108,7 @@ class Follower:
 
     def _follow(self, launch: Launch, results: list[Any], floats: list[int]) -> bool:
         call, sources, work = _placed(launch.call), launch.sources, self._work.get(launch.key, set())
-        known = [(each, shadow) for each in sources if (shadow := each.root.shadow)]
+        known = [each.root.shadow[1:] for each in sources if each.root.shadow]  # holding values would make a patch copy
         dtypes = {each.spec.dtype for each in (*sources, *launch.targets)}
         is_move = work <= {"move"}
         is_exact = is_move and len(dtypes) == 1 and not any(each.is_block_float for each in dtypes)
@@ -116,9 +116,9 @@ class Follower:
             return True
         ideal = rerun(launch, [shadow_of(each) for each in sources])
         origin, name = None, ""
-        if is_move and all(each.is_float for each in dtypes) and all(shadow.origin for _, shadow in known):
-            origin = known[0][1].origin if known else call
-            name = call.name_of(sources[0]) or (known[0][1].name if known else "")
+        if is_move and all(each.is_float for each in dtypes) and all(origin for origin, _ in known):
+            origin, name = known[0] if known else (call, "")
+            name = call.name_of(sources[0]) or name
         elif launch.kernel is not None and not is_exact:
             study = _Study(launch, call, work, results, ideal)
             for slot in floats:

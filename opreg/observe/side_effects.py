@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import functools
+import gc
+import inspect
 import random
 import re
+import sys
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from opreg.calls import PACKAGE
 from opreg.decorators import registry
 from opreg.device import MeshKernel, Program
 from opreg.launch.on_card import CardKernel
 from opreg.launch.tasks import Launch
 
 MAX_OBJECTS = 500  # that are looked at, nearest first
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, Iterator)
+_GENERATORS = (np.random.RandomState, random.Random, Iterator)
 _DRAWS = re.compile(r"random|rand(n|int|perm)?(_like)?|bernoulli|multinomial|dropout|(normal|uniform)_")
+_LIBRARIES = {*sys.stdlib_module_names, "opreg", "numpy", "numba", "scipy", "torch"}  # their caches are no state
 _PLAIN = (int, float, str, bytes, type(None), np.generic)
 
 
@@ -33,8 +36,8 @@ def watch(launch: Launch) -> Callable[[], bool]:
     operation = launch.call and registry.operations.get(launch.call.name)
     if launch.kernel is None or (operation and operation.pure):
         return lambda: True
-    before = _state(launch.kernel)
-    return lambda: before is not None and before == _state(launch.kernel)
+    before = _state([launch.kernel, launch.program])
+    return lambda: before is not None and before == _state([launch.kernel, launch.program])
 
 
 def _state(kernel: object) -> list[Any] | None:
@@ -58,14 +61,14 @@ def _state(kernel: object) -> list[Any] | None:
 def _draws(value: Any) -> bool:
     if isinstance(value, FunctionType):
         return any(map(_DRAWS.fullmatch, _names(value.__code__)))
-    return isinstance(value, _GENERATORS) or isinstance(getattr(value, "__self__", None), _GENERATORS)
+    owner = value.__self__ if inspect.isroutine(value) and hasattr(value, "__self__") else value
+    return isinstance(owner, _GENERATORS) or type(owner).__name__ == "Generator"  # NumPy's, or PyTorch's
 
 
 def _parts(value: Any) -> list[Any]:
     match value:
         case FunctionType():
-            is_ours = value.__code__.co_filename.startswith(PACKAGE)
-            named = [] if is_ours else list(map(value.__globals__.get, _names(value.__code__)))
+            named = [] if _is_library(value) else list(map(value.__globals__.get, _names(value.__code__)))
             return [*(cell.cell_contents for cell in value.__closure__ or ()), *named, *(value.__defaults__ or ())]
         case functools.partial():
             return [value.func, *value.args, *value.keywords.values()]
@@ -81,10 +84,13 @@ def _parts(value: Any) -> list[Any]:
             return [len(value), *list(value)[:MAX_OBJECTS]]
         case CardKernel():
             return [value.plain]
-    is_ours = type(value).__module__.startswith("opreg.") and not isinstance(value, Program)
-    if is_ours or isinstance(value, ModuleType | type):
+    if _is_library(type(value)) and not isinstance(value, Program | SimpleNamespace):
         return []
-    return [getattr(value, "__dict__", None), vars(type(value)).get("__call__")]
+    return [*gc.get_referents(value), vars(type(value)).get("__call__")]
+
+
+def _is_library(definition: Any) -> bool:
+    return str(definition.__module__).partition(".")[0] in _LIBRARIES
 
 
 @functools.lru_cache(maxsize=1024)

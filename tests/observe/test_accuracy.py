@@ -263,6 +263,15 @@ def test_replayed_launches_keep_their_lines(device, follower, how):
     assert relative(shadows.shadow_of(y._storage), -2 * normal(32, 64) @ layer.values) < 1e-5
 
 
+def test_a_caches_shadow_is_written_where_it_lies(device, follower):
+    cache, addresses = put(device, normal(1, 2, 64, 32)), set()
+    for place in range(3):
+        ttnn.update_cache(cache, put(device, normal(1, 2, 32, 32, seed=place)), place)
+        ttnn.synchronize_device(device)
+        addresses.add(shadows.shadow_of(cache._storage).ctypes.data)
+    assert len(addresses) == 1 and not follower.ledger.restarts
+
+
 def test_kernels_that_draw_or_count_run_once(device):
     def run():
         draw, calls, x = np.random.default_rng(0), {"count": 0}, put(device, normal(32, 32))
