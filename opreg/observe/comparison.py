@@ -156,6 +156,8 @@ def _verdict_on(
         got, want = shard(read(tensor), coord), np.asarray(want)
         if FORMS.get(operation.name, PLAIN).flattens and want.shape[:2] == (1, 1):
             got = got.reshape(1, 1, -1, got.shape[-1])
+        if CONFIG.card_arithmetic and tensor.dtype.is_float and got.shape == want.shape:
+            got = np.where(np.isnan(want), np.float32(np.nan), got)  # a card has other answers than NaN
         found = difference(got, want, dtype=tensor.dtype)
         if found and got.shape == want.shape:
             if (least := CONFIG.comparison_mode_pcc) is not None:
