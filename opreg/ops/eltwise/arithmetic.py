@@ -17,10 +17,11 @@ from opreg.ops.eltwise.interface import Eltwise, EndsInWhere, eltwise
 from opreg.ops.eltwise.kernels import Twofold
 from opreg.ops.eltwise.keywords import OutputKeywords
 from opreg.ops.eltwise.operands import require_tiles_first, tensors
-from opreg.ops.rules import card_elementwise, checks
+from opreg.ops.rules import card_elementwise, card_functions, checks
 from opreg.ops.rules import formulas as f
 from opreg.ops.rules.activations import ActivationLike, fused_activation, with_parameters
 from opreg.ops.rules.checks import number
+from opreg.ops.rules.engine import pack
 from opreg.ops.rules.mapping import Activation
 from opreg.ops.rules.members import typed_as
 from opreg.ops.rules.overloads import alias_keywords
@@ -248,6 +249,10 @@ def _activated_power(on_a: Activation, on_b: Activation, after: Activation, base
     return after.unrounded(f.power(on_a.unrounded(base), on_b.unrounded(power)))
 
 
+def _power_on_card(dtype: DataType, base: Array, power: Array) -> Array:
+    return pack(card_functions.power(base, power, dtype is DataType.FLOAT32), dtype)
+
+
 @eltwise(
     "ttnn.pow",
     golden=with_activations(ref.power),
@@ -273,7 +278,9 @@ def pow(
         chain = Activation(on_a + with_parameters(f.power, exponent=exponent) + after)
         return op.map(chain, input_tensor, memory_config, output_tensor, dtype=dtype)
 
-    formula = functools.partial(_activated_power, on_a, on_b, after)
+    formula: f.Formula = functools.partial(_activated_power, on_a, on_b, after)
+    if not (on_a or on_b or after):
+        formula = Twofold(formula, _power_on_card)
     operands, approximate = [input_tensor, exponent], Activation(on_a + on_b + after).is_approximate
     return op.launch(formula, operands, memory_config, output_tensor, dtype=dtype, approximate=approximate)
 

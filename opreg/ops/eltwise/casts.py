@@ -38,8 +38,8 @@ def _convert(
 ) -> Tensor:
     if dtype.is_block_float:
         checks.require_layout(f"the input, which is to become {dtype.label},", x.spec, Layout.TILE)
-    formula = f.identity if x.dtype.is_float and dtype.is_float else functools.partial(f.convert, dtype=dtype)
-    formula = Twofold(formula, functools.partial(on_card, x.dtype))
+    plain = f.identity if x.dtype.is_float and dtype.is_float else functools.partial(f.convert, dtype=dtype)
+    formula = Twofold(plain, functools.partial(on_card, x.dtype))
     return op.launch(formula, tensors(x), memory_config, out, dtype=dtype, sub_core_grids=cores)
 
 

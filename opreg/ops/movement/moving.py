@@ -25,13 +25,13 @@ def moving_plan(
 
     Its kernel may be given a `Packed`. One that needs NumPy's functions goes through `on_codes`.
     """
-    converts = result.dtype is not source.dtype and source.dtype.is_float and result.dtype.is_float
+    converts = source.dtype.is_float and result.dtype.is_float and result.dtype.bits < source.dtype.bits
     on_card = partial(_converted, kernel, source.dtype, result.dtype) if converts and kernel else None
     return Plan(result, kernel, steps, rounded=result.dtype is source.dtype, packed=True, card_kernel=on_card)
 
 
 def _converted(kernel: Kernel, source: DataType, dtype: DataType, runs: Sequence[Run], *operands: Any) -> Any:
-    """Elements change dtype by way of the registers. Those of a plain copy are bfloat16, and cut a float32 short."""
+    """Elements are narrowed by way of the registers. Those of a plain copy are bfloat16, and cut a float32 short."""
     values = kernel(*operands)
     if source is DataType.FLOAT32 and not any(run.name.startswith("Tilize") for run in runs):
         values = Engine().unpack(values)
