@@ -7,12 +7,12 @@ biased `exponent`, worth `count * 2 ** (exponent - 137)`, which is 11 bits for a
 from typing import Any, NamedTuple
 
 from opreg.tuned import lanes
-from opreg.tuned.jit import F32, entered, inlined
+from opreg.tuned.jit import entered, inlined
 from opreg.tuned.lanes import LANES, as_floats, as_words, largest, least, where
-from opreg.tuned.rows import Rows, get, put
+from opreg.tuned.rows import STEPS, Rows, get, nearest_bfloat16, put
 from opreg.tuned.threads import shared
 
-SIGN, INFINITY = -0x80000000, 0x7F800000
+SIGN, INFINITY, _NAN = -0x80000000, 0x7F800000, 0x7FC00000
 ADD, MULTIPLY = range(2)
 
 
@@ -120,16 +120,16 @@ def packed(words: Any, bits: int, is_precise: int) -> Any:
     exponent = lanes.highest(exponents_of(words))
     shifts = lanes.spread(exponent) - exponents_of(words)
     sizes = least(_shifted(significands_of(words) >> 16, shifts, 0), 127) & -1 << 8 - bits
-    scale = as_floats(lanes.spread(exponent - 1 << 23 if exponent > 1 else 0))  # a quarter or less would be denormal
-    return as_words(lanes.to_floats(with_sign(sizes, words)) * F32(1 / 32) * scale)
+    return as_words(lanes.to_floats(with_sign(sizes, words)) * STEPS[exponent])
 
 
 @inlined
 def added_in_l1(held: Any, words: Any, bits: int) -> Any:
-    """The packer adds to what L1 holds as a host would, with ties to even."""
-    total = as_words(as_floats(held) + as_floats(words))
+    """The packer adds to what L1 holds as a host would, with ties to even. A bfloat16 NaN there is just below infinity."""
     if bits == 16:
-        total = total + 0x7FFF + (total >> 16 & 1) & -0x10000
+        held = where(held == _NAN, where(words == SIGN | INFINITY, 0, INFINITY), held)
+    exact = as_floats(held) + as_floats(words)
+    total = where(exact == exact, as_words(nearest_bfloat16(exact) if bits == 16 else exact), _NAN)
     return where((total & INFINITY) == 0, total & SIGN, total)
 
 

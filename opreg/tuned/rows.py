@@ -16,7 +16,7 @@ from opreg.tuned.lanes import LANES, as_floats, as_words, where
 from opreg.tuned.threads import shared, team_for
 
 # What a mantissa of 1 is worth at each exponent, in 8 bits. In 4 bits it is worth 16 times as much.
-_STEPS = np.ldexp(np.float32(1), np.arange(260) - 133)
+STEPS = np.ldexp(np.float32(1), np.arange(260) - 133)
 
 
 class Rows(NamedTuple):
@@ -54,7 +54,7 @@ def get_as(rows: Rows, row: int, column: int, bits: int) -> Any:
     if bits == 16:
         return as_floats(lanes.load_halves(at, rows.width - column) << 16)
     exponent, mantissas = lanes.load_byte(exponent_at(rows, row, column, bits)), mantissas_at(at, bits)
-    values = lanes.to_floats(mantissas) * _STEPS[exponent + 8 - bits]
+    values = lanes.to_floats(mantissas) * STEPS[exponent + 8 - bits]
     if rarely(exponent == 0xFF):
         return where(mantissas == -1 << bits - 1, F32(np.nan), values)
     return values
