@@ -117,6 +117,15 @@ def block(name: str, dtype: str = "bfloat16", rows: int = BLOCK[0]) -> Work:
     return _waited(run.get(name) or partial(getattr(ttnn, name), x))
 
 
+def product(is_on_card: bool, rows: int, fidelity: str, fp32_dest_acc_en: bool) -> Work:
+    ttnn.CONFIG.card_arithmetic = is_on_card
+    a, b = put(normal("x", rows, 768)), put(normal("y", 768, 3072))
+    config = ttnn.WormholeComputeKernelConfig(
+        math_fidelity=getattr(ttnn.MathFidelity, fidelity), fp32_dest_acc_en=fp32_dest_acc_en, packer_l1_acc=True
+    )
+    return _waited(lambda: ttnn.matmul(a, b, compute_kernel_config=config))
+
+
 def linears(dtype: str = "bfloat8_b") -> Work:
     """One token through each weight. Its memory figure also covers a first pass of many rows at the lowest fidelity."""
     inputs = {width: put(normal("x", 1, width)) for width in (2048, 8192)}

@@ -81,6 +81,12 @@ def with_accuracy(title: str, *work: Any) -> Row:
     return Row(f"{title} with `--accuracy`; without", ours("shadowed", *work), [ours(*work)], 4, tolerance=0)
 
 
+def card_product(rows: int, fidelity: str, is_wide: bool = False) -> Row:
+    card, default = (ours("product", is_on_card, rows, fidelity, is_wide) for is_on_card in (True, False))
+    title = f"Card arithmetic, {rows}×768×3072, {fidelity}{', float32 sums' * is_wide}; the default"
+    return Row(title, card, [default], 30)
+
+
 ONE_OP = (
     "from opreg import ttnn; d = ttnn.open_device(device_id=0); x = ttnn.ones([32, 32], device=d); (x + x).to_list()"
 )
@@ -107,6 +113,9 @@ ROWS = [
     block("sum of rows", "float32"),
     *map(block, ("gelu_bw", "silu_bw", "mul_bw", "softmax_backward")),
     block("gelu_bw", "float32"),
+    *(card_product(128, fidelity) for fidelity in ("LoFi", "HiFi2", "HiFi4")),
+    card_product(128, "HiFi4", True),
+    card_product(1, "HiFi2"),
     chain("32×32 add; `custom_op`", "add_chain", 0.5),
     chain("A user's `launch_op` op; `custom_op`", "user_chain", 1),
     chain("A user's auto-launched op, one output absent; `custom_op` returning a tuple", "auto_chain", 1.3),
