@@ -111,7 +111,7 @@ def batch_norm_plan(
         is_wide = any(each and each.dtype is DataType.FLOAT32 for each in (x, *parameters))
         core = on_card.normalizer(config, float32=True)._replace(dtype=DataType.FLOAT32 if is_wide else x.dtype)
         read: list[Any] = [None if each is None else widened(each).reshape(per_channel) for each in given]
-        batch = on_card.batch_moments(runs, core.engine, widened(values), x.dtype) if training else read[:2]
+        batch = on_card.batch_moments(runs, config, widened(values), x.dtype) if training else read[:2]
         result = on_card.batch_norm(core, widened(values), batch[0], batch[1], read[2], read[3], eps)
         running = (
             pack(on_card.moved(core, old, new, momentum), spec.dtype).reshape(spec.dims) if training and spec else None

@@ -168,7 +168,7 @@ def norm_plan(
 
     def card_kernel(runs: Sequence[Run], epsilon: float, values: Held, *others: Held | None) -> Array:
         core, cut = on_card.normalizer(compute_kernel_config, program_config, float32), on_card.cut_of(runs)
-        centred, factor = on_card.standardize_rows(core, cut, np.asarray(values), x.dtype, others[2], epsilon)
+        centred, factor = on_card.standardize_rows(core, cut, np.asarray(values), others[2], epsilon)
         result = core.scaled(centred, factor, *on_card.rows_of(width, *others[:2]))
         return pack(core.engine.apply(activation, result) if activation else result, x.dtype)
 

@@ -24,6 +24,7 @@ from opreg.ops.rules.mapping import Activation
 from opreg.tensor import TILE_SIZE, Array, DataType, Held, quantize, round_up
 
 _BFLOAT16 = DataType.BFLOAT16
+_REDUCING = Engine(MathFidelity.HiFi3, fp32_dest_acc_en=True)  # the default of `ttnn.mean`
 _SQUARE = Activation.of(np.square)
 
 
@@ -96,7 +97,7 @@ def _merged(core: Normalizer, means: Array, variances: Array, counts: list[int])
 
 
 def standardize_rows(
-    core: Normalizer, cut: RowCut, x: Array, dtype: DataType, residual: Held | None, epsilon: float
+    core: Normalizer, cut: RowCut, x: Array, residual: Held | None, epsilon: float
 ) -> tuple[Array, Array]:
     """The rows of `x + residual` less their means, if the norm centres them, and their factors."""
     engine, width = core.engine, x.shape[-1]
@@ -119,7 +120,7 @@ def standardize_rows(
         x, _, variance = core.moments(x, lambda terms: _divided(core, _pooled(core, terms), width), cut.centres)
         return x, core.factor(variance, epsilon)
     x, _, variance = core.moments(x, partial(_sharded_mean, core, cut), cut.centres)
-    return x, core.factor(truncated(variance, dtype), epsilon)  # the matrix unit is left set up for the input
+    return x, core.factor(truncated(variance), epsilon)  # the reduction leaves the matrix unit reading bfloat16
 
 
 def summarize(core: Normalizer, form: Form, cut: RowCut | None, x: Array) -> Array:
@@ -206,9 +207,11 @@ def standardize_groups(core: Normalizer, cut: GroupCut, x: Array, epsilon: float
     return centred, core.factor(_group_mean(core, cut, centred, squares=True), epsilon)
 
 
-def batch_moments(runs: Sequence[Run], engine: Engine, x: Array, dtype: DataType) -> tuple[Array, Array]:
+def batch_moments(
+    runs: Sequence[Run], config: DeviceComputeKernelConfig | None, x: Array, dtype: DataType
+) -> tuple[Array, Array]:
     """Each channel's mean and variance, by separate ops. The variance is the mean square less the squared mean."""
-    stages = reduced_values.stages_of(runs)
+    stages, engine = reduced_values.stages_of(runs), engine_of(config, *_REDUCING)
     *of_images, of_batch = stages[: len(stages) // 2]
     mean, square = (
         reduced_values.reduce([of_batch], engine, reduced_values.reduce(of_images, engine, terms, "mean"), "mean")
@@ -220,7 +223,7 @@ def batch_moments(runs: Sequence[Run], engine: Engine, x: Array, dtype: DataType
 def standardize_images(runs: Sequence[Run], x: Array, dtype: DataType) -> Array:
     """Each image less its mean, over its deviation, by separate ops."""
     stages = reduced_values.stages_of(runs)
-    mean_of = partial(reduced_values.reduce, stages[: len(stages) // 2], Engine(fp32_dest_acc_en=True), kind="mean")
+    mean_of = partial(reduced_values.reduce, stages[: len(stages) // 2], _REDUCING, kind="mean")
     centred = pack(Engine().subtract(x, mean_of(x)), dtype)
     spread = unary(Activation.of(formulas.sqrt), mean_of(unary(_SQUARE, centred, dtype)), dtype)
     return binary("multiply", centred, dtype, unary(Activation.of(formulas.reciprocal), spread, dtype), dtype)
@@ -232,7 +235,7 @@ def batch_norm(
     """With float32 registers the vector unit does it all, whatever the fidelity. The result is left in them."""
     if not core.engine.fp32_dest_acc_en:
         return core.scaled(core.engine.subtract(x, mean), core.factor(variance, epsilon), weight, bias)
-    result = (x - mean) * core.rsqrt(variance + _nearest(epsilon, core.dtype))
+    result: Array = (x - mean) * core.rsqrt(variance + _nearest(epsilon, core.dtype))
     for step, operand in ((np.multiply, weight), (np.add, bias)):
         result = result if operand is None else step(core.written(result), operand)
     return result

@@ -119,7 +119,7 @@ def norm_plan(
         centred, mean, variance = core.moments(np.asarray(x).reshape(-1, *run), partial(_card_mean, core))
         factor = core.factor(variance, eps)
         scale, shift = (None if each is None else widened(each).reshape(grouping.affine) for each in affine)
-        y = core.scaled(centred.reshape(like.dims), factor.repeat(grouping.run).reshape(like.dims), scale, shift)
+        y: Any = core.scaled(centred.reshape(like.dims), factor.repeat(grouping.run).reshape(like.dims), scale, shift)
         return _shaped(
             [pack(each, spec.dtype) if spec else None for each, spec in zip((y, mean, factor), specs, strict=True)],
             specs,
