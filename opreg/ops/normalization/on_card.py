@@ -67,6 +67,12 @@ def _divided(core: Normalizer, total: Array, count: int) -> Array:
     return core.written(core.stored(total * np.float32(1 / count)))
 
 
+def _row_mean(core: Normalizer, x: Array) -> Array:
+    """In 16-bit registers the sum is a matmul by ones, as in TT-NN 0.80. Release 0.71 pools there too."""
+    ones = np.ones((x.shape[-1], 1), np.float32)
+    return _divided(core, _pooled(core, x) if core.engine.fp32_dest_acc_en else core.engine.product(x, ones), len(ones))
+
+
 def _sharded_mean(core: Normalizer, cut: RowCut, x: Array) -> Array:
     """Each core takes its own mean. Later lines of cores add theirs up, and the first line averages them all."""
     core = core._replace(legacy_reduction=False)
@@ -117,7 +123,7 @@ def standardize_rows(
             mean, variance = _merged(core, mean, variance, [part.shape[-1] for part in parts])
         return core.minus(x, mean), core._replace(legacy_rsqrt=False).factor(variance, epsilon)
     if not cut.width:
-        x, _, variance = core.moments(x, lambda terms: _divided(core, _pooled(core, terms), width), cut.centres)
+        x, _, variance = core.moments(x, partial(_row_mean, core), cut.centres)
         return x, core.factor(variance, epsilon)
     x, _, variance = core.moments(x, partial(_sharded_mean, core, cut), cut.centres)
     return x, core.factor(truncated(variance), epsilon)  # the reduction leaves the matrix unit reading bfloat16

@@ -119,11 +119,9 @@ def norm_plan(
         centred, mean, variance = core.moments(np.asarray(x).reshape(-1, *run), partial(_card_mean, core))
         factor = core.factor(variance, eps)
         scale, shift = (None if each is None else widened(each).reshape(grouping.affine) for each in affine)
-        y: Any = core.scaled(centred.reshape(like.dims), factor.repeat(grouping.run).reshape(like.dims), scale, shift)
-        return _shaped(
-            [pack(each, spec.dtype) if spec else None for each, spec in zip((y, mean, factor), specs, strict=True)],
-            specs,
-        )
+        y = core.scaled(centred.reshape(like.dims), factor.repeat(grouping.run).reshape(like.dims), scale, shift)
+        results: tuple[Any, ...] = y, mean, factor
+        return _shaped([spec and pack(each, spec.dtype) for each, spec in zip(results, specs, strict=True)], specs)
 
     def steps(card: Card, *inputs: CardTensor | None) -> list[CardTensor]:
         is_layer, tiles, affine = group is _layers, grouping.tiles, bool(gamma) + bool(beta)
