@@ -39,6 +39,7 @@ __all__ = [
     "compile",
     "deprecated",
     "device_of",
+    "grad",
     "graph",
     "install",
     "launch_op",
@@ -51,13 +52,16 @@ __all__ = [
     "trace",
     "ttir",
     "ttnn",
+    "value_and_grad",
     "view",
+    "vjp",
 ]
 
 # The op library loads on first use, which keeps `import opreg` quick.
 if TYPE_CHECKING:
     from opreg import graph, testing, tiles, ttir, ttnn
     from opreg.decorators.deprecation import deprecated
+    from opreg.gradients import grad, value_and_grad, vjp
     from opreg.graph import Graph, compile, trace
     from opreg.ops.eltwise.builders import EltwiseBinary, EltwiseUnary
     from opreg.ops.eltwise.interface import Eltwise
@@ -70,6 +74,7 @@ else:
         "compile": "opreg.graph",
         "deprecated": "opreg.decorators.deprecation",
         "trace": "opreg.graph",
+        **dict.fromkeys(["grad", "value_and_grad", "vjp"], "opreg.gradients"),
         "Eltwise": "opreg.ops.eltwise.interface",
         "EltwiseBinary": "opreg.ops.eltwise.builders",
         "EltwiseUnary": "opreg.ops.eltwise.builders",

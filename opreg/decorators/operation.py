@@ -65,6 +65,8 @@ class Operation:
         golden: An independent reference on host arrays.
         pure: Whether a call that writes to no tensor may be merged with an equal one, moved or dropped.
         writes: The parameters whose tensors it may change, or `None` if it does not say.
+        spreads_cotangents: Whether its `vjp` takes the cotangents of several outputs one by one, and not as a list.
+        origin: Where it was defined.
         aliases: Other keywords for its parameters, each with the parameter's name.
         overloads: The ops that take over a call, each by the type of argument that calls for it.
     """
@@ -77,6 +79,8 @@ class Operation:
     preprocess_golden_function_inputs: Callable[..., Any] | None = None
     postprocess_golden_function_outputs: Callable[..., Any] | None = None
 
+    spreads_cotangents = False
+
     def __init__(
         self,
         name: str,
@@ -87,6 +91,8 @@ class Operation:
         golden: Callable[..., Any] | None = None,
         pure: bool = False,
         writes: str | Iterable[str] | None = None,
+        vjp: Callable[..., Any] | None = None,
+        is_listed: bool = True,
     ) -> None:
         if fault := rules.name_fault(name):
             raise ContractError(fault)
@@ -110,7 +116,10 @@ class Operation:
         scope = {} if definer.f_code.co_name == "<module>" else definer.f_locals
         try:
             self.contract = self._read_contract(scope)
-            registry.add(self, registry.Origin.of(body, definer))
+            self._set_vjp(vjp, scope)
+            self.origin = registry.Origin.of(body, definer)
+            if is_listed:
+                registry.add(self, self.origin)
         except ContractError as error:
             raise ContractError(f"{name}: {error}") from None
         self._usual_type = Tensor if self.contract == rules.TENSOR else None
@@ -126,6 +135,32 @@ class Operation:
         if faults or described.returns is None:
             raise ContractError("; ".join(faults))
         return described.returns
+
+    def _set_vjp(self, vjp: Callable[..., Any] | None, scope: Mapping[str, Any]) -> None:
+        if vjp is not None:
+            if not callable(vjp):
+                raise ContractError(f"vjp must be a function, got {type_name(vjp)}")
+            op = hints.describe(self.body, self.signature.replace(return_annotation=Tensor), scope)
+            op, rule = op._replace(returns=self.contract), hints.describe(vjp, inspect.signature(vjp), scope)
+            if faults := list(rules.vjp_faults(op, rule)):
+                raise ContractError("; ".join(faults))
+            self.spreads_cotangents = rules.cotangent_forms(op, rule) != (self.contract,)
+        self._vjp = vjp
+
+    @property
+    def vjp(self) -> Callable[..., Any] | None:
+        """The rule of its gradient, or `None`. Assign one to give an op that lacks it a gradient."""
+        if self.origin.is_built_in:
+            import_module("opreg.gradients")  # late-bound: the rules use ops of every family
+        return self._vjp
+
+    @vjp.setter
+    def vjp(self, rule: Callable[..., Any] | None) -> None:
+        _ = self.vjp  # or the built-in rules, once loaded, would replace it
+        try:
+            self._set_vjp(rule, sys._getframe(1).f_locals)
+        except ContractError as error:
+            raise ContractError(f"{self.name}: {error}") from None
 
     @property
     def is_experimental(self) -> bool:

@@ -19,6 +19,7 @@ def register_operation(
     golden: Callable[..., Any] | None = None,
     pure: bool = False,
     writes: str | Iterable[str] | None = None,
+    vjp: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
     """Register a function as the op `name`. Its body runs on the caller's thread, and queues work by launching it.
 
@@ -30,9 +31,11 @@ def register_operation(
             one, moved or dropped.
         writes: The parameter, or parameters, whose tensors it may change or free; `()` for none. If left out, they are
             guessed from the names of the op and its parameters.
+        vjp: Its gradient. It takes each output's cotangent and then the op's arguments, and returns a
+            `list[Tensor | None]` with the cotangent of each tensor argument, in order. `None` stands for zeros.
     """
     _check_name(name)
-    return functools.partial(_register, name, golden=golden, pure=pure, writes=writes)
+    return functools.partial(_register, name, golden=golden, pure=pure, writes=writes, vjp=vjp)
 
 
 def register_operation_with_auto_launch_op(
@@ -42,6 +45,7 @@ def register_operation_with_auto_launch_op(
     golden: Callable[..., Any] | None = None,
     pure: bool = False,
     writes: str | Iterable[str] | None = None,
+    vjp: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
     """Register a function as the op `name`. Its whole body runs on the worker, and a call returns at once.
 
@@ -54,7 +58,9 @@ def register_operation_with_auto_launch_op(
     """
     _check_name(name)
     hook = create_async_output_tensors
-    return functools.partial(_register, name, auto_launched=True, hook=hook, golden=golden, pure=pure, writes=writes)
+    return functools.partial(
+        _register, name, auto_launched=True, hook=hook, golden=golden, pure=pure, writes=writes, vjp=vjp
+    )
 
 
 def _register(name: str, body: F, **options: Any) -> F:

@@ -70,6 +70,7 @@ def union(*options: Form) -> Form:
 
 
 OPTIONAL_TENSOR = union(TENSOR, NONE)
+GRADIENTS = Form("list", (OPTIONAL_TENSOR,))  # what a vjp returns
 
 
 class Parameter(NamedTuple):
@@ -124,10 +125,40 @@ def faults(
     elif hook is not None and hook.returns not in (None, op.returns):
         yield f"the hook returns {hook.returns} and the op returns {op.returns}: give {HOOK} the op's return type"
     if hook is not None:
-        yield from _parameter_faults(op, hook)
+        yield from _parameter_faults(op, hook, "hook", f"give {HOOK} the op's parameters")
     for name in writes:
         if not any(name == parameter.name for parameter in op.parameters):
             yield f"writes names {name!r}, and the op takes ({_listed(op)}): name one of those"
+
+
+def cotangent_forms(op: Function, vjp: Function) -> tuple[Form, ...]:
+    """What a vjp takes first: one cotangent for each output. Those of a list may also come as one list."""
+    returns, count = op.returns or TENSOR, len(vjp.parameters) - len(op.parameters)
+    if returns.kind in ("list", "variadic") and (
+        count > 1 or (count == 1 and vjp.takes(0) in (TENSOR, OPTIONAL_TENSOR))
+    ):
+        return returns.parts * count
+    return returns.parts if returns.kind == "tuple" else (returns,)
+
+
+def vjp_faults(op: Function, vjp: Function) -> Iterator[str]:
+    """Everything wrong with the function that gives an op's gradient."""
+    if op.returns is not None and not op.returns.is_slotted:
+        yield f"an op that returns {op.returns} has no gradient: leave out vjp"
+        return
+    if vjp.returns not in (None, GRADIENTS):
+        yield f"the vjp returns {vjp.returns}: make it return {GRADIENTS}, with a slot for each tensor argument"
+    count = len(cotangents := cotangent_forms(op, vjp))
+    remedy = f"give vjp {'a cotangent' if count == 1 else f'{count} cotangents'} and then the op's parameters"
+    leading, rest = vjp.parameters[:count], vjp.parameters[count:]
+    is_positional = len(leading) == count and all(each.kind.startswith("positional") for each in leading)
+    if not is_positional or _calling_convention(Function(rest, None)) != _calling_convention(op):
+        yield f"the vjp takes ({_listed(vjp)}) and the op takes ({_listed(op)}): {remedy}"
+        return
+    for place, form in enumerate(cotangents):
+        if (wanted := vjp.takes(place)) is not None and not _may_accept(wanted, form):
+            yield f"the vjp takes {leading[place].name!r} as {wanted} and that cotangent is {form}: {remedy}"
+    yield from _parameter_faults(op, Function(rest, None, lambda place: vjp.takes(count + place)), "vjp", remedy)
 
 
 def reserved(name: str) -> str:
@@ -141,17 +172,14 @@ def unreadable(reason: str) -> str:
     )
 
 
-def _parameter_faults(op: Function, hook: Function) -> Iterator[str]:
-    if _calling_convention(hook) != _calling_convention(op):
-        yield f"the hook takes ({_listed(hook)}) and the op takes ({_listed(op)}): give {HOOK} the op's parameters"
+def _parameter_faults(op: Function, other: Function, role: str, remedy: str) -> Iterator[str]:
+    if _calling_convention(other) != _calling_convention(op):
+        yield f"the {role} takes ({_listed(other)}) and the op takes ({_listed(op)}): {remedy}"
         return
     for place, parameter in enumerate(op.parameters):
-        wanted, given = hook.takes(place), op.takes(place)
+        wanted, given = other.takes(place), op.takes(place)
         if wanted is not None and given is not None and not _may_accept(wanted, given):
-            yield (
-                f"the hook takes {parameter.name!r} as {wanted} and the op takes it as {given}: "
-                f"give {HOOK} the op's parameters"
-            )
+            yield f"the {role} takes {parameter.name!r} as {wanted} and the op takes it as {given}: {remedy}"
 
 
 def _calling_convention(function: Function) -> list[tuple[str, str]]:

@@ -14,6 +14,7 @@ from opreg.device import MeshDevice
 from opreg.errors import OpError
 from opreg.graph.nodes import Node, Value
 from opreg.launch import device_of
+from opreg.launch.kernels import slots_of
 from opreg.launch.operands import own
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch
@@ -45,20 +46,28 @@ def is_tracing() -> bool:
     return bool(taps) and isinstance(tap_of(None), Tracer)
 
 
+def _repeat(launch: Callable[..., Any], inputs: Sequence[Tensor | None], out: Any) -> list[Tensor | None]:
+    return list(slots_of(launch(inputs, out)))
+
+
+_launch = Operation("ttnn.launch", _repeat, writes="out", is_listed=False)
+
+
 class Tracer:
     """While entered, takes all that this thread does to tensors, and keeps it as nodes and as launches.
 
     A call becomes one node, which stands for any calls inside it, if it launches, views or frees something itself. So
-    does a `ttir` call, unless it is deprecated or this is `lowering`. Any other call leaves only the nodes of the calls
-    that it makes. A view that is just like its operand leaves none.
+    does a `ttir` call, unless it is deprecated or this is `lowering`, and a call of a user's op that has a `vjp`. Any
+    other call leaves only the nodes of the calls that it makes. A view that is just like its operand leaves none. A
+    launch outside any op is refused, unless it `adopts_launches`, when each becomes a node.
     """
 
-    def __init__(self, *, lowering: bool = False) -> None:
+    def __init__(self, *, lowering: bool = False, adopts_launches: bool = False) -> None:
         self.nodes: list[Node] = []
         self.launches: list[Launch] = []
         self.releases: list[tuple[Storage, bool, int]] = []  # each with `force` and the number of launches before it
         self.constants: dict[Value, Tensor] = {}
-        self._lowering = lowering
+        self._lowering, self._adopts_launches = lowering, adopts_launches
         self._thread = threading.get_ident()
         self._made_at: dict[Storage, int] = {}  # for each traced storage, how many effects came before it
         self._values: dict[Storage, Value] = {}
@@ -93,6 +102,10 @@ class Tracer:
             self._values[storage] = Value(storage.spec, storage.device, storage.spread)
         return self._values[storage]
 
+    def is_given(self, tensor: Tensor) -> bool:
+        """Whether its memory is that of a tensor from outside."""
+        return self._made_at.get(tensor._storage.root, _GIVEN) == _GIVEN
+
     def _traced(self, tensor: Tensor) -> Tensor:
         """The tensor that bodies see. A real one on a device has a stand-in, so that tracing leaves it untouched."""
         storage = tensor._storage
@@ -119,6 +132,9 @@ class Tracer:
 
     def claims(self, device: MeshDevice | None) -> bool:
         return threading.get_ident() == self._thread
+
+    def stand_for_op(self) -> Callable[..., Any] | None:
+        return _launch if self._adopts_launches and self._has_effects is None else None
 
     def launch(self, task: Launch) -> None:
         self._note_effect("launches a kernel")
@@ -181,24 +197,27 @@ class Tracer:
         try:
             result = operation.dispatch(annotators, *map_leaves(Tensor, self._traced, (args, kwargs)))
             is_ttir = operation.name.startswith("ttir.") and not (self._lowering or isinstance(operation, Deprecated))
+            has_own_rule = not operation.origin.is_built_in and operation.vjp is not None
             # An op that launches nothing and returns nothing is there for some effect on the host, such as a log.
             is_host_effect = result is None and len(self.nodes) == first_node and not operation.pure
-            if not (self._has_effects or is_ttir or is_host_effect):
+            if not (self._has_effects or is_ttir or has_own_rule or is_host_effect):
                 return result
-            if is_ttir and operation.pure and isinstance(result, Tensor) and result._storage in operands:
-                result = self._as_view(result, first_effect)
+            if has_own_rule or (is_ttir and operation.pure and isinstance(result, Tensor)):
+                result = map_leaves(
+                    Tensor, lambda x: self._as_view(x, first_effect) if x._storage in operands else x, result
+                )
         finally:
             self._has_effects = outer
         kept_args, kept_kwargs = snapshot((kept_args, kept_kwargs))
         node = self._node(operation, kept_args, kept_kwargs, tuple(inputs), operands, result, first_effect)
         self.nodes[first_node:] = [node]
-        if not is_ttir and node.changes_nothing:
+        if not (is_ttir or has_own_rule) and node.changes_nothing:
             self._values[result._storage] = self.nodes.pop().inputs[0]
         return result
 
     def _as_view(self, operand: Tensor, start: int) -> Tensor:
         """A view of an operand that an op gave back untouched, so that the op's node has an output."""
-        if any(effect != "use" for effect, _ in self._effects[start:]):
+        if any(effect != "use" and each.root is operand._storage.root for effect, each in self._effects[start:]):
             return operand
         storage = operand._storage.view(operand.spec, operand._storage.spread)
         self._adopt(storage, len(self._effects))

@@ -16,6 +16,7 @@ from opreg.launch.closures import as_it_is_now
 from opreg.launch.on_card import CardKernel
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
+from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, with_gaps
 from opreg.tensor import Array, Held, Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import Storage
@@ -155,6 +156,9 @@ def _launch(
     out: Tensor | Outs,
     args: Sequence[object],
 ) -> Any:
+    if taps and (tap := tap_of(None)) and (op := tap.stand_for_op()):
+        results = op(lambda inputs, out: _launch(plan, kernel, inputs, device, out, args), inputs, out)
+        return results[0] if plan._slots is None else like(plan.specs, results)
     call, settings, on_card = thread.call or _call_from(2), in_force.settings, None
     if type(inputs) is not tuple and type(inputs) is not list and not isinstance(inputs, (list, tuple)):
         raise ContractError(f"a launch takes its inputs as a list of tensors, got {type_name(inputs)}")

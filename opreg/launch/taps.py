@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
@@ -15,6 +16,9 @@ class Tap(Protocol):
 
     def claims(self, device: MeshDevice | None) -> bool:
         """Whether it takes what this thread does on `device`, or on the host."""
+
+    def stand_for_op(self) -> Callable[..., Any] | None:
+        """What a launch is to be made through, if it is outside any op: `op(launch, inputs, out)` lists its outputs."""
 
     def launch(self, task: Launch) -> Launch | None:
         """What to queue in place of `task`, if anything."""

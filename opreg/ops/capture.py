@@ -50,6 +50,9 @@ class Capture:
     def claims(self, device: MeshDevice | None) -> bool:
         return device is self.device and not device.closed and thread.queue is not device.queue
 
+    def stand_for_op(self) -> None:
+        pass
+
     def launch(self, task: Launch) -> Launch:
         if task.kernel is None and task.sources:
             card_limit("a host tensor is written to the device during a trace capture; write it before, or after")
