@@ -57,7 +57,7 @@ def multiply_add(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
     return np.asarray(f.multiply_add(*(np.asarray(each, np.float32)[()] for each in (a, b, c))))
 
 
-def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+def polynomial(x: Array | np.float32, coefficients: Sequence[float]) -> Array:
     """By Horner's rule. The constant term comes first."""
     return np.asarray(_horner(x, *coefficients[::-1]))
 
@@ -70,9 +70,10 @@ def _horner(x: Array, *coefficients: float) -> Any:
 def on_registers(routine: Routine[_Mode]) -> Routine[_Mode]:
     """`routine` of a lane, between a load and a store. Many 16-bit registers are looked up in a table of them all."""
 
-    @functools.lru_cache(maxsize=64)
-    def table(*mode: Any, **named: Any) -> Array:
+    def tabulate(*mode: Any, **named: Any) -> Array:
         return store(routine(store(_EVERY_BFLOAT16, False), False, *mode, **named), False)
+
+    table: Callable[..., Array] = functools.lru_cache(maxsize=64)(tabulate)
 
     @functools.wraps(routine)
     def run(x: Array, wide: bool, /, *mode: _Mode.args, **named: _Mode.kwargs) -> Array:
