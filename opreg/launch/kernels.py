@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias, overload
+from typing import Any, Unpack, overload
 
 from opreg.calls import Call, thread
 from opreg.config import in_force
@@ -16,14 +16,12 @@ from opreg.launch.closures import as_it_is_now
 from opreg.launch.on_card import CardKernel
 from opreg.launch.operands import device_of, note_write, own
 from opreg.launch.plans import AnyKernel, Plan, Specs, check_kernel
+from opreg.launch.signatures import A, B, C, D, FiveOrMore, Inputs, OpOptions, Outs, PlanOptions
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import Launch, with_gaps
 from opreg.tensor import Array, Held, Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import Storage
 from opreg.tensor.topology import joint_spread
-
-Inputs: TypeAlias = Sequence[Tensor | None]
-Outs: TypeAlias = Sequence[Tensor | None] | None
 
 watchers: list[Callable[[Plan[Any], Call], None]] = []  # each is told of every launch, on the thread that makes it
 
@@ -35,24 +33,33 @@ def launch_plan(
 ) -> Tensor: ...  # fmt: skip
 @overload
 def launch_plan(
-    plan: Plan[tuple[TensorSpec, TensorSpec]], inputs: Inputs,
-    *, device: MeshDevice | None = None, out: Outs = None, args: Sequence[object] = (),
-) -> tuple[Tensor, Tensor]: ...  # fmt: skip
+    plan: Plan[tuple[TensorSpec | A]], inputs: Inputs, **options: Unpack[PlanOptions]
+) -> tuple[Tensor | A]: ...
 @overload
 def launch_plan(
-    plan: Plan[tuple[TensorSpec, TensorSpec, TensorSpec]], inputs: Inputs,
-    *, device: MeshDevice | None = None, out: Outs = None, args: Sequence[object] = (),
-) -> tuple[Tensor, Tensor, Tensor]: ...  # fmt: skip
+    plan: Plan[tuple[TensorSpec | A, TensorSpec | B]], inputs: Inputs, **options: Unpack[PlanOptions]
+) -> tuple[Tensor | A, Tensor | B]: ...
 @overload
 def launch_plan(
-    plan: Plan[tuple[TensorSpec | None, ...]], inputs: Inputs,
-    *, device: MeshDevice | None = None, out: Outs = None, args: Sequence[object] = (),
-) -> tuple[Any, ...]: ...  # fmt: skip
+    plan: Plan[tuple[TensorSpec | A, TensorSpec | B, TensorSpec | C]], inputs: Inputs, **options: Unpack[PlanOptions]
+) -> tuple[Tensor | A, Tensor | B, Tensor | C]: ...
 @overload
 def launch_plan(
-    plan: Plan[list[TensorSpec] | list[TensorSpec | None]], inputs: Inputs,
-    *, device: MeshDevice | None = None, out: Outs = None, args: Sequence[object] = (),
-) -> list[Any]: ...  # fmt: skip
+    plan: Plan[tuple[TensorSpec | A, TensorSpec | B, TensorSpec | C, TensorSpec | D]], inputs: Inputs,
+    **options: Unpack[PlanOptions],
+) -> tuple[Tensor | A, Tensor | B, Tensor | C, Tensor | D]: ...  # fmt: skip
+@overload
+def launch_plan(plan: Plan[FiveOrMore], inputs: Inputs, **options: Unpack[PlanOptions]) -> tuple[Any, ...]: ...
+@overload
+def launch_plan(
+    plan: Plan[tuple[TensorSpec | A, ...]], inputs: Inputs, **options: Unpack[PlanOptions]
+) -> tuple[Tensor | A, ...]: ...
+@overload
+def launch_plan(plan: Plan[list[TensorSpec]], inputs: Inputs, **options: Unpack[PlanOptions]) -> list[Tensor | A]: ...
+@overload
+def launch_plan(
+    plan: Plan[list[TensorSpec] | list[TensorSpec | None]], inputs: Inputs, **options: Unpack[PlanOptions]
+) -> list[Tensor | None]: ...
 def launch_plan(
     plan: Plan[Any],
     inputs: Inputs,
@@ -103,24 +110,38 @@ def launch_op(
 ) -> Tensor: ...  # fmt: skip
 @overload
 def launch_op(
-    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec, TensorSpec],
-    *, device: MeshDevice | None = None, out: Outs = None, rounded: bool = False,
-) -> tuple[Tensor, Tensor]: ...  # fmt: skip
+    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec | A], **options: Unpack[OpOptions]
+) -> tuple[Tensor | A]: ...
 @overload
 def launch_op(
-    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec, TensorSpec, TensorSpec],
-    *, device: MeshDevice | None = None, out: Outs = None, rounded: bool = False,
-) -> tuple[Tensor, Tensor, Tensor]: ...  # fmt: skip
+    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec | A, TensorSpec | B], **options: Unpack[OpOptions]
+) -> tuple[Tensor | A, Tensor | B]: ...
 @overload
 def launch_op(
-    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec | None, ...],
-    *, device: MeshDevice | None = None, out: Outs = None, rounded: bool = False,
-) -> tuple[Any, ...]: ...  # fmt: skip
+    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec | A, TensorSpec | B, TensorSpec | C],
+    **options: Unpack[OpOptions],
+) -> tuple[Tensor | A, Tensor | B, Tensor | C]: ...  # fmt: skip
 @overload
 def launch_op(
-    kernel: AnyKernel, inputs: Inputs, specs: list[TensorSpec] | list[TensorSpec | None],
-    *, device: MeshDevice | None = None, out: Outs = None, rounded: bool = False,
-) -> list[Any]: ...  # fmt: skip
+    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec | A, TensorSpec | B, TensorSpec | C, TensorSpec | D],
+    **options: Unpack[OpOptions],
+) -> tuple[Tensor | A, Tensor | B, Tensor | C, Tensor | D]: ...  # fmt: skip
+@overload
+def launch_op(
+    kernel: AnyKernel, inputs: Inputs, specs: FiveOrMore, **options: Unpack[OpOptions]
+) -> tuple[Any, ...]: ...
+@overload
+def launch_op(
+    kernel: AnyKernel, inputs: Inputs, specs: tuple[TensorSpec | A, ...], **options: Unpack[OpOptions]
+) -> tuple[Tensor | A, ...]: ...
+@overload
+def launch_op(
+    kernel: AnyKernel, inputs: Inputs, specs: list[TensorSpec], **options: Unpack[OpOptions]
+) -> list[Tensor | A]: ...
+@overload
+def launch_op(
+    kernel: AnyKernel, inputs: Inputs, specs: list[TensorSpec] | list[TensorSpec | None], **options: Unpack[OpOptions]
+) -> list[Tensor | None]: ...
 def launch_op(
     kernel: AnyKernel,
     inputs: Inputs,

@@ -121,7 +121,7 @@ def _steps(q: Array, k: Array, v: Array, g: Array, beta: Array, state: Any, opti
 @cached_rule
 def chunk_plan(
     specs: list[TensorSpec], state: TensorSpec | None, chunk: int, head_major: bool, config: object, options: Options
-) -> Plan[tuple[TensorSpec | None, ...]]:
+) -> Plan[tuple[TensorSpec, TensorSpec | None]]:
     checks.hint("program_config", config, ChunkConfig)
     batch, tokens, heads, size, width = _checked_sizes(specs, options)
     is_flat = len(specs[0].dims) == 3
@@ -215,7 +215,7 @@ def chunk_gated_delta_rule(
 @cached_rule
 def recurrent_plan(
     specs: list[TensorSpec], state: TensorSpec | None, listed: TensorSpec | None, per_token: bool, options: Options
-) -> Plan[tuple[TensorSpec | None, ...]]:
+) -> Plan[tuple[TensorSpec, TensorSpec | None]]:
     for name, each in ("q", specs[0]), ("v", specs[2]):
         require_rank(name, each, "batch", "tokens", "heads", "head size")
     batch, tokens, heads, size, width = _checked_sizes(specs, options)

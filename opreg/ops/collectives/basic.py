@@ -355,8 +355,7 @@ def point_to_point(
     sender, group = MeshCoordinate(sender_coord), group_around(receiver_coord, input_tensor, output_tensor)
     check_covers([sender], input_tensor)
     plan = point_to_point_plan(input_tensor.spec, group, sender, receiver_coord, intermediate_tensor is not None)
-    result: Tensor = launch_plan(plan, [input_tensor, output_tensor], out=[output_tensor])[0]
-    return result
+    return launch_plan(plan, [input_tensor, output_tensor], out=[output_tensor])[0]
 
 
 def p2p_compute_intermediate_tensor_spec(

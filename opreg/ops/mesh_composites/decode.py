@@ -103,7 +103,7 @@ def _head_size(spec: TensorSpec, heads: int, kv_heads: int) -> int:
 
 def _head_specs(
     like: TensorSpec, config: MemoryConfig | None, users: int, heads: Sequence[int], size: int, height: int
-) -> tuple[TensorSpec, ...]:
+) -> tuple[TensorSpec, TensorSpec, TensorSpec]:
     """Queries, keys and values on successive cores of `config`, one user to a core in shards of `height` rows."""
     if config is None:
         raise OpError("a sharded memory config must say which cores the heads go on, got None")
@@ -115,10 +115,11 @@ def _head_specs(
     starts = grid.cores(True)[::users]
     cores = [num_cores_to_corerangeset_in_subcoregrids(start, users, grid, True) for start in starts[:3]]
     configs = [config.with_shard_spec(ShardSpec(each, [height, size], ShardOrientation.ROW_MAJOR)) for each in cores]
-    return tuple(
+    queries, keys, values = (
         like.replace(shape=[1, users, count, size], memory_config=each)
         for count, each in zip(heads, configs, strict=True)
     )
+    return queries, keys, values
 
 
 def _split_heads(rows: Array, heads: int, kv_heads: int) -> list[Array]:
@@ -129,7 +130,7 @@ def _split_heads(rows: Array, heads: int, kv_heads: int) -> list[Array]:
 @cached_rule
 def scatter_heads_plan(
     x: TensorSpec, groups: Groups, dim: int, heads: int, kv_heads: int, config: MemoryConfig | None
-) -> Plan[tuple[TensorSpec, ...]]:
+) -> Plan[tuple[TensorSpec, TensorSpec, TensorSpec]]:
     _require_dim(x, dim, 3)
     _check_ring_size(groups)
     size, users = _head_size(x, heads, kv_heads), groups.share(x.dims[2], 2)
@@ -175,7 +176,7 @@ def llama_rs_create_heads(
 @cached_rule
 def slice_heads_plan(
     x: TensorSpec, offset: TensorSpec, heads: int, kv_heads: int, slice_size: int | None, config: MemoryConfig | None
-) -> Plan[tuple[TensorSpec, ...]]:
+) -> Plan[tuple[TensorSpec, TensorSpec, TensorSpec]]:
     checks.require_values("batch_offset", offset)
     size, available = _head_size(x, heads, kv_heads), x.dims[2]
     users = slice_size or available

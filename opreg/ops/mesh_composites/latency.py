@@ -114,8 +114,7 @@ def deepseek_b1_reduce_to_one(
     x, device = input_tensor, device_of([input_tensor, *(intermediate_tensors or ())])
     device.get_device_id(exit_coord)
     plan = reduce_to_one_plan(x.spec, group_around(root_coord, x, output_tensor), root_coord, device.chip)
-    result: Tensor = launch_plan(plan, [x, output_tensor], out=[output_tensor])[0]
-    return result
+    return launch_plan(plan, [x, output_tensor], out=[output_tensor])[0]
 
 
 @cached_rule

@@ -156,8 +156,7 @@ def _pre_gather(
     checks.hint("fast_and_approximate_mode", given["fast_and_approximate_mode"], bool)
     residual = given["residual_input_tensor"]
     plan = pre_gather_plan(x.spec, spec_of(residual), spec_of(reciprocals), _options(norm, given, splits_rows))
-    stats: Tensor = launch_plan(plan, [x, residual], out=[None, x])[0]
-    return stats
+    return launch_plan(plan, [x, residual], out=[None, x])[0]
 
 
 def _golden_form(norm: Norm, config: LayerNormProgramConfig | None) -> Form:

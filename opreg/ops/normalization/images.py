@@ -89,7 +89,7 @@ def batch_norm_plan(
     memory_config: MemoryConfig | None,
     config: DeviceComputeKernelConfig | None,
     given_output: TensorSpec | None,
-) -> Plan[tuple[TensorSpec | None, ...]]:
+) -> Plan[tuple[TensorSpec, TensorSpec | None, TensorSpec | None]]:
     """Its outputs are the result and, in training, the running mean and variance."""
     checks.hint("compute_kernel_config", config, DeviceComputeKernelConfig)
     checks.require_rank("input", x, "N", "C", "H", "W")
@@ -152,7 +152,7 @@ def batch_norm_plan(
         return [card.run(run, read.values(), given_output or output), *running]
 
     output = placement.output_spec(x, memory_config)
-    specs = output, *(parameters[:2] if training else (None, None))
+    specs = (output, parameters[0], parameters[1]) if training else (output, None, None)
     return Plan(specs, kernel, steps, packed=True, card_kernel=card_kernel if x.dtype in _FLOATS else None)
 
 
@@ -193,8 +193,7 @@ def batch_norm(
     plan = batch_norm_plan(
         input.spec, specs_of(parameters), training, memory_config, compute_kernel_config, spec_of(output)
     )
-    result: Tensor = launch_plan(plan, [input, *parameters], out=outs, args=[eps, momentum])[0]
-    return result
+    return launch_plan(plan, [input, *parameters], out=outs, args=[eps, momentum])[0]
 
 
 def _standardize(card: Card, x: CardTensor, config: MemoryConfig | None) -> CardTensor:

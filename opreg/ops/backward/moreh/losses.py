@@ -41,7 +41,7 @@ def _picks(target: Array, classes: int, ignore_index: int, weight: Array | None)
 def loss_plan(
     x: TensorSpec, target: TensorSpec, reduction: str, weight: TensorSpec | None, divisor: TensorSpec | None,
     out: Output, config: ComputeConfig,
-) -> Plan[tuple[TensorSpec | None, ...]]:  # fmt: skip
+) -> Plan[tuple[TensorSpec, TensorSpec | None]]:  # fmt: skip
     require_choice("reduction", reduction, ("none", "sum", "mean"))
     check_operands({"input_tensor": x, "weight_tensor": weight}, [], config)
     samples = _checked_samples(x.dims, target, weight)
@@ -125,8 +125,7 @@ def moreh_nll_loss(
     divisor = divisor_tensor if reduction == "mean" else None
     out = Output.of("output_tensor", output_tensor, memory_config)
     plan = loss_plan(x.spec, target.spec, reduction, spec_of(weight), spec_of(divisor), out, compute_kernel_config)
-    loss: Tensor = launch_plan(plan, [x, target, weight], out=(output_tensor, divisor), args=[ignore_index])[0]
-    return loss
+    return launch_plan(plan, [x, target, weight], out=(output_tensor, divisor), args=[ignore_index])[0]
 
 
 @cached_rule

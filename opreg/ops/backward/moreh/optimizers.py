@@ -248,5 +248,4 @@ def moreh_clip_grad_norm(
         raise OpError(f"inputs must be a list of one tensor or more, got {type(inputs).__name__}")
     out, args = Output.of("total_norm", total_norm, memory_config), (max_norm, norm_type, bool(error_if_nonfinite))
     plan = clip_plan([each.spec for each in inputs], out, compute_kernel_config)
-    norm: Tensor = launch_plan(plan, inputs, out=[total_norm, *inputs], args=args)[0]
-    return norm
+    return launch_plan(plan, inputs, out=[total_norm, *inputs], args=args)[0]
