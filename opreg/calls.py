@@ -23,6 +23,7 @@ class Call(NamedTuple):
     code: CodeType
     offset: int
     parent: Call | None  # the op whose body made this call
+    shares_runs: bool = False  # whether devices with the same inputs may share one run of a kernel that it launches
 
     @property
     def outermost(self) -> Call:

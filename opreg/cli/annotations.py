@@ -16,6 +16,8 @@ from importlib import import_module
 from importlib.util import resolve_name
 from typing import Any, ForwardRef, get_args
 
+from opreg.decorators.hints import definition_of
+
 Origin = tuple[str, str]  # a module and a name in it; with no name, the module itself
 
 
@@ -42,7 +44,7 @@ class Imports:
 
     def annotation(self, function: Callable[..., Any], parameter: str, annotation: object) -> str:
         """The annotation of a parameter of `function`, or of its "return", as the stub must spell it."""
-        function = inspect.unwrap(getattr(function, "func", function))
+        function = definition_of(function)
         module = getattr(function, "__globals__", {}).get("__name__", "")
         text = annotation if isinstance(annotation, str) else _written(function, module).get(parameter, "Any")
         if key := _unpacked_keys(function).get(parameter):

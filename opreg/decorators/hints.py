@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 from opreg.decorators.rules import NONE, TENSOR, Form, Function, Parameter, union, unreadable
@@ -44,7 +45,28 @@ def describe(function: Callable[..., Any], signature: inspect.Signature, scope: 
 
 
 def globals_of(function: Callable[..., Any]) -> dict[str, Any]:
-    return getattr(inspect.unwrap(function), "__globals__", {})
+    return getattr(definition_of(function), "__globals__", {})
+
+
+def definition_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The `def` whose annotations are in the signature of `function`."""
+    *_, innermost = _layers(function)
+    return innermost
+
+
+def settled_keywords(function: Callable[..., Any]) -> set[str]:
+    return {name for layer in _layers(function) if isinstance(layer, functools.partial) for name in layer.keywords}
+
+
+def _layers(function: Any) -> Iterator[Callable[..., Any]]:
+    """A callable and those that it stands for, through decorators, partials, methods and callable objects."""
+    yield (function := inspect.unwrap(function))
+    if isinstance(function, functools.partial):
+        yield from _layers(function.func)
+    elif isinstance(function, types.MethodType):
+        yield from _layers(function.__func__)
+    elif not isinstance(function, type) and not isinstance(function.__call__, types.MethodWrapperType):  # not C's
+        yield from _layers(function.__call__)
 
 
 def form_of(annotation: Any, names: dict[str, Any], scope: Mapping[str, Any]) -> Form:

@@ -63,7 +63,7 @@ class Operation:
         auto_launched: Whether the body runs on the worker.
         hook: What tells the caller of an auto-launched op which outputs there are.
         golden: An independent reference on host arrays.
-        pure: Whether a call that writes to no tensor may be merged with an equal one, moved or dropped.
+        pure: Whether what a call does depends on its arguments alone, so that calls and devices may share work.
         writes: The parameters whose tensors it may change, or `None` if it does not say.
         spreads_cotangents: Whether its `vjp` takes the cotangents of several outputs one by one, and not as a list.
         origin: Where it was defined.
@@ -72,7 +72,9 @@ class Operation:
     """
 
     # What every call reads, which is quicker from a slot.
-    __slots__ = ("__dict__", "__weakref__", "_shortcut", "_unusual_types", "_usual_type", "auto_launched", "name")
+    __slots__ = (
+        "__dict__", "__weakref__", "_shares_runs", "_shortcut", "_unusual_types", "_usual_type", "auto_launched", "name"
+    )  # fmt: skip
 
     # TT-NN's ops have these. The two functions are what `ttnn.attach_golden_function` was given.
     is_cpp_operation = False
@@ -122,6 +124,8 @@ class Operation:
                 registry.add(self, self.origin)
         except ContractError as error:
             raise ContractError(f"{name}: {error}") from None
+        # TT-NN's random ops give every device the same draws. An unlisted op stands for a launch of the program's own.
+        self._shares_runs = pure or (is_listed and self.origin.is_built_in)
         self._usual_type = Tensor if self.contract == rules.TENSOR else None
         self._returns_slots = self.contract.kind in ("tuple", "list", "variadic")
         self._passes_errors_on = pure and self.contract.is_static
@@ -130,18 +134,24 @@ class Operation:
 
     def _read_contract(self, scope: Mapping[str, Any]) -> rules.Form:
         described = hints.describe(self.body, self.signature, scope)
-        hook = None if self.hook is None else hints.describe(self.hook, inspect.signature(self.hook), scope)
+        hook = None if self.hook is None else self._describe(self.hook, scope)
         faults = list(rules.faults(described, auto=self.auto_launched, hook=hook, writes=self.writes or ()))
         if faults or described.returns is None:
             raise ContractError("; ".join(faults))
         return described.returns
+
+    def _describe(self, rule: Callable[..., Any], scope: Mapping[str, Any]) -> rules.Function:
+        """A hook or a vjp, less the keywords that a `partial` has settled and that the op will never pass."""
+        signature, settled = inspect.signature(rule), hints.settled_keywords(rule).difference(self.signature.parameters)
+        parameters = [each for name, each in signature.parameters.items() if name not in settled]
+        return hints.describe(rule, signature.replace(parameters=parameters), scope)
 
     def _set_vjp(self, vjp: Callable[..., Any] | None, scope: Mapping[str, Any]) -> None:
         if vjp is not None:
             if not callable(vjp):
                 raise ContractError(f"vjp must be a function, got {type_name(vjp)}")
             op = hints.describe(self.body, self.signature.replace(return_annotation=Tensor), scope)
-            op, rule = op._replace(returns=self.contract), hints.describe(vjp, inspect.signature(vjp), scope)
+            op, rule = op._replace(returns=self.contract), self._describe(vjp, scope)
             if faults := list(rules.vjp_faults(op, rule)):
                 raise ContractError("; ".join(faults))
             self.spreads_cotangents = rules.cotangent_forms(op, rule) != (self.contract,)
@@ -211,7 +221,7 @@ class Operation:
         parent, frame = state["call"], sys._getframe(1)
         if (code := frame.f_code).co_filename.startswith(PACKAGE):
             code = (frame := _calling_frame(frame, parent)).f_code
-        call = _new_tuple(Call, (self.name, code, frame.f_lasti, parent))
+        call = _new_tuple(Call, (self.name, code, frame.f_lasti, parent, self._shares_runs))
         is_observed, quick = observers or in_force.settings.is_observed, self._shortcut
         if quick and len(args) == 2 and not (kwargs or is_observed) and (result := quick(call, args[0], args[1])):
             return result

@@ -28,7 +28,7 @@ def register_operation(
         golden: An independent reference. It gets those of the op's arguments that it has parameters for, with each
             tensor as a NumPy array.
         pure: The result depends on the arguments alone, so a call that writes to no tensor may be merged with an equal
-            one, moved or dropped.
+            one, moved or dropped. On a mesh, devices with the same inputs then share one run of each kernel.
         writes: The parameter, or parameters, whose tensors it may change or free; `()` for none. If left out, they are
             guessed from the names of the op and its parameters.
         vjp: Its gradient. It takes each output's cotangent and then the op's arguments, and returns a

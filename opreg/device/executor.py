@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, final
 import attrs
 import numpy as np
 from numpy import ndarray
-from numpy.typing import ArrayLike
 
+from opreg.device.patches import Patch
 from opreg.errors import ContractError
 from opreg.tensor import Array, DataType, Held, Packed, Spread, TensorSpec, hold, packed, quantize
 from opreg.tensor.formats import cast, round_in_place
@@ -23,21 +23,6 @@ if TYPE_CHECKING:
     from opreg.device.steps import Run
 
 Kernel: TypeAlias = Callable[..., Any]
-
-
-@attrs.frozen(eq=False)
-class Patch:
-    """What a kernel returns for an `out` tensor to have `out[index] = values` done, without copying the rest.
-
-    For several writes to one output, give `Patch` the others as `more`.
-    """
-
-    index: Any
-    values: ArrayLike
-    more: Sequence[Patch] = ()
-
-    def flattened(self) -> list[Patch]:
-        return [self, *(patch for each in self.more for patch in each.flattened())]
 
 
 @final

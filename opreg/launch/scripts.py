@@ -113,7 +113,9 @@ def _step(launch: Launch) -> Step:
     ordinary = (
         launch.fresh is launch.targets and launch.coords is None and not isinstance(launch.kernel, MeshKernel | None)
     )
-    if not (ordinary and len(launch.sources) in (1, 2) and launch.fresh and launch.fresh[0].whole_on):
+    if not (
+        ordinary and launch.shares_runs and len(launch.sources) in (1, 2) and launch.fresh and launch.fresh[0].whole_on
+    ):
         return Step(launch, [], None, None, None, None, None, False)
     first, second, *_ = *launch.sources, None
     return Step(launch, [], launch.kernel, first, second, launch.fresh[0], launch.fresh[0].spec, launch.plan.rounded)

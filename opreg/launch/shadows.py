@@ -17,7 +17,7 @@ import numpy as np
 
 from opreg.calls import Call, thread
 from opreg.config import Settings, in_force
-from opreg.device.executor import Patch
+from opreg.device.patches import Patch
 from opreg.launch.tasks import Launch
 from opreg.tensor import Array, DataType, Held, Layout, Packed, Shards, Stored, Tensor, TensorSpec, hold
 from opreg.tensor.storage import Spoiled, Storage, as_arrays, reshaped, shard

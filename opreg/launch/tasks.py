@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Sequence
 from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
-from numpy import ndarray
+from numpy import array_equal, ndarray, uint8
 
 from opreg.calls import Call
 from opreg.device.admission import Request, admit
-from opreg.device.executor import Kernel, MeshKernel, Patch, Program, conformed, patched
+from opreg.device.executor import Kernel, MeshKernel, Program, conformed, patched
+from opreg.device.patches import Patch, check_patch
 from opreg.device.steps import Run, Schedule, in_turn
 from opreg.errors import ContractError
 from opreg.launch.failures import Failure, drop_locals, failure_behind
@@ -46,6 +47,7 @@ class Launch:
         "key",
         "plan",
         "program",
+        "shares_runs",
         "sources",
         "targets",
     )
@@ -73,6 +75,7 @@ class Launch:
         self.call = call
         self.coords = None if spread is None else spread.coords  # the devices that run it, if not all
         self.bytes = plan._bytes * len(spread.coords) if spread and spread.is_sharded else plan._bytes  # on the host
+        self.shares_runs = call is None or call.shares_runs or len(device.coords) == 1
         self.program: Program | None = None
         self.follower: Callable[[Schedule], None] | None = None  # is told what the card chose
         self.key: Hashable = None  # the plan and its operands' specs, if a card runs programs for it
@@ -117,7 +120,7 @@ class Launch:
     def fill(self) -> bool:
         """Compute it and say so, if it is the usual launch: one new tensor, from sound ones alike on every device."""
         kernel, targets = self.kernel, self.targets
-        if not (self.fresh is targets and callable(kernel) and (target := targets[0]).whole_on):
+        if not (self.fresh is targets and self.shares_runs and callable(kernel) and (target := targets[0]).whole_on):
             return False
         values = []
         for source in self.sources:
@@ -135,7 +138,8 @@ class Launch:
     def results(self) -> list[Any]:
         """In a frame of its own, since a patch is applied in place only to an array that nothing else holds."""
         kernel, values = self.kernel, list[Any]()
-        is_uniform = self.coords is None or len(self.coords) > 1  # an error on a lone device should name it
+        # An error on a lone device should name it.
+        is_uniform = self.shares_runs and (self.coords is None or len(self.coords) > 1)
         for source in self.sources:
             values.append(value := source.load())
             if isinstance(value, Spoiled):
@@ -163,6 +167,7 @@ class Launch:
     def _conform(self, results: dict[int, Any], key: int, target: Storage, slot: int) -> Any:
         """Take one of `results` out, as values for `target`."""
         if type(results[key]) is Patch and target not in self.fresh:
+            check_patch(results[key], target.spec.dims, slot)
             return results.pop(key)
         return conformed(results.pop(key), target.spec, slot, self.plan.rounded)
 
@@ -172,19 +177,19 @@ class Launch:
 
     def _on_each_device(self, kernel: Kernel, values: Sequence[Stored]) -> list[Any]:
         results = [Shards() for _ in self.targets]
-        done: dict[tuple[int, ...], list[Any]] = {}  # devices with the same inputs share one run
+        done: dict[tuple[int, ...], list[Any]] = {}  # the results of the first device with these inputs
         for coord in self.coords or self.device.coords:
             arrays = [shard(value, coord) for value in values]
-            key = tuple(map(id, arrays))
-            if key not in done:
+            own = done.get(key := tuple(map(id, arrays)))
+            if own is None or not self.shares_runs:
                 try:
-                    done[key] = self._apply(kernel, arrays)
+                    own = self._apply(kernel, arrays)
                 except Exception as error:
                     number = self.device.ids[self.device.coords.index(coord)]
                     error.__dict__["where"] = f"{error.__dict__.get('where', '')} on device {number} at {tuple(coord)}"
                     raise
-            for result, array in zip(results, done[key], strict=True):
-                result[coord] = array
+            for result, array, first in zip(results, own, done.setdefault(key, own), strict=True):
+                result[coord] = first if array is first or _same_bits(array, first) else array
         return results
 
     def _across_devices(self, kernel: Kernel, values: Sequence[Stored]) -> list[Any]:
@@ -223,6 +228,15 @@ class Launch:
             else:
                 shards[coord] = patch.reshape(root.spec.dims)
         root.value = shards
+
+
+def _same_bits(one: Held | Patch, other: Held | Patch) -> bool:
+    """Whether two devices can share one result. The kernels that read it may then share a run."""
+    if type(one) is Packed and type(other) is Packed:
+        one, other = one.codes, other.codes
+    if type(one) is not ndarray or type(other) is not ndarray:
+        return False
+    return array_equal(one.ravel().view(uint8), other.ravel().view(uint8))
 
 
 def with_gaps(present: Sequence[Any], gaps: Sequence[int]) -> list[Any]:

@@ -23,7 +23,7 @@ from opreg.calls import PACKAGE, Call, thread
 from opreg.config import CONFIG
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, annotators, observers
 from opreg.device import admission
-from opreg.device.executor import Patch
+from opreg.device.patches import Patch
 from opreg.launch import exits, shadows, tasks
 from opreg.launch.shadows import rerun, shadow_of
 from opreg.launch.tasks import Launch

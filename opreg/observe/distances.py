@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.device.executor import Patch
+from opreg.device.patches import Patch
 from opreg.tensor import Array, DataType, Packed, Shards
 
 ELEMENTS, ROWS = 1 << 12, 8  # a sample has at least so many of each, if the tensor has

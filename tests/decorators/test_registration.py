@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
+import opreg
 from opreg import ContractError, Tensor, register_operation, register_operation_with_auto_launch_op, ttnn
 from opreg.decorators import registry
 from tests.decorators.cases import BROKEN, CASES, HEADER, op
@@ -116,3 +117,53 @@ def test_tensors_are_found_in_every_kind_of_argument(device):
     t = Maker(device)
     assert chain(t.of([[2]]), rest=[None, t.of([[3]])]).to_list() == [[6]]
     assert chain(rest=[t.of([[4]]), t.of([[2]])]).to_list() == [[8]]
+
+
+CALLABLES = """
+from __future__ import annotations
+import functools
+from opreg import Tensor, pending
+
+def wrapped(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+def spellings(first, last):
+    class Object:
+        __call__ = first
+    class Wrapped:
+        __call__ = wrapped(first)
+    class Derived(Object):
+        pass
+    partial = functools.partial
+    return [
+        partial(first, 2), partial(wrapped(first), 2), partial(last, n=2), Object(), Wrapped(), Derived(),
+        partial(Object()), wrapped(partial(first, 2)), Object().__call__,
+    ]
+
+def body(n: object, x: Tensor) -> list[Tensor]: return [x, -x]
+def body_last(x: Tensor, n: int) -> list[Tensor]: return [x, -x]
+def hook(n: object, x: Tensor) -> list[Tensor]: return [pending(), pending()]
+def hook_last(x: Tensor, n: int) -> list[Tensor]: return [pending(), pending()]
+def vjp(n: object, grads: list[Tensor], x: Tensor) -> list[Tensor | None]: return [grads[0] - grads[1]]
+def vjp_last(grads: list[Tensor], x: Tensor, n: int) -> list[Tensor | None]: return [grads[0] - grads[1]]
+
+bodies, hooks, vjps = spellings(body, body_last), spellings(hook, hook_last), spellings(vjp, vjp_last)
+"""
+
+
+@pytest.mark.parametrize("spelling", range(9))
+def test_any_callable_serves_as_a_body_a_hook_or_a_vjp_under_postponed_annotations(device, spelling):
+    with define(CALLABLES) as module:
+        hook, vjp = module.hooks[spelling], module.vjps[spelling]
+        decorator = register_operation_with_auto_launch_op("ttnn.my.both", create_async_output_tensors=hook, vjp=vjp)
+        both, x = decorator(module.bodies[spelling]), Maker(device).of([3])
+        assert [each.to_list() for each in both(x)] == [[3], [-3]]
+        assert opreg.grad(lambda x: both(x)[1])(x).to_list() == [-1]
+
+
+@pytest.mark.parametrize("spelling", range(9))
+def test_the_annotations_of_any_callable_are_checked(spelling):
+    def other(x: int) -> tuple[Tensor, ...]: ...
+
+    with define(CALLABLES) as module, pytest.raises(ContractError, match=r"returns list\[Tensor\].*'x' as Tensor"):
+        register_operation_with_auto_launch_op("ttnn.my.op", create_async_output_tensors=module.hooks[spelling])(other)

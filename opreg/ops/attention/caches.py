@@ -48,6 +48,11 @@ def _check_write(cache: TensorSpec, new: TensorSpec, rows: str) -> None:
         card_warning("the input is WIDTH_SHARDED; the card takes shards that are as wide as a head")
 
 
+def _tokens(cache: TensorSpec, start: int, stop: int) -> slice:
+    """A run of tokens, less those that fall in the cache's padding."""
+    return slice(min(start, cache.dims[2]), min(stop, cache.dims[2]))
+
+
 def repacked(patch: Patch, cache: TensorSpec, config: DeviceComputeKernelConfig | None) -> Patch:
     """An update as the card writes it: the new rows pass through the registers, and the packer rounds them."""
     if cache.dtype not in FLOATS:
@@ -61,8 +66,8 @@ def fill_plan(cache: TensorSpec, new: TensorSpec) -> Plan:
     checks.require_dtype("beside this cache, the input", new, [cache.dtype])
 
     def kernel(user: int, start: int, values: Held) -> Patch:
-        kept = values[0, :, : max(cache.dims[2] - start, 0)]  # the rest falls in the cache's padding
-        return Patch((user, slice(None), slice(start, start + new.dims[2])), kept)
+        tokens = _tokens(cache, start, start + new.dims[2])
+        return Patch((user, slice(None), tokens), values[0, :, : tokens.stop - tokens.start])
 
     buffers = {"input": 0 if new.memory_config.is_sharded() else 2 * tile_bytes(new)}
     return Plan(cache, kernel, Run("move", "UpdateKVCacheOperation", buffers, config="fill"), packed=True)
@@ -184,7 +189,7 @@ def zero_plan(cache: TensorSpec) -> Plan:
         packet = 16384 if card.chip.arch is Arch.BLACKHOLE else 8192  # the most that a core sends at once
         return card.run(Run("move", "ZeroCacheRangeOperation", {"zeros": packet}), [], cache)
 
-    return Plan(cache, lambda start, stop: Patch((slice(None), slice(None), slice(start, stop)), 0), steps)
+    return Plan(cache, lambda start, stop: Patch((slice(None), slice(None), _tokens(cache, start, stop)), 0), steps)
 
 
 def _zero_golden(cache: Array, start_token: int, end_token: int) -> Any:

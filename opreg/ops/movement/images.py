@@ -115,10 +115,9 @@ def slice_write_plan(source: TensorSpec, target: TensorSpec, start: Any, end: An
         raise OpError(
             f"start, end and step must give a range within each dimension of {list(target.dims)}, got {bounds}"
         )
-    index = tuple(map(slice, *bounds))
-    dims, written = (
-        tuple(len(range(size)[part]) for size, part in zip(sizes, index, strict=True)) for sizes in (room, target.dims)
-    )
+    dims = tuple(map(len, map(range, *bounds)))
+    kept = [range(size)[part] for size, part in zip(target.dims, map(slice, *bounds), strict=True)]  # less the padding
+    index, written = tuple(slice(each.start, each.stop, each.step) for each in kept), tuple(map(len, kept))
     if all(dims) and source.dims not in (dims, (1, 1, math.prod(dims[:-1]), *dims[-1:])):
         if not source.memory_config.is_sharded() or source.dims[:-2] != (1, 1) or len(dims) != 4:
             raise OpError(f"input_tensor must have the slice's shape, {list(dims)}, or hold its rows; got {source}")

@@ -1,8 +1,11 @@
 """Ops run on mesh tensors with no code of their own."""
 
+import itertools
+
 import numpy as np
 import pytest
 
+import opreg
 from opreg import (
     ContractError,
     OpError,
@@ -142,3 +145,70 @@ def test_a_kernel_that_fails_on_one_shard_names_the_device_and_hangs_no_collecti
     with pytest.raises(OpError, match=r"on device 6 at \(1, 2\)"):
         picky(mesh.same(6).buffer_on(6)).cpu()
     assert mesh.items(ttnn.all_reduce(tensor)) == [28] * 8
+
+
+def counting(decorator=register_operation, **declared):
+    """An op that adds the number of times that its kernel has run before."""
+    runs = itertools.count()
+
+    @decorator("ttnn.my.count", **declared)
+    def count(x: Tensor, out: Tensor | None = None) -> Tensor:
+        return launch_op(lambda a: a + next(runs), [x], x.spec, out=out)
+
+    return count
+
+
+@pytest.mark.parametrize("decorator", [register_operation, register_operation_with_auto_launch_op])
+@pytest.mark.parametrize("pure", [False, True])
+def test_devices_with_equal_inputs_share_a_run_only_if_the_op_is_pure(mesh, either_mode, decorator, pure):
+    count = counting(decorator, pure=pure)
+    assert mesh.items(count(mesh.same(0))) == ([0] * 8 if pure else list(range(8)))
+    assert mesh.items(count(mesh.same(0), mesh.same(0))) == ([1] * 8 if pure else list(range(8, 16)))
+
+
+def test_the_op_that_launches_a_kernel_decides_and_not_the_one_around_it(mesh):
+    count = counting()
+
+    @register_operation("ttnn.my.outer")
+    def outer(x: Tensor) -> Tensor:
+        return count(x) + ttnn.rand([1], mesh.device, dtype=ttnn.float32) * 0.5
+
+    values = np.array(mesh.items(outer(mesh.same(0))))
+    np.testing.assert_allclose(values - values[0], range(8), atol=1e-5)
+
+
+def test_a_launch_outside_any_op_runs_on_each_device_even_with_no_input(mesh):
+    runs = itertools.count()
+    made = launch_op(lambda: np.full(1, next(runs)), [], mesh.same(0).spec, device=mesh.device)
+    assert mesh.items(made) == list(range(8))
+
+
+def test_a_compiled_function_runs_an_impure_kernel_on_each_device(mesh):
+    count = counting()
+    compiled = opreg.compile(lambda x: -count(x))
+    for first in 0, 8:
+        assert mesh.items(compiled(mesh.same(0))) == [-each for each in range(first, first + 8)]
+
+
+def test_a_trace_runs_an_impure_kernel_on_each_device(mesh):
+    count, x = counting(), mesh.same(0)
+    assert mesh.items(count(-x) * 1) == list(range(8))
+    trace = ttnn.begin_trace_capture(mesh.device)
+    y = count(-x) * 1
+    ttnn.end_trace_capture(mesh.device, trace)
+    for first in 8, 16:
+        ttnn.execute_trace(mesh.device, trace)
+        assert mesh.items(y) == list(range(first, first + 8))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (256, 256)])
+def test_equal_results_of_separate_runs_share_an_array_again(mesh, shape):
+    runs = []
+
+    @register_operation("ttnn.my.look", pure=True)
+    def look(x: Tensor) -> Tensor:
+        return launch_op(lambda a: runs.append(a) or a, [x], x.spec)
+
+    x = ttnn.ones(shape, ttnn.bfloat16, ttnn.TILE_LAYOUT, mesh.device)
+    assert np.isnan(mesh.stacked(look(launch_op(lambda a: a * np.nan, [x], x.spec)))).all()
+    assert len(runs) == 1

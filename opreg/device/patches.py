@@ -1,0 +1,82 @@
+"""A write to part of a tensor, and the check that it lies inside."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opreg.errors import ContractError
+from opreg.tensor import Dims
+
+_WHOLE = slice(None)
+
+
+@attrs.frozen(eq=False)
+class Patch:
+    """What a kernel returns for an `out` tensor to have `out[index] = values` done, without copying the rest.
+
+    Every place that `index` names must be in the tensor: a slice is not cut short, as NumPy would cut it.
+    For several writes to one output, give `Patch` the others as `more`.
+    """
+
+    index: Any
+    values: ArrayLike
+    more: Sequence[Patch] = ()
+
+    def flattened(self) -> list[Patch]:
+        return [self, *(patch for each in self.more for patch in each.flattened())]
+
+
+def check_patch(patch: Patch, dims: Dims, slot: int) -> None:
+    """Refuse a slice that NumPy would silently cut short. It refuses any other index out of range by itself."""
+    for each in patch.flattened():
+        for axis, part in _slices(each.index, len(dims)):
+            if fault := _fault(part, dims[axis]):
+                text = f"{part.start}:{part.stop}:{part.step}".replace("None", "").removesuffix(":")
+                raise ContractError(
+                    f"the Patch for output {slot} has the slice {text} on axis {axis} of shape {list(dims)}, "
+                    f"which {fault}"
+                )
+
+
+def _slices(index: Any, rank: int) -> Iterator[tuple[int, slice]]:
+    """The slices of a NumPy index that have an end, each with its axis."""
+    parts = index if isinstance(index, tuple) else (index,)
+    for place, part in enumerate(parts):
+        if type(part) is slice and part != _WHOLE:
+            before = parts[:place]
+            is_from_end = any(each is ... for each in before)
+            axis = rank - sum(map(_axes, parts[place:])) if is_from_end else sum(map(_axes, before))
+            if 0 <= axis < rank:  # or there are too many indices
+                yield axis, part
+
+
+def _axes(part: Any) -> int:
+    """How many axes one part of an index takes."""
+    if type(part) is int or type(part) is slice:
+        return 1
+    if part is None or part is ...:
+        return 0
+    array = np.asarray(part)
+    return array.ndim if array.dtype == bool else 1
+
+
+def _fault(part: slice, size: int) -> str | None:
+    def place(end: Any, default: int) -> int:
+        return default if end is None else (number := operator.index(end)) + size * (number < 0)
+
+    step = 1 if part.step is None else operator.index(part.step)
+    first, beyond = (0, size) if step > 0 else (size - 1, -1)
+    start, stop = place(part.start, first), place(part.stop, beyond)
+    if named := range(start, stop, step):
+        is_inside = 0 <= named[0] < size and 0 <= named[-1] < size
+    else:
+        is_inside = min(first, beyond) <= min(start, stop) and max(start, stop) <= max(first, beyond)
+    if not is_inside:
+        return f"reaches outside the tensor: that axis has {size} elements"
+    return "ends before it starts, and so would write nothing" if not named and start != stop else None
