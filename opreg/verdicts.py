@@ -74,18 +74,28 @@ def warn_caller(message: str, category: type[Warning]) -> None:
         _registries.setdefault(file, {}) if call and is_queued else frame.f_globals.get("__warningregistry__", {})
     )
     if category is CardLimitWarning:
-        warned_lines.add((file, line))
-        for watcher in tuple(watchers):
-            watcher(message, file, line)
-        # A line is warned once of each problem, though its sizes and addresses may differ from call to call.
-        problem = file, line, re.sub(r"[\d,]+", "", message)[:48]
-        if registry.get((_latest.get(problem), category, line)):
-            registry[message, category, line] = True
-        _latest[problem] = message
+        _count(message, file, line, registry)
     if call and is_queued:
         warnings.warn_explicit(message, category, file, line, registry=registry)
     else:
         warnings.warn(message, category, stacklevel=level)
+
+
+def warn_at(message: str, file: str, line: int) -> None:
+    """Give a card warning that was held back, at the line of the call that drew it."""
+    _count(message, file, line, registry := _registries.setdefault(file, {}))
+    warnings.warn_explicit(message, CardLimitWarning, file, line, registry=registry)
+
+
+def _count(message: str, file: str, line: int, registry: dict[Any, Any]) -> None:
+    warned_lines.add((file, line))
+    for watcher in tuple(watchers):
+        watcher(message, file, line)
+    # A line is warned once of each problem, though its sizes and addresses may differ from call to call.
+    problem = file, line, re.sub(r"[\d,]+", "", message)[:48]
+    if registry.get((_latest.get(problem), CardLimitWarning, line)):
+        registry[message, CardLimitWarning, line] = True
+    _latest[problem] = message
 
 
 def cached_rule(rule: F) -> F:
@@ -106,7 +116,9 @@ def cached_rule(rule: F) -> F:
         verdict = remembered.get(key)
         if verdict is None:
             misses += 1
-            verdict = _apply(rule, tuple(map(_kept, args)), {name: _kept(each) for name, each in kwargs.items()})
+            verdict = holding_warnings(
+                rule, tuple(map(_kept, args)), {name: _kept(each) for name, each in kwargs.items()}
+            )
             _make_room(remembered, MAX_REMEMBERED)
             remembered[key] = verdict
         else:
@@ -148,8 +160,8 @@ def _make_room(cache: dict[Any, Any], size: int) -> None:
             cache.pop(oldest, None)
 
 
-def _apply(rule: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[str]]:
-    """The result of a rule, and the warnings that it would have given."""
+def holding_warnings(rule: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[str]]:
+    """The result of a rule or a kernel, and the warnings that it would have given."""
     outer = thread.warnings
     messages = thread.warnings = []
     try:

@@ -241,6 +241,8 @@ class _Walk:
                 self.problems.append(f"a table of {name} does not fit. {memory.shortage(left_out[0])}\n{_TABLES}")
             elif programs.is_enabled and not memory.is_pretending and len(programs.tables) < MAX_PROGRAMS:
                 self.compiled[key], tables = tables, []
+        if len(run.buffers or ()) > (limit := memory.chip.circular_buffers) and (count := run.buffer_count()) > limit:
+            self.problems.append(f"{name} has {count} circular buffers on a core; the card takes at most {limit}")
         if memory.room_for_buffers < step.extent and not memory.is_pretending:
             if step.extent <= memory.chip.l1_size - memory.l1.start:
                 self._make_room(request.must_fit)

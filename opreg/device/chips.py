@@ -34,6 +34,7 @@ class Chip:
     dram_banks: int
     dram_allocatable: int  # per bank, starting one alignment unit up
     dram_alignment: int
+    circular_buffers: int  # that a program may have on one core
     worker_columns: tuple[int, ...]  # the network's address of each column of compute cores
     worker_rows: tuple[int, ...]
     dram_readers: tuple[tuple[int, int], ...]  # the compute core nearest to each bank; it varies a little between chips
@@ -41,12 +42,12 @@ class Chip:
 
 CHIPS = {
     "wormhole": Chip(
-        Arch.WORMHOLE_B0, CoreCoord(8, 8), 1_499_136, 1_395_392, 12, 1_073_741_792, 32,
+        Arch.WORMHOLE_B0, CoreCoord(8, 8), 1_499_136, 1_395_392, 12, 1_073_741_792, 32, circular_buffers=32,
         worker_columns=tuple(range(18, 26)), worker_rows=tuple(range(18, 26)),
         dram_readers=((0, 7), (3, 0), (0, 3), (0, 4), (7, 2), (4, 7), (4, 0), (4, 5), (6, 2), (4, 1), (4, 3), (4, 4)),
     ),
     "blackhole": Chip(
-        Arch.BLACKHOLE, CoreCoord(11, 10), 1_572_864, 1_461_760, 8, 4_278_190_016, 64,
+        Arch.BLACKHOLE, CoreCoord(11, 10), 1_572_864, 1_461_760, 8, 4_278_190_016, 64, circular_buffers=64,
         worker_columns=(*range(1, 8), *range(10, 14)), worker_rows=tuple(range(2, 12)),
         dram_readers=((0, 9), (0, 0), (0, 7), (0, 3), (6, 9), (6, 1), (6, 6), (6, 4)),
     ),

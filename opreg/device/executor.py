@@ -49,7 +49,7 @@ class Program(abc.ABC):
     """A kernel that depends on the card it runs on."""
 
     @abc.abstractmethod
-    def bind(self, device: MeshDevice, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> Kernel:
+    def bind(self, device: MeshDevice, inputs: Sequence[TensorSpec | None], outputs: Sequence[TensorSpec]) -> Kernel:
         """Check the program against a call, on the caller's thread, and give a kernel that lists its outputs."""
 
     @abc.abstractmethod

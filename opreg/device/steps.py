@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -89,6 +90,12 @@ class Run:
             starts.append(round_up(max(below, default=0), alignment))
             ends[cores] = starts[-1] + size
         return starts
+
+    def buffer_count(self) -> int:
+        """On the core that has the most."""
+        places = [buffer.cores for buffer in self.buffers or ()]
+        on_some = Counter(core for cores in places if cores is not None for core in cores.cores())
+        return places.count(None) + max(on_some.values(), default=0)
 
     def extent(self, chip: Chip) -> int:
         """The bytes of L1 that its buffers take on the fullest core."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opreg.device.tile_tensors import TILE, Sink, Source, TileGrid, TileIndex
+from opreg.device.tile_traffic import Traffic, counted, stage_line
 from opreg.errors import ContractError
 from opreg.tensor import Array, CoreCoord, DataType, quantize
 
@@ -24,21 +25,22 @@ class _Wait(NamedTuple):
     buffer: Buffer
     tiles: int
     for_room: bool
+    line: str = ""  # of the stage's source
 
     def is_over(self) -> bool:
         return self.tiles <= (self.buffer.capacity - len(self.buffer) if self.for_room else len(self.buffer))
 
     def __str__(self) -> str:
-        buffer, tiles = self.buffer, f"{self.tiles} tile{'s' * (self.tiles != 1)}"
+        buffer = self.buffer
         state = f"holds {len(buffer)} of {buffer.capacity}"
         never = " and can never take so many" * (self.tiles > buffer.capacity)
-        return f"{'room for ' * self.for_room}{tiles} in buffer {buffer.name!r}, which {state}{never}"
+        return f"{'room for ' * self.for_room}{counted(self.tiles)} in buffer {buffer.name!r}, which {state}{never}"
 
 
 @types.coroutine
 def _until(wait: _Wait) -> Generator[_Wait, None, None]:
     if not wait.is_over():
-        yield wait
+        yield wait._replace(line=stage_line())
 
 
 class Buffer:
@@ -49,6 +51,7 @@ class Buffer:
         # Rounding to a block float here would let padding set the exponent of real values beside it.
         self._dtype = DataType.BFLOAT16 if dtype.is_block_float else dtype
         self._tiles: deque[Array] = deque()
+        self._traffic = Traffic()
 
     def __len__(self) -> int:
         return len(self._tiles)
@@ -57,24 +60,30 @@ class Buffer:
         """Wait until there is room for all of `tiles`, and add them, rounded to the buffer's dtype."""
         held = [quantize(_one_tile(tile, f"buffer {self.name!r}"), self._dtype) for tile in tiles]
         await _until(_Wait(self, len(held), for_room=True))
+        self._traffic.note_push(len(held))
         self._tiles.extend(held)
 
     async def front(self, count: int) -> list[Array]:
         """Wait for `count` tiles, and look at them. They keep their room until `release`."""
+        if count < 0:
+            raise ContractError(f"front takes a count of 0 or more, got {count} for buffer {self.name!r}")
         await _until(_Wait(self, count, for_room=False))
+        self._traffic.note_wait(count)
         return list(self._tiles)[:count]
 
     def release(self, count: int) -> None:
         """Free the room of the `count` oldest tiles."""
         if not 0 <= count <= len(self):
             raise ContractError(f"buffer {self.name!r} holds {len(self)} tiles, so {count} cannot be released")
+        self._traffic.note_release(count)
         for _ in range(count):
             self._tiles.popleft()
 
     async def pop(self) -> Array:
         """Wait for one tile, and take it."""
-        await _until(_Wait(self, 1, for_room=False))
-        return self._tiles.popleft()
+        (tile,) = await self.front(1)
+        self.release(1)
+        return tile
 
 
 class Core:
@@ -83,14 +92,20 @@ class Core:
     Attributes:
         coord: Its place in the grid.
         work: The units of work that fall to it.
-        inputs: How each input is cut into tiles; `outputs` likewise.
+        inputs: How each input is cut into tiles; `outputs` likewise. An input that is `None` is `None` here too.
     """
 
     def __init__(
-        self, coord: CoreCoord, work: range, buffers: Sequence[Buffer], sources: Sequence[Source], sinks: Sequence[Sink]
+        self,
+        coord: CoreCoord,
+        work: range,
+        buffers: Sequence[Buffer],
+        sources: Sequence[Source | None],
+        sinks: Sequence[Sink],
     ) -> None:
         self.coord, self.work = coord, work
-        self.inputs: tuple[TileGrid, ...] = tuple(source.grid for source in sources)
+        # `Any` stands for `None`, so that a program with no optional input need not check for one.
+        self.inputs: tuple[TileGrid | Any, ...] = tuple(source and source.grid for source in sources)
         self.outputs: tuple[TileGrid, ...] = tuple(sink.grid for sink in sinks)
         self._buffers = {buffer.name: buffer for buffer in buffers}
         self._sources, self._sinks = sources, sinks
@@ -108,6 +123,8 @@ class Core:
     def read(self, tensor: int, tile: TileIndex, *, fill: float | None = None) -> Array:
         """A tile of input number `tensor`. Its padding lanes hold `fill`, or else poison."""
         source = self._sources[self._reach("input", tensor, len(self._sources))]
+        if source is None:
+            raise ContractError(f"input {tensor} is None in this call, so it has no tiles: test core.inputs[{tensor}]")
         index = source.grid.locate(tile, f"input {tensor}")
         if fill is None and source.grid.is_padded(index):
             self._unfilled[f"tile {index} of input {tensor}"] = None
@@ -121,6 +138,11 @@ class Core:
             raise ContractError(f"tile {index} of output {tensor} is written twice, first by {sink.writers[index]}")
         sink.store(index, _one_tile(values, f"output {tensor}"))
         sink.writers[index] = self
+
+    def _switch_to(self, stage: str) -> None:
+        self._stage = stage
+        for buffer in self._buffers.values():
+            buffer._traffic.stage = stage
 
     def _reach(self, role: str, tensor: int, count: int) -> int:
         if self._stage == "compute":
@@ -140,8 +162,9 @@ def run(core: Core, stages: Mapping[str, Stage]) -> None:
             if not ready:
                 states = [f"{name} waits for {waits[name]}" for name in running]
                 states += [f"{name} is done" for name in stages if name not in running]
-                raise ContractError(f"deadlock on {core}: {'; '.join(states)}")
-            core._stage = name = ready[0]
+                lines = "".join(f"\n  {name} waits at {waits[name].line}" for name in running)
+                raise ContractError(f"deadlock on {core}: {'; '.join(states)}{lines}")
+            core._switch_to(name := ready[0])
             if (wait := _resume(running[name], core)) is None:
                 del running[name]
             else:
@@ -149,6 +172,16 @@ def run(core: Core, stages: Mapping[str, Stage]) -> None:
     finally:
         for coroutine in running.values():
             coroutine.close()
+
+
+def mistakes_of(cores: Sequence[Core]) -> list[str]:
+    """Each misuse of a buffer, on the first core that has it."""
+    found: dict[tuple[str, str], str] = {}
+    for core in cores:
+        for name, buffer in core._buffers.items():
+            for kind, text in buffer._traffic.mistakes():
+                found.setdefault((name, kind), f"on {core}, buffer {name!r} {text}")
+    return list(found.values())
 
 
 def _resume(stage: Coroutine[Any, Any, None], core: Core) -> _Wait | None:

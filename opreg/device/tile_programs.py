@@ -14,16 +14,19 @@ import numpy as np
 from opreg.device.admission import overflow
 from opreg.device.executor import Kernel, Program
 from opreg.device.steps import Run
-from opreg.device.tile_cores import Buffer, Core, Stage, run
+from opreg.device.tile_cores import Buffer, Core, Stage, mistakes_of, run
 from opreg.device.tile_tensors import POISONS, TILE, Sink, Source
 from opreg.errors import ContractError, OpError, OutOfMemoryError
 from opreg.tensor import Array, CoreCoord, CoreGrid, CoreRange, CoreRangeSet, DataType, Layout, TensorSpec
 from opreg.tensor.shape import DEFAULT_TILE
+from opreg.verdicts import card_warning
 
 if TYPE_CHECKING:
     from opreg.device.chips import Chip
     from opreg.device.memory import Memory
     from opreg.device.mesh import MeshDevice
+
+_MISUSE = "the tile program misuses a circular buffer, so it may give wrong values, or hang on a card:"
 
 
 @attrs.frozen
@@ -79,10 +82,10 @@ class TileProgram(Program):
         middle = {} if self.compute is None else {"compute": self.compute}
         return {"reader": self.reader, **middle, "writer": self.writer}
 
-    def bind(self, device: MeshDevice, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> Kernel:
+    def bind(self, device: MeshDevice, inputs: Sequence[TensorSpec | None], outputs: Sequence[TensorSpec]) -> Kernel:
         for role, specs in (("input", inputs), ("output", outputs)):
             for place, spec in enumerate(specs):
-                if spec.layout is not Layout.TILE or spec.tile != DEFAULT_TILE:
+                if spec is not None and (spec.layout is not Layout.TILE or spec.tile != DEFAULT_TILE):
                     raise OpError(f"a tile program needs {TILE}×{TILE} TILE layout, and {role} {place} is {spec}")
         return functools.partial(self._kernel, split_work(self.work, self._cores(device.chip)), inputs, outputs)
 
@@ -109,12 +112,15 @@ class TileProgram(Program):
     def _kernel(
         self,
         shares: dict[CoreCoord, range],
-        inputs: Sequence[TensorSpec],
+        inputs: Sequence[TensorSpec | None],
         outputs: Sequence[TensorSpec],
         *arrays: Array,
     ) -> list[Array]:
         def attempt(poison: int) -> tuple[list[Core], list[Sink]]:
-            sources = [Source(spec, array, poison) for spec, array in zip(inputs, arrays, strict=True)]
+            sources = [
+                None if spec is None else Source(spec, array, poison)
+                for spec, array in zip(inputs, arrays, strict=True)
+            ]
             cores, sinks = [], [Sink(spec) for spec in outputs]
             for coord, work in shares.items():
                 buffers = [Buffer(name, each.tiles, each.dtype) for name, each in self.buffers.items()]
@@ -128,6 +134,8 @@ class TileProgram(Program):
         if any(core._unfilled for core in cores):
             for poison in range(1, POISONS):
                 _check_same(sinks, attempt(poison)[1])
+        if mistakes := mistakes_of(cores):
+            card_warning("\n  ".join([_MISUSE, *mistakes]))
         return [sink.array for sink in sinks]
 
 

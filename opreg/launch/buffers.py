@@ -133,6 +133,8 @@ def stored(tensor: Tensor) -> Stored:
         body = queue.body  # it may have handed the tensor to this thread, and be waiting for it
         if body is None or thread.queue is queue or not body.holds(tensor):
             queue.wait(storage.device)
+            if queue.warnings:
+                queue.give_warnings()
         storage.device.memory.traces.note_read(storage)
     values = storage.load()
     if isinstance(values, Spoiled):

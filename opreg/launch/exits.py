@@ -53,6 +53,7 @@ def report_unread_errors(patience: float | None = None) -> bool:
                     flag.touch()
             queue.report(failure)  # last, since a pool may terminate a process that is already exiting
             found = True
+        queue.give_warnings()
     return found
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 
 from opreg.calls import Call
-from opreg.errors import ContractError, OpError
+from opreg.errors import CardLimitError, ContractError, OpError
 from opreg.tensor import Tensor
 from opreg.tensor.storage import Spoiled
 
@@ -24,7 +24,8 @@ class Failure(Spoiled):
 
     def error(self) -> OpError:
         """A new exception each time, because raising one again would add the reader's frames to it."""
-        error = (ContractError if isinstance(self.cause, ContractError) else OpError)(str(self))
+        kind = next((each for each in (ContractError, CardLimitError) if isinstance(self.cause, each)), OpError)
+        error = kind(str(self))
         error.__cause__ = self.cause
         error.__dict__["failure"] = self
         return error

@@ -22,6 +22,7 @@ from opreg.launch.tasks import Launch, with_gaps
 from opreg.tensor import Array, Held, Spread, Tensor, TensorSpec, spread_of
 from opreg.tensor.storage import Storage
 from opreg.tensor.topology import joint_spread
+from opreg.verdicts import holding_warnings
 
 watchers: list[Callable[[Plan[Any], Call], None]] = []  # each is told of every launch, on the thread that makes it
 
@@ -217,7 +218,7 @@ def _launch(
         key += [CardKernel] * (plan.card_kernel is not None)
     if args:
         kernel = functools.partial(kernel, *args) if callable(kernel) else _adapted(kernel, _given, args)
-    if gaps:
+    if gaps and (callable(kernel) or not isinstance(kernel, Program)):
         kernel = _adapted(kernel, _with_gaps, gaps)
     if type(kernel) is MeshKernel and kernel.spread is not None:
         spread = kernel.spread if len(home.coords) > 1 else None
@@ -234,8 +235,8 @@ def _launch(
     if on_card and plan.card_kernel:
         task.follower = on_card.follow
     if not callable(kernel) and isinstance(kernel, Program):
-        bound = kernel.bind(home, [each.spec for each in inputs if each is not None], [each.spec for each in targets])
-        task.program, task.kernel = kernel, functools.partial(_in_form, bound, plan._slots)
+        bound = kernel.bind(home, with_gaps([each.spec for each in sources], gaps), [each.spec for each in targets])
+        task.program, task.kernel = kernel, functools.partial(_run_program, bound, gaps, plan._slots, home, call)
         task.key = task.key, kernel.run(home.chip)
     if not settings.compute:
         task.kernel, task.sources, task.bytes = None, (), 0
@@ -291,7 +292,7 @@ def _adapted(kernel: AnyKernel, adapter: Kernel, detail: object) -> AnyKernel:
     if callable(kernel):
         return functools.partial(adapter, kernel, detail)
     if isinstance(kernel, Program):
-        raise ContractError("a tile program takes no `args`, and no input that is None")
+        raise ContractError("a tile program takes no `args`")
     return MeshKernel(functools.partial(adapter, kernel.function, detail), kernel.spread)
 
 
@@ -303,9 +304,15 @@ def _with_gaps(kernel: Kernel, gaps: Sequence[int], *arrays: Array) -> Any:
     return kernel(*with_gaps(arrays, gaps))
 
 
-def _in_form(kernel: Kernel, slots: Sequence[TensorSpec | None] | None, *arrays: Array) -> Any:
-    """A program's kernel lists the outputs that exist. This gives them in the form of a plan's specs."""
-    results = iter(kernel(*arrays))
+def _run_program(
+    kernel: Kernel, gaps: Sequence[int], slots: Sequence[TensorSpec | None] | None, device: MeshDevice, call: Call,
+    *arrays: Array,
+) -> Any:  # fmt: skip
+    """Give the outputs that a program's kernel lists in the form of a plan's specs, and its warnings to the queue."""
+    outputs, messages = holding_warnings(kernel, tuple(with_gaps(arrays, gaps)), {})
+    for message in messages:
+        device.queue.warnings[message, call.outermost.code.co_filename, call.outermost.line] = None
+    results = iter(outputs)
     return next(results) if slots is None else [None if spec is None else next(results) for spec in slots]
 
 

@@ -31,6 +31,7 @@ from opreg.launch.worker import PAUSE_DEFERRED_TASKS, Chore, Task, Worker, watch
 from opreg.limits import HOST_LIMIT, check_fits_host
 from opreg.tensor import TensorSpec
 from opreg.tensor.storage import FREED, Spoiled, Storage
+from opreg.verdicts import warn_at
 
 if TYPE_CHECKING:
     from opreg.device import MeshDevice
@@ -52,6 +53,7 @@ class Queue:
         self.settled = 0  # how many of those the program has waited for. While it is less, the queue is deferring.
         self.body: Body | None = None  # the auto-launched call that is running
         self.failures: dict[Failure, None] = {}  # not yet raised, oldest first
+        self.warnings: dict[tuple[str, str, int], None] = {}  # of kernels, not yet given: each message, file and line
         self.worker = Worker(self, name)
 
     # Work
@@ -169,10 +171,17 @@ class Queue:
             self.failures.pop(spoiled, None)
         return spoiled.error()
 
+    def give_warnings(self) -> None:
+        """Call this after a wait. Warnings given by the worker itself would meet whatever filters it happened on."""
+        for warning in list(self.warnings) if thread.queue is not self else ():
+            self.warnings.pop(warning, None)
+            warn_at(*warning)
+
     def raise_failures(self) -> None:
         """Raise the oldest error that no read has raised, with the others in its message."""
         if thread.queue is self:
             return
+        self.give_warnings()
         with self.lock:
             errors = [self.report(failure) for failure in list(self.failures)]
         if errors:

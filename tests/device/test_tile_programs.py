@@ -11,6 +11,7 @@ from opreg.testing import assert_close, check_operation
 from opreg.tiles import CircularBuffer, TileGrid, TileProgram
 from tests.samples import Maker
 
+pytestmark = pytest.mark.filterwarnings("error:the tile program misuses")
 ONE_CORE = ttnn.CoreGrid(x=1, y=1)
 
 
@@ -103,6 +104,10 @@ async def wants_three(core):
     await core["in"].front(3)
 
 
+async def wants_less_than_none(core):
+    await core["in"].front(-1)
+
+
 async def writes_tile_zero(core):
     core.write(0, 0, await core["out"].pop())
 
@@ -142,6 +147,7 @@ FAULTS = {
     "buffer 'out' takes tiles of shape [32, 32], got [32]": {"compute": applying(lambda tile: tile[0])},
     "there is no buffer 'typo'": {"reader": doing(lambda core: core["typo"])},
     "buffer 'in' holds 0 tiles, so 1 cannot be released": {"reader": doing(lambda core: core["in"].release(1))},
+    "front takes a count of 0 or more, got -1": {"compute": wants_less_than_none},
     "can await only the methods of circular buffers": {"compute": sleeps},
     "the reader stage must be an `async def` function": {"reader": print},
     "work must be a count": {"work": -1},
