@@ -73,7 +73,8 @@ def launch_plan(
 
     The kernel takes one read-only array per input, of its logical shape: float32 for every float dtype, and `None` for
     an input that is `None`. It returns one array per spec, and `None` where the spec is `None`. Each is checked against
-    its spec and rounded to its dtype. On a mesh the kernel runs once for each device.
+    its spec and rounded to its dtype. On a mesh the kernel runs once for each device, though in a pure op devices
+    with the same inputs share a run.
 
     Args:
         device: Where to run, if there is no input.
