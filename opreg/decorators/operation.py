@@ -161,7 +161,7 @@ class Operation:
     def vjp(self) -> Callable[..., Any] | None:
         """The rule of its gradient, or `None`. Assign one to give an op that lacks it a gradient."""
         if self.origin.is_built_in:
-            import_module("opreg.gradients")  # late-bound: the rules use ops of every family
+            import_module("opreg.gradients.rules")  # late-bound: the rules use ops of every family
         return self._vjp
 
     @vjp.setter

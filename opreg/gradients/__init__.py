@@ -1,4 +1,4 @@
-"""Gradients: the transforms, and the rules of the built-in ops, which importing this package attaches to them."""
+"""Gradients, as transforms of a traced graph. The built-in ops' `rules` load when the first is asked for."""
 
 from opreg.gradients.transforms import grad, value_and_grad, vjp
 

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
+
+import attrs
 
 from opreg.calls import thread
 from opreg.decorators import rules
 from opreg.decorators.contract import mismatch
 from opreg.errors import ContractError, OpError
+from opreg.gradients.rule import Rule
+from opreg.gradients.tensors import as_value, cast, plain, shaped, summed_to, ttnn, working_dtype
 from opreg.graph import passes
 from opreg.graph.graph import Graph
-from opreg.graph.nodes import Node, Value
+from opreg.graph.nodes import Node, Value, substitute
 from opreg.graph.tracer import Tracer
-from opreg.launch.kernels import like, slots_of
-from opreg.tensor import DRAM_MEMORY_CONFIG, Layout, Tensor
-from opreg.tensor.seam import ttnn
+from opreg.launch.kernels import slots_of
+from opreg.tensor import Layout, Tensor
 from opreg.trees import Reach, leaves, map_leaves
 
 
@@ -40,7 +44,7 @@ def with_backward_pass(
             backward.pass_through(node)
         gradients = backward.finish()
     result, inputs = result_of(gradients), (*forward.inputs, *filter(None, seeds))
-    nodes += _needed(_never_freeing(tracer.nodes), set(leaves(Value, [result], Reach.OBJECTS)))
+    nodes += backward.calls_for(leaves(Value, [result], Reach.OBJECTS))
     whole = Graph(forward.name, inputs, nodes, result, {**forward.constants, **tracer.constants})
     return passes.drop_dead_code(passes.merge_duplicates(whole))  # a rule may well repeat a call of the forward pass
 
@@ -53,51 +57,114 @@ class _Backward:
         self.tensor_of = functools.cache(tracer.stand_in)
         self._terms: defaultdict[Value, list[Tensor]] = defaultdict(list)
         self._changers: dict[Value, Node] = {}  # of each buffer that a call already passed writes or frees
+        self._written: dict[Value, Value] = {}  # operands, each by another name for what a call has left in it
+        self._spoiled: dict[Node, str] = {}  # the calls that would read a changed buffer, and what to say of each
         self._roots: dict[Value, Value] = {}
         self._varying = set(inputs)  # the buffers whose values depend on an input
-        for node in nodes:
-            for output, base in zip(node.outputs, node.bases, strict=True):
-                self._roots[output] = self._root(base or output)
-            if any(map(self._varies, node.inputs)):
-                self._varying.update(map(self._root, (*node.outputs, *node.writes)))
+        self._survey(nodes)
 
     def add(self, value: Value, cotangent: Tensor) -> None:
         if self._varies(value):
             self._terms[value].append(cotangent)
 
     def pass_through(self, node: Node) -> None:
-        written = set(map(self._root, node.writes))
-        if written and any(map(self._varies, node.inputs)) and not written.isdisjoint(map(self._root, self._terms)):
-            raise OpError(f"{node.call}: a gradient cannot pass through a write in place; let the op make a new tensor")
-        changed = dict.fromkeys([*written, *map(self._root, node.frees)], node)
-        if not self._terms.keys().isdisjoint(node.outputs):
-            for root in map(self._root, node.inputs):
-                if changer := self._changers.get(root) or (node.frees and changed.get(root)):
-                    raise OpError(f"{node.call}: its gradient needs an operand that {changer.call} changes or frees")
-            for value, cotangent in _pulled_back(node, self._cotangents(node), self.tensor_of, self._tracer):
-                self.add(value, cotangent)
+        # A built-in op that returns the tensor that it wrote has replaced all of it.
+        replaced = set(node.writes).intersection(leaves(Value, [node.result]) if _rule_of(node) else ())
+        if node.writes and any(map(self._varies, node.inputs)):
+            written = set(map(self._root, node.writes))
+            if any(self._root(value) in written for value in self._terms.keys() - replaced):
+                raise OpError(f"{node.call}: a gradient cannot pass through this write in place; make a new tensor")
+        changed = dict.fromkeys(map(self._root, (*node.writes, *node.frees)), node)
+        if not self._terms.keys().isdisjoint((*node.outputs, *replaced)):
+            start, renamed = len(self._tracer.nodes), {value: attrs.evolve(value) for value in replaced}
+            self._written |= {new: value for value, new in renamed.items()}
+            passed = self._apply_rule(node, renamed)
+            for each in self._tracer.nodes[start:]:
+                if fault := self._fault(node, each.inputs, changed):
+                    self._spoiled.setdefault(each, fault)
+            if fault := self._fault(node, map(self._tracer.value_of, passed), changed):
+                raise OpError(fault)
         self._changers |= changed
 
     def finish(self) -> dict[Value, Value]:
         """Each input's gradient, in memory of its own."""
         gradients, taken = {}, set[object]()
         for value in self._inputs:
-            gradient = self._total(value)
+            gradient = as_value(self._total(value), value)
             is_shared = gradient._storage.root in taken or self._tracer.is_given(gradient)
             gradient = ttnn.clone(gradient) if is_shared else gradient
             taken.add(gradient._storage.root)
             gradients[value] = self._tracer.value_of(gradient)
         return gradients
 
-    def _cotangents(self, node: Node) -> Any:
-        """In the form of its result. An output that nothing used has zeros."""
-        slots: Sequence[Any] = slots_of(node.result)
-        totals = [each and (self._total(each) if each in node.outputs else _filled(each, 0)) for each in slots]
-        return like(node.result, totals) if isinstance(node.result, tuple | list) else totals[0]
+    def calls_for(self, results: Iterable[Value]) -> list[Node]:
+        nodes = _needed(_never_freeing(self._tracer.nodes), set(results))
+        for node in filter(self._spoiled.__contains__, nodes):
+            raise OpError(self._spoiled[node])
+        return [node.using(self._written) for node in nodes]
+
+    def _survey(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            for output, base in zip(node.outputs, node.bases, strict=True):
+                self._roots[output] = self._root(base or output)
+            if any(map(self._varies, node.inputs)) and not ((rule := _rule_of(node)) and rule.is_flat):
+                self._varying.update(map(self._root, (*node.outputs, *node.writes)))
+
+    def _apply_rule(self, node: Node, renamed: dict[Value, Value]) -> list[Tensor]:
+        """Pass the cotangents of a call's results on to its operands, and return those."""
+        if node.operation.vjp is None:
+            raise OpError(
+                f"{node.call}: the op has no gradient; register it with vjp=, or assign a rule to {node.name}.vjp"
+            )
+        rule = _rule_of(node)
+
+        def cotangent(value: Value) -> Tensor:
+            total = self._total(value) if value in node.outputs or value in renamed else _filled(value, 0)
+            return cast(plain(total), working_dtype(value.dtype)) if rule else as_value(total, value)
+
+        cotangents = map_leaves(Value, cotangent, node.result)
+        if rule:
+            pairs = self._by_built_in_rule(node, rule, cotangents, substitute(renamed, node.result))
+        else:
+            pairs = list(_pulled_back(node, cotangents, self.tensor_of, self._tracer))
+        for value, gradient in pairs:
+            self.add(value, gradient)
+        return [gradient for value, gradient in pairs if self._varies(value)]
+
+    def _by_built_in_rule(self, node: Node, rule: Rule, cotangents: Any, result: Any) -> list[tuple[Value, Tensor]]:
+        if rule.is_flat:
+            return []
+        given, start, pairs = node.arguments, len(self._tracer.nodes), []
+        arguments = map_leaves(Value, self.tensor_of, {**given, "result": result})
+        with _as_gradient_of(node):
+            if (again := rule.expand(arguments)) is not None:
+                self._survey(nodes := self._tracer.nodes[start:])
+                floats = [each for each in leaves(Tensor, [cotangents]) if each.dtype.is_float]
+                for each, cotangent in zip(leaves(Tensor, [again]), floats, strict=True):
+                    self.add(self._tracer.value_of(each), shaped(cotangent, each.spec.dims))
+                for inner in reversed(nodes):
+                    self.pass_through(inner)
+                return []
+            for name, argument in given.items():
+                values = leaves(Value, [argument])
+                found = rule.gradient(name, cotangents, arguments) if any(map(self._varies, values)) else None
+                for value, gradient in zip(values, leaves(Tensor, [found]), strict=found is not None):
+                    pairs.append((value, summed_to(gradient, value.spec.dims)))
+        return pairs
+
+    def _fault(self, node: Node, read: Iterable[Value], changed: dict[Value, Node]) -> str | None:
+        """What is wrong if the gradient of `node` reads these values after the whole forward pass."""
+        for value in read:
+            later = self._changers.get(self._root(self._written.get(value, value)))
+            if changer := later or changed.get(self._root(value)):
+                return f"{node.call}: its gradient needs an operand that {changer.call} changes or frees"
+        return None
 
     def _total(self, value: Value) -> Tensor:
         terms = self._terms.pop(value, None) or [_filled(value, 0)]
-        return as_value(functools.reduce(ttnn.add, map(plain, terms)) if terms[1:] else terms[0], value)
+        if len(terms) == 1:
+            return terms[0]
+        return functools.reduce(ttnn.add, (cast(plain(each), working_dtype(value.dtype)) for each in terms))
 
     def _root(self, value: Value) -> Value:
         return self._roots.get(value, value)
@@ -106,28 +173,36 @@ class _Backward:
         return value.dtype.is_float and self._root(value) in self._varying
 
 
-def _pulled_back(
-    node: Node, cotangents: Any, tensor_of: Callable[[Value], Tensor], tracer: Tracer
-) -> Iterator[tuple[Value, Tensor]]:
-    """Call a node's rule, and give each operand that it has a cotangent for."""
-    operation, start = node.operation, len(tracer.nodes)
-    if operation.vjp is None:
-        raise OpError(
-            f"{node.call}: the op has no gradient; register it with vjp=, or assign a rule to {node.name}.vjp"
-        )
-    bound = operation.signature.bind(*node.args, **node.kwargs)
-    bound.apply_defaults()
-    args, kwargs = map_leaves(Value, tensor_of, (bound.args, bound.kwargs))
+def _rule_of(node: Node) -> Rule | None:
+    return rule if isinstance(rule := node.operation.vjp, Rule) else None
+
+
+@contextlib.contextmanager
+def _as_gradient_of(node: Node) -> Iterator[None]:
+    """Have the calls inside, and their errors, point to the line that made `node`."""
     outer, thread.call = thread.call, node.call
     try:
-        results = operation.vjp(
-            *(slots_of(cotangents) if operation.spreads_cotangents else [cotangents]), *args, **kwargs
-        )
+        yield
     except OpError as error:
         error.args = (f"{node.call}: in its gradient: {error}",)
         raise
     finally:
         thread.call = outer
+
+
+def _pulled_back(
+    node: Node, cotangents: Any, tensor_of: Callable[[Value], Tensor], tracer: Tracer
+) -> Iterator[tuple[Value, Tensor]]:
+    """Call a user's rule, and give each operand that it has a cotangent for."""
+    operation, start = node.operation, len(tracer.nodes)
+    assert operation.vjp is not None
+    bound = operation.signature.bind(*node.args, **node.kwargs)
+    bound.apply_defaults()
+    args, kwargs = map_leaves(Value, tensor_of, (bound.args, bound.kwargs))
+    with _as_gradient_of(node):
+        results = operation.vjp(
+            *(slots_of(cotangents) if operation.spreads_cotangents else [cotangents]), *args, **kwargs
+        )
     if found := mismatch(rules.GRADIENTS, results):
         raise ContractError(f"{node.call}: the vjp returned {found}, and must return {rules.GRADIENTS}")
     made = {
@@ -173,17 +248,4 @@ def _needed(nodes: Sequence[Node], needed: set[Value]) -> list[Node]:
 
 def _filled(value: Value, number: int) -> Tensor:
     assert value.device is not None
-    return as_value(ttnn.full(value.shape, number, value.dtype, Layout.TILE, value.device), value)
-
-
-def plain(x: Tensor) -> Tensor:
-    """`x` in tiles and not sharded, as every op takes it."""
-    x = ttnn.to_memory_config(x, DRAM_MEMORY_CONFIG) if x.is_sharded() else x
-    return x if x.layout is Layout.TILE else ttnn.to_layout(x, Layout.TILE)
-
-
-def as_value(x: Tensor, value: Value) -> Tensor:
-    """`x` with the dtype, layout and memory config of `value`."""
-    x = x if x.dtype is value.dtype else ttnn.typecast(plain(x), value.dtype)
-    x = x if x.layout is value.layout else ttnn.to_layout(plain(x), value.layout)
-    return x if x.memory_config() == value.spec.memory_config else ttnn.to_memory_config(x, value.spec.memory_config)
+    return ttnn.full(value.shape, number, value.dtype, Layout.TILE, value.device)

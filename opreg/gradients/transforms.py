@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 
 from opreg.errors import ArgumentTypeError, OpError, type_name
-from opreg.gradients.backward import as_value, with_backward_pass
+from opreg.gradients.backward import with_backward_pass
+from opreg.gradients.tensors import as_value
 from opreg.graph import passes, replay
 from opreg.graph.graph import Graph, name_of
 from opreg.graph.nodes import Value

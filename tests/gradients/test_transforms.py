@@ -201,8 +201,7 @@ def test_a_write_is_refused_only_where_it_would_spoil_a_gradient(put, times, tot
     assert (row(opreg.grad(counts)(put([5]))), row(counter)) == ([1], [1])
     with pytest.raises(OpError, match=r"needs an operand that ttnn\.add_"):
         opreg.grad(overwrites)(put([1]), put([2]))
-    with pytest.raises(OpError, match="cannot pass through a write in place"):
-        opreg.grad(lambda x: total(ttnn.add_(times(x, x), x)))(put([1]))
+    assert row(opreg.grad(lambda x: total(ttnn.add_(times(x, x), x)))(put([3]))) == [7]
 
 
 def wrong_result(g: Tensor, x: Tensor) -> Tensor: ...
