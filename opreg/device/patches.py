@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -12,8 +12,6 @@ from numpy.typing import ArrayLike
 
 from opreg.errors import ContractError
 from opreg.tensor import Dims
-
-_WHOLE = slice(None)
 
 
 @attrs.frozen(eq=False)
@@ -34,26 +32,16 @@ class Patch:
 
 def check_patch(patch: Patch, dims: Dims, slot: int) -> None:
     """Refuse a slice that NumPy would silently cut short. It refuses any other index out of range by itself."""
-    for each in patch.flattened():
-        for axis, part in _slices(each.index, len(dims)):
-            if fault := _fault(part, dims[axis]):
-                text = f"{part.start}:{part.stop}:{part.step}".replace("None", "").removesuffix(":")
-                raise ContractError(
-                    f"the Patch for output {slot} has the slice {text} on axis {axis} of shape {list(dims)}, "
-                    f"which {fault}"
-                )
-
-
-def _slices(index: Any, rank: int) -> Iterator[tuple[int, slice]]:
-    """The slices of a NumPy index that have an end, each with its axis."""
-    parts = index if isinstance(index, tuple) else (index,)
+    parts, axis = patch.index if isinstance(patch.index, tuple) else (patch.index,), 0
     for place, part in enumerate(parts):
-        if type(part) is slice and part != _WHOLE:
-            before = parts[:place]
-            is_from_end = any(each is ... for each in before)
-            axis = rank - sum(map(_axes, parts[place:])) if is_from_end else sum(map(_axes, before))
-            if 0 <= axis < rank:  # or there are too many indices
-                yield axis, part
+        if type(part) is slice and 0 <= axis < len(dims) and (fault := _fault(part, dims[axis])):
+            text = f"{part.start}:{part.stop}:{part.step}".replace("None", "").removesuffix(":")
+            raise ContractError(
+                f"the Patch for output {slot} has the slice {text} on axis {axis} of shape {list(dims)}, which {fault}"
+            )
+        axis = len(dims) - sum(map(_axes, parts[place:])) if part is ... else axis + _axes(part)
+    for each in patch.more:
+        check_patch(each, dims, slot)
 
 
 def _axes(part: Any) -> int:
@@ -67,12 +55,12 @@ def _axes(part: Any) -> int:
 
 
 def _fault(part: slice, size: int) -> str | None:
-    def place(end: Any, default: int) -> int:
-        return default if end is None else (number := operator.index(end)) + size * (number < 0)
-
+    start, stop = part.start, part.stop
+    if part.step is None and 0 <= (start or 0) <= (size if stop is None else stop) <= size:  # the usual slice
+        return None
     step = 1 if part.step is None else operator.index(part.step)
     first, beyond = (0, size) if step > 0 else (size - 1, -1)
-    start, stop = place(part.start, first), place(part.stop, beyond)
+    start, stop = _from_start(start, size, first), _from_start(stop, size, beyond)
     if named := range(start, stop, step):
         is_inside = 0 <= named[0] < size and 0 <= named[-1] < size
     else:
@@ -80,3 +68,7 @@ def _fault(part: slice, size: int) -> str | None:
     if not is_inside:
         return f"reaches outside the tensor: that axis has {size} elements"
     return "ends before it starts, and so would write nothing" if not named and start != stop else None
+
+
+def _from_start(end: Any, size: int, default: int) -> int:
+    return default if end is None else (number := operator.index(end)) + size * (number < 0)
