@@ -21,7 +21,7 @@ _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 relu_bw = of_unary("relu", lambda g, x: np.where(x <= 0, 0, g))
 relu6_bw = of_unary("relu6", lambda g, x: np.where((x <= 0) | (x >= 6), 0, g), tiled=True)
-selu_bw = of_unary("selu", lambda g, x: _SELU_SCALE * np.where(x <= 0, g * _SELU_ALPHA * f.exp(x), g), tiled=True)
+selu_bw = of_unary("selu", lambda g, x: _SELU_SCALE * np.where(x <= 0, g * (_SELU_ALPHA * f.exp(x)), g), tiled=True)
 sigmoid_bw = of_unary("sigmoid", lambda g, x: g * f.sigmoid_slope(x))
 log_sigmoid_bw = of_unary("log_sigmoid", lambda g, x: g * f.sigmoid(-x))
 silu_bw = of_unary_into("silu", lambda g, x: g * f.silu_slope(x), tiled=True)
@@ -42,7 +42,7 @@ def _with_alpha(
     return op.launch(grad_tensor, [input_tensor, alpha], memory_config)
 
 
-elu_bw = _with_alpha("elu", lambda g, x, alpha: np.where(x <= 0, g * alpha * f.exp(x), g), tiled=True)
+elu_bw = _with_alpha("elu", lambda g, x, alpha: np.where(x <= 0, g * (alpha * f.exp(x)), g), tiled=True)
 celu_bw = _with_alpha("celu", lambda g, x, alpha: np.where(x <= 0, g * f.exp(x / alpha), g), tiled=True)
 
 
@@ -120,6 +120,7 @@ clip_bw = _with_bounds("clip", _within)
 def gelu_slope(x: Array, approximate: str, variant: GeluVariant | None) -> Any:
     # A golden gets its one option as `approximate` if that is passed by position, whichever of the two it is.
     if approximate in ("tanh", GeluVariant.Tanh) or variant is GeluVariant.Tanh:
+        x = f.clamp(x, -100, 100)  # the slope has long been 0 or 1, and the cube would overflow
         scaled, bend = 2 * math.sqrt(2 / math.pi) * x, 0.044715 * x * x
         inner = scaled * (1 + bend)
         return f.multiply_add(f.sigmoid_slope(inner), scaled * (1 + 3 * bend), f.sigmoid(inner))

@@ -73,7 +73,7 @@ sub_bw = of_binary_into("sub", lambda g, a, b: g, lambda g, a, b: -g, tiled=True
 max_bw = of_binary("max", lambda g, a, b: _share(g, a < b, a == b), lambda g, a, b: _share(g, b < a, a == b))
 min_bw = of_binary("min", lambda g, a, b: _share(g, a > b, a == b), lambda g, a, b: _share(g, b > a, a == b))
 hypot_bw = of_binary("hypot", lambda g, a, b: g * (a / f.hypot(a, b)), lambda g, a, b: g * (b / f.hypot(a, b)))
-ldexp_bw = of_binary("ldexp", lambda g, a, b: g * f.exp2(b), lambda g, a, b: g * a * f.exp2(b) * LN2)
+ldexp_bw = of_binary("ldexp", lambda g, a, b: g * f.exp2(b), lambda g, a, b: g * (a * f.exp2(b) * LN2))
 fmod_bw = of_remainder("fmod", lambda g, a, b: g, lambda g, a, b: -g * np.trunc(a / b))
 remainder_bw = of_remainder("remainder", lambda g, a, b: g, lambda g, a, b: -g * np.where(b == 0, a / b, a // b))
 logaddexp_bw = of_binary("logaddexp", lambda g, a, b: g * f.sigmoid(a - b), lambda g, a, b: g * f.sigmoid(b - a))
@@ -81,13 +81,13 @@ logaddexp2_bw = of_binary(
     "logaddexp2", lambda g, a, b: g / (1 + f.exp2(b - a)), lambda g, a, b: g / (1 + f.exp2(a - b))
 )
 squared_difference_bw = of_binary(
-    "squared_difference", lambda g, a, b: 2 * g * (a - b), lambda g, a, b: 2 * g * (b - a)
+    "squared_difference", lambda g, a, b: g * (a - b) * 2, lambda g, a, b: g * (b - a) * 2
 )
 atan2_bw = of_binary(
     "atan2", lambda g, a, b: g * _over_squared_norm(b, a, b), lambda g, a, b: g * _over_squared_norm(-a, a, b)
 )
 xlogy_bw = of_binary(
-    "xlogy", lambda g, a, b: np.where((a == 0) & (b <= 0), 0, g * f.log(b)), lambda g, a, b: g * a / b, tiled=True
+    "xlogy", lambda g, a, b: np.where((a == 0) & (b <= 0), 0, g * f.log(b)), lambda g, a, b: g * (a / b), tiled=True
 )
 
 
@@ -163,13 +163,13 @@ def _with_alpha(
 
 
 addcmul_bw = _with_alpha(
-    "addcmul", lambda g, a, b, c, k: g, lambda g, a, b, c, k: g * k * c, lambda g, a, b, c, k: g * k * b
+    "addcmul", lambda g, a, b, c, k: g, lambda g, a, b, c, k: g * (k * c), lambda g, a, b, c, k: g * (k * b)
 )
 addcdiv_bw = _with_alpha(
     "addcdiv",
     lambda g, a, b, c, k: g,
     lambda g, a, b, c, k: g * (k / c),
-    lambda g, a, b, c, k: -g * (k * b / c / c),
+    lambda g, a, b, c, k: -g * (k * (b / c / c)),
     tiled=True,
 )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opreg.api import register_operation
 from opreg.ops.backward import activations
 from opreg.ops.backward.complex import *
-from opreg.ops.backward.derivative import Derivative
+from opreg.ops.backward.derivative import Derivative, golden_of
 from opreg.ops.rules.activations import GeluVariant
 from opreg.tensor import MemoryConfig, Tensor
 
@@ -25,7 +25,7 @@ _GELU = Derivative("experimental.gelu", (activations.gelu_gradient,), ("input_gr
 
 @register_operation(
     "ttnn.experimental.gelu_bw",
-    golden=lambda g, x, approximate: g * activations.gelu_slope(x.astype(float), approximate, None),
+    golden=lambda g, x, approximate: golden_of(_GELU)(g, x, approximate, None)[0],
     pure=True,
     writes="input_grad",
 )

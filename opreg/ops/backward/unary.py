@@ -51,7 +51,7 @@ def _flat(g: Array, x: Array) -> float:
 
 abs_bw = of_unary("abs", lambda g, x: g * np.sign(x))
 neg_bw = of_unary_into("neg", lambda g, x: -g)
-square_bw = of_unary("square", lambda g, x: g * 2 * x)
+square_bw = of_unary("square", lambda g, x: g * x * 2)
 sqrt_bw = of_unary_into("sqrt", lambda g, x: g / (2 * np.sqrt(x)), tiled=True)
 rsqrt_bw = of_unary_into("rsqrt", lambda g, x: -0.5 * g / (np.sqrt(x) * x), tiled=True)
 reciprocal_bw = of_unary("reciprocal", lambda g, x: -g / x / x, tiled=True)
@@ -68,11 +68,11 @@ fill_zero_bw = of_unary("fill_zero", _flat)
 frac_bw = of_unary("frac", lambda g, x: g)
 
 exp_bw = of_unary_into("exp", lambda g, x: g * f.exp(x), tiled=True)
-exp2_bw = of_unary("exp2", lambda g, x: g * f.exp2(x) * LN2)
+exp2_bw = of_unary("exp2", lambda g, x: g * (f.exp2(x) * LN2))
 expm1_bw = of_unary("expm1", lambda g, x: g * f.exp(x))
 log_bw = of_unary("log", lambda g, x: g / x, tiled=True)
 log2_bw = of_unary("log2", lambda g, x: g / (x * LN2), tiled=True)
-log10_bw = of_unary("log10", lambda g, x: g / (x * math.log(10)), tiled=True)
+log10_bw = of_unary("log10", lambda g, x: g * math.log10(math.e) / x, tiled=True)
 log1p_bw = of_unary("log1p", lambda g, x: g / (1 + x), tiled=True)
 logit_bw = of_unary("logit", lambda g, x: np.where((x >= 0) & (x <= 1), g / (x * (1 - x)), np.nan), tiled=True)
 
@@ -86,20 +86,20 @@ sinh_bw = of_unary("sinh", lambda g, x: g * f.cosh(x), tiled=True)
 cosh_bw = of_unary("cosh", lambda g, x: g * f.sinh(x), tiled=True)
 tanh_bw = of_unary_into("tanh", lambda g, x: g * f.tanh_slope(x), tiled=True)
 asinh_bw = of_unary("asinh", lambda g, x: g / f.hypot(x, 1))
-acosh_bw = of_unary("acosh", lambda g, x: g / np.sqrt(x * x - 1), tiled=True)
+acosh_bw = of_unary("acosh", lambda g, x: g / (np.sqrt(abs(x) - 1) * np.sqrt(abs(x) + 1)), tiled=True)
 atanh_bw = of_unary("atanh", lambda g, x: g / ((1 - x) * (1 + x)))
 
-erf_bw = of_unary("erf", lambda g, x: g * _ERF_SLOPE * f.exp(-x * x))
-erfc_bw = of_unary("erfc", lambda g, x: -g * _ERF_SLOPE * f.exp(-x * x))
+erf_bw = of_unary("erf", lambda g, x: g * (_ERF_SLOPE * f.exp(-x * x)))
+erfc_bw = of_unary("erfc", lambda g, x: -g * (_ERF_SLOPE * f.exp(-x * x)))
 
 erfinv_bw = of_unary(
-    "erfinv", lambda g, x: g * math.sqrt(math.pi) / 2 * np.exp(special.erfinv(x.astype(np.float64)) ** 2), tiled=True
+    "erfinv", lambda g, x: g * np.exp(special.erfinv(x.astype(np.float64)) ** 2) / _ERF_SLOPE, tiled=True
 )
 i0_bw = of_unary("i0", lambda g, x: g * special.bessel(x.astype(np.float64), 1))
 lgamma_bw = of_unary("lgamma", lambda g, x: g * _polygamma(x, 0))
 digamma_bw = of_unary("digamma", lambda g, x: g * _polygamma(x, 1))
 multigammaln_bw = of_unary(
-    "multigammaln", lambda g, x: g * sum(_polygamma(x - k / 2, 0) for k in range(_MULTIGAMMA_ORDER))
+    "multigammaln", lambda g, x: g * sum(_polygamma(x.astype(np.float64) - k / 2, 0) for k in range(_MULTIGAMMA_ORDER))
 )
 
 

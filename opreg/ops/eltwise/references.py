@@ -54,7 +54,7 @@ def bessel(x: Array, order: int) -> Array:
 
 def _zeta(x: Array, k: int) -> Array:
     """The sum of (x + n) ** -(k + 1) over n from 0, for a positive x, with an integral for its tail."""
-    terms = 100
+    terms = 24
     head, edge = sum((x + n) ** (-k - 1.0) for n in range(terms)), x + terms - 0.5
     return exact(head + (edge**-k / k if k else -np.log(edge)) - (k + 1) / 24 * edge ** (-k - 2.0))
 
@@ -64,7 +64,7 @@ def polygamma(x: Array, k: int = 0) -> Array:
     x, sign = exact(x), (-1) ** (k + 1)
     total = _zeta(np.where(x < 0, x % 1, x), k)
     if (x < 0).any():
-        total = np.where(x < 0, total + sign * (_zeta(-x % 1, k) - _zeta(1 - x, k)), total)
+        total = np.where(x < 0, total + sign * _zeta(-x % 1, k) - sign * _zeta(1 - x, k), total)
     pole = (x < 0) & (x == np.floor(x))
     return exact(sign * math.factorial(k) * np.where(pole, np.inf if k else np.nan, total))
 

@@ -68,6 +68,7 @@ def polygamma(x: Array, order: int) -> Array:
     derivative = np.poly1d([1.0, 0.0])
     for _ in range(order):
         derivative = derivative.deriv() * np.poly1d([-math.pi, 0.0, -math.pi])
-    reflected = -total - math.pi * derivative(1 / np.tan(math.pi * (x - np.round(x))))
+    part = x - np.round(x)
+    reflected = -total - math.pi * derivative(np.where(abs(part) == 0.5, 0, 1 / np.tan(math.pi * part)))
     at_pole = sign * np.inf if order else np.nan
     return np.where(x < 0, np.where(x == np.round(x), at_pole, reflected), sign * total)
