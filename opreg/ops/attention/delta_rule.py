@@ -161,13 +161,17 @@ def _all_states(q: Array, k: Array, v: Array, g: Array, beta: Array, initial: Ar
     return np.einsum("bthk,bthkv->bthv", q, states) * (q.shape[3] ** -0.5 if scale is None else scale), states
 
 
+def _unit_golden(x: Array) -> Any:
+    return x / np.hypot(np.linalg.norm(x.astype(np.float64), axis=-1, keepdims=True), 1e-3)
+
+
 def _chunk_golden(
     q: Array, k: Array, v: Array, g: Array, beta: Array, *, scale: float | None, initial_state: Array | None,
     output_final_state: bool, use_qk_l2norm: bool, output_head_major: bool,
 ) -> Any:  # fmt: skip
     v = v.reshape(*beta.shape, -1)
     if q.ndim == 3 or use_qk_l2norm:
-        q, k = (_unit(each.reshape(*v.shape[:2], -1, (v if q.ndim == 3 else q).shape[3])) for each in (q, k))
+        q, k = (_unit_golden(x.reshape(*v.shape[:2], -1, (v if q.ndim == 3 else q).shape[3])) for x in (q, k))
     output, states = _all_states(q, k, v, g, beta, initial_state, scale)
     output = np.concatenate(list(output.swapaxes(1, 2))) if output_head_major else output
     return output, states[:, -1] if output_final_state else None
@@ -251,7 +255,7 @@ def _recurrent_golden(
     if first is not None and initial_state_block_idx is not None:
         first = first[initial_state_block_idx.reshape(len(q), -1)]
     if use_qk_l2norm:
-        q, k = _unit(q), _unit(k)
+        q, k = _unit_golden(q), _unit_golden(k)
     output, states = _all_states(q, k, v, g, beta, first, scale)
     if initial_state_block_idx is not None:
         return output, states.swapaxes(0, 1).reshape(-1, *states.shape[3:])
@@ -331,7 +335,22 @@ def scan_plan(
     return Plan((_floats(values, memory_config, *values.dims), last), _scan, "product")
 
 
-@register_operation("ttnn.transformer.gated_delta_attn_seq", golden=_scan, pure=True, writes=())
+def _scan_golden(
+    lower: Array, v: Array, k: Array, within: Array, q: Array, k_t: Array, decay: Array, *, initial_state: Array | None
+) -> tuple[Array, Array]:
+    """In float64, with each chunk's new values found a row at a time."""
+    state = np.zeros((len(k), k.shape[3], v.shape[3])) + (0 if initial_state is None else initial_state)
+    outputs = np.zeros(v.shape)
+    for at in range(v.shape[1]):
+        news = v[:, at] - k[:, at] @ state
+        for row in range(v.shape[2]):
+            news[:, row] -= np.einsum("hi,hiv->hv", lower[:, at, row, :row], news[:, :row])
+            news[:, row] /= lower[:, at, row, row, None]
+        outputs[:, at], state = within[:, at] @ news + q[:, at] @ state, k_t[:, at] @ news + decay[:, at] * state
+    return outputs, state
+
+
+@register_operation("ttnn.transformer.gated_delta_attn_seq", golden=_scan_golden, pure=True, writes=())
 def gated_delta_attn_seq(
     L_unit: Tensor,
     v_beta_sc: Tensor,

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
 
 from opreg.api import Plan, cached_rule, card_limit, launch_plan
+from opreg.ops.backward.complex_step import by_complex_step
 from opreg.ops.backward.forwards import FORWARDS
 from opreg.ops.backward.gradients import destination, require_some, required_flags, sum_to
 from opreg.ops.backward.on_card import CHAINS
@@ -28,7 +27,6 @@ Partial: TypeAlias = Callable[..., Any]
 P = ParamSpec("P")
 R = TypeVar("R")
 _OPERAND = "a ttnn.Tensor or a number"
-_STEP, _SINGLE = 2.0**-600, np.finfo(np.float32)
 
 
 @attrs.frozen(eq=False)
@@ -143,7 +141,7 @@ def golden_of(derivative: Derivative) -> Callable[..., list[Array | None]]:
 
     def golden(*arguments: Any, are_required_outputs: Sequence[bool] = (True,) * 3) -> list[Array | None]:
         pairs = zip(are_required_outputs, derivative.differentiable(arguments[1:], np.ndarray), strict=False)
-        return [_by_complex_step(forward, *each, *arguments) if flag else None for flag, each in pairs]
+        return [by_complex_step(forward, *each, *arguments) if flag else None for flag, each in pairs]
 
     parameters = inspect.signature(next(filter(None, derivative.partials))).parameters.values()
     flags = inspect.Parameter("are_required_outputs", inspect.Parameter.KEYWORD_ONLY, default=None)
@@ -176,32 +174,3 @@ def backward(
 
 def _stretched(values: Any, shape: Dims) -> Array:
     return np.asarray(values) if np.shape(values) == shape else np.broadcast_to(values, shape)
-
-
-def _by_complex_step(forward: Callable[..., Any], place: int, partial: Partial, *arguments: Any) -> Array:
-    """`g` times the slope of `forward` in one operand: the imaginary part of f(x + ih), over h.
-
-    Nothing is subtracted, so h can be too small to reach a kink or a pole, and the slope has float64's precision.
-    Where an argument, the value or the slope is beyond float32, the answer is a convention, and `partial` gives it.
-    """
-    g, *values = (_as_floats(each, np.float64) for each in arguments)
-    result = forward(*(each + 1j * _STEP if index == place else each for index, each in enumerate(values)))
-    size = abs(slope := result.imag / _STEP)
-    numbers = [each for each in (g, *values) if isinstance(each, np.ndarray | np.floating)]
-    is_finite = functools.reduce(np.logical_and, map(np.isfinite, numbers))
-    fits = (np.maximum(size, abs(result.real)) <= _SINGLE.max) & ((size >= _SINGLE.tiny) | (size == 0))
-    if not fits.all():  # outside the domain the function has no real value; with an operand of 0, that is a pole
-        is_outside = functools.reduce(np.logical_and, numbers[1:], ~(size < _STEP**-0.5) & np.isnan(forward(*values)))
-        slope, fits = np.where(is_outside, np.nan, slope), fits | is_outside
-    given = 0 if (is_known := is_finite & fits).all() else partial(*(_as_floats(v, np.float32) for v in arguments))
-    gradient = np.where(is_known, g * slope, given)
-    if np.asarray(arguments[0]).dtype.kind in "iu":  # integers are compared exactly
-        return np.where(np.isclose(gradient, gradient.round(), 1e-12, 0), gradient.round(), gradient)
-    return gradient
-
-
-def _as_floats(argument: Any, least: type) -> Any:
-    """An array in a float type that holds it, and a number as the kernel gets it."""
-    if isinstance(argument, np.ndarray):
-        return argument.astype(np.result_type(argument, least))
-    return np.float32(argument) if isinstance(argument, Real) else argument

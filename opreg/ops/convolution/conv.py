@@ -39,6 +39,7 @@ from opreg.ops.convolution.weights import (
     weight_plan,
 )
 from opreg.ops.host.transfer import staged
+from opreg.ops.rules.activation_goldens import activated
 from opreg.ops.rules.activations import fused_activation
 from opreg.ops.rules.arithmetic import card_arithmetic
 from opreg.ops.rules.checks import has_shards, hint, require_dtype
@@ -196,7 +197,7 @@ def conv2d_golden(**call: Any) -> Any:
 
     bias = None if bias is None else bias.reshape(1, 1, 1, -1)[..., :outputs]
     out: Any = sum(term(i, j) for i, j in np.ndindex(taps.shape[:2])) + (0 if bias is None else bias)
-    out = fused_activation(config.activation).unrounded(out)
+    out = activated(out, config.activation)
     parameters: Any = taps.reshape(1, 1, -1, outputs), bias
     asked = call.get("return_output_dim", False), call.get("return_weights_and_bias", False)
     return as_asked(out, window.output_size, parameters, *asked)

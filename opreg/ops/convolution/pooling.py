@@ -390,8 +390,13 @@ def adaptive_pool_plan(
 def _bins_golden(combine: Callable[..., Any], **call: Any) -> Array:
     image = [call[name] for name in ("batch_size", "input_h", "input_w", "channels")]
     images = window_of(image, (1, 1), (1, 1), (0, 0), (1, 1)).images(call["input_tensor"]).astype(np.float64)
-    rows, columns = map(_bins, image[1:3], call["output_size"])
-    pooled = [combine(images[:, row, column], axis=(1, 2)) for row in rows for column in columns]
+
+    def overlapping(size: int, count: int) -> list[Array]:
+        """For each of `count` equal parts of an axis, the pixels that it touches."""
+        return [np.unique(part) for part in np.split(np.arange(size).repeat(count), count)]
+
+    rows, columns = map(overlapping, image[1:3], call["output_size"])
+    pooled = [combine(images[:, row[:, None], column], axis=(1, 2)) for row in rows for column in columns]
     return np.stack(pooled, 1).reshape(1, 1, -1, image[3])
 
 

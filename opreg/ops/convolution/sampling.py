@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -283,8 +284,16 @@ def rotate_plan(source: TensorSpec, mode: str, memory_config: MemoryConfig | Non
 def _rotate_golden(
     images: Array, angle: float, center: Sequence[float] | None = None, fill: float = 0, *, interpolation_mode: str
 ) -> Array:
-    places = _turned(images.shape[1], images.shape[2], angle, center)
-    y, x = np.moveaxis(np.floor(places + 0.5) if interpolation_mode == "nearest" else places, -1, 0)
+    """A pixel is x + iy, so turning is a product. Its terms are cut to the card's fixed point, which decides ties."""
+
+    def fixed(cut: np.ufunc, x: Any, y: Any) -> Any:
+        return (cut(np.float64(x) * _ONE) + 1j * cut(np.float64(y) * _ONE)) / _ONE
+
+    (rows, columns), radians = np.indices(images.shape[1:3]), np.float32(angle * math.pi / 180)
+    pivot = fixed(np.trunc, *np.subtract(np.divide(images.shape[2:0:-1], 2) if center is None else center, 0.5))
+    turned = (columns + 1j * rows - pivot) * fixed(np.trunc, np.cos(radians), np.sin(radians))
+    places = fixed(np.floor, turned.real, turned.imag) + pivot
+    y, x = (np.floor(each + 0.5) if interpolation_mode == "nearest" else each for each in (places.imag, places.real))
     return _read(images, y[None], x[None], interpolation_mode, fill)
 
 

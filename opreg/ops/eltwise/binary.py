@@ -78,7 +78,12 @@ bias_gelu = Approximable(
 )
 ldexp = CardBinary("ttnn.ldexp", lambda a, b: a * f.exp2(b), golden=lambda a, b: a * 2 ** exact(b), doc="a * 2 ** b.")
 logaddexp = CardBinary("ttnn.logaddexp", f.logaddexp, golden=np.logaddexp, doc="log(e ** a + e ** b).")
-logaddexp2 = CardBinary("ttnn.logaddexp2", f.wide(np.logaddexp2), golden=np.logaddexp2, doc="log2(2 ** a + 2 ** b).")
+logaddexp2 = CardBinary(
+    "ttnn.logaddexp2",
+    f.wide(np.logaddexp2),
+    golden=lambda a, b: np.logaddexp(exact(a) * np.log(2), exact(b) * np.log(2)) / np.log(2),
+    doc="log2(2 ** a + 2 ** b).",
+)
 xlogy = CardBinary(
     "ttnn.xlogy",
     lambda a, b: np.where((a == 0) & (b == b), 0, a * f.log(b)),
@@ -87,7 +92,9 @@ xlogy = CardBinary(
 )
 atan2 = OfTensors("ttnn.atan2", f.atan2, golden=np.arctan2, doc="The angle of the point (x=b, y=a).")
 hypot = OfTensors("ttnn.hypot", f.hypot, golden=np.hypot, doc="sqrt(a * a + b * b).")
-fmod = WithExactScalar("ttnn.fmod", np.fmod, doc="What is left of a after dividing by b, with the sign of a.")
+fmod = WithExactScalar(
+    "ttnn.fmod", np.fmod, golden=ref.fmod, doc="What is left of a after dividing by b, with the sign of a."
+)
 
 
 def _signed_if_tensors(a: TensorSpec, b: TensorSpec) -> None:
@@ -98,6 +105,7 @@ def _signed_if_tensors(a: TensorSpec, b: TensorSpec) -> None:
 remainder = WithExactScalar(
     "ttnn.remainder",
     np.remainder,
+    golden=ref.remainder,
     verify=_signed_if_tensors,
     doc="What is left of a after dividing by b, with the sign of b.",
 )
@@ -112,8 +120,11 @@ class OnBits(CardBinary):
         return super().combine(a, b, *arguments, **keywords)
 
 
-def _on_bits(name: str, function: f.Formula, doc: str, *dtypes: DataType, verify: Any = require_one_dtype) -> OnBits:
-    return OnBits(name, f.on_bits(function), dtypes=dtypes or _WHOLE, verify=verify, golden=function, doc=doc)
+def _on_bits(
+    name: str, function: f.Formula, golden: f.Formula, doc: str, *dtypes: DataType, verify: Any = require_one_dtype
+) -> OnBits:
+    formula = f.on_bits(function)
+    return OnBits(name, formula, dtypes=dtypes or _WHOLE, verify=verify, golden=ref.in_int64(golden), doc=doc)
 
 
 _shift = functools.partial(_on_bits, verify=None)  # the counts may have another dtype than the values
@@ -123,15 +134,25 @@ def _shift_in_zeros(a: Array, b: Array) -> Any:
     return ((a.astype(np.int64) & 0xFFFFFFFF) >> b).astype(a.dtype)
 
 
-bitwise_and = _on_bits("ttnn.bitwise_and", np.bitwise_and, "a & b.")
-bitwise_or = _on_bits("ttnn.bitwise_or", np.bitwise_or, "a | b.")
-bitwise_xor = _on_bits("ttnn.bitwise_xor", np.bitwise_xor, "a ^ b.")
-bitwise_left_shift = _shift("ttnn.bitwise_left_shift", np.left_shift, "a << b.")
-bitwise_right_shift = _shift("ttnn.bitwise_right_shift", np.right_shift, "a >> b, keeping the sign.")
-logical_left_shift = _shift("ttnn.logical_left_shift", np.left_shift, "a << b.")
-logical_right_shift = _shift("ttnn.logical_right_shift", _shift_in_zeros, "a >> b, with zeros.", _INT32, _UINT32)
-gcd = _on_bits("ttnn.gcd", np.gcd, "The greatest common divisor.", _INT32)
-lcm = _on_bits("ttnn.lcm", np.lcm, "The least common multiple.", _INT32)
+def _doubled(a: Array, b: Array) -> Any:
+    return a * ref.place_value(b)
+
+
+def _halved(a: Array, b: Array) -> Any:
+    return a // ref.place_value(b)
+
+
+bitwise_and = _on_bits("ttnn.bitwise_and", np.bitwise_and, lambda a, b: a + b - (a | b), "a & b.")
+bitwise_or = _on_bits("ttnn.bitwise_or", np.bitwise_or, lambda a, b: a + b - (a & b), "a | b.")
+bitwise_xor = _on_bits("ttnn.bitwise_xor", np.bitwise_xor, lambda a, b: (a | b) - (a & b), "a ^ b.")
+bitwise_left_shift = _shift("ttnn.bitwise_left_shift", np.left_shift, _doubled, "a << b.")
+bitwise_right_shift = _shift("ttnn.bitwise_right_shift", np.right_shift, _halved, "a >> b, keeping the sign.")
+logical_left_shift = _shift("ttnn.logical_left_shift", np.left_shift, _doubled, "a << b.")
+logical_right_shift = _shift(
+    "ttnn.logical_right_shift", _shift_in_zeros, lambda a, b: _halved(a % 2**32, b), "a >> b, with zeros.", *_WHOLE[:2]
+)
+gcd = _on_bits("ttnn.gcd", np.gcd, ref.gcd, "The greatest common divisor.", _INT32)
+lcm = _on_bits("ttnn.lcm", np.lcm, lambda a, b: abs(a * b) // ref.gcd(a, b), "The least common multiple.", _INT32)
 
 alias_keywords(fmod, remainder, scalar="input_tensor_b", input_b="input_tensor_b")
 alias_keywords(fmod, remainder, input_tensor="input_tensor_a", input_a="input_tensor_a")

@@ -21,6 +21,7 @@ from opreg.ops.eltwise.operands import chip_of, nearest_bfloat16, scalar
 from opreg.ops.eltwise.small import SMALL, is_plain_arithmetic, small_plan
 from opreg.ops.rules import card_elementwise, checks
 from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activation_goldens import activated
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.formulas import Formula
 from opreg.ops.rules.fusion import as_array
@@ -175,14 +176,14 @@ def with_activations(reference: Formula) -> Formula:
     """The golden of a binary op, from one that knows nothing of fused activations."""
 
     def golden(a: Array, b: Array, **given: Any) -> Any:
-        def activated(x: Any, *keywords: str) -> Any:
-            activation = fused_activation([given.get(keyword) for keyword in keywords])
-            return activation.unrounded(np.asarray(x)) if activation else x
+        def after(x: Any, *keywords: str) -> Any:
+            activation = [given[keyword] for keyword in keywords if given.get(keyword)]
+            return activated(x, activation) if activation else x
 
-        a = activated(a, "input_tensor_a_activations", "input_tensor_a_activation")
-        b = activated(b, "input_tensor_b_activations")
+        a = after(a, "input_tensor_a_activations", "input_tensor_a_activation")
+        b = after(b, "input_tensor_b_activations")
         options = {keyword: given[keyword] for keyword in ("alpha", "rounding_mode") if keyword in given}
-        return activated(reference(a, b, **options), "activations", "fused_activations")
+        return after(reference(a, b, **options), "activations", "fused_activations")
 
     return golden
 
@@ -231,7 +232,7 @@ def binary_plan(
         name = _NUMBER_FIRST.get(function, "")
     has_recipe = name in card_elementwise.RECIPES and a.dtype.is_float and b_dtype.is_float
 
-    def activated(x: Array, y: Array) -> Any:
+    def with_fused(x: Array, y: Array) -> Any:
         result = as_array(formula(on_a(x, a.dtype), on_b(as_array(y), b_dtype)))
         return after(result.astype(spec.dtype.numpy) if result.dtype == bool else result, spec.dtype)
 
@@ -242,7 +243,7 @@ def binary_plan(
             return result.reshape(spec.dims)
         return card_elementwise.finished(evaluate(whole, spec, widened(x), widened(y)), spec.dtype, a.dtype, b_dtype)
 
-    whole, is_fused = activated if any(fused) else formula, op.fuses and is_worth_fusing(spec, a, b)
+    whole, is_fused = with_fused if any(fused) else formula, op.fuses and is_worth_fusing(spec, a, b)
     card_kernel = on_card if spec.dtype.is_float else None
     if rounded and spec.volume < SMALL and not any(fused):
         return attrs.evolve(small_plan(formula, spec, steps, takes_scalar=b is None), card_kernel=card_kernel)

@@ -18,6 +18,7 @@ from opreg.ops.eltwise.references import exact, widened
 from opreg.ops.eltwise.unary import ALL_BUT_UINT8
 from opreg.ops.rules import checks
 from opreg.ops.rules import formulas as f
+from opreg.ops.rules.activation_goldens import activated
 from opreg.ops.rules.activations import ActivationLike, fused_activation, nonzero, with_parameters
 from opreg.ops.rules.mapping import Activation, Mode
 from opreg.tensor import Array, CoreRangeSet, DataType, Enum, Layout, MemoryConfig, Tensor, TensorSpec
@@ -155,7 +156,7 @@ def threshold(
     return op.map(with_parameters(f.threshold, threshold=threshold, value=value), input_tensor, **output)
 
 
-@eltwise("ttnn.heaviside", golden=lambda x, value: np.where(x == 0, value, (x > 0).astype(x.dtype)))
+@eltwise("ttnn.heaviside", golden=lambda x, value: np.where(x == 0, value, np.sign(x).clip(0, 1)))
 def heaviside(op: Eltwise, input_tensor: Tensor, value: float, **output: Unpack[UnaryKeywords]) -> Tensor:
     """0, `value` or 1, as x is negative, zero or positive."""
     return op.map(with_parameters(np.heaviside, value=value), input_tensor, **output)
@@ -226,7 +227,7 @@ def polyval(
     return op.map(with_parameters(f.horner, **named), input_tensor_a, memory_config, on_card=chain)
 
 
-@eltwise("ttnn.unary_chain", golden=lambda x, chain: fused_activation(chain).unrounded(x))
+@eltwise("ttnn.unary_chain", golden=lambda x, chain: activated(x, chain))
 def unary_chain(
     op: Eltwise, input_tensor: Tensor, ops_chain: Sequence[ActivationLike], **output: Unpack[UnaryKeywords]
 ) -> Tensor:

@@ -25,6 +25,47 @@ def _each(function: Callable[[float], float], x: Any) -> Array:
     return exact(np.frompyfunc(function, 1, 1)(exact(x)))
 
 
+def sign(x: Array) -> Array:
+    return np.select([x > 0, x < 0], [1, -1], widened(x))
+
+
+def floor(x: Array) -> Array:
+    nearest = np.round(x)
+    return np.asarray(nearest - (nearest > x))
+
+
+def fmod(a: Array, b: Any) -> Array:
+    a = a if a.dtype.kind == "f" else widened(a)
+    size = abs(a) % abs(b + np.zeros((), a.dtype))  # the sum widens an int32, whose least value has no opposite
+    return np.where(np.signbit(a), -size, size)
+
+
+def remainder(a: Array, b: Any) -> Array:
+    left = fmod(a, b)
+    result = np.where((left != 0) & ((left < 0) != (b < 0)), left + b, left)
+    return np.asarray(result, None if result.dtype.kind == "f" else a.dtype)
+
+
+def bitwise_not(x: Array) -> Array:
+    whole = x if x.dtype.kind in "iub" else x.astype(np.float32).view(np.int32)
+    flipped = np.asarray(whole ^ np.array(-1).astype(whole.dtype))
+    return flipped if whole is x else flipped.view(np.float32)
+
+
+def in_int64(function: Callable[[Array, Array], Any]) -> Callable[[Array, Any], Array]:
+    """A function of whole numbers, whose result wraps in the first one's type."""
+    return lambda a, b: np.asarray(function(a.astype(np.int64), np.asarray(b).astype(np.int64))).astype(a.dtype)
+
+
+def place_value(count: Array) -> Array:
+    """What a shift multiplies or divides by. A count that is negative or too large leaves no bit."""
+    return np.asarray(2 ** np.where((count < 0) | (count > 62), 62, count))
+
+
+def gcd(a: Array, b: Array) -> Array:
+    return np.asarray(np.frompyfunc(math.gcd, 2, 1)(a, b), np.int64)
+
+
 def erf(x: Array) -> Array:
     return _each(math.erf, x)
 
@@ -36,9 +77,10 @@ def erfc(x: Array) -> Array:
 def erfinv(x: Array) -> Array:
     from statistics import NormalDist
 
+    x = exact(x)
     inside = np.abs(x) < 1
-    quantiles = _each(NormalDist().inv_cdf, np.where(inside, (exact(x) + 1) / 2, 0.5))
-    near_zero = exact(x) * math.sqrt(math.pi) / 2  # where adding 1 loses x
+    quantiles = _each(NormalDist().inv_cdf, np.where(inside, (x + 1) / 2, 0.5))
+    near_zero = x * math.sqrt(math.pi) / 2  # where adding 1 loses x
     return np.where(np.abs(x) < 1e-5, near_zero, np.where(inside, quantiles / math.sqrt(2), np.arctanh(x)))
 
 
@@ -54,8 +96,8 @@ def bessel(x: Array, order: int) -> Array:
 
 def _zeta(x: Array, k: int) -> Array:
     """The sum of (x + n) ** -(k + 1) over n from 0, for a positive x, with an integral for its tail."""
-    terms = 24
-    head, edge = sum((x + n) ** (-k - 1.0) for n in range(terms)), x + terms - 0.5
+    terms = 24  # each n is subtracted as -n, since adding 0 would lose the sign of -0.0
+    head, edge = sum((x - n) ** (-k - 1.0) for n in range(0, -terms, -1)), x + terms - 0.5
     return exact(head + (edge**-k / k if k else -np.log(edge)) - (k + 1) / 24 * edge ** (-k - 2.0))
 
 
@@ -78,7 +120,7 @@ def softplus(x: Array) -> Array:
 
 
 def tanhshrink(x: Array) -> Array:
-    return np.where(np.abs(x) < 1e-4, exact(x) ** 3 / 3, x - np.tanh(exact(x)))
+    return np.where(np.fabs(x) < 1e-4, exact(x) ** 3 / 3, x - np.tanh(exact(x)))
 
 
 def logit(x: Array, eps: float | None) -> Array:
@@ -114,6 +156,8 @@ def divide(a: Any, b: Any, rounding_mode: str | None = None) -> Array:
 
 
 def power(base: Any, exponent: Any) -> Array:
+    if np.result_type(widened(base), widened(exponent)).kind == "i" and np.all(exponent >= 0):
+        return np.asarray(widened(base) ** widened(exponent))  # float64 would lose the low bits
     return _whole_if_integers(exact(base) ** exponent, base, exponent)
 
 

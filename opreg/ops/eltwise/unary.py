@@ -58,17 +58,29 @@ class Approximable(CardUnary):
 identity = CardUnary("ttnn.identity", f.identity, golden=lambda x: +x, doc="A copy.")
 abs = CardUnary("ttnn.abs", np.abs, golden=lambda x: np.where(x < 0, -x, x), doc="The absolute value.")
 neg = CardUnary("ttnn.neg", np.negative, golden=lambda x: 0 - x, doc="-x.")
-sign = CardUnary("ttnn.sign", np.sign, doc="-1, 0 or 1, as x is negative, zero or positive.")
-signbit = CardUnary("ttnn.signbit", np.signbit, doc="1 where the sign bit is set, as in -0.0, and 0 elsewhere.")
+sign = CardUnary("ttnn.sign", np.sign, golden=ref.sign, doc="-1, 0 or 1, as x is negative, zero or positive.")
+signbit = CardUnary(
+    "ttnn.signbit",
+    np.signbit,
+    golden=lambda x: np.copysign(1, x) < 0,
+    doc="1 where the sign bit is set, as in -0.0, and 0 elsewhere.",
+)
 square = CardUnary("ttnn.square", np.square, golden=lambda x: x * x, doc="x * x.")
 reciprocal = CardUnary("ttnn.reciprocal", f.reciprocal, golden=lambda x: 1 / x, doc="1 / x.")
 sqrt = Approximable("ttnn.sqrt", f.sqrt, golden=np.sqrt, doc="The square root.")
 rsqrt = Approximable("ttnn.rsqrt", f.rsqrt, golden=lambda x: np.sqrt(x) ** -1, doc="1 / sqrt(x).")
-cbrt = CardUnary("ttnn.cbrt", f.cbrt, golden=np.cbrt, doc="The cube root.")
+cbrt = CardUnary(
+    "ttnn.cbrt", f.cbrt, golden=lambda x: np.copysign(np.fabs(exact(x)) ** (1 / 3), x), doc="The cube root."
+)
 
-floor = CardUnary("ttnn.floor", np.floor, doc="The nearest whole number below.")
-ceil = CardUnary("ttnn.ceil", np.ceil, doc="The nearest whole number above.")
-trunc = CardUnary("ttnn.trunc", np.trunc, doc="The nearest whole number towards zero.")
+floor = CardUnary("ttnn.floor", np.floor, golden=ref.floor, doc="The nearest whole number below.")
+ceil = CardUnary("ttnn.ceil", np.ceil, golden=lambda x: -ref.floor(-x), doc="The nearest whole number above.")
+trunc = CardUnary(
+    "ttnn.trunc",
+    np.trunc,
+    golden=lambda x: np.where(x < 0, -ref.floor(-x), ref.floor(x)),
+    doc="The nearest whole number towards zero.",
+)
 frac = CardUnary("ttnn.frac", f.frac, golden=lambda x: np.fmod(x, 1), doc="x - trunc(x).")
 
 exp = Approximable("ttnn.exp", f.exp, golden=np.exp, doc="e ** x.")
@@ -156,8 +168,15 @@ gez = CardUnary("ttnn.gez", f.against_zero(np.greater_equal), golden=lambda x: x
 ltz = CardUnary("ttnn.ltz", f.against_zero(np.less), golden=lambda x: x < 0, doc="x < 0, as 1 or 0.")
 lez = CardUnary("ttnn.lez", f.against_zero(np.less_equal), golden=lambda x: x <= 0, doc="x <= 0, as 1 or 0.")
 isnan = CardUnary("ttnn.isnan", np.isnan, golden=lambda x: x != x, doc="1 where x is NaN, and 0 elsewhere.")
-isinf = CardUnary("ttnn.isinf", np.isinf, doc="1 where x is infinite, and 0 elsewhere.")
-isfinite = CardUnary("ttnn.isfinite", np.isfinite, doc="1 where x is neither infinite nor NaN, and 0 elsewhere.")
+isinf = CardUnary(
+    "ttnn.isinf", np.isinf, golden=lambda x: np.fabs(x) == np.inf, doc="1 where x is infinite, and 0 elsewhere."
+)
+isfinite = CardUnary(
+    "ttnn.isfinite",
+    np.isfinite,
+    golden=lambda x: np.fabs(x) < np.inf,
+    doc="1 where x is neither infinite nor NaN, and 0 elsewhere.",
+)
 isposinf = CardUnary(
     "ttnn.isposinf", lambda x: x == np.inf, golden=lambda x: np.isposinf(x), doc="1 where x is +inf, and 0 elsewhere."
 )
@@ -167,7 +186,7 @@ isneginf = CardUnary(
 logical_not = CardUnary(
     "ttnn.logical_not", np.logical_not, dtypes=ALL_BUT_UINT8, golden=lambda x: x == 0, doc="x == 0, as 1 or 0."
 )
-bitwise_not = CardUnary("ttnn.bitwise_not", f.bitwise_not, doc="Every bit of x flipped.")
+bitwise_not = CardUnary("ttnn.bitwise_not", f.bitwise_not, golden=ref.bitwise_not, doc="Every bit of x flipped.")
 
 _GELU, _FAST_GELU, _GELU_TANH = Activation.of(f.gelu), Activation.of(f.gelu, mode=Mode.FAST), Activation.of(f.gelu_tanh)
 

@@ -35,7 +35,7 @@ from opreg.ops.normalization.configs import (
 from opreg.ops.normalization.engine import Engine
 from opreg.ops.normalization.layer import affine, check_affine, check_rows
 from opreg.ops.normalization.layer_programs import RowNorm
-from opreg.ops.normalization.statistics import Form
+from opreg.ops.normalization.statistics import Form, normalized_golden, summary_golden
 from opreg.ops.rules import checks, placement
 from opreg.ops.rules.checks import spec_of
 from opreg.ops.rules.compute_config import DeviceComputeKernelConfig
@@ -172,7 +172,7 @@ def _pre_golden(
     norm: Norm = "rms",
 ) -> Array:
     x = input_tensor.astype(np.float64) + (0 if residual_input_tensor is None else residual_input_tensor)
-    return _golden_form(norm, program_config).summarize(x)
+    return summary_golden(_golden_form(norm, program_config), x)
 
 
 @register_operation(
@@ -281,8 +281,10 @@ def _post_golden(
     program_config: LayerNormProgramConfig | None,
     norm: Norm = "rms",
 ) -> Any:
-    scaled = _golden_form(norm, program_config).normalize(input_tensor.astype(np.float64), stats, epsilon)
-    return affine(scaled, weight, bias)
+    scaled = normalized_golden(_golden_form(norm, program_config), input_tensor, stats, epsilon)
+    width = scaled.shape[-1]
+    scaled = scaled if weight is None else scaled * np.resize(weight, width)
+    return scaled if bias is None else scaled + np.resize(bias, width)
 
 
 @register_operation(

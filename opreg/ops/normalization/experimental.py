@@ -18,8 +18,9 @@ from opreg.ops.normalization.configs import LayerNormProgramConfig, overwritten
 from opreg.ops.normalization.distributed import Options, check_statistics, statistics_spec
 from opreg.ops.normalization.engine import Engine, tile_of, tiles_across
 from opreg.ops.normalization.layer import check_affine, norm_golden, norm_plan
-from opreg.ops.normalization.statistics import Form
+from opreg.ops.normalization.statistics import Form, normalized_golden, summary_golden
 from opreg.ops.rules import checks, placement
+from opreg.ops.rules.activation_goldens import activated
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.buffers import BFLOAT16_TILE, FLOAT32_TILE
 from opreg.ops.rules.card_norms import pieces
@@ -58,7 +59,7 @@ def _unary_golden(
     scaled = norm_golden(
         input_tensor, epsilon=epsilon, weight=weight, bias=bias, residual_input_tensor=residual_input_tensor
     )
-    return fused_activation(activation).unrounded(scaled)
+    return activated(scaled, activation)
 
 
 @register_operation(
@@ -111,7 +112,7 @@ def summary_plan(x: TensorSpec, options: Options) -> Plan:
 
 
 @register_operation(
-    "ttnn.experimental.dit_layernorm_pre_allgather", golden=lambda x: Form.WELFORD.summarize(x), pure=True, writes=()
+    "ttnn.experimental.dit_layernorm_pre_allgather", golden=partial(summary_golden, Form.WELFORD), pure=True, writes=()
 )
 def dit_layernorm_pre_allgather(
     input_tensor: Tensor,
@@ -135,8 +136,8 @@ def _rows(width: int, given: Array) -> Array:
     return np.atleast_2d(given)[..., :1, :] if given.shape[-1] == width else given.ravel()[:width]
 
 
-def _modulated(input_tensor: Array, stats: Array, *, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
-    scaled, rows = Form.WELFORD.normalize(input_tensor, stats, epsilon), partial(_rows, input_tensor.shape[-1])
+def _modulated_golden(x: Array, stats: Array, *, epsilon: float, weight: Array | None, bias: Array | None) -> Any:
+    scaled, rows = normalized_golden(Form.WELFORD, x, stats, epsilon), partial(_rows, x.shape[-1])
     return scaled * (1 if weight is None else rows(weight)) + (0 if bias is None else rows(bias))
 
 
@@ -156,7 +157,9 @@ def modulation_plan(
             raise OpError(f"{name} has shape {list(dims)}, and must have a row for all or each of {batch}")
 
     def kernel(epsilon: float, values: Array, gathered: Array, weight: Array | None, bias: Array | None) -> Any:
-        return _modulated(values, gathered, epsilon=epsilon, weight=weight, bias=bias)
+        scaled = Form.WELFORD.normalize(values, gathered, epsilon)
+        scaled = scaled if weight is None else scaled * _rows(x.dims[-1], weight)
+        return scaled if bias is None else scaled + _rows(x.dims[-1], bias)
 
     def card_kernel(_: Sequence[Run], epsilon: float, values: Array, gathered: Array, *given: Array | None) -> Array:
         core = on_card.normalizer(options.compute_kernel_config)
@@ -181,7 +184,7 @@ def modulation_plan(
     )
 
 
-@register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated, pure=True, writes=())
+@register_operation("ttnn.experimental.dit_layernorm_post_allgather", golden=_modulated_golden, pure=True, writes=())
 def dit_layernorm_post_allgather(
     input_tensor: Tensor,
     stats: Tensor,
@@ -204,7 +207,7 @@ def dit_layernorm_post_allgather(
 
 @register_operation(
     "ttnn.experimental.wan_fused_rmsnorm_pre_allgather",
-    golden=lambda x: Form.SQUARES.summarize(x),
+    golden=partial(summary_golden, Form.SQUARES),
     pure=True,
     writes=(),
 )
@@ -224,7 +227,7 @@ def wan_fused_rmsnorm_pre_allgather(
     return launch_plan(summary_plan(input_tensor.spec, options), [input_tensor])
 
 
-def _rotated_heads(
+def _rotated_heads_golden(
     input_tensor: Array,
     stats: Array,
     epsilon: float,
@@ -234,8 +237,12 @@ def _rotated_heads(
     rope_cos: Any,
     rope_sin: Any,
 ) -> Any:
-    scaled = Form.SQUARES.normalize(input_tensor, stats, epsilon) * (1 if weight is None else weight)
-    return _as_heads(scaled, num_heads_per_device, transformation_mat, rope_cos, rope_sin)
+    scaled = normalized_golden(Form.SQUARES, input_tensor, stats, epsilon) * (1 if weight is None else weight)
+    heads = np.concatenate(np.split(scaled, num_heads_per_device, -1), 1)
+    if transformation_mat is None:
+        return heads
+    turned = [tile @ transformation_mat for tile in np.split(heads, heads.shape[-1] // TILE_SIZE, -1)]
+    return rope_cos * heads + rope_sin * np.concatenate(turned, -1)
 
 
 def _as_heads(scaled: Array, count: int, transformation_mat: Array | None, rope_cos: Any, rope_sin: Any) -> Any:
@@ -278,8 +285,9 @@ def rotated_heads_plan(
     }
     run = Run("map", "FusedRMSNormPostAllGatherDeviceOperation", buffers, config=engine)
 
-    def kernel(epsilon: float, values: Array, gathered: Array, *rest: Any) -> Any:
-        return _rotated_heads(values, gathered, epsilon, heads, *rest)
+    def kernel(epsilon: float, values: Array, gathered: Array, weight: Array | None, *rope: Any) -> Any:
+        scaled = Form.SQUARES.normalize(values, gathered, epsilon)
+        return _as_heads(scaled if weight is None else scaled * weight, heads, *rope)
 
     def card_kernel(_: Sequence[Run], epsilon: float, values: Array, gathered: Array, *rest: Any) -> Array:
         core = on_card.normalizer(options.compute_kernel_config, float32=True)
@@ -289,7 +297,9 @@ def rotated_heads_plan(
     return Plan(spec, kernel, run, card_kernel=card_kernel)
 
 
-@register_operation("ttnn.experimental.wan_fused_rmsnorm_post_allgather", golden=_rotated_heads, pure=True, writes=())
+@register_operation(
+    "ttnn.experimental.wan_fused_rmsnorm_post_allgather", golden=_rotated_heads_golden, pure=True, writes=()
+)
 def wan_fused_rmsnorm_post_allgather(
     input_tensor: Tensor,
     stats: Tensor,

@@ -7,6 +7,7 @@ depends on the program that the card runs, so both halves of a norm must use the
 from __future__ import annotations
 
 import enum
+from typing import Any
 
 import numpy as np
 
@@ -55,3 +56,27 @@ class Form(enum.Enum):
             squares = figures["mean square"] if "mean square" in figures else firsts[..., ::count] / values.shape[-1]
             variance = np.maximum(squares.mean(-1, keepdims=True) - mean * mean, 0)
         return np.asarray((values - mean.astype(values.dtype)) * ((variance + epsilon) ** -0.5).astype(values.dtype))
+
+
+def summary_golden(form: Form, values: Array) -> Array:
+    x = values.astype(np.float64)
+    squares, width = np.linalg.vecdot(x, x), x.shape[-1]
+    figures = {"sum": x.sum(-1), "mean": x.mean(-1), "variance": x.var(-1)}
+    figures |= {"sum of squares": squares, "mean square": squares / width}
+    firsts = np.stack([figures[figure] for figure in form.value], -1)[..., None]
+    return np.where(np.arange(TILE_SIZE) == 0, firsts, 0).reshape(*x.shape[:-1], form.columns)
+
+
+def normalized_golden(form: Form, values: Array, gathered: Array, epsilon: float) -> Array:
+    """From the first two moments of the whole row."""
+    rows, width = values.shape[-2:]
+    parts = np.split(gathered[..., :rows, :].astype(np.float64), gathered.shape[-1] // form.columns, -1)
+    first: Any = 0
+    second: Any = 0
+    for part in parts:
+        of = {figure: part[..., [place * TILE_SIZE]] for place, figure in enumerate(form.value)}
+        first += of.get("mean", 0) + of.get("sum", 0) / width
+        second += of.get("mean square", 0) + of.get("sum of squares", 0) / width
+        second += of["variance"] + of["mean"] ** 2 if "variance" in of else 0
+    mean = first / len(parts)
+    return np.asarray((values - mean) / np.sqrt(np.clip(second / len(parts) - mean**2, 0, None) + epsilon))

@@ -17,6 +17,7 @@ from opreg.ops.products.division import place_output
 from opreg.ops.products.problem import division_of, problem_of
 from opreg.ops.products.program_configs import ProgramConfig
 from opreg.ops.products.steps import Product
+from opreg.ops.rules.activation_goldens import activated
 from opreg.ops.rules.activations import ActivationLike, fused_activation
 from opreg.ops.rules.arithmetic import Arithmetic, card_arithmetic
 from opreg.ops.rules.checks import hint, require_dtype, require_interleaved, require_layout, spec_of
@@ -176,7 +177,7 @@ def matmul_golden(
     if bias is not None:
         is_padded = min(bias.ndim, result.ndim) > 1 and result.shape[-2] not in (1, bias.shape[-2])
         result = result + (bias[..., :1, :] if is_padded else bias)
-    return _activation(program_config, activation).unrounded(result)
+    return activated(result, [getattr(program_config, "fused_activation", None), activation])
 
 
 @register_operation("ttnn.matmul", golden=matmul_golden, pure=True, writes="optional_output_tensor")

@@ -15,6 +15,7 @@ from opreg.device import Chip, Kernel
 from opreg.errors import OpError
 from opreg.ops.products.matmul import product_shape
 from opreg.ops.rules import activations
+from opreg.ops.rules.activation_goldens import activated
 from opreg.ops.rules.activations import ActivationLike
 from opreg.ops.rules.arithmetic import card_arithmetic, require_tiled_floats
 from opreg.ops.rules.buffers import register_tiles, tile_bytes
@@ -180,7 +181,10 @@ def _golden(
 ) -> Array:
     rows = _joined([a] if isinstance(a, np.ndarray) else a).astype(np.float64)
     result = rows @ b.reshape(b.shape[-2:])[: rows.shape[-1]] + (0 if bias_tensor is None else bias_tensor.ravel())
-    return _gated(result) if fuse_swiglu else activations.fused_activation(fused_activation).unrounded(result)
+    if not fuse_swiglu:
+        return activated(result, fused_activation)
+    is_gate = np.arange(result.shape[-1]) // TILE_SIZE % 2 == 0
+    return np.asarray(activated(result[..., is_gate], "silu") * result[..., ~is_gate])
 
 
 @register_operation("ttnn.experimental.minimal_matmul", golden=_golden, pure=True, writes=())

@@ -235,11 +235,17 @@ def matmul_backward_plan(
     return _gradients(grad, (a, b), is_dot, flags, out, config)
 
 
+def _collapsed(values: Array, shape: Dims) -> Array:
+    """For goldens: the sum along each axis that `shape` lacks, or has once."""
+    axes = [-place for place in range(1, values.ndim + 1) if place > len(shape) or shape[-place] == 1]
+    return np.asarray(np.apply_over_axes(np.sum, values.astype(np.float64), axes)).reshape(shape)
+
+
 def _gradients_golden(g: Array, a: Array, b: Array, transposed: bool) -> list[Array]:
     g, left, right = (np.atleast_2d(each).astype(np.float64) for each in (g, a, b))
     of_a = np.einsum("...ij,...jk->...ik" if transposed else "...ij,...kj->...ik", g, right, optimize=True)
     of_b = np.einsum("...ij,...ik->...jk" if transposed else "...ij,...ik->...kj", g, left, optimize=True)
-    return [sum_to(of_a, a.shape), sum_to(of_b, b.shape)]
+    return [_collapsed(of_a, a.shape), _collapsed(of_b, b.shape)]
 
 
 def _matmul_backward_golden(g: Array, a: Array, b: Array, are_required_outputs: Sequence[bool]) -> list[Array | None]:
@@ -316,4 +322,4 @@ def linear_backward_golden(
     g: Array, x: Array, w: Array, are_required_outputs: Sequence[bool], bias: Array | None, bias_grad: Array | None
 ) -> list[Array | None]:
     shape = next((each.shape for each in (bias_grad, bias) if each is not None), (1, g.shape[-1]))
-    return only_required(are_required_outputs, [*_gradients_golden(g, x, w, True), sum_to(g, shape)])
+    return only_required(are_required_outputs, [*_gradients_golden(g, x, w, True), _collapsed(g, shape)])
