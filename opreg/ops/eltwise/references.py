@@ -22,7 +22,7 @@ def widened(x: Any) -> Array:
 
 
 def _each(function: Callable[[float], float], x: Any) -> Array:
-    return exact(np.frompyfunc(function, 1, 1)(exact(x)))
+    return np.fromiter(map(function, exact(x).ravel().data), np.float64, np.size(x)).reshape(np.shape(x))
 
 
 def sign(x: Array) -> Array:
@@ -37,7 +37,7 @@ def floor(x: Array) -> Array:
 def fmod(a: Array, b: Any) -> Array:
     a = a if a.dtype.kind == "f" else widened(a)
     size = abs(a) % abs(b + np.zeros((), a.dtype))  # the sum widens an int32, whose least value has no opposite
-    return np.where(np.signbit(a), -size, size)
+    return np.asarray(np.where(np.signbit(a), -size, size))
 
 
 def remainder(a: Array, b: Any) -> Array:
