@@ -1,4 +1,4 @@
-"""How much of the host's memory one tensor's values may take."""
+"""How much of the host's memory one tensor's values may take, and how large a program may be imported."""
 
 import os
 
@@ -6,6 +6,10 @@ from opreg.errors import OpError
 
 # Where the size of RAM is unknown the system does not overcommit either, and NumPy raises MemoryError by itself.
 HOST_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 if hasattr(os, "sysconf") else 1 << 62
+
+MAX_NESTING = 200  # levels of brackets in a module's text, and of calls and regions in its program
+MAX_ITERATIONS = 4096  # of one loop, since each is unrolled
+MAX_UNROLLED = 250_000  # ops that unrolling loops and inlining calls may add to a module
 
 
 def check_fits_host(size: int) -> None:

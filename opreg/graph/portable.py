@@ -15,9 +15,10 @@ from opreg.graph.graph import Graph, trace_values
 from opreg.graph.nodes import Value
 from opreg.launch import device_of
 from opreg.launch.queue import Queue
-from opreg.tensor import Layout, MeshShape, Tensor, TensorSpec
+from opreg.tensor import MeshShape, Tensor, TensorSpec
 from opreg.tensor.seam import ttnn
 from opreg.trees import map_leaves
+from opreg.ttir.layouts import tiled
 
 
 class _AnyDevice(MeshDevice):
@@ -78,4 +79,4 @@ def _conformed(tensor: Tensor, value: Value) -> Tensor:
         return tensor  # the graph refuses it, with the better message
     if tensor.memory_config() != value.spec.memory_config:
         tensor = ttnn.to_memory_config(tensor, value.spec.memory_config)
-    return tensor if tensor.layout is Layout.TILE else ttnn.to_layout(tensor, Layout.TILE)
+    return tiled(tensor)

@@ -1,4 +1,4 @@
-"""A few general ops that take tensors in any layout.
+"""General ops that take tensors in any layout.
 
 Each body makes the `ttnn` calls that the op lowers to, so running one eagerly and lowering it cannot disagree.
 """
@@ -7,7 +7,10 @@ import typing as _typing
 
 from opreg.ttir.algebra import *
 from opreg.ttir.elementwise import *
+from opreg.ttir.images import *
+from opreg.ttir.indexing import *
 from opreg.ttir.movement import *
+from opreg.ttir.ordering import *
 
 # Hidden from type checkers, so that to them a misspelt op is an error.
 if not _typing.TYPE_CHECKING:

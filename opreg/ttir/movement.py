@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,9 +19,9 @@ from opreg.ops import movement as low
 from opreg.ops.host.conversion import from_torch
 from opreg.ops.rules import checks
 from opreg.tensor import Array, DataType, Layout, MemoryConfig, Tensor, integers
-from opreg.ttir.layouts import tiled
+from opreg.ttir.layouts import in_rows, tiled
 
-__all__ = ["broadcast_to", "concat", "constant", "pad", "permute", "reshape", "slice", "transpose"]
+__all__ = ["broadcast_to", "concat", "constant", "dilate", "pad", "permute", "reshape", "slice", "transpose"]
 
 
 def reorder(x: Tensor, order: Sequence[int], memory_config: MemoryConfig | None = None) -> Tensor:
@@ -94,11 +95,45 @@ def pad(x: Tensor, padding: Sequence[Sequence[int]], value: float = 0.0) -> Tens
     """Surround `x` with `value`. `padding` has a `(before, after)` pair for each of the last dimensions."""
     device_of([x])
     widths = [integers(pair, "each entry of padding") for pair in padding]
+    if len(widths) > 3 and len(x.shape) > 4 and any(map(any, widths[:-3])):
+        return _padded_by_axis(x, widths, value)
     fits_tiles = len(x.shape) > 1 and not any(any(pair[:1]) for pair in widths)
     if x.layout is not Layout.TILE or fits_tiles or not any(map(any, widths)):
         return low.pad(x, widths, value)
     rows = low.pad(low.to_layout(x, Layout.ROW_MAJOR), widths, value)  # the card pads tiles only at their ends
     return low.to_layout(rows, Layout.TILE, None if rows.dtype is x.dtype else x.dtype)
+
+
+def _padded_by_axis(x: Tensor, widths: Sequence[Sequence[int]], value: float) -> Tensor:
+    """Above rank 4 the card pads only the last three dimensions, so each of the others takes a turn among them."""
+    for axis, pair in enumerate(widths[:-3], -len(widths)):
+        if any(pair):
+            before, size, after = x.spec.dims[:axis], x.shape[axis], x.spec.dims[axis + 1 :]
+            folded = low.reshape(x, (math.prod(before), size, math.prod(after[:-1]), after[-1]))
+            x = low.reshape(pad(folded, [pair, (0, 0), (0, 0)], value), (*before, size + sum(pair), *after))
+    return pad(x, widths[-3:], value)
+
+
+def _dilate_golden(x: Array, gaps: Sequence[int], value: float) -> Array:
+    result = np.full([size + max(size - 1, 0) * gap for size, gap in zip(x.shape, gaps, strict=True)], float(value))
+    result[tuple(builtins.slice(None, None, gap + 1) for gap in gaps)] = x
+    return result
+
+
+@register_operation("ttir.dilate", golden=_dilate_golden, pure=True, writes=())
+def dilate(x: Tensor, gaps: Sequence[int], value: float = 0.0) -> Tensor:
+    """`x` with `gaps[i]` copies of `value` between every two neighbours along dimension `i`, as tiles."""
+    dims, gaps = list(x.shape), integers(gaps, "gaps")
+    if len(gaps) != len(dims) or min(gaps, default=0) < 0:
+        raise OpError(f"gaps must have a count of 0 or more for each of the {len(dims)} dimensions, got {list(gaps)}")
+    ends = [size + max(size - 1, 0) * gap for size, gap in zip(dims, gaps, strict=True)]
+    for axis, gap in enumerate(gaps):
+        if ends[axis] != dims[axis]:
+            # Each slice along the axis is padded at its end, so the last has a gap too many.
+            shape = math.prod(dims[: axis + 1]), math.prod(dims[axis + 1 : -1]), math.prod(dims[axis + 1 :][-1:])
+            dims[axis] *= gap + 1
+            x = low.reshape(low.pad(low.reshape(in_rows(x), shape), [(0, gap * shape[1]), (0, 0)], value), dims)
+    return tiled(low.slice(x, [0] * len(dims), ends) if ends != dims else x)
 
 
 def _slice_golden(x: Array, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] | None) -> Array:
