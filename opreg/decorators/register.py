@@ -4,13 +4,28 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from opreg.decorators import rules
 from opreg.decorators.operation import Operation
 from opreg.errors import ContractError
+from opreg.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Decorator(Protocol):
+    """Gives back an op that is typed as the function. The mypy plugin knows one by this type, wherever it is kept."""
+
+    def __call__(self, body: F, /) -> F: ...
+
+
+if TYPE_CHECKING:
+
+    class RegisteredFunction(function):  # type: ignore[misc]  # noqa: F821
+        """The attributes that the mypy plugin gives to a decorated function."""
+
+        vjp: Callable[..., list[Tensor | None]] | None
 
 
 def register_operation(
@@ -20,7 +35,7 @@ def register_operation(
     pure: bool = False,
     writes: str | Iterable[str] | None = None,
     vjp: Callable[..., Any] | None = None,
-) -> Callable[[F], F]:
+) -> Decorator:
     """Register a function as the op `name`. Its body runs on the caller's thread, and queues work by launching it.
 
     Args:
@@ -46,7 +61,7 @@ def register_operation_with_auto_launch_op(
     pure: bool = False,
     writes: str | Iterable[str] | None = None,
     vjp: Callable[..., Any] | None = None,
-) -> Callable[[F], F]:
+) -> Decorator:
     """Register a function as the op `name`. Its whole body runs on the worker, and a call returns at once.
 
     Args:

@@ -19,7 +19,7 @@ DECORATORS = {
     "opreg.decorators.register.register_operation": False,
     "opreg.decorators.register.register_operation_with_auto_launch_op": True,
 }
-_OPERATION = "opreg.decorators.operation.Operation"
+OPERATION = "opreg.decorators.operation.Operation"
 
 
 def registrar(node: nodes.SymbolNode | None) -> str | None:
@@ -29,8 +29,12 @@ def registrar(node: nodes.SymbolNode | None) -> str | None:
     if isinstance(node, nodes.TypeInfo):
         constructor = node.get_method("__init__")
         is_named = isinstance(constructor, nodes.FuncDef) and constructor.arg_names[1:2] == ["name"]
-        return node.fullname if is_named and node.has_base(_OPERATION) else None
+        return node.fullname if is_named and node.has_base(OPERATION) else None
     return node.fullname if node is not None and node.fullname in DECORATORS else None
+
+
+def registers(call: nodes.CallExpr) -> bool:
+    return isinstance(call.callee, nodes.RefExpr) and registrar(call.callee.node) is not None
 
 
 def name_in(call: nodes.CallExpr, module: nodes.MypyFile) -> str | None:
@@ -82,7 +86,7 @@ def _certain_calls(module: nodes.MypyFile) -> Iterator[nodes.CallExpr]:
             values = [statement.expr]
         for value in values:
             while isinstance(value, nodes.CallExpr):
-                if isinstance(value.callee, nodes.RefExpr) and registrar(value.callee.node):
+                if registers(value):
                     yield value
                 value = value.callee
 

@@ -45,6 +45,11 @@ def model(x: ttnn.Tensor, y: opreg.Tensor, config: ttnn.WormholeComputeKernelCon
     ttnn.acme.deep.split(x, mode="b")  # error
     ttnn.acme.cube(x, memory_confg=None)  # error
     ttnn.halves(x, 1)  # error
+    a: list[opreg.Tensor] = opreg.launch_op(abs, [x], [x.spec if each else None for each in range(2)])  # error
+    b: list[opreg.Tensor | None] = opreg.launch_op(abs, [x, None], [x.spec])
+    c: tuple[opreg.Tensor, opreg.Tensor] = opreg.launch_op(abs, [x], (x.spec, x.spec, x.spec, x.spec))  # error
+    ttnn.relu(opreg.launch_plan(opreg.Plan((x.spec, None), abs), [x])[0])
+    ttnn.relu(opreg.launch_plan(opreg.Plan((x.spec, None), abs), [x])[1])  # error
     ttnn.halves(ttnn.acme.deep.split(x, None, slice(1), mode="T").low, slice(1))
     return ttnn.acme.cube(ttnn.mul(ttnn.matmul(x, y, compute_kernel_config=config), 2.0) + y)
 """

@@ -7,10 +7,14 @@ from pathlib import Path
 import pytest
 
 import opreg
-from opreg import ContractError
-from tests.decorators.cases import BROKEN, CASES, GRADS, HEADER, SOUND, hooked, op
+from opreg import ContractError, OpError, ttnn
+from opreg.mypy_plugin import plugin
+from tests.decorators import cases as shared
+from tests.decorators.cases import BROKEN, GRADS, SOUND, hooked, op
 from tests.decorators.test_registration import define
+from tests.mypy_plugin.cases import CALLS, DEFINITIONS, HEADER, TYPES
 
+CASES = shared.CASES | {name: (HEADER + source, refusal) for name, (source, refusal) in DEFINITIONS.items()}
 PACKAGE = Path(opreg.__file__).parent
 CONFIG = f"""\
 [mypy]
@@ -40,7 +44,11 @@ def project(tmp_path_factory):
     (folder / "mypy.ini").write_text(CONFIG)
     for name, (source, _) in CASES.items():
         (folder / f"case_{name}.py").write_text(source)
-    (folder / "hooks.py").write_text(f"{HEADER}def hook(x: Tensor, /, n: int) -> {GRADS}: return []")
+    for name, (source, _) in CALLS.items():
+        (folder / f"call_{name}.py").write_text(HEADER + source)
+    (folder / "typed.py").write_text(TYPES)
+    kept = 'kept = auto("ttnn.my.op", create_async_output_tensors=hook, vjp=lambda g, x, /, n: [g[0]])'
+    (folder / "hooks.py").write_text(f"{HEADER}def hook(x: Tensor, /, n: int) -> {GRADS}: return []\n{kept}")
     return folder, run(folder, "mypy", ".")
 
 
@@ -66,7 +74,39 @@ def test_mypy_and_the_runtime_give_the_same_verdicts(project):
             agree = agree and {code for _, _, code in found} == {"op-contract"}
         if not agree:
             disagreements[name] = (found, refused)
-    assert disagreements == {}
+    assert not disagreements, str(disagreements)
+
+
+def test_mypy_refuses_just_the_ops_that_fail_when_they_are_called(project, device):
+    _, errors = project
+    x, disagreements = ttnn.ones([1, 1], ttnn.float32, ttnn.TILE_LAYOUT, device), {}
+    for name, (source, is_right) in CALLS.items():
+        with define(HEADER + source) as module:
+            try:
+                (opreg.grad(module.op) if module.op.vjp else module.op)(x, False)
+                failure = None
+            except OpError as error:
+                failure = error
+            try:
+                ttnn.synchronize_device(device)
+            except OpError as error:
+                failure = error
+        if not is_right == (not errors[f"call_{name}"]) == (failure is None):
+            disagreements[name] = (errors[f"call_{name}"], failure)
+    assert not disagreements, str(disagreements)
+
+
+def test_launches_and_gradients_have_exact_types(project):
+    marked = {number for number, line in enumerate(TYPES.splitlines(), 1) if line.endswith("# error")}
+    assert {line for line, _, _ in project[1]["typed"]} == marked, str(project[1]["typed"])
+
+
+def test_a_mypy_that_would_crash_is_told_the_oldest_version_that_is_tested():
+    oldest = re.search(r"mypy==([\d.]+)", (PACKAGE.parent / ".ci/run").read_text())[1]
+    with pytest.raises(SystemExit, match=f"on mypy 1.6.1: upgrade to mypy {oldest} or later"):
+        plugin("1.6.1")
+    assert plugin(oldest) is plugin("10.0+dev.1a2b")
+    assert f"supports mypy {oldest} " in (PACKAGE.parent / "docs/writing-ops.md").read_text("utf-8")
 
 
 def test_a_warm_cache_repeats_the_errors_and_serves_hooks_from_other_modules(project):
@@ -75,7 +115,11 @@ def test_a_warm_cache_repeats_the_errors_and_serves_hooks_from_other_modules(pro
         source = op(GRADS, "auto", takes=takes, hook="hook", before="from hooks import hook")
         (folder / f"{name}.py").write_text(HEADER + source)
     (folder / "ignored.py").write_text(HEADER + op("int", "auto").replace(")\n", ")  # type: ignore[op-contract]\n"))
+    for name, returns in (("uses_kept", GRADS), ("misuses_kept", "list[Tensor]")):
+        source = f"from hooks import kept\n@kept\ndef op(x: Tensor, /, n: int) -> {returns}: return []\n"
+        (folder / f"{name}.py").write_text(HEADER + source)
     warm = run(folder, "mypy", ".")
+    assert "the hook returns" in warm.pop("misuses_kept")[0][1]
     assert "the hook takes" in warm.pop("differs")[0][1]
     assert warm == {module: errors for module, errors in cold.items() if errors}
 
