@@ -118,3 +118,12 @@ def in_corner(x: Tensor, dims: Dims) -> Tensor:
     for axis, size in enumerate(dims, -len(dims)):
         x = placed(x, axis, 0, size)
     return x
+
+
+def spaced(x: Tensor, axis: int, step: int) -> Tensor:
+    """`x` with `step - 1` zeros after each element along `axis`, which counts from the front."""
+    if step == 1 or not x.spec.volume:
+        return x
+    dims = resized(x.spec.dims, axis, x.shape[axis] * step)
+    copies = shaped(ttnn.repeat_interleave(shaped(x, (1, *x.shape)), step, axis + 1), dims)  # it takes no vector
+    return ttnn.where(ttnn.fmod(positions(x, dims, axis), step), 0, copies)

@@ -4,10 +4,22 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
 
 import opreg
 from opreg import CardLimitWarning, ttnn
+
+_SHARDS = ttnn.ShardSpec(ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (7, 0))]), [32, 32], ttnn.ShardOrientation.ROW_MAJOR)
+in_each_form = pytest.mark.parametrize(
+    "form",
+    [
+        {"dtype": ttnn.bfloat16, "exact": False},
+        {"layout": ttnn.ROW_MAJOR_LAYOUT},
+        {"memory_config": ttnn.MemoryConfig(ttnn.TensorMemoryLayout.HEIGHT_SHARDED, ttnn.BufferType.L1, _SHARDS)},
+    ],
+    ids=["bfloat16", "rows", "sharded"],
+)
 
 
 class Operand(NamedTuple):
@@ -17,7 +29,6 @@ class Operand(NamedTuple):
     varying: bool = True
     dtype: object = None
     layout: object = None
-    memory_config: object = None
 
 
 class Case(NamedTuple):
@@ -45,9 +56,9 @@ def indices(count, *shape, dtype=ttnn.uint32, layout=None):
     return fixed(np.random.default_rng(count).integers(0, count, shape), dtype, layout)
 
 
-def sharded(device, shape, strategy=ttnn.ShardStrategy.HEIGHT):
-    grid = ttnn.CoreGrid(y=1, x=2)
-    return ttnn.create_sharded_memory_config(shape, grid, strategy)
+def chosen(cases, *names):
+    by_name = {each.name: each for each in cases}
+    return pytest.mark.parametrize("case", [by_name[name] for name in names], ids=names)
 
 
 def _operand(place, given):
@@ -96,8 +107,7 @@ def compare(device, case, dtype=ttnn.float32, order=1, exact=True, **placement):
     operands, is_narrow = [_operand(*each) for each in enumerate(case.operands)], dtype is not ttnn.float32
 
     def put(each):
-        own = {"layout": each.layout, "memory_config": each.memory_config}
-        options = {"layout": ttnn.TILE_LAYOUT, **placement, **{key: own[key] for key in own if own[key] is not None}}
+        options = {"layout": ttnn.TILE_LAYOUT, **placement} | ({"layout": each.layout} if each.layout else {})
         return ttnn.from_torch(each.values, each.dtype or dtype, device=device, **options)
 
     tensors = list(map(put, operands))

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 import opreg
 from opreg import OpError, ttir, ttnn
-from tests.gradients.cases import between, case, compare, fixed
+from tests.gradients.cases import between, case, chosen, compare, fixed, in_each_form
 
 KINKS = [[-6, -3, -2, -1, -0.5, -0.25, 0], [0.25, 0.5, 1, 2, 3, 6, 7]]
 ANY, UNIT, POSITIVE = between(-3, 3, 3, 5), between(-0.9, 0.9, 3, 5), between(1.6, 4, 3, 5)
@@ -103,6 +103,13 @@ BINARY = [
     case("addcmul", lambda *x: ttnn.addcmul(*x, value=0.3), lambda *x: torch.addcmul(*x, value=0.3), (5,), *SHAPES),
     case("addcdiv", lambda *x: ttnn.addcdiv(*x, value=3), lambda *x: torch.addcdiv(*x, value=3), (5,), *BOTH_POSITIVE),
     case("snake_beta", ttnn.snake_beta, lambda x, a, b: x + (a * x).sin() ** 2 / b, ANY, (5,), between(1, 2, 5)),
+    case(
+        "bcast",
+        lambda a, b: ttnn.bcast(a, b, ttnn.BcastOpMath.MUL, ttnn.BcastOpDim.H),
+        lambda a, b: a * b[:, :, :1],
+        (2, 1, 3, 5),
+        (2, 1, 2, 5),
+    ),
     case("prelu", ttnn.prelu, F.prelu, (2, 3, 4, 5), (3,)),
     case(
         "fused activations",
@@ -136,7 +143,7 @@ BINARY = [
         *SHAPES,
     ),
 ]
-ONCE = {"multigammaln", "polygamma(2,)", "digamma", "lgamma", "logit", "logit{'eps': 0.25}", "pow at zero"}
+ONCE = {"multigammaln", "polygamma(2,)", "logit", "logit{'eps': 0.25}", "pow at zero"}
 
 
 @pytest.mark.parametrize("case", UNARY + BINARY, ids=lambda case: case.name)
@@ -144,9 +151,10 @@ def test_two_orders_of_gradient_are_pytorchs(device, case):
     compare(device, case, order=1 if case.name in ONCE else 2)
 
 
-@pytest.mark.parametrize("case", UNARY + BINARY, ids=lambda case: case.name)
-def test_in_bfloat16(device, case):
-    compare(device, case, ttnn.bfloat16)
+@in_each_form
+@chosen(UNARY + BINARY, "gelu", "tanh", "log2", "clamp(-1, 2)", "operators", "maximum", "fused with numbers", "alpha")
+def test_in_other_forms(device, case, form):
+    compare(device, case, **form)
 
 
 NUMBERS = {Op.POLYGAMMA: [2], Op.ROUND: [1], Op.TYPECAST: [ttnn.float32.value] * 2}

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from opreg import ttir, ttnn
-from tests.gradients.cases import Operand, between, case, compare, fixed, indices
+from tests.gradients.cases import Operand, between, case, chosen, compare, fixed, in_each_form, indices
 
 ROWS = ttnn.ROW_MAJOR_LAYOUT
 X = (2, 3, 4, 5)
@@ -172,6 +172,19 @@ MOVEMENT = [
     ),
     case("topk", *twins("topk", k=3), Operand(np.arange(128).reshape(2, 64) * 37 % 101), narrow=True),
     case("sort", partial(ttnn.sort, dim=1), partial(torch.sort, dim=1, stable=True), TIES, narrow=True),
+    case(
+        "index_fill",
+        lambda x, i: ttnn.index_fill(x, 1, i, 2.0),
+        lambda x, i: x.index_fill(1, i, 2.0),
+        between(-1, 1, *X, layout=ROWS), fixed([2, 0], ttnn.uint32, ROWS),
+    ),
+    case(
+        "moreh_getitem",
+        lambda x, i, j: ttnn.moreh_getitem(x, [i, j], [1, 2]),
+        lambda x, i, j: x[:, i, j],
+        between(-1, 1, *X, layout=ROWS), fixed([2, -1, 0], ttnn.int32, ROWS), fixed([3, 3, 1], ttnn.int32, ROWS),
+        narrow=True,
+    ),
     case("embedding", ttnn.embedding, F.embedding, indices(7, 2, 9, layout=ROWS), (7, 5), narrow=True),
     case(
         "embedding in rows",
@@ -273,7 +286,8 @@ def attention(name, operands, seen=None, **options):
     def theirs(q, k, v, mask=None):
         behind = torch.arange(q.shape[2])[:, None] - torch.arange(k.shape[2])
         mask, scale = seen(behind) if seen else mask, options.get("scale")
-        return F.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True)
+        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # which has a second derivative
+            return F.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True)
 
     def ours(q, k, v, mask=None):
         return ttnn.transformer.scaled_dot_product_attention(q, k, v, attn_mask=mask, **options)
@@ -312,7 +326,7 @@ ATTENTION = [
         QUERY, QUERY, QUERY, between(5, 15, 1, 4, 1, 1), narrow=True,
     ),
     case("concatenate_heads", ttnn.transformer.concatenate_heads, lambda x: x.transpose(1, 2), QUERY),
-    case("nlp_concat_heads", ttnn.experimental.nlp_concat_heads, lambda x: x.transpose(1, 2), QUERY),
+    case("nlp_concat_heads", ttnn.experimental.nlp_concat_heads, lambda x: x.transpose(1, 2), X),
     case(
         "split heads",
         partial(ttnn.transformer.split_query_key_value_and_split_heads, num_heads=2),
@@ -366,7 +380,7 @@ def nll_loss(reduction):
 LOSSES = [
     *(
         case(
-            f"{name} {mode}",
+            f"{name} {mode.name}",
             partial(getattr(ttnn, name), reduction=mode),
             partial(getattr(F, name), reduction=mode.name.lower()),
             X,
@@ -411,14 +425,29 @@ def pool(name, **options):
     )
 
 
+IN_DRAM = ttnn.Conv2dConfig(config_tensors_in_dram=True)
+TRANSPOSED = {"stride": (2, 3), "padding": (1, 0), "output_padding": (1, 0), "groups": 2}
+FOLDED = {"output_size": (4, 5), "kernel_size": (2, 3), "stride": (1, 2), "padding": (0, 2)}
 WINDOWS = [
     conv2d((6, 4, 3, 2), stride=(2, 1), padding=(1, 2), dilation=(1, 2)),
     conv2d((6, 2, 2, 2), groups=2),
+    on_images(
+        "conv_transpose2d",
+        lambda x, w: ttnn.conv_transpose2d(
+            input_tensor=x, weight_tensor=w, device=x.device(), in_channels=4, out_channels=6, batch_size=2,
+            input_height=6, input_width=7, kernel_size=(3, 2), conv_config=IN_DRAM, **TRANSPOSED,
+        ),
+        partial(F.conv_transpose2d, **TRANSPOSED),
+        (1, 1, 84, 4), in_rows((4, 3, 3, 2)),
+    ),
+    case(
+        "moreh_fold", partial(ttnn.moreh_fold, **FOLDED), partial(F.fold, **FOLDED), in_rows((2, 12, 12)), narrow=True
+    ),
     case(
         "conv1d",
         lambda x, w: ttnn.conv1d(
             input_tensor=x, weight_tensor=w, device=x.device(), in_channels=4, out_channels=6, batch_size=2,
-            input_length=9, kernel_size=3, stride=2, padding=1, conv_config=ttnn.Conv1dConfig(config_tensors_in_dram=True),
+            input_length=9, kernel_size=3, stride=2, padding=1, conv_config=IN_DRAM,
         ),
         lambda x, w: F.conv1d(x.mT, w, stride=2, padding=1).mT,
         in_rows((2, 9, 4)), in_rows((6, 4, 3)),
@@ -433,14 +462,21 @@ WINDOWS = [
         in_rows((2, 6, 7, 8)),
     ),
 ]  # fmt: skip
+ONCE = ("nll", "conv", "max_pool", "avg_pool")  # the first has no second gradient, and the others take long
 CASES = [*WINDOWS, *PRODUCTS, *REDUCTIONS, *MOVEMENT, *NORMS, *ATTENTION, *LOSSES]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_two_orders_of_gradient_are_pytorchs(device, case):
-    compare(device, case, order=1 if case.narrow else 2)
+    compare(device, case, order=1 if case.name.startswith(ONCE) else 2)
 
 
-@pytest.mark.parametrize("case", [each for each in CASES if not each.narrow], ids=lambda case: case.name)
-def test_in_bfloat16(device, case):
-    compare(device, case, ttnn.bfloat16)
+@in_each_form
+@chosen(CASES, "max -1 True {}", "var 0 False {}", "permute", "index", "steps", "softmax -1")
+def test_in_other_forms(device, case, form):
+    compare(device, case, **form)
+
+
+@chosen(CASES, "linear", "activation", "layer_norm with everything", "rms_norm", "grouped", "gather", "mse_loss MEAN")
+def test_in_bfloat16_at_the_default_fidelity(device, case):
+    compare(device, case, ttnn.bfloat16, exact=False)

@@ -10,10 +10,20 @@ from opreg.gradients.rules.products import PRECISE, Config, product
 from opreg.gradients.tensors import filled, part, placed, resized, scaled, shaped, stretched, ttnn
 from opreg.tensor import TILE_SIZE, DataType, Tensor
 
+_WIDEST_ROW = 16384  # in bytes: `nlp_concat_heads` holds 64 rows in L1
 
-@derivative(ttnn.transformer.concatenate_heads, ttnn.experimental.nlp_concat_heads, as_given=True)
+
+@derivative(
+    ttnn.transformer.concatenate_heads,
+    ttnn.experimental.concatenate_heads,
+    ttnn.experimental.nlp_concat_heads,
+    ignores=["compute_with_storage_grid_size"],
+    as_given=True,
+)
 def _split_again(g: Tensor, x: Tensor) -> Tensor:
     batch, heads, tokens, size = x.shape
+    if size % TILE_SIZE:
+        return ttnn.transpose(shaped(g, (batch, tokens, heads, size)), 1, 2)
     rows = shaped(g, (batch, 1, tokens, heads * size))
     return ttnn.experimental.nlp_create_qkv_heads(rows, num_heads=heads, num_kv_heads=0, transpose_k_heads=False)[0]
 
@@ -23,7 +33,9 @@ def _joined_again(g: Sequence[Tensor], x: Tensor, which: slice, is_transposed: b
     parts = [g[0], ttnn.transpose(g[1], 2, 3) if is_transposed else g[1], g[2]][which]
     (batch, _, tokens, size), groups = g[0].shape, g[2].shape[1] if x.is_sharded() else 1
     heads = ttnn.concat([shaped(each, (batch * groups, each.shape[1] // groups, tokens, size)) for each in parts], 1)
-    return ttnn.experimental.nlp_concat_heads(shaped(heads, (batch, groups * heads.shape[1], tokens, size)))
+    heads = shaped(heads, (batch, groups * heads.shape[1], tokens, size))
+    is_wide = heads.shape[1] * size * heads.element_size() > _WIDEST_ROW
+    return ttnn.transpose(heads, 1, 2) if is_wide else ttnn.experimental.nlp_concat_heads(heads)
 
 
 derivatives(

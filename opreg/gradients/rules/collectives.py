@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from opreg.errors import OpError
 from opreg.gradients.rule import Function, derivative, derivatives
 from opreg.gradients.tensors import in_rows, part, plain, positions, ttnn
 from opreg.tensor import Tensor
@@ -18,8 +19,11 @@ _HINTS = [
 
 
 def _transposes(ops: list[Any], other: Function) -> None:
-    def by_input(g: Tensor, *, cluster_axis: int | None, topology: Any, num_links: int | None, dim: Any = None) -> Any:
-        return other(g, *[dim] * (dim is not None), cluster_axis=cluster_axis, topology=topology, num_links=num_links)
+    def by_input(g: Tensor, *, cluster_axis: int | None, topology: Any, num_links: int | None, dim: Any = 0) -> Any:
+        if dim is None:
+            raise OpError("there is no gradient if dim is given by position; name it, and cluster_axis too")
+        along = [] if other is ttnn.all_reduce else [dim]
+        return other(g, *along, cluster_axis=cluster_axis, topology=topology, num_links=num_links)
 
     derivatives(ops, by_input, ignores=_HINTS)
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opreg.errors import OpError
-from opreg.gradients.rule import equivalent
+from opreg.gradients.rule import derivative, equivalent
 from opreg.gradients.rules.fused import activated
 from opreg.gradients.rules.products import PRECISE, Config, product
-from opreg.gradients.tensors import filled, in_corner, part, placed, plain, shaped, ttnn, wide
+from opreg.gradients.tensors import filled, in_corner, part, placed, plain, shaped, spaced, ttnn, wide
 from opreg.launch import device_of
 from opreg.ops.convolution.configs import Conv2dConfig, PaddingMode
 from opreg.ops.rules.windows import Axis, Window, window_of
@@ -33,24 +33,30 @@ def _images(x: Tensor, window: Window) -> Tensor:
 def _slid(x: Tensor, axes: Sequence[Axis], fill: float, combine: Callable[[list[Tensor]], Tensor]) -> Tensor:
     """Combine the taps along each row, and then those down each column."""
     for dim, axis in zip((2, 1), axes[::-1], strict=True):
-        x, span = placed(x, dim, axis.before, axis.padded, fill), (axis.count - 1) * axis.stride + 1
+        x, span = (
+            placed(spaced(x, dim, axis.spread), dim, axis.before, axis.padded, fill),
+            (axis.count - 1) * axis.stride + 1,
+        )
         x = combine([part(x, dim, tap, tap + span, axis.stride) for tap in range(0, axis.reach, axis.dilation)])
     return x
 
 
 def _convolved(
     x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int, result: Any,
-    config: Conv2dConfig | None, compute: Config,
+    config: Conv2dConfig | None, compute: Config, is_transposed: bool = False, mirrors: bool = False,
 ) -> Tensor:  # fmt: skip
     if config and config.padding_mode is not PaddingMode.Zeros:
         raise OpError(f"there is no gradient with conv_config.padding_mode={config.padding_mode}")
     result = result if isinstance(result, Tensor) else result[0]
     outputs, inputs, taps = result.shape[-1], window.channels // groups, window.taps
-    if weight.spec.dims[:2] != (outputs, inputs) or weight.spec.volume != outputs * inputs * taps:
-        raise OpError(f"there is no gradient with a prepared weight_tensor; give it as [{outputs}, {inputs}, ...]")
+    first, second = (window.channels, outputs // groups) if is_transposed else (outputs, inputs)
+    if weight.spec.dims[:2] != (first, second) or weight.spec.volume != first * second * taps:
+        raise OpError(f"there is no gradient with a prepared weight_tensor; give it as [{first}, {second}, ...]")
     x, weight = (plain(ttnn.to_device(each, device_of([result]))) for each in (x, weight))
-    patches = _slid(_images(x, window), window.axes, 0, lambda each: ttnn.concat(each, -1))
-    matrices = ttnn.transpose(shaped(weight, (groups, outputs // groups, inputs, taps)), 2, 3)
+    patches = _slid(_images(x, window), window.axes, 0, lambda each: ttnn.concat(each[::-1] if mirrors else each, -1))
+    matrices = ttnn.permute(
+        shaped(weight, (groups, first // groups, second, taps)), (0, 2, 3, 1) if is_transposed else (0, 1, 3, 2)
+    )
     if groups > 1:
         patches = ttnn.permute(shaped(patches, (window.positions, taps, groups, inputs)), (2, 0, 1, 3))
     rows, columns = (
@@ -61,7 +67,7 @@ def _convolved(
     y = shaped(ttnn.transpose(y, 0, 1) if groups > 1 else y, (window.positions, outputs))
     if bias is not None:
         y = y + in_corner(shaped(plain(ttnn.to_device(bias, device_of([y]))), (1, bias.spec.volume)), (1, outputs))
-    return activated(y, config and config.activation)
+    return activated(y, config.activation if config else None)
 
 
 @equivalent(ttnn.conv2d, ignores=[*_HINTS, "out_channels"])
@@ -83,6 +89,27 @@ def _conv1d(
     sides = (0, 0, *(padding if isinstance(padding, Sequence) else (padding, padding)))
     window = window_of((batch_size, 1, input_length, in_channels), (1, kernel_size), (1, stride), sides, (1, dilation))
     return _convolved(x, weight, bias_tensor, window, groups, result, conv_config, compute_config)
+
+
+@equivalent(ttnn.conv_transpose2d, ignores=[*_HINTS, "out_channels"])
+def _conv_transpose2d(
+    x: Tensor, weight: Tensor, *, bias_tensor: Tensor | None, batch_size: int, input_height: int, input_width: int,
+    in_channels: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any, groups: int, result: Any,
+    conv_config: Conv2dConfig | None, compute_config: Config, output_padding: Sequence[int], mirror_kernel: bool,
+) -> Tensor:  # fmt: skip
+    window = window_of((batch_size, input_height, input_width, in_channels), kernel_size, stride, padding, dilation)
+    down, across = map(Axis.transposed, window.axes, output_padding)
+    window = window._replace(down=down, across=across)
+    return _convolved(x, weight, bias_tensor, window, groups, result, conv_config, compute_config, True, mirror_kernel)
+
+
+@derivative(ttnn.moreh_fold, as_given=True)
+def _fold(g: Tensor, *, output_size: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> Tensor:
+    count = g.spec.volume // math.prod(output_size)
+    window = window_of((1, *output_size, count), kernel_size, stride, padding, dilation)
+    images = ttnn.permute(shaped(g, (1, count, *output_size)), (0, 2, 3, 1))
+    patches = _slid(images, window.axes, 0, lambda each: ttnn.concat(each, -1))
+    return ttnn.permute(shaped(patches, (window.positions, window.taps, count)), (2, 1, 0))
 
 
 def _first_largest(taps: list[Tensor]) -> Tensor:

@@ -162,6 +162,17 @@ def _prelu(x: Tensor, weight: Tensor) -> Tensor:
     return ttnn.where(ttnn.gtz(x), x, x * shaped(weight, (weight.spec.volume, *[1] * (len(x.shape) - 2))))
 
 
+@equivalent(ttnn.bcast)
+def _bcast(a: Tensor, b: Tensor, math_op: Any, dim: Any) -> Tensor:
+    b = shaped(b, b.shape.to_rank(max(len(b.shape), 2)))
+    b = part(part(b, -2, 0, 1 if "H" in dim.name else None), -1, 0, 1 if "W" in dim.name else None)
+    if (matrices := math.prod(b.spec.dims[:-2])) > 1:  # each meets one matrix of `a`, or one band of its rows
+        a, b = (
+            shaped(each, (matrices, each.spec.volume // matrices // each.shape[-1], each.shape[-1])) for each in (a, b)
+        )
+    return a + b if math_op.name == "ADD" else a - b if math_op.name == "SUB" else a * b
+
+
 def _gated(gate: Function, x: Tensor, dim: int, **options: Any) -> Tensor:
     half = x.shape[dim] // 2
     return ttnn.multiply(part(x, dim, 0, half), gate(part(x, dim, half, None), **options))

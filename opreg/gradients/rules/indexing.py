@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from opreg.errors import OpError
@@ -64,3 +65,20 @@ def _by_rows(g: Tensor, indices: Tensor) -> Tensor:
 
 derivatives(ttnn.embedding, None, _by_table, ignores=["embeddings_type", "layout", "padding_idx"], as_given=True)
 derivatives(ttnn.embedding_bw, None, None, _by_rows, as_given=True)
+derivatives(
+    [ttnn.index_fill, ttnn.index_fill_new],
+    lambda g, x, dim, index, _: ttnn.index_fill(in_rows(g), dim, index, 0.0),
+    as_given=True,
+)
+
+
+@equivalent(ttnn.moreh_getitem)
+def _getitem(x: Tensor, indices: Sequence[Tensor], dims: Sequence[int]) -> Tensor:
+    """The indexed dimensions as one, and the indices as places in that."""
+    first, count = dims[0] % len(x.shape), indices[0].spec.volume
+    before, after = math.prod(x.spec.dims[:first]), math.prod(x.spec.dims[first + len(dims) :])
+    places = filled(x, (count, 1), 0, DataType.INT32)
+    for index, size in zip(indices, x.spec.dims[first:], strict=False):
+        places = places * size + ttnn.remainder(shaped(plain(index), (count, 1)), size)
+    rows = shaped(x, (before, x.spec.volume // (before * after), after))
+    return _gathered(rows, 1, stretched(places, (before, count, after)))

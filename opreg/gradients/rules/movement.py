@@ -1,4 +1,4 @@
-"""Ops that copy, convert or rearrange elements. Those that only call these, such as `stack` or `roll`, need no rule."""
+"""Ops that copy, convert or rearrange elements. Those that only call these, such as `stack`, need no rule."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from opreg.errors import OpError
 from opreg.gradients.rule import derivative, derivatives, flat
-from opreg.gradients.tensors import filled, in_corner, part, placed, positions, resized, shaped, ttnn
+from opreg.gradients.tensors import filled, in_corner, part, placed, resized, shaped, spaced, ttnn
 from opreg.tensor import Tensor
 
 flat(ttnn.empty_like, ttnn.full_like, ttnn.moreh_full_like, ttnn.ones_like, ttnn.zeros_like)
@@ -16,10 +16,10 @@ flat(ttnn.empty_like, ttnn.full_like, ttnn.moreh_full_like, ttnn.ones_like, ttnn
 # Whatever these are told, each element stays what it was, or is repeated along dimensions of size 1.
 derivatives(
     [
-        ttnn.clone, ttnn.copy, ttnn.experimental.broadcast_to, ttnn.experimental.typecast, ttnn.interleaved_to_sharded,
-        ttnn.move, ttnn.reallocate, ttnn.reshard, ttnn.sharded_to_interleaved, ttnn.squeeze, ttnn.tilize,
-        ttnn.tilize_with_val_padding, ttnn.tilize_with_zero_padding, ttnn.to_layout, ttnn.to_memory_config,
-        ttnn.typecast, ttnn.unsqueeze, ttnn.unsqueeze_to_4D, ttnn.untilize,
+        ttnn.clone, ttnn.copy, ttnn.experimental.broadcast_to, ttnn.experimental.typecast,
+        ttnn.fill_implicit_tile_padding, ttnn.interleaved_to_sharded, ttnn.move, ttnn.reallocate, ttnn.reshard,
+        ttnn.sharded_to_interleaved, ttnn.tilize, ttnn.tilize_with_val_padding,
+        ttnn.tilize_with_zero_padding, ttnn.to_layout, ttnn.to_memory_config, ttnn.typecast, ttnn.untilize,
     ],
     lambda g, x, **_: g,
     as_given=True,
@@ -60,11 +60,7 @@ def _slice(g: Tensor, x: Tensor, first: Any, last: Any, strides: Any, *, starts:
         raise OpError("there is no gradient if slice_start is a tensor; give it as a list")
     steps = strides or steps or [1] * len(starts)
     for axis, (size, start, step) in enumerate(zip(x.shape, starts, steps, strict=True)):
-        if step > 1 and g.spec.volume:
-            dims = resized(g.spec.dims, axis, g.shape[axis] * step)
-            g = shaped(ttnn.repeat_interleave(shaped(g, (1, *g.shape)), step, axis + 1), dims)
-            g = ttnn.where(ttnn.fmod(positions(g, g.spec.dims, axis), step), 0, g)
-        g = placed(g, axis, max(start + size, 0) if start < 0 else start, size)
+        g = placed(spaced(g, axis, step), axis, max(start + size, 0) if start < 0 else start, size)
     return g
 
 

@@ -59,8 +59,9 @@ def _std(g: Tensor, x: Tensor, *, result: Tensor, **rest: Any) -> Tensor:
 def _norm(g: Tensor, x: Tensor, p: float, *, dim: Dim, result: Tensor) -> Tensor | None:
     if math.isinf(p):
         return _extreme(ttnn.max if p > 0 else ttnn.min, ttnn.min, g, abs(x), dim=dim, scalar=1) * ttnn.sign(x)
-    ratio = ttnn.div_no_nan(abs(wide(x)), wide(_kept(result, x, dim)))
-    return ttnn.sign(x) * _kept(g, x, dim) * ttnn.pow(ttnn.where(ratio, ratio, 1), p - 1) if p else None
+    ratio = ttnn.div_no_nan(wide(x), wide(_kept(result, x, dim)))
+    slope = ratio if p == 2 else ttnn.sign(ratio) * ttnn.pow(ttnn.where(ratio, abs(ratio), 1), p - 1)
+    return slope * _kept(g, x, dim) if p else None
 
 
 equivalent(ttnn.moreh_abs_pow)(lambda x, p: ttnn.pow(abs(x), p))

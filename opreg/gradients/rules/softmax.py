@@ -29,7 +29,8 @@ equivalent(
     ttnn.softmax, ttnn.softmax_in_place, ttnn.moreh_softmax, ttnn.moreh_softmin, ttnn.moreh_logsoftmax,
     ignores=_SOFTMAX_HINTS,
 )  # fmt: skip
-def _softmax(g: Tensor, *, dim: int, result: Tensor, op: SoftmaxOp = SoftmaxOp.SOFTMAX) -> Tensor:
+def _softmax(g: Tensor, x: Tensor, *, dim: int, result: Tensor, op: SoftmaxOp = SoftmaxOp.SOFTMAX) -> Tensor:
+    g, result = (shaped(each, x.spec.dims) for each in (g, result))
     if g.dtype is DataType.FLOAT32 or len(g.shape) < 2:
         return _softmax_gradient(result, g, dim, op=op)
     return ttnn.moreh_softmax_backward(result, g, dim % len(g.shape), op=op)
@@ -37,7 +38,7 @@ def _softmax(g: Tensor, *, dim: int, result: Tensor, op: SoftmaxOp = SoftmaxOp.S
 
 def _by_scores(g: Tensor, *, result: Tensor, scale: float | None = None, head_size: int | None = None) -> Tensor:
     factor = scale if scale is not None else 1 if head_size is None else head_size**-0.5
-    return scaled(_softmax(g, dim=-1, result=result), factor)
+    return scaled(_softmax(g, result, dim=-1, result=result), factor)
 
 
 def _by_mask(
@@ -49,7 +50,8 @@ def _by_mask(
         raise OpError("there is no gradient by a mask that is cut into rows; give it in tiles")
     rows = min(rows, height) if is_causal_mask and causal_mask else 1
     sums = summed_to(
-        shaped(_softmax(g, dim=-1, result=result), (*batch, height // rows, rows, width)), (*lead, 1, rows, width)
+        shaped(_softmax(g, result, dim=-1, result=result), (*batch, height // rows, rows, width)),
+        (*lead, 1, rows, width),
     )
     return in_corner(shaped(sums, (*lead, rows, width)), mask.spec.dims)
 
