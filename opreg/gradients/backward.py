@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from opreg.calls import thread
+from opreg.calls import PACKAGE, thread
 from opreg.decorators import rules
 from opreg.decorators.contract import mismatch
 from opreg.errors import ContractError, OpError
@@ -23,6 +23,8 @@ from opreg.graph.tracer import Tracer
 from opreg.launch.kernels import slots_of
 from opreg.tensor import Layout, Tensor
 from opreg.trees import Reach, leaves, map_leaves
+
+_FLAGS = "are_required_outputs"
 
 
 def with_backward_pass(
@@ -101,7 +103,7 @@ class _Backward:
         nodes = _needed(_never_freeing(self._tracer.nodes), set(results))
         for node in filter(self._spoiled.__contains__, nodes):
             raise OpError(self._spoiled[node])
-        return [node.using(self._written) for node in nodes]
+        return [_as_if_called_directly(node.using(self._written)) for node in nodes]
 
     def _survey(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -139,8 +141,7 @@ class _Backward:
         with _as_gradient_of(node):
             if (again := rule.expand(arguments)) is not None:
                 self._survey(nodes := self._tracer.nodes[start:])
-                floats = [each for each in leaves(Tensor, [cotangents]) if each.dtype.is_float]
-                for each, cotangent in zip(leaves(Tensor, [again]), floats, strict=True):
+                for each, cotangent in zip(leaves(Tensor, [again]), leaves(Tensor, [cotangents]), strict=False):
                     self.add(self._tracer.value_of(each), shaped(cotangent, each.spec.dims))
                 for inner in reversed(nodes):
                     self.pass_through(inner)
@@ -241,9 +242,29 @@ def _needed(nodes: Sequence[Node], needed: set[Value]) -> list[Node]:
     kept = []
     for node in reversed(nodes):
         if (not node.outputs and not node.writes) or not needed.isdisjoint((*node.outputs, *node.writes)):
-            kept.append(node)
+            kept.append(_narrowed(node, needed))
             needed.update(node.inputs)
     return kept[::-1]
+
+
+def _narrowed(node: Node, needed: set[Value]) -> Node:
+    """Tell one of TT-NN's backward ops which of its gradients are needed."""
+    is_backward = node.operation.origin.is_built_in and node.name.endswith(("_bw", "_backward"))
+    if not is_backward or _FLAGS not in node.arguments or needed.issuperset(filter(None, node.result)):
+        return node
+    result = [value if value in needed else None for value in node.result]
+    flags = [place < len(result) and result[place] is not None for place in range(len(node.arguments[_FLAGS]))]
+    outputs, writes = (tuple(filter(needed.__contains__, each)) for each in (node.outputs, node.writes))
+    changes = {"result": result, "outputs": outputs, "bases": (None,) * len(outputs), "writes": writes}
+    return attrs.evolve(node, kwargs={**node.kwargs, _FLAGS: flags}, **changes)
+
+
+def _as_if_called_directly(node: Node) -> Node:
+    """Hooks and reports then see it as a step of its own, on the nearest line of the program that led to it."""
+    site = node.call
+    while site.code.co_filename.startswith(PACKAGE) and site.parent is not None:
+        site = site.parent
+    return attrs.evolve(node, call=node.call._replace(code=site.code, offset=site.offset, parent=thread.call))
 
 
 def _filled(value: Value, number: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 Either is a plain function. Its positional parameters take the op's first ones, its keyword-only ones take the op's by
 name, and `**rest` takes all that are left. A derivative takes the cotangent before those. Either may ask for the
-`result`. Float tensors arrive in tiles, interleaved and not as block floats, unless the rule takes them `as_given`.
+`result`. Tensors arrive as bfloat16 or float32, in tiles and interleaved, unless the rule takes them `as_given`.
 A parameter that the rule neither takes nor `ignores` is refused, unless it has its default.
 """
 
@@ -41,7 +41,7 @@ class Rule:
         derivatives: For each of the op's first parameters, the function that gives its gradient, or `None` for zero.
             That may have the broadcast shape, or any shape with the operand's elements.
         equivalent: Computes the result from other ops, and is differentiated in the op's place. Only what that needs of
-            it is run. It may return `None`, which leaves the call to the derivatives.
+            it is run. It may leave out indices at the end, or return `None` to leave the call to the derivatives.
         is_flat: The op is constant wherever it has a derivative.
     """
 
@@ -136,7 +136,7 @@ def _is_float(x: Tensor) -> bool:
 
 
 def _workable(x: Tensor) -> Tensor:
-    return cast(plain(x), working_dtype(x.dtype)) if _is_float(x) else x
+    return cast(plain(x), working_dtype(x.dtype)) if x.device() is not None else x
 
 
 def _declare(ops: Any, ignores: Collection[str] = (), **parts: Any) -> None:

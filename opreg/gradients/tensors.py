@@ -36,8 +36,8 @@ def wide(x: Tensor) -> Tensor:
 
 
 def working_dtype(dtype: DataType) -> DataType:
-    """A block float would lose the small elements of each step's result."""
-    return DataType.BFLOAT16 if dtype.is_block_float else dtype
+    """A block float would lose the small elements of each step's result, and an integer its fractions."""
+    return DataType.BFLOAT16 if dtype.is_block_float else dtype if dtype.is_float else DataType.FLOAT32
 
 
 def as_value(x: Tensor, value: Value) -> Tensor:
@@ -52,10 +52,8 @@ def filled(like: Tensor, dims: Sequence[int], number: float, dtype: DataType | N
 
 
 def as_tensor(operand: Tensor | float, like: Tensor) -> Tensor:
-    """An operand as a float tensor. A number keeps all of float32's bits."""
-    if isinstance(operand, Tensor):
-        return operand if operand.dtype.is_float else wide(operand)
-    return filled(like, (), operand, DataType.FLOAT32)
+    """A number keeps all of float32's bits."""
+    return operand if isinstance(operand, Tensor) else filled(like, (), operand, DataType.FLOAT32)
 
 
 def scaled(x: Tensor, factor: float) -> Tensor:

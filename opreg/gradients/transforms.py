@@ -119,7 +119,7 @@ def _traced(
             raise ArgumentTypeError(
                 f"{name}: can differentiate by tensors, or what holds some; got {type_name(primal)}"
             )
-    tracer, result = record(flat, list(tensors), lowering=True)
+    tracer, result = record(flat, list(tensors), lowering=True, copies_by_op=True)
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise OpError(f"{name}: with has_aux, {name_of(fn)} must return a pair")
     graph = Graph(name_of(fn), tuple(tensors), tracer.nodes, result, tracer.constants)

@@ -62,7 +62,8 @@ class Tracer:
     launch outside any op is refused, unless it `adopts_launches`, when each becomes a node.
     """
 
-    def __init__(self, *, lowering: bool = False, adopts_launches: bool = False) -> None:
+    def __init__(self, *, lowering: bool = False, adopts_launches: bool = False, copies_by_op: bool = False) -> None:
+        self.copies_by_op = copies_by_op
         self.nodes: list[Node] = []
         self.launches: list[Launch] = []
         self.releases: list[tuple[Storage, bool, int]] = []  # each with `force` and the number of launches before it
@@ -278,9 +279,9 @@ def reach_for(kind: type, result: Any, counts: Callable[[Any], bool] = bool) -> 
     return Reach.OBJECTS if beyond > within else Reach.RECORDS
 
 
-def record(function: Callable[..., Any], inputs: Sequence[Value], *, lowering: bool = False) -> tuple[Tracer, Any]:
+def record(function: Callable[..., Any], inputs: Sequence[Value], **options: bool) -> tuple[Tracer, Any]:
     """Trace `function` on one tensor per input. Its result comes back with a `Value` in place of each tensor."""
-    with Tracer(lowering=lowering) as tracer:
+    with Tracer(**options) as tracer:
         tensors = {value: tracer.stand_in(value) for value in dict.fromkeys(inputs)}
         result = function(*[tensors[value] for value in inputs])
         return tracer, map_leaves(Tensor, tracer.value_of, result, reach_for(Tensor, result, is_traced))

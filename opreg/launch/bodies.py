@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import MethodType
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from opreg.calls import thread
 from opreg.device import MeshDevice
@@ -15,6 +15,7 @@ from opreg.launch.operands import device_of
 from opreg.launch.taps import tap_of, taps
 from opreg.launch.tasks import fail
 from opreg.tensor import Array, Spread, Tensor, TensorSpec
+from opreg.tensor.seam import ttnn
 from opreg.tensor.storage import FREED, Spoiled, Storage
 from opreg.tensor.tensor import UnsettledTensor, wrap
 from opreg.tensor.topology import joint_spread, listed
@@ -95,9 +96,15 @@ def _kept(promised: Sequence[Storage | None], results: Slots) -> Slots:
         if root in seen or (maker := root.call) is None or not (maker.parent is call or maker.is_within(call)):
             shared = [each.root for each in (*promised, *(thread.written or ())) if each is not None]
             if root not in shared and root.device is not None and tensor.is_allocated():
-                results = [*results[:slot], launch_op(_same, [tensor], tensor.spec, rounded=True), *results[slot + 1 :]]
+                results = [*results[:slot], _copy(tensor), *results[slot + 1 :]]
         seen.append(root)
     return results
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    if taps and (tap := tap_of(tensor.device())) and tap.copies_by_op:
+        return cast(Tensor, ttnn.clone(tensor))
+    return launch_op(_same, [tensor], tensor.spec, rounded=True)
 
 
 def _same(values: Array) -> Array:

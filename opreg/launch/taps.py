@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 class Tap(Protocol):
     """Hears of each thing done to a buffer. Auto-launched bodies that it claims run on the caller's thread."""
 
+    copies_by_op: bool  # whether the copy of such a body's result is to be a call of `ttnn.clone`, which has a gradient
+
     def claims(self, device: MeshDevice | None) -> bool:
         """Whether it takes what this thread does on `device`, or on the host."""
 

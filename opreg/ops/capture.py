@@ -43,6 +43,8 @@ class MeshTraceId:
 class Capture:
     """Takes over a device's launches during a capture. As on a card, they allocate their outputs and do not run."""
 
+    copies_by_op = False
+
     def __init__(self, device: MeshDevice, footprint: Footprint) -> None:
         self.device, self.footprint = device, footprint
         self.launches: list[Launch] = []

@@ -90,6 +90,33 @@ def test_attention_computes_only_the_gradients_that_are_wanted(put, wanted, prod
     assert calls_of(gradient, *[put(1, 1, 32, 32)] * 3)["matmul"] == products
 
 
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_a_backward_op_in_a_users_rule_computes_only_what_is_wanted(put, wanted):
+    @opreg.register_operation("ttnn.my.times", vjp=lambda g, a, b: ttnn.mul_bw(g, a, b))
+    def times(a: Tensor, b: Tensor) -> Tensor:
+        return opreg.launch_op(np.multiply, [a, b], a.spec)
+
+    operands, results = (put(2, 3), put(2, 3) + 1), {}
+    with ttnn.register_post_operation_hook(lambda op, args, kwargs, result: results.update({op: result})):
+        assert opreg.grad(total(times), wanted)(*operands).to_list() == operands[1 - wanted].to_list()
+    assert results[ttnn.mul_bw][1 - wanted] is None
+
+
+def test_a_moreh_backward_op_in_a_users_rule_computes_only_what_is_wanted(put):
+    def rule(g, a, b):
+        return ttnn.moreh_bmm_backward(g, a, b, input_grad=ttnn.empty_like(a), mat2_grad=ttnn.empty_like(b))
+
+    @opreg.register_operation("ttnn.my.bmm", vjp=rule)
+    def bmm(a: Tensor, b: Tensor) -> Tensor:
+        return opreg.launch_op(np.matmul, [a, b], a.spec)
+
+    operands, results = (put(1, 2, 2), put(1, 2, 2) + 1), {}
+    both = opreg.grad(total(bmm), (0, 1))(*operands)
+    with ttnn.register_post_operation_hook(lambda op, args, kwargs, result: results.update({op: result})):
+        assert opreg.grad(total(bmm), 1)(*operands).to_list() == both[1].to_list()
+    assert results[ttnn.moreh_bmm_backward][0] is None
+
+
 def test_a_gradient_uses_the_forward_result(put):
     calls = calls_of(opreg.value_and_grad(total(lambda x: ttnn.softmax(ttnn.exp(x)))), put(2, 3))
     assert (calls["exp"], calls["softmax"], calls["moreh_softmax_backward"]) == (1, 1, 1)

@@ -98,6 +98,13 @@ BINARY = [
     case("clamp", ttnn.clamp, torch.clamp, KINKS, [[-2], [0.5]], [-1, -1, 5, 5, 5, 0.75, 6]),
     case("lerp", ttnn.lerp, torch.lerp, *SHAPES, (5,)),
     case("lerp by a number", lambda a, b: ttnn.lerp(a, b, 0.3), lambda a, b: torch.lerp(a, b, 0.3), *SHAPES),
+    case(
+        "integers",
+        lambda a, b: ttnn.lerp(a, b, 0.25),
+        lambda a, b: a * 0.75 + b / 4,
+        (3,),
+        fixed([1, 2, 7], ttnn.int32),
+    ),
     case("mac", ttnn.mac, lambda a, b, c: a * b + c, *SHAPES, (5,)),
     case("mac with a value", lambda a, c: ttnn.mac(a, input_tensor_c=c, value=0.3), lambda a, c: a * 0.3 + c, *SHAPES),
     case("addcmul", lambda *x: ttnn.addcmul(*x, value=0.3), lambda *x: torch.addcmul(*x, value=0.3), (5,), *SHAPES),

@@ -32,9 +32,7 @@ def _unfused(op: Function, a: Operand, b: Operand, **rest: Any) -> Tensor | None
     if not fused_activation([on_a, on_b, after]):
         return None
     like = next(each for each in (a, b) if isinstance(each, Tensor))
-    left, right = (
-        activated(as_tensor(x, like), on) if on or isinstance(x, Tensor) else x for x, on in ((a, on_a), (b, on_b))
-    )
+    left, right = (activated(as_tensor(x, like), on) if on else x for x, on in ((a, on_a), (b, on_b)))
     return activated(op(left, right, **rest), after)
 
 
@@ -152,7 +150,6 @@ def _clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     """An element that is on a bound keeps its gradient."""
     for bound, is_beyond in ((low, ttnn.lt), (high, ttnn.gt)):
         if bound is not None:
-            x = as_tensor(x, x)
             x = ttnn.where(is_beyond(x, as_tensor(bound, x)), bound, x)
     return x
 

@@ -30,6 +30,7 @@ derivatives(
     None,
     None,
     lambda g, x, dim, index, source: in_corner(_gathered(g, dim, index), source.spec.dims),
+    as_given=True,
 )
 
 
@@ -42,8 +43,8 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, *, reduce: str 
         return None
     turns = stretched(positions(x, index.spec.dims, dim) + 1, index.spec.dims)
     last = plain(ttnn.scatter(in_rows(filled(turns, x.spec.dims, 0)), dim, in_rows(index), in_rows(turns)))
-    stays = ttnn.where(_gathered(last, dim, index) == turns, in_corner(source, index.spec.dims), 0)
-    return ttnn.scatter_add(in_rows(ttnn.where(last, 0, x)), dim, in_rows(index), in_rows(stays))
+    stays = ttnn.where(_gathered(last, dim, index) == turns, in_corner(plain(source), index.spec.dims), 0)
+    return ttnn.scatter_add(in_rows(ttnn.where(last, 0, plain(x))), dim, in_rows(index), in_rows(stays))
 
 
 @derivative(ttnn.topk, ttnn.sort, ignores=["k", "largest", "sorted", "descending", "stable"], as_given=True)
@@ -72,7 +73,7 @@ derivatives(
 )
 
 
-@equivalent(ttnn.moreh_getitem)
+@equivalent(ttnn.moreh_getitem, as_given=True)
 def _getitem(x: Tensor, indices: Sequence[Tensor], dims: Sequence[int]) -> Tensor:
     """The indexed dimensions as one, and the indices as places in that."""
     first, count = dims[0] % len(x.shape), indices[0].spec.volume
@@ -80,5 +81,5 @@ def _getitem(x: Tensor, indices: Sequence[Tensor], dims: Sequence[int]) -> Tenso
     places = filled(x, (count, 1), 0, DataType.INT32)
     for index, size in zip(indices, x.spec.dims[first:], strict=False):
         places = places * size + ttnn.remainder(shaped(plain(index), (count, 1)), size)
-    rows = shaped(x, (before, x.spec.volume // (before * after), after))
+    rows = shaped(plain(x), (before, x.spec.volume // (before * after), after))
     return _gathered(rows, 1, stretched(places, (before, count, after)))

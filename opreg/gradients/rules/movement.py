@@ -58,7 +58,7 @@ def _slice(g: Tensor, x: Tensor, first: Any, last: Any, strides: Any, *, starts:
     starts = starts if first is None else first
     if isinstance(starts, Tensor):
         raise OpError("there is no gradient if slice_start is a tensor; give it as a list")
-    steps = strides or steps or [1] * len(starts)
+    steps = next(each for each in (strides, steps, [1] * len(starts)) if each is not None)
     for axis, (size, start, step) in enumerate(zip(x.shape, starts, steps, strict=True)):
         g = placed(spaced(g, axis, step), axis, max(start + size, 0) if start < 0 else start, size)
     return g
