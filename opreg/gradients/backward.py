@@ -239,8 +239,14 @@ def _never_freeing(nodes: Sequence[Node]) -> list[Node]:
 
 def _needed(nodes: Sequence[Node], needed: set[Value]) -> list[Node]:
     """A rule's calls are there only for their results, so even those that are not pure can go."""
+    sharers: dict[Value, list[Value]] = {}  # for each value, all that are in the same memory
+    for node in nodes:
+        for output, base in zip(node.outputs, node.bases, strict=True):
+            sharers[output] = sharers.setdefault(base, [base]) if base else []
+            sharers[output].append(output)
     kept = []
     for node in reversed(nodes):
+        needed.update(value for value in node.writes if not needed.isdisjoint(sharers.get(value, ())))
         if (not node.outputs and not node.writes) or not needed.isdisjoint((*node.outputs, *node.writes)):
             kept.append(_narrowed(node, needed))
             needed.update(node.inputs)
@@ -255,7 +261,7 @@ def _narrowed(node: Node, needed: set[Value]) -> Node:
     result = [value if value in needed else None for value in node.result]
     flags = [place < len(result) and result[place] is not None for place in range(len(node.arguments[_FLAGS]))]
     outputs, writes = (tuple(filter(needed.__contains__, each)) for each in (node.outputs, node.writes))
-    changes = {"result": result, "outputs": outputs, "bases": (None,) * len(outputs), "writes": writes}
+    changes: dict[str, Any] = {"result": result, "outputs": outputs, "bases": (None,) * len(outputs), "writes": writes}
     return attrs.evolve(node, kwargs={**node.kwargs, _FLAGS: flags}, **changes)
 
 

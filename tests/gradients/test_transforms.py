@@ -49,6 +49,10 @@ def total():
     return total
 
 
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
 def row(tensor):
     return tensor.to_list()[0]
 
@@ -174,6 +178,17 @@ def test_an_auto_launched_op_with_absent_outputs_and_arguments(put, total, rule)
         return launch_op(lambda x: [x, None, x * scale], [x], [x.spec, None, x.spec])
 
     assert row(opreg.grad(lambda x: total(pair(x)[2]))(put([1, 2]))) == [3, 3]
+
+
+def test_a_rule_may_return_a_view_of_what_it_then_writes(put, total):
+    def rule(g, x):
+        buffer = ttnn.zeros([1, 1, 2], x.dtype, x.layout, x.device())
+        gradient = buffer.reshape(1, 2)
+        ttnn.add_(buffer, g)
+        return [gradient]
+
+    same = register_operation("ttnn.my.same", vjp=rule)(identity)
+    assert row(opreg.grad(lambda x: total(same(x)))(put([5, 6]))) == [1, 1]
 
 
 def test_gradients_share_no_memory(put, total):
