@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from opreg.calls import PACKAGE, thread
 from opreg.decorators import rules
 from opreg.decorators.contract import mismatch
 from opreg.errors import ContractError, OpError
+from opreg.gradients.pruning import never_freeing, only_needed
 from opreg.gradients.rule import Rule
 from opreg.gradients.tensors import as_value, cast, plain, shaped, summed_to, ttnn, working_dtype
 from opreg.graph import passes
@@ -23,8 +23,6 @@ from opreg.graph.tracer import Tracer
 from opreg.launch.kernels import slots_of
 from opreg.tensor import Layout, Tensor
 from opreg.trees import Reach, leaves, map_leaves
-
-_FLAGS = "are_required_outputs"
 
 
 def with_backward_pass(
@@ -37,7 +35,7 @@ def with_backward_pass(
 
     A seed is one more input, or `None` for ones. `result_of` makes the graph's result from each input's gradient.
     """
-    nodes = _never_freeing(forward.nodes)
+    nodes = never_freeing(forward.nodes)
     with Tracer(lowering=True, adopts_launches=True) as tracer:
         backward = _Backward(tracer, forward.inputs, nodes)
         for output, seed in zip(outputs, seeds, strict=True):
@@ -57,7 +55,7 @@ class _Backward:
     def __init__(self, tracer: Tracer, inputs: Sequence[Value], nodes: Sequence[Node]) -> None:
         self._tracer, self._inputs = tracer, inputs
         self.tensor_of = functools.cache(tracer.stand_in)
-        self._terms: defaultdict[Value, list[Tensor]] = defaultdict(list)
+        self._totals: dict[Value, Tensor] = {}
         self._changers: dict[Value, Node] = {}  # of each buffer that a call already passed writes or frees
         self._written: dict[Value, Value] = {}  # operands, each by another name for what a call has left in it
         self._spoiled: dict[Node, str] = {}  # the calls that would read a changed buffer, and what to say of each
@@ -66,18 +64,21 @@ class _Backward:
         self._survey(nodes)
 
     def add(self, value: Value, cotangent: Tensor) -> None:
-        if self._varies(value):
-            self._terms[value].append(cotangent)
+        """Each is added at once, so that a weight that is used many times never has many gradients in memory."""
+        if value in self._totals:
+            self._totals[value] = _workable(self._totals[value], value) + _workable(cotangent, value)
+        elif self._varies(value):
+            self._totals[value] = cotangent
 
     def pass_through(self, node: Node) -> None:
         # A built-in op that returns the tensor that it wrote has replaced all of it.
         replaced = set(node.writes).intersection(leaves(Value, [node.result]) if _rule_of(node) else ())
         if node.writes and any(map(self._varies, node.inputs)):
             written = set(map(self._root, node.writes))
-            if any(self._root(value) in written for value in self._terms.keys() - replaced):
+            if any(self._root(value) in written for value in self._totals.keys() - replaced):
                 raise OpError(f"{node.call}: a gradient cannot pass through this write in place; make a new tensor")
         changed = dict.fromkeys(map(self._root, (*node.writes, *node.frees)), node)
-        if not self._terms.keys().isdisjoint((*node.outputs, *replaced)):
+        if not self._totals.keys().isdisjoint((*node.outputs, *replaced)):
             start, renamed = len(self._tracer.nodes), {value: attrs.evolve(value) for value in replaced}
             self._written |= {new: value for value, new in renamed.items()}
             passed = self._apply_rule(node, renamed)
@@ -100,7 +101,7 @@ class _Backward:
         return gradients
 
     def calls_for(self, results: Iterable[Value]) -> list[Node]:
-        nodes = _needed(_never_freeing(self._tracer.nodes), set(results))
+        nodes = only_needed(never_freeing(self._tracer.nodes), set(results))
         for node in filter(self._spoiled.__contains__, nodes):
             raise OpError(self._spoiled[node])
         return [_as_if_called_directly(node.using(self._written)) for node in nodes]
@@ -122,7 +123,7 @@ class _Backward:
 
         def cotangent(value: Value) -> Tensor:
             total = self._total(value) if value in node.outputs or value in renamed else _filled(value, 0)
-            return cast(plain(total), working_dtype(value.dtype)) if rule else as_value(total, value)
+            return _workable(total, value) if rule else as_value(total, value)
 
         cotangents = map_leaves(Value, cotangent, node.result)
         if rule:
@@ -162,16 +163,17 @@ class _Backward:
         return None
 
     def _total(self, value: Value) -> Tensor:
-        terms = self._terms.pop(value, None) or [_filled(value, 0)]
-        if len(terms) == 1:
-            return terms[0]
-        return functools.reduce(ttnn.add, (cast(plain(each), working_dtype(value.dtype)) for each in terms))
+        return self._totals.pop(value) if value in self._totals else _filled(value, 0)
 
     def _root(self, value: Value) -> Value:
         return self._roots.get(value, value)
 
     def _varies(self, value: Value) -> bool:
         return value.dtype.is_float and self._root(value) in self._varying
+
+
+def _workable(cotangent: Tensor, value: Value) -> Tensor:
+    return cast(plain(cotangent), working_dtype(value.dtype))
 
 
 def _rule_of(node: Node) -> Rule | None:
@@ -230,39 +232,6 @@ def _slots(node: Node, count: int) -> Sequence[Value | None]:
     if count not in (len(slots), len(present)):
         raise ContractError(f"{node.call}: the vjp returned {count} slots, for {len(present)} tensor arguments")
     return slots if count == len(slots) else present
-
-
-def _never_freeing(nodes: Sequence[Node]) -> list[Node]:
-    """The backward pass may need what the program frees. A run frees each tensor after its last use anyway."""
-    return [node for node in nodes if node.operation is not ttnn.deallocate]
-
-
-def _needed(nodes: Sequence[Node], needed: set[Value]) -> list[Node]:
-    """A rule's calls are there only for their results, so even those that are not pure can go."""
-    sharers: dict[Value, list[Value]] = {}  # for each value, all that are in the same memory
-    for node in nodes:
-        for output, base in zip(node.outputs, node.bases, strict=True):
-            sharers[output] = sharers.setdefault(base, [base]) if base else []
-            sharers[output].append(output)
-    kept = []
-    for node in reversed(nodes):
-        needed.update(value for value in node.writes if not needed.isdisjoint(sharers.get(value, ())))
-        if (not node.outputs and not node.writes) or not needed.isdisjoint((*node.outputs, *node.writes)):
-            kept.append(_narrowed(node, needed))
-            needed.update(node.inputs)
-    return kept[::-1]
-
-
-def _narrowed(node: Node, needed: set[Value]) -> Node:
-    """Tell one of TT-NN's backward ops which of its gradients are needed."""
-    is_backward = node.operation.origin.is_built_in and node.name.endswith(("_bw", "_backward"))
-    if not is_backward or _FLAGS not in node.arguments or needed.issuperset(filter(None, node.result)):
-        return node
-    result = [value if value in needed else None for value in node.result]
-    flags = [place < len(result) and result[place] is not None for place in range(len(node.arguments[_FLAGS]))]
-    outputs, writes = (tuple(filter(needed.__contains__, each)) for each in (node.outputs, node.writes))
-    changes: dict[str, Any] = {"result": result, "outputs": outputs, "bases": (None,) * len(outputs), "writes": writes}
-    return attrs.evolve(node, kwargs={**node.kwargs, _FLAGS: flags}, **changes)
 
 
 def _as_if_called_directly(node: Node) -> Node:

@@ -213,6 +213,17 @@ def test_a_large_step_is_planned_without_computing(device):
             opreg.grad(total(block))(huge, w)
 
 
+def test_a_weight_that_is_used_often_has_one_gradient_in_memory(device):
+    def recurrent(w, x):
+        for _ in range(12):
+            x = x @ w
+        return x
+
+    with ttnn.manage_config("compute", False):
+        w, x = (ttnn.zeros([rows, 24576], ttnn.bfloat16, ttnn.TILE_LAYOUT, device) for rows in (24576, 32))  # 1.1 GiB
+        assert opreg.grad(total(recurrent))(w, x).spec is w.spec
+
+
 def test_a_block_float_weight_is_not_copied(put):
     x, w = put(32, 64), put(64, 32, dtype=ttnn.bfloat8_b)
     assert calls_of(opreg.grad(total(ttnn.linear)), x, w)["typecast"] == 0
@@ -275,6 +286,23 @@ def test_a_collective_is_transposed(mesh, ours, theirs):
     result, pull_back = opreg.vjp(ours, across(mesh, x.detach()))
     np.testing.assert_allclose(from_each(result), y.detach(), atol=1e-5)
     np.testing.assert_allclose(from_each(pull_back(across(mesh, seed))[0]), x.grad, atol=1e-5)
+
+
+def test_an_asynchronous_collective_has_the_gradient_of_the_plain_one(mesh):
+    cores = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (0, 0))])
+    semaphores = [ttnn.create_global_semaphore(mesh, cores, 0) for _ in range(3)]
+    along = {"dim": 2, "cluster_axis": 1, "topology": ttnn.Topology.Linear}
+    x = across(mesh, np.random.default_rng(0).standard_normal((2, 2, 32, 32)))
+
+    def plain(x):
+        return ttnn.all_reduce(ttnn.reduce_scatter(ttnn.sin(ttnn.all_gather(x, **along)), **along), cluster_axis=0) ** 2
+
+    def asynchronous(x):
+        x = ttnn.sin(ttnn.experimental.all_gather_async(x, multi_device_global_semaphore=semaphores[:2], **along))
+        x = ttnn.experimental.reduce_scatter_minimal_async(x, multi_device_global_semaphore=semaphores, **along)
+        return ttnn.experimental.all_reduce_async(x, cluster_axis=0, mesh_device=mesh) ** 2
+
+    np.testing.assert_array_equal(*(from_each(opreg.grad(total(each))(x)) for each in (plain, asynchronous)))
 
 
 def test_each_device_has_the_gradient_of_its_own_batch(mesh):

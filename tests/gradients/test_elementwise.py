@@ -105,6 +105,7 @@ BINARY = [
         (3,),
         fixed([1, 2, 7], ttnn.int32),
     ),
+    case("in place", lambda a, b: ttnn.divide_(ttnn.rsub_(a * 2, b), 4), lambda a, b: (b - a * 2) / 4, (3, 5), (5,)),
     case("mac", ttnn.mac, lambda a, b, c: a * b + c, *SHAPES, (5,)),
     case("mac with a value", lambda a, c: ttnn.mac(a, input_tensor_c=c, value=0.3), lambda a, c: a * 0.3 + c, *SHAPES),
     case("addcmul", lambda *x: ttnn.addcmul(*x, value=0.3), lambda *x: torch.addcmul(*x, value=0.3), (5,), *SHAPES),

@@ -116,7 +116,26 @@ REDUCTIONS = [
     ),
 ]  # fmt: skip
 
+
+def through_shards(x):
+    tall, wide = (
+        ttnn.create_sharded_memory_config([64, 64], ttnn.CoreGrid(y=1, x=2), strategy)
+        for strategy in (ttnn.ShardStrategy.HEIGHT, ttnn.ShardStrategy.WIDTH)
+    )
+    return ttnn.sharded_to_interleaved(ttnn.reshard(ttnn.interleaved_to_sharded(x, tall), wide))
+
+
+def through_copies(x):
+    x = ttnn.copy(ttnn.assign(x, memory_config=ttnn.L1_MEMORY_CONFIG), ttnn.zeros_like(x))
+    x = ttnn.tilize_with_zero_padding(ttnn.untilize(ttnn.experimental.typecast(ttnn.reallocate(x), x.dtype)))
+    x = ttnn.tilize_with_val_padding(ttnn.untilize(x), [1, 1, 32, 32], 7)
+    return ttnn.experimental.view(ttnn.reshape_on_device(ttnn.untilize(x), 1, 1, 4, 8), [4, 8])
+
+
 MOVEMENT = [
+    case("shards", through_shards, torch.clone, (64, 64)),
+    case("copies", through_copies, torch.clone, (1, 1, 2, 16), narrow=True),
+    case("padding", lambda x: ttnn.fill_implicit_tile_padding(x * 2, 7), lambda x: x * 2, X),
     case("reshape", lambda x: x.reshape(6, -1, 2), None, X),
     case("view", partial(ttnn.view, shape=[6, 4, 5]), lambda x: x.view(6, 4, 5), X),
     case("squeeze", lambda x: ttnn.unsqueeze(ttnn.squeeze(x, 1), -1), lambda x: x.squeeze(1)[..., None], (2, 1, 3)),
@@ -131,7 +150,7 @@ MOVEMENT = [
     case("index of a vector", lambda x: x[3:40:5], None, (50,)),
     case("an empty slice", lambda x: x[1:1], None, X),
     case("slice", partial(ttnn.slice, starts=[0, -2], ends=[1, 5]), lambda x: x[:1, -2:], (3, 5)),
-    case("narrow", lambda x: ttnn.narrow(x, 0, 0, 2), lambda x: x[:2], X),
+    case("narrow", lambda x: ttnn.narrow(x, 0, 12, 2), lambda x: x[12:14], (15, 2, 3)),
     case("split", lambda x: ttnn.split(x, [1, 3], 2), lambda x: x.split([1, 3], 2), X),
     case("halves", lambda x: ttnn.split(x, 32, -1)[1], lambda x: x[..., 32:], (1, 1, 64, 64)),
     case("chunk", lambda x: ttnn.chunk(x, 2, -1), lambda x: x.chunk(2, -1), X),
@@ -208,6 +227,13 @@ NORMS = [
     *(case(f"softmax {d}", partial(ttnn.softmax, dim=d), partial(torch.softmax, dim=d), X) for d in (1, -1)),
     case("softmax of a vector", ttnn.softmax, partial(torch.softmax, dim=0), (7,)),
     case("softmax in place", lambda x: ttnn.softmax_in_place(x * 2), lambda x: (x * 2).softmax(-1), X),
+    case("moreh_softmax", partial(ttnn.moreh_softmax, dim=0), partial(F.softmax, dim=0), X, narrow=True),
+    case(
+        "scale_mask_softmax_in_place",
+        lambda x, mask: ttnn.scale_mask_softmax_in_place(x * 2, 0.3, mask, is_causal_mask=True),
+        lambda x, mask: (x * 0.6 + mask.repeat(1, 1, 2, 1)).softmax(-1),
+        (1, 2, 64, 32), (1, 1, 32, 32),
+    ),
     case("moreh_softmin", partial(ttnn.moreh_softmin, dim=2), partial(F.softmin, dim=2), X, narrow=True),
     case("moreh_logsoftmax", partial(ttnn.moreh_logsoftmax, dim=3), partial(F.log_softmax, dim=3), X, narrow=True),
     case(

@@ -33,10 +33,8 @@ def _images(x: Tensor, window: Window) -> Tensor:
 def _slid(x: Tensor, axes: Sequence[Axis], fill: float, combine: Callable[[list[Tensor]], Tensor]) -> Tensor:
     """Combine the taps along each row, and then those down each column."""
     for dim, axis in zip((2, 1), axes[::-1], strict=True):
-        x, span = (
-            placed(spaced(x, dim, axis.spread), dim, axis.before, axis.padded, fill),
-            (axis.count - 1) * axis.stride + 1,
-        )
+        x = placed(spaced(x, dim, axis.spread), dim, axis.before, axis.padded, fill)
+        span = (axis.count - 1) * axis.stride + 1
         x = combine([part(x, dim, tap, tap + span, axis.stride) for tap in range(0, axis.reach, axis.dilation)])
     return x
 
@@ -59,10 +57,8 @@ def _convolved(
     )
     if groups > 1:
         patches = ttnn.permute(shaped(patches, (window.positions, taps, groups, inputs)), (2, 0, 1, 3))
-    rows, columns = (
-        shaped(each, (groups, each.spec.volume // (groups * taps * inputs), taps * inputs))
-        for each in (patches, matrices)
-    )
+    rows = shaped(patches, (groups, window.positions, taps * inputs))
+    columns = shaped(matrices, (groups, outputs // groups, taps * inputs))
     y = product(rows, columns, False, True, compute or PRECISE)
     y = shaped(ttnn.transpose(y, 0, 1) if groups > 1 else y, (window.positions, outputs))
     if bias is not None:

@@ -49,10 +49,8 @@ def _by_mask(
     if columns < width:
         raise OpError("there is no gradient by a mask that is cut into rows; give it in tiles")
     rows = min(rows, height) if is_causal_mask and causal_mask else 1
-    sums = summed_to(
-        shaped(_softmax(g, result, dim=-1, result=result), (*batch, height // rows, rows, width)),
-        (*lead, 1, rows, width),
-    )
+    bands = shaped(_by_scores(g, result=result), (*batch, height // rows, rows, width))
+    sums = summed_to(bands, (*lead, 1, rows, width))
     return in_corner(shaped(sums, (*lead, rows, width)), mask.spec.dims)
 
 
