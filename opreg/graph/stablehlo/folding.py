@@ -110,8 +110,8 @@ _FOLDS = _BY_ELEMENT | _COPYING | _FREE
 
 def fold(op: Op) -> Array | None:
     """The result of `op`, in the form of `Var.known`, if it can be worked out cheaply."""
-    name, values = op.name.removeprefix("stablehlo."), list[Any](each.known for each in op.operands)
-    if name not in _FOLDS or (kind := op.results[0].kind).element is OTHER:
+    (dialect, _, name), values = op.name.partition("."), list[Any](each.known for each in op.operands)
+    if dialect != "stablehlo" or name not in _FOLDS or (kind := op.results[0].kind).element is OTHER:
         return None
     if any(each is None for each in values):
         # A loop's condition may be `i < n and ...`.

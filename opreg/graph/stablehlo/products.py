@@ -17,7 +17,7 @@ from opreg.tensor import DataType, Tensor
 
 MOST_TERMS = 1 << 24  # that a product of integers holds at once
 # The card holds a kernel's windows in L1. With more than a few taps, it gets only a small one that has many stops.
-FEW_TAPS, LARGEST_KERNEL = 25, 256
+FEW_TAPS, LARGEST_KERNEL = 25, 11 * 11
 
 
 def _operands(site: Site, *operands: Tensor) -> list[Tensor]:
@@ -146,7 +146,8 @@ def _convolution(site: Site, x: Tensor, weight: Tensor) -> Tensor:
     order, size, count = [batch, *stops, features], math.prod(sizes), math.prod(counts)
     is_images = site.element.is_float and len(taps) in (1, 2) and site("batch_group_count") == 1
     area = math.prod((slide.size - 1) * slide.dilation + 1 for slide in convolution.slides)
-    if is_images and (size <= FEW_TAPS or area <= min(4 * count, LARGEST_KERNEL)):
+    is_transposed = any(each > 1 for each in site("lhs_dilation", ()))  # slices of it would be mostly gaps
+    if is_images and (size <= FEW_TAPS or (area <= 4 * count and (area <= LARGEST_KERNEL or is_transposed))):
         y = convolution.by_conv2d(edges)
     elif size <= count:
         y = convolution.by_taps(edges)

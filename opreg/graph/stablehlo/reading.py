@@ -50,7 +50,7 @@ class _Reader:
     def block(self, region: Any) -> Block:
         block = region.blocks[0]
         arguments = list(map(self._var, block.arguments))
-        ops = [self._op(each.operation) for each in block.operations]
+        ops = list(map(self._op, [each.operation for each in block.operations]))  # `map` adds no frame to the stack
         returns = ops and ops[-1].name in ("func.return", "stablehlo.return")
         results = ops.pop().operands if returns else ()
         return Block(arguments, ops, results, region.owner.location)
@@ -58,7 +58,7 @@ class _Reader:
     def _op(self, op: Any) -> Op:
         operands, results = list(map(self._var, op.operands)), list(map(self._var, op.results))
         attributes = {name: self._attribute(op.attributes[name]) for name in op.attributes}
-        regions = [self.block(region) for region in op.regions if len(region.blocks)]
+        regions = list(map(self.block, [region for region in op.regions if len(region.blocks)]))
         return Op(op.name, operands, results, op.location, attributes, regions)
 
     def _var(self, value: Any) -> Var:

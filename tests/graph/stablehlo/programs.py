@@ -129,6 +129,7 @@ PROGRAMS = {
     "conv strided gradient": (grad(lambda x, w: conv(x, w, (2, 3)), (0, 1)), IMAGES, f(3, 3, 2, 4)),
     "conv dilated gradient": (grad(lambda x, w: conv(x, w, rhs_dilation=(2, 3)), (0, 1)), IMAGES, f(3, 2, 2, 3)),
     "conv depthwise": (lambda x, w: conv(x, w, feature_group_count=2), IMAGES, f(3, 3, 1, 4)),
+    "conv depthwise gradient": (grad(lambda x, w: conv(x, w, feature_group_count=2), 1), IMAGES, f(3, 3, 1, 2)),
     "conv grouped gradient": (
         grad(lambda x, w: conv(x, w, feature_group_count=2), (0, 1)),
         f(2, 5, 5, 4),

@@ -122,6 +122,11 @@ def test_deep_and_recursive_calls_are_refused():
     assert "@f0 calls itself" in refusal(chain(3, f"%0 = call @f0(%x) : ({T}) -> {T}"))
 
 
+def test_regions_up_to_the_limit_fit_in_pythons_stack():
+    depth = MAX_NESTING - 2
+    assert "builtin.module" in refusal(function("builtin.module {" * depth + "}" * depth))
+
+
 def test_aliases_that_double_are_refused():
     assert "expands to more than" in refusal(aliases(60, "1", "[{0}, {0}]"))
 

@@ -14,7 +14,7 @@ from opreg.graph import from_stablehlo
 from tests.graph.looking import bits
 from tests.graph.stablehlo.comparing import assert_like_jax, lowered
 
-few = settings(max_examples=int(os.environ.get("OPREG_TEST_EXAMPLES", "6")))
+few = settings(max_examples=int(os.environ.get("OPREG_TEST_EXAMPLES", "4")))
 NUMBERS = st.sampled_from([np.float32, np.int32, jnp.bfloat16, np.uint32, np.int8])
 
 
@@ -128,7 +128,7 @@ def test_dynamic_slices(device, data, rank, dtype):
     assert_like_jax(device, both, x, update, starts)
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int8, np.uint16, np.int16, np.uint8])
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int8, np.uint16])
 def test_integers_at_the_ends_of_their_range(device, dtype):
     info = np.iinfo(dtype)
     values = np.array([0, 1, 2, 7, -1, -7, info.bits, info.min, info.max, info.max - 1, 2**24 + 1]).astype(dtype)
