@@ -39,6 +39,16 @@ def test_only_a_stable_softmax_survives_scores_far_from_zero(full, score):
     assert values(ttnn.softmax(scores)) == [0.0302734375]
 
 
+@pytest.mark.parametrize(
+    ("length", "on_silicon"), [(42, 0.999), (1024, 0.983), (2048, 0.945), (4096, 0.898), (8192, 0.865), (16384, 0.943)]
+)
+def test_softmax_rows_sum_to_what_a_card_was_reported_to_give(full, device, length, on_silicon):
+    """Sums from https://github.com/tenstorrent/tt-metal/issues/52045. That the scores were uniform is inferred."""
+    scores = np.random.default_rng(0).uniform(-1, 1, (32, length)).astype(np.float32)
+    weights = ttnn.softmax(ttnn.from_torch(scores, ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device), -1)
+    assert weights.to_numpy().sum(-1).mean() == pytest.approx(on_silicon, abs=0.006)
+
+
 def test_each_batch_gets_its_own_mask(full):
     allowed = np.arange(64) < np.reshape([8, 40], (2, 1, 1, 1))
     scores = full((2, 3, 32, 64), 1.0)

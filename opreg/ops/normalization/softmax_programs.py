@@ -49,7 +49,11 @@ class Softmax(NamedTuple):
         return card.run(run, [x, mask], self.out or x)
 
     def _rows(self, card: Card, x: TensorSpec, mask: TensorSpec | None) -> tuple[int, dict[str, int]]:
-        """A core holds whole rows, unless they would take nine tenths of L1, however much of it is free."""
+        """A core holds whole rows, unless they would take nine tenths of L1, however much of it is free.
+
+        The buffers are those of TT-NN 0.71. The count of tiles, which decides values, is that of 0.80, where a row with
+        no mask or padding needs no "masked input" and so stays whole for longer.
+        """
         width, work, stable, masked = tiles_across(x), self.engine.tile, self.stable, mask is not None
         block = next(each for each in (8, 6, 4, 3, 2, 1) if each <= self.engine.block and not width % each)
 
@@ -70,12 +74,14 @@ class Softmax(NamedTuple):
 
         whole = buffers(width, False)
         single_tiles = ("sums", "scalers", "padding mask", "maximum")  # the card takes these for five tiles
-        if 5 * work + sum(size for name, size in whole.items() if name not in single_tiles) <= 0.9 * card.chip.l1_size:
+        excess = 5 * work + sum(whole[name] for name in whole.keys() - single_tiles) - 0.9 * card.chip.l1_size
+        if excess <= 0:
             return width, whole
         if not self.out:
             card_warning(f"rows of {x.dims[-1]:,} are too long for the card's softmax in place; use one that is not")
         held = _STREAMED // block * block
-        return held, buffers(held, True)
+        spare = 0 if masked or x.dims[-1] % TILE_SIZE else whole["masked input"]
+        return width if excess <= spare else held, buffers(held, True)
 
     def _shards(self, x: TensorSpec, mask: TensorSpec | None, width: int) -> dict[str, int]:
         work, masked = self.engine.tile, mask is not None
