@@ -13,8 +13,8 @@ from opreg.calls import PACKAGE, thread
 from opreg.decorators import rules
 from opreg.decorators.contract import mismatch
 from opreg.errors import ContractError, OpError
+from opreg.gradients.declaring import Rule
 from opreg.gradients.pruning import never_freeing, only_needed
-from opreg.gradients.rule import Rule
 from opreg.gradients.tensors import as_value, cast, plain, shaped, summed_to, ttnn, working_dtype
 from opreg.graph import passes
 from opreg.graph.graph import Graph

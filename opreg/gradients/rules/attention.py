@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from opreg.gradients.rule import derivative, derivatives, equivalent
+from opreg.gradients.declaring import derivative, derivatives, equivalent
 from opreg.gradients.rules.products import PRECISE, Config, product
 from opreg.gradients.tensors import filled, part, placed, resized, scaled, shaped, stretched, ttnn
 from opreg.tensor import TILE_SIZE, DataType, Tensor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opreg.errors import OpError
-from opreg.gradients.rule import Function, derivative, derivatives
+from opreg.gradients.declaring import Function, derivative, derivatives
 from opreg.gradients.tensors import in_rows, part, plain, positions, ttnn
 from opreg.tensor import Tensor
 

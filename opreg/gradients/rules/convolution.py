@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opreg.errors import OpError
-from opreg.gradients.rule import derivative, equivalent
+from opreg.gradients.declaring import derivative, equivalent
 from opreg.gradients.rules.fused import activated
 from opreg.gradients.rules.products import PRECISE, Config, product
 from opreg.gradients.tensors import filled, in_corner, part, placed, plain, shaped, spaced, ttnn, wide

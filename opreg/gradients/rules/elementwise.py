@@ -6,7 +6,7 @@ import functools
 import math
 from typing import Any
 
-from opreg.gradients.rule import Function, derivatives, equivalent, flat
+from opreg.gradients.declaring import Function, derivatives, equivalent, flat
 from opreg.gradients.rules.fused import activated
 from opreg.gradients.tensors import as_tensor, part, scaled, shaped, ttnn, wide
 from opreg.ops.rules.activations import fused_activation

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opreg.errors import OpError
-from opreg.gradients.rule import equivalent
+from opreg.gradients.declaring import equivalent
 from opreg.gradients.tensors import cast, scaled, ttnn, working_dtype
 from opreg.ops.rules.activations import ActivationLike, GeluVariant, UnaryOpType, fused_activation
 from opreg.tensor import DataType, Tensor

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from opreg.errors import OpError
-from opreg.gradients.rule import derivative, derivatives, equivalent
+from opreg.gradients.declaring import derivative, derivatives, equivalent
 from opreg.gradients.tensors import cast, filled, in_corner, in_rows, placed, plain, positions, shaped, stretched, ttnn
 from opreg.tensor import TILE_SIZE, DataType, Tensor, round_up
 

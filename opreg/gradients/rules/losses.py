@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from opreg.gradients.rule import Function, derivative, equivalent
+from opreg.gradients.declaring import Function, derivative, equivalent
 from opreg.gradients.tensors import filled, ttnn
 from opreg.tensor import Tensor
 

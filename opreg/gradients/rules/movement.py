@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opreg.errors import OpError
-from opreg.gradients.rule import derivative, derivatives, flat
+from opreg.gradients.declaring import derivative, derivatives, flat
 from opreg.gradients.tensors import filled, in_corner, part, placed, resized, shaped, spaced, ttnn
 from opreg.tensor import Tensor
 

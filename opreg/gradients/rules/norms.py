@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opreg.gradients.rule import equivalent
+from opreg.gradients.declaring import equivalent
 from opreg.gradients.tensors import part, resized, shaped, ttnn, wide
 from opreg.ops.normalization.group import _runs
 from opreg.tensor import Dims, Tensor

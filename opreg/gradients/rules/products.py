@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opreg.errors import OpError
-from opreg.gradients.rule import derivatives, equivalent
+from opreg.gradients.declaring import derivatives, equivalent
 from opreg.gradients.rules.fused import activated
 from opreg.gradients.tensors import part, plain, scaled, shaped, stretched, ttnn, working_dtype
 from opreg.ops.rules.activations import ActivationLike, fused_activation

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opreg.gradients.rule import Function, derivative, derivatives, equivalent, flat
+from opreg.gradients.declaring import Function, derivative, derivatives, equivalent, flat
 from opreg.gradients.tensors import part, placed, scaled, shaped, stretched, ttnn, wide
 from opreg.ops.reduction.generic import axes_of, reduced_shape
 from opreg.ops.rules.statistics import Dim

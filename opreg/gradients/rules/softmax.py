@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opreg.errors import OpError
-from opreg.gradients.rule import derivative, derivatives, equivalent
+from opreg.gradients.declaring import derivative, derivatives, equivalent
 from opreg.gradients.tensors import in_corner, scaled, shaped, summed_to, ttnn, wide
 from opreg.ops.backward.moreh.softmax import SoftmaxOp
 from opreg.tensor import DataType, Tensor

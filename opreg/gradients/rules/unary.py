@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opreg.gradients.rule import Function, derivative, derivatives, equivalent, flat
+from opreg.gradients.declaring import Function, derivative, derivatives, equivalent, flat
 from opreg.gradients.tensors import as_tensor, scaled, ttnn, wide
 from opreg.ops.rules.activations import GeluVariant
 from opreg.tensor import Tensor
