@@ -125,7 +125,7 @@ def packed(words: Any, bits: int, is_precise: int) -> Any:
 
 @inlined
 def added_in_l1(held: Any, words: Any, bits: int) -> Any:
-    """The packer adds to what L1 holds as a host would, with ties to even. A bfloat16 NaN there is just below infinity."""
+    """The packer adds to what L1 holds as a host would, ties to even. A bfloat16 NaN there is just below infinity."""
     if bits == 16:
         held = where(held == _NAN, where(words == SIGN | INFINITY, 0, INFINITY), held)
     exact = as_floats(held) + as_floats(words)
