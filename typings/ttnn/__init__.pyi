@@ -375,7 +375,7 @@ def adaptive_avg_pool2d(
 ) -> Tensor:
     """`avg_pool2d` with the windows that give `output_size`.
 
-    `compute_kernel_config` and `reallocate_output` are speed hints.
+    `compute_kernel_config` counts only under card arithmetic, and `reallocate_output` is a speed hint.
     """
 
 def adaptive_max_pool2d(
@@ -579,7 +579,7 @@ def all_reduce(
 ) -> Tensor:
     """Give every device the sum of its group's tensors, added in device order in float32 and rounded once.
 
-    `subdevice_id`, `num_links` and `topology` are speed hints.
+    Card arithmetic rounds after each device. `subdevice_id`, `num_links` and `topology` are speed hints.
     """
 
 def all_to_all_combine(
@@ -846,7 +846,7 @@ def avg_pool2d(
     """The mean of each window, placed as by `max_pool2d`.
 
     A window that is the whole image gives an interleaved result, unless the input is a block float.
-    `compute_kernel_config` and `reallocate_halo_output` are speed hints.
+    `compute_kernel_config` counts only under card arithmetic, and `reallocate_halo_output` is a speed hint.
     """
 
 def batch_norm(
@@ -916,7 +916,9 @@ def bias_gelu(
 ) -> Tensor:
     """gelu(a + b).
 
-    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def bias_gelu_(
@@ -1178,7 +1180,10 @@ def clone(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """A copy in new memory. `compute_kernel_config` is a speed hint."""
+    """A copy in new memory.
+
+    Under card arithmetic, float32 is cut short as it is converted, unless with `fp32_dest_acc_en`.
+    """
 
 def combine_device_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """One view of several results of `get_device_tensors` on one tensor."""
@@ -1465,7 +1470,9 @@ def div(
 ) -> Tensor:
     """a / b, or a whole number by `rounding_mode` "floor" or "trunc".
 
-    Both modes, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `accurate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def div_(
@@ -1524,7 +1531,9 @@ def divide(
 ) -> Tensor:
     """a / b, or a whole number by `rounding_mode` "floor" or "trunc".
 
-    Both modes, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `accurate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def divide_(
@@ -1686,7 +1695,7 @@ def erf(
 ) -> Tensor:
     """The error function.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def erf_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
@@ -1702,7 +1711,7 @@ def erfc(
 ) -> Tensor:
     """1 - erf(x).
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def erfc_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
@@ -1733,7 +1742,7 @@ def exp(
 ) -> Tensor:
     """e ** x.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def exp2(
@@ -1952,8 +1961,8 @@ def from_numpy(
     """Copy a PyTorch tensor or a NumPy array into a new tensor, on the host or on `device`. `None` gives `None`.
 
     `mesh_mapper` divides it among the devices of a mesh; without one each gets all of it. `col_tilize` transposes the
-    last two dimensions of a block float first. NaNs are always kept, so `preserve_nan_values` is a speed hint, as is
-    `enable_bfloat_opt`.
+    last two dimensions of a block float first. With a `mesh_mapper` the card converts floats itself, unless told to
+    `preserve_nan_values`, and block floats too with `enable_bfloat_opt`. Only card arithmetic shows that in the values.
     """
 
 def from_torch(
@@ -1975,8 +1984,8 @@ def from_torch(
     """Copy a PyTorch tensor or a NumPy array into a new tensor, on the host or on `device`. `None` gives `None`.
 
     `mesh_mapper` divides it among the devices of a mesh; without one each gets all of it. `col_tilize` transposes the
-    last two dimensions of a block float first. NaNs are always kept, so `preserve_nan_values` is a speed hint, as is
-    `enable_bfloat_opt`.
+    last two dimensions of a block float first. With a `mesh_mapper` the card converts floats itself, unless told to
+    `preserve_nan_values`, and block floats too with `enable_bfloat_opt`. Only card arithmetic shows that in the values.
     """
 
 def full(
@@ -2024,7 +2033,8 @@ def fused_rms_minimal(
     """The RMS norm of rows that a group shares along their width, times each device's own part of `weight`.
 
     The input is first added into `residual_input_tensor`, which keeps the sum. With the config's `inplace` the result
-    overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
+    overwrites the input. The rest of the config and `stats` are speed hints, and so is `compute_kernel_config`, except
+    under card arithmetic.
     """
 
 def gather(
@@ -2107,7 +2117,7 @@ def gelu(
 ) -> Tensor:
     """x times the normal distribution function of x, or that function's form in tanh if `variant` says so.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def gelu_bw(
@@ -2191,7 +2201,7 @@ def group_norm(
 
     `create_group_norm_weight_bias_rm` lays out the weight and bias. The multiplications are at the math fidelity of
     `compute_kernel_config`, or else HiFi4. The masks, `reciprocals`, `core_grid`, `num_out_blocks` and `use_welford`
-    are speed hints. As in TT-NN, `dtype` has no effect.
+    are speed hints, but card arithmetic follows the last three. As in TT-NN, `dtype` has no effect.
     """
 
 def gt(
@@ -2554,7 +2564,8 @@ def layer_norm(
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
-    `program_config` (but for its `inplace`), `compute_kernel_config`, `recip_tensor` and `core_grid` are speed hints.
+    `recip_tensor` and `core_grid` are speed hints. So are `program_config` (but for its `inplace`) and
+    `compute_kernel_config`, except under card arithmetic.
     """
 
 def layer_norm_post_all_gather(
@@ -2571,8 +2582,8 @@ def layer_norm_post_all_gather(
 ) -> Tensor:
     """This device's part of a layer norm, given every device's `layer_norm_pre_all_gather` side by side in `stats`.
 
-    Both halves must agree on `use_welford` and on whether the input is sharded. `compute_kernel_config` and the blocks
-    of `program_config` are speed hints.
+    Both halves must agree on `use_welford` and on whether the input is sharded. The blocks of `program_config` are
+    speed hints.
     """
 
 def layer_norm_pre_all_gather(
@@ -2590,8 +2601,8 @@ def layer_norm_pre_all_gather(
 
     They are the sum of squares and the sum; with `use_welford`, the mean and the variance; and for a sharded input,
     the mean and the mean square. As on the card, a sharded input is overwritten by its sum with the residual, and its
-    statistics are bfloat16, while those of an interleaved input lie where it does. `compute_kernel_config`,
-    `recip_tensor` and `fast_and_approximate_mode` are speed hints.
+    statistics are bfloat16, while those of an interleaved input lie where it does. `recip_tensor` and
+    `fast_and_approximate_mode` are speed hints.
     """
 
 def lcm(
@@ -2788,7 +2799,7 @@ def log(
 ) -> Tensor:
     """The natural logarithm.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def log10(
@@ -2801,7 +2812,7 @@ def log10(
 ) -> Tensor:
     """The logarithm to base 10.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def log10_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
@@ -2817,7 +2828,7 @@ def log1p(
 ) -> Tensor:
     """log(1 + x).
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def log1p_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
@@ -2833,7 +2844,7 @@ def log2(
 ) -> Tensor:
     """The logarithm to base 2.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def log2_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
@@ -3239,8 +3250,8 @@ def max(
 ) -> Tensor:
     """The maximum of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
-    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config` counts in card arithmetic.
+    `sub_core_grids` and `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def max_bw(
@@ -3310,8 +3321,8 @@ def mean(
 ) -> Tensor:
     """The mean of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
-    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config` counts in card arithmetic.
+    `sub_core_grids` and `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def mesh_partition(
@@ -3334,8 +3345,8 @@ def min(
 ) -> Tensor:
     """The minimum of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
-    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config` counts in card arithmetic.
+    `sub_core_grids` and `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def min_bw(
@@ -3372,7 +3383,7 @@ def mish(
 ) -> Tensor:
     """x * tanh(softplus(x)).
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def moe(
@@ -3719,7 +3730,7 @@ def moreh_logsoftmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` count in card arithmetic."""
 
 def moreh_logsoftmax_backward(
     output_tensor: Tensor,
@@ -3882,7 +3893,7 @@ def moreh_softmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` count in card arithmetic."""
 
 def moreh_softmax_backward(
     output_tensor: Tensor,
@@ -3907,7 +3918,7 @@ def moreh_softmin(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` count in card arithmetic."""
 
 def moreh_softmin_backward(
     output_tensor: Tensor,
@@ -3979,7 +3990,9 @@ def mul(
 ) -> Tensor:
     """a * b.
 
-    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def mul_(
@@ -4046,7 +4059,9 @@ def multiply(
 ) -> Tensor:
     """a * b.
 
-    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def multiply_(
@@ -4721,7 +4736,7 @@ def rms_norm(
     """`x / sqrt(mean(x²) + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
     `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
-    hints.
+    hints, except under card arithmetic.
     """
 
 def rms_norm_post_all_gather(
@@ -4739,7 +4754,7 @@ def rms_norm_post_all_gather(
 ) -> Tensor:
     """This device's part of an RMS norm, given every device's `rms_norm_pre_all_gather` side by side in `stats`.
 
-    `compute_kernel_config`, `program_config` (but for its `inplace`) and `use_2d_core_grid` are speed hints.
+    The blocks of `program_config` and `use_2d_core_grid` are speed hints.
     """
 
 def rms_norm_pre_all_gather(
@@ -4755,8 +4770,8 @@ def rms_norm_pre_all_gather(
 ) -> Tensor:
     """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
-    The residual and the result are treated as in `layer_norm_pre_all_gather`. `compute_kernel_config`,
-    `program_config`, `use_2d_core_grid` and `fast_and_approximate_mode` are speed hints.
+    The residual and the result are treated as in `layer_norm_pre_all_gather`. `use_2d_core_grid` and
+    `fast_and_approximate_mode` are speed hints.
     """
 
 def roll(
@@ -4821,7 +4836,7 @@ def rsqrt(
 ) -> Tensor:
     """1 / sqrt(x).
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def rsqrt_bw(
@@ -4851,7 +4866,9 @@ def rsub(
 ) -> Tensor:
     """b - a.
 
-    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def rsub_(
@@ -4909,7 +4926,7 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
 
-    The configs are speed hints.
+    `program_config` is a speed hint.
     """
 
 def scale_mask_softmax(
@@ -4925,7 +4942,7 @@ def scale_mask_softmax(
     """`softmax(input_tensor * scale + mask)` along the last dimension.
 
     Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
-    `compute_kernel_config` is a speed hint.
+    `compute_kernel_config` counts in card arithmetic.
     """
 
 def scale_mask_softmax_in_place(
@@ -4940,7 +4957,7 @@ def scale_mask_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
 
-    Unless told, it is not `numeric_stable`. The configs are speed hints.
+    Unless told, it is not `numeric_stable`. `program_config` is a speed hint.
     """
 
 def scatter(
@@ -5012,7 +5029,7 @@ def sigmoid(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """1 / (1 + e ** -x). `vector_mode`, `mode` and `fast_and_approximate_mode` are speed hints."""
+    """1 / (1 + e ** -x). The two modes change values only in card arithmetic. `vector_mode` is a speed hint."""
 
 def sigmoid_accurate(
     input_tensor: Tensor,
@@ -5022,7 +5039,7 @@ def sigmoid_accurate(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """1 / (1 + e ** -x). `fast_and_approximate_mode` is a speed hint."""
+    """1 / (1 + e ** -x). In card arithmetic, `fast_and_approximate_mode` takes the rough exponential."""
 
 def sigmoid_bw(grad_tensor: Tensor, input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> list[Tensor]:
     """The gradient of `sigmoid` with respect to its input, in a list."""
@@ -5171,7 +5188,7 @@ def softmax(
     """`exp(x) / sum(exp(x))` along `dim`.
 
     Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
-    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
+    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` counts in card arithmetic.
     """
 
 def softmax_in_place(
@@ -5182,7 +5199,7 @@ def softmax_in_place(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     numeric_stable: bool = True,
 ) -> Tensor:
-    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. `program_config` is a speed hint."""
 
 def softplus(
     input_tensor: Tensor,
@@ -5294,7 +5311,7 @@ def sqrt(
 ) -> Tensor:
     """The square root.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def sqrt_bw(
@@ -5379,8 +5396,8 @@ def std(
 ) -> Tensor:
     """The standard deviation of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
 
-    `correction` divides by one less than the count. `compute_kernel_config`, `sub_core_grids` and `use_legacy` are
-    speed hints.
+    `correction` divides by one less than the count. `compute_kernel_config` and `use_legacy` count in card
+    arithmetic, and `sub_core_grids` is a speed hint.
     """
 
 def std_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -5404,7 +5421,9 @@ def sub(
 ) -> Tensor:
     """a - b.
 
-    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def sub_(
@@ -5477,7 +5496,9 @@ def subtract(
 ) -> Tensor:
     """a - b.
 
-    `fast_and_approximate_mode`, `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
+    `fast_and_approximate_mode` counts only under card arithmetic.
+
+    `use_legacy`, `sub_core_grids` and `sub_device_id` are speed hints.
     """
 
 def subtract_(
@@ -5509,8 +5530,8 @@ def sum(
 ) -> Tensor:
     """The sum of `input_tensor * scalar` over `dim`, or over every dimension.
 
-    It is in tile layout unless `output_layout` says. `compute_kernel_config`, `sub_core_grids` and
-    `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
+    It is in tile layout unless `output_layout` says. `compute_kernel_config` counts in card arithmetic.
+    `sub_core_grids` and `fast_and_approximate_mode` are speed hints. `correction` has no effect, as in TT-NN.
     """
 
 def swiglu(input_tensor: Tensor, dim: int = -1, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -5553,7 +5574,7 @@ def tanh(
 ) -> Tensor:
     """The hyperbolic tangent.
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def tanh_bw(
@@ -5575,7 +5596,7 @@ def tanhshrink(
 ) -> Tensor:
     """x - tanh(x).
 
-    `fast_and_approximate_mode` and `sub_core_grids` are speed hints.
+    `fast_and_approximate_mode` changes values only in card arithmetic. `sub_core_grids` is a speed hint.
     """
 
 def tanhshrink_bw(
@@ -5772,7 +5793,7 @@ def unary_chain(
     output_tensor: Tensor | None = None,
     sub_core_grids: CoreRangeSet | None = None,
 ) -> Tensor:
-    """Several `UnaryWithParam` in turn, with no rounding between them. The last `TYPECAST` sets the dtype."""
+    """Several `UnaryWithParam` in turn. Only card arithmetic rounds after each. The last `TYPECAST` sets the dtype."""
 
 def uniform(
     input: Tensor,
@@ -5831,7 +5852,8 @@ def update_cache(
 ) -> Tensor:
     """Write one token for every user at `update_idx`, from [1, heads, users, head size].
 
-    The cache's first user is the input's row `batch_offset`. `compute_kernel_config` is a speed hint.
+    The cache's first user is the input's row `batch_offset`.
+    `compute_kernel_config` matters only under card arithmetic.
     """
 
 def upsample(
@@ -5845,7 +5867,7 @@ def upsample(
     """Scale the height and width of NHWC images, as PyTorch's `interpolate` does. The result is row-major.
 
     A sharded input's result stays on its cores, and "bilinear" shards any other by height.
-    `compute_kernel_config` is a speed hint.
+    `compute_kernel_config` counts only under card arithmetic.
     """
 
 def var(
@@ -5862,8 +5884,8 @@ def var(
 ) -> Tensor:
     """The variance of `input_tensor * scalar` over `dim`, or over every dimension, in tile layout.
 
-    `correction` divides by one less than the count. `compute_kernel_config`, `sub_core_grids` and `use_legacy` are
-    speed hints.
+    `correction` divides by one less than the count. `compute_kernel_config` and `use_legacy` count in card
+    arithmetic, and `sub_core_grids` is a speed hint.
     """
 
 def var_hw(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:

@@ -474,7 +474,7 @@ def deepseek_moe_fast_reduce_nc(
     output_memory_config: MemoryConfig | None = ...,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> list[Tensor]:
-    """The sum over `dim`, which is kept, in parts of `split_size` columns. `compute_kernel_config` is a speed hint."""
+    """The sum over `dim`, which is kept, in parts of `split_size` columns."""
 
 def deepseek_moe_post_combine_tilize(input_tensor: Tensor, *, output_memory_config: MemoryConfig) -> Tensor:
     """`tilize` of interleaved bfloat16 rows, straight into shards."""
@@ -506,8 +506,7 @@ def dit_layernorm_post_allgather(
 ) -> Tensor:
     """This device's part of a layer norm, given every device's `dit_layernorm_pre_allgather` side by side in `stats`.
 
-    For an input of `[1, batch, rows, width]`, the weight and bias may be `[batch, 1, width]`. `compute_kernel_config`
-    is a speed hint.
+    For an input of `[1, batch, rows, width]`, the weight and bias may be `[batch, 1, width]`.
     """
 
 def dit_layernorm_pre_allgather(
@@ -520,7 +519,7 @@ def dit_layernorm_pre_allgather(
 ) -> Tensor:
     """Each row's mean in column 0, and its variance in column 32, of 64.
 
-    `recip_tensor`, which older releases do not ask for, and `compute_kernel_config` are speed hints.
+    `recip_tensor`, which older releases do not ask for, is a speed hint.
     """
 
 def dit_minimal_matmul_addcmul_fused(
@@ -579,7 +578,7 @@ def fast_reduce_nc(
 ) -> Tensor:
     """The sum over `dims`, which are kept. As on a card, a new result has the input's tile padding in its shape.
 
-    `compute_kernel_config` and `sub_core_grids` are speed hints.
+    `compute_kernel_config` counts in card arithmetic, and `sub_core_grids` is a speed hint.
     """
 
 def gelu_bw(
@@ -1018,7 +1017,7 @@ def paged_update_cache(
 
     The cache is [users, heads, tokens, head size], or blocks that `page_table` deals out. `block_size` and
     `num_kv_heads` see a block's tiles in another shape, and `cache_position_modulo` makes the cache circular.
-    `mesh_coords` limits the write to some devices. `compute_kernel_config` is a speed hint.
+    `mesh_coords` limits the write to some devices. `compute_kernel_config` matters only under card arithmetic.
     """
 
 def prefix_scan(
@@ -1118,8 +1117,8 @@ def rotary_embedding(
 ) -> Tensor:
     """`x * cos + rotate_half(x) * sin`, with a row of the tables for each token, or row `token_index` for all.
 
-    As in TT-NN, the result's rows are rounded up to a multiple of 32; the new ones are zero. `compute_kernel_config` is
-    a speed hint.
+    As in TT-NN, the result's rows are rounded up to a multiple of 32; the new ones are zero. `compute_kernel_config`
+    is a speed hint.
     """
 
 def rotary_embedding_hf(
@@ -1133,7 +1132,8 @@ def rotary_embedding_hf(
 ) -> Tensor:
     """`x * cos + rotate_half(x) * sin` on [1, heads, tokens, size], or when decoding on [1, users, heads, size].
 
-    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` is a speed hint.
+    The tables are [1, 1, positions, size], or [1, users, 1, size]. `compute_kernel_config` matters only under card
+    arithmetic.
     """
 
 def rotary_embedding_llama(
@@ -1149,7 +1149,7 @@ def rotary_embedding_llama(
     """`x * cos + (x @ trans_mat) * sin`, where the 32 × 32 `trans_mat` acts on each tile of a row.
 
     The input is [batch, heads, tokens, head size], with a row of the tables for each token. When decoding it is
-    [1, users, heads, head size], with a row for each user. `compute_kernel_config` is a speed hint.
+    [1, users, heads, head size], with a row for each user. `compute_kernel_config` matters only under card arithmetic.
     """
 
 def rotary_embedding_llama_fused_qk(
@@ -1163,7 +1163,7 @@ def rotary_embedding_llama_fused_qk(
 ) -> tuple[Tensor, Tensor]:
     """`rotary_embedding_llama` of decoded queries and keys. The tables hold the queries' users, and then the keys'.
 
-    `compute_kernel_config` is a speed hint.
+    `compute_kernel_config` matters only under card arithmetic.
     """
 
 def rotate_half(input: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -1323,7 +1323,7 @@ def wan_fused_rmsnorm_post_allgather(
     """This device's part of an RMS norm of `[1, 1, rows, width]`, split into `[1, heads, rows, width / heads]`.
 
     `stats` holds every device's `wan_fused_rmsnorm_pre_allgather`. With `transformation_mat`, the heads are then turned
-    as in `rotary_embedding_llama`. `compute_kernel_config` is a speed hint.
+    as in `rotary_embedding_llama`.
     """
 
 def wan_fused_rmsnorm_pre_allgather(
@@ -1335,7 +1335,7 @@ def wan_fused_rmsnorm_pre_allgather(
 ) -> Tensor:
     """Each row's sum of squares in column 0 of 32.
 
-    As in TT-NN, it lies where the input does, whatever `memory_config` says. `compute_kernel_config` is a speed hint.
+    As in TT-NN, it lies where the input does, whatever `memory_config` says.
     """
 
 def where(

@@ -84,7 +84,7 @@ def chunked_flash_mla_prefill(
     program_config: SDPAProgramConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """`chunked_scaled_dot_product_attention` with values read from the keys. `program_config` is a speed hint."""
+    """`chunked_scaled_dot_product_attention` with values read from the keys."""
 
 def chunked_scaled_dot_product_attention(
     input_tensor_q: Tensor,
@@ -104,7 +104,7 @@ def chunked_scaled_dot_product_attention(
 ) -> Tensor:
     """Causal attention of the queries from position `chunk_start_idx` on, against paged caches that already hold them.
 
-    `paged_cache_geometry` sees a block's tiles in another shape. `program_config` is a speed hint.
+    `paged_cache_geometry` sees a block's tiles in another shape.
     """
 
 def concatenate_heads(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -152,7 +152,7 @@ def flash_mla_prefill(
 ) -> Tensor:
     """`scaled_dot_product_attention` with narrower values: the third argument is their head size, or the values.
 
-    Here `attn_mask` is scaled with the scores. `program_config` is a speed hint.
+    Here `attn_mask` is scaled with the scores.
     """
 
 def flash_multi_latent_attention_decode(
@@ -172,7 +172,7 @@ def flash_multi_latent_attention_decode(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     cur_pos: Sequence[int] = ...,
 ) -> Tensor:
-    """`scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
+    """`scaled_dot_product_attention_decode` with values `head_dim_v` wide."""
 
 def fused_recurrent_gated_delta_rule(
     q: Tensor,
@@ -228,7 +228,7 @@ def joint_scaled_dot_product_attention(
     scale: float | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Attention, not causal, of each of two sequences on both. `program_config` is a speed hint."""
+    """Attention, not causal, of each of two sequences on both."""
 
 def paged_flash_multi_latent_attention_decode(
     input_tensor_q: Tensor,
@@ -247,7 +247,7 @@ def paged_flash_multi_latent_attention_decode(
     program_config: SDPAProgramConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """`paged_scaled_dot_product_attention_decode` with values `head_dim_v` wide. `program_config` is a speed hint."""
+    """`paged_scaled_dot_product_attention_decode` with values `head_dim_v` wide."""
 
 def paged_scaled_dot_product_attention_decode(
     input_tensor_q: Tensor,
@@ -273,7 +273,7 @@ def paged_scaled_dot_product_attention_decode(
 
     Each row of `page_table_tensor` lists one user's blocks. `block_size` or `paged_cache_geometry` sees a block's tiles
     in another shape, and `cache_position_modulo` makes the cache circular. With `spec_multi_pos_tiles`, a user has that
-    many tiles of heads, each with its own entry in `cur_pos_tensor`. `program_config` is a speed hint.
+    many tiles of heads, each with its own entry in `cur_pos_tensor`.
     """
 
 def ring_distributed_scaled_dot_product_attention(
@@ -293,7 +293,7 @@ def ring_distributed_scaled_dot_product_attention(
     """One device's share of causal attention: of `2 * ring_size` equal parts, the `ring_id`th from each end.
 
     With no `ring_id`, a device takes its place along the mesh's first axis that is `ring_size` long. With a
-    `page_table`, the queries begin at `chunk_start_idx`. `program_config` is a speed hint.
+    `page_table`, the queries begin at `chunk_start_idx`.
     """
 
 def ring_joint_scaled_dot_product_attention(
@@ -404,8 +404,8 @@ def scaled_dot_product_attention(
     like the rest, that has no value. `cu_window_seqlens` keeps each query between two neighbouring bounds; the queries
     may then be those from `windowed_q_token_offset` on. `output_concat_heads` gives [batch, 1, sequence, width].
 
-    The products run at HiFi2 unless told. `program_config` is a speed hint, and so is `attn_mask_block_map`, which
-    names the chunks that `attn_mask` does not wholly hide.
+    The products run at HiFi2 unless told. `attn_mask_block_map`, which names the chunks that `attn_mask` does not
+    wholly hide, is a speed hint.
     """
 
 def scaled_dot_product_attention_decode(
@@ -430,7 +430,7 @@ def scaled_dot_product_attention_decode(
     A user sees the tokens up to and including its position; at -1 it is skipped, and gives zeros. If not causal it sees
     them all, through `attn_mask` [users, 1, heads, tokens], which is scaled with the scores:
     `softmax((q @ kᵀ + attn_mask) * scale)`. `attention_sink` has a head's sink in column 0 of its row. With
-    `share_cache` all users read one cache. `program_config` is a speed hint.
+    `share_cache` all users read one cache.
     """
 
 def sparse_sdpa(
@@ -452,7 +452,8 @@ def sparse_sdpa(
     """Latent attention of row-major [1, heads, sequence, size] on the tokens that `indices` lists for each query.
 
     A value is the first `v_dim` columns of its key, and an index of -1 names none. The `block_cyclic` keywords describe
-    a cache that was gathered from devices that held runs of tokens in turn. `k_chunk_size` is a speed hint.
+    a cache that was gathered from devices that held runs of tokens in turn.
+    `k_chunk_size` matters only under card arithmetic.
     """
 
 def sparse_sdpa_msa(
@@ -505,7 +506,4 @@ def windowed_scaled_dot_product_attention(
     program_config: SDPAProgramConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """Attention within each window between neighbouring bounds of `cu_window_seqlens`. A token in none gives zeros.
-
-    `program_config` is a speed hint.
-    """
+    """Attention within each window between neighbouring bounds of `cu_window_seqlens`. A token in none gives zeros."""

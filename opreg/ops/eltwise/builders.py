@@ -194,7 +194,7 @@ def _with_defaults(options: Options, name: str, function: Formula, call: Callabl
         raise ContractError(f"{name}: function must be a function of NumPy arrays, got {type_name(function)}")
     if "output_tensor" in inspect.signature(call).parameters:
         options.setdefault("writes", "output_tensor")
-    doc = f"{options.get('doc') or 'An elementwise function.'}\n\n{call.__doc__}"
+    doc = f"{options.get('doc') or 'An elementwise function.'}\n\n{inspect.cleandoc(call.__doc__ or '')}"
     return {**options, "golden": options.get("golden") or function, "doc": doc}
 
 

@@ -40,7 +40,10 @@ class ThrottleLevel(Enum):
 
 @attrs.define(kw_only=True)
 class DeviceComputeKernelConfig:
-    """`math_fidelity` and `fp32_dest_acc_en` decide a product's values. The other fields are speed hints here."""
+    """`math_fidelity` and `fp32_dest_acc_en` decide a product's values.
+
+    Card arithmetic also heeds `math_approx_mode` and `packer_l1_acc`. The other fields are speed hints here.
+    """
 
     math_fidelity: MathFidelity = attrs.field(default=MathFidelity.Invalid)
     math_approx_mode: bool = True

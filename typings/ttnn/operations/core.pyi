@@ -58,8 +58,8 @@ def from_torch(
     """Copy a PyTorch tensor or a NumPy array into a new tensor, on the host or on `device`. `None` gives `None`.
 
     `mesh_mapper` divides it among the devices of a mesh; without one each gets all of it. `col_tilize` transposes the
-    last two dimensions of a block float first. NaNs are always kept, so `preserve_nan_values` is a speed hint, as is
-    `enable_bfloat_opt`.
+    last two dimensions of a block float first. With a `mesh_mapper` the card converts floats itself, unless told to
+    `preserve_nan_values`, and block floats too with `enable_bfloat_opt`. Only card arithmetic shows that in the values.
     """
 
 def load_tensor(file_name: str | os.PathLike[str], *, device: MeshDevice | None = None) -> Tensor:

@@ -300,7 +300,7 @@ def logsoftmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` count in card arithmetic."""
 
 def logsoftmax_backward(
     output_tensor: Tensor,
@@ -463,7 +463,7 @@ def softmax(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` count in card arithmetic."""
 
 def softmax_backward(
     output_tensor: Tensor,
@@ -488,7 +488,7 @@ def softmin(
     memory_config: MemoryConfig | None = None,
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
 ) -> Tensor:
-    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` change no values."""
+    """The function that `op` names, along `dim`. `strategy` and `compute_kernel_config` count in card arithmetic."""
 
 def softmin_backward(
     output_tensor: Tensor,

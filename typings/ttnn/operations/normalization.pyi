@@ -90,7 +90,8 @@ def fused_rms_minimal(
     """The RMS norm of rows that a group shares along their width, times each device's own part of `weight`.
 
     The input is first added into `residual_input_tensor`, which keeps the sum. With the config's `inplace` the result
-    overwrites the input. The rest of the config, `stats` and `compute_kernel_config` are speed hints.
+    overwrites the input. The rest of the config and `stats` are speed hints, and so is `compute_kernel_config`, except
+    under card arithmetic.
     """
 
 def group_norm(
@@ -116,7 +117,7 @@ def group_norm(
 
     `create_group_norm_weight_bias_rm` lays out the weight and bias. The multiplications are at the math fidelity of
     `compute_kernel_config`, or else HiFi4. The masks, `reciprocals`, `core_grid`, `num_out_blocks` and `use_welford`
-    are speed hints. As in TT-NN, `dtype` has no effect.
+    are speed hints, but card arithmetic follows the last three. As in TT-NN, `dtype` has no effect.
     """
 
 def layer_norm(
@@ -134,7 +135,8 @@ def layer_norm(
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
-    `program_config` (but for its `inplace`), `compute_kernel_config`, `recip_tensor` and `core_grid` are speed hints.
+    `recip_tensor` and `core_grid` are speed hints. So are `program_config` (but for its `inplace`) and
+    `compute_kernel_config`, except under card arithmetic.
     """
 
 def layer_norm_post_all_gather(
@@ -151,8 +153,8 @@ def layer_norm_post_all_gather(
 ) -> Tensor:
     """This device's part of a layer norm, given every device's `layer_norm_pre_all_gather` side by side in `stats`.
 
-    Both halves must agree on `use_welford` and on whether the input is sharded. `compute_kernel_config` and the blocks
-    of `program_config` are speed hints.
+    Both halves must agree on `use_welford` and on whether the input is sharded. The blocks of `program_config` are
+    speed hints.
     """
 
 def layer_norm_pre_all_gather(
@@ -170,8 +172,8 @@ def layer_norm_pre_all_gather(
 
     They are the sum of squares and the sum; with `use_welford`, the mean and the variance; and for a sharded input,
     the mean and the mean square. As on the card, a sharded input is overwritten by its sum with the residual, and its
-    statistics are bfloat16, while those of an interleaved input lie where it does. `compute_kernel_config`,
-    `recip_tensor` and `fast_and_approximate_mode` are speed hints.
+    statistics are bfloat16, while those of an interleaved input lie where it does. `recip_tensor` and
+    `fast_and_approximate_mode` are speed hints.
     """
 
 def normalize_global(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
@@ -195,7 +197,7 @@ def rms_norm(
     """`x / sqrt(mean(x²) + epsilon) * weight + bias` along the last dimension of `x`, the input plus residual.
 
     `eps` is an older name for `epsilon`. `program_config` (but for its `inplace`) and `compute_kernel_config` are speed
-    hints.
+    hints, except under card arithmetic.
     """
 
 def rms_norm_post_all_gather(
@@ -213,7 +215,7 @@ def rms_norm_post_all_gather(
 ) -> Tensor:
     """This device's part of an RMS norm, given every device's `rms_norm_pre_all_gather` side by side in `stats`.
 
-    `compute_kernel_config`, `program_config` (but for its `inplace`) and `use_2d_core_grid` are speed hints.
+    The blocks of `program_config` and `use_2d_core_grid` are speed hints.
     """
 
 def rms_norm_pre_all_gather(
@@ -229,8 +231,8 @@ def rms_norm_pre_all_gather(
 ) -> Tensor:
     """Each row's sum of squares, or its mean square if the input is sharded, in column 0 of 32.
 
-    The residual and the result are treated as in `layer_norm_pre_all_gather`. `compute_kernel_config`,
-    `program_config`, `use_2d_core_grid` and `fast_and_approximate_mode` are speed hints.
+    The residual and the result are treated as in `layer_norm_pre_all_gather`. `use_2d_core_grid` and
+    `fast_and_approximate_mode` are speed hints.
     """
 
 def scale_causal_mask_hw_dims_softmax_in_place(
@@ -244,7 +246,7 @@ def scale_causal_mask_hw_dims_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax_in_place` with one mask of [1, 1, H, W], repeated down the rows of a sharded input.
 
-    The configs are speed hints.
+    `program_config` is a speed hint.
     """
 
 def scale_mask_softmax(
@@ -260,7 +262,7 @@ def scale_mask_softmax(
     """`softmax(input_tensor * scale + mask)` along the last dimension.
 
     Only the first row of the mask counts, unless `is_causal_mask`. `numeric_stable` is as in `ttnn.softmax`, and
-    `compute_kernel_config` is a speed hint.
+    `compute_kernel_config` counts in card arithmetic.
     """
 
 def scale_mask_softmax_in_place(
@@ -275,7 +277,7 @@ def scale_mask_softmax_in_place(
 ) -> Tensor:
     """`scale_mask_softmax` over the input. The mask may also be full height, or a row-major row cut into rows of 32.
 
-    Unless told, it is not `numeric_stable`. The configs are speed hints.
+    Unless told, it is not `numeric_stable`. `program_config` is a speed hint.
     """
 
 def softmax(
@@ -289,7 +291,7 @@ def softmax(
     """`exp(x) / sum(exp(x))` along `dim`.
 
     Without `numeric_stable`, the card does not subtract the maximum along the last of up to four dimensions, so a row
-    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` is a speed hint.
+    with an element above 88.7 overflows, and gives zeros. `compute_kernel_config` counts in card arithmetic.
     """
 
 def softmax_in_place(
@@ -300,4 +302,4 @@ def softmax_in_place(
     compute_kernel_config: DeviceComputeKernelConfig | None = None,
     numeric_stable: bool = True,
 ) -> Tensor:
-    """Overwrite a rank-4 tensor with its softmax along the last dimension. The configs are speed hints."""
+    """Overwrite a rank-4 tensor with its softmax along the last dimension. `program_config` is a speed hint."""
