@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-import numpy as np
+import attrs
 
-from opreg.config import manage_config
+from opreg.config import CONFIG, manage_config
 from opreg.decorators import Operation
-from opreg.decorators.destinations import may_write
-from opreg.decorators.golden import run_golden, without_queue
-from opreg.decorators.operation import Args, Kwargs
 from opreg.device import MeshDevice
 from opreg.device.memory import Table
 from opreg.errors import ArgumentTypeError
-from opreg.launch import download, host_tensor, lifetime, map_tensors, read, tensors_in, upload
-from opreg.tensor import Shards, Tensor, quantize, spread_of
-from opreg.tensor.storage import Storage, shard
-from opreg.testing.closeness import difference
+from opreg.ops.rules.streams import streams_of
+from opreg.tensor.storage import Storage
+from opreg.testing.differences import gradient_fault
+from opreg.testing.effects import Effects, missing_write, undeclared_write
+from opreg.testing.meshes import mesh_fault
+from opreg.testing.references import golden_fault, unrounded_output
+from opreg.testing.replays import Run, graph_fault, no_compute_fault
+from opreg.testing.timing import Hold, timing_fault
+from opreg.testing.trials import Outcome, Trial, other_values, quietly
+
+SKIPPABLE = ("timing", "graph", "no_compute", "mesh", "gradient")
+
+Finding = tuple[str, str | None]  # what a check would say is wrong, and what it found, if anything
 
 
 def check_operation(
@@ -29,122 +36,124 @@ def check_operation(
     check_rtol: float | None = None,
     check_atol: float | None = None,
     check_inputs: bool = True,
+    check_random: bool = False,
+    check_skip: str | Collection[str] = (),
     **kwargs: Any,
 ) -> None:
     """Call an op on copies of these arguments, and raise `AssertionError` or the op's own error unless all is well.
 
-    It checks the result against the annotation and the hook, that the synchronous result is the same, that the values
-    are close to the golden's if there is one, that the inputs are unchanged, and that no device memory is left behind.
+    It checks the result against the annotation, the hook and the golden; the writes against `writes=`; the `vjp`
+    against finite differences; and that no device memory is left behind. The result must be the same in synchronous
+    mode, with the worker held back, in a graph and on a mesh, and have the same specs in no-compute mode.
 
-    An op may change the inputs that its `writes=` names, and with `check_inputs=False` any. `check_rtol` and
-    `check_atol` replace the tolerances of `assert_close`.
+    Args:
+        check_rtol: With `check_atol`, replaces the tolerances of `assert_close` for the golden. Rounding and math
+            fidelity are then not allowed for.
+        check_inputs: With `False` the op may change any input, or none.
+        check_random: The op draws from a generator of its own, so two calls need agree only in their specs.
+        check_skip: The checks to leave out: "timing", "graph", "no_compute", "mesh", "gradient", or "gradient:NAME" for
+            the gradient by one parameter.
     """
     __tracebackhide__ = True
     if not isinstance(operation, Operation):
         raise ArgumentTypeError(f"check_operation takes a registered op, got {operation!r}")
-    given = [*args, *kwargs.values()]
-    devices = {tensor.device() for tensor in tensors_in(given)} | {
-        each for each in given if isinstance(each, MeshDevice)
-    }
-    devices = {device for device in devices if device is not None}
-    hosts = {id(tensor): _on_host(tensor) for tensor in tensors_in(given)}
+    skipped = list(check_skip) if isinstance(check_skip, list | tuple | set | frozenset) else [check_skip]
+    known = [*SKIPPABLE, *(f"gradient:{name}" for name in operation.signature.parameters)]
+    if not all(each in known for each in skipped):
+        raise ArgumentTypeError(
+            f"check_operation: check_skip takes {', '.join(map(repr, SKIPPABLE))} and 'gradient:NAME' for a parameter "
+            f"of {operation.name}, got {check_skip!r}"
+        )
+    trial = attrs.evolve(Trial.of(operation, args, kwargs), is_random=check_random)
+    before = _allocated(trial.devices)
+    with _streams_restored(trial.devices) as has_drawn, manage_config("synchronous", False):
+        first = trial.run()  # as a program would call it, with its own errors and warnings
+        leak = _leak(trial.devices, before)
+        with quietly():
+            findings = _findings(trial, first, leak, has_drawn, check_rtol, check_atol, check_inputs, set(skipped))
+            fault = next((f"{operation.name}: {what}: {found}" for what, found in findings if found), None)
+            findings.close()
+    if fault:
+        raise AssertionError(fault)
 
-    def require(found: str | None, what: str) -> None:
-        __tracebackhide__ = True
-        if found:
-            raise AssertionError(f"{operation.name}: {what}: {found}")
 
-    before = _allocated(devices)
-    with manage_config("synchronous", False):
-        result, changed = _run(operation, args, kwargs, hosts, devices)
-    require(changed if check_inputs else None, "an input was changed")
-    if _allocated(devices) - before:
-        gc.collect()
-    leaked = _allocated(devices) - before
-    require(", ".join(f"{each.spec} from {each.call}" for each in leaked), "device memory was leaked")
+def _findings(
+    trial: Trial,
+    first: Outcome,
+    leak: str | None,
+    has_drawn: Callable[[], bool],
+    rtol: float | None,
+    atol: float | None,
+    checks_inputs: bool,
+    skipped: set[Any],
+) -> Any:
+    """The checks, in an order in which one fault does not pass for another."""
+    operation, effects, hold = trial.operation, Effects(trial), Hold()
     with manage_config("synchronous", True):
-        again, _ = _run(operation, args, kwargs, hosts, devices)
-    specs = [[tensor.spec for tensor in tensors_in(each)] for each in (result, again)]
-    require(f"{specs[0]} against {specs[1]}" * (specs[0] != specs[1]), "the synchronous result differs")
-    require(difference(tensors_in(result), tensors_in(again), rtol=0, atol=0), "the synchronous result differs")
-    for slot, tensor in enumerate(tensors_in(result)):
-        require(_unrounded(tensor), f"output {slot} has values that its dtype does not")
+        steady, watched = trial.run(), trial.run(effects.watch)
+    if checks_inputs:
+        yield "an input was changed", undeclared_write(trial, watched, effects)
+        yield "a declared write is missing", missing_write(trial, watched, effects)
+    yield "device memory was leaked", leak
+
+    changed = trial.mismatch(watched, steady)
+    if changed and not operation.pure and (has_drawn() or not steady.outputs):
+        trial, changed = attrs.evolve(trial, is_random=True), None
+    remedy = "leave out pure=True, and " * operation.pure + "pass check_random=True if it is meant to be random"
+    yield "the synchronous result differs from call to call", changed and f"{changed}; keep no state, or {remedy}"
+    if "timing" not in skipped:
+        late = timing_fault(trial, steady, effects, hold)
+        yield "the result depends on timing: the synchronous result differs from that of a busy worker", late
+        raced = trial.mismatch(first, steady)
+        yield "the synchronous result differs", raced and f"{raced}; keep no state, and do not depend on the thread"
+    yield "an output has values that its dtype does not", unrounded_output(steady)
     if operation.golden is not None:
-        args, kwargs = map_tensors(lambda tensor: hosts[id(tensor)], (args, kwargs))
-        require(
-            against_golden(operation, args, kwargs, result, check_rtol, check_atol), "the result strays from the golden"
-        )
+        yield "the result strays from the golden", golden_fault(trial, steady, effects, rtol, atol)
+    if not CONFIG.compute:
+        return
+
+    runs, may_wait = [(trial, steady), *_on_other_values(trial)], hold.was_awaited and not operation.pure
+    if "graph" not in skipped:
+        yield "it cannot be traced and compiled", graph_fault(runs, effects, may_wait)
+    if "no_compute" not in skipped:
+        yield "it fails under --no-compute", no_compute_fault(trial, steady, may_wait)
+    if "mesh" not in skipped:
+        yield "on a mesh a device does not get what it gets alone", mesh_fault(runs)
+    if "gradient" not in skipped:
+        constants = [each.partition(":")[2] for each in skipped]
+        yield "the gradient differs from finite differences", gradient_fault(trial, steady, effects, constants)
 
 
-def against_golden(
-    operation: Operation, args: Args, kwargs: Kwargs, result: Any, rtol: float | None = None, atol: float | None = None
-) -> str | None:
-    """How `result` strays from the golden of these arguments, on any device."""
-    spreads = [spread for tensor in tensors_in([result, args, kwargs]) if (spread := spread_of(tensor))]
-    for coord in spreads[0].coords if spreads else [None]:
-
-        def array(tensor: Tensor, coord: Any = coord) -> Any:
-            return shard(read(tensor), coord)
-
-        expected = run_golden(
-            operation, *map_tensors(lambda tensor: array(tensor).copy(), operation.received(args, kwargs))
-        )
-        actual = map_tensors(lambda tensor: host_tensor(tensor.spec, array(tensor)), result)
-        if found := difference(actual, expected, rtol=rtol, atol=atol):
-            return found if coord is None else f"device {tuple(coord)}: {found}"
-    return None
+def _on_other_values(trial: Trial) -> list[Run]:
+    """The call on other tensors, if the op takes them. Failing that, only the floats are changed."""
+    for change in (other_values, lambda array, x: other_values(array, x) if x.dtype.is_float else array):
+        with suppress(Exception):
+            other = trial.with_values(change)
+            return [(other, other.run())]
+    return []
 
 
-def _on_host(tensor: Tensor) -> Tensor:
-    return host_tensor(tensor.spec, read(tensor), spread_of(tensor)) if tensor.device() is None else download(tensor)
-
-
-def _allocated(devices: set[MeshDevice]) -> set[Storage]:
+def _allocated(devices: list[MeshDevice]) -> set[Storage]:
     for device in devices:
         device.queue.wait(device)
     return {storage for device in devices for storage in device.memory.live if type(storage) is not Table}
 
 
-def _run(
-    operation: Operation, args: Args, kwargs: Kwargs, hosts: dict[int, Tensor], devices: set[MeshDevice]
-) -> tuple[Any, str | None]:
-    """The result of a call on fresh copies, moved to the host, and which input changed if one did."""
-    copies: dict[int, Tensor] = {}
-
-    def copy(tensor: Tensor) -> Tensor:
-        if id(tensor) not in copies:
-            host, device = hosts[id(tensor)], tensor.device()
-            copies[id(tensor)] = _on_host(host) if device is None else upload(host, device, tensor.spec)
-        return copies[id(tensor)]
-
-    result = operation(*map_tensors(copy, args), **map_tensors(copy, kwargs))
-    on_host = map_tensors(_on_host, result)
-    for device in devices:
-        lifetime.synchronize(device)
-    returned = {tensor._storage.root for tensor in tensors_in(result)}
-    arguments = _by_name(operation, args, kwargs)
-    destinations = {
-        id(tensor)
-        for name, tensors in arguments.items()
-        for tensor in tensors
-        if may_write(operation, name, is_returned=copies[id(tensor)]._storage.root in returned)
-    }
-    for name, tensors in arguments.items():
-        for key in [id(tensor) for tensor in tensors if id(tensor) not in destinations]:
-            is_allocated = copies[key].is_allocated()
-            if found := difference(copies[key], hosts[key], rtol=0, atol=0) if is_allocated else "it was deallocated":
-                return on_host, f"{name}: {found}; if that is meant, register the op with writes={name!r}"
-    return on_host, None
+def _leak(devices: list[MeshDevice], before: set[Storage]) -> str | None:
+    if _allocated(devices) - before:
+        gc.collect()
+    leaked = ", ".join(f"{each.spec} from {each.call}" for each in _allocated(devices) - before)
+    return f"{leaked}; keep no tensor after the call, or if it is a cache, fill it by a call before" if leaked else None
 
 
-def _by_name(operation: Operation, args: Args, kwargs: Kwargs) -> dict[str, list[Tensor]]:
-    bound = operation.signature.bind(*args, **without_queue(operation, kwargs))
-    return {name: tensors_in(value) for name, value in bound.arguments.items()}
-
-
-def _unrounded(tensor: Tensor) -> str | None:
-    values = read(tensor)
-    for array in values.values() if isinstance(values, Shards) else [values]:
-        if not tensor.dtype.is_block_float and not np.array_equal(array, quantize(array, tensor.dtype), equal_nan=True):
-            return "its kernel was launched with rounded=True"
-    return None
+@contextmanager
+def _streams_restored(devices: list[MeshDevice]) -> Iterator[Callable[[], bool]]:
+    """Leave the devices' random streams as they are now. It gives what says whether they have been drawn from."""
+    kept = [(stream, list(stream), [each.bit_generator.state for each in stream]) for stream in map(streams_of, devices)]
+    try:
+        yield lambda: any([each.bit_generator.state for each in stream] != states for stream, _, states in kept)
+    finally:
+        for stream, generators, states in kept:
+            stream[:] = generators
+            for generator, state in zip(generators, states, strict=True):
+                generator.bit_generator.state = state

@@ -44,7 +44,7 @@ def sockets(t):
 
 def receive(t):
     (sender, receiver), message = sockets(t), t(3, 33)
-    for _ in range(3):  # a sample is called more than once
+    for _ in range(20):  # a sample is called many times
         ttnn.experimental.send_async(message, sender)
     return call(t(3, 33), receiver)
 
@@ -102,13 +102,13 @@ SAMPLES = {
         lambda t: call(rows(t, 1, 2, 3, 4), mapping(t), indices(t, 1, 2, 3, 2), reduction_size=2)
     ],
     "ttnn.moe_routing_remap": [lambda t: call(rows(t, 1, 8), 4, 1, 1)],
-    "ttnn.get_device_tensors": [lambda t: call(t(3, 33))],
+    "ttnn.get_device_tensors": [lambda t: call(t(3, 33), check_skip="mesh")],
     "ttnn.combine_device_tensors": [lambda t: call([t(3, 33)])],
     "ttnn.from_host_shards": [lambda t: call([t(3, 33, host=True), t(3, 33, host=True)], ttnn.MeshShape(1, 2))],
     "ttnn.distribute_tensor": [
         lambda t: call(t(count(t), 33, host=True), ttnn.ShardTensorToMesh(t.device, 0), t.device)
     ],
-    "ttnn.aggregate_tensor": [lambda t: call(t(3, 33), ttnn.ConcatMeshToTensor(t.device, 0))],
+    "ttnn.aggregate_tensor": [lambda t: call(t(3, 33), ttnn.ConcatMeshToTensor(t.device, 0), check_skip="mesh")],
     "ttnn.all_gather": [lambda t: call(t(3, 33), -1), lambda t: call(t(3, 33), 0, cluster_axis=1)],
     "ttnn.reduce_scatter": [lambda t: call(t(count(t), 33), 0)],
     "ttnn.all_reduce": [lambda t: call(t(3, 33)), lambda t: call(t(3, dtype=ttnn.int32), cluster_axis=0)],

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from opreg.api import card_limit, card_warning
+from opreg.calls import thread
 from opreg.device import SubDeviceId
 from opreg.ops.eltwise.builders import FAST, EltwiseBinary
 from opreg.ops.eltwise.interface import Eltwise
@@ -54,7 +55,7 @@ class CardBinary(EltwiseBinary):
 
     def scalar_beside(self, dtype: DataType, value: object) -> Any:
         value = number(value, "an operand that is no ttnn.Tensor")
-        if not (self.packs_scalar and value):  # `lru_cache` takes -0.0 for 0.0
+        if not (self.packs_scalar and value) or (thread.is_ideal and dtype.is_float):  # `lru_cache` takes -0.0 for 0.0
             return scalar(value, dtype)
         cut, warning = _packed(value, dtype, self.function)
         if warning:
