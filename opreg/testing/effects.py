@@ -158,5 +158,7 @@ def missing_write(trial: Trial, outcome: Outcome, effects: Effects) -> str | Non
         # An optional tensor is there only to be written. Any other may be needed as it is, and be handed back so.
         may_stay = defaults[name] is not None and (has_choice or not set(given).isdisjoint(outcome.owners))
         if given and not is_touched and not may_stay:
-            return f"{name}: the call neither wrote to it nor freed it; launch with out={name}, or take it out of writes="
+            return (
+                f"{name}: the call neither wrote to it nor freed it; launch with out={name}, or take it out of writes="
+            )
     return None

@@ -149,7 +149,9 @@ def _leak(devices: list[MeshDevice], before: set[Storage]) -> str | None:
 @contextmanager
 def _streams_restored(devices: list[MeshDevice]) -> Iterator[Callable[[], bool]]:
     """Leave the devices' random streams as they are now. It gives what says whether they have been drawn from."""
-    kept = [(stream, list(stream), [each.bit_generator.state for each in stream]) for stream in map(streams_of, devices)]
+    kept = [
+        (stream, list(stream), [each.bit_generator.state for each in stream]) for stream in map(streams_of, devices)
+    ]
     try:
         yield lambda: any([each.bit_generator.state for each in stream] != states for stream, _, states in kept)
     finally:

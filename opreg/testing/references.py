@@ -28,7 +28,9 @@ NUDGE = 2**-19  # of the inputs, to learn how far float32's own rounding moves a
 MAX_CARD_ERROR = 2**-3  # of an op's own `card_kernel`, over a whole output
 
 
-def golden_fault(trial: Trial, outcome: Outcome, effects: Effects, rtol: float | None, atol: float | None) -> str | None:
+def golden_fault(
+    trial: Trial, outcome: Outcome, effects: Effects, rtol: float | None, atol: float | None
+) -> str | None:
     for place, on_device, expected in _goldens(trial, outcome):
         found = difference(on_device(outcome.result), expected, rtol=rtol, atol=atol)
         if found and rtol is None and atol is None:
@@ -91,7 +93,9 @@ def _unless_rounding(
         if has_card_kernel and np.linalg.norm(real - ideal) > MAX_CARD_ERROR * np.linalg.norm(ideal):
             return real.astype(np.float32)
         is_close = np.abs(ideal - want) <= _allowance(want, ideal, others, got.dtype)
-        is_close |= overflows & ~(np.isfinite(ideal) & np.isfinite(want.astype(np.float32)))  # the order of a sum decides
+        is_close |= overflows & ~(
+            np.isfinite(ideal) & np.isfinite(want.astype(np.float32))
+        )  # the order of a sum decides
         return np.where(is_close, want, ideal).astype(np.float32)
 
     with np.errstate(all="ignore"):

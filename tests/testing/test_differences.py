@@ -81,7 +81,9 @@ def test_a_right_gradient_passes_on_extreme_values(device, name, data):
 def test_a_gradient_that_is_five_percent_off_fails(device, name):
     forward, derivative = UNARY[name]
     x = Maker(device)(5, 33, dtype=ttnn.bfloat4_b if name in ("square", "log", "relu") else ttnn.bfloat16)
-    with pytest.raises(AssertionError, match=r"ttnn.my.op: the gradient differs .* by operands, .* 1\.0[456]\d* times"):
+    with pytest.raises(
+        AssertionError, match=r"ttnn.my.op: the gradient differs .* by operands, .*\(1\.0[456]\d* times"
+    ):
         check_operation(op_of(forward, lambda g, x: 1.05 * derivative(g, x)), x, check_skip=ALONE)
 
 
@@ -121,7 +123,9 @@ WRONG = {
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_gradient_fails(device, name):
     t = Maker(device)
-    with pytest.raises(AssertionError, match=r"ttnn.my.op: the gradient differs from finite differences: .*mend the vjp"):
+    with pytest.raises(
+        AssertionError, match=r"ttnn.my.op: the gradient differs from finite differences: .*mend the vjp"
+    ):
         check_operation(op_of(*WRONG[name]), t(33, 33), t(33, 33), check_skip=ALONE)
 
 
@@ -164,7 +168,7 @@ def test_products_of_narrow_floats_are_differentiated_exactly(device, card_arith
     x, weight = t(5, 64), t(64, 7, dtype=ttnn.bfloat4_b)
     with ttnn.manage_config("card_arithmetic", card_arithmetic):
         check_operation(scaled_product(0.3, "ttnn.my.good"), x, weight, check_skip=ALONE)
-        with pytest.raises(AssertionError, match=r"by weight, .* 1\.02 times"):
+        with pytest.raises(AssertionError, match=r"by weight, .* \(1\.02 times"):
             check_operation(op := scaled_product(0.306), x, weight, check_skip=ALONE)
         check_operation(op, x, weight, check_skip=(*ALONE, "gradient:weight"))
 

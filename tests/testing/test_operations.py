@@ -217,7 +217,12 @@ BROKEN = [
     (lambda x, _: -launch_op(np.copy, [x], x.spec, out=x), AUTO, 2.0, "an input was changed: x: it was written to"),
     (unlocks, {"writes": "x"}, 2.0, "an input was changed: x: a kernel wrote to its array"),
     (lambda x, scale: x * scale, {"writes": "x"}, 2.0, "a declared write is missing: x: .* out=x"),
-    (lambda x, _: x if ttnn.CONFIG.synchronous else x * 1, {}, 2.0, "output 0 is in the memory of output 0 .* and of x"),
+    (
+        lambda x, _: x if ttnn.CONFIG.synchronous else x * 1,
+        {},
+        2.0,
+        "output 0 is in the memory of output 0 .* and of x",
+    ),
     (lambda x, _: x + ttnn.rand(x.shape, device=x.device()), PURE, 2.0, "from call to call: .* leave out pure=True"),
     (lambda x, _: x + np.random.default_rng().normal(0, 1e3), {}, 2.0, "the synchronous result differs"),
     (reuses_a_buffer, {}, 2.0, TIMING + "its own copy"),

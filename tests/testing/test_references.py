@@ -49,7 +49,11 @@ def variance(a, b):
 SQUARES = (5, 64), (64, 64)
 PRODUCTS = {
     "matmul": (ttnn.matmul, np.matmul, SQUARES),
-    "linear": (lambda a, b: ttnn.linear(a, b, bias=b[:1], activation="relu"), lambda a, b: (a @ b + b[0]).clip(0), SQUARES),
+    "linear": (
+        lambda a, b: ttnn.linear(a, b, bias=b[:1], activation="relu"),
+        lambda a, b: (a @ b + b[0]).clip(0),
+        SQUARES,
+    ),
     "chain": (lambda a, b: ttnn.tanh(a @ b * 0.1) @ b, lambda a, b: np.tanh(a @ b * 0.1) @ b, SQUARES),
     "cancelling": (lambda a, b: (a * 1.01) @ b - a @ b, lambda a, b: 0.01 * a @ b, SQUARES),
     "narrowed": (lambda a, b: a @ ttnn.typecast(b, ttnn.bfloat8_b), np.matmul, SQUARES),
