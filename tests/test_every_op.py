@@ -1,4 +1,5 @@
 import importlib
+import os
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from opreg import ops, ttnn
 from opreg.decorators import registry
 from opreg.launch import kernels
 from opreg.testing import check_operation
+from opreg.testing.operations import SKIPPABLE
 from tests.samples import Maker, all_samples
 
 SAMPLES = all_samples()
@@ -31,9 +33,11 @@ def test_every_built_in_op_is_exported_under_its_name():
 @pytest.mark.parametrize("device_params", [{"l1_small_size": 16384}], indirect=True, ids=[""])
 @pytest.mark.parametrize("name", sorted(SAMPLES))
 def test_op_passes_check_operation(name, device):
-    for sample in SAMPLES[name]:
+    """Only an op's first sample gets the slow checks, unless `OPREG_TEST_CHECK_ALL` is set."""
+    for place, sample in enumerate(SAMPLES[name]):
         args, kwargs = sample(Maker(device))
-        check_operation(registry.find(name), *args, **kwargs)
+        slow = SKIPPABLE if place and not os.environ.get("OPREG_TEST_CHECK_ALL") else ()
+        check_operation(registry.find(name), *args, **{"check_skip": slow} | kwargs)
 
 
 @pytest.mark.parametrize("device_params", [{"l1_small_size": 16384}], indirect=True, ids=[""])

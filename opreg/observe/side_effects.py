@@ -68,7 +68,7 @@ def _draws(value: Any) -> bool:
 def _parts(value: Any) -> list[Any]:
     match value:
         case FunctionType():
-            named = [] if _is_library(value) else list(map(value.__globals__.get, _names(value.__code__)))
+            named = [] if is_library(value) else list(map(value.__globals__.get, _names(value.__code__)))
             return [*(cell.cell_contents for cell in value.__closure__ or ()), *named, *(value.__defaults__ or ())]
         case functools.partial():
             return [value.func, *value.args, *value.keywords.values()]
@@ -84,12 +84,12 @@ def _parts(value: Any) -> list[Any]:
             return [len(value), *list(value)[:MAX_OBJECTS]]
         case CardKernel():
             return [value.plain]
-    if _is_library(type(value)) and not isinstance(value, Program | SimpleNamespace):
+    if is_library(type(value)) and not isinstance(value, Program | SimpleNamespace):
         return []
     return [*gc.get_referents(value), vars(type(value)).get("__call__")]
 
 
-def _is_library(definition: Any) -> bool:
+def is_library(definition: Any) -> bool:
     return str(definition.__module__).partition(".")[0] in _LIBRARIES
 
 

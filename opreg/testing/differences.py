@@ -12,7 +12,7 @@ import numpy as np
 from opreg import gradients
 from opreg.calls import PACKAGE
 from opreg.decorators import registry
-from opreg.errors import OpError
+from opreg.errors import OpError, OutOfMemoryError
 from opreg.launch import host_tensor, map_tensors, read, tensors_in, upload
 from opreg.tensor import Array, Shards, Tensor, full_spread_of, hold
 from opreg.tensor.storage import shard
@@ -69,10 +69,10 @@ def _varies(tensor: Tensor) -> bool:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Whether the rule itself says that this call has no gradient."""
+    """Whether the rule itself says that this call has no gradient, or the check's own copies leave it no room."""
     is_own = not traceback.extract_tb(error.__traceback__)[-1].filename.startswith(PACKAGE)
     is_said = type(error) is OpError and (is_own or re.search(r"\bno gradient\b", str(error)) is not None)
-    return is_said or isinstance(error, NotImplementedError)
+    return is_said or isinstance(error, NotImplementedError | OutOfMemoryError)
 
 
 def _fault_by(trial: Trial, place: int, is_own: bool) -> str | None:

@@ -47,6 +47,7 @@ class Effects:
     changes_arguments: bool = False
     returns_kept_memory: bool = False
     _thread: int = attrs.Factory(threading.get_ident)
+    copies_by_op: bool = False
 
     def call(self, *copies: Tensor) -> Any:
         """`Trial.call`, noting its launches and its reads."""

@@ -80,8 +80,10 @@ def _side_by_side(tensor: Tensor, *hosts: Tensor) -> Tensor:
 
 
 def _part(outcome: Outcome, coord: MeshCoordinate) -> Outcome:
-    parts = map_tensors(lambda x: host_tensor(x.spec, shard(stored(x), coord)), (outcome.result, outcome.inputs))
-    return Outcome(*parts, outcome.owners)
+    result, inputs = map_tensors(
+        lambda x: host_tensor(x.spec, shard(stored(x), coord)), (outcome.result, outcome.inputs)
+    )
+    return Outcome(result, inputs, outcome.owners)
 
 
 def _is_refusal(error: Exception) -> bool:

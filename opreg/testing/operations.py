@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -86,7 +86,7 @@ def _findings(
     atol: float | None,
     checks_inputs: bool,
     skipped: set[Any],
-) -> Any:
+) -> Generator[Finding, None, None]:
     """The checks, in an order in which one fault does not pass for another."""
     operation, effects, hold = trial.operation, Effects(trial), Hold()
     with manage_config("synchronous", True):
@@ -112,7 +112,8 @@ def _findings(
     if not CONFIG.compute:
         return
 
-    runs, may_wait = [(trial, steady), *_on_other_values(trial)], hold.was_awaited and not operation.pure
+    runs = [(trial, steady), *([] if skipped >= {"graph", "mesh"} else _on_other_values(trial))]
+    may_wait = hold.was_awaited and not operation.pure
     if "graph" not in skipped:
         yield "it cannot be traced and compiled", graph_fault(runs, effects, may_wait)
     if "no_compute" not in skipped:

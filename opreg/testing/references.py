@@ -1,12 +1,13 @@
 """A result against the op's golden.
 
-A product drops bits and intermediate tensors are rounded, and where terms cancel no tolerance can tell that from a small
-mistake. So a result that strays is computed again with nothing rounded, and it is that which must be close.
+A product drops bits and intermediate tensors are rounded, and where terms cancel no tolerance can tell that from a
+small mistake. So a result that strays is computed again with nothing rounded, and it is that which must be close.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -71,14 +72,14 @@ def _unless_rounding(
         except Exception:
             return found
         multiplies = any(isinstance(each, Arithmetic) for each in thread.skipped)
-        try:
+        with suppress(Exception):  # it may want whole numbers
             results += [on_device(trial.with_values(nudged).run().result) for _ in range(3)]
-        except Exception:  # it may want whole numbers
-            pass
     if not multiplies and _narrows(trial, outcome, effects):
         return found
     overflows = multiplies and any(np.abs(array).max(initial=0) > 2**60 for array in _arrays(trial.values))
-    stays = iter(zip(tensors_in([on_device(outcome.result)]), *(tensors_in([each]) for each in results), strict=True))
+    versions = iter(
+        zip(tensors_in([on_device(outcome.result)]), *(tensors_in([each]) for each in results), strict=True)
+    )
     has_card_kernel = CONFIG.card_arithmetic and _has_own_card_kernel(effects)
 
     def as_close_as_it_may_be(got: Any, want: Any) -> Any:
@@ -87,7 +88,7 @@ def _unless_rounding(
             return list(map(as_close_as_it_may_be, got, want))
         if not isinstance(got, Tensor):
             return got
-        real, ideal, *others = (np.asarray(read(each), np.float64) for each in next(stays))
+        real, ideal, *others = (np.asarray(read(each), np.float64) for each in next(versions))
         if not got.dtype.is_float or want is None or (want := as_array(want).astype(np.float64)).shape != ideal.shape:
             return got
         if has_card_kernel and np.linalg.norm(real - ideal) > MAX_CARD_ERROR * np.linalg.norm(ideal):

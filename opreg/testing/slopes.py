@@ -37,7 +37,7 @@ class Differentiable(Protocol):
 
 
 class _Try(NamedTuple):
-    """`error` is relative to the slopes: that which was found if there is a `fault`, or else the most that could hide."""
+    """`error` is relative to the slopes: what was found if there is a `fault`, or else the most that could hide."""
 
     error: float
     fault: str | None = None
@@ -111,7 +111,7 @@ def _try(
 
 
 def _slopes(function: Differentiable, point: Array, delta: Array, centre: Array) -> tuple[Array, Array, Array]:
-    """Each element's change for a step of `delta`, the most that this may be off, and the part of that from rounding."""
+    """Each element's change for a step of `delta`, the most that this is off, and the part of that from rounding."""
     far_left, left, right, far_right = (function.at(point + count * delta) for count in (-2, -1, 1, 2))
     near, far = (right - left) / 2, (far_right - far_left) / 4
     bend = far_left - 4 * left + 6 * centre - 4 * right + far_right

@@ -14,9 +14,10 @@ import numpy as np
 
 from opreg.decorators.golden import without_queue
 from opreg.device import MeshDevice
-from opreg.launch import lifetime, map_tensors, tensors_in
+from opreg.launch import map_tensors, tensors_in
 from opreg.launch.fences import Fence
 from opreg.launch.worker import Task, Turn
+from opreg.observe.side_effects import is_library
 from opreg.tensor import Tensor
 from opreg.testing.effects import Effects
 from opreg.testing.trials import Outcome, Trial, on_host, other_values, raised
@@ -100,7 +101,7 @@ def timing_fault(trial: Trial, expected: Outcome, effects: Effects, hold: Hold) 
         return None
     if found := differs([]):
         return f"{found}; the body changes something that queued work reads later, so give the kernel its own copy"
-    if found := again and differs([], again=True):
+    if again and (found := differs([], again=True)):
         return (
             f"{found}, after a second call was queued; the calls share something that is read on the worker, such as "
             "a global or a buffer, so give each its own"
@@ -120,10 +121,6 @@ def _held_call(trial: Trial, hold: Hold, copied: list[str], changed: list[str], 
     for name in copied:
         bound.arguments[name] = snapshot(bound.arguments[name], Tensor, lambda tensor: tensor, Reach.OBJECTS)
     changes = [change for name in changed for change in _changes(bound.arguments[name])]
-    other = trial.with_values(other_values)
-    others = other.arguments(other.copies()) if again else None
-    for device in trial.devices:
-        lifetime.synchronize(device)
     with ExitStack() as holding:
         for device in {device.queue: device for device in trial.devices}.values():
             holding.enter_context(hold.on(device))
@@ -131,12 +128,17 @@ def _held_call(trial: Trial, hold: Hold, copied: list[str], changed: list[str], 
         for change in changes:
             with suppress(Exception):  # what is frozen cannot be changed by the program either
                 change()
-        if others is not None:
-            with suppress(Exception):  # the op need not take these arguments
-                operation(*map(_other_number, others[0]), **{k: _other_number(each) for k, each in others[1].items()})
+        if again:
+            with suppress(Exception):  # the op need not take these arguments, and there may be no room for them
+                _call_with_other_arguments(trial)
     map_tensors(on_host, result)  # its own errors are raised, and then those of the second call are dropped
     trial.drain()
     return result
+
+
+def _call_with_other_arguments(trial: Trial) -> None:
+    args, kwargs = trial.arguments(trial.with_values(other_values).copies())
+    trial.operation(*map(_other_number, args), **{name: _other_number(each) for name, each in kwargs.items()})
 
 
 def _other_number(value: Any) -> Any:
@@ -146,10 +148,10 @@ def _other_number(value: Any) -> Any:
 
 
 def _changes(value: Any) -> Iterator[Callable[[], object]]:
-    """Each thing that a program could do to the numbers in an argument. A function or a model is taken to stay."""
+    """Each thing that a program could do to the numbers in an argument. Functions and models are taken to stay."""
     found, branches = flatten([value], Reach.RECORDS, Tensor)
     for leaf in list(found):
-        if form_of[type(leaf)].reach == Reach.OBJECTS and not callable(leaf) and not isinstance(leaf, Tensor):
+        if form_of[type(leaf)].reach == Reach.OBJECTS and not callable(leaf) and not is_library(type(leaf)):
             inner, holders = flatten([leaf], Reach.OBJECTS, Tensor)
             if not tensors_in(inner):
                 found, branches = found + inner, branches + holders

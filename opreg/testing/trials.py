@@ -149,9 +149,9 @@ class Trial:
         for name, one, other in () if self.is_random else pairs[::-1]:
             if found := inequality(one, other):
                 return f"{name}: {found}"
-        for name, one, other in zip(names[len(got.inputs) :], got.owners, expected.owners, strict=True):
-            if one != other:
-                return f"{name} is in the memory of {names[one]} in one call, and of {names[other]} in the other"
+        for name, owner, usual in zip(names[len(got.inputs) :], got.owners, expected.owners, strict=True):
+            if owner != usual:
+                return f"{name} is in the memory of {names[owner]} in one call, and of {names[usual]} in the other"
         return None
 
 

@@ -180,7 +180,7 @@ def test_an_op_without_a_rule_is_held_to_those_of_the_users_ops_in_it(device):
     def outer(x: Tensor) -> Tensor:
         return ttnn.tanh(inner(x))
 
-    with pytest.raises(AssertionError, match="ttnn.my.outer: the gradient differs"):
+    with pytest.raises(AssertionError, match=r"ttnn.my.outer: the gradient differs"):
         check_operation(outer, Maker(device)(3, 33))
 
 

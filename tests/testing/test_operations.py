@@ -338,3 +338,23 @@ def test_a_check_can_be_skipped_by_its_name_alone(device):
     check_operation(op, x, check_skip="mesh")
     with pytest.raises(TypeError, match=r"check_skip takes 'timing', .* got \['meshes'\]"):
         check_operation(op, x, check_skip=["meshes"])
+
+
+def test_arguments_may_take_most_of_a_memory(device):
+    room = device.memory.l1.capacity * device.memory.l1.banks // 4
+    with ttnn.manage_config("compute", False):
+        ballast = ttnn.empty(
+            [room * 199 // 200 // 1024, 1024], ttnn.float32, ttnn.TILE_LAYOUT, device, ttnn.L1_MEMORY_CONFIG
+        )
+    x = Maker(device)(256, 256, memory_config=ttnn.L1_MEMORY_CONFIG)  # large enough to be stored packed
+    check_operation(plain(negate), x)
+    assert ballast.is_allocated()
+
+
+@pytest.mark.parametrize(
+    "setting", ["synchronous", "exact", "card_arithmetic", "strict_card", "enable_comparison_mode"]
+)
+def test_every_check_passes_in_every_mode(device, setting):
+    t = Maker(device)
+    with ttnn.manage_config(setting, True), warnings.catch_warnings(action="error"):
+        check_operation(ttnn.matmul, t(3, 33), t(33, 5))

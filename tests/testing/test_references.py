@@ -34,7 +34,7 @@ def convolution(image, weight):
     rows = ttnn.to_layout(image, ttnn.ROW_MAJOR_LAYOUT)
     return ttnn.conv2d(
         input_tensor=rows, weight_tensor=ttnn.to_layout(weight.cpu(), ttnn.ROW_MAJOR_LAYOUT), device=image.device(),
-        kernel_size=(1, 1), compute_config=LOFI, **options,
+        kernel_size=(4, 4), compute_config=LOFI, **options,
     )  # fmt: skip
 
 
@@ -64,7 +64,11 @@ PRODUCTS = {
         attention,
         [(1, 1, 32, 64)] * 2,
     ),
-    "conv": (convolution, lambda a, b: a.reshape(1, 1, 16, 16) @ b[..., 0, 0].T, [(1, 4, 4, 16), (8, 16, 1, 1)]),
+    "conv": (
+        lambda a, b: convolution(a * 1.125, b) - convolution(a, b),
+        lambda a, b: a.reshape(1, 1, 1, -1) @ b.transpose(2, 3, 1, 0).reshape(-1, 8) / 8,
+        [(1, 4, 4, 16), (8, 16, 4, 4)],
+    ),
 }
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg import tuned
+from opreg.calls import thread
 from opreg.ops.rules.unfolding import SPARE, Steps, Unfolded
 from opreg.ops.rules.windows import Axis
 from opreg.tensor import Array, DataType, Dims, Held, Packed
@@ -50,9 +51,10 @@ def unfold(images: Held, dtype: DataType, axes: tuple[Axis, ...], repeats_edge: 
     """A row for each window of a tensor of `dtype`, whose channels are last."""
     batch, channels = images.shape[0], images.shape[-1]
     padding, size, layout = _unfolding(batch, axes, repeats_edge, channels, groups)
-    flat = np.empty(size + SPARE, np.float32 if dtype is _FLOAT32 else np.uint16)
+    is_wide = dtype is _FLOAT32 or thread.is_ideal
+    flat = np.empty(size + SPARE, np.float32 if is_wide else np.uint16)
     flat[size:] = 0
-    padded = flat if dtype is _FLOAT32 else Packed(flat, _BFLOAT16, len(flat))
+    padded = flat if is_wide else Packed(flat, _BFLOAT16, len(flat))
     padding.fill(tuned.convolution.pick, images, padded, channels, False)
     return Unfolded(padded, *layout, groups)
 
