@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from opreg.calls import thread
 from opreg.config import CONFIG
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.graph import passes, printing, replay
@@ -25,7 +26,7 @@ MAX_RECORDINGS = 8
 
 def settings() -> Hashable:
     """The parts of the configuration that change what op bodies launch."""
-    return CONFIG.compute, CONFIG.exact, CONFIG.card_arithmetic, CONFIG.lenient
+    return CONFIG.compute, CONFIG.exact, CONFIG.card_arithmetic, CONFIG.lenient, thread.is_ideal
 
 
 @register_leaf
