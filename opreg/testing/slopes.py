@@ -85,6 +85,9 @@ def _try(
     slope, doubt, ulps = _slopes(function, point, delta, centre)
     is_finite = np.isfinite(doubt)
     slope, doubt = np.where(is_finite, slope, 0), np.where(is_finite, doubt, 0)
+    is_on_a_stair = (slope == 0) & (doubt > 2**11 * ulps)
+    if np.count_nonzero(is_on_a_stair) > np.count_nonzero(slope) and not gradient(random.random(slope.size)).any():
+        return _Try(0)  # a vjp may follow the treads of the stairs, as well as their rise
     floor, noise = np.empty_like(slope), np.empty_like(slope)
     for own in (slots == slot for slot in range(slots[-1] + 1)):
         floor[own] = 0.2 * _typical(slope[own], _typical(delta, 1))

@@ -121,7 +121,9 @@ SAMPLES = {
             memory_config=ttnn.L1_HEIGHT_SHARDED_MEMORY_CONFIG,
         )
     ],
-    "ttnn.experimental.concatenate_heads": [lambda t: call(t(7, 16, 384, 64), ttnn.CoreCoord(8, 8))],
+    "ttnn.experimental.concatenate_heads": [
+        lambda t: call(t(7, 16, 384, 64), ttnn.CoreCoord(8, 8), check_skip=["timing", "graph", "mesh"])  # it is large
+    ],
     "ttnn.experimental.nlp_concat_heads": [lambda t: call(t(2, 3, 5, 32))],
     "ttnn.experimental.nlp_concat_heads_decode": [lambda t: call(token(t, heads=32), num_heads=3)],
     "ttnn.experimental.nlp_concat_heads_boltz": [

@@ -62,6 +62,7 @@ UNARY = {
 }
 ROUGH = {
     "floor": (np.floor, None),
+    "fine stairs": (lambda x: np.round(x, 2), None),
     "constant sum": (lambda x: softmax(x).sum(-1, keepdims=True), None),
     "rounds for itself": (lambda x: np.sin(in_bfloat16(x)), lambda g, x: g * np.cos(x)),
 }
@@ -109,6 +110,7 @@ WRONG = {
     "transposed": (np.matmul, lambda g, a, b: (g @ b.T).T, lambda g, a, b: a.T @ g),
     "operand not transposed": (np.matmul, lambda g, a, b: g @ b.T, lambda g, a, b: a @ g),
     "None": (np.multiply, by_a, None),
+    "None in a loss": (lambda a, b: (a + b * b + 9).mean(keepdims=True), lambda g, a, b: g / a.size + 0 * a, None),
     "no cotangent": (np.multiply, lambda g, a, b: b, by_b),
     "no cotangent in a loss": (lambda a, b: (a * b).sum(keepdims=True), lambda g, a, b: b, by_b),
     "one element": (np.multiply, by_a, lambda g, a, b: but_the_last(g * a)),

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import opreg
 from opreg import Plan, Tensor, card_arithmetic, launch_op, launch_plan, register_operation, ttnn
 from opreg import register_operation_with_auto_launch_op as register_auto
 from opreg.tensor import FLOATS
@@ -56,6 +57,7 @@ PRODUCTS = {
     ),
     "chain": (lambda a, b: ttnn.tanh(a @ b * 0.1) @ b, lambda a, b: np.tanh(a @ b * 0.1) @ b, SQUARES),
     "cancelling": (lambda a, b: (a * 1.01) @ b - a @ b, lambda a, b: 0.01 * a @ b, SQUARES),
+    "compiled": (opreg.compile(lambda a, b: (a * 1.01) @ b - a @ b), lambda a, b: 0.01 * a @ b, SQUARES),
     "narrowed": (lambda a, b: a @ ttnn.typecast(b, ttnn.bfloat8_b), np.matmul, SQUARES),
     "own kernel": (own_product, np.matmul, SQUARES),
     "no product": (variance, lambda a, b: a.var(-1, keepdims=True), SQUARES),

@@ -28,7 +28,7 @@ _NAMESAKES = """
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     **{name.upper(): _namesake(name) for name in _NAMESAKES.split()},
     **{f"UNARY_{name.upper()}": _namesake(name) for name in ("eq", "ne", "gt", "ge", "lt", "le")},
-    "CLAMP_TSS": _namesake("clamp"),
+    "CLAMP_TSS": lambda x, *bounds: ttnn.clamp(x, *bounds) if bounds else x,
     "LOGICAL_NOT_UNARY": _namesake("logical_not"),
     "LOGSIGMOID": _namesake("log_sigmoid"),
     "MAC_TSS": _namesake("mac"),
