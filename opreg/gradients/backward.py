@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -15,13 +15,13 @@ from opreg.decorators.contract import mismatch
 from opreg.errors import ContractError, OpError
 from opreg.gradients.declaring import Rule
 from opreg.gradients.pruning import never_freeing, only_needed
-from opreg.gradients.tensors import as_value, cast, plain, shaped, summed_to, ttnn, working_dtype
+from opreg.gradients.tensors import as_value, cast, filled_as, plain, shaped, summed_to, ttnn, working_dtype
 from opreg.graph import passes
 from opreg.graph.graph import Graph
-from opreg.graph.nodes import Node, Value, substitute
+from opreg.graph.nodes import Node, Value
 from opreg.graph.tracer import Tracer
 from opreg.launch.kernels import slots_of
-from opreg.tensor import Layout, Tensor
+from opreg.tensor import Tensor
 from opreg.trees import Reach, leaves, map_leaves
 
 
@@ -39,12 +39,13 @@ def with_backward_pass(
     with Tracer(lowering=True, adopts_launches=True) as tracer:
         backward = _Backward(tracer, forward.inputs, nodes)
         for output, seed in zip(outputs, seeds, strict=True):
-            backward.add(output, _filled(output, 1) if seed is None else backward.tensor_of(seed))
+            backward.add(output, filled_as(output, 1) if seed is None else backward.tensor_of(seed))
         for node in reversed(nodes):
             backward.pass_through(node)
         gradients = backward.finish()
     result, inputs = result_of(gradients), (*forward.inputs, *filter(None, seeds))
-    nodes += backward.calls_for(leaves(Value, [result], Reach.OBJECTS))
+    needed = only_needed(never_freeing(backward.with_copies(tracer.nodes)), set(leaves(Value, [result], Reach.OBJECTS)))
+    nodes = [*backward.with_copies(nodes), *map(_as_if_called_directly, needed)]
     whole = Graph(forward.name, inputs, nodes, result, {**forward.constants, **tracer.constants})
     return passes.drop_dead_code(passes.merge_duplicates(whole))  # a rule may well repeat a call of the forward pass
 
@@ -57,37 +58,33 @@ class _Backward:
         self.tensor_of = functools.cache(tracer.stand_in)
         self._totals: dict[Value, Tensor] = {}
         self._changers: dict[Value, Node] = {}  # of each buffer that a call already passed writes or frees
-        self._written: dict[Value, Value] = {}  # operands, each by another name for what a call has left in it
-        self._spoiled: dict[Node, str] = {}  # the calls that would read a changed buffer, and what to say of each
+        self._copies: dict[Node, dict[Value, Node]] = {}  # for such a call, those that save a value before it
+        self._originals: dict[Value, Value] = {}  # of what those save
         self._roots: dict[Value, Value] = {}
         self._varying = set(inputs)  # the buffers whose values depend on an input
         self._survey(nodes)
 
     def add(self, value: Value, cotangent: Tensor) -> None:
         """Each is added at once, so that a weight that is used many times never has many gradients in memory."""
+        value = self._originals.get(value, value)
         if value in self._totals:
             self._totals[value] = _workable(self._totals[value], value) + _workable(cotangent, value)
         elif self._varies(value):
             self._totals[value] = cotangent
 
     def pass_through(self, node: Node) -> None:
-        # A built-in op that returns the tensor that it wrote has replaced all of it.
-        replaced = set(node.writes).intersection(leaves(Value, [node.result]) if _rule_of(node) else ())
+        # An op's rule answers for a tensor that it writes and returns, as for any other result.
+        replaced = set(node.writes).intersection(leaves(Value, [node.result]))
         if node.writes and any(map(self._varies, node.inputs)):
             written = set(map(self._root, node.writes))
             if any(self._root(value) in written for value in self._totals.keys() - replaced):
                 raise OpError(f"{node.call}: a gradient cannot pass through this write in place; make a new tensor")
-        changed = dict.fromkeys(map(self._root, (*node.writes, *node.frees)), node)
-        if not self._totals.keys().isdisjoint((*node.outputs, *replaced)):
-            start, renamed = len(self._tracer.nodes), {value: attrs.evolve(value) for value in replaced}
-            self._written |= {new: value for value, new in renamed.items()}
-            passed = self._apply_rule(node, renamed)
-            for each in self._tracer.nodes[start:]:
-                if fault := self._fault(node, each.inputs, changed):
-                    self._spoiled.setdefault(each, fault)
-            if fault := self._fault(node, map(self._tracer.value_of, passed), changed):
-                raise OpError(fault)
-        self._changers |= changed
+        results = [*node.outputs, *replaced]
+        is_wanted = not self._totals.keys().isdisjoint(results)
+        result = map_leaves(Value, self._as_it_was, node.result) if is_wanted else None
+        self._changers |= dict.fromkeys(map(self._root, (*node.writes, *node.frees)), node)
+        if is_wanted:
+            self._apply_rule(node, result, results)
 
     def finish(self) -> dict[Value, Value]:
         """Each input's gradient, in memory of its own."""
@@ -100,11 +97,19 @@ class _Backward:
             gradients[value] = self._tracer.value_of(gradient)
         return gradients
 
-    def calls_for(self, results: Iterable[Value]) -> list[Node]:
-        nodes = only_needed(never_freeing(self._tracer.nodes), set(results))
-        for node in filter(self._spoiled.__contains__, nodes):
-            raise OpError(self._spoiled[node])
-        return [_as_if_called_directly(node.using(self._written)) for node in nodes]
+    def with_copies(self, nodes: Sequence[Node]) -> list[Node]:
+        return [each for node in nodes for each in (*self._copies.get(node, {}).values(), node)]
+
+    def _as_it_was(self, value: Value) -> Tensor:
+        """A tensor that still has, after the forward pass, what `value` had at this point of it."""
+        if (changer := self._changers.get(self._root(value))) is None or value.device is None:
+            return self.tensor_of(value)
+        copies = self._copies.setdefault(changer, {})
+        if value not in copies:  # it is dropped later, unless a wanted gradient reads it
+            with _as_gradient_of(changer):
+                self._originals[self._tracer.value_of(ttnn.clone(self.tensor_of(value)))] = value
+            copies[value] = _as_if_called_directly(self._tracer.nodes.pop())
+        return self.tensor_of(copies[value].result)
 
     def _survey(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -113,63 +118,56 @@ class _Backward:
             if any(map(self._varies, node.inputs)) and not ((rule := _rule_of(node)) and rule.is_flat):
                 self._varying.update(map(self._root, (*node.outputs, *node.writes)))
 
-    def _apply_rule(self, node: Node, renamed: dict[Value, Value]) -> list[Tensor]:
-        """Pass the cotangents of a call's results on to its operands, and return those."""
+    def _apply_rule(self, node: Node, result: Any, results: Sequence[Value]) -> None:
+        """Pass the cotangents of a call's `results` on to its operands."""
         if node.operation.vjp is None:
             raise OpError(
                 f"{node.call}: the op has no gradient; register it with vjp=, or assign a rule to {node.name}.vjp"
             )
         rule = _rule_of(node)
+        reached = [value in results and value in self._totals for value in leaves(Value, [node.result])]
 
         def cotangent(value: Value) -> Tensor:
-            total = self._total(value) if value in node.outputs or value in renamed else _filled(value, 0)
+            total = self._total(value) if value in results else filled_as(value, 0)
             return _workable(total, value) if rule else as_value(total, value)
 
         cotangents = map_leaves(Value, cotangent, node.result)
-        if rule:
-            pairs = self._by_built_in_rule(node, rule, cotangents, substitute(renamed, node.result))
-        else:
-            pairs = list(_pulled_back(node, cotangents, self.tensor_of, self._tracer))
-        for value, gradient in pairs:
-            self.add(value, gradient)
-        return [gradient for value, gradient in pairs if self._varies(value)]
+        operands = {value: self._as_it_was(value) for value in node.inputs}
+        if rule is None:
+            for value, gradient in _pulled_back(node, cotangents, operands.__getitem__, self._tracer):
+                self.add(value, gradient)
+        elif not rule.is_flat:
+            arguments = {**map_leaves(Value, operands.__getitem__, dict(node.arguments)), "result": result}
+            with _as_gradient_of(node):
+                self._by_built_in_rule(node, rule, cotangents, arguments, reached)
 
-    def _by_built_in_rule(self, node: Node, rule: Rule, cotangents: Any, result: Any) -> list[tuple[Value, Tensor]]:
-        if rule.is_flat:
-            return []
-        given, start, pairs = node.arguments, len(self._tracer.nodes), []
-        arguments = map_leaves(Value, self.tensor_of, {**given, "result": result})
-        with _as_gradient_of(node):
-            if (again := rule.expand(arguments)) is not None:
-                self._survey(nodes := self._tracer.nodes[start:])
-                for each, cotangent in zip(leaves(Tensor, [again]), leaves(Tensor, [cotangents]), strict=False):
-                    self.add(self._tracer.value_of(each), shaped(cotangent, each.spec.dims))
-                for inner in reversed(nodes):
-                    self.pass_through(inner)
-                return []
-            for name, argument in given.items():
-                values = leaves(Value, [argument])
-                found = rule.gradient(name, cotangents, arguments) if any(map(self._varies, values)) else None
-                for value, gradient in zip(values, leaves(Tensor, [found]), strict=found is not None):
-                    pairs.append((value, summed_to(gradient, value.spec.dims)))
-        return pairs
-
-    def _fault(self, node: Node, read: Iterable[Value], changed: dict[Value, Node]) -> str | None:
-        """What is wrong if the gradient of `node` reads these values after the whole forward pass."""
-        for value in read:
-            later = self._changers.get(self._root(self._written.get(value, value)))
-            if changer := later or changed.get(self._root(value)):
-                return f"{node.call}: its gradient needs an operand that {changer.call} changes or frees"
-        return None
+    def _by_built_in_rule(
+        self, node: Node, rule: Rule, cotangents: Any, arguments: dict[str, Any], reached: list[bool]
+    ) -> None:
+        start = len(self._tracer.nodes)
+        if again := leaves(Tensor, [rule.expand(arguments)]):
+            if any(reached[len(again) :]):
+                raise OpError(f"there is no gradient through output {reached.index(True, len(again))}")
+            self._survey(nodes := self._tracer.nodes[start:])
+            for each, cotangent in zip(again, leaves(Tensor, [cotangents]), strict=False):
+                self.add(self._tracer.value_of(each), shaped(cotangent, each.spec.dims))
+            for inner in reversed(nodes):
+                self.pass_through(inner)
+            return
+        for name, argument in node.arguments.items():
+            values = leaves(Value, [argument])
+            found = rule.gradient(name, cotangents, arguments) if any(map(self._varies, values)) else None
+            for value, gradient in zip(values, leaves(Tensor, [found]), strict=found is not None):
+                self.add(value, summed_to(gradient, value.spec.dims))
 
     def _total(self, value: Value) -> Tensor:
-        return self._totals.pop(value) if value in self._totals else _filled(value, 0)
+        return self._totals.pop(value) if value in self._totals else filled_as(value, 0)
 
     def _root(self, value: Value) -> Value:
         return self._roots.get(value, value)
 
     def _varies(self, value: Value) -> bool:
-        return value.dtype.is_float and self._root(value) in self._varying
+        return value.dtype.is_float and self._root(self._originals.get(value, value)) in self._varying
 
 
 def _workable(cotangent: Tensor, value: Value) -> Tensor:
@@ -188,6 +186,9 @@ def _as_gradient_of(node: Node) -> Iterator[None]:
         yield
     except OpError as error:
         error.args = (f"{node.call}: in its gradient: {error}",)
+        raise
+    except Exception as error:
+        error.add_note(f"in the gradient of {node.call}")
         raise
     finally:
         thread.call = outer
@@ -218,6 +219,8 @@ def _pulled_back(
             if result.spec.dims != value.spec.dims:
                 shapes = f"{list(result.spec.dims)} in slot {place}, whose argument has shape {list(value.spec.dims)}"
                 raise ContractError(f"{node.call}: the vjp returned shape {shapes}")
+            if result.device() is not value.device:
+                raise ContractError(f"{node.call}: the vjp returned {Value.of(result)} in slot {place}, for {value}")
             yield value, result
 
 
@@ -240,8 +243,3 @@ def _as_if_called_directly(node: Node) -> Node:
     while site.code.co_filename.startswith(PACKAGE) and site.parent is not None:
         site = site.parent
     return attrs.evolve(node, call=node.call._replace(code=site.code, offset=site.offset, parent=thread.call))
-
-
-def _filled(value: Value, number: int) -> Tensor:
-    assert value.device is not None
-    return ttnn.full(value.shape, number, value.dtype, Layout.TILE, value.device)

@@ -41,7 +41,7 @@ class Rule:
         derivatives: For each of the op's first parameters, the function that gives its gradient, or `None` for zero.
             That may have the broadcast shape, or any shape with the operand's elements.
         equivalent: Computes the result from other ops, and is differentiated in the op's place. Only what that needs of
-            it is run. It may leave out indices at the end, or return `None` to leave the call to the derivatives.
+            it is run. It may leave out the last outputs, or return `None` to leave the call to the derivatives.
         is_flat: The op is constant wherever it has a derivative.
     """
 

@@ -51,6 +51,11 @@ def filled(like: Tensor, dims: Sequence[int], number: float, dtype: DataType | N
     return ttnn.full(dims, number, dtype or like.dtype, Layout.TILE, device_of([like]))
 
 
+def filled_as(value: Value, number: int) -> Tensor:
+    assert value.device is not None
+    return ttnn.full(value.shape, number, value.dtype, Layout.TILE, value.device)
+
+
 def as_tensor(operand: Tensor | float, like: Tensor) -> Tensor:
     """A number keeps all of float32's bits."""
     return operand if isinstance(operand, Tensor) else filled(like, (), operand, DataType.FLOAT32)

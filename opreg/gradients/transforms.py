@@ -10,7 +10,7 @@ import attrs
 
 from opreg.errors import ArgumentTypeError, OpError, type_name
 from opreg.gradients.backward import with_backward_pass
-from opreg.gradients.tensors import as_value
+from opreg.gradients.tensors import as_value, filled_as
 from opreg.graph import passes, replay
 from opreg.graph.graph import Graph, name_of
 from opreg.graph.nodes import Value
@@ -18,15 +18,16 @@ from opreg.graph.tracer import record
 from opreg.launch import device_of
 from opreg.tensor import Tensor
 from opreg.trees import Reach, leaves, map_leaves
+from opreg.trees.forms import form_of, rebuilt
 
-_NESTED = Reach.FIELDS  # as `compile` looks for tensors
+_NESTED = Reach.OBJECTS  # a tensor that was overlooked would come back as its own gradient
 
 
 def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
     """The function that gives the gradient of `fn`, which must return a tensor of one element.
 
     Args:
-        argnums: The position of the argument to differentiate by. It is a tensor, or containers and dataclasses that
+        argnums: The position of the argument to differentiate by. It is a tensor, or containers and objects that
             hold some, and its gradient has the same form and specs. For several positions the gradient is a tuple.
         has_aux: `fn` returns a pair whose second part is not differentiated, and the result is `(gradient, aux)`.
     """
@@ -47,8 +48,9 @@ def value_and_grad(
 def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fn(*primals)`, and the function from a cotangent of that to a tuple with the cotangent of each primal.
 
-    The second keeps alive the tensors that it needs, which must not be changed meanwhile. With `has_aux`, `fn` returns
-    a pair whose second part is not differentiated, and that comes third.
+    The second keeps alive the tensors that it needs, which must not be changed meanwhile. It takes `None` for a part
+    whose cotangent is zero. With `has_aux`, `fn` returns a pair whose second part is not differentiated, and that comes
+    third.
     """
     forward, tensors, given, result, aux = _traced("vjp", fn, primals, has_aux)
     outputs = leaves(Value, result, _NESTED)
@@ -113,7 +115,7 @@ def _traced(
     def flat(*traced: Tensor) -> Any:
         return fn(*map_leaves(Value, dict(zip(tensors, traced, strict=True)).__getitem__, given, _NESTED))
 
-    given = [map_leaves(Tensor, value_of, each, _NESTED) for each in primals]
+    given = [_unshared(each, value_of, {}) for each in primals]
     for primal in given:
         if not leaves(Value, [primal], _NESTED) and not isinstance(primal, dict | list | tuple | None):
             raise ArgumentTypeError(
@@ -125,6 +127,16 @@ def _traced(
     graph = Graph(name_of(fn), tuple(tensors), tracer.nodes, result, tracer.constants)
     result, aux = result if has_aux else (result, None)
     return graph, list(tensors.values()), given, result, aux
+
+
+def _unshared(tree: Any, value_of: Callable[[Tensor], Value], around: dict[int, Any]) -> Any:
+    """`tree` with values for tensors. A part that is in two places is copied twice, unless it holds itself."""
+    if isinstance(tree, Tensor):
+        return value_of(tree)
+    if id(tree) in around or not leaves(Tensor, [tree], _NESTED):
+        return around.get(id(tree), tree)
+    inside = dict(around)
+    return rebuilt(tree, form_of[type(tree)], _NESTED, lambda part: _unshared(part, value_of, inside), inside)
 
 
 def _in_form(gradients: dict[Value, Value], primals: Any) -> Any:
@@ -139,7 +151,7 @@ def _run(graph: Graph, tensors: Sequence[Tensor]) -> Any:
 def _split(whole: Graph, forward: Graph, seeds: Sequence[Value]) -> tuple[Graph, Graph]:
     """The forward pass, which also returns what the backward pass needs of it, and the backward pass."""
     known, calls = set(forward.inputs), {id(node.call) for node in forward.nodes}
-    count = sum(id(node.call) in calls for node in whole.nodes)
+    count = max((place for place, node in enumerate(whole.nodes, 1) if id(node.call) in calls), default=0)
     known.update(value for node in whole.nodes[:count] for value in node.outputs)
     *results, gradients = whole.result
     used = [*(value for node in whole.nodes[count:] for value in node.inputs), *leaves(Value, gradients, _NESTED)]
@@ -150,7 +162,9 @@ def _split(whole: Graph, forward: Graph, seeds: Sequence[Value]) -> tuple[Graph,
 
 
 def _alongside(result: Any, cotangent: Any) -> list[Tensor]:
-    """The tensors of `cotangent`, in the order of the values of `result`."""
+    """The tensors of `cotangent`, in the order of the values of `result`. `None` stands for zeros."""
+    if cotangent is None:
+        return [filled_as(value, 0) for value in leaves(Value, [result], _NESTED)]
     if type(result) is Value:
         if not isinstance(cotangent, Tensor) or cotangent.spec.dims != result.spec.dims:
             got = cotangent.spec if isinstance(cotangent, Tensor) else type_name(cotangent)

@@ -167,16 +167,36 @@ def test_a_gradient_passes_an_op_that_overwrites_a_whole_tensor(device):
         ttnn.multiply(a, b, output_tensor=buffer)
         return ttnn.subtract_(ttnn.add_(buffer, before), b)
 
-    with pytest.raises(OpError, match=r"ttnn\.exp .*that ttnn\.multiply .*changes"):
-        compare(device, case("needs what was lost", ours, lambda a, b: a * b + b.exp() + a - b, (2, 3), (2, 3)))
+    compare(device, case("overwritten", ours, lambda a, b: a * b + b.exp() + a - b, (2, 3), (2, 3)), order=2)
 
-    def fine(a, b):
-        buffer = -b
-        before = buffer + a
-        ttnn.multiply(a, b, output_tensor=buffer)
-        return ttnn.multiply_(ttnn.add_(buffer, before), 3)
 
-    compare(device, case("fine", fine, lambda a, b: 3 * (a * b - b + a), (2, 3), (2, 3)), order=2)
+def test_what_a_gradient_needs_is_saved_from_writes_and_moves(device):
+    def ours(a, b):
+        gate = a * b
+        ttnn.silu(gate, output_tensor=gate)
+        ttnn.multiply_(ttnn.multiply_(gate, gate), a)
+        weights = ttnn.reallocate(ttnn.softmax(gate))
+        return ttnn.add_(weights, weights * b, activations=[ttnn.UnaryWithParam(ttnn.UnaryOpType.TANH)])
+
+    def theirs(a, b):
+        return ((F.silu(a * b) ** 2 * a).softmax(-1) * (1 + b)).tanh()
+
+    compare(device, case("in place", ours, theirs, (2, 3), (2, 3)), order=2)
+
+
+def test_nothing_is_saved_that_no_gradient_reads(put):
+    graph = opreg.trace(opreg.grad(total(lambda x: ttnn.multiply_(ttnn.add_(x * 2, x), 3))), put(2, 3))
+    assert "ttnn.clone" not in [node.name for node in graph.nodes]
+
+
+def test_a_convolution_may_return_its_prepared_weights_but_they_have_no_gradient(put):
+    x, weight = put(1, 4, 4, 8, layout=ttnn.ROW_MAJOR_LAYOUT), put(8, 8, 1, 1, layout=ttnn.ROW_MAJOR_LAYOUT)
+    sizes = {"in_channels": 8, "out_channels": 8, "batch_size": 1, "input_height": 4, "input_width": 4}
+    conv = partial(ttnn.conv2d, input_tensor=x, device=x.device(), kernel_size=(1, 1), **sizes)
+    found = opreg.grad(total(lambda w: conv(weight_tensor=w, return_weights_and_bias=True)[0]))(weight)
+    assert found.to_list() == opreg.grad(total(lambda w: conv(weight_tensor=w)))(weight).to_list()
+    with pytest.raises(OpError, match=r"ttnn\.conv2d .*no gradient through output 1"):
+        opreg.grad(total(lambda w: conv(weight_tensor=w, return_weights_and_bias=True)[1][0]))(weight)
 
 
 def test_a_write_is_refused_if_a_view_would_carry_its_gradient(put):

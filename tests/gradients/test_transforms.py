@@ -1,7 +1,9 @@
 """`grad`, `value_and_grad` and `vjp`, on ops that the tests define."""
 
 import dataclasses
+import types
 
+import attrs
 import numpy as np
 import pytest
 
@@ -83,6 +85,25 @@ def test_gradients_have_the_form_and_specs_of_nested_parameters(put, times, tota
     found = opreg.grad(lambda p, *, x: total(times(p["layers"][0].weight, x)))(parameters, x=put([3, 4]))
     assert (row(found["layers"][0].weight), found["layers"][0].name) == ([3, 4], "first")
     assert (row(found["unused"][0]), found["unused"][0].spec, found["unused"][1]) == ([0, 0], unused.spec, None)
+
+
+class Module:
+    def __init__(self, weight):
+        self.weight, self.owner = weight, self
+
+
+@pytest.mark.parametrize("kind", [Module, types.SimpleNamespace, attrs.make_class("Record", ["weight"], frozen=True)])
+@pytest.mark.parametrize("transform", [opreg.grad, lambda loss: opreg.compile(opreg.grad(loss))])
+def test_a_layer_of_any_class_has_a_gradient_for_each_place_that_it_is_in(put, times, total, kind, transform):
+    gradient = transform(lambda p: total(times(p[0].weight, times(p[1].weight, p[1].weight))))
+    for value in (2, 3):
+        found = gradient([kind(weight=put([value]))] * 2)
+        assert [(type(each), row(each.weight)) for each in found] == [(kind, [value**2]), (kind, [2 * value**2])]
+
+
+def test_none_is_a_cotangent_of_zeros(put, times):
+    _, pull_back = opreg.vjp(lambda x: (times(x, x), None, [x, ttnn.typecast(x, ttnn.int32)]), put([3]))
+    assert [row(pull_back(each)[0]) for each in [(put([1]), None, None), (None, None, [put([2]), None])]] == [[6], [2]]
 
 
 def test_aux_is_returned_and_not_differentiated(put, times, total):
@@ -201,7 +222,7 @@ def test_gradients_share_no_memory(put, total):
     assert len({each.buffer_address() for each in (*found, seed)}) == 3
 
 
-def test_a_write_is_refused_only_where_it_would_spoil_a_gradient(put, times, total):
+def test_a_write_happens_once_and_spoils_no_gradient(put, times, total):
     counter = put([0])
 
     def counts(x):
@@ -214,9 +235,25 @@ def test_a_write_is_refused_only_where_it_would_spoil_a_gradient(put, times, tot
         return result
 
     assert (row(opreg.grad(counts)(put([5]))), row(counter)) == ([1], [1])
-    with pytest.raises(OpError, match=r"needs an operand that ttnn\.add_"):
-        opreg.grad(overwrites)(put([1]), put([2]))
+    y = put([2])
+    _, pull_back = opreg.vjp(lambda x: overwrites(x, y), put([1]))
+    assert ([row(pull_back(put([g]))[0]) for g in (1, 3)], row(y)) == ([[2], [6]], [4])
     assert row(opreg.grad(lambda x: total(ttnn.add_(times(x, x), x)))(put([3]))) == [7]
+
+
+def test_a_rule_of_an_op_that_works_in_place_gets_the_old_values(put, total):
+    @register_operation("ttnn.my.scale_", writes="x", vjp=lambda g, x, y: [g * y, g * x])
+    def scale_(x: Tensor, y: Tensor) -> Tensor:
+        return launch_op(np.multiply, [x, y], x.spec, out=x)
+
+    found = opreg.grad(lambda x, y: total(scale_(scale_(x + 1, y), y)), (0, 1))(put([1, 2]), put([3, 4]))
+    assert list(map(row, found)) == [[9, 16], [12, 24]]
+
+
+def test_an_error_in_a_rule_names_the_op(put, total):
+    same = register_operation("ttnn.my.same", vjp=lambda g, x: [1 / 0])(identity)
+    with pytest.raises(ZeroDivisionError, match=r"in the gradient of ttnn\.my\.same"):
+        opreg.grad(lambda x: total(same(x)))(put([1]))
 
 
 def wrong_result(g: Tensor, x: Tensor) -> Tensor: ...
@@ -248,6 +285,7 @@ def test_registration_holds_a_vjp_to_the_op(rule, message):
         (lambda g, x: g, "must return list"),
         (lambda g, x: [g, g], "2 slots, for 1 tensor"),
         (lambda g, x: [ttnn.sum(g, -1, keepdim=True)], r"shape \[1, 1\] in slot 0"),
+        (lambda g, x: [ttnn.zeros(x.shape)], "on the host in slot 0"),
         (lambda g, x: [ttnn.add_(g, g)], "writes to a tensor that it was given"),
     ],
 )

@@ -19,7 +19,7 @@ from opreg.tensor import DataType, Tensor
 
 _HINTS = [
     "applied_shard_scheme", "config_tensor_in_dram", "deallocate_input", "device", "dram_slice_config",
-    "reallocate_halo_output", "return_indices", "return_output_dim", "slice_config",
+    "reallocate_halo_output", "return_indices", "return_output_dim", "return_weights_and_bias", "slice_config",
 ]  # fmt: skip
 
 
