@@ -18,7 +18,7 @@ from opreg.tensor import Dims
 class Patch:
     """What a kernel returns for an `out` tensor to have `out[index] = values` done, without copying the rest.
 
-    Every place that `index` names must be in the tensor: a slice is not cut short, as NumPy would cut it.
+    A slice may reach past the tensor, as in NumPy, but not so that the values have no place.
     For several writes to one output, give `Patch` the others as `more`.
     """
 
@@ -31,10 +31,10 @@ class Patch:
 
 
 def check_patch(patch: Patch, dims: Dims, slot: int) -> None:
-    """Refuse a slice that NumPy would silently cut short. It refuses any other index out of range by itself."""
+    """Refuse a slice that leaves the values no place. NumPy refuses any other index out of range by itself."""
     parts, axis = patch.index if isinstance(patch.index, tuple) else (patch.index,), 0
     for place, part in enumerate(parts):
-        if type(part) is slice and 0 <= axis < len(dims) and (fault := _fault(part, dims[axis])):
+        if type(part) is slice and 0 <= axis < len(dims) and (fault := _fault(patch, part, dims, axis)):
             text = f"{part.start}:{part.stop}:{part.step}".replace("None", "").removesuffix(":")
             raise ContractError(
                 f"the Patch for output {slot} has the slice {text} on axis {axis} of shape {list(dims)}, which {fault}"
@@ -54,8 +54,8 @@ def _axes(part: Any) -> int:
     return array.ndim if array.dtype == bool else 1
 
 
-def _fault(part: slice, size: int) -> str | None:
-    start, stop = part.start, part.stop
+def _fault(patch: Patch, part: slice, dims: Dims, axis: int) -> str | None:
+    start, stop, size = part.start, part.stop, dims[axis]
     if part.step is None and 0 <= (start or 0) <= (size if stop is None else stop) <= size:  # the usual slice
         return None
     step = 1 if part.step is None else operator.index(part.step)
@@ -65,9 +65,14 @@ def _fault(part: slice, size: int) -> str | None:
         is_inside = 0 <= named[0] < size and 0 <= named[-1] < size
     else:
         is_inside = min(first, beyond) <= min(start, stop) and max(start, stop) <= max(first, beyond)
-    if not is_inside:
-        return f"reaches outside the tensor: that axis has {size} elements"
-    return "ends before it starts, and so would write nothing" if not named and start != stop else None
+    given = np.shape(patch.values)
+    if 0 in given:
+        return None
+    if is_inside:  # one number may fill a range of any length, and so of none
+        return "ends before it starts, and so would write nothing" if not named and start != stop and given else None
+    room = np.broadcast_to(False, dims)[patch.index].shape
+    fits = range(size)[part] and all(have in (1, want) for have, want in zip(given[::-1], room[::-1], strict=False))
+    return None if fits else f"reaches outside the tensor: that axis has {size} elements"
 
 
 def _from_start(end: Any, size: int, default: int) -> int:

@@ -16,15 +16,23 @@ def zeros(device, shape=(4, 6), dtype=ttnn.bfloat16):
 
 S = np.s_
 INSIDE = [S[2:4], S[-4:], S[:-1], S[4:], S[2:2], S[1:5:2], S[::-1], S[3:-5:-1], S[..., :6], S[None, :4, 1:6], -1]
-OUTSIDE = [S[9:10], S[3:5], S[5:], S[-5:], S[:-5], S[0:5:2], S[4::-1], S[3:-6:-1], S[7:7], S[np.int64(3) : np.int64(5)]]
-OUTSIDE += [S[:, :7], S[..., 5:7], S[None, :5], S[:5, ...], S[[0, 1], 6:7], S[np.ones(4, bool), :7], S[True, :5]]
+ACROSS = [S[3:5], S[-5:], S[: 10**9], S[0:5:2], S[4::-1], S[3:-6:-1], S[np.int64(3) : np.int64(5)], S[:, :7], S[..., 5:7]]
+OUTSIDE = [S[9:10], S[4:5], S[5:], S[:-5], S[-6:-4], S[5:3:-1], S[7:7], S[np.int64(4) : np.int64(5)], S[:, 6:7]]
+OUTSIDE += [S[..., 6:7], S[None, 4:5], S[4:5, ...], S[[0, 1], 6:7], S[np.ones(4, bool), 6:7], S[True, 4:5], S[:9, 7:]]
 
 
-@pytest.mark.parametrize("index", INSIDE, ids=str)
-def test_an_index_inside_the_tensor_means_what_it_does_in_numpy(device, index):
-    expected = np.zeros((4, 6))
-    expected[index] = 1
-    np.testing.assert_array_equal(patch(zeros(device), index, 1.0).to_numpy(), expected)
+@pytest.mark.parametrize("index", INSIDE + ACROSS, ids=str)
+def test_an_index_that_has_a_place_for_the_values_means_what_it_does_in_numpy(device, index):
+    counted = np.arange(24.0).reshape(4, 6)
+    for values in 1.0, counted[index]:
+        expected = np.zeros((4, 6))
+        expected[index] = values
+        np.testing.assert_array_equal(patch(zeros(device), index, values).to_numpy(), expected)
+
+
+@pytest.mark.parametrize(("index", "values"), [(S[4:8], np.ones((0, 6))), (S[3:1], np.ones((0, 6))), (S[3:1], 1.0)])
+def test_an_empty_range_may_be_given_nothing_or_be_filled(device, index, values):
+    assert not patch(zeros(device), index, values).to_numpy().any()
 
 
 @pytest.mark.parametrize("index", OUTSIDE, ids=str)
@@ -36,13 +44,13 @@ def test_a_slice_outside_the_tensor_is_refused(device, index):
 @pytest.mark.parametrize("index", [S[-1:0], S[3:1], S[1:3:-1]], ids=str)
 def test_a_slice_that_runs_the_wrong_way_is_refused(device, index):
     with pytest.raises(ContractError, match="ends before it starts"):
-        patch(zeros(device), index, 1.0).to_numpy()
+        patch(zeros(device), index, np.ones((1, 6))).to_numpy()
 
 
 @given(st.integers(0, 8), st.integers(1, 8), st.integers(1, 3))
-def test_a_slice_writes_every_row_that_it_names_or_is_refused(device, start, count, step):
+def test_a_slice_writes_every_row_that_it_is_given_or_is_refused(device, start, count, step):
     rows = range(start, start + count * step, step)
-    written = patch(zeros(device, (8, 1)), slice(rows.start, rows.stop, step), 1.0)
+    written = patch(zeros(device, (8, 1)), slice(rows.start, rows.stop, step), np.ones((count, 1)))
     if rows[-1] < 8:
         assert np.flatnonzero(written.to_numpy()).tolist() == list(rows)
     else:
@@ -51,7 +59,7 @@ def test_a_slice_writes_every_row_that_it_names_or_is_refused(device, start, cou
 
 
 @pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b, ttnn.float32])
-@pytest.mark.parametrize("bad", [S[250:257], S[:, 240:272], 256, S[0, 256], S[[0, -257]], S[0, 0, 0:1]], ids=str)
+@pytest.mark.parametrize("bad", [S[256:257], S[:, 256:272], 256, S[0, 256], S[[0, -257]], S[0, 0, 0:1]], ids=str)
 def test_a_bad_patch_among_others_spoils_a_large_tensor_until_it_is_overwritten(device, dtype, bad):
     cache = patch(zeros(device, (256, 256), dtype), 0, 1.0, [Patch(1, 1.0, [Patch(bad, 1.0)])])
     for tensor in cache, patch(cache, 2, 1.0):
