@@ -59,6 +59,7 @@ class Buffer:
     async def push(self, *tiles: ArrayLike) -> None:
         """Wait until there is room for all of `tiles`, and add them, rounded to the buffer's dtype."""
         held = [quantize(_one_tile(tile, f"buffer {self.name!r}"), self._dtype) for tile in tiles]
+        self._traffic.offered += len(held)
         await _until(_Wait(self, len(held), for_room=True))
         self._traffic.note_push(len(held))
         self._tiles.extend(held)
@@ -152,6 +153,7 @@ class Core:
         return tensor
 
 
+@np.errstate(all="ignore")
 def run(core: Core, stages: Mapping[str, Stage]) -> None:
     """Give each stage in turn the core until it must wait, so every run takes the same steps."""
     running = {name: stage(core) for name, stage in stages.items()}
@@ -182,6 +184,27 @@ def mistakes_of(cores: Sequence[Core]) -> list[str]:
             for kind, text in buffer._traffic.mistakes():
                 found.setdefault((name, kind), f"on {core}, buffer {name!r} {text}")
     return list(found.values())
+
+
+def missing_releases(cores: Sequence[Core], with_two_units: Callable[[], Core]) -> list[str]:
+    """With one unit of work for each core, a missing release leaves a buffer looking like one of constants.
+
+    If the cores are left with different tiles, a trial tells: more are pushed for two units, and no more are awaited.
+    """
+    if len(cores) < 2 or len(cores[0].work) > 1:
+        return []
+    suspects = {
+        name: buffer._traffic
+        for name, buffer in cores[0]._buffers.items()
+        if 0 < buffer._traffic.constants == len(buffer)
+        and len({b"".join(tile.tobytes() for tile in core[name]._tiles) for core in cores}) > 1
+    }
+    trial = {name: buffer._traffic for name, buffer in with_two_units()._buffers.items()} if suspects else {}
+    return [
+        f"on {cores[0]}, buffer {name!r} {traffic.unreleased()}"
+        for name, traffic in suspects.items()
+        if traffic.constants == trial[name].constants < trial[name].offered
+    ]
 
 
 def _resume(stage: Coroutine[Any, Any, None], core: Core) -> _Wait | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import itertools
@@ -14,7 +15,7 @@ import numpy as np
 from opreg.device.admission import overflow
 from opreg.device.executor import Kernel, Program
 from opreg.device.steps import Run
-from opreg.device.tile_cores import Buffer, Core, Stage, mistakes_of, run
+from opreg.device.tile_cores import Buffer, Core, Stage, missing_releases, mistakes_of, run
 from opreg.device.tile_tensors import POISONS, TILE, Sink, Source
 from opreg.errors import ContractError, OpError, OutOfMemoryError
 from opreg.tensor import Array, CoreCoord, CoreGrid, CoreRange, CoreRangeSet, DataType, Layout, TensorSpec
@@ -109,6 +110,9 @@ class TileProgram(Program):
                 raise OpError(f"the program's grid has core ({x}, {y}), and the chip has {chip.grid.x}×{chip.grid.y}")
         return cores
 
+    def _buffers(self) -> list[Buffer]:
+        return [Buffer(name, each.tiles, each.dtype) for name, each in self.buffers.items()]
+
     def _kernel(
         self,
         shares: dict[CoreCoord, range],
@@ -116,25 +120,32 @@ class TileProgram(Program):
         outputs: Sequence[TensorSpec],
         *arrays: Array,
     ) -> list[Array]:
-        def attempt(poison: int) -> tuple[list[Core], list[Sink]]:
+        def idle(shares: dict[CoreCoord, range], poison: int) -> tuple[list[Core], list[Sink]]:
             sources = [
                 None if spec is None else Source(spec, array, poison)
                 for spec, array in zip(inputs, arrays, strict=True)
             ]
-            cores, sinks = [], [Sink(spec) for spec in outputs]
-            for coord, work in shares.items():
-                buffers = [Buffer(name, each.tiles, each.dtype) for name, each in self.buffers.items()]
-                cores.append(Core(coord, work, buffers, sources, sinks))
-                with np.errstate(all="ignore"):
-                    run(cores[-1], self._stages)
+            sinks = [Sink(spec) for spec in outputs]
+            return [Core(coord, work, self._buffers(), sources, sinks) for coord, work in shares.items()], sinks
+
+        def attempt(poison: int) -> tuple[list[Core], list[Sink]]:
+            cores, sinks = idle(shares, poison)
+            for core in cores:
+                run(core, self._stages)
             _check_written(sinks, cores)
             return cores, sinks
+
+        def with_two_units() -> Core:
+            (core,), _ = idle({next(iter(shares)): range(2)}, 0)
+            with contextlib.suppress(Exception):  # the program may be right only for the grid that it was given
+                run(core, self._stages)
+            return core
 
         cores, sinks = attempt(0)
         if any(core._unfilled for core in cores):
             for poison in range(1, POISONS):
                 _check_same(sinks, attempt(poison)[1])
-        if mistakes := mistakes_of(cores):
+        if mistakes := mistakes_of(cores) or missing_releases(cores, with_two_units):
             card_warning("\n  ".join([_MISUSE, *mistakes]))
         return [sink.array for sink in sinks]
 

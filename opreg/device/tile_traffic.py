@@ -29,6 +29,18 @@ class Traffic:
         self._consumers: dict[str, str] = {}  # and of its first wait or release
         self._pushed = self._awaited = self._released = 0  # each counts from the first tile ever pushed
         self._early_release = ""
+        self.offered = 0  # tiles, whether or not there was room for them
+
+    @property
+    def constants(self) -> int:
+        """How many tiles have been awaited, if none has been released."""
+        return 0 if self._released else self._awaited
+
+    def unreleased(self) -> str:
+        return (
+            f"is filled for each unit of work by {_listed(self._producers)}, and never released by "
+            f"{_listed(self._consumers)}; a core with a second unit would use the tiles of the first again"
+        )
 
     def note_push(self, count: int) -> None:
         self._note(self._producers)

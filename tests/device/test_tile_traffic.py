@@ -5,6 +5,7 @@ import re
 import threading
 import warnings
 
+import attrs
 import numpy as np
 import pytest
 
@@ -88,6 +89,33 @@ def test_a_mistake_warns_at_the_calling_line_or_is_raised(device, bug, decorator
         assert [(each.filename, each.lineno) for each in caught] == [(__file__, line)]
         with ttnn.manage_config("strict_card", True), pytest.raises(CardLimitError, match=message):
             answer(negate(x, bug))
+
+
+@pytest.mark.parametrize("room", [1, 4])
+def test_a_missing_release_is_found_when_each_core_has_one_tile(device, room):
+    def launch(bug):
+        buffers = dict.fromkeys(["scale", "in", "out"], CircularBuffer(room, ttnn.bfloat16))
+        return answer(launch_op(attrs.evolve(negation(bug), grid=None, buffers=buffers), [x], x.spec))
+
+    x = operand(device)
+    assert launch("") == [-1, -2]
+    with pytest.warns(CardLimitWarning, match=rf"'in' is filled .* by reader {LINE}, and never released by compute"):
+        assert launch("no release") == [-1, -2]
+
+
+@pytest.mark.parametrize("share", [lambda core: core.work, lambda core: core.work[:1], lambda core: [core.coord.x]])
+def test_each_core_may_keep_its_own_share_in_a_buffer(device, share):
+    async def reader(core):
+        await core["in"].push(*[core.read(0, tile) for tile in share(core)])
+
+    async def writer(core):
+        for tile, values in zip(core.work, await core["in"].front(len(share(core))), strict=True):
+            core.write(0, tile, values)
+
+    x = operand(device)
+    for room in 1, 2:
+        program = TileProgram(reader, None, writer, work=2, buffers={"in": CircularBuffer(room, ttnn.bfloat16)})
+        assert answer(launch_op(program, [x], x.spec)) == [1, 2]
 
 
 def test_the_verdict_follows_the_settings_of_the_call_and_the_filters_of_the_wait(device):
