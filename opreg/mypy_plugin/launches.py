@@ -13,6 +13,7 @@ from opreg.mypy_plugin import calls, functions
 from opreg.mypy_plugin.calls import Context
 
 _SPEC, _PLAN = "opreg.tensor.spec.TensorSpec", "opreg.launch.plans.Plan"
+_BLOCKS = "defs", "body", "bodies", "else_body", "handlers", "finally_body"  # where statements hold others
 
 
 def result(context: FunctionContext) -> Type:
@@ -22,12 +23,25 @@ def result(context: FunctionContext) -> Type:
     if form.kind in ("tuple", "variadic"):
         specs = _specs(context, {name: each.value for name, each in given.items()})
         return _with_tensors(specs, tensor) if isinstance(specs, TupleType | types.UnionType) else default
+    # A list that is written out and unpacked at once, as in `a, b = launch_op(...)`, has a type for each item.
+    items = calls.items_of(given["specs"].value) if "specs" in given and form.kind == "list" else None
+    if items and _unpacks(calls.checker_of(context).scope.stack[-1], context.context):
+        slots = [_with_tensors(calls.type_of(context, item), tensor) for item in items]
+        return TupleType(slots, context.api.named_generic_type("builtins.tuple", [tensor]))
     # A new list that is first kept in a variable may yet be returned as a list of optional tensors.
     wanted = list(map(functions.form_of, calls.checker_of(context).return_types[-1:]))
     if form == Form("list", (TENSOR,)) and wanted == [GRADIENTS] and context.api.type_context[-1] is None:
         either = types.UnionType([tensor, types.AnyType(types.TypeOfAny.special_form)])
         return context.api.named_generic_type("builtins.list", [either])
     return default
+
+
+def _unpacks(node: object, call: nodes.Context) -> bool:
+    """Whether a statement in `node` unpacks the result of `call`. mypy does not tell a hook what a call is part of."""
+    if isinstance(node, nodes.AssignmentStmt):
+        return node.rvalue is call and all(isinstance(each, nodes.TupleExpr | nodes.ListExpr) for each in node.lvalues)
+    inner = node if isinstance(node, list) else [getattr(node, name, None) for name in _BLOCKS]
+    return any(_unpacks(each, call) for each in inner if each is not None)
 
 
 def _specs(context: Context, given: Mapping[str | None, nodes.Expression | None]) -> types.ProperType | None:

@@ -173,6 +173,7 @@ RULE = (
     f"def rule(s: TensorSpec) -> Plan[tuple[{'TensorSpec, ' * 5}TensorSpec | None]]:\n"
     "    return Plan((s, s, s, s, s, None), lambda a: (a, a, a, a, a, None))"
 )
+LISTED = "launch_op(lambda a: [a, None], [x], [s, o])"
 NAMED = "launch_op(lambda a: (a, None), [x], Specs(s, o))"
 
 # Each registers, and comes with whether a call and its gradient then succeed.
@@ -185,6 +186,8 @@ CALLS = {
     "cached_rule_with_none": (returning(tensors(6), "return launch_plan(rule(s), [x])", RULE), False),
     "named_specs": (returning("Tensor", f"return {NAMED}.first", SPECS), True),
     "named_specs_with_none": (returning("Tensor", f"return {NAMED}.second", SPECS), False),
+    "unpacked": (returning("Tensor", f"if not w: a, b = {LISTED}; return a\n    return x"), True),
+    "unpacked_none": (returning("Tensor", f"a, b = {LISTED}; return b"), False),
     "absent_input": (returning("Tensor", "return launch_op(lambda a, b: a, [x, None], s)"), True),
     "kernel_with_default": (returning("Tensor", "return launch_op(lambda a, n=2: a * n, [x], s)"), True),
     "kernel_of_any_count": (returning("Tensor", "return launch_op(lambda *a: a[0], [x, x], s)"), True),
