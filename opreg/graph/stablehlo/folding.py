@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -77,10 +77,21 @@ def _shift_right(letter: str) -> Callable[..., Any]:
     return shift
 
 
+def _reduce(op: Op, x: Array, start: Array, *others: Array) -> Any:
+    """Only of integers and booleans, whose result does not depend on the order."""
+    element, block = op.results[0].kind.element, op.regions[0]
+    name = None if others else block.formula("ab").removesuffix("(a, b)")
+    is_exact = not element.is_float and element.bits != 4 and element is op.operands[0].kind.element
+    if not is_exact or name not in ("add", "and", "maximum", "minimum", "or"):
+        return None
+    return cast(Any, _PLAIN[name]).reduce(_whole(op, x), tuple(op.attributes["dimensions"]), initial=start)
+
+
 _PLAIN: dict[str, Callable[..., Any]] = {
     "abs": np.abs, "add": np.add, "and": np.bitwise_and, "maximum": np.maximum, "minimum": np.minimum,
     "multiply": np.multiply, "negate": np.negative, "not": np.invert, "or": np.bitwise_or, "select": np.where,
     "shift_left": np.left_shift, "subtract": np.subtract, "xor": np.bitwise_xor,
+    "ceil": np.ceil, "floor": np.floor, "sqrt": np.sqrt,
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
     "sign": lambda x: np.where(x == 0, x, np.sign(x)),
 }  # fmt: skip
@@ -96,6 +107,7 @@ _BY_ELEMENT: dict[str, Callable[..., Any]] = {
 _COPYING: dict[str, Callable[..., Any]] = {
     "concatenate": _concatenate,
     "dynamic_slice": _dynamic_slice,
+    "reduce": _reduce,
     "reshape": lambda op, x: _whole(op, x).reshape(op.results[0].kind.dims),
 }
 _FREE: dict[str, Callable[..., Any]] = {
@@ -108,17 +120,22 @@ _FREE: dict[str, Callable[..., Any]] = {
 _FOLDS = _BY_ELEMENT | _COPYING | _FREE
 
 
+def known_term(op: Op) -> bool | None:
+    """The known side of a logical `and` or `or`, as in a loop's condition `i < n and ...`."""
+    terms = op.operands if op.name in ("stablehlo.and", "stablehlo.or") else ()
+    return next((each.number for each in terms if isinstance(each.number, bool)), None)
+
+
 def fold(op: Op) -> Array | None:
     """The result of `op`, in the form of `Var.known`, if it can be worked out cheaply."""
     (dialect, _, name), values = op.name.partition("."), list[Any](each.known for each in op.operands)
     if dialect != "stablehlo" or name not in _FOLDS or (kind := op.results[0].kind).element is OTHER:
         return None
     if any(each is None for each in values):
-        # A loop's condition may be `i < n and ...`.
-        is_false = name == "and" and any(each.number is False for each in op.operands)
-        return np.zeros((1,) * len(kind.dims), bool) if is_false else None
+        return np.full((1,) * len(kind.dims), name == "or") if known_term(op) is (name == "or") else None
     if name not in _FREE:
-        size = math.prod(kind.dims if name in _COPYING else np.broadcast_shapes(*(each.shape for each in values)))
+        whole = op.operands[0].kind.dims if name == "reduce" else kind.dims
+        size = math.prod(whole if name in _COPYING else np.broadcast_shapes(*(each.shape for each in values)))
         if size > LARGEST and all(each.kind.is_supported for each in (*op.operands, *op.results)):
             return None
         check_fits_host(size * kind.element.numpy.itemsize)

@@ -16,6 +16,7 @@ from opreg.graph.stablehlo.reading import read
 from opreg.graph.stablehlo.sites import Rule, Site, stretched, wrapped
 from opreg.graph.stablehlo.unrolling import Unroller
 from opreg.tensor import DataType, Dims, Layout, Tensor, TensorSpec
+from opreg.tensor.shape import MAX_RANK
 
 CONVERTERS: dict[str, Rule] = {
     **elementwise.RULES,
@@ -65,7 +66,7 @@ class _Faults:
             for (what, reason), places in self._places.items()
         ]
         if self._types:
-            lines[-1] += f"\nA tensor needs a static shape and one of {', '.join(DTYPES)}"
+            lines[-1] += f"\nA tensor needs a static shape of rank {MAX_RANK} or less, and one of {', '.join(DTYPES)}"
         if lines:
             heading = [f"{len(lines)} things cannot be imported:"] * (len(lines) > 1)
             raise OpError("from_stablehlo: " + "\n  ".join(heading + lines))

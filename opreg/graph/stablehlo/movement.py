@@ -60,6 +60,7 @@ def _unreadable(site: Site) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
+    "stablehlo.broadcast": lambda site, x: stretched(x, site.spec.dims),
     "stablehlo.broadcast_in_dim": _broadcast_in_dim,
     "stablehlo.concatenate": lambda site, *parts: joined(parts, site("dimension")),
     "stablehlo.constant": _unreadable,  # any other has been folded

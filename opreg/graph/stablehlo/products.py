@@ -53,6 +53,13 @@ def _dot_general(site: Site, a: Tensor, b: Tensor) -> Tensor:
     return reshaped(_matmul(a, b), site.spec.dims)
 
 
+def _dot(site: Site, a: Tensor, b: Tensor) -> Tensor:
+    if not a.spec.volume:
+        return site.constant(0)
+    a, b = _operands(site, a, b)
+    return reshaped(_matmul(reshaped(a, [-1, b.shape[0]]), reshaped(b, [b.shape[0], -1])), site.spec.dims)
+
+
 class _Convolution(NamedTuple):
     """The operands, the axes of each as `[batch or outputs, *space, channels]`, and how the window moves."""
 
@@ -161,4 +168,8 @@ def _any_if_boolean(rule: Callable[..., Tensor]) -> Rule:
     return lambda site, a, b: ttir.ne(rule(site, a, b), 0) if site.is_boolean else rule(site, a, b)
 
 
-RULES = {"stablehlo.convolution": _any_if_boolean(_convolution), "stablehlo.dot_general": _any_if_boolean(_dot_general)}
+RULES = {
+    "stablehlo.convolution": _any_if_boolean(_convolution),
+    "stablehlo.dot": _any_if_boolean(_dot),
+    "stablehlo.dot_general": _any_if_boolean(_dot_general),
+}

@@ -11,6 +11,7 @@ from opreg.errors import OpError
 from opreg.graph.stablehlo.nesting import check_nesting
 from opreg.graph.stablehlo.program import ELEMENTS, OTHER, Block, Kind, Op, Var
 from opreg.tensor import Array
+from opreg.tensor.shape import MAX_RANK
 
 
 def read(text: str) -> dict[str, Block]:
@@ -30,7 +31,7 @@ def read(text: str) -> dict[str, Block]:
         dialect.register_dialect(context)
     context.allow_unregistered_dialects = True  # so that their ops are listed with the others that are not supported
     try:
-        module = ir.Module.parse(text, context)
+        module = ir.Module.parse(text.encode(errors="replace"), context)
     except ir.MLIRError as error:
         raise OpError(f"from_stablehlo: {error}") from None
     reader = _Reader(ir, stablehlo)
@@ -68,7 +69,7 @@ class _Reader:
 
     def _kind(self, of: Any) -> Kind:
         if of not in self._kinds:
-            is_plain = isinstance(of, self._ir.RankedTensorType) and of.has_static_shape
+            is_plain = isinstance(of, self._ir.RankedTensorType) and of.has_static_shape and of.rank <= MAX_RANK
             element = ELEMENTS.get(str(of.element_type), OTHER) if is_plain else OTHER
             self._kinds[of] = Kind(tuple(of.shape) if is_plain else (), element, str(of))
         return self._kinds[of]

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from opreg.errors import OpError
-from opreg.graph.stablehlo.folding import fold
+from opreg.graph.stablehlo.folding import fold, known_term
 from opreg.graph.stablehlo.program import BOOLEAN, ELEMENTS, Block, Kind, Op, Var
 from opreg.limits import MAX_ITERATIONS, MAX_NESTING, MAX_UNROLLED
 
@@ -63,7 +63,7 @@ class Unroller:
         if name in _HINTS or (is_plain and operands[0].kind == op.results[0].kind):
             return operands
         operands = list(map(_as_index, operands)) if name in _INDEXING else operands
-        copy = Op(name, operands, _unknown(op.results), op.location, op.attributes)
+        copy = Op(name, operands, _unknown(op.results), op.location, op.attributes, op.regions)
         if (known := fold(copy)) is not None:
             return [Var(op.results[0].kind, known)]
         copy.regions = list(map(functools.partial(self.unrolled, scope=scope), op.regions))
@@ -116,7 +116,7 @@ class Unroller:
             (goes_on,) = self._inline(condition, state, scope)
             if goes_on.number is False:
                 return result
-            is_bounded = goes_on.number or any(map(_has_known_term, self._ops[first:]))
+            is_bounded = goes_on.number or any(known_term(each) is not None for each in self._ops[first:])
             is_running = goes_on if is_running.number else self._new("and", op, _FLAG, is_running, goes_on)
             state = self._inline(body, state, scope)
             if not is_bounded:
@@ -152,10 +152,6 @@ _CONTROL: dict[str, Callable[[Unroller, Op, list[Var], Scope], Sequence[Var]]] =
 
 def _unknown(like: Sequence[Var]) -> list[Var]:
     return [Var(each.kind) for each in like]
-
-
-def _has_known_term(op: Op) -> bool:
-    return op.name == "stablehlo.and" and any(each.number is True for each in op.operands)
 
 
 def _as_index(var: Var) -> Var:

@@ -60,6 +60,12 @@ def test_one_message_lists_everything_once_from_calls_and_regions_too():
         assert message.count(wanted) == 1, wanted
 
 
+def test_a_rank_that_no_tensor_has_and_text_that_has_no_encoding_are_refused():
+    for op in "constant dense<1>", "iota dim = 0":
+        assert "rank 32 or less" in refusal(function(f"%0 = stablehlo.{op} : tensor<{'1x' * 70}i32>"))
+    assert "Unable to parse" in refusal(function("\ud800"))
+
+
 def test_a_comparator_that_has_no_key_is_refused():
     text = lowered(jnp.sort, np.int32([1, 2])).as_text()
     assert "its comparator must" in refusal(text.replace("compare LT", "compare NE"))

@@ -12,7 +12,7 @@ from jax import lax
 
 from opreg.graph import from_stablehlo
 from tests.graph.looking import bits
-from tests.graph.stablehlo.comparing import assert_like_jax, lowered
+from tests.graph.stablehlo.comparing import assert_like_jax, lowered, put
 
 few = settings(max_examples=int(os.environ.get("OPREG_TEST_EXAMPLES", "4")))
 NUMBERS = st.sampled_from([np.float32, np.int32, jnp.bfloat16, np.uint32, np.int8])
@@ -192,3 +192,38 @@ def test_a_bounded_loop_may_end_early(device, limit):
         return lax.while_loop(lambda s: (s[0] < 6) & (s[1] < limit), lambda s: (s[0] + 1, s[1] * 2), (0, x))
 
     assert_like_jax(device, doubled, np.float32(1), np.float32(limit))
+
+
+CONDITIONS = {
+    "neither": lambda i, x: ~((i >= 5) | (x.sum() > 20)),
+    "any row": lambda i, x: jnp.any((i < 5) & (x < 20)),
+    "all counters": lambda i, x: jnp.all(i + jnp.arange(3) < 5),
+    "root": lambda i, x: jnp.floor(jnp.sqrt(i)) < 2,
+}
+
+
+@pytest.mark.parametrize("name", CONDITIONS)
+def test_a_counter_bounds_a_loop_in_any_form(device, name):
+    def program(x):
+        return lax.while_loop(lambda s: CONDITIONS[name](*s), lambda s: (s[0] + 1, s[1] * 2), (0, x))
+
+    for x in [0.01, 0.02], [6, 9]:
+        assert_like_jax(device, program, np.float32(x))
+
+
+@pytest.mark.parametrize(
+    ("line", "dims", "expected"),
+    [
+        ("dot %a, %b : (tensor<2x3xi32>, tensor<3xi32>)", "2x", [8, 26]),
+        ("dot %b, %b : (tensor<3xi32>, tensor<3xi32>)", "", 14),
+        ("broadcast %b, sizes = [2] : (tensor<3xi32>)", "2x3x", [[1, 2, 3]] * 2),
+    ],
+)
+def test_the_short_forms_of_a_product_and_a_broadcast(device, line, dims, expected):
+    graph = from_stablehlo(
+        f"""func.func @main(%a: tensor<2x3xi32>, %b: tensor<3xi32>) -> tensor<{dims}i32> {{
+          %0 = stablehlo.{line} -> tensor<{dims}i32>
+          return %0 : tensor<{dims}i32>
+        }}"""
+    )
+    assert graph(put(device, np.int32([[0, 1, 2], [3, 4, 5]])), put(device, np.int32([1, 2, 3]))).to_list() == expected
