@@ -23,6 +23,10 @@ __all__ = ["CONFIG", "Config", "manage_config"]
 MAX_DEVICES = 32
 
 
+class SettingError(OpError, ValueError):
+    """A setting does not exist, or cannot have the value. TT-NN raises `ValueError` for these."""
+
+
 @attrs.define(slots=False, eq=False)
 class Settings:
     """A value for every setting. Those in `in_force` never change, so a call can carry them to the worker."""
@@ -61,7 +65,7 @@ class Settings:
 
     def __attrs_post_init__(self) -> None:
         if self.exact and self.card_arithmetic:
-            raise OpError("the settings exact and card_arithmetic exclude each other; turn one off first")
+            raise SettingError("the settings exact and card_arithmetic exclude each other; turn one off first")
         object.__setattr__(self, "is_observed", self.enable_comparison_mode or self.enable_logging)
 
     @property

@@ -11,8 +11,7 @@ from typing import Any
 
 import attrs
 
-from opreg.config import CONFIG, Config
-from opreg.errors import OpError
+from opreg.config import CONFIG, Config, SettingError
 from opreg.verdicts import warn_caller
 
 __all__ = [
@@ -29,10 +28,6 @@ CONFIG_OVERRIDES = os.environ.get("TTNN_CONFIG_OVERRIDES") or None
 # These have flags of `opreg run`. TT-NN's conftest reloads the file for each test, and it must not undo the flags.
 _OPREGS_OWN = ("arch", "mesh_shape", "synchronous", "lenient", "strict_card", "exact", "card_arithmetic", "compute")
 _KINDS: dict[str, Any] = {"report_name": str | Path | None, "comparison_mode_pcc": float | int | None}
-
-
-class SettingError(OpError, ValueError):
-    """A setting does not exist, or cannot have the value. TT-NN raises `ValueError` for these."""
 
 
 def load_config_from_dictionary(config: Mapping[str, Any], from_file: bool = False) -> None:

@@ -67,6 +67,8 @@ class Plan(Generic[S_co]):
             )
         if self.kernel is not None or slots is not None:
             check_kernel(self.kernel)
+        if self.card_kernel is not None and not callable(self.card_kernel):
+            raise ContractError(f"a plan takes a function as its card_kernel, got {type_name(self.card_kernel)}")
         object.__setattr__(self, "_slots", slots)
         object.__setattr__(self, "_token", object() if self.steps else tuple(present))
         specs = [spec for spec in present if isinstance(spec, TensorSpec)]

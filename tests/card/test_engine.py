@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import opreg
 from opreg import OpError, Plan, Run, Tensor, cached_rule, card_arithmetic, launch_op, launch_plan, ttnn
 from opreg.ops.rules.engine import Blocks, Engine, pack
-from opreg.tensor import quantize
+from opreg.tensor import TensorSpec, quantize
+from tests.tensor.test_packed import packing_from
 
 HALF = Fraction(1, 2)
 
@@ -100,6 +101,22 @@ def test_card_arithmetic_and_exact_exclude_each_other():
     with ttnn.manage_config("exact", True), pytest.raises(OpError, match="exclude each other"):
         ttnn.CONFIG.card_arithmetic = True
     assert not ttnn.CONFIG.card_arithmetic
+    with pytest.raises(ValueError, match="exclude each other"):  # which `opreg run` and pytest give as a usage error
+        ttnn.load_config_from_dictionary({"exact": True, "card_arithmetic": True})
+
+
+def test_a_seed_gives_the_same_normal_values_in_card_arithmetic(device):
+    def drawn():
+        return ttnn.randn([128, 8191], device, seed=1).to_numpy()  # enough to meet ties
+
+    expected = drawn()
+    with ttnn.manage_config("card_arithmetic", True), packing_from(1 << 60):
+        np.testing.assert_array_equal(drawn(), expected)
+
+
+def test_a_card_kernel_must_be_a_function():
+    with pytest.raises(opreg.ContractError, match="a function as its card_kernel, got int"):
+        Plan(TensorSpec((1,), ttnn.bfloat16, ttnn.TILE_LAYOUT), np.negative, card_kernel=3)
 
 
 def test_a_users_product_follows_the_mode(names):

@@ -41,6 +41,7 @@ from opreg.tensor import (
     TensorSpec,
     Values,
     ceil_div,
+    quantize,
 )
 from opreg.tensor.packed import is_packed, new
 
@@ -72,6 +73,12 @@ def _drawn(spec: TensorSpec, draw: Callable[[Dims], Array]) -> Held:
 def _uniform_values(spec: TensorSpec, source: Source, low: float, high: float, *_: Held) -> Held:
     generator = source()
     return _drawn(spec, lambda dims: _rounded_down(low + (high - low) * generator.random(dims), low, spec.dtype))
+
+
+def _normal_values(spec: TensorSpec, source: Source) -> Held:
+    """They are rounded here, so that a seed gives the same ones in every arithmetic."""
+    generator = source()
+    return _drawn(spec, lambda dims: quantize(generator.standard_normal(dims, np.float32), spec.dtype))
 
 
 def _rounded_down(values: Array, low: float, dtype: DataType) -> Array:
@@ -155,7 +162,7 @@ def rand(
 def randn_plan(spec: TensorSpec) -> Plan:
     checks.require_dtype("the result", spec, _FLOATS)
     steps = _drawing(spec, Run("map", "RandnDeviceOperation", {"output": 2 * tile_bytes(spec.dtype)}), spec.dtype)
-    return Plan(spec, lambda source: _drawn(spec, functools.partial(source().standard_normal, dtype=np.float32)), steps)
+    return Plan(spec, functools.partial(_normal_values, spec), steps)
 
 
 @register_operation("ttnn.randn", writes=())
