@@ -132,8 +132,7 @@ def rerun(launch: Launch, operands: Sequence[Any], *, ideal: bool = True) -> lis
 def write(launch: Launch, target: Storage, result: Any, origin: Call | None = None, name: str = "") -> None:
     """Do to the shadow of `target` what `launch` is about to do to its values, but with `result`."""
     root = target.root
-    is_patch = Patch in map(type, result.values() if isinstance(result, Shards) else [result])
-    if not is_patch and len(launch.coords or target.coords) == len(root.coords):
+    if not is_patch(result) and len(launch.coords or target.coords) == len(root.coords):
         root.shadow = Shadow(reshaped(result, root.spec.dims), origin, name)
         return
     if root.shadow is None and allowance.used + 4 * root.spec.volume * len(root.coords) > allowance.limit:
@@ -144,6 +143,10 @@ def write(launch: Launch, target: Storage, result: Any, origin: Call | None = No
     launch.write(twin, result)
     if not isinstance(values := twin.root.load(), Spoiled):
         root.shadow = Shadow(values)
+
+
+def is_patch(result: Any) -> bool:
+    return Patch in map(type, result.values() if isinstance(result, Shards) else [result])
 
 
 def _twin(storage: Storage, values: Stored) -> Storage:

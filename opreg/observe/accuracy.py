@@ -40,7 +40,7 @@ MAX_CALLERS = 4
 MAX_KEYS = 1 << 14
 JUMP = 1.4  # a call is looked into if its built-up error is a record, and so many times that of the last like it
 _LOOKED_INTO = frozenset(16**power for power in range(8))  # and so are these, by number
-_LIBRARIES = (PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "scripts")))
+_LIBRARIES = (PACKAGE, "<frozen", "<string>", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "scripts")))
 
 
 class _Placed(Call):
@@ -116,7 +116,8 @@ class Follower:
             return True
         ideal = rerun(launch, [shadow_of(each) for each in sources])
         origin, name = None, ""
-        if is_move and all(each.is_float for each in dtypes) and all(origin for origin, _ in known):
+        is_from_host = all(each.is_float for each in dtypes) and all(origin for origin, _ in known)
+        if is_move and is_from_host and not any(map(shadows.is_patch, results)):
             origin, name = known[0] if known else (call, "")
             name = call.name_of(sources[0]) or name
         elif launch.kernel is not None and not is_exact:
@@ -134,7 +135,8 @@ class Follower:
     def _note(self, study: _Study, slot: int, got: Array, want: Array) -> None:
         """A line's own error takes more runs, so of many calls alike only some have it measured."""
         ledger, place, built = self.ledger, cast(Place, study.call.place), error(got, want)
-        count, last, highest = ledger.alike.get(key := (place, study.launch.key, slot), (0, 0.0, 0.0))
+        key = place, study.launch.key, slot, frozenset(study.clues.skipped)  # `launch_op` keys by specs alone
+        count, last, highest = ledger.alike.get(key, (0, 0.0, 0.0))
         if len(ledger.alike) > MAX_KEYS:
             ledger.alike.clear()
         ledger.alike[key] = count + 1, built, max(built, highest)

@@ -30,7 +30,10 @@ def _wider(dtype: DataType) -> str:
 
 
 def for_input(name: str, dtype: DataType, made: Place) -> str:
-    return f"{_wider(dtype)} for {name}, which is {dtype.label} and comes from {short(made.sites[0])}"
+    sites = ", from ".join(
+        map(short, list(dict.fromkeys(made.sites))[:3])
+    )  # most programs convert all their weights in one helper
+    return f"{_wider(dtype)} for {name}, which is {dtype.label} and comes from {sites}"
 
 
 def for_output(dtype: DataType) -> str:
@@ -60,9 +63,9 @@ def for_arithmetic(clues: Clues, is_fidelity: bool) -> str:
     if CONFIG.card_arithmetic and any(step.mode for each in skipped if isinstance(each, Activation) for step in each):
         return "the accurate form of its approximate function" + f", and {wide}" * may_widen
     if softmax_approx_mode and low is not MathFidelity.LoFi:
-        return "math_approx_mode=False in the compute config"
+        return "math_approx_mode=False" + (f" and {wide}" if may_widen and not products else " in the compute config")
     if softmax_approx_mode is not None and (products or low):  # attention's exp is rough whatever the registers are
-        return fidelity
+        return fidelity or "matmul and softmax in its place, since attention always uses the fast exp"
     if may_widen:
         return wide
     return f"{packer} in the compute config" if packer and CONFIG.card_arithmetic else fidelity

@@ -66,7 +66,8 @@ def _scattered(total: int, count: int) -> Array:
 def error(got: Array, want: Array) -> float:
     """That of `distance`, sooner if the values are ordinary."""
     y, difference = want.ravel(), (got - want).ravel()
-    if 1e-20 < (size := y @ y) < 1e30 and (apart := difference @ difference) < 1e30 and y.min() > MASKED:
+    is_ordinary = 1e-20 < (size := y @ y) < 1e30 and (apart := difference @ difference) < 1e30
+    if is_ordinary and ((lowest := y.min()) > MASKED or lowest > -100 * y.max()):
         return math.sqrt(apart / size)
     return distance(got, want).error
 

@@ -13,6 +13,7 @@ from opreg.tensor import Array
 
 MAX_POINTS = 1000  # of the built-up error; past that, neighbours are merged
 MAX_PRINTED = 8
+_UNREPEATED = "a kernel fails on shadows, or may draw or keep state. If it does not, register its op pure=True."
 Site = tuple[str, int]  # a file and a line
 
 
@@ -91,7 +92,7 @@ class Ledger:
     def caveats(self) -> list[str]:
         restarts = ", ".join(dict.fromkeys(short(each.sites[0]) for each in list(self.restarts) if each))
         notes = [
-            restarts and f"The shadow starts again at {restarts}: a kernel is random, has state, or fails on shadows.",
+            restarts and f"The shadow starts again at {restarts}: {_UNREPEATED}",
             self.refusals and f"Memory was short for {self.refusals:,} shadows, so some rounding is not counted.",
         ]
         return [each for each in notes if isinstance(each, str) and each]
@@ -103,7 +104,7 @@ class Ledger:
 def listing(entries: Iterable[str]) -> str:
     """The first few of some entries, which are in order."""
     numbered = [f"{rank:2}. {entry}" for rank, entry in zip(range(1, MAX_PRINTED + 1), entries, strict=False)]
-    title = "the lines that add the most error, against a float32 shadow" if numbered else "no op computed floats"
+    title = "the lines that add the most error, against a float32 shadow" if numbered else "no result was measured"
     return "\n".join([f"opreg: accuracy: {title}", *numbered])
 
 

@@ -390,3 +390,37 @@ def test_comparison_excuses_a_cards_own_error_and_no_other(device, mode):
         with ttnn.manage_config("comparison_mode_should_raise_exception", True), pytest.raises(ComparisonError):
             wrong(a, b)
     assert relative(got, ttnn.to_numpy(a) @ ttnn.to_numpy(b)) > 0.2
+
+
+@pytest.mark.parametrize("mode", MODES[::2], indirect=True)
+def test_a_fault_in_a_users_product_is_found_under_the_error_of_many_layers(device, follower, mode):
+    def product(x, w, fidelity):
+        return launch_op(opreg.card_arithmetic(config(fidelity), x.dtype, w.dtype).multiply, [x, w], x.spec)
+
+    x = put(device, normal(32, 64))
+    for layer in range(40):
+        x = product(x, put(device, normal(64, 64, seed=layer) / 8, ttnn.bfloat8_b), LOFI if layer == 37 else HIFI4)
+    found = worst(follower)
+    assert found.own.error > 0.015 and "in place of LoFi" in found.advice
+
+
+def test_the_format_of_the_hosts_values_is_charged_to_the_line_that_writes_them_into_a_cache(device, follower):
+    cache = put(device, np.zeros((1, 2, 64, 32), np.float32), ttnn.bfloat8_b)
+    ttnn.fill_cache(cache, put(device, normal(1, 2, 32, 32), ttnn.bfloat8_b), 0)
+    found = worst(follower)
+    assert found.parts[0] > 0.005 and found.advice.startswith("dtype=ttnn.bfloat16 for input")
+
+
+def test_a_weight_is_traced_past_the_helper_that_converts_it(device, follower):
+    weight, line = put(device, normal(64, 64), ttnn.bfloat4_b), here()
+    ttnn.matmul(put(device, normal(32, 64)), weight)
+    assert worst(follower).advice.endswith(f", from test_accuracy.py:{line}")
+
+
+@pytest.mark.parametrize("mode", ["card_arithmetic"], indirect=True)
+def test_a_softmax_is_told_both_of_its_cures_and_attention_that_it_has_none(device, follower, mode):
+    ttnn.softmax(put(device, normal(32, 1024)), -1)
+    attention(None, put(device, normal(4096, 64)), compute_kernel_config=config(math_approx_mode=False))
+    advice = {each.place.op.rpartition(".")[2]: each.advice for each in follower.drained().ranked()}
+    assert advice["softmax"] == "math_approx_mode=False and fp32_dest_acc_en=True in the compute config"
+    assert advice["scaled_dot_product_attention"].startswith("matmul and softmax in its place")
