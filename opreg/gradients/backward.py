@@ -19,7 +19,7 @@ from opreg.gradients.tensors import as_value, cast, filled_as, plain, shaped, su
 from opreg.graph import passes
 from opreg.graph.graph import Graph
 from opreg.graph.nodes import Node, Value
-from opreg.graph.tracer import Tracer
+from opreg.graph.tracer import Tracer, bare_launch
 from opreg.launch.kernels import slots_of
 from opreg.tensor import Tensor
 from opreg.trees import Reach, leaves, map_leaves
@@ -78,7 +78,7 @@ class _Backward:
         if node.writes and any(map(self._varies, node.inputs)):
             written = set(map(self._root, node.writes))
             if any(self._root(value) in written for value in self._totals.keys() - replaced):
-                raise OpError(f"{node.call}: a gradient cannot pass through this write in place; make a new tensor")
+                raise OpError(f"{node.call}: there is no gradient through this write in place; make a new tensor")
         results = [*node.outputs, *replaced]
         is_wanted = not self._totals.keys().isdisjoint(results)
         result = map_leaves(Value, self._as_it_was, node.result) if is_wanted else None
@@ -121,9 +121,10 @@ class _Backward:
     def _apply_rule(self, node: Node, result: Any, results: Sequence[Value]) -> None:
         """Pass the cotangents of a call's `results` on to its operands."""
         if node.operation.vjp is None:
-            raise OpError(
-                f"{node.call}: the op has no gradient; register it with vjp=, or assign a rule to {node.name}.vjp"
-            )
+            remedy = f"register it with vjp=, or assign a rule to {node.name}.vjp"
+            if node.operation is bare_launch:
+                remedy = "a vjp that is differentiated in turn must launch its kernel in an op that has a vjp"
+            raise OpError(f"{node.call}: the op has no gradient; {remedy}")
         rule = _rule_of(node)
         reached = [value in results and value in self._totals for value in leaves(Value, [node.result])]
 

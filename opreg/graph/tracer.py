@@ -50,7 +50,7 @@ def _repeat(launch: Callable[..., Any], inputs: Sequence[Tensor | None], out: An
     return list(slots_of(launch(inputs, out)))
 
 
-_launch = Operation("ttnn.launch", _repeat, writes="out", is_listed=False)
+bare_launch = Operation("ttnn.launch", _repeat, writes="out", is_listed=False)
 
 
 class Tracer:
@@ -135,7 +135,7 @@ class Tracer:
         return threading.get_ident() == self._thread
 
     def stand_for_op(self) -> Callable[..., Any] | None:
-        return _launch if self._adopts_launches and self._has_effects is None else None
+        return bare_launch if self._adopts_launches and self._has_effects is None else None
 
     def launch(self, task: Launch) -> None:
         self._note_effect("launches a kernel")

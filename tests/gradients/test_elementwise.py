@@ -106,6 +106,15 @@ BINARY = [
         fixed([1, 2, 7], ttnn.int32),
     ),
     case("in place", lambda a, b: ttnn.divide_(ttnn.rsub_(a * 2, b), 4), lambda a, b: (b - a * 2) / 4, (3, 5), (5,)),
+    case(
+        "more in place",
+        lambda a, b: ttnn.bias_gelu_(
+            ttnn.ldexp_(ttnn.logaddexp2_(ttnn.logaddexp_(ttnn.squared_difference_(a * 1, b), b), b), b), b
+        ),
+        lambda a, b: F.gelu(((a - b) ** 2).logaddexp(b).logaddexp2(b) * 2**b + b),
+        (3, 5),
+        (5,),
+    ),
     case("mac", ttnn.mac, lambda a, b, c: a * b + c, *SHAPES, (5,)),
     case("mac with a value", lambda a, c: ttnn.mac(a, input_tensor_c=c, value=0.3), lambda a, c: a * 0.3 + c, *SHAPES),
     case("addcmul", lambda *x: ttnn.addcmul(*x, value=0.3), lambda *x: torch.addcmul(*x, value=0.3), (5,), *SHAPES),

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from opreg import ttir, ttnn
+from opreg import OpError, ttir, ttnn
 from tests.gradients.cases import Operand, between, case, chosen, compare, fixed, in_each_form, indices
 
 ROWS = ttnn.ROW_MAJOR_LAYOUT
@@ -106,6 +106,13 @@ REDUCTIONS = [
     *(case(f"cumprod {d}", *twins("cumprod", dim=d), ZEROS) for d in (0, -1)),
     case("cumsum back", partial(ttnn.cumsum, dim=2, reverse_order=True), lambda x: x.flip(2).cumsum(2).flip(2), X),
     case("cumprod back", partial(ttnn.cumprod, dim=2, reverse_order=True), lambda x: x.flip(2).cumprod(2).flip(2), X),
+    case(
+        "fast_reduce_nc",
+        lambda x: ttnn.experimental.fast_reduce_nc(x, dims=[1]),
+        lambda x: F.pad(x.sum(1, keepdim=True), (0, 27, 0, 29)),
+        (2, 4, 3, 5),
+        narrow=True,
+    ),
     case("moreh_sum", partial(ttnn.moreh_sum, dim=[1, 3]), lambda x: x.sum((1, 3)), X, narrow=True),
     case("moreh_mean", partial(ttnn.moreh_mean, dim=2), lambda x: x.mean(2), X, narrow=True),
     case("moreh_cumsum", partial(ttnn.moreh_cumsum, dim=1), lambda x: x.cumsum(1), X, narrow=True),
@@ -506,3 +513,15 @@ def test_in_other_forms(device, case, form):
 @chosen(CASES, "linear", "activation", "layer_norm with everything", "rms_norm", "grouped", "gather", "mse_loss MEAN")
 def test_in_bfloat16_at_the_default_fidelity(device, case):
     compare(device, case, ttnn.bfloat16, exact=False)
+
+
+@pytest.mark.parametrize("device_params", [{"l1_small_size": 16384}], indirect=True, ids=[""])
+@pytest.mark.parametrize("name", ["adaptive_avg_pool2d", "adaptive_max_pool2d"])
+def test_an_adaptive_pool_has_a_gradient_if_its_windows_are_even(device, name):
+    def pool_to(size):
+        ours, theirs = getattr(ttnn, name), partial(getattr(F, name), output_size=size)
+        return on_images(name, lambda x: ours(x, 2, 6, 7, 16, size), theirs, in_rows((1, 1, 84, 16)), narrow=True)
+
+    compare(device, pool_to((2, 1)))
+    with pytest.raises(OpError, match="no gradient with output_size"):
+        compare(device, pool_to((2, 2)))

@@ -250,6 +250,11 @@ def test_a_rule_of_an_op_that_works_in_place_gets_the_old_values(put, total):
     assert list(map(row, found)) == [[9, 16], [12, 24]]
 
 
+def test_a_second_gradient_cannot_pass_a_kernel_that_a_rule_launches(put, times):
+    with pytest.raises(OpError, match=r"test_transforms\.py.*must launch its kernel in an op that has a vjp"):
+        opreg.grad(opreg.grad(lambda x: times(x, x)))(put([1]))
+
+
 def test_an_error_in_a_rule_names_the_op(put, total):
     same = register_operation("ttnn.my.same", vjp=lambda g, x: [1 / 0])(identity)
     with pytest.raises(ZeroDivisionError, match=r"in the gradient of ttnn\.my\.same"):

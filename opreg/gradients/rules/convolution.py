@@ -14,12 +14,13 @@ from opreg.gradients.rules.products import PRECISE, Config, product
 from opreg.gradients.tensors import filled, in_corner, part, placed, plain, shaped, spaced, ttnn, wide
 from opreg.launch import device_of
 from opreg.ops.convolution.configs import Conv2dConfig, PaddingMode
-from opreg.ops.rules.windows import Axis, Window, window_of
+from opreg.ops.rules.windows import Axis, Window, per_axis, window_of
 from opreg.tensor import DataType, Tensor
 
 _HINTS = [
     "applied_shard_scheme", "config_tensor_in_dram", "deallocate_input", "device", "dram_slice_config",
-    "reallocate_halo_output", "return_indices", "return_output_dim", "return_weights_and_bias", "slice_config",
+    "reallocate_halo_output", "reallocate_output", "return_indices", "return_output_dim",
+    "return_weights_and_bias", "slice_config",
 ]  # fmt: skip
 
 
@@ -140,6 +141,23 @@ def _avg_pool2d(
         counted = placed(counted, dim, axis.before, axis.padded, counts_padding)
     bare = [axis._replace(size=axis.padded, before=0, after=0) for axis in axes]
     return _slid(wide(_images(x, window)), axes, 0, _total) / (divisor or _slid(counted, bare, 0, _total))
+
+
+def _adaptive_pool(
+    combine: Callable[[list[Tensor]], Tensor], x: Tensor, batch: int, height: int, width: int, channels: int, size: Any
+) -> Tensor:
+    rows, columns = per_axis(size, "output_size")
+    if height % rows or width % columns:
+        raise OpError(f"there is no gradient with output_size={size}, which does not divide {height} x {width}")
+    steps = height // rows, width // columns
+    window = window_of((batch, height, width, channels), steps, steps, (0, 0), (1, 1))
+    return _slid(wide(_images(x, window)), window.axes, 0, combine)
+
+
+equivalent(ttnn.adaptive_max_pool2d, ignores=_HINTS)(functools.partial(_adaptive_pool, _first_largest))
+equivalent(ttnn.adaptive_avg_pool2d, ignores=_HINTS)(
+    functools.partial(_adaptive_pool, lambda taps: _total(taps) / len(taps))
+)
 
 
 @equivalent(ttnn.global_avg_pool2d)

@@ -72,6 +72,10 @@ def _over_squares(x: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return ttnn.div_no_nan(wide(x), ttnn.square(wide(a)) + ttnn.square(wide(b)))
 
 
+def _gelu_of_sum(g: Tensor, a: Tensor, b: Operand) -> Tensor | None:
+    return ttnn.gelu_bw(g, a + b)[0]
+
+
 def _by_divisor(mode: str) -> Function:
     return _of_tensors(lambda g, a, b, _: -g * ttnn.div(wide(a), wide(b), rounding_mode=mode))
 
@@ -97,18 +101,24 @@ _binary(
     _of_tensors(lambda g, a, b, _: _if_larger(g, b, a)),
     _of_tensors(lambda g, a, b, _: _if_larger(g, a, b)),
 )
-_binary(ttnn.squared_difference, lambda g, a, b: g * (a - b) * 2, lambda g, a, b: g * (b - a) * 2)
-_binary(ttnn.bias_gelu, *[lambda g, a, b: ttnn.gelu_bw(g, a + b)[0]] * 2)
+_binary(
+    ttnn.squared_difference, lambda g, a, b: g * (a - b) * 2, lambda g, a, b: g * (b - a) * 2, ttnn.squared_difference_
+)
+_binary(ttnn.bias_gelu, _gelu_of_sum, _gelu_of_sum, ttnn.bias_gelu_)
 _binary(
     ttnn.ldexp,
     _of_tensors(lambda g, a, b, _: g * ttnn.exp2(b)),
     lambda g, *, result: scaled(g * result, math.log(2)),
+    ttnn.ldexp_,
 )
-_binary(ttnn.logaddexp, lambda g, a, b: g * ttnn.sigmoid(a - b), lambda g, a, b: g * ttnn.sigmoid(b - a))
+_binary(
+    ttnn.logaddexp, lambda g, a, b: g * ttnn.sigmoid(a - b), lambda g, a, b: g * ttnn.sigmoid(b - a), ttnn.logaddexp_
+)
 _binary(
     ttnn.logaddexp2,
     lambda g, a, b: g * ttnn.sigmoid(scaled(a - b, math.log(2))),
     lambda g, a, b: g * ttnn.sigmoid(scaled(b - a, math.log(2))),
+    ttnn.logaddexp2_,
 )
 _binary(
     ttnn.xlogy,

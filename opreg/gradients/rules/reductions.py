@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opreg.gradients.declaring import Function, derivative, derivatives, equivalent, flat
-from opreg.gradients.tensors import part, placed, scaled, shaped, stretched, ttnn, wide
+from opreg.gradients.tensors import in_corner, part, placed, scaled, shaped, stretched, ttnn, wide
 from opreg.ops.reduction.generic import axes_of, reduced_shape
 from opreg.ops.rules.statistics import Dim
 from opreg.tensor import Tensor
@@ -28,6 +28,11 @@ def _count(x: Tensor, dim: Dim) -> int:
 @derivative(ttnn.sum, ttnn.moreh_sum, ignores=["keepdim", "correction"], as_given=True)
 def _sum(g: Tensor, x: Tensor, *, dim: Dim, scalar: float = 1) -> Tensor:
     return stretched(_kept(scaled(g, scalar), x, dim), x.spec.dims)
+
+
+@derivative(ttnn.experimental.fast_reduce_nc, ignores=["dims"], as_given=True)
+def _padded_sum(g: Tensor, x: Tensor) -> Tensor:
+    return stretched(in_corner(g, tuple(map(min, g.shape, x.shape))), x.spec.dims)
 
 
 @derivative(ttnn.mean, ttnn.moreh_mean, ignores=["keepdim", "correction"], as_given=True)
