@@ -15,6 +15,7 @@ from opreg.decorators import registry
 from opreg.errors import OpError, OutOfMemoryError
 from opreg.launch import host_tensor, map_tensors, read, tensors_in, upload
 from opreg.tensor import Array, Shards, Tensor, full_spread_of, hold
+from opreg.tensor.seam import ttnn
 from opreg.tensor.storage import shard
 from opreg.testing.effects import Effects
 from opreg.testing.slopes import vjp_fault
@@ -24,16 +25,16 @@ from opreg.testing.trials import Outcome, Trial, ideally, on_host, raised
 def gradient_fault(trial: Trial, outcome: Outcome, effects: Effects, constants: Collection[str]) -> str | None:
     """`constants` are the parameters that are not differentiated."""
     is_own = trial.operation.vjp is not None
-    is_in_place = effects.written or any(each is None for each in outcome.inputs)
     has_floats = any(each.dtype.is_float and each.spec.volume for each in outcome.outputs)
-    if trial.is_random or is_in_place or not has_floats or not (is_own or _calls_a_users_rule(effects)):
+    if trial.is_random or not has_floats or not (is_own or _calls_a_users_rule(effects)):
         return None
+    is_in_place = bool(effects.written) or any(each is None for each in outcome.inputs)
     trial = _with_distinct_tensors(trial)
     for place, tensor in enumerate(trial.tensors):
         if not _varies(tensor) or (name := trial.name_of(tensor)) in constants:
             continue
         try:
-            found = _fault_by(trial, place, is_own)
+            found = _fault_by(trial, place, is_own, is_in_place)
         except Exception as error:
             found = raised(error) if is_own and not _is_refusal(error) else None
         trial.drain()
@@ -75,12 +76,10 @@ def _is_refusal(error: Exception) -> bool:
     return is_said or isinstance(error, NotImplementedError | OutOfMemoryError)
 
 
-def _fault_by(trial: Trial, place: int, is_own: bool) -> str | None:
-    function = _Function(trial, trial.copies(), place)
-    centre, _, gradient = function.linearized(
-        _flat([function.copies[place]])
-    )  # as a program would, which must not fail
-    gradient(np.ones_like(centre))
+def _fault_by(trial: Trial, place: int, is_own: bool, is_in_place: bool) -> str | None:
+    function = _Function(trial, trial.copies(), place, is_in_place)
+    centre, _, gradient = function.linearized(_flat([function.copies[place]]))
+    gradient(np.ones_like(centre))  # as a program would, which must not fail
     del function, gradient
     random = np.random.default_rng(0)
 
@@ -94,7 +93,7 @@ def _fault_by(trial: Trial, place: int, is_own: bool) -> str | None:
     with ideally():
         copies = trial.with_values(tamed).copies()
         has_zeros = not all(_flat([each]).all() for each in copies if each is not copies[place] and _varies(each))
-        return vjp_fault(_Function(trial, copies, place), _flat([copies[place]]), has_zeros or not is_own)
+        return vjp_fault(_Function(trial, copies, place, is_in_place), _flat([copies[place]]), has_zeros or not is_own)
 
 
 @attrs.frozen
@@ -104,9 +103,11 @@ class _Function:
     trial: Trial
     copies: list[Tensor]
     place: int
+    is_in_place: bool
 
     def __call__(self, x: Tensor) -> list[Tensor]:
-        result = self.trial.call(*self.copies[: self.place], x, *self.copies[self.place + 1 :])
+        given = [*self.copies[: self.place], x, *self.copies[self.place + 1 :]]
+        result = self.trial.call(*[ttnn.clone(each) if self.is_in_place and each.device() else each for each in given])
         return list(filter(_varies, tensors_in([result])))
 
     def at(self, point: Array) -> Array:

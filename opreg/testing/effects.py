@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import threading
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -11,6 +12,7 @@ import numpy as np
 
 from opreg.calls import Call
 from opreg.decorators.destinations import may_write
+from opreg.decorators.golden import without_queue
 from opreg.decorators.operation import Args, Kwargs
 from opreg.device import MeshDevice, MeshKernel
 from opreg.launch import tensors_in
@@ -153,13 +155,29 @@ def missing_write(trial: Trial, outcome: Outcome, effects: Effects) -> str | Non
     options = defaults | trial.parameters
     has_flag = bool(leaves(bool, options))
     has_choice = bool(leaves((str, enum.Enum, type(None)), (options, defaults)))
+    has_choice |= effects.reads_device or any(type(each) in (list, tuple) and not each for each in options.values())
     for name in () if has_flag else operation.writes or ():
         given = [places[id(each)] for each in tensors_in([trial.parameters.get(name)]) if each.spec.volume]
         is_touched = any(place in effects.written or has_changed(trial, outcome, place) for place in given)
         # An optional tensor is there only to be written. Any other may be needed as it is, and be handed back so.
         may_stay = defaults[name] is not None and (has_choice or not set(given).isdisjoint(outcome.owners))
-        if given and not is_touched and not may_stay:
+        if given and not is_touched and not may_stay and not _writes_with_other_numbers(trial, given):
             return (
                 f"{name}: the call neither wrote to it nor freed it; launch with out={name}, or take it out of writes="
             )
     return None
+
+
+def _writes_with_other_numbers(trial: Trial, places: list[int]) -> bool:
+    """As an update does that is skipped when its rate is zero."""
+    call = trial.operation.signature.bind(*trial.args, **without_queue(trial.operation, trial.kwargs))
+    call.apply_defaults()
+    numbers = {name: each for name, each in call.arguments.items() if isinstance(each, int | float)}
+    for times, plus in ((1, 1), (1, -1), (0, 0)) if numbers else ():
+        call.arguments |= {name: number * times + plus for name, number in numbers.items()}
+        other = attrs.evolve(trial, args=call.args, kwargs=call.kwargs)
+        with suppress(Exception):  # it need not take them
+            other.run((effects := Effects(other)).watch)
+            if not effects.written.isdisjoint(places):
+                return True
+    return False

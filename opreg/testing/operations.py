@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import warnings
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -65,20 +66,27 @@ def check_operation(
             f"of {operation.name}, got {check_skip!r}"
         )
     trial = attrs.evolve(Trial.of(operation, args, kwargs), is_random=check_random)
-    before = _allocated(trial.devices)
+    before, effects = _allocated(trial.devices), Effects(trial)
     with _streams_restored(trial.devices) as has_drawn, manage_config("synchronous", False):
         first = trial.run()  # as a program would call it, with its own errors and warnings
         leak = _leak(trial.devices, before)
         with quietly():
-            findings = _findings(trial, first, leak, has_drawn, check_rtol, check_atol, check_inputs, set(skipped))
+            findings = _findings(effects, first, leak, has_drawn, check_rtol, check_atol, check_inputs, set(skipped))
             fault = next((f"{operation.name}: {what}: {found}" for what, found in findings if found), None)
             findings.close()
     if fault:
         raise AssertionError(fault)
+    is_model_op = operation.contract.is_slotted and not operation.origin.is_built_in
+    if effects.reads_device and is_model_op and "graph" not in skipped:
+        warnings.warn(
+            f"{operation.name}: its body reads a tensor's values, so it cannot be traced, compiled or differentiated, "
+            "and reads zeros under --no-compute; do that in a kernel, or if it is meant pass check_skip='graph'",
+            stacklevel=2,
+        )
 
 
 def _findings(
-    trial: Trial,
+    effects: Effects,
     first: Outcome,
     leak: str | None,
     has_drawn: Callable[[], bool],
@@ -88,7 +96,7 @@ def _findings(
     skipped: set[Any],
 ) -> Generator[Finding, None, None]:
     """The checks, in an order in which one fault does not pass for another."""
-    operation, effects, hold = trial.operation, Effects(trial), Hold()
+    trial, operation, hold = effects.trial, effects.trial.operation, Hold()
     with manage_config("synchronous", True):
         steady, watched = trial.run(), trial.run(effects.watch)
     if checks_inputs:

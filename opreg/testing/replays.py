@@ -19,7 +19,10 @@ def graph_fault(runs: list[Run], effects: Effects, may_wait: bool) -> str | None
     trial, eager = runs[0]
     operation = trial.operation
     if effects.reads_device and operation.pure and operation.contract.is_slotted:
-        return "its body reads a tensor's values, and a trace has none; do that in a kernel, or leave out pure=True"
+        return (
+            "its body reads a tensor's values, and a trace has none; do that in a kernel, or leave out pure=True, "
+            "or pass check_skip='graph'"
+        )
     if effects.reads_device or (effects.changes_arguments and not operation.pure):
         return None
     # A host tensor is a constant of the graph, which lets a body read it. One that is written or shared cannot be.

@@ -223,3 +223,19 @@ def test_shards_are_differentiated_where_they_are():
         check_operation(op_of(*UNARY["tanh"], name="ttnn.my.good"), x)
         with pytest.raises(AssertionError, match="the gradient differs"):
             check_operation(op_of(np.tanh, lambda g, x: g), x)
+
+
+@pytest.mark.parametrize("frees", [False, True])
+def test_the_gradient_of_an_op_that_overwrites_or_frees_its_argument_is_checked(device, frees):
+    @register_operation("ttnn.my.op", vjp=lambda g, x, y: [g * y, g * x], writes="x")
+    def op(x: Tensor, y: Tensor) -> Tensor:
+        result = launch_op(np.multiply, [x, y], x.spec, out=None if frees else x)
+        if frees:
+            ttnn.deallocate(x)
+        return result
+
+    x, y = (Maker(device, seed)(3, 5) for seed in range(2))
+    check_operation(op, x, y, check_skip=ALONE)
+    op.vjp = lambda g, x, y: [g * y, g * x * y]
+    with pytest.raises(AssertionError, match="finite differences: by y"):
+        check_operation(op, x, y, check_skip=ALONE)

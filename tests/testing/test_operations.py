@@ -261,6 +261,9 @@ SOUND = [
     (lambda x, _: ttnn.unsqueeze(x, 0), {"writes": (), **PURE}, 2.0),
     (lambda x, scale: ttnn.multiply_(x, scale), {"writes": "x", **PURE}, 2.0),
     (lambda x, scale: x if scale == 1 else ttnn.multiply_(x, scale), {"writes": "x"}, 1.0),
+    (lambda x, rate: -(ttnn.add_(x, rate) if rate else x), {"writes": "x"}, 0.0),
+    (lambda x, step: -(x if step % 4 else ttnn.add_(x, 1)), {"writes": "x"}, 5),
+    (lambda x, rates: [ttnn.add_(x, rate) for rate in rates] or -x, {"writes": "x"}, []),
     (lambda x, in_place: negate(x, out=x if in_place else None), {"writes": "x"}, False),
     (lambda x, _: (-x, ttnn.deallocate(x))[0], {"writes": "x", **PURE}, 2.0),
     (reads, {}, 2.0),
@@ -285,6 +288,7 @@ SOUND = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:.*its body reads")
 @pytest.mark.parametrize(("body", "declared", "option"), SOUND)
 def test_a_sound_op_passes_and_leaves_the_device_as_it_was(device, body, declared, option):
     x, config = Maker(device)(3, 33), ttnn.Config(ttnn.CONFIG)
@@ -297,6 +301,14 @@ def test_an_op_may_hold_tensors_of_its_device(device):
     weight, buffer, x = (Maker(device, seed)(3, 33) for seed in range(3))
     check_operation(any_op(lambda x, _: x * weight, pure=True), x)
     check_operation(plain(lambda x: negate(x, out=buffer), "ttnn.my.kept"), x)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_op_that_reads_values_is_told_that_it_cannot_be_traced(device):
+    op, x = any_op(reads), Maker(device)(3)
+    with pytest.warns(UserWarning, match="ttnn.my.op: its body reads .* cannot be traced"):
+        check_operation(op, x, 2.0)
+    check_operation(op, x, 2.0, check_skip="graph")
 
 
 def test_an_output_tensor_must_be_written(device):
@@ -333,6 +345,7 @@ def test_only_the_first_call_warns(device):
     assert len(caught) == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*its body reads")
 def test_a_check_can_be_skipped_by_its_name_alone(device):
     op, x = any_op(by_first_shard), Maker(device)(3, 33)
     check_operation(op, x, check_skip="mesh")

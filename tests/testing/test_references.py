@@ -77,6 +77,7 @@ PRODUCTS = {
 @pytest.mark.parametrize("device_params", [{"l1_small_size": 16384}], indirect=True, ids=[""])
 @pytest.mark.parametrize("on_card", [False, True])
 @pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.filterwarnings("ignore:.*its body reads")
 def test_a_right_product_passes_and_one_that_is_three_percent_off_fails(device, name, on_card):
     (body, golden, shapes), t = PRODUCTS[name], Maker(device)
     operands = [t(*shape) for shape in shapes]
