@@ -34,6 +34,7 @@ class Request(NamedTuple):
     outputs: Sequence[Storage]
     fresh: Sequence[Storage]  # the outputs that need memory
     must_fit: bool  # whether circular buffers that do not fit are an error, as a tile program's are
+    work: set[str]  # gains the kind of work of each program
     follower: Callable[[Schedule], None] | None = None  # is told the schedule, so such a call never takes the short way
 
 
@@ -229,6 +230,7 @@ class _Walk:
 
     def _execute(self, step: Execute) -> None:
         request, memory, run = self.request, self.memory, step.run
+        request.work.add(run.work)
         programs, name = request.device.programs, run.name or request.call.name
         key = name, run.config, run.tables, *(each.spec for each in (*step.inputs, *step.outputs))
         tables: list[Storage] = []

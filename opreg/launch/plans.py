@@ -57,6 +57,7 @@ class Plan(Generic[S_co]):
     _slots: tuple[TensorSpec | None, ...] | None = attrs.field(init=False, repr=False)  # `None` for a lone spec
     _bytes: int = attrs.field(init=False, repr=False)  # that one device's outputs take as the kernel gives them
     _token: Hashable = attrs.field(init=False, repr=False)  # stands for it in a program cache, and holds no kernel
+    _work: set[str] = attrs.field(init=False, repr=False, factory=set)  # of its steps, once a card has taken them
 
     def __attrs_post_init__(self) -> None:
         slots = tuple(self.specs) if isinstance(self.specs, list | tuple) else None

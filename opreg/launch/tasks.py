@@ -89,9 +89,8 @@ class Launch:
         outputs = self.inputs[:1] if is_view else self.targets
         assert self.call is not None
         inputs = with_gaps(self.inputs, self.gaps)
-        return Request(
-            self.device, self.call, self.key, steps, inputs, outputs, self.fresh, bool(self.program), self.follower
-        )
+        rest = self.fresh, bool(self.program), self.plan._work, self.follower
+        return Request(self.device, self.call, self.key, steps, inputs, outputs, *rest)
 
     def allocate(self, collect_garbage: Callable[[], None]) -> bool:
         """Take the memory that it needs, and say whether a card would run it."""

@@ -14,7 +14,7 @@ import functools
 import math
 import sys
 import sysconfig
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, cast
@@ -22,7 +22,6 @@ from typing import Any, cast
 from opreg.calls import PACKAGE, Call, thread
 from opreg.config import CONFIG
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, annotators, observers
-from opreg.device import admission
 from opreg.device.patches import Patch
 from opreg.launch import exits, shadows, tasks
 from opreg.launch.shadows import rerun, shadow_of
@@ -40,6 +39,7 @@ MAX_CALLERS = 4
 MAX_KEYS = 1 << 14
 JUMP = 1.4  # a call is looked into if its built-up error is a record, and so many times that of the last like it
 _LOOKED_INTO = frozenset(16**power for power in range(8))  # and so are these, by number
+_OPTIONS = bool, DeviceComputeKernelConfig
 _LIBRARIES = (PACKAGE, "<frozen", "<string>", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "scripts")))
 
 
@@ -48,7 +48,7 @@ class _Placed(Call):
 
     place: Place | None = None
     number = 1  # among the calls from that place
-    tensors: Sequence[tuple[str, int, object]] = ()  # each argument's name, and the id and spec of its storage
+    tensors: list[tuple[str, int, object]] = []  # noqa: RUF012  # each one's name, and its storage's id and spec
     options: dict[str, Any] = {}  # noqa: RUF012  # the arguments that choose an arithmetic
 
     def name_of(self, storage: Storage) -> str:
@@ -62,7 +62,6 @@ class Follower:
 
     def __init__(self) -> None:
         self.ledger = Ledger()
-        self._work: dict[Hashable, set[str]] = {}  # what a card's programs do, for each launch's key
 
     def on_call(self, operation: Operation, args: Args, kwargs: Kwargs, proceed: Proceed) -> Any:
         call = cast(Call, thread.call)
@@ -73,20 +72,13 @@ class Follower:
             else:
                 placed.place = Place(call.name, (_site(call), *_callers(call)))
                 placed.number = self.ledger.count(placed.place)
-            given = dict(zip(operation.signature.parameters, args, strict=False)) | kwargs
-            storages = {name: each._storage for name, each in given.items() if isinstance(each, Tensor)}
-            placed.tensors = [(name, id(each), each.spec) for name, each in storages.items()]
-            placed.options = {
-                name: copy.copy(each)
-                for name, each in given.items()
-                if isinstance(each, bool | DeviceComputeKernelConfig)
-            }
+            placed.tensors, placed.options = [], {}
+            for name, each in (*zip(operation.signature.parameters, args, strict=False), *kwargs.items()):
+                if isinstance(each, Tensor):
+                    placed.tensors.append((name, id(each._storage), each._storage.spec))
+                elif isinstance(each, _OPTIONS):
+                    placed.options[name] = copy.copy(each)
         return proceed(args, kwargs)
-
-    def on_program(self, ran: admission.Ran) -> None:
-        if len(self._work) > MAX_KEYS:
-            self._work = dict(list(self._work.items())[MAX_KEYS // 2 :])
-        self._work.setdefault(ran.request.key, set()).add(ran.step.run.work)
 
     def on_launch(self, launch: Launch) -> Callable[[list[Any]], None]:
         thread.softmax_approx_mode = None
@@ -107,7 +99,8 @@ class Follower:
                 launch.targets[slot].root.shadow = None
 
     def _follow(self, launch: Launch, results: list[Any], floats: list[int]) -> bool:
-        call, sources, work = _placed(launch.call), launch.sources, self._work.get(launch.key, set())
+        call, sources = _placed(launch.call), launch.sources
+        work = launch.plan._work if launch.plan.steps or launch.key is None else {"map"}
         known = [each.root.shadow[1:] for each in sources if each.root.shadow]  # holding values would make a patch copy
         dtypes = {each.spec.dtype for each in (*sources, *launch.targets)}
         is_move = work <= {"move"}
@@ -273,7 +266,6 @@ def follow() -> Iterator[Follower]:
     watched: list[tuple[list[Any], Any]] = [
         (observers, follower.on_call),
         (annotators, follower.on_call),
-        (admission.watchers, follower.on_program),
         (tasks.followers, follower.on_launch),
     ]
     for watchers, watcher in watched:
