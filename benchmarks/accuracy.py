@@ -1,4 +1,4 @@
-"""DistilGPT-2 at each math fidelity and weight format, against PyTorch float32: opreg run benchmarks/accuracy.py."""
+"""DistilGPT-2 in each arithmetic, fidelity and weight format, against PyTorch: opreg run benchmarks/accuracy.py."""
 
 import sys
 from pathlib import Path
@@ -12,6 +12,13 @@ from checkpoint import Checkpoint, indices
 from gpt2 import GPT2
 
 MODEL = "distilbert/distilgpt2"
+FORMATS = ("bfloat16", "bfloat8_b", "bfloat4_b")
+FIDELITIES = ("LoFi", "HiFi2", "HiFi4")
+ROWS = [  # the arithmetic, the fidelity, and whether sums are float32
+    ("exact", "HiFi4", False),
+    *(("default", fidelity, False) for fidelity in FIDELITIES),
+    *(("card", fidelity, is_wide) for is_wide in (False, True) for fidelity in FIDELITIES),
+]
 TEXT = """
 The river rises in the hills to the north and runs for about forty miles before it reaches the sea. For most of that
 distance it is too shallow for boats, and the towns along it grew up around bridges rather than harbours. The oldest
@@ -35,17 +42,22 @@ def main() -> None:
         return float(torch.nn.functional.nll_loss(scores[:-1], torch.tensor(tokens[1:])).exp())
 
     print(f"{len(tokens)} tokens; PyTorch float32 has perplexity {perplexity(expected):.1f}\n")
-    print("| Weights | LoFi | HiFi2 | HiFi4 |\n|---|--:|--:|--:|")
+    print(f"| Arithmetic | {' | '.join(f'`{name}`' for name in FORMATS)} |\n|---|--:|--:|--:|")
     device = ttnn.open_device(device_id=0)
-    for dtype in ("bfloat16", "bfloat8_b", "bfloat4_b"):
-        cells = []
-        for fidelity in (ttnn.MathFidelity.LoFi, ttnn.MathFidelity.HiFi2, ttnn.MathFidelity.HiFi4):
-            model = GPT2(weights, weights.config, device, getattr(ttnn, dtype), fidelity)
-            hidden = model.hidden(indices(tokens, device), indices(range(len(tokens)), device))
-            scores = ttnn.to_torch(model.logits(hidden))[0].log_softmax(-1)
+    for mode, fidelity, is_wide in ROWS:
+        cells = [mode.title() + f", {fidelity}" * (mode != "exact") + ", `fp32_dest_acc_en`" * is_wide]
+        compute = ttnn.WormholeComputeKernelConfig(
+            math_fidelity=getattr(ttnn.MathFidelity, fidelity), fp32_dest_acc_en=is_wide
+        )
+        for name in FORMATS:
+            with ttnn.manage_config("exact", mode == "exact"), ttnn.manage_config("card_arithmetic", mode == "card"):
+                model = GPT2(weights, weights.config, device, getattr(ttnn, name))
+                model.compute = compute
+                hidden = model.hidden(indices(tokens, device), indices(range(len(tokens)), device))
+                scores = ttnn.to_torch(model.logits(hidden))[0].log_softmax(-1)
             agreement = (scores.argmax(-1) == expected.argmax(-1)).float().mean()
             cells.append(f"{perplexity(scores):,.1f}, {agreement:.0%}")
-        print(f"| `{dtype}` | {' | '.join(cells)} |")
+        print(f"| {' | '.join(cells)} |")
     ttnn.close_device(device)
 
 
