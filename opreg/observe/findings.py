@@ -66,7 +66,11 @@ class Ledger:
         return self._last and (self._last[0], distance(*self._last[1]))
 
     def ranked(self) -> list[Finding]:
-        return sorted(self.worst.copy().values(), key=lambda each: -each.own.error)
+        """Worst first. A pass that another line repeats gives the same figures again, and those are left out."""
+        distinct: dict[Hashable, Finding] = {}
+        for each in self.worst.copy().values():
+            distinct.setdefault((each.place.op, each.place.sites[0], each.own, each.built), each)
+        return sorted(distinct.values(), key=lambda each: -each.own.error)
 
     def via(self, finding: Finding) -> str:
         """Which of a line's calls it is."""

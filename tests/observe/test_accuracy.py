@@ -424,3 +424,11 @@ def test_a_softmax_is_told_both_of_its_cures_and_attention_that_it_has_none(devi
     advice = {each.place.op.rpartition(".")[2]: each.advice for each in follower.drained().ranked()}
     assert advice["softmax"] == "math_approx_mode=False and fp32_dest_acc_en=True in the compute config"
     assert advice["scaled_dot_product_attention"].startswith("matmul and softmax in its place")
+
+
+def test_a_pass_that_other_lines_repeat_is_listed_once(device, follower):
+    layer, x = Linear(device, 64, 64, 1, ttnn.bfloat4_b), put(device, normal(32, 64))
+    layer(x)
+    layer(x)
+    layer(put(device, normal(32, 64, seed=5)))
+    assert [each.place.op for each in follower.drained().ranked()].count("ttnn.linear") == 2
