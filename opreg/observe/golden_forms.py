@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from opreg.config import in_force
 from opreg.ops.host.conversion import as_array
 from opreg.ops.host.files import load_tensor
 from opreg.tensor import Array, DataType
@@ -79,6 +80,12 @@ def _next_bfloat16(result: Array, given: Mapping[str, Any]) -> Array:
     return np.nextafter(a, b.astype(a.dtype)) if a.dtype.name == "bfloat16" else result
 
 
+def _infinite_outside(result: Array, given: Mapping[str, Any]) -> Array:
+    """TT-NN's goldens expect the infinity that a card stores for a bfloat16 NaN. Here only card arithmetic does so."""
+    is_stored = in_force.settings.card_arithmetic and as_array(given["input_tensor"]).dtype.name == "bfloat16"
+    return np.where(np.isnan(result), np.inf, result) if is_stored else result
+
+
 def _uniform(shape: Any, low: float = 0.0, high: float = 1.0) -> Array:
     return np.random.default_rng().uniform(low, high, tuple(shape))
 
@@ -110,6 +117,7 @@ _FORMS = {
     "mish softcap situ_glu clamped_silu_glu": GoldenForm(like=_FLOAT32),
     "eq_ ne_ gt_ ge_ lt_ le_ logical_and_ logical_or_ logical_xor_ logical_not_": GoldenForm(in_place=True),
     "nextafter": GoldenForm(finish=_next_bfloat16),
+    "asin acos acosh atanh": GoldenForm(finish=_infinite_outside),
     "outer": GoldenForm(finish=lambda result, _: result[0, 0]),
     "quantize requantize": GoldenForm(defaults={"dtype": DataType.INT32}),
     "dequantize": GoldenForm(defaults=_BFLOAT16),

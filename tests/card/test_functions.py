@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from opreg import ttnn
 from opreg.ops.rules import formulas, vector_unit
@@ -52,3 +53,19 @@ def test_a_value_does_not_depend_on_the_size_of_its_array(member, wide):
     x = engine.unpack(np.linspace(-4, 4, 5000).reshape(50, 100))
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(engine.apply(activation, x)[:, ::9], engine.apply(activation, x[:, ::9]))
+
+
+def test_inverse_hyperbolic_functions_stay_finite_where_a_square_overflows():
+    with np.errstate(all="ignore"):
+        assert applied(Op.ASINH, [-1e30, 1e30]) == [-88.5, 88.5]
+        assert applied(Op.ACOSH, [1e30]) == [88.5]
+        assert applied(Op.ATANH, [-1, 1]) == [-np.inf, np.inf]
+
+
+@pytest.mark.parametrize("name", ["asin", "acos", "acosh", "atanh"])
+def test_a_golden_expects_the_cards_infinity_outside_the_domain(device, name):
+    op, x = getattr(ttnn, name), torch.full((1, 2), -9.0, dtype=torch.bfloat16)
+    assert ttnn.get_golden_function(op)(x).isnan().all()
+    with ttnn.manage_config("card_arithmetic", True):
+        result = ttnn.to_torch(op(ttnn.from_torch(x, layout=ttnn.TILE_LAYOUT, device=device)))
+        assert result.tolist() == ttnn.get_golden_function(op)(input_tensor=x).tolist() == [[np.inf] * 2]

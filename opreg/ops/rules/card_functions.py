@@ -271,13 +271,26 @@ def _log_cubic(mantissa: Array) -> Array:
 
 
 def _rough_log(x: Array) -> Array:
+    """It takes infinity for 2 ** 128, so the functions below stay finite where a square overflows."""
     mantissa, exponent = split(x)
-    return _where_positive(x, multiply_add(exponent, 0.692871, _log_cubic(mantissa)))
+    return multiply_add(exponent, 0.692871, _log_cubic(mantissa))
 
 
+def _defined(is_inside: Array, values: Array) -> Array:
+    """Elsewhere the NaN is positive, whatever the host's would be, since the packer may make an infinity of it."""
+    return np.where(is_inside, values, np.float32(np.nan))
+
+
+_ROUTINES[f.asin] = lambda x, on: on.rounded(_defined(abs(x) <= 1, f.asin(x)))
+_ROUTINES[f.acos] = lambda x, on: on.rounded(_defined(abs(x) <= 1, f.acos(x)))
 _ROUTINES[f.asinh] = lambda x, on: np.sign(x) * _rough_log(abs(x) + np.sqrt(x * x + 1))
-_ROUTINES[f.acosh] = lambda x, on: np.where(x <= 1, f.acosh(x), _rough_log(x + np.sqrt(x * x - 1)))
-_ROUTINES[f.atanh] = lambda x, on: _rough_log((1 + x) * on.rounded(1 / (1 - x))) / 2
+_ROUTINES[f.acosh] = lambda x, on: _defined(x >= 1, np.where(x == 1, 0, _rough_log(x + np.sqrt(x * x - 1))))
+
+
+@_computes(f.atanh)
+def _atanh(x: Array, on: Setting) -> Any:
+    inside = _rough_log((1 + x) * on.rounded(1 / (1 - x))) / 2
+    return _defined(abs(x) <= 1, np.where(abs(x) == 1, x * np.inf, inside))
 
 
 @_computes(f.logit)
