@@ -78,3 +78,8 @@ def test_an_attached_golden_is_returned_compared_and_can_be_put_back(device):
 def test_an_op_says_what_ttnn_ops_say():
     assert ttnn.deallocate.golden_function is None
     assert (ttnn.add.is_experimental, ttnn.experimental.typecast.is_experimental) == (False, True)
+
+
+def test_softshrinks_golden_subtracts_the_float32_that_pytorch_does():
+    x = torch.tensor([0.6501, -0.6502, 0.3])
+    assert ttnn.get_golden_function(ttnn.softshrink)(x, lambd=0.65).tolist() == torch.nn.Softshrink(0.65)(x).tolist()

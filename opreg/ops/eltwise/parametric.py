@@ -142,7 +142,7 @@ def hardshrink(op: Eltwise, input_tensor: Tensor, *, lambd: float = 0.5, **outpu
     return op.map(with_parameters(f.hardshrink, lambd=lambd), input_tensor, **output)
 
 
-@eltwise("ttnn.softshrink", golden=lambda x, lambd: x - np.clip(exact(x), -lambd, lambd))
+@eltwise("ttnn.softshrink", golden=lambda x, lambd: exact(x) - np.clip(x, -np.float32(lambd), np.float32(lambd)))
 def softshrink(op: Eltwise, input_tensor: Tensor, *, lambd: float = 0.5, **output: Unpack[UnaryKeywords]) -> Tensor:
     """x, moved towards zero by up to `lambd`."""
     return op.map(with_parameters(f.softshrink, lambd=lambd), input_tensor, **output)
