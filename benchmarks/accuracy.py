@@ -46,13 +46,10 @@ def main() -> None:
     device = ttnn.open_device(device_id=0)
     for mode, fidelity, is_wide in ROWS:
         cells = [mode.title() + f", {fidelity}" * (mode != "exact") + ", `fp32_dest_acc_en`" * is_wide]
-        compute = ttnn.WormholeComputeKernelConfig(
-            math_fidelity=getattr(ttnn.MathFidelity, fidelity), fp32_dest_acc_en=is_wide
-        )
         for name in FORMATS:
             with ttnn.manage_config("exact", mode == "exact"), ttnn.manage_config("card_arithmetic", mode == "card"):
-                model = GPT2(weights, weights.config, device, getattr(ttnn, name))
-                model.compute = compute
+                model = GPT2(weights, weights.config, device, getattr(ttnn, name), ttnn.MathFidelity[fidelity])
+                model.compute.fp32_dest_acc_en = is_wide
                 hidden = model.hidden(indices(tokens, device), indices(range(len(tokens)), device))
                 scores = ttnn.to_torch(model.logits(hidden))[0].log_softmax(-1)
             agreement = (scores.argmax(-1) == expected.argmax(-1)).float().mean()

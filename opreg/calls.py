@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import CodeType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from opreg.tensor.storage import Storage
 
 PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def frame_outside(frame: FrameType, place: str = PACKAGE) -> FrameType:
+    """`frame`, or the nearest of its callers whose code is not in the folder or file `place`."""
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(place):
+        frame = frame.f_back
+    return frame
 
 
 class Call(NamedTuple):

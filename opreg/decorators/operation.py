@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from numpy import ndarray
 
-from opreg.calls import PACKAGE, Call, thread
+from opreg.calls import PACKAGE, Call, frame_outside, thread
 from opreg.config import CONFIG, in_force
 from opreg.decorators import destinations, hints, registry, rules
 from opreg.decorators.contract import all_pending, check_tensor_argument, mismatch, quick_check
@@ -400,10 +400,7 @@ def _same(tensor: Tensor) -> Tensor:
 
 def _calling_frame(frame: FrameType, parent: Call | None) -> FrameType:
     """The line to blame for a call made from inside opreg: the program's, unless another op's body made it."""
-    skipped = PACKAGE if parent is None else _TENSOR_METHODS
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(skipped):
-        frame = frame.f_back
-    return frame
+    return frame_outside(frame, PACKAGE if parent is None else _TENSOR_METHODS)
 
 
 def _defining_frame(operation: Operation) -> FrameType:

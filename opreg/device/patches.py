@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from opreg.errors import ContractError
 from opreg.tensor import Dims
+from opreg.tensor.storage import every_shard
 
 
 @attrs.frozen(eq=False)
@@ -28,6 +29,11 @@ class Patch:
 
     def flattened(self) -> list[Patch]:
         return [self, *(patch for each in self.more for patch in each.flattened())]
+
+
+def is_patch(result: Any) -> bool:
+    """Whether a kernel's result is one, on any device."""
+    return Patch in map(type, every_shard(result))
 
 
 def check_patch(patch: Patch, dims: Dims, slot: int) -> None:

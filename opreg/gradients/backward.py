@@ -15,7 +15,7 @@ from opreg.decorators.contract import mismatch
 from opreg.errors import ContractError, OpError
 from opreg.gradients.declaring import Rule
 from opreg.gradients.pruning import never_freeing, only_needed
-from opreg.gradients.tensors import as_value, cast, filled_as, plain, shaped, summed_to, ttnn, working_dtype
+from opreg.gradients.tensors import as_value, filled_as, shaped, summed_to, ttnn, workable
 from opreg.graph import passes
 from opreg.graph.graph import Graph
 from opreg.graph.nodes import Node, Value
@@ -68,7 +68,7 @@ class _Backward:
         """Each is added at once, so that a weight that is used many times never has many gradients in memory."""
         value = self._originals.get(value, value)
         if value in self._totals:
-            self._totals[value] = _workable(self._totals[value], value) + _workable(cotangent, value)
+            self._totals[value] = workable(self._totals[value], value.dtype) + workable(cotangent, value.dtype)
         elif self._varies(value):
             self._totals[value] = cotangent
 
@@ -130,7 +130,7 @@ class _Backward:
 
         def cotangent(value: Value) -> Tensor:
             total = self._total(value) if value in results else filled_as(value, 0)
-            return _workable(total, value) if rule else as_value(total, value)
+            return workable(total, value.dtype) if rule else as_value(total, value)
 
         cotangents = map_leaves(Value, cotangent, node.result)
         operands = {value: self._as_it_was(value) for value in node.inputs}
@@ -169,10 +169,6 @@ class _Backward:
 
     def _varies(self, value: Value) -> bool:
         return value.dtype.is_float and self._root(self._originals.get(value, value)) in self._varying
-
-
-def _workable(cotangent: Tensor, value: Value) -> Tensor:
-    return cast(plain(cotangent), working_dtype(value.dtype))
 
 
 def _rule_of(node: Node) -> Rule | None:

@@ -19,7 +19,7 @@ import attrs
 
 from opreg.decorators import Operation
 from opreg.errors import OpError
-from opreg.gradients.tensors import cast, plain, working_dtype
+from opreg.gradients.tensors import workable
 from opreg.tensor import Tensor
 from opreg.trees import leaves, map_leaves
 
@@ -118,7 +118,7 @@ class Rule:
     def _call(self, function: Function, arguments: Mapping[str, Any], *first: Any) -> Any:
         positional, named = self._takes(function)
         given = [arguments[name] for name in positional], {name: arguments[name] for name in named if name in arguments}
-        args, kwargs = given if self.as_given else map_leaves(Tensor, _workable, given)
+        args, kwargs = given if self.as_given else map_leaves(Tensor, _as_operand, given)
         return function(*first, *args, **kwargs)
 
 
@@ -135,8 +135,8 @@ def _is_float(x: Tensor) -> bool:
     return x.dtype.is_float and x.device() is not None
 
 
-def _workable(x: Tensor) -> Tensor:
-    return cast(plain(x), working_dtype(x.dtype)) if x.device() is not None else x
+def _as_operand(x: Tensor) -> Tensor:
+    return workable(x, x.dtype) if x.device() is not None else x
 
 
 def _declare(ops: Any, ignores: Collection[str] = (), **parts: Any) -> None:

@@ -40,6 +40,11 @@ def working_dtype(dtype: DataType) -> DataType:
     return DataType.BFLOAT16 if dtype.is_block_float else dtype if dtype.is_float else DataType.FLOAT32
 
 
+def workable(x: Tensor, dtype: DataType) -> Tensor:
+    """`x` as a rule takes it, in the working form of `dtype`."""
+    return cast(plain(x), working_dtype(dtype))
+
+
 def as_value(x: Tensor, value: Value) -> Tensor:
     """`x` with the dtype, layout and memory config of `value`."""
     x = cast(x, value.dtype)

@@ -17,9 +17,9 @@ import numpy as np
 
 from opreg.calls import Call, thread
 from opreg.config import Settings, in_force
-from opreg.device.patches import Patch
+from opreg.device.patches import is_patch
 from opreg.launch.tasks import Launch
-from opreg.tensor import Array, DataType, Held, Layout, Packed, Shards, Stored, Tensor, TensorSpec, hold
+from opreg.tensor import Array, DataType, Held, Layout, Packed, Stored, Tensor, TensorSpec, hold
 from opreg.tensor.storage import Spoiled, Storage, as_arrays, reshaped, shard
 
 
@@ -143,10 +143,6 @@ def write(launch: Launch, target: Storage, result: Any, origin: Call | None = No
     launch.write(twin, result)
     if not isinstance(values := twin.root.load(), Spoiled):
         root.shadow = Shadow(values)
-
-
-def is_patch(result: Any) -> bool:
-    return Patch in map(type, result.values() if isinstance(result, Shards) else [result])
 
 
 def _twin(storage: Storage, values: Stored) -> Storage:

@@ -11,7 +11,7 @@ from numpy import array_equal, ndarray, uint8
 from opreg.calls import Call
 from opreg.device.admission import Request, admit
 from opreg.device.executor import Kernel, MeshKernel, Program, conformed, patched
-from opreg.device.patches import Patch, check_patch
+from opreg.device.patches import Patch, check_patch, is_patch
 from opreg.device.steps import Run, Schedule, in_turn
 from opreg.errors import ContractError
 from opreg.launch.failures import Failure, drop_locals, failure_behind
@@ -207,7 +207,7 @@ class Launch:
         return results
 
     def write(self, target: Storage, result: Any) -> None:
-        if Patch not in map(type, result.values() if isinstance(result, Shards) else (result,)):
+        if not is_patch(result):
             target.store(result, self.coords)
             return
         root, coords = target.root, self.coords or target.coords

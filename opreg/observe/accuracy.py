@@ -22,7 +22,7 @@ from typing import Any, cast
 from opreg.calls import PACKAGE, Call, thread
 from opreg.config import CONFIG
 from opreg.decorators.operation import Args, Kwargs, Operation, Proceed, annotators, observers
-from opreg.device.patches import Patch
+from opreg.device.patches import Patch, is_patch
 from opreg.launch import exits, shadows, tasks
 from opreg.launch.shadows import rerun, shadow_of
 from opreg.launch.tasks import Launch
@@ -110,7 +110,7 @@ class Follower:
         ideal = rerun(launch, [shadow_of(each) for each in sources])
         origin, name = None, ""
         is_from_host = all(each.is_float for each in dtypes) and all(origin for origin, _ in known)
-        if is_move and is_from_host and not any(map(shadows.is_patch, results)):
+        if is_move and is_from_host and not any(map(is_patch, results)):
             origin, name = known[0] if known else (call, "")
             name = call.name_of(sources[0]) or name
         elif launch.kernel is not None and not is_exact:

@@ -30,9 +30,8 @@ def _wider(dtype: DataType) -> str:
 
 
 def for_input(name: str, dtype: DataType, made: Place) -> str:
-    sites = ", from ".join(
-        map(short, list(dict.fromkeys(made.sites))[:3])
-    )  # most programs convert all their weights in one helper
+    # Its callers too, since most programs convert all their weights in one helper.
+    sites = ", from ".join(map(short, list(dict.fromkeys(made.sites))[:3]))
     return f"{_wider(dtype)} for {name}, which is {dtype.label} and comes from {sites}"
 
 

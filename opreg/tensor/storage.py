@@ -179,6 +179,10 @@ def shard(values: Stored, coord: MeshCoordinate) -> Array | Packed:
     return values[coord] if isinstance(values, Shards) else values
 
 
+def every_shard(values: Stored) -> list[Array | Packed]:
+    return list(values.values()) if isinstance(values, Shards) else [values]
+
+
 def map_shards(function: Callable[[Any], V], values: Stored) -> V | Shards[V]:
     """`function` of each device's array. Devices that shared an array share its result."""
     if not isinstance(values, Shards):

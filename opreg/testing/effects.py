@@ -20,8 +20,8 @@ from opreg.launch.buffers import stored
 from opreg.launch.taps import taps
 from opreg.launch.tasks import Launch
 from opreg.observe import side_effects
-from opreg.tensor import Shards, Tensor, TensorSpec
-from opreg.tensor.storage import Storage
+from opreg.tensor import Tensor, TensorSpec
+from opreg.tensor.storage import Storage, every_shard
 from opreg.testing.trials import Outcome, Trial, inequality, on_host
 from opreg.trees import exact_key, leaves
 
@@ -117,9 +117,7 @@ class Effects:
 
 
 def _is_tampered(given: Tensor, original: Tensor) -> bool:
-    values = stored(given)
-    arrays = values.values() if isinstance(values, Shards) else [values]
-    is_writable = any(isinstance(array, np.ndarray) and array.flags.writeable for array in arrays)
+    is_writable = any(isinstance(array, np.ndarray) and array.flags.writeable for array in every_shard(stored(given)))
     return is_writable or inequality(given, original) is not None
 
 

@@ -19,8 +19,8 @@ from opreg.decorators.golden import run_golden
 from opreg.launch import host_tensor, map_tensors, read, tensors_in
 from opreg.ops.host.conversion import as_array
 from opreg.ops.rules.arithmetic import Arithmetic
-from opreg.tensor import Array, DataType, Shards, Tensor, quantize, spread_of
-from opreg.tensor.storage import shard
+from opreg.tensor import Array, DataType, Tensor, quantize, spread_of
+from opreg.tensor.storage import every_shard, shard
 from opreg.testing.closeness import TOLERANCES, difference
 from opreg.testing.effects import Effects
 from opreg.testing.trials import Outcome, Trial, ideally
@@ -94,9 +94,8 @@ def _unless_rounding(
         if has_card_kernel and np.linalg.norm(real - ideal) > MAX_CARD_ERROR * np.linalg.norm(ideal):
             return real.astype(np.float32)
         is_close = np.abs(ideal - want) <= _allowance(want, ideal, others, got.dtype)
-        is_close |= overflows & ~(
-            np.isfinite(ideal) & np.isfinite(want.astype(np.float32))
-        )  # the order of a sum decides
+        is_finite = np.isfinite(ideal) & np.isfinite(want.astype(np.float32))
+        is_close |= overflows & ~is_finite  # the order of a sum decides
         return np.where(is_close, want, ideal).astype(np.float32)
 
     with np.errstate(all="ignore"):
@@ -122,8 +121,7 @@ def _has_own_card_kernel(effects: Effects) -> bool:
 
 
 def _arrays(tensors: list[Tensor]) -> Iterator[Array]:
-    for values in map(read, tensors):
-        yield from values.values() if isinstance(values, Shards) else [values]
+    return (np.asarray(array) for tensor in tensors for array in every_shard(read(tensor)))
 
 
 def unrounded_output(outcome: Outcome) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from opreg.gradients.declaring import equivalent
 from opreg.gradients.tensors import part, resized, shaped, ttnn, wide
-from opreg.ops.normalization.group import _runs
+from opreg.ops.normalization.group import run_count
 from opreg.tensor import Dims, Tensor
 
 
@@ -66,7 +66,7 @@ def _unpadded(parameter: Tensor | None, channels: int) -> Tensor | None:
     """A group norm's weight or bias lies in equal runs, each padded to whole tiles."""
     if parameter is None:
         return None
-    count = _runs("a parameter", parameter.spec.volume, channels)
+    count = run_count("a parameter", parameter.spec.volume, channels)
     return part(shaped(parameter, (count, parameter.spec.volume // count)), 1, 0, channels // count)
 
 

@@ -65,7 +65,7 @@ class Options(NamedTuple):
     welford: bool
 
 
-def _runs(name: str, volume: int, channels: int, likely: int = 1) -> int:
+def run_count(name: str, volume: int, channels: int, likely: int = 1) -> int:
     """Into how many runs a weight or bias was cut, one for each core, before each was padded to whole tiles."""
     for runs in (likely, *range(1, channels + 1)):
         if not channels % runs and volume in (channels, runs * round_up(channels // runs, TILE_SIZE)):
@@ -155,7 +155,9 @@ def group_norm_plan(x: TensorSpec, affine: Pair, masks: Pair, options: Options) 
             card_limit(f"{name} has shape {list(mask.dims)}; the card takes [1, {groups}, {TILE_SIZE}, whole tiles]")
     runs = []
     for name, each in zip(("weight", "bias"), affine, strict=True):
-        runs.append(_runs(name, each.volume, channels, ceil_div(channels, shard.width) if shard else 1) if each else 1)
+        runs.append(
+            run_count(name, each.volume, channels, ceil_div(channels, shard.width) if shard else 1) if each else 1
+        )
         if each:
             checks.require_layout(name, each, Layout.ROW_MAJOR)
     if in_place and not _can_overwrite(x, layout):
@@ -230,7 +232,7 @@ def _golden(input_tensor: Array, *, num_groups: int, epsilon: float, weight: Arr
     result = np.concatenate([(x - x.mean(**over)) / np.sqrt(x.var(**over) + epsilon) for x in groups], 3)
     for apply, given in ((np.multiply, weight), (np.add, bias)):
         if given is not None:
-            runs = np.split(given.ravel(), _runs("a parameter", given.size, channels))
+            runs = np.split(given.ravel(), run_count("a parameter", given.size, channels))
             result = apply(result, np.concatenate([run[: channels // len(runs)] for run in runs]))
     return result
 
